@@ -1,0 +1,32 @@
+// Bundles src/ into dist/. A run with nothing to do spends most of its time loading modules,
+// so the small libraries are bundled too. The heavy ones are loaded from node_modules when needed.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+
+rmSync('dist', { recursive: true, force: true });
+
+const { metafile } = await build({
+  entryPoints: { pipe: 'src/cli/main.ts', worker: 'src/worker.ts' },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  external: ['@tensorflow/*', 'onnxruntime-*', 'protobufjs'],
+  // Bundled CommonJS libraries call require() for Node's own modules.
+  banner: {
+    js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
+  },
+  metafile: true,
+  logLevel: 'warning',
+});
+
+const bundledPackages = new Set(
+  Object.keys(metafile.inputs).flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
+);
+const notices = [...bundledPackages].sort().map((folder) => {
+  const licence = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  return `${folder.split('node_modules/').at(-1)}\n\n${readFileSync(`${folder}/${licence}`, 'utf8')}`;
+});
+writeFileSync('dist/THIRD-PARTY-LICENSES.txt', notices.join('\n\n----\n\n'));

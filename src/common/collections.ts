@@ -1,0 +1,49 @@
+export function mapValues<In, Out>(
+  record: Readonly<Record<string, In>>,
+  transform: (value: In, name: string) => Out,
+): Record<string, Out> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, transform(value, name)]));
+}
+
+export function filterEntries<Value>(
+  record: Readonly<Record<string, Value>>,
+  keep: (value: Value, name: string) => boolean,
+): Record<string, Value> {
+  return Object.fromEntries(Object.entries(record).filter(([name, value]) => keep(value, name)));
+}
+
+/** The value under `key`, made and stored on first use. */
+export function remember<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
+  if (!map.has(key)) map.set(key, make());
+  return map.get(key) as Value;
+}
+
+export function range(length: number): number[] {
+  return Array.from({ length }, (_, index) => index);
+}
+
+export function sum(values: Iterable<number>): number {
+  let total = 0;
+  for (const value of values) total += value;
+  return total;
+}
+
+export function mean(values: readonly number[]): number {
+  return sum(values) / values.length;
+}
+
+export function unique<T>(values: Iterable<T>): T[] {
+  return [...new Set(values)];
+}
+
+export function chunks<T>(values: readonly T[], size: number): T[][] {
+  return range(Math.ceil(values.length / size)).map((index) =>
+    values.slice(index * size, (index + 1) * size),
+  );
+}
+
+/** Orders text by its code units, the same in every locale. */
+export function compareText(a: string, b: string): number {
+  if (a === b) return 0;
+  return a < b ? -1 : 1;
+}

@@ -1,0 +1,42 @@
+// How values and bytes get their names. Every key and digest in the store comes from here.
+import { createHash } from 'node:crypto';
+
+/** `sha256:` and 64 hexadecimal digits. */
+export type Digest = string;
+
+export function digestOf(content: Uint8Array | string): Digest {
+  return `sha256:${createHash('sha256').update(content).digest('hex')}`;
+}
+
+export function hexOf(digest: Digest): string {
+  return digest.slice('sha256:'.length);
+}
+
+/**
+ * One text for each value, and another for every other value. The order of a map's keys does not count,
+ * nor does an entry that is undefined, so an optional setting can be added without changing old keys.
+ */
+export function canonical(value: unknown): string {
+  if (typeof value === 'string') return JSON.stringify(value);
+  if (typeof value === 'number' || typeof value === 'boolean') return String(value);
+  if (value === null || value === undefined) return 'null';
+  if (Array.isArray(value)) return `[${value.map(canonical).join(',')}]`;
+  if (!isPlainObject(value)) throw new TypeError(`Only plain data has an identity, not ${String(value)}`);
+  const names = Object.keys(value).filter((name) => value[name] !== undefined);
+  const entries = names.sort().map((name) => `${JSON.stringify(name)}:${canonical(value[name])}`);
+  return `{${entries.join(',')}}`;
+}
+
+export function hashOf(value: unknown): string {
+  return hexOf(digestOf(canonical(value)));
+}
+
+export function sameValue(a: unknown, b: unknown): boolean {
+  return canonical(a) === canonical(b);
+}
+
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}

@@ -1,0 +1,160 @@
+// Options that point outside their node: at another node, at a file, or at metrics.
+// A schema marks them, and the loader finds the marks, resolves them and draws the graph's edges.
+import * as z from 'zod';
+import type { OptionPath } from './errors.ts';
+import { isPlainObject } from './identity.ts';
+import { complain, either } from './schema.ts';
+
+/** What a node gives to those that refer to it. */
+export type Offer = 'data' | 'model' | 'freeze' | 'metrics' | 'files';
+
+/** `train[lr=0.1]@3`, or with a metric's or an output's name after a dot. */
+export interface Reference {
+  text: string;
+  name: string;
+  selector: Record<string, string>;
+  epoch?: number | 'last';
+  member?: string;
+}
+
+export interface NodeLink extends Reference {
+  $link: 'node';
+  /** The copy of the node that is meant. */
+  id: string;
+  expects?: Offer;
+  /**
+   * `perEpoch`: given a series, this node becomes a series too.
+   * `feedback`: the target evaluates this node's epochs, so the edge runs from one epoch to the next.
+   * `gather`: every copy along the axes `over` (default: all) is meant, and they are listed in `ids`.
+   */
+  role?: 'perEpoch' | 'feedback' | 'gather';
+  over?: readonly string[];
+  ids?: string[];
+}
+
+export interface PathLink {
+  $link: 'path';
+  text: string;
+  /** `read` is one file; `search` is a file, a folder or a glob. */
+  access: 'read' | 'search' | 'write';
+  absolute: string;
+  /** Relative to the pipeline's folder, with forward slashes. */
+  relative: string;
+  /** For a glob, the pattern below `absolute`. */
+  glob?: string;
+  /** Another node writes it, so it need not exist yet. */
+  awaited?: boolean;
+}
+
+export interface ExpressionLink {
+  $link: 'expression';
+  text: string;
+}
+
+/** Text whose params are kept apart from the words around them. */
+export interface Template {
+  $link: 'template';
+  text: string;
+  parts: (string | { param: string[] } | NodeLink)[];
+}
+
+export type Link = NodeLink | PathLink | ExpressionLink | Template;
+
+const NAME = String.raw`[\p{L}_][\p{L}\p{N}_-]*`;
+const SELECTOR = String.raw`\[((?:[^[\]]|\[[^[\]]*\])*)\]`;
+
+/** Matches a reference up to its member: name, selector and epoch. */
+export const REFERENCE_HEAD = String.raw`(${NAME})(?:${SELECTOR})?(?:@(\d+|last))?`;
+
+/** Splits at the commas that no bracket encloses. */
+function splitSelector(text: string): string[] {
+  return text.match(/(?:[^,[{]|\[[^\]]*\]|\{[^}]*\})+/g) ?? [];
+}
+
+export function parseReference(text: string): Reference | undefined {
+  const match = new RegExp(`^${REFERENCE_HEAD}(?:\\.(.+))?$`, 'u').exec(text.trim());
+  if (!match) return undefined;
+  const [, name, pins = '', epoch, member] = match;
+  const pairs = splitSelector(pins).map((pin) => pin.split(/=(.*)/, 2).map((side) => side.trim()));
+  if (pairs.some((pair) => pair.length !== 2)) return undefined;
+  const chosen = epoch === undefined || epoch === 'last' ? epoch : Number(epoch);
+  return { text, name, selector: Object.fromEntries(pairs), epoch: chosen, member };
+}
+
+export function nodeLink(expects: Offer, role?: NodeLink['role']): z.ZodType<NodeLink> {
+  return z.string().transform((text, context): NodeLink => {
+    const reference = parseReference(text);
+    if (!reference || reference.member !== undefined) {
+      return complain(context, `must name a node, such as train, train@3 or train[lr=0.1], not "${text}".`);
+    }
+    return { $link: 'node', ...reference, id: '', expects, role };
+  });
+}
+
+export type MetricLink = NodeLink & { member: string };
+
+export function metricLink(role?: 'feedback'): z.ZodType<MetricLink> {
+  return z.string().transform((text, context): MetricLink => {
+    const reference = parseReference(text);
+    if (reference?.member === undefined || reference.epoch !== undefined) {
+      return complain(context, `must be NODE.METRIC, such as valid.loss, not "${text}".`);
+    }
+    return { $link: 'node', ...reference, member: reference.member, id: '', role };
+  });
+}
+
+export function pathLink(access: PathLink['access']): z.ZodType<PathLink> {
+  const path = z
+    .string()
+    .min(1)
+    .transform((text): PathLink => ({ $link: 'path', text, access, absolute: '', relative: '' }));
+  const download = z.never(
+    'is a download, which this version of pipe cannot do. Fetch the file, and give its path.',
+  );
+  return either((value) => (isPlainObject(value) && 'url' in value ? download : path));
+}
+
+export const expressionLink: z.ZodType<ExpressionLink> = z
+  .string()
+  .transform((text): ExpressionLink => ({ $link: 'expression', text }));
+
+export function isLink(value: unknown): value is Link {
+  return isPlainObject(value) && typeof value.$link === 'string';
+}
+
+/** A copy of `options` with each link replaced. The links inside a template are visited, then the template. */
+export function mapLinks(
+  options: unknown,
+  replace: (link: Link, path: OptionPath) => unknown,
+  path: OptionPath = [],
+): unknown {
+  if (Array.isArray(options)) return options.map((item, index) => mapLinks(item, replace, [...path, index]));
+  if (!isPlainObject(options)) return options;
+  if (isLink(options) && options.$link === 'template') {
+    const parts = options.parts.map((part) => (isLink(part) ? replace(part, path) : part));
+    return replace({ ...options, parts } as Template, path);
+  }
+  if (isLink(options)) return replace(options, path);
+  const entries = Object.entries(options).map(([name, item]) => [
+    name,
+    mapLinks(item, replace, [...path, name]),
+  ]);
+  return Object.fromEntries(entries);
+}
+
+export interface Found<Kind extends Link> {
+  link: Kind;
+  path: OptionPath;
+}
+
+export function findLinks<Tag extends Link['$link']>(
+  options: unknown,
+  tag: Tag,
+): Found<Extract<Link, { $link: Tag }>>[] {
+  const found: Found<Link>[] = [];
+  mapLinks(options, (link, path) => {
+    if (link.$link === tag) found.push({ link, path });
+    return link;
+  });
+  return found as Found<Extract<Link, { $link: Tag }>>[];
+}
