@@ -1,0 +1,98 @@
+// Tensors as plain data, outside any runtime.
+
+export type Shape = readonly number[];
+
+interface Storage {
+  float32: Float32Array;
+  int32: Int32Array;
+  uint8: Uint8Array;
+  bool: Uint8Array;
+}
+
+export type DType = keyof Storage;
+export type Values = Storage[DType];
+
+export interface Spec {
+  shape: Shape;
+  dtype: DType;
+}
+
+export interface NdArray extends Spec {
+  values: Values;
+}
+
+export type NdArrays = Record<string, NdArray>;
+
+export const ARRAY_TYPES = {
+  float32: Float32Array,
+  int32: Int32Array,
+  uint8: Uint8Array,
+  bool: Uint8Array,
+} as const;
+
+export function sizeOf(shape: Shape): number {
+  return shape.reduce((size, length) => size * length, 1);
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a.length === b.length && a.every((length, axis) => length === b[axis]);
+}
+
+export function zeros(shape: Shape, dtype: DType = 'float32'): NdArray {
+  return { shape, dtype, values: new ARRAY_TYPES[dtype](sizeOf(shape)) };
+}
+
+export function floats(shape: Shape, values: ArrayLike<number>): NdArray {
+  return {
+    shape,
+    dtype: 'float32',
+    values: values instanceof Float32Array ? values : Float32Array.from(values),
+  };
+}
+
+export function ints(shape: Shape, values: ArrayLike<number>): NdArray {
+  return { shape, dtype: 'int32', values: values instanceof Int32Array ? values : Int32Array.from(values) };
+}
+
+export function scalar(value: number): NdArray {
+  return floats([], [value]);
+}
+
+export function copyOf(array: NdArray): NdArray {
+  return { ...array, values: array.values.slice() };
+}
+
+export function bytesOf(values: ArrayBufferView): Uint8Array {
+  return new Uint8Array(values.buffer, values.byteOffset, values.byteLength);
+}
+
+/** A view of one entry along the first axis. */
+export function rowOf(array: NdArray, index: number): Values {
+  const width = array.values.length / array.shape[0];
+  return array.values.subarray(index * width, (index + 1) * width);
+}
+
+export function takeRows(array: NdArray, indices: readonly number[]): NdArray {
+  const result = zeros([indices.length, ...array.shape.slice(1)], array.dtype);
+  const width = sizeOf(array.shape.slice(1));
+  for (const [position, index] of indices.entries()) result.values.set(rowOf(array, index), position * width);
+  return result;
+}
+
+export function concatRows(arrays: readonly NdArray[]): NdArray {
+  const rows = arrays.reduce((total, array) => total + array.shape[0], 0);
+  const result = zeros([rows, ...arrays[0].shape.slice(1)], arrays[0].dtype);
+  let offset = 0;
+  for (const { values } of arrays) {
+    result.values.set(values, offset);
+    offset += values.length;
+  }
+  return result;
+}
+
+/** The position of the largest value; of equal ones, the first. */
+export function argMax(values: ArrayLike<number>): number {
+  let best = 0;
+  for (let index = 1; index < values.length; index++) if (values[index] > values[best]) best = index;
+  return best;
+}

@@ -1,0 +1,51 @@
+// What a runtime runs, and what it offers. Nothing here says how.
+import { type RandomKey, randomStream } from '../common/random.ts';
+import type { NdArrays, Shape } from './arrays.ts';
+import type { Tensor, Tensors } from './tf.ts';
+
+/** All that a program may do besides computing its outputs from its inputs. */
+export interface Effects {
+  /** A variable's value as it was when the call began. */
+  read(name: string): Tensor;
+  /** Sets a variable, from the next call on. */
+  write(name: string, value: Tensor): void;
+  /** A fresh random tensor for each call: `value` with the given probability, and otherwise 0. */
+  mask(shape: Shape, probability: number, value: number): Tensor;
+}
+
+/** TensorFlow.js code that never looks at a tensor's values, so that it can be traced once and run many times. */
+export type Program = (inputs: Tensors, effects: Effects) => Tensors;
+
+/** Variables that stay inside the runtime between calls, and the programs that work on them. */
+export interface Session {
+  set(variables: NdArrays): void;
+  get(names: readonly string[]): NdArrays;
+  /**
+   * Compiles the program for each new set of input shapes, and runs it. `random` names the call's masks.
+   * The result's arrays may be overwritten by the session's next call.
+   */
+  run(program: Program, inputs: NdArrays, random?: RandomKey): Promise<NdArrays>;
+  close(): void;
+}
+
+export interface Runtime {
+  open(variables: NdArrays): Session;
+}
+
+export interface MaskOptions {
+  /** Which of the program's masks this is, counting from 0. */
+  index: number;
+  probability: number;
+  value: number;
+}
+
+/** Masks are drawn outside the runtime, so that all runtimes drop the same units. */
+export function fillMask(
+  values: { length: number; [index: number]: number },
+  mask: MaskOptions,
+  key: RandomKey,
+): void {
+  const random = randomStream(...key, 'mask', mask.index);
+  const { probability, value } = mask;
+  for (let at = 0; at < values.length; at++) values[at] = +(random() < probability) * value;
+}

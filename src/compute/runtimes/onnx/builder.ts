@@ -1,0 +1,61 @@
+// Writes ONNX nodes. Asking for the same node or constant twice gives the same one,
+// which is how a convolution and its filter's gradient come to share their columns.
+import { remember } from '../../../common/collections.ts';
+import { canonical, digestOf } from '../../../common/identity.ts';
+import { ARRAY_TYPES, bytesOf, type DType, type Shape } from '../../arrays.ts';
+import type { Operation } from '../../graph.ts';
+import { type Attribute, type Constant, ELEMENT_TYPES, type ElementType, type Model } from './model.ts';
+
+/** The name of a tensor in the model being built. */
+export type Value = string;
+
+export interface Builder {
+  model: Model;
+  node(op: string, inputs: readonly Value[], attributes?: Record<string, Attribute>): Value;
+  constant(tensor: Omit<Constant, 'name'>): Value;
+  scalar(value: number, dtype?: DType): Value;
+  /** A constant list of int64, as ONNX takes shapes and axes. */
+  integers(values: readonly number[]): Value;
+  reshape(x: Value, shape: Shape): Value;
+  cast(x: Value, dtype: ElementType): Value;
+}
+
+/** Turns one graph operation into ONNX nodes, given its inputs' values. */
+export type Lowering = (builder: Builder, inputs: Value[], operation: Operation) => Value;
+
+export function createBuilder(): Builder {
+  const model: Model = { inputs: [], outputs: [], constants: [], nodes: [] };
+  const known = new Map<string, Value>();
+  const reshapedFrom = new Map<Value, Value>();
+
+  const node: Builder['node'] = (op, inputs, attributes = {}) =>
+    remember(known, canonical([op, inputs, attributes]), () => {
+      const output = `${op}_${model.nodes.length}`;
+      model.nodes.push({ op, inputs, output, attributes });
+      return output;
+    });
+  const constant: Builder['constant'] = (tensor) =>
+    remember(known, canonical([tensor.dtype, tensor.shape, digestOf(bytesOf(tensor.values))]), () => {
+      const name = `constant_${model.constants.length}`;
+      model.constants.push({ ...tensor, name });
+      return name;
+    });
+  const integers: Builder['integers'] = (values) =>
+    constant({ shape: [values.length], dtype: 'int64', values: BigInt64Array.from(values, BigInt) });
+
+  return {
+    model,
+    node,
+    constant,
+    integers,
+    scalar: (value, dtype = 'float32') =>
+      constant({ shape: [], dtype, values: ARRAY_TYPES[dtype].of(value) }),
+    cast: (x, dtype) => node('Cast', [x], { to: ELEMENT_TYPES[dtype] }),
+    reshape(x, shape) {
+      const source = reshapedFrom.get(x) ?? x;
+      const result = node('Reshape', [source, integers(shape)]);
+      reshapedFrom.set(result, source);
+      return result;
+    },
+  };
+}

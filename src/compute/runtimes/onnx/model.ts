@@ -1,0 +1,106 @@
+// An ONNX model as plain data, and its protobuf encoding. Field numbers are those of onnx.proto.
+import protobuf from 'protobufjs/minimal.js';
+import { bytesOf, type DType, type Shape, type Values } from '../../arrays.ts';
+
+export type ElementType = DType | 'int64';
+
+export const ELEMENT_TYPES: Record<ElementType, number> = {
+  float32: 1,
+  uint8: 2,
+  int32: 6,
+  int64: 7,
+  bool: 9,
+};
+
+/** A bare number is an integer attribute. */
+export type Attribute = number | string | readonly number[] | { float: number };
+
+export interface Node {
+  op: string;
+  inputs: readonly string[];
+  output: string;
+  attributes: Record<string, Attribute>;
+}
+
+export interface Constant {
+  name: string;
+  shape: Shape;
+  dtype: ElementType;
+  values: Values | BigInt64Array;
+}
+
+export interface Port {
+  name: string;
+  /** Left out where ONNX Runtime can work it out. */
+  type?: { shape: Shape; dtype: ElementType };
+}
+
+export interface Model {
+  inputs: Port[];
+  outputs: Port[];
+  constants: Constant[];
+  nodes: Node[];
+}
+
+const IR_VERSION = 9;
+const OPSET = 20;
+
+type Field = [number: number, value: number | string | Uint8Array | { float: number } | Field[]];
+
+function write(writer: protobuf.Writer, fields: Field[]): protobuf.Writer {
+  for (const [number, value] of fields) {
+    const tag = (wireType: number): protobuf.Writer => writer.uint32((number << 3) | wireType);
+    if (typeof value === 'number') tag(0).int64(value);
+    else if (typeof value === 'string') tag(2).string(value);
+    else if (value instanceof Uint8Array) tag(2).bytes(value);
+    else if (Array.isArray(value)) write(tag(2).fork(), value).ldelim();
+    else tag(5).float(value.float);
+  }
+  return writer;
+}
+
+function field(number: number, value: Field[1]): Field {
+  return [number, value];
+}
+
+function repeated(number: number, values: readonly Field[1][]): Field[] {
+  return values.map((value) => [number, value]);
+}
+
+function attributeFields([name, value]: [string, Attribute]): Field[] {
+  const typed = (type: number, content: Field[]): Field[] => [field(1, name), ...content, field(20, type)];
+  if (typeof value === 'number') return typed(2, [field(3, value)]);
+  if (typeof value === 'string') return typed(3, [field(4, value)]);
+  return 'float' in value ? typed(1, [field(2, value)]) : typed(7, repeated(8, value));
+}
+
+function nodeFields({ op, inputs, output, attributes }: Node): Field[] {
+  const encoded = Object.entries(attributes).map(attributeFields);
+  return [...repeated(1, inputs), field(2, output), field(3, output), field(4, op), ...repeated(5, encoded)];
+}
+
+function constantFields({ name, shape, dtype, values }: Constant): Field[] {
+  return [...repeated(1, shape), field(2, ELEMENT_TYPES[dtype]), field(8, name), field(9, bytesOf(values))];
+}
+
+function portFields({ name, type }: Port): Field[] {
+  if (!type) return [field(1, name)];
+  const dimensions = type.shape.map((length) => [field(1, length)]);
+  const tensorType = [field(1, ELEMENT_TYPES[type.dtype]), field(2, repeated(1, dimensions))];
+  return [field(1, name), field(2, [field(1, tensorType)])];
+}
+
+export function encodeModel(model: Model): Uint8Array {
+  const graph = [
+    ...repeated(1, model.nodes.map(nodeFields)),
+    field(2, 'pipe'),
+    ...repeated(5, model.constants.map(constantFields)),
+    ...repeated(11, model.inputs.map(portFields)),
+    ...repeated(12, model.outputs.map(portFields)),
+  ];
+  return write(protobuf.Writer.create(), [
+    field(1, IR_VERSION),
+    field(7, graph),
+    field(8, [field(2, OPSET)]),
+  ]).finish();
+}

@@ -1,0 +1,79 @@
+// The oracle: the program itself, run eagerly on TensorFlow.js's plain JavaScript backend. Slow and simple.
+import type { NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
+import { mapValues } from '../../common/collections.ts';
+import { copyOf, type DType, type NdArray, type NdArrays, sizeOf } from '../arrays.ts';
+import { type Effects, fillMask, type Runtime, type Session } from '../program.ts';
+import { type Tensor, type Tensors, tf } from '../tf.ts';
+
+function toTensor({ values, shape, dtype }: NdArray): Tensor {
+  return tf.tensor(values.slice(), [...shape], dtype as Tensor['dtype']);
+}
+
+function toArray(tensor: Tensor): NdArray {
+  return copyOf({ shape: tensor.shape, dtype: tensor.dtype as DType, values: tensor.dataSync() });
+}
+
+/** An embedding's gradient. The stock kernel keeps a masked copy of its input for every row of the table. */
+function segmentSum({ x, segmentIds }: NamedTensorInfoMap, segments: number): TensorInfo {
+  const [terms, ids] = [x, segmentIds].map(
+    (info) => tf.backend().readSync((info as TensorInfo).dataId) as Float32Array,
+  );
+  const shape = [segments, ...(x as TensorInfo).shape.slice((segmentIds as TensorInfo).shape.length)];
+  const width = sizeOf(shape.slice(1));
+  const totals = new Float32Array(segments * width);
+  for (const [row, id] of ids.entries()) {
+    for (let column = 0; column < width; column++) totals[id * width + column] += terms[row * width + column];
+  }
+  return { dataId: tf.backend().write(totals, shape, 'float32'), shape, dtype: 'float32' };
+}
+
+function openSession(initial: NdArrays): Session {
+  const variables: Tensors = {};
+  const replace = (changed: Tensors): void => {
+    for (const [name, tensor] of Object.entries(changed)) {
+      variables[name]?.dispose();
+      variables[name] = tensor;
+    }
+  };
+  replace(mapValues(initial, toTensor));
+
+  return {
+    set: (arrays) => replace(mapValues(arrays, toTensor)),
+    get: (names) => Object.fromEntries(names.map((name) => [name, toArray(variables[name])])),
+    close: () => tf.dispose(variables),
+    async run(program, inputs, random = []) {
+      // Lets signals and messages in, as the native runtimes do between calls.
+      await new Promise((resolve) => setImmediate(resolve));
+      const writes: Tensors = {};
+      let masks = 0;
+      const effects: Effects = {
+        read: (name) => variables[name],
+        write: (name, value) => {
+          writes[name]?.dispose();
+          writes[name] = tf.keep(tf.clone(value));
+        },
+        mask: (shape, probability, value) => {
+          const values = new Float32Array(sizeOf(shape));
+          fillMask(values, { index: masks++, probability, value }, random);
+          return tf.tensor(values, [...shape]);
+        },
+      };
+      let outputs: NdArrays = {};
+      tf.tidy(() => {
+        outputs = mapValues(program(mapValues(inputs, toTensor), effects), toArray);
+      });
+      replace(writes);
+      return outputs;
+    },
+  };
+}
+
+export function referenceRuntime(): Runtime {
+  tf.unregisterKernel('UnsortedSegmentSum', 'cpu');
+  tf.registerKernel({
+    kernelName: 'UnsortedSegmentSum',
+    backendName: 'cpu',
+    kernelFunc: ({ inputs, attrs }) => segmentSum(inputs, attrs?.numSegments as number),
+  });
+  return { open: openSession };
+}

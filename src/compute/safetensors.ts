@@ -1,0 +1,94 @@
+// The safetensors format: a little-endian header length, a JSON header, and the tensors' bytes.
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { mapValues } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { isPlainObject } from '../common/identity.ts';
+import { ARRAY_TYPES, bytesOf, type DType, type NdArrays, type Spec, sizeOf, zeros } from './arrays.ts';
+
+const TAGS: Record<DType, string> = { float32: 'F32', int32: 'I32', uint8: 'U8', bool: 'BOOL' };
+const LENGTH_BYTES = 8;
+const LONGEST_HEADER = 100_000_000;
+
+export interface Header {
+  tensors: Record<string, Spec & { start: number }>;
+  metadata: Record<string, string>;
+}
+
+/** The same tensors always give the same bytes: they are sorted by name. */
+export function encodeSafetensors(tensors: NdArrays, metadata?: Record<string, string>): Uint8Array {
+  const names = Object.keys(tensors).sort();
+  let end = 0;
+  const entries = names.map((name) => {
+    const { dtype, shape, values } = tensors[name];
+    end += values.byteLength;
+    return [name, { dtype: TAGS[dtype], shape, data_offsets: [end - values.byteLength, end] }];
+  });
+  const json = Buffer.from(JSON.stringify({ __metadata__: metadata, ...Object.fromEntries(entries) }));
+  const padding = Buffer.alloc(-json.length & 7, ' ');
+  const length = Buffer.alloc(LENGTH_BYTES);
+  length.writeBigUInt64LE(BigInt(json.length + padding.length));
+  return Buffer.concat([length, json, padding, ...names.map((name) => bytesOf(tensors[name].values))]);
+}
+
+function parseHeader(read: (start: number, length: number) => Buffer, size: number, file: string): Header {
+  const invalid = (why: string): UserError =>
+    new UserError(`${file} is not a whole safetensors file: ${why}.`);
+  const length = size < LENGTH_BYTES ? Number.NaN : Number(read(0, LENGTH_BYTES).readBigUInt64LE());
+  if (!(length <= Math.min(LONGEST_HEADER, size - LENGTH_BYTES)))
+    throw invalid('it does not start with a header');
+  let json: unknown;
+  try {
+    json = JSON.parse(read(LENGTH_BYTES, length).toString());
+  } catch {
+    throw invalid('its header is not JSON');
+  }
+  if (!isPlainObject(json)) throw invalid('its header is not a map');
+
+  const { __metadata__: metadata = {}, ...entries } = json;
+  const tensors = mapValues(entries, (entry, name) => {
+    const {
+      dtype: tag,
+      shape,
+      data_offsets: offsets,
+    } = isPlainObject(entry) ? entry : ({} as Record<string, unknown>);
+    const isSizes = (list: unknown): list is number[] =>
+      Array.isArray(list) && list.every((n) => Number.isInteger(n) && n >= 0);
+    if (!isSizes(shape) || !isSizes(offsets)) throw invalid(`${name} has no shape or no offsets`);
+    const dtype = (Object.keys(TAGS) as DType[]).find((each) => TAGS[each] === tag);
+    if (!dtype) throw new UserError(`In ${file}, ${name} is ${tag}. Save the weights as float32.`);
+    const [start, end] = offsets.map((offset) => LENGTH_BYTES + length + offset);
+    if (end - start !== sizeOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT)
+      throw invalid(`${name} has the wrong size`);
+    if (end > size) throw invalid(`it ends before ${name} does`);
+    return { shape, dtype, start };
+  });
+  return { tensors, metadata: metadata as Header['metadata'] };
+}
+
+export function readHeader(path: string, shownAs: string): Header {
+  const file = openSync(path, 'r');
+  try {
+    const read = (start: number, length: number): Buffer => {
+      const buffer = Buffer.alloc(length);
+      readSync(file, buffer, 0, length, start);
+      return buffer;
+    };
+    return parseHeader(read, fstatSync(file).size, shownAs);
+  } finally {
+    closeSync(file);
+  }
+}
+
+export function decodeSafetensors(
+  bytes: Uint8Array,
+  file = 'A stored file',
+): { tensors: NdArrays; metadata: Header['metadata'] } {
+  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const header = parseHeader((start, length) => buffer.subarray(start, start + length), bytes.length, file);
+  const tensors = mapValues(header.tensors, ({ shape, dtype, start }) => {
+    const array = zeros(shape, dtype);
+    bytesOf(array.values).set(bytes.subarray(start, start + array.values.byteLength));
+    return array;
+  });
+  return { tensors, metadata: header.metadata };
+}

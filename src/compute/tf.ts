@@ -1,0 +1,26 @@
+import type * as TensorFlow from '@tensorflow/tfjs';
+import { requireOwn } from '../common/package.ts';
+
+export type Tensor = TensorFlow.Tensor;
+export type Tensors = Record<string, Tensor>;
+
+let loaded: typeof TensorFlow | undefined;
+
+function load(): typeof TensorFlow {
+  const library: typeof TensorFlow = requireOwn('@tensorflow/tfjs');
+  // Silences the advice to install tfjs-node. `enableProdMode` would also drop the shape checks' warnings.
+  library.env().set('IS_NODE', false);
+  library.setBackend('cpu');
+  return library;
+}
+
+/**
+ * TensorFlow.js, loaded when it is first used. A component can so keep its schema and its
+ * mathematics in one file, while reading a pipeline loads no tensor library.
+ */
+export const tf: typeof TensorFlow = new Proxy({} as typeof TensorFlow, {
+  get(_, name: keyof typeof TensorFlow) {
+    loaded ??= load();
+    return loaded[name];
+  },
+});

@@ -1,0 +1,142 @@
+// Runs a program over a TensorFlow.js backend that holds no values, and keeps the operations it asked for.
+import type { KernelBackend, NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
+import { mapValues, remember } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import type { DType, Spec, Values } from './arrays.ts';
+import { fingerprint, type Graph, type Operation } from './graph.ts';
+import { KERNELS, type KernelAttributes } from './kernels.ts';
+import { constant, operation } from './operations.ts';
+import { simplify } from './passes.ts';
+import type { Effects, Program } from './program.ts';
+import { type Tensor, tf } from './tf.ts';
+
+const BACKEND = 'pipe-tracer';
+
+/** TensorFlow.js counts references by data id, so each tensor gets an id of its own that holds its operation. */
+interface DataId {
+  operation: Operation;
+}
+
+function infoOf(result: Operation): TensorInfo {
+  const dataId: DataId = { operation: result };
+  return { dataId, shape: [...result.shape], dtype: result.dtype as Tensor['dtype'] };
+}
+
+function operationOf(tensor: TensorInfo): Operation {
+  const { operation: traced } = tensor.dataId as Partial<DataId>;
+  if (!traced)
+    throw untraceable('A tensor that was made outside the model cannot be compiled. Make it inside.');
+  return traced;
+}
+
+/** An error that names the first line outside TensorFlow.js and the tracer, which is the model's own. */
+function untraceable(problem: string): UserError {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 50;
+  const frames = (new Error().stack ?? '').split('\n').slice(1);
+  Error.stackTraceLimit = stackTraceLimit;
+  const inLibrary = (frame: string): boolean => /@tensorflow|<anonymous>\)?$/.test(frame);
+  const caller = frames.slice(Math.max(0, frames.findIndex(inLibrary))).find((frame) => !inLibrary(frame));
+  return new UserError(caller ? `${problem}\n${caller}` : problem);
+}
+
+function tracingBackend(): KernelBackend {
+  const readValues = (): never => {
+    throw untraceable("A compiled model cannot read a tensor's values. Use tf.where and the like instead.");
+  };
+  return Object.assign(new tf.KernelBackend(), {
+    write: (values: Values, shape: number[], dtype: DType): DataId => ({
+      operation: constant({ values, shape, dtype }),
+    }),
+    read: readValues,
+    readSync: readValues,
+    incRef: (): void => undefined,
+    refCount: (): number => 1,
+    disposeData: (): boolean => true,
+    numDataIds: (): number => 0,
+    floatPrecision: (): 32 => 32,
+    dispose: (): void => undefined,
+  });
+}
+
+function traceKernel(
+  name: string,
+  inputs: NamedTensorInfoMap,
+  attributes: unknown,
+): TensorInfo | TensorInfo[] {
+  if (!Object.hasOwn(KERNELS, name))
+    throw untraceable(`The TensorFlow.js kernel ${name} cannot be compiled.`);
+  const operands = mapValues(inputs ?? {}, (tensor) => operationOf(tensor as TensorInfo));
+  const result = KERNELS[name](operands, (attributes ?? {}) as KernelAttributes);
+  return Array.isArray(result) ? result.map(infoOf) : infoOf(result);
+}
+
+function useTracingBackend(): void {
+  if (!tf.findBackendFactory(BACKEND)) {
+    tf.registerBackend(BACKEND, tracingBackend, 0);
+    for (const { kernelName } of tf.getKernelsForBackend('cpu')) {
+      tf.registerKernel({
+        kernelName,
+        backendName: BACKEND,
+        kernelFunc: ({ inputs, attrs }) => traceKernel(kernelName, inputs, attrs),
+      });
+    }
+  }
+  tf.setBackend(BACKEND);
+}
+
+function traceOnce(
+  program: Program,
+  inputs: Record<string, Spec>,
+  specOf: (variable: string) => Spec,
+): Graph {
+  const graph: Graph = { outputs: {}, writes: {} };
+  const source = (op: string, spec: Spec, attributes: Operation['attributes']): Tensor =>
+    tf.engine().makeTensorFromTensorInfo(infoOf(operation(op, [], spec, attributes)));
+  const variables = new Map<string, Tensor>();
+  let masks = 0;
+  const effects: Effects = {
+    read: (name) => remember(variables, name, () => tf.keep(source('Variable', specOf(name), { name }))),
+    write: (name, value) => {
+      graph.writes[name] = operationOf(value);
+    },
+    mask: (shape, probability, value) =>
+      source('Mask', { shape, dtype: 'float32' }, { mask: { index: masks++, probability, value } }),
+  };
+  try {
+    tf.tidy(() => {
+      const tensors = mapValues(inputs, (spec, name) => source('Input', spec, { name }));
+      graph.outputs = mapValues(program(tensors, effects), operationOf);
+    });
+  } finally {
+    tf.dispose([...variables.values()]);
+  }
+  return simplify(graph);
+}
+
+export interface Traced {
+  graph: Graph;
+  fingerprint: string;
+}
+
+export function trace(
+  program: Program,
+  inputs: Record<string, Spec>,
+  specOf: (variable: string) => Spec,
+): Traced {
+  useTracingBackend();
+  try {
+    // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
+    const [graph, again] = [traceOnce(program, inputs, specOf), traceOnce(program, inputs, specOf)];
+    const name = fingerprint(graph);
+    if (name !== fingerprint(again)) {
+      throw new UserError(
+        'The model computed something else when it was traced a second time. It probably draws random ' +
+          "numbers of its own, which would be the same for every batch. Use pipe's dropout instead.",
+      );
+    }
+    return { graph, fingerprint: name };
+  } finally {
+    tf.setBackend('cpu');
+  }
+}
