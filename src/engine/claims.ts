@@ -1,0 +1,92 @@
+// Checks a pipeline's claims: that their metrics exist, before a run, and that they hold, after it.
+import { remember } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import type { Direction } from '../common/schema.ts';
+import { placed } from '../common/source.ts';
+import { suggestion } from '../common/wording.ts';
+import { evaluate, nodesRead, type Scope } from './expressions/evaluate.ts';
+import type { Expression, MetricReference } from './expressions/parse.ts';
+import type { Claim, Pipeline, Plan, Step } from './node-type.ts';
+
+export interface Verdict {
+  says: string;
+  /** Null if it could not be evaluated. */
+  holds: boolean | null;
+  values: Record<string, number>;
+  /** Set if it could not be evaluated although all of its steps have results. */
+  problem?: string;
+}
+
+function noSuchMetric(node: string, metric: string, known: readonly string[]): string {
+  return `${node} has no metric "${metric}". ${suggestion(metric, known)}`;
+}
+
+/** The metric's better direction, if it is known. Throws a UserError if the node is known not to report it. */
+export async function directionOf(plan: Plan, id: string, metric: string): Promise<Direction | undefined> {
+  const metrics = (await plan.outline(id))?.metrics;
+  if (!metrics || Object.hasOwn(metrics, metric)) return metrics?.[metric];
+  throw new UserError(noSuchMetric(plan.node(id).name, metric, Object.keys(metrics)));
+}
+
+export async function checkMetrics(
+  plan: Plan,
+  expression: Expression,
+  isCheckable = (_: string): boolean => true,
+): Promise<void> {
+  for (const { copy, reference } of nodesRead(expression, plan.pipeline.copies)) {
+    if (reference.epoch !== undefined && !copy.series)
+      throw new UserError(`"${copy.name}" has no epochs. Remove @${reference.epoch}.`);
+    if (isCheckable(copy.id)) await directionOf(plan, copy.id, reference.member);
+  }
+}
+
+export async function checkClaims(plan: Plan, isCheckable: (id: string) => boolean): Promise<void> {
+  for (const { expression, span } of plan.pipeline.claims) {
+    await checkMetrics(plan, expression, isCheckable).catch((error) =>
+      Promise.reject(placed(error, () => span)),
+    );
+  }
+}
+
+export function stepsByNode(steps: readonly Step[]): Map<string, Step[]> {
+  const byNode = new Map<string, Step[]>();
+  for (const step of steps) remember(byNode, step.node.id, () => []).push(step);
+  return byNode;
+}
+
+/** Reads metrics from finished steps. `onAbsent` hears of one that is not there although its node finished. */
+export function metricScope(
+  pipeline: Pipeline,
+  steps: ReadonlyMap<string, Step[]>,
+  onAbsent: (problem: string) => void,
+): Scope {
+  function metric({ id }: { id: string }, { epoch, member }: MetricReference): number | undefined {
+    const all = steps.get(id) ?? [];
+    const step = typeof epoch === 'number' ? all.find((each) => each.epoch === epoch) : all.at(-1);
+    if (!step && all.at(-1)?.record) onAbsent(`There is no ${id}@${epoch}. The last is ${all.at(-1)?.id}.`);
+    const metrics = step?.record?.metrics;
+    if (!metrics || Object.hasOwn(metrics, member)) return metrics?.[member];
+    onAbsent(noSuchMetric(id, member, Object.keys(metrics)));
+    return undefined;
+  }
+  return { copies: pipeline.copies, metric };
+}
+
+/** Where sweep axes are left open, a claim must hold at every point of them. */
+function judge({ says, expression }: Claim, pipeline: Pipeline, steps: ReadonlyMap<string, Step[]>): Verdict {
+  const verdict: Verdict = { says, holds: null, values: {} };
+  const scope = metricScope(pipeline, steps, (problem) => Object.assign(verdict, { problem }));
+  const rows = evaluate(expression, {
+    ...scope,
+    onValue: (name, value) => Object.assign(verdict.values, { [name]: value }),
+  });
+  if (rows.length === 0)
+    verdict.problem = 'Its metrics are swept over the same axis, but have no value of it in common.';
+  else if (rows.every(({ value }) => value !== null)) verdict.holds = rows.every(({ value }) => value === 1);
+  return verdict;
+}
+
+export function judgeClaims(pipeline: Pipeline, steps: readonly Step[]): Verdict[] {
+  const byNode = stepsByNode(steps);
+  return pipeline.claims.map((claim) => judge(claim, pipeline, byNode));
+}

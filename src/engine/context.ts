@@ -1,0 +1,36 @@
+// What the parts of one run share.
+import type { Digest } from '../common/identity.ts';
+import type { Listener } from './events.ts';
+import type { Executor } from './executors/local.ts';
+import type { Settings } from './job.ts';
+import type { Pipeline } from './node-type.ts';
+import type { Digests } from './store/digests.ts';
+import type { History } from './store/history.ts';
+import type { Presence } from './store/presence.ts';
+import type { Store } from './store/store.ts';
+
+/** `status` only looks. `rerun` computes every stored step again and compares, and stores no result. */
+export type Mode = 'run' | 'status' | 'rerun';
+
+export interface Context {
+  id: string;
+  name?: string;
+  pipeline: Pipeline;
+  store: Store;
+  mode: Mode;
+  settings: Settings;
+  /** The ids of the nodes that run even if they are cached. */
+  forced: ReadonlySet<string>;
+  keepGoing: boolean;
+  signal: AbortSignal;
+  emit: Listener;
+  executor: Executor;
+  digests: Digests;
+  history: History;
+  /** Notes digests and keys as in use. They reach the store with the next call of `presence`. */
+  use(names: readonly (Digest | string)[]): void;
+  /** Enters the store on first use, so that a run with nothing to do takes no part in locking. */
+  presence(): Promise<Presence>;
+  /** Why no further step may start, once that is so. */
+  halted?: string;
+}

@@ -1,0 +1,15 @@
+// All that a run says. The engine words nothing for a screen; listeners do.
+import type { Progress } from './job.ts';
+import type { Step } from './node-type.ts';
+
+export type RunEvent =
+  | { kind: 'started'; step: Step }
+  | { kind: 'progress'; step: Step; progress: Progress }
+  /** A line that a command printed. */
+  | { kind: 'output'; step: Step; line: string }
+  /** Another `pipe run` is doing this step. */
+  | { kind: 'waiting'; step: Step }
+  | { kind: 'finished'; step: Step }
+  | { kind: 'notice'; message: string };
+
+export type Listener = (event: RunEvent) => void;

@@ -1,0 +1,155 @@
+// Runs one step's job: takes its locks and a slot, runs it, and stores its record.
+import { hostname } from 'node:os';
+import { mapValues } from '../common/collections.ts';
+import { manifest } from '../common/package.ts';
+import { listed } from '../common/wording.ts';
+import type { Context } from './context.ts';
+import { clearPath, pathLock } from './delivery.ts';
+import { Interrupted, type JobSpec, type Report } from './job.ts';
+import { outputOf, touchedSince, type Work } from './keys.ts';
+import type { Step } from './node-type.ts';
+import { LostBlob, writeBlob } from './store/blobs.ts';
+import { GC_LOCK } from './store/presence.ts';
+import {
+  type Result,
+  readSealedOrNothing,
+  recordPath,
+  removeSave,
+  type StepRecord,
+  writeRecord,
+} from './store/records.ts';
+
+/** The run stopped starting steps before this one's turn came. */
+export class Halted extends Error {
+  override name = 'Halted';
+}
+
+export interface Attempt {
+  /** `first`: the first record wins. `replace`: this one does. `discard`: the result is only compared. */
+  commit: 'first' | 'replace' | 'discard';
+  /** A record that another run stored while this one waited for the lock, if it will do. */
+  accept?(record: StepRecord): Promise<boolean>;
+}
+
+export interface Executed {
+  record: StepRecord;
+  /** False if another run did the work. */
+  ran: boolean;
+}
+
+function reporter({ emit }: Context, { step }: Work): (report: Report) => void {
+  return (report) => {
+    if (report.kind === 'resumed') step.resumedAt = report.at;
+    else emit(report.kind === 'notice' ? report : { ...report, step });
+  };
+}
+
+function recordOf(
+  { id, name, settings }: Context,
+  { step, task, ingredients }: Work,
+  result: Result,
+): StepRecord {
+  const { runtime, threads } = settings;
+  const provenance = {
+    step: step.id,
+    run: id,
+    name,
+    pipe: manifest.version,
+    ...(step.node.type.runsIn === 'compute' ? { runtime, threads } : {}),
+    machine: hostname(),
+    finishedAt: new Date().toISOString(),
+    seconds: step.seconds,
+  };
+  return { ...result, ingredients, provenance, continues: task.continues?.key, kept: task.kept };
+}
+
+async function runJob(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
+  const { step, task, key, files } = work;
+  const { store, settings } = context;
+  const spec: JobSpec = {
+    type: step.node.type.type,
+    key,
+    options: task.options,
+    details: task.details,
+    inputs: mapValues(task.inputs ?? {}, outputOf),
+    files: mapValues(files, ({ link }) => link.absolute),
+    settings,
+    store,
+  };
+  context.emit({ kind: 'started', step });
+  const start = performance.now();
+  let result: Result;
+  try {
+    for (const path of task.writes ?? []) await clearPath(context, path);
+    result = await context.executor.run(step.node, spec, reporter(context, work));
+  } finally {
+    step.seconds = Math.round(performance.now() - start) / 1000;
+  }
+
+  const record = recordOf(context, work, result);
+  const touched = touchedSince(work);
+  if (touched.length > 0) {
+    const message = `${listed(touched)} changed while ${step.id} ran, so its result is not cached. The next run repeats it.`;
+    context.emit({ kind: 'notice', message });
+  }
+  if (touched.length > 0 || commit === 'discard') return record;
+  // Listings are kept so that a later run can name the file that changed.
+  for (const file of Object.values(files)) {
+    if (file.output.folder) await writeBlob(store, JSON.stringify(await file.listing()));
+  }
+  const stored = await writeRecord(store, key, record, commit === 'replace');
+  removeSave(store, key);
+  return stored;
+}
+
+/** Evaluations come first, and then the next epoch, so that a series is seen through before another begins. */
+function priorityOf({ step: { node }, task }: Work): number {
+  if (node.series !== undefined && node.series !== node.id) return 2;
+  return task.continues ? 1 : 0;
+}
+
+export async function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
+  const { step, task, key } = work;
+  const locks = [key, ...(task.writes ?? []).map(pathLock)];
+
+  async function tryOnce(): Promise<Executed | undefined> {
+    if (context.halted) throw new Halted(context.halted);
+    const presence = await context.presence();
+    await presence.untilFree([GC_LOCK], context.signal);
+    const release = presence.tryLock(locks);
+    if (!release) return undefined;
+    try {
+      const theirs = attempt.accept && readSealedOrNothing<StepRecord>(recordPath(context.store, key));
+      if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
+      if (context.signal.aborted) throw new Interrupted();
+      return { record: await runJob(context, work, attempt), ran: true };
+    } finally {
+      release();
+    }
+  }
+
+  // The slot is given up while another run holds the lock, so that other steps can go on.
+  for (let told = false; ; told = true) {
+    const executed = await context.executor.inSlot(step.node, priorityOf(work), () =>
+      haltOnFailure(context, work, tryOnce),
+    );
+    if (executed) return executed;
+    if (!told) context.emit({ kind: 'waiting', step });
+    await (await context.presence()).untilFree(locks, context.signal);
+  }
+}
+
+/** Halts before the slot is freed, or the next step in the queue would already have started. */
+async function haltOnFailure<T>(context: Context, { step }: Work, attempt: () => Promise<T>): Promise<T> {
+  try {
+    return await attempt();
+  } catch (error) {
+    if (!(error instanceof LostBlob || error instanceof Halted || error instanceof Interrupted))
+      haltFor(context, step);
+    throw error;
+  }
+}
+
+export function haltFor(context: Context, failed: Step): void {
+  if (!context.keepGoing) context.halted ??= `${failed.id} failed`;
+}

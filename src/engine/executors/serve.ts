@@ -1,0 +1,27 @@
+// The worker's side: runs the jobs that the engine sends, one at a time.
+import { completed, createJob, type JobSpec } from '../job.ts';
+import type { NodeTypes } from '../node-type.ts';
+import { type Reply, type Request, toFailure } from './protocol.ts';
+
+export function serve(types: NodeTypes): void {
+  const stopping = new AbortController();
+  const reply = (message: Reply): void => {
+    if (process.connected) process.send?.(message, () => undefined);
+  };
+
+  async function work(spec: JobSpec): Promise<void> {
+    try {
+      const result = await types[spec.type].run(createJob(spec, stopping.signal, reply));
+      reply({ kind: 'done', result: completed(result) });
+    } catch (error) {
+      reply({ kind: 'failed', failure: toFailure(error) });
+    }
+  }
+
+  // A terminal or a batch system signals the whole group. The worker then saves, like its parent.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stopping.abort());
+  process.on('disconnect', () => process.exit());
+  process.on('message', (request: Request) =>
+    request.kind === 'stop' ? stopping.abort() : work(request.spec),
+  );
+}

@@ -1,0 +1,100 @@
+// What a running step can do, in a worker process or in the engine's own.
+import { extname } from 'node:path';
+import { mapValues } from '../common/collections.ts';
+import { readBlob, writeBlob } from './store/blobs.ts';
+import { type Output, type Result, readSave, writeSave } from './store/records.ts';
+import type { Store } from './store/store.ts';
+
+/** How steps run. None of it is in any key. */
+export interface Settings {
+  runtime: string;
+  threads: number;
+  /** Seconds between saves within an epoch. */
+  saveEvery: number;
+}
+
+export interface Progress {
+  done: number;
+  total: number;
+  values?: Record<string, number>;
+  /** Worth a line of its own in a log, because `logEvery` asked for it. */
+  logged?: boolean;
+}
+
+export type Report =
+  | { kind: 'progress'; progress: Progress }
+  | { kind: 'notice'; message: string }
+  | { kind: 'output'; line: string }
+  | { kind: 'resumed'; at: number };
+
+/** A job as plain data, which can be sent to another process. */
+export interface JobSpec<Options = unknown, Details = unknown> {
+  type: string;
+  key: string;
+  options: Options;
+  details: Details;
+  inputs: Record<string, Output>;
+  /** Absolute paths, by the task's names for them. */
+  files: Record<string, string>;
+  settings: Settings;
+  store: Store;
+}
+
+export interface Job<Options = unknown, Details = unknown> extends JobSpec<Options, Details> {
+  /** Aborted when the run is asked to stop. A long job then saves, and throws Interrupted. */
+  signal: AbortSignal;
+  report(report: Report): void;
+  /** The bytes of an input, checked against their digest. */
+  read(input: string): Uint8Array;
+  /** Stores files as outputs: `weights.safetensors` becomes the output `weights`. */
+  write(files: Record<string, Uint8Array | string>): Promise<Record<string, Output>>;
+  /** Files unfinished work under the step's key. It is never a result. */
+  save(files: Record<string, Uint8Array | string>): Promise<void>;
+  /** What `save` last stored, unless any of it is damaged. */
+  saved(): Record<string, Uint8Array> | undefined;
+}
+
+export class Interrupted extends Error {
+  override name = 'Interrupted';
+}
+
+async function writeAll(
+  store: Store,
+  files: Record<string, Uint8Array | string>,
+): Promise<Record<string, Output>> {
+  const written = Object.entries(files).map(async ([file, content]) => {
+    const extension = extname(file);
+    return [
+      file.slice(0, file.length - extension.length),
+      { ...(await writeBlob(store, content)), extension },
+    ] as const;
+  });
+  // All writes settle before a failure is reported, so none is left running behind the step's back.
+  await Promise.allSettled(written);
+  return Object.fromEntries(await Promise.all(written));
+}
+
+export function createJob(spec: JobSpec, signal: AbortSignal, report: (report: Report) => void): Job {
+  const { store, key, inputs } = spec;
+  return {
+    ...spec,
+    signal,
+    report,
+    read: (input) => readBlob(store, inputs[input].digest),
+    write: (files) => writeAll(store, files),
+    save: async (files) => writeSave(store, key, await writeAll(store, files)),
+    saved() {
+      try {
+        const outputs = readSave(store, key);
+        return outputs && mapValues(outputs, ({ digest }) => readBlob(store, digest));
+      } catch {
+        report({ kind: 'notice', message: 'A mid-epoch save was damaged, so its epoch starts again.' });
+        return undefined;
+      }
+    },
+  };
+}
+
+export function completed(result: Partial<Result>): Result {
+  return { ...result, outputs: result.outputs ?? {}, metrics: result.metrics ?? {} };
+}

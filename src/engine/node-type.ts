@@ -1,0 +1,178 @@
+// What the engine needs to know of a node type, and what it offers one. It imports none of them.
+import type * as z from 'zod';
+import type { OptionPath } from '../common/errors.ts';
+import type { NodeLink, Offer, PathLink } from '../common/links.ts';
+import type { Direction } from '../common/schema.ts';
+import type { Span } from '../common/source.ts';
+import type { CopiesOf, Copy } from './axes.ts';
+import type { Expression } from './expressions/parse.ts';
+import type { Job } from './job.ts';
+import type { Output, Result, StepRecord } from './store/records.ts';
+
+/** One copy of a node. A node that no sweep reaches has one. */
+export interface PipelineNode<Options = unknown> extends Copy {
+  type: NodeType;
+  options: Options;
+  seed: number;
+  /** The ids of the nodes that it waits for. */
+  upstream: string[];
+  /** Those among them that write a path which it reads. */
+  writers: string[];
+  /** Nodes that evaluate its epochs, and whose results steer its next epoch. */
+  feedback: string[];
+  /** If it has a step for each epoch: the id of the node that trains them. */
+  series?: string;
+  locate(option: OptionPath): Span;
+}
+
+export type Copies = CopiesOf<PipelineNode>;
+
+export interface Claim {
+  says: string;
+  expression: Expression;
+  span: Span;
+}
+
+export interface Pipeline {
+  file: string;
+  folder: string;
+  /** Those to run, each after its upstream. */
+  nodes: PipelineNode[];
+  claims: Claim[];
+  copies: Copies;
+}
+
+export type Status = 'ran' | 'cached' | 'failed' | 'skipped' | 'stale' | 'unknown';
+
+export interface Step {
+  id: string;
+  node: PipelineNode;
+  epoch?: number;
+  status: Status;
+  reason?: string;
+  /** What went wrong, for a step that failed. */
+  error?: string;
+  seconds: number;
+  resumedAt?: number;
+  key?: string;
+  /** There for a step that ran or was cached. */
+  record?: StepRecord;
+  /** The outputs that belong at a path of the project, and whether they are there now. */
+  placed?: Map<string, { output: Output; inPlace: boolean }>;
+}
+
+export interface Input {
+  step: Step;
+  output: string;
+}
+
+/** Puts stored outputs into the project. In `pipe status` it only looks. */
+export interface Delivery {
+  /** Whatever else is at `path`, and that pipe did not write, is saved first. */
+  place(output: Output, path: string): Promise<void>;
+  /** Removes the file if it has this digest, and so is as pipe wrote it. */
+  withdraw(digest: string, path: string): Promise<void>;
+}
+
+export interface Change {
+  /** The name of the entry of the task's `options` that differs from the last run's. */
+  name: string;
+  before: unknown;
+  after: unknown;
+  /** How the named options of the node differ from the last run's, in words. */
+  inNode(...options: string[]): string[];
+}
+
+/** One step's work. Its key is made of `options`, `inputs` and `files`, and `run` must read nothing else. */
+export interface Task<Options = unknown, Details = unknown> {
+  options: Options;
+  inputs?: Record<string, Input>;
+  files?: Record<string, PathLink>;
+  /** Handed to `run` but not hashed: what follows from the key, or cannot change the result. */
+  details?: Details;
+  /** Paths of the project that `run` writes. They are cleared before it starts. */
+  writes?: string[];
+  /** The epoch before this one. */
+  continues?: Step;
+  /** `pipe gc` spares its outputs. */
+  kept?: boolean;
+  deliver?(record: StepRecord, delivery: Delivery): Promise<void>;
+  /** Words a change to an option that was derived from the node's. Nothing means the usual wording. */
+  explain?(change: Change): string[] | undefined;
+}
+
+export interface StepRequest<Options, Details> {
+  epoch?: number;
+  /** The step is unknown or skipped unless all of these have results. */
+  needs?: readonly Step[];
+  /** Called only once they do. It gives nothing if `pipe status` cannot tell the task without running something. */
+  task(): Task<Options, Details> | undefined | Promise<Task<Options, Details> | undefined>;
+}
+
+/** What is known of a node's results before anything is trained. */
+export interface Outline<Facts = unknown> {
+  /** Its metrics, and for each the better direction, if that is known. */
+  metrics?: Record<string, Direction | undefined>;
+  outputs?: string[];
+  facts?: Facts;
+}
+
+/** A node's view of the run. Every answer waits until it is known. */
+export interface Plan {
+  pipeline: Pipeline;
+  node(id: string): PipelineNode;
+  outline(id: string): Promise<Outline | undefined>;
+  /** The step that a reference means: the epoch that it names, or else the node's last. */
+  result(link: Pick<NodeLink, 'id' | 'epoch'>): Promise<Step>;
+  /** Nothing if the series has no step for that epoch. */
+  epoch(id: string, epoch: number): Promise<Step | undefined>;
+  steps(id: string): Promise<Step[]>;
+  /** An output's bytes, rebuilt if they were lost. Nothing if they cannot be had without running a step. */
+  read(input: Input): Promise<Uint8Array | undefined>;
+}
+
+export interface Planner<Options, Details> extends Plan {
+  /** Finds the step's result in the store, or runs it. It never rejects: the step's status tells. */
+  step(request: StepRequest<Options, Details>): Promise<Step>;
+  /** Says that this series has no step for an epoch, so that nobody waits for one. */
+  pass(epoch: number): void;
+}
+
+export interface NodeType<Options = unknown, TaskOptions = unknown, Details = unknown> {
+  type: string;
+  /** Raise it whenever the results of `run` change. */
+  version: number;
+  description: string;
+  options: z.ZodType<Options> & { shape: z.ZodRawShape };
+  offers: Offer;
+  /** `compute` and `worker` steps run in a worker process; `compute` ones use all of `--threads`. */
+  runsIn: 'compute' | 'worker' | 'engine';
+  /** Its results depend on the node's seed. */
+  seeded?: boolean;
+  /** Options whose text is handed over as a Template, with its params kept apart. */
+  templates?: readonly string[];
+  /** The path that it writes is a folder which may hold other files too. */
+  sharesFolder?: boolean;
+  /** Present on a type that trains a series: the most epochs that it can have, if the options say. */
+  epochs?(options: Options): number | undefined;
+  /** Throws a UserError for what is wrong with the node, given the outlines upstream. */
+  outline?(node: PipelineNode<Options>, plan: Plan): Promise<Outline | undefined>;
+  /** Checks that need the outlines of nodes downstream. */
+  check?(node: PipelineNode<Options>, plan: Plan): Promise<void>;
+  /** Asks for the node's steps. */
+  plan(node: PipelineNode<Options>, planner: Planner<TaskOptions, Details>): Promise<unknown>;
+  run(job: Job<TaskOptions, Details>): Promise<Partial<Result>>;
+}
+
+export type NodeTypes = Readonly<Record<string, NodeType>>;
+
+export function isDone(step: Step): step is Step & { record: StepRecord } {
+  return step.record !== undefined;
+}
+
+/** Ties a node type's functions to its schema. Built-in types and users' own are defined alike. */
+export function defineNode<Options, TaskOptions, Details = undefined>(
+  type: NodeType<Options, TaskOptions, Details>,
+): NodeType {
+  return type;
+}

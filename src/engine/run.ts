@@ -1,0 +1,113 @@
+// One run of a pipeline, from an open store to a summary.
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { judgeClaims, type Verdict } from './claims.ts';
+import type { Context, Mode } from './context.ts';
+import type { Listener } from './events.ts';
+import { localExecutor } from './executors/local.ts';
+import { describeFailure } from './failures.ts';
+import type { Settings } from './job.ts';
+import type { Pipeline, Step } from './node-type.ts';
+import { planAll } from './planner.ts';
+import { INTERRUPTED, REPLAN } from './steps.ts';
+import { openDigests } from './store/digests.ts';
+import { readHistory, updateHistory } from './store/history.ts';
+import { enter, type Presence, removeScratch } from './store/presence.ts';
+import type { Store } from './store/store.ts';
+
+export interface RunOptions {
+  mode: Mode;
+  store: Store;
+  settings: Settings;
+  /** The module that a worker process starts from. It calls `serve` with the same node types. */
+  workerScript: string;
+  /** The user's label for the run. */
+  name?: string;
+  jobs?: number;
+  forced?: readonly string[];
+  keepGoing?: boolean;
+  /** Abort it to make the running steps save and stop. */
+  signal?: AbortSignal;
+  listener?: Listener;
+}
+
+export interface Run {
+  id: string;
+  steps: Step[];
+  claims: Verdict[];
+  interrupted: boolean;
+}
+
+function newRunId(): string {
+  const time = new Date()
+    .toISOString()
+    .replaceAll(/[-:]|\..*/g, '')
+    .replace('T', '-');
+  return `${time}-${randomBytes(2).toString('hex')}`;
+}
+
+/** A replan meets the same cached steps again, and workers repeat their notices. Listeners hear each once. */
+function withoutRepeats(listener: Listener): Listener {
+  const told = new Set<string>();
+  return (event) => {
+    const isCached = event.kind === 'finished' && event.step.status === 'cached';
+    const name = event.kind === 'notice' ? event.message : isCached && `${event.step.id} ${event.step.key}`;
+    if (name && told.has(name)) return;
+    if (name) told.add(name);
+    listener(event);
+  };
+}
+
+export async function runPipeline(pipeline: Pipeline, options: RunOptions): Promise<Run> {
+  const { store, mode, settings, workerScript, jobs, signal = new AbortController().signal } = options;
+  setMaxListeners(0, signal);
+  const unpinned: string[] = [];
+  let entered: Promise<Presence> | undefined;
+  const context: Context = {
+    id: newRunId(),
+    name: options.name,
+    pipeline,
+    store,
+    mode,
+    settings,
+    signal,
+    forced: new Set(options.forced),
+    keepGoing: options.keepGoing ?? false,
+    emit: withoutRepeats(options.listener ?? (() => undefined)),
+    executor: localExecutor({ workerScript, threads: settings.threads, jobs }, signal),
+    digests: openDigests(store),
+    history: readHistory(store, pipeline.file),
+    use: (names) => unpinned.push(...names),
+    async presence() {
+      entered ??= enter(store);
+      const presence = await entered;
+      presence.pin(unpinned.splice(0));
+      return presence;
+    },
+  };
+  signal.addEventListener('abort', () => Object.assign(context, { halted: INTERRUPTED }));
+
+  /** Neither file holds a result, so failing to write one fails nothing. */
+  const note = (what: string, saving: Promise<void>): Promise<void> =>
+    saving.catch((error) =>
+      context.emit({ kind: 'notice', message: `${what} could not be saved. ${describeFailure(error)}` }),
+    );
+
+  try {
+    const ran = new Map<string, Step>();
+    let steps = await planAll(context, ran);
+    while (context.halted === REPLAN) {
+      context.halted = undefined;
+      steps = await planAll(context, ran);
+    }
+    if (mode === 'run')
+      await note("The pipeline's history", updateHistory(store, pipeline.file, steps, context.history));
+    const interrupted = context.halted === INTERRUPTED && steps.some(({ status }) => status === 'skipped');
+    return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted };
+  } finally {
+    await context.executor.close();
+    await note('The digests of the input files', context.digests.save());
+    (await entered?.catch(() => undefined))?.leave();
+    removeScratch(store);
+  }
+}

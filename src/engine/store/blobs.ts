@@ -1,0 +1,144 @@
+// The store's first map: digest → bytes. Whatever is read is checked against its digest.
+import { createHash } from 'node:crypto';
+import { readFileSync, rmSync, utimesSync } from 'node:fs';
+import { type FileHandle, open } from 'node:fs/promises';
+import { errorCode } from '../../common/errors.ts';
+import { type Digest, digestOf, hexOf } from '../../common/identity.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { namesIn, pathIn, publish, type Store } from './store.ts';
+
+export interface Blob {
+  digest: Digest;
+  size: number;
+}
+
+/** Every blob is given this modification time, so that one glance shows whether anything has written to it since. */
+const SEALED = new Date('2000-01-01T00:00:00Z');
+
+const CHUNK_BYTES = 1 << 20;
+
+export class LostBlob extends Error {
+  override name = 'LostBlob';
+  readonly digest: Digest;
+  readonly how: 'missing' | 'damaged';
+
+  constructor(digest: Digest, how: 'missing' | 'damaged') {
+    super(`The blob ${digest} is ${how}.`);
+    this.digest = digest;
+    this.how = how;
+  }
+}
+
+export function blobPath(store: Store, digest: Digest): string {
+  const hex = hexOf(digest);
+  return pathIn(store, 'blobs', hex.slice(0, 2), hex.slice(2));
+}
+
+export function allBlobs(store: Store): Digest[] {
+  return namesIn(pathIn(store, 'blobs'))
+    .flatMap((prefix) => namesIn(pathIn(store, 'blobs', prefix)).map((rest) => `sha256:${prefix}${rest}`))
+    .filter((digest) => /^sha256:[0-9a-f]{64}$/.test(digest));
+}
+
+/** Reads a file piece by piece, so that its size does not matter. */
+export async function digestFile(
+  path: string,
+  onChunk?: (chunk: Uint8Array) => Promise<unknown>,
+): Promise<Blob> {
+  const hash = createHash('sha256');
+  const file = await open(path);
+  try {
+    const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, (await file.stat()).size + 1));
+    for (let size = 0; ; ) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length);
+      if (bytesRead === 0) return { digest: `sha256:${hash.digest('hex')}`, size };
+      hash.update(buffer.subarray(0, bytesRead));
+      await onChunk?.(buffer.subarray(0, bytesRead));
+      size += bytesRead;
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+/** Always writes, even if the blob is there: that mends a damaged one, and tells `pipe gc` that it is in use. */
+async function putBlob(store: Store, write: (file: FileHandle) => Promise<Blob>): Promise<Blob> {
+  let blob: Blob = { digest: '', size: 0 };
+  await publish(store, {
+    mode: 0o444,
+    async fill(file) {
+      blob = await write(file);
+      await file.utimes(SEALED, SEALED);
+      return blobPath(store, blob.digest);
+    },
+  });
+  return blob;
+}
+
+export function writeBlob(store: Store, content: Uint8Array | string): Promise<Blob> {
+  return putBlob(store, async (file) => {
+    await file.writeFile(content);
+    return { digest: digestOf(content), size: Buffer.byteLength(content) };
+  });
+}
+
+export function importFile(store: Store, path: string): Promise<Blob> {
+  return putBlob(store, (file) => digestFile(path, (chunk) => file.writeFile(chunk)));
+}
+
+function lost(error: unknown, digest: Digest): unknown {
+  return errorCode(error) === 'ENOENT' ? new LostBlob(digest, 'missing') : error;
+}
+
+export function readBlob(store: Store, digest: Digest): Uint8Array {
+  let bytes: Uint8Array;
+  try {
+    bytes = readFileSync(blobPath(store, digest));
+  } catch (error) {
+    throw lost(error, digest);
+  }
+  if (digestOf(bytes) !== digest) throw new LostBlob(digest, 'damaged');
+  return bytes;
+}
+
+/** Copies a blob out of the store, so that no edit can reach the stored one. */
+export async function exportBlob(
+  store: Store,
+  digest: Digest,
+  path: string,
+  executable = false,
+): Promise<void> {
+  if (!statIfPresent(blobPath(store, digest))) throw new LostBlob(digest, 'missing');
+  const file = await open(path, 'w', executable ? 0o777 : 0o666);
+  try {
+    const copied = await digestFile(blobPath(store, digest), (chunk) => file.writeFile(chunk));
+    if (copied.digest !== digest) throw new LostBlob(digest, 'damaged');
+  } catch (error) {
+    throw lost(error, digest);
+  } finally {
+    await file.close();
+  }
+}
+
+export type BlobState = 'sound' | 'missing' | 'damaged';
+
+/** Reads the bytes only if the file has been touched, or if `thorough`. */
+export async function blobState(store: Store, digest: Digest, thorough = false): Promise<BlobState> {
+  const path = blobPath(store, digest);
+  const stats = statIfPresent(path);
+  if (!stats) return 'missing';
+  if (!thorough && stats.mtimeMs === SEALED.getTime()) return 'sound';
+  try {
+    if ((await digestFile(path)).digest !== digest) return 'damaged';
+    if (stats.mtimeMs !== SEALED.getTime()) utimesSync(path, SEALED, SEALED);
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return 'missing';
+    // A store that is not ours to write is merely slower to check.
+    if (!['EPERM', 'EACCES', 'EROFS'].includes(errorCode(error) ?? '')) throw error;
+  }
+  return 'sound';
+}
+
+export function removeBlob(store: Store, digest: Digest): void {
+  rmSync(blobPath(store, digest), { force: true });
+}

@@ -1,0 +1,156 @@
+// Decides what `pipe gc` removes, and removes it. Whatever goes can be computed again.
+import { rmSync } from 'node:fs';
+import { sum } from '../../common/collections.ts';
+import type { Digest } from '../../common/identity.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { allBlobs, blobPath, removeBlob } from './blobs.ts';
+import { allHistories } from './history.ts';
+import { enter, GC_LOCK, inUse, lock } from './presence.ts';
+import {
+  allKeys,
+  allSaves,
+  listingDigest,
+  type Output,
+  readSealedOrNothing,
+  recordPath,
+  type StepRecord,
+  savePath,
+} from './records.ts';
+import { namesIn, pathIn, type Store } from './store.ts';
+import { blobsOf } from './trees.ts';
+
+export interface Policy {
+  /** The keys that the named pipelines need. Alone, it removes all others; with an age or a size, it only protects. */
+  needed?: ReadonlySet<string>;
+  /** Removes results not used for this many milliseconds. */
+  olderThan?: number;
+  /** Removes the least recently used results until the blobs fit in this many bytes. */
+  maxSize?: number;
+  /** Outputs to drop from epochs that a later one has continued. */
+  dropOld?: readonly string[];
+  /** Also lets go of checkpoints that no pipeline's latest run kept. */
+  oldCheckpoints?: boolean;
+  dryRun?: boolean;
+}
+
+export interface Collected {
+  records: number;
+  blobs: number;
+  freedBytes: number;
+  remainingBytes: number;
+}
+
+/** A record or a mid-epoch save. */
+interface Holder {
+  key: string;
+  path: string;
+  usedAt: number;
+  blobs: Digest[];
+  spared: boolean;
+}
+
+function readHolders(store: Store, policy: Policy, pinned: ReadonlySet<string>): Holder[] {
+  const latest = new Set(allHistories(store).flatMap((history) => Object.values(history.latest)));
+  const records = new Map(
+    allKeys(store).map((key) => [key, readSealedOrNothing<StepRecord>(recordPath(store, key))]),
+  );
+  const continued = new Set([...records.values()].map((record) => record?.continues));
+  const holder = (key: string, path: string, outputs: Output[], spared: boolean): Holder => ({
+    key,
+    path,
+    usedAt: statIfPresent(path)?.mtimeMs ?? 0,
+    blobs: outputs.flatMap((output) => blobsOf(store, output)),
+    spared: spared || pinned.has(key) || (policy.needed?.has(key) ?? false),
+  });
+
+  const finished = [...records].map(([key, record]) => {
+    const isOldEpoch = continued.has(key) && !latest.has(key);
+    const outputs = Object.entries(record?.outputs ?? {}).filter(
+      ([name]) => !isOldEpoch || !policy.dropOld?.includes(name),
+    );
+    const isKept = record?.kept === true && (!policy.oldCheckpoints || latest.has(key));
+    const made = holder(
+      key,
+      recordPath(store, key),
+      outputs.map(([, output]) => output),
+      isKept,
+    );
+    // The listings of input folders let a later run name the file that changed.
+    const listings = Object.values(record?.ingredients.files ?? {}).flatMap(
+      (file) => listingDigest(file) ?? [],
+    );
+    return { ...made, blobs: [...made.blobs, ...listings] };
+  });
+  const unfinished = allSaves(store).map((key) => {
+    const outputs = readSealedOrNothing<Record<string, Output>>(savePath(store, key)) ?? {};
+    return holder(key, savePath(store, key), Object.values(outputs), false);
+  });
+  return [...finished, ...unfinished];
+}
+
+function chooseVictims(
+  holders: readonly Holder[],
+  sizes: ReadonlyMap<Digest, number>,
+  policy: Policy,
+): Set<Holder> {
+  const { needed, olderThan, maxSize } = policy;
+  const candidates = holders.filter(({ spared }) => !spared).sort((a, b) => a.usedAt - b.usedAt);
+  if (needed && olderThan === undefined && maxSize === undefined) return new Set(candidates);
+
+  const references = new Map<Digest, number>();
+  for (const digest of holders.flatMap(({ blobs }) => blobs))
+    references.set(digest, (references.get(digest) ?? 0) + 1);
+  let size = sum([...references.keys()].map((digest) => sizes.get(digest) ?? 0));
+  const victims = new Set<Holder>();
+  for (const holder of candidates) {
+    const isOld = olderThan !== undefined && Date.now() - holder.usedAt >= olderThan;
+    if (!isOld && (maxSize === undefined || size <= maxSize)) break;
+    victims.add(holder);
+    for (const digest of holder.blobs) {
+      references.set(digest, (references.get(digest) ?? 0) - 1);
+      if (references.get(digest) === 0) size -= sizes.get(digest) ?? 0;
+    }
+  }
+  return victims;
+}
+
+function collect(store: Store, policy: Policy): Collected {
+  const { pinned, since } = inUse(store);
+  const stats = new Map(allBlobs(store).map((digest) => [digest, statIfPresent(blobPath(store, digest))]));
+  const sizes = new Map([...stats].map(([digest, each]) => [digest, each?.size ?? 0]));
+  // A running process may have written a file that it has not pinned yet.
+  const isRecent = (path: string): boolean => (statIfPresent(path)?.ctimeMs ?? 0) >= since;
+
+  const holders = readHolders(store, policy, pinned);
+  for (const holder of holders) holder.spared ||= isRecent(holder.path);
+  const victims = chooseVictims(holders, sizes, policy);
+  const referenced = new Set(holders.flatMap((holder) => (victims.has(holder) ? [] : holder.blobs)));
+
+  // Records go first, so that an interrupted collection leaves only blobs that the next one finds.
+  if (!policy.dryRun) for (const { path } of victims) rmSync(path, { force: true });
+  const freed: number[] = [];
+  for (const [digest, size] of sizes) {
+    if (referenced.has(digest) || pinned.has(digest) || isRecent(blobPath(store, digest))) continue;
+    if (!policy.dryRun) removeBlob(store, digest);
+    freed.push(size);
+  }
+  return {
+    records: victims.size,
+    blobs: freed.length,
+    freedBytes: sum(freed),
+    remainingBytes: sum(sizes.values()) - sum(freed),
+  };
+}
+
+export async function collectGarbage(store: Store, policy: Policy): Promise<Collected> {
+  if (policy.dryRun || namesIn(pathIn(store, 'blobs')).length + allKeys(store).length === 0)
+    return collect(store, policy);
+  const presence = await enter(store);
+  const release = await lock(presence, [GC_LOCK]);
+  try {
+    return collect(store, policy);
+  } finally {
+    release();
+    presence.leave();
+  }
+}

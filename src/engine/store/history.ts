@@ -1,0 +1,75 @@
+// What each step of a pipeline was when it last had a result. It words reasons and guides `pipe gc`; no result depends on it.
+import { relative } from 'node:path';
+import { filterEntries, remember } from '../../common/collections.ts';
+import { hashOf, sameValue } from '../../common/identity.ts';
+import { mapLinks } from '../../common/links.ts';
+import type { PipelineNode, Step } from '../node-type.ts';
+import { readSealedOrNothing, seal } from './records.ts';
+import { initialise, namesIn, pathIn, type Store, writeAtomically } from './store.ts';
+
+export interface History {
+  /** By step id. `options` names an entry below. */
+  steps: Record<string, { key: string; options: string }>;
+  options: Record<string, unknown>;
+  /** The key of each node's final step in its last complete run. */
+  latest: Record<string, string>;
+}
+
+function historyPath(store: Store, pipelineFile: string): string {
+  return pathIn(store, 'history', `${hashOf(relative(store.folder, pipelineFile))}.json`);
+}
+
+export function readHistory(store: Store, pipelineFile: string): History {
+  return (
+    readSealedOrNothing<History>(historyPath(store, pipelineFile)) ?? { steps: {}, options: {}, latest: {} }
+  );
+}
+
+export function allHistories(store: Store): History[] {
+  return namesIn(pathIn(store, 'history')).flatMap(
+    (name) => readSealedOrNothing<History>(pathIn(store, 'history', name)) ?? [],
+  );
+}
+
+/** A node's options and seed, with references as they were typed. */
+export function asWritten(node: PipelineNode): Record<string, unknown> {
+  return { ...(mapLinks(node.options, ({ text }) => text) as object), seed: node.seed };
+}
+
+export async function updateHistory(
+  store: Store,
+  pipelineFile: string,
+  steps: readonly Step[],
+  before: History,
+): Promise<void> {
+  const options = new Map<PipelineNode, { name: string; value: unknown }>();
+  const optionsOf = (node: PipelineNode): string =>
+    remember(options, node, () => {
+      const value = asWritten(node);
+      return { name: hashOf(value).slice(0, 16), value };
+    }).name;
+  const done = steps.flatMap(({ id, key, node, record }) =>
+    record && key ? [[id, { key, options: optionsOf(node) }] as const] : [],
+  );
+  const finals = [...new Map(steps.map((step) => [step.node.id, step]))].flatMap(([id, { key, record }]) =>
+    record && key ? [[id, key] as const] : [],
+  );
+  const isKnown = done.every(([id, entry]) => sameValue(before.steps[id], entry));
+  if (isKnown && finals.every(([id, key]) => before.latest[id] === key)) return;
+
+  // Read again, since another run may have written it meanwhile.
+  const current = readHistory(store, pipelineFile);
+  const allSteps = { ...current.steps, ...Object.fromEntries(done) };
+  const allOptions = {
+    ...current.options,
+    ...Object.fromEntries([...options.values()].map(({ name, value }) => [name, value])),
+  };
+  const used = new Set(Object.values(allSteps).map((entry) => entry.options));
+  const history: History = {
+    steps: allSteps,
+    options: filterEntries(allOptions, (_, name) => used.has(name)),
+    latest: { ...current.latest, ...Object.fromEntries(finals) },
+  };
+  await initialise(store);
+  await writeAtomically(store, historyPath(store, pipelineFile), seal(history));
+}

@@ -1,0 +1,45 @@
+// Names for running processes, from which anyone on the same machine can tell whether they still run.
+import { readFileSync, readlinkSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { errorCode } from '../../common/errors.ts';
+import { hashOf } from '../../common/identity.ts';
+
+function attempt(read: () => string): string {
+  try {
+    return read();
+  } catch {
+    return '';
+  }
+}
+
+/** Process ids mean something only within one boot of one machine, and within one container. */
+const MACHINE = hashOf([
+  hostname(),
+  attempt(() => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')),
+  attempt(() => readlinkSync('/proc/self/ns/pid')),
+]).slice(0, 12);
+
+/** Tells a process from a later one with the same id. Empty where there is no /proc. */
+function startOf(pid: number): string {
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  return fields[0] === 'Z' ? 'dead' : (fields[19] ?? '');
+}
+
+let owners = 0;
+
+export function newOwner(): string {
+  return [MACHINE, process.pid, startOf(process.pid), owners++].join('-');
+}
+
+/** Nothing for an owner on another machine. */
+export function isRunning(owner: string): boolean | undefined {
+  const [machine, pid, start] = owner.split('-');
+  if (machine !== MACHINE) return undefined;
+  try {
+    process.kill(Number(pid), 0);
+  } catch (error) {
+    if (errorCode(error) !== 'EPERM') return false;
+  }
+  return [start, ''].includes(startOf(Number(pid)));
+}

@@ -1,0 +1,143 @@
+// A process's presence in a store: the locks that it holds, and the digests that `pipe gc` must spare.
+// Locks only save work. A dead owner's locks are free at once, and a live owner's never expire.
+import { appendFileSync, linkSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { errorCode } from '../../common/errors.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { isRunning } from './owner.ts';
+import { initialise, namesIn, pathIn, readIfPresent, type Store } from './store.ts';
+
+/** An owner on another machine can only be judged by its heartbeat. */
+const HEARTBEAT_MS = 10_000;
+const SILENCE_MS = 120_000;
+const POLL_MS = 50;
+
+export interface Presence {
+  /** Takes all of the locks or none. Gives the way to release them. */
+  tryLock(names: readonly string[]): (() => void) | undefined;
+  untilFree(names: readonly string[], signal?: AbortSignal): Promise<void>;
+  /** Registers digests and keys as in use. */
+  pin(names: readonly string[]): void;
+  leave(): void;
+}
+
+function isAlive(store: Store, owner: string): boolean {
+  const running = isRunning(owner);
+  if (running !== undefined) return running;
+  const sign =
+    statIfPresent(pathIn(store, 'active', owner)) ?? statIfPresent(pathIn(store, 'scratch', owner));
+  return sign !== undefined && Date.now() - sign.mtimeMs < SILENCE_MS;
+}
+
+export function removeScratch(store: Store): void {
+  rmSync(pathIn(store, 'scratch', store.owner), { recursive: true, force: true });
+}
+
+/** Clears away what dead processes left. */
+function sweep(store: Store): void {
+  for (const area of ['scratch', 'active'] as const) {
+    for (const name of namesIn(pathIn(store, area))) {
+      if (!isAlive(store, name.split('.')[0]))
+        rmSync(pathIn(store, area, name), { recursive: true, force: true });
+    }
+  }
+  for (const name of namesIn(pathIn(store, 'locks'))) freeIfAbandoned(store, name);
+}
+
+/** Creates the lock with its owner's name in it, in one step where the file system has hard links. */
+function claim(store: Store, name: string): boolean {
+  const path = pathIn(store, 'locks', name);
+  try {
+    try {
+      linkSync(pathIn(store, 'active', store.owner), path);
+    } catch (error) {
+      if (errorCode(error) === 'EEXIST') throw error;
+      writeFileSync(path, store.owner, { flag: 'wx' });
+    }
+    return true;
+  } catch (error) {
+    if (errorCode(error) === 'EEXIST') return false;
+    throw error;
+  }
+}
+
+/** True if the lock is free now. */
+function freeIfAbandoned(store: Store, name: string): boolean {
+  const path = pathIn(store, 'locks', name);
+  const owner = readIfPresent(path);
+  if (owner === undefined) return true;
+  const isBeingWritten = owner === '' && Date.now() - (statIfPresent(path)?.mtimeMs ?? 0) < 1000;
+  if (isBeingWritten || (owner !== '' && isAlive(store, owner))) return false;
+  // Only one process may clear it. A second one could otherwise clear the lock that the first has just taken.
+  const turn = `${name}.clearing`;
+  if (!(freeIfAbandoned(store, turn) && claim(store, turn))) return false;
+  if (readIfPresent(path) === owner) rmSync(path, { force: true });
+  rmSync(pathIn(store, 'locks', turn), { force: true });
+  return true;
+}
+
+export async function enter(store: Store): Promise<Presence> {
+  await initialise(store);
+  const marker = pathIn(store, 'active', store.owner);
+  for (const area of ['active', 'locks'] as const) mkdirSync(pathIn(store, area), { recursive: true });
+  writeFileSync(marker, store.owner);
+  writeFileSync(`${marker}.pins`, `${statIfPresent(marker)?.mtimeMs}\n`);
+  sweep(store);
+
+  const heartbeat = setInterval(() => {
+    try {
+      utimesSync(marker, new Date(), new Date());
+    } catch {
+      // At worst, another machine repeats some work.
+    }
+  }, HEARTBEAT_MS).unref();
+
+  return {
+    tryLock(names) {
+      const held: string[] = [];
+      const release = (): void => {
+        for (const name of held.splice(0)) rmSync(pathIn(store, 'locks', name), { force: true });
+      };
+      try {
+        for (const name of names.toSorted()) {
+          if (!claim(store, name) && !(freeIfAbandoned(store, name) && claim(store, name))) return undefined;
+          held.push(name);
+        }
+        return release;
+      } finally {
+        if (held.length < names.length) release();
+      }
+    },
+    async untilFree(names, signal) {
+      while (!signal?.aborted && !names.every((name) => freeIfAbandoned(store, name))) await sleep(POLL_MS);
+    },
+    pin(names) {
+      if (names.length > 0) appendFileSync(`${marker}.pins`, `${names.join('\n')}\n`);
+    },
+    leave() {
+      clearInterval(heartbeat);
+      for (const path of [`${marker}.pins`, marker]) rmSync(path, { force: true });
+      removeScratch(store);
+    },
+  };
+}
+
+/** Held by `pipe gc`. A run pins what it needs and then waits for this, so one of the two always sees the other. */
+export const GC_LOCK = 'gc';
+
+export async function lock(presence: Presence, names: readonly string[]): Promise<() => void> {
+  for (;;) {
+    const release = presence.tryLock(names);
+    if (release) return release;
+    await presence.untilFree(names);
+  }
+}
+
+/** What the other running processes have pinned, and when the first of them began. */
+export function inUse(store: Store): { pinned: Set<string>; since: number } {
+  const lists = namesIn(pathIn(store, 'active'))
+    .filter((name) => !name.includes('.') && name !== store.owner && isAlive(store, name))
+    .map((owner) => (readIfPresent(pathIn(store, 'active', `${owner}.pins`)) ?? '').split('\n'));
+  const starts = lists.map(([start]) => Number(start) || Date.now() - 1000);
+  return { pinned: new Set(lists.flat()), since: Math.min(...starts) };
+}

@@ -1,0 +1,153 @@
+// The store's second map: key → what that step gave. Also the saves of unfinished epochs.
+import { rmSync, utimesSync } from 'node:fs';
+import { type Digest, digestOf, isPlainObject } from '../../common/identity.ts';
+import type { Blob } from './blobs.ts';
+import { namesIn, pathIn, readIfPresent, type Store, writeAtomically } from './store.ts';
+
+export interface Output extends Blob {
+  /** For a copy of it that needs a file name: `.json`. */
+  extension?: string;
+  executable?: boolean;
+  /** The blob is a listing of a folder, whose files are blobs too. */
+  folder?: boolean;
+}
+
+export interface Result {
+  outputs: Record<string, Output>;
+  metrics: Record<string, number>;
+  /** Small JSON that planning needs, such as the size of a data set. */
+  facts?: unknown;
+}
+
+/** All that a key is made of. Kept in the record so that a later run can say what changed. */
+export interface Ingredients {
+  type: string;
+  version: number;
+  options: unknown;
+  inputs: Record<string, Digest>;
+  /** A file's digest, or `folder:` and the digest of a folder's listing. */
+  files: Record<string, string>;
+}
+
+export function fileIngredient({ digest, folder }: Output): string {
+  return folder ? `folder:${digest}` : digest;
+}
+
+export function listingDigest(ingredient: string): Digest | undefined {
+  return ingredient.startsWith('folder:') ? ingredient.slice('folder:'.length) : undefined;
+}
+
+export interface Provenance {
+  step: string;
+  run: string;
+  name?: string;
+  pipe: string;
+  runtime?: string;
+  threads?: number;
+  machine: string;
+  finishedAt: string;
+  seconds: number;
+}
+
+export interface StepRecord extends Result {
+  ingredients: Ingredients;
+  provenance: Provenance;
+  /** The key of the epoch before. */
+  continues?: string;
+  kept?: boolean;
+}
+
+export class DamagedFile extends Error {
+  override name = 'DamagedFile';
+}
+
+/** JSON with a checksum, in which NaN and the infinities survive. */
+export function seal(value: unknown): string {
+  const text = JSON.stringify(value, (_, item) =>
+    typeof item === 'number' && !Number.isFinite(item) ? { $number: String(item) } : item,
+  );
+  return `{"check":"${digestOf(text)}","content":${text}}\n`;
+}
+
+function reviveNumber(_: string, item: unknown): unknown {
+  return isPlainObject(item) && typeof item.$number === 'string' ? Number(item.$number) : item;
+}
+
+export function readSealed<Content>(path: string): Content | undefined {
+  const sealed = readIfPresent(path);
+  if (sealed === undefined) return undefined;
+  const [head = '', check] = /^\{"check":"([^"]*)","content":/.exec(sealed) ?? [];
+  const text = sealed.slice(head.length, -'}\n'.length);
+  if (digestOf(text) !== check) throw new DamagedFile(`${path} is damaged.`);
+  return JSON.parse(text, text.includes('"$number"') ? reviveNumber : undefined);
+}
+
+/** For files that only save time or improve wording: a damaged one counts as absent. */
+export function readSealedOrNothing<Content>(path: string): Content | undefined {
+  try {
+    return readSealed(path);
+  } catch (error) {
+    if (error instanceof DamagedFile) return undefined;
+    throw error;
+  }
+}
+
+export function recordPath(store: Store, key: string): string {
+  return pathIn(store, 'records', key.slice(0, 2), `${key.slice(2)}.json`);
+}
+
+function keysAmong(names: readonly string[]): string[] {
+  return names.flatMap((name) => /^([0-9a-f]{64})\.json$/.exec(name)?.[1] ?? []);
+}
+
+export function allKeys(store: Store): string[] {
+  return namesIn(pathIn(store, 'records')).flatMap((prefix) =>
+    keysAmong(namesIn(pathIn(store, 'records', prefix)).map((name) => prefix + name)),
+  );
+}
+
+export function readRecord(store: Store, key: string): StepRecord | undefined {
+  return readSealed(recordPath(store, key));
+}
+
+/** The first record for a key wins, unless `replace`. Gives the one that is now in the store. */
+export async function writeRecord(
+  store: Store,
+  key: string,
+  record: StepRecord,
+  replace: boolean,
+): Promise<StepRecord> {
+  const path = recordPath(store, key);
+  if (await writeAtomically(store, path, seal(record), !replace)) return record;
+  return readSealedOrNothing<StepRecord>(path) ?? writeRecord(store, key, record, true);
+}
+
+/** A record's modification time is its last use, which `pipe gc` goes by. */
+export function touchRecord(store: Store, key: string): void {
+  try {
+    const now = new Date();
+    utimesSync(recordPath(store, key), now, now);
+  } catch {
+    // A read-only store still serves hits.
+  }
+}
+
+export function savePath(store: Store, key: string): string {
+  return pathIn(store, 'saves', `${key}.json`);
+}
+
+export function allSaves(store: Store): string[] {
+  return keysAmong(namesIn(pathIn(store, 'saves')));
+}
+
+export function readSave(store: Store, key: string): Record<string, Output> | undefined {
+  return readSealed(savePath(store, key));
+}
+
+export async function writeSave(store: Store, key: string, outputs: Record<string, Output>): Promise<void> {
+  await writeAtomically(store, savePath(store, key), seal(outputs));
+}
+
+export function removeSave(store: Store, key: string): void {
+  rmSync(savePath(store, key), { force: true });
+}

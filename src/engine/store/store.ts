@@ -1,0 +1,142 @@
+// The store's folder, its format version, and the one way in which anything gets into it.
+import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import { type FileHandle, link, mkdir, open, rename, rm } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { errorCode, UserError } from '../../common/errors.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { newOwner } from './owner.ts';
+
+export const FORMAT_VERSION = 1;
+
+/** Plain data, so that a worker process can be handed it. */
+export interface Store {
+  /** What the user calls the store: `artifacts/`. */
+  folder: string;
+  /** Names the process on whose behalf things are written. */
+  owner: string;
+}
+
+type Area =
+  | 'blobs'
+  | 'records'
+  | 'saves'
+  | 'history'
+  | 'digests'
+  | 'locks'
+  | 'active'
+  | 'scratch'
+  | 'format.json'
+  | '.gitignore';
+
+export function pathIn(store: Store, area: Area, ...rest: string[]): string {
+  return join(store.folder, 'store', area, ...rest);
+}
+
+/** `artifacts/` in the nearest folder upwards that has a package.json or .git, and otherwise in `start`. */
+export function defaultStoreFolder(start: string): string {
+  for (let folder = resolve(start); ; folder = dirname(folder)) {
+    if (['package.json', '.git'].some((marker) => existsSync(join(folder, marker))))
+      return join(folder, 'artifacts');
+    if (dirname(folder) === folder) return resolve(start, 'artifacts');
+  }
+}
+
+export function readIfPresent(path: string): string | undefined {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined;
+    throw error;
+  }
+}
+
+export function namesIn(folder: string): string[] {
+  return statIfPresent(folder)?.isDirectory() ? readdirSync(folder) : [];
+}
+
+/** Writes nothing: a store comes to exist when the first thing is put into it. */
+export function openStore(folder: string): Store {
+  const store = { folder: resolve(folder), owner: newOwner() };
+  if (statIfPresent(store.folder)?.isDirectory() === false) {
+    throw new UserError(`The store ${folder} is a file. Give --store a folder.`);
+  }
+  const format = readIfPresent(pathIn(store, 'format.json'));
+  const version = format === undefined ? FORMAT_VERSION : Number(/"format":\s*(\d+)/.exec(format)?.[1]);
+  if (version > FORMAT_VERSION) {
+    throw new UserError(
+      `The store in ${folder} has format ${version}, and this pipe reads up to ${FORMAT_VERSION}. Upgrade pipe, or use another --store.`,
+    );
+  }
+  if (Number.isNaN(version)) {
+    throw new UserError(`${pathIn(store, 'format.json')} is damaged. Delete it, and pipe writes it again.`);
+  }
+  return store;
+}
+
+export async function initialise(store: Store): Promise<void> {
+  if (existsSync(pathIn(store, 'format.json'))) return;
+  await writeAtomically(store, pathIn(store, '.gitignore'), '*\n');
+  await writeAtomically(store, pathIn(store, 'format.json'), `{"format": ${FORMAT_VERSION}}\n`);
+}
+
+let scratchCount = 0;
+
+/** A fresh path that is cleared away once the store's owner is gone. */
+export function scratchPath(store: Store): string {
+  const folder = pathIn(store, 'scratch', store.owner);
+  mkdirSync(folder, { recursive: true });
+  return join(folder, `${process.pid}-${scratchCount++}`);
+}
+
+/** Makes `source` appear at `target` unless something is there already. */
+export async function linkIfAbsent(source: string, target: string): Promise<boolean> {
+  try {
+    await link(source, target);
+    return true;
+  } catch (error) {
+    if (errorCode(error) === 'EEXIST') return false;
+    if (!['EPERM', 'ENOTSUP', 'ENOSYS', 'EMLINK'].includes(errorCode(error) ?? '')) throw error;
+    // This file system has no hard links. Losing a race here only means that a step's work is done twice.
+    if (existsSync(target)) return false;
+    await rename(source, target);
+    return true;
+  }
+}
+
+export interface Staging {
+  /** Writes the content, and gives the path at which it belongs. */
+  fill(file: FileHandle): Promise<string>;
+  /** Leaves an existing file alone. */
+  firstWins?: boolean;
+  mode?: number;
+}
+
+/** A reader sees the whole file or none of it, whenever the process dies. False if another writer won. */
+export async function publish(store: Store, { fill, firstWins, mode }: Staging): Promise<boolean> {
+  const staged = scratchPath(store);
+  try {
+    const file = await open(staged, 'w', mode);
+    let target: string;
+    try {
+      target = await fill(file);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await mkdir(dirname(target), { recursive: true });
+    if (firstWins) return await linkIfAbsent(staged, target);
+    await rename(staged, target);
+    return true;
+  } finally {
+    await rm(staged, { force: true });
+  }
+}
+
+export function writeAtomically(
+  store: Store,
+  path: string,
+  content: string,
+  firstWins = false,
+): Promise<boolean> {
+  return publish(store, { firstWins, fill: (file) => file.writeFile(content).then(() => path) });
+}

@@ -1,0 +1,37 @@
+// Reads every blob and record of a store. What is damaged is removed, so that the next run that needs it rebuilds it.
+import { rmSync } from 'node:fs';
+import type { Digest } from '../../common/identity.ts';
+import { allBlobs, blobState, removeBlob } from './blobs.ts';
+import { allKeys, readSealedOrNothing, recordPath, type StepRecord } from './records.ts';
+import type { Store } from './store.ts';
+import { blobsOf } from './trees.ts';
+
+export interface Verified {
+  blobs: number;
+  records: number;
+  /** `usedBy` names the outputs that were stored as this blob. */
+  damagedBlobs: { digest: Digest; usedBy: string[] }[];
+  damagedRecords: string[];
+}
+
+export async function verifyStore(store: Store): Promise<Verified> {
+  const [digests, keys] = [allBlobs(store), allKeys(store)];
+  const damaged = new Map<Digest, string[]>();
+  for (const digest of digests)
+    if ((await blobState(store, digest, true)) === 'damaged') damaged.set(digest, []);
+
+  const damagedRecords: string[] = [];
+  for (const key of keys) {
+    const record = readSealedOrNothing<StepRecord>(recordPath(store, key));
+    if (!record) damagedRecords.push(key);
+    for (const [name, output] of Object.entries(record?.outputs ?? {})) {
+      for (const digest of blobsOf(store, output))
+        damaged.get(digest)?.push(`${name} of ${record?.provenance.step}`);
+    }
+  }
+
+  for (const digest of damaged.keys()) removeBlob(store, digest);
+  for (const key of damagedRecords) rmSync(recordPath(store, key), { force: true });
+  const damagedBlobs = [...damaged].map(([digest, usedBy]) => ({ digest, usedBy }));
+  return { blobs: digests.length, records: keys.length, damagedBlobs, damagedRecords };
+}

@@ -1,0 +1,63 @@
+// One draft at one point of its sweeps: its options, checked, with paths resolved but not yet references.
+import type { OptionPath } from '../common/errors.ts';
+import { mapLinks } from '../common/links.ts';
+import type { Span } from '../common/source.ts';
+import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
+import { changeAt, splitPath } from './overrides.ts';
+import { fillParams, type Params } from './params.ts';
+import { resolvePath } from './paths.ts';
+import { child, deepMerge, type Entry, nearest, spanOf, type Tree, type TreeMap, without } from './tree.ts';
+
+/** A value for each of some axes. */
+export type Point = ReadonlyMap<string, AxisValue>;
+
+export interface Instance {
+  options: unknown;
+  seed: number;
+  locate(path: OptionPath): Span;
+  /** An option's text before its params were filled in. */
+  rawText(path: OptionPath): string | undefined;
+}
+
+function applyAxis(options: Tree, { kind, axis, key, tree }: AxisValue): Tree {
+  if (kind === 'option') return changeAt(options, splitPath(axis), key, () => tree);
+  if (kind !== 'case' || tree.kind !== 'map') return options;
+  return [...tree.entries].reduce(
+    (changed, [path, entry]) =>
+      changeAt(changed, splitPath(path), entry.key, (old) => deepMerge(old, entry.value)),
+    options,
+  );
+}
+
+/** `own` holds the draft's own axes, and `point` also those that reach it from upstream. */
+export function instantiate(draft: Draft, own: Point, point: Point, base: Params, folder: string): Instance {
+  const swept: Params = {
+    ...base,
+    get(name) {
+      const value = point.get(name);
+      return value?.kind === 'param' || value?.kind === 'seed' ? value.tree : base.get(name);
+    },
+  };
+  const written = [...own.values()].reduce(applyAxis, draft.options) as TreeMap;
+  const ownSeed = own.get('seed')?.tree ?? child(written, 'seed') ?? draft.seed;
+  const seed = fillParams(ownSeed ?? (swept.get('seed') as Tree), swept);
+  const params: Params = { ...swept, get: (name) => (name === 'seed' ? seed : swept.get(name)) };
+
+  const root: Entry = {
+    key: draft.key,
+    value: fillParams(without(written, 'seed'), params, draft.type.templates),
+  };
+  const locate = (path: OptionPath): Span => (path.length > 0 ? spanOf(nearest(root, path)) : draft.key);
+  const options = mapLinks(checkTree(draft.type.options, root), (link, path) =>
+    link.$link === 'path' ? resolvePath(link, locate(path), folder) : link,
+  );
+  return {
+    options,
+    seed: readSeed(seed),
+    locate,
+    rawText(path) {
+      const { value } = nearest(root, path);
+      return value.kind === 'scalar' ? value.raw : undefined;
+    },
+  };
+}

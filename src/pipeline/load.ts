@@ -1,0 +1,156 @@
+// A pipeline's file and the command line's overrides → a checked graph of nodes.
+import { dirname, resolve } from 'node:path';
+import * as z from 'zod';
+import { sum } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { LIMITS, limitText } from '../common/limits.ts';
+import { parseReference } from '../common/links.ts';
+import { NAME, NAME_RULE } from '../common/schema.ts';
+import { mapAll, placed, problemAt } from '../common/source.ts';
+import { copiesByName, pinnedCopies } from '../engine/axes.ts';
+import { nodesRead } from '../engine/expressions/evaluate.ts';
+import { parseExpression } from '../engine/expressions/parse.ts';
+import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode } from '../engine/node-type.ts';
+import { checkTree, type Draft, readDrafts, readSeed } from './drafts.ts';
+import { checkFiles, linkNodes, linkPaths } from './edges.ts';
+import { readPipelineFile } from './files.ts';
+import { cycleMessage, inDependencyOrder } from './order.ts';
+import { type Assignment, assign, parseAssignment } from './overrides.ts';
+import { fillParams, type Params, paramsUsed } from './params.ts';
+import { copyOut } from './sweeps.ts';
+import { child, expectMap, isNull, type Tree, type TreeMap, without } from './tree.ts';
+
+export interface LoadOptions {
+  /** Each `PATH=VALUE`. */
+  set?: readonly string[];
+  /** Each `PATH=A,B`. */
+  sweep?: readonly string[];
+  /** Keeps only these nodes and what they need. */
+  targets?: readonly string[];
+  /** For commands that run nothing, and so can do without the input files. */
+  allowMissingFiles?: boolean;
+}
+
+const claimSchema = z.strictObject({ says: z.string().optional(), check: z.string() });
+
+function readParams(document: TreeMap, sweeps: readonly Assignment[]): Params {
+  const section = child(document, 'params');
+  const values = new Map<string, Tree>();
+  for (const [name, { key, value }] of section ? expectMap(section, '`params`').entries : []) {
+    if (!NAME.test(name)) throw problemAt(key, `"${name}" cannot be a param's name. ${NAME_RULE}`);
+    if (name === 'seed')
+      throw problemAt(key, 'Put `seed` at the top level, beside `params`. It is then also ${seed}.');
+    if (name === 'nodes')
+      throw problemAt(key, '${nodes.…} stands for upstream outputs. Give this param another name.');
+    values.set(name, value);
+  }
+  // A swept param needs no value of its own.
+  for (const { path, value } of sweeps) {
+    if (path[0] === 'params' && path.length === 2) values.set(path[1], child(value, 0) as Tree);
+  }
+  values.set('seed', child(document, 'seed') ?? { kind: 'scalar', span: document.span, value: 1 });
+  return {
+    get: (name) => values.get(name),
+    names: () => [...values.keys()],
+    budget: { values: LIMITS.values },
+  };
+}
+
+/** Changing a param that nothing reads would change nothing, silently. */
+function checkParamsMatter(
+  document: TreeMap,
+  params: Params,
+  overrides: readonly Assignment[],
+  drafts: readonly Draft[],
+): void {
+  const changed = [
+    ...overrides.filter(({ path }) => path[0] === 'params').map(({ path, key }) => ({ name: path[1], key })),
+    ...drafts.flatMap(({ axes }) =>
+      axes.flatMap(([{ kind, axis, key }]) => (kind === 'param' ? [{ name: axis, key }] : [])),
+    ),
+  ];
+  if (changed.length === 0) return;
+  const used = paramsUsed(without(document, 'params'), params);
+  for (const { value } of overrides) paramsUsed(value, params, used);
+  mapAll(changed, ({ name, key }) => {
+    if (!used.has(name))
+      throw problemAt(key, `Nothing uses the param ${name}. Write \${${name}} where it belongs.`);
+  });
+}
+
+function readClaims(document: TreeMap, params: Params, copies: Copies): Claim[] {
+  const section = child(document, 'claims');
+  if (!section || isNull(section)) return [];
+  if (section.kind !== 'list')
+    throw problemAt(section.span, '`claims` must be a list, each item with `says` and `check`.');
+  return mapAll(section.items, (item) => {
+    const { says, check } = checkTree(claimSchema, { key: item.span, value: fillParams(item, params) });
+    const { span } = child(item, 'check') ?? item;
+    try {
+      const expression = parseExpression(check, 'truth');
+      // Throws for a node, an axis or a value that does not exist.
+      nodesRead(expression, copies);
+      return { says: says ?? check, expression, span };
+    } catch (error) {
+      throw placed(error, () => span);
+    }
+  });
+}
+
+/** The copies that a name on the command line means: `train`, or `train[lr=0.1]`. */
+export function nodesNamed(text: string, copies: Copies): PipelineNode[] {
+  const reference = parseReference(text);
+  if (!reference || reference.member !== undefined || reference.epoch !== undefined) {
+    throw new UserError(`"${text}" must name a whole node, such as train or train[lr=0.1].`);
+  }
+  return pinnedCopies(reference, copies(reference.name)).matches;
+}
+
+function neededBy(targets: readonly PipelineNode[], nodeOf: (id: string) => PipelineNode): Set<PipelineNode> {
+  const needed = new Set(targets);
+  for (const node of needed) for (const id of [...node.upstream, ...node.feedback]) needed.add(nodeOf(id));
+  return needed;
+}
+
+function checkStepCount(nodes: readonly PipelineNode[], nodeOf: (id: string) => PipelineNode): void {
+  const stepsOf = ({ series }: PipelineNode): number =>
+    series === undefined ? 1 : (nodeOf(series).type.epochs?.(nodeOf(series).options) ?? 1);
+  if (sum(nodes.map(stepsOf)) <= LIMITS.steps) return;
+  const longest = nodes.reduce((best, node) => (stepsOf(node) > stepsOf(best) ? node : best));
+  const message = `The pipeline has more than ${limitText('steps')} steps, which is the limit. Use fewer, longer epochs.`;
+  throw problemAt(longest.locate(['epochs']), message);
+}
+
+export function loadPipeline(path: string, types: NodeTypes, options: LoadOptions = {}): Pipeline {
+  const file = resolve(path);
+  const folder = dirname(file);
+  let document = readPipelineFile(file);
+  const sets = (options.set ?? []).map((text) => parseAssignment(document, '--set', text, folder));
+  document = sets.reduce(assign, document);
+  const sweeps = (options.sweep ?? []).map((text) => parseAssignment(document, '--sweep', text, folder));
+
+  const params = readParams(document, sweeps);
+  readSeed(fillParams(params.get('seed') as Tree, params));
+  const drafts = readDrafts(document, types, params, sweeps);
+  checkParamsMatter(document, params, [...sets, ...sweeps], drafts);
+
+  const all = copyOut(drafts, params, folder);
+  const byId = new Map(all.map((node) => [node.id, node]));
+  const nodeOf = (id: string): PipelineNode => byId.get(id) as PipelineNode;
+  const copies = copiesByName(all);
+  linkNodes(all, copies);
+  linkPaths(all, [file]);
+  const ordered = inDependencyOrder(
+    all,
+    (node) => node.upstream.map(nodeOf),
+    (cycle) => problemAt(cycle[0].locate([]), cycleMessage(cycle.map(({ id }) => id))),
+  );
+  checkStepCount(ordered, nodeOf);
+  const claims = readClaims(document, params, copies);
+
+  const targets = (options.targets ?? []).flatMap((text) => nodesNamed(text, copies));
+  const needed = neededBy(targets.length > 0 ? targets : all, nodeOf);
+  const nodes = ordered.filter((node) => needed.has(node));
+  if (!options.allowMissingFiles) checkFiles(nodes);
+  return { file, folder, nodes, claims, copies };
+}
