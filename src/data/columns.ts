@@ -1,0 +1,100 @@
+// What a data set holds, without the data. A model keeps the same description of what it reads and predicts.
+import * as z from 'zod';
+import { unique } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { sameValue } from '../common/identity.ts';
+import { listed, shapeText } from '../common/wording.ts';
+
+/** The first entries of every vocabulary. */
+export const SPECIAL_TOKENS = ['<pad>', '<s>', '</s>', '<unk>'];
+export const [PAD, START, END, UNKNOWN] = [0, 1, 2, 3];
+
+/** Numbers. Bytes are divided by `divisor` on their way to the model. */
+const values = z.object({
+  kind: z.literal('values'),
+  shape: z.array(z.int()),
+  divisor: z.number().optional(),
+});
+const classes = z.object({ kind: z.literal('classes'), names: z.array(z.string()) });
+/** Token numbers that came ready-made, all of one length. None of them is special. */
+const ids = z.object({ kind: z.literal('ids'), shape: z.array(z.int()), size: z.int() });
+/** Tokens of any length, which end in END and are padded with PAD. */
+const text = z.object({ kind: z.literal('text'), vocabulary: z.array(z.string()), separator: z.string() });
+
+export const columnSchema = z.discriminatedUnion('kind', [values, classes, ids, text]);
+
+export type Column = z.output<typeof columnSchema>;
+export type TextColumn = z.output<typeof text>;
+
+/** A sample has at most one input of each form, so the form is also the input's name. */
+export type Port = 'vector' | 'frames' | 'image' | 'array' | 'tokens';
+
+export interface Columns {
+  inputs: Partial<Record<Port, Column>>;
+  targets?: Column;
+}
+
+/** How many samples have each pair of lengths, shortest first. It is enough to count a split's batches. */
+export type Lengths = [input: number, target: number, samples: number][];
+
+export interface SplitFacts {
+  count: number;
+  hasTargets: boolean;
+  lengths?: Lengths;
+}
+
+export interface DataFacts extends Columns {
+  splits: Record<string, SplitFacts>;
+}
+
+export function portOf(column: Column): Port {
+  if (column.kind !== 'values') return 'tokens';
+  return (['vector', 'frames', 'image'] as const)[column.shape.length - 1] ?? 'array';
+}
+
+export function inputsOf({ inputs }: Columns): [Port, Column][] {
+  return Object.entries(inputs) as [Port, Column][];
+}
+
+export function vocabularySize(column: Column): number {
+  if (column.kind === 'ids') return column.size;
+  return column.kind === 'text' ? column.vocabulary.length : 0;
+}
+
+/** How many numbers a model gives for one such target, or for one token of it. */
+export function outputCount(targets: Column): number {
+  if (targets.kind === 'classes') return targets.names.length;
+  return targets.kind === 'values' ? targets.shape[targets.shape.length - 1] : vocabularySize(targets);
+}
+
+export function describeColumn(column: Column | undefined): string {
+  if (!column) return 'nothing';
+  if (column.kind === 'classes') return `the classes ${listed(column.names)}`;
+  if (column.kind === 'text') return 'text';
+  if (column.kind === 'ids') return `token numbers below ${column.size}, of shape ${shapeText(column.shape)}`;
+  return `${column.divisor ? 'pixels' : 'numbers'} of shape ${shapeText(column.shape)}`;
+}
+
+/** One column that covers both. A model that writes text takes a class as a text of one token. */
+function mergeColumn(a: Column | undefined, b: Column | undefined): Column | undefined {
+  if (!a || !b || sameValue(a, b)) return a ?? b;
+  if (a.kind === 'classes' && b.kind === 'classes') return { ...a, names: unique([...a.names, ...b.names]) };
+  if (a.kind === 'classes' && b.kind === 'text') return mergeColumn(b, a);
+  if (a.kind === 'text' && (b.kind === 'text' || b.kind === 'classes')) {
+    return { ...a, vocabulary: unique([...a.vocabulary, ...(b.kind === 'text' ? b.vocabulary : b.names)]) };
+  }
+  if (a.kind === 'ids' && b.kind === 'ids' && sameValue(a.shape, b.shape)) return a.size > b.size ? a : b;
+  throw new UserError(
+    `One model cannot take both ${describeColumn(a)} and ${describeColumn(b)} in the same place.`,
+  );
+}
+
+export function mergeColumns(all: readonly Columns[]): Columns {
+  const merged: Columns = { inputs: {} };
+  for (const columns of all) {
+    for (const [port, column] of inputsOf(columns))
+      merged.inputs[port] = mergeColumn(merged.inputs[port], column);
+    merged.targets = mergeColumn(merged.targets, columns.targets);
+  }
+  return merged;
+}

@@ -1,0 +1,4 @@
+import './arrays.ts';
+import './text.ts';
+
+export { readers } from './reader.ts';

@@ -1,0 +1,97 @@
+// Beam search, over any function that scores the next token. A beam of 1 is greedy decoding.
+import * as z from 'zod';
+import { range } from '../common/collections.ts';
+import { count, nonNegative, withShorthand } from '../common/schema.ts';
+import { type NdArray, rowOf } from '../compute/arrays.ts';
+import { END, PAD, START } from '../data/columns.ts';
+
+export const searchOptions = withShorthand(
+  'beam',
+  z.strictObject({
+    beam: count.default(1),
+    maxLength: count.default(200),
+    lengthPenalty: nonNegative.default(1),
+  }),
+);
+
+export type Search = z.output<typeof searchOptions>;
+
+/** Takes `beam` prefixes for each sample, all of one length. Gives [prefixes, tokens] log-probabilities. */
+export type NextTokens = (prefixes: readonly number[][]) => Promise<NdArray>;
+
+interface Hypothesis {
+  tokens: number[];
+  score: number;
+}
+
+interface Beam {
+  open: Hypothesis[];
+  finished: Hypothesis[];
+}
+
+/** The best `wanted` ways to go on, the best first. */
+function extensions(
+  open: readonly Hypothesis[],
+  scoresOf: (index: number) => ArrayLike<number>,
+  wanted: number,
+  mustEnd: boolean,
+): Hypothesis[] {
+  const best: { parent: Hypothesis; token: number; score: number }[] = [];
+  for (const [index, parent] of open.entries()) {
+    const scores = scoresOf(index);
+    for (let token = 0; token < scores.length; token++) {
+      const score = parent.score + scores[token];
+      const isBarred = mustEnd ? token !== END : token === PAD || token === START;
+      if (isBarred || (best.length === wanted && !(score > best[wanted - 1].score))) continue;
+      best.splice(best.findLastIndex((each) => each.score >= score) + 1, 0, { parent, token, score });
+      best.length = Math.min(best.length, wanted);
+    }
+  }
+  return best.map(({ parent, token, score }) => ({ tokens: [...parent.tokens, token], score }));
+}
+
+/** As in fairseq: a text may end only among the best `beam` extensions, and a sample is done once `beam` texts have. */
+function advance(
+  { finished }: Beam,
+  candidates: readonly Hypothesis[],
+  { beam, lengthPenalty }: Search,
+): Beam {
+  const hasEnded = ({ tokens }: Hypothesis): boolean => tokens[tokens.length - 1] === END;
+  const ended = candidates.slice(0, beam).filter(hasEnded);
+  const all = [
+    ...finished,
+    ...ended.map(({ tokens, score }) => ({
+      tokens: tokens.slice(0, -1),
+      score: score / tokens.length ** lengthPenalty,
+    })),
+  ];
+  return {
+    finished: all,
+    open: all.length >= beam ? [] : candidates.filter((each) => !hasEnded(each)).slice(0, beam),
+  };
+}
+
+/** The best text for each sample, without its end token. */
+export async function beamSearch(samples: number, search: Search, next: NextTokens): Promise<number[][]> {
+  const { beam, maxLength } = search;
+  let beams: Beam[] = range(samples).map(() => ({ open: [{ tokens: [], score: 0 }], finished: [] }));
+  for (let length = 0; beams.some(({ open }) => open.length > 0); length++) {
+    // Unused places are filled, so that the shape, and with it the compiled graph, stays the same.
+    const filler = Array(length).fill(PAD);
+    const scores = await next(
+      beams.flatMap(({ open }) => range(beam).map((index) => open[index]?.tokens ?? filler)),
+    );
+    beams = beams.map((each, sample) => {
+      const candidates = extensions(
+        each.open,
+        (index) => rowOf(scores, sample * beam + index),
+        2 * beam,
+        length >= maxLength,
+      );
+      return advance(each, candidates, search);
+    });
+  }
+  return beams.map(
+    ({ finished }) => finished.reduce((best, each) => (each.score > best.score ? each : best)).tokens,
+  );
+}

@@ -1,0 +1,205 @@
+// Downstream evaluators: they judge a model by what a simple classifier can do with its features.
+import type * as z from 'zod';
+import { chunks, mapValues, mean, range } from '../common/collections.ts';
+import { type Random, uniform } from '../common/random.ts';
+import { createRegistry } from '../common/registry.ts';
+import { count, type Direction, nonNegative, plainName, positive } from '../common/schema.ts';
+import {
+  argMax,
+  floats,
+  type NdArray,
+  rowOf,
+  scalar,
+  takeRows,
+  type Values,
+  zeros,
+} from '../compute/arrays.ts';
+import { valueAndGradients } from '../compute/gradients.ts';
+import type { Effects, Program, Runtime, Session } from '../compute/program.ts';
+import { type Tensor, tf } from '../compute/tf.ts';
+import { losses } from '../training/losses.ts';
+import { optimizers } from '../training/optimizers.ts';
+
+export interface Labelled {
+  /** [samples, features] */
+  features: NdArray;
+  labels: NdArray;
+}
+
+export interface Trial {
+  fit: Labelled;
+  /** One result is wanted for each. */
+  tests: readonly Labelled[];
+  classes: number;
+  runtime: Runtime;
+  random: Random;
+}
+
+export interface Evaluator {
+  reports: Record<string, Direction>;
+  evaluate(trial: Trial): Promise<Record<string, number>[]>;
+}
+
+export const evaluators = createRegistry<Evaluator, { name: z.ZodOptional<z.ZodString> }>('evaluator', {
+  name: plainName.optional().describe("Starts its metrics' names. Default: its type."),
+});
+
+const ROWS_AT_ONCE = 256;
+
+/** `score` gives a row of numbers for each sample, and `decide` the class that such a row stands for. */
+async function accuracies(
+  session: Session,
+  score: Program,
+  decide: (row: Values) => number,
+  tests: readonly Labelled[],
+): Promise<Record<string, number>[]> {
+  const results: Record<string, number>[] = [];
+  for (const { features, labels } of tests) {
+    let right = 0;
+    for (const rows of chunks(range(features.shape[0]), ROWS_AT_ONCE)) {
+      const { scores } = await session.run(score, { features: takeRows(features, rows) });
+      right += rows.filter((row, index) => decide(rowOf(scores, index)) === labels.values[row]).length;
+    }
+    results.push({ accuracy: right / features.shape[0] });
+  }
+  return results;
+}
+
+/** Centres each feature, and divides all by their mean deviation, so that no dead feature is blown up. */
+function standardiser({ shape: [rows, width], values }: NdArray): (features: NdArray) => NdArray {
+  const [centre, variance] = [new Float64Array(width), new Float64Array(width)];
+  for (let at = 0; at < values.length; at++) centre[at % width] += values[at] / rows;
+  for (let at = 0; at < values.length; at++)
+    variance[at % width] += (values[at] - centre[at % width]) ** 2 / rows;
+  const deviation = mean(Array.from(variance, Math.sqrt)) || 1;
+  return (features) =>
+    floats(
+      features.shape,
+      (features.values as Float32Array).map((value, at) => (value - centre[at % width]) / deviation),
+    );
+}
+
+evaluators.define({
+  type: 'linearProbe',
+  version: 1,
+  description: 'Logistic regression on standardised features, by full-batch Adam. Reports `accuracy`.',
+  options: { steps: count.default(200), lr: positive.default(0.01), weightDecay: nonNegative.default(1e-3) },
+  create: ({ steps, lr, weightDecay }) => ({
+    reports: { accuracy: 'max' },
+    async evaluate({ fit, tests, classes, runtime, random }) {
+      const adam = optimizers.create(optimizers.choose({ type: 'adam', weightDecay }));
+      const [rows, width] = fit.features.shape;
+      const start = range(width * classes).map(() => uniform(random, -1, 1) / Math.sqrt(width));
+      const weights = { weight: floats([width, classes], start), bias: zeros([classes]) };
+      const slots = Object.entries(weights).flatMap(([name, { shape }]) =>
+        adam.slots.map((slot) => [name + slot, zeros(shape)]),
+      );
+
+      const logits = (features: Tensor, { read }: Effects): Tensor =>
+        tf.add(tf.matMul(features, read('weight')), read('bias'));
+      const step: Program = (scalars, effects) => {
+        const { read, write } = effects;
+        const loss = (): Tensor =>
+          losses
+            .create(losses.choose('crossEntropy'))
+            .sum(logits(read('features'), effects), read('labels'), { views: 1 });
+        const { gradients } = valueAndGradients(
+          loss,
+          mapValues(weights, (_, name) => read(name)),
+          tf.scalar(1 / rows),
+        );
+        for (const [name, gradient] of Object.entries(gradients)) {
+          const before = Object.fromEntries(adam.slots.map((slot) => [slot, read(name + slot)]));
+          const after = adam.update({
+            weight: read(name),
+            gradient,
+            slots: before,
+            scalars,
+            decays: name === 'weight',
+          });
+          write(name, after.weight);
+          for (const slot of adam.slots) write(name + slot, after.slots[slot]);
+        }
+        return {};
+      };
+
+      const standardise = standardiser(fit.features);
+      const session = runtime.open({
+        ...weights,
+        ...Object.fromEntries(slots),
+        features: standardise(fit.features),
+        labels: fit.labels,
+      });
+      try {
+        for (const done of range(steps))
+          await session.run(step, mapValues(adam.scalars(lr, done + 1), scalar));
+        const score: Program = ({ features }, effects) => ({ scores: logits(features, effects) });
+        return await accuracies(
+          session,
+          score,
+          argMax,
+          tests.map((test) => ({ ...test, features: standardise(test.features) })),
+        );
+      } finally {
+        session.close();
+      }
+    },
+  }),
+});
+
+function unitRows(features: NdArray): NdArray {
+  const unit = zeros(features.shape);
+  for (const row of range(features.shape[0])) {
+    const values = rowOf(features, row) as Float32Array;
+    const length = Math.sqrt(values.reduce((total, value) => total + value * value, 0)) || 1;
+    rowOf(unit, row).set(values.map((value) => value / length));
+  }
+  return unit;
+}
+
+/** The positions of the `k` largest values, the largest first. Of equal ones, the earlier. */
+function largest(values: Values, k: number): number[] {
+  const best: number[] = [];
+  for (let at = 0; at < values.length; at++) {
+    if (best.length === k && !(values[at] > values[best[k - 1]])) continue;
+    best.splice(best.findLastIndex((other) => values[other] >= values[at]) + 1, 0, at);
+    best.length = Math.min(best.length, k);
+  }
+  return best;
+}
+
+evaluators.define({
+  type: 'knn',
+  version: 1,
+  description:
+    'A vote of the nearest samples by cosine similarity, each weighted by `exp(similarity / temperature)`. Reports `accuracy`.',
+  options: { k: count.default(5), temperature: positive.default(0.1) },
+  create: ({ k, temperature }) => ({
+    reports: { accuracy: 'max' },
+    async evaluate({ fit, tests, classes, runtime }) {
+      const score: Program = ({ features }, { read }) => ({
+        scores: tf.matMul(features, read('known'), false, true),
+      });
+      const vote = (similarities: Values): number => {
+        const votes = new Float64Array(classes);
+        const nearest = largest(similarities, k);
+        for (const row of nearest)
+          votes[fit.labels.values[row]] += Math.exp(
+            (similarities[row] - similarities[nearest[0]]) / temperature,
+          );
+        return argMax(votes);
+      };
+      const session = runtime.open({ known: unitRows(fit.features) });
+      try {
+        return await accuracies(
+          session,
+          score,
+          vote,
+          tests.map((test) => ({ ...test, features: unitRows(test.features) })),
+        );
+      } finally {
+        session.close();
+      }
+    },
+  }),
+});

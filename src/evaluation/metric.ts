@@ -1,0 +1,45 @@
+import { createRegistry } from '../common/registry.ts';
+import type { Direction } from '../common/schema.ts';
+import type { NdArray } from '../compute/arrays.ts';
+import type { Column } from '../data/columns.ts';
+
+export interface Predictions {
+  output: NdArray;
+  targets: NdArray;
+  /** For a metric that `decodes`: what the model wrote for each sample, and what it should have, as tokens. */
+  texts?: { written: string[]; wanted: string[] }[];
+}
+
+/** Sees one batch after another, so that its memory need not grow with the data. */
+export interface Meter {
+  add(predictions: Predictions): void;
+  result(): { metrics?: Record<string, number>; files?: Record<string, string> };
+}
+
+export interface Metric {
+  /** The names that it reports, each with its better direction. */
+  reports: Record<string, Direction>;
+  takes: readonly Column['kind'][];
+  /** It judges the text that the model writes on its own, and not its scores for the right text. */
+  decodes?: boolean;
+  /** The files that it writes. */
+  files?: readonly string[];
+  start(targets: Column): Meter;
+}
+
+export const metrics = createRegistry<Metric>('metric');
+
+/** A meter for one sum divided by another. */
+export function ratioMeter(
+  name: string,
+  measure: (predictions: Predictions) => Iterable<[part: number, whole: number]>,
+  finish = (ratio: number): number => ratio,
+): Meter {
+  let [parts, wholes] = [0, 0];
+  return {
+    add(predictions) {
+      for (const [part, whole] of measure(predictions)) [parts, wholes] = [parts + part, wholes + whole];
+    },
+    result: () => ({ metrics: { [name]: finish(parts / wholes) } }),
+  };
+}

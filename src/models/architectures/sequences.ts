@@ -1,0 +1,56 @@
+// Turns tokens, images and frames into sequences of vectors that know their positions.
+import { range } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import type { Shape } from '../../compute/arrays.ts';
+import { tf } from '../../compute/tf.ts';
+import { type Blueprint, gaussian, type Module } from '../blueprint.ts';
+import { conv2d } from '../modules.ts';
+
+/** As in "Attention is all you need", with the sines in the first half, as fairseq lays them out. */
+function sinusoids(length: number, width: number): number[][] {
+  const half = Math.ceil(width / 2);
+  return range(length).map((position) =>
+    range(width).map((index) =>
+      (index < half ? Math.sin : Math.cos)(position / 10_000 ** ((index % half) / half)),
+    ),
+  );
+}
+
+export const addSinusoids: Module = (x) =>
+  tf.add(x, tf.tensor2d(sinusoids(x.shape[1] as number, x.shape[2] as number)));
+
+export function learnedPositions(blueprint: Blueprint, name: string, longest: number, width: number): Module {
+  const table = blueprint.weight(name, [1, longest, width], gaussian(0.02));
+  return (x, pass) => {
+    const length = x.shape[1] as number;
+    // Only padding can lie beyond the table: the data's lengths are checked before anything runs.
+    const covering = tf.pad(pass.weight(table), [
+      [0, 0],
+      [0, Math.max(0, length - longest)],
+      [0, 0],
+    ]);
+    return tf.add(x, tf.slice(covering, [0, 0, 0], [1, length, width]));
+  };
+}
+
+export function patches(
+  blueprint: Blueprint,
+  name: string,
+  image: Shape,
+  patch: number,
+  width: number,
+): { length: number; apply: Module } {
+  const [height, across, channels] = image;
+  if (height % patch !== 0 || across % patch !== 0) {
+    const fitting = range(Math.min(height, 32))
+      .map((index) => index + 1)
+      .filter((size) => height % size === 0 && across % size === 0);
+    throw new UserError(
+      `Patches of ${patch} do not tile images of ${height} × ${across}. These do: ${fitting.join(', ')}.`,
+      ['patch'],
+    );
+  }
+  const project = conv2d(blueprint, name, channels, width, { kernel: patch, stride: patch, padding: 0 });
+  const length = (height / patch) * (across / patch);
+  return { length, apply: (x, pass) => tf.reshape(project(x, pass), [-1, length, width]) };
+}

@@ -1,0 +1,92 @@
+// `sequential`, a list of layers, and `mlp`, which writes such a list for you.
+import * as z from 'zod';
+import { UserError, within } from '../../common/errors.ts';
+import type { Choice } from '../../common/registry.ts';
+import { count, shareBelowOne } from '../../common/schema.ts';
+import type { Shape } from '../../compute/arrays.ts';
+import { vocabularySize } from '../../data/columns.ts';
+import { type Architecture, architectures, chain, type Module, onlyInput } from '../blueprint.ts';
+import { layers } from '../layers.ts';
+import { presenceOf } from '../modules.ts';
+
+type Named = Choice & { name?: string };
+
+function withNames(choices: readonly Named[]): (Choice & { name: string })[] {
+  const counts = new Map<string, number>();
+  return choices.map((choice) => {
+    counts.set(choice.type, (counts.get(choice.type) ?? 0) + 1);
+    return { ...choice, name: choice.name ?? `${choice.type}${counts.get(choice.type)}` };
+  });
+}
+
+function stack(choices: readonly Named[]): Architecture {
+  return (blueprint, purpose) => {
+    const [port, input] = onlyInput(purpose);
+    const built = withNames(choices).map((choice) => ({ name: choice.name, ...layers.create(choice) }));
+    const lastWithWeights = built.findLastIndex(({ weights }) => weights);
+    const headStart =
+      purpose.outputs === undefined
+        ? built.length
+        : built.findLastIndex(({ weights }) => weights === 'opens');
+    let shape: Shape = 'shape' in input ? input.shape : [-1];
+
+    const modules = built.flatMap(({ name, weights, takesTokens, build }, index): Module[] =>
+      within(['layers', index], () => {
+        const tokens = index === 0 && port === 'tokens' ? vocabularySize(input) : undefined;
+        if (tokens && !takesTokens) {
+          throw new UserError(
+            'The inputs are tokens, so the first layer must be an embedding. For plain whole numbers, give the format `inputs: values`.',
+          );
+        }
+        if (weights === 'opens') blueprint.startBlock(index === headStart ? 'head' : 'trunk');
+        const before = index === lastWithWeights ? [blueprint.features(shape)] : [];
+        const layer = build({ blueprint, name, shape, tokens, outputs: purpose.outputs });
+        shape = layer.shape;
+        return [...before, layer.apply, blueprint.layer(name, shape)];
+      }),
+    );
+    return {
+      shape,
+      forward(batch, pass) {
+        if (input.kind === 'text') pass.present = presenceOf(batch[port]);
+        return chain(modules)(batch[port], pass);
+      },
+    };
+  };
+}
+
+architectures.define({
+  type: 'sequential',
+  version: 1,
+  description: 'Layers, one after the other.',
+  options: { layers: z.array(layers.schema).min(1) },
+  derive: (options) => ({ layers: withNames(options.layers) }),
+  create: (options) => stack(options.layers),
+});
+
+architectures.define({
+  type: 'mlp',
+  version: 1,
+  description: 'Flattens its input, and applies the dense layers `fc1`, `fc2`, … and then `head`.',
+  options: {
+    hidden: z.array(count).default([256]).describe('The units of each hidden layer.'),
+    activation: z.enum(['relu', 'gelu', 'tanh', 'sigmoid']).default('relu'),
+    norm: z
+      .enum(['batchNorm', 'layerNorm'])
+      .optional()
+      .describe('Comes before each activation, as `norm1`, `norm2`, ….'),
+    dropout: shareBelowOne.default(0).describe('Comes after each activation.'),
+  },
+  create:
+    ({ hidden, activation, norm, dropout }) =>
+    (blueprint, purpose) => {
+      const blocks = hidden.flatMap((units, index) => [
+        { type: 'dense', name: `fc${index + 1}`, units },
+        ...(norm ? [{ type: norm, name: `norm${index + 1}` }] : []),
+        activation,
+        { type: 'dropout', rate: dropout },
+      ]);
+      const head = purpose.outputs === undefined ? [] : [{ type: 'dense', name: 'head' }];
+      return stack(['flatten', ...blocks, ...head].map(layers.choose))(blueprint, purpose);
+    },
+});

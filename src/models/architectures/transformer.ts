@@ -1,0 +1,207 @@
+// The Transformer as an encoder, a decoder, or both. The encoder reads any mix of tokens, image patches and frames.
+import * as z from 'zod';
+import { UserError } from '../../common/errors.ts';
+import { count } from '../../common/schema.ts';
+import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
+import { type Column, describeColumn, inputsOf, type Port, vocabularySize } from '../../data/columns.ts';
+import {
+  architectures,
+  type Blueprint,
+  type Body,
+  chain,
+  evenly,
+  gaussian,
+  type Module,
+  type Pass,
+  type Purpose,
+} from '../blueprint.ts';
+import { dense, embedding, globalAvgPool, onRows, presenceOf } from '../modules.ts';
+import { blockStack, checkHeads, type Sequence, type StackOptions, stackOptions } from './attention.ts';
+import { addSinusoids, learnedPositions, patches } from './sequences.ts';
+
+const shape = {
+  kind: z
+    .enum(['encoder', 'decoder', 'encoderDecoder'])
+    .optional()
+    .describe('Default: by the data. Text targets need a decoder, and inputs an encoder.'),
+  ...stackOptions,
+  decoderLayers: count.optional().describe('Default: `layers`.'),
+  activation: z.enum(['relu', 'gelu']).default('relu'),
+  norm: z
+    .enum(['pre', 'post'])
+    .default('pre')
+    .describe('Whether layerNorm comes before each sublayer, or after its sum.'),
+  maxLength: count
+    .optional()
+    .describe('Learns the positions of texts up to this long. Without it they are sinusoids, of any length.'),
+  tieEmbeddings: z.boolean().default(false).describe("Uses the decoder's token table as its output layer."),
+  patch: count.default(4).describe('The side of an image patch, in pixels.'),
+};
+
+type Options = z.output<z.ZodObject<typeof shape>>;
+
+function stackOf(options: Options): StackOptions {
+  return {
+    ...options,
+    eps: 1e-5,
+    initialiser: (inputs, outputs) => evenly(Math.sqrt(6 / (inputs + outputs))),
+  };
+}
+
+function embedTokens(
+  blueprint: Blueprint,
+  prefix: string,
+  column: Column,
+  { width, maxLength }: Options,
+): Module {
+  blueprint.startBlock();
+  const lookUp = embedding(blueprint, `${prefix}.embed_tokens`, vocabularySize(column), width, width ** -0.5);
+  const addPositions = maxLength
+    ? learnedPositions(blueprint, `${prefix}.pos_embed`, maxLength, width)
+    : addSinusoids;
+  return chain([lookUp, (x) => tf.mul(x, Math.sqrt(width)), addPositions]);
+}
+
+function embedInput(blueprint: Blueprint, port: Port, column: Column, options: Options): Module {
+  const { width } = options;
+  if (port === 'tokens') return embedTokens(blueprint, 'encoder', column, options);
+  if (column.kind !== 'values' || (port !== 'image' && port !== 'frames')) {
+    throw new UserError(
+      `A transformer reads text, images, or frames of [time, features], not ${describeColumn(column)}.`,
+    );
+  }
+  blueprint.startBlock('projection');
+  const name = `encoder.${port}`;
+  const { length, apply } =
+    port === 'image'
+      ? patches(blueprint, `${name}.proj`, column.shape, options.patch, width)
+      : { length: column.shape[0], apply: dense(blueprint, `${name}.proj`, column.shape[1], width) };
+  return chain([apply, learnedPositions(blueprint, `${name}.pos_embed`, length, width)]);
+}
+
+/** A batch may hold any of the inputs. Those that it has are put end to end. */
+function encoder(
+  blueprint: Blueprint,
+  purpose: Purpose,
+  options: Options,
+): (batch: Tensors, pass: Pass) => Sequence {
+  const embedders = inputsOf(purpose).map(([port, column]) => ({
+    port,
+    column,
+    embed: embedInput(blueprint, port, column, options),
+  }));
+  const blocks = blockStack(blueprint, 'encoder.', stackOf(options));
+  const show = blueprint.layer('encoder', [-1, options.width]);
+  return (batch, pass) => {
+    const given = embedders.filter(({ port }) => batch[port]);
+    const parts = given.map(({ port, embed }) => embed(batch[port], pass));
+    const presence = (): Tensor[] =>
+      given.map(({ port, column }, index) =>
+        column.kind === 'text' ? presenceOf(batch[port]) : tf.ones(parts[index].shape.slice(0, 2)),
+      );
+    const present = given.some(({ column }) => column.kind === 'text') ? tf.concat(presence(), 1) : undefined;
+    pass.present = present;
+    return { states: show(blocks({ states: tf.concat(parts, 1), present }, pass), pass), present };
+  };
+}
+
+function classifier(blueprint: Blueprint, purpose: Purpose, options: Options): Body {
+  const encode = encoder(blueprint, purpose, options);
+  const { width } = options;
+  const top = [globalAvgPool, blueprint.layer('pooled', [width]), blueprint.features([width])];
+  if (purpose.outputs !== undefined) {
+    blueprint.startBlock('head');
+    top.push(dense(blueprint, 'head', width, purpose.outputs), blueprint.layer('head', [purpose.outputs]));
+  }
+  return {
+    shape: [purpose.outputs ?? width],
+    longest: options.maxLength,
+    forward: (batch, pass) => chain(top)(encode(batch, pass).states, pass),
+  };
+}
+
+function writer(blueprint: Blueprint, purpose: Purpose, targets: Column, options: Options): Body {
+  const { width } = options;
+  const tokens = vocabularySize(targets);
+  const read = inputsOf(purpose).length > 0 ? encoder(blueprint, purpose, options) : undefined;
+  const embed = embedTokens(blueprint, 'decoder', targets, options);
+  const blocks = blockStack(blueprint, 'decoder.', {
+    ...stackOf(options),
+    layers: options.decoderLayers ?? options.layers,
+    causal: true,
+    cross: !!read,
+  });
+  const show = chain([
+    blueprint.layer('decoder', [-1, width]),
+    ...(read ? [] : [blueprint.features([-1, width])]),
+  ]);
+  const showEncoded = read && blueprint.features([width]);
+  blueprint.startBlock('head');
+  const project: Module = options.tieEmbeddings
+    ? (x, pass) =>
+        onRows(x, (rows) => tf.matMul(rows, pass.weight('decoder.embed_tokens.weight'), false, true))
+    : dense(blueprint, 'head', width, tokens, { bias: false, initialiser: gaussian(width ** -0.5) });
+
+  function encode(batch: Tensors, pass: Pass): Tensors {
+    if (!read) return {};
+    const { states, present } = read(batch, pass);
+    showEncoded?.(globalAvgPool(states, pass), pass);
+    return present ? { states, present } : { states };
+  }
+
+  function decode({ states, present }: Tensors, previous: Tensor, pass: Pass): Tensor {
+    return project(
+      show(blocks({ states: embed(previous, pass) }, pass, states && { states, present }), pass),
+      pass,
+    );
+  }
+
+  return {
+    shape: [-1, tokens],
+    longest: options.maxLength,
+    writer: { encode, decode },
+    forward(batch, pass) {
+      const encoded = encode(batch, pass);
+      // A probe gives no targets, and reads the encoder alone.
+      return batch.previous ? decode(encoded, batch.previous, pass) : encoded.states;
+    },
+  };
+}
+
+architectures.define({
+  type: 'transformer',
+  version: 1,
+  description:
+    'A Transformer over tokens, image patches and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`).',
+  options: shape,
+  derive: ({ width, layers, feedForward = 4 * width, decoderLayers = layers }) => ({
+    feedForward,
+    decoderLayers,
+  }),
+  create(options) {
+    checkHeads(options);
+    return (blueprint, purpose) => {
+      const text =
+        purpose.outputs !== undefined && purpose.targets?.kind === 'text' ? purpose.targets : undefined;
+      const withDecoder = inputsOf(purpose).length > 0 ? 'encoderDecoder' : 'decoder';
+      const kind = text ? withDecoder : 'encoder';
+      if ((options.kind ?? kind) !== kind) {
+        throw new UserError(
+          `This data needs \`kind: ${kind}\`: a decoder goes with text targets, and an encoder with inputs.`,
+          ['kind'],
+        );
+      }
+      const unused =
+        !text &&
+        (options.tieEmbeddings
+          ? 'tieEmbeddings'
+          : options.decoderLayers !== options.layers && 'decoderLayers');
+      if (unused)
+        throw new UserError(
+          `This transformer has no decoder, so \`${unused}\` would do nothing. Remove it.`,
+          [unused],
+        );
+      return text ? writer(blueprint, purpose, text, options) : classifier(blueprint, purpose, options);
+    };
+  },
+});

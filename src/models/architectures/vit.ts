@@ -1,0 +1,60 @@
+// The Vision Transformer, with timm's structure and parameter names.
+import { UserError } from '../../common/errors.ts';
+import { count } from '../../common/schema.ts';
+import { tf } from '../../compute/tf.ts';
+import { describeColumn } from '../../data/columns.ts';
+import { architectures, chain, constantly, gaussian, onlyInput } from '../blueprint.ts';
+import { dense } from '../modules.ts';
+import { blockStack, checkHeads, repeatForBatch, stackOptions } from './attention.ts';
+import { learnedPositions, patches } from './sequences.ts';
+
+architectures.define({
+  type: 'vit',
+  version: 1,
+  description:
+    "A Vision Transformer with a class token, and timm's parameter names. Its layers are `blocks.0`, …, `pooled` and `head`.",
+  options: { ...stackOptions, patch: count.default(4).describe('The side of a patch, in pixels.') },
+  derive: ({ width, feedForward = 4 * width }) => ({ feedForward }),
+  create(options) {
+    checkHeads(options);
+    return (blueprint, purpose) => {
+      const { width } = options;
+      const [port, input] = onlyInput(purpose);
+      if (port !== 'image' || input.kind !== 'values')
+        throw new UserError(`A vit needs images, not ${describeColumn(input)}.`);
+      blueprint.startBlock('projection');
+      const embed = patches(blueprint, 'patch_embed.proj', input.shape, options.patch, width);
+      const token = blueprint.weight('cls_token', [1, 1, width], gaussian(1e-6));
+      const addPositions = learnedPositions(blueprint, 'pos_embed', embed.length + 1, width);
+      const initialiser = gaussian(0.02);
+      const blocks = blockStack(blueprint, '', {
+        ...options,
+        activation: 'gelu',
+        norm: 'pre',
+        eps: 1e-6,
+        initialiser: () => initialiser,
+      });
+
+      const top = [blueprint.layer('pooled', [width]), blueprint.features([width])];
+      const { outputs } = purpose;
+      if (outputs !== undefined) {
+        blueprint.startBlock('head');
+        top.push(
+          dense(blueprint, 'head', width, outputs, { initialiser, biasInitialiser: constantly(0) }),
+          blueprint.layer('head', [outputs]),
+        );
+      }
+      return {
+        shape: [outputs ?? width],
+        forward({ image }, pass) {
+          const sequence = tf.concat(
+            [repeatForBatch(pass.weight(token), image.shape[0]), embed.apply(image, pass)],
+            1,
+          );
+          const states = blocks({ states: addPositions(sequence, pass) }, pass);
+          return chain(top)(tf.reshape(tf.slice(states, [0, 0, 0], [-1, 1, -1]), [-1, width]), pass);
+        },
+      };
+    };
+  },
+});

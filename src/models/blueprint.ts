@@ -1,0 +1,106 @@
+// How an architecture is written. It first declares its weights, with no tensor library, and then gives a function
+// that computes with them. Names and shapes are so known to the planner, long before anything runs.
+import { UserError } from '../common/errors.ts';
+import { normal, type Random, uniform } from '../common/random.ts';
+import { createRegistry } from '../common/registry.ts';
+import type { DType, Shape } from '../compute/arrays.ts';
+import type { Effects } from '../compute/program.ts';
+import type { Tensor, Tensors } from '../compute/tf.ts';
+import { type Column, type Columns, describeColumn, inputsOf, type Port } from '../data/columns.ts';
+
+/** Draws one element of a fresh weight. */
+export type Initialiser = (random: Random) => number;
+
+export const constantly =
+  (value: number): Initialiser =>
+  () =>
+    value;
+export const gaussian =
+  (deviation: number): Initialiser =>
+  (random) =>
+    deviation * normal(random);
+export const evenly =
+  (bound: number): Initialiser =>
+  (random) =>
+    uniform(random, -bound, bound);
+
+/** What the ready-made freezing rules go by. `added` are adapters, prompts and LoRA. */
+export type Part = 'trunk' | 'projection' | 'head' | 'added';
+
+export interface WeightSpec {
+  name: string;
+  shape: Shape;
+  dtype: DType;
+  initialiser: Initialiser;
+  /** A `statistic` follows the data and gets no gradient. Nothing changes a `fixed` one. */
+  role: 'parameter' | 'statistic' | 'fixed';
+  /** A `matrix` has its outputs along the last axis, and a `table` has one row for each token. */
+  form?: 'matrix' | 'table';
+  part: Part;
+  /** Counts the blocks from the input up. Gradual unfreezing takes one at a time. */
+  block: number;
+}
+
+export interface Blueprint {
+  /** Declares a weight, and gives its name back. */
+  weight(name: string, shape: Shape, initialiser: Initialiser, traits?: Partial<WeightSpec>): string;
+  /** The weights declared from here on form a new block. */
+  startBlock(part?: Part): void;
+  /** Declares an output that evaluators and heads can read, and gives the function that shows it to them. */
+  layer(name: string, shape: Shape): Module;
+  /** Marks what the last layer with weights reads. Probes use it unless they name a layer. */
+  features(shape: Shape): Module;
+  /** The size of the adapters or the length of the prompts to add, if any were asked for. */
+  addition(kind: 'adapters' | 'prompts'): number | undefined;
+}
+
+/** One forward pass. */
+export interface Pass {
+  training: boolean;
+  weight(name: string): Tensor;
+  /** Whether a statistic is being gathered. If not, its stored value is used. */
+  isLive(statistic: string): boolean;
+  observe(statistic: string, value: Tensor, momentum: number): void;
+  mask: Effects['mask'];
+  /** For a sequence with padding: [batch, length], 1 where there is a token. Averages over positions go by it. */
+  present?: Tensor;
+  /** The layers' outputs so far, by name. */
+  seen: Tensors;
+}
+
+export type Module = (x: Tensor, pass: Pass) => Tensor;
+
+export interface Purpose extends Columns {
+  /** The size of the output layer. Nothing if the model has no targets, or heads of its own. */
+  outputs?: number;
+}
+
+export interface Body {
+  /** For one sample. An axis of varying length is -1. */
+  shape: Shape;
+  forward(batch: Tensors, pass: Pass): Tensor;
+  /** For a model that writes text: `forward` in two halves, so that decoding encodes only once. */
+  writer?: {
+    encode(batch: Tensors, pass: Pass): Tensors;
+    decode(encoded: Tensors, previous: Tensor, pass: Pass): Tensor;
+  };
+  /** The most tokens that a text may have, if its positions are learned. */
+  longest?: number;
+}
+
+export type Architecture = (blueprint: Blueprint, purpose: Purpose) => Body;
+
+export const architectures = createRegistry<Architecture>('architecture');
+
+export function onlyInput(purpose: Purpose): [Port, Column] {
+  const inputs = inputsOf(purpose);
+  if (inputs.length === 1) return inputs[0];
+  const found = inputs.map(([, column]) => describeColumn(column)).join(' and ') || 'none';
+  throw new UserError(
+    `This architecture takes one input, and the data has ${found}. A transformer takes any number.`,
+  );
+}
+
+export function chain(modules: readonly Module[]): Module {
+  return (input, pass) => modules.reduce((x, module) => module(x, pass), input);
+}

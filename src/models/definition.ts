@@ -1,0 +1,97 @@
+// A model's `definition`: all that is needed, besides its weights, to compute with it.
+import * as z from 'zod';
+import { errorMessage, UserError } from '../common/errors.ts';
+import { canonical } from '../common/identity.ts';
+import { patterns } from '../common/patterns.ts';
+import { type Choice, withoutVersions } from '../common/registry.ts';
+import { check, count, positive, sentenceOf, withShorthand } from '../common/schema.ts';
+import { decodeText } from '../common/text.ts';
+import { augmentations } from '../data/augment.ts';
+import { columnSchema } from '../data/columns.ts';
+import { architectures } from './architectures/index.ts';
+
+export const DEFINITION_FORMAT = 1;
+
+/** The key of `losses` for a model without heads. */
+export const MAIN_OUTPUT = 'output';
+
+export const headOptions = {
+  units: count.optional().describe('Default: one for each class or target of its data.'),
+  hidden: z.array(count).default([]).describe('The units of hidden layers, each followed by a relu.'),
+  layer: z
+    .string()
+    .optional()
+    .describe("The layer that it reads, averaged over positions. Default: the trunk's output."),
+};
+
+export const additionOptions = {
+  adapters: withShorthand('size', z.strictObject({ size: count }))
+    .optional()
+    .describe('`{size}`: a small residual network after each feed-forward sublayer of a transformer or vit.'),
+  prompts: withShorthand('length', z.strictObject({ length: count }))
+    .optional()
+    .describe(
+      '`{length}`: learned keys and values before each self-attention of a transformer or vit (prefix tuning).',
+    ),
+  lora: withShorthand(
+    'rank',
+    z.strictObject({ rank: count, alpha: positive.optional(), weights: patterns.optional() }),
+  )
+    .transform((lora) => ({ ...lora, alpha: lora.alpha ?? lora.rank }))
+    .optional()
+    .describe(
+      "`{rank, alpha=rank, weights}`: adds `alpha/rank × A·B` to each matching weight. Default: all of the trunk's matrices.",
+    ),
+};
+
+const packing = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('int8') }),
+  z.object({ type: z.literal('product'), blockSize: count, centroids: count }),
+]);
+
+export type Packing = z.output<typeof packing>;
+
+/** The loss is checked by whoever computes it, since models know nothing of training. */
+const objective = z.object({
+  loss: z.looseObject({ type: z.string() }).transform((loss) => loss as Choice),
+  /** For a loss that compares views of a sample: how they were made. */
+  contrast: z.object({ views: count, augment: z.array<z.ZodType<Choice>>(augmentations.schema) }).optional(),
+});
+
+export type Objective = z.output<typeof objective>;
+
+const definitionSchema = z.strictObject({
+  format: z.literal(DEFINITION_FORMAT),
+  arch: architectures.schema,
+  inputs: z.partialRecord(z.enum(['vector', 'frames', 'image', 'array', 'tokens']), columnSchema),
+  targets: columnSchema.optional(),
+  heads: z.record(z.string(), z.object({ ...headOptions, targets: columnSchema.optional() })).optional(),
+  ...additionOptions,
+  /** The weights that are stored quantized, by name. */
+  packed: z.record(z.string(), packing).optional(),
+  /** What each output was last trained for. */
+  objectives: z.record(z.string(), objective).optional(),
+});
+
+export type Definition = z.output<typeof definitionSchema>;
+
+/** The same definition always gives the same bytes. */
+export function encodeDefinition(definition: Definition): string {
+  return `${JSON.stringify(JSON.parse(canonical(definition)), null, 2)}\n`;
+}
+
+/** The components' versions become those of the code that is now running. */
+export function decodeDefinition(bytes: Uint8Array, file = 'A stored definition'): Definition {
+  let json: unknown;
+  try {
+    json = JSON.parse(decodeText(bytes));
+  } catch (error) {
+    throw new UserError(`${file} is not JSON: ${errorMessage(error)}.`);
+  }
+  const checked = check(definitionSchema, withoutVersions(json));
+  if (!checked.complaints) return checked.value;
+  const [first] = checked.complaints;
+  throw new UserError(
+    `${file} is not a model definition that this pipe can read. At ${first.path.join('.')}: ${sentenceOf(first)}`,
+  );
+}

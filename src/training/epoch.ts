@@ -1,0 +1,126 @@
+// One epoch, as a pure function from one training state to the next. It can stop after any update, and go on from there.
+import { range, sum } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { floats, type NdArrays } from '../compute/arrays.ts';
+import type { Runtime } from '../compute/program.ts';
+import { augmenter } from '../data/augment.ts';
+import { collator } from '../data/collate.ts';
+import type { Split } from '../data/splits.ts';
+import { batchStream } from '../data/stream.ts';
+import type { Network } from '../models/network.ts';
+import { isContrastive } from './losses.ts';
+import type { Recipe } from './recipe.ts';
+import { createTrainer, type Outcome, type Portion, type TrainingState } from './trainer.ts';
+
+export interface Checkpoint {
+  state: TrainingState;
+  /** One entry for each update of this epoch so far. */
+  curve: Outcome[];
+}
+
+export interface EpochWork {
+  runtime: Runtime;
+  network: Network;
+  recipe: Recipe;
+  /** One for each lesson. */
+  splits: readonly Split[];
+  /** One for each update. */
+  rates: readonly number[];
+  /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
+  afterUpdate(curve: readonly Outcome[], checkpoint: () => Checkpoint): Promise<void>;
+}
+
+function* portionsFrom(
+  { network, recipe, splits }: EpochWork,
+  from: number,
+  purpose: string,
+): Generator<Portion, never> {
+  const preparers = recipe.lessons.map(({ output, loss, augment, views }, index) => {
+    const { columns } = network.outputs[output];
+    const needed = isContrastive(loss) ? { inputs: columns.inputs } : columns;
+    return {
+      collate: collator(splits[index], needed),
+      augment: augmenter(augment, views, { ...needed, inputs: splits[index].inputs }),
+    };
+  });
+  const sources = recipe.lessons.map(({ batching, weight }, index) => ({
+    split: splits[index],
+    batching,
+    weight,
+  }));
+  const stream = batchStream(sources, recipe.seed, from);
+  for (let position = from; ; position++) {
+    const { source, samples } = stream.next().value;
+    const random = [recipe.seed, purpose, position];
+    const { collate, augment } = preparers[source];
+    yield { lesson: source, batch: augment(collate(splits[source], samples), random), random };
+  }
+}
+
+function* take<Item>(items: Iterator<Item, never>, count: number): Generator<Item> {
+  for (const _ of range(count)) yield items.next().value;
+}
+
+function diverged(what: string, update: number): UserError {
+  return new UserError(
+    `${what} at update ${update}, so training has diverged. Try a lower rate, a warm-up, or clipNorm.`,
+  );
+}
+
+export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<Checkpoint> {
+  const { recipe, rates } = work;
+  const { start, accumulate, batches, updates } = recipe.span;
+  const curve = [...resumed.curve];
+  const trainer = createTrainer(work.runtime, work.network, recipe, resumed.state);
+  try {
+    const portions = portionsFrom(work, start.batches + curve.length * accumulate, 'batch');
+    while (curve.length < updates) {
+      const group = [...take(portions, Math.min(accumulate, batches - curve.length * accumulate))];
+      const completed = start.updates + curve.length;
+      const { loss, size, norm } = await trainer.update(group, rates[curve.length], completed);
+      if (!Number.isFinite(loss)) throw diverged(`The loss is ${loss}`, completed + 1);
+      if (!Number.isFinite(norm)) throw diverged(`The gradient's norm is ${norm}`, completed + 1);
+      // Rounded as a saved curve will be, so that a resumed epoch reports the same mean.
+      curve.push({ loss: Math.fround(loss), size, norm });
+      await work.afterUpdate(curve, () => ({ state: trainer.state(), curve }));
+    }
+    if (recipe.preciseBatches)
+      await trainer.refreshStatistics(
+        take(portionsFrom(work, start.batches, 'statistics'), recipe.preciseBatches),
+      );
+
+    const state = trainer.state();
+    const broken = Object.keys(state.weights).find(
+      (name) => !state.weights[name].values.every(Number.isFinite),
+    );
+    if (broken) throw diverged(`${broken} is no longer finite`, start.updates + updates);
+    return { state, curve };
+  } finally {
+    trainer.close();
+  }
+}
+
+export function meanLoss(curve: readonly Outcome[]): number {
+  return sum(curve.map(({ loss }) => loss)) / sum(curve.map(({ size }) => size));
+}
+
+export function curveToArrays(curve: readonly Outcome[]): NdArrays {
+  const fields = ['loss', 'size', 'norm'] as const;
+  return Object.fromEntries(
+    fields.map((field) => [
+      field,
+      floats(
+        [curve.length],
+        curve.map((outcome) => outcome[field]),
+      ),
+    ]),
+  );
+}
+
+export function curveFromArrays({ loss, size, norm }: NdArrays): Outcome[] {
+  return range(loss.shape[0]).map((index) => ({
+    loss: loss.values[index],
+    size: size.values[index],
+    norm: norm.values[index],
+  }));
+}

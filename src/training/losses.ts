@@ -1,0 +1,194 @@
+// A loss is summed over a batch. Its caller divides, once, by all the samples or tokens of an update.
+import * as z from 'zod';
+import { range } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { type Choice, createRegistry } from '../common/registry.ts';
+import { positive, share } from '../common/schema.ts';
+import { sameShape } from '../compute/arrays.ts';
+import { withGradient } from '../compute/gradients.ts';
+import { type Tensor, tf } from '../compute/tf.ts';
+import { type Column, describeColumn, outputCount, PAD } from '../data/columns.ts';
+import { describeOutput, type Output } from '../models/network.ts';
+
+export interface LossContext {
+  /** What the targets are. Mixed classes arrive as floats, one for each class. */
+  column?: Column;
+  views: number;
+}
+
+export interface Loss {
+  /** The targets that it takes. None if it compares views of a sample instead. */
+  takes: readonly Column['kind'][];
+  /** For two classes, it can also work with a single output. */
+  singleLogit?: boolean;
+  sum(output: Tensor, targets: Tensor, context: LossContext): Tensor;
+}
+
+export const losses = createRegistry<Loss>('loss');
+
+function oneHot(ids: Tensor, classes: number): Tensor {
+  return tf.oneHot(tf.reshape(ids, [-1]), classes, 1, 0, 'float32');
+}
+
+function lastAxis(x: Tensor): number {
+  return x.shape[x.rank - 1];
+}
+
+/** The mean over each sample's numbers, summed over the samples. */
+function sumOfMeans(terms: Tensor): Tensor {
+  return tf.mul(tf.sum(terms), terms.shape[0] / terms.size);
+}
+
+losses.define({
+  type: 'crossEntropy',
+  version: 1,
+  description: 'For classes, text (padding does not count) and soft targets. In nats.',
+  options: {
+    labelSmoothing: share.default(0),
+    smoothOver: z
+      .enum(['all', 'others'])
+      .default('all')
+      .describe('Who shares the smoothing: `all` classes, as in PyTorch, or the `others`, as in fairseq.'),
+    normalizeTargets: z.boolean().default(false).describe('Scales soft targets to sum to 1.'),
+  },
+  create: ({ labelSmoothing, smoothOver, normalizeTargets }) => ({
+    takes: ['classes', 'text', 'values'],
+    sum(output, targets, { column }) {
+      const classes = lastAxis(output);
+      let wanted = targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
+      if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
+      if (labelSmoothing > 0) {
+        const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
+        wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
+      }
+      if (column?.kind === 'text') {
+        wanted = tf.mul(
+          wanted,
+          tf.cast(tf.notEqual(tf.reshape(targets, [-1, 1]), tf.scalar(PAD, 'int32')), 'float32'),
+        );
+      }
+      return tf.neg(tf.sum(tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])))));
+    },
+  }),
+});
+
+/** log(1 + eˣ), which neither overflows nor has a kink at 0. */
+function softplus(x: Tensor): Tensor {
+  return withGradient(
+    x,
+    (input) => ({ value: tf.add(tf.relu(input), tf.log1p(tf.exp(tf.neg(tf.abs(input))))), saved: [input] }),
+    (dy, [input]) => tf.mul(dy, tf.sigmoid(input)),
+  );
+}
+
+losses.define({
+  type: 'binaryCrossEntropy',
+  version: 1,
+  description:
+    "PyTorch's `BCEWithLogitsLoss`: for targets from 0 to 1, for classes one against the rest, or for two classes with one output.",
+  options: {},
+  create: () => ({
+    takes: ['values', 'classes'],
+    singleLogit: true,
+    sum(output, targets, { column }) {
+      let wanted = targets;
+      if (column?.kind === 'classes') {
+        if (targets.dtype === 'int32') wanted = oneHot(targets, column.names.length);
+        if (lastAxis(output) < column.names.length) wanted = tf.slice(wanted, [0, 1], [-1, 1]);
+      }
+      return sumOfMeans(tf.sub(softplus(output), tf.mul(output, wanted)));
+    },
+  }),
+});
+
+losses.define({
+  type: 'mse',
+  version: 1,
+  description: 'The mean squared error.',
+  options: {},
+  create: () => ({
+    takes: ['values'],
+    sum: (output, targets) => sumOfMeans(tf.square(tf.sub(output, targets))),
+  }),
+});
+
+losses.define({
+  type: 'huber',
+  version: 1,
+  description: 'Half the squared error up to `delta`, and linear beyond.',
+  options: { delta: positive.default(1) },
+  create: ({ delta }) => ({
+    takes: ['values'],
+    sum(output, targets) {
+      const error = tf.abs(tf.sub(output, targets));
+      const near = tf.minimum(error, delta);
+      return sumOfMeans(tf.mul(near, tf.sub(error, tf.mul(near, 0.5))));
+    },
+  }),
+});
+
+losses.define({
+  type: 'infoNce',
+  version: 1,
+  description:
+    "SimCLR's contrastive loss: each view must pick its sample's other views out of the batch, by cosine similarity. It needs `views` and `augment`, and no targets.",
+  options: { temperature: positive.default(0.1) },
+  create: ({ temperature }) => ({
+    takes: [],
+    sum(output, _, { views }) {
+      const rows = output.shape[0];
+      const flat = tf.reshape(output, [rows, -1]);
+      const unit = tf.mul(flat, tf.rsqrt(tf.add(tf.sum(tf.square(flat), 1, true), 1e-24)));
+      const table = (entry: (row: number, column: number) => number): Tensor =>
+        tf.tensor2d(range(rows).map((row) => range(rows).map((column) => entry(row, column))));
+      const notSelf = table((row, column) => (row === column ? -1e9 : 0));
+      const positives = table((row, column) =>
+        row !== column && (row - column) % (rows / views) === 0 ? 1 / (views - 1) : 0,
+      );
+      const logits = tf.add(tf.mul(tf.matMul(unit, unit, false, true), 1 / temperature), notSelf);
+      return tf.neg(tf.sum(tf.mul(positives, tf.logSoftmax(logits))));
+    },
+  }),
+});
+
+export function isContrastive(loss: Choice): boolean {
+  return losses.create(loss).takes.length === 0;
+}
+
+export function defaultLoss({ columns: { targets } }: Output): Choice {
+  if (!targets)
+    throw new UserError('The model has no targets to learn. Give its data targets, or use `loss: infoNce`.');
+  return losses.choose(targets.kind === 'values' ? 'mse' : 'crossEntropy');
+}
+
+/** Throws a UserError unless the loss can compare this output with its targets. */
+export function checkLoss(choice: Choice, output: Output): void {
+  const { takes, singleLogit } = losses.create(choice);
+  const { targets } = output.columns;
+  if (takes.length === 0) return;
+  if (!targets || !takes.includes(targets.kind)) {
+    const fitting = losses
+      .all()
+      .filter(({ type }) => targets && losses.create(losses.choose(type)).takes.includes(targets.kind));
+    const advice = fitting.length > 0 ? ` These can: ${fitting.map(({ type }) => type).join(', ')}.` : '';
+    throw new UserError(
+      `${choice.type} cannot be used when the targets are ${describeColumn(targets)}.${advice}`,
+      ['loss'],
+    );
+  }
+  const wanted =
+    targets.kind === 'values'
+      ? targets.shape
+      : [...(targets.kind === 'text' ? [-1] : []), outputCount(targets)];
+  const isSingleLogit =
+    singleLogit && targets.kind === 'classes' && targets.names.length === 2 && sameShape(output.shape, [1]);
+  if (sameShape(output.shape, wanted) || isSingleLogit) return;
+  const advice =
+    targets.kind === 'text'
+      ? 'Use a transformer.'
+      : 'End it with `flatten`, if need be, and a `dense` with no `units`.';
+  throw new UserError(
+    `The model gives ${describeOutput(output)} for each sample, but its targets need ${describeOutput({ ...output, shape: wanted })}. ${advice}`,
+    ['model'],
+  );
+}

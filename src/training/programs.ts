@@ -1,0 +1,152 @@
+// The work on one batch, as a program that can be compiled: forward, backward and, on an update's last batch, the optimizer.
+import { mapValues } from '../common/collections.ts';
+import type { NdArrays } from '../compute/arrays.ts';
+import { valueAndGradients } from '../compute/gradients.ts';
+import { inOrder } from '../compute/graph.ts';
+import type { Effects, Program } from '../compute/program.ts';
+import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
+import { trace } from '../compute/tracer.ts';
+import type { Mode, Network } from '../models/network.ts';
+import { fromRows, toRows } from '../models/packing.ts';
+import { quantizers } from '../models/quantizers.ts';
+import { clipByNorm } from './clipping.ts';
+import { averaged } from './ema.ts';
+import { losses } from './losses.ts';
+import { optimizers } from './optimizers.ts';
+import type { Lesson, Recipe } from './recipe.ts';
+
+// A weight's variable has the weight's name. These are the others.
+export const slotOf = (weight: string, slot: string): string => `optimizer:${weight}.${slot}`;
+export const averageOf = (weight: string): string => `ema:${weight}`;
+export const gradientOf = (weight: string): string => `gradient:${weight}`;
+
+/** The input that carries one of the optimizer's scalars for a group of weights. */
+export const scalarOf = (group: number, name: string): string => `${name}:${group}`;
+
+export interface Variant {
+  lesson: Lesson;
+  /** The weights that this batch gives a gradient. */
+  learning: readonly string[];
+  /** Those that earlier batches of the update have given one. */
+  carried: readonly string[];
+  /** On an update's last batch: its weights, in groups that share the optimizer's scalars. */
+  groups?: readonly (readonly string[])[];
+  averaging?: boolean;
+}
+
+function trainingMode(recipe: Recipe, effects: Effects, observe: Mode['observe']): Mode {
+  const noise = recipe.quantNoise;
+  const disturb: Mode['disturb'] = (weight, spec) =>
+    noise?.weights.includes(spec.name)
+      ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
+      : weight;
+  return { training: true, live: new Set(recipe.statistics), observe, disturb };
+}
+
+function applyGradients(
+  recipe: Recipe,
+  groups: readonly (readonly string[])[],
+  gradients: Tensors,
+  inputs: Tensors,
+  effects: Effects,
+): void {
+  const optimizer = optimizers.create(recipe.optimizer);
+  for (const [group, names] of groups.entries()) {
+    const scalars = mapValues(optimizer.scalars(0, 1), (_, name) => inputs[scalarOf(group, name)]);
+    for (const name of names) {
+      const slots = Object.fromEntries(
+        optimizer.slots.map((slot) => [slot, effects.read(slotOf(name, slot))]),
+      );
+      const decays = !recipe.undecayed.includes(name);
+      const updated = optimizer.update({
+        weight: effects.read(name),
+        gradient: gradients[name],
+        slots,
+        scalars,
+        decays,
+      });
+      effects.write(name, updated.weight);
+      for (const slot of optimizer.slots) effects.write(slotOf(name, slot), updated.slots[slot]);
+    }
+  }
+}
+
+/** Takes a batch, `scale` (one over the update's size), and the scalars. Gives the summed `loss`, and the gradient's `norm`. */
+export function batchProgram(
+  network: Network,
+  recipe: Recipe,
+  { lesson, learning, carried, groups, averaging }: Variant,
+): Program {
+  const output = network.outputs[lesson.output];
+  return (inputs, outer) => {
+    const written: Tensors = {};
+    const effects: Effects = {
+      ...outer,
+      write(name, value) {
+        // Kept, since the average needs it after the forward pass has been cleared away.
+        written[name] = tf.keep(tf.clone(value));
+        outer.write(name, value);
+      },
+    };
+    const observe = (name: string, value: Tensor, momentum: number): void =>
+      effects.write(name, tf.add(tf.mul(effects.read(name), 1 - momentum), tf.mul(value, momentum)));
+    const computeLoss = (): Tensor => {
+      const result = output.forward(inputs, network.pass(effects, trainingMode(recipe, effects, observe)));
+      return losses
+        .create(lesson.loss)
+        .sum(result, inputs.targets, { column: output.columns.targets, views: lesson.views });
+    };
+
+    const weights = Object.fromEntries(learning.map((name) => [name, effects.read(name)]));
+    const { value: loss, gradients } = valueAndGradients(computeLoss, weights, inputs.scale);
+    for (const name of carried) {
+      const earlier = effects.read(gradientOf(name));
+      gradients[name] = gradients[name] ? tf.add(earlier, gradients[name]) : earlier;
+    }
+
+    const results: Tensors = { loss };
+    if (groups) {
+      const clipped = clipByNorm(gradients, recipe.clipNorm);
+      applyGradients(recipe, groups, clipped.gradients, inputs, effects);
+      results.norm = clipped.norm;
+    } else {
+      for (const name of learning) outer.write(gradientOf(name), gradients[name]);
+    }
+    for (const { name } of averaging ? network.weights.filter(({ role }) => role !== 'fixed') : []) {
+      outer.write(
+        averageOf(name),
+        averaged(effects.read(averageOf(name)), written[name] ?? effects.read(name), inputs.emaDecay),
+      );
+    }
+    tf.dispose(written);
+    return results;
+  };
+}
+
+/** Gives each live statistic's value on this batch alone, and changes nothing. */
+export function statisticsProgram(network: Network, recipe: Recipe, lesson: Lesson): Program {
+  return (inputs, effects) => {
+    const observed: Tensors = {};
+    const mode = trainingMode(recipe, effects, (name, value) => Object.assign(observed, { [name]: value }));
+    const result = network.outputs[lesson.output].forward(inputs, network.pass(effects, mode));
+    // A program needs a result even if this lesson meets no live statistic.
+    return Object.keys(observed).length > 0 ? observed : { '': tf.sum(result) };
+  };
+}
+
+/** The trainable weights that a lesson's output depends on. As in PyTorch, the others take no step and no decay. */
+export function weightsReached(
+  network: Network,
+  recipe: Recipe,
+  lesson: Lesson,
+  batch: NdArrays,
+  variables: NdArrays,
+): string[] {
+  const forward: Program = (inputs, effects) => ({
+    result: network.outputs[lesson.output].forward(inputs, network.pass(effects)),
+  });
+  const read = new Set(
+    inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),
+  );
+  return Object.keys(recipe.trainable).filter((name) => read.has(name));
+}

@@ -1,0 +1,35 @@
+// All that one epoch of training depends on, besides its data, its starting state and its rates.
+// It is plain data, and it is the epoch's key: nothing in it says how long the run is, or what comes later.
+import type { Choice } from '../common/registry.ts';
+import type { Batching } from '../data/batching.ts';
+import type { Ema } from './ema.ts';
+import type { InForce } from './freezing.ts';
+import type { EpochSpan } from './timetable.ts';
+
+/** What is done with the batches of one data set. */
+export interface Lesson {
+  output: string;
+  loss: Choice;
+  batching: Batching;
+  /** Its share of the batches, relative to the others'. */
+  weight: number;
+  augment: Choice[];
+  views: number;
+  /** What the summed loss is divided by. */
+  normalize: 'samples' | 'tokens';
+}
+
+export interface Recipe extends InForce {
+  seed: number;
+  lessons: Lesson[];
+  span: EpochSpan;
+  /** Without its rate. */
+  optimizer: Choice;
+  /** Trainable weights that are exempt from weight decay. */
+  undecayed: string[];
+  clipNorm?: number;
+  ema?: Ema;
+  quantNoise?: { method: Choice; rate: number; weights: string[] };
+  /** After the epoch, the statistics become their mean over this many batches. */
+  preciseBatches?: number;
+}

@@ -1,0 +1,4 @@
+import './schedules-stepped.ts';
+import './schedules-smooth.ts';
+
+export { type Course, schedules } from './schedule.ts';

@@ -1,0 +1,57 @@
+// Which batches and updates fall into each epoch of a stage. It needs only the number of batches in a pass.
+
+export interface Pacing {
+  /** By epoch. The last one goes on. */
+  accumulate: readonly number[];
+  epochs?: number;
+  maxUpdates?: number;
+  updatesPerEpoch?: number;
+  /** One pass over the data takes this many epochs. */
+  shards: number;
+}
+
+/** Where a stage stands between two epochs. */
+export interface Position {
+  updates: number;
+  batches: number;
+}
+
+export interface EpochSpan {
+  start: Position;
+  /** An update takes this many batches. The epoch's last may take fewer. */
+  accumulate: number;
+  batches: number;
+  updates: number;
+}
+
+export function endOf({ start, batches, updates }: EpochSpan): Position {
+  return { updates: start.updates + updates, batches: start.batches + batches };
+}
+
+/** A stage that goes on from `start` begins with a fresh pass, unless its data is one continuing stream. */
+export function* epochSpans(
+  pacing: Pacing,
+  perPass: number,
+  start: Position = { updates: 0, batches: 0 },
+): Generator<EpochSpan> {
+  const {
+    epochs = Number.POSITIVE_INFINITY,
+    maxUpdates = Number.POSITIVE_INFINITY,
+    updatesPerEpoch,
+    shards,
+  } = pacing;
+  const shardStart = (shard: number): number => Math.floor((perPass * shard) / shards);
+  let shard = Math.ceil((start.batches * shards) / perPass);
+  let position = updatesPerEpoch ? start : { ...start, batches: shardStart(shard) };
+
+  for (let epoch = 1; epoch <= epochs && position.updates < maxUpdates; epoch++, shard++) {
+    const accumulate = pacing.accumulate[Math.min(epoch, pacing.accumulate.length) - 1];
+    const offered = updatesPerEpoch
+      ? updatesPerEpoch * accumulate
+      : shardStart(shard + 1) - shardStart(shard);
+    const updates = Math.min(Math.ceil(offered / accumulate), maxUpdates - position.updates);
+    const span = { start: position, accumulate, updates, batches: Math.min(offered, updates * accumulate) };
+    yield span;
+    position = endOf(span);
+  }
+}

@@ -1,0 +1,180 @@
+// Holds a training state inside a runtime, and applies one update after another to it.
+import { filterEntries, mapValues, remember, sum, unique } from '../common/collections.ts';
+import type { RandomKey } from '../common/random.ts';
+import { ints, type NdArrays, scalar, zeros } from '../compute/arrays.ts';
+import type { Program, Runtime } from '../compute/program.ts';
+import { type Batch, sampleCount, tokenCount } from '../data/collate.ts';
+import { asVariables, type Network } from '../models/network.ts';
+import { emaDecay } from './ema.ts';
+import { optimizers } from './optimizers.ts';
+import {
+  averageOf,
+  batchProgram,
+  gradientOf,
+  scalarOf,
+  slotOf,
+  statisticsProgram,
+  type Variant,
+  weightsReached,
+} from './programs.ts';
+import type { Recipe } from './recipe.ts';
+
+/** It holds no best score, schedule or total, and nothing for a weight that was never trained. */
+export interface TrainingState {
+  weights: NdArrays;
+  /** `WEIGHT.SLOT`, and `WEIGHT.step`, which counts that weight's updates. */
+  optimizer: NdArrays;
+  ema?: NdArrays;
+}
+
+export interface Portion {
+  lesson: number;
+  batch: Batch;
+  /** Names the batch's dropout masks. */
+  random: RandomKey;
+}
+
+export interface Outcome {
+  /** Summed over the update's `size` samples or tokens. */
+  loss: number;
+  size: number;
+  norm: number;
+}
+
+export interface Trainer {
+  /** `completed` counts the updates before this one. */
+  update(portions: readonly Portion[], lr: number, completed: number): Promise<Outcome>;
+  /** Sets each live statistic to its mean over the batches. */
+  refreshStatistics(portions: Iterable<Portion>): Promise<void>;
+  state(): TrainingState;
+  close(): void;
+}
+
+export function createTrainer(
+  runtime: Runtime,
+  network: Network,
+  recipe: Recipe,
+  start: TrainingState,
+): Trainer {
+  const optimizer = optimizers.create(recipe.optimizer);
+  const changing = network.weights.filter(({ role }) => role !== 'fixed').map(({ name }) => name);
+  const trainable = Object.keys(recipe.trainable);
+  const steps = new Map(trainable.map((name) => [name, start.optimizer[`${name}.step`]?.values[0] ?? 0]));
+
+  const variables = asVariables(start.weights);
+  for (const name of trainable) {
+    const blank = (): NdArrays[string] => zeros(start.weights[name].shape);
+    for (const slot of optimizer.slots)
+      variables[slotOf(name, slot)] = start.optimizer[`${name}.${slot}`] ?? blank();
+    if (recipe.span.accumulate > 1) variables[gradientOf(name)] = blank();
+  }
+  for (const name of recipe.ema ? changing : [])
+    variables[averageOf(name)] = (start.ema ?? start.weights)[name];
+  const session = runtime.open(variables);
+
+  const reached = new Map<number, string[]>();
+  const programs = new Map<string, Program>();
+  const learningOf = ({ lesson, batch }: Portion): string[] =>
+    remember(reached, lesson, () =>
+      weightsReached(network, recipe, recipe.lessons[lesson], batch, variables),
+    );
+
+  function groupsOf(names: readonly string[]): string[][] {
+    const groups = new Map<string, string[]>();
+    for (const name of names)
+      remember(groups, `${recipe.trainable[name]} ${steps.get(name)}`, () => []).push(name);
+    return [...groups.values()];
+  }
+
+  /** The inputs of an update's last batch. It counts the step for each weight. */
+  function scalarsFor(groups: readonly string[][], lr: number): NdArrays {
+    const entries = groups.flatMap((names, group) => {
+      const step = (steps.get(names[0]) ?? 0) + 1;
+      for (const name of names) steps.set(name, step);
+      const scalars = optimizer.scalars(lr * recipe.trainable[names[0]], step);
+      return Object.entries(scalars).map(([name, value]) => [scalarOf(group, name), scalar(value)]);
+    });
+    return Object.fromEntries(entries);
+  }
+
+  async function run(
+    portion: Portion,
+    rest: Omit<Variant, 'lesson' | 'learning'>,
+    inputs: NdArrays,
+  ): Promise<NdArrays> {
+    const variant = { lesson: recipe.lessons[portion.lesson], learning: learningOf(portion), ...rest };
+    const program = remember(programs, JSON.stringify([portion.lesson, rest]), () =>
+      batchProgram(network, recipe, variant),
+    );
+    return session.run(program, { ...portion.batch, ...inputs }, portion.random);
+  }
+
+  const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
+    const values = session.get(names.map(variableOf));
+    return Object.fromEntries(names.map((name) => [name, values[variableOf(name)]]));
+  };
+
+  return {
+    async update(portions, lr, completed) {
+      const sizes = portions.map(({ lesson, batch }) =>
+        (recipe.lessons[lesson].normalize === 'tokens' ? tokenCount : sampleCount)(batch),
+      );
+      const scale = scalar(1 / sum(sizes));
+      const touchedBy = (some: readonly Portion[]): string[] => unique(some.flatMap(learningOf)).sort();
+      let loss = 0;
+      for (const [index, portion] of portions.slice(0, -1).entries()) {
+        loss += (await run(portion, { carried: touchedBy(portions.slice(0, index)) }, { scale })).loss
+          .values[0];
+      }
+      const groups = groupsOf(touchedBy(portions));
+      const decay = recipe.ema && emaDecay(recipe.ema, completed + 1);
+      const last = { carried: touchedBy(portions.slice(0, -1)), groups, averaging: decay !== undefined };
+      const results = await run(portions[portions.length - 1], last, {
+        scale,
+        emaDecay: scalar(decay ?? 0),
+        ...scalarsFor(groups, lr),
+      });
+      return { loss: loss + results.loss.values[0], size: sum(sizes), norm: results.norm.values[0] };
+    },
+
+    async refreshStatistics(portions) {
+      const totals = new Map<string, { values: Float64Array; count: number }>();
+      for (const { lesson, batch, random } of portions) {
+        const program = remember(programs, `statistics ${lesson}`, () =>
+          statisticsProgram(network, recipe, recipe.lessons[lesson]),
+        );
+        const observed = filterEntries(await session.run(program, batch, random), (_, name) =>
+          recipe.statistics.includes(name),
+        );
+        for (const [name, { values }] of Object.entries(observed)) {
+          const total = remember(totals, name, () => ({ values: new Float64Array(values.length), count: 0 }));
+          for (const [index, value] of values.entries()) total.values[index] += value;
+          total.count++;
+        }
+      }
+      session.set(
+        mapValues(Object.fromEntries(totals), ({ values, count }, name) => ({
+          ...start.weights[name],
+          values: Float32Array.from(values, (total) => total / count),
+        })),
+      );
+    },
+
+    state() {
+      const slots: NdArrays = { ...start.optimizer };
+      for (const [name, step] of [...steps].filter((entry) => entry[1] > 0)) {
+        slots[`${name}.step`] = ints([], [step]);
+        for (const [slot, value] of Object.entries(read(optimizer.slots, (each) => slotOf(name, each))))
+          slots[`${name}.${slot}`] = value;
+      }
+      const weights = { ...start.weights, ...session.get(changing) };
+      return {
+        weights,
+        optimizer: slots,
+        ema: recipe.ema && { ...start.weights, ...read(changing, averageOf) },
+      };
+    },
+
+    close: () => session.close(),
+  };
+}
