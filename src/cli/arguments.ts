@@ -1,0 +1,132 @@
+// What the commands share: finding the pipeline and its store, and reading flags' values.
+import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { type Command, InvalidArgumentError } from 'commander';
+import { UserError } from '../common/errors.ts';
+import { packageFolder } from '../common/package.ts';
+import { statIfPresent } from '../common/walk.ts';
+import { closest } from '../common/wording.ts';
+import { chooseRuntime } from '../compute/runtimes/index.ts';
+import type { Pipeline } from '../engine/node-type.ts';
+import type { RunOptions } from '../engine/run.ts';
+import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
+import { NODE_TYPES } from '../nodes/index.ts';
+import { type LoadOptions, loadPipeline } from '../pipeline/load.ts';
+
+export const EXIT = { done: 0, failed: 1, mistake: 2, interrupted: 130 } as const;
+
+export interface PipelineFlags {
+  set?: string[];
+  sweep?: string[];
+  store?: string;
+  json?: boolean;
+}
+
+export interface ComputeFlags {
+  runtime?: string;
+  threads?: number;
+  jobs?: number;
+  saveEvery?: number;
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function wholeNumber(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
+  return Number(text);
+}
+
+function quantity(text: string, units: Record<string, number>, advice: string): number {
+  const [, amount, unit = ''] = /^(\d+\.?\d*|\.\d+) ?([a-z]*)$/i.exec(text) ?? [];
+  if (amount === undefined || !Object.hasOwn(units, unit.toLowerCase()))
+    throw new InvalidArgumentError(advice);
+  return Number(amount) * units[unit.toLowerCase()];
+}
+
+export function seconds(text: string): number {
+  const units = { '': 1, ms: 0.001, s: 1, m: 60, min: 60, h: 3600, d: 86_400, w: 604_800 };
+  return quantity(text, units, 'Give a time such as 90s, 15m, 2h or 30d.');
+}
+
+export function bytes(text: string): number {
+  const prefixes = ['k', 'm', 'g', 't'].flatMap((prefix, index) => [
+    [prefix, 1000 ** (index + 1)],
+    [`${prefix}b`, 1000 ** (index + 1)],
+    [`${prefix}ib`, 1024 ** (index + 1)],
+  ]);
+  return quantity(
+    text,
+    { '': 1, b: 1, ...Object.fromEntries(prefixes) },
+    'Give a size such as 500MB or 20GB.',
+  );
+}
+
+export function withPipelineFlags(command: Command): Command {
+  return command
+    .option(
+      '--set <PATH=VALUE>',
+      "change seed, a param, or a node's option (NODE.option.sub); repeatable",
+      collect,
+    )
+    .option('--sweep <PATH=A,B>', 'make one copy for each value; repeatable', collect)
+    .option('--store <DIR>', 'where results are kept (default: artifacts/ in the project)')
+    .option('--json', 'print one JSON object on stdout');
+}
+
+export function withComputeFlags(command: Command): Command {
+  return command
+    .option('-j, --jobs <N>', 'steps at once (default: as many as fit the cores)', wholeNumber)
+    .option('--threads <N>', "threads of each model step (default: the machine's cores)", wholeNumber)
+    .option('--runtime <NAME>', 'auto, onnx or reference', 'auto');
+}
+
+export function findPipeline(name: string): string {
+  const folders = ['.', 'pipelines', join(dirname(defaultStoreFolder('.')), 'pipelines')];
+  const candidates = folders.flatMap((folder) =>
+    ['', '.yaml', '/pipeline.yaml'].map((ending) => resolve(folder, name + ending)),
+  );
+  const found = candidates.find((path) => statIfPresent(path)?.isFile());
+  if (found) return found;
+  const nearby = folders.flatMap((folder) =>
+    statIfPresent(folder)?.isDirectory() ? readdirSync(folder) : [],
+  );
+  const match = closest(
+    name,
+    nearby.filter((file) => /\.ya?ml$/.test(file)),
+  );
+  throw new UserError(
+    `There is no pipeline ${name}, here or in pipelines/. ${match ? `Did you mean "${match}"?` : '`pipe init` writes one to start from.'}`,
+  );
+}
+
+export function load(name: string, { set, sweep }: PipelineFlags, options: LoadOptions = {}): Pipeline {
+  return loadPipeline(findPipeline(name), NODE_TYPES, { set, sweep, ...options });
+}
+
+export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {
+  return openStore(flags.store ?? defaultStoreFolder(pipeline?.folder ?? '.'));
+}
+
+/** For a command whose pipeline is optional. */
+export function checkNoOverrides({ set, sweep }: PipelineFlags): void {
+  if (set || sweep)
+    throw new UserError(`${set ? '--set' : '--sweep'} changes a pipeline, and none is named.`);
+}
+
+const DEFAULT_SAVE_EVERY = 300;
+
+export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workerScript' | 'jobs'> {
+  const { runtime = 'auto', threads = availableParallelism(), saveEvery = DEFAULT_SAVE_EVERY, jobs } = flags;
+  return {
+    settings: { runtime: chooseRuntime(runtime), threads, saveEvery },
+    workerScript: join(packageFolder, 'dist', 'worker.js'),
+    jobs,
+  };
+}
+
+export function printJson(value: unknown): void {
+  process.stdout.write(`${JSON.stringify(value, null, 2)}\n`);
+}

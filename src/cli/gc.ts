@@ -1,0 +1,115 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { unique } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { bytesText, counted } from '../common/wording.ts';
+import type { Pipeline } from '../engine/node-type.ts';
+import { runPipeline } from '../engine/run.ts';
+import { collectGarbage } from '../engine/store/gc.ts';
+import { readHistory } from '../engine/store/history.ts';
+import type { Store } from '../engine/store/store.ts';
+import {
+  bytes,
+  checkNoOverrides,
+  computeOptions,
+  load,
+  type PipelineFlags,
+  printJson,
+  seconds,
+  storeFor,
+  withPipelineFlags,
+} from './arguments.ts';
+
+interface GcFlags extends PipelineFlags {
+  dryRun?: boolean;
+  olderThan?: number;
+  maxSize?: number;
+  dropOld?: string[];
+  oldCheckpoints?: boolean;
+}
+
+const DROPPABLE: Record<string, string[]> = {
+  optimizer: ['optimizer'],
+  weights: ['optimizer', 'weights', 'ema'],
+};
+
+function droppable(text: string): string[] {
+  if (!Object.hasOwn(DROPPABLE, text))
+    throw new InvalidArgumentError('Give optimizer, or weights (which includes it).');
+  return DROPPABLE[text];
+}
+
+/** A step that waits on a stale one may well turn out cached, so what it was last time is spared too. */
+async function keysNeeded(pipeline: Pipeline, store: Store): Promise<string[]> {
+  const { steps } = await runPipeline(pipeline, {
+    mode: 'status',
+    store,
+    ...computeOptions({}),
+    keepGoing: true,
+  });
+  const history = readHistory(store, pipeline.file);
+  return steps.flatMap(({ id, key }) => key ?? history.steps[id]?.key ?? []);
+}
+
+async function gc(files: string[], flags: GcFlags): Promise<void> {
+  if (files.length === 0) checkNoOverrides(flags);
+  const pipelines = files.map((file) => load(file, flags));
+  const store = storeFor(flags, pipelines[0]);
+  const folders = unique(pipelines.map((pipeline) => storeFor(flags, pipeline).folder));
+  if (folders.length > 1)
+    throw new UserError(
+      `These pipelines have different stores: ${folders.join(', ')}. Collect one at a time.`,
+    );
+  if (
+    flags.oldCheckpoints &&
+    files.length === 0 &&
+    flags.olderThan === undefined &&
+    flags.maxSize === undefined
+  ) {
+    throw new UserError(
+      '--old-checkpoints only lifts their protection. Also name pipelines, or give --older-than or --max-size.',
+    );
+  }
+
+  const keys: string[][] = [];
+  for (const pipeline of pipelines) keys.push(await keysNeeded(pipeline, store));
+  const olderThan = flags.olderThan === undefined ? undefined : flags.olderThan * 1000;
+  const collected = await collectGarbage(store, {
+    ...flags,
+    olderThan,
+    needed: files.length > 0 ? new Set(keys.flat()) : undefined,
+  });
+  if (flags.json) return printJson({ ok: true, dryRun: flags.dryRun ?? false, ...collected });
+
+  const { records, blobs, freedBytes, remainingBytes } = collected;
+  const removed = `${counted(records, 'result')} and ${counted(blobs, 'blob')} (${bytesText(freedBytes)})`;
+  const isOver = remainingBytes > (flags.maxSize ?? remainingBytes);
+  const why = isOver ? ' The rest is kept checkpoints, needed by a named pipeline, or in use.' : '';
+  process.stdout.write(
+    `${flags.dryRun ? 'Would remove' : 'Removed'} ${removed}, leaving ${bytesText(remainingBytes)}.${why}\n`,
+  );
+}
+
+export function addGc(program: Command): void {
+  const command = program
+    .command('gc')
+    .description('free space in the store; with no flag or pipeline, only what nothing refers to')
+    .argument(
+      '[FILE...]',
+      "remove all that these pipelines don't need; with an age or a size, only spare what they need",
+    );
+  withPipelineFlags(command)
+    .option('-n, --dry-run', 'say what would go, and remove nothing')
+    .option('--older-than <TIME>', 'remove results not used for this long, such as 30d', seconds)
+    .option(
+      '--max-size <SIZE>',
+      'remove the least recently used results until the store fits, such as 20GB',
+      bytes,
+    )
+    .option(
+      '--drop-old <WHAT>',
+      "optimizer or weights: drop that from all but each series' last epoch; metrics stay",
+      droppable,
+    )
+    .option('--old-checkpoints', "also let go of checkpoints that no pipeline's latest run kept")
+    .action(gc);
+}

@@ -1,0 +1,31 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { UserError } from '../common/errors.ts';
+import { packageFolder } from '../common/package.ts';
+
+const TEMPLATE = 'pretrain.yaml';
+
+function init(folder: string): void {
+  const target = join(folder, TEMPLATE);
+  const text = readFileSync(join(packageFolder, 'pipelines', TEMPLATE), 'utf8');
+  const exists = existsSync(target);
+  if (exists && readFileSync(target, 'utf8') !== text) {
+    throw new UserError(
+      `${target} exists already, and is left as it is. Rename it, or name another folder: pipe init FOLDER`,
+    );
+  }
+  mkdirSync(folder, { recursive: true });
+  if (!exists) writeFileSync(target, text, { flag: 'wx' });
+  process.stdout.write(
+    `${exists ? 'There is' : 'Wrote'} ${target}, a commented pipeline on MNIST. Next: pipe run ${target}\n`,
+  );
+}
+
+export function addInit(program: Command): void {
+  program
+    .command('init')
+    .description('write a pipeline to start from')
+    .argument('[FOLDER]', 'where to write it', '.')
+    .action(init);
+}

@@ -1,0 +1,39 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander';
+import { errorCode, errorMessage, UserError } from '../common/errors.ts';
+import { manifest } from '../common/package.ts';
+import { describeFailure } from '../engine/failures.ts';
+import { EXIT, printJson } from './arguments.ts';
+import { addGc } from './gc.ts';
+import { addInit } from './init.ts';
+import { addRun } from './run.ts';
+import { addStatus } from './status.ts';
+import { addVerify } from './verify.ts';
+
+const program = new Command('pipe')
+  .description(
+    'Trains models from a YAML graph, caches every step down to the epoch, and reruns only what is stale.',
+  )
+  .version(manifest.version)
+  .showHelpAfterError('Add --help to see how it is used.')
+  .exitOverride();
+for (const add of [addRun, addStatus, addInit, addGc, addVerify]) add(program);
+
+// A reader that leaves early, as `head` does, or a terminal that is gone, must not end a run.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error) => {
+    if (errorCode(error) !== 'EPIPE' && errorCode(error) !== 'EIO') throw error;
+  });
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  // Commander has printed its own message by now.
+  const isUsage = error instanceof CommanderError;
+  if (!isUsage) process.stderr.write(`${describeFailure(error)}\n`);
+  process.exitCode = error instanceof UserError || isUsage ? EXIT.mistake : EXIT.failed;
+  if (isUsage && error.exitCode === 0) process.exitCode = EXIT.done;
+  else if (process.argv.includes('--json'))
+    printJson({ ok: false, error: errorMessage(error), steps: [], claims: [] });
+}

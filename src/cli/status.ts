@@ -1,0 +1,49 @@
+import type { Command } from 'commander';
+import { runPipeline } from '../engine/run.ts';
+import {
+  type ComputeFlags,
+  collect,
+  computeOptions,
+  EXIT,
+  load,
+  type PipelineFlags,
+  printJson,
+  storeFor,
+  withComputeFlags,
+  withPipelineFlags,
+} from './arguments.ts';
+import { forcedNodes } from './run.ts';
+import { runAsJson, statusAsTable } from './summary.ts';
+import { painterFor } from './text.ts';
+
+async function status(
+  file: string,
+  targets: string[],
+  flags: PipelineFlags & ComputeFlags & { force?: string[] },
+): Promise<void> {
+  const compute = computeOptions(flags);
+  const pipeline = load(file, flags, { targets });
+  const store = storeFor(flags, pipeline);
+  const result = await runPipeline(pipeline, {
+    mode: 'status',
+    store,
+    ...compute,
+    forced: forcedNodes(pipeline, flags.force),
+    keepGoing: true,
+  });
+  const ok = result.steps.every((step) => step.status !== 'failed');
+  process.exitCode = ok ? EXIT.done : EXIT.failed;
+  if (flags.json) printJson(await runAsJson(result, store, { ok, runtime: compute.settings.runtime }));
+  else process.stdout.write(statusAsTable(result, painterFor(process.stdout)));
+}
+
+export function addStatus(program: Command): void {
+  const command = program
+    .command('status')
+    .description('say what would run, and why; runs nothing')
+    .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
+    .argument('[NODE...]', 'look only at these, and what they need');
+  withComputeFlags(withPipelineFlags(command))
+    .option('--force <NODE>', 'count this node as stale; repeatable', collect)
+    .action(status);
+}

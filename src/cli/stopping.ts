@@ -1,0 +1,31 @@
+import { EXIT } from './arguments.ts';
+
+/** The longest wait that a timer can be set to. */
+const LONGEST_MS = 2 ** 31 - 1;
+/** npm and terminals may each pass one Ctrl-C on. */
+const ECHO_MS = 500;
+
+/** Aborts at the first Ctrl-C, SIGTERM or hang-up, or when the time is up. A second Ctrl-C exits at once. */
+export function stopSignal(tell: (message: string) => void, maxSeconds?: number): AbortSignal {
+  const stopping = new AbortController();
+  let stoppedAt = 0;
+  const stop = (why: string): void => {
+    stoppedAt = performance.now();
+    stopping.abort();
+    tell(`${why} Saving and stopping; Ctrl-C quits at once.`);
+  };
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+    process.on(signal, () => {
+      if (!stopping.signal.aborted) stop('Interrupted.');
+      else if (signal === 'SIGINT' && performance.now() - stoppedAt > ECHO_MS) process.exit(EXIT.interrupted);
+    });
+  }
+  const wait = (ms: number): void => {
+    setTimeout(
+      () => (ms > LONGEST_MS ? wait(ms - LONGEST_MS) : stop('The time is up.')),
+      Math.min(ms, LONGEST_MS),
+    ).unref();
+  };
+  if (maxSeconds !== undefined) wait(Math.max(0, maxSeconds * 1000 - performance.now()));
+  return stopping.signal;
+}

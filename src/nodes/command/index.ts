@@ -1,0 +1,194 @@
+import { rmSync } from 'node:fs';
+import { join, posix, resolve } from 'node:path';
+import * as z from 'zod';
+import { mapValues } from '../../common/collections.ts';
+import { UserError, within } from '../../common/errors.ts';
+import {
+  findLinks,
+  isLink,
+  type NodeLink,
+  type PathLink,
+  pathLink,
+  type Template,
+} from '../../common/links.ts';
+import { either, oneOrMany } from '../../common/schema.ts';
+import { suggestion } from '../../common/wording.ts';
+import type { Job } from '../../engine/job.ts';
+import {
+  defineNode,
+  type Input,
+  type PipelineNode,
+  type Plan,
+  type Step,
+  type Task,
+} from '../../engine/node-type.ts';
+import type { Output } from '../../engine/store/records.ts';
+import { scratchPath } from '../../engine/store/store.ts';
+import { exportOutput, importPath } from '../../engine/store/trees.ts';
+import { readMetrics } from './metrics.ts';
+import { runProcess } from './process.ts';
+import { type Piece, plainText, shellScript } from './script.ts';
+
+const text = either<Template>((value) => {
+  if (isLink(value)) return z.custom<Template>();
+  const literal = typeof value === 'number' || typeof value === 'boolean' ? z.coerce.string() : z.string();
+  return literal.transform((word): Template => ({ $link: 'template', text: word, parts: [word] }));
+});
+
+/** A param that is a list, standing alone, becomes several arguments. */
+const argumentList = z.preprocess((items) => (items as unknown[]).flat(), z.array(text).min(1));
+
+const options = z.strictObject({
+  run: either<Template | Template[]>((value) => (Array.isArray(value) ? argumentList : text)).describe(
+    "A line for `/bin/sh`, or a program and its arguments. It runs in the pipeline's folder.",
+  ),
+  inputs: oneOrMany(pathLink('search'), 0)
+    .optional()
+    .describe('The files, folders and globs that it reads, its own script included.'),
+  outputs: oneOrMany(pathLink('write'), 0).optional().describe('The files and folders that it writes.'),
+  env: z
+    .record(z.string(), text)
+    .optional()
+    .describe('Variables to set. Unlike inherited ones, they are in the key.'),
+});
+
+type Options = z.output<typeof options>;
+
+interface Command {
+  /** One list of pieces for the shell, or one for each argument. */
+  run: { shell: Piece[] } | { words: Piece[][] };
+  env?: Record<string, Piece[]>;
+  outputs: string[];
+}
+
+/** The output of another command that a reference means. It is read where it lies in the project. */
+function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | undefined {
+  const source = plan.node(id);
+  if (source.type !== command) return undefined;
+  const outputs = (source.options as Options).outputs ?? [];
+  const found = outputs.find(({ relative }) => relative === posix.join(member, '.'));
+  if (found) return found;
+  throw new UserError(
+    `${source.name} has no output "${member}". ${suggestion(
+      member,
+      outputs.map(({ relative }) => relative),
+    )}`,
+  );
+}
+
+function taskFor(
+  { options: given }: PipelineNode<Options>,
+  plan: Plan,
+  steps: ReadonlyMap<string, Step>,
+): Task<Command, string> {
+  const files = Object.fromEntries((given.inputs ?? []).map((link) => [link.relative, link]));
+  const inputs: Record<string, Input> = {};
+  const pieceOf = (part: Template['parts'][number]): Piece => {
+    if (!isLink(part)) return part;
+    const file = projectFile(part, plan);
+    if (file) files[file.relative] = file;
+    if (file) return { param: [file.relative] };
+    // Named by position, since a node's name is not part of any key.
+    const input = `input${Object.keys(inputs).length}`;
+    inputs[input] = { step: steps.get(part.text) as Step, output: part.member as string };
+    return { input };
+  };
+  const piecesOf = ({ parts }: Template): Piece[] => parts.map(pieceOf);
+  const run = Array.isArray(given.run) ? { words: given.run.map(piecesOf) } : { shell: piecesOf(given.run) };
+  const env =
+    given.env &&
+    Object.fromEntries(
+      Object.keys(given.env)
+        .sort()
+        .map((name) => [name, piecesOf(given.env?.[name] as Template)]),
+    );
+  const outputs = given.outputs ?? [];
+  return {
+    options: { run, env, outputs: outputs.map(({ relative }) => relative).sort() },
+    details: plan.pipeline.folder,
+    inputs,
+    files,
+    writes: outputs.map(({ absolute }) => absolute),
+    async deliver(record, delivery) {
+      for (const { relative, absolute } of outputs) await delivery.place(record.outputs[relative], absolute);
+    },
+    explain: ({ name, inNode }) => inNode(name),
+  };
+}
+
+/** Each stored input is copied out, so that no script can damage the store. */
+async function copyInputs({ inputs, store }: Job, folder: string): Promise<Record<string, string>> {
+  const paths = mapValues(inputs, ({ extension = '' }, name) => join(folder, name + extension));
+  for (const [name, output] of Object.entries(inputs)) await exportOutput(store, output, paths[name]);
+  return paths;
+}
+
+async function runCommand(job: Job<Command, string>, scratch: string): Promise<Record<string, number>> {
+  const { run, env = {} } = job.options;
+  const paths = await copyInputs(job, scratch);
+  const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
+  const metricsFile = `${scratch}.json`;
+  await runProcess({
+    words:
+      'words' in run
+        ? run.words.map((pieces) => plainText(pieces, paths))
+        : ['/bin/sh', '-c', script?.text ?? ''],
+    folder: job.details,
+    variables: {
+      ...mapValues(env, (pieces) => plainText(pieces, paths)),
+      ...script?.variables,
+      PIPE_METRICS: metricsFile,
+    },
+    signal: job.signal,
+    onLine: (line) => job.report({ kind: 'output', line }),
+  });
+  return readMetrics(metricsFile);
+}
+
+export const command = defineNode<Options, Command, string>({
+  type: 'command',
+  version: 1,
+  description:
+    'Runs a program. Reports the JSON object of numbers that it writes to the file `$PIPE_METRICS`.',
+  offers: 'files',
+  runsIn: 'engine',
+  templates: ['run', 'env'],
+  options,
+
+  async check(node, plan) {
+    for (const { link, path } of findLinks(node.options, 'node')) {
+      if (within(path, () => projectFile(link, plan))) continue;
+      const known = (await plan.outline(link.id))?.outputs;
+      const member = link.member as string;
+      if (known && !known.includes(member))
+        throw new UserError(`${link.name} has no output "${member}". ${suggestion(member, known)}`, path);
+    }
+  },
+
+  async plan(node, planner) {
+    const links = findLinks(node.options, 'node');
+    const steps = new Map(
+      await Promise.all(links.map(async ({ link }) => [link.text, await planner.result(link)] as const)),
+    );
+    return planner.step({ needs: [...steps.values()], task: () => taskFor(node, planner, steps) });
+  },
+
+  async run(job) {
+    const scratch = scratchPath(job.store);
+    try {
+      const metrics = await runCommand(job, scratch);
+      const outputs: Record<string, Output> = {};
+      for (const name of job.options.outputs) {
+        const output = await importPath(job.store, resolve(job.details, name));
+        if (!output)
+          throw new UserError(`The command did not write ${name}. Write it, or take it out of \`outputs\`.`, [
+            'outputs',
+          ]);
+        outputs[name] = output;
+      }
+      return { outputs, metrics };
+    } finally {
+      rmSync(scratch, { recursive: true, force: true });
+    }
+  },
+});

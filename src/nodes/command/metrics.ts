@@ -1,0 +1,31 @@
+// Reads the metrics that a command wrote to the file named by $PIPE_METRICS.
+import { existsSync, readFileSync } from 'node:fs';
+import { errorMessage, UserError } from '../../common/errors.ts';
+import { isPlainObject } from '../../common/identity.ts';
+import { decodeText } from '../../common/text.ts';
+
+/** Python's json module writes these as bare words, which JSON does not allow. */
+const NOT_FINITE = /"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)/g;
+
+function flattened(value: unknown, path: string): [string, number][] {
+  if (isPlainObject(value))
+    return Object.entries(value).flatMap(([name, item]) => flattened(item, path ? `${path}.${name}` : name));
+  if (typeof value === 'number' || /^(NaN|-?Infinity|true|false)$/.test(String(value)))
+    return [[path, Number(value)]];
+  throw new UserError(`The command's metric "${path}" is ${JSON.stringify(value)}. Metrics must be numbers.`);
+}
+
+export function readMetrics(path: string): Record<string, number> {
+  if (!existsSync(path)) return {};
+  const advice = 'Write one JSON object of numbers to $PIPE_METRICS, such as {"rows": 120}.';
+  let json: unknown;
+  try {
+    json = JSON.parse(
+      decodeText(readFileSync(path)).replaceAll(NOT_FINITE, (text, bare) => (bare ? `"${bare}"` : text)),
+    );
+  } catch (error) {
+    throw new UserError(`The command's metrics are not JSON (${errorMessage(error)}). ${advice}`);
+  }
+  if (!isPlainObject(json)) throw new UserError(`The command's metrics have no names. ${advice}`);
+  return Object.fromEntries(flattened(json, ''));
+}

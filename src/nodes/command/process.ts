@@ -1,0 +1,84 @@
+// Runs one program to its end, in a process group of its own, so that all that it starts can be stopped with it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { errorCode, UserError } from '../../common/errors.ts';
+import { reapIfOrphaned } from '../../engine/executors/reaper.ts';
+import { Interrupted } from '../../engine/job.ts';
+
+const GRACE_MS = 5000;
+const LINES_KEPT = 10;
+
+/** Reading `process.env` is slow, and a run may start thousands of programs. */
+let inherited: NodeJS.ProcessEnv | undefined;
+
+export interface Launch {
+  /** The program, and then its arguments. */
+  words: readonly string[];
+  folder: string;
+  variables: Record<string, string>;
+  signal: AbortSignal;
+  onLine(line: string): void;
+}
+
+function signalGroup(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-pid, signal);
+  } catch {
+    // All of it has ended already.
+  }
+}
+
+export async function runProcess({
+  words: [program, ...rest],
+  folder,
+  variables,
+  signal,
+  onLine,
+}: Launch): Promise<void> {
+  inherited ??= { PYTHONUNBUFFERED: '1', ...process.env };
+  const child = spawn(program, rest, {
+    cwd: folder,
+    env: { ...inherited, ...variables },
+    stdio: ['ignore', 'pipe', 'pipe'],
+    detached: true,
+  });
+  const { pid } = child;
+  if (pid === undefined) {
+    const [error] = await once(child, 'error');
+    const cause =
+      { ENOENT: 'there is no such program', EACCES: 'it is not executable' }[errorCode(error) ?? ''] ??
+      error.message;
+    throw new UserError(`"${program}" could not be started: ${cause}.`, ['run']);
+  }
+
+  const forget = reapIfOrphaned(-pid);
+  const recent: string[] = [];
+  for (const input of [child.stdout, child.stderr]) {
+    createInterface({ input }).on('line', (line) => {
+      recent.splice(0, recent.push(line) - LINES_KEPT);
+      onLine(line);
+    });
+  }
+  let deadline: NodeJS.Timeout | undefined;
+  const stop = (): void => {
+    signalGroup(pid, 'SIGTERM');
+    deadline = setTimeout(() => signalGroup(pid, 'SIGKILL'), GRACE_MS);
+  };
+  signal.addEventListener('abort', stop);
+  if (signal.aborted) stop();
+  // What it left running in the background would hold the pipes open, and could still change its outputs.
+  child.once('exit', () => signalGroup(pid, 'SIGKILL'));
+
+  const [status, killedBy] = await once(child, 'close');
+  signal.removeEventListener('abort', stop);
+  clearTimeout(deadline);
+  forget();
+  // Even with status 0: a script that catches the signal may have written only part of its outputs.
+  if (signal.aborted) throw new Interrupted();
+  if (status === 0) return;
+  const tail = recent.map((line) => `\n    ${line}`).join('');
+  throw new UserError(
+    `The command ${killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`}.${tail}`,
+  );
+}

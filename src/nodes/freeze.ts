@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { nodeLink } from '../common/links.ts';
+import { defineNode } from '../engine/node-type.ts';
+import { networkOf } from '../models/network.ts';
+import { presets, resolveRules, ruleSchema } from '../training/freezing.ts';
+import { definitionOf } from './upstream.ts';
+
+const options = z
+  .strictObject({
+    model: nodeLink('model'),
+    preset: presets.schema.optional().describe('Ready-made rules. They come before `rules`.'),
+    rules: z
+      .array(ruleSchema)
+      .optional()
+      .describe('Each `{freeze or unfreeze: PATTERNS, fromEpoch=1, lrScale=1}`. Later rules win.'),
+    liveStatistics: z.boolean().default(false).describe('Lets a frozen batchNorm go on following the data.'),
+  })
+  .refine(({ preset, rules }) => preset || rules, 'This node needs `rules`, or a `preset`.');
+
+export type FreezeOptions = z.output<typeof options>;
+
+// The step stores nothing. Each epoch keys on the weights that these rules leave trainable in it, and not on the rules.
+export const freeze = defineNode<FreezeOptions, unknown>({
+  type: 'freeze',
+  version: 1,
+  description: 'Says which weights train in which epoch. A trainEpoch node names it under `freeze`.',
+  offers: 'freeze',
+  runsIn: 'engine',
+  options,
+
+  async outline(node, plan) {
+    const definition = await definitionOf(plan, node.options.model);
+    if (definition) resolveRules(node.options, networkOf(definition).weights);
+    return { metrics: {}, outputs: [] };
+  },
+
+  plan: ({ options: { model: _, ...rules } }, planner) => planner.step({ task: () => ({ options: rules }) }),
+
+  run: async () => ({}),
+});

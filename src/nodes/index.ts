@@ -1,0 +1,28 @@
+import type { NodeTypes } from '../engine/node-type.ts';
+import { buildModel } from './build-model.ts';
+import { checkpoint } from './checkpoint.ts';
+import { command } from './command/index.ts';
+import { downstreamEval } from './downstream-eval.ts';
+import { freeze } from './freeze.ts';
+import { loadData } from './load-data.ts';
+import { mergeModels } from './merge-models.ts';
+import { quantize } from './quantize.ts';
+import { select } from './select.ts';
+import { trainEpoch } from './train-epoch/index.ts';
+import { validate } from './validate.ts';
+
+const all = [
+  loadData,
+  buildModel,
+  freeze,
+  trainEpoch,
+  validate,
+  checkpoint,
+  downstreamEval,
+  select,
+  mergeModels,
+  quantize,
+  command,
+];
+
+export const NODE_TYPES: NodeTypes = Object.fromEntries(all.map((type) => [type.type, type]));

@@ -1,0 +1,76 @@
+// What node types share while their steps run.
+import type { NdArrays } from '../compute/arrays.ts';
+import type { Runtime, Session } from '../compute/program.ts';
+import { loadRuntime } from '../compute/runtimes/index.ts';
+import { decodeSafetensors, encodeSafetensors } from '../compute/safetensors.ts';
+import { decodeSplit, type Split } from '../data/splits.ts';
+import { Interrupted, type Job, type Progress } from '../engine/job.ts';
+import { type Definition, decodeDefinition, encodeDefinition } from '../models/definition.ts';
+import { asVariables, type Network, networkOf } from '../models/network.ts';
+
+const SPLITS_KEPT = 8;
+const REPORT_EVERY_MS = 100;
+
+/** In order of last use. A worker keeps them, so that each epoch does not read its data again. */
+const splits = new Map<string, Split>();
+
+export function readSplit(job: Job, input: string): Split {
+  const { digest } = job.inputs[input];
+  const split = splits.get(digest) ?? decodeSplit(job.read(input));
+  splits.delete(digest);
+  splits.set(digest, split);
+  for (const old of [...splits.keys()].slice(0, -SPLITS_KEPT)) splits.delete(old);
+  return split;
+}
+
+export function readTensors(job: Job, input: string): NdArrays {
+  return decodeSafetensors(job.read(input)).tensors;
+}
+
+export function readNetwork(job: Job, input = 'definition'): Network {
+  return networkOf(decodeDefinition(job.read(input)));
+}
+
+export function modelFiles(weights: NdArrays, definition: Definition): Record<string, Uint8Array | string> {
+  return {
+    'weights.safetensors': encodeSafetensors(weights),
+    'definition.json': encodeDefinition(definition),
+  };
+}
+
+export function runtimeFor({ settings, report }: Job): Promise<Runtime> {
+  return loadRuntime(settings.runtime, settings.threads, (message) => report({ kind: 'notice', message }));
+}
+
+/** Calls `use` with the job's model loaded into a session. */
+export async function withModel<T>(
+  job: Job,
+  use: (session: Session, network: Network) => Promise<T>,
+): Promise<T> {
+  const network = readNetwork(job);
+  const session = (await runtimeFor(job)).open(asVariables(readTensors(job, 'weights')));
+  try {
+    return await use(session, network);
+  } finally {
+    session.close();
+  }
+}
+
+/** Reports a few times a second, and whenever the progress is to be logged. */
+export function progressReporter(job: Job): (progress: Progress) => void {
+  let last = 0;
+  return (progress) => {
+    if (!progress.logged && performance.now() - last < REPORT_EVERY_MS) return;
+    last = performance.now();
+    job.report({ kind: 'progress', progress });
+  };
+}
+
+/** For work that is not worth saving: reports, and gives up if the run is stopping. */
+export function batchReporter(job: Job): (done: number, total: number) => void {
+  const report = progressReporter(job);
+  return (done, total) => {
+    if (job.signal.aborted) throw new Interrupted();
+    report({ done, total });
+  };
+}

@@ -1,0 +1,173 @@
+import * as z from 'zod';
+import { mapValues } from '../common/collections.ts';
+import { UserError, within } from '../common/errors.ts';
+import { sameValue } from '../common/identity.ts';
+import { metricLink, nodeLink } from '../common/links.ts';
+import { complain, count, direction } from '../common/schema.ts';
+import { counted } from '../common/wording.ts';
+import { floats } from '../compute/arrays.ts';
+import { defineNode, type Plan, type Step } from '../engine/node-type.ts';
+import type { Definition } from '../models/definition.ts';
+import { networkOf, parameterCount } from '../models/network.ts';
+import { modelFiles, readNetwork, readTensors } from './jobs.ts';
+import { checkRanking, epochsOf, scoredOutput } from './ranking.ts';
+import { checkHasEma, definitionOf, modelOutline } from './upstream.ts';
+
+const shape = z.strictObject({
+  models: z
+    .array(nodeLink('model'))
+    .min(2)
+    .optional()
+    .describe('Models of one structure. They are averaged.'),
+  lambda: z.number().optional().describe('For two models: λA + (1 − λ)B.'),
+  model: nodeLink('model').optional().describe('Instead, a trainEpoch node whose epochs are averaged.'),
+  last: count.optional().describe('Its last so many epochs.'),
+  best: count.optional().describe('Its best so many, by `metric`.'),
+  metric: metricLink().optional(),
+  mode: direction.optional(),
+  useEma: z.boolean().default(false).describe('Merges the moving averages of the weights.'),
+});
+
+type Options = z.output<typeof shape>;
+
+function checkForm(
+  { models, lambda, model, last, best, metric, mode }: Options,
+  context: z.RefinementCtx,
+): void {
+  if (!models === !model) complain(context, 'Give either `models`, or `model` with `last` or `best`.');
+  else if (lambda !== undefined && models?.length !== 2)
+    complain(context, 'goes with exactly two `models`.', ['lambda']);
+  else if (models && (last || best || metric || mode))
+    complain(
+      context,
+      '`last`, `best`, `metric` and `mode` go with `model`, not with `models`.',
+      ['models'],
+      true,
+    );
+  else if (model && !last === !best) complain(context, 'Give either `last` or `best`.');
+  else if (!best !== !metric)
+    complain(context, '`best` and `metric` go together.', [best ? 'best' : 'metric'], true);
+}
+
+/** Blending is only meaningful where each weight means the same thing in every model. */
+function checkAlike([first, ...others]: readonly Definition[]): void {
+  const structure = (definition: Definition): unknown =>
+    networkOf(definition).weights.map(({ name, shape: size }) => [name, size]);
+  const meaning = ({ inputs, targets, heads }: Definition): unknown => [inputs, targets, heads];
+  if ([first, ...others].some(({ packed = {} }) => Object.keys(packed).length > 0))
+    throw new UserError('Quantized models cannot be merged. Merge first, then quantize.');
+  for (const [index, other] of others.entries()) {
+    const problem = !sameValue(structure(first), structure(other))
+      ? 'other weights'
+      : !sameValue(meaning(first), meaning(other)) && 'other inputs, classes or tokens';
+    if (problem)
+      throw new UserError(`This model has ${problem} than the first. Build all of them from one model.`, [
+        index + 1,
+      ]);
+  }
+}
+
+async function sourcesOf(given: Options, plan: Plan): Promise<{ needs: Step[]; chosen(): Promise<Step[]> }> {
+  if (!given.model) {
+    const steps = await Promise.all((given.models ?? []).map((link) => plan.result(link)));
+    return { needs: steps, chosen: async () => steps };
+  }
+  const { needs, best } = await epochsOf({ ...given, model: given.model }, plan);
+  const wanted = given.best ?? given.last ?? 0;
+  return {
+    needs,
+    async chosen() {
+      const all = await best();
+      if (all.length < wanted)
+        throw new UserError(`There are only ${counted(all.length, 'epoch')} to average.`, [
+          given.best ? 'best' : 'last',
+        ]);
+      return all
+        .slice(0, wanted)
+        .sort((a, b) => a.epoch - b.epoch)
+        .map(({ step }) => step);
+    },
+  };
+}
+
+export const mergeModels = defineNode<Options, { shares: number[] }>({
+  type: 'mergeModels',
+  version: 1,
+  description:
+    "Blends several models' weights. The definition is the first one's. Reports `parameters` and `bytes`.",
+  offers: 'model',
+  runsIn: 'worker',
+  options: shape.superRefine(checkForm, { when: ({ issues }) => issues.length === 0 }),
+
+  async outline({ options: given }, plan) {
+    const links = given.model ? [given.model] : (given.models ?? []);
+    if (given.model) await checkRanking({ ...given, model: given.model }, plan);
+    const series = plan.node(links[0].id);
+    const epochs = series.type.epochs?.(series.options) ?? Number.POSITIVE_INFINITY;
+    if ((given.best ?? given.last ?? 0) > epochs)
+      throw new UserError(`${series.name} has only ${counted(epochs, 'epoch')}.`, [
+        given.best ? 'best' : 'last',
+      ]);
+    for (const link of given.useEma ? links : []) await checkHasEma(plan, link);
+    const definitions = await Promise.all(links.map((link) => definitionOf(plan, link)));
+    if (definitions.every(Boolean))
+      within([given.model ? 'model' : 'models'], () => checkAlike(definitions as Definition[]));
+    return modelOutline(definitions[0], { parameters: 'min', bytes: 'min' });
+  },
+
+  async plan({ options: given }, planner) {
+    const { needs, chosen } = await sourcesOf(given, planner);
+    const output = given.useEma
+      ? 'ema'
+      : given.model
+        ? scoredOutput({ ...given, model: given.model }, planner)
+        : 'weights';
+    return planner.step({
+      needs,
+      async task() {
+        const steps = await chosen();
+        const inputs = steps.flatMap((step, index) => [
+          [`weights${index}`, { step, output }],
+          [`definition${index}`, { step, output: 'definition' }],
+        ]);
+        return {
+          options: {
+            shares:
+              given.lambda === undefined
+                ? steps.map(() => 1 / steps.length)
+                : [given.lambda, 1 - given.lambda],
+          },
+          inputs: Object.fromEntries(inputs),
+          explain: ({ inNode }) => inNode('lambda', 'models', 'last', 'best'),
+        };
+      },
+    });
+  },
+
+  async run(job) {
+    const { shares } = job.options;
+    const networks = shares.map((_, index) => readNetwork(job, `definition${index}`));
+    within(['models'], () => checkAlike(networks.map(({ definition }) => definition)));
+    // Summed in double precision, so that a weight on which all the models agree keeps its bytes.
+    const first = readTensors(job, 'weights0');
+    const totals = mapValues(first, ({ values }) => new Float64Array(values.length));
+    for (const [index, share] of shares.entries()) {
+      for (const [name, { values }] of Object.entries(
+        index === 0 ? first : readTensors(job, `weights${index}`),
+      )) {
+        const total = totals[name];
+        for (let at = 0; at < total.length; at++) total[at] += share * values[at];
+      }
+    }
+    const outputs = await job.write(
+      modelFiles(
+        mapValues(first, ({ shape: size }, name) => floats(size, totals[name])),
+        networks[0].definition,
+      ),
+    );
+    return {
+      outputs,
+      metrics: { parameters: parameterCount(networks[0].weights), bytes: outputs.weights.size },
+    };
+  },
+});

@@ -1,0 +1,81 @@
+import * as z from 'zod';
+import { sum } from '../common/collections.ts';
+import { nodeLink } from '../common/links.ts';
+import { patterns } from '../common/patterns.ts';
+import { randomStream } from '../common/random.ts';
+import type { Choice } from '../common/registry.ts';
+import { sizeOf } from '../compute/arrays.ts';
+import { defineNode } from '../engine/node-type.ts';
+import type { WeightSpec } from '../models/blueprint.ts';
+import type { Definition } from '../models/definition.ts';
+import { networkOf } from '../models/network.ts';
+import { rowShape } from '../models/packing.ts';
+import { quantizable, quantizers, weightAsRows } from '../models/quantizers.ts';
+import { modelFiles, readNetwork, readTensors } from './jobs.ts';
+import { definitionOf, modelInputs, modelOutline } from './upstream.ts';
+
+const options = z.strictObject({
+  model: nodeLink('model'),
+  method: quantizers.schema.prefault('int8'),
+  weights: patterns.optional().describe('Default: every matrix, filter and table that the method can take.'),
+});
+
+interface Quantizing {
+  method: Choice;
+  weights?: string[];
+}
+
+function quantized(
+  definition: Definition,
+  { method, weights }: Quantizing,
+): { specs: WeightSpec[]; definition: Definition } {
+  const quantizer = quantizers.create(method);
+  const specs = quantizable(networkOf(definition).weights, quantizer, weights);
+  const packed = Object.fromEntries(specs.map((spec) => [spec.name, quantizer.packing(...rowShape(spec))]));
+  return { specs, definition: { ...definition, packed: { ...definition.packed, ...packed } } };
+}
+
+export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed: number }>({
+  type: 'quantize',
+  version: 1,
+  description:
+    'Stores weights in fewer bytes. Reports `bytes`, the size of the file, and `compression`, relative to float32.',
+  offers: 'model',
+  runsIn: 'worker',
+  seeded: true,
+  options,
+
+  async outline(node, plan) {
+    const definition = await definitionOf(plan, node.options.model);
+    return modelOutline(definition && quantized(definition, node.options).definition, {
+      bytes: 'min',
+      compression: 'max',
+    });
+  },
+
+  async plan({ options: { model: link, ...rest }, seed }, planner) {
+    const model = await planner.result(link);
+    return planner.step({
+      needs: [model],
+      task: () => ({ options: { ...rest, seed }, inputs: modelInputs(model) }),
+    });
+  },
+
+  async run(job) {
+    const { method, seed } = job.options;
+    const { specs, definition } = quantized(readNetwork(job).definition, job.options);
+    const weights = readTensors(job, 'weights');
+    for (const spec of specs) {
+      const parts = quantizers
+        .create(method)
+        .pack(weightAsRows(weights[spec.name], spec), randomStream(seed, 'quantize', spec.name));
+      delete weights[spec.name];
+      for (const [suffix, part] of Object.entries(parts)) weights[`${spec.name}.${suffix}`] = part;
+    }
+    const outputs = await job.write(modelFiles(weights, definition));
+    const plainBytes =
+      4 * sum(networkOf({ ...definition, packed: undefined }).weights.map(({ shape }) => sizeOf(shape)));
+    const packedBytes = sum(Object.values(weights).map(({ values }) => values.byteLength));
+    return { outputs, metrics: { bytes: outputs.weights.size, compression: plainBytes / packedBytes } };
+  },
+});

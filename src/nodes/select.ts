@@ -1,0 +1,160 @@
+import * as z from 'zod';
+import { filterEntries } from '../common/collections.ts';
+import { UserError, withinAsync } from '../common/errors.ts';
+import { sameValue } from '../common/identity.ts';
+import { expressionLink, nodeLink } from '../common/links.ts';
+import { type Direction, direction, oneOrMany } from '../common/schema.ts';
+import { agree } from '../engine/axes.ts';
+import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
+import { evaluate, nodesRead } from '../engine/expressions/evaluate.ts';
+import { type Expression, parseExpression } from '../engine/expressions/parse.ts';
+import { defineNode, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
+import { ranked } from '../training/progress.ts';
+import { definitionOf, directionFor, modelInputs, modelOutline } from './upstream.ts';
+
+const options = z
+  .strictObject({
+    model: nodeLink('model', 'gather').describe('A swept node.'),
+    metric: expressionLink.describe(
+      'An expression over metrics, such as `valid.accuracy` or `mean(valid.accuracy)`.',
+    ),
+    mode: direction.optional().describe('A single known metric knows its own.'),
+    over: oneOrMany(z.string()).optional().describe('The axes to choose along. Default: all.'),
+  })
+  .overwrite((given) => ({ ...given, model: { ...given.model, over: given.over } }));
+
+type Node = PipelineNode<z.output<typeof options>>;
+
+async function directionOfExpression(
+  expression: Expression,
+  { options: { mode } }: Node,
+  plan: Plan,
+): Promise<Direction> {
+  const inner =
+    expression.kind === 'reduce' && expression.operator !== 'std' ? expression.operands[0] : expression;
+  if (inner.kind === 'metric') {
+    const [{ copy }] = nodesRead(inner, plan.pipeline.copies).filter((read) => plan.node(read.copy.id));
+    return directionFor(plan, { $link: 'node', ...inner.reference, id: copy.id }, mode);
+  }
+  if (mode) return mode;
+  throw new UserError(
+    'pipe does not know whether a higher value of this is better. Add `mode: max` or `mode: min`.',
+  );
+}
+
+/** Inside `mean` and the like, only the axes that are being chosen along stay fixed. */
+function scoreOf(
+  candidate: PipelineNode,
+  node: Node,
+  expression: Expression,
+  plan: Plan,
+  steps?: Map<string, Step[]>,
+): number | null {
+  const fixed = filterEntries(candidate.matrix, (_, axis) => !(axis in node.matrix));
+  const problems: string[] = [];
+  const scope = metricScope(plan.pipeline, steps ?? new Map(), (problem) => problems.push(problem));
+  const rows = evaluate(expression, { ...scope, fixed }).filter(({ matrix }) =>
+    agree(matrix, candidate.matrix),
+  );
+  if (problems.length > 0) throw new UserError(problems[0], ['metric']);
+  if (rows.length === 1) return rows[0].value;
+  const advice =
+    rows.length > 1 ? 'Reduce the other axes with mean(…), or pin them with NODE[axis=value].' : '';
+  throw new UserError(`This gives ${rows.length} values for ${candidate.id}, and one is needed. ${advice}`, [
+    'metric',
+  ]);
+}
+
+function candidatesOf({ options: { model } }: Node, plan: Plan): PipelineNode[] {
+  return (model.ids ?? []).map(plan.node);
+}
+
+/** The node that `metric` reads first, at the winner's place in the sweep, if there is exactly one. */
+function scorerOf(winner: PipelineNode, expression: Expression, plan: Plan): PipelineNode | undefined {
+  const reads = nodesRead(expression, plan.pipeline.copies);
+  const matching = reads.filter(
+    ({ copy, reference }) => reference === reads[0].reference && agree(copy.matrix, winner.matrix),
+  );
+  return matching.length === 1 ? matching[0].copy : undefined;
+}
+
+function numericAxes({ matrix }: PipelineNode, node: Node): Record<string, number> {
+  return filterEntries(
+    matrix,
+    (value, axis) => typeof value === 'number' && !(axis in node.matrix),
+  ) as Record<string, number>;
+}
+
+export const select = defineNode<
+  Node['options'],
+  { metrics: Record<string, number>; winner: Record<string, unknown> }
+>({
+  type: 'select',
+  version: 1,
+  description:
+    "Picks the best copy of a swept model. Reports the winner's metrics, its `score`, and its value on each numeric axis.",
+  offers: 'model',
+  runsIn: 'engine',
+  options,
+
+  async outline(node, plan) {
+    const expression = parseExpression(node.options.metric.text);
+    await withinAsync(
+      ['metric'],
+      checkMetrics(plan, expression, (id) => !!plan.node(id)),
+    );
+    await withinAsync(['metric'], directionOfExpression(expression, node, plan));
+    const candidates = candidatesOf(node, plan);
+    for (const candidate of candidates) scoreOf(candidate, node, expression, plan);
+    const [first, ...others] = await Promise.all(
+      candidates.map((candidate) => definitionOf(plan, candidate)),
+    );
+    const scorer = scorerOf(candidates[0], expression, plan);
+    const outlines = await Promise.all(
+      [...(scorer ? [scorer] : []), ...candidates].map(({ id }) => plan.outline(id)),
+    );
+    const axes = Object.keys(numericAxes(candidates[0], node)).map((axis) => ({ [axis]: undefined }));
+    const metrics = outlines.every((each) => each?.metrics)
+      ? Object.assign({ score: undefined }, ...axes, ...outlines.map((each) => each?.metrics))
+      : undefined;
+    return modelOutline(others.every((other) => sameValue(other, first)) ? first : undefined, metrics);
+  },
+
+  async plan(node, planner) {
+    const expression = parseExpression(node.options.metric.text);
+    const candidates = candidatesOf(node, planner);
+    const models = await Promise.all(
+      candidates.map(({ id }) => planner.result({ id, epoch: node.options.model.epoch })),
+    );
+    const read = (await Promise.all(node.upstream.map((id) => planner.steps(id)))).flat();
+    return planner.step({
+      needs: read,
+      async task() {
+        const steps = stepsByNode(read);
+        const scored = candidates.map((copy, index) => ({
+          copy,
+          model: models[index],
+          value: scoreOf(copy, node, expression, planner, steps) ?? Number.NaN,
+        }));
+        const [winner] = ranked(scored, await directionOfExpression(expression, node, planner));
+        if (!winner) throw new UserError('This is NaN for every copy, so none is the best.', ['metric']);
+        const scorer = steps.get(scorerOf(winner.copy, expression, planner)?.id ?? '')?.at(-1);
+        const metrics = {
+          ...numericAxes(winner.copy, node),
+          ...winner.model.record?.metrics,
+          ...scorer?.record?.metrics,
+          score: winner.value,
+        };
+        return {
+          options: { metrics, winner: winner.copy.matrix },
+          inputs: modelInputs(winner.model),
+          kept: true,
+          explain: ({ name }) =>
+            name === 'winner' ? [`the winner is now ${winner.copy.id}`] : ["the winner's metrics changed"],
+        };
+      },
+    });
+  },
+
+  run: async ({ options: { metrics, winner }, inputs }) => ({ outputs: inputs, metrics, facts: { winner } }),
+});

@@ -1,0 +1,62 @@
+// An epoch's key holds what was in force in it. This words a change to that in terms of what the user wrote.
+import { unique } from '../../common/collections.ts';
+import { listed } from '../../common/wording.ts';
+import type { Change } from '../../engine/node-type.ts';
+import type { InForce } from '../../training/freezing.ts';
+import type { TrainOptions } from './options.ts';
+
+const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches'];
+
+const WRITTEN_AS: Record<string, string[]> = {
+  lessons: [...BATCHING, 'shuffle', 'curriculum', 'loss', 'augment', 'views', 'normalize', 'head', 'data'],
+  span: [...BATCHING, 'accumulate', 'updatesPerEpoch', 'maxUpdates', 'shards', 'carryOver'],
+  optimizer: ['optimizer'],
+  undecayed: ['optimizer'],
+  preciseBatches: ['preciseBatchNorm'],
+};
+
+function freezingChanges(before: InForce['trainable'], after: InForce['trainable']): string[] {
+  const names = unique([...Object.keys(before), ...Object.keys(after)]);
+  const groups = {
+    'is now frozen': names.filter((name) => !(name in after)),
+    'now trains': names.filter((name) => !(name in before)),
+    'has another lrScale': names.filter(
+      (name) => name in before && name in after && before[name] !== after[name],
+    ),
+  };
+  return Object.entries(groups).flatMap(([what, group]) => {
+    const layers = unique(group.map((name) => name.replace(/\.(weight|bias)$/, '')));
+    return layers.length > 0 ? [`in this epoch, ${listed(layers, 3)} ${what}`] : [];
+  });
+}
+
+function rateChanges({ inNode }: Change, { schedule }: TrainOptions, followsLength: boolean): string[] {
+  const direct = [
+    ...inNode('optimizer').filter((text) => text.startsWith('optimizer.lr')),
+    ...inNode('schedule'),
+  ];
+  const lengths = followsLength ? inNode('epochs', 'maxUpdates') : [];
+  if (direct.length > 0 || lengths.length === 0) return direct;
+  const fix =
+    schedule.type === 'multistep'
+      ? 'schedule.milestones'
+      : 'totalUpdates' in schedule || !schedule.warmupRatio
+        ? 'schedule.totalUpdates'
+        : 'schedule.warmupUpdates';
+  return [
+    `${lengths.join(' and ')}, which moves every rate of the ${schedule.type} schedule (set ${fix} to keep the earlier epochs when the length changes)`,
+  ];
+}
+
+export function explainEpoch(
+  change: Change,
+  options: TrainOptions,
+  followsLength: boolean,
+): string[] | undefined {
+  const { name, before, after, inNode } = change;
+  if (name === 'trainable')
+    return freezingChanges(before as InForce['trainable'], after as InForce['trainable']);
+  if (name === 'statistics') return ['other batchNorm statistics are frozen in this epoch'];
+  if (name === 'rates') return rateChanges(change, options, followsLength);
+  return WRITTEN_AS[name] && inNode(...WRITTEN_AS[name]);
+}

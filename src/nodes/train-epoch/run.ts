@@ -1,0 +1,104 @@
+// One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
+import { mean } from '../../common/collections.ts';
+import type { Digest } from '../../common/identity.ts';
+import { decodeSafetensors, encodeSafetensors } from '../../compute/safetensors.ts';
+import { Interrupted, type Job } from '../../engine/job.ts';
+import type { Result } from '../../engine/store/records.ts';
+import { encodeDefinition } from '../../models/definition.ts';
+import { parameterCount } from '../../models/network.ts';
+import {
+  type Checkpoint,
+  curveFromArrays,
+  curveToArrays,
+  type EpochWork,
+  meanLoss,
+  trainEpoch,
+} from '../../training/epoch.ts';
+import type { Recipe } from '../../training/recipe.ts';
+import { endOf } from '../../training/timetable.ts';
+import { progressReporter, readNetwork, readSplit, runtimeFor } from '../jobs.ts';
+import { trainedDefinition } from './lessons.ts';
+
+/** `rates` is the digest of the list in the details. */
+export type EpochOptions = Recipe & { rates: Digest };
+
+export interface EpochDetails {
+  rates: number[];
+  logEvery?: number;
+}
+
+type EpochJob = Job<EpochOptions, EpochDetails>;
+
+/** The loss that is shown while an epoch runs is the mean over this many updates. */
+const RECENT_UPDATES = 20;
+
+function filesOf({ state, curve }: Checkpoint): Record<string, Uint8Array> {
+  const present = Object.entries({ ...state, curve: curveToArrays(curve) }).filter(([, tensors]) => tensors);
+  return Object.fromEntries(
+    present.map(([name, tensors]) => [`${name}.safetensors`, encodeSafetensors(tensors)]),
+  );
+}
+
+function startOf(job: EpochJob): Checkpoint {
+  const saved = job.saved();
+  const tensors = (name: string): Checkpoint['state']['weights'] | undefined => {
+    const bytes = saved ? saved[name] : job.inputs[name] && job.read(name);
+    return bytes && decodeSafetensors(bytes).tensors;
+  };
+  const curve = tensors('curve');
+  return {
+    state: { weights: tensors('weights') ?? {}, optimizer: tensors('optimizer') ?? {}, ema: tensors('ema') },
+    curve: curve ? curveFromArrays(curve) : [],
+  };
+}
+
+function watcher(job: EpochJob): EpochWork['afterUpdate'] {
+  const { start, updates } = job.options.span;
+  const { rates, logEvery } = job.details;
+  const report = progressReporter(job);
+  let savedAt = performance.now();
+  return async (curve, checkpoint) => {
+    const [done, completed] = [curve.length, start.updates + curve.length];
+    const values = {
+      loss: meanLoss(curve.slice(-(logEvery ?? RECENT_UPDATES))),
+      lr: rates[done - 1],
+      gradNorm: curve[done - 1].norm,
+    };
+    report({ done, total: updates, values, logged: logEvery !== undefined && completed % logEvery === 0 });
+
+    const isStopping = job.signal.aborted;
+    if (done === updates || (!isStopping && performance.now() - savedAt < job.settings.saveEvery * 1000))
+      return;
+    await job.save(filesOf(checkpoint()));
+    savedAt = performance.now();
+    if (isStopping) throw new Interrupted(`it was interrupted, and saved at update ${completed}`);
+  };
+}
+
+export async function runEpoch(job: EpochJob): Promise<Result> {
+  const recipe = job.options;
+  const { rates } = job.details;
+  const network = readNetwork(job);
+  const splits = recipe.lessons.map((_, index) => readSplit(job, `data${index}`));
+  const start = startOf(job);
+  if (start.curve.length > 0)
+    job.report({ kind: 'resumed', at: recipe.span.start.updates + start.curve.length });
+
+  const end = await trainEpoch(
+    { runtime: await runtimeFor(job), network, recipe, splits, rates, afterUpdate: watcher(job) },
+    start,
+  );
+  const definition = encodeDefinition(trainedDefinition(network.definition, recipe.lessons));
+  const trained = network.weights.filter(({ name }) => name in recipe.trainable);
+  return {
+    outputs: await job.write({ ...filesOf(end), 'definition.json': definition }),
+    facts: endOf(recipe.span),
+    metrics: {
+      loss: meanLoss(end.curve),
+      lr: rates[rates.length - 1],
+      updates: endOf(recipe.span).updates,
+      gradNorm: mean(end.curve.map(({ norm }) => norm)),
+      trainable: parameterCount(trained) / parameterCount(network.weights),
+    },
+  };
+}

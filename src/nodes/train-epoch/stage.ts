@@ -1,0 +1,180 @@
+// A stage of training, worked out from its options before anything runs: each epoch's recipe and rates.
+import { range, sum } from '../../common/collections.ts';
+import { UserError, within } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
+import { matching } from '../../common/patterns.ts';
+import { placed } from '../../common/source.ts';
+import { counted } from '../../common/wording.ts';
+import type { DataFacts } from '../../data/columns.ts';
+import { turns } from '../../data/stream.ts';
+import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
+import type { Definition } from '../../models/definition.ts';
+import { type Network, networkOf } from '../../models/network.ts';
+import { quantizable, quantizers } from '../../models/quantizers.ts';
+import { inForce, resolveRules, type Setting } from '../../training/freezing.ts';
+import type { Lesson, Recipe } from '../../training/recipe.ts';
+import { type Course, schedules } from '../../training/schedules.ts';
+import { type EpochSpan, endOf, epochSpans, type Position } from '../../training/timetable.ts';
+import type { FreezeOptions } from '../freeze.ts';
+import { dataFacts, definitionOf } from '../upstream.ts';
+import { type PlannedLesson, planLessons, trainedDefinition } from './lessons.ts';
+import type { TrainOptions } from './options.ts';
+
+export interface Stage {
+  /** Of the trained model. */
+  definition: Definition;
+  lessons: PlannedLesson[];
+  spans(start?: Position): EpochSpan[];
+  recipe(epoch: number, span: EpochSpan): Recipe;
+}
+
+/** The curriculum as far as this epoch can feel it, so that a longer one keeps the epochs before. */
+function lessonsAsOf(lessons: readonly PlannedLesson[], span: EpochSpan): Lesson[] {
+  const lastPass = lessons.map(() => 0);
+  if (lessons.some(({ batching }) => batching.curriculum)) {
+    const order = turns(
+      lessons.map(({ weight }) => weight),
+      span.start.batches,
+    );
+    for (const _ of range(span.batches)) {
+      const [source, taken] = order.next().value;
+      lastPass[source] = Math.floor(taken / lessons[source].perPass) + 1;
+    }
+  }
+  return lessons.map(({ split: _, perPass: __, batching, ...lesson }, index) => ({
+    ...lesson,
+    batching: { ...batching, curriculum: Math.min(batching.curriculum ?? 0, lastPass[index]) },
+  }));
+}
+
+function recipeMaker(
+  node: PipelineNode<TrainOptions>,
+  network: Network,
+  lessons: PlannedLesson[],
+  freezer?: PipelineNode<FreezeOptions>,
+): Stage['recipe'] {
+  const { optimizer, clipNorm, ema, quantNoise, preciseBatchNorm } = node.options;
+  const { weights } = network;
+  const { lr: _, noDecay = [], ...rule } = optimizer;
+  const exempt = within(['optimizer', 'noDecay'], () =>
+    matching(
+      noDecay,
+      weights.map(({ name }) => name),
+    ),
+  );
+  const noisy =
+    quantNoise &&
+    within(['quantNoise'], () =>
+      quantizable(weights, quantizers.create(quantNoise.method), quantNoise.weights),
+    );
+  if (preciseBatchNorm && !weights.some(({ role }) => role === 'statistic')) {
+    throw new UserError('The model has no batchNorm. Remove this.', ['preciseBatchNorm']);
+  }
+  let settings: Setting[];
+  try {
+    settings = freezer ? resolveRules(freezer.options, weights) : [];
+  } catch (error) {
+    throw placed(error, (freezer ?? node).locate);
+  }
+  for (const epoch of [1, ...settings.map(({ fromEpoch }) => fromEpoch)].filter(
+    (each) => each <= (node.options.epochs ?? each),
+  )) {
+    if (Object.keys(inForce(settings, weights, epoch).trainable).length > 0) continue;
+    throw new UserError(
+      freezer
+        ? `Every weight is frozen in epoch ${epoch}. Unfreeze some.`
+        : 'The model has no weights to train.',
+      [freezer ? 'freeze' : 'model'],
+    );
+  }
+
+  return (epoch, span) => {
+    const { trainable, statistics } = inForce(settings, weights, epoch, freezer?.options.liveStatistics);
+    return {
+      seed: node.seed,
+      lessons: lessonsAsOf(lessons, span),
+      span,
+      optimizer: rule,
+      trainable,
+      statistics,
+      undecayed: exempt.filter((name) => name in trainable),
+      clipNorm: clipNorm || undefined,
+      ema,
+      quantNoise: quantNoise && { ...quantNoise, weights: (noisy ?? []).map(({ name }) => name) },
+      preciseBatches: statistics.length > 0 ? preciseBatchNorm?.batches : undefined,
+    };
+  };
+}
+
+/** Nothing while the data or the model is unknown. Throws a UserError for whatever does not fit. */
+export async function stageOf(
+  node: PipelineNode<TrainOptions>,
+  plan: Plan,
+  model?: Step,
+): Promise<Stage | undefined> {
+  const { options } = node;
+  const datasets = await Promise.all(options.data.map(({ data }) => dataFacts(plan, data)));
+  const definition = await definitionOf(plan, options.model, model);
+  if (!definition || !datasets.every(Boolean)) return undefined;
+  const network = networkOf(definition);
+  const lessons = planLessons(options, datasets as DataFacts[], network);
+  const perPass = sum(lessons.map((lesson) => lesson.perPass));
+  if (options.shards > perPass)
+    throw new UserError(
+      `The data makes only ${counted(perPass, 'batch', 'batches')}, so some shards would be empty.`,
+      ['shards'],
+    );
+
+  function spans(start?: Position): EpochSpan[] {
+    const all: EpochSpan[] = [];
+    for (const span of epochSpans(options, perPass, start)) {
+      if (all.push(span) > LIMITS.steps)
+        throw new UserError(`This makes more than ${limitText('steps')} epochs, which is the limit.`, [
+          'maxUpdates',
+        ]);
+    }
+    if (all.length > 0) return all;
+    throw new UserError(`${start?.updates} updates are carried over, and they count. Raise maxUpdates.`, [
+      'maxUpdates',
+    ]);
+  }
+
+  const freezer = options.freeze && (plan.node(options.freeze.id) as PipelineNode<FreezeOptions>);
+  return {
+    definition: trainedDefinition(definition, lessons),
+    lessons,
+    spans,
+    recipe: recipeMaker(node, network, lessons, freezer),
+  };
+}
+
+export interface Rates {
+  rates: number[];
+  /** The schedule looked at the length of the run. */
+  followsLength: boolean;
+}
+
+/** `epoch` counts from 1. */
+export function ratesOf(
+  options: TrainOptions,
+  spans: readonly EpochSpan[],
+  epoch: number,
+  watched: Course['watched'],
+): Rates {
+  let followsLength = false;
+  const noting = (value: number) => (): number => {
+    followsLength = true;
+    return value;
+  };
+  const totalUpdates = noting(endOf(spans[spans.length - 1]).updates);
+  const rateAt = schedules.create(options.schedule)({
+    lr: options.optimizer.lr,
+    epoch,
+    watched,
+    totalUpdates,
+    totalEpochs: noting(spans.length),
+  });
+  const { start, updates } = spans[epoch - 1];
+  const rates = range(updates).map((index) => rateAt(start.updates + index));
+  return { rates, followsLength };
+}

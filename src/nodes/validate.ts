@@ -1,0 +1,170 @@
+import * as z from 'zod';
+import { UserError, within } from '../common/errors.ts';
+import type { Choice } from '../common/registry.ts';
+import { count, type Direction, oneOrMany } from '../common/schema.ts';
+import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
+import { defineNode } from '../engine/node-type.ts';
+import { searchOptions } from '../evaluation/beam.ts';
+import { metrics } from '../evaluation/metrics.ts';
+import { type Validation, validate as validateSplit } from '../evaluation/validation.ts';
+import type { Definition } from '../models/definition.ts';
+import { networkOf, outputNamed } from '../models/network.ts';
+import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses.ts';
+import { batchReporter, readSplit, withModel } from './jobs.ts';
+import { checkSeriesOptions, evaluateSeries, prefixed, prefixedSplits, seriesOptions } from './series.ts';
+import { checkFits, checkHasEma, dataFacts, definitionOf, modelInputs, splitNamed } from './upstream.ts';
+
+const options = z.strictObject({
+  ...seriesOptions,
+  useEma: z.boolean().default(false).describe('Scores the moving average of the weights.'),
+  head: z.string().optional().describe("Which of the model's `heads` to score."),
+  loss: losses.schema.optional().describe('Default: the loss that the model was trained with.'),
+  metrics: oneOrMany(metrics.schema)
+    .optional()
+    .describe('Reported besides `loss`, and `accuracy` where that applies.')
+    .meta({ kind: 'metric' }),
+  decode: searchOptions
+    .optional()
+    .describe(
+      '`{beam=1, maxLength=200, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`.',
+    ),
+  batchSize: count.default(128),
+  maxBatches: count.optional().describe('Scores only the first so many batches.'),
+});
+
+type Options = z.output<typeof options>;
+
+const ALWAYS: Partial<Record<Column['kind'], string[]>> = {
+  classes: ['accuracy'],
+  text: ['accuracy', 'perplexity'],
+};
+
+function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Choice[] {
+  const names = new Set<string>();
+  for (const [index, choice] of wanted.entries()) {
+    const { takes, reports, files = [] } = metrics.create(choice);
+    if (!targets || !takes.includes(targets.kind)) {
+      throw new UserError(
+        `${choice.type} cannot be computed when the targets are ${describeColumn(targets)}.`,
+        ['metrics', index],
+      );
+    }
+    for (const name of [...Object.keys(reports), ...files]) {
+      if (names.has(name))
+        throw new UserError(`Two metrics would both be called ${name}. Put one in a node of its own.`, [
+          'metrics',
+          index,
+        ]);
+      names.add(name);
+    }
+  }
+  const always = ((targets && ALWAYS[targets.kind]) ?? []).filter((name) => !names.has(name));
+  return [...always.map(metrics.choose), ...wanted];
+}
+
+function settle(given: Options, definition: Definition, facts: DataFacts): Validation {
+  const network = networkOf(definition);
+  const name = outputNamed(network, given.head);
+  const output = network.outputs[name];
+  const trained = definition.objectives?.[name];
+  const loss =
+    given.loss ?? (trained ? losses.choose(trained.loss) : within(['model'], () => defaultLoss(output)));
+  const contrast = isContrastive(loss) ? trained?.contrast : undefined;
+  if (isContrastive(loss) && !contrast)
+    throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);
+  checkLoss(loss, output);
+
+  const columns = contrast ? { inputs: output.columns.inputs } : output.columns;
+  for (const [index, [split]] of prefixedSplits(given).entries()) {
+    const found = within(['split', index], () => splitNamed(facts, given.data, split));
+    within(['data'], () => checkFits(network, columns, facts, found));
+  }
+  const chosen = metricsFor(given.metrics ?? [], columns.targets);
+  const decodes = chosen.some((choice) => metrics.create(choice).decodes);
+  if (given.decode && !decodes)
+    throw new UserError('No metric reads what the model writes. Add one, such as `metrics: [bleu]`.', [
+      'decode',
+    ]);
+  const decode = decodes ? (given.decode ?? searchOptions.parse({})) : undefined;
+  return {
+    output: name,
+    loss,
+    contrast,
+    metrics: chosen,
+    decode,
+    batchSize: given.batchSize,
+    maxBatches: given.maxBatches,
+  };
+}
+
+/** The input `dataN` is the split whose metrics' names start with `prefixes[N]`. */
+type Validating = Validation & { prefixes: string[] };
+
+export const validate = defineNode<Options, Validating>({
+  type: 'validate',
+  version: 1,
+  description: 'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`.',
+  offers: 'metrics',
+  runsIn: 'compute',
+  options,
+
+  async outline(node, plan) {
+    checkSeriesOptions(node);
+    if (node.options.useEma) await checkHasEma(plan, node.options.model);
+    const [definition, facts] = [
+      await definitionOf(plan, node.options.model),
+      await dataFacts(plan, node.options.data),
+    ];
+    if (!definition || !facts) return undefined;
+    const chosen = settle(node.options, definition, facts).metrics.map(metrics.create);
+    const reported: Record<string, Direction> = Object.assign(
+      { loss: 'min' },
+      ...chosen.map(({ reports }) => reports),
+    );
+    const prefixes = prefixedSplits(node.options).map(([, prefix]) => prefix);
+    return {
+      metrics: Object.assign({}, ...prefixes.map((prefix) => prefixed(prefix, reported))),
+      outputs: prefixes.flatMap((prefix) =>
+        chosen.flatMap(({ files = [] }) => files.map((file) => prefix + file)),
+      ),
+    };
+  },
+
+  plan: (node, planner) =>
+    evaluateSeries(node, planner, async (model, data, epoch) => {
+      // The untrained model is scored with the loss that it is about to be trained with.
+      const trained = epoch === 0 ? await planner.epoch(node.options.model.id, 1) : model;
+      const definition = await definitionOf(planner, node.options.model, trained);
+      if (!definition) return undefined;
+      const splits = prefixedSplits(node.options);
+      const dataInputs = splits.map(([split], index) => [`data${index}`, { step: data, output: split }]);
+      return {
+        options: {
+          ...settle(node.options, definition, data.record?.facts as DataFacts),
+          prefixes: splits.map(([, prefix]) => prefix),
+        },
+        inputs: {
+          ...modelInputs(model, node.options.useEma && epoch !== 0 ? 'ema' : 'weights'),
+          ...Object.fromEntries(dataInputs),
+        },
+        explain: ({ name, inNode }) => (name === 'prefixes' ? inNode('split') : undefined),
+      };
+    }),
+
+  run: (job) =>
+    withModel(job, async (session, network) => {
+      const all = { metrics: {}, files: {} };
+      for (const [index, prefix] of job.options.prefixes.entries()) {
+        const found = await validateSplit(
+          session,
+          network,
+          readSplit(job, `data${index}`),
+          job.options,
+          batchReporter(job),
+        );
+        Object.assign(all.metrics, prefixed(prefix, found.metrics));
+        Object.assign(all.files, prefixed(prefix, found.files));
+      }
+      return { metrics: all.metrics, outputs: await job.write(all.files) };
+    }),
+});
