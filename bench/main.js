@@ -1,0 +1,21 @@
+// `npm run bench` runs them all, and `npm run bench -- update graph` only those. docs/performance.md has the method.
+import { availableParallelism, cpus } from 'node:os';
+import { graph } from './graph.js';
+import { files, steps } from './scale.js';
+import { sweep } from './sweep.js';
+import { update } from './update.js';
+
+const BENCHMARKS = { update, graph, steps, files, sweep };
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+console.log(`${cpus()[0].model}, ${availableParallelism()} cores, Node ${process.version}`);
+for (const name of chosen) {
+  try {
+    if (!BENCHMARKS[name])
+      throw new Error(`There is no such benchmark. Choose from: ${Object.keys(BENCHMARKS).join(', ')}.`);
+    await BENCHMARKS[name]();
+  } catch (error) {
+    console.error(`\n${name}: ${error.message}`);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,56 @@
+// What the benchmarks share: timing, scratch folders, and the peers that pipe is measured against.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+
+export const ROOT = resolve(import.meta.dirname, '..');
+export const PIPE = [process.execPath, join(ROOT, 'dist/pipe.js')];
+export const PEERS = process.env.PIPE_BENCH_PEERS ?? join(ROOT, 'bench/.peers');
+
+// With this set, every Node process spends its first tenth of a second reading certificates. Nothing here goes online.
+const { NODE_EXTRA_CA_CERTS: _, ...OFFLINE } = process.env;
+
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+}
+
+/** Runs a command to its end. Gives its wall time in seconds, and what it printed. */
+export function timed([program, ...words], cwd, variables = {}) {
+  const start = performance.now();
+  const options = { cwd, env: { ...OFFLINE, ...variables }, encoding: 'utf8', maxBuffer: 2 ** 30 };
+  const { status, stdout, stderr, error } = spawnSync(program, words, options);
+  if (status !== 0) throw new Error(`${program} ${words.join(' ')} failed: ${error ?? stderr.slice(-2000)}`);
+  return { seconds: (performance.now() - start) / 1000, stdout, stderr };
+}
+
+export async function inScratch(work) {
+  const folder = mkdtempSync(join(tmpdir(), 'pipe-bench-'));
+  try {
+    return await work(folder);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** A program from conda-forge, installed on first use. */
+export function condaProgram(environment, packages, program) {
+  const path = join(PEERS, environment, 'bin', program);
+  if (existsSync(path)) return path;
+  if (spawnSync('micromamba', ['--version']).error) {
+    throw new Error(
+      `This benchmark installs ${packages.join(' and ')} with micromamba. Put that on the PATH.`,
+    );
+  }
+  const words = ['create', '-y', '-q', '-p', join(PEERS, environment), '-c', 'conda-forge', ...packages];
+  execFileSync('micromamba', words, { stdio: 'inherit' });
+  return path;
+}
+
+export function printTable(title, rows) {
+  const cell = (value) =>
+    typeof value === 'number' && !Number.isInteger(value) ? value.toPrecision(3) : String(value);
+  const lines = [Object.keys(rows[0]), Object.keys(rows[0]).map(() => '---'), ...rows.map(Object.values)];
+  console.log(`\n${title}\n\n${lines.map((line) => `| ${line.map(cell).join(' | ')} |`).join('\n')}`);
+}
