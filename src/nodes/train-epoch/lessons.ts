@@ -100,14 +100,12 @@ export function planLessons(
 
 /** The model remembers each output's loss, so that `validate` can report it. Of several lessons, the first counts. */
 export function trainedDefinition(definition: Definition, lessons: readonly Lesson[]): Definition {
-  const objectives = lessons
-    .toReversed()
-    .map(({ output, loss, augment, views }): [string, Objective] => [
-      output,
-      {
-        loss: withoutVersions(loss) as Objective['loss'],
-        contrast: isContrastive(loss) ? { views, augment } : undefined,
-      },
-    ]);
+  const objectives = lessons.toReversed().map(({ output, loss, augment, views }): [string, Objective] => [
+    output,
+    {
+      loss: withoutVersions(loss) as Objective['loss'],
+      contrast: isContrastive(loss) ? { views, augment } : undefined,
+    },
+  ]);
   return { ...definition, objectives: { ...definition.objectives, ...Object.fromEntries(objectives) } };
 }
