@@ -3,6 +3,11 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
+const BUNDLED = ['commander', 'fastest-levenshtein', 'p-queue', 'picomatch', 'yaml', 'zod'];
+
+const { dependencies, optionalDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const installed = Object.keys({ ...dependencies, ...optionalDependencies });
+
 rmSync('dist', { recursive: true, force: true });
 
 const { metafile } = await build({
@@ -13,7 +18,7 @@ const { metafile } = await build({
   format: 'esm',
   platform: 'node',
   target: 'node20',
-  external: ['@tensorflow/*', 'onnxruntime-*', 'protobufjs'],
+  external: installed.filter((name) => !BUNDLED.includes(name)),
   // Bundled CommonJS libraries call require() for Node's own modules.
   banner: {
     js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
