@@ -98,7 +98,7 @@ function shiftedRight(targets: NdArray): NdArray {
   return { ...targets, values };
 }
 
-export type Collate = (split: Split, samples: readonly number[]) => Batch;
+export type Collate = (split: Split, samples: readonly number[], augment?: (batch: Batch) => Batch) => Batch;
 
 /** Throws a UserError if the data does not fit the model. Targets are left out if the model has none. */
 export function collator(data: Columns, model: Columns): Collate {
@@ -111,11 +111,13 @@ export function collator(data: Columns, model: Columns): Collate {
     throw new UserError(`The model reads ${describeColumn(only[1])}, but the data has no inputs.`);
   if (data.targets && model.targets)
     gathers.push(['targets', gatherFor(data.targets, model.targets, 'targets')]);
-  return (split, samples) => {
+  return (split, samples, augment = (batch) => batch) => {
     const batch = Object.fromEntries(gathers.map(([name, gather]) => [name, gather(split, name, samples)]));
-    return batch.targets && model.targets?.kind === 'text'
-      ? { ...batch, previous: shiftedRight(batch.targets) }
-      : batch;
+    return augment(
+      batch.targets && model.targets?.kind === 'text'
+        ? { ...batch, previous: shiftedRight(batch.targets) }
+        : batch,
+    );
   };
 }
 

@@ -98,3 +98,10 @@ export function mergeColumns(all: readonly Columns[]): Columns {
   }
   return merged;
 }
+
+/** The column of a model that starts from another's weights, and so must go on reading what those learned. */
+export function inheritColumn(wanted: Column | undefined, source: Column | undefined): Column | undefined {
+  const isCovered = wanted?.kind === 'ids' && source?.kind === 'ids' && wanted.size <= source.size;
+  if (isCovered) return { ...wanted, size: source.size };
+  return wanted?.kind === 'text' && source?.kind === 'text' ? source : wanted;
+}

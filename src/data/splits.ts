@@ -42,3 +42,8 @@ export function countLengths(split: Split): Lengths {
   }
   return [...counts.values()].sort((a, b) => a[0] - b[0] || a[1] - b[1]);
 }
+
+/** Every sample's class, numbered as the split's own targets are. */
+export function labelsOf(split: Split): NdArray {
+  return split.arrays.targets;
+}
