@@ -98,17 +98,24 @@ augmentations.define({
     scale: interval(1, 1).describe('Above 1 magnifies.'),
     aspect: interval(1, 1).describe('A further stretch of the width.'),
   },
-  create: ({ degrees, shift, scale, aspect }) => ({
-    each(image, random) {
-      const angle = (uniform(random, -degrees, degrees) * Math.PI) / 180;
-      const tall = uniform(random, ...scale);
-      const wide = tall * logUniform(random, aspect);
-      const [dx, dy] = [image.width, image.height].map((size) => uniform(random, -shift, shift) * size);
-      const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
-      warp(image, { xx: cos / wide, xy: sin / wide, dx, yx: -sin / tall, yy: cos / tall, dy });
-    },
-  }),
+  create({ degrees, shift, scale, aspect }) {
+    if (degrees + shift === 0 && [...scale, ...aspect].every((factor) => factor === 1))
+      throw new UserError('This changes nothing. Give it `degrees`, `shift`, `scale` or `aspect`.');
+    return {
+      each(image, random) {
+        const angle = (uniform(random, -degrees, degrees) * Math.PI) / 180;
+        const tall = uniform(random, ...scale);
+        const wide = tall * logUniform(random, aspect);
+        const [dx, dy] = [image.width, image.height].map((size) => uniform(random, -shift, shift) * size);
+        const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+        warp(image, { xx: cos / wide, xy: sin / wide, dx, yx: -sin / tall, yy: cos / tall, dy });
+      },
+    };
+  },
 });
+
+/** How far resampling may leave a pixel outside its range. */
+const ROUNDING = 1e-4;
 
 augmentations.define({
   type: 'colour',
@@ -121,25 +128,36 @@ augmentations.define({
     hue: nonNegative.max(0.5).default(0).describe('The largest turn, as a share of the colour wheel.'),
     grey: share.default(0).describe('How often the image loses all colour.'),
   },
-  create: (options) => ({
-    each(image, random) {
-      const [brightness, contrast, saturation] = [
-        options.brightness,
-        options.contrast,
-        options.saturation,
-      ].map((amount) => uniform(random, 1 - amount, 1 + amount));
-      const towardsGrey = (factor: number): void => {
-        const grey = greyOf(image);
-        blend(image, factor, (pixel) => grey[pixel]);
-      };
-      blend(image, brightness, () => 0);
-      const level = greyOf(image).reduce((total, value) => total + value) / (image.height * image.width);
-      blend(image, contrast, () => level);
-      if (options.saturation) towardsGrey(saturation);
-      if (options.hue) turnHue(image, uniform(random, -options.hue, options.hue));
-      if (random() < options.grey) towardsGrey(0);
-    },
-  }),
+  create(options) {
+    if (options.brightness + options.contrast + options.saturation + options.hue + options.grey === 0)
+      throw new UserError(
+        'This changes nothing. Give it `brightness`, `contrast`, `saturation`, `hue` or `grey`.',
+      );
+    return {
+      each(image, random) {
+        const stray = image.values.find((value) => value < -ROUNDING || value > 1 + ROUNDING);
+        if (stray !== undefined)
+          throw new UserError(
+            `colour needs pixels from 0 to 1, and an image holds ${stray}. Scale the images, or remove it.`,
+          );
+        const [brightness, contrast, saturation] = [
+          options.brightness,
+          options.contrast,
+          options.saturation,
+        ].map((amount) => uniform(random, 1 - amount, 1 + amount));
+        const towardsGrey = (factor: number): void => {
+          const grey = greyOf(image);
+          blend(image, factor, (pixel) => grey[pixel]);
+        };
+        blend(image, brightness, () => 0);
+        const level = greyOf(image).reduce((total, value) => total + value) / (image.height * image.width);
+        blend(image, contrast, () => level);
+        if (options.saturation) towardsGrey(saturation);
+        if (options.hue) turnHue(image, uniform(random, -options.hue, options.hue));
+        if (random() < options.grey) towardsGrey(0);
+      },
+    };
+  },
 });
 
 const alpha = positive.default(1).describe('The share is drawn from Beta(alpha, alpha).');
@@ -206,6 +224,8 @@ function checkApplies(augmentation: Augmentation, type: string, { inputs, target
     throw new UserError(
       `${type} needs ${takesAny ? 'inputs that are numbers' : 'images (height × width × channels)'}.`,
     );
+  if ('mix' in augmentation && Object.keys(inputs).length > 1)
+    throw new UserError(`${type} blends one input, and the data has several.`);
   if ('mix' in augmentation && targets?.kind !== 'classes' && targets?.kind !== 'values') {
     throw new UserError(`${type} blends targets, so it needs classes or numbers as targets.`);
   }

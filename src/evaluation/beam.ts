@@ -7,11 +7,16 @@ import { END, PAD, START } from '../data/columns.ts';
 
 export const searchOptions = withShorthand(
   'beam',
-  z.strictObject({
-    beam: count.default(1),
-    maxLength: count.default(200),
-    lengthPenalty: nonNegative.default(1),
-  }),
+  z
+    .strictObject({
+      beam: count.default(1),
+      maxLength: count.default(200),
+      lengthPenalty: nonNegative.default(1),
+    })
+    .refine(({ beam, lengthPenalty }) => beam > 1 || lengthPenalty === 1, {
+      path: ['lengthPenalty'],
+      error: 'chooses among the texts of a `beam`, which is 1. Widen it.',
+    }),
 );
 
 export type Search = z.output<typeof searchOptions>;

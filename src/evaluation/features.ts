@@ -18,7 +18,7 @@ export function featureReader(
   layer: string,
 ): (split: Split, onBatch: () => void) => Promise<NdArray> {
   const outputs = Object.entries(network.outputs);
-  const [, output] = outputs.find(([name]) => layer.startsWith(`heads.${name}`)) ?? outputs[0];
+  const [, output] = outputs.find(([name]) => layer === `heads.${name}`) ?? outputs[0];
   const program: Program = (inputs, effects) => {
     const pass = network.pass(effects);
     const result = output.forward(inputs, pass);

@@ -7,7 +7,7 @@ export interface Predictions {
   output: NdArray;
   targets: NdArray;
   /** For a metric that `decodes`: what the model wrote for each sample, and what it should have, as tokens. */
-  texts?: { written: string[]; wanted: string[] }[];
+  texts?: { sample: number; written: string[]; wanted: string[] }[];
 }
 
 /** Sees one batch after another, so that its memory need not grow with the data. */

@@ -5,7 +5,8 @@ import { augmenter } from '../data/augment.ts';
 import { batchesOfPass } from '../data/batching.ts';
 import { collator, tokenCount } from '../data/collate.ts';
 import type { Column } from '../data/columns.ts';
-import { type Split, sampleOf } from '../data/splits.ts';
+import type { Split } from '../data/splits.ts';
+import { wantedWords, writtenWords } from '../data/words.ts';
 import type { Objective } from '../models/definition.ts';
 import type { Network } from '../models/network.ts';
 import { losses } from '../training/losses.ts';
@@ -27,18 +28,8 @@ export interface Findings {
   files: Record<string, string>;
 }
 
-/** Views are drawn with this seed at every epoch, so that scores can be compared. */
+/** Samples and views are drawn with this seed at every epoch, so that scores can be compared. */
 const FIXED_SEED = 0;
-
-function tokensOf(column: Column | undefined, ids: ArrayLike<number>): string[] {
-  const names = column?.kind === 'text' ? column.vocabulary : column?.kind === 'classes' ? column.names : [];
-  return Array.from(ids, (id) => names[id]);
-}
-
-function wantedText(split: Split, sample: number): string[] {
-  const tokens = tokensOf(split.targets, sampleOf(split, 'targets', sample));
-  return split.targets?.kind === 'text' ? tokens.slice(0, -1) : tokens;
-}
 
 export async function validate(
   session: Session,
@@ -64,20 +55,19 @@ export async function validate(
   const meters = options.metrics.map((choice) => metrics.create(choice).start(columns.targets as Column));
   const write = options.decode && decoder(session, network, options.decode);
 
-  // Texts of similar length go together, unless only the first batches are wanted, which must be a fair sample.
-  const batches = batchesOfPass(
-    split,
-    { batchSize, shuffle: false, curriculum: maxBatches ? 0 : 1 },
-    [],
-    0,
-  ).slice(0, maxBatches);
+  // Files are often sorted by class, so a part of a split, or a batch of samples to tell apart, is drawn at random.
+  // Otherwise texts of similar length go together, which saves padding.
+  const shuffle = maxBatches !== undefined || options.contrast !== undefined;
+  const batching = { batchSize, shuffle, curriculum: shuffle ? 0 : 1 };
+  const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0).slice(0, maxBatches);
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
-    const batch = augment(collate(split, samples), [FIXED_SEED, 'validation', index]);
+    const batch = collate(split, samples, (plain) => augment(plain, [FIXED_SEED, 'validation', index]));
     const written = await write?.(batch);
     const texts = written?.map((ids, row) => ({
-      written: tokensOf(columns.targets, ids),
-      wanted: wantedText(split, samples[row]),
+      sample: samples[row],
+      written: writtenWords(columns.targets, ids),
+      wanted: wantedWords(columns.targets, split, samples[row]),
     }));
     const results = await session.run(program, batch);
     const predictions: Predictions = { output: results.output, targets: batch.targets, texts };

@@ -36,6 +36,8 @@ export interface WeightSpec {
   role: 'parameter' | 'statistic' | 'fixed';
   /** A `matrix` has its outputs along the last axis, and a `table` has one row for each token. */
   form?: 'matrix' | 'table';
+  /** For a table: the column whose tokens its rows stand for. */
+  vocabularyOf?: 'tokens' | 'targets';
   part: Part;
   /** Counts the blocks from the input up. Gradual unfreezing takes one at a time. */
   block: number;

@@ -4,7 +4,15 @@ import { sizeOf } from '../compute/arrays.ts';
 import { withGradient } from '../compute/gradients.ts';
 import { type Tensor, tf } from '../compute/tf.ts';
 import { PAD } from '../data/columns.ts';
-import { type Blueprint, constantly, evenly, gaussian, type Initialiser, type Module } from './blueprint.ts';
+import {
+  type Blueprint,
+  constantly,
+  evenly,
+  gaussian,
+  type Initialiser,
+  type Module,
+  type WeightSpec,
+} from './blueprint.ts';
 
 type Images = Parameters<typeof tf.maxPool>[0];
 
@@ -109,9 +117,12 @@ export function embedding(
   name: string,
   rows: number,
   size: number,
-  deviation = 1,
+  { deviation = 1, vocabularyOf = 'tokens' }: Pick<WeightSpec, 'vocabularyOf'> & { deviation?: number } = {},
 ): Module {
-  const table = blueprint.weight(`${name}.weight`, [rows, size], gaussian(deviation), { form: 'table' });
+  const table = blueprint.weight(`${name}.weight`, [rows, size], gaussian(deviation), {
+    form: 'table',
+    vocabularyOf,
+  });
   return (ids, pass) =>
     tf.reshape(tf.gather(pass.weight(table), tf.reshape(ids, [-1])), [...ids.shape, size]);
 }

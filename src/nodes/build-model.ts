@@ -8,7 +8,14 @@ import { matches, patterns } from '../common/patterns.ts';
 import { complain, oneOrMany, plainName, withShorthand } from '../common/schema.ts';
 import type { Spec } from '../compute/arrays.ts';
 import { decodeSafetensors, readHeader } from '../compute/safetensors.ts';
-import { type Column, type Columns, type DataFacts, mergeColumns } from '../data/columns.ts';
+import {
+  type Column,
+  type Columns,
+  type DataFacts,
+  inheritColumn,
+  mergeColumns,
+  type Port,
+} from '../data/columns.ts';
 import { defineNode, isDone, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
 import { architectures } from '../models/architectures/index.ts';
 import {
@@ -77,20 +84,28 @@ function definitionBeside(weights: PathLink | undefined): PathLink | undefined {
   };
 }
 
-/** Token numbers must go on meaning what the source's embeddings learned, so its vocabulary stays. */
-function keepVocabulary(wanted: Column | undefined, source: Column | undefined): Column | undefined {
-  const isCovered = wanted?.kind === 'ids' && source?.kind === 'ids' && wanted.size <= source.size;
-  if (isCovered) return { ...wanted, size: source.size };
-  return wanted?.kind === 'text' && source?.kind === 'text' ? source : wanted;
-}
-
-function columnsFor(datasets: readonly Columns[], source: Definition | undefined): Columns {
+/**
+ * Inherited weights must go on meaning what they learned: tokens and classes keep their numbers, and inputs their scaling.
+ * Only a table of tokens that is reset frees its column to take the new data's vocabulary.
+ */
+function columnsFor(
+  datasets: readonly Columns[],
+  source: Definition | undefined,
+  isReset: (name: string) => boolean,
+): Columns {
   if (datasets.length === 0 && source) return source;
   const { inputs, targets } = within(['data'], () => mergeColumns(datasets));
-  const tokens = keepVocabulary(inputs.tokens, source?.inputs.tokens);
+  if (!source) return { inputs, targets };
+  const { weights } = networkOf({ ...source, packed: undefined });
+  const relearned = weights.filter(({ name }) => isReset(name)).map(({ vocabularyOf }) => vocabularyOf);
+  const kept = (place: Port | 'targets', wanted?: Column, old?: Column): Column | undefined => {
+    if (wanted?.kind === 'classes' && old?.kind === 'classes')
+      return sameValue(wanted.names.toSorted(), old.names.toSorted()) ? old : wanted;
+    return relearned.some((each) => each === place) ? wanted : inheritColumn(wanted, old);
+  };
   return {
-    inputs: tokens ? { ...inputs, tokens } : inputs,
-    targets: keepVocabulary(targets, source?.targets),
+    inputs: mapValues(inputs, (column, port) => kept(port as Port, column, source.inputs[port as Port])),
+    targets: kept('targets', targets, source.targets),
   };
 }
 
@@ -122,7 +137,8 @@ function design(
       : '';
     throw new UserError(`This model needs ${arch ? '`data`' : 'an `arch`'}${why}.`);
   }
-  const { inputs, targets } = columnsFor(all, old);
+  const isReset = (name: string): boolean => (options.reset ?? []).some((pattern) => matches(pattern, name));
+  const { inputs, targets } = columnsFor(all, old, isReset);
   const keepsHeads = !options.arch && !options.data;
   const heads = options.heads
     ? mapValues(options.heads, ({ data: _, ...head }, name) => ({
@@ -147,12 +163,14 @@ function design(
 
   // A quantized weight stays so, unless it starts afresh. The loss stays while the model predicts the same things.
   const names = new Set(networkOf(plain).weights.map(({ name }) => name));
-  const isReset = (name: string): boolean => (options.reset ?? []).some((pattern) => matches(pattern, name));
   const packed = old?.packed && filterEntries(old.packed, (_, name) => names.has(name) && !isReset(name));
   const samePurpose = sameValue([plain.targets, plain.heads], [old?.targets, old?.heads]) && !options.arch;
   const definition = { ...plain, packed, objectives: samePurpose ? old?.objectives : undefined };
   const { weights } = networkOf(definition);
-  return { definition, inherited: source ? inherited(weights, source.tensors, options) : [] };
+  const isPartOfReset = (tensor: string): boolean =>
+    Object.keys(old?.packed ?? {}).some((name) => isReset(name) && tensor.startsWith(`${name}.`));
+  const offered = source && filterEntries(source.tensors, (_, name) => !isPartOfReset(name));
+  return { definition, inherited: offered ? inherited(weights, offered, options) : [] };
 }
 
 async function sourceOf(

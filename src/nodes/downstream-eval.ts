@@ -6,12 +6,14 @@ import type { Choice } from '../common/registry.ts';
 import { oneOrMany } from '../common/schema.ts';
 import { suggestion } from '../common/wording.ts';
 import { type DataFacts, describeColumn, outputCount } from '../data/columns.ts';
+import { labelsOf } from '../data/splits.ts';
 import { defineNode } from '../engine/node-type.ts';
 import { evaluators, type Labelled } from '../evaluation/evaluators.ts';
 import { featureBatches, featureReader } from '../evaluation/features.ts';
 import { type Definition, MAIN_OUTPUT } from '../models/definition.ts';
 import { FEATURES, layerNames, networkOf } from '../models/network.ts';
-import { batchReporter, readSplit, runtimeFor, withModel } from './jobs.ts';
+import { batchReporter, runtimeFor, withModel } from './jobs.ts';
+import { readSplit } from './load-data-splits.ts';
 import { checkSeriesOptions, evaluateSeries, prefixed, prefixedSplits, seriesOptions } from './series.ts';
 import { checkFits, checkHasEma, dataFacts, definitionOf, modelInputs, splitNamed } from './upstream.ts';
 
@@ -139,7 +141,7 @@ export const downstreamEval = defineNode<Options, Evaluating>({
       for (const split of splits)
         labelled.push({
           features: await read(split, () => report(++done, total)),
-          labels: split.arrays.targets,
+          labels: labelsOf(split),
         });
 
       const [fit, ...tests] = labelled;

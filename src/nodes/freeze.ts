@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { UserError } from '../common/errors.ts';
 import { nodeLink } from '../common/links.ts';
 import { defineNode } from '../engine/node-type.ts';
 import { networkOf } from '../models/network.ts';
@@ -30,7 +31,10 @@ export const freeze = defineNode<FreezeOptions, unknown>({
 
   async outline(node, plan) {
     const definition = await definitionOf(plan, node.options.model);
-    if (definition) resolveRules(node.options, networkOf(definition).weights);
+    const weights = definition && networkOf(definition).weights;
+    if (weights) resolveRules(node.options, weights);
+    if (node.options.liveStatistics && weights?.every(({ role }) => role !== 'statistic'))
+      throw new UserError('The model has no batchNorm. Remove this.', ['liveStatistics']);
     return { metrics: {}, outputs: [] };
   },
 

@@ -3,25 +3,11 @@ import type { NdArrays } from '../compute/arrays.ts';
 import type { Runtime, Session } from '../compute/program.ts';
 import { loadRuntime } from '../compute/runtimes/index.ts';
 import { decodeSafetensors, encodeSafetensors } from '../compute/safetensors.ts';
-import { decodeSplit, type Split } from '../data/splits.ts';
 import { Interrupted, type Job, type Progress } from '../engine/job.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../models/definition.ts';
 import { asVariables, type Network, networkOf } from '../models/network.ts';
 
-const SPLITS_KEPT = 8;
 const REPORT_EVERY_MS = 100;
-
-/** In order of last use. A worker keeps them, so that each epoch does not read its data again. */
-const splits = new Map<string, Split>();
-
-export function readSplit(job: Job, input: string): Split {
-  const { digest } = job.inputs[input];
-  const split = splits.get(digest) ?? decodeSplit(job.read(input));
-  splits.delete(digest);
-  splits.set(digest, split);
-  for (const old of [...splits.keys()].slice(0, -SPLITS_KEPT)) splits.delete(old);
-  return split;
-}
 
 export function readTensors(job: Job, input: string): NdArrays {
   return decodeSafetensors(job.read(input)).tensors;

@@ -49,17 +49,26 @@ function checkForm(
     complain(context, '`best` and `metric` go together.', [best ? 'best' : 'metric'], true);
 }
 
+/** Options of an architecture that do not change what a trained model computes. */
+const TRAINING_ONLY = ['dropout', 'attentionDropout', 'rate', 'momentum', 'zeroInitResidual'];
+
 /** Blending is only meaningful where each weight means the same thing in every model. */
 function checkAlike([first, ...others]: readonly Definition[]): void {
-  const structure = (definition: Definition): unknown =>
-    networkOf(definition).weights.map(({ name, shape: size }) => [name, size]);
-  const meaning = ({ inputs, targets, heads }: Definition): unknown => [inputs, targets, heads];
+  const aspects: Record<string, (definition: Definition) => unknown> = {
+    'other weights': (definition) =>
+      Object.fromEntries(networkOf(definition).weights.map(({ name, shape: size }) => [name, size])),
+    'other inputs, classes or tokens': ({ inputs, targets, heads }) => [inputs, targets, heads],
+    'another architecture': ({ arch, lora }) =>
+      JSON.parse(
+        JSON.stringify([arch, lora], (name, value) => (TRAINING_ONLY.includes(name) ? undefined : value)),
+      ),
+  };
   if ([first, ...others].some(({ packed = {} }) => Object.keys(packed).length > 0))
     throw new UserError('Quantized models cannot be merged. Merge first, then quantize.');
   for (const [index, other] of others.entries()) {
-    const problem = !sameValue(structure(first), structure(other))
-      ? 'other weights'
-      : !sameValue(meaning(first), meaning(other)) && 'other inputs, classes or tokens';
+    const problem = Object.keys(aspects).find(
+      (name) => !sameValue(aspects[name](first), aspects[name](other)),
+    );
     if (problem)
       throw new UserError(`This model has ${problem} than the first. Build all of them from one model.`, [
         index + 1,

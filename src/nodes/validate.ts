@@ -10,7 +10,8 @@ import { type Validation, validate as validateSplit } from '../evaluation/valida
 import type { Definition } from '../models/definition.ts';
 import { networkOf, outputNamed } from '../models/network.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses.ts';
-import { batchReporter, readSplit, withModel } from './jobs.ts';
+import { batchReporter, withModel } from './jobs.ts';
+import { readSplit } from './load-data-splits.ts';
 import { checkSeriesOptions, evaluateSeries, prefixed, prefixedSplits, seriesOptions } from './series.ts';
 import { checkFits, checkHasEma, dataFacts, definitionOf, modelInputs, splitNamed } from './upstream.ts';
 
@@ -29,7 +30,7 @@ const options = z.strictObject({
       '`{beam=1, maxLength=200, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`.',
     ),
   batchSize: count.default(128),
-  maxBatches: count.optional().describe('Scores only the first so many batches.'),
+  maxBatches: count.optional().describe('Scores only so many batches: the same random sample every time.'),
 });
 
 type Options = z.output<typeof options>;

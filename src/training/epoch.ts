@@ -53,7 +53,8 @@ function* portionsFrom(
     const { source, samples } = stream.next().value;
     const random = [recipe.seed, purpose, position];
     const { collate, augment } = preparers[source];
-    yield { lesson: source, batch: augment(collate(splits[source], samples), random), random };
+    const batch = collate(splits[source], samples, (plain) => augment(plain, random));
+    yield { lesson: source, batch, random };
   }
 }
 

@@ -51,25 +51,30 @@ losses.define({
       .describe('Who shares the smoothing: `all` classes, as in PyTorch, or the `others`, as in fairseq.'),
     normalizeTargets: z.boolean().default(false).describe('Scales soft targets to sum to 1.'),
   },
-  create: ({ labelSmoothing, smoothOver, normalizeTargets }) => ({
-    takes: ['classes', 'text', 'values'],
-    sum(output, targets, { column }) {
-      const classes = lastAxis(output);
-      let wanted = targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
-      if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
-      if (labelSmoothing > 0) {
-        const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
-        wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
-      }
-      if (column?.kind === 'text') {
-        wanted = tf.mul(
-          wanted,
-          tf.cast(tf.notEqual(tf.reshape(targets, [-1, 1]), tf.scalar(PAD, 'int32')), 'float32'),
-        );
-      }
-      return tf.neg(tf.sum(tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])))));
-    },
-  }),
+  create({ labelSmoothing, smoothOver, normalizeTargets }) {
+    if (smoothOver !== 'all' && labelSmoothing === 0)
+      throw new UserError('`smoothOver` needs a `labelSmoothing`.', ['smoothOver']);
+    return {
+      takes: ['classes', 'text', 'values'],
+      sum(output, targets, { column }) {
+        const classes = lastAxis(output);
+        let wanted =
+          targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
+        if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
+        if (labelSmoothing > 0) {
+          const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
+          wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
+        }
+        if (column?.kind === 'text') {
+          wanted = tf.mul(
+            wanted,
+            tf.cast(tf.notEqual(tf.reshape(targets, [-1, 1]), tf.scalar(PAD, 'int32')), 'float32'),
+          );
+        }
+        return tf.neg(tf.sum(tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])))));
+      },
+    };
+  },
 });
 
 /** log(1 + eˣ), which neither overflows nor has a kink at 0. */

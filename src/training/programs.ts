@@ -148,5 +148,8 @@ export function weightsReached(
   const read = new Set(
     inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),
   );
-  return Object.keys(recipe.trainable).filter((name) => read.has(name));
+  // Sorted, since the order of a sum changes its rounding, and the order of a map is not in the key.
+  return Object.keys(recipe.trainable)
+    .filter((name) => read.has(name))
+    .sort();
 }

@@ -33,15 +33,26 @@ export const totalOption = { totalUpdates: z.int().min(1).optional().describe('D
 
 export type Warmup = z.output<z.ZodObject<typeof warmupOptions>> & { totalUpdates?: number };
 
+/** For a schedule whose other options make it independent of the run's length. */
+export function checkNoTotal({ totalUpdates, warmupRatio }: Partial<Warmup>, option: string): void {
+  if (totalUpdates !== undefined && warmupRatio === undefined)
+    throw new UserError(`With \`${option}\`, the schedule has no end. Remove \`totalUpdates\`.`, [
+      'totalUpdates',
+    ]);
+}
+
 /** `after` is given the course with the schedule's own total, and the warm-up's length. */
 export function withWarmup(
   options: Warmup,
   after: (course: Course, warmup: number) => (update: number) => number,
+  usualStart = 0,
 ): Schedule {
   const { warmupUpdates, warmupRatio, warmupFrom, totalUpdates } = options;
   if (warmupUpdates > 0 && warmupRatio !== undefined) {
     throw new UserError('Give `warmupUpdates` or `warmupRatio`, not both.', ['warmupRatio']);
   }
+  if (warmupFrom !== usualStart && warmupUpdates === 0 && warmupRatio === undefined)
+    throw new UserError('`warmupFrom` needs a warm-up. Add `warmupUpdates`.', ['warmupFrom']);
   return (run) => {
     const course = totalUpdates === undefined ? run : { ...run, totalUpdates: () => totalUpdates };
     const warmup =

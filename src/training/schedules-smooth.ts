@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { count, countFromZero, nonNegative, positive, share } from '../common/schema.ts';
-import { type Course, schedules, totalOption, warmupOptions, withWarmup } from './schedule.ts';
+import { type Course, checkNoTotal, schedules, totalOption, warmupOptions, withWarmup } from './schedule.ts';
 
 /** From 0 at the end of the warm-up to 1 at the end of the run, and 1 from there on. */
 function progress(course: Course, warmup: number, update: number): number {
@@ -68,17 +68,16 @@ schedules.define({
   create({ minLr, period, periodFactor, restartFactor, warmupFrom = minLr, ...options }) {
     if (period === undefined && (periodFactor !== 1 || restartFactor !== 1))
       throw new UserError('Restarts need a `period`.');
-    if (period !== undefined && options.totalUpdates !== undefined && options.warmupRatio === undefined) {
-      throw new UserError('With a `period`, the cycles go on for ever. Remove `totalUpdates`.', [
-        'totalUpdates',
-      ]);
-    }
-    return withWarmup({ ...options, warmupFrom }, (course, warmup) => (update) => {
-      const { cycle, phase } = period
-        ? cycleAt(update - warmup, period, periodFactor)
-        : { cycle: 0, phase: progress(course, warmup, update) };
-      return restartFactor ** cycle * (minLr + ((course.lr - minLr) * (1 + Math.cos(Math.PI * phase))) / 2);
-    });
+    if (period) checkNoTotal(options, 'period');
+    const after =
+      (course: Course, warmup: number) =>
+      (update: number): number => {
+        const { cycle, phase } = period
+          ? cycleAt(update - warmup, period, periodFactor)
+          : { cycle: 0, phase: progress(course, warmup, update) };
+        return restartFactor ** cycle * (minLr + ((course.lr - minLr) * (1 + Math.cos(Math.PI * phase))) / 2);
+      };
+    return withWarmup({ ...options, warmupFrom }, after, minLr);
   },
 });
 
@@ -143,13 +142,14 @@ schedules.define({
     factor: positive.default(1).describe("Each cycle's peak is this many times the one before."),
     shrinkMin: z.boolean().default(false).describe('Applies `factor` to the low point too.'),
   },
-  create:
-    ({ maxLr, period, factor, shrinkMin }) =>
-    ({ lr }) =>
-    (update) => {
-      const half = Math.floor(period / 2);
-      const cycle = Math.floor(update / (2 * half));
-      const [low, high] = [shrinkMin ? lr * factor ** cycle : lr, maxLr * factor ** cycle];
-      return low + (high - low) * Math.max(0, 1 - Math.abs(update / half - 2 * cycle - 1));
-    },
+  create({ maxLr, period, factor, shrinkMin }) {
+    if (shrinkMin && factor === 1) throw new UserError('`shrinkMin` needs a `factor`.', ['shrinkMin']);
+    return ({ lr }) =>
+      (update) => {
+        const half = Math.floor(period / 2);
+        const cycle = Math.floor(update / (2 * half));
+        const [low, high] = [shrinkMin ? lr * factor ** cycle : lr, maxLr * factor ** cycle];
+        return low + (high - low) * Math.max(0, 1 - Math.abs(update / half - 2 * cycle - 1));
+      };
+  },
 });

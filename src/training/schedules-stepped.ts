@@ -5,13 +5,15 @@ import { UserError } from '../common/errors.ts';
 import { metricLink } from '../common/links.ts';
 import { count, countFromZero, direction, nonNegative, positive, share } from '../common/schema.ts';
 import { improves } from './progress.ts';
-import { type Course, schedules, totalOption, warmupOptions, withWarmup } from './schedule.ts';
+import { type Course, checkNoTotal, schedules, totalOption, warmupOptions, withWarmup } from './schedule.ts';
 
-const factor = positive.default(0.1).describe('What each drop multiplies the rate by.');
+const DEFAULT_FACTOR = 0.1;
+
+const factor = positive.default(DEFAULT_FACTOR).describe('What each drop multiplies the rate by.');
 const scales = z.array(nonNegative).min(1).optional();
 
 function checkScalesAlone(options: { scales?: number[]; factor: number }): void {
-  if (options.scales && options.factor !== 0.1)
+  if (options.scales && options.factor !== DEFAULT_FACTOR)
     throw new UserError('`scales` gives every rate, so `factor` would do nothing.', ['factor']);
 }
 
@@ -48,6 +50,7 @@ schedules.define({
       throw new UserError('Give exactly one of `everyEpochs`, `everyUpdates`, `drops` and `scales`.');
     }
     checkScalesAlone(options);
+    if (everyEpochs || everyUpdates) checkNoTotal(options, everyEpochs ? 'everyEpochs' : 'everyUpdates');
     const levels = options.scales ?? range(drops + 1).map((drop) => options.factor ** drop);
     return withWarmup(options, (course) => (update) => {
       if (everyEpochs) return course.lr * options.factor ** Math.floor((course.epoch - 1) / everyEpochs);
@@ -107,15 +110,19 @@ schedules.define({
       .default(0)
       .describe('Update n, from 1, runs at n / `warmupUpdates` of the rate.'),
   },
-  create:
-    ({ scales: levels, annealFrom = Number.POSITIVE_INFINITY, ...options }) =>
-    ({ lr, epoch }) =>
-    (update) => {
-      const last = levels[levels.length - 1];
-      const scale =
-        epoch < annealFrom ? (levels[epoch - 1] ?? last) : last * options.factor ** (epoch + 1 - annealFrom);
-      return lr * scale * Math.min(1, (update + 1) / options.warmupUpdates);
-    },
+  create({ scales: levels, annealFrom = Number.POSITIVE_INFINITY, ...options }) {
+    if (options.factor !== DEFAULT_FACTOR && !Number.isFinite(annealFrom))
+      throw new UserError('Nothing drops without `annealFrom`. Add it, or remove `factor`.', ['factor']);
+    return ({ lr, epoch }) =>
+      (update) => {
+        const last = levels[levels.length - 1];
+        const scale =
+          epoch < annealFrom
+            ? (levels[epoch - 1] ?? last)
+            : last * options.factor ** (epoch + 1 - annealFrom);
+        return lr * scale * Math.min(1, (update + 1) / options.warmupUpdates);
+      };
+  },
 });
 
 schedules.define({

@@ -19,6 +19,8 @@ import { dense, embedding, globalAvgPool, onRows, presenceOf } from '../modules.
 import { blockStack, checkHeads, type Sequence, type StackOptions, stackOptions } from './attention.ts';
 import { addSinusoids, learnedPositions, patches } from './sequences.ts';
 
+const DEFAULT_PATCH = 4;
+
 const shape = {
   kind: z
     .enum(['encoder', 'decoder', 'encoderDecoder'])
@@ -35,7 +37,7 @@ const shape = {
     .optional()
     .describe('Learns the positions of texts up to this long. Without it they are sinusoids, of any length.'),
   tieEmbeddings: z.boolean().default(false).describe("Uses the decoder's token table as its output layer."),
-  patch: count.default(4).describe('The side of an image patch, in pixels.'),
+  patch: count.default(DEFAULT_PATCH).describe('The side of an image patch, in pixels.'),
 };
 
 type Options = z.output<z.ZodObject<typeof shape>>;
@@ -54,8 +56,13 @@ function embedTokens(
   column: Column,
   { width, maxLength }: Options,
 ): Module {
+  if (maxLength && column.kind === 'ids' && column.shape[0] > maxLength)
+    throw new UserError(`The inputs are ${column.shape[0]} tokens long. Raise maxLength.`, ['maxLength']);
   blueprint.startBlock();
-  const lookUp = embedding(blueprint, `${prefix}.embed_tokens`, vocabularySize(column), width, width ** -0.5);
+  const lookUp = embedding(blueprint, `${prefix}.embed_tokens`, vocabularySize(column), width, {
+    deviation: width ** -0.5,
+    vocabularyOf: prefix === 'decoder' ? 'targets' : 'tokens',
+  });
   const addPositions = maxLength
     ? learnedPositions(blueprint, `${prefix}.pos_embed`, maxLength, width)
     : addSinusoids;
@@ -64,7 +71,8 @@ function embedTokens(
 
 function embedInput(blueprint: Blueprint, port: Port, column: Column, options: Options): Module {
   const { width } = options;
-  if (port === 'tokens') return embedTokens(blueprint, 'encoder', column, options);
+  if (port === 'tokens' && (column.kind !== 'ids' || column.shape.length === 1))
+    return embedTokens(blueprint, 'encoder', column, options);
   if (column.kind !== 'values' || (port !== 'image' && port !== 'frames')) {
     throw new UserError(
       `A transformer reads text, images, or frames of [time, features], not ${describeColumn(column)}.`,
@@ -168,6 +176,19 @@ function writer(blueprint: Blueprint, purpose: Purpose, targets: Column, options
   };
 }
 
+function checkAllUsed(options: Options, { inputs }: Purpose, writes: boolean): void {
+  const lacks = {
+    tieEmbeddings: options.tieEmbeddings && !writes && 'has no decoder',
+    decoderLayers: options.decoderLayers !== options.layers && !writes && 'has no decoder',
+    maxLength: options.maxLength && !writes && !inputs.tokens && 'sees no text',
+    patch: options.patch !== DEFAULT_PATCH && !inputs.image && 'sees no images',
+  };
+  for (const [option, why] of Object.entries(lacks)) {
+    if (why)
+      throw new UserError(`This transformer ${why}, so \`${option}\` would do nothing. Remove it.`, [option]);
+  }
+}
+
 architectures.define({
   type: 'transformer',
   version: 1,
@@ -185,22 +206,18 @@ architectures.define({
         purpose.outputs !== undefined && purpose.targets?.kind === 'text' ? purpose.targets : undefined;
       const withDecoder = inputsOf(purpose).length > 0 ? 'encoderDecoder' : 'decoder';
       const kind = text ? withDecoder : 'encoder';
+      if (!text && inputsOf(purpose).length === 0) {
+        throw new UserError(
+          'This data is text to be continued, with no inputs. It needs a decoder, and that takes no `heads`.',
+        );
+      }
       if ((options.kind ?? kind) !== kind) {
         throw new UserError(
           `This data needs \`kind: ${kind}\`: a decoder goes with text targets, and an encoder with inputs.`,
           ['kind'],
         );
       }
-      const unused =
-        !text &&
-        (options.tieEmbeddings
-          ? 'tieEmbeddings'
-          : options.decoderLayers !== options.layers && 'decoderLayers');
-      if (unused)
-        throw new UserError(
-          `This transformer has no decoder, so \`${unused}\` would do nothing. Remove it.`,
-          [unused],
-        );
+      checkAllUsed(options, purpose, text !== undefined);
       return text ? writer(blueprint, purpose, text, options) : classifier(blueprint, purpose, options);
     };
   },

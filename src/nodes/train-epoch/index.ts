@@ -51,7 +51,7 @@ async function watchesOf(
 
 function checkCarryOver({ options }: Node, plan: Plan): void {
   const source = plan.node(options.model.id);
-  if (source.type !== trainEpoch) {
+  if (source.type.type !== trainEpoch.type) {
     throw new UserError(
       `Only a trainEpoch node has an optimizer state, and "${source.name}" is a ${source.type.type}.`,
       ['carryOver'],

@@ -92,6 +92,11 @@ export function planLessons(
       'curriculum',
     ]);
   }
+  if (options.curriculum > 0 && !options.shuffle && lessons.every(({ batching }) => batching.maxTokens)) {
+    throw new UserError('With `maxTokens` and no shuffling, short samples come first anyway. Remove this.', [
+      'curriculum',
+    ]);
+  }
   if (options.normalize === 'tokens' && !lessons.some(({ normalize }) => normalize === 'tokens')) {
     throw new UserError('Only text targets have tokens. Remove `normalize`.', ['normalize']);
   }

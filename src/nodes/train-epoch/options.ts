@@ -141,6 +141,30 @@ function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
   const unweighted = data.findIndex(({ weight }) => weight === undefined);
   if (unweighted >= 0 && data.some(({ weight }) => weight))
     complain(context, 'Give a `weight` to every data set, or to none.', ['data', unweighted]);
+}
+
+/** Turns down an option that the others leave with nothing to do. */
+function checkAllUsed(options: TrainOptions, context: z.RefinementCtx): void {
+  const { data } = options;
+  const isOverridden = (name: keyof typeof lessonOptions): boolean =>
+    data.every(
+      (each) =>
+        (name === 'batchSize' || name === 'maxTokens' ? (each.batchSize ?? each.maxTokens) : each[name]) !==
+        undefined,
+    );
+  for (const name of Object.keys(lessonOptions) as (keyof typeof lessonOptions)[]) {
+    if (options[name] !== undefined && isOverridden(name))
+      complain(context, 'would do nothing, since each entry of `data` has its own. Remove it.', [name], true);
+  }
+  if (data.length === 1 && data[0].weight)
+    complain(
+      context,
+      'shares the batches out among several data sets, and there is only one.',
+      ['data', 0, 'weight'],
+      true,
+    );
+  if (options.minLr !== undefined && options.schedule.type === 'constant')
+    complain(context, 'waits for the rate to fall, and it is constant. Add a `schedule`.', ['minLr'], true);
   if (options.optimizer.noDecay && options.optimizer.weightDecay === 0) {
     complain(context, 'exempts weights from `weightDecay`, which is 0. Set that, or remove this.', [
       'optimizer',
@@ -149,4 +173,6 @@ function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
   }
 }
 
-export const trainOptions = shape.superRefine(checkTogether, { when: ({ issues }) => issues.length === 0 });
+export const trainOptions = shape
+  .superRefine(checkTogether, { when: ({ issues }) => issues.length === 0 })
+  .superRefine(checkAllUsed, { when: ({ issues }) => issues.length === 0 });

@@ -16,7 +16,8 @@ import {
 } from '../../training/epoch.ts';
 import type { Recipe } from '../../training/recipe.ts';
 import { endOf } from '../../training/timetable.ts';
-import { progressReporter, readNetwork, readSplit, runtimeFor } from '../jobs.ts';
+import { progressReporter, readNetwork, runtimeFor } from '../jobs.ts';
+import { readSplit } from '../load-data-splits.ts';
 import { trainedDefinition } from './lessons.ts';
 
 /** `rates` is the digest of the list in the details. */
