@@ -86,7 +86,7 @@ export function withComputeFlags(command: Command): Command {
 export function findPipeline(name: string): string {
   const folders = ['.', 'pipelines', join(dirname(defaultStoreFolder('.')), 'pipelines')];
   const candidates = folders.flatMap((folder) =>
-    ['', '.yaml', '/pipeline.yaml'].map((ending) => resolve(folder, name + ending)),
+    ['', '.yaml', '.yml', '/pipeline.yaml'].map((ending) => resolve(folder, name + ending)),
   );
   const found = candidates.find((path) => statIfPresent(path)?.isFile());
   if (found) return found;
@@ -102,8 +102,12 @@ export function findPipeline(name: string): string {
   );
 }
 
-export function load(name: string, { set, sweep }: PipelineFlags, options: LoadOptions = {}): Pipeline {
-  return loadPipeline(findPipeline(name), NODE_TYPES, { set, sweep, ...options });
+export function load(
+  name: string,
+  { set, sweep, store }: PipelineFlags,
+  options: LoadOptions = {},
+): Pipeline {
+  return loadPipeline(findPipeline(name), NODE_TYPES, { set, sweep, store, ...options });
 }
 
 export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {

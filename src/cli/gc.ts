@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { findLinks } from '../common/links.ts';
 import { bytesText, counted } from '../common/wording.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import { runPipeline } from '../engine/run.ts';
@@ -47,7 +48,11 @@ async function keysNeeded(pipeline: Pipeline, store: Store): Promise<string[]> {
     keepGoing: true,
   });
   const history = readHistory(store, pipeline.file);
-  return steps.flatMap(({ id, key }) => key ?? history.steps[id]?.key ?? []);
+  const paths = pipeline.nodes.flatMap(({ options }) => findLinks(options, 'path'));
+  return [
+    ...steps.flatMap(({ id, key }) => key ?? history.steps[id]?.key ?? []),
+    ...paths.flatMap(({ link }) => link.download?.sha256 ?? []),
+  ];
 }
 
 async function gc(files: string[], flags: GcFlags): Promise<void> {
@@ -80,8 +85,9 @@ async function gc(files: string[], flags: GcFlags): Promise<void> {
   });
   if (flags.json) return printJson({ ok: true, dryRun: flags.dryRun ?? false, ...collected });
 
-  const { records, blobs, freedBytes, remainingBytes } = collected;
-  const removed = `${counted(records, 'result')} and ${counted(blobs, 'blob')} (${bytesText(freedBytes)})`;
+  const { records, blobs, downloads, freedBytes, remainingBytes } = collected;
+  const fetched = downloads > 0 ? `, ${counted(downloads, 'download')}` : '';
+  const removed = `${counted(records, 'result')}${fetched} and ${counted(blobs, 'blob')} (${bytesText(freedBytes)})`;
   const isOver = remainingBytes > (flags.maxSize ?? remainingBytes);
   const why = isOver ? ' The rest is kept checkpoints, needed by a named pipeline, or in use.' : '';
   process.stdout.write(

@@ -3,12 +3,18 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 import { UserError } from '../common/errors.ts';
 import { packageFolder } from '../common/package.ts';
+import { statIfPresent } from '../common/walk.ts';
+import { schemaText } from './schema.ts';
 
 const TEMPLATE = 'pretrain.yaml';
+const SCHEMA = 'pipe.schema.json';
 
-function init(folder: string): void {
+async function init(folder: string): Promise<void> {
+  if (statIfPresent(folder)?.isFile())
+    throw new UserError(`${folder} is a file. Name a folder: pipe init FOLDER`);
   const target = join(folder, TEMPLATE);
-  const text = readFileSync(join(packageFolder, 'pipelines', TEMPLATE), 'utf8');
+  const template = readFileSync(join(packageFolder, 'pipelines', TEMPLATE), 'utf8');
+  const text = `# yaml-language-server: $schema=${SCHEMA}\n${template}`;
   const exists = existsSync(target);
   if (exists && readFileSync(target, 'utf8') !== text) {
     throw new UserError(
@@ -17,6 +23,7 @@ function init(folder: string): void {
   }
   mkdirSync(folder, { recursive: true });
   if (!exists) writeFileSync(target, text, { flag: 'wx' });
+  writeFileSync(join(folder, SCHEMA), await schemaText());
   process.stdout.write(
     `${exists ? 'There is' : 'Wrote'} ${target}, a commented pipeline on MNIST. Next: pipe run ${target}\n`,
   );

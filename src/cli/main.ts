@@ -7,6 +7,7 @@ import { EXIT, printJson } from './arguments.ts';
 import { addGc } from './gc.ts';
 import { addInit } from './init.ts';
 import { addRun } from './run.ts';
+import { addSchema } from './schema.ts';
 import { addStatus } from './status.ts';
 import { addVerify } from './verify.ts';
 
@@ -17,7 +18,7 @@ const program = new Command('pipe')
   .version(manifest.version)
   .showHelpAfterError('Add --help to see how it is used.')
   .exitOverride();
-for (const add of [addRun, addStatus, addInit, addGc, addVerify]) add(program);
+for (const add of [addRun, addStatus, addInit, addSchema, addGc, addVerify]) add(program);
 
 // A reader that leaves early, as `head` does, or a terminal that is gone, must not end a run.
 for (const stream of [process.stdout, process.stderr]) {

@@ -74,7 +74,8 @@ async function verify(file: string | undefined, targets: string[], flags: Verify
 
   const checked = await verifyStore(store);
   const rerun = pipeline && flags.rerun ? await compare(pipeline, store, flags) : undefined;
-  const damaged = checked.damagedBlobs.length + checked.damagedRecords.length;
+  const damaged =
+    checked.damagedBlobs.length + checked.damagedRecords.length + checked.damagedDownloads.length;
   const ok = damaged === 0 && !rerun?.different.length && !rerun?.interrupted;
   process.exitCode = rerun?.interrupted ? EXIT.interrupted : ok ? EXIT.done : EXIT.failed;
   if (flags.json) return printJson({ ok, ...checked, rerun });
@@ -88,6 +89,7 @@ async function verify(file: string | undefined, targets: string[], flags: Verify
       ({ digest, usedBy }) => `Damaged: ${digest} (${listed(usedBy, 3) || 'unused'})`,
     ),
     ...checked.damagedRecords.map((key) => `Damaged: the record ${key}`),
+    ...checked.damagedDownloads.map((sha256) => `Damaged: the download ${sha256}`),
     `Read ${counted(checked.blobs, 'blob')} and ${counted(checked.records, 'record')} in ${store.folder}: ${verdict}.`,
     ...(rerun ? comparisonLines(rerun) : []),
   ];

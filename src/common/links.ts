@@ -32,6 +32,13 @@ export interface NodeLink extends Reference {
   ids?: string[];
 }
 
+export interface Download {
+  url: string;
+  sha256: string;
+  /** What is meant within it, if it is an archive. */
+  path?: string;
+}
+
 export interface PathLink {
   $link: 'path';
   text: string;
@@ -44,6 +51,8 @@ export interface PathLink {
   glob?: string;
   /** Another node writes it, so it need not exist yet. */
   awaited?: boolean;
+  /** It lies in the store, and is there before the node that reads it is outlined or planned. */
+  download?: Download;
 }
 
 export interface ExpressionLink {
@@ -71,8 +80,10 @@ function splitSelector(text: string): string[] {
   return text.match(/(?:[^,[{]|\[[^\]]*\]|\{[^}]*\})+/g) ?? [];
 }
 
+const REFERENCE = new RegExp(`^${REFERENCE_HEAD}(?:\\.(.+))?$`, 'u');
+
 export function parseReference(text: string): Reference | undefined {
-  const match = new RegExp(`^${REFERENCE_HEAD}(?:\\.(.+))?$`, 'u').exec(text.trim());
+  const match = REFERENCE.exec(text.trim());
   if (!match) return undefined;
   const [, name, pins = '', epoch, member] = match;
   const pairs = splitSelector(pins).map((pin) => pin.split(/=(.*)/, 2).map((side) => side.trim()));
@@ -103,15 +114,39 @@ export function metricLink(role?: 'feedback'): z.ZodType<MetricLink> {
   });
 }
 
+const download = z.strictObject({
+  url: z
+    .string()
+    .refine((url) => /^https?:\/\//i.test(url) && URL.canParse(url), 'must start with https:// or http://.'),
+  sha256: z
+    .string()
+    .regex(/^(sha256:)?[0-9a-f]{64}$/i, 'must be the 64 hexadecimal digits that `sha256sum FILE` prints.')
+    .transform((text) => text.slice(-64).toLowerCase())
+    .describe("The checksum of the download's bytes."),
+  path: z
+    .string()
+    .refine((path) => !/^[/\\]|(^|[/\\])\.\.([/\\]|$)/.test(path), 'must lie inside the archive.')
+    .optional()
+    .describe('Unpacks a zip, tar or tar.gz archive, and means this path in it. `.` is all of it.'),
+});
+
+/** With no password or query, since those may be secret. */
+export function shownUrl(url: string): string {
+  const { origin, pathname } = new URL(url);
+  return origin + pathname;
+}
+
 export function pathLink(access: PathLink['access']): z.ZodType<PathLink> {
   const path = z
     .string()
     .min(1)
     .transform((text): PathLink => ({ $link: 'path', text, access, absolute: '', relative: '' }));
-  const download = z.never(
-    'is a download, which this version of pipe cannot do. Fetch the file, and give its path.',
-  );
-  return either((value) => (isPlainObject(value) && 'url' in value ? download : path));
+  if (access === 'write') return path;
+  const remote = download.transform((given): PathLink => {
+    const text = shownUrl(given.url) + (given.path === undefined ? '' : `!/${given.path}`);
+    return { $link: 'path', text, access, absolute: '', relative: '', download: given };
+  });
+  return either((value) => (isPlainObject(value) ? remote : path));
 }
 
 export const expressionLink: z.ZodType<ExpressionLink> = z

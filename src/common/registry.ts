@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { UserError } from './errors.ts';
 import { isPlainObject } from './identity.ts';
-import { checkInner, complain } from './schema.ts';
+import { checkInner, complain, withForms } from './schema.ts';
 import { suggestion } from './wording.ts';
 
 /** A component as a pipeline chose it, with its defaults filled in. It goes into keys as it is. */
@@ -75,12 +75,16 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
     return { type, version: component.version, ...options } as Chosen;
   }
 
-  const schema = z.unknown().transform(read).meta({ kind });
+  const all = (): Component<z.ZodRawShape, Implementation>[] => [...components.values()];
+  const schema = withForms(z.unknown().transform(read), {
+    kind: 'component',
+    registry: { kind, common, all },
+  }).meta({ kind });
   return {
     kind,
     common,
     schema,
-    all: () => [...components.values()],
+    all,
     choose: (input) => schema.parse(input),
     define(component) {
       if (components.has(component.type))

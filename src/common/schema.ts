@@ -20,10 +20,36 @@ export const NAME = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
 export const NAME_RULE = 'A name is letters, digits, _ and -, and starts with a letter or _.';
 export const plainName = z.string().regex(NAME, NAME_RULE);
 
+/** What a schema that reshapes its input accepts, for an editor, which cannot run it. */
+export type Forms =
+  | { kind: 'oneOrMany'; item: z.ZodType }
+  | { kind: 'shorthand'; main: string }
+  | { kind: 'either'; pick: (value: unknown) => z.ZodType }
+  | { kind: 'component'; registry: Catalogue };
+
+/** A registry, as far as its options go. */
+export interface Catalogue {
+  kind: string;
+  common: z.ZodRawShape;
+  all(): { type: string; description: string; options: z.ZodRawShape }[];
+}
+
+// By a pipe's first half, which `describe` and `refine` keep when they copy the pipe.
+const forms = new WeakMap<z.core.$ZodType, Forms>();
+
+export function withForms<Pipe extends { in: z.core.$ZodType }>(pipe: Pipe, accepted: Forms): Pipe {
+  forms.set(pipe.in, accepted);
+  return pipe;
+}
+
+export function formsOf(pipe: z.ZodPipe): Forms | undefined {
+  return forms.get(pipe.in);
+}
+
 /** A list, for which a single item may stand. */
 export function oneOrMany<Item extends z.ZodType>(item: Item, least = 1): z.ZodType<z.output<Item>[]> {
   const toList = (value: unknown): unknown => (value === undefined || Array.isArray(value) ? value : [value]);
-  return z.preprocess(toList, z.array(item).min(least));
+  return withForms(z.preprocess(toList, z.array(item).min(least)), { kind: 'oneOrMany', item });
 }
 
 /** A map of options, for which the value of its main option may stand: `ema: 0.99`. */
@@ -32,7 +58,9 @@ export function withShorthand<Schema extends z.ZodType>(
   schema: Schema,
 ): z.ZodType<z.output<Schema>> {
   const isMap = (value: unknown): boolean => typeof value === 'object' && !Array.isArray(value);
-  return z.preprocess((value) => (value === undefined || isMap(value) ? value : { [main]: value }), schema);
+  const toMap = (value: unknown): unknown =>
+    value === undefined || isMap(value) ? value : { [main]: value };
+  return withForms(z.preprocess(toMap, schema), { kind: 'shorthand', main });
 }
 
 const KINDS: Record<string, string> = {
@@ -57,6 +85,8 @@ function typeHint(expected: string, value: unknown): string {
   if (typeof value !== 'string') return '';
   if (expected === 'boolean' && /^(yes|on|y|true)$/i.test(value)) return ' Write true.';
   if (expected === 'boolean' && /^(no|off|n|false)$/i.test(value)) return ' Write false.';
+  if (expected === 'number' && /^-?\d+,\d+$/.test(value))
+    return ' Write it with a decimal point, and no comma.';
   const digits = value.replaceAll('_', '');
   const isNumber =
     ['number', 'int'].includes(expected) && digits.trim() !== '' && Number.isFinite(Number(digits));
@@ -136,7 +166,8 @@ export function checkInner<Value>(schema: z.ZodType<Value>, input: unknown, cont
 
 /** One of several forms, picked by looking at the value. A union could only say that none of them fits. */
 export function either<Value>(pick: (value: unknown) => z.ZodType<Value>): z.ZodType<Value> {
-  return z.unknown().transform((value, context) => checkInner(pick(value), value, context));
+  const schema = z.unknown().transform((value, context) => checkInner(pick(value), value, context));
+  return withForms(schema, { kind: 'either', pick });
 }
 
 export function sentenceOf({ path, message }: Complaint): string {

@@ -1,5 +1,6 @@
 // What the parts of one run share.
 import type { Digest } from '../common/identity.ts';
+import type { Downloads } from './downloads/index.ts';
 import type { Listener } from './events.ts';
 import type { Executor } from './executors/local.ts';
 import type { Settings } from './job.ts';
@@ -26,6 +27,7 @@ export interface Context {
   emit: Listener;
   executor: Executor;
   digests: Digests;
+  downloads: Downloads;
   history: History;
   /** Notes digests and keys as in use. They reach the store with the next call of `presence`. */
   use(names: readonly (Digest | string)[]): void;

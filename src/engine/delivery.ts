@@ -57,7 +57,7 @@ function move(from: string, to: string): void {
   }
 }
 
-async function isInPlace(context: Context, output: Output, path: string): Promise<boolean> {
+export async function isInPlace(context: Context, output: Output, path: string): Promise<boolean> {
   const found = (await look(context, path))?.output;
   return (
     found?.digest === output.digest &&

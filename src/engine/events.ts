@@ -10,6 +10,8 @@ export type RunEvent =
   /** Another `pipe run` is doing this step. */
   | { kind: 'waiting'; step: Step }
   | { kind: 'finished'; step: Step }
+  /** In bytes. `total` is there if the server says. */
+  | { kind: 'download'; url: string; done: number; total?: number; isOver?: boolean }
   | { kind: 'notice'; message: string };
 
 export type Listener = (event: RunEvent) => void;

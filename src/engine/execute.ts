@@ -87,7 +87,7 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
   }
 
   const record = recordOf(context, work, result);
-  const touched = touchedSince(work);
+  const touched = await touchedSince(context, work);
   if (touched.length > 0) {
     const message = `${listed(touched)} changed while ${step.id} ran, so its result is not cached. The next run repeats it.`;
     context.emit({ kind: 'notice', message });

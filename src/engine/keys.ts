@@ -1,14 +1,15 @@
 // A step's key: its node type and that type's version, its options, and the content of all that it reads.
 // docs/keys.md says what is in a key and what is not.
-import { join, sep } from 'node:path';
+import { join } from 'node:path';
 import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { hashOf } from '../common/identity.ts';
 import type { PathLink } from '../common/links.ts';
-import type { WalkOptions } from '../common/walk.ts';
+import { isWithin, type WalkOptions } from '../common/walk.ts';
 import type { Context } from './context.ts';
+import { isInPlace } from './delivery.ts';
 import type { Input, Step, Task } from './node-type.ts';
-import { type Snapshot, stampAt } from './store/digests.ts';
+import type { Snapshot } from './store/digests.ts';
 import { fileIngredient, type Ingredients, type Output } from './store/records.ts';
 
 export interface FileInput extends Snapshot {
@@ -34,7 +35,19 @@ export function outputOf({ step, output }: Input): Output {
 }
 
 function overlaps(a: string, b: string): boolean {
-  return `${a}${sep}`.startsWith(`${b}${sep}`) || b.startsWith(`${a}${sep}`);
+  return isWithin(a, b) || isWithin(b, a);
+}
+
+/** Two runs with different params may write one path. Neither may take the other's file for its own. */
+async function checkStillPlaced(context: Context, link: PathLink, needs: readonly Step[]): Promise<void> {
+  for (const { id, placed = [] } of needs) {
+    for (const [path, { output }] of placed) {
+      if (!overlaps(path, link.absolute) || (await isInPlace(context, output, path))) continue;
+      throw new UserError(
+        `${link.text} was changed after ${id} wrote it, perhaps by another run with other params. Run again, or put the params in the path.`,
+      );
+    }
+  }
 }
 
 /** In `pipe status`, an upstream output may not have been restored yet. Nothing if its content cannot be told. */
@@ -48,7 +61,7 @@ async function readInput(
     ...['store', 'rescued'].map((name) => join(context.store.folder, name)),
     ...(task.writes ?? []),
   ];
-  const view = { glob: link.glob, skip: skip.filter((path) => overlaps(path, link.absolute)) };
+  const view = { glob: link.glob, skip: skip.filter((path) => isWithin(link.absolute, path)) };
   const pending = needs.flatMap(({ placed }) => [...(placed ?? [])].filter(([, { inPlace }]) => !inPlace));
   const [path, { output } = { output: undefined }] =
     pending.find(([each]) => overlaps(each, link.absolute)) ?? [];
@@ -58,6 +71,11 @@ async function readInput(
       : undefined;
   }
   const snapshot = await context.digests.snapshot(link.absolute, view);
+  // A file that is just what a step placed there needs no second look.
+  const isTheirs = needs.some(
+    ({ placed }) => placed?.get(link.absolute)?.output.digest === snapshot?.output.digest,
+  );
+  if (!isTheirs) await checkStillPlaced(context, link, needs);
   if (snapshot && (link.glob === undefined || snapshot.output.size > '[]'.length))
     return { ...snapshot, link, view };
   const blame = link.awaited ? ` The node that writes its folder did not make it.` : '';
@@ -88,9 +106,12 @@ export async function prepare(
 }
 
 /** The inputs that were written to after the key was made, even if they were put back. */
-export function touchedSince({ files }: Work): string[] {
-  const touched = Object.values(files).filter(
-    ({ link, view, stamp }) => stampAt(link.absolute, view) !== stamp,
-  );
-  return touched.map(({ link }) => link.text);
+export async function touchedSince({ digests }: Context, { files }: Work): Promise<string[]> {
+  const touched: string[] = [];
+  for (const { link, view, stamp, output } of Object.values(files)) {
+    // The digest tells of a write that came too soon after another to move the file's times.
+    const now = await digests.snapshot(link.absolute, view);
+    if (now?.stamp !== stamp || now.output.digest !== output.digest) touched.push(link.text);
+  }
+  return touched;
 }

@@ -38,6 +38,8 @@ export interface Pipeline {
   folder: string;
   /** Those to run, each after its upstream. */
   nodes: PipelineNode[];
+  /** False if targets left some nodes out. */
+  isWhole: boolean;
   claims: Claim[];
   copies: Copies;
 }

@@ -46,9 +46,12 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
     node: (id) => nodes.get(id) as PipelineNode,
     outline(id) {
       const node = plan.node(id);
-      // Starting on a later turn keeps a long chain of outlines off the stack.
+      // Starting on a later turn keeps a long chain of outlines off the stack. A failed download fails the node's step.
       const make = (): Promise<Outline | undefined> =>
-        Promise.resolve().then(() => node.type.outline?.(node, plan));
+        context.downloads.fetch(node).then(
+          () => node.type.outline?.(node, plan),
+          () => undefined,
+        );
       return remember(outlines, id, () => placing(node, make()));
     },
     epoch: (id, epoch) => channelOf(id).epoch(epoch),
@@ -98,8 +101,10 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
     try {
       if (!early.has(node.id)) {
         if (!(await checked)) return;
-        if (deferred.has(node.id)) await plan.outline(node.id);
+        // The outline of data is its result, so waiting for it here would never end.
+        if (deferred.has(node.id) && node.type.offers !== 'data') await plan.outline(node.id);
       }
+      await context.downloads.fetch(node);
       const writers = await Promise.all(node.writers.map((id) => plan.result({ id })));
       const planner: Planner<unknown, unknown> = {
         ...plan,

@@ -112,9 +112,12 @@ function inputCauses({ task, ingredients }: Work, before: Ingredients): string[]
 export async function reasonToRun({ store, history }: Context, work: Work): Promise<string> {
   const { id, node, epoch } = work.step;
   // A copy that a sweep has just added is compared with the plain node.
-  const last = history.steps[id] ?? history.steps[id.replace(node.id, node.name)];
+  const known = [id, node.name + id.slice(node.id.length)].find((each) => Object.hasOwn(history.steps, each));
+  const last = known && history.steps[known];
   if (!last)
-    return epoch !== undefined && node.id in history.latest ? 'this epoch is new' : 'it has not run before';
+    return epoch !== undefined && Object.hasOwn(history.latest, node.id)
+      ? 'this epoch is new'
+      : 'it has not run before';
   const before = readSealedOrNothing<StepRecord>(recordPath(store, last.key))?.ingredients;
   if (!before)
     return last.key === work.key

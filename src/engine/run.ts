@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { judgeClaims, type Verdict } from './claims.ts';
 import type { Context, Mode } from './context.ts';
+import { createDownloads } from './downloads/index.ts';
 import type { Listener } from './events.ts';
 import { localExecutor } from './executors/local.ts';
 import { describeFailure } from './failures.ts';
@@ -63,6 +64,15 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   setMaxListeners(0, signal);
   const unpinned: string[] = [];
   let entered: Promise<Presence> | undefined;
+  const use = (names: readonly string[]): void => void unpinned.push(...names);
+  async function presence(): Promise<Presence> {
+    entered ??= enter(store);
+    const present = await entered;
+    present.pin(unpinned.splice(0));
+    return present;
+  }
+  const emit = withoutRepeats(options.listener ?? (() => undefined));
+  const digests = openDigests(store);
   const context: Context = {
     id: newRunId(),
     name: options.name,
@@ -73,17 +83,13 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     signal,
     forced: new Set(options.forced),
     keepGoing: options.keepGoing ?? false,
-    emit: withoutRepeats(options.listener ?? (() => undefined)),
+    emit,
     executor: localExecutor({ workerScript, threads: settings.threads, jobs }, signal),
-    digests: openDigests(store),
+    digests,
+    downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, presence }),
     history: readHistory(store, pipeline.file),
-    use: (names) => unpinned.push(...names),
-    async presence() {
-      entered ??= enter(store);
-      const presence = await entered;
-      presence.pin(unpinned.splice(0));
-      return presence;
-    },
+    use,
+    presence,
   };
   signal.addEventListener('abort', () => Object.assign(context, { halted: INTERRUPTED }));
 
@@ -101,7 +107,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
       steps = await planAll(context, ran);
     }
     if (mode === 'run')
-      await note("The pipeline's history", updateHistory(store, pipeline.file, steps, context.history));
+      await note("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
     const interrupted = context.halted === INTERRUPTED && steps.some(({ status }) => status === 'skipped');
     return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted };
   } finally {

@@ -12,7 +12,8 @@ import { outputOf, prepare, type Work } from './keys.ts';
 import { type Input, isDone, type Step, type StepRequest } from './node-type.ts';
 import { describeChange, reasonToRun } from './reasons.ts';
 import { blobState, LostBlob, readBlob, removeBlob } from './store/blobs.ts';
-import { DamagedFile, type Result, readRecord, type StepRecord, touchRecord } from './store/records.ts';
+import { DamagedFile, type Result, readRecord, recordPath, type StepRecord } from './store/records.ts';
+import { touch } from './store/store.ts';
 import { blobsOf } from './store/trees.ts';
 
 export const REPLAN = 'a rebuilt result differs from the stored one';
@@ -66,6 +67,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   /** Runs the step, first rebuilding any input that turns out to be lost. */
   async function compute(work: Work, attempt: Attempt): Promise<{ record: StepRecord; ran: boolean }> {
     const inputs = Object.values(work.task.inputs ?? {});
+    // Its mid-epoch save, if it has one, is needed now.
+    context.use([work.key]);
     for (let tries = 0; ; tries++) {
       try {
         await context.presence();
@@ -170,7 +173,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     if (stored && !isForced) {
       adopt(work, stored);
       if (mode === 'rerun') return rerun(work, stored);
-      if (mode === 'run') touchRecord(store, key);
+      if (mode === 'run') touch(recordPath(store, key));
       if (earlier?.id !== step.id) return deliver(work, 'cached');
       const { reason, seconds, resumedAt } = earlier;
       Object.assign(step, { status: 'ran', reason, seconds, resumedAt });
@@ -214,6 +217,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         const needs = [...(request.needs ?? []), ...writers];
         const blocker = needs.find((need) => !isDone(need));
         if (blocker) return waitOn(step, blocker);
+        const [absent] = context.downloads.absent(step.node);
+        if (absent) return finish(step, 'stale', `${absent} has yet to be downloaded`);
         const task = await request.task();
         const work = task && (await prepare(context, step, task, needs));
         if (!work && mode !== 'status')

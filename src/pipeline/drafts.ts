@@ -89,7 +89,7 @@ function axisKind(axis: string, key: Span, draft: Draft, params: Params): AxisVa
 function readAxis(axis: string, { key, value }: Entry, draft: Draft, params: Params): AxisValue[] {
   // A case's own params are filled in later, with the values of each copy.
   const cases = value.kind === 'map' ? value : fillParams(value, params);
-  if (cases.kind === 'map' && cases.entries.size > 0) {
+  if (cases.kind === 'map' && [...cases.entries.values()].some((entry) => !isNull(entry.value))) {
     return [...cases.entries]
       .filter(([, entry]) => !isNull(entry.value))
       .map(([name, entry]) => ({

@@ -1,10 +1,11 @@
 // The edges that references alone do not give (paths, feedback, expressions), and the checks on all of them.
-import { relative, sep } from 'node:path';
+import { join, relative, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { remember, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { type Found, findLinks, type NodeLink, type Offer, type PathLink } from '../common/links.ts';
 import { mapAll, placed, positionOf, problemAt } from '../common/source.ts';
+import { isWithin } from '../common/walk.ts';
 import { listed } from '../common/wording.ts';
 import { agree, pinnedCopies } from '../engine/axes.ts';
 import { nodesRead } from '../engine/expressions/evaluate.ts';
@@ -109,7 +110,7 @@ function mayMatch({ absolute, glob }: PathLink, written: PathLink): boolean {
   if (glob === undefined) return true;
   const parts = relative(absolute, written.absolute).split(sep);
   const pattern = glob.split('/');
-  if (picomatch.isMatch(parts.join('/'), glob)) return true;
+  if (parts.some((_, last) => picomatch.isMatch(parts.slice(0, last + 1).join('/'), glob))) return true;
   // What is written may be a folder with matches inside. A name with an extension is taken to be a file.
   if (/\.[a-z]\w*$/i.test(parts[parts.length - 1])) return false;
   const anyDepth = pattern.indexOf('**');
@@ -121,8 +122,26 @@ function mayMatch({ absolute, glob }: PathLink, written: PathLink): boolean {
   );
 }
 
+/** What no output may replace. */
+export interface Precious {
+  pipelineFiles: readonly string[];
+  storeFolder: string;
+}
+
+function checkWritable({ node, path, link }: Written, { pipelineFiles, storeFolder }: Precious): void {
+  const replaces = (other: string): boolean => !node.type.sharesFolder && isWithin(link.absolute, other);
+  const held = pipelineFiles.some(replaces) ? 'the pipeline itself' : replaces(storeFolder) && 'the store';
+  if (held)
+    throw new UserError(
+      `${link.text} holds ${held}, and an output is replaced whole. Name what the command writes in it.`,
+      path,
+    );
+  if (['store', 'rescued'].some((name) => isWithin(join(storeFolder, name), link.absolute)))
+    throw new UserError(`${link.text} is part of the store, where only pipe writes. Use another path.`, path);
+}
+
 /** Makes each node that reads a path wait for the nodes that write it, or write inside it. */
-export function linkPaths(nodes: readonly PipelineNode[], precious: readonly string[]): void {
+export function linkPaths(nodes: readonly PipelineNode[], precious: Precious): void {
   const at = new Map<string, Written>();
   const below = new Map<string, Written[]>();
   const overlapping = (path: string): Written[] => [
@@ -133,13 +152,8 @@ export function linkPaths(nodes: readonly PipelineNode[], precious: readonly str
   forEachNode(nodes, (node) => {
     for (const found of findLinks(node.options, 'path').filter(({ link }) => link.access === 'write')) {
       const written = { ...found, node };
-      const { absolute, text } = found.link;
-      if (!node.type.sharesFolder && precious.some((path) => [...upwards(path)].includes(absolute))) {
-        throw new UserError(
-          `${text} holds the pipeline itself, and an output is replaced whole. Name what the command writes in it.`,
-          found.path,
-        );
-      }
+      const { absolute } = found.link;
+      checkWritable(written, precious);
       const [other] = overlapping(absolute);
       if (other) throw collision(other, written);
       at.set(absolute, written);
@@ -174,7 +188,7 @@ export function linkPaths(nodes: readonly PipelineNode[], precious: readonly str
 export function checkFiles(nodes: readonly PipelineNode[]): void {
   const reads = nodes.flatMap((node) => findLinks(node.options, 'path').map((found) => ({ ...found, node })));
   mapAll(reads, ({ link, path, node }) => {
-    const problem = link.access === 'write' || link.awaited ? undefined : unreadable(link);
+    const problem = link.access === 'write' || link.awaited || link.download ? undefined : unreadable(link);
     if (problem) throw problemAt(node.locate(path), problem);
   });
 }

@@ -42,8 +42,9 @@ function readOne(path: string): TreeMap {
   return document;
 }
 
-export function readPipelineFile(file: string): TreeMap {
-  let filesRead = 0;
+/** `files` lists the file, and those that it extends. */
+export function readPipelineFile(file: string): { document: TreeMap; files: string[] } {
+  const files = [file];
 
   function read(path: string, readers: readonly string[]): TreeMap {
     const document = readOne(path);
@@ -59,7 +60,7 @@ export function readPipelineFile(file: string): TreeMap {
       if ([...readers, path].includes(basePath)) {
         throw problemAt(base.span, `${base.value} ends up extending itself. Remove one \`extends\`.`);
       }
-      if (++filesRead > LIMITS.extendedFiles) {
+      if (files.push(basePath) - 1 > LIMITS.extendedFiles) {
         throw problemAt(base.span, `A pipeline can extend at most ${limitText('extendedFiles')} files.`);
       }
       return read(basePath, [...readers, path]);
@@ -67,5 +68,5 @@ export function readPipelineFile(file: string): TreeMap {
     return [...trees, without(document, 'extends')].reduce((base, over) => deepMerge(base, over) as TreeMap);
   }
 
-  return read(file, []);
+  return { document: read(file, []), files };
 }

@@ -5,7 +5,7 @@ import type { Span } from '../common/source.ts';
 import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
 import { changeAt, splitPath } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
-import { resolvePath } from './paths.ts';
+import { type Folders, resolvePath } from './paths.ts';
 import { child, deepMerge, type Entry, nearest, spanOf, type Tree, type TreeMap, without } from './tree.ts';
 
 /** A value for each of some axes. */
@@ -30,7 +30,13 @@ function applyAxis(options: Tree, { kind, axis, key, tree }: AxisValue): Tree {
 }
 
 /** `own` holds the draft's own axes, and `point` also those that reach it from upstream. */
-export function instantiate(draft: Draft, own: Point, point: Point, base: Params, folder: string): Instance {
+export function instantiate(
+  draft: Draft,
+  own: Point,
+  point: Point,
+  base: Params,
+  folders: Folders,
+): Instance {
   const swept: Params = {
     ...base,
     get(name) {
@@ -49,7 +55,7 @@ export function instantiate(draft: Draft, own: Point, point: Point, base: Params
   };
   const locate = (path: OptionPath): Span => (path.length > 0 ? spanOf(nearest(root, path)) : draft.key);
   const options = mapLinks(checkTree(draft.type.options, root), (link, path) =>
-    link.$link === 'path' ? resolvePath(link, locate(path), folder) : link,
+    link.$link === 'path' ? resolvePath(link, locate(path), folders) : link,
   );
   return {
     options,

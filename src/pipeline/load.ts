@@ -11,14 +11,16 @@ import { copiesByName, pinnedCopies } from '../engine/axes.ts';
 import { nodesRead } from '../engine/expressions/evaluate.ts';
 import { parseExpression } from '../engine/expressions/parse.ts';
 import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode } from '../engine/node-type.ts';
-import { checkTree, type Draft, readDrafts, readSeed } from './drafts.ts';
+import { defaultStoreFolder } from '../engine/store/store.ts';
+import { checkTree, readDrafts, readSeed } from './drafts.ts';
 import { checkFiles, linkNodes, linkPaths } from './edges.ts';
 import { readPipelineFile } from './files.ts';
+import { checkNothingIgnored } from './ignored.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
-import { fillParams, type Params, paramsUsed } from './params.ts';
+import { fillParams, type Params } from './params.ts';
 import { copyOut } from './sweeps.ts';
-import { child, expectMap, isNull, type Tree, type TreeMap, without } from './tree.ts';
+import { child, expectMap, isNull, type Tree, type TreeMap } from './tree.ts';
 
 export interface LoadOptions {
   /** Each `PATH=VALUE`. */
@@ -27,11 +29,16 @@ export interface LoadOptions {
   sweep?: readonly string[];
   /** Keeps only these nodes and what they need. */
   targets?: readonly string[];
+  /** The store's folder, which holds the downloads. Default: `artifacts/` in the project. */
+  store?: string;
   /** For commands that run nothing, and so can do without the input files. */
   allowMissingFiles?: boolean;
 }
 
-const claimSchema = z.strictObject({ says: z.string().optional(), check: z.string() });
+export const claimSchema = z.strictObject({
+  says: z.string().optional().describe('The claim in words.'),
+  check: z.string().describe('A comparison of metrics, such as `best.accuracy > 0.9`.'),
+});
 
 function readParams(document: TreeMap, sweeps: readonly Assignment[]): Params {
   const section = child(document, 'params');
@@ -54,28 +61,6 @@ function readParams(document: TreeMap, sweeps: readonly Assignment[]): Params {
     names: () => [...values.keys()],
     budget: { values: LIMITS.values },
   };
-}
-
-/** Changing a param that nothing reads would change nothing, silently. */
-function checkParamsMatter(
-  document: TreeMap,
-  params: Params,
-  overrides: readonly Assignment[],
-  drafts: readonly Draft[],
-): void {
-  const changed = [
-    ...overrides.filter(({ path }) => path[0] === 'params').map(({ path, key }) => ({ name: path[1], key })),
-    ...drafts.flatMap(({ axes }) =>
-      axes.flatMap(([{ kind, axis, key }]) => (kind === 'param' ? [{ name: axis, key }] : [])),
-    ),
-  ];
-  if (changed.length === 0) return;
-  const used = paramsUsed(without(document, 'params'), params);
-  for (const { value } of overrides) paramsUsed(value, params, used);
-  mapAll(changed, ({ name, key }) => {
-    if (!used.has(name))
-      throw problemAt(key, `Nothing uses the param ${name}. Write \${${name}} where it belongs.`);
-  });
 }
 
 function readClaims(document: TreeMap, params: Params, copies: Copies): Claim[] {
@@ -124,22 +109,23 @@ function checkStepCount(nodes: readonly PipelineNode[], nodeOf: (id: string) => 
 export function loadPipeline(path: string, types: NodeTypes, options: LoadOptions = {}): Pipeline {
   const file = resolve(path);
   const folder = dirname(file);
-  let document = readPipelineFile(file);
-  const sets = (options.set ?? []).map((text) => parseAssignment(document, '--set', text, folder));
-  document = sets.reduce(assign, document);
+  const store = resolve(options.store ?? defaultStoreFolder(folder));
+  const { document: written, files } = readPipelineFile(file);
+  const sets = (options.set ?? []).map((text) => parseAssignment(written, '--set', text, folder));
+  const document = sets.reduce(assign, written);
   const sweeps = (options.sweep ?? []).map((text) => parseAssignment(document, '--sweep', text, folder));
 
   const params = readParams(document, sweeps);
   readSeed(fillParams(params.get('seed') as Tree, params));
   const drafts = readDrafts(document, types, params, sweeps);
-  checkParamsMatter(document, params, [...sets, ...sweeps], drafts);
 
-  const all = copyOut(drafts, params, folder);
+  const all = copyOut(drafts, params, { pipeline: folder, store });
+  checkNothingIgnored({ document, params, drafts, nodes: all, sets, sweeps });
   const byId = new Map(all.map((node) => [node.id, node]));
   const nodeOf = (id: string): PipelineNode => byId.get(id) as PipelineNode;
   const copies = copiesByName(all);
   linkNodes(all, copies);
-  linkPaths(all, [file]);
+  linkPaths(all, { pipelineFiles: files, storeFolder: store });
   const ordered = inDependencyOrder(
     all,
     (node) => node.upstream.map(nodeOf),
@@ -152,5 +138,5 @@ export function loadPipeline(path: string, types: NodeTypes, options: LoadOption
   const needed = neededBy(targets.length > 0 ? targets : all, nodeOf);
   const nodes = ordered.filter((node) => needed.has(node));
   if (!options.allowMissingFiles) checkFiles(nodes);
-  return { file, folder, nodes, claims, copies };
+  return { file, folder, nodes, isWhole: nodes.length === all.length, claims, copies };
 }

@@ -48,6 +48,10 @@ export function parseAssignment(
     const form = flag === '--set' ? 'PATH=VALUE, such as train.epochs=3' : 'PATH=A,B, such as seed=1,2,3';
     throw problemAt({ source, start: 0, end: text.length }, `${flag} takes ${form}.`);
   }
+  if (flag === '--set' && text.slice(value.span.end).trim()) {
+    const rest = { source, start: value.span.end + 1, end: text.length };
+    throw problemAt(rest, `YAML takes this for a comment. Put the value in quotes: --set 'NAME="a #1"'.`);
+  }
   const key = { source, start: 0, end: equals };
   return { path: fullPath(document, splitPath(text.slice(0, equals).trim()), key), key, value };
 }

@@ -17,14 +17,24 @@ const PLACEHOLDER = /\$\$\{|\$\{([^{}]*)\}|\$\{/g;
 const MUST_BE_GIVEN = '???';
 
 /** The params that a tree mentions, directly or through other params. */
-export function paramsUsed(tree: Tree, params: Pick<Params, 'get'>, used = new Set<string>()): Set<string> {
-  if (tree.kind === 'list') for (const item of tree.items) paramsUsed(item, params, used);
-  if (tree.kind === 'map') for (const { value } of tree.entries.values()) paramsUsed(value, params, used);
-  if (tree.kind !== 'scalar' || typeof tree.value !== 'string') return used;
-  for (const [, path] of tree.value.matchAll(PLACEHOLDER)) {
-    const name = path?.trim().split('.')[0];
-    const value = name && !used.has(name) ? params.get(name) : undefined;
-    if (value) paramsUsed(value, params, used.add(name));
+export function paramsUsed(
+  root: Tree | undefined,
+  params: Pick<Params, 'get'>,
+  used = new Set<string>(),
+): Set<string> {
+  // A set visits what is added to it, and an aliased tree only once.
+  const trees = new Set(root ? [root] : []);
+  for (const tree of trees) {
+    if (tree.kind === 'list') for (const item of tree.items) trees.add(item);
+    if (tree.kind === 'map') for (const { value } of tree.entries.values()) trees.add(value);
+    if (tree.kind !== 'scalar' || typeof tree.value !== 'string' || !tree.value.includes('${')) continue;
+    for (const [, path = ''] of tree.value.matchAll(PLACEHOLDER)) {
+      const [name] = path.trim().split('.');
+      const value = params.get(name);
+      if (!value) continue;
+      used.add(name);
+      trees.add(value);
+    }
   }
   return used;
 }
@@ -37,7 +47,7 @@ interface Scope {
   keepApart: boolean;
 }
 
-function lookUp(path: string, span: Span, scope: Scope): Tree {
+function lookUp(path: string, span: Span, scope: Scope, keepApart = false): Tree {
   const [name, ...rest] = path.split('.');
   const param = scope.params.get(name);
   if (!param) {
@@ -48,7 +58,9 @@ function lookUp(path: string, span: Span, scope: Scope): Tree {
       `There is no param "${name}". ${upstream.trim() || suggestion(name, scope.params.names())}${literal}`,
     );
   }
-  if (scope.open.includes(name) || scope.open.length > LIMITS.nesting) {
+  if (scope.open.length > LIMITS.nesting)
+    throw problemAt(span, `Params refer to each other more than ${LIMITS.nesting} deep, which is the limit.`);
+  if (scope.open.includes(name)) {
     throw problemAt(span, `These params never come to a value: ${[...scope.open, name].join(' → ')}.`);
   }
   const value = rest.reduce<Tree | undefined>(child, param);
@@ -56,7 +68,7 @@ function lookUp(path: string, span: Span, scope: Scope): Tree {
   if (value.kind === 'scalar' && value.value === MUST_BE_GIVEN) {
     throw problemAt(value.span, `The param ${path} must be given: add --set ${path}=VALUE.`);
   }
-  return fill(value, { ...scope, open: [...scope.open, name], keepApart: false });
+  return fill(value, { ...scope, open: [...scope.open, name], keepApart });
 }
 
 function wordsOf(value: Tree, path: string, span: Span): string[] {
@@ -95,7 +107,8 @@ function fillText(scalar: Scalar, text: string, scope: Scope): Tree {
   if (!text.includes('${')) return scalar;
   const alone = /^\$\{([^{}]*)\}$/.exec(text)?.[1].trim();
   if (alone !== undefined && !(scope.keepApart && alone.startsWith('nodes.'))) {
-    const value = lookUp(alone, scalar.span, scope);
+    // A command that is a param keeps the params within it apart too.
+    const value = lookUp(alone, scalar.span, scope, scope.keepApart);
     return value.kind === 'scalar' ? { ...value, raw: text } : value;
   }
   const parts = partsOf(text, scalar.span, scope);
@@ -124,8 +137,12 @@ function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree
       `Params and sweeps expand the pipeline to more than ${limitText('values')} values, which is the limit.`,
     );
   }
-  if (tree.kind === 'scalar')
-    return typeof tree.value === 'string' ? fillText(tree, tree.value, scope) : tree;
+  if (tree.kind === 'scalar') {
+    if (typeof tree.value === 'string') return fillText(tree, tree.value, scope);
+    // An argument such as 1.10 or 007 reaches a program as it was typed.
+    const isWord = scope.keepApart && scope.open.length === 0 && tree.value !== null;
+    return isWord ? { ...tree, value: tree.span.source.text.slice(tree.span.start, tree.span.end) } : tree;
+  }
   if (tree.kind === 'list') return { ...tree, items: tree.items.map((item) => fill(item, scope)) };
   const entries = [...tree.entries].map(([name, { key, value }]) => {
     const inner = templates.includes(name) ? { ...scope, keepApart: true } : scope;

@@ -3,11 +3,12 @@ import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
-import type { PathLink } from '../common/links.ts';
+import type { Download, PathLink } from '../common/links.ts';
 import { requireOwn } from '../common/package.ts';
 import { problemAt, type Span } from '../common/source.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
 import { closest } from '../common/wording.ts';
+import { downloadPath } from '../engine/store/downloads.ts';
 
 function packageFile(text: string, span: Span): string {
   const [, name, inside] = /^npm:((?:@[^/]+\/)?[^/]+)\/?(.*)$/.exec(text) ?? [];
@@ -22,15 +23,43 @@ function packageFile(text: string, span: Span): string {
   return join(installed, inside);
 }
 
-export function resolvePath(link: PathLink, span: Span, pipelineFolder: string): PathLink {
+/** Where a pipeline's paths lead. */
+export interface Folders {
+  pipeline: string;
+  store: string;
+}
+
+function splitGlob(text: string, access: PathLink['access']): [base: string, glob?: string] {
+  const scanned = access === 'search' && /[*?[{]/.test(text) ? picomatch.scan(text) : undefined;
+  return scanned?.isGlob && /[*?[{]/.test(scanned.glob) ? [scanned.base, scanned.glob] : [text];
+}
+
+function resolveDownload(link: PathLink, download: Download, folders: Folders): PathLink {
+  const [inside, glob] = download.path === undefined ? [] : splitGlob(download.path, link.access);
+  const absolute = downloadPath({ folder: folders.store }, { ...download, path: inside });
+  return { ...link, absolute, glob, relative: link.text };
+}
+
+function checkSpelling({ text, access }: PathLink, span: Span): void {
+  if (/^https?:\/\//i.test(text) && access !== 'write')
+    throw problemAt(span, 'A download needs its checksum. Write {url: …, sha256: …}.');
+  if (text.includes('\0')) throw problemAt(span, 'A path cannot hold a NUL character.');
+  if (access !== 'write') return;
+  if (text.startsWith('npm:')) throw problemAt(span, 'The files of a package can only be read.');
+  if (text.includes('*'))
+    throw problemAt(span, 'An output cannot be a glob. Name each file, or their folder.');
+}
+
+export function resolvePath(link: PathLink, span: Span, folders: Folders): PathLink {
+  if (link.download) return resolveDownload(link, link.download, folders);
+  checkSpelling(link, span);
   const locate = (text: string): string =>
     text.startsWith('npm:') ? packageFile(text, span) : resolve(span.source.folder, text);
-  const scanned = link.access === 'search' ? picomatch.scan(link.text) : undefined;
+  const split = splitGlob(link.text, link.access);
   // A file may really be named `a (1).csv` or `b[2].txt`.
-  const isGlob = scanned?.isGlob && /[*?[{]/.test(scanned.glob) && !statIfPresent(locate(link.text));
-  const [base, glob] = isGlob ? [scanned.base, scanned.glob] : [link.text, undefined];
+  const [base, glob] = split[1] !== undefined && !statIfPresent(locate(link.text)) ? split : [link.text];
   const absolute = locate(base);
-  const portable = base.startsWith('npm:') ? base : relative(pipelineFolder, absolute).split(sep).join('/');
+  const portable = base.startsWith('npm:') ? base : relative(folders.pipeline, absolute).split(sep).join('/');
   return { ...link, absolute, glob, relative: [portable, glob].filter(Boolean).join('/') || '.' };
 }
 
@@ -38,10 +67,13 @@ export function missingFileAdvice(text: string, absolute: string): string {
   const folder = dirname(absolute);
   const neighbours = statIfPresent(folder)?.isDirectory() ? readdirSync(folder) : [];
   const match = closest(basename(absolute), neighbours);
-  const advice = match
-    ? `Did you mean "${match}"?`
-    : `Paths are relative to the file that holds them, so this is ${absolute}.`;
-  return `There is no file ${text}. ${advice}`;
+  if (match) return `There is no file ${text}. Did you mean "${match}"?`;
+  if (text.includes('\\'))
+    return `There is no file ${text}. Write paths with /, which works on every system.`;
+  if (text.startsWith('~')) return `There is no file ${text}. Only a shell expands ~, so write the path out.`;
+  const where =
+    text === absolute ? '' : ` Paths are relative to the file that holds them, so this is ${absolute}.`;
+  return `There is no file ${text}.${where}`;
 }
 
 /** What keeps a path from being read, if anything. */
@@ -53,6 +85,8 @@ export function unreadable({ text, absolute, glob, access }: PathLink): string |
   }
   const stats = statIfPresent(absolute);
   if (!stats) return missingFileAdvice(text, absolute);
+  if (!stats.isFile() && !stats.isDirectory())
+    return `${text} is a pipe or a device, whose content cannot be tracked. Save it to a file.`;
   return access === 'read' && !stats.isFile() ? `${text} is a folder, and a file is needed here.` : undefined;
 }
 

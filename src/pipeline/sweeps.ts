@@ -11,7 +11,7 @@ import { type Draft, tooManyCopies } from './drafts.ts';
 import { type Instance, instantiate, type Point } from './instance.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import type { Params } from './params.ts';
-import { upwards } from './paths.ts';
+import { type Folders, upwards } from './paths.ts';
 
 interface Copy extends PipelineNode {
   point: Point;
@@ -154,13 +154,13 @@ function copyAt(draft: Draft, instance: Instance, { point, matrix, chosen }: Joi
   };
 }
 
-export function copyOut(drafts: readonly Draft[], params: Params, folder: string): PipelineNode[] {
+export function copyOut(drafts: readonly Draft[], params: Params, folders: Folders): PipelineNode[] {
   const byName = new Map(drafts.map((draft) => [draft.name, draft]));
   let variantCount = 0;
   const variantsOf = (draft: Draft): Variant[] =>
     combinations(draft).map((own) => {
       if (++variantCount > LIMITS.nodeCopies) throw tooManyCopies(draft);
-      const instance = instantiate(draft, own, own, params, folder);
+      const instance = instantiate(draft, own, own, params, folders);
       mapAll(findLinks(instance.options, 'node'), ({ link: { name }, path }) => {
         if (byName.has(name)) return;
         throw problemAt(
@@ -197,7 +197,7 @@ export function copyOut(drafts: readonly Draft[], params: Params, folder: string
         if (++copyCount > LIMITS.nodeCopies) throw tooManyCopies(draft);
         const inherits = joined.point.size > variant.own.size;
         const instance = inherits
-          ? instantiate(draft, variant.own, joined.point, params, folder)
+          ? instantiate(draft, variant.own, joined.point, params, folders)
           : variant.instance;
         return copyAt(draft, instance, joined);
       }),

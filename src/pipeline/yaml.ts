@@ -32,6 +32,12 @@ function syntaxAdvice(error: YAMLError, span: Span): string {
   return `This is not valid YAML: ${error.message}. ${advice}`;
 }
 
+function noValueAdvice(name: string, { source, start }: Span): string {
+  if (/^\d,\d$/.test(source.text.slice(start - 2, start + 1)))
+    return 'Write a number with a decimal point, and no comma.';
+  return `\`${name}\` has no value. ${name.includes(':') ? 'Put a space after the colon.' : 'Give it one, or remove it.'}`;
+}
+
 /** Refuses deep brackets before the parser, which recurses, gets to them. */
 function checkBrackets(source: Source): void {
   const start = source.text.search(new RegExp(`(?:[[{]\\s*){${LIMITS.nesting + 1}}`));
@@ -56,7 +62,12 @@ export function parseYaml(source: Source, from = 0, wrap = (text: string): strin
   });
 
   // The library's own check for repeated keys takes quadratic time, and names only one of the two places.
-  const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false, schema: 'core' });
+  const document = parseDocument(text, {
+    uniqueKeys: false,
+    prettyErrors: false,
+    schema: 'core',
+    resolveKnownTags: false,
+  });
   const [error] = [
     ...document.errors,
     ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
@@ -78,9 +89,10 @@ export function parseYaml(source: Source, from = 0, wrap = (text: string): strin
         pair.value === null ||
         (isScalar(pair.value) && pair.value.value === null && pair.value.source === '')
       ) {
-        const advice = name.includes(':') ? 'Put a space after the colon.' : 'Give it one, or remove it.';
-        throw problemAt(key, `\`${name}\` has no value. ${advice}`);
+        throw problemAt(key, noValueAdvice(name, key));
       }
+      if (name === '$link' || name === '$number')
+        throw problemAt(key, `pipe keeps the name ${name} for itself.`);
       const value = convert(pair.value, depth + 1);
       const earlier = own.get(name);
       if (earlier)

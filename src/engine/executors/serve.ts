@@ -19,7 +19,7 @@ export function serve(types: NodeTypes): void {
   }
 
   // A terminal or a batch system signals the whole group. The worker then saves, like its parent.
-  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stopping.abort());
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stopping.abort());
   process.on('disconnect', () => process.exit());
   process.on('message', (request: Request) =>
     request.kind === 'stop' ? stopping.abort() : work(request.spec),

@@ -1,9 +1,11 @@
 // Decides what `pipe gc` removes, and removes it. Whatever goes can be computed again.
 import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { sum } from '../../common/collections.ts';
 import type { Digest } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { allBlobs, blobPath, removeBlob } from './blobs.ts';
+import { allDownloads, downloadFolder, downloadSize } from './downloads.ts';
 import { allHistories } from './history.ts';
 import { enter, GC_LOCK, inUse, lock } from './presence.ts';
 import {
@@ -16,15 +18,15 @@ import {
   type StepRecord,
   savePath,
 } from './records.ts';
-import { namesIn, pathIn, type Store } from './store.ts';
+import { namesIn, type Store } from './store.ts';
 import { blobsOf } from './trees.ts';
 
 export interface Policy {
-  /** The keys that the named pipelines need. Alone, it removes all others; with an age or a size, it only protects. */
+  /** The keys, and the downloads' checksums, that the named pipelines need. Alone, it removes all others; with an age or a size, it only protects. */
   needed?: ReadonlySet<string>;
   /** Removes results not used for this many milliseconds. */
   olderThan?: number;
-  /** Removes the least recently used results until the blobs fit in this many bytes. */
+  /** Removes the least recently used results until the blobs and downloads fit in this many bytes. */
   maxSize?: number;
   /** Outputs to drop from epochs that a later one has continued. */
   dropOld?: readonly string[];
@@ -36,17 +38,20 @@ export interface Policy {
 export interface Collected {
   records: number;
   blobs: number;
+  downloads: number;
   freedBytes: number;
   remainingBytes: number;
 }
 
-/** A record or a mid-epoch save. */
+/** A record, a mid-epoch save or a download. */
 interface Holder {
   key: string;
   path: string;
   usedAt: number;
   blobs: Digest[];
   spared: boolean;
+  /** Only a download has bytes of its own. */
+  bytes?: number;
 }
 
 function readHolders(store: Store, policy: Policy, pinned: ReadonlySet<string>): Holder[] {
@@ -85,7 +90,15 @@ function readHolders(store: Store, policy: Policy, pinned: ReadonlySet<string>):
     const outputs = readSealedOrNothing<Record<string, Output>>(savePath(store, key)) ?? {};
     return holder(key, savePath(store, key), Object.values(outputs), false);
   });
-  return [...finished, ...unfinished];
+  const downloads = allDownloads(store).map((sha256) => ({
+    ...holder(sha256, downloadFolder(store, sha256), [], false),
+    bytes: downloadSize(store, sha256),
+  }));
+  return [...finished, ...unfinished, ...downloads];
+}
+
+function ownBytes(holders: Iterable<Holder>): number {
+  return sum([...holders].map(({ bytes = 0 }) => bytes));
 }
 
 function chooseVictims(
@@ -100,12 +113,13 @@ function chooseVictims(
   const references = new Map<Digest, number>();
   for (const digest of holders.flatMap(({ blobs }) => blobs))
     references.set(digest, (references.get(digest) ?? 0) + 1);
-  let size = sum([...references.keys()].map((digest) => sizes.get(digest) ?? 0));
+  let size = ownBytes(holders) + sum([...references.keys()].map((digest) => sizes.get(digest) ?? 0));
   const victims = new Set<Holder>();
   for (const holder of candidates) {
     const isOld = olderThan !== undefined && Date.now() - holder.usedAt >= olderThan;
     if (!isOld && (maxSize === undefined || size <= maxSize)) break;
     victims.add(holder);
+    size -= holder.bytes ?? 0;
     for (const digest of holder.blobs) {
       references.set(digest, (references.get(digest) ?? 0) - 1);
       if (references.get(digest) === 0) size -= sizes.get(digest) ?? 0;
@@ -127,24 +141,26 @@ function collect(store: Store, policy: Policy): Collected {
   const referenced = new Set(holders.flatMap((holder) => (victims.has(holder) ? [] : holder.blobs)));
 
   // Records go first, so that an interrupted collection leaves only blobs that the next one finds.
-  if (!policy.dryRun) for (const { path } of victims) rmSync(path, { force: true });
+  if (!policy.dryRun) for (const { path } of victims) rmSync(path, { recursive: true, force: true });
   const freed: number[] = [];
   for (const [digest, size] of sizes) {
     if (referenced.has(digest) || pinned.has(digest) || isRecent(blobPath(store, digest))) continue;
     if (!policy.dryRun) removeBlob(store, digest);
     freed.push(size);
   }
+  const downloads = [...victims].filter(({ bytes }) => bytes !== undefined).length;
+  const freedBytes = sum(freed) + ownBytes(victims);
   return {
-    records: victims.size,
+    records: victims.size - downloads,
     blobs: freed.length,
-    freedBytes: sum(freed),
-    remainingBytes: sum(sizes.values()) - sum(freed),
+    downloads,
+    freedBytes,
+    remainingBytes: sum(sizes.values()) + ownBytes(holders) - freedBytes,
   };
 }
 
 export async function collectGarbage(store: Store, policy: Policy): Promise<Collected> {
-  if (policy.dryRun || namesIn(pathIn(store, 'blobs')).length + allKeys(store).length === 0)
-    return collect(store, policy);
+  if (policy.dryRun || namesIn(join(store.folder, 'store')).length === 0) return collect(store, policy);
   const presence = await enter(store);
   const release = await lock(presence, [GC_LOCK]);
   try {

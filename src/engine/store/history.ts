@@ -3,7 +3,7 @@ import { relative } from 'node:path';
 import { filterEntries, remember } from '../../common/collections.ts';
 import { hashOf, sameValue } from '../../common/identity.ts';
 import { mapLinks } from '../../common/links.ts';
-import type { PipelineNode, Step } from '../node-type.ts';
+import type { Pipeline, PipelineNode, Step } from '../node-type.ts';
 import { readSealedOrNothing, seal } from './records.ts';
 import { initialise, namesIn, pathIn, type Store, writeAtomically } from './store.ts';
 
@@ -38,7 +38,7 @@ export function asWritten(node: PipelineNode): Record<string, unknown> {
 
 export async function updateHistory(
   store: Store,
-  pipelineFile: string,
+  { file: pipelineFile, isWhole }: Pipeline,
   steps: readonly Step[],
   before: History,
 ): Promise<void> {
@@ -54,8 +54,15 @@ export async function updateHistory(
   const finals = [...new Map(steps.map((step) => [step.node.id, step]))].flatMap(([id, { key, record }]) =>
     record && key ? [[id, key] as const] : [],
   );
-  const isKnown = done.every(([id, entry]) => sameValue(before.steps[id], entry));
-  if (isKnown && finals.every(([id, key]) => before.latest[id] === key)) return;
+  const present = new Set(steps.map(({ node }) => node.id));
+  const latestAfter = ({ latest }: History): History['latest'] => ({
+    ...filterEntries(latest, (_, id) => !isWhole || present.has(id)),
+    ...Object.fromEntries(finals),
+  });
+  const isKnown = done.every(
+    ([id, { key, options }]) => before.steps[id]?.key === key && before.steps[id].options === options,
+  );
+  if (isKnown && sameValue(latestAfter(before), before.latest)) return;
 
   // Read again, since another run may have written it meanwhile.
   const current = readHistory(store, pipelineFile);
@@ -68,7 +75,7 @@ export async function updateHistory(
   const history: History = {
     steps: allSteps,
     options: filterEntries(allOptions, (_, name) => used.has(name)),
-    latest: { ...current.latest, ...Object.fromEntries(finals) },
+    latest: latestAfter(current),
   };
   await initialise(store);
   await writeAtomically(store, historyPath(store, pipelineFile), seal(history));

@@ -125,11 +125,16 @@ export async function enter(store: Store): Promise<Presence> {
 /** Held by `pipe gc`. A run pins what it needs and then waits for this, so one of the two always sees the other. */
 export const GC_LOCK = 'gc';
 
-export async function lock(presence: Presence, names: readonly string[]): Promise<() => void> {
+export async function lock(
+  presence: Presence,
+  names: readonly string[],
+  signal?: AbortSignal,
+): Promise<() => void> {
   for (;;) {
+    signal?.throwIfAborted();
     const release = presence.tryLock(names);
     if (release) return release;
-    await presence.untilFree(names);
+    await presence.untilFree(names, signal);
   }
 }
 

@@ -1,5 +1,5 @@
 // The store's second map: key → what that step gave. Also the saves of unfinished epochs.
-import { rmSync, utimesSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { type Digest, digestOf, isPlainObject } from '../../common/identity.ts';
 import type { Blob } from './blobs.ts';
 import { namesIn, pathIn, readIfPresent, type Store, writeAtomically } from './store.ts';
@@ -120,16 +120,6 @@ export async function writeRecord(
   const path = recordPath(store, key);
   if (await writeAtomically(store, path, seal(record), !replace)) return record;
   return readSealedOrNothing<StepRecord>(path) ?? writeRecord(store, key, record, true);
-}
-
-/** A record's modification time is its last use, which `pipe gc` goes by. */
-export function touchRecord(store: Store, key: string): void {
-  try {
-    const now = new Date();
-    utimesSync(recordPath(store, key), now, now);
-  } catch {
-    // A read-only store still serves hits.
-  }
 }
 
 export function savePath(store: Store, key: string): string {

@@ -1,5 +1,5 @@
 // The store's folder, its format version, and the one way in which anything gets into it.
-import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from 'node:fs';
 import { type FileHandle, link, mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { errorCode, UserError } from '../../common/errors.ts';
@@ -22,13 +22,14 @@ type Area =
   | 'saves'
   | 'history'
   | 'digests'
+  | 'downloads'
   | 'locks'
   | 'active'
   | 'scratch'
   | 'format.json'
   | '.gitignore';
 
-export function pathIn(store: Store, area: Area, ...rest: string[]): string {
+export function pathIn(store: Pick<Store, 'folder'>, area: Area, ...rest: string[]): string {
   return join(store.folder, 'store', area, ...rest);
 }
 
@@ -52,6 +53,16 @@ export function readIfPresent(path: string): string | undefined {
 
 export function namesIn(folder: string): string[] {
   return statIfPresent(folder)?.isDirectory() ? readdirSync(folder) : [];
+}
+
+/** The modification time of a record or a download is its last use, which `pipe gc` goes by. */
+export function touch(path: string): void {
+  try {
+    const now = new Date();
+    utimesSync(path, now, now);
+  } catch {
+    // A read-only store still serves hits.
+  }
 }
 
 /** Writes nothing: a store comes to exist when the first thing is put into it. */

@@ -1,7 +1,8 @@
 // Reads every blob and record of a store. What is damaged is removed, so that the next run that needs it rebuilds it.
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import type { Digest } from '../../common/identity.ts';
-import { allBlobs, blobState, removeBlob } from './blobs.ts';
+import { allBlobs, blobState, digestFile, removeBlob } from './blobs.ts';
+import { allDownloads, downloadedCopies, removeDownload } from './downloads.ts';
 import { allKeys, readSealedOrNothing, recordPath, type StepRecord } from './records.ts';
 import type { Store } from './store.ts';
 import { blobsOf } from './trees.ts';
@@ -12,6 +13,17 @@ export interface Verified {
   /** `usedBy` names the outputs that were stored as this blob. */
   damagedBlobs: { digest: Digest; usedBy: string[] }[];
   damagedRecords: string[];
+  /** By checksum. */
+  damagedDownloads: string[];
+}
+
+async function damagedAmongDownloads(store: Store): Promise<string[]> {
+  const damaged = new Set<string>();
+  for (const sha256 of allDownloads(store)) {
+    for (const path of downloadedCopies(store, sha256))
+      if ((await digestFile(path)).digest !== `sha256:${sha256}`) damaged.add(sha256);
+  }
+  return [...damaged];
 }
 
 export async function verifyStore(store: Store): Promise<Verified> {
@@ -23,15 +35,19 @@ export async function verifyStore(store: Store): Promise<Verified> {
   const damagedRecords: string[] = [];
   for (const key of keys) {
     const record = readSealedOrNothing<StepRecord>(recordPath(store, key));
-    if (!record) damagedRecords.push(key);
+    // One that `pipe gc` has removed meanwhile is not damaged.
+    if (!record && existsSync(recordPath(store, key))) damagedRecords.push(key);
     for (const [name, output] of Object.entries(record?.outputs ?? {})) {
       for (const digest of blobsOf(store, output))
         damaged.get(digest)?.push(`${name} of ${record?.provenance.step}`);
     }
   }
 
+  const damagedDownloads = await damagedAmongDownloads(store);
+
+  for (const sha256 of damagedDownloads) removeDownload(store, sha256);
   for (const digest of damaged.keys()) removeBlob(store, digest);
   for (const key of damagedRecords) rmSync(recordPath(store, key), { force: true });
   const damagedBlobs = [...damaged].map(([digest, usedBy]) => ({ digest, usedBy }));
-  return { blobs: digests.length, records: keys.length, damagedBlobs, damagedRecords };
+  return { blobs: digests.length, records: keys.length, damagedBlobs, damagedRecords, damagedDownloads };
 }

@@ -44,7 +44,9 @@ const options = z.strictObject({
   ),
   inputs: oneOrMany(pathLink('search'), 0)
     .optional()
-    .describe('The files, folders and globs that it reads, its own script included.'),
+    .describe(
+      'The files, folders and globs that it reads, its own script included. The first download among them is at `$PIPE_DOWNLOAD_1`.',
+    ),
   outputs: oneOrMany(pathLink('write'), 0).optional().describe('The files and folders that it writes.'),
   env: z
     .record(z.string(), text)
@@ -53,6 +55,9 @@ const options = z.strictObject({
 });
 
 type Options = z.output<typeof options>;
+
+/** The downloads among a command's inputs lie in the store, so it is told their paths in variables, numbered from 1. */
+const DOWNLOAD = 'PIPE_DOWNLOAD_';
 
 interface Command {
   /** One list of pieces for the shell, or one for each argument. */
@@ -81,7 +86,11 @@ function taskFor(
   plan: Plan,
   steps: ReadonlyMap<string, Step>,
 ): Task<Command, string> {
-  const files = Object.fromEntries((given.inputs ?? []).map((link) => [link.relative, link]));
+  const read = given.inputs ?? [];
+  const downloads = read.filter(({ download }) => download);
+  const nameOf = (link: PathLink): string =>
+    link.download ? `$${DOWNLOAD}${downloads.indexOf(link) + 1}` : link.relative;
+  const files = Object.fromEntries(read.map((link) => [nameOf(link), link]));
   const inputs: Record<string, Input> = {};
   const pieceOf = (part: Template['parts'][number]): Piece => {
     if (!isLink(part)) return part;
@@ -128,6 +137,7 @@ async function runCommand(job: Job<Command, string>, scratch: string): Promise<R
   const paths = await copyInputs(job, scratch);
   const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
   const metricsFile = `${scratch}.json`;
+  const downloads = Object.entries(job.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));
   await runProcess({
     words:
       'words' in run
@@ -137,6 +147,7 @@ async function runCommand(job: Job<Command, string>, scratch: string): Promise<R
     variables: {
       ...mapValues(env, (pieces) => plainText(pieces, paths)),
       ...script?.variables,
+      ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
       PIPE_METRICS: metricsFile,
     },
     signal: job.signal,

@@ -68,7 +68,12 @@ export async function runProcess({
   signal.addEventListener('abort', stop);
   if (signal.aborted) stop();
   // What it left running in the background would hold the pipes open, and could still change its outputs.
-  child.once('exit', () => signalGroup(pid, 'SIGKILL'));
+  child.once('exit', () => {
+    signalGroup(pid, 'SIGKILL');
+    // A daemon has left the group, and may keep the pipes for ever.
+    clearTimeout(deadline);
+    deadline = setTimeout(() => [child.stdout, child.stderr].map((pipe) => pipe.destroy()), GRACE_MS);
+  });
 
   const [status, killedBy] = await once(child, 'close');
   signal.removeEventListener('abort', stop);
