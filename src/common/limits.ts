@@ -1,3 +1,5 @@
+import { grouped } from './wording.ts';
+
 /** Far above real use. They turn a runaway pipeline into a quick refusal, and are listed in docs/pipelines.md. */
 export const LIMITS = {
   fileBytes: 8_000_000,
@@ -11,5 +13,5 @@ export const LIMITS = {
 } as const;
 
 export function limitText(limit: keyof typeof LIMITS): string {
-  return LIMITS[limit].toLocaleString('en-US');
+  return grouped(LIMITS[limit]);
 }

@@ -187,9 +187,20 @@ export function findLinks<Tag extends Link['$link']>(
   tag: Tag,
 ): Found<Extract<Link, { $link: Tag }>>[] {
   const found: Found<Link>[] = [];
-  mapLinks(options, (link, path) => {
-    if (link.$link === tag) found.push({ link, path });
-    return link;
-  });
+  const path: (string | number)[] = [];
+  // Not by mapLinks: this runs several times for each node, and has nothing to copy.
+  function visit(value: unknown): void {
+    if (isLink(value)) {
+      if (value.$link === 'template') value.parts.forEach(visit);
+      if (value.$link === tag) found.push({ link: value, path: [...path] });
+    } else if (Array.isArray(value) || isPlainObject(value)) {
+      for (const name of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+        path.push(name);
+        visit((value as Record<string, unknown>)[name]);
+        path.pop();
+      }
+    }
+  }
+  visit(options);
   return found as Found<Extract<Link, { $link: Tag }>>[];
 }

@@ -8,8 +8,13 @@ export function listed(names: readonly string[], most = MOST_LISTED): string {
   return names.length > most ? `${shown} and ${names.length - most} more` : shown;
 }
 
+/** With commas between the thousands. Not by toLocaleString, whose first call takes a tenth of a no-op run. */
+export function grouped(count: number): string {
+  return String(count).replace(/^\d+/, (whole) => whole.replaceAll(/\B(?=(\d{3})+$)/g, ','));
+}
+
 export function counted(count: number, noun: string, plural = `${noun}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? noun : plural}`;
+  return `${grouped(count)} ${count === 1 ? noun : plural}`;
 }
 
 /** The candidate that `name` is most likely a slip for. */

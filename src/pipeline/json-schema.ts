@@ -18,10 +18,10 @@ const LATER = { $ref: '#/definitions/givenLater' };
 const SAMPLES = ['text', 1, true, [], {}, { url: '' }];
 
 function anyOf(forms: readonly Json[]): Json {
-  const flat = forms.flatMap((form): Json | Json[] =>
-    Object.keys(form).join() === 'anyOf' ? (form.anyOf as Json[]) : form,
+  const flat = forms.flatMap((form): Json[] =>
+    Object.keys(form).join() === 'anyOf' ? (form.anyOf as Json[]) : [form],
   );
-  const distinct: Json[] = [...new Map(flat.map((form) => [JSON.stringify(form), form])).values()];
+  const distinct = [...new Map<string, Json>(flat.map((form) => [JSON.stringify(form), form])).values()];
   return distinct.length === 1 ? distinct[0] : { anyOf: distinct };
 }
 
@@ -111,7 +111,6 @@ function formOf(schema: z.core.$ZodType, definitions: Definitions): Json {
   } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
   if (plain.maximum === Number.MAX_SAFE_INTEGER) delete plain.maximum;
   if (plain.minimum === Number.MIN_SAFE_INTEGER) delete plain.minimum;
-  if ('coerce' in def && def.coerce) return { type: ['string', 'number', 'boolean'] };
   // Not every editor reads Unicode classes.
   if (plain.pattern) delete plain.pattern;
   return plain;

@@ -1,7 +1,7 @@
 // The store's folder, its format version, and the one way in which anything gets into it.
 import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from 'node:fs';
 import { type FileHandle, link, mkdir, open, rename, rm } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { newOwner } from './owner.ts';
@@ -30,7 +30,7 @@ type Area =
   | '.gitignore';
 
 export function pathIn(store: Pick<Store, 'folder'>, area: Area, ...rest: string[]): string {
-  return join(store.folder, 'store', area, ...rest);
+  return [store.folder, 'store', area, ...rest].join(sep);
 }
 
 /** `artifacts/` in the nearest folder upwards that has a package.json or .git, and otherwise in `start`. */

@@ -29,10 +29,18 @@ import { readMetrics } from './metrics.ts';
 import { runProcess } from './process.ts';
 import { type Piece, plainText, shellScript } from './script.ts';
 
+const asTemplate = (word: unknown): Template => ({
+  $link: 'template',
+  text: String(word),
+  parts: [String(word)],
+});
+const [withParams, words] = [z.custom<Template>(), z.string().transform(asTemplate)];
+const [number, truth] = [z.number().transform(asTemplate), z.boolean().transform(asTemplate)];
+
 const text = either<Template>((value) => {
-  if (isLink(value)) return z.custom<Template>();
-  const literal = typeof value === 'number' || typeof value === 'boolean' ? z.coerce.string() : z.string();
-  return literal.transform((word): Template => ({ $link: 'template', text: word, parts: [word] }));
+  if (isLink(value)) return withParams;
+  if (typeof value === 'number') return number;
+  return typeof value === 'boolean' ? truth : words;
 });
 
 /** A param that is a list, standing alone, becomes several arguments. */
