@@ -10,8 +10,8 @@ const NOT_FINITE = /"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)/g;
 function flattened(value: unknown, path: string): [string, number][] {
   if (isPlainObject(value))
     return Object.entries(value).flatMap(([name, item]) => flattened(item, path ? `${path}.${name}` : name));
-  if (typeof value === 'number' || /^(NaN|-?Infinity|true|false)$/.test(String(value)))
-    return [[path, Number(value)]];
+  const isNotFinite = typeof value === 'string' && /^(NaN|-?Infinity)$/.test(value);
+  if (typeof value === 'number' || typeof value === 'boolean' || isNotFinite) return [[path, Number(value)]];
   throw new UserError(`The command's metric "${path}" is ${JSON.stringify(value)}. Metrics must be numbers.`);
 }
 
