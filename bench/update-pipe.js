@@ -1,5 +1,6 @@
-// Times pipe's update on one workload, and writes the weights and the batch for PyTorch to start from.
+// Times pipe's update on one workload, and writes the weights and the batches for PyTorch to start from.
 import { writeFileSync } from 'node:fs';
+import { range } from '../src/common/collections.ts';
 import { randomStream } from '../src/common/random.ts';
 import { floats, ints, sizeOf } from '../src/compute/arrays.ts';
 import { loadRuntime } from '../src/compute/runtimes/index.ts';
@@ -11,60 +12,82 @@ import { losses } from '../src/training/losses.ts';
 import { optimizers } from '../src/training/optimizers.ts';
 import { createTrainer } from '../src/training/trainer.ts';
 
+const BATCHES = 16;
+const random = randomStream('bench');
+const draw = (shape, value) => Array.from({ length: sizeOf(shape) }, value);
+
+function classifier(arch, port, [batch, ...shape]) {
+  return {
+    arch,
+    inputs: { [port]: { kind: 'values', shape } },
+    targets: { kind: 'classes', names: [...'0123456789'] },
+    nextBatch: () => ({
+      [port]: floats([batch, ...shape], draw([batch, ...shape], random)),
+      targets: ints(
+        [batch],
+        draw([batch], () => 10 * random()),
+      ),
+    }),
+  };
+}
+
+function languageModel(arch, tokens, shape) {
+  // From 1 up, since 0 is padding.
+  const text = () =>
+    ints(
+      shape,
+      draw(shape, () => 1 + (tokens - 1) * random()),
+    );
+  return {
+    arch,
+    inputs: {},
+    targets: { kind: 'text', vocabulary: range(tokens).map(String), separator: '' },
+    nextBatch: () => ({ previous: text(), targets: text() }),
+  };
+}
+
+const sequential = (...layers) => ({ type: 'sequential', layers: layers.flat() });
 const convolution = (filters) => [{ type: 'conv2d', filters, kernel: 3, padding: 0 }, 'relu', 'maxPool'];
 const hidden = (units) => [{ type: 'dense', units }, 'relu'];
 
 const WORKLOADS = {
-  mlp: { batch: 128, port: 'vector', shape: [784], layers: [...hidden(256), ...hidden(256), 'dense'] },
-  cnn: {
-    batch: 64,
-    port: 'image',
-    shape: [28, 28, 1],
-    layers: [...convolution(32), ...convolution(64), 'flatten', ...hidden(128), 'dense'],
-  },
-};
-const BATCHES = 16;
-
-const [workload, threads, updates, file] = process.argv.slice(2);
-const { batch, port, shape, layers } = WORKLOADS[workload];
-const network = networkOf({
-  arch: architectures.choose({ type: 'sequential', layers }),
-  inputs: { [port]: { kind: 'values', shape } },
-  targets: { kind: 'classes', names: [...'0123456789'] },
-});
-const weights = Object.fromEntries(network.weights.map((spec) => [spec.name, freshWeight(spec, 1)]));
-const random = randomStream('bench');
-const batches = Array.from({ length: BATCHES }, () => ({
-  [port]: floats([batch, ...shape], Array.from({ length: batch * sizeOf(shape) }, random)),
-  targets: ints(
-    [batch],
-    Array.from({ length: batch }, () => 10 * random()),
+  mlp: classifier(sequential(hidden(256), hidden(256), 'dense'), 'vector', [128, 784]),
+  cnn: classifier(
+    sequential(convolution(32), convolution(64), 'flatten', hidden(128), 'dense'),
+    'image',
+    [64, 28, 28, 1],
   ),
-}));
-const named = batches.flatMap((each, index) => [
-  [`x${index}`, each[port]],
-  [`y${index}`, each.targets],
+  transformer: languageModel({ type: 'transformer', layers: 4, width: 128, maxLength: 64 }, 65, [12, 64]),
+  resnet: classifier({ type: 'resnet', depth: 8 }, 'image', [64, 32, 32, 3]),
+};
+
+const [runtimeName, workload, threads, updates, file] = process.argv.slice(2);
+const { arch, nextBatch, ...columns } = WORKLOADS[workload];
+const network = networkOf({ arch: architectures.choose(arch), ...columns });
+const weights = Object.fromEntries(network.weights.map((spec) => [spec.name, freshWeight(spec, 1)]));
+const batches = range(BATCHES).map(nextBatch);
+const named = batches.flatMap(({ targets, ...inputs }, index) => [
+  [`x${index}`, Object.values(inputs)[0]],
+  [`y${index}`, targets],
 ]);
 writeFileSync(file, encodeSafetensors({ ...weights, ...Object.fromEntries(named) }));
 
+const normalize = columns.targets.kind === 'text' ? 'tokens' : 'samples';
 const recipe = {
   ...inForce([], network.weights, 1),
-  lessons: [{ output: 'output', loss: losses.choose('crossEntropy'), views: 1, normalize: 'samples' }],
+  lessons: [{ output: 'output', loss: losses.choose('crossEntropy'), views: 1, normalize }],
   span: { accumulate: 1 },
   optimizer: optimizers.choose('adam'),
   undecayed: [],
 };
-const runtime = await loadRuntime('onnx', Number(threads), console.error);
+const runtime = await loadRuntime(runtimeName, Number(threads), console.error);
 const trainer = createTrainer(runtime, network, recipe, { weights, optimizer: {} });
 const results = { milliseconds: [], losses: [] };
-for (let update = 0; update < Number(updates); update++) {
+for (const update of range(Number(updates))) {
+  const portion = { lesson: 0, batch: batches[update % BATCHES], random: [] };
   const start = performance.now();
-  const { loss, size } = await trainer.update(
-    [{ lesson: 0, batch: batches[update % BATCHES], random: [] }],
-    1e-3,
-    update,
-  );
+  const { loss, size } = await trainer.update([portion], 1e-3, update);
   results.milliseconds.push(performance.now() - start);
   results.losses.push(loss / size);
 }
-console.log(JSON.stringify(results));
+console.log(JSON.stringify({ ...results, megabytes: process.resourceUsage().maxRSS / 1024 }));

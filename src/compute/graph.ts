@@ -14,6 +14,13 @@ export interface Window {
   padding: [number, number];
 }
 
+/** The rows and columns of padding after the last. It is negative where the window never reaches the edge. */
+export function paddingAfter({ input, output, kernel, stride, dilation, padding }: Window): number[] {
+  const reach = (axis: number): number =>
+    (output[axis] - 1) * stride[axis] + (kernel[axis] - 1) * dilation[axis] + 1;
+  return [0, 1].map((axis) => reach(axis) - padding[axis] - input[axis]);
+}
+
 export interface Attributes {
   name?: string;
   value?: number;
@@ -26,6 +33,13 @@ export interface Attributes {
   bounds?: readonly [number, number];
   transpose?: readonly [boolean, boolean];
   window?: Window;
+  /** For a fused operation: which of its results this is, and its settings. */
+  result?: number;
+  settings?: readonly number[];
+}
+
+export function windowOf({ attributes }: Operation): Window {
+  return attributes.window as Window;
 }
 
 export interface Operation extends Spec {
@@ -40,10 +54,17 @@ export interface Graph {
   writes: Record<string, Operation>;
 }
 
+/** The operations whose values come from outside. */
+export const SOURCES: readonly string[] = ['Input', 'Variable', 'Mask'];
+
+export function resultsOf(graph: Graph): Operation[] {
+  return [...Object.values(graph.outputs), ...Object.values(graph.writes)];
+}
+
 /** The operations that the graph's results need, each after its inputs. */
 export function inOrder(graph: Graph): Operation[] {
   const ordered = new Set<Operation>();
-  const pending = [...Object.values(graph.outputs), ...Object.values(graph.writes)].reverse();
+  const pending = resultsOf(graph).reverse();
   while (pending.length > 0) {
     const operation = pending[pending.length - 1];
     const missing = operation.inputs.filter((input) => !ordered.has(input));
@@ -53,12 +74,21 @@ export function inOrder(graph: Graph): Operation[] {
   return [...ordered];
 }
 
+// Every pass asks again for each operation, and a constant is costly to hash.
+const attributeTexts = new WeakMap<Attributes, string>();
+
+function attributesText(attributes: Attributes): string {
+  if (!attributeTexts.has(attributes)) {
+    const { values, ...others } = attributes;
+    attributeTexts.set(attributes, canonical([others, values && digestOf(bytesOf(values))]));
+  }
+  return attributeTexts.get(attributes) as string;
+}
+
 /** Equal for two operations exactly when they compute the same thing from the same inputs. */
 export function signature(operation: Operation, idOf: (input: Operation) => number | undefined): string {
-  const { values, ...attributes } = operation.attributes;
-  const content = values && digestOf(bytesOf(values));
-  const { op, dtype, shape, inputs } = operation;
-  return canonical([op, dtype, shape, inputs.map(idOf), attributes, content]);
+  const { op, dtype, shape, inputs, attributes } = operation;
+  return `${op} ${dtype} ${shape} ${inputs.map(idOf)} ${attributesText(attributes)}`;
 }
 
 /** Names the whole computation, constants included. */
@@ -68,5 +98,5 @@ export function fingerprint(graph: Graph): string {
   const named = (results: Graph['outputs']): unknown =>
     Object.entries(results).map(([name, operation]) => [name, ids.get(operation)]);
   const signatures = operations.map((operation) => signature(operation, (input) => ids.get(input)));
-  return hashOf([signatures, named(graph.outputs), named(graph.writes)]);
+  return hashOf([signatures.join('\n'), named(graph.outputs), named(graph.writes)]);
 }

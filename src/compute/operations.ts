@@ -2,6 +2,14 @@
 import { type DType, type NdArray, type Shape, type Spec, sizeOf } from './arrays.ts';
 import type { Attributes, Operation } from './graph.ts';
 
+export const FLOAT_FUNCTIONS: readonly string[] =
+  'Abs Neg Exp Log Log1p Sqrt Rsqrt Square Reciprocal Tanh Sigmoid Erf Relu Softplus Sin Cos Atan Floor Round Sign'.split(
+    ' ',
+  );
+export const ARITHMETIC: readonly string[] = 'Add Sub Multiply RealDiv Maximum Minimum Pow'.split(' ');
+export const COMPARISONS: readonly string[] =
+  'Greater GreaterEqual Less LessEqual Equal NotEqual LogicalAnd LogicalOr'.split(' ');
+
 export function operation(
   op: string,
   inputs: readonly Operation[],
@@ -75,4 +83,13 @@ export function elementwise(
     { shape: broadcastShape(inputs.map((input) => input.shape)), dtype },
     attributes,
   );
+}
+
+export function transpose(x: Operation, axes: readonly number[]): Operation {
+  return operation('Transpose', [x], { shape: axes.map((axis) => x.shape[axis]), dtype: x.dtype }, { axes });
+}
+
+/** Puts `x` at `offsets` in a larger tensor of `value`. */
+export function pad(x: Operation, offsets: readonly number[], shape: Shape, value = 0): Operation {
+  return operation('PadV2', [x], { shape, dtype: x.dtype }, { offsets, value });
 }

@@ -1,12 +1,16 @@
-// Rewrites that make a traced graph cheaper. Dead code needs none: a graph is only what its results reach.
-import { mapValues, remember } from '../common/collections.ts';
-import { sameShape } from './arrays.ts';
-import { type Graph, inOrder, type Operation, signature } from './graph.ts';
-import { ARITHMETIC, COMPARISONS } from './kernels.ts';
-import { broadcastShape, fill, operation } from './operations.ts';
-
-/** Gives a cheaper equal of an operation, or nothing. `uses` counts an input's readers. */
-type Rule = (target: Operation, uses: (input: Operation) => number) => Operation | undefined;
+// The rewrites that make a traced graph cheaper on any runtime.
+import { sameShape, sizeOf } from './arrays.ts';
+import type { Graph, Operation } from './graph.ts';
+import {
+  ARITHMETIC,
+  broadcastShape,
+  COMPARISONS,
+  elementwise,
+  fill,
+  operation,
+  reshape,
+} from './operations.ts';
+import { type Rule, rewrite } from './rewrite.ts';
 
 const LAYOUT_OPS = ['Reshape', 'Transpose', 'Reverse', 'Tile', 'Slice', 'Broadcast'];
 const NO_OP_AT_SAME_SHAPE = ['Reshape', 'Tile', 'Slice', 'Broadcast', 'PadV2', 'Concat', 'Sum', 'Mean'];
@@ -51,53 +55,88 @@ const delayBroadcast: Rule = (target) => {
   return operation('Broadcast', [small], target);
 };
 
-/** A bias becomes the third input of the product before it, which saves a pass over the activations. */
-const fuseBias: Rule = (target, uses) => {
-  if (target.op !== 'Add') return undefined;
-  const [product, bias] = target.inputs;
-  const isProduct = product.op === 'Conv2D' || (product.op === 'BatchMatMul' && product.shape.length === 2);
-  const fits = sameShape(bias.shape, product.shape.slice(-1));
-  if (!isProduct || !fits || product.inputs.length > 2 || uses(product) > 1) return undefined;
-  return { ...product, inputs: [...product.inputs, bias] };
+const dropIdentityTranspose: Rule = ({ op, inputs, attributes }) =>
+  op === 'Transpose' && attributes.axes?.every((axis, at) => axis === at) ? inputs[0] : undefined;
+
+/** ReLU's gradient reads the sign of its output, so that its input need not be kept. */
+const findReluGradient: Rule = (target) => {
+  const [dy, step] = target.inputs;
+  if (target.op !== 'Multiply' || step.op !== 'Step' || step.attributes.value || step.dtype !== 'float32')
+    return undefined;
+  if (!sameShape(step.shape, target.shape)) return undefined;
+  return operation(
+    'ReluGrad',
+    [operation('Broadcast', [dy], target), operation('Relu', step.inputs, step)],
+    target,
+  );
 };
 
-/** Applies the rules to every operation, and merges operations that are the same. */
-function rewrite(graph: Graph, rules: readonly Rule[]): Graph {
-  const operations = inOrder(graph);
-  const readers = new Map<Operation, number>();
-  const results = [...Object.values(graph.outputs), ...Object.values(graph.writes)];
-  for (const read of [...operations.flatMap(({ inputs }) => inputs), ...results]) {
-    readers.set(read, (readers.get(read) ?? 0) + 1);
-  }
+/** ReLU commutes with a maximum, and has fewer values to work on after it. */
+const poolBeforeRelu: Rule = (target) => {
+  const [x] = target.inputs;
+  if (target.op !== 'MaxPool' || x.op !== 'Relu') return undefined;
+  return operation('Relu', [{ ...target, inputs: x.inputs }], target);
+};
 
-  const ids = new Map<Operation, number>();
-  const bySignature = new Map<string, Operation>();
-  const uses = new Map<Operation, number>();
-  const settle = (target: Operation): Operation => {
-    if (ids.has(target)) return target;
-    const candidate = { ...target, inputs: target.inputs.map(settle) };
-    for (const rule of rules) {
-      const cheaper = rule(candidate, (input) => uses.get(input) ?? 0);
-      if (cheaper) return settle(cheaper);
-    }
-    const name = signature(candidate, (input) => ids.get(input));
-    const settled = remember(bySignature, name, () => candidate);
-    remember(ids, settled, () => ids.size);
-    return settled;
+const poolBeforeReluGradient: Rule = (target) => {
+  const [spread, activated] = target.inputs;
+  if (target.op !== 'ReluGrad' || spread.op !== 'MaxPoolGrad') return undefined;
+  const [dy, x, y] = spread.inputs;
+  if (x !== activated || y.op !== 'Relu' || y.inputs[0].op !== 'MaxPool') return undefined;
+  return { ...spread, inputs: [operation('ReluGrad', [dy, y], y), x.inputs[0], y.inputs[0]] };
+};
+
+/** A pool's gradient only moves values within a channel, so a bias before it can sum the few that went in. */
+const sumBeforePoolGradient: Rule = (target) => {
+  const [spread] = target.inputs;
+  if (target.op !== 'Sum' || spread.op !== 'MaxPoolGrad' || `${target.attributes.axes}` !== '0,1,2')
+    return undefined;
+  return { ...target, inputs: [spread.inputs[0]] };
+};
+
+/**
+ * A bias becomes the third input of the product before it, and a convolution takes up any further scale or shift
+ * of its channels, such as a batchNorm with stored statistics. Each saves a pass over the activations.
+ */
+const foldIntoProduct: Rule = (target, uses) => {
+  if (!['Add', 'Sub', 'Multiply'].includes(target.op)) return undefined;
+  const [product, operand] = target.inputs;
+  const isMatrix = product.op === 'BatchMatMul' && product.shape.length === 2;
+  if (!isMatrix && product.op !== 'Conv2D') return undefined;
+  const channels = product.shape[product.shape.length - 1];
+  const isByChannel = operand.shape.at(-1) === channels && sizeOf(operand.shape) === channels;
+  if (!isByChannel || !sameShape(product.shape, target.shape) || uses(product) > 1) return undefined;
+
+  const [x, weights, bias] = product.inputs;
+  const change = reshape(operand, [channels]);
+  if (target.op === 'Add' && !bias) return { ...product, inputs: [x, weights, change] };
+  if (isMatrix) return undefined;
+  const changed = (value: Operation): Operation => elementwise(target.op, [value, change], 'float32');
+  const newBias = changed(bias ?? fill(change, 0));
+  return { ...product, inputs: [x, target.op === 'Multiply' ? changed(weights) : weights, newBias] };
+};
+
+export const LAYOUT_RULES: readonly Rule[] = [dropNoOp, dropIdentityTranspose, mergeReshapes];
+
+/** `fusions` are those that the runtime has a kernel for. The others fall back to their plain operations. */
+export function simplify(graph: Graph, fusions: readonly string[] = []): Graph {
+  const resolveFusion: Rule = (target) => {
+    if (target.op !== 'Fusion') return undefined;
+    const [plain, ...operands] = target.inputs;
+    const { name = '', ...attributes } = target.attributes;
+    return fusions.includes(name) ? operation(name, operands, target, attributes) : plain;
   };
-
-  const replacements = new Map<Operation, Operation>();
-  const replaced = (old: Operation): Operation => replacements.get(old) as Operation;
-  for (const old of operations) {
-    const replacement = settle({ ...old, inputs: old.inputs.map(replaced) });
-    replacements.set(old, replacement);
-    uses.set(replacement, (uses.get(replacement) ?? 0) + (readers.get(old) ?? 0));
-  }
-  return { outputs: mapValues(graph.outputs, replaced), writes: mapValues(graph.writes, replaced) };
-}
-
-export function simplify(graph: Graph): Graph {
-  const cleaned = rewrite(graph, [dropNoOp, mergeReshapes, foldFill, dropNeutralOperand, delayBroadcast]);
-  // Fusing comes second, since it must know how many readers are left.
-  return rewrite(cleaned, [fuseBias]);
+  const cleaned = rewrite(graph, [
+    resolveFusion,
+    ...LAYOUT_RULES,
+    foldFill,
+    findReluGradient,
+    dropNeutralOperand,
+    delayBroadcast,
+    poolBeforeRelu,
+    poolBeforeReluGradient,
+    sumBeforePoolGradient,
+  ]);
+  // Folding comes second, since it must know how many readers are left.
+  return rewrite(cleaned, [...LAYOUT_RULES, foldIntoProduct]);
 }

@@ -1,4 +1,5 @@
 // What a runtime runs, and what it offers. Nothing here says how.
+import { UserError } from '../common/errors.ts';
 import { type RandomKey, randomStream } from '../common/random.ts';
 import type { NdArrays, Shape } from './arrays.ts';
 import type { Tensor, Tensors } from './tf.ts';
@@ -28,8 +29,21 @@ export interface Session {
   close(): void;
 }
 
+export interface SessionOptions {
+  /** Multiplies matrices and convolves in this format. Weights and everything else stay float32. */
+  precision?: 'bfloat16';
+}
+
 export interface Runtime {
-  open(variables: NdArrays): Session;
+  open(variables: NdArrays, options?: SessionOptions): Session;
+  /** Hands the profiler the timings that the runtime still holds. */
+  flushProfile?(): Promise<void>;
+}
+
+export function refusePrecision(runtime: string, { precision }: SessionOptions = {}): void {
+  if (!precision) return;
+  const advice = 'Use --runtime tensorflow, or remove `precision`.';
+  throw new UserError(`The ${runtime} runtime cannot compute in ${precision}. ${advice}`, ['precision']);
 }
 
 export interface MaskOptions {

@@ -4,11 +4,12 @@ import { mapValues, remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import type { DType, Spec, Values } from './arrays.ts';
 import { fingerprint, type Graph, type Operation } from './graph.ts';
-import { KERNELS, type KernelAttributes } from './kernels.ts';
+import { COMPOSITES, KERNELS } from './kernels/index.ts';
+import type { KernelAttributes } from './kernels/kernel.ts';
 import { constant, operation } from './operations.ts';
 import { simplify } from './passes.ts';
 import type { Effects, Program } from './program.ts';
-import { type Tensor, tf } from './tf.ts';
+import { type Tensor, type Tensors, tf } from './tf.ts';
 
 const BACKEND = 'pipe-tracer';
 
@@ -64,6 +65,10 @@ function traceKernel(
   inputs: NamedTensorInfoMap,
   attributes: unknown,
 ): TensorInfo | TensorInfo[] {
+  if (Object.hasOwn(COMPOSITES, name)) {
+    const result = COMPOSITES[name]((inputs ?? {}) as Tensors, (attributes ?? {}) as KernelAttributes);
+    return infoOf(operationOf(result));
+  }
   if (!Object.hasOwn(KERNELS, name))
     throw untraceable(`The TensorFlow.js kernel ${name} cannot be compiled.`);
   const operands = mapValues(inputs ?? {}, (tensor) => operationOf(tensor as TensorInfo));
@@ -83,6 +88,24 @@ function useTracingBackend(): void {
     }
   }
   tf.setBackend(BACKEND);
+}
+
+/**
+ * Tells the compiler that `results` are what the well-known kernel `name` makes of `operands`. A runtime that has
+ * that kernel uses it, and any other the plain operations. Use it only where no gradient has to be derived.
+ */
+export function fused(
+  name: string,
+  operands: readonly Tensor[],
+  settings: readonly number[],
+  results: Tensor[],
+): Tensor[] {
+  if (tf.getBackend() !== BACKEND) return results;
+  return results.map((plain, result) => {
+    const inputs = [plain, ...operands].map(operationOf);
+    const fusion = operation('Fusion', inputs, inputs[0], { name, result, settings });
+    return tf.engine().makeTensorFromTensorInfo(infoOf(fusion));
+  });
 }
 
 function traceOnce(
@@ -111,7 +134,7 @@ function traceOnce(
   } finally {
     tf.dispose([...variables.values()]);
   }
-  return simplify(graph);
+  return graph;
 }
 
 export interface Traced {
@@ -123,6 +146,7 @@ export function trace(
   program: Program,
   inputs: Record<string, Spec>,
   specOf: (variable: string) => Spec,
+  fusions: readonly string[] = [],
 ): Traced {
   useTracingBackend();
   try {
@@ -135,7 +159,7 @@ export function trace(
           "numbers of its own, which would be the same for every batch. Use pipe's dropout instead.",
       );
     }
-    return { graph, fingerprint: name };
+    return { graph: simplify(graph, fusions), fingerprint: name };
   } finally {
     tf.setBackend('cpu');
   }

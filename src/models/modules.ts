@@ -1,7 +1,7 @@
 // The pieces that architectures are made of. Each computes, and starts from, what its PyTorch namesake does.
 import { range } from '../common/collections.ts';
 import { sizeOf } from '../compute/arrays.ts';
-import { withGradient } from '../compute/gradients.ts';
+import { normaliseBatch, standardise } from '../compute/normalisation.ts';
 import { type Tensor, tf } from '../compute/tf.ts';
 import { PAD } from '../data/columns.ts';
 import {
@@ -127,38 +127,17 @@ export function embedding(
     tf.reshape(tf.gather(pass.weight(table), tf.reshape(ids, [-1])), [...ids.shape, size]);
 }
 
-function moments(x: Tensor, axes: number[]): { mean: Tensor; centred: Tensor; variance: Tensor } {
-  const mean = tf.mean(x, axes, true);
-  const centred = tf.sub(x, mean);
-  return { mean, centred, variance: tf.mean(tf.square(centred), axes, true) };
-}
-
-/** To zero mean and unit variance over `axes`. The gradient by hand takes half the passes of the derived one. */
-function standardise(x: Tensor, axes: number[], eps: number): Tensor {
-  return withGradient(
-    x,
-    (input) => {
-      const { centred, variance } = moments(input, axes);
-      const scale = tf.rsqrt(tf.add(variance, eps));
-      const value = tf.mul(centred, scale);
-      return { value, saved: [value, scale] };
-    },
-    (dy, [y, scale]) => {
-      const along = tf.mul(y, tf.mean(tf.mul(dy, y), axes, true));
-      return tf.mul(tf.sub(tf.sub(dy, tf.mean(dy, axes, true)), along), scale);
-    },
-  );
-}
-
-function affine(blueprint: Blueprint, name: string, size: number, gain = 1): Module {
-  const weight = blueprint.weight(`${name}.weight`, [size], constantly(gain));
-  const bias = blueprint.weight(`${name}.bias`, [size], constantly(0));
-  return (x, pass) => tf.add(tf.mul(x, pass.weight(weight)), pass.weight(bias));
+/** The names of a norm's scale and shift. */
+function declareAffine(blueprint: Blueprint, name: string, size: number, gain = 1): [string, string] {
+  return [
+    blueprint.weight(`${name}.weight`, [size], constantly(gain)),
+    blueprint.weight(`${name}.bias`, [size], constantly(0)),
+  ];
 }
 
 export function layerNorm(blueprint: Blueprint, name: string, size: number, eps = 1e-5): Module {
-  const rescale = affine(blueprint, name, size);
-  return (x, pass) => rescale(standardise(x, [x.rank - 1], eps), pass);
+  const [weight, bias] = declareAffine(blueprint, name, size);
+  return (x, pass) => tf.add(tf.mul(standardise(x, eps), pass.weight(weight)), pass.weight(bias));
 }
 
 export function batchNorm(
@@ -167,23 +146,20 @@ export function batchNorm(
   size: number,
   { eps = 1e-5, momentum = 0.1, gain = 1 } = {},
 ): Module {
-  const rescale = affine(blueprint, name, size, gain);
+  const [weight, bias] = declareAffine(blueprint, name, size, gain);
   const runningMean = blueprint.weight(`${name}.running_mean`, [size], constantly(0), { role: 'statistic' });
   const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantly(1), {
     role: 'statistic',
   });
   return (x, pass) => {
     if (!pass.isLive(runningMean)) {
-      const scale = tf.rsqrt(tf.add(pass.weight(runningVariance), eps));
-      return rescale(tf.mul(tf.sub(x, pass.weight(runningMean)), scale), pass);
+      const scale = tf.mul(tf.rsqrt(tf.add(pass.weight(runningVariance), eps)), pass.weight(weight));
+      return tf.add(tf.mul(tf.sub(x, pass.weight(runningMean)), scale), pass.weight(bias));
     }
-    const axes = range(x.rank - 1);
-    const { mean, variance } = moments(x, axes);
-    // The stored variance is unbiased, as in PyTorch. A last batch of one value says nothing of it, and leaves it alone.
-    const values = x.size / size;
-    pass.observe(runningMean, tf.reshape(mean, [size]), momentum);
-    if (values > 1)
-      pass.observe(runningVariance, tf.mul(tf.reshape(variance, [size]), values / (values - 1)), momentum);
-    return rescale(standardise(x, axes, eps), pass);
+    const { value, mean, unbiasedVariance } = normaliseBatch(x, pass.weight(weight), pass.weight(bias), eps);
+    pass.observe(runningMean, mean, momentum);
+    // A last batch of one value says nothing of the variance, and leaves it alone.
+    if (x.size > size) pass.observe(runningVariance, unbiasedVariance, momentum);
+    return value;
   };
 }

@@ -6,6 +6,7 @@ import { patterns } from '../common/patterns.ts';
 import { createRegistry } from '../common/registry.ts';
 import { nonNegative, shareBelowOne } from '../common/schema.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
+import { fused } from '../compute/tracer.ts';
 
 export interface WeightUpdate {
   weight: Tensor;
@@ -119,7 +120,9 @@ for (const { type, decoupled, decay, description } of ADAMS) {
         const shrinks = decoupled && update.decays && options.weightDecay > 0;
         const weight = shrinks ? tf.mul(update.weight, scalars.shrink) : update.weight;
         const step = tf.mul(tf.div(mean, tf.add(tf.sqrt(square), scalars.eps)), scalars.stepSize);
-        return { weight: tf.sub(weight, step), slots: { exp_avg: mean, exp_avg_sq: square } };
+        const operands = [weight, slots.exp_avg, slots.exp_avg_sq, gradient, scalars.stepSize, scalars.eps];
+        const results = fused('Adam', operands, [beta1, beta2], [tf.sub(weight, step), mean, square]);
+        return { weight: results[0], slots: { exp_avg: results[1], exp_avg_sq: results[2] } };
       },
     }),
   });

@@ -1,6 +1,7 @@
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/wording.ts';
+import { createProfiler, type Profiler } from '../profile.ts';
 import type { Runtime } from '../program.ts';
 
 export type RuntimeName = 'onnx' | 'reference';
@@ -26,11 +27,12 @@ export function loadRuntime(
   name: string,
   threads: number,
   notify: (notice: string) => void,
+  profiler: Profiler = createProfiler(),
 ): Promise<Runtime> {
   return remember(loaded, `${name} ${threads}`, async () => {
     if (chooseRuntime(name) === 'reference') return (await import('./reference.ts')).referenceRuntime();
     const { onnxRuntime } = await import('./onnx/runtime.ts');
     const { loadLibrary } = await import('./onnx/library.ts');
-    return onnxRuntime(loadLibrary(threads, notify));
+    return onnxRuntime(loadLibrary(threads, profiler, notify), profiler);
   });
 }

@@ -2,7 +2,14 @@
 import type { NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
 import { mapValues } from '../../common/collections.ts';
 import { copyOf, type DType, type NdArray, type NdArrays, sizeOf } from '../arrays.ts';
-import { type Effects, fillMask, type Runtime, type Session } from '../program.ts';
+import {
+  type Effects,
+  fillMask,
+  type Runtime,
+  refusePrecision,
+  type Session,
+  type SessionOptions,
+} from '../program.ts';
 import { type Tensor, type Tensors, tf } from '../tf.ts';
 
 function toTensor({ values, shape, dtype }: NdArray): Tensor {
@@ -27,7 +34,8 @@ function segmentSum({ x, segmentIds }: NamedTensorInfoMap, segments: number): Te
   return { dataId: tf.backend().write(totals, shape, 'float32'), shape, dtype: 'float32' };
 }
 
-function openSession(initial: NdArrays): Session {
+function openSession(initial: NdArrays, options?: SessionOptions): Session {
+  refusePrecision('reference', options);
   const variables: Tensors = {};
   const replace = (changed: Tensors): void => {
     for (const [name, tensor] of Object.entries(changed)) {

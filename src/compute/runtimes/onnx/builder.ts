@@ -18,15 +18,26 @@ export interface Builder {
   integers(values: readonly number[]): Value;
   reshape(x: Value, shape: Shape): Value;
   cast(x: Value, dtype: ElementType): Value;
+  /** Notes a value's shape, so that reshaping it to that shape adds no node. */
+  shaped(x: Value, shape: Shape): Value;
+}
+
+export interface Machine {
+  /** The channels in a block of ONNX Runtime's direct convolutions, if it has them for this processor. */
+  block?: number;
 }
 
 /** Turns one graph operation into ONNX nodes, given its inputs' values. */
 export type Lowering = (builder: Builder, inputs: Value[], operation: Operation) => Value;
 
+/** A lowering that declines the shapes which it does not suit. */
+export type TunedLowering = (...all: [...Parameters<Lowering>, machine: Machine]) => Value | undefined;
+
 export function createBuilder(): Builder {
   const model: Model = { inputs: [], outputs: [], constants: [], nodes: [] };
   const known = new Map<string, Value>();
   const reshapedFrom = new Map<Value, Value>();
+  const shapes = new Map<Value, string>();
 
   const node: Builder['node'] = (op, inputs, attributes = {}) =>
     remember(known, canonical([op, inputs, attributes]), () => {
@@ -51,8 +62,13 @@ export function createBuilder(): Builder {
     scalar: (value, dtype = 'float32') =>
       constant({ shape: [], dtype, values: ARRAY_TYPES[dtype].of(value) }),
     cast: (x, dtype) => node('Cast', [x], { to: ELEMENT_TYPES[dtype] }),
+    shaped(x, shape) {
+      shapes.set(x, `${shape}`);
+      return x;
+    },
     reshape(x, shape) {
       const source = reshapedFrom.get(x) ?? x;
+      if (shapes.get(source) === `${shape}`) return source;
       const result = node('Reshape', [source, integers(shape)]);
       reshapedFrom.set(result, source);
       return result;

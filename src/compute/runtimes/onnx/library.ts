@@ -1,10 +1,14 @@
 // ONNX Runtime's two builds behind one interface: the native one, and WebAssembly where that is missing.
 import type * as Ort from 'onnxruntime-web';
-import { mapValues } from '../../../common/collections.ts';
+import { mapValues, range } from '../../../common/collections.ts';
 import { errorMessage } from '../../../common/errors.ts';
 import { manifest, requireOwn } from '../../../common/package.ts';
-import type { NdArray, NdArrays, Values } from '../../arrays.ts';
+import { floats, type NdArray, type NdArrays, type Values, zeros } from '../../arrays.ts';
+import type { Profiler } from '../../profile.ts';
+import type { Machine } from './builder.ts';
+import { BLOCKED_OPS } from './lower-blocked.ts';
 import { encodeModel, type Model } from './model.ts';
+import { startProfiling } from './profiling.ts';
 
 export interface Executable {
   /** Writes each result into the array that `outputs` has for it. */
@@ -12,7 +16,10 @@ export interface Executable {
   release(): Promise<void>;
 }
 
-export type Library = (model: Model) => Promise<Executable>;
+export interface Library {
+  load(model: Model): Promise<Executable>;
+  machine(): Promise<Machine>;
+}
 
 const STOPPER = 'stopper';
 
@@ -28,8 +35,11 @@ function sessionOptions(threads: number): Ort.InferenceSession.SessionOptions {
 function tensorMaker(ort: typeof Ort): (array: NdArray) => Ort.Tensor {
   const made = new WeakMap<NdArray, Ort.Tensor>();
   return (array) => {
-    if (!made.has(array)) made.set(array, new ort.Tensor(array.dtype, array.values, array.shape));
-    return made.get(array) as Ort.Tensor;
+    const known = made.get(array);
+    if (known?.data === array.values) return known;
+    const tensor = new ort.Tensor(array.dtype, array.values, array.shape);
+    made.set(array, tensor);
+    return tensor;
   };
 }
 
@@ -51,16 +61,40 @@ function withStopper(model: Model): Model {
   };
 }
 
-export function nativeLibrary(threads: number): Library {
+/** Has ONNX Runtime put two pixels into its blocked layout, and sees where the second one starts. */
+async function probeMachine(load: Library['load']): Promise<Machine> {
+  const channels = 64;
+  const pixels = floats([1, channels, 1, 2], range(2 * channels));
+  const blocked = zeros(pixels.shape);
+  try {
+    const executable = await load({
+      inputs: [{ name: 'pixels', type: pixels }],
+      outputs: [{ name: 'blocked', type: pixels }],
+      constants: [],
+      nodes: [{ op: BLOCKED_OPS.into, inputs: ['pixels'], output: 'blocked', attributes: {} }],
+    });
+    await executable.run({ pixels }, { blocked });
+    await executable.release();
+  } catch {
+    // The operator does not exist on this processor.
+    return {};
+  }
+  const block = blocked.values.indexOf(1);
+  return block > 1 ? { block } : {};
+}
+
+export function nativeLibrary(threads: number, profiler: Profiler): Library {
   const ort: typeof Ort = requireOwn('onnxruntime-node');
   const toTensor = tensorMaker(ort);
-  return async (model) => {
-    const session = await ort.InferenceSession.create(
-      encodeModel(withStopper(model)),
-      sessionOptions(threads),
-    );
+  const load: Library['load'] = async (model) => {
+    const profiling = profiler.isOn ? startProfiling(profiler) : undefined;
+    const options = { ...sessionOptions(threads), ...profiling?.options };
+    const session = await ort.InferenceSession.create(encodeModel(withStopper(model)), options);
     return {
-      release: () => session.release(),
+      release() {
+        profiling?.finish(session);
+        return session.release();
+      },
       async run(inputs, outputs) {
         try {
           await session.run(mapValues(inputs, toTensor), {
@@ -73,13 +107,15 @@ export function nativeLibrary(threads: number): Library {
       },
     };
   };
+  let machine: Promise<Machine> | undefined;
+  return { load, machine: () => (machine ??= probeMachine(load)) };
 }
 
 export function wasmLibrary(threads: number): Library {
   const ort: typeof Ort = requireOwn('onnxruntime-web');
   ort.env.wasm.numThreads = threads;
   const toTensor = tensorMaker(ort);
-  return async (model) => {
+  const load: Library['load'] = async (model) => {
     const session = await ort.InferenceSession.create(encodeModel(model), sessionOptions(threads));
     return {
       release: () => session.release(),
@@ -91,11 +127,12 @@ export function wasmLibrary(threads: number): Library {
       },
     };
   };
+  return { load, machine: async () => ({}) };
 }
 
-export function loadLibrary(threads: number, notify: (notice: string) => void): Library {
+export function loadLibrary(threads: number, profiler: Profiler, notify: (notice: string) => void): Library {
   try {
-    return nativeLibrary(threads);
+    return nativeLibrary(threads, profiler);
   } catch {
     const version = manifest.optionalDependencies['onnxruntime-node'];
     notify(

@@ -1,10 +1,10 @@
 // Operations on each element alone.
 import { mapValues } from '../../../common/collections.ts';
 import type { Values } from '../../arrays.ts';
-import type { Lowering } from './builder.ts';
+import type { Builder, Lowering, Value } from './builder.ts';
 
 const SAME_NAME =
-  'Abs Neg Exp Log Sqrt Reciprocal Tanh Sigmoid Erf Relu Softplus Sin Cos Floor Round Sign Add Sub Pow Greater Less Equal';
+  'Abs Neg Exp Log Sqrt Reciprocal Tanh Sigmoid Erf Relu Softplus Sin Cos Atan Floor Round Sign Add Sub Pow Greater Less Equal';
 
 const ONNX_NAMES: Record<string, string> = {
   ...Object.fromEntries(SAME_NAME.split(' ').map((name) => [name, name])),
@@ -19,6 +19,14 @@ const ONNX_NAMES: Record<string, string> = {
   LogicalNot: 'Not',
   Select: 'Where',
 };
+
+/**
+ * 1 where x > 0 and 0 where x < 0, with `atZero` between. A ramp this steep is a step for every normal float,
+ * and takes one fast pass where a comparison and a cast take two slow ones.
+ */
+export function step(b: Builder, x: Value, atZero: 0 | 1): Value {
+  return b.node('HardSigmoid', [x], { alpha: { float: 2 ** 127 }, beta: { float: atZero } });
+}
 
 export const POINTWISE: Record<string, Lowering> = {
   ...mapValues(
@@ -48,6 +56,7 @@ export const POINTWISE: Record<string, Lowering> = {
     b.node('LeakyRelu', [x], { alpha: { float: attributes.value as number } }),
   ClipByValue: (b, [x], { dtype, attributes }) =>
     b.node('Clip', [x, ...(attributes.bounds ?? []).map((bound) => b.scalar(bound, dtype))]),
+  ReluGrad: (b, [dy, y]) => b.node('Mul', [dy, step(b, y, 0)]),
   Step: (b, [x], { dtype, attributes }) => {
     const positive = b.node('Greater', [x, b.scalar(0, dtype)]);
     if (!attributes.value) return b.cast(positive, dtype);

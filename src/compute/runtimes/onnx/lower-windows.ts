@@ -1,9 +1,10 @@
 // Convolution and pooling in NHWC, as gathers of whole pixels and matrix products.
-// ONNX Runtime has no gradient operators, and its own Conv wants the channels first.
+
 import { range } from '../../../common/collections.ts';
 import { floats, ints, type Shape } from '../../arrays.ts';
-import type { Operation, Window } from '../../graph.ts';
+import { type Window, windowOf } from '../../graph.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
+import { step } from './lower-pointwise.ts';
 
 /** A position in the padding. ONNX counts it from the end, where `pickPixels` puts the filler. */
 const OUTSIDE = -1;
@@ -18,10 +19,6 @@ function tapsOf({ input, output, kernel, stride, dilation, padding }: Window): n
     const columns = along(1, at % output[1]);
     return along(0, Math.floor(at / output[1])).flatMap((y) => columns.map((x) => pixel(y, x)));
   });
-}
-
-function windowOf(operation: Operation): Window {
-  return operation.attributes.window as Window;
 }
 
 /** [batch, positions, channels] from an image of `shape`, with `filler` at positions outside it. */
@@ -87,14 +84,6 @@ export const WINDOWS: Record<string, Lowering> = {
     return b.reshape(gradient, operation.shape);
   },
 
-  Conv2DBackpropInput: (b, [dy, filter], operation) => {
-    const [dyShape, filterShape] = operation.inputs.map((input) => input.shape);
-    const columns = b.node('Gemm', [matrixOf(b, dy, dyShape), matrixOf(b, filter, filterShape)], {
-      transB: 1,
-    });
-    return spreadPixels(b, columns, tapsOf(windowOf(operation)).flat(), operation.shape);
-  },
-
   MaxPool: (b, [x], operation) => {
     const taps = tapsForMax(b, x, operation.inputs[0].shape, windowOf(operation));
     const largest = taps.reduce((best, tap) => b.node('Max', [best, tap]));
@@ -110,7 +99,7 @@ export const WINDOWS: Record<string, Lowering> = {
     const shares = tapsForMax(b, x, operation.shape, window)
       .slice(0, -1)
       .map((tap) => {
-        const share = b.node('Mul', [left, b.cast(b.node('Equal', [tap, largest]), 'float32')]);
+        const share = b.node('Mul', [left, step(b, b.node('Sub', [tap, largest]), 1)]);
         left = b.node('Sub', [left, share]);
         return share;
       });
@@ -132,9 +121,7 @@ export const WINDOWS: Record<string, Lowering> = {
   AvgPoolGrad: (b, [dy], operation) => {
     const window = windowOf(operation);
     const taps = tapsOf(window);
-    if (taps.flat().includes(OUTSIDE)) {
-      throw new Error("TensorFlow.js's gradient of a padded average pool is wrong. Pad first, then pool.");
-    }
+
     const share = b.node('Div', [dy, b.scalar(taps[0].length)]);
     const owners = taps.flatMap((pixels, owner) => pixels.map(() => owner));
     return spreadPixels(b, pickPixels(b, share, operation.shape, owners), taps.flat(), operation.shape);

@@ -1,52 +1,71 @@
-import { mapValues } from '../../../common/collections.ts';
-import { type Graph, inOrder, type Operation } from '../../graph.ts';
-import { createBuilder, type Lowering, type Value } from './builder.ts';
-import { LAYOUT } from './lower-layout.ts';
-import { POINTWISE } from './lower-pointwise.ts';
-import { WINDOWS } from './lower-windows.ts';
+import { inOrder, type Operation, SOURCES } from '../../graph.ts';
+import { createBuilder, type Machine, type TunedLowering, type Value } from './builder.ts';
+import { BLOCKED } from './lower-blocked.ts';
+import { LONG_ROWS } from './lower-rows.ts';
+import { LOWERINGS } from './lowerings.ts';
 import type { Model } from './model.ts';
 
-export const LOWERINGS: Readonly<Record<string, Lowering>> = { ...POINTWISE, ...LAYOUT, ...WINDOWS };
+export { LOWERINGS };
 
-const SOURCES = ['Input', 'Variable', 'Mask'];
+/** Faster for the shapes that they accept. They go by rule and never by timing, so that results repeat. */
+const TUNED: Readonly<Record<string, TunedLowering>> = { ...BLOCKED, ...LONG_ROWS };
 
 export interface Lowered {
   model: Model;
   /** What to feed under each of the model's input names. */
   sources: Record<string, Operation>;
-  /** The model's output names, by the graph's. */
-  outputs: Record<string, string>;
-  writes: Record<string, string>;
+  /** The model's output name for each result. */
+  ports: string[];
 }
 
-export function lower(graph: Graph): Lowered {
+export function lower(results: readonly Operation[], machine: Machine): Lowered {
   const builder = createBuilder();
   const { model } = builder;
   const sources: Lowered['sources'] = {};
   const values = new Map<Operation, Value>();
   const lowered = (operation: Operation): Value => values.get(operation) as Value;
 
-  for (const operation of inOrder(graph)) {
-    if (SOURCES.includes(operation.op)) {
+  function add(operation: Operation): Value {
+    const { op, shape, dtype } = operation;
+    if (SOURCES.includes(op)) {
       const name = `input_${model.inputs.length}`;
-      model.inputs.push({ name, type: { shape: operation.shape, dtype: operation.dtype } });
+      model.inputs.push({ name, type: { shape, dtype } });
       sources[name] = operation;
-      values.set(operation, name);
-    } else {
-      values.set(operation, LOWERINGS[operation.op](builder, operation.inputs.map(lowered), operation));
+      return name;
     }
+    const inputs = operation.inputs.map(lowered);
+    return TUNED[op]?.(builder, inputs, operation, machine) ?? LOWERINGS[op](builder, inputs, operation);
   }
 
+  for (const operation of inOrder({ outputs: Object.fromEntries(results.entries()), writes: {} })) {
+    const first = model.nodes.length;
+    values.set(operation, builder.shaped(add(operation), operation.shape));
+    for (const node of model.nodes.slice(first)) node.origin = operation.op;
+  }
+
+  // A node writes straight into the caller's array. Only what no node makes, or a second name for a result, is copied.
+  const unclaimed = new Set(model.nodes.map(({ output }) => output));
   const expose = (operation: Operation): string => {
-    const name = `output_${model.outputs.length}`;
-    model.nodes.push({ op: 'Identity', inputs: [lowered(operation)], output: name, attributes: {} });
+    let name = lowered(operation);
+    if (!unclaimed.delete(name)) {
+      name = `output_${model.outputs.length}`;
+      model.nodes.push({ op: 'Identity', inputs: [lowered(operation)], output: name, attributes: {} });
+    }
     model.outputs.push({ name, type: { shape: operation.shape, dtype: operation.dtype } });
     return name;
   };
+  const ports = results.map(expose);
+  return { model: withoutDeadNodes(model), sources, ports };
+}
+
+function withoutDeadNodes(model: Model): Model {
+  const needed = new Set(model.outputs.map(({ name }) => name));
+  for (const { output, inputs } of model.nodes.toReversed()) {
+    if (needed.has(output)) for (const input of inputs) needed.add(input);
+  }
   return {
-    model,
-    sources,
-    outputs: mapValues(graph.outputs, expose),
-    writes: mapValues(graph.writes, expose),
+    ...model,
+    nodes: model.nodes.filter(({ output }) => needed.has(output)),
+    constants: model.constants.filter(({ name }) => needed.has(name)),
   };
 }

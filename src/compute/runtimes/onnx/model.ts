@@ -1,5 +1,6 @@
 // An ONNX model as plain data, and its protobuf encoding. Field numbers are those of onnx.proto.
 import protobuf from 'protobufjs/minimal.js';
+import { unique } from '../../../common/collections.ts';
 import { bytesOf, type DType, type Shape, type Values } from '../../arrays.ts';
 
 export type ElementType = DType | 'int64';
@@ -16,10 +17,14 @@ export const ELEMENT_TYPES: Record<ElementType, number> = {
 export type Attribute = number | string | readonly number[] | { float: number };
 
 export interface Node {
+  /** `Relu`, or with its domain: `com.microsoft.FusedMatMul`. */
   op: string;
   inputs: readonly string[];
   output: string;
   attributes: Record<string, Attribute>;
+
+  /** The graph operation that it is part of, for profiles. */
+  origin?: string;
 }
 
 export interface Constant {
@@ -32,7 +37,7 @@ export interface Constant {
 export interface Port {
   name: string;
   /** Left out where ONNX Runtime can work it out. */
-  type?: { shape: Shape; dtype: ElementType };
+  type?: { shape: readonly (number | string)[]; dtype: ElementType };
 }
 
 export interface Model {
@@ -74,9 +79,21 @@ function attributeFields([name, value]: [string, Attribute]): Field[] {
   return 'float' in value ? typed(1, [field(2, value)]) : typed(7, repeated(8, value));
 }
 
-function nodeFields({ op, inputs, output, attributes }: Node): Field[] {
+function domainOf({ op }: Node): string {
+  return op.slice(0, Math.max(0, op.lastIndexOf('.')));
+}
+
+function nodeFields(node: Node): Field[] {
+  const { op, inputs, output, attributes, origin } = node;
   const encoded = Object.entries(attributes).map(attributeFields);
-  return [...repeated(1, inputs), field(2, output), field(3, output), field(4, op), ...repeated(5, encoded)];
+  return [
+    ...repeated(1, inputs),
+    field(2, output),
+    field(3, origin ? `${origin}/${output}` : output),
+    field(4, op.slice(op.lastIndexOf('.') + 1)),
+    ...repeated(5, encoded),
+    field(7, domainOf(node)),
+  ];
 }
 
 function constantFields({ name, shape, dtype, values }: Constant): Field[] {
@@ -85,7 +102,7 @@ function constantFields({ name, shape, dtype, values }: Constant): Field[] {
 
 function portFields({ name, type }: Port): Field[] {
   if (!type) return [field(1, name)];
-  const dimensions = type.shape.map((length) => [field(1, length)]);
+  const dimensions = type.shape.map((length) => [field(typeof length === 'string' ? 2 : 1, length)]);
   const tensorType = [field(1, ELEMENT_TYPES[type.dtype]), field(2, repeated(1, dimensions))];
   return [field(1, name), field(2, [field(1, tensorType)])];
 }
@@ -101,6 +118,8 @@ export function encodeModel(model: Model): Uint8Array {
   return write(protobuf.Writer.create(), [
     field(1, IR_VERSION),
     field(7, graph),
-    field(8, [field(2, OPSET)]),
+    ...unique(['', ...model.nodes.map(domainOf)]).map((domain) =>
+      field(8, [field(1, domain), field(2, domain ? 1 : OPSET)]),
+    ),
   ]).finish();
 }

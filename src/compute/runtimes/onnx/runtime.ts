@@ -1,101 +1,89 @@
-// Runs programs as ONNX models. Each variable has two arrays: a call reads one and writes the other.
-import { filterEntries, mapValues, remember } from '../../../common/collections.ts';
-import type { RandomKey } from '../../../common/random.ts';
-import { copyOf, type NdArray, type NdArrays, zeros } from '../../arrays.ts';
+// Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
+import { sum } from '../../../common/collections.ts';
 import type { Graph } from '../../graph.ts';
-import { fillMask, type Program, type Runtime, type Session } from '../../program.ts';
-import { type Traced, trace } from '../../tracer.ts';
-import type { Executable, Library } from './library.ts';
-import { type Lowered, lower } from './lower.ts';
+import type { Profiler } from '../../profile.ts';
+import { type Runtime, refusePrecision } from '../../program.ts';
+import { trace } from '../../tracer.ts';
+import type { Library } from './library.ts';
+import { lower } from './lower.ts';
+import { withoutGradientOperators } from './passes.ts';
+import { type Compiled, type Compiler, openSession } from './session.ts';
+import { planWithoutTail, planWithTail } from './tail/plan.ts';
+import { byteLength, createWorkspace, type Workspace } from './tail/workspace.ts';
 
 /** Each compiled graph keeps its own working memory, so those that no session uses are kept to a few. */
 const MOST_IDLE = 48;
+/** A workspace holds 4 GiB, and the gradients must fit beside the variables. */
+const MOST_WORKSPACE_BYTES = 1.5 * 2 ** 30;
 
-interface Compiled extends Omit<Lowered, 'model'> {
-  executable: Executable;
-  results: NdArrays;
-  masks: NdArrays;
-  sessions: number;
+async function compileGraph(library: Library, traced: Graph, hasWorkspace: boolean): Promise<Compiled> {
+  const graph = withoutGradientOperators(traced);
+  const plan =
+    hasWorkspace && Object.keys(graph.writes).length > 0 ? planWithTail(graph) : planWithoutTail(graph);
+  const { model, sources, ports } = lower(plan.head, await library.machine());
+  const executable = await library.load(model);
+  return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
 }
 
-type Compile = (traced: Traced) => Promise<Compiled>;
-
-async function compileGraph(library: Library, graph: Graph): Promise<Compiled> {
-  const { model, ...names } = lower(graph);
-  const allocate = ({ shape, dtype }: Omit<NdArray, 'values'>): NdArray => zeros(shape, dtype);
-  const masks = filterEntries(names.sources, ({ op }) => op === 'Mask');
-  return {
-    ...names,
-    executable: await library(model),
-    results: mapValues(graph.outputs, allocate),
-    masks: mapValues(masks, allocate),
-    sessions: 0,
-  };
-}
-
-function openSession(compile: Compile, initial: NdArrays): Session {
-  const current: NdArrays = mapValues(initial, copyOf);
-  const spare: NdArrays = {};
-  const byProgram = new Map<Program, Map<string, Compiled>>();
-
-  async function compiledFor(program: Program, inputs: NdArrays): Promise<Compiled> {
-    const byShapes = remember(byProgram, program, () => new Map<string, Compiled>());
-    const shapes = Object.entries(inputs).map(([name, { dtype, shape }]) => `${name} ${dtype} ${shape}`);
-    const known = byShapes.get(shapes.join());
-    if (known) return known;
-    const compiled = await compile(trace(program, inputs, (name) => current[name]));
-    byShapes.set(shapes.join(), compiled);
-    return compiled;
+/** Nothing where a limit on virtual memory leaves no room for one. */
+function workspaceIfPossible(): Workspace | undefined {
+  try {
+    return createWorkspace();
+  } catch (error) {
+    if (error instanceof RangeError) return undefined;
+    throw error;
   }
-
-  function feedsFor({ sources, masks }: Compiled, inputs: NdArrays, random: RandomKey): NdArrays {
-    return mapValues(sources, ({ op, attributes: { name = '', mask } }, port) => {
-      if (!mask) return op === 'Variable' ? current[name] : inputs[name];
-      fillMask(masks[port].values, mask, random);
-      return masks[port];
-    });
-  }
-
-  return {
-    set: (variables) => Object.assign(current, mapValues(variables, copyOf)),
-    get: (names) => Object.fromEntries(names.map((name) => [name, copyOf(current[name])])),
-    close() {
-      for (const byShapes of byProgram.values())
-        for (const compiled of byShapes.values()) compiled.sessions--;
-      byProgram.clear();
-    },
-    async run(program, inputs, random = []) {
-      const compiled = await compiledFor(program, inputs);
-      const targets: NdArrays = {};
-      for (const [name, port] of Object.entries(compiled.outputs)) targets[port] = compiled.results[name];
-      for (const [name, port] of Object.entries(compiled.writes)) {
-        spare[name] ??= zeros(current[name].shape, current[name].dtype);
-        targets[port] = spare[name];
-      }
-      await compiled.executable.run(feedsFor(compiled, inputs, random), targets);
-      for (const name of Object.keys(compiled.writes))
-        [current[name], spare[name]] = [spare[name], current[name]];
-      return compiled.results;
-    },
-  };
 }
 
-export function onnxRuntime(library: Library): Runtime {
+export function onnxRuntime(library: Library, profiler: Profiler): Runtime {
   // In order of last use.
-  const cache = new Map<string, Compiled>();
+  const cache = new Map<string, { compiled: Compiled; users: Set<Compiler> }>();
+  const spareWorkspaces: Workspace[] = [];
 
-  const compile: Compile = async ({ graph, fingerprint }) => {
-    const compiled = cache.get(fingerprint) ?? (await compileGraph(library, graph));
-    compiled.sessions++;
-    cache.delete(fingerprint);
-    cache.set(fingerprint, compiled);
-    const idle = [...cache].filter(([, { sessions }]) => sessions === 0);
-    for (const [name, { executable }] of idle.slice(0, -MOST_IDLE)) {
+  async function dropIdle(keep: number): Promise<void> {
+    const idle = [...cache].filter(([, { users }]) => users.size === 0);
+    for (const [name, { compiled }] of idle.slice(0, Math.max(0, idle.length - keep))) {
       cache.delete(name);
-      await executable.release();
+      await compiled.executable.release();
     }
-    return compiled;
-  };
+  }
 
-  return { open: (variables) => openSession(compile, variables) };
+  function compilerFor(workspace: Workspace | undefined): Compiler {
+    let isOpen = true;
+    const compiler: Compiler = {
+      compile: (program, inputs, specOf) =>
+        profiler.phase('compiling', async () => {
+          const { graph, fingerprint } = trace(program, inputs, specOf);
+          const name = `${fingerprint} ${!!workspace}`;
+          const entry = cache.get(name) ?? {
+            compiled: await compileGraph(library, graph, !!workspace),
+            users: new Set(),
+          };
+          entry.users.add(compiler);
+          cache.delete(name);
+          cache.set(name, entry);
+          await dropIdle(MOST_IDLE);
+          return entry.compiled;
+        }),
+      release() {
+        for (const { users } of cache.values()) users.delete(compiler);
+        if (workspace && isOpen) spareWorkspaces.push(workspace);
+        isOpen = false;
+      },
+      timeTail: (tail) => profiler.operator('optimizer (fused loops)', tail),
+    };
+    return compiler;
+  }
+
+  return {
+    open(variables, options) {
+      refusePrecision('onnx', options);
+      const fits = sum(Object.values(variables).map(byteLength)) <= MOST_WORKSPACE_BYTES;
+      const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
+      workspace?.clear();
+      return openSession(compilerFor(workspace), variables, workspace);
+    },
+    // ONNX Runtime gives its timings only when a model is released.
+    flushProfile: () => dropIdle(0),
+  };
 }

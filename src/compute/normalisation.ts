@@ -1,0 +1,74 @@
+// Layer and batch normalisation. Their gradients, written by hand, take half the passes of the derived ones.
+import { range } from '../common/collections.ts';
+import { withGradient } from './gradients.ts';
+import { type Tensor, tf } from './tf.ts';
+import { fused } from './tracer.ts';
+
+function moments(x: Tensor, axes: number[]): { mean: Tensor; centred: Tensor; variance: Tensor } {
+  const mean = tf.mean(x, axes, true);
+  const centred = tf.sub(x, mean);
+  return { mean, centred, variance: tf.mean(tf.square(centred), axes, true) };
+}
+
+/** To zero mean and unit variance along the last axis. */
+export function standardise(x: Tensor, eps: number): Tensor {
+  const axes = [x.rank - 1];
+  return withGradient(
+    x,
+    (input) => {
+      const { centred, variance } = moments(input, axes);
+      const scale = tf.rsqrt(tf.add(variance, eps));
+      const value = tf.mul(centred, scale);
+      return { value, saved: [value, scale] };
+    },
+    (dy, [y, scale]) => {
+      const along = tf.mul(y, tf.mean(tf.mul(dy, y), axes, true));
+      return tf.mul(tf.sub(tf.sub(dy, tf.mean(dy, axes, true)), along), scale);
+    },
+  );
+}
+
+/** The result, and each channel's mean and unbiased variance. */
+function normaliseForward(x: Tensor, gain: Tensor, shift: Tensor, eps: number): Tensor[] {
+  const { mean, centred, variance } = moments(x, range(x.rank - 1));
+  const value = tf.add(tf.mul(centred, tf.mul(tf.rsqrt(tf.add(variance, eps)), gain)), shift);
+  const count = x.size / gain.size;
+  const unbiased = tf.mul(variance, count / Math.max(1, count - 1));
+  return fused(
+    'BatchNorm',
+    [x, gain, shift],
+    [eps],
+    [value, tf.reshape(mean, [-1]), tf.reshape(unbiased, [-1])],
+  );
+}
+
+function normaliseBackward(dy: Tensor, x: Tensor, gain: Tensor, shift: Tensor, eps: number): Tensor[] {
+  const axes = range(x.rank - 1);
+  const count = x.size / gain.size;
+  const { centred, variance } = moments(x, axes);
+  const scale = tf.reshape(tf.rsqrt(tf.add(variance, eps)), [-1]);
+  const byShift = tf.sum(dy, axes);
+  const byGain = tf.mul(tf.sum(tf.mul(dy, centred), axes), scale);
+  const along = tf.mul(centred, tf.div(tf.mul(byGain, scale), count));
+  const byInput = tf.mul(tf.sub(tf.sub(dy, tf.div(byShift, count)), along), tf.mul(scale, gain));
+  return fused('BatchNormGrad', [x, gain, shift, dy], [eps], [byInput, byGain, byShift]);
+}
+
+/** Standardises each channel over the batch, then scales and shifts it. The statistics have no gradient. */
+export function normaliseBatch(
+  x: Tensor,
+  gain: Tensor,
+  shift: Tensor,
+  eps: number,
+): { value: Tensor; mean: Tensor; unbiasedVariance: Tensor } {
+  const [, mean, unbiasedVariance] = normaliseForward(x, gain, shift, eps);
+  const value = tf.customGrad((...all) => {
+    const [input, weight, bias, save] = all as [Tensor, Tensor, Tensor, (tensors: Tensor[]) => void];
+    save([input, weight, bias]);
+    return {
+      value: normaliseForward(input, weight, bias, eps)[0],
+      gradFunc: (dy: Tensor, saved: Tensor[]) => normaliseBackward(dy, saved[0], saved[1], saved[2], eps),
+    };
+  })(x, gain, shift);
+  return { value, mean, unbiasedVariance };
+}

@@ -1,0 +1,95 @@
+// A session's variables, and the running of compiled programs on them.
+import { mapValues, remember, unique } from '../../../common/collections.ts';
+import type { RandomKey } from '../../../common/random.ts';
+import { copyOf, type NdArray, type NdArrays, type Spec, zeros } from '../../arrays.ts';
+import type { Graph, Operation } from '../../graph.ts';
+import { fillMask, type Program, type Session } from '../../program.ts';
+import { byShapes } from '../shapes.ts';
+import type { Executable } from './library.ts';
+import type { Plan } from './tail/plan.ts';
+import type { Workspace } from './tail/workspace.ts';
+
+export interface Compiled {
+  executable: Executable;
+  plan: Plan;
+  outputs: Graph['outputs'];
+  /** What to feed under each of the model's input names. */
+  sources: Record<string, Operation>;
+  /** The model's output names, in the order of the plan's head. */
+  ports: string[];
+  /** The arrays of masks and results that need no workspace. */
+  arrays: Map<Operation, NdArray>;
+}
+
+export interface Compiler {
+  compile(program: Program, inputs: NdArrays, specOf: (variable: string) => Spec): Promise<Compiled>;
+  /** The session is closed, and needs none of what was compiled for it. */
+  release(): void;
+  /** Runs the tail, which a profile times. */
+  timeTail(tail: () => void): void;
+}
+
+type Call = (inputs: NdArrays, random: RandomKey) => Promise<NdArrays>;
+
+export function openSession(compiler: Compiler, initial: NdArrays, workspace?: Workspace): Session {
+  const place = (specs: readonly Spec[], start: number): ReturnType<Workspace['place']> =>
+    workspace?.place(specs, start) ?? {
+      arrays: specs.map(({ shape, dtype }) => zeros(shape, dtype)),
+      end: 0,
+    };
+  const placed = place(Object.values(initial), 0);
+  const variables = Object.fromEntries(Object.keys(initial).map((name, at) => [name, placed.arrays[at]]));
+  const set = (arrays: NdArrays): void => {
+    for (const [name, { values }] of Object.entries(arrays)) variables[name].values.set(values);
+  };
+  set(initial);
+
+  function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled): Call {
+    const isVariable = ({ op }: Operation): boolean => op === 'Variable';
+    const looped = plan.loops.flatMap((loop) => [
+      ...loop.operands.filter((each) => !isVariable(each)),
+      ...(loop.variables ? [] : loop.results),
+    ]);
+    // Only one program runs at a time, so all of them use the same space after the variables.
+    const shared = unique([...looped, ...Object.values(plan.copies)]);
+    const slots = new Map(place(shared, placed.end).arrays.map((array, at) => [shared[at], array]));
+    const own = (operation: Operation): NdArray =>
+      remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
+    const arrayOf = (operation: Operation): NdArray => slots.get(operation) ?? own(operation);
+    const operandOf = (each: Operation): NdArray =>
+      isVariable(each) ? variables[each.attributes.name ?? ''] : arrayOf(each);
+
+    const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.head[at])]));
+    const loops = plan.loops.map((loop) => {
+      const results = loop.variables?.map((name) => variables[name]) ?? loop.results.map(arrayOf);
+      const addresses = [...loop.operands.map(operandOf), ...results].map(({ values }) => values.byteOffset);
+      return (workspace as Workspace).compile(loop).bind(undefined, 4 * loop.size, ...addresses);
+    });
+    const tail = (): void => {
+      for (const loop of loops) loop();
+      set(mapValues(plan.copies, arrayOf));
+    };
+
+    return async (inputs, random) => {
+      const feeds = mapValues(sources, (source) => {
+        const { name = '', mask } = source.attributes;
+        if (!mask) return isVariable(source) ? variables[name] : inputs[name];
+        fillMask(own(source).values, mask, random);
+        return own(source);
+      });
+      await executable.run(feeds, targets);
+      compiler.timeTail(tail);
+      return mapValues(outputs, (output) => (slots.has(output) ? copyOf(arrayOf(output)) : own(output)));
+    };
+  }
+
+  const callFor = byShapes(async (program, inputs) =>
+    bind(await compiler.compile(program, inputs, (name) => variables[name])),
+  );
+  return {
+    set,
+    get: (names) => Object.fromEntries(names.map((name) => [name, copyOf(variables[name])])),
+    run: async (program, inputs, random = []) => (await callFor(program, inputs))(inputs, random),
+    close: compiler.release,
+  };
+}
