@@ -45,6 +45,17 @@ interface Scope {
   open: readonly string[];
   /** Gives templates instead of text. */
   keepApart: boolean;
+  /** The params filled in so far, each with its number of values. */
+  filled: Map<string, { tree: Tree; values: number }>;
+}
+
+function spend(values: number, span: Span, { params }: Scope): void {
+  params.budget.values -= values;
+  if (params.budget.values >= 0) return;
+  throw problemAt(
+    span,
+    `Params and sweeps expand the pipeline to more than ${limitText('values')} values, which is the limit.`,
+  );
 }
 
 function lookUp(path: string, span: Span, scope: Scope, keepApart = false): Tree {
@@ -68,7 +79,16 @@ function lookUp(path: string, span: Span, scope: Scope, keepApart = false): Tree
   if (value.kind === 'scalar' && value.value === MUST_BE_GIVEN) {
     throw problemAt(value.span, `The param ${path} must be given: add --set ${path}=VALUE.`);
   }
-  return fill(value, { ...scope, open: [...scope.open, name], keepApart });
+  // A second use shares the first one's tree, so a runaway expansion is counted and never built.
+  const known = scope.filled.get(`${keepApart} ${path}`);
+  if (known) {
+    spend(known.values, span, scope);
+    return known.tree;
+  }
+  const before = scope.params.budget.values;
+  const tree = fill(value, { ...scope, open: [...scope.open, name], keepApart });
+  scope.filled.set(`${keepApart} ${path}`, { tree, values: before - scope.params.budget.values });
+  return tree;
 }
 
 function wordsOf(value: Tree, path: string, span: Span): string[] {
@@ -131,12 +151,7 @@ function fillText(scalar: Scalar, text: string, scope: Scope): Tree {
 }
 
 function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree {
-  if (--scope.params.budget.values < 0) {
-    throw problemAt(
-      tree.span,
-      `Params and sweeps expand the pipeline to more than ${limitText('values')} values, which is the limit.`,
-    );
-  }
+  spend(1, tree.span, scope);
   if (tree.kind === 'scalar') {
     if (typeof tree.value === 'string') return fillText(tree, tree.value, scope);
     // An argument such as 1.10 or 007 reaches a program as it was typed.
@@ -153,5 +168,5 @@ function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree
 
 /** Under the options named in `templates`, text with params becomes a Template. */
 export function fillParams(tree: Tree, params: Params, templates: readonly string[] = []): Tree {
-  return fill(tree, { params, open: [], keepApart: false }, templates);
+  return fill(tree, { params, open: [], keepApart: false, filled: new Map() }, templates);
 }

@@ -77,9 +77,11 @@ function placeOf(folder: string, name: string): string | undefined {
 export async function unpack(archive: string, folder: string, signal: AbortSignal): Promise<string[]> {
   const links: (Member & { path: string })[] = [];
   const leftOut: string[] = [];
+  let members = 0;
 
   async function take(member: Member): Promise<void> {
     signal.throwIfAborted();
+    members++;
     const path = placeOf(folder, member.name);
     if (!path) throw new Error(`its entry ${member.name} leads out of its folder`);
     mkdirSync(member.kind === 'folder' ? path : dirname(path), { recursive: true });
@@ -99,7 +101,7 @@ export async function unpack(archive: string, folder: string, signal: AbortSigna
     await (isZip ? readZip : readTar)(archive, take);
   } catch (error) {
     if (signal.aborted || ['ENOSPC', 'EDQUOT'].includes(errorCode(error) ?? '')) throw error;
-    if (errorCode(error) === 'TAR_BAD_ARCHIVE' && /Unrecognized/.test(errorMessage(error)))
+    if (members === 0 && errorCode(error)?.startsWith('TAR_'))
       throw new UserError('This download is not a zip, tar or tar.gz archive. Remove `path`.');
     throw new UserError(`This archive cannot be unpacked: ${errorMessage(error)}.`);
   }
