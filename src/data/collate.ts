@@ -1,15 +1,32 @@
-// Turns samples into the arrays that a model reads. Classes and tokens are matched to the model's by name.
+// Turns stored samples into the arrays that a model reads, prepared as the model's own columns say.
 import { UserError } from '../common/errors.ts';
-import { sameValue } from '../common/identity.ts';
 import { listed } from '../common/wording.ts';
-import { ints, type NdArray, type NdArrays, sizeOf, takeRows, zeros } from '../compute/arrays.ts';
-import { type Column, type Columns, describeColumn, END, inputsOf, PAD, START, UNKNOWN } from './columns.ts';
-import { type Split, sampleOf } from './splits.ts';
+import { ints, type NdArray, type NdArrays, rowOf, type Shape, sameShape, zeros } from '../compute/arrays.ts';
+import {
+  type Column,
+  type Columns,
+  describeColumn,
+  END,
+  inputsOf,
+  PAD,
+  START,
+  type ValuesColumn,
+} from './columns.ts';
+import type { Fill } from './kinds/kind.ts';
+import { canReshape, pictureFiller, pixelFiller } from './kinds/pictures.ts';
+import { rowFiller } from './kinds/rows.ts';
+import { soundFiller } from './kinds/sounds.ts';
+import { tokenReader } from './kinds/texts.ts';
+import type { Split } from './splits.ts';
 
 /** By port; `targets`; and for text targets `previous`, which is what a decoder reads. */
 export type Batch = NdArrays;
 
-type Gather = (split: Split, name: string, samples: readonly number[]) => NdArray;
+/** A data set's columns, and for a table the names of its stored cells. */
+type DataColumns = Columns & Pick<Split, 'cells'>;
+
+/** Takes each sample's stored arrays for one column. */
+type Gather = (stored: readonly NdArray[][]) => NdArray;
 
 /** Every length is a compiled graph of its own, so text is padded to one of four lengths in each doubling. */
 export function bucketLength(length: number): number {
@@ -24,69 +41,71 @@ export function padRows(rows: readonly ArrayLike<number>[]): NdArray {
   return padded;
 }
 
-function gatherPixels(divisor: number): Gather {
-  const table = Float32Array.from({ length: 256 }, (_, byte) => byte / divisor);
-  return ({ arrays }, name, samples) => {
-    const shape = arrays[name].shape.slice(1);
-    const [bytes, width] = [arrays[name].values as Uint8Array, sizeOf(shape)];
-    const values = new Float32Array(samples.length * width);
-    for (let row = 0; row < samples.length; row++) {
-      const [from, to] = [samples[row] * width, row * width];
-      for (let at = 0; at < width; at++) values[to + at] = table[bytes[from + at]];
-    }
-    return { shape: [samples.length, ...shape], dtype: 'float32', values };
+function filling(shape: Shape, fill: Fill, dtype: 'float32' | 'int32' = 'float32'): Gather {
+  return (stored) => {
+    const batch = zeros([stored.length, ...shape], dtype);
+    for (const [row, arrays] of stored.entries()) fill(arrays, rowOf(batch, row) as Float32Array);
+    return batch;
   };
 }
 
-const gatherRows: Gather = ({ arrays }, name, samples) => takeRows(arrays[name], samples);
+const copy: Fill = ([{ values }], row) => row.set(values);
 
-function renumbering(names: readonly string[], known: readonly string[]): (number | undefined)[] {
-  const numbers = new Map(known.map((name, id) => [name, id]));
-  return names.map((name) => numbers.get(name));
+export function valuesFiller(
+  data: ValuesColumn,
+  model: ValuesColumn,
+  cells: readonly string[] = [],
+): Fill | undefined {
+  if (data.table || model.table) return data.table && model.table && rowFiller(cells, model.table);
+  if (data.sound || model.sound) return data.sound && model.sound && soundFiller(data, model);
+  const isAlike = sameShape(data.shape, model.shape);
+  // Floats are used as they are, also by a model that was built on bytes.
+  if (!data.divisor) return isAlike ? copy : undefined;
+  if ((data.picture || model.picture) && canReshape(data.shape, model.shape))
+    return pictureFiller(data, model);
+  const fill = pixelFiller(model.divisor ?? data.divisor);
+  return isAlike ? ([{ values }], row) => fill(values, row) : undefined;
+}
+
+function unknownClasses(unknown: readonly string[], known: readonly string[]): UserError {
+  return new UserError(
+    `The data has classes that the model does not know: ${listed(unknown)}. The model's are: ${listed(known)}. ` +
+      'Keep only those with `classes`, or build a model for the new ones with `from` and `reset`.',
+  );
 }
 
 function gatherClasses(names: readonly string[], known: readonly string[], asText: boolean): Gather {
-  const numbers = renumbering(names, known);
-  const unknown = names.filter((_, id) => numbers[id] === undefined);
-  if (unknown.length > 0) {
-    throw new UserError(
-      `The data has classes that the model does not know: ${listed(unknown)}. The model's are: ${listed(known)}. ` +
-        'Keep only those with `classes`, or build a model for the new ones with `from` and `reset`.',
-    );
-  }
-  return ({ arrays }, name, samples) => {
-    const ids = samples.map((sample) => numbers[arrays[name].values[sample]] as number);
+  const numbers = new Map(known.map((name, id) => [name, id]));
+  const unknown = names.filter((name) => !numbers.has(name));
+  if (unknown.length > 0) throw unknownClasses(unknown, known);
+  return (stored) => {
+    const ids = stored.map(([{ values }]) => numbers.get(names[values[0]]) as number);
     return asText ? padRows(ids.map((id) => [id, END])) : ints([ids.length], ids);
   };
 }
 
-function gatherFor(data: Column, model: Column | undefined, what: string): Gather {
+function gatherFor(data: Column, model: Column | undefined, cells?: readonly string[]): Gather | undefined {
   if (data.kind === 'classes' && model?.kind === 'classes')
     return gatherClasses(data.names, model.names, false);
   if (data.kind === 'classes' && model?.kind === 'text')
     return gatherClasses(data.names, model.vocabulary, true);
+  if (data.kind === 'classes' && model?.kind === 'values') {
+    // A few whole numbers were taken for classes, but this model predicts them as a quantity.
+    const numbers = data.names.map(Number);
+    if (!sameShape(model.shape, [1]) || numbers.some(Number.isNaN)) return undefined;
+    return filling([1], ([{ values }], row) => row.fill(numbers[values[0]]));
+  }
   if (data.kind === 'text' && model?.kind === 'text') {
-    const numbers = renumbering(data.vocabulary, model.vocabulary);
-    return (split, name, samples) =>
-      padRows(
-        samples.map((sample) => Array.from(sampleOf(split, name, sample), (id) => numbers[id] ?? UNKNOWN)),
-      );
+    const read = tokenReader(data, model);
+    return (stored) => padRows(stored.map(read));
   }
-  if (
-    data.kind === 'ids' &&
-    model?.kind === 'ids' &&
-    data.size <= model.size &&
-    sameValue(data.shape, model.shape)
-  )
-    return gatherRows;
-  if (data.kind === 'values' && model?.kind === 'values' && sameValue(data.shape, model.shape)) {
-    // Floats are used as they are, also by a model that was built on bytes.
-    if (!data.divisor) return gatherRows;
-    return gatherPixels(model.divisor ?? data.divisor);
-  }
-  throw new UserError(
-    `The data's ${what} are ${describeColumn(data)}, but the model's are ${describeColumn(model)}.`,
-  );
+  if (data.kind === 'ids' && model?.kind === 'ids')
+    return data.size <= model.size && sameShape(data.shape, model.shape)
+      ? filling(model.shape, copy, 'int32')
+      : undefined;
+  if (data.kind !== 'values' || model?.kind !== 'values') return undefined;
+  const fill = valuesFiller(data, model, cells);
+  return fill && filling(model.shape, fill);
 }
 
 function shiftedRight(targets: NdArray): NdArray {
@@ -101,23 +120,31 @@ function shiftedRight(targets: NdArray): NdArray {
 export type Collate = (split: Split, samples: readonly number[], augment?: (batch: Batch) => Batch) => Batch;
 
 /** Throws a UserError if the data does not fit the model. Targets are left out if the model has none. */
-export function collator(data: Columns, model: Columns): Collate {
+export function collator(data: DataColumns, model: Columns): Collate {
+  function fitting(column: Column, counterpart: Column | undefined, what: string): Gather {
+    const gather = gatherFor(column, counterpart, data.cells);
+    if (gather) return gather;
+    throw new UserError(
+      `The data's ${what} are ${describeColumn(column)}, but the model's are ${describeColumn(counterpart)}.`,
+    );
+  }
+
   const [only, ...others] = inputsOf(model);
   const gathers = inputsOf(data).map(([port, column]): [string, Gather] => {
     const counterpart = model.inputs[port] ?? (others.length === 0 ? only?.[1] : undefined);
-    return [port, gatherFor(column, counterpart, 'inputs')];
+    return [port, fitting(column, counterpart, 'inputs')];
   });
   if (gathers.length === 0 && only)
     throw new UserError(`The model reads ${describeColumn(only[1])}, but the data has no inputs.`);
   if (data.targets && model.targets)
-    gathers.push(['targets', gatherFor(data.targets, model.targets, 'targets')]);
+    gathers.push(['targets', fitting(data.targets, model.targets, 'targets')]);
   return (split, samples, augment = (batch) => batch) => {
-    const batch = Object.fromEntries(gathers.map(([name, gather]) => [name, gather(split, name, samples)]));
-    return augment(
-      batch.targets && model.targets?.kind === 'text'
-        ? { ...batch, previous: shiftedRight(batch.targets) }
-        : batch,
+    const stored = split.read(samples);
+    const batch = Object.fromEntries(
+      gathers.map(([name, gather]) => [name, gather(stored.map((sample) => sample[name]))]),
     );
+    if (batch.targets && model.targets?.kind === 'text') batch.previous = shiftedRight(batch.targets);
+    return augment(batch);
   };
 }
 

@@ -9,22 +9,51 @@ import { listed, shapeText } from '../common/wording.ts';
 export const SPECIAL_TOKENS = ['<pad>', '<s>', '</s>', '<unk>'];
 export const [PAD, START, END, UNKNOWN] = [0, 1, 2, 3];
 
-/** Numbers. Bytes are divided by `divisor` on their way to the model. */
+/** How a picture of any size is brought to the column's. `resize` is its shorter side before the middle is cut out. */
+const picture = z.object({ fit: z.enum(['crop', 'stretch']), resize: z.int().optional() });
+
+/** A log-mel spectrogram, with `window` and `hop` in samples. It is standardised by `mean` and `std`. */
+const sound = z.object({ rate: z.int(), window: z.int(), hop: z.int(), mean: z.number(), std: z.number() });
+
+/** A number is standardised, and with `gaps` followed by 1 where it is missing. A category is one-hot. */
+const feature = z.union([
+  z.object({ name: z.string(), mean: z.number(), std: z.number(), gaps: z.boolean() }),
+  z.object({ name: z.string(), categories: z.array(z.string()) }),
+]);
+
+/** Numbers. Bytes are divided by `divisor` on their way to the model. The other options say what they are made from. */
 const values = z.object({
   kind: z.literal('values'),
   shape: z.array(z.int()),
   divisor: z.number().optional(),
+  picture: picture.optional(),
+  sound: sound.optional(),
+  table: z.array(feature).optional(),
+  /** For a table: what stands for a missing value, where that is not the default. */
+  missing: z.array(z.string()).optional(),
 });
 const classes = z.object({ kind: z.literal('classes'), names: z.array(z.string()) });
 /** Token numbers that came ready-made, all of one length. None of them is special. */
 const ids = z.object({ kind: z.literal('ids'), shape: z.array(z.int()), size: z.int() });
-/** Tokens of any length, which end in END and are padded with PAD. */
-const text = z.object({ kind: z.literal('text'), vocabulary: z.array(z.string()), separator: z.string() });
+/** Tokens of any length, which end in END and are padded with PAD. Characters have an empty `separator`. */
+const text = z.object({
+  kind: z.literal('text'),
+  vocabulary: z.array(z.string()),
+  separator: z.string(),
+  /** For BPE, in the order in which they were learned. */
+  merges: z.array(z.tuple([z.string(), z.string()])).optional(),
+  /** The text of a Hugging Face `tokenizer.json`. */
+  tokenizer: z.string().optional(),
+  /** If the text is a column of a table: its name. */
+  cell: z.string().optional(),
+});
 
 export const columnSchema = z.discriminatedUnion('kind', [values, classes, ids, text]);
 
 export type Column = z.output<typeof columnSchema>;
 export type TextColumn = z.output<typeof text>;
+export type ValuesColumn = z.output<typeof values>;
+export type Feature = z.output<typeof feature>;
 
 /** A sample has at most one input of each form, so the form is also the input's name. */
 export type Port = 'vector' | 'frames' | 'image' | 'array' | 'tokens';
@@ -45,6 +74,8 @@ export interface SplitFacts {
 
 export interface DataFacts extends Columns {
   splits: Record<string, SplitFacts>;
+  /** For a table: all of its columns, also those that are no feature. */
+  cells?: string[];
 }
 
 export function portOf(column: Column): Port {
@@ -72,7 +103,28 @@ export function describeColumn(column: Column | undefined): string {
   if (column.kind === 'classes') return `the classes ${listed(column.names)}`;
   if (column.kind === 'text') return 'text';
   if (column.kind === 'ids') return `token numbers below ${column.size}, of shape ${shapeText(column.shape)}`;
+  if (column.table) return `a table of ${listed(column.table.map(({ name }) => name))}`;
+  if (column.sound) return `spectrograms of shape ${shapeText(column.shape)}`;
   return `${column.divisor ? 'pixels' : 'numbers'} of shape ${shapeText(column.shape)}`;
+}
+
+/** Whether both are made from the same kind of thing, so that either's preparation serves for the other's samples. */
+function sameSource(a: ValuesColumn, b: ValuesColumn): boolean {
+  const names = ({ table }: ValuesColumn): string[] | undefined => table?.map(({ name }) => name);
+  if (a.table || b.table) return sameValue(names(a), names(b));
+  if (a.sound && b.sound) return sameValue(spectrogramOf(a), spectrogramOf(b));
+  return !a.sound && !b.sound && a.divisor === b.divisor && sameValue(a.shape, b.shape);
+}
+
+export interface Spectrogram {
+  rate: number;
+  window: number;
+  hop: number;
+  mels: number;
+}
+
+export function spectrogramOf({ sound, shape }: ValuesColumn): Spectrogram | undefined {
+  return sound && { rate: sound.rate, window: sound.window, hop: sound.hop, mels: shape[1] };
 }
 
 /** One column that covers both. A model that writes text takes a class as a text of one token. */
@@ -84,6 +136,7 @@ function mergeColumn(a: Column | undefined, b: Column | undefined): Column | und
     return { ...a, vocabulary: unique([...a.vocabulary, ...(b.kind === 'text' ? b.vocabulary : b.names)]) };
   }
   if (a.kind === 'ids' && b.kind === 'ids' && sameValue(a.shape, b.shape)) return a.size > b.size ? a : b;
+  if (a.kind === 'values' && b.kind === 'values' && sameSource(a, b)) return a;
   throw new UserError(
     `One model cannot take both ${describeColumn(a)} and ${describeColumn(b)} in the same place.`,
   );
@@ -103,5 +156,11 @@ export function mergeColumns(all: readonly Columns[]): Columns {
 export function inheritColumn(wanted: Column | undefined, source: Column | undefined): Column | undefined {
   const isCovered = wanted?.kind === 'ids' && source?.kind === 'ids' && wanted.size <= source.size;
   if (isCovered) return { ...wanted, size: source.size };
+  if (wanted?.kind === 'values' && source?.kind === 'values') {
+    if (wanted.table || wanted.sound) return sameSource(wanted, source) ? source : wanted;
+    // The source's weights learned from its own channels. A size is the data's to choose.
+    if (!wanted.picture || !source.divisor || wanted.shape.length !== source.shape.length) return wanted;
+    return { ...wanted, shape: [...wanted.shape.slice(0, -1), ...source.shape.slice(-1)] };
+  }
   return wanted?.kind === 'text' && source?.kind === 'text' ? source : wanted;
 }

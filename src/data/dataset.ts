@@ -1,135 +1,236 @@
-// From what a reader gives to the splits that are stored: checked, selected, and with classes and tokens numbered.
-import { mapValues, unique } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
-import { counted, shapeText } from '../common/wording.ts';
-import { ints, type NdArrays, takeRows } from '../compute/arrays.ts';
-import { type Column, END, portOf, SPECIAL_TOKENS, UNKNOWN } from './columns.ts';
-import { type RawColumn, type RawSplit, rowCount } from './readers/reader.ts';
-import { classNames, type Picked, pickSplits, type Selection } from './selection.ts';
-import type { Split } from './splits.ts';
+// From a reader's samples to stored splits. The files are gone through up to three times: to count and select,
+// to learn a vocabulary, and to decode and store. Only a few numbers for each sample stay in memory.
+import { mapValues, sum, unique } from '../common/collections.ts';
+import { UserError, withinAsync } from '../common/errors.ts';
+import { counted } from '../common/wording.ts';
+import { floats, ints, type NdArray } from '../compute/arrays.ts';
+import { type Column, type DataFacts, portOf } from './columns.ts';
+import { fingerprint, overlapOf } from './duplicates.ts';
+import { keeperFor } from './kinds/index.ts';
+import type { Keeper, Keeping } from './kinds/kind.ts';
+import { inputsOfSample, type Sample, type Value } from './readers/reader.ts';
+import { decoded } from './reading.ts';
+import { type Picked, pickSplits, type Selection } from './selection.ts';
+import { countLengths } from './splits.ts';
+import { type PutFile, type SplitWriter, splitWriter } from './storage/write.ts';
+import { type Survey, settleClasses, survey } from './survey.ts';
 
-function columnsOf({ inputs, targets }: RawSplit): RawColumn[] {
-  return targets ? [...inputs, targets] : inputs;
+export interface Building {
+  /** The splits that are read from files, `train` first. */
+  sources: readonly string[];
+  read(source: string): AsyncIterable<Sample>;
+  selection: Selection;
+  /** How many samples are decoded at a time. */
+  decoders: number;
+  fileWriter(split: string): PutFile;
+  warn(message: string): void;
+  /** `total` is 0 while the samples are being counted. It may throw, to stop the work. */
+  progress(done: number, total: number): Promise<void> | undefined;
 }
 
-function formOf(column: RawColumn): string {
-  return column.kind === 'text'
-    ? 'text'
-    : `${column.kind} of shape ${shapeText(column.array.shape.slice(1))}`;
+interface Draft extends Picked {
+  name: string;
+  writer: SplitWriter;
+  labels: number[];
+  lengths: number[];
+  prints: number[];
+  /** How many arrays each of a sample's values became. */
+  widths: number[];
 }
 
-function checkAlike(raw: Record<string, RawSplit>): void {
-  const labelled = Object.values(raw).find(({ targets }) => targets);
-  const [model] = Object.values(raw);
-  for (const [split, each] of Object.entries(raw)) {
-    const [first, ...others] = columnsOf(each);
-    const uneven = others.find((column) => rowCount(column) !== rowCount(first));
-    if (uneven) {
-      const message = `${first.file} has ${counted(rowCount(first), 'sample')}, but ${uneven.file} has ${rowCount(uneven)}. They must pair up.`;
-      throw new UserError(message, ['splits', split]);
+interface Chosen {
+  sample: Sample;
+  row: number;
+  draft: Draft;
+}
+
+interface Keepers {
+  inputs: Keeper<Value>[];
+  /** Nothing for classes. */
+  targets?: Keeper<Value>;
+  firstName: string;
+}
+
+/** The samples of a source that belong to any of `drafts`. */
+async function* chosenFrom(
+  { read }: Building,
+  source: string,
+  drafts: readonly Draft[],
+): AsyncGenerator<Chosen> {
+  const cursors = drafts.filter((draft) => draft.source === source).map((draft) => ({ draft, next: 0 }));
+  let [row, left] = [0, sum(cursors.map(({ draft }) => draft.rows.length))];
+  if (left === 0) return;
+  for await (const sample of read(source)) {
+    const cursor = cursors.find(({ draft, next }) => draft.rows[next] === row);
+    if (cursor) {
+      cursor.next++;
+      yield { sample, row, draft: cursor.draft };
+      if (--left === 0) return;
     }
-    const forms = ({ inputs }: RawSplit): string => inputs.map(formOf).join(' and ');
-    const [wanted, found] =
-      each.targets && labelled?.targets && forms(each) === forms(model)
-        ? [formOf(labelled.targets), formOf(each.targets)]
-        : [forms(model), forms(each)];
-    if (wanted !== found)
-      throw new UserError(`The split ${split} holds ${found}, but an earlier one holds ${wanted}.`, [
-        'splits',
-        split,
-      ]);
+    row++;
   }
+  throw new UserError('The files of this split changed while they were read. Run again.');
 }
 
-/** `seen` is what the vocabulary is made from: the training samples, where there are any. */
-function describe(
-  all: readonly RawColumn[],
-  seen: readonly [RawColumn, number[]][],
-  classes: string[] = [],
-): Column {
-  const [first] = all;
-  if (first.kind === 'text') {
-    const tokens = seen.flatMap(([column, rows]) =>
-      column.kind === 'text' ? rows.flatMap((row) => column.rows[row]) : [],
-    );
-    return {
-      kind: 'text',
-      vocabulary: unique([...SPECIAL_TOKENS, ...unique(tokens).sort()]),
-      separator: first.separator,
-    };
+async function visit(
+  building: Building,
+  drafts: readonly Draft[],
+  use: (chosen: Chosen, inputs: Value[]) => Promise<void> | void,
+): Promise<void> {
+  const total = sum(drafts.map(({ rows }) => rows.length));
+  let done = 0;
+  async function visitSource(source: string): Promise<void> {
+    for await (const [chosen, inputs] of decoded(chosenFrom(building, source, drafts), building.decoders)) {
+      await use(chosen, inputs);
+      await building.progress(++done, total);
+    }
   }
-  const shape = first.array.shape.slice(1);
-  if (first.kind === 'classes') return { kind: 'classes', names: classes };
-  if (first.kind !== 'ids')
-    return { kind: 'values', shape, divisor: first.kind === 'pixels' ? 255 : undefined };
-  const largest = all.map((column) =>
-    column.kind === 'text' ? 0 : (column.array.values as Int32Array).reduce((a, b) => Math.max(a, b), 0),
-  );
-  return { kind: 'ids', shape, size: Math.max(...largest) + 1 };
+  for (const source of building.sources) await withinAsync(['splits', source], visitSource(source));
 }
 
-function encode(name: string, raw: RawColumn, column: Column, rows: readonly number[]): NdArrays {
-  if (raw.kind === 'text') {
-    // A literal <pad> in the text is an unknown word, not padding.
-    const numbers = new Map(
-      (column.kind === 'text' ? column.vocabulary : []).map((token, id) => [token, Math.max(id, UNKNOWN)]),
-    );
-    const samples = rows.map((row) => [...raw.rows[row].map((token) => numbers.get(token) ?? UNKNOWN), END]);
-    let end = 0;
-    const ends = samples.map((sample) => {
-      end += sample.length;
-      return end;
-    });
-    return { [name]: ints([end], samples.flat()), [`${name}.ends`]: ints([rows.length], ends) };
-  }
-  if (column.kind !== 'classes') return { [name]: takeRows(raw.array, rows) };
-  const numbers = new Map(column.names.map((label, id) => [Number(label), id]));
+function targetValue({ target }: Sample): Value | undefined {
+  return target === undefined || typeof target === 'object' ? target : floats([1], [Number(target)]);
+}
+
+function keepersFrom(
+  inputs: readonly Value[],
+  name: string,
+  labelled: Sample | undefined,
+  keeping: Keeping,
+): Keepers {
   return {
-    [name]: ints(
-      [rows.length],
-      rows.map((row) => numbers.get(raw.array.values[row]) as number),
-    ),
+    inputs: inputs.map((value) => keeperFor(value, name, keeping)),
+    targets: labelled && keeperFor(targetValue(labelled) as Value, labelled.name, keeping),
+    firstName: name,
   };
 }
 
-export function buildSplits(raw: Record<string, RawSplit>, selection: Selection): Record<string, Split> {
-  checkAlike(raw);
-  const sources = mapValues(raw, (split) => ({
-    count: rowCount(columnsOf(split)[0]),
-    labels: split.targets?.kind === 'classes' ? split.targets.array.values : undefined,
-  }));
-  const classes = classNames(sources, selection);
-  const picked = pickSplits(sources, selection);
+async function warnOfOverlaps(building: Building, drafts: readonly Draft[]): Promise<void> {
+  async function nameAt(draft: Draft, place: number): Promise<string> {
+    const only = { ...draft, rows: [draft.rows[place]] };
+    for await (const { sample } of chosenFrom(building, draft.source, [only])) return sample.name;
+    return draft.name;
+  }
+  for (const [index, second] of drafts.entries()) {
+    for (const first of drafts.slice(0, index)) {
+      const overlap = overlapOf(first.prints, second.prints);
+      if (!overlap) continue;
+      const [original, copy] = [
+        await nameAt(first, overlap.example[0]),
+        await nameAt(second, overlap.example[1]),
+      ];
+      building.warn(
+        `${overlap.count} of the ${counted(second.rows.length, 'sample')} of ${second.name} ${overlap.count === 1 ? 'is' : 'are'} in ${first.name} too, ` +
+          `which flatters scores: ${copy === original ? `both read ${copy}` : `${copy} is the same as ${original}`}.`,
+      );
+    }
+  }
+}
 
-  const teachers: Picked[] = picked.train ? [picked.train] : Object.values(picked);
-  const columnAt = (pick: (split: RawSplit) => RawColumn | undefined): Column | undefined => {
-    const all = Object.values(raw).flatMap((split) => pick(split) ?? []);
-    const seen = teachers.flatMap(({ source, rows }): [RawColumn, number[]][] => {
-      const column = pick(raw[source]);
-      return column ? [[column, rows]] : [];
-    });
-    return all.length > 0 ? describe(all, seen, classes) : undefined;
-  };
-  const inputs = Object.values(raw)[0].inputs.map(
-    (_, index) => columnAt((split) => split.inputs[index]) as Column,
-  );
-  const targets = columnAt((split) => split.targets);
-  if (unique(inputs.map(portOf)).length < inputs.length) {
+async function surveyAll({ sources, read, selection, progress }: Building): Promise<Record<string, Survey>> {
+  async function* watched(source: string): AsyncGenerator<Sample> {
+    for await (const sample of read(source)) {
+      await progress(0, 0);
+      yield sample;
+    }
+  }
+  const surveys: Record<string, Survey> = {};
+  for (const source of sources) {
+    const keepsLabels = !!(selection.classes ?? selection.perClass);
+    surveys[source] = await withinAsync(['splits', source], survey(watched(source), keepsLabels));
+    if (surveys[source].count === 0)
+      throw new UserError(`The split ${source} has no samples.`, ['splits', source]);
+  }
+  return surveys;
+}
+
+async function finishAll(
+  drafts: readonly Draft[],
+  keepers: Keepers,
+  classes: string[] | undefined,
+): Promise<DataFacts> {
+  const columns = keepers.inputs.map((keeper) => keeper.column());
+  const ports = columns.map(portOf);
+  if (unique(ports).length < ports.length) {
     throw new UserError(
       'Two inputs have the same form. Images are [samples, height, width, channels], and frames [samples, time, features].',
       ['splits'],
     );
   }
+  const inputs = Object.fromEntries(ports.map((port, index) => [port, columns[index]]));
+  const targets: Column | undefined = classes
+    ? { kind: 'classes', names: classes }
+    : keepers.targets?.column();
+  const cellsOf = keepers.inputs.find(({ cells }) => cells)?.cells;
+  const facts: DataFacts = { inputs, targets, splits: {} };
 
-  return mapValues(picked, ({ source, rows }) => {
-    const split = raw[source];
-    const encoded = inputs.map((column, index) => encode(portOf(column), split.inputs[index], column, rows));
-    if (split.targets && targets) encoded.push(encode('targets', split.targets, targets, rows));
-    return {
-      count: rows.length,
-      inputs: Object.fromEntries(inputs.map((column) => [portOf(column), column])),
-      targets: split.targets && targets,
-      arrays: Object.assign({}, ...encoded),
-    };
+  for (const { name, writer, labels, lengths, widths, rows } of drafts) {
+    const hasTargets = widths.length > ports.length;
+    const fields = widths.map((width, index): [string, number] => [ports[index] ?? 'targets', width]);
+    const index = Object.fromEntries(
+      Object.entries({ labels, lengths }).filter(([, values]) => values.length > 0),
+    );
+    await writer.finish(
+      { inputs, targets: hasTargets ? targets : undefined, fields, cells: cellsOf?.(name) },
+      index,
+    );
+    facts.splits[name] = { count: rows.length, hasTargets, lengths: index.lengths && countLengths(lengths) };
+  }
+  return { ...facts, cells: cellsOf && unique(drafts.flatMap(({ name }) => cellsOf(name))) };
+}
+
+export async function buildSplits(building: Building): Promise<DataFacts> {
+  const { selection, warn } = building;
+  const surveys = await surveyAll(building);
+  const { classes, sources } = settleClasses(surveys, selection, warn);
+  const drafts = Object.values(
+    mapValues(pickSplits(sources, selection), (picked, name): Draft => {
+      const writer = splitWriter(building.fileWriter(name));
+      return { ...picked, name, writer, labels: [], lengths: [], prints: [], widths: [] };
+    }),
+  );
+  const hasTraining = 'train' in sources;
+  const teachers = hasTraining ? drafts.slice(0, 1) : drafts;
+  const labelled = classes
+    ? undefined
+    : Object.values(surveys).find(({ firstLabelled }) => firstLabelled)?.first;
+  const first = surveys[building.sources[0]].first as Sample;
+  const firstInputs = await withinAsync(['splits', building.sources[0]], inputsOfSample(first));
+  const keepers = keepersFrom(firstInputs, first.name, labelled, { hasTraining, warn });
+
+  /** Each of a sample's values, with its keeper. */
+  function paired(sample: Sample, inputs: readonly Value[]): [Value, Keeper<Value>][] {
+    if (inputs.length !== keepers.inputs.length)
+      throw new UserError(
+        `${sample.name} has ${counted(inputs.length, 'input')}, but ${keepers.firstName} has ${keepers.inputs.length}.`,
+      );
+    const target = keepers.targets && targetValue(sample);
+    const all = inputs.map((value, index): [Value, Keeper<Value>] => [value, keepers.inputs[index]]);
+    return target && keepers.targets ? [...all, [target, keepers.targets]] : all;
+  }
+
+  if ([...keepers.inputs, keepers.targets].some((keeper) => keeper?.study)) {
+    await visit(building, teachers, ({ sample }, inputs) => {
+      for (const [value, keeper] of paired(sample, inputs)) if (value.kind === 'text') keeper.study?.(value);
+    });
+  }
+  await visit(building, drafts, ({ sample, row, draft }, inputs) => {
+    const origin = { name: sample.name, split: draft.name, teaches: teachers.includes(draft) };
+    const values = paired(sample, inputs);
+    const stored: NdArray[][] = values.map(([value, keeper]) => keeper.store(value, origin));
+    const lengths = values.map(([{ kind }], index) => (kind === 'text' ? stored[index][0].shape[0] : 0));
+    if (lengths.some(Boolean))
+      draft.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
+    if (drafts.length > 1) draft.prints.push(fingerprint(stored.slice(0, inputs.length || 1).flat()));
+    const label = sources[draft.source].labels?.[row];
+    if (label !== undefined) {
+      draft.labels.push(label);
+      stored.push([ints([], [label])]);
+    }
+    draft.widths = stored.map(({ length }) => length);
+    return draft.writer.add(stored.flat());
   });
+  const facts = await finishAll(drafts, keepers, classes);
+  await warnOfOverlaps(building, drafts);
+  return facts;
 }

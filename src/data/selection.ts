@@ -2,7 +2,7 @@
 import { range, remember, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { type Random, randomStream, shuffled } from '../common/random.ts';
-import { counted, listed } from '../common/wording.ts';
+import { counted } from '../common/wording.ts';
 
 export interface Selection {
   classes?: string[];
@@ -14,7 +14,9 @@ export interface Selection {
 
 export interface Source {
   count: number;
+  /** -1 for a class that is not kept. */
   labels?: ArrayLike<number>;
+  groups?: ArrayLike<number>;
 }
 
 /** Rows of one of the splits that were read, in their original order. */
@@ -49,46 +51,28 @@ function drawStratified(random: Random, groups: readonly number[][], size: numbe
   );
 }
 
-function presentClasses(sources: readonly Source[]): string[] {
-  const labels = new Set(sources.flatMap(({ labels: each }) => [...new Set(Array.from(each ?? []))]));
-  return [...labels].sort((a, b) => a - b).map(String);
-}
-
-/** The classes, in the order in which they are numbered. Nothing if the targets are not classes. */
-export function classNames(sources: Record<string, Source>, selection: Selection): string[] | undefined {
-  const all = presentClasses(Object.values(sources));
-  if (all.length === 0) {
-    const option = (['classes', 'perClass'] as const).find((name) => selection[name]);
-    if (option)
-      throw new UserError(`\`${option}\` needs targets that are classes, and this data has none.`, [option]);
-    return undefined;
+/** Whole groups, in a random order, for as long as one more brings the count nearer to `size`. */
+function drawGroups(random: Random, groups: readonly number[][], size: number): number[] {
+  if (groups.length < 2)
+    throw new UserError('All samples are of one group, so none can be held out.', ['groupBy']);
+  const [first, ...others] = shuffled(random, groups).slice(0, -1);
+  const held = [first];
+  let count = first.length;
+  for (const group of others) {
+    if (count + group.length / 2 > size) continue;
+    held.push(group);
+    count += group.length;
   }
-  const absent = selection.classes?.findIndex((name) => !all.includes(name)) ?? -1;
-  if (absent >= 0) {
-    throw new UserError(
-      `No sample has the class ${selection.classes?.[absent]}. The classes are: ${listed(all)}.`,
-      ['classes', absent],
-    );
-  }
-  if (selection.classes || !sources.train?.labels) return selection.classes ?? all;
-  const known = presentClasses([sources.train]);
-  for (const [split, source] of Object.entries(sources)) {
-    const unseen = presentClasses([source]).find((name) => !known.includes(name));
-    if (unseen === undefined) continue;
-    const message = `The split ${split} has the class ${unseen}, which train lacks. List the classes to keep under \`classes\`.`;
-    throw new UserError(message, ['splits', split]);
-  }
-  return known;
+  return inOrder(held.flat());
 }
 
 export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, Picked> {
-  const { classes, holdout = {}, perClass = {}, limit = {}, splitSeed } = selection;
-  const wanted = classes && new Set(classes.map(Number));
+  const { holdout = {}, perClass = {}, limit = {}, splitSeed } = selection;
   const picked: Record<string, Picked> = {};
   for (const [source, { count, labels }] of Object.entries(sources)) {
     picked[source] = {
       source,
-      rows: range(count).filter((row) => !wanted || !labels || wanted.has(labels[row])),
+      rows: range(count).filter((row) => labels?.[row] !== -1),
     };
   }
 
@@ -99,8 +83,11 @@ export function pickSplits(sources: Record<string, Source>, selection: Selection
       const message = `This holds out ${size} of ${counted(picked.train.rows.length, 'sample')}, which leaves a split empty.`;
       throw new UserError(message, ['holdout', split]);
     }
-    const groups = byLabel(picked.train.rows, sources.train.labels);
-    const held = new Set(drawStratified(randomStream(splitSeed, 'holdout', split), groups, size));
+    const { labels, groups } = sources.train;
+    const parts = byLabel(picked.train.rows, groups ?? labels);
+    const held = new Set(
+      (groups ? drawGroups : drawStratified)(randomStream(splitSeed, 'holdout', split), parts, size),
+    );
     picked[split] = { source: 'train', rows: [...held] };
     picked.train.rows = picked.train.rows.filter((row) => !held.has(row));
   }

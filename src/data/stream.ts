@@ -3,6 +3,8 @@ import { range, sum } from '../common/collections.ts';
 import { type Batching, batchesOfPass } from './batching.ts';
 import type { Split } from './splits.ts';
 
+const BATCHES_AHEAD = 2;
+
 export interface Draw {
   /** Which of the stage's data sets it comes from. */
   source: number;
@@ -55,6 +57,9 @@ export function* batchStream(
     const perPass = current[source].batches.length;
     const pass = Math.floor(taken / perPass);
     if (current[source].pass !== pass) current[source] = load(source, pass);
-    yield { source, samples: current[source].batches[taken % perPass] };
+    const { batches } = current[source];
+    const coming = batches[(taken % perPass) + BATCHES_AHEAD];
+    if (coming) void sources[source].split.readAhead(coming);
+    yield { source, samples: batches[taken % perPass] };
   }
 }

@@ -1,13 +1,21 @@
-// Texts as metrics compare them.
+// Texts as metrics compare them: as characters where those are the model's tokens, and otherwise as words.
 import type { Column } from './columns.ts';
-import { type Split, sampleOf } from './splits.ts';
+import { storedText } from './kinds/texts.ts';
+import type { Split } from './splits.ts';
+import { tokenizerOf, wordsOf } from './text/tokenizers.ts';
 
-export function writtenWords(column: Column | undefined, ids: ArrayLike<number>): string[] {
-  const names = column?.kind === 'text' ? column.vocabulary : column?.kind === 'classes' ? column.names : [];
+/** What a model with these targets wrote. Joined by the column's `separator`, it is the text. */
+export function writtenWords(model: Column | undefined, ids: ArrayLike<number>): string[] {
+  if (model?.kind === 'text' && (model.merges || model.tokenizer))
+    return wordsOf(tokenizerOf(model).decode(ids));
+  const names = model?.kind === 'text' ? model.vocabulary : model?.kind === 'classes' ? model.names : [];
   return Array.from(ids, (id) => names[id]);
 }
 
-export function wantedWords(_model: Column | undefined, split: Split, sample: number): string[] {
-  const tokens = writtenWords(split.targets, sampleOf(split, 'targets', sample));
-  return split.targets?.kind === 'text' ? tokens.slice(0, -1) : tokens;
+/** What it should have written, even where its vocabulary lacks a word. */
+export function wantedWords(model: Column | undefined, split: Split, sample: number): string[] {
+  const [{ targets }] = split.read([sample]);
+  if (split.targets?.kind !== 'text') return writtenWords(split.targets, targets[0].values);
+  const text = storedText(targets);
+  return model?.kind === 'text' && model.separator === '' ? [...text] : wordsOf(text);
 }

@@ -1,19 +1,26 @@
 import * as z from 'zod';
-import { mapValues, unique } from '../common/collections.ts';
-import { within } from '../common/errors.ts';
+import { compareText, mapValues, unique } from '../common/collections.ts';
 import { isPlainObject } from '../common/identity.ts';
-import { type PathLink, pathLink } from '../common/links.ts';
+import { findLinks, mapLinks, type PathLink, pathLink } from '../common/links.ts';
 import type { Choice } from '../common/registry.ts';
 import { complain, count, countFromZero, either, plainName } from '../common/schema.ts';
 import { suggestion } from '../common/wording.ts';
-import type { DataFacts } from '../data/columns.ts';
 import { buildSplits } from '../data/dataset.ts';
 import { readers } from '../data/readers/index.ts';
+import { rolesOf, type Source } from '../data/readers/reader.ts';
+import { textOrNumber } from '../data/readers/tables.ts';
+import { openWorkspace } from '../data/reading.ts';
 import type { Selection } from '../data/selection.ts';
-import { countLengths, encodeSplit, hasText } from '../data/splits.ts';
+import { Interrupted, type Job } from '../engine/job.ts';
 import { defineNode } from '../engine/node-type.ts';
+import type { Result } from '../engine/store/records.ts';
+import { scratchPath } from '../engine/store/store.ts';
+import { splitFolder } from './load-data-splits.ts';
 
-const file = pathLink('read');
+/** Progress is reported, and a request to stop is heard, this often. */
+const BREATHE_EVERY_MS = 100;
+
+const file = pathLink('search');
 
 /** A bare path stands under the empty role until the format is known. */
 const splitFiles = either<Record<string, PathLink>>((value) =>
@@ -38,9 +45,14 @@ const shape = z.strictObject({
   format: readers.schema,
   splits: z
     .record(plainName, splitFiles)
-    .describe("Each split's files: a path, or a map such as `{inputs, targets}`."),
+    .describe("Each split's files: a path or a pattern, or a map such as `{inputs, targets}`."),
+  target: textOrNumber.optional().describe('For a table: the column to predict.'),
   classes: z
-    .array(either((value) => (typeof value === 'number' ? z.int().transform(String) : z.string())))
+    .array(
+      either((value) =>
+        typeof value === 'string' ? z.string() : z.union([z.number(), z.boolean()]).transform(String),
+      ),
+    )
     .min(1)
     .refine((names) => unique(names).length === names.length, 'lists a class twice.')
     .optional()
@@ -49,6 +61,11 @@ const shape = z.strictObject({
     .record(plainName, holdoutSize)
     .optional()
     .describe('New splits, carved out of `train` class by class: `{valid: 0.1}`, or a number of samples.'),
+  groupBy: textOrNumber
+    .optional()
+    .describe(
+      'Holds out whole groups, not class by class. For a table, a column. For files, a regular expression that finds the group in the path: `_([a-z]+)_`.',
+    ),
   perClass: perSplit
     .optional()
     .describe('Keeps at most this many of each class in `train`, or `{SPLIT: n}`.'),
@@ -57,13 +74,15 @@ const shape = z.strictObject({
     .describe('Keeps at most this many samples of `train`, or `{SPLIT: n}`, drawn at random.'),
   splitSeed: countFromZero
     .default(1)
-    .describe('Seeds the last three. `seed` does not, so that runs with several seeds share one split.'),
+    .describe(
+      'Seeds `holdout`, `perClass` and `limit`. `seed` does not, so that runs with several seeds share one split.',
+    ),
 });
 
 type Options = z.output<typeof shape>;
 
 function checkSplits({ format, splits, holdout = {}, ...options }: Options, context: z.RefinementCtx): void {
-  const roles = [...readers.create(format).roles];
+  const roles = rolesOf(readers.create(format));
   const read = Object.keys(splits);
   if (read.length === 0) complain(context, 'needs at least one split, such as `train`.', ['splits']);
   for (const [split, files] of Object.entries(splits)) {
@@ -102,20 +121,103 @@ function checkSplits({ format, splits, holdout = {}, ...options }: Options, cont
   }
 }
 
-interface Loading extends Selection {
-  format: Choice;
+function checkOptions(options: Options, context: z.RefinementCtx): void {
+  checkSplits(options, context);
+  const { takes = [] } = readers.create(options.format);
+  for (const option of ['target', 'groupBy'] as const) {
+    if (options[option] !== undefined && !takes.includes(option))
+      complain(
+        context,
+        `The format ${options.format.type} has no use for \`${option}\`. Remove it.`,
+        [option],
+        true,
+      );
+  }
+  if (options.groupBy !== undefined && !options.holdout)
+    complain(
+      context,
+      '`groupBy` only says how a `holdout` is drawn. Add one, or remove this.',
+      ['groupBy'],
+      true,
+    );
 }
 
-/** For each split and role, the file's name as the pipeline spells it. */
-type Names = Record<string, Record<string, string>>;
+interface Loading extends Selection {
+  /** A file among its options is a bare link, since only the file's content belongs in the key. */
+  format: Choice;
+  target?: string;
+  groupBy?: string;
+}
 
-export const loadData = defineNode<Options, Loading, Names>({
+interface Details {
+  /** For each split and role, the name of its file among the task's. */
+  splits: Record<string, Record<string, string>>;
+  /** Each of those files, as the pipeline spells it. */
+  spellings: Record<string, Omit<Source, 'path'>>;
+}
+
+function fileInFormat(path: readonly (string | number)[]): string {
+  return `format ${path.join('.')}`;
+}
+
+function breather({ signal, report }: Job): (done: number, total: number) => Promise<void> | undefined {
+  let last = performance.now();
+  return (done, total) => {
+    if (signal.aborted) throw new Interrupted();
+    if (performance.now() - last < BREATHE_EVERY_MS) return undefined;
+    last = performance.now();
+    if (total > 0) report({ kind: 'progress', progress: { done, total } });
+    return new Promise((resolve) => setImmediate(resolve));
+  };
+}
+
+async function load(job: Job<Loading, Details>): Promise<Result> {
+  const { options, details, store } = job;
+  const sourceOf = (name: string): Source => ({ ...details.spellings[name], path: job.files[name] });
+  const reader = readers.create(
+    mapLinks(options.format, (_, path) => sourceOf(fileInFormat(path))) as Choice,
+  );
+  const workspace = openWorkspace(
+    () => scratchPath(store),
+    (message) => job.report({ kind: 'notice', message }),
+  );
+  const reading = { ...workspace, target: options.target, groupBy: options.groupBy, skip: [store.folder] };
+  const folders = mapValues({ ...details.splits, ...options.holdout }, () => splitFolder(store));
+  try {
+    const facts = await buildSplits({
+      // In a fixed order, since the order in which a pipeline lists its splits is not in the key.
+      sources: Object.keys(details.splits).sort(
+        (a, b) => +(b === 'train') - +(a === 'train') || compareText(a, b),
+      ),
+      async *read(split) {
+        yield* reader.read(mapValues(details.splits[split], sourceOf), { ...reading, split });
+      },
+      selection: options,
+      decoders: 2 * job.settings.threads,
+      fileWriter: (split) => folders[split].put,
+      warn: workspace.warn,
+      progress: breather(job),
+    });
+    const names = Object.keys(facts.splits);
+    return {
+      facts,
+      metrics: Object.fromEntries(names.map((name) => [`${name}.count`, facts.splits[name].count])),
+      outputs: Object.fromEntries(
+        await Promise.all(names.map(async (name) => [name, await folders[name].close()])),
+      ),
+    };
+  } finally {
+    workspace.close();
+  }
+}
+
+export const loadData = defineNode<Options, Loading, Details>({
   type: 'loadData',
-  version: 1,
+  version: 2,
   description: 'Reads files into splits. Reports `SPLIT.count`.',
   offers: 'data',
   runsIn: 'worker',
-  options: shape.superRefine(checkSplits, { when: ({ issues }) => issues.length === 0 }),
+  options: shape.superRefine(checkOptions, { when: ({ issues }) => issues.length === 0 }),
 
   async outline(node, plan) {
     const names = [...Object.keys(node.options.splits), ...Object.keys(node.options.holdout ?? {})];
@@ -124,42 +226,21 @@ export const loadData = defineNode<Options, Loading, Names>({
   },
 
   plan({ options: { splits, ...options } }, planner) {
-    const [firstRole] = readers.create(options.format).roles;
-    const byRole = mapValues(splits, ({ '': bare, ...named }) => (bare ? { [firstRole]: bare } : named));
-    const files = Object.entries(byRole).flatMap(([split, roles]) =>
-      Object.entries(roles).map(([role, link]) => [`${split}.${role}`, link]),
+    const [firstRole] = rolesOf(readers.create(options.format));
+    const files = Object.fromEntries(
+      findLinks(options.format, 'path').map(({ link, path }) => [fileInFormat(path), link]),
     );
-    const details = mapValues(byRole, (roles) => mapValues(roles, ({ text }) => text));
-    return planner.step({ task: () => ({ options, files: Object.fromEntries(files), details }) });
+    const byRole = mapValues(splits, ({ '': bare, ...named }) => (bare ? { [firstRole]: bare } : named));
+    for (const [split, roles] of Object.entries(byRole)) {
+      for (const [role, link] of Object.entries(roles)) files[`${split}.${role}`] = link;
+    }
+    const details = {
+      splits: mapValues(byRole, (roles, split) => mapValues(roles, (_, role) => `${split}.${role}`)),
+      spellings: mapValues(files, ({ text, glob }) => ({ name: text, glob })),
+    };
+    const format = mapLinks(options.format, ({ $link }) => ({ $link })) as Choice;
+    return planner.step({ task: () => ({ options: { ...options, format }, files, details }) });
   },
 
-  async run({ options, details, files, write }) {
-    const reader = readers.create(options.format);
-    // In a fixed order, since the order in which a pipeline lists its splits is not in the key.
-    const names = Object.keys(details).sort(
-      (a, b) => +(b === 'train') - +(a === 'train') || (a < b ? -1 : 1),
-    );
-    const raw = names.map((split) => {
-      const sources = mapValues(details[split], (name, role) => ({ name, path: files[`${split}.${role}`] }));
-      return [split, within(['splits', split], () => reader.read(sources))];
-    });
-    const splits = buildSplits(Object.fromEntries(raw), options);
-    const all = Object.entries(splits);
-    const facts: DataFacts = {
-      inputs: all[0][1].inputs,
-      targets: all.find(([, { targets }]) => targets)?.[1].targets,
-      splits: mapValues(splits, (split) => ({
-        count: split.count,
-        hasTargets: !!split.targets,
-        lengths: hasText(split) ? countLengths(split) : undefined,
-      })),
-    };
-    return {
-      facts,
-      metrics: Object.fromEntries(all.map(([name, split]) => [`${name}.count`, split.count])),
-      outputs: await write(
-        Object.fromEntries(all.map(([name, split]) => [`${name}.safetensors`, encodeSplit(split)])),
-      ),
-    };
-  },
+  run: load,
 });

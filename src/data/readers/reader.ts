@@ -1,46 +1,98 @@
-import { readFileSync } from 'node:fs';
-import { gunzipSync } from 'node:zlib';
-import { errorMessage, UserError } from '../../common/errors.ts';
+// What a format is: something that goes through a split's files and yields samples, in the same order every time.
+// Selecting, learning statistics and vocabularies, storing and batching are done for it.
 import { createRegistry } from '../../common/registry.ts';
 import type { NdArray } from '../../compute/arrays.ts';
+import type { Spectrogram } from '../columns.ts';
 
 export interface SourceFile {
   path: string;
-  /** As the pipeline spells it, for messages. */
+  /** As the user spells it, for messages. */
   name: string;
 }
 
-/** One entry for each sample along the first axis. */
-export type RawColumn =
-  | { kind: 'values' | 'pixels' | 'ids' | 'classes'; array: NdArray; file: string }
-  | { kind: 'text'; rows: string[][]; separator: string; file: string };
+/** A file, a folder, or with `glob` some of a folder's files. `filesIn` lists them. */
+export interface Source extends SourceFile {
+  glob?: string;
+}
 
-export interface RawSplit {
-  inputs: RawColumn[];
-  targets?: RawColumn;
+export interface PictureSettings {
+  size?: readonly [height: number, width: number];
+  resize?: number;
+  fit: 'crop' | 'stretch';
+  channels?: 1 | 3;
+}
+
+export type Tokens =
+  | { type: 'characters' | 'words'; size?: number; minCount?: number }
+  | { type: 'bpe'; size: number }
+  | { type: 'huggingFace'; file: SourceFile };
+
+/** A missing value is null. */
+export type Cell = string | number | null;
+
+/** What the rows of one file share. Names are in lower case. */
+export interface Header {
+  names: readonly string[];
+  /** Columns whose kind the user gave. */
+  kinds?: Readonly<Record<string, 'numeric' | 'categorical'>>;
+  /** The user's own words for a missing value. */
+  missing?: string[];
+}
+
+/** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
+export type Value =
+  | (NdArray & { kind?: undefined })
+  /** Bytes of any [height, width, 1 or 3]. A video has several frames. */
+  | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
+  /** One channel, from -1 to 1. */
+  | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
+  | { kind: 'text'; text: string; tokens: Tokens; cell?: string }
+  | { kind: 'row'; header: Header; cells: readonly Cell[] };
+
+export interface Sample {
+  /** Where it comes from: a file, or a file and a line. */
+  name: string;
+  /** A function is called only for the samples that are kept, and for several at a time. Decode there. */
+  inputs: Value[] | (() => Value[] | Promise<Value[]>);
+  /** A string is a class, and so is a number if the training split has only a few, all whole. */
+  target?: string | number | Value;
+  /** Samples of one group stay on one side of a holdout. */
+  group?: string;
+  /** For a table: the row as it stands in the file, by the file's own names. */
+  row?(): Record<string, unknown>;
+}
+
+export interface Reading {
+  /** The loadData options of these names. */
+  target?: string;
+  groupBy?: string;
+  /** The name of the split, if the files are one. */
+  split?: string;
+  /** The files are new ones for a model, which reads these columns. Classes are not looked for. */
+  forModel?: { columns: readonly string[] };
+  /** Folders that hold no data, wherever they lie. */
+  skip?: readonly string[];
+  /** The path of a scratch file for `key`. It is filled once, and lasts as long as the reading does. */
+  scratch(key: string, fill: (path: string) => Promise<void>): Promise<string>;
+  /** Tells the user, once. */
+  warn(message: string): void;
 }
 
 export interface Reader {
-  /** The files that a split may name. A bare path is the first of them. */
-  roles: readonly string[];
-  read(files: Record<string, SourceFile>): RawSplit;
+  /** The paths that a split may name. A bare path is the first of them. Default: just `inputs`. */
+  roles?: readonly string[];
+  /** The loadData options that it heeds. The others are refused. */
+  takes?: readonly ('target' | 'groupBy')[];
+  /** Called a few times for each split. A UserError should name the file, the place and the cause. */
+  read(sources: Record<string, Source>, reading: Reading): AsyncIterable<Sample> | Iterable<Sample>;
 }
 
 export const readers = createRegistry<Reader>('format');
 
-export function rowCount(column: RawColumn): number {
-  return column.kind === 'text' ? column.rows.length : column.array.shape[0];
+export function rolesOf({ roles = ['inputs'] }: Reader): readonly string[] {
+  return roles;
 }
 
-/** A file's bytes, unpacked if it is gzipped, whatever it is called. */
-export function readBytes({ path, name }: SourceFile): Buffer {
-  const bytes = readFileSync(path);
-  if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return bytes;
-  try {
-    return gunzipSync(bytes);
-  } catch (error) {
-    throw new UserError(
-      `${name} is gzipped, but cannot be unpacked (${errorMessage(error)}). Fetch it again.`,
-    );
-  }
+export async function inputsOfSample({ inputs }: Sample): Promise<Value[]> {
+  return typeof inputs === 'function' ? inputs() : inputs;
 }

@@ -1,73 +1,106 @@
 // The formats `text`, for language models, and `parallelText`, for one text as the answer to another.
-import * as z from 'zod';
-import { chunks } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
-import { decodeText } from '../../common/text.ts';
-import { inputColumn } from './arrays.ts';
-import { isNpy, parseIdx, parseNpy } from './binary.ts';
-import { type RawColumn, readBytes, readers, type SourceFile } from './reader.ts';
+import { counted } from '../../common/wording.ts';
+import { inputAt, sampleName } from './arrays.ts';
+import { arrayFormatOf, openIdx, openNpy } from './binary.ts';
+import { filesIn, linesOf, unpacked } from './files.ts';
+import { groupOf } from './folders.ts';
+import { type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
+import { tokensOption } from './tokens.ts';
 
-const unit = z.enum(['characters', 'words']);
+const EXTENSIONS = ['txt', 'text', 'md'];
 
-type Unit = z.output<typeof unit>;
-
-function tokenise(text: string, by: Unit): string[] {
-  return by === 'words' ? text.split(/\s+/).filter(Boolean) : [...text];
-}
-
-function textOf(file: SourceFile): string {
-  return decodeText(readBytes(file)).normalize('NFC');
-}
-
-function textColumn(rows: string[][], by: Unit, { name }: SourceFile): RawColumn {
-  return { kind: 'text', rows, separator: by === 'words' ? ' ' : '', file: name };
-}
-
-/** A blank line in the middle is an empty sample, since leaving it out would pair the later lines wrongly. */
-function linesColumn(file: SourceFile, by: Unit): RawColumn {
-  const text = textOf(file).trimEnd();
-  const rows = text === '' ? [] : text.split('\n').map((line) => tokenise(line.trim(), by));
-  return textColumn(rows, by, file);
-}
-
-function arrayColumn(file: SourceFile): RawColumn {
-  const bytes = readBytes(file);
-  return inputColumn((isNpy(bytes) ? parseNpy : parseIdx)(bytes, file.name), file.name);
+/** Samples of `length` characters or words, each with the line on which it starts. Blank lines count as one line end. */
+async function* passagesOf(
+  lines: AsyncIterable<[string, number]>,
+  unit: RegExp,
+  length: number,
+): AsyncGenerator<[text: string, line: number]> {
+  let [units, start, lead] = [[] as string[], 0, ''];
+  for await (const [text, line] of lines) {
+    if (!text) continue;
+    for (const [piece] of (lead + text).matchAll(unit)) {
+      if (units.length === 0) start = line;
+      if (units.push(piece) < length) continue;
+      yield [units.join(''), start];
+      units = [];
+    }
+    lead = '\n';
+  }
+  if (units.length > 0) yield [units.join(''), start];
 }
 
 readers.define({
   type: 'text',
   version: 1,
-  description: 'A text to be continued, for a language model. A split is the path of one file.',
+  description: 'Text to be continued, for a language model. A split is a file, or a folder of .txt files.',
   options: {
-    tokens: unit.default('characters').describe('What one token is.'),
+    tokens: tokensOption('characters', 'the text'),
     length: count
       .optional()
-      .describe('Cuts the text into samples of this many tokens. Without it, each line is a sample.'),
+      .describe(
+        'Cuts each file into samples of this many characters, or for other `tokens` words. Without it, each line is a sample.',
+      ),
   },
   create: ({ tokens, length }) => ({
     roles: ['text'],
-    read({ text }) {
-      if (length)
-        return {
-          inputs: [],
-          targets: textColumn(chunks(tokenise(textOf(text).trim(), tokens), length), tokens, text),
-        };
-      const rows = textOf(text)
-        .split('\n')
-        .map((line) => tokenise(line.trim(), tokens));
-      return {
-        inputs: [],
-        targets: textColumn(
-          rows.filter((row) => row.length > 0),
-          tokens,
-          text,
-        ),
-      };
+    takes: ['groupBy'],
+    async *read({ text: source }, reading) {
+      const files = filesIn(source, EXTENSIONS, reading);
+      const unit = tokens.type === 'characters' ? /./gsu : /\s*\S+/g;
+      for (const file of files) {
+        const group = groupOf(file, reading);
+        const lines = linesOf(file, reading);
+        for await (const [text, line] of length ? passagesOf(lines, unit, length) : lines) {
+          if (text)
+            yield {
+              name: `${file.name}, line ${line}`,
+              inputs: [],
+              target: { kind: 'text', text, tokens },
+              group,
+            };
+        }
+      }
     },
   }),
 });
+
+type Entry = { name: string; value(): Value };
+
+/** A blank line in the middle is an empty sample, since leaving it out would pair the later lines wrongly. */
+async function* textEntries(file: SourceFile, tokens: Tokens, reading: Reading): AsyncGenerator<Entry> {
+  for await (const [text, line] of linesOf(file, reading))
+    yield { name: `${file.name}, line ${line}`, value: () => ({ kind: 'text', text, tokens }) };
+}
+
+async function* arrayEntries(packed: SourceFile, reading: Reading): AsyncGenerator<Entry> {
+  const plain = await unpacked(packed, reading);
+  const file = (arrayFormatOf(plain.path) === 'idx' ? openIdx : openNpy)(plain);
+  for (let row = 0; row < file.shape[0]; row++)
+    yield { name: sampleName(file, row), value: () => inputAt(file, row) };
+}
+
+async function* inStep(parts: readonly [SourceFile, AsyncGenerator<Entry>][]): AsyncGenerator<Entry[]> {
+  try {
+    for (let done = 0; ; done++) {
+      const next: IteratorResult<Entry>[] = [];
+      for (const [, entries] of parts) next.push(await entries.next());
+      const [ended, going] = [next.findIndex((each) => each.done), next.findIndex((each) => !each.done)];
+      if (going < 0) return;
+      if (ended >= 0) {
+        let total = done + 1;
+        for await (const _ of parts[going][1]) total++;
+        throw new UserError(
+          `${parts[going][0].name} has ${counted(total, 'sample')}, but ${parts[ended][0].name} has ${done}. They must pair up.`,
+        );
+      }
+      yield next.map(({ value }) => value);
+    }
+  } finally {
+    for (const [, entries] of parts) await entries.return(undefined);
+  }
+}
 
 readers.define({
   type: 'parallelText',
@@ -75,16 +108,25 @@ readers.define({
   description:
     'Files that pair up line by line. A split has `targets`, and any of `inputs` (text), `images` and `frames` (npy or IDX arrays).',
   options: {
-    inputTokens: unit.default('words').describe('What one token of `inputs` is.'),
-    targetTokens: unit.default('words').describe('What one token of `targets` is.'),
+    inputTokens: tokensOption('words', '`inputs`'),
+    targetTokens: tokensOption('words', '`targets`'),
   },
   create: ({ inputTokens, targetTokens }) => ({
     roles: ['inputs', 'targets', 'images', 'frames'],
-    read({ inputs, targets, images, frames }) {
-      const arrays = [images, frames].filter(Boolean).map(arrayColumn);
-      const columns = inputs ? [linesColumn(inputs, inputTokens), ...arrays] : arrays;
-      if (columns.length === 0) throw new UserError('This split needs `inputs`, `images` or `frames`.');
-      return { inputs: columns, targets: targets && linesColumn(targets, targetTokens) };
+    async *read({ inputs, targets, images, frames }, reading) {
+      const parts: [SourceFile, AsyncGenerator<Entry>][] = [];
+      if (inputs) parts.push([inputs, textEntries(inputs, inputTokens, reading)]);
+      for (const file of [images, frames].filter(Boolean)) parts.push([file, arrayEntries(file, reading)]);
+      const inputCount = parts.length;
+      if (inputCount === 0) throw new UserError('This split needs `inputs`, `images` or `frames`.');
+      if (targets) parts.push([targets, textEntries(targets, targetTokens, reading)]);
+      for await (const entries of inStep(parts)) {
+        yield {
+          name: entries[0].name,
+          inputs: () => entries.slice(0, inputCount).map(({ value }) => value()),
+          target: entries.at(inputCount)?.value(),
+        };
+      }
     },
   }),
 });

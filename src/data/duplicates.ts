@@ -1,0 +1,34 @@
+// Finds samples that stand in two splits, by 53 bits of a hash of each.
+import { createHash } from 'node:crypto';
+import type { NdArray } from '../compute/arrays.ts';
+
+export function fingerprint(arrays: readonly NdArray[]): number {
+  const hash = createHash('sha1');
+  for (const { values } of arrays) hash.update(values);
+  const bytes = hash.digest();
+  return bytes.readUIntLE(0, 6) * 32 + (bytes[6] & 31);
+}
+
+export interface Overlap {
+  /** How many samples of the second split are in the first. */
+  count: number;
+  /** The places of one such pair within their splits. */
+  example: [number, number];
+}
+
+function includes(sorted: Float64Array, value: number): boolean {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (sorted[middle] < value) low = middle + 1;
+    else high = middle;
+  }
+  return sorted[low] === value;
+}
+
+export function overlapOf(first: readonly number[], second: readonly number[]): Overlap | undefined {
+  const sorted = Float64Array.from(first).sort();
+  const shared = second.filter((print) => includes(sorted, print));
+  if (shared.length === 0) return undefined;
+  return { count: shared.length, example: [first.indexOf(shared[0]), second.indexOf(shared[0])] };
+}

@@ -1,0 +1,35 @@
+// The order of classes, categories and files. None of it depends on the locale.
+import { compareText, unique } from '../common/collections.ts';
+
+/** By value if all are numbers, and otherwise as text. */
+export function sortedNames(names: Iterable<string>): string[] {
+  const sorted = unique(names).sort(compareText);
+  return sorted.every((name) => Number.isFinite(Number(name)))
+    ? sorted.sort((a, b) => Number(a) - Number(b))
+    : sorted;
+}
+
+/** As people order files: `frame9` before `frame10`, whatever the letter case. */
+export function naturalOrder<Item>(items: readonly Item[], nameOf: (item: Item) => string): Item[] {
+  const keyOf = (name: string): string =>
+    name
+      .toLowerCase()
+      .replaceAll(/0*(\d+)/g, (_, digits) => `0${String.fromCharCode(digits.length)}${digits}`)
+      .replaceAll('/', '\0');
+  return items
+    .map((item) => ({ item, name: nameOf(item), key: keyOf(nameOf(item)) }))
+    .sort((a, b) => compareText(a.key, b.key) || compareText(a.name, b.name))
+    .map(({ item }) => item);
+}
+
+export function warnOfTwins(names: readonly string[], holder: string, warn: (message: string) => void): void {
+  const seen = new Map<string, string>();
+  for (const name of names) {
+    const twin = seen.get(name.toLowerCase());
+    if (twin !== undefined) {
+      warn(`${holder} both "${twin}" and "${name}". They count as two; if they are one, spell them alike.`);
+      return;
+    }
+    seen.set(name.toLowerCase(), name);
+  }
+}

@@ -1,0 +1,54 @@
+// An npz file is a zip archive of npy files. Those that are needed are unpacked into scratch files.
+import { createWriteStream } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import { crc32 } from 'node:zlib';
+import type { Entry, ZipFile } from 'yauzl';
+import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
+import { type ArrayFile, checkFormat, openNpy } from './binary.ts';
+import { checkIsFile } from './files.ts';
+import type { Reading, SourceFile } from './reader.ts';
+
+async function withEntries<T>(
+  file: SourceFile,
+  use: (entries: Map<string, Entry>, zip: ZipFile) => Promise<T>,
+): Promise<T> {
+  checkIsFile(file);
+  checkFormat(file, 'npz');
+  const { openPromise } = await import('yauzl');
+  let zip: ZipFile | undefined;
+  try {
+    zip = await openPromise(file.path, { autoClose: false });
+    const entries = new Map<string, Entry>();
+    for await (const entry of zip.eachEntry()) entries.set(entry.fileName.replace(/\.npy$/, ''), entry);
+    return await use(entries, zip);
+  } catch (error) {
+    if (/^E[A-Z]+$/.test(errorCode(error) ?? '')) throw error;
+    throw new UserError(
+      `${file.name} is damaged or cut short (${errorMessage(error)}). Fetch or write it again.`,
+    );
+  } finally {
+    zip?.close();
+  }
+}
+
+export function arraysIn(file: SourceFile): Promise<string[]> {
+  return withEntries(file, async (entries) => [...entries.keys()]);
+}
+
+export async function openMember(file: SourceFile, member: string, { scratch }: Reading): Promise<ArrayFile> {
+  const path = await scratch(`${file.path}\0${member}`, (copy) =>
+    withEntries(file, async (entries, zip) => {
+      const entry = entries.get(member) as Entry;
+      async function* checked(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+        let check = 0;
+        for await (const chunk of chunks) {
+          check = crc32(chunk, check);
+          yield chunk;
+        }
+        if (check !== entry.crc32) throw new Error(`the checksum of ${member} is wrong`);
+      }
+      await pipeline(await zip.openReadStreamPromise(entry), checked, createWriteStream(copy));
+    }),
+  );
+  return openNpy({ path, name: `${file.name} (${member})` });
+}

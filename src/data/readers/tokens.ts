@@ -1,0 +1,34 @@
+// The option that says what one token of a text is.
+import * as z from 'zod';
+import { isPlainObject } from '../../common/identity.ts';
+import { pathLink } from '../../common/links.ts';
+import { checkInner, count, either } from '../../common/schema.ts';
+import type { Tokens } from './reader.ts';
+
+const size = z.int().min(5);
+const counting = { size: size.optional(), minCount: count.optional() };
+
+const SCHEMES = {
+  characters: z.strictObject({ type: z.literal('characters'), ...counting }),
+  words: z.strictObject({ type: z.literal('words'), ...counting }),
+  bpe: z.strictObject({ type: z.literal('bpe'), size: size.default(2000) }),
+  huggingFace: z.strictObject({ type: z.literal('huggingFace'), file: pathLink('read') }),
+};
+
+const schemeName = z.enum(['characters', 'words', 'bpe', 'huggingFace']);
+
+/** A `file` is a link while the pipeline is planned. loadData makes it a SourceFile before anything is read. */
+export const tokensSchema = either((value) => {
+  const named = isPlainObject(value)
+    ? z.looseObject({ type: schemeName })
+    : schemeName.transform((type) => ({ type }));
+  return named.transform((given, context) => checkInner<unknown>(SCHEMES[given.type], given, context));
+}) as z.ZodType<Tokens>;
+
+export function tokensText(of: string): string {
+  return `What one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, or \`{type: huggingFace, file: tokenizer.json}\`.`;
+}
+
+export function tokensOption(fallback: 'characters' | 'words', of: string): z.ZodType<Tokens> {
+  return tokensSchema.default({ type: fallback }).describe(tokensText(of));
+}

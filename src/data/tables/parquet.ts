@@ -1,0 +1,39 @@
+// Parquet, one row group at a time.
+import { errorMessage, UserError } from '../../common/errors.ts';
+import type { SourceFile } from '../readers/reader.ts';
+import { objectRows } from './jsonl.ts';
+import type { TableRow } from './source.ts';
+
+/** Where pandas keeps an index that has no name. */
+const PANDAS_INDEX = /^__index_level_\d+__$/;
+
+async function* objectsIn({ path, name }: SourceFile): AsyncGenerator<Record<string, unknown>[]> {
+  const { asyncBufferFromFile, parquetMetadataAsync, parquetReadObjects, parquetSchema } = await import(
+    'hyparquet'
+  );
+  const { compressors } = await import('hyparquet-compressors');
+  const file = await asyncBufferFromFile(path);
+  try {
+    const metadata = await parquetMetadataAsync(file);
+    const columns = parquetSchema(metadata)
+      .children.map(({ element }) => element.name)
+      .filter((column) => !PANDAS_INDEX.test(column));
+    let rowStart = 0;
+    for (const group of metadata.row_groups) {
+      const rowEnd = rowStart + Number(group.num_rows);
+      yield await parquetReadObjects({ file, metadata, columns, compressors, rowStart, rowEnd });
+      rowStart = rowEnd;
+    }
+  } catch (error) {
+    throw new UserError(
+      `${name} is not a whole Parquet file (${errorMessage(error)}). Fetch or write it again.`,
+    );
+  }
+}
+
+export async function* parquetRows(file: SourceFile): AsyncGenerator<TableRow> {
+  const rowOf = objectRows(file);
+  let row = 0;
+  for await (const objects of objectsIn(file))
+    for (const object of objects) yield rowOf(object, `row ${++row}`);
+}

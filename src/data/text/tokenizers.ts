@@ -1,0 +1,60 @@
+// From a text to a column's token numbers, and back.
+import type { Tokenizer as HuggingFace } from '@huggingface/tokenizers';
+import { requireOwn } from '../../common/package.ts';
+import { END, SPECIAL_TOKENS, type TextColumn, UNKNOWN } from '../columns.ts';
+import { bpeSplitter } from './bpe.ts';
+
+export interface Tokenizer {
+  /** With END at the end. */
+  encode(text: string): number[];
+  decode(ids: ArrayLike<number>): string;
+}
+
+interface Scheme {
+  split(text: string): string[];
+  join(tokens: string[]): string;
+}
+
+export function wordsOf(text: string): string[] {
+  return text.match(/\S+/g) ?? [];
+}
+
+export function huggingFace(json: string): HuggingFace {
+  const { Tokenizer } = requireOwn('@huggingface/tokenizers') as { Tokenizer: typeof HuggingFace };
+  return new Tokenizer(JSON.parse(json), {});
+}
+
+function schemeOf({ tokenizer, merges, separator }: TextColumn): Scheme {
+  if (merges) return { split: bpeSplitter(merges), join: (tokens) => tokens.join('') };
+  if (!tokenizer)
+    return { split: separator ? wordsOf : (text) => [...text], join: (tokens) => tokens.join(separator) };
+  const theirs = huggingFace(tokenizer);
+  return {
+    split: (text) => theirs.tokenize(text),
+    join(tokens) {
+      const ids = tokens.flatMap((token) => theirs.token_to_id(token) ?? []);
+      return ids.length > 0 ? theirs.decode(ids, { clean_up_tokenization_spaces: false }) : '';
+    },
+  };
+}
+
+const made = new WeakMap<TextColumn, Tokenizer>();
+
+export function tokenizerOf(column: TextColumn): Tokenizer {
+  const known = made.get(column);
+  if (known) return known;
+  const { split, join } = schemeOf(column);
+  // A literal <pad> in a text is an unknown word, not padding.
+  const numbers = new Map(
+    column.vocabulary.map((token, id) => [token, id < SPECIAL_TOKENS.length ? UNKNOWN : id]),
+  );
+  const tokenizer: Tokenizer = {
+    encode: (text) =>
+      split(text)
+        .map((token) => numbers.get(token) ?? UNKNOWN)
+        .concat(END),
+    decode: (ids) => join(Array.from(ids, (id) => column.vocabulary[id])),
+  };
+  made.set(column, tokenizer);
+  return tokenizer;
+}

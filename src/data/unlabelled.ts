@@ -1,0 +1,158 @@
+// New files, read as a model's own training data was. Nothing is stored, and memory does not grow with their number.
+import { randomUUID } from 'node:crypto';
+import { availableParallelism, tmpdir } from 'node:os';
+import { extname, join } from 'node:path';
+import { UserError } from '../common/errors.ts';
+import type { Choice } from '../common/registry.ts';
+import { statIfPresent, walk } from '../common/walk.ts';
+import { shapeText } from '../common/wording.ts';
+import { concatRows, type NdArray, zeros } from '../compute/arrays.ts';
+import { type Batch, padRows, valuesFiller } from './collate.ts';
+import { type Column, type Columns, describeColumn, inputsOf, type ValuesColumn } from './columns.ts';
+import { checkFinite } from './kinds/arrays.ts';
+import { canReshape, pictureFiller, storedPicture } from './kinds/pictures.ts';
+import { cellFiller } from './kinds/rows.ts';
+import { soundFiller, storedWave } from './kinds/sounds.ts';
+import { arrayFormatOf } from './readers/binary.ts';
+import { unpacked } from './readers/files.ts';
+import { readers } from './readers/index.ts';
+import { type Reading, rolesOf, type Sample, type SourceFile, type Value } from './readers/reader.ts';
+import { TABLE_EXTENSIONS } from './readers/tables.ts';
+import { decoded, openWorkspace } from './reading.ts';
+import { tokenizerOf } from './text/tokenizers.ts';
+
+export interface UnlabelledOptions {
+  batchSize?: number;
+  /** From `readers.schema`. Default: the built-in format that suits the model and the file. */
+  format?: Choice;
+  warn?(message: string): void;
+}
+
+export interface UnlabelledBatch {
+  /** By the model's ports, with a row for each of `samples`. */
+  batch: Batch;
+  /** A file, or a file and a line. For a table also the whole row, as the file has it. */
+  samples: { name: string; row?: Record<string, unknown> }[];
+}
+
+function tableFormat(path: string): string {
+  const names = statIfPresent(path)?.isDirectory() ? [...walk(path)].map(({ name }) => name) : [path];
+  const extensions = names.map((name) => extname(name.toLowerCase().replace(/\.gz$/, '')).slice(1));
+  const [format = 'csv'] =
+    Object.entries(TABLE_EXTENSIONS).findLast(([, own]) => own.some((each) => extensions.includes(each))) ??
+    [];
+  return format;
+}
+
+async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {
+  if (column.kind === 'text')
+    return column.cell ? { type: tableFormat(file.path), text: column.cell } : 'parallelText';
+  const { table, sound, divisor, shape = [], picture } = column as Partial<ValuesColumn>;
+  if (table)
+    return { type: tableFormat(file.path), missing: column.kind === 'values' ? column.missing : undefined };
+  if (sound) return 'wav';
+  const type = statIfPresent(file.path)?.isFile() && arrayFormatOf((await unpacked(file, reading)).path);
+  if (type) return { type, inputs: column.kind === 'ids' ? 'ids' : divisor ? undefined : 'values' };
+  if (!divisor || !canReshape(shape, shape))
+    throw new UserError(
+      `The model reads ${describeColumn(column)}, so ${file.name} must be an npy, npz or IDX file.`,
+    );
+  return { type: shape.length === 4 ? 'videos' : 'images', size: shape.slice(-3, -1), ...picture };
+}
+
+function describeValue(value: Value): string {
+  return value.kind ? `a ${value.kind}` : `an array of shape ${shapeText(value.shape)}`;
+}
+
+function fillRow(value: Value, column: ValuesColumn, row: Float32Array, { warn }: Reading): boolean {
+  if (value.kind === 'row' && column.table) {
+    const onUnseen = (name: string): void =>
+      warn(`The column "${name}" has values that the training data lacked. They are taken as missing.`);
+    cellFiller(value.header.names, column.table, onUnseen)(value.cells, row);
+  } else if (value.kind === 'sound' && column.sound) {
+    soundFiller(undefined, column)(storedWave(value), row);
+  } else if (value.kind === 'picture' && column.divisor && canReshape(column.shape, column.shape)) {
+    pictureFiller({ ...column, picture: value.settings }, column)(storedPicture(value), row);
+  } else {
+    const divisor = !value.kind && value.dtype === 'uint8' ? 255 : undefined;
+    const fill = !value.kind && valuesFiller({ kind: 'values', shape: [...value.shape], divisor }, column);
+    if (!fill) return false;
+    fill([value], row);
+  }
+  return true;
+}
+
+/** One sample, as a batch of one. Text is not padded yet. */
+function prepared(value: Value, column: Column, reading: Reading): NdArray {
+  if (value.kind === 'text' && column.kind === 'text') {
+    const ids = tokenizerOf(column).encode(value.text);
+    return { shape: [1, ids.length], dtype: 'int32', values: Int32Array.from(ids) };
+  }
+  if (
+    !value.kind &&
+    column.kind === 'ids' &&
+    value.dtype === 'int32' &&
+    shapeText(value.shape) === shapeText(column.shape)
+  ) {
+    const stray = value.values.find((id: number) => id >= column.size);
+    if (stray === undefined) return { ...value, shape: [1, ...value.shape] };
+    throw new UserError(`It holds ${stray}, but the model reads ${describeColumn(column)}.`);
+  }
+  if (!value.kind) checkFinite(value, 'It');
+  const row = column.kind === 'values' ? zeros([1, ...column.shape]) : undefined;
+  if (row && fillRow(value, column as ValuesColumn, row.values as Float32Array, reading)) return row;
+  throw new UserError(`It is ${describeValue(value)}, but the model reads ${describeColumn(column)}.`);
+}
+
+/**
+ * Reads files, folders or tables with the preparation that `model` was trained with, in the order given.
+ * Throws a UserError, with the file and the row, for whatever the model cannot read.
+ */
+export async function* readUnlabelled(
+  paths: readonly string[],
+  model: Columns,
+  { batchSize = 128, format, warn = () => undefined }: UnlabelledOptions = {},
+): AsyncGenerator<UnlabelledBatch> {
+  const inputs = inputsOf(model);
+  if (inputs.length !== 1) {
+    throw new UserError(
+      `Files can be read for a model with one input, and this one has ${inputs.map(([, column]) => describeColumn(column)).join(' and ') || 'none'}.`,
+    );
+  }
+  const [[port, column]] = inputs;
+  const workspace = openWorkspace(() => join(tmpdir(), `pipe-${randomUUID()}`), warn);
+  const columns = column.kind === 'values' ? (column.table ?? []).map(({ name }) => name) : [];
+  const reading: Reading = { ...workspace, forModel: { columns } };
+
+  async function* all(): AsyncGenerator<{ sample: Sample }> {
+    for (const path of paths) {
+      const file = { path, name: path };
+      if (!statIfPresent(path)) throw new UserError(`There is no file ${path}.`);
+      const reader = readers.create(format ?? readers.choose(await formatFor(file, column, reading)));
+      for await (const sample of reader.read({ [rolesOf(reader)[0]]: file }, reading)) yield { sample };
+    }
+  }
+
+  let [rows, samples]: [NdArray[], UnlabelledBatch['samples']] = [[], []];
+  function batchSoFar(): UnlabelledBatch {
+    const array = column.kind === 'text' ? padRows(rows.map(({ values }) => values)) : concatRows(rows);
+    const made = { batch: { [port]: array }, samples };
+    [rows, samples] = [[], []];
+    return made;
+  }
+
+  try {
+    for await (const [{ sample }, [value]] of decoded(all(), 2 * availableParallelism())) {
+      try {
+        if (!value) throw new UserError('This format gives no inputs.');
+        rows.push(prepared(value, column, reading));
+      } catch (error) {
+        throw error instanceof UserError ? new UserError(`${sample.name}: ${error.message}`) : error;
+      }
+      if (samples.push({ name: sample.name, row: sample.row?.() }) === batchSize) yield batchSoFar();
+    }
+    if (samples.length > 0) yield batchSoFar();
+  } finally {
+    workspace.close();
+  }
+}
