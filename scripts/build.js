@@ -17,6 +17,8 @@ const { metafile } = await build({
   splitting: true,
   format: 'esm',
   platform: 'node',
+  // The same parser as ES modules. Its build for Node reads process.env for every token.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
   target: 'node20',
   external: installed.filter((name) => !BUNDLED.includes(name)),
   // Bundled CommonJS libraries call require() for Node's own modules.

@@ -5,8 +5,8 @@ import { type Tensor, type Tensors, tf } from '../tf.ts';
 import { axesOf, type Composite, each, type Kernel, type KernelAttributes } from './kernel.ts';
 
 function reduction(op: string): Kernel {
-  return ({ x }, { axis, keepDims }) => {
-    const axes = axesOf(axis, x.shape);
+  return ({ x }, { axis, reductionIndices, keepDims }) => {
+ const axes = axesOf(op === 'Max' ? reductionIndices : axis, x.shape);
     const input = op === 'Mean' ? cast(x, 'float32') : x;
     const kept = x.shape.map((length, index) => (axes.includes(index) ? 1 : length));
     const spec = { shape: kept, dtype: op === 'ArgMax' ? 'int32' : input.dtype } as const;

@@ -42,6 +42,7 @@ export interface KernelAttributes {
   pad: 'same' | 'valid' | number;
   paddings: Pair[];
   perm: number[];
+  reductionIndices: number;
   reps: number[];
   reverse: boolean;
   shape: number[];

@@ -1,5 +1,5 @@
 // An ONNX model as plain data, and its protobuf encoding. Field numbers are those of onnx.proto.
-import protobuf from 'protobufjs/minimal.js';
+import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
 import { unique } from '../../../common/collections.ts';
 import { bytesOf, type DType, type Shape, type Values } from '../../arrays.ts';
 
@@ -50,28 +50,6 @@ export interface Model {
 const IR_VERSION = 9;
 const OPSET = 20;
 
-type Field = [number: number, value: number | string | Uint8Array | { float: number } | Field[]];
-
-function write(writer: protobuf.Writer, fields: Field[]): protobuf.Writer {
-  for (const [number, value] of fields) {
-    const tag = (wireType: number): protobuf.Writer => writer.uint32((number << 3) | wireType);
-    if (typeof value === 'number') tag(0).int64(value);
-    else if (typeof value === 'string') tag(2).string(value);
-    else if (value instanceof Uint8Array) tag(2).bytes(value);
-    else if (Array.isArray(value)) write(tag(2).fork(), value).ldelim();
-    else tag(5).float(value.float);
-  }
-  return writer;
-}
-
-function field(number: number, value: Field[1]): Field {
-  return [number, value];
-}
-
-function repeated(number: number, values: readonly Field[1][]): Field[] {
-  return values.map((value) => [number, value]);
-}
-
 function attributeFields([name, value]: [string, Attribute]): Field[] {
   const typed = (type: number, content: Field[]): Field[] => [field(1, name), ...content, field(20, type)];
   if (typeof value === 'number') return typed(2, [field(3, value)]);
@@ -115,11 +93,11 @@ export function encodeModel(model: Model): Uint8Array {
     ...repeated(11, model.inputs.map(portFields)),
     ...repeated(12, model.outputs.map(portFields)),
   ];
-  return write(protobuf.Writer.create(), [
+  return encodeMessage([
     field(1, IR_VERSION),
     field(7, graph),
     ...unique(['', ...model.nodes.map(domainOf)]).map((domain) =>
       field(8, [field(1, domain), field(2, domain ? 1 : OPSET)]),
     ),
-  ]).finish();
+  ]);
 }
