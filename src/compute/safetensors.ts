@@ -9,8 +9,36 @@ const TAGS: Record<DType, string> = { float32: 'F32', int32: 'I32', uint8: 'U8',
 const LENGTH_BYTES = 8;
 const LONGEST_HEADER = 100_000_000;
 
+function fromHalf(bits: number): number {
+  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
+  if (exponent === 31) return fraction ? Number.NaN : sign * Number.POSITIVE_INFINITY;
+  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
+}
+
+const scratch = new DataView(new ArrayBuffer(4));
+
+/** A bfloat16 is the upper half of a float32. */
+function fromBrainFloat(bits: number): number {
+  scratch.setUint32(0, bits << 16);
+  return scratch.getFloat32(0);
+}
+
+interface Foreign {
+  dtype: DType;
+  bytes: number;
+  read(view: DataView, at: number): number;
+}
+
+/** Types that other programs write. They are read as the nearest of pipe's. */
+const FOREIGN = new Map<unknown, Foreign>([
+  ['F16', { dtype: 'float32', bytes: 2, read: (view, at) => fromHalf(view.getUint16(at, true)) }],
+  ['BF16', { dtype: 'float32', bytes: 2, read: (view, at) => fromBrainFloat(view.getUint16(at, true)) }],
+  ['F64', { dtype: 'float32', bytes: 8, read: (view, at) => view.getFloat64(at, true) }],
+  ['I64', { dtype: 'int32', bytes: 8, read: (view, at) => Number(view.getBigInt64(at, true)) }],
+]);
+
 export interface Header {
-  tensors: Record<string, Spec & { start: number }>;
+  tensors: Record<string, Spec & { start: number; foreign?: Foreign }>;
   metadata: Record<string, string>;
 }
 
@@ -34,8 +62,14 @@ function parseHeader(read: (start: number, length: number) => Buffer, size: numb
   const invalid = (why: string): UserError =>
     new UserError(`${file} is not a whole safetensors file: ${why}.`);
   const length = size < LENGTH_BYTES ? Number.NaN : Number(read(0, LENGTH_BYTES).readBigUInt64LE());
-  if (!(length <= Math.min(LONGEST_HEADER, size - LENGTH_BYTES)))
-    throw invalid('it does not start with a header');
+  if (!(length <= Math.min(LONGEST_HEADER, size - LENGTH_BYTES))) {
+    const isZip = size >= 2 && read(0, 2).toString() === 'PK';
+    throw invalid(
+      isZip
+        ? "it is a zip, as torch.save writes. Save the state dict with safetensors.torch's save_file"
+        : 'it does not start with a header',
+    );
+  }
   let json: unknown;
   try {
     json = JSON.parse(read(LENGTH_BYTES, length).toString());
@@ -54,13 +88,14 @@ function parseHeader(read: (start: number, length: number) => Buffer, size: numb
     const isSizes = (list: unknown): list is number[] =>
       Array.isArray(list) && list.every((n) => Number.isInteger(n) && n >= 0);
     if (!isSizes(shape) || !isSizes(offsets)) throw invalid(`${name} has no shape or no offsets`);
-    const dtype = (Object.keys(TAGS) as DType[]).find((each) => TAGS[each] === tag);
-    if (!dtype) throw new UserError(`In ${file}, ${name} is ${tag}. Save the weights as float32.`);
+    const foreign = FOREIGN.get(tag);
+    const dtype = foreign?.dtype ?? (Object.keys(TAGS) as DType[]).find((each) => TAGS[each] === tag);
+    if (!dtype) throw new UserError(`In ${file}, ${name} is ${tag}. Save the weights as F32, F16 or BF16.`);
     const [start, end] = offsets.map((offset) => LENGTH_BYTES + length + offset);
-    if (end - start !== sizeOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT)
+    if (end - start !== sizeOf(shape) * (foreign?.bytes ?? ARRAY_TYPES[dtype].BYTES_PER_ELEMENT))
       throw invalid(`${name} has the wrong size`);
     if (end > size) throw invalid(`it ends before ${name} does`);
-    return { shape, dtype, start };
+    return { shape, dtype, start, foreign };
   });
   return { tensors, metadata: metadata as Header['metadata'] };
 }
@@ -85,9 +120,13 @@ export function decodeSafetensors(
 ): { tensors: NdArrays; metadata: Header['metadata'] } {
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const header = parseHeader((start, length) => buffer.subarray(start, start + length), bytes.length, file);
-  const tensors = mapValues(header.tensors, ({ shape, dtype, start }) => {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const tensors = mapValues(header.tensors, ({ shape, dtype, start, foreign }) => {
     const array = zeros(shape, dtype);
-    bytesOf(array.values).set(bytes.subarray(start, start + array.values.byteLength));
+    if (foreign) {
+      for (let at = 0; at < array.values.length; at++)
+        array.values[at] = foreign.read(view, start + at * foreign.bytes);
+    } else bytesOf(array.values).set(bytes.subarray(start, start + array.values.byteLength));
     return array;
   });
   return { tensors, metadata: header.metadata };

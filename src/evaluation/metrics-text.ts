@@ -1,9 +1,18 @@
-// Metrics of the text that a model writes. They count the data's own tokens, and tokenise nothing again.
+// Metrics of the text that a model writes. Words are what lies between spaces, whatever the model's tokens are.
 import * as z from 'zod';
 import { mean, range } from '../common/collections.ts';
+import type { Column } from '../data/columns.ts';
 import { metrics, ratioMeter } from './metric.ts';
 
 const ORDERS = 4;
+
+function textOf(tokens: readonly string[], column: Column): string {
+  return tokens.join(column.kind === 'text' ? column.separator : ' ');
+}
+
+function wordsOf(tokens: readonly string[], column: Column): string[] {
+  return textOf(tokens, column).split(/\s+/).filter(Boolean);
+}
 
 function nGrams(tokens: readonly string[], order: number): Map<string, number> {
   const counts = new Map<string, number>();
@@ -25,12 +34,13 @@ metrics.define({
     reports: { bleu: 'max' },
     takes: ['text'],
     decodes: true,
-    start() {
+    start(column) {
       const orders = range(ORDERS).map(() => ({ matched: 0, total: 0 }));
       let wantedLength = 0;
       return {
         add({ texts = [] }) {
-          for (const { written, wanted } of texts) {
+          for (const pair of texts) {
+            const [written, wanted] = [wordsOf(pair.written, column), wordsOf(pair.wanted, column)];
             wantedLength += wanted.length;
             for (const [index, order] of orders.entries()) {
               const allowed = nGrams(wanted, index + 1);
@@ -67,21 +77,33 @@ function editDistance(a: readonly string[], b: readonly string[]): number {
   return row[b.length];
 }
 
-metrics.define({
-  type: 'tokenErrorRate',
-  version: 1,
-  description: 'Edits over wanted tokens: the word, character or phoneme error rate, whichever a token is.',
-  options: {},
-  create: () => ({
-    reports: { tokenErrorRate: 'min' },
-    takes: ['text'],
-    decodes: true,
-    start: () =>
-      ratioMeter('tokenErrorRate', ({ texts = [] }) =>
-        texts.map(({ written, wanted }) => [editDistance(written, wanted), wanted.length]),
-      ),
-  }),
-});
+const UNITS: Record<string, (tokens: readonly string[], column: Column) => readonly string[]> = {
+  token: (tokens) => tokens,
+  word: wordsOf,
+  character: (tokens, column) => [...textOf(tokens, column)],
+};
+
+for (const [unit, cut] of Object.entries(UNITS)) {
+  const type = `${unit}ErrorRate`;
+  metrics.define({
+    type,
+    version: 1,
+    description: `The ${unit}s to insert, delete or replace, over the ${unit}s that were wanted.`,
+    options: {},
+    create: () => ({
+      reports: { [type]: 'min' },
+      takes: ['text'],
+      decodes: true,
+      start: (column) =>
+        ratioMeter(type, ({ texts = [] }) =>
+          texts.map((pair) => {
+            const wanted = cut(pair.wanted, column);
+            return [editDistance(cut(pair.written, column), wanted), wanted.length];
+          }),
+        ),
+    }),
+  });
+}
 
 metrics.define({
   type: 'sequenceErrorRate',
@@ -102,7 +124,8 @@ metrics.define({
 metrics.define({
   type: 'texts',
   version: 1,
-  description: 'The output `texts`: JSON Lines of what the model wrote and what was wanted.',
+  description:
+    'The output `texts`: JSON Lines of the number of each sample, what the model wrote, and what was wanted.',
   options: {},
   create: () => ({
     reports: {},
@@ -110,16 +133,13 @@ metrics.define({
     decodes: true,
     files: ['texts'],
     start(column) {
-      const join = (tokens: string[]): string => tokens.join(column.kind === 'text' ? column.separator : ' ');
       const lines: string[] = [];
       return {
-        add: ({ texts = [] }) =>
-          lines.push(
-            ...texts.map(
-              ({ written, wanted }) =>
-                `${JSON.stringify({ written: join(written), wanted: join(wanted) })}\n`,
-            ),
-          ),
+        add({ texts = [] }) {
+          for (const { sample, written, wanted } of texts)
+            lines[sample] =
+              `${JSON.stringify({ sample, written: textOf(written, column), wanted: textOf(wanted, column) })}\n`;
+        },
         result: () => ({ files: { 'texts.jsonl': lines.join('') } }),
       };
     },

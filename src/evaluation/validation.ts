@@ -62,7 +62,7 @@ export async function validate(
   const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0).slice(0, maxBatches);
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
-    const batch = collate(split, samples, (plain) => augment(plain, [FIXED_SEED, 'validation', index]));
+    const batch = augment(collate(split, samples), [FIXED_SEED, 'validation', index]);
     const written = await write?.(batch);
     const texts = written?.map((ids, row) => ({
       sample: samples[row],

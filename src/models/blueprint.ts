@@ -36,6 +36,8 @@ export interface WeightSpec {
   role: 'parameter' | 'statistic' | 'fixed';
   /** A `matrix` has its outputs along the last axis, and a `table` has one row for each token. */
   form?: 'matrix' | 'table';
+  /** If its first axis runs over a flattened image: that image's shape. */
+  flattened?: Shape;
   /** For a table: the column whose tokens its rows stand for. */
   vocabularyOf?: 'tokens' | 'targets';
   part: Part;
@@ -86,6 +88,8 @@ export interface Body {
     encode(batch: Tensors, pass: Pass): Tensors;
     decode(encoded: Tensors, previous: Tensor, pass: Pass): Tensor;
   };
+  /** The layers that give a flattened image, each with that image's shape. The last layer is also listed as `output`. */
+  flattened?: ReadonlyMap<string, Shape>;
   /** The most tokens that a text may have, if its positions are learned. */
   longest?: number;
 }
@@ -101,6 +105,23 @@ export function onlyInput(purpose: Purpose): [Port, Column] {
   throw new UserError(
     `This architecture takes one input, and the data has ${found}. A transformer takes any number.`,
   );
+}
+
+/** A blueprint that gives each weight further traits. */
+export function withTraits(
+  blueprint: Blueprint,
+  more: (traits: Partial<WeightSpec>) => Partial<WeightSpec>,
+): Blueprint {
+  return {
+    ...blueprint,
+    weight: (name, shape, initialiser, traits = {}) =>
+      blueprint.weight(name, shape, initialiser, { ...traits, ...more(traits) }),
+  };
+}
+
+/** For a dense layer that reads a flattened image. Its bias runs over its outputs, and is left as it is. */
+export function readingFlattened(blueprint: Blueprint, image: Shape | undefined): Blueprint {
+  return withTraits(blueprint, ({ form }) => (form ? { flattened: image } : {}));
 }
 
 export function chain(modules: readonly Module[]): Module {

@@ -9,11 +9,14 @@ import { decodeText } from '../common/text.ts';
 import { augmentations } from '../data/augment.ts';
 import { columnSchema } from '../data/columns.ts';
 import { architectures } from './architectures/index.ts';
+import { normalizeSchema } from './normalize.ts';
 
 export const DEFINITION_FORMAT = 1;
 
 /** The key of `losses` for a model without heads. */
 export const MAIN_OUTPUT = 'output';
+
+export const portSchema = z.enum(['vector', 'frames', 'image', 'array', 'tokens']);
 
 export const headOptions = {
   units: count.optional().describe('Default: one for each class or target of its data.'),
@@ -63,8 +66,9 @@ export type Objective = z.output<typeof objective>;
 const definitionSchema = z.strictObject({
   format: z.literal(DEFINITION_FORMAT),
   arch: architectures.schema,
-  inputs: z.partialRecord(z.enum(['vector', 'frames', 'image', 'array', 'tokens']), columnSchema),
+  inputs: z.partialRecord(portSchema, columnSchema),
   targets: columnSchema.optional(),
+  normalize: normalizeSchema.optional(),
   heads: z.record(z.string(), z.object({ ...headOptions, targets: columnSchema.optional() })).optional(),
   ...additionOptions,
   /** The weights that are stored quantized, by name. */

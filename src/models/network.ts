@@ -18,10 +18,12 @@ import {
   type Module,
   type Part,
   type Pass,
+  readingFlattened,
   type WeightSpec,
 } from './blueprint.ts';
 import { type Definition, MAIN_OUTPUT } from './definition.ts';
 import { ACTIVATIONS, dense, globalAvgPool } from './modules.ts';
+import { withNormalizedImages } from './normalize.ts';
 import { packedSpecs, unpack } from './packing.ts';
 
 /** The name under which a network shows what its last layer with weights reads. No layer can have it. */
@@ -129,12 +131,13 @@ function buildHeads(
     if (units === undefined)
       throw new UserError('This head needs `units`, or `data` with targets.', ['heads', name]);
     const sizes = [shape[shape.length - 1], ...hidden];
+    const first = readingFlattened(blueprint, body.flattened?.get(layer ?? MAIN_OUTPUT));
     const modules = hidden.flatMap((size, index) => [
-      dense(blueprint, `heads.${name}.fc${index + 1}`, sizes[index], size),
+      dense(index === 0 ? first : blueprint, `heads.${name}.fc${index + 1}`, sizes[index], size),
       ACTIVATIONS.relu,
     ]);
     modules.push(
-      dense(blueprint, `heads.${name}`, sizes[hidden.length], units),
+      dense(hidden.length === 0 ? first : blueprint, `heads.${name}`, sizes[hidden.length], units),
       blueprint.layer(`heads.${name}`, [units]),
     );
     return {
@@ -180,10 +183,13 @@ function declareLora(
 }
 
 function assemble(definition: Definition): Network {
-  const { inputs, targets, heads, lora, packed = {} } = definition;
+  const { inputs, targets, heads, lora, normalize, packed = {} } = definition;
   const draft = startDraft(definition);
   const purpose = { inputs, targets, outputs: targets && !heads ? outputCount(targets) : undefined };
-  const body = within(['arch'], () => architectures.create(definition.arch)(draft.blueprint, purpose));
+  const bare = within(['arch'], () => architectures.create(definition.arch)(draft.blueprint, purpose));
+  const body = normalize
+    ? within(['normalize'], () => withNormalizedImages(bare, inputs.image, normalize))
+    : bare;
   for (const kind of ['adapters', 'prompts'] as const) {
     if (definition[kind] && !draft.additionsUsed.has(kind)) {
       throw new UserError(

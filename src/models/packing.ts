@@ -25,6 +25,7 @@ export function packedSpecs(spec: WeightSpec, packing: Packing): WeightSpec[] {
   const part = (suffix: string, shape: Shape, traits: Partial<WeightSpec>): WeightSpec => ({
     ...spec,
     form: undefined,
+    flattened: undefined,
     initialiser: constantly(0),
     role: 'fixed',
     name: `${spec.name}.${suffix}`,

@@ -12,6 +12,13 @@ export interface Transfer {
 
 const MOST_LISTED = 12;
 
+/** What a wrapper, such as a Lightning module or DistributedDataParallel, has put before all of the model's names. */
+function strayPrefix(wanted: readonly WeightSpec[], offered: readonly string[]): string | undefined {
+  const first = wanted[0]?.name;
+  const prefix = offered.find((name) => name.endsWith(`.${first}`))?.slice(0, -first.length);
+  return prefix && wanted.every(({ name }) => !offered.includes(name)) ? prefix : undefined;
+}
+
 /** The names of the weights that come from the source. The others start fresh. */
 export function inherited(
   weights: readonly WeightSpec[],
@@ -42,7 +49,9 @@ export function inherited(
   if (mismatches.length === 0) return wanted.map(({ name }) => name);
   const more = mismatches.length > MOST_LISTED ? [`and ${mismatches.length - MOST_LISTED} more`] : [];
   const lines = [...mismatches.slice(0, MOST_LISTED), ...more].map((line) => `\n    ${line}`).join('');
-  throw new UserError(
-    `The weights do not fit this model. List those that should start fresh under \`reset\`, and the source's to ignore under \`drop\`.${lines}`,
-  );
+  const prefix = strayPrefix(wanted, Object.keys(source));
+  const advice = prefix
+    ? `The source's names start with "${prefix}". For a file, take that off with \`rename: {"${prefix}": ""}\`.`
+    : "List those that should start fresh under `reset`, and the source's to ignore under `drop`.";
+  throw new UserError(`The weights do not fit this model. ${advice}${lines}`);
 }

@@ -6,7 +6,7 @@ import { sameValue } from '../common/identity.ts';
 import { findLinks, nodeLink, type PathLink, pathLink } from '../common/links.ts';
 import { matches, patterns } from '../common/patterns.ts';
 import { complain, oneOrMany, plainName, withShorthand } from '../common/schema.ts';
-import type { Spec } from '../compute/arrays.ts';
+import type { NdArrays, Spec } from '../compute/arrays.ts';
 import { decodeSafetensors, readHeader } from '../compute/safetensors.ts';
 import {
   type Column,
@@ -18,6 +18,7 @@ import {
 } from '../data/columns.ts';
 import { defineNode, isDone, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
 import { architectures } from '../models/architectures/index.ts';
+import type { WeightSpec } from '../models/blueprint.ts';
 import {
   additionOptions,
   DEFINITION_FORMAT,
@@ -25,7 +26,10 @@ import {
   decodeDefinition,
   headOptions,
 } from '../models/definition.ts';
+import { layoutMarked, underOwnNames } from '../models/foreign.ts';
+import { fromPyTorch, type Layout, layoutSchema, likelyLayout, shapeIn } from '../models/layout.ts';
 import { freshWeight, networkOf, parameterCount } from '../models/network.ts';
+import { normalizeSchema } from '../models/normalize.ts';
 import { inherited } from '../models/transfer.ts';
 import { modelFiles, readTensors } from './jobs.ts';
 import { dataFacts, definitionOf, modelOutline } from './upstream.ts';
@@ -45,9 +49,21 @@ const shape = z.strictObject({
     .describe(
       'Named outputs on one trunk, in place of its own output layer. Each is a data node, or `{data, units, hidden, layer}`.',
     ),
+  normalize: normalizeSchema
+    .optional()
+    .describe(
+      "`{mean, std}` by channel, or `imagenet`: standardises images inside the model. Default: the source's.",
+    ),
   weights: pathLink('read')
     .optional()
-    .describe('A safetensors file to start from. A definition beside it, `NAME.json`, is read too.'),
+    .describe(
+      'A safetensors file to start from, in F32, F16 or BF16. A definition beside it, `NAME.json`, is read too.',
+    ),
+  layout: layoutSchema.optional().describe('Of `weights`. Default: whichever its shapes fit.'),
+  rename: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe('Replaces the start of the names in `weights`: `{"model.": ""}`.'),
   from: nodeLink('model').optional().describe('A node to start from.'),
   reset: patterns.optional().describe('Weights that start fresh, whatever the source has.'),
   drop: patterns.optional().describe('Weights of the source to ignore.'),
@@ -58,6 +74,8 @@ type Options = z.output<typeof shape>;
 
 function checkSources({ weights, from, ...options }: Options, context: z.RefinementCtx): void {
   if (weights && from) complain(context, 'Give `weights` or `from`, not both.', ['from'], true);
+  for (const option of (['layout', 'rename'] as const).filter((each) => options[each] && !weights))
+    complain(context, 'goes with a file under `weights`.', [option], true);
   if (weights || from) return;
   for (const option of (['reset', 'drop'] as const).filter((each) => options[each])) {
     complain(
@@ -112,11 +130,14 @@ function columnsFor(
 interface Design {
   definition: Definition;
   inherited: string[];
+  layout: Layout;
 }
 
 interface Source {
   definition?: Definition;
   tensors: Record<string, Spec>;
+  /** For a file: its layout, unless the shapes say otherwise. */
+  marked?: Layout;
 }
 
 function design(
@@ -155,6 +176,7 @@ function design(
     arch,
     inputs,
     targets: heads ? undefined : targets,
+    normalize: options.normalize ?? (inputs.image && old?.normalize),
     heads: heads ?? (keepsHeads ? old?.heads : undefined),
     adapters,
     prompts,
@@ -170,11 +192,14 @@ function design(
   const isPartOfReset = (tensor: string): boolean =>
     Object.keys(old?.packed ?? {}).some((name) => isReset(name) && tensor.startsWith(`${name}.`));
   const offered = source && filterEntries(source.tensors, (_, name) => !isPartOfReset(name));
-  return { definition, inherited: offered ? inherited(weights, offered, options) : [] };
+  const layout =
+    options.layout ?? (source?.marked ? likelyLayout(weights, source.tensors, source.marked) : 'pipe');
+  const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
+  return { definition, layout, inherited: offered ? inherited(expected, offered, options) : [] };
 }
 
 async function sourceOf(
-  { options: { from, weights }, writers }: PipelineNode<Options>,
+  { options: { from, weights, rename }, writers }: PipelineNode<Options>,
   plan: Plan,
   step?: Step,
 ): Promise<Source | undefined> {
@@ -190,10 +215,13 @@ async function sourceOf(
   const written = await Promise.all(writers.map((id) => plan.result({ id })));
   if (!weights || !written.every(isDone) || !existsSync(weights.absolute)) return undefined;
   const beside = definitionBeside(weights);
-  return within(['weights'], () => ({
-    tensors: readHeader(weights.absolute, weights.text).tensors,
-    definition: beside && decodeDefinition(readFileSync(beside.absolute), beside.text),
-  }));
+  const header = within(['weights'], () => readHeader(weights.absolute, weights.text));
+  return {
+    tensors: underOwnNames(header.tensors, rename),
+    marked: layoutMarked(header),
+    definition:
+      beside && within(['weights'], () => decodeDefinition(readFileSync(beside.absolute), beside.text)),
+  };
 }
 
 /** Nothing while its data or its source is unknown. */
@@ -214,7 +242,27 @@ async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): P
   return isKnown ? design(options, datasets as DataFacts[], Object.fromEntries(headData), source) : undefined;
 }
 
-type Building = Definition & { fresh: string[]; seed?: number };
+type Building = Definition & {
+  fresh: string[];
+  seed?: number;
+  layout?: Layout;
+  rename?: Record<string, string>;
+};
+
+function readFile(path: string, { layout, rename }: Building, wanted: readonly WeightSpec[]): NdArrays {
+  const tensors = underOwnNames(decodeSafetensors(readFileSync(path)).tensors, rename);
+  const entries = wanted.map((spec) => {
+    const tensor = tensors[spec.name];
+    const stray = tensor.values.find((value: number) => !Number.isFinite(value));
+    if (stray !== undefined)
+      throw new UserError(
+        `${spec.name} holds ${stray}. Use another checkpoint, or list it under \`reset\`.`,
+        ['weights'],
+      );
+    return [spec.name, layout === 'pytorch' ? fromPyTorch(tensor, spec) : tensor];
+  });
+  return Object.fromEntries(entries);
+}
 
 export const buildModel = defineNode<Options, Building>({
   type: 'buildModel',
@@ -229,7 +277,7 @@ export const buildModel = defineNode<Options, Building>({
     modelOutline((await designOf(node, plan))?.definition, { parameters: undefined }),
 
   async plan(node, planner) {
-    const { from, weights } = node.options;
+    const { from, weights, rename } = node.options;
     const source = from && (await planner.result(from));
     const data = findLinks(node.options, 'node').filter(({ link }) => link.expects === 'data');
     const needs = [
@@ -245,7 +293,13 @@ export const buildModel = defineNode<Options, Building>({
           .weights.map(({ name }) => name)
           .filter((name) => !made.inherited.includes(name));
         return {
-          options: { ...made.definition, fresh, seed: fresh.length > 0 ? node.seed : undefined },
+          options: {
+            ...made.definition,
+            fresh,
+            seed: fresh.length > 0 ? node.seed : undefined,
+            layout: weights && made.layout,
+            rename,
+          },
           inputs: source && { weights: { step: source, output: 'weights' } },
           files: weights && { weights },
           explain: ({ name, inNode }) => (name === 'fresh' ? inNode('reset', 'drop') : undefined),
@@ -255,10 +309,11 @@ export const buildModel = defineNode<Options, Building>({
   },
 
   async run(job) {
-    const { fresh, seed = 0, ...definition } = job.options;
-    const fromFile = job.files.weights ? decodeSafetensors(readFileSync(job.files.weights)).tensors : {};
-    const source = job.inputs.weights ? readTensors(job, 'weights') : fromFile;
+    const { fresh, seed = 0, layout: _, rename: __, ...definition } = job.options;
     const specs = networkOf(definition).weights;
+    const kept = specs.filter(({ name }) => !fresh.includes(name));
+    const fromFile = job.files.weights ? readFile(job.files.weights, job.options, kept) : {};
+    const source = job.inputs.weights ? readTensors(job, 'weights') : fromFile;
     const weights = specs.map((spec) => [
       spec.name,
       fresh.includes(spec.name) ? freshWeight(spec, seed) : source[spec.name],

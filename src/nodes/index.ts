@@ -3,6 +3,7 @@ import { buildModel } from './build-model.ts';
 import { checkpoint } from './checkpoint.ts';
 import { command } from './command/index.ts';
 import { downstreamEval } from './downstream-eval.ts';
+import { exportModel } from './export.ts';
 import { freeze } from './freeze.ts';
 import { loadData } from './load-data.ts';
 import { mergeModels } from './merge-models.ts';
@@ -22,6 +23,7 @@ const all = [
   select,
   mergeModels,
   quantize,
+  exportModel,
   command,
 ];
 

@@ -57,7 +57,12 @@ function checkAlike([first, ...others]: readonly Definition[]): void {
   const aspects: Record<string, (definition: Definition) => unknown> = {
     'other weights': (definition) =>
       Object.fromEntries(networkOf(definition).weights.map(({ name, shape: size }) => [name, size])),
-    'other inputs, classes or tokens': ({ inputs, targets, heads }) => [inputs, targets, heads],
+    'other inputs, classes or tokens': ({ inputs, normalize, targets, heads }) => [
+      inputs,
+      normalize,
+      targets,
+      heads,
+    ],
     'another architecture': ({ arch, lora }) =>
       JSON.parse(
         JSON.stringify([arch, lora], (name, value) => (TRAINING_ONLY.includes(name) ? undefined : value)),

@@ -1,7 +1,7 @@
 // One epoch, as a pure function from one training state to the next. It can stop after any update, and go on from there.
-import { range, sum } from '../common/collections.ts';
+import { mapValues, range, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { floats, type NdArrays } from '../compute/arrays.ts';
+import { concatRows, floats, type NdArrays } from '../compute/arrays.ts';
 import type { Runtime } from '../compute/program.ts';
 import { augmenter } from '../data/augment.ts';
 import { collator } from '../data/collate.ts';
@@ -53,8 +53,9 @@ function* portionsFrom(
     const { source, samples } = stream.next().value;
     const random = [recipe.seed, purpose, position];
     const { collate, augment } = preparers[source];
-    const batch = collate(splits[source], samples, (plain) => augment(plain, random));
-    yield { lesson: source, batch, random };
+    const batch = augment(collate(splits[source], samples), random);
+    const twice = recipe.rDrop && mapValues(batch, (array) => concatRows([array, array]));
+    yield { lesson: source, batch: twice || batch, random };
   }
 }
 

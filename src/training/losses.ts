@@ -7,7 +7,8 @@ import { positive, share } from '../common/schema.ts';
 import { sameShape } from '../compute/arrays.ts';
 import { withGradient } from '../compute/gradients.ts';
 import { type Tensor, tf } from '../compute/tf.ts';
-import { type Column, describeColumn, outputCount, PAD } from '../data/columns.ts';
+import { type Column, describeColumn, outputCount } from '../data/columns.ts';
+import { presenceOf } from '../models/modules.ts';
 import { describeOutput, type Output } from '../models/network.ts';
 
 export interface LossContext {
@@ -22,6 +23,8 @@ export interface Loss {
   /** For two classes, it can also work with a single output. */
   singleLogit?: boolean;
   sum(output: Tensor, targets: Tensor, context: LossContext): Tensor;
+  /** For a loss that reads the output as a distribution over classes: the loss of each sample or token. */
+  rows?: Loss['sum'];
 }
 
 export const losses = createRegistry<Loss>('loss');
@@ -54,25 +57,21 @@ losses.define({
   create({ labelSmoothing, smoothOver, normalizeTargets }) {
     if (smoothOver !== 'all' && labelSmoothing === 0)
       throw new UserError('`smoothOver` needs a `labelSmoothing`.', ['smoothOver']);
+    const likelihoods: Loss['sum'] = (output, targets, { column }) => {
+      const classes = lastAxis(output);
+      let wanted = targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
+      if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
+      if (labelSmoothing > 0) {
+        const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
+        wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
+      }
+      if (column?.kind === 'text') wanted = tf.mul(wanted, presenceOf(tf.reshape(targets, [-1, 1])));
+      return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
+    };
     return {
       takes: ['classes', 'text', 'values'],
-      sum(output, targets, { column }) {
-        const classes = lastAxis(output);
-        let wanted =
-          targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
-        if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
-        if (labelSmoothing > 0) {
-          const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
-          wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
-        }
-        if (column?.kind === 'text') {
-          wanted = tf.mul(
-            wanted,
-            tf.cast(tf.notEqual(tf.reshape(targets, [-1, 1]), tf.scalar(PAD, 'int32')), 'float32'),
-          );
-        }
-        return tf.neg(tf.sum(tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])))));
-      },
+      sum: (...given) => tf.neg(tf.sum(likelihoods(...given))),
+      rows: (...given) => tf.neg(tf.sum(likelihoods(...given), 1)),
     };
   },
 });

@@ -1,12 +1,13 @@
 // The work on one batch, as a program that can be compiled: forward, backward and, on an update's last batch, the optimizer.
 import { mapValues } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
 import type { NdArrays } from '../compute/arrays.ts';
 import { valueAndGradients } from '../compute/gradients.ts';
 import { inOrder } from '../compute/graph.ts';
 import type { Effects, Program } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { trace } from '../compute/tracer.ts';
-import type { Mode, Network } from '../models/network.ts';
+import type { Mode, Network, Output } from '../models/network.ts';
 import { fromRows, toRows } from '../models/packing.ts';
 import { quantizers } from '../models/quantizers.ts';
 import { clipByNorm } from './clipping.ts';
@@ -14,6 +15,7 @@ import { averaged } from './ema.ts';
 import { losses } from './losses.ts';
 import { optimizers } from './optimizers.ts';
 import type { Lesson, Recipe } from './recipe.ts';
+import { regularisedSum } from './regularisers.ts';
 
 // A weight's variable has the weight's name. These are the others.
 export const slotOf = (weight: string, slot: string): string => `optimizer:${weight}.${slot}`;
@@ -71,7 +73,26 @@ function applyGradients(
   }
 }
 
-/** Takes a batch, `scale` (one over the update's size), and the scalars. Gives the summed `loss`, and the gradient's `norm`. */
+function summedLoss(
+  recipe: Recipe,
+  lesson: Lesson,
+  { columns }: Output,
+  output: Tensor,
+  { targets, kept }: Tensors,
+): Tensor {
+  const { sum, rows } = losses.create(lesson.loss);
+  const context = { column: columns.targets, views: lesson.views };
+  if (!rows || !(recipe.rDrop || recipe.dropWorst)) return sum(output, targets, context);
+  return regularisedSum(recipe, {
+    rows: rows(output, targets, context),
+    output,
+    targets,
+    column: context.column,
+    kept,
+  });
+}
+
+/** Takes a batch, `scale` (one over the update's size), `kept` (for `dropWorst`) and the scalars. Gives the summed `loss`, and the gradient's `norm`. */
 export function batchProgram(
   network: Network,
   recipe: Recipe,
@@ -80,8 +101,13 @@ export function batchProgram(
   const output = network.outputs[lesson.output];
   return (inputs, outer) => {
     const written: Tensors = {};
+    let hasMasks = false;
     const effects: Effects = {
       ...outer,
+      mask(...given) {
+        hasMasks = true;
+        return outer.mask(...given);
+      },
       write(name, value) {
         // Kept, since the average needs it after the forward pass has been cleared away.
         written[name] = tf.keep(tf.clone(value));
@@ -90,15 +116,19 @@ export function batchProgram(
     };
     const observe = (name: string, value: Tensor, momentum: number): void =>
       effects.write(name, tf.add(tf.mul(effects.read(name), 1 - momentum), tf.mul(value, momentum)));
-    const computeLoss = (): Tensor => {
-      const result = output.forward(inputs, network.pass(effects, trainingMode(recipe, effects, observe)));
-      return losses
-        .create(lesson.loss)
-        .sum(result, inputs.targets, { column: output.columns.targets, views: lesson.views });
-    };
+    const computeLoss = (): Tensor =>
+      summedLoss(
+        recipe,
+        lesson,
+        output,
+        output.forward(inputs, network.pass(effects, trainingMode(recipe, effects, observe))),
+        inputs,
+      );
 
     const weights = Object.fromEntries(learning.map((name) => [name, effects.read(name)]));
     const { value: loss, gradients } = valueAndGradients(computeLoss, weights, inputs.scale);
+    if (recipe.rDrop && !hasMasks)
+      throw new UserError('R-Drop compares two passes through dropout, and the model has none.', ['rDrop']);
     for (const name of carried) {
       const earlier = effects.read(gradientOf(name));
       gradients[name] = gradients[name] ? tf.add(earlier, gradients[name]) : earlier;

@@ -1,9 +1,11 @@
 // All that one epoch of training depends on, besides its data, its starting state and its rates.
 // It is plain data, and it is the epoch's key: nothing in it says how long the run is, or what comes later.
 import type { Choice } from '../common/registry.ts';
+import type { SessionOptions } from '../compute/program.ts';
 import type { Batching } from '../data/batching.ts';
 import type { Ema } from './ema.ts';
 import type { InForce } from './freezing.ts';
+import type { Regularisers } from './regularisers.ts';
 import type { EpochSpan } from './timetable.ts';
 
 /** What is done with the batches of one data set. */
@@ -19,7 +21,7 @@ export interface Lesson {
   normalize: 'samples' | 'tokens';
 }
 
-export interface Recipe extends InForce {
+export interface Recipe extends InForce, Regularisers, SessionOptions {
   seed: number;
   lessons: Lesson[];
   span: EpochSpan;

@@ -18,6 +18,7 @@ import {
   weightsReached,
 } from './programs.ts';
 import type { Recipe } from './recipe.ts';
+import { keptCount } from './regularisers.ts';
 
 /** It holds no best score, schedule or total, and nothing for a weight that was never trained. */
 export interface TrainingState {
@@ -70,7 +71,7 @@ export function createTrainer(
   }
   for (const name of recipe.ema ? changing : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
-  const session = runtime.open(variables);
+  const session = runtime.open(variables, { precision: recipe.precision });
 
   const reached = new Map<number, string[]>();
   const programs = new Map<string, Program>();
@@ -116,21 +117,27 @@ export function createTrainer(
 
   return {
     async update(portions, lr, completed) {
-      const sizes = portions.map(({ lesson, batch }) =>
-        (recipe.lessons[lesson].normalize === 'tokens' ? tokenCount : sampleCount)(batch),
+      const keptOf = ({ batch }: Portion): number => keptCount(recipe, tokenCount(batch), completed);
+      const sizes = portions.map((portion) =>
+        recipe.lessons[portion.lesson].normalize === 'samples' && portion.batch.previous
+          ? sampleCount(portion.batch)
+          : keptOf(portion),
       );
       const scale = scalar(1 / sum(sizes));
       const touchedBy = (some: readonly Portion[]): string[] => unique(some.flatMap(learningOf)).sort();
       let loss = 0;
       for (const [index, portion] of portions.slice(0, -1).entries()) {
-        loss += (await run(portion, { carried: touchedBy(portions.slice(0, index)) }, { scale })).loss
-          .values[0];
+        const carried = touchedBy(portions.slice(0, index));
+        const results = await run(portion, { carried }, { scale, kept: scalar(keptOf(portion)) });
+        loss += results.loss.values[0];
       }
       const groups = groupsOf(touchedBy(portions));
       const decay = recipe.ema && emaDecay(recipe.ema, completed + 1);
       const last = { carried: touchedBy(portions.slice(0, -1)), groups, averaging: decay !== undefined };
-      const results = await run(portions[portions.length - 1], last, {
+      const final = portions[portions.length - 1];
+      const results = await run(final, last, {
         scale,
+        kept: scalar(keptOf(final)),
         emaDecay: scalar(decay ?? 0),
         ...scalarsFor(groups, lr),
       });

@@ -1,15 +1,42 @@
 // Runs pipelines inside the test's own process, which spares each run the start of Node and TensorFlow.js.
+import * as z from 'zod';
 import { runAsJson } from '../../src/cli/summary.ts';
 import { UserError } from '../../src/common/errors.ts';
+import { defineNode } from '../../src/engine/node-type.ts';
 import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
+import { evaluateSeries, seriesOptions } from '../../src/nodes/series.ts';
+import { modelInputs } from '../../src/nodes/upstream.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
 import { CLUSTER_DATA, clusters, readWeights, seeded } from './data.ts';
 import { createProject, reportOf } from './project.ts';
 
+/** Evaluates a series as `validate` does, but reports the `score` that `scores` lists for each epoch. */
+const scripted = defineNode({
+  type: 'scripted',
+  version: 1,
+  offers: 'metrics',
+  options: z.strictObject({ ...seriesOptions, scores: z.array(z.union([z.number(), z.nan()])) }),
+  outline: async () => ({ metrics: { score: undefined } }),
+  plan: (node, planner) =>
+    evaluateSeries(node, planner, (model, _, epoch) => ({
+      options: { score: node.options.scores[epoch - 1] },
+      inputs: modelInputs(model),
+    })),
+  run: async ({ options }) => ({ metrics: options }),
+});
+
+export const scoring = (scores, options) => ({
+  type: 'scripted',
+  model: 'train',
+  data: 'data',
+  scores,
+  ...options,
+});
+
 const IN_PROCESS = Object.fromEntries(
-  Object.entries(NODE_TYPES).map(([name, type]) => [name, { ...type, runsIn: 'engine' }]),
+  Object.entries({ ...NODE_TYPES, scripted }).map(([name, type]) => [name, { ...type, runsIn: 'engine' }]),
 );
 
 /** A project whose `run` takes the pipeline's nodes. */
@@ -49,7 +76,17 @@ export function createStudio(files = clusters(), projectOptions = {}) {
     throw new Error(`It was accepted. Failures: ${outcome.steps.flatMap(({ error }) => error ?? [])}`);
   }
 
-  return { ...project, attempt, run, refusal };
+  /** Runs until `isTime` says so of an event, and then stops as at Ctrl-C. */
+  function interrupted(nodes, isTime, options) {
+    const stopping = new AbortController();
+    return run(nodes, {
+      ...options,
+      signal: stopping.signal,
+      listener: (event) => isTime(event) && stopping.abort(),
+    });
+  }
+
+  return { ...project, interrupted, attempt, run, refusal };
 }
 
 /** The nodes `data`, `net` and `train`: a small network on `clusters()`. Each part's options are laid over these. */

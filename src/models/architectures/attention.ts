@@ -12,6 +12,7 @@ import {
   type Initialiser,
   type Module,
   type Pass,
+  withTraits,
 } from '../blueprint.ts';
 import { ACTIVATIONS, dense, dropout, layerNorm } from '../modules.ts';
 
@@ -155,11 +156,7 @@ function feedForward(blueprint: Blueprint, block: string, options: StackOptions)
   const size = blueprint.addition('adapters');
   if (!size) return network;
 
-  const added: Blueprint = {
-    ...blueprint,
-    weight: (name, shape, initialiser, traits) =>
-      blueprint.weight(name, shape, initialiser, { ...traits, part: 'added' }),
-  };
+  const added = withTraits(blueprint, () => ({ part: 'added' }));
   const zero = constantly(0);
   // The way up starts at zero, so that adding adapters does not change the model until they are trained.
   const down = dense(added, `${block}.adapter.down`, width, size, {

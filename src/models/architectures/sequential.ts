@@ -3,9 +3,17 @@ import * as z from 'zod';
 import { UserError, within } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import { count, shareBelowOne } from '../../common/schema.ts';
-import type { Shape } from '../../compute/arrays.ts';
+import { type Shape, sameShape, sizeOf } from '../../compute/arrays.ts';
 import { vocabularySize } from '../../data/columns.ts';
-import { type Architecture, architectures, chain, type Module, onlyInput } from '../blueprint.ts';
+import {
+  type Architecture,
+  architectures,
+  chain,
+  type Module,
+  onlyInput,
+  readingFlattened,
+  withTraits,
+} from '../blueprint.ts';
 import { layers } from '../layers.ts';
 import { presenceOf } from '../modules.ts';
 
@@ -29,6 +37,9 @@ function stack(choices: readonly Named[]): Architecture {
         ? built.length
         : built.findLastIndex(({ weights }) => weights === 'opens');
     let shape: Shape = 'shape' in input ? input.shape : [-1];
+    // The shape of the image that `shape` is the flattening of, until a layer mixes its values.
+    let image: Shape | undefined;
+    const flattened = new Map<string, Shape>();
 
     const modules = built.flatMap(({ name, weights, takesTokens, build }, index): Module[] =>
       within(['layers', index], () => {
@@ -40,13 +51,22 @@ function stack(choices: readonly Named[]): Architecture {
         }
         if (weights === 'opens') blueprint.startBlock(index === headStart ? 'head' : 'trunk');
         const before = index === lastWithWeights ? [blueprint.features(shape)] : [];
-        const layer = build({ blueprint, name, shape, tokens, outputs: purpose.outputs });
+        const marking =
+          weights === 'opens'
+            ? readingFlattened(blueprint, image)
+            : withTraits(blueprint, () => ({ flattened: image }));
+        const layer = build({ blueprint: marking, name, shape, tokens, outputs: purpose.outputs });
+        if (weights === 'opens') image = undefined;
+        else if (shape.length === 3 && sameShape(layer.shape, [sizeOf(shape)])) image = shape;
+        if (image) flattened.set(name, image);
         shape = layer.shape;
         return [...before, layer.apply, blueprint.layer(name, shape)];
       }),
     );
+    if (image) flattened.set('output', image);
     return {
       shape,
+      flattened,
       forward(batch, pass) {
         if (input.kind === 'text') pass.present = presenceOf(batch[port]);
         return chain(modules)(batch[port], pass);

@@ -6,7 +6,7 @@ import { type Batching, batchesPerPass } from '../../data/batching.ts';
 import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import type { Definition, Objective } from '../../models/definition.ts';
 import { type Network, outputNamed } from '../../models/network.ts';
-import { checkLoss, defaultLoss, isContrastive } from '../../training/losses.ts';
+import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses.ts';
 import type { Lesson } from '../../training/recipe.ts';
 import { checkFits, splitNamed } from '../upstream.ts';
 import type { TrainOptions } from './options.ts';
@@ -68,6 +68,11 @@ function planLesson(
   if (isContrastive(loss) && views < 2)
     throw new UserError(`${loss.type} compares views of a sample. Add \`views: 2\`, and \`augment\`.`, [
       'loss',
+    ]);
+  const regulariser = (['rDrop', 'dropWorst'] as const).find((option) => options[option]);
+  if (regulariser && !losses.create(loss).rows)
+    throw new UserError(`\`${regulariser}\` goes with crossEntropy, and the loss is ${loss.type}.`, [
+      regulariser,
     ]);
   if (views > 1 && augment.length === 0)
     throw new UserError('Without `augment`, all views of a sample are the same.', ['views']);

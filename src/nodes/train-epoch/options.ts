@@ -17,6 +17,7 @@ import { quantizers } from '../../models/quantizers.ts';
 import { emaOptions } from '../../training/ema.ts';
 import { losses } from '../../training/losses.ts';
 import { optimizers } from '../../training/optimizers.ts';
+import { dropWorstOptions } from '../../training/regularisers.ts';
 import { schedules } from '../../training/schedules.ts';
 
 /** Each of several data sets may have its own. */
@@ -93,6 +94,16 @@ const shape = z.strictObject({
     .optional()
     .describe("What an update's summed loss is divided by. Default: tokens for text."),
   clipNorm: nonNegative.optional().describe('Scales the gradients down to this global norm. 0 is off.'),
+  rDrop: positive
+    .optional()
+    .describe(
+      'R-Drop: runs each batch twice, and adds this many times the divergence of the two passes to the cross entropy.',
+    ),
+  dropWorst: dropWorstOptions
+    .optional()
+    .describe(
+      "`{ratio, afterUpdate=0}`: leaves this share of each batch's tokens or samples, those with the highest loss, out of the cross entropy.",
+    ),
   ema: emaOptions
     .optional()
     .describe(
@@ -115,6 +126,12 @@ const shape = z.strictObject({
     })
     .optional()
     .describe('`{method=int8, rate, weights}`: disturbs this share of the weights as that quantizer would.'),
+  precision: z
+    .enum(['float32', 'bfloat16'])
+    .default('float32')
+    .describe(
+      'Of matrix products and convolutions. Weights stay float32. `bfloat16` needs the tensorflow runtime.',
+    ),
   carryOver: z
     .boolean()
     .default(false)

@@ -53,7 +53,8 @@ function recipeMaker(
   lessons: PlannedLesson[],
   freezer?: PipelineNode<FreezeOptions>,
 ): Stage['recipe'] {
-  const { optimizer, clipNorm, ema, quantNoise, preciseBatchNorm } = node.options;
+  const { optimizer, clipNorm, ema, quantNoise, preciseBatchNorm, rDrop, dropWorst, precision } =
+    node.options;
   const { weights } = network;
   const { lr: _, noDecay = [], ...rule } = optimizer;
   const exempt = within(['optimizer', 'noDecay'], () =>
@@ -100,6 +101,9 @@ function recipeMaker(
       undecayed: exempt.filter((name) => name in trainable),
       clipNorm: clipNorm || undefined,
       ema,
+      precision: precision === 'float32' ? undefined : precision,
+      rDrop,
+      dropWorst: dropWorst && endOf(span).updates - 1 > dropWorst.afterUpdate ? dropWorst : undefined,
       quantNoise: quantNoise && { ...quantNoise, weights: (noisy ?? []).map(({ name }) => name) },
       preciseBatches: statistics.length > 0 ? preciseBatchNorm?.batches : undefined,
     };

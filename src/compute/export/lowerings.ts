@@ -1,0 +1,120 @@
+// Graph operations as ONNX nodes that hold no batch size. Convolutions and pools are ONNX's own, which every engine tunes for.
+import { UserError } from '../../common/errors.ts';
+import type { Shape, Values } from '../arrays.ts';
+import type { Operation, Window } from '../graph.ts';
+import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../operations.ts';
+import type { Builder, Lowering, Value } from '../runtimes/onnx/builder.ts';
+import { LOWERINGS } from '../runtimes/onnx/lowerings.ts';
+import type { Attribute } from '../runtimes/onnx/model.ts';
+
+export interface FreeBatch {
+  /** The batch size of the trace. A length follows the batch if and only if this divides it. */
+  size: number;
+  /** An input whose first axis gives the real batch size. */
+  input: Value;
+}
+
+/** The runtime's lowerings of these serve as they are. */
+const SHAPELESS = [
+  ...FLOAT_FUNCTIONS,
+  ...ARITHMETIC,
+  ...COMPARISONS,
+  ...'Cast LogicalNot Select Step LeakyRelu ClipByValue Transpose Concat GatherV2 Tile Reverse PadV2 ArgMax Softmax'.split(
+    ' ',
+  ),
+];
+
+const TO_THE_END = 2 ** 31 - 1;
+
+function follows(length: number, { size }: FreeBatch): boolean {
+  return length > 0 && length % size === 0;
+}
+
+function tiedToBatch(what: string): UserError {
+  return new UserError(`The model ${what}, so it cannot be exported for any batch size.`);
+}
+
+/** A shape that is computed from the batch size when the model runs. */
+function shapeValue(b: Builder, shape: Shape, batch: FreeBatch): Value {
+  if (!shape.some((length) => follows(length, batch))) return b.integers(shape);
+  const perSample = shape.map((length) => (follows(length, batch) ? length / batch.size : 0));
+  const fixed = shape.map((length) => (follows(length, batch) ? 0 : length));
+  const size = b.node('Shape', [batch.input], { start: 0, end: 1 });
+  return b.node('Add', [b.node('Mul', [size, b.integers(perSample)]), b.integers(fixed)]);
+}
+
+function windowAttributes({ attributes }: Operation): Record<string, Attribute> {
+  const { input, output, kernel, stride, dilation, padding } = attributes.window as Window;
+  const reach = (axis: number): number =>
+    (output[axis] - 1) * stride[axis] + (kernel[axis] - 1) * dilation[axis] + 1;
+  const after = padding.map((before, axis) => Math.max(before, reach(axis) - input[axis] - before));
+  return { kernel_shape: kernel, strides: stride, dilations: dilation, pads: [...padding, ...after] };
+}
+
+/** ONNX wants the channels first. Engines cancel the transposes between one such operator and the next. */
+function windowed(op: string): Lowering {
+  return (b, [x, filter, ...bias], operation) => {
+    const weights = filter ? [b.node('Transpose', [filter], { perm: [3, 2, 0, 1] }), ...bias] : [];
+    const result = b.node(
+      op,
+      [b.node('Transpose', [x], { perm: [0, 3, 1, 2] }), ...weights],
+      windowAttributes(operation),
+    );
+    return b.node('Transpose', [result], { perm: [0, 2, 3, 1] });
+  };
+}
+
+function reduction(op: string): Lowering {
+  return (b, [x], { attributes: { axes = [] } }) => b.node(op, [x, b.integers(axes)]);
+}
+
+function loweringsFor(batch: FreeBatch): Record<string, Lowering> {
+  return {
+    Constant(b, _, { shape, dtype, attributes }) {
+      if (shape.some((length) => follows(length, batch)))
+        throw tiedToBatch('has a constant for each sample of a batch');
+      return b.constant({ shape, dtype, values: attributes.values as Values });
+    },
+    Fill(b, _, { shape, dtype, attributes }) {
+      const value = b.scalar(attributes.value as number, dtype);
+      return shape.length === 0 ? value : b.node('Expand', [value, shapeValue(b, shape, batch)]);
+    },
+    Broadcast: (b, [x], { shape }) => b.node('Expand', [x, shapeValue(b, shape, batch)]),
+    Reshape(b, [x], { shape }) {
+      const free = shape.map((length) => (follows(length, batch) ? -1 : length));
+      const isInferable = free.indexOf(-1) === free.lastIndexOf(-1);
+      return b.node('Reshape', [x, isInferable ? b.integers(free) : shapeValue(b, shape, batch)]);
+    },
+    Slice(b, [x], { inputs: [whole], shape, attributes: { offsets = [] } }) {
+      const ends = shape.map((length, axis) => {
+        if (length === whole.shape[axis]) return TO_THE_END;
+        if (follows(whole.shape[axis], batch)) throw tiedToBatch('takes a part of the batch');
+        return offsets[axis] + length;
+      });
+      return b.node('Slice', [x, b.integers(offsets), b.integers(ends)]);
+    },
+    BatchMatMul(b, values, { inputs, shape, attributes: { transpose = [false, false] } }) {
+      if (shape.length === 2) return b.node('Gemm', values, { transA: +transpose[0], transB: +transpose[1] });
+      const operands = values.map((x, side) => {
+        const axes = [...inputs[side].shape.keys()];
+        return transpose[side]
+          ? b.node('Transpose', [x], { perm: [...axes.slice(0, -2), ...axes.slice(-2).reverse()] })
+          : x;
+      });
+      return b.node('MatMul', operands);
+    },
+    Sum: reduction('ReduceSum'),
+    Mean: reduction('ReduceMean'),
+    Max: reduction('ReduceMax'),
+    Min: reduction('ReduceMin'),
+    Conv2D: windowed('Conv'),
+    MaxPool: windowed('MaxPool'),
+    AvgPool: windowed('AveragePool'),
+  };
+}
+
+export function portableLowering(op: string, batch: FreeBatch): Lowering {
+  const lowering = loweringsFor(batch)[op] ?? (SHAPELESS.includes(op) ? LOWERINGS[op] : undefined);
+  if (!lowering) throw new UserError(`The model uses the operation ${op}, which cannot be exported to ONNX.`);
+  return lowering;
+}

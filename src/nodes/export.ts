@@ -1,0 +1,148 @@
+import { extname, join } from 'node:path';
+import * as z from 'zod';
+import { UserError } from '../common/errors.ts';
+import { nodeLink, type PathLink, pathLink } from '../common/links.ts';
+import { complain, count, oneOrMany } from '../common/schema.ts';
+import { statIfPresent } from '../common/walk.ts';
+import { encodeSafetensors } from '../compute/safetensors.ts';
+import type { Job } from '../engine/job.ts';
+import { defineNode } from '../engine/node-type.ts';
+import type { Output } from '../engine/store/records.ts';
+import { encodeDefinition, portSchema } from '../models/definition.ts';
+import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../models/export.ts';
+import { PYTORCH_MARK } from '../models/foreign.ts';
+import { type Layout, layoutSchema } from '../models/layout.ts';
+import { networkOf } from '../models/network.ts';
+import { readNetwork, readTensors, runtimeFor } from './jobs.ts';
+import { checkHasEma, definitionOf, modelInputs } from './upstream.ts';
+
+const formatSchema = z.enum(['onnx', 'safetensors']);
+
+type Format = z.output<typeof formatSchema>;
+
+const shape = z.strictObject({
+  model: nodeLink('model'),
+  format: formatSchema.optional().describe('Default: by the ending of `to`, or else `safetensors`.'),
+  to: pathLink('write')
+    .optional()
+    .describe(
+      'A file that ends in `.onnx` or `.safetensors`, or a folder for `model.onnx` or `model.safetensors`. A JSON file goes beside it.',
+    ),
+  layout: layoutSchema.optional().describe('For safetensors. Default: `pipe`.'),
+  inputs: oneOrMany(portSchema)
+    .optional()
+    .describe('For ONNX: which of several inputs the file takes. Default: all.'),
+  length: count
+    .optional()
+    .describe("For ONNX: the tokens that texts are padded to. Default: the model's `maxLength`, or 128."),
+  useEma: z.boolean().default(false).describe('Exports the moving average of the weights.'),
+});
+
+type Options = z.output<typeof shape>;
+
+function formatNamedBy(to: PathLink | undefined): Format | undefined {
+  return formatSchema.options.find((format) => extname(to?.text ?? '').toLowerCase() === `.${format}`);
+}
+
+function formatOf({ format, to }: Options): Format {
+  return format ?? formatNamedBy(to) ?? 'safetensors';
+}
+
+/** Endings that name a file which pipe cannot write, and are surely not meant as a folder. */
+const OTHER_FORMATS = /\.(pt|pth|bin|ckpt|h5|json|npz|tflite)$/i;
+
+function checkFormat(options: Options, context: z.RefinementCtx): void {
+  const format = formatOf(options);
+  if ((formatNamedBy(options.to) ?? format) !== format || OTHER_FORMATS.test(options.to?.text ?? ''))
+    complain(context, `must end in .${format}, or be a folder.`, ['to']);
+  for (const option of format === 'onnx' ? (['layout'] as const) : (['inputs', 'length'] as const)) {
+    if (options[option]) complain(context, `does not apply to ${format}. Remove it.`, [option], true);
+  }
+}
+
+/** Where each output goes. ONNX's description keeps the whole name, so that both formats can lie side by side. */
+function pathsOf(format: Format, to: PathLink): Record<string, string> {
+  const file = formatNamedBy(to) ? to.absolute : join(to.absolute, `model.${format}`);
+  if (format === 'onnx') return { model: file, description: `${file}.json` };
+  return { weights: file, definition: `${file.slice(0, -extname(file).length)}.json` };
+}
+
+function checkTarget(to: PathLink): void {
+  const found = statIfPresent(to.absolute);
+  if (found && found.isDirectory() === !!formatNamedBy(to)) {
+    const problem = found.isDirectory()
+      ? 'is a folder'
+      : 'is a file without the ending .onnx or .safetensors';
+    throw new UserError(`${to.text} ${problem}. Choose another path.`, ['to']);
+  }
+}
+
+interface Exporting extends OnnxOptions {
+  format: Format;
+  layout?: Layout;
+}
+
+async function convert(job: Job<Exporting>): Promise<Record<string, Output>> {
+  const { format, layout } = job.options;
+  if (layout === 'pipe') return job.inputs;
+  const [network, stored] = [readNetwork(job), readTensors(job, 'weights')];
+  if (format === 'onnx') {
+    const { model, description } = asOnnx(network, stored, job.options);
+    return job.write({ 'model.onnx': model, 'description.json': description });
+  }
+  const { weights, definition } = await asPyTorch(network, stored, () => runtimeFor(job));
+  return job.write({
+    'weights.safetensors': encodeSafetensors(weights, PYTORCH_MARK),
+    'definition.json': encodeDefinition(definition),
+  });
+}
+
+export const exportModel = defineNode<Options, Exporting>({
+  type: 'export',
+  version: 1,
+  description:
+    'Writes a model for other programs, with its preprocessing and classes beside it. The outputs are `weights` and `definition`, or for ONNX `model` and `description`. Reports `bytes`.',
+  offers: 'files',
+  runsIn: 'compute',
+  sharesFolder: true,
+  options: shape.superRefine(checkFormat, { when: ({ issues }) => issues.length === 0 }),
+
+  async outline({ options }, plan) {
+    const isOnnx = formatOf(options) === 'onnx';
+    if (options.to) checkTarget(options.to);
+    if (options.useEma) await checkHasEma(plan, options.model);
+    const definition = await definitionOf(plan, options.model);
+    if (definition && isOnnx) checkOnnxOptions(networkOf(definition), options);
+    return {
+      metrics: { bytes: 'min' },
+      outputs: isOnnx ? ['model', 'description'] : ['weights', 'definition'],
+    };
+  },
+
+  async plan({ options }, planner) {
+    const { to, inputs, length, layout = 'pipe', useEma } = options;
+    const format = formatOf(options);
+    const model = await planner.result(options.model);
+    return planner.step({
+      needs: [model],
+      async task() {
+        const definition = format === 'onnx' && (await definitionOf(planner, options.model, model));
+        if (definition) checkOnnxOptions(networkOf(definition), options);
+        return {
+          options: format === 'onnx' ? { format, inputs: inputs?.toSorted(), length } : { format, layout },
+          inputs: modelInputs(model, useEma ? 'ema' : 'weights'),
+          kept: true,
+          async deliver({ outputs }, delivery) {
+            for (const [output, path] of Object.entries(to ? pathsOf(format, to) : {}))
+              await delivery.place(outputs[output], path);
+          },
+        };
+      },
+    });
+  },
+
+  async run(job) {
+    const outputs = await convert(job);
+    return { outputs, metrics: { bytes: (outputs.model ?? outputs.weights).size } };
+  },
+});

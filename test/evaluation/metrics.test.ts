@@ -1,0 +1,120 @@
+// Metrics against torchmetrics and sacreBLEU, and beam search against trying every text.
+import { describe, expect, test } from 'vitest';
+import { range, sum } from '../../src/common/collections.ts';
+import { randomStream } from '../../src/common/random.ts';
+import { argMax } from '../../src/compute/arrays.ts';
+import { END } from '../../src/data/columns.ts';
+import { beamSearch } from '../../src/evaluation/beam.ts';
+import { metrics } from '../../src/evaluation/metrics.ts';
+import { classes, numbers, text } from '../support/networks.ts';
+import { casesOf, expectClose, floatsOf, intsOf } from '../support/numbers.ts';
+
+function measure(choice, column, batches) {
+  const meter = metrics.create(metrics.choose(choice)).start(column);
+  for (const batch of batches) meter.add(batch);
+  const { metrics: found, files = {} } = meter.result();
+  return { ...found, confusion: JSON.parse(files['confusion.json'] ?? '{}').counts };
+}
+
+describe.each(casesOf('torch/metrics', /classes|values/))(
+  'for $name',
+  ({ name, output, targets, wanted }) => {
+    const [column, asArray] = name === 'classes' ? [classes(5), intsOf] : [numbers(3), floatsOf];
+    const batches = [[0, 5], [5]].map((part) => ({
+      output: floatsOf(output.slice(...part)),
+      targets: asArray(targets.slice(...part)),
+    }));
+
+    test.each(wanted)("%j over uneven batches is torchmetrics'", (choice, reported, value) => {
+      expectClose(measure(choice, column, batches)[reported], value, 1e-6);
+    });
+  },
+);
+
+test('accuracy skips padding, reads one logit as two classes, and never counts NaN as right', () => {
+  const accuracy = (column, output, targets) =>
+    measure('accuracy', column, [{ output: floatsOf(output), targets: intsOf(targets) }]).accuracy;
+  expect(
+    accuracy(
+      text(3),
+      [
+        [
+          [0, 1, 0],
+          [0, 1, 0],
+          [1, 0, 0],
+        ],
+      ],
+      [[1, 2, 0]],
+    ),
+  ).toBe(0.5);
+  expect(accuracy(classes(2), [[2], [-1], [3], [1]], [1, 0, 0, 1])).toBe(0.75);
+  expect(accuracy(classes(2), [[NaN, NaN]], [0])).toBe(0);
+});
+
+describe.each([
+  ['words', ' '],
+  ['characters', ''],
+])('where tokens are %s', (_, separator) => {
+  const column = { ...text(4), separator };
+  const cut = (line) => (line ? line.split(separator) : []);
+  const batchesOf = (written, wanted) =>
+    written.map((line, row) => ({ texts: [{ written: cut(line), wanted: cut(wanted[row]) }] }));
+
+  test.each(casesOf('values/evaluators', /bleu/))('$name is matched', ({ options, inputs, expected }) => {
+    const { bleu } = measure(
+      { type: 'bleu', smoothing: options.smooth_method },
+      column,
+      batchesOf(inputs.hypotheses, inputs.references),
+    );
+    expectClose(bleu, expected.score, 1e-8);
+  });
+
+  test("the error rates are torchmetrics'", () => {
+    const [{ written, right, wanted }] = casesOf('torch/metrics', /texts/);
+    const tokenErrorRate = separator ? wanted.wordErrorRate : wanted.characterErrorRate;
+    for (const [name, value] of Object.entries({ ...wanted, tokenErrorRate, sequenceErrorRate: 1 }))
+      expectClose(measure(name, column, batchesOf(written, right))[name], value, 1e-6, name);
+  });
+});
+
+describe('beam search', () => {
+  const WORDS = [3, 4];
+
+  /** A made-up language model. Padding and the start token score highest, and must never be written. */
+  function scoresAfter(sample, prefix) {
+    const random = randomStream(sample, ...prefix);
+    const weights = [random() / 2, random(), random()];
+    return [0, 0, ...weights.map((weight) => Math.fround(Math.log(weight / sum(weights))))];
+  }
+
+  const search = (samples, options) =>
+    beamSearch(samples, { maxLength: 4, lengthPenalty: 1, ...options }, async (prefixes) =>
+      floatsOf(prefixes.map((prefix, row) => scoresAfter(Math.floor(row / options.beam), prefix))),
+    );
+
+  const textsUpTo = (length) =>
+    length === 0
+      ? [[]]
+      : [[], ...WORDS.flatMap((word) => textsUpTo(length - 1).map((rest) => [word, ...rest]))];
+
+  test.each([0, 1, 2])(
+    'that is wide enough finds the best of all texts, with a length penalty of %i',
+    async (lengthPenalty) => {
+      const best = (sample) => {
+        const scoreOf = (words) =>
+          sum([...words, END].map((token, at) => scoresAfter(sample, words.slice(0, at))[token])) /
+          (words.length + 1) ** lengthPenalty;
+        return textsUpTo(4)[argMax(textsUpTo(4).map(scoreOf))];
+      };
+      expect(await search(20, { beam: 32, lengthPenalty })).toEqual(range(20).map(best));
+    },
+  );
+
+  test('of width 1 takes the likeliest token each time, up to maxLength', async () => {
+    const greedy = (sample, words = []) => {
+      const token = END + argMax(scoresAfter(sample, words).slice(END));
+      return token === END || words.length === 4 ? words : greedy(sample, [...words, token]);
+    };
+    expect(await search(20, { beam: 1 })).toEqual(range(20).map((sample) => greedy(sample)));
+  });
+});
