@@ -4,7 +4,7 @@ import { isAbsolute } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
 import { command, flipByte, training } from '../support/engine.ts';
-import { createProject, reportOf } from '../support/project.ts';
+import { createProject, launch, PIPE, reportOf } from '../support/project.ts';
 
 const WRITING = { params: { n: 1 }, nodes: { a: command('echo ${n} | tee out/a', [], 'out/a') } };
 
@@ -142,7 +142,7 @@ test('gc FILE removes all that the pipeline does not need, and verify checks wha
     stdout: expect.stringContaining('1 the same, 0 different'),
   });
   flipByte(paths[1]);
-  expect(await project.pipe('verify')).toMatchObject({
+  expect(await launch(process.execPath, [PIPE, 'verify'], { cwd: project.folder }).done).toMatchObject({
     status: 1,
     stdout: expect.stringContaining('out/a of a'),
   });

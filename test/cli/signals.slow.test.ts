@@ -15,7 +15,7 @@ const FILES = {
 const PACED = { NODE_OPTIONS: `--import ${new URL('../support/pacing.js', import.meta.url)}` };
 const RUN = ['run', 'pipeline.yaml', '--json'];
 
-let expected;
+let expected = {};
 beforeAll(async () => {
   const project = createProject(FILES, { keep: true });
   expected = (await run(project)).results;
@@ -112,13 +112,13 @@ test.each(['SIGTERM', 'SIGKILL'])(
   "%s ends a command's children too, and its half-written output is not cached",
   async (signal) => {
     const a = command(
-      `trap 'exit 0' TERM; sleep 600 & echo $! > pid; echo half > out; ${PAUSE}; echo whole > out`,
+      `trap 'exit 0' TERM; sleep 600 & echo $! > pid; echo half | tee out; ${PAUSE}; echo whole > out`,
       [],
       'out',
     );
     const project = createProject({ 'pipeline.yaml': { nodes: { a } } });
-    const { child, done } = start(project, RUN);
-    await untilExists(project.path('started'));
+    const { child, done, printed } = start(project, RUN);
+    await until(() => printed.stderr.includes('half'));
     child.kill(signal);
     await done;
     await until(() => !isAlive(Number(project.read('pid'))));

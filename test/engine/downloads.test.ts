@@ -207,7 +207,7 @@ describe('a download', () => {
   );
 
   test('stops when the run is interrupted', async () => {
-    let stopRun;
+    let stopRun = () => undefined;
     const { link } = await serve(TEXT, () => stopRun() ?? true);
     const on = (_, stop) => {
       stopRun = stop;

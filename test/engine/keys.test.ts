@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { canonical, hashOf } from '../../src/common/identity.ts';
-import { clusters } from '../support/data.ts';
 import { command, run } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 

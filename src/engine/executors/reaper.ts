@@ -1,6 +1,6 @@
 // Ends this process's children if it dies without the chance to, as under SIGKILL.
 // A tiny shell holds the other end of a pipe, and kills those last listed once the pipe closes.
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 
 const SCRIPT = `trap '' INT TERM HUP
@@ -8,24 +8,24 @@ while read -r line; do targets=$line; done
 for target in $targets; do kill -s KILL -- "$target"; done`;
 
 const watched = new Set<number>();
-let pipe: Socket | undefined;
+let reaper: Socket | undefined;
 
-function tell(): void {
-  if (!pipe) {
-    const reaper = spawn('/bin/sh', ['-c', SCRIPT], { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
-    pipe = reaper.stdin as Socket;
-    // Without a shell, as on Windows, workers still leave when their channel closes.
-    reaper.on('error', () => undefined).unref();
-    pipe.on('error', () => undefined).unref();
-  }
-  pipe.write(`${[...watched].join(' ')}\n`);
+function startReaper(): Socket {
+  const shell = spawn('/bin/sh', ['-c', SCRIPT], { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
+  // Without a shell, as on Windows, workers still leave when their channel closes.
+  shell.on('error', () => undefined).unref();
+  return (shell.stdin as Socket).on('error', () => undefined).unref();
 }
 
-/** A negative id means that process group. Gives the way to stop watching. */
-export function reapIfOrphaned(pid: number): () => void {
-  watched.add(pid);
+/** Calls `start`, and watches the child until it exits. With `group`, its whole process group is watched. */
+export function startWatched<Child extends ChildProcess>(start: () => Child, { group = false } = {}): Child {
+  // The reaper comes first: starting it takes long enough for a kill to land in between.
+  reaper ??= startReaper();
+  const child = start();
+  if (child.pid === undefined) return child;
+  const target = group ? -child.pid : child.pid;
+  const tell = (): unknown => reaper?.write(`${[...watched].join(' ')}\n`);
+  watched.add(target);
   tell();
-  return () => {
-    if (watched.delete(pid)) tell();
-  };
+  return child.once('exit', () => watched.delete(target) && tell());
 }

@@ -5,7 +5,7 @@ import { UserError } from '../../common/errors.ts';
 import { Interrupted, type JobSpec, type Report } from '../job.ts';
 import type { Result } from '../store/records.ts';
 import { fromFailure, type Reply, type Request } from './protocol.ts';
-import { reapIfOrphaned } from './reaper.ts';
+import { startWatched } from './reaper.ts';
 
 export interface Workers {
   run(spec: JobSpec, affinity: string, report: (report: Report) => void): Promise<Result>;
@@ -59,10 +59,10 @@ export function createWorkers(script: string, stop: AbortSignal): Workers {
 
   function start(): ChildProcess {
     // Whatever a worker prints goes to stderr, since stdout is for results.
-    const worker = fork(script, { serialization: 'advanced', stdio: ['ignore', 2, 2, 'ipc'], execArgv: [] });
-    const forget = worker.pid === undefined ? undefined : reapIfOrphaned(worker.pid);
+    const worker = startWatched(() =>
+      fork(script, { serialization: 'advanced', stdio: ['ignore', 2, 2, 'ipc'], execArgv: [] }),
+    );
     const retire = (): void => {
-      forget?.();
       alive.delete(worker);
       idle.delete(worker);
     };

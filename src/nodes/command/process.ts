@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { errorCode, UserError } from '../../common/errors.ts';
-import { reapIfOrphaned } from '../../engine/executors/reaper.ts';
+import { startWatched } from '../../engine/executors/reaper.ts';
 import { Interrupted } from '../../engine/job.ts';
 
 const GRACE_MS = 5000;
@@ -37,12 +37,11 @@ export async function runProcess({
   onLine,
 }: Launch): Promise<void> {
   inherited ??= { PYTHONUNBUFFERED: '1', ...process.env };
-  const child = spawn(program, rest, {
-    cwd: folder,
-    env: { ...inherited, ...variables },
-    stdio: ['ignore', 'pipe', 'pipe'],
-    detached: true,
-  });
+  const env = { ...inherited, ...variables };
+  const child = startWatched(
+    () => spawn(program, rest, { cwd: folder, env, stdio: ['ignore', 'pipe', 'pipe'], detached: true }),
+    { group: true },
+  );
   const { pid } = child;
   if (pid === undefined) {
     const [error] = await once(child, 'error');
@@ -52,7 +51,6 @@ export async function runProcess({
     throw new UserError(`"${program}" could not be started: ${cause}.`, ['run']);
   }
 
-  const forget = reapIfOrphaned(-pid);
   const recent: string[] = [];
   for (const input of [child.stdout, child.stderr]) {
     createInterface({ input }).on('line', (line) => {
@@ -78,7 +76,6 @@ export async function runProcess({
   const [status, killedBy] = await once(child, 'close');
   signal.removeEventListener('abort', stop);
   clearTimeout(deadline);
-  forget();
   // Even with status 0: a script that catches the signal may have written only part of its outputs.
   if (signal.aborted) throw new Interrupted();
   if (status === 0) return;
