@@ -1,6 +1,8 @@
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { requireOwn } from '../common/package.ts';
 
+import { correctGradients } from './corrections.ts';
+
 export type Tensor = TensorFlow.Tensor;
 export type Tensors = Record<string, Tensor>;
 
@@ -11,6 +13,7 @@ function load(): typeof TensorFlow {
   // Silences the advice to install tfjs-node. `enableProdMode` would also drop the shape checks' warnings.
   library.env().set('IS_NODE', false);
   library.setBackend('cpu');
+  correctGradients(library);
   return library;
 }
 

@@ -6,7 +6,7 @@ import { axesOf, type Composite, each, type Kernel, type KernelAttributes } from
 
 function reduction(op: string): Kernel {
   return ({ x }, { axis, reductionIndices, keepDims }) => {
- const axes = axesOf(op === 'Max' ? reductionIndices : axis, x.shape);
+    const axes = axesOf(op === 'Max' ? reductionIndices : axis, x.shape);
     const input = op === 'Mean' ? cast(x, 'float32') : x;
     const kept = x.shape.map((length, index) => (axes.includes(index) ? 1 : length));
     const spec = { shape: kept, dtype: op === 'ArgMax' ? 'int32' : input.dtype } as const;

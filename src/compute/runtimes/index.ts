@@ -3,21 +3,60 @@ import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/wording.ts';
 import { createProfiler, type Profiler } from '../profile.ts';
 import type { Runtime } from '../program.ts';
+import { gpusFor, visibleGpus } from './devices.ts';
+import { type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
 
-export type RuntimeName = 'onnx' | 'reference';
+const NAMES = ['onnx', 'tensorflow', 'reference'] as const;
 
-const NAMES: readonly RuntimeName[] = ['onnx', 'reference'];
+export type RuntimeName = (typeof NAMES)[number];
 
-/** The runtime that `--runtime` asks for. Loads nothing. */
-export function chooseRuntime(wanted: string): RuntimeName {
-  if (wanted === 'auto') return 'onnx';
-  if (wanted === 'tensorflow') {
-    throw new UserError('This version of pipe has no tensorflow runtime. Use --runtime onnx.');
-  }
-  const name = NAMES.find((known) => known === wanted);
+function requiredSetup(): TensorflowSetup {
+  const setup = tensorflowSetup();
+  if (!setup)
+    throw new UserError(
+      'The tensorflow runtime is not set up. Run `pipe setup tensorflow`, or use --runtime onnx.',
+    );
+  return setup;
+}
+
+/** The runtime that `--runtime` and `--device` ask for. Loads nothing. */
+export function chooseRuntime(wanted: string, device?: string): RuntimeName {
+  const wantsGpu = device !== undefined && gpusFor(device, visibleGpus()).length > 0;
+
+  const automatic = (): RuntimeName => (wantsGpu || tensorflowSetup() ? 'tensorflow' : 'onnx');
+  const name = wanted === 'auto' ? automatic() : NAMES.find((known) => known === wanted);
   if (!name)
     throw new UserError(`There is no runtime "${wanted}". ${suggestion(wanted, ['auto', ...NAMES])}`);
+  if (name === 'tensorflow') requiredSetup();
+  else if (wantsGpu)
+    throw new UserError(`The ${name} runtime runs on the CPU only. For a GPU, use --runtime tensorflow.`);
   return name;
+}
+
+/** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
+export function workerEnvironments(runtime: RuntimeName, device?: string): Record<string, string>[] {
+  if (runtime !== 'tensorflow') return [{}];
+  const common = { ...tensorflowEnvironment(requiredSetup()), PIPE_DEVICE: device ?? '' };
+  const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
+  return (gpus.length > 0 ? gpus : ['-1']).map((gpu) => ({ ...common, CUDA_VISIBLE_DEVICES: gpu }));
+}
+
+async function loadTensorflow(
+  threads: number,
+  notify: (notice: string) => void,
+  profiler: Profiler,
+): Promise<Runtime> {
+  const [{ loadBinding }, { tensorflowRuntime }] = await Promise.all([
+    import('./tensorflow/binding.ts'),
+    import('./tensorflow/runtime.ts'),
+  ]);
+  const binding = loadBinding(requiredSetup().binding, threads);
+  if (visibleGpus().length > 0 && !binding.isUsingGpuDevice()) {
+    const problem = `TensorFlow ${binding.TF_Version} cannot use the GPU`;
+    if (process.env.PIPE_DEVICE) throw new UserError(`${problem}. \`pipe doctor\` says why.`);
+    notify(`${problem}, and runs on the CPU. \`pipe doctor\` says why.`);
+  }
+  return tensorflowRuntime(binding, profiler);
 }
 
 const loaded = new Map<string, Promise<Runtime>>();
@@ -30,9 +69,12 @@ export function loadRuntime(
   profiler: Profiler = createProfiler(),
 ): Promise<Runtime> {
   return remember(loaded, `${name} ${threads}`, async () => {
-    if (chooseRuntime(name) === 'reference') return (await import('./reference.ts')).referenceRuntime();
-    const { onnxRuntime } = await import('./onnx/runtime.ts');
-    const { loadLibrary } = await import('./onnx/library.ts');
+    if (name === 'reference') return (await import('./reference.ts')).referenceRuntime();
+    if (name === 'tensorflow') return loadTensorflow(threads, notify, profiler);
+    const [{ onnxRuntime }, { loadLibrary }] = await Promise.all([
+      import('./onnx/runtime.ts'),
+      import('./onnx/library.ts'),
+    ]);
     return onnxRuntime(loadLibrary(threads, profiler, notify), profiler);
   });
 }

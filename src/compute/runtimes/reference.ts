@@ -1,7 +1,9 @@
 // The oracle: the program itself, run eagerly on TensorFlow.js's plain JavaScript backend. Slow and simple.
-import type { NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
+import type { KernelFunc, NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
 import { mapValues } from '../../common/collections.ts';
-import { copyOf, type DType, type NdArray, type NdArrays, sizeOf } from '../arrays.ts';
+import { copyOf, type DType, type NdArray, type NdArrays, sizeOf, type Values } from '../arrays.ts';
+import { COMPOSITES } from '../kernels/index.ts';
+import type { KernelAttributes } from '../kernels/kernel.ts';
 import {
   type Effects,
   fillMask,
@@ -20,6 +22,15 @@ function toArray(tensor: Tensor): NdArray {
   return copyOf({ shape: tensor.shape, dtype: tensor.dtype as DType, values: tensor.dataSync() });
 }
 
+function newTensor(values: Values, shape: number[]): TensorInfo {
+  return { dataId: tf.backend().write(values, shape, 'float32'), shape, dtype: 'float32' };
+}
+
+function replaceKernel(kernelName: string, kernelFunc: KernelFunc): void {
+  tf.unregisterKernel(kernelName, 'cpu');
+  tf.registerKernel({ kernelName, backendName: 'cpu', kernelFunc });
+}
+
 /** An embedding's gradient. The stock kernel keeps a masked copy of its input for every row of the table. */
 function segmentSum({ x, segmentIds }: NamedTensorInfoMap, segments: number): TensorInfo {
   const [terms, ids] = [x, segmentIds].map(
@@ -31,7 +42,7 @@ function segmentSum({ x, segmentIds }: NamedTensorInfoMap, segments: number): Te
   for (const [row, id] of ids.entries()) {
     for (let column = 0; column < width; column++) totals[id * width + column] += terms[row * width + column];
   }
-  return { dataId: tf.backend().write(totals, shape, 'float32'), shape, dtype: 'float32' };
+  return newTensor(totals, shape);
 }
 
 function openSession(initial: NdArrays, options?: SessionOptions): Session {
@@ -77,11 +88,15 @@ function openSession(initial: NdArrays, options?: SessionOptions): Session {
 }
 
 export function referenceRuntime(): Runtime {
-  tf.unregisterKernel('UnsortedSegmentSum', 'cpu');
-  tf.registerKernel({
-    kernelName: 'UnsortedSegmentSum',
-    backendName: 'cpu',
-    kernelFunc: ({ inputs, attrs }) => segmentSum(inputs, attrs?.numSegments as number),
-  });
+  replaceKernel('UnsortedSegmentSum', ({ inputs, attrs }) =>
+    segmentSum(inputs, attrs?.numSegments as number),
+  );
+  // The stock ones ignore `halfPixelCenters`.
+  for (const name of ['ResizeBilinearGrad', 'ResizeNearestNeighborGrad']) {
+    replaceKernel(name, ({ inputs, attrs }) => {
+      const gradient = COMPOSITES[name](inputs as Tensors, attrs as unknown as KernelAttributes);
+      return newTensor(gradient.dataSync(), gradient.shape);
+    });
+  }
   return { open: openSession };
 }

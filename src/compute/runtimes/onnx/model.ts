@@ -1,6 +1,7 @@
 // An ONNX model as plain data, and its protobuf encoding. Field numbers are those of onnx.proto.
-import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
+
 import { unique } from '../../../common/collections.ts';
+import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
 import { bytesOf, type DType, type Shape, type Values } from '../../arrays.ts';
 
 export type ElementType = DType | 'int64';

@@ -4,7 +4,7 @@ import type { Graph } from '../../graph.ts';
 import type { Profiler } from '../../profile.ts';
 import { type Runtime, refusePrecision } from '../../program.ts';
 import { trace } from '../../tracer.ts';
-import type { Library } from './library.ts';
+import type { Executable, Library } from './library.ts';
 import { lower } from './lower.ts';
 import { withoutGradientOperators } from './passes.ts';
 import { type Compiled, type Compiler, openSession } from './session.ts';
@@ -16,12 +16,15 @@ const MOST_IDLE = 48;
 /** A workspace holds 4 GiB, and the gradients must fit beside the variables. */
 const MOST_WORKSPACE_BYTES = 1.5 * 2 ** 30;
 
+/** For a graph that is all tail. ONNX Runtime refuses a model without outputs. */
+const NOTHING: Executable = { run: async () => undefined, release: async () => undefined };
+
 async function compileGraph(library: Library, traced: Graph, hasWorkspace: boolean): Promise<Compiled> {
   const graph = withoutGradientOperators(traced);
   const plan =
     hasWorkspace && Object.keys(graph.writes).length > 0 ? planWithTail(graph) : planWithoutTail(graph);
   const { model, sources, ports } = lower(plan.head, await library.machine());
-  const executable = await library.load(model);
+  const executable = ports.length > 0 ? await library.load(model) : NOTHING;
   return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
 }
 

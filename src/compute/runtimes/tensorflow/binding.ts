@@ -1,0 +1,42 @@
+// tfjs-node-gpu's native module, used directly. Its JavaScript would run one kernel at a time.
+import { errorMessage, UserError } from '../../../common/errors.ts';
+import { requireOwn } from '../../../common/package.ts';
+import type { Shape, Values } from '../../arrays.ts';
+
+export interface Binding {
+  TF_Version: string;
+  isUsingGpuDevice(): boolean;
+  createTensor(shape: Shape, type: number, values: Values): number;
+  tensorDataSync(tensor: number): Values;
+  deleteTensor(tensor: number): void;
+  loadSavedModel(folder: string, tags: string): number;
+  /** The names are joined by commas. */
+  runSavedModel(model: number, inputs: number[], inputNames: string, outputNames: string): { id: number }[];
+  deleteSavedModel(model: number): void;
+}
+
+/** TensorFlow reads these once, as it loads. The user's own values win. */
+const DEFAULTS = {
+  TF_CPP_MIN_LOG_LEVEL: '3',
+  TF_ENABLE_ONEDNN_OPTS: '1',
+  // Several workers may share a GPU.
+  TF_FORCE_GPU_ALLOW_GROWTH: 'true',
+  // The same bytes every time, and float32 that really is float32.
+  TF_DETERMINISTIC_OPS: '1',
+  NVIDIA_TF32_OVERRIDE: '0',
+};
+
+export function loadBinding(path: string, threads: number): Binding {
+  for (const [name, value] of Object.entries(DEFAULTS)) process.env[name] ??= value;
+  process.env.TF_NUM_INTRAOP_THREADS = `${threads}`;
+  // One operator at a time, so that `threads` is all that a step takes.
+  process.env.TF_NUM_INTEROP_THREADS = process.env.XI ?? '1';
+  try {
+    return requireOwn(path);
+  } catch (error) {
+    const cause = errorMessage(error).split('\n')[0];
+    throw new UserError(
+      `TensorFlow does not load (${cause}). Run \`pipe setup tensorflow\` again, or use --runtime onnx.`,
+    );
+  }
+}

@@ -1,0 +1,108 @@
+// A traced graph as TensorFlow nodes, which read and update variables that stay on the device.
+import { mapValues, remember, unique } from '../../../common/collections.ts';
+import { type Graph, inOrder, type Operation } from '../../graph.ts';
+import type { SessionOptions } from '../../program.ts';
+import { createBuilder, type Lowering, type Value } from './builder.ts';
+import { PLAIN } from './lower-plain.ts';
+import { WINDOWS } from './lower-windows.ts';
+import type { Node } from './saved-model.ts';
+import { handleOf } from './variables.ts';
+
+export const LOWERINGS: Readonly<Record<string, Lowering>> = { ...PLAIN, ...WINDOWS };
+
+export const FUSIONS: readonly string[] = ['BatchNorm', 'BatchNormGrad', 'Adam'];
+
+export interface Lowered {
+  nodes: Node[];
+  /** The input or mask to feed to each placeholder. */
+  sources: Record<Value, Operation>;
+  outputs: Record<string, Value>;
+  /** Fetching it makes the writes happen. */
+  done: Value;
+}
+
+/** For each fused Adam update, by its first slot: the variables of its weight and its two slots. */
+function adamTargets({ writes }: Graph): Map<Operation, string[]> {
+  const targets = new Map<Operation, string[]>();
+  for (const [name, { op, inputs, attributes }] of Object.entries(writes)) {
+    if (op === 'Adam') remember(targets, inputs[1], () => [])[attributes.result as number] = name;
+  }
+  return targets;
+}
+
+function isViewOfSource(operation: Operation): boolean {
+  if (operation.op === 'Input' || operation.op === 'Mask') return true;
+  return ['Reshape', 'Slice'].includes(operation.op) && isViewOfSource(operation.inputs[0]);
+}
+
+export function lower(graph: Graph, scope: string, options: SessionOptions): Lowered {
+  const b = createBuilder(scope, options);
+  const sources: Lowered['sources'] = {};
+  const values = new Map<Operation, Value>();
+  const lowered = (operation: Operation): Value => values.get(operation) as Value;
+
+  // No variable changes until all have been read and the gradients are known. One that is still in use would be copied.
+  const barrier = `${scope}/barrier`;
+  const [awaited, changes]: Value[][] = [[], []];
+  const after = (value: Value): Value => `^${value.split(':')[0]}`;
+  const read = (name: string, { dtype }: Operation, ...controls: Value[]): Value =>
+    b.node('ReadVariableOp', [handleOf(name), ...controls], { dtype: { type: dtype } });
+  const assign = (name: string, value: Operation): Value => {
+    // A variable shares the memory that it is given, and an input's belongs to the caller.
+    const owned = isViewOfSource(value) ? b.typed('DeepCopy', [lowered(value)], value.dtype) : lowered(value);
+    return b.node('AssignVariableOp', [handleOf(name), owned, after(barrier)], {
+      dtype: { type: value.dtype },
+    });
+  };
+
+  const targets = adamTargets(graph);
+  function applyAdam(operation: Operation): Value {
+    const {
+      inputs,
+      attributes: { settings = [], result = 0 },
+    } = operation;
+    const names = targets.get(inputs[1]) as string[];
+    // AdamW hands over a weight that it has already shrunk.
+    const prepared = names.flatMap((name, at) =>
+      inputs[at].attributes.name === name ? [] : assign(name, inputs[at]),
+    );
+    const [gradient, stepSize, eps] = inputs.slice(3).map(lowered);
+    awaited.push(gradient);
+    // The bias corrections are in `stepSize` and `eps` already, and powers of 0 switch TensorFlow's own off.
+    const scalars = [b.scalar(0), b.scalar(0), stepSize, ...settings.map((beta) => b.scalar(beta)), eps];
+    const operands = [...names.map(handleOf), ...scalars, gradient, ...[barrier, ...prepared].map(after)];
+    const update = b.typed('ResourceApplyAdam', operands, 'float32');
+    changes.push(update);
+    return read(names[result], operation, after(update));
+  }
+
+  function add(operation: Operation): Value {
+    const { op, dtype, shape, attributes } = operation;
+    if (op === 'Adam') return applyAdam(operation);
+    if (op === 'Variable') {
+      awaited.push(read(attributes.name as string, operation));
+      return awaited[awaited.length - 1];
+    }
+    if (op !== 'Input' && op !== 'Mask') return LOWERINGS[op](b, operation.inputs.map(lowered), operation);
+    const name = `${scope}/input${Object.keys(sources).length}`;
+    b.nodes.push({
+      name,
+      op: 'Placeholder',
+      inputs: [],
+      attributes: { dtype: { type: dtype }, shape: { shape } },
+    });
+    sources[name] = operation;
+    return name;
+  }
+
+  for (const operation of inOrder(graph)) values.set(operation, add(operation));
+  for (const [name, value] of Object.entries(graph.writes))
+    if (value.op !== 'Adam') changes.push(assign(name, value));
+  b.nodes.push({ name: barrier, op: 'NoOp', inputs: unique(awaited.map(after)), attributes: {} });
+  return {
+    nodes: b.nodes,
+    sources,
+    outputs: mapValues(graph.outputs, (output) => b.typed('Identity', [lowered(output)], output.dtype)),
+    done: b.typed('Identity', [b.scalar(0), ...unique(changes).map(after)], 'float32'),
+  };
+}
