@@ -1,4 +1,10 @@
 import { defineConfig } from 'vitest/config';
+import { tensorflowEnvironment, tensorflowSetup } from './src/compute/runtimes/home.ts';
+
+// The tests' processes start after this, and so can load TensorFlow.
+const setup = tensorflowSetup();
+if (setup) Object.assign(process.env, tensorflowEnvironment(setup));
+else console.log('Skipping the tests of the tensorflow runtime. `pipe setup tensorflow` installs it.');
 
 const SLOW = 'test/**/*.slow.test.ts';
 

@@ -11,11 +11,18 @@ export const PIPE = join(ROOT, 'dist/pipe.js');
 export const FIXTURES = join(ROOT, 'test/fixtures');
 
 // With this set, every Node process first spends a tenth of a second reading certificates.
-const { NODE_EXTRA_CA_CERTS: _, ...OFFLINE } = process.env;
+// And pipe must preload what TensorFlow needs by itself, although the tests' own process has it.
+const { NODE_EXTRA_CA_CERTS: _, LD_PRELOAD: __, ...OFFLINE } = process.env;
 
 /** Starts a program. `done` gives its exit status, the signal that ended it, and what it printed. */
 export function launch(program, words, { cwd, env = {}, ...options } = {}) {
-  const child = spawn(program, words, { cwd, env: { ...OFFLINE, NO_COLOR: '1', ...env }, ...options });
+  // Only a run that asks for TensorFlow sees what `pipe setup` has installed.
+  const home = words.includes('tensorflow') ? {} : { PIPE_HOME: join(tmpdir(), 'pipe-test-no-home') };
+  const child = spawn(program, words, {
+    cwd,
+    env: { ...OFFLINE, NO_COLOR: '1', ...home, ...env },
+    ...options,
+  });
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr']) {
     child[name].setEncoding('utf8').on('data', (text) => {

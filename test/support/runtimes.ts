@@ -1,0 +1,26 @@
+import { describe } from 'vitest';
+import { createProfiler } from '../../src/compute/profile.ts';
+import { tensorflowSetup } from '../../src/compute/runtimes/home.ts';
+import { loadRuntime } from '../../src/compute/runtimes/index.ts';
+import { nativeLibrary, wasmLibrary } from '../../src/compute/runtimes/onnx/library.ts';
+import { onnxRuntime } from '../../src/compute/runtimes/onnx/runtime.ts';
+
+export const HAS_TENSORFLOW = !!tensorflowSetup();
+
+export const runtimeNamed = (name) => loadRuntime(name, 1, console.error);
+
+const profiler = createProfiler();
+const COMPILED = {
+  onnx: () => onnxRuntime(nativeLibrary(2, profiler), profiler),
+  'onnx as WebAssembly': () => onnxRuntime(wasmLibrary(1), profiler),
+  tensorflow: () => runtimeNamed('tensorflow'),
+};
+
+/** Declares the same tests for each compiled runtime. They get a function that loads it. */
+export function onEachCompiledRuntime(declare) {
+  for (const [name, load] of Object.entries(COMPILED)) {
+    let loaded;
+    const skip = name === 'tensorflow' && !HAS_TENSORFLOW;
+    describe.skipIf(skip)(`on ${name}`, () => declare(async () => (loaded ??= load())));
+  }
+}
