@@ -19,12 +19,11 @@ export function exitStatusOf({ steps, claims, interrupted }: Run): number {
   return hasFailed ? EXIT.failed : EXIT.done;
 }
 
-async function pathOf(store: Store, step: Step, output: Output): Promise<string | null> {
-  if (!output.folder)
-    return (await blobState(store, output.digest)) === 'sound' ? blobPath(store, output.digest) : null;
-  return (
-    [...(step.placed ?? [])].find(([, placed]) => placed.output === output && placed.inPlace)?.[0] ?? null
-  );
+/** For a folder that is not in the project, this is the path of its listing. */
+async function pathOf(store: Store, { placed = new Map() }: Step, output: Output): Promise<string | null> {
+  for (const [path, each] of output.folder ? placed : [])
+    if (each.output === output && each.inPlace) return path;
+  return (await blobState(store, output.digest)) === 'sound' ? blobPath(store, output.digest) : null;
 }
 
 function winnerOf({ node, record }: Step): Matrix | undefined {

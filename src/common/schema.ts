@@ -46,6 +46,14 @@ export function formsOf(pipe: z.ZodPipe): Forms | undefined {
   return forms.get(pipe.in);
 }
 
+/** The name of the component that an option stands for when it is left out. */
+export function defaultComponent(option: z.core.$ZodType | undefined): string | undefined {
+  if (!(option instanceof z.ZodPrefault)) return undefined;
+  const { innerType, defaultValue } = option.def;
+  const isComponent = innerType instanceof z.ZodPipe && formsOf(innerType)?.kind === 'component';
+  return isComponent && typeof defaultValue === 'string' ? defaultValue : undefined;
+}
+
 /** A list, for which a single item may stand. */
 export function oneOrMany<Item extends z.ZodType>(item: Item, least = 1): z.ZodType<z.output<Item>[]> {
   const toList = (value: unknown): unknown => (value === undefined || Array.isArray(value) ? value : [value]);

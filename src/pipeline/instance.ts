@@ -1,12 +1,24 @@
 // One draft at one point of its sweeps: its options, checked, with paths resolved but not yet references.
+import type * as z from 'zod';
 import type { OptionPath } from '../common/errors.ts';
 import { mapLinks } from '../common/links.ts';
+import { defaultComponent } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
 import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
 import { changeAt, splitPath } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
 import { type Folders, resolvePath } from './paths.ts';
-import { child, deepMerge, type Entry, nearest, spanOf, type Tree, type TreeMap, without } from './tree.ts';
+import {
+  child,
+  deepMerge,
+  type Entry,
+  nearest,
+  spanOf,
+  type Tree,
+  type TreeMap,
+  withEntry,
+  without,
+} from './tree.ts';
 
 /** A value for each of some axes. */
 export type Point = ReadonlyMap<string, AxisValue>;
@@ -29,6 +41,20 @@ function applyAxis(options: Tree, { kind, axis, key, tree }: AxisValue): Tree {
   );
 }
 
+/** `optimizer: {lr: 0.1}`, like `--set train.optimizer.lr=0.1`, changes an option of the default component. */
+function withDefaultTypes(options: TreeMap, shape: z.ZodRawShape): TreeMap {
+  let result = options;
+  for (const [name, { key, value }] of options.entries) {
+    const type = value.kind === 'map' && !value.entries.has('type') && defaultComponent(shape[name]);
+    if (!type) continue;
+    result = withEntry(result, name, {
+      key,
+      value: deepMerge({ kind: 'scalar', span: key, value: type }, value),
+    });
+  }
+  return result;
+}
+
 /** `own` holds the draft's own axes, and `point` also those that reach it from upstream. */
 export function instantiate(
   draft: Draft,
@@ -49,9 +75,10 @@ export function instantiate(
   const seed = fillParams(ownSeed ?? (swept.get('seed') as Tree), swept);
   const params: Params = { ...swept, get: (name) => (name === 'seed' ? seed : swept.get(name)) };
 
+  const filled = fillParams(without(written, 'seed'), params, draft.type.templates) as TreeMap;
   const root: Entry = {
     key: draft.key,
-    value: fillParams(without(written, 'seed'), params, draft.type.templates),
+    value: withDefaultTypes(filled, draft.type.options.shape),
   };
   const locate = (path: OptionPath): Span => (path.length > 0 ? spanOf(nearest(root, path)) : draft.key);
   const options = mapLinks(checkTree(draft.type.options, root), (link, path) =>

@@ -22,6 +22,7 @@ function syntaxAdvice(error: YAMLError, span: Span): string {
   const bareParam = /[[{,].*?(?<!["'])(\$\{[^}]*\})/.exec(line);
   if (bareParam)
     return `Inside {} or [], YAML needs a param in quotes: "${bareParam[1]}". It keeps its type.`;
+  if (line.startsWith('```')) return 'This is a Markdown fence. Remove it, and the one that closes it.';
   if (/^ *\t/.test(line)) return 'YAML cannot be indented with tabs. Use spaces.';
   if (/\w\[.*\]/.test(line) && /[[{].*\w\[/.test(line))
     return 'Inside {} or [], put a reference with [] in quotes.';
@@ -44,6 +45,17 @@ function checkBrackets(source: Source): void {
   if (start >= 0) throw problemAt({ source, start, end: start + 1 }, TOO_DEEP);
 }
 
+/** Text copied from a web page has these where YAML needs spaces, and no editor shows the difference. */
+function checkSpaces(source: Source): void {
+  const found = /^(?: *| *-| *(?:- )?[\w.-]+:)\u00a0/m.exec(source.text);
+  if (!found) return;
+  const end = found.index + found[0].length;
+  throw problemAt(
+    { source, start: end - 1, end },
+    'This is a no-break space. Replace it, and any others, with a plain one.',
+  );
+}
+
 interface Sized {
   tree: Tree;
   values: number;
@@ -53,6 +65,7 @@ interface Sized {
 /** `from` is where the YAML starts within the source's text. Empty text gives nothing. */
 export function parseYaml(source: Source, from = 0, wrap = (text: string): string => text): Tree | undefined {
   checkBrackets(source);
+  if (source.text.includes('\u00a0')) checkSpaces(source);
   const text = wrap(source.text.slice(from));
   const shift = from - wrap('\0').indexOf('\0');
   const spanAt = ([start, end]: readonly number[]): Span => ({

@@ -88,6 +88,11 @@ describe('params', () => {
 });
 
 describe('--set', () => {
+  test('changes an option of a component that was left at its default', () => {
+    const { train } = optionsOf(over('  train: {optimizer: null}'), { set: ['train.optimizer.lr=0.3'] });
+    expect(train.optimizer).toMatchObject({ type: 'adam', lr: 0.3 });
+  });
+
   test('reaches into lists by position or by name, and into a bare name', () => {
     const set = [
       'net.arch.layers.body.units=9',
