@@ -118,6 +118,20 @@ describe('damage', () => {
     });
   });
 
+  test.each([
+    ['was cut short', (owner) => owner.slice(0, 13)],
+    ['is empty', () => ''],
+    ["names a process id that is now another's", (owner) => owner.replace(/-\d*(-\d+)$/, '-1$1')],
+    ['belongs to a silent machine', (owner) => owner.replace(/^\w+/, '0')],
+  ])('a lock that %s holds no run up', async (how, change) => {
+    if (how.includes('process id') && process.platform !== 'linux') return;
+    const project = createProject({ 'pipeline.yaml': { nodes: { a: command('true') } } });
+    const lock = `artifacts/store/locks/${(await run(project, { mode: 'status' })).keys.a}`;
+    project.write({ [lock]: change(storeOf(project).owner) });
+    utimesSync(project.path(lock), 1000, 1000);
+    expect((await run(project)).ran).toEqual(['a']);
+  });
+
   test('a store of a later format is refused', () => {
     expect(() => storeOf(createProject({ 'artifacts/store/format.json': '{"format": 2}' }))).toThrow(
       'Upgrade pipe',

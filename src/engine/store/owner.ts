@@ -32,6 +32,10 @@ export function newOwner(): string {
   return [MACHINE, process.pid, startOf(process.pid), owners++].join('-');
 }
 
+export function isOwner(text: string): boolean {
+  return /^[0-9a-f]+-[1-9]\d*-\d*-\d+$/.test(text);
+}
+
 /** Nothing for an owner on another machine. */
 export function isRunning(owner: string): boolean | undefined {
   const [machine, pid, start] = owner.split('-');

@@ -4,8 +4,8 @@ import { appendFileSync, linkSync, mkdirSync, rmSync, utimesSync, writeFileSync 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import { isRunning } from './owner.ts';
-import { initialise, namesIn, pathIn, readIfPresent, type Store } from './store.ts';
+import { isOwner, isRunning } from './owner.ts';
+import { initialise, lacksHardLinks, namesIn, pathIn, readIfPresent, type Store } from './store.ts';
 
 /** An owner on another machine can only be judged by its heartbeat. */
 const HEARTBEAT_MS = 10_000;
@@ -51,7 +51,8 @@ function claim(store: Store, name: string): boolean {
     try {
       linkSync(pathIn(store, 'active', store.owner), path);
     } catch (error) {
-      if (errorCode(error) === 'EEXIST') throw error;
+      // The marker is gone if another machine took this process for dead.
+      if (!lacksHardLinks(error) && errorCode(error) !== 'ENOENT') throw error;
       writeFileSync(path, store.owner, { flag: 'wx' });
     }
     return true;
@@ -66,8 +67,11 @@ function freeIfAbandoned(store: Store, name: string): boolean {
   const path = pathIn(store, 'locks', name);
   const owner = readIfPresent(path);
   if (owner === undefined) return true;
-  const isBeingWritten = owner === '' && Date.now() - (statIfPresent(path)?.mtimeMs ?? 0) < 1000;
-  if (isBeingWritten || (owner !== '' && isAlive(store, owner))) return false;
+  // A lock with no whole name in it is being written, or its writing failed.
+  const isHeld = isOwner(owner)
+    ? isAlive(store, owner)
+    : Math.abs(Date.now() - (statIfPresent(path)?.mtimeMs ?? 0)) < 1000;
+  if (isHeld) return false;
   // Only one process may clear it. A second one could otherwise clear the lock that the first has just taken.
   const turn = `${name}.clearing`;
   if (!(freeIfAbandoned(store, turn) && claim(store, turn))) return false;

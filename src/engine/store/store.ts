@@ -99,6 +99,10 @@ export function scratchPath(store: Store): string {
   return join(folder, `${process.pid}-${scratchCount++}`);
 }
 
+export function lacksHardLinks(error: unknown): boolean {
+  return ['EPERM', 'ENOTSUP', 'ENOSYS', 'EMLINK'].includes(errorCode(error) ?? '');
+}
+
 /** Makes `source` appear at `target` unless something is there already. */
 export async function linkIfAbsent(source: string, target: string): Promise<boolean> {
   try {
@@ -106,8 +110,8 @@ export async function linkIfAbsent(source: string, target: string): Promise<bool
     return true;
   } catch (error) {
     if (errorCode(error) === 'EEXIST') return false;
-    if (!['EPERM', 'ENOTSUP', 'ENOSYS', 'EMLINK'].includes(errorCode(error) ?? '')) throw error;
-    // This file system has no hard links. Losing a race here only means that a step's work is done twice.
+    if (!lacksHardLinks(error)) throw error;
+    // Losing a race here only means that a step's work is done twice.
     if (existsSync(target)) return false;
     await rename(source, target);
     return true;
