@@ -11,7 +11,7 @@ const installed = Object.keys({ ...dependencies, ...optionalDependencies });
 rmSync('dist', { recursive: true, force: true });
 
 const { metafile } = await build({
-  entryPoints: { pipe: 'src/cli/main.ts', worker: 'src/worker.ts' },
+  entryPoints: { pipe: 'src/cli/main.ts', worker: 'src/worker.ts', probe: 'src/probe.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,

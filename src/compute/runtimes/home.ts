@@ -17,9 +17,13 @@ export interface TensorflowSetup {
 
 export const SETUP_FILE = 'setup.json';
 
+export function hasTensorflow(): boolean {
+  return existsSync(join(homeOf('tensorflow'), SETUP_FILE));
+}
+
 export function tensorflowSetup(): TensorflowSetup | undefined {
   const file = join(homeOf('tensorflow'), SETUP_FILE);
-  if (!existsSync(file)) return undefined;
+  if (!hasTensorflow()) return undefined;
   try {
     const { binding, preload }: TensorflowSetup = JSON.parse(readFileSync(file, 'utf8'));
     return { binding: resolve(homeOf('tensorflow'), binding), preload: [...preload] };

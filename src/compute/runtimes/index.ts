@@ -4,7 +4,7 @@ import { suggestion } from '../../common/wording.ts';
 import { createProfiler, type Profiler } from '../profile.ts';
 import type { Runtime } from '../program.ts';
 import { gpusFor, visibleGpus } from './devices.ts';
-import { type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
+import { hasTensorflow, type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
 
 const NAMES = ['onnx', 'tensorflow', 'reference'] as const;
 
@@ -19,12 +19,16 @@ function requiredSetup(): TensorflowSetup {
   return setup;
 }
 
+export function automaticRuntime(): RuntimeName {
+  return hasTensorflow() ? 'tensorflow' : 'onnx';
+}
+
 /** The runtime that `--runtime` and `--device` ask for. Loads nothing. */
 export function chooseRuntime(wanted: string, device?: string): RuntimeName {
   const wantsGpu = device !== undefined && gpusFor(device, visibleGpus()).length > 0;
 
-  const automatic = (): RuntimeName => (wantsGpu || tensorflowSetup() ? 'tensorflow' : 'onnx');
-  const name = wanted === 'auto' ? automatic() : NAMES.find((known) => known === wanted);
+  const automatic = wantsGpu ? 'tensorflow' : automaticRuntime();
+  const name = wanted === 'auto' ? automatic : NAMES.find((known) => known === wanted);
   if (!name)
     throw new UserError(`There is no runtime "${wanted}". ${suggestion(wanted, ['auto', ...NAMES])}`);
   if (name === 'tensorflow') requiredSetup();
@@ -32,6 +36,9 @@ export function chooseRuntime(wanted: string, device?: string): RuntimeName {
     throw new UserError(`The ${name} runtime runs on the CPU only. For a GPU, use --runtime tensorflow.`);
   return name;
 }
+
+/** TensorFlow prints these whatever its log level, and they tell a user nothing. */
+export const RUNTIME_NOISE = /^(WARNING: All log messages before absl::InitializeLog|I0000 00:00:)/;
 
 /** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
 export function workerEnvironments(runtime: RuntimeName, device?: string): Record<string, string>[] {

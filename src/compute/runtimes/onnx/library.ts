@@ -1,10 +1,13 @@
 // ONNX Runtime's two builds behind one interface: the native one, and WebAssembly where that is missing.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import type * as Ort from 'onnxruntime-web';
 import { mapValues, range } from '../../../common/collections.ts';
 import { errorMessage } from '../../../common/errors.ts';
-import { manifest, requireOwn } from '../../../common/package.ts';
+import { requireOwn } from '../../../common/package.ts';
 import { floats, type NdArray, type NdArrays, type Values, zeros } from '../../arrays.ts';
 import type { Profiler } from '../../profile.ts';
+import { homeOf } from '../home.ts';
 import type { Machine } from './builder.ts';
 import { BLOCKED_OPS } from './lower-blocked.ts';
 import { encodeModel, type Model } from './model.ts';
@@ -61,6 +64,17 @@ function withStopper(model: Model): Model {
   };
 }
 
+/** The one that npm installed with pipe, or else the one from `pipe setup onnx`. */
+export function nativePackage(): typeof Ort {
+  const setUp = join(homeOf('onnx'), 'node_modules', 'onnxruntime-node');
+  try {
+    return requireOwn('onnxruntime-node');
+  } catch (error) {
+    if (existsSync(setUp)) return requireOwn(setUp);
+    throw error;
+  }
+}
+
 /** Has ONNX Runtime put two pixels into its blocked layout, and sees where the second one starts. */
 async function probeMachine(load: Library['load']): Promise<Machine> {
   const channels = 64;
@@ -84,7 +98,7 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
 }
 
 export function nativeLibrary(threads: number, profiler: Profiler): Library {
-  const ort: typeof Ort = requireOwn('onnxruntime-node');
+  const ort = nativePackage();
   const toTensor = tensorMaker(ort);
   const load: Library['load'] = async (model) => {
     const profiling = profiler.isOn ? startProfiling(profiler) : undefined;
@@ -134,11 +148,7 @@ export function loadLibrary(threads: number, profiler: Profiler, notify: (notice
   try {
     return nativeLibrary(threads, profiler);
   } catch {
-    const version = manifest.optionalDependencies['onnxruntime-node'];
-    notify(
-      "Using ONNX Runtime's slower WebAssembly build. For the native one, run: " +
-        `ONNXRUNTIME_NODE_INSTALL=skip npm install onnxruntime-node@${version}`,
-    );
+    notify("Using ONNX Runtime's slower WebAssembly build. For the native one, run: pipe setup onnx");
     return wasmLibrary(threads);
   }
 }

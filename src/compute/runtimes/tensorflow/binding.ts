@@ -26,11 +26,15 @@ const DEFAULTS = {
   NVIDIA_TF32_OVERRIDE: '0',
 };
 
-export function loadBinding(path: string, threads: number): Binding {
+export function configure(threads: number): void {
   for (const [name, value] of Object.entries(DEFAULTS)) process.env[name] ??= value;
   process.env.TF_NUM_INTRAOP_THREADS = `${threads}`;
   // One operator at a time, so that `threads` is all that a step takes.
   process.env.TF_NUM_INTEROP_THREADS = process.env.XI ?? '1';
+}
+
+export function loadBinding(path: string, threads: number): Binding {
+  configure(threads);
   try {
     return requireOwn(path);
   } catch (error) {
