@@ -1,8 +1,9 @@
 // What the benchmarks share: timing, scratch folders, and the peers that pipe is measured against.
-import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { execFile, execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 
 export const ROOT = resolve(import.meta.dirname, '..');
 export const PIPE = [process.execPath, join(ROOT, 'dist/pipe.js')];
@@ -23,6 +24,41 @@ export function timed([program, ...words], cwd, variables = {}) {
   const { status, stdout, stderr, error } = spawnSync(program, words, options);
   if (status !== 0) throw new Error(`${program} ${words.join(' ')} failed: ${error ?? stderr.slice(-2000)}`);
   return { seconds: (performance.now() - start) / 1000, stdout, stderr };
+}
+
+/** The resident memory of a process and all its descendants, in kB. Only Linux tells. */
+function treeMemory(pid) {
+  try {
+    const own = /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0;
+    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
+    return children.reduce((total, child) => total + treeMemory(child), Number(own));
+  } catch {
+    return 0;
+  }
+}
+
+/** As `timed`, and gives the peak memory of all the command's processes together. */
+export async function watched([program, ...words], cwd) {
+  const start = performance.now();
+  const running = promisify(execFile)(program, words, { cwd, env: OFFLINE, maxBuffer: 2 ** 30 });
+  let peak = 0;
+  const sampler = setInterval(() => {
+    peak = Math.max(peak, treeMemory(running.child.pid));
+  }, 100);
+  const { stdout } = await running.finally(() => clearInterval(sampler));
+  return { seconds: (performance.now() - start) / 1000, megabytes: peak / 1024, stdout };
+}
+
+/** The compiled runtimes that are set up, and the variables that a process needs to load each itself. */
+export function runtimes() {
+  const { runtimes: found } = JSON.parse(timed([...PIPE, 'doctor', '--json']).stdout);
+  if (!found.some(({ runtime, works }) => runtime === 'tensorflow' && works)) {
+    console.log('Leaving out the tensorflow runtime. `pipe setup tensorflow` installs it.');
+    return [{ name: 'onnx' }];
+  }
+  const home = process.env.PIPE_HOME || join(homedir(), '.pipe');
+  const { preload } = JSON.parse(readFileSync(join(home, 'tensorflow/setup.json'), 'utf8'));
+  return [{ name: 'onnx' }, { name: 'tensorflow', variables: { LD_PRELOAD: preload.join(':') } }];
 }
 
 export async function inScratch(work) {
@@ -46,6 +82,10 @@ export function condaProgram(environment, packages, program) {
   const words = ['create', '-y', '-q', '-p', join(PEERS, environment), '-c', 'conda-forge', ...packages];
   execFileSync('micromamba', words, { stdio: 'inherit' });
   return path;
+}
+
+export function torchPython() {
+  return condaProgram('torch', ['pytorch-cpu', 'lightning', 'numpy', 'safetensors'], 'python');
 }
 
 export function printTable(title, rows) {

@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { readWeights } from './support/data.ts';
 import { createProject, FIXTURES } from './support/project.ts';
+import { RUNTIMES } from './support/runtimes.ts';
 
 const CASES = join(FIXTURES, 'trajectories');
 const TOLERANCE = 5e-4;
 
-describe.each(['onnx', 'reference'])('on %s', (runtime) => {
+describe.each(RUNTIMES)('on %s', (runtime) => {
   test.each(readdirSync(CASES))('%s follows PyTorch', async (name) => {
     const expected = JSON.parse(readFileSync(join(CASES, name, 'expected.json'), 'utf8'));
     const file = join(CASES, name, 'pipeline.yaml');

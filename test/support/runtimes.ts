@@ -7,6 +7,8 @@ import { onnxRuntime } from '../../src/compute/runtimes/onnx/runtime.ts';
 
 export const HAS_TENSORFLOW = !!tensorflowSetup();
 
+export const RUNTIMES = ['onnx', 'reference', ...(HAS_TENSORFLOW ? ['tensorflow'] : [])];
+
 export const runtimeNamed = (name) => loadRuntime(name, 1, console.error);
 
 const profiler = createProfiler();
