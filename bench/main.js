@@ -4,8 +4,9 @@ import { graph } from './graph.js';
 import { files, steps } from './scale.js';
 import { sweep } from './sweep.js';
 import { update } from './update.js';
+import { whole } from './whole.js';
 
-const BENCHMARKS = { update, graph, steps, files, sweep };
+const BENCHMARKS = { update, whole, graph, steps, files, sweep };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 console.log(`${cpus()[0].model}, ${availableParallelism()} cores, Node ${process.version}`);
