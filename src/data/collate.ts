@@ -1,4 +1,5 @@
 // Turns stored samples into the arrays that a model reads, prepared as the model's own columns say.
+import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/wording.ts';
 import { ints, type NdArray, type NdArrays, rowOf, type Shape, sameShape, zeros } from '../compute/arrays.ts';
@@ -84,6 +85,21 @@ function gatherClasses(names: readonly string[], known: readonly string[], asTex
   };
 }
 
+/** Many whole numbers were taken for a quantity, but they are this model's classes. */
+function gatherNumberedClasses(known: readonly string[]): Gather | undefined {
+  const numbers = new Map(known.map((name, id) => [Math.fround(Number(name)), id]));
+  if (numbers.has(Number.NaN) || numbers.size < known.length) return undefined;
+  return (stored) => {
+    const found = stored.map(([{ values }]) => values[0]);
+    const unknown = found.filter((value) => !numbers.has(value));
+    if (unknown.length > 0) throw unknownClasses(unique(unknown).map(String), known);
+    return ints(
+      [found.length],
+      found.map((value) => numbers.get(value) as number),
+    );
+  };
+}
+
 function gatherFor(data: Column, model: Column | undefined, cells?: readonly string[]): Gather | undefined {
   if (data.kind === 'classes' && model?.kind === 'classes')
     return gatherClasses(data.names, model.names, false);
@@ -95,6 +111,8 @@ function gatherFor(data: Column, model: Column | undefined, cells?: readonly str
     if (!sameShape(model.shape, [1]) || numbers.some(Number.isNaN)) return undefined;
     return filling([1], ([{ values }], row) => row.fill(numbers[values[0]]));
   }
+  if (data.kind === 'values' && model?.kind === 'classes' && sameShape(data.shape, [1]))
+    return gatherNumberedClasses(model.names);
   if (data.kind === 'text' && model?.kind === 'text') {
     const read = tokenReader(data, model);
     return (stored) => padRows(stored.map(read));

@@ -8,7 +8,7 @@ import { type Column, type DataFacts, portOf } from './columns.ts';
 import { fingerprint, overlapOf } from './duplicates.ts';
 import { keeperFor } from './kinds/index.ts';
 import type { Keeper, Keeping } from './kinds/kind.ts';
-import { inputsOfSample, type Sample, type Value } from './readers/reader.ts';
+import type { Sample, Value } from './readers/reader.ts';
 import { decoded } from './reading.ts';
 import { type Picked, pickSplits, type Selection } from './selection.ts';
 import { countLengths } from './splits.ts';
@@ -19,6 +19,8 @@ export interface Building {
   /** The splits that are read from files, `train` first. */
   sources: readonly string[];
   read(source: string): AsyncIterable<Sample>;
+  /** For messages. */
+  filesOf(source: string): string;
   selection: Selection;
   /** How many samples are decoded at a time. */
   decoders: number;
@@ -127,7 +129,13 @@ async function warnOfOverlaps(building: Building, drafts: readonly Draft[]): Pro
   }
 }
 
-async function surveyAll({ sources, read, selection, progress }: Building): Promise<Record<string, Survey>> {
+async function surveyAll({
+  sources,
+  read,
+  filesOf,
+  selection,
+  progress,
+}: Building): Promise<Record<string, Survey>> {
   async function* watched(source: string): AsyncGenerator<Sample> {
     for await (const sample of read(source)) {
       await progress(0, 0);
@@ -139,7 +147,10 @@ async function surveyAll({ sources, read, selection, progress }: Building): Prom
     const keepsLabels = !!(selection.classes ?? selection.perClass);
     surveys[source] = await withinAsync(['splits', source], survey(watched(source), keepsLabels));
     if (surveys[source].count === 0)
-      throw new UserError(`The split ${source} has no samples.`, ['splits', source]);
+      throw new UserError(`The split ${source} has no samples: there are none in ${filesOf(source)}.`, [
+        'splits',
+        source,
+      ]);
   }
   return surveys;
 }
@@ -194,9 +205,11 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
   const labelled = classes
     ? undefined
     : Object.values(surveys).find(({ firstLabelled }) => firstLabelled)?.first;
-  const first = surveys[building.sources[0]].first as Sample;
-  const firstInputs = await withinAsync(['splits', building.sources[0]], inputsOfSample(first));
-  const keepers = keepersFrom(firstInputs, first.name, labelled, { hasTraining, warn });
+  const firstOnly = { ...drafts[0], rows: drafts[0].rows.slice(0, 1) };
+  let keepers!: Keepers;
+  await visit(building, [firstOnly], ({ sample }, inputs) => {
+    keepers = keepersFrom(inputs, sample.name, labelled, { hasTraining, warn });
+  });
 
   /** Each of a sample's values, with its keeper. */
   function paired(sample: Sample, inputs: readonly Value[]): [Value, Keeper<Value>][] {

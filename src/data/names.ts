@@ -25,11 +25,12 @@ export function naturalOrder<Item>(items: readonly Item[], nameOf: (item: Item) 
 export function warnOfTwins(names: readonly string[], holder: string, warn: (message: string) => void): void {
   const seen = new Map<string, string>();
   for (const name of names) {
-    const twin = seen.get(name.toLowerCase());
+    const key = name.toLowerCase().replace(/\.$/, '');
+    const twin = seen.get(key);
     if (twin !== undefined) {
       warn(`${holder} both "${twin}" and "${name}". They count as two; if they are one, spell them alike.`);
       return;
     }
-    seen.set(name.toLowerCase(), name);
+    seen.set(key, name);
   }
 }

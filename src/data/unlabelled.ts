@@ -57,7 +57,12 @@ async function formatFor(file: SourceFile, column: Column, reading: Reading): Pr
     throw new UserError(
       `The model reads ${describeColumn(column)}, so ${file.name} must be an npy, npz or IDX file.`,
     );
-  return { type: shape.length === 4 ? 'videos' : 'images', size: shape.slice(-3, -1), ...picture };
+  return {
+    type: shape.length === 4 ? 'videos' : 'images',
+    size: shape.slice(-3, -1),
+    channels: shape.at(-1),
+    ...picture,
+  };
 }
 
 function describeValue(value: Value): string {

@@ -4,7 +4,7 @@ import { isPlainObject } from '../common/identity.ts';
 import { findLinks, mapLinks, type PathLink, pathLink } from '../common/links.ts';
 import type { Choice } from '../common/registry.ts';
 import { complain, count, countFromZero, either, plainName } from '../common/schema.ts';
-import { suggestion } from '../common/wording.ts';
+import { listed, suggestion } from '../common/wording.ts';
 import { buildSplits } from '../data/dataset.ts';
 import { readers } from '../data/readers/index.ts';
 import { rolesOf, type Source } from '../data/readers/reader.ts';
@@ -192,6 +192,7 @@ async function load(job: Job<Loading, Details>): Promise<Result> {
       async *read(split) {
         yield* reader.read(mapValues(details.splits[split], sourceOf), { ...reading, split });
       },
+      filesOf: (split) => listed(Object.values(details.splits[split]).map((name) => sourceOf(name).name)),
       selection: options,
       decoders: 2 * job.settings.threads,
       fileWriter: (split) => folders[split].put,

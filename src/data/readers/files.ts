@@ -1,6 +1,15 @@
 // Finding a split's files, and reading their bytes and their text piece by piece.
 import { isUtf8 } from 'node:buffer';
-import { closeSync, createReadStream, createWriteStream, openSync, readSync } from 'node:fs';
+import {
+  closeSync,
+  createReadStream,
+  createWriteStream,
+  openSync,
+  readFileSync,
+  readSync,
+  statSync,
+} from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { basename, extname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
@@ -12,6 +21,7 @@ import { naturalOrder } from '../names.ts';
 import type { Reading, Source, SourceFile } from './reader.ts';
 
 const CHUNK_BYTES = 1 << 18;
+const SMALL_FILE_BYTES = 1 << 16;
 
 /** Hidden files and folders, and what macOS, Windows, Office and Synology leave behind. */
 const LITTER = /(^|\/)(\.|~\$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|Thumbs\.db|desktop\.ini|Icon\r)(\/|$))/i;
@@ -51,6 +61,11 @@ export function filesIn(source: Source, extensions: readonly string[], { skip, w
 
 export function stemOf(path: string): string {
   return basename(path, extname(path));
+}
+
+/** A small file is read at once, since handing it to a thread takes longer than reading it. */
+export async function readWhole(path: string): Promise<Buffer> {
+  return statSync(path).size < SMALL_FILE_BYTES ? readFileSync(path) : readFile(path);
 }
 
 /** Fewer bytes, where the file ends. */
@@ -157,6 +172,11 @@ export async function* textOf(packed: SourceFile, reading: Reading): AsyncGenera
   else yield* utf8Or1252(file);
 }
 
+/** A no-break space and an accent in two characters look like the plain ones, so they are read as those. */
+export function tidyLine(text: string): string {
+  return text.trim().replaceAll('\u00a0', ' ').normalize('NFC');
+}
+
 /** Each line without the spaces around it, and its number. Blank lines at the end of the file are not lines. */
 export async function* linesOf(
   file: SourceFile,
@@ -164,7 +184,7 @@ export async function* linesOf(
 ): AsyncGenerator<[text: string, line: number]> {
   let [rest, line, given] = ['', 0, 0];
   function* take(raw: string): Generator<[string, number]> {
-    const text = raw.trim().normalize('NFC');
+    const text = tidyLine(raw);
     line++;
     while (text && given < line) yield [++given === line ? text : '', given];
   }

@@ -1,5 +1,4 @@
 // The formats `images` and `videos`. sharp decodes on threads of its own, several files at a time.
-import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path/posix';
 import * as z from 'zod';
 import { chunks, remember } from '../../common/collections.ts';
@@ -8,8 +7,9 @@ import { count, oneOrMany } from '../../common/schema.ts';
 import type { NdArray } from '../../compute/arrays.ts';
 import { fittedFrame } from '../kinds/pictures.ts';
 import { withChannels } from '../resize.ts';
-import { type FoundFile, filesIn, stemOf } from './files.ts';
+import { type FoundFile, filesIn, readWhole, stemOf } from './files.ts';
 import { classFromOption, expression, labeller } from './folders.ts';
+import { plainPng } from './png.ts';
 import { type PictureSettings, readers, type SourceFile } from './reader.ts';
 
 const EXTENSIONS = ['png', 'jpg', 'jpeg', 'jfif', 'webp', 'gif', 'tif', 'tiff', 'avif'];
@@ -54,13 +54,15 @@ function settingsOf({ size, fit, resize, channels }: Options): PictureSettings {
   return { size, fit, resize, channels };
 }
 
-/** Upright, in sRGB, and with white behind what is transparent. Grey if no pixel has colour. */
-async function decode(
-  { path, name }: SourceFile,
+/** Upright, in sRGB, and with white behind what is transparent. */
+async function decodeAny(
+  bytes: Buffer,
+  name: string,
   { size = [0, 0], resize = 0 }: PictureSettings,
 ): Promise<NdArray> {
   const { default: sharp } = await import('sharp');
-  const bytes = await readFile(path);
+  // Each picture is decoded once, so its cache would only hold memory.
+  sharp.cache(false);
   const side = Math.max(LONGEST_SHORT_SIDE, resize, ...size);
   try {
     const { data, info } = await sharp(bytes, { autoOrient: true, failOn: 'error' })
@@ -69,14 +71,25 @@ async function decode(
       .toColourspace('srgb')
       .raw()
       .toBuffer({ resolveWithObject: true });
-    const picture: NdArray = { shape: [info.height, info.width, 3], dtype: 'uint8', values: data };
-    for (let at = 0; at < data.length; at += 3)
-      if (data[at] !== data[at + 1] || data[at] !== data[at + 2]) return picture;
-    return withChannels(picture, 1);
+    return { shape: [info.height, info.width, 3], dtype: 'uint8', values: data };
   } catch (error) {
     const cause = bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
     throw new UserError(`${name} is not a whole picture (${cause}). Replace it, or take it out.`);
   }
+}
+
+function hasColour({ shape, values }: NdArray): boolean {
+  for (let at = 0; shape[2] === 3 && at < values.length; at += 3) {
+    if (values[at] !== values[at + 1] || values[at] !== values[at + 2]) return true;
+  }
+  return false;
+}
+
+/** At `size`, if there is one. Grey if no pixel has colour. */
+async function decode({ path, name }: SourceFile, settings: PictureSettings): Promise<NdArray> {
+  const bytes = await readWhole(path);
+  const picture = plainPng(bytes) ?? (await decodeAny(bytes, name, settings));
+  return fittedFrame(hasColour(picture) ? picture : withChannels(picture, 1), settings);
 }
 
 readers.define({
@@ -96,9 +109,7 @@ readers.define({
         for (const file of files) {
           yield {
             ...label(file),
-            inputs: async () => [
-              { kind: 'picture', frames: [fittedFrame(await decode(file, settings), settings)], settings },
-            ],
+            inputs: async () => [{ kind: 'picture', frames: [await decode(file, settings)], settings }],
           };
         }
       },
@@ -140,7 +151,7 @@ readers.define({
       for (const some of chunks(files, FRAMES_AT_ONCE)) {
         const started = some.map((file) => decode(file, settings));
         await Promise.allSettled(started);
-        for (const frame of started) frames.push(fittedFrame(await frame, settings));
+        for (const frame of started) frames.push(await frame);
       }
       return frames;
     }

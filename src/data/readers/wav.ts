@@ -1,10 +1,9 @@
 // The format `wav`: recordings, which a model gets as log-mel spectrograms.
-import { readFile } from 'node:fs/promises';
 import type wavefile from 'wavefile';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { requireOwn } from '../../common/package.ts';
 import { count, positive } from '../../common/schema.ts';
-import { filesIn } from './files.ts';
+import { filesIn, readWhole } from './files.ts';
 import { classFromOption, expression, labeller } from './folders.ts';
 import { readers, type SourceFile } from './reader.ts';
 
@@ -58,7 +57,7 @@ function decode(bytes: Buffer): { wave: Float32Array; rate: number } {
 }
 
 async function readWav({ path, name }: SourceFile): Promise<{ wave: Float32Array; rate: number }> {
-  const bytes = await readFile(path);
+  const bytes = await readWhole(path);
   try {
     return decode(bytes);
   } catch (error) {

@@ -18,17 +18,24 @@ const PLAIN = /^-?(0|[1-9]\d{0,14})(\.\d+)?$/;
 /** 1,234 or 1.234: a thousand and more, or one and a little. */
 const AMBIGUOUS = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
 
-export function tidy(text: string): string {
-  return text.trim().normalize('NFC');
+/** Without what cannot be seen in a spreadsheet: kinds and runs of spaces, marks of no width, and the wide forms of ASCII. */
+function tidy(text: string): string {
+  if (/^[!-~]*$/.test(text)) return text;
+  return text
+    .replaceAll(/[\uff01-\uff5e]/g, (wide) => wide.normalize('NFKC'))
+    .replaceAll(/[\u200b\u200e\u200f\u00ad]/g, '')
+    .replaceAll(/\s+/g, ' ')
+    .trim()
+    .normalize('NFC');
 }
 
 /** Names match whatever their letter case and spacing. */
 export function columnName(text: string): string {
-  return tidy(text).toLowerCase().replaceAll(/\s+/g, ' ');
+  return tidy(text).toLowerCase();
 }
 
 function withPlainSigns(text: string): string {
-  return text.replace(/^−/, '-').replaceAll(/\s/g, ' ').replaceAll('’', "'");
+  return text.replace(/^−/, '-').replaceAll('’', "'");
 }
 
 export function isNumber(text: string): boolean {
@@ -39,7 +46,7 @@ export function isNumber(text: string): boolean {
 export function decimalIn(cells: Iterable<string>): Decimal | undefined {
   let lead = 0;
   for (const cell of cells) {
-    const text = withPlainSigns(cell.trim());
+    const text = withPlainSigns(tidy(cell));
     lead += +SPELLINGS['.'].test(text) - +SPELLINGS[','].test(text);
   }
   return lead === 0 ? undefined : lead > 0 ? '.' : ',';

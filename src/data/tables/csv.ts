@@ -113,8 +113,9 @@ async function* rowsIn(
   reading: Reading,
 ): AsyncGenerator<[string[], number]> {
   const { parse } = await import('csv-parse');
+  const { parse: parseWhole } = await import('csv-parse/sync');
   const text = Readable.from(textOf(file, reading));
-  const parser = parse({ ...optionsFor(delimiter), skip_records_with_error: true });
+  const parser = parse({ ...optionsFor(delimiter), raw: true, skip_records_with_error: true });
   let failure: { records: number } | undefined;
   parser.on('skip', () => {
     failure ??= { records: parser.info.records };
@@ -126,18 +127,20 @@ async function* rowsIn(
       `${file.name}, line ${line}: a quote (") opens a cell and does not close it. Close it, or take it out.`,
     );
   try {
-    for await (const raw of parser as AsyncIterable<string[]>) {
+    for await (const { record, raw } of parser as AsyncIterable<{ record: string[]; raw: string }>) {
       if (failure?.records === records++) break;
-      const spans = raw.filter((cell) => cell.includes('\n'));
-      // csv-parse puts a quote back where it turns out not to enclose its cell.
-      if (spans.some((cell) => /^"[^"]*\n[^"]*"\s*\S/.test(cell) && !cell.trimEnd().endsWith('."')))
-        throw unclosed();
-      yield [raw.map((cell) => (cell.startsWith('"') ? cell.replace(/^"(.*)"\s+$/s, '$1') : cell)), line];
-      line += spans.reduce((lines, cell) => lines + cell.split('\n').length - 1, 1);
+      const lines = record.reduce(
+        (count, cell) => count + (cell.includes('\n') ? cell.split('\n').length - 1 : 0),
+        1,
+      );
+      // A row of several lines may be several rows, joined by a stray quote. The strict rules tell, by throwing.
+      if (lines > 1) parseWhole(raw, { delimiter, trim: true });
+      yield [record.map((cell) => (cell.startsWith('"') ? cell.replace(/^"(.*)"\s+$/s, '$1') : cell)), line];
+      line += lines;
     }
     if (failure) throw unclosed();
   } catch (error) {
-    throw errorCode(error)?.startsWith('CSV_') ? unclosed() : error;
+    throw /^(CSV_|INVALID_OPENING_QUOTE)/.test(errorCode(error) ?? '') ? unclosed() : error;
   } finally {
     text.destroy();
   }

@@ -2,8 +2,9 @@
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/wording.ts';
+import { tidyLine } from '../readers/files.ts';
 import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../readers/reader.ts';
-import { columnName, type Decimal, MISSING, type Spelling, tidy, toCell } from './cells.ts';
+import { columnName, type Decimal, MISSING, type Spelling, toCell } from './cells.ts';
 import type { Heading, TableRow, TableSource } from './source.ts';
 
 /** Names are in lower case. */
@@ -109,7 +110,7 @@ function sampleOf(
   function inputs(): Value[] {
     const { text: cell, tokens = { type: 'words' } } = options;
     if (!cell) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
-    return [{ kind: 'text', text: tidy(String(values[plan.names.indexOf(cell)] ?? '')), tokens, cell }];
+    return [{ kind: 'text', text: tidyLine(String(values[plan.names.indexOf(cell)] ?? '')), tokens, cell }];
   }
 
   const stray = plan.unnamed.find(
@@ -142,6 +143,11 @@ export async function* tableSamples(
   reading: Reading,
 ): AsyncGenerator<Sample> {
   const named = namedColumns(options, reading);
+  const target = reading.target && columnName(reading.target);
+  const [, clash] =
+    named.find(([column, option]) => column === target && ['features', 'text', 'ignore'].includes(option)) ??
+    [];
+  if (clash) throw new UserError(`"${target}" is the target, so it cannot be under \`${clash}\` too.`);
   const needed: [column: string, option: string][] = [
     ...named.filter(([, option]) => reading.split === 'train' || option === 'text' || option === 'features'),
     ...(reading.forModel?.columns ?? []).map((column): [string, string] => [column, '']),
