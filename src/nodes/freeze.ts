@@ -2,9 +2,10 @@ import * as z from 'zod';
 import { UserError } from '../common/errors.ts';
 import { nodeLink } from '../common/links.ts';
 import { defineNode } from '../engine/node-type.ts';
+import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { presets, resolveRules, ruleSchema } from '../training/freezing.ts';
-import { definitionOf } from './upstream.ts';
+import { possibleDefinitions } from './upstream.ts';
 
 const options = z
   .strictObject({
@@ -20,6 +21,13 @@ const options = z
 
 export type FreezeOptions = z.output<typeof options>;
 
+function checkRules(given: FreezeOptions, definition: Definition): void {
+  const { weights } = networkOf(definition);
+  resolveRules(given, weights);
+  if (given.liveStatistics && weights.every(({ role }) => role !== 'statistic'))
+    throw new UserError('The model has no batchNorm. Remove this.', ['liveStatistics']);
+}
+
 // The step stores nothing. Each epoch keys on the weights that these rules leave trainable in it, and not on the rules.
 export const freeze = defineNode<FreezeOptions, unknown>({
   type: 'freeze',
@@ -30,11 +38,13 @@ export const freeze = defineNode<FreezeOptions, unknown>({
   options,
 
   async outline(node, plan) {
-    const definition = await definitionOf(plan, node.options.model);
-    const weights = definition && networkOf(definition).weights;
-    if (weights) resolveRules(node.options, weights);
-    if (node.options.liveStatistics && weights?.every(({ role }) => role !== 'statistic'))
-      throw new UserError('The model has no batchNorm. Remove this.', ['liveStatistics']);
+    const definitions = (await possibleDefinitions(plan, node.options.model.id)) ?? [];
+    const outcomes = await Promise.allSettled(
+      definitions.map(async (each) => checkRules(node.options, each)),
+    );
+    // Rules that fit some of a sweep's models are right if one of those wins, and are checked again then.
+    if (outcomes[0]?.status === 'rejected' && outcomes.every(({ status }) => status === 'rejected'))
+      throw outcomes[0].reason;
     return { metrics: {}, outputs: [] };
   },
 

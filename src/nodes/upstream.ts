@@ -37,6 +37,20 @@ export async function definitionOf(
   return bytes ? decodeDefinition(bytes) : outlined;
 }
 
+/** The node types whose model has the weights of the one that they name under `model`. */
+const PASSING_ON = ['select', 'checkpoint', 'trainEpoch'];
+
+/** Every definition that a model may turn out to have, as when a sweep over architectures has yet to be decided. */
+export async function possibleDefinitions(plan: Plan, id: string): Promise<Definition[] | undefined> {
+  const known = await definitionOf(plan, { id });
+  if (known) return [known];
+  const { type, options } = plan.node(id);
+  if (!PASSING_ON.includes(type.type)) return undefined;
+  const { model } = options as { model: NodeLink };
+  const all = await Promise.all((model.ids ?? [model.id]).map((each) => possibleDefinitions(plan, each)));
+  return all.every((each) => each !== undefined) ? all.flat() : undefined;
+}
+
 export function modelInputs(step: Step, weights = 'weights'): Record<string, Input> {
   return { weights: { step, output: weights }, definition: { step, output: 'definition' } };
 }

@@ -195,17 +195,19 @@ describe('a pattern that matches nothing', () => {
         source: { type: 'select', model: 'train', metric: 'valid.loss' },
       },
     ],
-    [
-      'a file that the run has yet to write',
-      {
-        out: { type: 'export', model: 'train', to: 'w.safetensors' },
-        source: { type: 'buildModel', weights: 'w.safetensors' },
-      },
-    ],
   ])('is found before any training in %s', async (_, more) => {
     expect(await createStudio().refusal(later('source', more))).toMatch(
       /pipeline\.yaml:\d+:\d+: The pattern "fc9\.\*"/,
     );
+  });
+
+  test('in a file that the run has yet to write is found as soon as that is there', async () => {
+    const out = { type: 'export', model: 'train', to: 'w.safetensors' };
+    const report = await createStudio().attempt(
+      later('source', { out, source: { type: 'buildModel', weights: 'w.safetensors' } }),
+    );
+    expect(report.step('rules').error).toMatch(/pipeline\.yaml:\d+:\d+: The pattern/);
+    expect(report.ran).not.toContain('tune@1');
   });
 });
 
