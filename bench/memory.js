@@ -73,7 +73,7 @@ function measure(folder, [data, arch, options]) {
     'words.txt': lines.join('\n'),
   };
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
-  timed([...PIPE, 'run', 'pipeline.yaml', '--store', 'store', '-j', '1'], folder, {
+  timed([...PIPE, 'run', 'pipeline.yaml', '--store', 'store', '-j', '1', '--threads', '1'], folder, {
     NODE_OPTIONS: '--require ./probe.cjs',
   });
 

@@ -10,7 +10,7 @@ export const searchOptions = withShorthand(
   z
     .strictObject({
       beam: count.default(1),
-      maxLength: count.default(200),
+      maxLength: count.optional(),
       lengthPenalty: nonNegative.default(1),
     })
     .refine(({ beam, lengthPenalty }) => beam > 1 || lengthPenalty === 1, {
@@ -19,10 +19,10 @@ export const searchOptions = withShorthand(
     }),
 );
 
-export type Search = z.output<typeof searchOptions>;
+export type Search = Required<z.output<typeof searchOptions>>;
 
-/** Takes `beam` prefixes for each sample, all of one length. Gives [prefixes, tokens] log-probabilities. */
-export type NextTokens = (prefixes: readonly number[][]) => Promise<NdArray>;
+/** Takes `beam` prefixes for each of the samples, all of one length. Gives [prefixes, tokens] log-probabilities. */
+export type NextTokens = (prefixes: readonly number[][], samples: readonly number[]) => Promise<NdArray>;
 
 interface Hypothesis {
   tokens: number[];
@@ -79,22 +79,19 @@ function advance(
 /** The best text for each sample, without its end token. */
 export async function beamSearch(samples: number, search: Search, next: NextTokens): Promise<number[][]> {
   const { beam, maxLength } = search;
-  let beams: Beam[] = range(samples).map(() => ({ open: [{ tokens: [], score: 0 }], finished: [] }));
-  for (let length = 0; beams.some(({ open }) => open.length > 0); length++) {
-    // Unused places are filled, so that the shape, and with it the compiled graph, stays the same.
+  const beams: Beam[] = range(samples).map(() => ({ open: [{ tokens: [], score: 0 }], finished: [] }));
+  for (let length = 0, active = range(samples); active.length > 0; length++) {
     const filler = Array(length).fill(PAD);
-    const scores = await next(
-      beams.flatMap(({ open }) => range(beam).map((index) => open[index]?.tokens ?? filler)),
+    const prefixes = active.flatMap((sample) =>
+      range(beam).map((index) => beams[sample].open[index]?.tokens ?? filler),
     );
-    beams = beams.map((each, sample) => {
-      const candidates = extensions(
-        each.open,
-        (index) => rowOf(scores, sample * beam + index),
-        2 * beam,
-        length >= maxLength,
-      );
-      return advance(each, candidates, search);
-    });
+    const scores = await next(prefixes, active);
+    for (const [place, sample] of active.entries()) {
+      const scoresOf = (index: number): ArrayLike<number> => rowOf(scores, place * beam + index);
+      const candidates = extensions(beams[sample].open, scoresOf, 2 * beam, length >= maxLength);
+      beams[sample] = advance(beams[sample], candidates, search);
+    }
+    active = active.filter((sample) => beams[sample].open.length > 0);
   }
   return beams.map(
     ({ finished }) => finished.reduce((best, each) => (each.score > best.score ? each : best)).tokens,

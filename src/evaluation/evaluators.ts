@@ -1,7 +1,7 @@
 // Downstream evaluators: they judge a model by what a simple classifier can do with its features.
 import type * as z from 'zod';
 import { chunks, mapValues, mean, range } from '../common/collections.ts';
-import { type Random, uniform } from '../common/random.ts';
+import type { Random } from '../common/random.ts';
 import { createRegistry } from '../common/registry.ts';
 import { count, type Direction, nonNegative, plainName, positive } from '../common/schema.ts';
 import {
@@ -82,15 +82,21 @@ function standardiser({ shape: [rows, width], values }: NdArray): (features: NdA
 evaluators.define({
   type: 'linearProbe',
   version: 1,
-  description: 'Logistic regression on standardised features, by full-batch Adam. Reports `accuracy`.',
-  options: { steps: count.default(200), lr: positive.default(0.01), weightDecay: nonNegative.default(1e-3) },
+  description:
+    'Logistic regression on standardised features, by full-batch Adam with a rate that falls to 0. Reports `accuracy`.',
+  options: {
+    steps: count.default(200),
+    lr: positive.default(1).describe('The first rate, times the square root of the number of features.'),
+    weightDecay: nonNegative.default(1e-3),
+  },
   create: ({ steps, lr, weightDecay }) => ({
     reports: { accuracy: 'max' },
-    async evaluate({ fit, tests, classes, runtime, random }) {
+    async evaluate({ fit, tests, classes, runtime }) {
       const adam = optimizers.create(optimizers.choose({ type: 'adam', weightDecay }));
       const [rows, width] = fit.features.shape;
-      const start = range(width * classes).map(() => uniform(random, -1, 1) / Math.sqrt(width));
-      const weights = { weight: floats([width, classes], start), bias: zeros([classes]) };
+      // Adam moves every weight by about the rate, so a logit moves more the more features there are.
+      const rateAt = (done: number): number => (lr / Math.sqrt(width)) * (1 - done / steps);
+      const weights = { weight: zeros([width, classes]), bias: zeros([classes]) };
       const slots = Object.entries(weights).flatMap(([name, { shape }]) =>
         adam.slots.map((slot) => [name + slot, zeros(shape)]),
       );
@@ -132,7 +138,7 @@ evaluators.define({
       });
       try {
         for (const done of range(steps))
-          await session.run(step, mapValues(adam.scalars(lr, done + 1), scalar));
+          await session.run(step, mapValues(adam.scalars(rateAt(done), done + 1), scalar));
         const score: Program = ({ features }, effects) => ({ scores: logits(features, effects) });
         return await accuracies(
           session,

@@ -63,7 +63,7 @@ export async function validate(
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
     const batch = augment(collate(split, samples), [FIXED_SEED, 'validation', index]);
-    const written = await write?.(batch);
+    const written = await write?.(batch, () => onBatch(index, batches.length));
     const texts = written?.map((ids, row) => ({
       sample: samples[row],
       written: writtenWords(columns.targets, ids),

@@ -86,7 +86,8 @@ export interface Body {
   /** For a model that writes text: `forward` in two halves, so that decoding encodes only once. */
   writer?: {
     encode(batch: Tensors, pass: Pass): Tensors;
-    decode(encoded: Tensors, previous: Tensor, pass: Pass): Tensor;
+    /** With `positions`, it scores only those. */
+    decode(encoded: Tensors, previous: Tensor, pass: Pass, positions?: Tensor): Tensor;
   };
   /** The layers that give a flattened image, each with that image's shape. The last layer is also listed as `output`. */
   flattened?: ReadonlyMap<string, Shape>;

@@ -4,7 +4,7 @@ import type { Choice } from '../common/registry.ts';
 import { count, type Direction, oneOrMany } from '../common/schema.ts';
 import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
 import { defineNode } from '../engine/node-type.ts';
-import { searchOptions } from '../evaluation/beam.ts';
+import { type Search, searchOptions } from '../evaluation/beam.ts';
 import { metrics } from '../evaluation/metrics.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/validation.ts';
 import type { Definition } from '../models/definition.ts';
@@ -27,7 +27,7 @@ const options = z.strictObject({
   decode: searchOptions
     .optional()
     .describe(
-      '`{beam=1, maxLength=200, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`.',
+      '`{beam=1, maxLength, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`. `maxLength` defaults to twice the longest target.',
     ),
   batchSize: count.default(128),
   maxBatches: count.optional().describe('Scores only so many batches: the same random sample every time.'),
@@ -63,6 +63,14 @@ function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Cho
   return [...always.map(metrics.choose), ...wanted];
 }
 
+/** A model that has yet to learn to stop writes up to the limit, at a cost that grows with its square. So the limit follows the data. */
+function searchFor(given: Options, { splits }: DataFacts): Search {
+  const lengths = prefixedSplits(given).flatMap(([name]) => splits[name].lengths ?? []);
+  const longest = lengths.reduce((most, [, target]) => Math.max(most, target - 1), 1);
+  const { maxLength = 2 * longest, ...search } = given.decode ?? searchOptions.parse({});
+  return { ...search, maxLength };
+}
+
 function settle(given: Options, definition: Definition, facts: DataFacts): Validation {
   const network = networkOf(definition);
   const name = outputNamed(network, given.head);
@@ -86,7 +94,7 @@ function settle(given: Options, definition: Definition, facts: DataFacts): Valid
     throw new UserError('No metric reads what the model writes. Add one, such as `metrics: [bleu]`.', [
       'decode',
     ]);
-  const decode = decodes ? (given.decode ?? searchOptions.parse({})) : undefined;
+  const decode = decodes ? searchFor(given, facts) : undefined;
   return {
     output: name,
     loss,

@@ -88,8 +88,8 @@ describe('beam search', () => {
   }
 
   const search = (samples, options) =>
-    beamSearch(samples, { maxLength: 4, lengthPenalty: 1, ...options }, async (prefixes) =>
-      floatsOf(prefixes.map((prefix, row) => scoresAfter(Math.floor(row / options.beam), prefix))),
+    beamSearch(samples, { maxLength: 4, lengthPenalty: 1, ...options }, async (prefixes, active) =>
+      floatsOf(prefixes.map((prefix, row) => scoresAfter(active[Math.floor(row / options.beam)], prefix))),
     );
 
   const textsUpTo = (length) =>

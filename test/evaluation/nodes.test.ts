@@ -95,7 +95,7 @@ describe('validate', () => {
   test("lets a model write, and lists its texts in the data's order", async () => {
     const files = reversals(10);
     const writing = (decode) =>
-      validating({ split: 'train', metrics: ['sequenceErrorRate', 'texts'], decode, batchSize: 5 });
+      validating({ split: 'train', metrics: ['sequenceErrorRate', 'texts'], decode });
     const report = await createStudio(files).run(
       basics({
         data: { ...REVERSAL_DATA, holdout: undefined },
@@ -103,6 +103,8 @@ describe('validate', () => {
         train: { batchSize: 10, updatesPerEpoch: 150, optimizer: { type: 'adam', lr: 0.01 } },
         greedy: writing(),
         beam: writing({ beam: 3 }),
+        babble: { ...writing(), model: 'endless' },
+        endless: { type: 'buildModel', data: 'data', arch: { ...TINY_TRANSFORMER, tieEmbeddings: true } },
         cut: writing({ maxLength: 2 }),
       }),
     );
@@ -114,6 +116,7 @@ describe('validate', () => {
     const wanted = files['target.txt'].split('\n');
     expect([written('greedy@1'), written('beam@1')]).toEqual([wanted, wanted]);
     expect(written('cut@1')).toEqual(wanted.map((line) => line.slice(0, 3)));
+    expect(Math.max(...written('babble').map((line) => line.split(' ').length))).toBe(2 * 5);
     expect(report.metrics('cut@1')).toMatchObject({ accuracy: 1, sequenceErrorRate: 0.6 });
   });
 

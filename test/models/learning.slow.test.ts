@@ -31,19 +31,15 @@ async function learn({ files, data = DIGITS, arch, updates, lr = 5e-3, valid }) 
     valid: { type: 'validate', model: 'train', data: 'data', ...valid },
   };
   const report = await createProject({ ...files, 'pipeline.yaml': { nodes } }).run();
-    JSON.stringify(arch),
-    report.step('valid@1').metrics,
-    report.steps.map((s) => s.seconds),
-  );
   return report.step('valid@1').metrics;
 }
 
 test.each([
-  ['an mlp', { type: 'mlp', hidden: [64], norm: 'batchNorm', dropout: 0.1 }, 300, 0.9],
-  ['a resnet', { type: 'resnet', stem: 'large', widths: [16, 32], blocks: [1, 1] }, 200, 0.9],
-  ['a vit', { type: 'vit', patch: 7, ...STACK }, 600, 0.8],
-])('%s reads handwritten digits', async (_, arch, updates, least) => {
-  expect((await learn({ arch, updates })).accuracy).toBeGreaterThan(least);
+  ['an mlp', { type: 'mlp', hidden: [64], norm: 'batchNorm', dropout: 0.1 }, 300, 5e-3, 0.9],
+  ['a resnet', { type: 'resnet', stem: 'large', widths: [16, 32], blocks: [1, 1] }, 200, 5e-3, 0.9],
+  ['a vit', { type: 'vit', patch: 7, ...STACK }, 900, 2e-3, 0.8],
+])('%s reads handwritten digits', async (_, arch, updates, lr, least) => {
+  expect((await learn({ arch, updates, lr })).accuracy).toBeGreaterThan(least);
 });
 
 test('a transformer encoder reads them as frames, a row of pixels each', async () => {

@@ -157,11 +157,9 @@ function writer(blueprint: Blueprint, purpose: Purpose, targets: Column, options
     return present ? { states, present } : { states };
   }
 
-  function decode({ states, present }: Tensors, previous: Tensor, pass: Pass): Tensor {
-    return project(
-      show(blocks({ states: embed(previous, pass) }, pass, states && { states, present }), pass),
-      pass,
-    );
+  function decode({ states, present }: Tensors, previous: Tensor, pass: Pass, positions?: Tensor): Tensor {
+    const all = show(blocks({ states: embed(previous, pass) }, pass, states && { states, present }), pass);
+    return project(positions ? tf.gather(all, positions, 1) : all, pass);
   }
 
   return {
