@@ -6,8 +6,14 @@ import { sortedNames, warnOfTwins } from './names.ts';
 import type { Sample } from './readers/reader.ts';
 import type { Selection, Source } from './selection.ts';
 
-/** A target column with more different whole numbers than this is a quantity. */
+/** Whole numbers are classes if there are only a few. Up to the most, they are if they also repeat. */
+const FEW_NUMBERED_CLASSES = 5;
 const MOST_NUMBERED_CLASSES = 20;
+
+/** A quantity's values are not kept beyond this many. */
+const MOST_KEPT = 10_000;
+
+type Warn = (message: string) => void;
 
 /** A list of values that repeat. Each is kept once, with the first sample that has it. */
 interface Coded {
@@ -36,10 +42,15 @@ function encode({ numbers, firstNames, codes }: Coded, value: string | number, n
   codes.push(remember(numbers, value, () => firstNames.push(name) - 1));
 }
 
-function isQuantity({ numbers }: Coded): boolean {
-  return (
-    numbers.size > MOST_NUMBERED_CLASSES || [...numbers.keys()].some((value) => !Number.isInteger(value))
+/** Whether numbers are something to be measured, and not the names of classes. */
+function isQuantity({ numbers, codes }: Coded, warn: Warn): boolean {
+  if ([...numbers.keys()].some((value) => !Number.isInteger(value))) return true;
+  if (numbers.size <= Math.min(MOST_NUMBERED_CLASSES, Math.max(FEW_NUMBERED_CLASSES, codes.length / 2)))
+    return false;
+  warn(
+    `The target has ${numbers.size} different whole numbers, so it is taken as a quantity, for regression. To settle it, list its column under the format's \`numeric\` or \`categorical\`.`,
   );
+  return true;
 }
 
 /** `keepsLabels`: numbers are known to be classes, however many there are. */
@@ -55,8 +66,7 @@ export async function survey(samples: AsyncIterable<Sample>, keepsLabels: boolea
     if (typeof target === 'string') found.firstText ??= { text: target, name };
     if (target === undefined || typeof target === 'object') found.labels = undefined;
     else if (found.labels) encode(found.labels, target, name);
-    // A quantity's values are too many to keep.
-    if (found.labels && found.labels.numbers.size > 10_000 && !keepsLabels && !found.firstText)
+    if (found.labels && found.labels.numbers.size > MOST_KEPT && !keepsLabels && !found.firstText)
       found.labels = undefined;
   }
   if (found.firstLabelled && found.firstUnlabelled) {
@@ -68,13 +78,16 @@ export async function survey(samples: AsyncIterable<Sample>, keepsLabels: boolea
 }
 
 /** Whether the targets are classes. Throws a UserError for text among numbers. */
-function hasClasses(surveys: Record<string, Survey>, { classes, perClass }: Selection): boolean {
+function hasClasses(surveys: Record<string, Survey>, { classes, perClass }: Selection, warn: Warn): boolean {
   const labelled = Object.values(surveys).filter(({ firstLabelled }) => firstLabelled);
   const teacher = surveys.train?.firstLabelled ? surveys.train : labelled[0];
   if (!teacher || typeof teacher.first?.target === 'object') return false;
   if (classes || perClass || teacher.numbers <= teacher.count / 2) return true;
   const stray = labelled.find(({ firstText }) => firstText)?.firstText;
-  if (!stray) return teacher.labels !== undefined && !isQuantity(teacher.labels);
+  if (!stray)
+    return (
+      teacher.labels !== undefined && !isQuantity(teacher.labels, surveys.train ? warn : () => undefined)
+    );
   throw new UserError(
     `${stray.name}: the target is a number in most rows, but here it is "${stray.text}". Mend it, or list the column under the format's \`categorical\`.`,
   );
@@ -109,12 +122,8 @@ export interface Surveyed {
   sources: Record<string, Source>;
 }
 
-export function settleClasses(
-  surveys: Record<string, Survey>,
-  selection: Selection,
-  warn: (message: string) => void,
-): Surveyed {
-  const classes = hasClasses(surveys, selection) ? chooseClasses(surveys, selection) : undefined;
+export function settleClasses(surveys: Record<string, Survey>, selection: Selection, warn: Warn): Surveyed {
+  const classes = hasClasses(surveys, selection, warn) ? chooseClasses(surveys, selection) : undefined;
   const needy = (['classes', 'perClass'] as const).find((option) => selection[option]);
   if (!classes && needy)
     throw new UserError(`\`${needy}\` needs targets that are classes, and this data has none.`, [needy]);

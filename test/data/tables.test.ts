@@ -151,6 +151,14 @@ test.each([
   ['a quote that is never closed', CLEAN.replace('Dream,,', '"Dream,,'), 'table, line 3: a quote'],
   ['a quote that a later row closes', 'kind,x\na,1\n"b,2\n"a",3\nb,4', 'table, line 3: a quote'],
   ['a row of totals', `${CLEAN}Total,,1.5,16000\n`, 'table, line 6, sums up'],
+  ['no target in any row', 'kind,x\n,1\n,2', 'table, line 2 has no target'],
+  ['prices as targets', 'kind,x\n$12,1\n$15,2', 'table, line 2: the target is "$12"'],
+  ['units in its cells', 'kind,x\na,1.5kg\nb,2 kg', 'The column "x" holds numbers with a unit'],
+  [
+    'a row of units',
+    CLEAN.replace('\n', '\nname,place,mm,g\n'),
+    'table, line 2: "length" is a column of numbers',
+  ],
   ['a row without a target', CLEAN.replace('Gentoo', ''), 'table, line 3 has no target'],
   [
     'text among numeric targets',
@@ -189,7 +197,7 @@ test.each([
   ['jsonl', 'a line that was cut short', jsonl(OBJECTS).slice(0, -9), 'table, line 4, is not JSON'],
   ['jsonl', 'a line that is no object', `${jsonl(OBJECTS)}3\n`, 'table, line 5, is not an object'],
   ['jsonl', 'a list in a cell', jsonl([{ kind: 'a', x: [1] }]), 'table, line 1: "x" holds a list'],
-  ['jsonl', 'no target', jsonl([{ x: 1 }]), 'table has no column "kind"'],
+  ['jsonl', 'no target', jsonl([{ x: 1 }]), 'table, line 1, has no column "kind"'],
   ['parquet', 'its end cut off', parquet(OBJECTS).subarray(0, 100), 'table is not a whole Parquet file'],
   ['csv', 'Parquet in it', parquet(OBJECTS), 'Set `format: parquet`'],
 ])('a %s file with %s is refused', async (format, _, content, message) => {
@@ -237,13 +245,13 @@ test('quotes within a cell are characters, and a quoted cell may hold anything',
 });
 
 test('a file longer than any buffer is read whole, in each encoding', async () => {
-  const text = `kind,x\r\n${range(30_000)
-    .map((row) => `é${row % 2},${row}\r\n`)
+  const text = `kind,x\r\n${range(20_000)
+    .map((row) => `é${row % 2},      ${row}\r\n`)
     .join('')}`;
   for (const content of [text, utf16(text), Buffer.from(text, 'latin1')]) {
     const { columns, metrics } = await loaded({ table: content }, table('csv'));
-    expect([metrics['train.count'], columns.targets.names]).toEqual([30_000, ['é0', 'é1']]);
-    expect(columns.inputs.vector.table[0].mean).toBeCloseTo(14_999.5);
+    expect([metrics['train.count'], columns.targets.names]).toEqual([20_000, ['é0', 'é1']]);
+    expect(columns.inputs.vector.table[0].mean).toBeCloseTo(9999.5);
   }
 });
 
@@ -262,6 +270,7 @@ test('a folder of tables is one table, whatever else lies in it', async () => {
 test.each([
   ['a few whole numbers', '1,0,1', {}, { kind: 'classes', names: ['0', '1'] }],
   ['fractions', '1,0.5,1', {}, { kind: 'values', shape: [1] }],
+  ['whole numbers that do not repeat', '10,25,30,45,50,65', {}, { kind: 'values', shape: [1] }],
   ['many whole numbers', range(30).join(), {}, { kind: 'values', shape: [1] }],
   ['whole numbers listed as numeric', '1,0,1', { numeric: 'kind' }, { kind: 'values', shape: [1] }],
   [
@@ -283,7 +292,7 @@ test.each([
 
 test('what may be a slip is pointed out', async () => {
   const { notices } = await loaded(
-    { table: 'kind,x,zip,none\nCat,Dream,01234,\ncat,Dream.,20500,' },
+    { table: 'kind,x,zip,none,id\nCat,Dream,01234,,1\ncat,Dream.,20500,,2' },
     table('csv'),
   );
   for (const part of [
@@ -291,6 +300,7 @@ test('what may be a slip is pointed out', async () => {
     'both "Dream" and "Dream."',
     'codes such as 01234',
     '"none" is empty',
+    '"id" looks like an identifier',
   ])
     expect(notices.join('\n')).toContain(part);
 });

@@ -16,7 +16,10 @@ const LOOKALIKES = {
     /^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ]\p{L}{3,9}[- ]\d{2,4}|\p{L}{3,9}\.? \d\d?, \d{4})(\b|T)/u,
   'numbers with a sign or a separator that cannot be read':
     /^(?=.*\d)[-+(]?\p{Sc}? ?-?[\d.,' ]+ ?[%\p{Sc}]?[-)]?$/u,
+  'numbers with a unit': /^[-+]?\d+([.,]\d+ ?| )[°\p{L}][\p{L}/²³]{0,4}$/u,
 };
+
+const IDENTIFIER = /(^|[ _.])(id|index)$/;
 
 export interface Profile {
   /** Of the numbers, and of digits that are kept as text, such as 007. */
@@ -51,13 +54,17 @@ function checkNumeric(column: string, { firstText }: Profile): void {
   );
 }
 
+/** What most of these texts look like, if it is something other than the names of categories. */
+export function lookalikeOf(texts: readonly string[]): string | undefined {
+  const isUsual = (pattern: RegExp): boolean =>
+    texts.filter((text) => pattern.test(text)).length > texts.length / 2;
+  return Object.entries(LOOKALIKES).find(([, pattern]) => isUsual(pattern))?.[0];
+}
+
 /** Why a column of text is unlikely to hold categories, if it is. */
 function doubtAbout({ firstText, distinct, texts, moments }: Profile): string | undefined {
-  const values = [...distinct].filter((value) => typeof value === 'string');
-  for (const [what, pattern] of Object.entries(texts > 0 ? LOOKALIKES : {})) {
-    if (values.filter((value) => pattern.test(value)).length > values.length / 2)
-      return `holds ${what}, such as "${firstText?.cell}" (${firstText?.name})`;
-  }
+  const what = texts > 0 && lookalikeOf([...distinct].filter((value) => typeof value === 'string'));
+  if (what) return `holds ${what}, such as "${firstText?.cell}" (${firstText?.name})`;
   const rows = texts + moments.count;
   const isUnique = distinct.size > FEW_CATEGORIES && distinct.size > rows / 2;
   return isUnique
@@ -83,6 +90,10 @@ export function featureOf(
   }
   if (kind ? kind === 'numeric' : moments.count - codes >= texts && (codes === 0 || texts > 0)) {
     checkNumeric(name, profile);
+    if (!kind && hasTraining && IDENTIFIER.test(name) && distinct.size >= Math.min(rows, MOST_CATEGORIES))
+      warn(
+        `The column "${name}" looks like an identifier, and the model learns from it. List it under the format's \`ignore\`, or under \`numeric\` to keep it.`,
+      );
     return { name, ...scaleOf(moments), gaps: moments.count < rows };
   }
   const isTooMany = distinct.size > MOST_CATEGORIES;

@@ -5,6 +5,7 @@ import { suggestion } from '../../common/wording.ts';
 import { tidyLine } from '../readers/files.ts';
 import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../readers/reader.ts';
 import { columnName, type Decimal, MISSING, type Spelling, toCell } from './cells.ts';
+import { lookalikeOf } from './profiles.ts';
 import type { Heading, TableRow, TableSource } from './source.ts';
 
 /** Names are in lower case. */
@@ -88,6 +89,21 @@ function targetFrom(cell: Cell, kind: string | undefined, name: string): Sample[
   if (Number.isFinite(Number(cell)))
     return { shape: [1], dtype: 'float32', values: Float32Array.of(Number(cell)) };
   throw new UserError(`${name}: the target is listed under \`numeric\`, but here it is "${cell}".`);
+}
+
+function checkTarget({ name, target }: Sample, column: string, { names, header }: Plan): void {
+  if (!names.includes(column))
+    throw new UserError(
+      `${name}, has no column "${column}", which \`target\` names. ${suggestion(column, names)}`,
+    );
+  if (target === undefined) throw new UserError(`${name} has no target. Give it one, or take it out.`);
+  const what =
+    typeof target === 'string' && !header.kinds?.[column] && /\d/.test(target) && lookalikeOf([target]);
+  if (what) {
+    throw new UserError(
+      `${name}: the target is "${target}", and ${what} are taken neither as quantities nor as classes. Write plain numbers, or list the column under the format's \`categorical\`.`,
+    );
+  }
 }
 
 function sampleOf(
@@ -188,7 +204,9 @@ export async function* tableSamples(
         for (const name of plan.names) seen.add(name);
         if (!row.heading.isSparse) check(file, plan.names);
       }
-      yield sampleOf(row, plan, file, options, reading);
+      const sample = sampleOf(row, plan, file, options, reading);
+      if (target && reading.split === 'train') checkTarget(sample, target, plan);
+      yield sample;
     }
     if (plan?.heading.isSparse) check(file, [...seen]);
   }
