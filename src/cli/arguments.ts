@@ -7,7 +7,7 @@ import { UserError } from '../common/errors.ts';
 import { packageFolder } from '../common/package.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { closest } from '../common/wording.ts';
-import { chooseRuntime } from '../compute/runtimes/index.ts';
+import { chooseRuntime, RUNTIME_NOISE, workerEnvironments } from '../compute/runtimes/index.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import type { RunOptions } from '../engine/run.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
@@ -25,6 +25,7 @@ export interface PipelineFlags {
 
 export interface ComputeFlags {
   runtime?: string;
+  device?: string;
   threads?: number;
   jobs?: number;
   saveEvery?: number;
@@ -80,7 +81,8 @@ export function withComputeFlags(command: Command): Command {
   return command
     .option('-j, --jobs <N>', 'steps at once (default: as many as fit the cores)', wholeNumber)
     .option('--threads <N>', "threads of each model step (default: the machine's cores)", wholeNumber)
-    .option('--runtime <NAME>', 'auto, onnx or reference', 'auto');
+    .option('--runtime <NAME>', 'auto, onnx, tensorflow or reference', 'auto')
+    .option('--device <NAME>', 'cpu, gpu or gpu:N');
 }
 
 export function findPipeline(name: string): string {
@@ -122,11 +124,16 @@ export function checkNoOverrides({ set, sweep }: PipelineFlags): void {
 
 const DEFAULT_SAVE_EVERY = 300;
 
-export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workerScript' | 'jobs'> {
+export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workers' | 'jobs'> {
   const { runtime = 'auto', threads = availableParallelism(), saveEvery = DEFAULT_SAVE_EVERY, jobs } = flags;
+  const chosen = chooseRuntime(runtime, flags.device);
   return {
-    settings: { runtime: chooseRuntime(runtime), threads, saveEvery },
-    workerScript: join(packageFolder, 'dist', 'worker.js'),
+    settings: { runtime: chosen, threads, saveEvery },
+    workers: {
+      script: join(packageFolder, 'dist', 'worker.js'),
+      environments: workerEnvironments(chosen, flags.device),
+      noise: RUNTIME_NOISE,
+    },
     jobs,
   };
 }

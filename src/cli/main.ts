@@ -4,10 +4,12 @@ import { errorCode, errorMessage, UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
 import { describeFailure } from '../engine/failures.ts';
 import { EXIT, printJson } from './arguments.ts';
+import { addDoctor } from './doctor.ts';
 import { addGc } from './gc.ts';
 import { addInit } from './init.ts';
 import { addRun } from './run.ts';
 import { addSchema } from './schema.ts';
+import { addSetup } from './setup.ts';
 import { addStatus } from './status.ts';
 import { addVerify } from './verify.ts';
 
@@ -18,7 +20,8 @@ const program = new Command('pipe')
   .version(manifest.version)
   .showHelpAfterError('Add --help to see how it is used.')
   .exitOverride();
-for (const add of [addRun, addStatus, addInit, addSchema, addGc, addVerify]) add(program);
+for (const add of [addRun, addStatus, addInit, addSchema, addGc, addVerify, addSetup, addDoctor])
+  add(program);
 
 // A reader that leaves early, as `head` does, or a terminal that is gone, must not end a run.
 for (const stream of [process.stdout, process.stderr]) {

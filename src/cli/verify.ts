@@ -64,10 +64,11 @@ function comparisonLines({ same, different, notCompared }: Comparison): string[]
 async function verify(file: string | undefined, targets: string[], flags: VerifyFlags): Promise<void> {
   if (!file) checkNoOverrides(flags);
   if (flags.rerun && !file) throw new UserError('--rerun needs a pipeline: pipe verify FILE --rerun');
-  const needsRerun = targets.length > 0 || flags.jobs || flags.threads || flags.runtime !== 'auto';
+  const needsRerun =
+    targets.length > 0 || flags.jobs || flags.threads || flags.device || flags.runtime !== 'auto';
   if (needsRerun && !flags.rerun)
     throw new UserError(
-      'Nodes, -j, --threads and --runtime go with --rerun. Without it, the whole store is read.',
+      'Nodes, -j, --threads, --runtime and --device go with --rerun. Without it, the whole store is read.',
     );
   const pipeline = file ? load(file, flags, { targets, allowMissingFiles: !flags.rerun }) : undefined;
   const store = storeFor(flags, pipeline);

@@ -5,7 +5,7 @@ import type { Step } from './node-type.ts';
 export type RunEvent =
   | { kind: 'started'; step: Step }
   | { kind: 'progress'; step: Step; progress: Progress }
-  /** A line that a command printed. */
+  /** A line that a command or a worker printed. */
   | { kind: 'output'; step: Step; line: string }
   /** Another `pipe run` is doing this step. */
   | { kind: 'waiting'; step: Step }

@@ -6,6 +6,7 @@ import type { Context, Mode } from './context.ts';
 import { createDownloads } from './downloads/index.ts';
 import type { Listener } from './events.ts';
 import { localExecutor } from './executors/local.ts';
+import type { WorkerSetup } from './executors/workers.ts';
 import { describeFailure } from './failures.ts';
 import type { Settings } from './job.ts';
 import type { Pipeline, Step } from './node-type.ts';
@@ -20,8 +21,7 @@ export interface RunOptions {
   mode: Mode;
   store: Store;
   settings: Settings;
-  /** The module that a worker process starts from. It calls `serve` with the same node types. */
-  workerScript: string;
+  workers: WorkerSetup;
   /** The user's label for the run. */
   name?: string;
   jobs?: number;
@@ -60,7 +60,7 @@ function withoutRepeats(listener: Listener): Listener {
 }
 
 export async function runPipeline(pipeline: Pipeline, options: RunOptions): Promise<Run> {
-  const { store, mode, settings, workerScript, jobs, signal = new AbortController().signal } = options;
+  const { store, mode, settings, workers, jobs, signal = new AbortController().signal } = options;
   setMaxListeners(0, signal);
   const unpinned: string[] = [];
   let entered: Promise<Presence> | undefined;
@@ -84,7 +84,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     forced: new Set(options.forced),
     keepGoing: options.keepGoing ?? false,
     emit,
-    executor: localExecutor({ workerScript, threads: settings.threads, jobs }, signal),
+    executor: localExecutor({ workers, threads: settings.threads, jobs }, signal),
     digests,
     downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, presence }),
     history: readHistory(store, pipeline.file),

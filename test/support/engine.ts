@@ -37,7 +37,7 @@ export async function attempt(project, options = {}) {
     forced,
     keepGoing,
     settings: { runtime: 'onnx', threads: 1, saveEvery },
-    workerScript: '',
+    workers: { script: '' },
     signal: stopping.signal,
     listener(event) {
       events.push(event);

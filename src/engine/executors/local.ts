@@ -5,7 +5,7 @@ import PQueue from 'p-queue';
 import { completed, createJob, type JobSpec, type Report } from '../job.ts';
 import type { PipelineNode } from '../node-type.ts';
 import type { Result } from '../store/records.ts';
-import { createWorkers } from './workers.ts';
+import { createWorkers, type WorkerSetup } from './workers.ts';
 
 export interface Executor {
   /** Calls `work` when there is room for one of this node's steps. */
@@ -15,16 +15,18 @@ export interface Executor {
 }
 
 export interface LocalOptions {
-  workerScript: string;
+  workers: WorkerSetup;
   threads: number;
   jobs?: number;
 }
 
-export function localExecutor({ workerScript, threads, jobs }: LocalOptions, stop: AbortSignal): Executor {
+export function localExecutor({ workers: setup, threads, jobs }: LocalOptions, stop: AbortSignal): Executor {
   const cores = availableParallelism();
-  const anySteps = new PQueue({ concurrency: jobs ?? cores });
-  const modelSteps = new PQueue({ concurrency: jobs ?? Math.max(1, Math.floor(cores / threads)) });
-  const workers = createWorkers(workerScript, stop);
+  const devices = setup.environments?.length ?? 1;
+  const fitting = devices > 1 ? devices : Math.max(1, Math.floor(cores / threads));
+  const anySteps = new PQueue({ concurrency: jobs ?? Math.max(cores, fitting) });
+  const modelSteps = new PQueue({ concurrency: jobs ?? fitting });
+  const workers = createWorkers(setup, stop);
 
   return {
     inSlot: (node, priority, work) =>
@@ -36,7 +38,12 @@ export function localExecutor({ workerScript, threads, jobs }: LocalOptions, sto
       }),
     async run(node, spec, report) {
       if (node.type.runsIn === 'engine') return completed(await node.type.run(createJob(spec, stop, report)));
-      return workers.run(spec, node.series ?? node.id, report);
+      return workers.run({
+        spec,
+        affinity: node.series ?? node.id,
+        computes: node.type.runsIn === 'compute',
+        report,
+      });
     },
     close: () => workers.close(),
   };

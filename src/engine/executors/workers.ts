@@ -1,14 +1,35 @@
 // Warm child processes. A series goes back to the worker that ran its last step, which holds its compiled update.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { createInterface } from 'node:readline';
 import { UserError } from '../../common/errors.ts';
 import { Interrupted, type JobSpec, type Report } from '../job.ts';
 import type { Result } from '../store/records.ts';
 import { fromFailure, type Reply, type Request } from './protocol.ts';
 import { startWatched } from './reaper.ts';
 
+type Environment = Record<string, string>;
+
+export interface WorkerSetup {
+  /** The module that a worker starts from. It calls `serve` with the engine's node types. */
+  script: string;
+  /** The variables that a worker starts with: one set for each device. */
+  environments?: readonly Environment[];
+  /** Printed lines that are not worth showing. */
+  noise?: RegExp;
+}
+
+interface Errand {
+  spec: JobSpec;
+  /** Jobs that have this in common go to the same worker, if it is free. */
+  affinity: string;
+  /** It needs a device. */
+  computes: boolean;
+  report(report: Report): void;
+}
+
 export interface Workers {
-  run(spec: JobSpec, affinity: string, report: (report: Report) => void): Promise<Result>;
+  run(errand: Errand): Promise<Result>;
   close(): Promise<void>;
 }
 
@@ -52,39 +73,70 @@ function runIn(
   }).finally(() => listening.abort());
 }
 
-export function createWorkers(script: string, stop: AbortSignal): Workers {
-  const alive = new Set<ChildProcess>();
-  const idle = new Set<ChildProcess>();
-  const lastUsed = new Map<string, ChildProcess>();
+interface Worker {
+  child: ChildProcess;
+  environment: Environment;
+  /** The job that it is running. */
+  errand?: Errand;
+  /** Hears what it prints, also just after its job has ended. */
+  report?: Errand['report'];
+}
 
-  function start(): ChildProcess {
-    // Whatever a worker prints goes to stderr, since stdout is for results.
-    const worker = startWatched(() =>
-      fork(script, { serialization: 'advanced', stdio: ['ignore', 2, 2, 'ipc'], execArgv: [] }),
+export function createWorkers(
+  { script, environments = [{}], noise }: WorkerSetup,
+  stop: AbortSignal,
+): Workers {
+  const alive = new Set<Worker>();
+  const lastUsed = new Map<string, Worker>();
+
+  function start(environment: Environment): Worker {
+    const child = startWatched(() =>
+      fork(script, {
+        serialization: 'advanced',
+        stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+        env: { ...process.env, ...environment },
+        execArgv: [],
+      }),
     );
-    const retire = (): void => {
-      alive.delete(worker);
-      idle.delete(worker);
-    };
+    const worker: Worker = { child, environment };
+    for (const input of [child.stdout, child.stderr]) {
+      if (input)
+        createInterface({ input }).on(
+          'line',
+          (line) => noise?.test(line) || worker.report?.({ kind: 'output', line }),
+        );
+    }
+    const retire = (): boolean => alive.delete(worker);
+    child.once('exit', retire).once('error', retire);
     alive.add(worker);
-    return worker.once('exit', retire).once('error', retire);
+    return worker;
+  }
+
+  /** A job that computes goes to one of the least busy devices. */
+  function choose({ affinity, computes }: Errand): Worker {
+    const loads = environments.map((environment) =>
+      computes
+        ? [...alive].filter((each) => each.environment === environment && each.errand?.computes).length
+        : 0,
+    );
+    const free = environments.filter((_, index) => loads[index] === Math.min(...loads));
+    const idle = [...alive].filter(({ errand, environment }) => !errand && free.includes(environment));
+    return idle.find((worker) => worker === lastUsed.get(affinity)) ?? idle[0] ?? start(free[0]);
   }
 
   return {
-    async run(spec, affinity, report) {
-      const favourite = lastUsed.get(affinity);
-      const worker = favourite && idle.has(favourite) ? favourite : ([...idle][0] ?? start());
-      idle.delete(worker);
-      lastUsed.set(affinity, worker);
+    async run(errand) {
+      const worker = Object.assign(choose(errand), { errand, report: errand.report }) as Worker;
+      lastUsed.set(errand.affinity, worker);
       try {
-        return await runIn(worker, spec, report, stop);
+        return await runIn(worker.child, errand.spec, errand.report, stop);
       } finally {
-        if (alive.has(worker)) idle.add(worker);
+        worker.errand = undefined;
       }
     },
     async close() {
-      const exits = [...alive].map((worker) => once(worker, 'exit'));
-      for (const worker of alive) worker.kill('SIGKILL');
+      const exits = [...alive].map(({ child }) => once(child, 'exit'));
+      for (const { child } of alive) child.kill('SIGKILL');
       await Promise.all(exits);
     },
   };

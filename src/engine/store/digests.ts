@@ -1,5 +1,6 @@
 // The digests of a project's files, remembered so that unchanged data is read once.
 // A file counts as unchanged while its size, inode, mtime and ctime do. No program can set a ctime back.
+import { createHash } from 'node:crypto';
 import { readFileSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -32,23 +33,41 @@ export interface Digests {
 type Table = Record<string, [stamp: string, digest: Digest, size?: number]>;
 
 const SMALL_FILE = 1 << 20;
+const STAMP_BATCH = 256;
 const EMPTY = digestOf('');
 
 function stampOf({ size, ino, mtimeMs, ctimeMs, mode }: Stats): string {
   return `${size} ${ino} ${mode} ${mtimeMs} ${ctimeMs}`;
 }
 
-function stampOfAll(entries: readonly Entry[]): string {
-  return digestOf(
-    entries.map(({ name, stats }) => (stats.isFile() ? `${name}\0${stampOf(stats)}` : name)).join('\0'),
-  );
+/** In batches, and with the numbers as bytes: keeping 100,000 entries, or writing their times out, costs more than listing them. */
+function stampOfAll(entries: Iterable<Entry>): string {
+  const hash = createHash('sha256');
+  const numbers = new Float64Array(STAMP_BATCH * 5);
+  let [names, count] = ['', 0];
+  function flush(): void {
+    hash.update(names).update(numbers.subarray(0, count));
+    [names, count] = ['', 0];
+  }
+  for (const { name, stats } of entries) {
+    names += `${name}\0`;
+    if (name.endsWith('/')) continue;
+    numbers[count++] = stats.size;
+    numbers[count++] = stats.ino;
+    numbers[count++] = stats.mode;
+    numbers[count++] = stats.mtimeMs;
+    numbers[count++] = stats.ctimeMs;
+    if (count === numbers.length) flush();
+  }
+  flush();
+  return hash.digest('hex');
 }
 
 /** What is at a path, without reading any of it. */
 export function stampAt(path: string, options?: WalkOptions): string | undefined {
   const stats = statIfPresent(path);
   if (!stats) return undefined;
-  return stats.isDirectory() ? stampOfAll([...walk(path, options)]) : stampOf(stats);
+  return stats.isDirectory() ? stampOfAll(walk(path, options)) : stampOf(stats);
 }
 
 /** A file written within the file system's clock tick could be written again with no change to its times. */
@@ -116,16 +135,17 @@ export function openDigests(store: Store): Digests {
 
   /** While no file of a folder is touched, not even the table of their digests is read. */
   async function snapshotFolder(root: string, options: WalkOptions, known: Table): Promise<Snapshot> {
-    const entries = [...walk(root, options)];
-    const stamp = stampOfAll(entries);
     const view = hashOf([root, options]);
     const tablePath = pathIn(store, 'digests', `${view}.json`);
     const slot = `${root}\0${view}`;
-    if (known[slot]?.[0] === stamp) {
-      const [, digest, size = 0] = known[slot];
-      const listing = async (): Promise<Listing> => (await list(root, entries, tablePath))[0];
+    if (known[slot] && known[slot][0] === stampOfAll(walk(root, options))) {
+      const [stamp, digest, size = 0] = known[slot];
+      const listing = async (): Promise<Listing> =>
+        (await list(root, [...walk(root, options)], tablePath))[0];
       return { output: { digest, size, folder: true }, stamp, listing };
     }
+    const entries = [...walk(root, options)];
+    const stamp = stampOfAll(entries);
     const [listing, settled] = await list(root, entries, tablePath);
     const text = JSON.stringify(listing);
     const output = { digest: digestOf(text), size: Buffer.byteLength(text), folder: true };
