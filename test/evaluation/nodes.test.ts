@@ -103,8 +103,8 @@ describe('validate', () => {
         train: { batchSize: 10, updatesPerEpoch: 150, optimizer: { type: 'adam', lr: 0.01 } },
         greedy: writing(),
         beam: writing({ beam: 3 }),
-        babble: { ...writing(), model: 'endless' },
-        endless: { type: 'buildModel', data: 'data', arch: { ...TINY_TRANSFORMER, tieEmbeddings: true } },
+        babble: { ...writing(), model: 'fresh' },
+        fresh: { type: 'buildModel', data: 'data', arch: { ...TINY_TRANSFORMER, width: 16 } },
         cut: writing({ maxLength: 2 }),
       }),
     );
