@@ -57,7 +57,7 @@ export function valuesFiller(
   model: ValuesColumn,
   cells: readonly string[] = [],
 ): Fill | undefined {
-  if (data.table || model.table) return data.table && model.table && rowFiller(cells, model.table);
+  if (data.table || model.table) return data.table && model.table && rowFiller(cells, model);
   if (data.sound || model.sound) return data.sound && model.sound && soundFiller(data, model);
   const isAlike = sameShape(data.shape, model.shape);
   // Floats are used as they are, also by a model that was built on bytes.
@@ -135,7 +135,7 @@ function shiftedRight(targets: NdArray): NdArray {
   return { ...targets, values };
 }
 
-export type Collate = (split: Split, samples: readonly number[], augment?: (batch: Batch) => Batch) => Batch;
+export type Collate = (split: Split, samples: readonly number[]) => Batch;
 
 /** Throws a UserError if the data does not fit the model. Targets are left out if the model has none. */
 export function collator(data: DataColumns, model: Columns): Collate {
@@ -156,13 +156,13 @@ export function collator(data: DataColumns, model: Columns): Collate {
     throw new UserError(`The model reads ${describeColumn(only[1])}, but the data has no inputs.`);
   if (data.targets && model.targets)
     gathers.push(['targets', fitting(data.targets, model.targets, 'targets')]);
-  return (split, samples, augment = (batch) => batch) => {
+  return (split, samples) => {
     const stored = split.read(samples);
     const batch = Object.fromEntries(
       gathers.map(([name, gather]) => [name, gather(stored.map((sample) => sample[name]))]),
     );
     if (batch.targets && model.targets?.kind === 'text') batch.previous = shiftedRight(batch.targets);
-    return augment(batch);
+    return batch;
   };
 }
 

@@ -73,7 +73,7 @@ function fillRow(value: Value, column: ValuesColumn, row: Float32Array, { warn }
   if (value.kind === 'row' && column.table) {
     const onUnseen = (name: string): void =>
       warn(`The column "${name}" has values that the training data lacked. They are taken as missing.`);
-    cellFiller(value.header.names, column.table, onUnseen)(value.cells, row);
+    cellFiller(value.header.names, column, onUnseen)(value.cells, row);
   } else if (value.kind === 'sound' && column.sound) {
     soundFiller(undefined, column)(storedWave(value), row);
   } else if (value.kind === 'picture' && column.divisor && canReshape(column.shape, column.shape)) {

@@ -148,6 +148,21 @@ test('litter, the case of an extension and the spelling of an accent change no b
   expect(pixelsOf(clean.batch()).map((row) => row[0])).toEqual([90, 255, 0]);
 });
 
+test('the stored bytes do not depend on how many pictures are decoded at a time', async () => {
+  const sides = [600, 3, 300, 2, 150, 1, 700, 4];
+  const files = await Promise.all(
+    sides.map(async (side, at) => [
+      `pets/${at % 2}/${at}.jpg`,
+      await sharp(NOISE).resize(side).jpeg().toBuffer(),
+    ]),
+  );
+  const { project, digests } = await loaded(
+    Object.fromEntries(files),
+    images({ size: 8 }, { holdout: { valid: 2 } }),
+  );
+  expect((await project.run('--threads', '4', '--store', 'other')).results.data).toMatchObject(digests);
+});
+
 test('files of another kind are left out aloud', async () => {
   const { notices } = await loaded({ 'pets/a/1.png': RED, 'pets/a/2.heic': 'x' }, images());
   expect(notices).toEqual([expect.stringMatching(/In pets, 1 file is left out.*a\/2\.heic/)]);

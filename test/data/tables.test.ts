@@ -2,6 +2,8 @@ import { gzipSync } from 'node:zlib';
 import { parquetWriteBuffer } from 'hyparquet-writer';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
+import { run } from '../support/engine.ts';
+import { createProject } from '../support/project.ts';
 import { loaded, newFiles, refusal, rowsOf, utf16 } from './support.ts';
 
 const LINES = [
@@ -388,6 +390,36 @@ describe('statistics and categories', () => {
     expect(
       await refusal({ table: CLEAN, other }, table('csv', { splits: { train: 'table', test: 'other' } })),
     ).toContain(message);
+  });
+
+  test("a model's own word for a missing value holds on other data", async () => {
+    const files = { table: 'kind,x\na,1\nb,-999\na,3' };
+    const { columns, batch } = await loaded(files, table({ type: 'csv', missing: -999 }));
+    const other = await loaded(files, table('csv', { splits: { test: 'table' } }));
+    expect(rowsOf(batch().vector)).toEqual([
+      [-1, 0],
+      [0, 1],
+      [1, 0],
+    ]);
+    expect(other.batch('test', columns)).toEqual(batch());
+  });
+
+  test('stay those of the model that a new one starts from', async () => {
+    const data = (path) => ({ type: 'loadData', ...table('csv', { splits: { train: path } }) });
+    const nodes = {
+      old: data('old'),
+      fresh: data('fresh'),
+      net: { type: 'buildModel', data: 'old', arch: 'mlp' },
+      next: { type: 'buildModel', from: 'net', data: 'fresh' },
+    };
+    const report = await run(
+      createProject({
+        old: CLEAN,
+        fresh: CLEAN.replaceAll('000', '').replaceAll('Dream', 'Far Rock'),
+        'pipeline.yaml': { nodes },
+      }),
+    );
+    expect(report.results.next.definition).toBe(report.results.net.definition);
   });
 
   test('a few whole numbers are a quantity to a model that predicts one', async () => {

@@ -2,7 +2,7 @@
 import { compareText, remember, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted, listed, suggestion } from '../../common/wording.ts';
-import type { Feature } from '../columns.ts';
+import type { Feature, ValuesColumn } from '../columns.ts';
 import type { Cell, Header, Value } from '../readers/reader.ts';
 import { count, featureOf, noProfile, type Profile, unseenIn } from '../tables/profiles.ts';
 import { type Fill, type Keeper, type Keeping, textFromArray, textToArray } from './kind.ts';
@@ -85,9 +85,10 @@ export function rowKeeper({ header: { kinds, missing } }: Row, keeping: Keeping)
 /** `onUnseen` is told of each category that the features lack. */
 export function cellFiller(
   names: Header['names'],
-  features: readonly Feature[],
+  { table: features = [], missing = [] }: ValuesColumn,
   onUnseen?: (column: string, category: string) => void,
 ): (cells: readonly Cell[], row: Float32Array) => void {
+  const gaps = new Set(missing.map((word) => word.toLowerCase()));
   let end = 0;
   const steps = features.map((feature) => {
     end += widthOf(feature);
@@ -99,7 +100,7 @@ export function cellFiller(
   return (cells, row) => {
     for (const { feature, slots, place, start } of steps) {
       const cell = cells[place] ?? null;
-      if (cell === null) {
+      if (cell === null || (gaps.size > 0 && gaps.has(String(cell).toLowerCase()))) {
         if ('gaps' in feature && feature.gaps) row[start + 1] = 1;
       } else if ('categories' in feature) {
         const slot = slots.get(String(cell));
@@ -123,8 +124,8 @@ function checkHasColumns(names: Header['names'], features: readonly Feature[]): 
     );
 }
 
-export function rowFiller(names: Header['names'], features: readonly Feature[]): Fill {
-  checkHasColumns(names, features);
-  const fill = cellFiller(names, features);
+export function rowFiller(names: Header['names'], model: ValuesColumn): Fill {
+  checkHasColumns(names, model.table ?? []);
+  const fill = cellFiller(names, model);
   return ([json], row) => fill(JSON.parse(textFromArray(json)), row);
 }

@@ -1,6 +1,6 @@
 // Reads any records of a stored split. A small split is held whole. Of a large one, only the batches at hand are.
-import { closeSync, openSync, readSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import { closeSync, openSync, read, readSync } from 'node:fs';
+import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { range, remember, sum } from '../../common/collections.ts';
 import { errorCode } from '../../common/errors.ts';
@@ -13,6 +13,8 @@ const HELD_WHOLE_BYTES = 64 * 2 ** 20;
 
 /** A batch that was read ahead and never asked for is dropped after this many more. */
 const MOST_AHEAD = 4;
+
+const readInto = promisify(read);
 
 /** A split's files. */
 export interface Shelf {
@@ -97,11 +99,15 @@ function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): 
 
   async function readLater(samples: readonly number[]): Promise<Buffer[]> {
     const [records, rows] = prepare(samples);
+    // Every read is started now, since training lets the event loop turn only about once a batch.
     const reads = [...rows].map(async ([name, wanted]) => {
-      const file = await open(shelf.path(name));
-      await Promise.all(
-        wanted.map((row) => file.read(records[row], 0, records[row].length, starts[samples[row]])),
-      ).finally(() => file.close());
+      const file = openSync(shelf.path(name), 'r');
+      const started = wanted.map((row) =>
+        readInto(file, records[row], 0, records[row].length, starts[samples[row]]),
+      );
+      await Promise.allSettled(started);
+      closeSync(file);
+      await Promise.all(started);
     });
     await Promise.all(reads);
     return records;
