@@ -48,7 +48,7 @@ export function createStudio(files = clusters(), projectOptions = {}) {
     const store = openStore(project.path(options.store ?? 'artifacts'));
     const pipeline = await loadPipeline(project.path('pipeline.yaml'), IN_PROCESS);
     const settings = { runtime, threads: 1, saveEvery: 300 };
-    const run = await runPipeline(pipeline, { ...options, mode, store, settings, jobs: 1 });
+    const run = await runPipeline(pipeline, { ...options, mode, store, settings, workers: {}, jobs: 1 });
     const report = reportOf({ stdout: JSON.stringify(await runAsJson(run, store, { runtime })) });
     const path = (id, output = 'weights') => report.step(id).outputs[output].path;
     return {
