@@ -13,6 +13,7 @@ import type { RunOptions } from '../engine/run.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type LoadOptions, loadPipeline } from '../pipeline/load.ts';
+import { createParseCache } from '../pipeline/parse-cache.ts';
 
 export const EXIT = { done: 0, failed: 1, mistake: 2, interrupted: 130 } as const;
 
@@ -114,6 +115,18 @@ export function load(
 
 export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {
   return openStore(flags.store ?? defaultStoreFolder(pipeline?.folder ?? '.'));
+}
+
+export async function openPipeline(
+  name: string,
+  flags: PipelineFlags,
+  targets: readonly string[],
+): Promise<{ pipeline: Pipeline; store: Store }> {
+  const parses = createParseCache();
+  const pipeline = load(name, flags, { targets, parses });
+  const store = storeFor(flags, pipeline);
+  await parses.save(store);
+  return { pipeline, store };
 }
 
 /** For a command whose pipeline is optional. */

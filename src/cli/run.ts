@@ -8,11 +8,10 @@ import {
   collect,
   computeOptions,
   EXIT,
-  load,
+  openPipeline,
   type PipelineFlags,
   printJson,
   seconds,
-  storeFor,
   withComputeFlags,
   withPipelineFlags,
 } from './arguments.ts';
@@ -41,8 +40,7 @@ export function forcedNodes(pipeline: Pipeline, names: readonly string[] = []): 
 
 async function run(file: string, targets: string[], flags: RunFlags): Promise<void> {
   const compute = computeOptions(flags);
-  const pipeline = load(file, flags, { targets });
-  const store = storeFor(flags, pipeline);
+  const { pipeline, store } = await openPipeline(file, flags, targets);
   const listener = showProgress(process.stderr);
   const signal = stopSignal((message) => listener({ kind: 'notice', message }), flags.maxTime);
   const { name, keepGoing } = flags;

@@ -5,10 +5,9 @@ import {
   collect,
   computeOptions,
   EXIT,
-  load,
+  openPipeline,
   type PipelineFlags,
   printJson,
-  storeFor,
   withComputeFlags,
   withPipelineFlags,
 } from './arguments.ts';
@@ -22,8 +21,7 @@ async function status(
   flags: PipelineFlags & ComputeFlags & { force?: string[] },
 ): Promise<void> {
   const compute = computeOptions(flags);
-  const pipeline = load(file, flags, { targets });
-  const store = storeFor(flags, pipeline);
+  const { pipeline, store } = await openPipeline(file, flags, targets);
   const result = await runPipeline(pipeline, {
     mode: 'status',
     store,

@@ -1,7 +1,7 @@
 // A draft is a node as the user wrote it: before its params are filled in and its sweeps are copied out.
 import type * as z from 'zod';
 import { LIMITS, limitText } from '../common/limits.ts';
-import { check, countFromZero, NAME, NAME_RULE, sentenceOf } from '../common/schema.ts';
+import { check, NAME, NAME_RULE, sentenceOf } from '../common/schema.ts';
 import { mapAll, problemAt, SourceError, type Span } from '../common/source.ts';
 import { suggestion } from '../common/wording.ts';
 import { labelOf } from '../engine/axes.ts';
@@ -58,9 +58,9 @@ export function checkTree<Value>(schema: z.ZodType<Value>, root: Entry): Value {
 }
 
 export function readSeed(tree: Tree): number {
-  if (check(countFromZero, toPlain(tree)).complaints)
-    throw problemAt(tree.span, 'A seed is a whole number, 0 or more.');
-  return toPlain(tree) as number;
+  const seed = toPlain(tree);
+  if (typeof seed === 'number' && Number.isSafeInteger(seed) && seed >= 0) return seed;
+  throw problemAt(tree.span, 'A seed is a whole number, 0 or more.');
 }
 
 function typeOf({ key, value }: Entry, types: NodeTypes, params: Params): NodeType {

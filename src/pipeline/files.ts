@@ -8,8 +8,7 @@ import { decodeText } from '../common/text.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { suggestion } from '../common/wording.ts';
 import { missingFileAdvice } from './paths.ts';
-import { child, deepMerge, expectMap, type TreeMap, without } from './tree.ts';
-import { parseYaml } from './yaml.ts';
+import { child, deepMerge, expectMap, type Tree, type TreeMap, without } from './tree.ts';
 
 const SECTIONS = ['extends', 'params', 'seed', 'nodes', 'claims'];
 
@@ -18,7 +17,9 @@ export function shownPath(path: string): string {
   return fromHere.startsWith('..') ? path : fromHere || '.';
 }
 
-function readOne(path: string): TreeMap {
+type Parse = (source: Source, path: string) => Tree | undefined;
+
+function readOne(path: string, parse: Parse): TreeMap {
   const name = shownPath(path);
   if ((statIfPresent(path)?.size ?? 0) > LIMITS.fileBytes) {
     throw new UserError(
@@ -26,7 +27,7 @@ function readOne(path: string): TreeMap {
     );
   }
   const source: Source = { name, text: decodeText(readFileSync(path)), folder: dirname(path) };
-  const tree = parseYaml(source);
+  const tree = parse(source, path);
   if (!tree)
     throw problemAt(
       { source, start: 0, end: 0 },
@@ -43,11 +44,11 @@ function readOne(path: string): TreeMap {
 }
 
 /** `files` lists the file, and those that it extends. */
-export function readPipelineFile(file: string): { document: TreeMap; files: string[] } {
+export function readPipelineFile(file: string, parse: Parse): { document: TreeMap; files: string[] } {
   const files = [file];
 
   function read(path: string, readers: readonly string[]): TreeMap {
-    const document = readOne(path);
+    const document = readOne(path, parse);
     const bases = child(document, 'extends');
     if (!bases) return document;
     const trees = (bases.kind === 'list' ? bases.items : [bases]).map((base) => {

@@ -19,8 +19,10 @@ import { checkNothingIgnored } from './ignored.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
+import type { ParseCache } from './parse-cache.ts';
 import { copyOut } from './sweeps.ts';
 import { child, expectMap, isNull, type Tree, type TreeMap } from './tree.ts';
+import { parseYaml } from './yaml.ts';
 
 export interface LoadOptions {
   /** Each `PATH=VALUE`. */
@@ -31,6 +33,7 @@ export interface LoadOptions {
   targets?: readonly string[];
   /** The store's folder, which holds the downloads. Default: `artifacts/` in the project. */
   store?: string;
+  parses?: ParseCache;
   /** For commands that run nothing, and so can do without the input files. */
   allowMissingFiles?: boolean;
 }
@@ -110,7 +113,9 @@ export function loadPipeline(path: string, types: NodeTypes, options: LoadOption
   const file = resolve(path);
   const folder = dirname(file);
   const store = resolve(options.store ?? defaultStoreFolder(folder));
-  const { document: written, files } = readPipelineFile(file);
+  const { document: written, files } = readPipelineFile(file, (source, each) =>
+    options.parses ? options.parses.parse(source, each, store) : parseYaml(source),
+  );
   const sets = (options.set ?? []).map((text) => parseAssignment(written, '--set', text, folder));
   const document = sets.reduce(assign, written);
   const sweeps = (options.sweep ?? []).map((text) => parseAssignment(document, '--sweep', text, folder));

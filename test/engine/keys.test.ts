@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { canonical, hashOf } from '../../src/common/identity.ts';
-import { command, run } from '../support/engine.ts';
+import { readRecord } from '../../src/engine/store/records.ts';
+import { openStore } from '../../src/engine/store/store.ts';
+import { clusters } from '../support/data.ts';
+import { command, run, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 
 const sha256 = (text) => createHash('sha256').update(text).digest('hex');
@@ -51,4 +54,40 @@ test("a command's key is the hash that the manual describes", async () => {
   expect((await run(project)).keys.a).toBe(
     sha256(`{"files":${files},"inputs":{},"options":${options},"type":"command","version":1}`),
   );
+});
+
+// If this fails, every user's stored results are about to be computed again. That is right only if the results change,
+// and then a `version` is raised too. An option that is new must be undefined at its default: see docs/keys.md.
+test('the keys of a small pipeline are those of every earlier release', async () => {
+  const rules = [{ freeze: 'body.*' }, { unfreeze: 'body.*', fromEpoch: 2 }];
+  const pipeline = training(
+    {
+      thaw: { type: 'freeze', model: 'net', rules },
+      train: { epochs: 2, freeze: 'thaw', ema: 0.9, schedule: { type: 'inverseSqrt', warmupUpdates: 2 } },
+      valid: { untrained: true, every: 2 },
+      probe: { type: 'downstreamEval', model: 'net', data: 'data', evaluators: ['knn', 'linearProbe'] },
+      copy: command('cp ${nodes.net.weights} "w${seed}"', 'x.npy', 'w${seed}', { env: { A: 'b' } }),
+    },
+    ['batchNorm', 'relu', { type: 'dropout', rate: 0.1 }],
+  );
+  const project = createProject({ ...clusters(), 'pipeline.yaml': pipeline });
+  const { keys } = await run(project);
+  // Trained bytes depend on the processor, so a step that reads some is pinned with only the names of its inputs.
+  for (const id of ['train@2', 'valid@2']) {
+    const { inputs, ...rest } = readRecord(openStore(project.path('artifacts')), keys[id]).ingredients;
+    keys[id] = hashOf({ ...rest, inputs: Object.keys(inputs).sort() });
+  }
+  expect(keys).toMatchInlineSnapshot(`
+    {
+      "copy": "e29c9df6a422ef9c8db82e53af73431b892f1a148ac92695f87c43dc7e7d4730",
+      "data": "6e479921c3735dd4bb8f759b0b3ed52623773621befecac6b21c7d0dfac01cba",
+      "net": "0aa753af7a4dd343bd7d35b122a6fcdd5566ba43d3fd0ecdc83966c895b97678",
+      "probe": "8547c404628a3f84ae2571a7f5d8339a0fadbfb502479db8afa955ae3d145473",
+      "thaw": "620b0e13b22c356ab9de4acd7aedeb2e0a948e93435c7d01c6012904e592915d",
+      "train@1": "3d53d98462486a715a149e1c278cec55401cddbc41f37323af6718dc32a62e6a",
+      "train@2": "a8d70dd9569abb5bee9640802666df1ce32939b2ea9d36860acb0da319ea549d",
+      "valid@0": "e682b40d95f0efaab295711224dcb74d015b0e0fbc864a92bbed218406a8ddc8",
+      "valid@2": "419516f7b0d5819b62b1d4f66ad1a519dbbd0930461e805b10e0dc648a60f253",
+    }
+  `);
 });

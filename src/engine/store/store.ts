@@ -1,6 +1,6 @@
 // The store's folder, its format version, and the one way in which anything gets into it.
-import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from 'node:fs';
-import { type FileHandle, link, mkdir, open, rename, rm } from 'node:fs/promises';
+import { existsSync, mkdirSync, readdirSync, readFileSync, unlinkSync, utimesSync } from 'node:fs';
+import { type FileHandle, link, open, rename } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -23,6 +23,7 @@ type Area =
   | 'history'
   | 'digests'
   | 'downloads'
+  | 'parsed'
   | 'locks'
   | 'active'
   | 'scratch'
@@ -138,12 +139,12 @@ export async function publish(store: Store, { fill, firstWins, mode }: Staging):
     } finally {
       await file.close();
     }
-    await mkdir(dirname(target), { recursive: true });
+    mkdirSync(dirname(target), { recursive: true });
     if (firstWins) return await linkIfAbsent(staged, target);
     await rename(staged, target);
     return true;
   } finally {
-    await rm(staged, { force: true });
+    if (existsSync(staged)) unlinkSync(staged);
   }
 }
 
