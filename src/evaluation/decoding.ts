@@ -1,12 +1,13 @@
 // Lets a model write: its inputs are encoded once, and its decoder then runs once for each token.
 import { filterEntries, mapValues, range } from '../common/collections.ts';
 import { copyOf, ints, takeRows } from '../compute/arrays.ts';
-import type { Program, Session } from '../compute/program.ts';
+import type { Session } from '../compute/program.ts';
 import { tf } from '../compute/tf.ts';
 import { type Batch, padRows, sampleCount } from '../data/collate.ts';
 import { START } from '../data/columns.ts';
 import type { Body } from '../models/blueprint.ts';
 import type { Network } from '../models/network.ts';
+import { sharedProgram } from '../models/programs.ts';
 import { beamSearch, type Search } from './beam.ts';
 
 /** Each number of rows is a compiled graph of its own, so a batch shrinks only when a quarter of it holds what is left. */
@@ -22,11 +23,15 @@ export function decoder(
   search: Search,
 ): (batch: Batch, onToken: () => void) => Promise<number[][]> {
   const writer = network.body.writer as NonNullable<Body['writer']>;
-  const encode: Program = (inputs, effects) => writer.encode(inputs, network.pass(effects));
-  const step: Program = ({ previous, position, ...encoded }, effects) => {
+  const encode = sharedProgram(
+    network,
+    'encode',
+    () => (inputs, effects) => writer.encode(inputs, network.pass(effects)),
+  );
+  const step = sharedProgram(network, 'decode', () => ({ previous, position, ...encoded }, effects) => {
     const logits = writer.decode(encoded, previous, network.pass(effects), position);
     return { scores: tf.logSoftmax(tf.reshape(logits, [previous.shape[0], -1])) };
-  };
+  });
   const maxLength = Math.min(search.maxLength, (network.body.longest ?? Number.POSITIVE_INFINITY) - 1);
 
   return async (batch, onToken) => {

@@ -9,6 +9,7 @@ import type { Split } from '../data/splits.ts';
 import { wantedWords, writtenWords } from '../data/words.ts';
 import type { Objective } from '../models/definition.ts';
 import type { Network } from '../models/network.ts';
+import { sharedProgram } from '../models/programs.ts';
 import { losses } from '../training/losses.ts';
 import type { Search } from './beam.ts';
 import { decoder } from './decoding.ts';
@@ -41,7 +42,7 @@ export async function validate(
   const { contrast = { views: 1, augment: [] }, batchSize, maxBatches } = options;
   const output = network.outputs[options.output];
   const columns = options.contrast ? { inputs: output.columns.inputs } : output.columns;
-  const program: Program = (inputs, effects) => {
+  const score: Program = (inputs, effects) => {
     const result = output.forward(inputs, network.pass(effects));
     return {
       output: result,
@@ -50,6 +51,11 @@ export async function validate(
         .sum(result, inputs.targets, { column: columns.targets, views: contrast.views }),
     };
   };
+  const program = sharedProgram(
+    network,
+    ['validation', options.output, options.loss, options.contrast],
+    () => score,
+  );
   const collate = collator(split, columns);
   const augment = augmenter(contrast.augment, contrast.views, split);
   const meters = options.metrics.map((choice) => metrics.create(choice).start(columns.targets as Column));

@@ -9,6 +9,7 @@ import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { trace } from '../compute/tracer.ts';
 import type { Mode, Network, Output } from '../models/network.ts';
 import { fromRows, toRows } from '../models/packing.ts';
+import { sharedProgram } from '../models/programs.ts';
 import { quantizers } from '../models/quantizers.ts';
 import { clipByNorm } from './clipping.ts';
 import { averaged } from './ema.ts';
@@ -25,8 +26,28 @@ export const gradientOf = (weight: string): string => `gradient:${weight}`;
 /** The input that carries one of the optimizer's scalars for a group of weights. */
 export const scalarOf = (group: number, name: string): string => `${name}:${group}`;
 
+/** The part of a recipe that programs are made from. It stays the same from epoch to epoch, and so do they. */
+export type Method = Pick<
+  Recipe,
+  'optimizer' | 'undecayed' | 'clipNorm' | 'statistics' | 'quantNoise' | 'rDrop' | 'dropWorst'
+>;
+
+export function methodOf({
+  optimizer,
+  undecayed,
+  clipNorm,
+  statistics,
+  quantNoise,
+  rDrop,
+  dropWorst,
+}: Recipe): Method {
+  return { optimizer, undecayed, clipNorm, statistics, quantNoise, rDrop, dropWorst };
+}
+
+type Scoring = Pick<Lesson, 'output' | 'loss' | 'views'>;
+
 export interface Variant {
-  lesson: Lesson;
+  lesson: Scoring;
   /** The weights that this batch gives a gradient. */
   learning: readonly string[];
   /** Those that earlier batches of the update have given one. */
@@ -36,30 +57,30 @@ export interface Variant {
   averaging?: boolean;
 }
 
-function trainingMode(recipe: Recipe, effects: Effects, observe: Mode['observe']): Mode {
-  const noise = recipe.quantNoise;
+function trainingMode(method: Method, effects: Effects, observe: Mode['observe']): Mode {
+  const noise = method.quantNoise;
   const disturb: Mode['disturb'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  return { training: true, live: new Set(recipe.statistics), observe, disturb };
+  return { training: true, live: new Set(method.statistics), observe, disturb };
 }
 
 function applyGradients(
-  recipe: Recipe,
+  method: Method,
   groups: readonly (readonly string[])[],
   gradients: Tensors,
   inputs: Tensors,
   effects: Effects,
 ): void {
-  const optimizer = optimizers.create(recipe.optimizer);
+  const optimizer = optimizers.create(method.optimizer);
   for (const [group, names] of groups.entries()) {
     const scalars = mapValues(optimizer.scalars(0, 1), (_, name) => inputs[scalarOf(group, name)]);
     for (const name of names) {
       const slots = Object.fromEntries(
         optimizer.slots.map((slot) => [slot, effects.read(slotOf(name, slot))]),
       );
-      const decays = !recipe.undecayed.includes(name);
+      const decays = !method.undecayed.includes(name);
       const updated = optimizer.update({
         weight: effects.read(name),
         gradient: gradients[name],
@@ -74,16 +95,16 @@ function applyGradients(
 }
 
 function summedLoss(
-  recipe: Recipe,
-  lesson: Lesson,
+  method: Method,
+  lesson: Scoring,
   { columns }: Output,
   output: Tensor,
   { targets, kept }: Tensors,
 ): Tensor {
   const { sum, rows } = losses.create(lesson.loss);
   const context = { column: columns.targets, views: lesson.views };
-  if (!rows || !(recipe.rDrop || recipe.dropWorst)) return sum(output, targets, context);
-  return regularisedSum(recipe, {
+  if (!rows || !(method.rDrop || method.dropWorst)) return sum(output, targets, context);
+  return regularisedSum(method, {
     rows: rows(output, targets, context),
     output,
     targets,
@@ -95,7 +116,7 @@ function summedLoss(
 /** Takes a batch, `scale` (one over the update's size), `kept` (for `dropWorst`) and the scalars. Gives the summed `loss`, and the gradient's `norm`. */
 export function batchProgram(
   network: Network,
-  recipe: Recipe,
+  method: Method,
   { lesson, learning, carried, groups, averaging }: Variant,
 ): Program {
   const output = network.outputs[lesson.output];
@@ -118,16 +139,16 @@ export function batchProgram(
       effects.write(name, tf.add(tf.mul(effects.read(name), 1 - momentum), tf.mul(value, momentum)));
     const computeLoss = (): Tensor =>
       summedLoss(
-        recipe,
+        method,
         lesson,
         output,
-        output.forward(inputs, network.pass(effects, trainingMode(recipe, effects, observe))),
+        output.forward(inputs, network.pass(effects, trainingMode(method, effects, observe))),
         inputs,
       );
 
     const weights = Object.fromEntries(learning.map((name) => [name, effects.read(name)]));
     const { value: loss, gradients } = valueAndGradients(computeLoss, weights, inputs.scale);
-    if (recipe.rDrop && !hasMasks)
+    if (method.rDrop && !hasMasks)
       throw new UserError('R-Drop compares two passes through dropout, and the model has none.', ['rDrop']);
     for (const name of carried) {
       const earlier = effects.read(gradientOf(name));
@@ -136,8 +157,8 @@ export function batchProgram(
 
     const results: Tensors = { loss };
     if (groups) {
-      const clipped = clipByNorm(gradients, recipe.clipNorm);
-      applyGradients(recipe, groups, clipped.gradients, inputs, effects);
+      const clipped = clipByNorm(gradients, method.clipNorm);
+      applyGradients(method, groups, clipped.gradients, inputs, effects);
       results.norm = clipped.norm;
     } else {
       for (const name of learning) outer.write(gradientOf(name), gradients[name]);
@@ -154,10 +175,10 @@ export function batchProgram(
 }
 
 /** Gives each live statistic's value on this batch alone, and changes nothing. */
-export function statisticsProgram(network: Network, recipe: Recipe, lesson: Lesson): Program {
+export function statisticsProgram(network: Network, method: Method, lesson: Scoring): Program {
   return (inputs, effects) => {
     const observed: Tensors = {};
-    const mode = trainingMode(recipe, effects, (name, value) => Object.assign(observed, { [name]: value }));
+    const mode = trainingMode(method, effects, (name, value) => Object.assign(observed, { [name]: value }));
     const result = network.outputs[lesson.output].forward(inputs, network.pass(effects, mode));
     // A program needs a result even if this lesson meets no live statistic.
     return Object.keys(observed).length > 0 ? observed : { '': tf.sum(result) };
@@ -172,9 +193,9 @@ export function weightsReached(
   batch: NdArrays,
   variables: NdArrays,
 ): string[] {
-  const forward: Program = (inputs, effects) => ({
+  const forward = sharedProgram(network, ['forward', lesson.output], () => (inputs, effects) => ({
     result: network.outputs[lesson.output].forward(inputs, network.pass(effects)),
-  });
+  }));
   const read = new Set(
     inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),
   );

@@ -5,12 +5,14 @@ import { ints, type NdArrays, scalar, zeros } from '../compute/arrays.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount, tokenCount } from '../data/collate.ts';
 import { asVariables, type Network } from '../models/network.ts';
+import { sharedProgram } from '../models/programs.ts';
 import { emaDecay } from './ema.ts';
 import { optimizers } from './optimizers.ts';
 import {
   averageOf,
   batchProgram,
   gradientOf,
+  methodOf,
   scalarOf,
   slotOf,
   statisticsProgram,
@@ -57,6 +59,7 @@ export function createTrainer(
   recipe: Recipe,
   start: TrainingState,
 ): Trainer {
+  const method = methodOf(recipe);
   const optimizer = optimizers.create(recipe.optimizer);
   const changing = network.weights.filter(({ role }) => role !== 'fixed').map(({ name }) => name);
   const trainable = Object.keys(recipe.trainable);
@@ -103,10 +106,11 @@ export function createTrainer(
     rest: Omit<Variant, 'lesson' | 'learning'>,
     inputs: NdArrays,
   ): Promise<NdArrays> {
-    const variant = { lesson: recipe.lessons[portion.lesson], learning: learningOf(portion), ...rest };
-    const program = remember(programs, JSON.stringify([portion.lesson, rest]), () =>
-      batchProgram(network, recipe, variant),
-    );
+    const program = remember(programs, JSON.stringify([portion.lesson, rest]), () => {
+      const { output, loss, views } = recipe.lessons[portion.lesson];
+      const variant = { lesson: { output, loss, views }, learning: learningOf(portion), ...rest };
+      return sharedProgram(network, ['batch', method, variant], () => batchProgram(network, method, variant));
+    });
     return session.run(program, { ...portion.batch, ...inputs }, portion.random);
   }
 
@@ -148,7 +152,7 @@ export function createTrainer(
       const totals = new Map<string, { values: Float64Array; count: number }>();
       for (const { lesson, batch, random } of portions) {
         const program = remember(programs, `statistics ${lesson}`, () =>
-          statisticsProgram(network, recipe, recipe.lessons[lesson]),
+          statisticsProgram(network, method, recipe.lessons[lesson]),
         );
         const observed = filterEntries(await session.run(program, batch, random), (_, name) =>
           recipe.statistics.includes(name),
