@@ -1,5 +1,6 @@
 // Protocol Buffers messages as plain lists of numbered fields, for the few formats that pipe writes.
-import protobuf from 'protobufjs/minimal.js';
+import type protobuf from 'protobufjs/minimal.js';
+import { requireOwn } from './package.ts';
 
 /** A bare number is an integer, and a list of fields is a nested message. */
 export type Field = [number: number, value: number | string | Uint8Array | { float: number } | Field[]];
@@ -25,5 +26,7 @@ export function repeated(number: number, values: readonly Field[1][]): Field[] {
 }
 
 export function encodeMessage(fields: Field[]): Uint8Array {
-  return write(protobuf.Writer.create(), fields).finish();
+  // Not imported, since the bundle would then load it in a run with nothing to do.
+  const { Writer }: typeof protobuf = requireOwn('protobufjs/minimal.js');
+  return write(Writer.create(), fields).finish();
 }

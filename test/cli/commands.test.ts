@@ -17,7 +17,7 @@ for (const name of ['fork', 'spawn']) {
   cp[name] = (...given) => (say(name), original(...given));
 }
 syncBuiltinESMExports();
-const loaded = () => Object.keys(createRequire(import.meta.url).cache).join().match(/@tensorflow|onnxruntime/);
+const loaded = () => Object.keys(createRequire(import.meta.url).cache).join().match(/@tensorflow|onnxruntime|protobufjs|sharp/);
 process.on('exit', () => loaded() && say(loaded()[0]));
 const send = process.send?.bind(process);
 if (send) process.send = (...given) => (loaded() && say('a worker has ' + loaded()[0]), send(...given));`;
@@ -33,7 +33,7 @@ test('a first run trains, and a second starts no worker and loads no TensorFlow.
   });
   const env = { NODE_OPTIONS: `--import ${project.path('spy.mjs')}`, LC_ALL: 'C' };
   const first = reportOf(await project.start(['run', 'pipeline.yaml', '--json'], { env }).done);
-  expect(first.stderr).toMatch(/spy: a worker has (@tensorflow|onnxruntime)/);
+  expect(first.stderr).toMatch(/spy: a worker has /);
   expect(first).toMatchObject({ status: 0, ok: true, run: expect.any(String), runtime: 'onnx' });
   expect(first.claims).toEqual([
     { says: 'It learns', holds: true, values: { 'best.accuracy': first.step('best').metrics.accuracy } },
