@@ -1,5 +1,5 @@
 import type { NodeTypes } from '../engine/node-type.ts';
-import { buildModel } from './build-model.ts';
+import { buildModel } from './build-model/index.ts';
 import { checkpoint } from './checkpoint.ts';
 import { command } from './command/index.ts';
 import { downstreamEval } from './downstream-eval.ts';

@@ -87,7 +87,9 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
 
 function builtInDirection(name: string): Direction | undefined {
   if (name === 'loss') return 'min';
-  const reports = metrics.all().map(({ type }) => metrics.create(metrics.choose(type)).reports);
+  // A plugin's metric may have options with no default.
+  const usable = metrics.all().flatMap(({ type }) => metrics.schema.safeParse(type).data ?? []);
+  const reports = usable.map((choice) => metrics.create(choice).reports);
   return (
     reports.find((each) => Object.hasOwn(each, name))?.[name] ?? (/^top\d+$/.test(name) ? 'max' : undefined)
   );

@@ -173,7 +173,8 @@ export function checkLoss(choice: Choice, output: Output): void {
   if (!targets || !takes.includes(targets.kind)) {
     const fitting = losses
       .all()
-      .filter(({ type }) => targets && losses.create(losses.choose(type)).takes.includes(targets.kind));
+      .flatMap(({ type }) => losses.schema.safeParse(type).data ?? [])
+      .filter((other) => targets && losses.create(other).takes.includes(targets.kind));
     const advice = fitting.length > 0 ? ` These can: ${fitting.map(({ type }) => type).join(', ')}.` : '';
     throw new UserError(
       `${choice.type} cannot be used when the targets are ${describeColumn(targets)}.${advice}`,

@@ -1,0 +1,108 @@
+// Works out a model's definition from its options, its data and its source, and which weights it inherits.
+import { filterEntries, mapValues } from '../../common/collections.ts';
+import { UserError, within } from '../../common/errors.ts';
+import { sameValue } from '../../common/identity.ts';
+import { matches } from '../../common/patterns.ts';
+import {
+  type Column,
+  type Columns,
+  type DataFacts,
+  inheritColumn,
+  mergeColumns,
+  type Port,
+} from '../../data/columns.ts';
+import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
+import { type Layout, likelyLayout, shapeIn } from '../../models/layout.ts';
+import { networkOf } from '../../models/network.ts';
+import { inherited } from '../../models/transfer.ts';
+import type { Options } from './options.ts';
+import type { Source } from './source.ts';
+
+/**
+ * Inherited weights must go on meaning what they learned: tokens and classes keep their numbers, and inputs their scaling.
+ * Only a table of tokens that is reset frees its column to take the new data's vocabulary.
+ */
+function columnsFor(
+  datasets: readonly Columns[],
+  source: Definition | undefined,
+  isReset: (name: string) => boolean,
+): Columns {
+  if (datasets.length === 0 && source) return source;
+  const { inputs, targets } = within(['data'], () => mergeColumns(datasets));
+  if (!source) return { inputs, targets };
+  const { weights } = networkOf({ ...source, packed: undefined });
+  const relearned = weights.filter(({ name }) => isReset(name)).map(({ vocabularyOf }) => vocabularyOf);
+  const kept = (place: Port | 'targets', wanted?: Column, old?: Column): Column | undefined => {
+    if (wanted?.kind === 'classes' && old?.kind === 'classes')
+      return sameValue(wanted.names.toSorted(), old.names.toSorted()) ? old : wanted;
+    return relearned.some((each) => each === place) ? wanted : inheritColumn(wanted, old);
+  };
+  return {
+    inputs: mapValues(inputs, (column, port) => kept(port as Port, column, source.inputs[port as Port])),
+    targets: kept('targets', targets, source.targets),
+  };
+}
+
+export interface Design {
+  definition: Definition;
+  inherited: string[];
+  layout: Layout;
+}
+
+export function design(
+  options: Options,
+  datasets: readonly DataFacts[],
+  headData: Record<string, DataFacts | undefined>,
+  source?: Source,
+): Design {
+  const old = source?.definition;
+  const arch = options.arch ?? old?.arch;
+  const all = [
+    ...datasets,
+    ...Object.values(headData).flatMap((facts) => (facts ? [{ inputs: facts.inputs }] : [])),
+  ];
+  if (!arch || (all.length === 0 && !old)) {
+    const why = options.weights
+      ? `, since there is no definition (NAME.json) beside ${options.weights.text}`
+      : '';
+    throw new UserError(`This model needs ${arch ? '`data`' : 'an `arch`'}${why}.`);
+  }
+  const isReset = (name: string): boolean => (options.reset ?? []).some((pattern) => matches(pattern, name));
+  const { inputs, targets } = columnsFor(all, old, isReset);
+  const keepsHeads = !options.arch && !options.data;
+  const heads = options.heads
+    ? mapValues(options.heads, ({ data: _, ...head }, name) => ({
+        ...head,
+        targets: headData[name]?.targets,
+      }))
+    : undefined;
+  const additions = options.arch
+    ? options
+    : { ...old, ...filterEntries(options, (value) => value !== undefined) };
+  const { adapters, prompts, lora } = additions as Pick<Options, 'adapters' | 'prompts' | 'lora'>;
+  const plain: Definition = {
+    format: DEFINITION_FORMAT,
+    arch,
+    inputs,
+    targets: heads ? undefined : targets,
+    normalize: options.normalize ?? (inputs.image && old?.normalize),
+    heads: heads ?? (keepsHeads ? old?.heads : undefined),
+    adapters,
+    prompts,
+    lora,
+  };
+
+  // A quantized weight stays so, unless it starts afresh. The loss stays while the model predicts the same things.
+  const names = new Set(networkOf(plain).weights.map(({ name }) => name));
+  const packed = old?.packed && filterEntries(old.packed, (_, name) => names.has(name) && !isReset(name));
+  const samePurpose = sameValue([plain.targets, plain.heads], [old?.targets, old?.heads]) && !options.arch;
+  const definition = { ...plain, packed, objectives: samePurpose ? old?.objectives : undefined };
+  const { weights } = networkOf(definition);
+  const isPartOfReset = (tensor: string): boolean =>
+    Object.keys(old?.packed ?? {}).some((name) => isReset(name) && tensor.startsWith(`${name}.`));
+  const offered = source && filterEntries(source.tensors, (_, name) => !isPartOfReset(name));
+  const layout =
+    options.layout ?? (source?.marked ? likelyLayout(weights, source.tensors, source.marked) : 'pipe');
+  const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
+  return { definition, layout, inherited: offered ? inherited(expected, offered, options) : [] };
+}

@@ -1,0 +1,97 @@
+import { findLinks } from '../../common/links.ts';
+import type { DataFacts } from '../../data/columns.ts';
+import { defineNode, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
+import type { Definition } from '../../models/definition.ts';
+import type { Layout } from '../../models/layout.ts';
+import { freshWeight, networkOf, parameterCount } from '../../models/network.ts';
+import { modelFiles, readTensors } from '../jobs.ts';
+import { dataFacts, modelOutline } from '../upstream.ts';
+import { type Design, design } from './design.ts';
+import { buildOptions, type Options } from './options.ts';
+import { readFile, sourceOf } from './source.ts';
+
+/** Nothing while its data or its source is unknown. */
+async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): Promise<Design | undefined> {
+  const { options } = node;
+  const datasets = await Promise.all((options.data ?? []).map((link) => dataFacts(plan, link)));
+  const heads = Object.entries(options.heads ?? {}).flatMap(([name, head]) =>
+    head.data ? [[name, head.data] as const] : [],
+  );
+  const headData = await Promise.all(
+    heads.map(async ([name, link]) => [name, await dataFacts(plan, link)] as const),
+  );
+  const source = await sourceOf(node, plan, from);
+  const isKnown =
+    datasets.every(Boolean) &&
+    headData.every(([, facts]) => facts) &&
+    (source || !(options.from || options.weights));
+  return isKnown ? design(options, datasets as DataFacts[], Object.fromEntries(headData), source) : undefined;
+}
+
+type Building = Definition & {
+  fresh: string[];
+  seed?: number;
+  layout?: Layout;
+  rename?: Record<string, string>;
+};
+
+export const buildModel = defineNode<Options, Building>({
+  type: 'buildModel',
+  version: 1,
+  description: "Makes a model, with fresh weights or with another's. Reports `parameters`.",
+  offers: 'model',
+  runsIn: 'worker',
+  seeded: true,
+  options: buildOptions,
+
+  outline: async (node, plan) =>
+    modelOutline((await designOf(node, plan))?.definition, { parameters: undefined }),
+
+  async plan(node, planner) {
+    const { from, weights, rename } = node.options;
+    const source = from && (await planner.result(from));
+    const data = findLinks(node.options, 'node').filter(({ link }) => link.expects === 'data');
+    const needs = [
+      ...(await Promise.all(data.map(({ link }) => planner.result(link)))),
+      ...(source ? [source] : []),
+    ];
+    return planner.step({
+      needs,
+      async task() {
+        const made = await designOf(node, planner, source);
+        if (!made) return undefined;
+        const fresh = networkOf(made.definition)
+          .weights.map(({ name }) => name)
+          .filter((name) => !made.inherited.includes(name));
+        return {
+          options: {
+            ...made.definition,
+            fresh,
+            seed: fresh.length > 0 ? node.seed : undefined,
+            layout: weights && made.layout,
+            rename,
+          },
+          inputs: source && { weights: { step: source, output: 'weights' } },
+          files: weights && { weights },
+          explain: ({ name, inNode }) => (name === 'fresh' ? inNode('reset', 'drop') : undefined),
+        };
+      },
+    });
+  },
+
+  async run(job) {
+    const { fresh, seed = 0, layout: _, rename: __, ...definition } = job.options;
+    const specs = networkOf(definition).weights;
+    const kept = specs.filter(({ name }) => !fresh.includes(name));
+    const fromFile = job.files.weights ? readFile(job.files.weights, job.options, kept) : {};
+    const source = job.inputs.weights ? readTensors(job, 'weights') : fromFile;
+    const weights = specs.map((spec) => [
+      spec.name,
+      fresh.includes(spec.name) ? freshWeight(spec, seed) : source[spec.name],
+    ]);
+    return {
+      outputs: await job.write(modelFiles(Object.fromEntries(weights), definition)),
+      metrics: { parameters: parameterCount(specs) },
+    };
+  },
+});

@@ -1,0 +1,67 @@
+import * as z from 'zod';
+import { nodeLink, pathLink } from '../../common/links.ts';
+import { patterns } from '../../common/patterns.ts';
+import { complain, oneOrMany, plainName, withShorthand } from '../../common/schema.ts';
+import { architectures } from '../../models/architectures/index.ts';
+import { additionOptions, headOptions } from '../../models/definition.ts';
+import { layoutSchema } from '../../models/layout.ts';
+import { normalizeSchema } from '../../models/normalize.ts';
+
+const data = nodeLink('data');
+
+const shape = z.strictObject({
+  data: oneOrMany(data)
+    .optional()
+    .describe(
+      'Gives the shape of the inputs, and the classes or the vocabulary. With several, the model covers them all.',
+    ),
+  arch: architectures.schema.optional().describe("Default: the source's."),
+  heads: z
+    .record(plainName, withShorthand('data', z.strictObject({ data: data.optional(), ...headOptions })))
+    .optional()
+    .describe(
+      'Named outputs on one trunk, in place of its own output layer. Each is a data node, or `{data, units, hidden, layer}`.',
+    ),
+  normalize: normalizeSchema
+    .optional()
+    .describe(
+      "`{mean, std}` by channel, or `imagenet`: standardises images inside the model. Default: the source's.",
+    ),
+  weights: pathLink('read')
+    .optional()
+    .describe(
+      'A safetensors file to start from, in F32, F16 or BF16. A definition beside it, `NAME.json`, is read too.',
+    ),
+  layout: layoutSchema.optional().describe('Of `weights`. Default: whichever its shapes fit.'),
+  rename: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe('Replaces the start of the names in `weights`: `{"model.": ""}`.'),
+  from: nodeLink('model').optional().describe('A node to start from.'),
+  reset: patterns.optional().describe('Weights that start fresh, whatever the source has.'),
+  drop: patterns.optional().describe('Weights of the source to ignore.'),
+  ...additionOptions,
+});
+
+export type Options = z.output<typeof shape>;
+
+function checkSources({ weights, from, ...options }: Options, context: z.RefinementCtx): void {
+  if (weights && from) complain(context, 'Give `weights` or `from`, not both.', ['from'], true);
+  for (const option of (['layout', 'rename'] as const).filter((each) => options[each] && !weights))
+    complain(context, 'goes with a file under `weights`.', [option], true);
+  if (weights || from) return;
+  for (const option of (['reset', 'drop'] as const).filter((each) => options[each])) {
+    complain(
+      context,
+      `\`${option}\` needs weights to start from. Add \`from\` or \`weights\`.`,
+      [option],
+      true,
+    );
+  }
+  if (!options.arch)
+    complain(context, 'This model needs an `arch`, or `from` or `weights` to take one from.');
+  if (!options.data && !options.heads)
+    complain(context, 'This model needs `data`, which gives the shape of its inputs.');
+}
+
+export const buildOptions = shape.superRefine(checkSources, { when: ({ issues }) => issues.length === 0 });
