@@ -1,12 +1,14 @@
 // `npm run bench` runs them all, and `npm run bench -- update graph` only those. docs/performance.md has the method.
 import { availableParallelism, cpus } from 'node:os';
+import { data } from './data.js';
+import { memory } from './memory.js';
 import { graph } from './graph.js';
 import { files, steps } from './scale.js';
 import { sweep } from './sweep.js';
 import { update } from './update.js';
 import { whole } from './whole.js';
 
-const BENCHMARKS = { update, whole, graph, steps, files, sweep };
+const BENCHMARKS = { update, whole, graph, steps, files, sweep, memory, data };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 console.log(`${cpus()[0].model}, ${availableParallelism()} cores, Node ${process.version}`);

@@ -1,7 +1,7 @@
 // What a runtime runs, and what it offers. Nothing here says how.
 import { UserError } from '../common/errors.ts';
 import { type RandomKey, randomStream } from '../common/random.ts';
-import type { NdArrays, Shape } from './arrays.ts';
+import type { NdArrays, Shape, Values } from './arrays.ts';
 import type { Tensor, Tensors } from './tf.ts';
 
 /** All that a program may do besides computing its outputs from its inputs. */
@@ -53,13 +53,24 @@ export interface MaskOptions {
   value: number;
 }
 
-/** Masks are drawn outside the runtime, so that all runtimes drop the same units. */
-export function fillMask(
-  values: { length: number; [index: number]: number },
-  mask: MaskOptions,
-  key: RandomKey,
-): void {
-  const random = randomStream(...key, 'mask', mask.index);
-  const { probability, value } = mask;
-  for (let at = 0; at < values.length; at++) values[at] = +(random() < probability) * value;
+/**
+ * Masks are drawn outside the runtime, so that all runtimes drop the same units. They are as large as the activations,
+ * so the generator (sfc32) is written out here, and each of its words serves two elements.
+ */
+export function fillMask(values: Values, { index, probability, value }: MaskOptions, key: RandomKey): void {
+  const random = randomStream(...key, 'mask', index);
+  const seed = (): number => (random() * 2 ** 32) | 0;
+  let [a, b, c, count] = [seed(), seed(), seed(), seed()];
+  const threshold = Math.round(probability * 2 ** 16);
+  const choices = Float32Array.of(0, value);
+  for (let at = 0; at < values.length; at += 2) {
+    const word = (a + b + count) | 0;
+    a = b ^ (b >>> 9);
+    b = (c + (c << 3)) | 0;
+    c = (((c << 21) | (c >>> 11)) + word) | 0;
+    count = (count + 1) | 0;
+    // The sign bit tells whether a half is below the threshold, with no branch to mispredict.
+    values[at] = choices[((word & 0xffff) - threshold) >>> 31];
+    if (at + 1 < values.length) values[at + 1] = choices[((word >>> 16) - threshold) >>> 31];
+  }
 }

@@ -3,7 +3,7 @@ import type { KernelBackend, NamedTensorInfoMap, TensorInfo } from '@tensorflow/
 import { mapValues, remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import type { DType, Spec, Values } from './arrays.ts';
-import { fingerprint, type Graph, type Operation } from './graph.ts';
+import { fingerprint, type Graph, inOrder, type Operation } from './graph.ts';
 import { COMPOSITES, KERNELS } from './kernels/index.ts';
 import type { KernelAttributes } from './kernels/kernel.ts';
 import { constant, operation } from './operations.ts';
@@ -142,11 +142,11 @@ export interface Traced {
   fingerprint: string;
 }
 
-export function trace(
+function traceAnew(
   program: Program,
   inputs: Record<string, Spec>,
   specOf: (variable: string) => Spec,
-  fusions: readonly string[] = [],
+  fusions: readonly string[],
 ): Traced {
   useTracingBackend();
   try {
@@ -163,4 +163,25 @@ export function trace(
   } finally {
     tf.setBackend('cpu');
   }
+}
+
+const traces = new WeakMap<Program, Map<string, Traced & { variables: Operation[] }>>();
+
+/** A program is traced once for each set of shapes, however many sessions run it. */
+export function trace(
+  program: Program,
+  inputs: Record<string, Spec>,
+  specOf: (variable: string) => Spec,
+  fusions: readonly string[] = [],
+): Traced {
+  const known = traces.get(program) ?? new Map<string, Traced & { variables: Operation[] }>();
+  traces.set(program, known);
+  const textOf = (spec?: Spec): string => `${spec?.dtype} ${spec?.shape}`;
+  const name = JSON.stringify([mapValues(inputs, textOf), fusions]);
+  const earlier = known.get(name);
+  if (earlier?.variables.every((each) => textOf(each) === textOf(specOf(each.attributes.name ?? ''))))
+    return earlier;
+  const traced = traceAnew(program, inputs, specOf, fusions);
+  known.set(name, { ...traced, variables: inOrder(traced.graph).filter(({ op }) => op === 'Variable') });
+  return traced;
 }

@@ -40,9 +40,12 @@ export function chooseRuntime(wanted: string, device?: string): RuntimeName {
 /** TensorFlow prints these whatever its log level, and they tell a user nothing. */
 export const RUNTIME_NOISE = /^(WARNING: All log messages before absl::InitializeLog|I0000 00:00:)/;
 
+/** glibc would give each large tensor back to the system, and fault it in again for the next update. */
+const KEEP_FREED_MEMORY = { MALLOC_MMAP_THRESHOLD_: `${2 ** 25}`, MALLOC_TRIM_THRESHOLD_: `${2 ** 28}` };
+
 /** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
 export function workerEnvironments(runtime: RuntimeName, device?: string): Record<string, string>[] {
-  if (runtime !== 'tensorflow') return [{}];
+  if (runtime !== 'tensorflow') return [KEEP_FREED_MEMORY];
   const common = { ...tensorflowEnvironment(requiredSetup()), PIPE_DEVICE: device ?? '' };
   const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
   return (gpus.length > 0 ? gpus : ['-1']).map((gpu) => ({ ...common, CUDA_VISIBLE_DEVICES: gpu }));

@@ -25,6 +25,8 @@ export interface Library {
 }
 
 const STOPPER = 'stopper';
+/** An arena holds on to a model's working memory. Text has dozens of batch shapes, and the later ones share malloc's. */
+const MOST_ARENAS = 4;
 
 function sessionOptions(threads: number): Ort.InferenceSession.SessionOptions {
   return {
@@ -32,6 +34,10 @@ function sessionOptions(threads: number): Ort.InferenceSession.SessionOptions {
     interOpNumThreads: 1,
     graphOptimizationLevel: 'extended',
     logSeverityLevel: 4,
+ // Reusing the memory that was freed last takes less of it, and is kinder to the caches, than a fixed plan.
+    enableMemPattern: false,
+    // Each model has threads of its own. Waiting any longer for work, they would starve those of the next batch's shape.
+    extra: { session: { intra_op: { spin_duration_us: '1000' } } },
   };
 }
 
@@ -100,13 +106,17 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
 export function nativeLibrary(threads: number, profiler: Profiler): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
-  const load: Library['load'] = async (model) => {
-    const profiling = profiler.isOn ? startProfiling(profiler) : undefined;
-    const options = { ...sessionOptions(threads), ...profiling?.options };
+  let arenas = 0;
+ const load: Library['load'] = async (model) => {
+ const enableCpuMemArena = arenas < MOST_ARENAS;
+ arenas += +enableCpuMemArena;
+ const profiling = profiler.isOn ? startProfiling(profiler) : undefined;
+    const options = { ...sessionOptions(threads), enableCpuMemArena, ...profiling?.options };
     const session = await ort.InferenceSession.create(encodeModel(withStopper(model)), options);
     return {
       release() {
-        profiling?.finish(session);
+        arenas -= +enableCpuMemArena;
+ profiling?.finish(session);
         return session.release();
       },
       async run(inputs, outputs) {

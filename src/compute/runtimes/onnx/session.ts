@@ -1,7 +1,7 @@
 // A session's variables, and the running of compiled programs on them.
-import { mapValues, remember, unique } from '../../../common/collections.ts';
+import { mapValues, remember, sum, unique } from '../../../common/collections.ts';
 import type { RandomKey } from '../../../common/random.ts';
-import { copyOf, type NdArray, type NdArrays, type Spec, zeros } from '../../arrays.ts';
+import { copyOf, floats, type NdArray, type NdArrays, type Spec, sizeOf, zeros } from '../../arrays.ts';
 import type { Graph, Operation } from '../../graph.ts';
 import { fillMask, type Program, type Session } from '../../program.ts';
 import { byShapes } from '../shapes.ts';
@@ -17,7 +17,7 @@ export interface Compiled {
   sources: Record<string, Operation>;
   /** The model's output names, in the order of the plan's head. */
   ports: string[];
-  /** The arrays of masks and results that need no workspace. */
+  /** The arrays of the results that need no workspace. */
   arrays: Map<Operation, NdArray>;
 }
 
@@ -44,6 +44,20 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
   };
   set(initial);
 
+  // Each program's masks are views of one buffer, or a model with many batch shapes would hold them all.
+  let maskSpace = new Float32Array();
+  function maskArrays(masks: readonly Operation[]): Map<Operation, NdArray> {
+    const needed = sum(masks.map(({ shape }) => sizeOf(shape)));
+    if (needed > maskSpace.length) maskSpace = new Float32Array(Math.max(needed, 2 * maskSpace.length));
+    let end = 0;
+    return new Map(
+      masks.map((mask) => {
+        end += sizeOf(mask.shape);
+        return [mask, floats(mask.shape, maskSpace.subarray(end - sizeOf(mask.shape), end))];
+      }),
+    );
+  }
+
   function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled): Call {
     const isVariable = ({ op }: Operation): boolean => op === 'Variable';
     const looped = plan.loops.flatMap((loop) => [
@@ -59,7 +73,8 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
     const operandOf = (each: Operation): NdArray =>
       isVariable(each) ? variables[each.attributes.name ?? ''] : arrayOf(each);
 
-    const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.head[at])]));
+    const masks = maskArrays(Object.values(sources).filter(({ op }) => op === 'Mask'));
+ const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.head[at])]));
     const loops = plan.loops.map((loop) => {
       const results = loop.variables?.map((name) => variables[name]) ?? loop.results.map(arrayOf);
       const addresses = [...loop.operands.map(operandOf), ...results].map(({ values }) => values.byteOffset);
@@ -74,8 +89,9 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
       const feeds = mapValues(sources, (source) => {
         const { name = '', mask } = source.attributes;
         if (!mask) return isVariable(source) ? variables[name] : inputs[name];
-        fillMask(own(source).values, mask, random);
-        return own(source);
+        const array = masks.get(source) as NdArray;
+ fillMask(array.values, mask, random);
+ return array;
       });
       await executable.run(feeds, targets);
       compiler.timeTail(tail);
