@@ -2,10 +2,10 @@
 import { remember } from '../common/collections.ts';
 import { mapAll, problemAt } from '../common/source.ts';
 import type { PipelineNode } from '../engine/node-type.ts';
-import type { Draft } from './drafts.ts';
+import type { AxisValue, Draft } from './drafts.ts';
 import { type Assignment, splitPath } from './overrides.ts';
 import { type Params, paramsUsed } from './params.ts';
-import { child, type TreeMap } from './tree.ts';
+import { child, type Tree, type TreeMap } from './tree.ts';
 
 export interface Loaded {
   document: TreeMap;
@@ -34,17 +34,29 @@ function unusedText(name: string): string {
     : `Nothing uses the param ${name}. Write \${${name}} where it belongs.`;
 }
 
+/** True if this value of an axis decides the option at `path`. */
+function decides({ kind, axis, tree }: AxisValue, path: readonly string[]): boolean {
+  const leadsThere = (name: string): boolean => splitPath(name).every((part, at) => part === path[at]);
+  if (kind !== 'case' || tree.kind !== 'map') return kind !== 'param' && leadsThere(axis);
+  return [...tree.entries].some(([name, { value }]) => {
+    if (!leadsThere(name)) return false;
+    // A case's maps are merged over the node's options, and all else replaces them.
+    let given: Tree | undefined = value;
+    for (const part of path.slice(splitPath(name).length))
+      if (given?.kind === 'map') given = child(given, part);
+    return given !== undefined && given.kind !== 'map';
+  });
+}
+
 function checkOptionSet({ path: [, name, ...option], key }: Assignment, { drafts }: Loaded): void {
-  const axes = drafts.find((draft) => draft.name === name)?.axes.map(([first]) => first) ?? [];
-  const swept = axes.find(
-    ({ kind, axis }) =>
-      (kind === 'option' || kind === 'seed') && splitPath(axis).every((part, at) => part === option[at]),
-  );
-  if (swept)
-    throw problemAt(
-      key,
-      `${name} sweeps ${swept.axis}, so this would be ignored. Give its values with --sweep.`,
-    );
+  const axes = drafts.find((draft) => draft.name === name)?.axes ?? [];
+  const [swept] = axes.find((values) => values.every((value) => decides(value, option))) ?? [];
+  if (!swept) return;
+  const advice =
+    swept.kind === 'case'
+      ? `Set it in a case: ${name}.matrix.${swept.axis}.${swept.value}.${option.join('.')}.`
+      : 'Give its values with --sweep.';
+  throw problemAt(key, `${name} sweeps ${swept.axis}, so this would be ignored. ${advice}`);
 }
 
 export function checkNothingIgnored(loaded: Loaded): void {

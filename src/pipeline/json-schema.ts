@@ -93,7 +93,10 @@ function formOf(schema: z.core.$ZodType, definitions: Definitions): Json {
   const inner = (item: z.core.$ZodType): Json => optionOf(item, definitions);
   const { def } = schema._zod;
   if ('innerType' in def) return formOf(def.innerType as z.ZodType, definitions);
-  if (schema instanceof z.ZodObject) return mapOf(schema.shape, definitions);
+  if (schema instanceof z.ZodObject) {
+    const isOpen = schema.def.catchall instanceof z.ZodUnknown;
+    return { ...mapOf(schema.shape, definitions), ...(isOpen && { additionalProperties: true }) };
+  }
   if (schema instanceof z.ZodRecord) return { type: 'object', additionalProperties: inner(schema.valueType) };
   if (schema instanceof z.ZodArray) return { type: 'array', items: inner(schema.element) };
   if (schema instanceof z.ZodTuple) return { type: 'array', items: anyOf(schema.def.items.map(inner)) };

@@ -198,14 +198,14 @@ test.each([
   [{ set: ['size=run #3'] }, /takes this for a comment/],
   [{ set: ['size=2'] }, /train sweeps size, so this would be ignored/],
   [{ set: ['train.optimizer.lr=2'] }, /train sweeps optimizer.lr/],
+  [{ set: ['train.ema.decay=0.5'] }, /Set it in a case: train.matrix.way.a.ema.decay/],
   [{ sweep: ['unused=1,2'] }, /Nothing uses the param unused/],
   [{ sweep: ['seed=1,x'] }, /^--sweep:1:8: A seed is a whole number/],
   [{ targets: ['vald'] }, /Did you mean "valid"/],
 ])('%j is refused', async (options, message) => {
-  const swept = sweeping('{size: [1, 2], optimizer.lr: [1]}').replace(
-    'batchSize: 8',
-    () => 'batchSize: ${size}',
-  );
+  const swept = sweeping(
+    '{size: [1, 2], optimizer.lr: [1], way: {a: {ema: {decay: 0.9}}, b: {ema: null}}}',
+  ).replace('batchSize: 8', () => 'batchSize: ${size}');
   expect(await errorOf({ 'pipeline.yaml': `params: {unused: 1, size: 8}\n${swept}` }, options)).toMatch(
     message,
   );
