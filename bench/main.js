@@ -1,8 +1,8 @@
 // `npm run bench` runs them all, and `npm run bench -- update graph` only those. docs/performance.md has the method.
 import { availableParallelism, cpus } from 'node:os';
 import { data } from './data.js';
-import { memory } from './memory.js';
 import { graph } from './graph.js';
+import { memory } from './memory.js';
 import { files, steps } from './scale.js';
 import { sweep } from './sweep.js';
 import { update } from './update.js';

@@ -1,5 +1,6 @@
 // Bundles src/ into dist/. A run with nothing to do spends most of its time loading modules,
 // so the small libraries are bundled too. The heavy ones are loaded from node_modules when needed.
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
@@ -11,7 +12,12 @@ const installed = Object.keys({ ...dependencies, ...optionalDependencies });
 rmSync('dist', { recursive: true, force: true });
 
 const { metafile } = await build({
-  entryPoints: { pipe: 'src/cli/main.ts', worker: 'src/worker.ts', probe: 'src/probe.ts' },
+  entryPoints: {
+    pipe: 'src/cli/main.ts',
+    worker: 'src/worker.ts',
+    probe: 'src/probe.ts',
+    index: 'src/index.ts',
+  },
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -37,3 +43,17 @@ const notices = [...bundledPackages].sort().map((folder) => {
   return `${folder.split('node_modules/').at(-1)}\n\n${readFileSync(`${folder}/${licence}`, 'utf8')}`;
 });
 writeFileSync('dist/THIRD-PARTY-LICENSES.txt', notices.join('\n\n----\n\n'));
+
+// The types of the public API, for plugins and programs.
+const declarations = [
+  '--noEmit',
+  'false',
+  '--declaration',
+  '--emitDeclarationOnly',
+  '--noCheck',
+  '--rootDir',
+  'src',
+  '--outDir',
+  'dist/types',
+];
+execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...declarations], { stdio: 'inherit' });

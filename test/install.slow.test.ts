@@ -3,18 +3,23 @@ import { existsSync, rmSync } from 'node:fs';
 import { delimiter } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
+import { followPage } from './support/docs.ts';
 import { createProject, launch, ROOT, reportOf } from './support/project.ts';
 
 const SMALL = '--set epochs=1 --set low.limit=640 valid';
 
-function shellIn(project) {
-  const env = {
+function environmentIn(project) {
+  return {
     PATH: project.path('node_modules/.bin') + delimiter + process.env.PATH,
     PIPE_HOME: project.path('home'),
     // Or ONNX Runtime's install script would go beyond the registry, for a CUDA provider.
     ONNXRUNTIME_NODE_INSTALL: 'skip',
     NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
   };
+}
+
+function shellIn(project) {
+  const env = environmentIn(project);
   return async (command, cwd = project.folder) => {
     const result = await launch('sh', ['-ec', command], { cwd, env }).done;
     expect(result.status, `${command}\n${result.stderr}`).toBe(0);
@@ -22,12 +27,21 @@ function shellIn(project) {
   };
 }
 
-test('from a tarball, it trains; without the native runtime it says how to get it, and that works', async () => {
+test('from a tarball, the plugin tutorial works; without the native runtime, so does the advice', async () => {
   const project = createProject();
   const sh = shellIn(project);
   // The checkout is built already, and other tests are using that build.
   await sh(`npm pack --ignore-scripts --pack-destination "${project.folder}"`, ROOT);
   await sh('npm install ./pipe-ml-*.tgz');
+  await followPage('docs/plugins.md', project, environmentIn(project));
+  const compiler = `node "${ROOT}/node_modules/typescript/bin/tsc"`;
+  const typeCheck = `${compiler} --noEmit --strict --skipLibCheck --module preserve --target es2023`;
+  await sh(`${typeCheck} parts.ts nets.ts prune.ts`);
+  project.write({
+    'wrong.ts': "import { defineLoss } from 'pipe-ml';\ndefineLoss({ type: 'a', create: () => 1 });",
+  });
+  expect((await sh(`! ${typeCheck} wrong.ts`)).stdout).toContain("not assignable to type 'Loss'");
+
   rmSync(project.path('node_modules/onnxruntime-node'), { recursive: true });
 
   const slow = await sh(`pipe init >&2 && pipe run pretrain.yaml ${SMALL} --json`);

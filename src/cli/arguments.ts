@@ -1,19 +1,19 @@
 // What the commands share: finding the pipeline and its store, and reading flags' values.
 import { readdirSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
+
 import { dirname, join, resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UserError } from '../common/errors.ts';
-import { packageFolder } from '../common/package.ts';
+
 import { statIfPresent } from '../common/walk.ts';
 import { closest } from '../common/wording.ts';
-import { chooseRuntime, RUNTIME_NOISE, workerEnvironments } from '../compute/runtimes/index.ts';
+
 import type { Pipeline } from '../engine/node-type.ts';
-import type { RunOptions } from '../engine/run.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type LoadOptions, loadPipeline } from '../pipeline/load.ts';
 import { createParseCache } from '../pipeline/parse-cache.ts';
+import { loadPlugins } from '../plugins/index.ts';
 
 export const EXIT = { done: 0, failed: 1, mistake: 2, interrupted: 130 } as const;
 
@@ -24,19 +24,11 @@ export interface PipelineFlags {
   json?: boolean;
 }
 
-export interface ComputeFlags {
-  runtime?: string;
-  device?: string;
-  threads?: number;
-  jobs?: number;
-  saveEvery?: number;
-}
-
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-function wholeNumber(text: string): number {
+export function wholeNumber(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
   return Number(text);
 }
@@ -110,7 +102,7 @@ export function load(
   { set, sweep, store }: PipelineFlags,
   options: LoadOptions = {},
 ): Pipeline {
-  return loadPipeline(findPipeline(name), NODE_TYPES, { set, sweep, store, ...options });
+  return loadPipeline(findPipeline(name), NODE_TYPES, { set, sweep, store, loadPlugins, ...options });
 }
 
 export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {
@@ -121,9 +113,10 @@ export async function openPipeline(
   name: string,
   flags: PipelineFlags,
   targets: readonly string[],
+  options: LoadOptions = {},
 ): Promise<{ pipeline: Pipeline; store: Store }> {
   const parses = createParseCache();
-  const pipeline = load(name, flags, { targets, parses });
+  const pipeline = load(name, flags, { targets, parses, ...options });
   const store = storeFor(flags, pipeline);
   await parses.save(store);
   return { pipeline, store };
@@ -133,22 +126,6 @@ export async function openPipeline(
 export function checkNoOverrides({ set, sweep }: PipelineFlags): void {
   if (set || sweep)
     throw new UserError(`${set ? '--set' : '--sweep'} changes a pipeline, and none is named.`);
-}
-
-const DEFAULT_SAVE_EVERY = 300;
-
-export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workers' | 'jobs'> {
-  const { runtime = 'auto', threads = availableParallelism(), saveEvery = DEFAULT_SAVE_EVERY, jobs } = flags;
-  const chosen = chooseRuntime(runtime, flags.device);
-  return {
-    settings: { runtime: chosen, threads, saveEvery },
-    workers: {
-      script: join(packageFolder, 'dist', 'worker.js'),
-      environments: workerEnvironments(chosen, flags.device),
-      noise: RUNTIME_NOISE,
-    },
-    jobs,
-  };
 }
 
 export function printJson(value: unknown): void {

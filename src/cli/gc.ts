@@ -8,10 +8,10 @@ import { runPipeline } from '../engine/run.ts';
 import { collectGarbage } from '../engine/store/gc.ts';
 import { readHistory } from '../engine/store/history.ts';
 import type { Store } from '../engine/store/store.ts';
+import { computeOptions } from '../library/compute.ts';
 import {
   bytes,
   checkNoOverrides,
-  computeOptions,
   load,
   type PipelineFlags,
   printJson,

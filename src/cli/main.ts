@@ -5,8 +5,10 @@ import { manifest } from '../common/package.ts';
 import { describeFailure } from '../engine/failures.ts';
 import { EXIT, printJson } from './arguments.ts';
 import { addDoctor } from './doctor.ts';
+import { addExport } from './export.ts';
 import { addGc } from './gc.ts';
 import { addInit } from './init.ts';
+import { addPredict } from './predict.ts';
 import { addRun } from './run.ts';
 import { addSchema } from './schema.ts';
 import { addSetup } from './setup.ts';
@@ -20,7 +22,18 @@ const program = new Command('pipe')
   .version(manifest.version)
   .showHelpAfterError('Add --help to see how it is used.')
   .exitOverride();
-for (const add of [addRun, addStatus, addInit, addSchema, addGc, addVerify, addSetup, addDoctor])
+for (const add of [
+  addRun,
+  addStatus,
+  addInit,
+  addPredict,
+  addExport,
+  addSchema,
+  addGc,
+  addVerify,
+  addSetup,
+  addDoctor,
+])
   add(program);
 
 // A reader that leaves early, as `head` does, or a terminal that is gone, must not end a run.

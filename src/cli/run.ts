@@ -1,12 +1,11 @@
 import type { Command } from 'commander';
-import { UserError } from '../common/errors.ts';
-import type { Pipeline } from '../engine/node-type.ts';
+
+import type { Listener } from '../engine/events.ts';
 import { runPipeline } from '../engine/run.ts';
-import { nodesNamed } from '../pipeline/load.ts';
+import { type ComputeFlags, computeOptions, forcedNodes } from '../library/compute.ts';
+import { runReport } from '../library/report.ts';
 import {
-  type ComputeFlags,
   collect,
-  computeOptions,
   EXIT,
   openPipeline,
   type PipelineFlags,
@@ -15,9 +14,10 @@ import {
   withComputeFlags,
   withPipelineFlags,
 } from './arguments.ts';
+import { collectProfile } from './profile.ts';
 import { showProgress } from './progress.ts';
 import { stopSignal } from './stopping.ts';
-import { exitStatusOf, runAsJson, runAsTable } from './summary.ts';
+import { exitStatusOf, runAsTable } from './summary.ts';
 import { painterFor } from './text.ts';
 
 interface RunFlags extends PipelineFlags, ComputeFlags {
@@ -27,21 +27,11 @@ interface RunFlags extends PipelineFlags, ComputeFlags {
   maxTime?: number;
 }
 
-export function forcedNodes(pipeline: Pipeline, names: readonly string[] = []): string[] {
-  return names.flatMap((name) => {
-    const included = nodesNamed(name, pipeline.copies).filter((node) => pipeline.nodes.includes(node));
-    if (included.length === 0)
-      throw new UserError(
-        `--force ${name} would do nothing, since the targets do not need it. Add it to them.`,
-      );
-    return included.map(({ id }) => id);
-  });
-}
-
 async function run(file: string, targets: string[], flags: RunFlags): Promise<void> {
   const compute = computeOptions(flags);
   const { pipeline, store } = await openPipeline(file, flags, targets);
-  const listener = showProgress(process.stderr);
+  const [progress, profile] = [showProgress(process.stderr), collectProfile()];
+  const listener: Listener = (event) => (event.kind === 'profile' ? profile.add(event) : progress(event));
   const signal = stopSignal((message) => listener({ kind: 'notice', message }), flags.maxTime);
   const { name, keepGoing } = flags;
   const result = await runPipeline(pipeline, {
@@ -55,11 +45,12 @@ async function run(file: string, targets: string[], flags: RunFlags): Promise<vo
     listener,
   });
 
+  if (flags.profile) process.stderr.write(profile.text(painterFor(process.stderr)));
   const status = exitStatusOf(result);
   process.exitCode = status;
   if (flags.json)
     return printJson(
-      await runAsJson(result, store, { ok: status === EXIT.done, runtime: compute.settings.runtime, name }),
+      await runReport(result, store, { ok: status === EXIT.done, runtime: compute.settings.runtime, name }),
     );
   const gap = result.steps.some((step) => step.status !== 'cached') ? '\n' : '';
   process.stdout.write(gap + runAsTable(result, performance.now() / 1000, painterFor(process.stdout)));
@@ -77,5 +68,6 @@ export function addRun(program: Command): void {
     .option('--keep-going', 'after a failure, still run the steps that do not need the failed one')
     .option('--max-time <TIME>', 'save and stop after this long, such as 90s or 2h', seconds)
     .option('--save-every <TIME>', 'how often a long epoch saves (default: 5m)', seconds)
+    .option('--profile', 'show where the time goes, by phase and by operator')
     .action(run);
 }

@@ -1,14 +1,28 @@
 import type { Command } from 'commander';
+import type { NodeTypes } from '../engine/node-type.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
+import { readPipelineFile } from '../pipeline/files.ts';
+import { parseYaml } from '../pipeline/yaml.ts';
+import { loadPlugins } from '../plugins/index.ts';
+import { findPipeline } from './arguments.ts';
 
-export async function schemaText(): Promise<string> {
+/** The pipeline need not be right yet, since its schema is wanted for writing it. */
+function typesOf(file: string): NodeTypes {
+  return loadPlugins(
+    readPipelineFile(findPipeline(file), (source) => parseYaml(source)).plugins,
+    NODE_TYPES,
+  ).use();
+}
+
+export async function schemaText(file?: string): Promise<string> {
   const { pipelineSchema } = await import('../pipeline/json-schema.ts');
-  return `${JSON.stringify(pipelineSchema(NODE_TYPES))}\n`;
+  return `${JSON.stringify(pipelineSchema(file === undefined ? NODE_TYPES : typesOf(file)))}\n`;
 }
 
 export function addSchema(program: Command): void {
   program
     .command('schema')
     .description('print the JSON Schema of a pipeline, for editors')
-    .action(async () => void process.stdout.write(await schemaText()));
+    .argument('[FILE]', "also describe the components of this pipeline's plugins")
+    .action(async (file?: string) => void process.stdout.write(await schemaText(file)));
 }

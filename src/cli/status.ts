@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { runPipeline } from '../engine/run.ts';
+import { type ComputeFlags, computeOptions, forcedNodes } from '../library/compute.ts';
+import { runReport } from '../library/report.ts';
 import {
-  type ComputeFlags,
   collect,
-  computeOptions,
   EXIT,
   openPipeline,
   type PipelineFlags,
@@ -11,8 +11,7 @@ import {
   withComputeFlags,
   withPipelineFlags,
 } from './arguments.ts';
-import { forcedNodes } from './run.ts';
-import { runAsJson, statusAsTable } from './summary.ts';
+import { statusAsTable } from './summary.ts';
 import { painterFor } from './text.ts';
 
 async function status(
@@ -31,7 +30,7 @@ async function status(
   });
   const ok = result.steps.every((step) => step.status !== 'failed');
   process.exitCode = ok ? EXIT.done : EXIT.failed;
-  if (flags.json) printJson(await runAsJson(result, store, { ok, runtime: compute.settings.runtime }));
+  if (flags.json) printJson(await runReport(result, store, { ok, runtime: compute.settings.runtime }));
   else process.stdout.write(statusAsTable(result, painterFor(process.stdout)));
 }
 

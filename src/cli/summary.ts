@@ -1,68 +1,17 @@
 // A finished run as results on stdout: a table for people, or JSON for scripts.
 import { filterEntries, mapValues } from '../common/collections.ts';
 import { counted } from '../common/wording.ts';
-import { idOf, type Matrix } from '../engine/axes.ts';
+import { idOf } from '../engine/axes.ts';
 import { stepsByNode, type Verdict } from '../engine/claims.ts';
 import type { Status, Step } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
-import { blobPath, blobState } from '../engine/store/blobs.ts';
-import type { Output } from '../engine/store/records.ts';
-import type { Store } from '../engine/store/store.ts';
+import { hasFailed, winnerOf } from '../library/report.ts';
 import { EXIT } from './arguments.ts';
 import { metricsText, type Painter, STATUS_STYLES, secondsText, table } from './text.ts';
 
-export function exitStatusOf({ steps, claims, interrupted }: Run): number {
-  if (interrupted) return EXIT.interrupted;
-  const hasFailed =
-    steps.some(({ status }) => status === 'failed') ||
-    claims.some(({ holds, problem }) => holds === false || problem);
-  return hasFailed ? EXIT.failed : EXIT.done;
-}
-
-/** For a folder that is not in the project, this is the path of its listing. */
-async function pathOf(store: Store, { placed = new Map() }: Step, output: Output): Promise<string | null> {
-  for (const [path, each] of output.folder ? placed : [])
-    if (each.output === output && each.inPlace) return path;
-  return (await blobState(store, output.digest)) === 'sound' ? blobPath(store, output.digest) : null;
-}
-
-function winnerOf({ node, record }: Step): Matrix | undefined {
-  return node.type.type === 'select' ? (record?.facts as { winner: Matrix } | undefined)?.winner : undefined;
-}
-
-async function stepAsJson(store: Store, step: Step): Promise<unknown> {
-  const { id, node, epoch, status, reason, error, seconds, resumedAt, record } = step;
-  const paths = new Map<Output, string | null>();
-  for (const output of Object.values(record?.outputs ?? {}))
-    paths.set(output, await pathOf(store, step, output));
-  return {
-    id,
-    node: node.name,
-    type: node.type.type,
-    epoch: epoch ?? null,
-    matrix: node.matrix,
-    status,
-    reason: reason ?? error ?? null,
-    error,
-    seconds,
-    resumedAt,
-    winner: winnerOf(step),
-    metrics: record?.metrics ?? {},
-    outputs: mapValues(record?.outputs ?? {}, (output) => ({
-      digest: output.digest,
-      path: paths.get(output),
-    })),
-  };
-}
-
-export async function runAsJson(
-  run: Run,
-  store: Store,
-  head: { ok: boolean; runtime: string; name?: string },
-): Promise<unknown> {
-  const steps: unknown[] = [];
-  for (const step of run.steps) steps.push(await stepAsJson(store, step));
-  return { ok: head.ok, run: run.id, name: head.name, runtime: head.runtime, steps, claims: run.claims };
+export function exitStatusOf(run: Run): number {
+  if (run.interrupted) return EXIT.interrupted;
+  return hasFailed(run) ? EXIT.failed : EXIT.done;
 }
 
 /** `2 ran, 1 cached`, or for a single step just `ran`. */

@@ -5,10 +5,9 @@ import type { Pipeline, Step } from '../engine/node-type.ts';
 import { runPipeline } from '../engine/run.ts';
 import type { Store } from '../engine/store/store.ts';
 import { verifyStore } from '../engine/store/verify.ts';
+import { type ComputeFlags, computeOptions } from '../library/compute.ts';
 import {
-  type ComputeFlags,
   checkNoOverrides,
-  computeOptions,
   EXIT,
   load,
   type PipelineFlags,

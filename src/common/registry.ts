@@ -1,5 +1,7 @@
 // Layers, losses, optimizers and the like are components: named, versioned, and chosen in YAML by `type`.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import * as z from 'zod';
+import { remember } from './collections.ts';
 import { UserError } from './errors.ts';
 import { isPlainObject } from './identity.ts';
 import { checkInner, complain, withForms } from './schema.ts';
@@ -32,9 +34,31 @@ export interface Registry<Implementation, Common = unknown> {
   common: z.ZodRawShape;
   define<Shape extends z.ZodRawShape>(component: Component<Shape, Implementation>): void;
   create(choice: Choice): Implementation;
-  /** As `schema` would read `input`. For defaults, and for choices read back from a file. */
+  /** One of the built-in components, whatever a plugin has added under its name. */
   choose(input: unknown): Choice & Common;
+  /** Each component that needs no option. */
+  defaults(): (Choice & Common)[];
   all(): Component<z.ZodRawShape, Implementation>[];
+}
+
+type AnyComponent = Component<z.ZodRawShape, unknown>;
+
+export interface AddedComponent {
+  kind: string;
+  component: AnyComponent;
+}
+
+/** A program may run several pipelines at once, each with plugins of its own. */
+const inUse = new AsyncLocalStorage<readonly AddedComponent[]>();
+/** Every plugin's component so far, by kind, type and version, which is all that a choice needs to find it. */
+const everAdded = new Map<string, AnyComponent>();
+
+/** Lets pipelines name these components, in the work that follows from this call. */
+export function useComponents(added: readonly AddedComponent[]): void {
+  for (const { kind, component } of added)
+    everAdded.set(`${kind} ${component.type} ${component.version}`, component);
+  // Following a context slows every promise a little, so it starts only with the first plugin.
+  if (everAdded.size > 0) inUse.enterWith(added);
 }
 
 export function createRegistry<Implementation, Common extends z.ZodRawShape = Record<never, never>>(
@@ -42,18 +66,20 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
   common: Common = {} as Common,
 ): Registry<Implementation, z.output<z.ZodObject<Common>>> {
   type Chosen = Choice & z.output<z.ZodObject<Common>>;
-  const components = new Map<string, Component<z.ZodRawShape, Implementation>>();
-  const schemas = new Map<string, z.ZodType<Record<string, unknown>>>();
+  type Own = Component<z.ZodRawShape, Implementation>;
+  const builtIn = new Map<string, Own>();
+  const schemas = new Map<Own, z.ZodType<Record<string, unknown>>>();
 
-  function schemaOf({
-    type,
-    options,
-  }: Component<z.ZodRawShape, Implementation>): z.ZodType<Record<string, unknown>> {
-    if (!schemas.has(type)) schemas.set(type, z.strictObject({ ...common, ...options }));
-    return schemas.get(type) as z.ZodType<Record<string, unknown>>;
+  function nameable(): ReadonlyMap<string, Own> {
+    const added = (inUse.getStore() ?? []).filter((each) => each.kind === kind);
+    if (added.length === 0) return builtIn;
+    return new Map([
+      ...builtIn,
+      ...added.map(({ component }) => [component.type, component as Own] as const),
+    ]);
   }
 
-  function read(input: unknown, context: z.RefinementCtx): Chosen {
+  function read(components: ReadonlyMap<string, Own>, input: unknown, context: z.RefinementCtx): Chosen {
     if (input === undefined) return complain(context, 'is missing. Add it.');
     const { type, ...given } = isPlainObject(input) ? input : { type: input };
     const names = [...components.keys()];
@@ -63,7 +89,8 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
     if (!component)
       return complain(context, `Unknown ${kind} "${type}". ${suggestion(type, names)}`, ['type']);
 
-    const parsed = checkInner(schemaOf(component), given, context);
+    const own = remember(schemas, component, () => z.strictObject({ ...common, ...component.options }));
+    const parsed = checkInner(own, given, context);
     if (context.issues.length > 0) return z.NEVER;
     const options = { ...parsed, ...component.derive?.(parsed) };
     try {
@@ -75,24 +102,24 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
     return { type, version: component.version, ...options } as Chosen;
   }
 
-  const all = (): Component<z.ZodRawShape, Implementation>[] => [...components.values()];
-  const schema = withForms(z.unknown().transform(read), {
-    kind: 'component',
-    registry: { kind, common, all },
-  }).meta({ kind });
+  const all = (): Own[] => [...nameable().values()];
+  const named = z.unknown().transform((input, context) => read(nameable(), input, context));
+  const builtInSchema = z.unknown().transform((input, context) => read(builtIn, input, context));
   return {
     kind,
     common,
-    schema,
+    schema: withForms(named, { kind: 'component', registry: { kind, common, all } }).meta({ kind }),
     all,
-    choose: (input) => schema.parse(input),
+    choose: (input) => builtInSchema.parse(input),
+    defaults: () => all().flatMap(({ type }) => named.safeParse(type).data ?? []),
     define(component) {
-      if (components.has(component.type))
+      if (builtIn.has(component.type))
         throw new UserError(`The ${kind} "${component.type}" is defined twice.`);
-      components.set(component.type, component as Component<z.ZodRawShape, Implementation>);
+      builtIn.set(component.type, component as Own);
     },
     create(choice) {
-      const component = components.get(choice.type);
+      const added = everAdded.get(`${kind} ${choice.type} ${choice.version}`) as Own | undefined;
+      const component = added ?? builtIn.get(choice.type);
       if (!component) throw new UserError(`Unknown ${kind} "${choice.type}".`);
       return component.create(choice);
     },

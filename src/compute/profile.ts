@@ -1,4 +1,4 @@
-// Where a step's time goes, for `pipe run --profile`.
+// Where a step's time goes, for `pipe run --profile`. A worker runs one step at a time, so there is one profile a process.
 
 /** Seconds, by name. A phase's time leaves out the phases inside it. */
 export interface Profile {
@@ -6,57 +6,50 @@ export interface Profile {
   operators: Record<string, number>;
 }
 
-export interface Profiler {
-  isOn: boolean;
-  /** Phases nest, and never run side by side. */
-  phase<T>(name: string, work: () => T): T;
-  operator(name: string, work: () => void): void;
-  addOperator(name: string, seconds: number): void;
-  /** What was measured since the last call. */
-  take(): Profile;
+let current: Profile | undefined;
+const open: string[] = [];
+let mark = 0;
+
+function add(totals: Record<string, number> | undefined, name: string, seconds: number): void {
+  if (totals) totals[name] = (totals[name] ?? 0) + seconds;
 }
 
-export function createProfiler(isOn = false): Profiler {
-  let profile: Profile = { phases: {}, operators: {} };
-  const open: string[] = [];
-  let mark = performance.now();
-  const add = (totals: Record<string, number>, name: string, seconds: number): void => {
-    totals[name] = (totals[name] ?? 0) + seconds;
-  };
-  const charge = (): void => {
-    const now = performance.now();
-    if (open.length > 0) add(profile.phases, open[open.length - 1], (now - mark) / 1000);
-    mark = now;
-  };
-  const close = (): void => {
-    charge();
-    open.pop();
-  };
+/** Gives the time since the last call to the innermost phase. */
+function charge(): void {
+  const now = performance.now();
+  if (open.length > 0) add(current?.phases, open[open.length - 1], (now - mark) / 1000);
+  mark = now;
+}
 
-  return {
-    isOn,
-    phase<T>(name: string, work: () => T): T {
-      if (!isOn) return work();
-      charge();
-      open.push(name);
-      let result: T | undefined;
-      try {
-        result = work();
-        return result instanceof Promise ? (result.finally(close) as T) : result;
-      } finally {
-        if (!(result instanceof Promise)) close();
-      }
-    },
-    operator(name, work) {
-      const start = performance.now();
-      work();
-      if (isOn) add(profile.operators, name, (performance.now() - start) / 1000);
-    },
-    addOperator: (name, seconds) => add(profile.operators, name, seconds),
-    take() {
-      const taken = profile;
-      profile = { phases: {}, operators: {} };
-      return taken;
-    },
-  };
+function close(): void {
+  charge();
+  open.pop();
+}
+
+/** The profile that fills from now on. */
+export function startProfile(): Profile {
+  current = { phases: {}, operators: {} };
+  return current;
+}
+
+export function isProfiling(): boolean {
+  return current !== undefined;
+}
+
+/** Phases nest, and never run side by side. */
+export function phase<Result>(name: string, work: () => Result): Result {
+  if (!current) return work();
+  charge();
+  open.push(name);
+  let result: Result | undefined;
+  try {
+    result = work();
+    return result instanceof Promise ? (result.finally(close) as Result) : result;
+  } finally {
+    if (!(result instanceof Promise)) close();
+  }
+}
+
+export function addOperator(name: string, seconds: number): void {
+  add(current?.operators, name, seconds);
 }

@@ -7,6 +7,8 @@ export type RunEvent =
   | { kind: 'progress'; step: Step; progress: Progress }
   /** A line that a command or a worker printed. */
   | { kind: 'output'; step: Step; line: string }
+  /** In seconds. */
+  | { kind: 'profile'; step: Step; phases: Record<string, number>; operators: Record<string, number> }
   /** Another `pipe run` is doing this step. */
   | { kind: 'waiting'; step: Step }
   | { kind: 'finished'; step: Step }

@@ -75,6 +75,7 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
     files: mapValues(files, ({ link }) => link.absolute),
     settings,
     store,
+    plugins: context.pipeline.plugins?.code,
   };
   context.emit({ kind: 'started', step });
   const start = performance.now();

@@ -11,6 +11,8 @@ export interface Settings {
   threads: number;
   /** Seconds between saves within an epoch. */
   saveEvery: number;
+  /** Each step reports where its time went. */
+  profile?: boolean;
 }
 
 export interface Progress {
@@ -25,6 +27,7 @@ export type Report =
   | { kind: 'progress'; progress: Progress }
   | { kind: 'notice'; message: string }
   | { kind: 'output'; line: string }
+  | { kind: 'profile'; phases: Record<string, number>; operators: Record<string, number> }
   | { kind: 'resumed'; at: number };
 
 /** A job as plain data, which can be sent to another process. */
@@ -38,6 +41,7 @@ export interface JobSpec<Options = unknown, Details = unknown> {
   files: Record<string, string>;
   settings: Settings;
   store: Store;
+  plugins?: unknown;
 }
 
 export interface Job<Options = unknown, Details = unknown> extends JobSpec<Options, Details> {

@@ -42,6 +42,15 @@ export interface Pipeline {
   isWhole: boolean;
   claims: Claim[];
   copies: Copies;
+  plugins?: Plugins;
+}
+
+/** The user's own code, which the engine only passes on. */
+export interface Plugins {
+  /** Plain data, from which a worker gets the same node types. */
+  code: unknown;
+  /** Makes their components known to the work that follows from the call. */
+  use(): NodeTypes;
 }
 
 export type Status = 'ran' | 'cached' | 'failed' | 'skipped' | 'stale' | 'unknown';
@@ -143,7 +152,7 @@ export interface Planner<Options, Details> extends Plan {
 export interface NodeType<Options = unknown, TaskOptions = unknown, Details = unknown> {
   type: string;
   /** Raise it whenever the results of `run` change. */
-  version: number;
+  version: number | string;
   description: string;
   options: z.ZodType<Options> & { shape: z.ZodRawShape };
   offers: Offer;

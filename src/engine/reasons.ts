@@ -124,7 +124,12 @@ export async function reasonToRun({ store, history }: Context, work: Work): Prom
       ? 'its result is no longer in the store'
       : 'it changed, and its last result is no longer in the store';
   if (before.type !== node.type.type) return `its type changed from ${before.type} to ${node.type.type}`;
-  if (before.version !== node.type.version) return `this version of pipe computes ${before.type} differently`;
+  if (before.version !== node.type.version) {
+    const isPlugin = typeof node.type.version === 'string';
+    return isPlugin
+      ? `the code of ${before.type} changed`
+      : `this version of pipe computes ${before.type} differently`;
+  }
 
   const own = [
     ...optionCauses(work, before, history.options[last.options]),

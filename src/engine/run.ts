@@ -62,6 +62,7 @@ function withoutRepeats(listener: Listener): Listener {
 export async function runPipeline(pipeline: Pipeline, options: RunOptions): Promise<Run> {
   const { store, mode, settings, workers, jobs, signal = new AbortController().signal } = options;
   setMaxListeners(0, signal);
+  pipeline.plugins?.use();
   const unpinned: string[] = [];
   let entered: Promise<Presence> | undefined;
   const use = (names: readonly string[]): void => void unpinned.push(...names);

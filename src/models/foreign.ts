@@ -11,7 +11,13 @@ const BATCH_COUNTER = '.num_batches_tracked';
 /** What transformers, timm and pipe's own export write into the metadata of a file in PyTorch's layout. */
 export const PYTORCH_MARK = { format: 'pt' };
 
-export function layoutMarked({ tensors, metadata }: Header): Layout {
+export function layoutMarked({
+  tensors,
+  metadata,
+}: {
+  tensors: object;
+  metadata: Header['metadata'];
+}): Layout {
   const isMarked =
     metadata.format === PYTORCH_MARK.format ||
     Object.keys(tensors).some((name) => name.endsWith(BATCH_COUNTER));

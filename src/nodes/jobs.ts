@@ -1,7 +1,8 @@
 // What node types share while their steps run.
 import type { NdArrays } from '../compute/arrays.ts';
+import { phase, startProfile } from '../compute/profile.ts';
 import type { Runtime, Session } from '../compute/program.ts';
-import { loadRuntime } from '../compute/runtimes/index.ts';
+import { flushProfiles, loadRuntime } from '../compute/runtimes/index.ts';
 import { decodeSafetensors, encodeSafetensors } from '../compute/safetensors.ts';
 import { Interrupted, type Job, type Progress } from '../engine/job.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../models/definition.ts';
@@ -25,7 +26,18 @@ export function modelFiles(weights: NdArrays, definition: Definition): Record<st
 }
 
 export function runtimeFor({ settings, report }: Job): Promise<Runtime> {
-  return loadRuntime(settings.runtime, settings.threads, (message) => report({ kind: 'notice', message }));
+  const notify = (message: string): void => report({ kind: 'notice', message });
+  return phase('loading the runtime', () => loadRuntime(settings.runtime, settings.threads, notify));
+}
+
+/** Under --profile, reports where the job's time went. */
+export async function profiled<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
+  if (!job.settings.profile) return work();
+  const profile = startProfile();
+  const result = await phase('other work', work);
+  await flushProfiles();
+  job.report({ kind: 'profile', ...profile });
+  return result;
 }
 
 /** Calls `use` with the job's model loaded into a session. */
@@ -36,7 +48,7 @@ export async function withModel<T>(
   const network = readNetwork(job);
   const session = (await runtimeFor(job)).open(asVariables(readTensors(job, 'weights')));
   try {
-    return await use(session, network);
+    return await phase('evaluating', () => use(session, network));
   } finally {
     session.close();
   }

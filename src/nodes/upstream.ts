@@ -88,7 +88,7 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
 function builtInDirection(name: string): Direction | undefined {
   if (name === 'loss') return 'min';
   // A plugin's metric may have options with no default.
-  const usable = metrics.all().flatMap(({ type }) => metrics.schema.safeParse(type).data ?? []);
+  const usable = metrics.defaults();
   const reports = usable.map((choice) => metrics.create(choice).reports);
   return (
     reports.find((each) => Object.hasOwn(each, name))?.[name] ?? (/^top\d+$/.test(name) ? 'max' : undefined)

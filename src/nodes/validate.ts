@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
-import { count, type Direction, oneOrMany } from '../common/schema.ts';
+import { check, count, type Direction, oneOrMany, sentenceOf } from '../common/schema.ts';
 import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
 import { defineNode } from '../engine/node-type.ts';
 import { type Search, searchOptions } from '../evaluation/beam.ts';
@@ -71,13 +71,23 @@ function searchFor(given: Options, { splits }: DataFacts): Search {
   return { ...search, maxLength };
 }
 
+function storedLoss(loss: Choice): Choice {
+  const checked = check(losses.schema, loss);
+  if (!checked.complaints) return checked.value;
+  const problem = sentenceOf(checked.complaints[0]);
+  throw new UserError(
+    `The model was trained with a loss that cannot be used here. ${problem} List its plugin, or give a \`loss\`.`,
+    ['model'],
+  );
+}
+
 function settle(given: Options, definition: Definition, facts: DataFacts): Validation {
   const network = networkOf(definition);
   const name = outputNamed(network, given.head);
   const output = network.outputs[name];
   const trained = definition.objectives?.[name];
   const loss =
-    given.loss ?? (trained ? losses.choose(trained.loss) : within(['model'], () => defaultLoss(output)));
+    given.loss ?? (trained ? storedLoss(trained.loss) : within(['model'], () => defaultLoss(output)));
   const contrast = isContrastive(loss) ? trained?.contrast : undefined;
   if (isContrastive(loss) && !contrast)
     throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);

@@ -3,30 +3,33 @@ import { readFileSync } from 'node:fs';
 import { dirname, relative, resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
-import { problemAt, type Source } from '../common/source.ts';
+import { problemAt, type Source, type Span } from '../common/source.ts';
 import { decodeText } from '../common/text.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { suggestion } from '../common/wording.ts';
 import { missingFileAdvice } from './paths.ts';
-import { child, deepMerge, expectMap, type Tree, type TreeMap, without } from './tree.ts';
+import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap, without } from './tree.ts';
 
-const SECTIONS = ['extends', 'params', 'seed', 'nodes', 'claims'];
+const SECTIONS = ['extends', 'plugins', 'params', 'seed', 'nodes', 'claims'];
 
 export function shownPath(path: string): string {
   const fromHere = relative(process.cwd(), path);
   return fromHere.startsWith('..') ? path : fromHere || '.';
 }
 
-type Parse = (source: Source, path: string) => Tree | undefined;
+export type Parse = (source: Source, path: string) => Tree | undefined;
 
-function readOne(path: string, parse: Parse): TreeMap {
+function readSource(path: string): Source {
   const name = shownPath(path);
   if ((statIfPresent(path)?.size ?? 0) > LIMITS.fileBytes) {
     throw new UserError(
       `${name} is larger than ${limitText('fileBytes')} bytes, which is the limit for a pipeline.`,
     );
   }
-  const source: Source = { name, text: decodeText(readFileSync(path)), folder: dirname(path) };
+  return { name, text: decodeText(readFileSync(path)), folder: dirname(path) };
+}
+
+function documentOf(source: Source, path: string, parse: Parse): TreeMap {
   const tree = parse(source, path);
   if (!tree)
     throw problemAt(
@@ -35,7 +38,6 @@ function readOne(path: string, parse: Parse): TreeMap {
     );
   const document = expectMap(tree, 'A pipeline');
   for (const [section, { key }] of document.entries) {
-    if (section === 'plugins') throw problemAt(key, 'This version of pipe cannot load plugins.');
     // Sections named x-… hold anchors, as in Compose files.
     if (SECTIONS.includes(section) || section.startsWith('x-')) continue;
     throw problemAt(key, `Unknown section "${section}". ${suggestion(section, SECTIONS)}`);
@@ -43,31 +45,58 @@ function readOne(path: string, parse: Parse): TreeMap {
   return document;
 }
 
-/** `files` lists the file, and those that it extends. */
-export function readPipelineFile(file: string, parse: Parse): { document: TreeMap; files: string[] } {
-  const files = [file];
+export interface PluginFile {
+  path: string;
+  name: string;
+  span: Span;
+}
 
-  function read(path: string, readers: readonly string[]): TreeMap {
-    const document = readOne(path, parse);
-    const bases = child(document, 'extends');
-    if (!bases) return document;
-    const trees = (bases.kind === 'list' ? bases.items : [bases]).map((base) => {
-      if (base.kind !== 'scalar' || typeof base.value !== 'string') {
-        throw problemAt(base.span, '`extends` takes the path of a pipeline, or a list of them.');
+/** The files that a section names: one path, or a list of them. */
+function filesUnder(document: TreeMap, section: string, what: string): PluginFile[] {
+  const listed = child(document, section);
+  if (!listed || isNull(listed)) return [];
+  return (listed.kind === 'list' ? listed.items : [listed]).map((item) => {
+    const { span } = item;
+    if (item.kind !== 'scalar' || typeof item.value !== 'string') {
+      throw problemAt(span, `\`${section}\` takes the path of ${what}, or a list of them.`);
+    }
+    const path = resolve(span.source.folder, item.value);
+    if (!statIfPresent(path)?.isFile()) throw problemAt(span, missingFileAdvice(item.value, path));
+    return { path, name: shownPath(path), span };
+  });
+}
+
+export interface PipelineFile {
+  document: TreeMap;
+  /** The file, and those that it extends. */
+  files: string[];
+  /** Those that any of the files lists. */
+  plugins: PluginFile[];
+}
+
+/** `text` stands in for the file's own. */
+export function readPipelineFile(file: string, parse: Parse, text?: string): PipelineFile {
+  const files = [file];
+  const plugins = new Map<string, PluginFile>();
+
+  function read(path: string, readers: readonly string[], source = readSource(path)): TreeMap {
+    const document = documentOf(source, path, parse);
+    const bases = filesUnder(document, 'extends', 'a pipeline').map((base) => {
+      if ([...readers, path].includes(base.path)) {
+        throw problemAt(base.span, `${base.name} ends up extending itself. Remove one \`extends\`.`);
       }
-      const basePath = resolve(dirname(path), base.value);
-      if (!statIfPresent(basePath)?.isFile())
-        throw problemAt(base.span, missingFileAdvice(base.value, basePath));
-      if ([...readers, path].includes(basePath)) {
-        throw problemAt(base.span, `${base.value} ends up extending itself. Remove one \`extends\`.`);
-      }
-      if (files.push(basePath) - 1 > LIMITS.extendedFiles) {
+      if (files.push(base.path) - 1 > LIMITS.extendedFiles) {
         throw problemAt(base.span, `A pipeline can extend at most ${limitText('extendedFiles')} files.`);
       }
-      return read(basePath, [...readers, path]);
+      return read(base.path, [...readers, path]);
     });
-    return [...trees, without(document, 'extends')].reduce((base, over) => deepMerge(base, over) as TreeMap);
+    for (const plugin of filesUnder(document, 'plugins', 'a TypeScript or JavaScript file'))
+      plugins.set(plugin.path, plugin);
+    return [...bases, without(document, 'extends', 'plugins')].reduce(
+      (base, over) => deepMerge(base, over) as TreeMap,
+    );
   }
 
-  return { document: read(file, []), files };
+  const given = text === undefined ? undefined : { name: shownPath(file), text, folder: dirname(file) };
+  return { document: read(file, [], given), files, plugins: [...plugins.values()] };
 }

@@ -147,6 +147,10 @@ export function pipelineSchema(types: NodeTypes): Json {
         description: 'Pipelines to merge this one over.',
         ...anyOf([path, { type: 'array', items: path }]),
       },
+      plugins: {
+        description: 'TypeScript or JavaScript files that add components.',
+        ...anyOf([path, { type: 'array', items: path }]),
+      },
       params: { description: 'Values used as ${name}, and changed with --set.', type: 'object' },
       seed,
       nodes: {

@@ -6,22 +6,22 @@ import { UserError } from '../common/errors.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference } from '../common/links.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
-import { mapAll, placed, problemAt } from '../common/source.ts';
+import { mapAll, placed, problemAt, type Source } from '../common/source.ts';
 import { copiesByName, pinnedCopies } from '../engine/axes.ts';
 import { nodesRead } from '../engine/expressions/evaluate.ts';
 import { parseExpression } from '../engine/expressions/parse.ts';
-import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode } from '../engine/node-type.ts';
+import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode, Plugins } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
 import { checkTree, readDrafts, readSeed } from './drafts.ts';
 import { checkFiles, linkNodes, linkPaths } from './edges.ts';
-import { readPipelineFile } from './files.ts';
+import { type Parse, type PluginFile, readPipelineFile } from './files.ts';
 import { checkNothingIgnored } from './ignored.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
 import type { ParseCache } from './parse-cache.ts';
 import { copyOut } from './sweeps.ts';
-import { child, expectMap, isNull, type Tree, type TreeMap } from './tree.ts';
+import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap } from './tree.ts';
 import { parseYaml } from './yaml.ts';
 
 export interface LoadOptions {
@@ -34,6 +34,12 @@ export interface LoadOptions {
   /** The store's folder, which holds the downloads. Default: `artifacts/` in the project. */
   store?: string;
   parses?: ParseCache;
+  /** The pipeline itself, where it is in no file. */
+  text?: string;
+  /** Merged over the pipeline, as by a command that adds a node. */
+  overlay?: Source;
+  /** Without it, only the given node types are known. */
+  loadPlugins?(files: readonly PluginFile[], builtIn: NodeTypes): Plugins;
   /** For commands that run nothing, and so can do without the input files. */
   allowMissingFiles?: boolean;
 }
@@ -113,16 +119,18 @@ export function loadPipeline(path: string, types: NodeTypes, options: LoadOption
   const file = resolve(path);
   const folder = dirname(file);
   const store = resolve(options.store ?? defaultStoreFolder(folder));
-  const { document: written, files } = readPipelineFile(file, (source, each) =>
-    options.parses ? options.parses.parse(source, each, store) : parseYaml(source),
-  );
+  const parse: Parse = (source, each) =>
+    options.parses ? options.parses.parse(source, each, store) : parseYaml(source);
+  const { document: own, files, plugins: pluginFiles } = readPipelineFile(file, parse, options.text);
+  const written = options.overlay ? (deepMerge(own, parseYaml(options.overlay) as Tree) as TreeMap) : own;
+  const plugins = options.loadPlugins?.(pluginFiles, types);
   const sets = (options.set ?? []).map((text) => parseAssignment(written, '--set', text, folder));
   const document = sets.reduce(assign, written);
   const sweeps = (options.sweep ?? []).map((text) => parseAssignment(document, '--sweep', text, folder));
 
   const params = readParams(document, sweeps);
   readSeed(fillParams(params.get('seed') as Tree, params));
-  const drafts = readDrafts(document, types, params, sweeps);
+  const drafts = readDrafts(document, plugins?.use() ?? types, params, sweeps);
 
   const all = copyOut(drafts, params, { pipeline: folder, store });
   checkNothingIgnored({ document, params, drafts, nodes: all, sets, sweeps });
@@ -143,5 +151,5 @@ export function loadPipeline(path: string, types: NodeTypes, options: LoadOption
   const needed = neededBy(targets.length > 0 ? targets : all, nodeOf);
   const nodes = ordered.filter((node) => needed.has(node));
   if (!options.allowMissingFiles) checkFiles(nodes);
-  return { file, folder, nodes, isWhole: nodes.length === all.length, claims, copies };
+  return { file, folder, nodes, isWhole: nodes.length === all.length, claims, copies, plugins };
 }

@@ -2,6 +2,7 @@
 import { mapValues, range, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { concatRows, floats, type NdArrays } from '../compute/arrays.ts';
+import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
 import { augmenter } from '../data/augment.ts';
 import { collator } from '../data/collate.ts';
@@ -77,9 +78,13 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
   try {
     const portions = portionsFrom(work, start.batches + curve.length * accumulate, 'batch');
     while (curve.length < updates) {
-      const group = [...take(portions, Math.min(accumulate, batches - curve.length * accumulate))];
+      const group = phase('batching', () => [
+        ...take(portions, Math.min(accumulate, batches - curve.length * accumulate)),
+      ]);
       const completed = start.updates + curve.length;
-      const { loss, size, norm } = await trainer.update(group, rates[curve.length], completed);
+      const { loss, size, norm } = await phase('updates', () =>
+        trainer.update(group, rates[curve.length], completed),
+      );
       if (!Number.isFinite(loss)) throw diverged(`The loss is ${loss}`, completed + 1);
       if (!Number.isFinite(norm)) throw diverged(`The gradient's norm is ${norm}`, completed + 1);
       // Rounded as a saved curve will be, so that a resumed epoch reports the same mean.

@@ -172,8 +172,7 @@ export function checkLoss(choice: Choice, output: Output): void {
   if (takes.length === 0) return;
   if (!targets || !takes.includes(targets.kind)) {
     const fitting = losses
-      .all()
-      .flatMap(({ type }) => losses.schema.safeParse(type).data ?? [])
+      .defaults()
       .filter((other) => targets && losses.create(other).takes.includes(targets.kind));
     const advice = fitting.length > 0 ? ` These can: ${fitting.map(({ type }) => type).join(', ')}.` : '';
     throw new UserError(

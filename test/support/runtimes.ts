@@ -1,5 +1,4 @@
 import { describe } from 'vitest';
-import { createProfiler } from '../../src/compute/profile.ts';
 import { tensorflowSetup } from '../../src/compute/runtimes/home.ts';
 import { loadRuntime } from '../../src/compute/runtimes/index.ts';
 import { nativeLibrary, wasmLibrary } from '../../src/compute/runtimes/onnx/library.ts';
@@ -10,11 +9,9 @@ export const HAS_TENSORFLOW = !!tensorflowSetup();
 export const RUNTIMES = ['onnx', 'reference', ...(HAS_TENSORFLOW ? ['tensorflow'] : [])];
 
 export const runtimeNamed = (name) => loadRuntime(name, 1, console.error);
-
-const profiler = createProfiler();
 const COMPILED = {
-  onnx: () => onnxRuntime(nativeLibrary(2, profiler), profiler),
-  'onnx as WebAssembly': () => onnxRuntime(wasmLibrary(1), profiler),
+  onnx: () => onnxRuntime(nativeLibrary(2)),
+  'onnx as WebAssembly': () => onnxRuntime(wasmLibrary(1)),
   tensorflow: () => runtimeNamed('tensorflow'),
 };
 

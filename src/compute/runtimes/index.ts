@@ -1,7 +1,6 @@
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/wording.ts';
-import { createProfiler, type Profiler } from '../profile.ts';
 import type { Runtime } from '../program.ts';
 import { gpusFor, visibleGpus } from './devices.ts';
 import { hasTensorflow, type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
@@ -51,11 +50,7 @@ export function workerEnvironments(runtime: RuntimeName, device?: string): Recor
   return (gpus.length > 0 ? gpus : ['-1']).map((gpu) => ({ ...common, CUDA_VISIBLE_DEVICES: gpu }));
 }
 
-async function loadTensorflow(
-  threads: number,
-  notify: (notice: string) => void,
-  profiler: Profiler,
-): Promise<Runtime> {
+async function loadTensorflow(threads: number, notify: (notice: string) => void): Promise<Runtime> {
   const [{ loadBinding }, { tensorflowRuntime }] = await Promise.all([
     import('./tensorflow/binding.ts'),
     import('./tensorflow/runtime.ts'),
@@ -66,25 +61,29 @@ async function loadTensorflow(
     if (process.env.PIPE_DEVICE) throw new UserError(`${problem}. \`pipe doctor\` says why.`);
     notify(`${problem}, and runs on the CPU. \`pipe doctor\` says why.`);
   }
-  return tensorflowRuntime(binding, profiler);
+  return tensorflowRuntime(binding);
 }
 
 const loaded = new Map<string, Promise<Runtime>>();
+
+/** Hands the profile the timings that the runtimes still hold. */
+export async function flushProfiles(): Promise<void> {
+  for (const runtime of loaded.values()) await (await runtime).flushProfile?.();
+}
 
 /** One runtime a process, so that its compiled steps serve every later epoch. */
 export function loadRuntime(
   name: string,
   threads: number,
   notify: (notice: string) => void,
-  profiler: Profiler = createProfiler(),
 ): Promise<Runtime> {
   return remember(loaded, `${name} ${threads}`, async () => {
     if (name === 'reference') return (await import('./reference.ts')).referenceRuntime();
-    if (name === 'tensorflow') return loadTensorflow(threads, notify, profiler);
+    if (name === 'tensorflow') return loadTensorflow(threads, notify);
     const [{ onnxRuntime }, { loadLibrary }] = await Promise.all([
       import('./onnx/runtime.ts'),
       import('./onnx/library.ts'),
     ]);
-    return onnxRuntime(loadLibrary(threads, profiler, notify), profiler);
+    return onnxRuntime(loadLibrary(threads, notify));
   });
 }

@@ -1,7 +1,6 @@
 // Loads a runtime into this process, and has it compute something.
 import { requireOwn } from '../../common/package.ts';
 import { floats } from '../arrays.ts';
-import { createProfiler } from '../profile.ts';
 import type { Runtime } from '../program.ts';
 import { nativeLibrary, nativePackage } from '../runtimes/onnx/library.ts';
 import { onnxRuntime } from '../runtimes/onnx/runtime.ts';
@@ -25,13 +24,12 @@ async function multiply(runtime: Runtime): Promise<void> {
 
 /** `binding` is the native module of the tensorflow runtime. */
 export async function examine(runtime: string, binding: string): Promise<Finding> {
-  const profiler = createProfiler();
   if (runtime === 'onnx') {
-    await multiply(onnxRuntime(nativeLibrary(1, profiler), profiler));
+    await multiply(onnxRuntime(nativeLibrary(1)));
     return { version: nativePackage().env.versions.node, device: 'cpu' };
   }
   configure(1);
   const loaded = requireOwn(binding);
-  await multiply(tensorflowRuntime(loaded, profiler));
+  await multiply(tensorflowRuntime(loaded));
   return { version: loaded.TF_Version, device: loaded.isUsingGpuDevice() ? 'gpu' : 'cpu' };
 }

@@ -1,9 +1,9 @@
 // The worker's side: runs the jobs that the engine sends, one at a time.
-import { completed, createJob, type JobSpec } from '../job.ts';
-import type { NodeTypes } from '../node-type.ts';
+import { completed, createJob, type Job, type JobSpec } from '../job.ts';
+import type { Result } from '../store/records.ts';
 import { type Reply, type Request, toFailure } from './protocol.ts';
 
-export function serve(types: NodeTypes): void {
+export function serve(run: (job: Job) => Promise<Partial<Result>>): void {
   const stopping = new AbortController();
   const reply = (message: Reply): void => {
     if (process.connected) process.send?.(message, () => undefined);
@@ -11,7 +11,7 @@ export function serve(types: NodeTypes): void {
 
   async function work(spec: JobSpec): Promise<void> {
     try {
-      const result = await types[spec.type].run(createJob(spec, stopping.signal, reply));
+      const result = await run(createJob(spec, stopping.signal, reply));
       reply({ kind: 'done', result: completed(result) });
     } catch (error) {
       reply({ kind: 'failed', failure: toFailure(error) });

@@ -22,7 +22,7 @@ export interface Result {
 /** All that a key is made of. Kept in the record so that a later run can say what changed. */
 export interface Ingredients {
   type: string;
-  version: number;
+  version: number | string;
   options: unknown;
   inputs: Record<string, Digest>;
   /** A file's digest, or `folder:` and the digest of a folder's listing. */

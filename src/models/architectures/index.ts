@@ -2,5 +2,6 @@ import './sequential.ts';
 import './resnet.ts';
 import './transformer.ts';
 import './vit.ts';
+import '../tfjs/saved.ts';
 
 export { architectures } from '../blueprint.ts';

@@ -47,6 +47,7 @@ export interface Design {
   definition: Definition;
   inherited: string[];
   layout: Layout;
+  parts?: Source['parts'];
 }
 
 export function design(
@@ -56,15 +57,16 @@ export function design(
   source?: Source,
 ): Design {
   const old = source?.definition;
-  const arch = options.arch ?? old?.arch;
+  const arch = options.arch ?? old?.arch ?? source?.arch;
   const all = [
     ...datasets,
     ...Object.values(headData).flatMap((facts) => (facts ? [{ inputs: facts.inputs }] : [])),
   ];
   if (!arch || (all.length === 0 && !old)) {
-    const why = options.weights
-      ? `, since there is no definition (NAME.json) beside ${options.weights.text}`
-      : '';
+    const why =
+      options.weights && !source?.arch
+        ? `, since there is no definition (NAME.json) beside ${options.weights.text}`
+        : '';
     throw new UserError(`This model needs ${arch ? '`data`' : 'an `arch`'}${why}.`);
   }
   const isReset = (name: string): boolean => (options.reset ?? []).some((pattern) => matches(pattern, name));
@@ -104,5 +106,10 @@ export function design(
   const layout =
     options.layout ?? (source?.marked ? likelyLayout(weights, source.tensors, source.marked) : 'pipe');
   const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
-  return { definition, layout, inherited: offered ? inherited(expected, offered, options) : [] };
+  return {
+    definition,
+    layout,
+    parts: source?.parts,
+    inherited: offered ? inherited(expected, offered, options) : [],
+  };
 }

@@ -72,7 +72,10 @@ export const buildModel = defineNode<Options, Building>({
             rename,
           },
           inputs: source && { weights: { step: source, output: 'weights' } },
-          files: weights && { weights },
+          files: weights && {
+            weights,
+            ...Object.fromEntries((made.parts ?? []).map((part, at) => [`part${at}`, part])),
+          },
           explain: ({ name, inNode }) => (name === 'fresh' ? inNode('reset', 'drop') : undefined),
         };
       },
@@ -83,7 +86,7 @@ export const buildModel = defineNode<Options, Building>({
     const { fresh, seed = 0, layout: _, rename: __, ...definition } = job.options;
     const specs = networkOf(definition).weights;
     const kept = specs.filter(({ name }) => !fresh.includes(name));
-    const fromFile = job.files.weights ? readFile(job.files.weights, job.options, kept) : {};
+    const fromFile = job.files.weights ? readFile(job.files, job.options, kept) : {};
     const source = job.inputs.weights ? readTensors(job, 'weights') : fromFile;
     const weights = specs.map((spec) => [
       spec.name,

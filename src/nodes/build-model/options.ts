@@ -30,7 +30,7 @@ const shape = z.strictObject({
   weights: pathLink('read')
     .optional()
     .describe(
-      'A safetensors file to start from, in F32, F16 or BF16. A definition beside it, `NAME.json`, is read too.',
+      'A safetensors file to start from, in F32, F16 or BF16. A definition beside it, `NAME.json`, is read too. Or the `model.json` of a TensorFlow.js layers model.',
     ),
   layout: layoutSchema.optional().describe('Of `weights`. Default: whichever its shapes fit.'),
   rename: z

@@ -1,20 +1,28 @@
 // What a model starts from: another node's model, or a file.
 import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join, posix } from 'node:path';
 import { UserError, within } from '../../common/errors.ts';
 import type { PathLink } from '../../common/links.ts';
+
 import type { NdArrays, Spec } from '../../compute/arrays.ts';
 import { decodeSafetensors, readHeader } from '../../compute/safetensors.ts';
 import { isDone, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
+import { architectures } from '../../models/architectures/index.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import { layoutMarked, underOwnNames } from '../../models/foreign.ts';
 import { fromPyTorch, type Layout } from '../../models/layout.ts';
 import { networkOf } from '../../models/network.ts';
+import { readSavedLayers, savedSpecs, savedWeights } from '../../models/tfjs/saved.ts';
 import { definitionOf } from '../upstream.ts';
 import type { Options } from './options.ts';
 
 export interface Source {
   definition?: Definition;
+  /** From a file that has an architecture, but no classes or preprocessing. */
+  arch?: Definition['arch'];
+  /** The files that hold its tensors, where those are not the file that was named. */
+  parts?: PathLink[];
   tensors: Record<string, Spec>;
   /** For a file: its layout, unless the shapes say otherwise. */
   marked?: Layout;
@@ -29,6 +37,22 @@ function definitionBeside(weights: PathLink | undefined): PathLink | undefined {
     absolute: rename(weights.absolute),
     relative: rename(weights.relative),
   };
+}
+
+const isSavedLayers = (path: string): boolean => /\.json$/i.test(path);
+
+function savedLayersSource(model: PathLink, rename: Options['rename']): Source {
+  const saved = readSavedLayers(model.absolute, model.text);
+  const parts = saved.paths.map((path): PathLink => {
+    const [text, relative] = [model.text, model.relative].map((each) =>
+      posix.join(posix.dirname(each), path),
+    );
+    const absolute = join(dirname(model.absolute), path);
+    if (!existsSync(absolute))
+      throw new UserError(`${model.text} lists ${path}, which is not beside it. Copy the whole folder.`);
+    return { ...model, text, relative, absolute };
+  });
+  return { arch: architectures.choose(saved.arch), parts, tensors: underOwnNames(savedSpecs(saved), rename) };
 }
 
 export async function sourceOf(
@@ -47,6 +71,7 @@ export async function sourceOf(
   }
   const written = await Promise.all(writers.map((id) => plan.result({ id })));
   if (!weights || !written.every(isDone) || !existsSync(weights.absolute)) return undefined;
+  if (isSavedLayers(weights.absolute)) return within(['weights'], () => savedLayersSource(weights, rename));
   const beside = definitionBeside(weights);
   const header = within(['weights'], () => readHeader(weights.absolute, weights.text));
   return {
@@ -57,12 +82,19 @@ export async function sourceOf(
   };
 }
 
+function tensorsIn({ weights, ...parts }: Record<string, string>): NdArrays {
+  if (!isSavedLayers(weights)) return decodeSafetensors(readFileSync(weights)).tensors;
+  const bytes = Object.keys(parts).map((_, index) => readFileSync(parts[`part${index}`]));
+  return within(['weights'], () => savedWeights(readSavedLayers(weights, 'model.json'), bytes));
+}
+
+/** `files` has `weights`, and for a layers model `part0`, `part1` and so on. */
 export function readFile(
-  path: string,
+  files: Record<string, string>,
   { layout, rename }: Pick<Options, 'layout' | 'rename'>,
   wanted: readonly WeightSpec[],
 ): NdArrays {
-  const tensors = underOwnNames(decodeSafetensors(readFileSync(path)).tensors, rename);
+  const tensors = underOwnNames(tensorsIn(files), rename);
   const entries = wanted.map((spec) => {
     const tensor = tensors[spec.name];
     const stray = tensor.values.find((value: number) => !Number.isFinite(value));

@@ -1,6 +1,7 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
 import { mean } from '../../common/collections.ts';
 import type { Digest } from '../../common/identity.ts';
+import { phase } from '../../compute/profile.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../compute/safetensors.ts';
 import { Interrupted, type Job } from '../../engine/job.ts';
 import type { Result } from '../../engine/store/records.ts';
@@ -70,7 +71,7 @@ function watcher(job: EpochJob): EpochWork['afterUpdate'] {
     const isStopping = job.signal.aborted;
     if (done === updates || (!isStopping && performance.now() - savedAt < job.settings.saveEvery * 1000))
       return;
-    await job.save(filesOf(checkpoint()));
+    await phase('hashing and saving', () => job.save(filesOf(checkpoint())));
     savedAt = performance.now();
     if (isStopping) throw new Interrupted(`it was interrupted, and saved at update ${completed}`);
   };
@@ -80,8 +81,8 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
   const recipe = job.options;
   const { rates } = job.details;
   const network = readNetwork(job);
-  const splits = recipe.lessons.map((_, index) => readSplit(job, `data${index}`));
-  const start = startOf(job);
+  const splits = phase('reading', () => recipe.lessons.map((_, index) => readSplit(job, `data${index}`)));
+  const start = phase('reading', () => startOf(job));
   if (start.curve.length > 0)
     job.report({ kind: 'resumed', at: recipe.span.start.updates + start.curve.length });
 
@@ -92,7 +93,9 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
   const definition = encodeDefinition(trainedDefinition(network.definition, recipe.lessons));
   const trained = network.weights.filter(({ name }) => name in recipe.trainable);
   return {
-    outputs: await job.write({ ...filesOf(end), 'definition.json': definition }),
+    outputs: await phase('hashing and saving', () =>
+      job.write({ ...filesOf(end), 'definition.json': definition }),
+    ),
     facts: endOf(recipe.span),
     metrics: {
       loss: meanLoss(end.curve),

@@ -1,4 +1,5 @@
 // ONNX Runtime's two builds behind one interface: the native one, and WebAssembly where that is missing.
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type * as Ort from 'onnxruntime-web';
@@ -6,7 +7,7 @@ import { mapValues, range } from '../../../common/collections.ts';
 import { errorMessage } from '../../../common/errors.ts';
 import { requireOwn } from '../../../common/package.ts';
 import { floats, type NdArray, type NdArrays, type Values, zeros } from '../../arrays.ts';
-import type { Profiler } from '../../profile.ts';
+import { isProfiling } from '../../profile.ts';
 import { homeOf } from '../home.ts';
 import type { Machine } from './builder.ts';
 import { BLOCKED_OPS } from './lower-blocked.ts';
@@ -34,7 +35,7 @@ function sessionOptions(threads: number): Ort.InferenceSession.SessionOptions {
     interOpNumThreads: 1,
     graphOptimizationLevel: 'extended',
     logSeverityLevel: 4,
- // Reusing the memory that was freed last takes less of it, and is kinder to the caches, than a fixed plan.
+    // Reusing the memory that was freed last takes less of it, and is kinder to the caches, than a fixed plan.
     enableMemPattern: false,
     // Each model has threads of its own. Waiting any longer for work, they would starve those of the next batch's shape.
     extra: { session: { intra_op: { spin_duration_us: '1000' } } },
@@ -103,20 +104,20 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
   return block > 1 ? { block } : {};
 }
 
-export function nativeLibrary(threads: number, profiler: Profiler): Library {
+export function nativeLibrary(threads: number): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
   let arenas = 0;
- const load: Library['load'] = async (model) => {
- const enableCpuMemArena = arenas < MOST_ARENAS;
- arenas += +enableCpuMemArena;
- const profiling = profiler.isOn ? startProfiling(profiler) : undefined;
+  const load: Library['load'] = async (model) => {
+    const enableCpuMemArena = arenas < MOST_ARENAS;
+    arenas += +enableCpuMemArena;
+    const profiling = isProfiling() ? startProfiling() : undefined;
     const options = { ...sessionOptions(threads), enableCpuMemArena, ...profiling?.options };
     const session = await ort.InferenceSession.create(encodeModel(withStopper(model)), options);
     return {
       release() {
         arenas -= +enableCpuMemArena;
- profiling?.finish(session);
+        profiling?.finish(session);
         return session.release();
       },
       async run(inputs, outputs) {
@@ -154,9 +155,9 @@ export function wasmLibrary(threads: number): Library {
   return { load, machine: async () => ({}) };
 }
 
-export function loadLibrary(threads: number, profiler: Profiler, notify: (notice: string) => void): Library {
+export function loadLibrary(threads: number, notify: (notice: string) => void): Library {
   try {
-    return nativeLibrary(threads, profiler);
+    return nativeLibrary(threads);
   } catch {
     notify("Using ONNX Runtime's slower WebAssembly build. For the native one, run: pipe setup onnx");
     return wasmLibrary(threads);

@@ -1,9 +1,10 @@
 // ONNX Runtime's own timings, which it writes to a file.
+
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type * as Ort from 'onnxruntime-web';
-import type { Profiler } from '../../profile.ts';
+import { addOperator } from '../../profile.ts';
 
 interface Event {
   cat: string;
@@ -19,7 +20,7 @@ export interface Profiling {
 }
 
 /** Operators are named by the graph operation that they are part of, and then by ONNX's name: `Conv2D: Gemm`. */
-export function startProfiling(profiler: Profiler): Profiling {
+export function startProfiling(): Profiling {
   const folder = mkdtempSync(join(tmpdir(), 'pipe-profile-'));
   return {
     options: { enableProfiling: true, profileFilePrefix: join(folder, 'events') },
@@ -32,10 +33,7 @@ export function startProfiling(profiler: Profiler): Profiling {
       for (const { cat, name, dur, args } of events) {
         const origin = /(\w+)\//.exec(name)?.[1] ?? args?.op_name;
         if (cat === 'Node')
-          profiler.addOperator(
-            origin === args?.op_name ? `${origin}` : `${origin}: ${args?.op_name}`,
-            dur / 1e6,
-          );
+          addOperator(origin === args?.op_name ? `${origin}` : `${origin}: ${args?.op_name}`, dur / 1e6);
       }
     },
   };

@@ -1,7 +1,8 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
+
 import { sum } from '../../../common/collections.ts';
 import type { Graph } from '../../graph.ts';
-import type { Profiler } from '../../profile.ts';
+import { phase } from '../../profile.ts';
 import { type Runtime, refusePrecision } from '../../program.ts';
 import { trace } from '../../tracer.ts';
 import type { Executable, Library } from './library.ts';
@@ -38,7 +39,7 @@ function workspaceIfPossible(): Workspace | undefined {
   }
 }
 
-export function onnxRuntime(library: Library, profiler: Profiler): Runtime {
+export function onnxRuntime(library: Library): Runtime {
   // In order of last use.
   const cache = new Map<string, { compiled: Compiled; users: Set<Compiler> }>();
   const spareWorkspaces: Workspace[] = [];
@@ -55,7 +56,7 @@ export function onnxRuntime(library: Library, profiler: Profiler): Runtime {
     let isOpen = true;
     const compiler: Compiler = {
       compile: (program, inputs, specOf) =>
-        profiler.phase('compiling', async () => {
+        phase('compiling', async () => {
           const { graph, fingerprint } = trace(program, inputs, specOf);
           const name = `${fingerprint} ${!!workspace}`;
           const entry = cache.get(name) ?? {
@@ -73,7 +74,6 @@ export function onnxRuntime(library: Library, profiler: Profiler): Runtime {
         if (workspace && isOpen) spareWorkspaces.push(workspace);
         isOpen = false;
       },
-      timeTail: (tail) => profiler.operator('optimizer (fused loops)', tail),
     };
     return compiler;
   }

@@ -3,6 +3,7 @@ import { mapValues, remember, sum, unique } from '../../../common/collections.ts
 import type { RandomKey } from '../../../common/random.ts';
 import { copyOf, floats, type NdArray, type NdArrays, type Spec, sizeOf, zeros } from '../../arrays.ts';
 import type { Graph, Operation } from '../../graph.ts';
+import { addOperator } from '../../profile.ts';
 import { fillMask, type Program, type Session } from '../../program.ts';
 import { byShapes } from '../shapes.ts';
 import type { Executable } from './library.ts';
@@ -25,8 +26,6 @@ export interface Compiler {
   compile(program: Program, inputs: NdArrays, specOf: (variable: string) => Spec): Promise<Compiled>;
   /** The session is closed, and needs none of what was compiled for it. */
   release(): void;
-  /** Runs the tail, which a profile times. */
-  timeTail(tail: () => void): void;
 }
 
 type Call = (inputs: NdArrays, random: RandomKey) => Promise<NdArrays>;
@@ -74,15 +73,17 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
       isVariable(each) ? variables[each.attributes.name ?? ''] : arrayOf(each);
 
     const masks = maskArrays(Object.values(sources).filter(({ op }) => op === 'Mask'));
- const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.head[at])]));
+    const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.head[at])]));
     const loops = plan.loops.map((loop) => {
       const results = loop.variables?.map((name) => variables[name]) ?? loop.results.map(arrayOf);
       const addresses = [...loop.operands.map(operandOf), ...results].map(({ values }) => values.byteOffset);
       return (workspace as Workspace).compile(loop).bind(undefined, 4 * loop.size, ...addresses);
     });
     const tail = (): void => {
+      const start = performance.now();
       for (const loop of loops) loop();
       set(mapValues(plan.copies, arrayOf));
+      if (loops.length > 0) addOperator('optimizer: fused loops', (performance.now() - start) / 1000);
     };
 
     return async (inputs, random) => {
@@ -90,11 +91,11 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
         const { name = '', mask } = source.attributes;
         if (!mask) return isVariable(source) ? variables[name] : inputs[name];
         const array = masks.get(source) as NdArray;
- fillMask(array.values, mask, random);
- return array;
+        fillMask(array.values, mask, random);
+        return array;
       });
       await executable.run(feeds, targets);
-      compiler.timeTail(tail);
+      tail();
       return mapValues(outputs, (output) => (slots.has(output) ? copyOf(arrayOf(output)) : own(output)));
     };
   }

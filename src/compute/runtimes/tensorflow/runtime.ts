@@ -1,8 +1,9 @@
 // Runs programs as TensorFlow graphs. Weights and optimizer slots stay on the device between updates.
+
 import { mapValues, remember } from '../../../common/collections.ts';
 import { canonical } from '../../../common/identity.ts';
 import { copyOf, type NdArrays, zeros } from '../../arrays.ts';
-import type { Profiler } from '../../profile.ts';
+import { phase } from '../../profile.ts';
 import { fillMask, type Runtime, type Session, type SessionOptions } from '../../program.ts';
 import { trace } from '../../tracer.ts';
 import { byShapes } from '../shapes.ts';
@@ -13,15 +14,10 @@ import { FUSIONS, lower } from './lower.ts';
 /** Each holds a copy of its variables on the device, so those that no session uses are kept to a few. */
 const MOST_IDLE = 4;
 
-function openSession(
-  family: Family,
-  initial: NdArrays,
-  options: SessionOptions,
-  profiler: Profiler,
-): Session {
+function openSession(family: Family, initial: NdArrays, options: SessionOptions): Session {
   const state: State = { arrays: mapValues(initial, copyOf) };
   const compiledFor = byShapes((program, inputs) =>
-    profiler.phase('compiling', () => {
+    phase('compiling', () => {
       const { graph, fingerprint } = trace(program, inputs, (name) => state.arrays[name], FUSIONS);
       const { programs } = family;
       return {
@@ -64,7 +60,7 @@ function openSession(
   };
 }
 
-export function tensorflowRuntime(binding: Binding, profiler: Profiler): Runtime {
+export function tensorflowRuntime(binding: Binding): Runtime {
   // In order of last use.
   const families = new Map<string, { family: Family; users: Set<Session> }>();
 
@@ -83,7 +79,7 @@ export function tensorflowRuntime(binding: Binding, profiler: Profiler): Runtime
       const entry = families.get(name) ?? { family: createFamily(binding, specs), users: new Set() };
       families.delete(name);
       families.set(name, entry);
-      const session = openSession(entry.family, variables, options, profiler);
+      const session = openSession(entry.family, variables, options);
       entry.users.add(session);
       return {
         ...session,

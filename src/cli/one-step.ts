@@ -1,0 +1,47 @@
+// For the commands that want one node's result: runs whatever is stale on the way to it.
+import { UserError } from '../common/errors.ts';
+import { parseReference } from '../common/links.ts';
+import { listed } from '../common/wording.ts';
+import type { Plugins } from '../engine/node-type.ts';
+import { runPipeline } from '../engine/run.ts';
+import { type ComputeFlags, computeOptions } from '../library/compute.ts';
+import { runReport, type StepReport } from '../library/report.ts';
+import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
+import { EXIT, openPipeline, type PipelineFlags } from './arguments.ts';
+import { showProgress } from './progress.ts';
+import { stopSignal } from './stopping.ts';
+
+/** `wanted` is a node, or one of its epochs. Nothing if the run failed, which it has then said. */
+export async function runForOne(
+  file: string,
+  wanted: string,
+  flags: PipelineFlags & ComputeFlags,
+  options: LoadOptions = {},
+): Promise<{ report: StepReport; plugins?: Plugins } | undefined> {
+  const compute = computeOptions(flags);
+  const target = wanted.replace(/@(\d+|last)$/, '');
+  const { pipeline, store } = await openPipeline(file, flags, [target], options);
+  const [node, ...others] = nodesNamed(target, pipeline.copies);
+  if (others.length > 0)
+    throw new UserError(
+      `${target} has several copies. Name one: ${listed([node, ...others].map(({ id }) => id))}.`,
+    );
+
+  const listener = showProgress(process.stderr);
+  const stopping = stopSignal((message) => listener({ kind: 'notice', message }));
+  const run = await runPipeline(pipeline, { mode: 'run', store, ...compute, signal: stopping, listener });
+  // What follows has nothing to save, so a signal may end it at once.
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.removeAllListeners(signal);
+  if (run.interrupted || run.steps.some(({ status }) => status === 'failed')) {
+    process.exitCode = run.interrupted ? EXIT.interrupted : EXIT.failed;
+    return undefined;
+  }
+  const { epoch = 'last' } = parseReference(wanted) ?? {};
+  const step = run.steps.findLast((each) => each.node === node && (epoch === 'last' || each.epoch === epoch));
+  if (!step) throw new UserError(`${node.id} has no epoch ${epoch}.`);
+  const { steps } = await runReport({ ...run, steps: [step] }, store, {
+    ok: true,
+    runtime: compute.settings.runtime,
+  });
+  return { report: steps[0], plugins: pipeline.plugins };
+}

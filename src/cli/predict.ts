@@ -1,0 +1,141 @@
+import { once } from 'node:events';
+import { createWriteStream, mkdirSync, renameSync, rmSync } from 'node:fs';
+import { dirname, extname, resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { type Command, Option } from 'commander';
+import { UserError } from '../common/errors.ts';
+import { statIfPresent } from '../common/walk.ts';
+import type { Model } from '../evaluation/trained-model.ts';
+import type { ComputeFlags } from '../library/compute.ts';
+import { loadModel, readModel } from '../library/model.ts';
+import {
+  checkNoOverrides,
+  collect,
+  EXIT,
+  type PipelineFlags,
+  wholeNumber,
+  withComputeFlags,
+  withPipelineFlags,
+} from './arguments.ts';
+import { runForOne } from './one-step.ts';
+import { BYTE_ORDER_MARK, type LineFormat, predictionLines } from './prediction-lines.ts';
+
+interface PredictFlags extends PipelineFlags, ComputeFlags {
+  to?: string;
+  format?: LineFormat;
+  reader?: string;
+  probabilities?: boolean;
+  head?: string;
+  beam?: number;
+  maxLength?: number;
+  plugin?: string[];
+}
+
+const ENDINGS: Record<string, LineFormat> = { '.csv': 'csv', '.jsonl': 'jsonl', '.ndjson': 'jsonl' };
+
+const warn = (message: string): void => void process.stderr.write(`! ${message}\n`);
+
+function formatOf({ to, format, json }: PredictFlags): LineFormat {
+  if (json && format === 'csv')
+    throw new UserError('--json asks for JSON Lines, and --format for CSV. Give one of them.');
+  const chosen = json ? 'jsonl' : (format ?? (to === undefined ? 'csv' : ENDINGS[extname(to).toLowerCase()]));
+  if (!chosen) throw new UserError(`${to} ends in neither .csv nor .jsonl. Rename it, or give --format.`);
+  return chosen;
+}
+
+function checkPaths(inputs: readonly string[], to: string | undefined): void {
+  if (inputs.length === 0)
+    throw new UserError(
+      'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL.safetensors INPUT…',
+    );
+  const target = to === undefined ? undefined : statIfPresent(to);
+  if (target?.isDirectory()) throw new UserError(`${to} is a folder. Name a file.`);
+  for (const input of inputs) {
+    const found = statIfPresent(input);
+    if (!found) throw new UserError(`There is no file ${input}.`);
+    if (target?.ino === found.ino && target.dev === found.dev)
+      throw new UserError(`${to} is also an input, and would be lost. Choose another name.`);
+  }
+}
+
+/** The file appears only when it is whole, so that a bad row leaves an earlier one as it was. */
+async function writeLines(lines: AsyncIterable<string>, to: string, lead: string): Promise<void> {
+  const partial = `${resolve(to)}.${process.pid}.partial`;
+  mkdirSync(dirname(partial), { recursive: true });
+  try {
+    const file = createWriteStream(partial);
+    file.write(lead);
+    await pipeline(lines, file);
+    renameSync(partial, to);
+  } finally {
+    rmSync(partial, { force: true });
+  }
+}
+
+async function modelFor(
+  file: string,
+  node: string | undefined,
+  flags: PredictFlags,
+): Promise<Model | undefined> {
+  const options = { threads: flags.threads, onWarning: warn };
+  if (node === undefined) {
+    checkNoOverrides(flags);
+    const idle =
+      (['store', 'jobs', 'device'] as const).find((name) => flags[name]) ??
+      (flags.runtime !== 'auto' && 'runtime');
+    if (idle) throw new UserError(`--${idle} is for running a pipeline, and none is named.`);
+    return loadModel(file, { ...options, plugins: flags.plugin });
+  }
+  if (flags.plugin)
+    throw new UserError('--plugin is for a model in a file. A pipeline lists its own, under `plugins`.');
+  const step = await runForOne(file, node, flags);
+  step?.plugins?.use();
+  return step && readModel(step.report, options);
+}
+
+async function predict(file: string, words: string[], flags: PredictFlags): Promise<void> {
+  const [node, inputs] = /\.safetensors$/i.test(file) ? [undefined, words] : [words[0], words.slice(1)];
+  const format = formatOf(flags);
+  checkPaths(inputs, flags.to);
+  const model = await modelFor(file, node, flags);
+  if (!model) return;
+
+  const { head, beam, maxLength, reader } = flags;
+  const predictions = model.predict(inputs, { head, beam, maxLength, format: reader, onWarning: warn });
+  const lines = predictionLines(predictions, format, flags.probabilities ?? false);
+  if (flags.to !== undefined) {
+    await writeLines(lines, flags.to, format === 'csv' ? BYTE_ORDER_MARK : '');
+    process.stderr.write(`Wrote ${flags.to}\n`);
+    return;
+  }
+  for await (const line of lines) {
+    // The reader has left, as `head` does.
+    if (!process.stdout.writable) process.exit(EXIT.done);
+    if (!process.stdout.write(line)) await once(process.stdout, 'drain').catch(() => undefined);
+  }
+}
+
+export function addPredict(program: Command): void {
+  const command = program
+    .command('predict')
+    .description("run a node's model on new files")
+    .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
+    .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
+    .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables');
+  withComputeFlags(withPipelineFlags(command))
+    .option('--to <PATH>', 'write here, and not to stdout')
+    .addOption(
+      new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
+    )
+    .option('--probabilities', "add every class's probability")
+    .option('--reader <FORMAT>', "read the inputs in this format, such as a plugin's")
+    .option('--head <NAME>', "which of the model's heads")
+    .option('--beam <N>', 'for text: the width of the search (default: 1)', wholeNumber)
+    .option('--max-length <N>', 'for text: the most tokens (default: 128)', wholeNumber)
+    .option(
+      '--plugin <PATH>',
+      'for a model in a file: a plugin that defines its architecture; repeatable',
+      collect,
+    )
+    .action(predict);
+}

@@ -1,0 +1,146 @@
+// A trained model as a program or a plugin's node holds it.
+import { AsyncResource } from 'node:async_hooks';
+import { mapValues, remember } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import type { Choice } from '../common/registry.ts';
+import { check, sentenceOf } from '../common/schema.ts';
+import { listed, shapeText, suggestion } from '../common/wording.ts';
+import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../compute/arrays.ts';
+import type { Program, Runtime } from '../compute/program.ts';
+import { type Column, END, inputsOf } from '../data/columns.ts';
+import { readers } from '../data/readers/index.ts';
+import { tokenizerOf } from '../data/text/tokenizers.ts';
+import { readUnlabelled } from '../data/unlabelled.ts';
+import { asVariables, layerNames, type Network, outputNamed } from '../models/network.ts';
+import { decoder } from './decoding.ts';
+import { interpret, type Prediction } from './predictions.ts';
+
+export interface PredictOptions {
+  /** Which of several heads. */
+  head?: string;
+  batchSize?: number;
+  /** For a model that writes text: the width of the search, and the most tokens. Default: 1 and 128. */
+  beam?: number;
+  maxLength?: number;
+  /** How the files are read, as `format` in a pipeline. Default: the built-in format that suits them. */
+  format?: string | { type: string; [option: string]: unknown };
+  onWarning?(message: string): void;
+}
+
+export interface Model {
+  /** The shape of one sample, by input. A text's length is -1. */
+  inputs: Record<string, Shape>;
+  /** For a classifier, in the order of its outputs. */
+  classes?: string[];
+  weights: NdArrays;
+  /** The raw output for a batch that is already prepared, or with `layer` that layer's. */
+  forward(batch: NdArray | NdArrays, options?: { head?: string; layer?: string }): Promise<NdArray>;
+  /** Reads files, folders or tables as the training data was read, and predicts for each sample in them. */
+  predict(paths: string | readonly string[], options?: PredictOptions): AsyncIterable<Prediction>;
+  close(): void;
+}
+
+const LONGEST_TEXT = 128;
+
+function shapeOf(column: Column): Shape {
+  return 'shape' in column ? column.shape : [-1];
+}
+
+/** `previous` is what a decoder reads, and `targets` is left out. */
+function checkedBatch(given: NdArray | NdArrays, inputs: Model['inputs']): NdArrays {
+  const ports = Object.keys(inputs);
+  const { targets: _, ...batch } = ArrayBuffer.isView(given.values)
+    ? { [ports[0]]: given as NdArray }
+    : (given as NdArrays);
+  for (const [port, { shape, dtype, values }] of Object.entries(batch).filter(
+    ([name]) => name !== 'previous',
+  )) {
+    if (!ports.includes(port))
+      throw new UserError(`The model has no input "${port}". It has: ${listed(ports)}.`);
+    const wanted = [shape[0], ...inputs[port].map((length, axis) => (length < 0 ? shape[axis + 1] : length))];
+    const type = port === 'tokens' ? 'int32' : 'float32';
+    if (sameShape(shape, wanted) && dtype === type && values.length === sizeOf(shape)) continue;
+    const found = `${values.length} ${dtype} values of shape ${shapeText(shape)}`;
+    throw new UserError(
+      `The input ${port} takes ${type} of shape [batch, ${inputs[port].join(', ')}], not ${found}.`,
+    );
+  }
+  return batch;
+}
+
+function readFormat(format: unknown): Choice {
+  const checked = check(readers.schema, format);
+  if (checked.complaints) throw new UserError(`In the format: ${sentenceOf(checked.complaints[0])}`);
+  return checked.value;
+}
+
+export function openModel(network: Network, weights: NdArrays, runtime: Runtime): Model {
+  const { definition } = network;
+  const session = runtime.open(asVariables(weights));
+  const inputs = Object.fromEntries(inputsOf(definition).map(([port, column]) => [port, shapeOf(column)]));
+  // With the plugins that are in use now, wherever `predict` is called from.
+  const formatOf = AsyncResource.bind(readFormat);
+  const programs = new Map<string, Program>();
+  let latest: Promise<unknown> = Promise.resolve();
+  /** A session runs one call at a time, and a server may ask for several. */
+  const inTurn = <Result>(call: () => Promise<Result>): Promise<Result> => {
+    const result = latest.then(call);
+    latest = result.catch(() => undefined);
+    return result;
+  };
+
+  const forward: Model['forward'] = async (batch, { head, layer } = {}) => {
+    const layers = layerNames(network.layers);
+    if (layer !== undefined && !layers.includes(layer))
+      throw new UserError(`The model has no layer "${layer}". ${suggestion(layer, layers)}`);
+    const output = network.outputs[outputNamed(network, head)];
+    const program = remember(programs, JSON.stringify([head, layer]), () => (tensors, effects) => {
+      const pass = network.pass(effects);
+      const result = output.forward(tensors, pass);
+      return { result: layer === undefined ? result : pass.seen[layer] };
+    });
+    const checked = checkedBatch(batch, inputs);
+    return inTurn(async () => copyOf((await session.run(program, checked)).result));
+  };
+
+  function predictor({
+    head,
+    beam,
+    maxLength,
+  }: PredictOptions): (batch: NdArrays) => Promise<Omit<Prediction, 'sample'>[]> {
+    const name = outputNamed(network, head);
+    const { targets } = network.outputs[name].columns;
+    if (targets?.kind !== 'text') {
+      if (beam !== undefined || maxLength !== undefined)
+        throw new UserError('A beam and a length are for a model that writes text, and this one does not.');
+      return async (batch) =>
+        interpret(await forward(batch, { head }), targets, definition.objectives?.[name]?.loss.type);
+    }
+    const write = decoder(session, network, {
+      beam: beam ?? 1,
+      maxLength: maxLength ?? LONGEST_TEXT,
+      lengthPenalty: 1,
+    });
+    return async (batch) => {
+      const written = await inTurn(() => write(batch, () => undefined));
+      return written.map((ids) => ({ text: tokenizerOf(targets).decode(ids.filter((id) => id !== END)) }));
+    };
+  }
+
+  return {
+    inputs,
+    classes: definition.targets?.kind === 'classes' ? definition.targets.names : undefined,
+    weights: mapValues(weights, copyOf),
+    forward,
+    async *predict(paths, options = {}) {
+      const predict = predictor(options);
+      const format = options.format === undefined ? undefined : formatOf(options.format);
+      const reading = { batchSize: options.batchSize, format, warn: options.onWarning };
+      for await (const { batch, samples } of readUnlabelled([paths].flat(), definition, reading)) {
+        const predictions = await predict(batch);
+        for (const [at, { name, row }] of samples.entries()) yield { sample: name, row, ...predictions[at] };
+      }
+    },
+    close: () => session.close(),
+  };
+}

@@ -1,0 +1,180 @@
+// A pipeline as a program holds it.
+import { resolve } from 'node:path';
+import { stringify } from 'yaml';
+import * as z from 'zod';
+import { UserError } from '../common/errors.ts';
+import { check, count, positive, sentenceOf } from '../common/schema.ts';
+import { statIfPresent } from '../common/walk.ts';
+import type { Mode } from '../engine/context.ts';
+import type { RunEvent } from '../engine/events.ts';
+import type { Status } from '../engine/node-type.ts';
+import { runPipeline } from '../engine/run.ts';
+import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
+import { NODE_TYPES } from '../nodes/index.ts';
+import { loadPipeline as loadGraph } from '../pipeline/load.ts';
+import { loadPlugins } from '../plugins/index.ts';
+import { computeOptions, forcedNodes } from './compute.ts';
+import { hasFailed, type RunReport, runReport } from './report.ts';
+
+/** What a pipeline's YAML holds. */
+export interface PipelineDefinition {
+  extends?: string | string[];
+  plugins?: string | string[];
+  params?: Record<string, unknown>;
+  seed?: number;
+  nodes?: Record<string, { type?: string; [option: string]: unknown } | null>;
+  claims?: { says?: string; check: string }[];
+}
+
+export interface PipelineOptions {
+  /** As `--set`: by seed, param or `NODE.option`. */
+  set?: Record<string, unknown>;
+  /** As `--sweep`. */
+  sweep?: Record<string, readonly unknown[]>;
+  store?: string;
+}
+
+export type PipelineEvent =
+  | { kind: 'started'; step: string; reason: string }
+  | { kind: 'progress'; step: string; done: number; total: number; values: Record<string, number> }
+  | { kind: 'output'; step: string; line: string }
+  | { kind: 'finished'; step: string; status: Status; metrics: Record<string, number>; error?: string }
+  | { kind: 'notice'; message: string };
+
+/** The flags of `pipe run`. */
+export interface RunOptions {
+  targets?: readonly string[];
+  force?: readonly string[];
+  keepGoing?: boolean;
+  name?: string;
+  runtime?: 'auto' | 'onnx' | 'tensorflow' | 'reference';
+  device?: string;
+  threads?: number;
+  jobs?: number;
+  /** In seconds. */
+  saveEvery?: number;
+  /** Abort it to make the running steps save and stop. */
+  signal?: AbortSignal;
+  onEvent?(event: PipelineEvent): void;
+}
+
+export interface Pipeline {
+  /** Runs what is stale. A failed step or a false claim does not reject: the report's `ok` tells. */
+  run(options?: RunOptions): Promise<RunReport>;
+  /** Says what would run, and runs nothing. */
+  status(options?: Pick<RunOptions, 'targets' | 'force'>): Promise<RunReport>;
+}
+
+const [texts, text] = [z.array(z.string()), z.string()];
+const pipelineOptions = z
+  .strictObject({
+    set: z.record(text, z.unknown()),
+    sweep: z.record(text, z.array(z.unknown())),
+    store: text,
+  })
+  .partial();
+const runOptions = z
+  .strictObject({
+    ...{ targets: texts, force: texts, keepGoing: z.boolean(), name: text, runtime: text, device: text },
+    ...{
+      threads: count,
+      jobs: count,
+      saveEvery: positive,
+      signal: z.instanceof(AbortSignal),
+      onEvent: z.function(),
+    },
+  })
+  .partial();
+
+/** Plain JavaScript has no type checker, and a misspelt option must not be ignored. */
+function checkOptions(schema: z.ZodType, options: unknown): void {
+  const { complaints } = check(schema, options);
+  if (complaints) throw new UserError(sentenceOf(complaints[0]));
+}
+
+function publicEvent(event: RunEvent): PipelineEvent | undefined {
+  if (event.kind === 'notice') return event;
+  if (!('step' in event)) return undefined;
+  const { id: step, reason = '', status, record, error } = event.step;
+  if (event.kind === 'started') return { kind: 'started', step, reason };
+  if (event.kind === 'output') return { kind: 'output', step, line: event.line };
+  if (event.kind === 'finished')
+    return { kind: 'finished', step, status, metrics: { ...record?.metrics }, error };
+  if (event.kind !== 'progress') return undefined;
+  const { done, total, values = {} } = event.progress;
+  return { kind: 'progress', step, done, total, values };
+}
+
+function open(file: string, yaml: string | undefined, given: PipelineOptions): Pipeline {
+  checkOptions(pipelineOptions, given);
+  const set = Object.entries(given.set ?? {}).map(([path, value]) => `${path}=${JSON.stringify(value)}`);
+  const sweep = Object.entries(given.sweep ?? {}).map(
+    ([path, values]) => `${path}=${values.map((value) => JSON.stringify(value)).join()}`,
+  );
+  const storeFolder = given.store === undefined ? undefined : resolve(given.store);
+  const load = (targets?: readonly string[], allowMissingFiles = false): ReturnType<typeof loadGraph> =>
+    loadGraph(file, NODE_TYPES, {
+      text: yaml,
+      set,
+      sweep,
+      store: storeFolder,
+      targets,
+      allowMissingFiles,
+      loadPlugins,
+    });
+  load(undefined, true);
+
+  async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
+    checkOptions(runOptions, options);
+    const { targets, force, name, keepGoing = mode === 'status', signal, onEvent } = options;
+    const compute = computeOptions(options);
+    const graph = load(targets);
+    const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
+    // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.
+    const broken = new AbortController();
+    const listener = (event: RunEvent): void => {
+      try {
+        const shown = broken.signal.aborted ? undefined : publicEvent(event);
+        if (shown) onEvent?.(shown);
+      } catch (error) {
+        broken.abort(error);
+      }
+    };
+    const stop = AbortSignal.any(signal ? [signal, broken.signal] : [broken.signal]);
+    const result = await runPipeline(graph, {
+      mode,
+      store,
+      ...compute,
+      name,
+      keepGoing,
+      forced: forcedNodes(graph, force),
+      signal: stop,
+      listener,
+    });
+    broken.signal.throwIfAborted();
+    const ok =
+      mode === 'run'
+        ? !result.interrupted && !hasFailed(result)
+        : result.steps.every(({ status }) => status !== 'failed');
+    return runReport(result, store, { ok, runtime: compute.settings.runtime, name });
+  }
+  return { run: (options = {}) => run('run', options), status: (options = {}) => run('status', options) };
+}
+
+/** Throws a UserError for a bad pipeline. The file and its plugins are read again for each run. */
+export function loadPipeline(file: string, options: PipelineOptions = {}): Pipeline {
+  if (!statIfPresent(file)?.isFile()) throw new UserError(`There is no pipeline ${file}.`);
+  return open(resolve(file), undefined, options);
+}
+
+/** As if `definition` were the file `name` in `folder`, which its paths are relative to. */
+export function definePipeline(
+  definition: PipelineDefinition,
+  { folder = '.', name = 'pipeline', ...options }: PipelineOptions & { folder?: string; name?: string } = {},
+): Pipeline {
+  return open(
+    resolve(folder, name),
+    stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 }),
+    options,
+  );
+}

@@ -1,0 +1,206 @@
+// A `tf.layers` model as an architecture. pipe walks its graph itself, since its batchNorm and dropout cannot be compiled.
+import type * as TensorFlow from '@tensorflow/tfjs';
+import { remember } from '../../common/collections.ts';
+import { errorMessage, UserError } from '../../common/errors.ts';
+import { shapeText } from '../../common/wording.ts';
+import type { Shape } from '../../compute/arrays.ts';
+import { normaliseBatch } from '../../compute/normalisation.ts';
+import { type Tensor, tf } from '../../compute/tf.ts';
+import { vocabularySize } from '../../data/columns.ts';
+import {
+  type Architecture,
+  type Blueprint,
+  type Body,
+  type Module,
+  onlyInput,
+  type Pass,
+  type WeightSpec,
+} from '../blueprint.ts';
+import {
+  type Built,
+  buildLayers,
+  isModel,
+  type KerasLayer,
+  type LayersModel,
+  layerNamesOf,
+  leavesOf,
+  type Variable,
+  weightNamesOf,
+} from './building.ts';
+
+export interface LayersPurpose {
+  /** Of one sample. A text's length is null. */
+  inputShape: (number | null)[];
+  /** One for each class or target. */
+  outputs: number;
+  /** For tokens: how many different ones there are. */
+  tokens: number;
+}
+
+type Symbolic = TensorFlow.SymbolicTensor;
+type Apply = (inputs: Tensor[], pass: Pass) => Tensor[];
+
+function sampleShape({ shape }: Symbolic): Shape {
+  return shape.slice(1).map((length) => length ?? -1);
+}
+
+function batchNorm(layer: KerasLayer, name: string): Apply {
+  const { axis, epsilon, momentum, center, scale } = layer.getConfig() as Record<string, number>;
+  const [mean, variance] = [`${name}.running_mean`, `${name}.running_var`];
+  return ([x], pass) => {
+    const last = x.rank - 1;
+    if (![-1, last].includes([axis].flat()[0])) throw new UserError(`${name} must normalise the last axis.`);
+    const gain = scale ? pass.weight(`${name}.weight`) : tf.ones([x.shape[last]]);
+    const shift = center ? pass.weight(`${name}.bias`) : tf.zeros([x.shape[last]]);
+    if (!pass.isLive(mean))
+      return [
+        tf.add(
+          tf.mul(
+            tf.sub(x, pass.weight(mean)),
+            tf.mul(tf.rsqrt(tf.add(pass.weight(variance), epsilon)), gain),
+          ),
+          shift,
+        ),
+      ];
+    const batch = normaliseBatch(x, gain, shift, epsilon);
+    pass.observe(mean, batch.mean, 1 - momentum);
+    if (x.size > gain.size) pass.observe(variance, batch.unbiasedVariance, 1 - momentum);
+    return [batch.value];
+  };
+}
+
+function dropout(layer: KerasLayer): Apply {
+  const { rate, noiseShape } = layer.getConfig() as { rate: number; noiseShape?: (number | null)[] };
+  const shared = layer.getClassName() === 'SpatialDropout1D' ? [null, 1, null] : (noiseShape ?? []);
+  return ([x], pass) => {
+    const shape = x.shape.map((length, axis) => shared[axis] ?? length);
+    return [pass.training && rate > 0 ? tf.mul(x, pass.mask(shape, 1 - rate, 1 / (1 - rate))) : x];
+  };
+}
+
+/** The layer's own code, reading the pass's weights in place of its variables. */
+function asWritten(layer: KerasLayer, weights: Map<Variable, string>): Apply {
+  return (inputs, pass) => {
+    for (const [variable, name] of weights) variable.read = () => pass.weight(name);
+    // Clones, since a layer may dispose of what it was given.
+    const given = inputs.map((input) => tf.clone(input));
+    return [layer.call(given.length === 1 ? given[0] : given, { training: pass.training })].flat();
+  };
+}
+
+/** pipe's losses take logits, so a last softmax or sigmoid is left to them. */
+function withoutLastActivation(layer: KerasLayer, apply: Apply): Apply {
+  if (layer.getClassName() === 'Softmax') return (inputs) => inputs;
+  if (!['softmax', 'sigmoid'].includes(layer.getConfig().activation as string)) return apply;
+  Object.assign(layer, {
+    activation: { apply: (x: Tensor): Tensor => x, getClassName: (): string => 'linear' },
+  });
+  return apply;
+}
+
+function traitsOf(layer: KerasLayer, variable: Variable, name: string): Partial<WeightSpec> {
+  if (!layer.trainable) return { role: 'fixed' };
+  if (!variable.trainable) return { role: /\.running_/.test(name) ? 'statistic' : 'fixed' };
+  if (layer.getClassName() === 'Embedding') return { form: 'table', vocabularyOf: 'tokens' };
+  return /^(Dense|Conv2D)$/.test(layer.getClassName()) && name.endsWith('.weight') ? { form: 'matrix' } : {};
+}
+
+function evaluate(
+  model: LayersModel,
+  inputs: Tensor[],
+  pass: Pass,
+  applies: ReadonlyMap<KerasLayer, Apply>,
+): Tensor[] {
+  const values = new Map<Symbolic, Tensor>(model.inputs.map((input, at) => [input, inputs[at]]));
+  const tensorOf = (wanted: Symbolic): Tensor =>
+    remember(values, wanted, () => {
+      const layer = wanted.sourceLayer;
+      const { inputTensors, outputTensors } = layer.inboundNodes[wanted.nodeIndex];
+      const operands = inputTensors.map(tensorOf);
+      const results = isModel(layer)
+        ? evaluate(layer, operands, pass, applies)
+        : (applies.get(layer) as Apply)(operands, pass);
+      for (const [at, output] of outputTensors.entries()) values.set(output, results[at]);
+      return results[wanted.tensorIndex];
+    });
+  return model.outputs.map(tensorOf);
+}
+
+export function declareLayers(
+  blueprint: Blueprint,
+  { model, initialisers }: Built,
+  port: string,
+  givesLogits: boolean,
+): Body {
+  const layers = leavesOf(model);
+  const lastWithWeights = layers.findLast(({ weights }) => weights.length > 0);
+  const applies = new Map<KerasLayer, Apply>();
+  for (const [layer, name] of layerNamesOf(layers)) {
+    const kind = layer.getClassName();
+    if (kind === 'Masking' || layer.getConfig().maskZero)
+      throw new UserError(`${name} makes a mask, which pipe does not pass on. Remove it.`);
+    const weights = weightNamesOf(layer, name);
+    if (weights.size > 0 && !/Normalization/.test(kind))
+      blueprint.startBlock(layer === lastWithWeights ? 'head' : 'trunk');
+    for (const [variable, weight] of weights) {
+      blueprint.weight(
+        weight,
+        variable.shape as number[],
+        initialisers.get(variable) ?? (() => 0),
+        traitsOf(layer, variable, weight),
+      );
+    }
+
+    let apply = asWritten(layer, weights);
+    if (kind === 'BatchNormalization') apply = batchNorm(layer, name);
+    if (kind === 'Dropout' || kind === 'SpatialDropout1D') apply = dropout(layer);
+    if (givesLogits && layer === layers.at(-1)) apply = withoutLastActivation(layer, apply);
+    const [{ inputTensors, outputTensors }] = layer.inboundNodes;
+    const before: Module =
+      layer === lastWithWeights ? blueprint.features(sampleShape(inputTensors[0])) : (x) => x;
+    const after = blueprint.layer(name, sampleShape(outputTensors[0]));
+    applies.set(layer, ([first, ...others], pass) => {
+      const [result, ...more] = apply([before(first, pass), ...others], pass);
+      return [after(result, pass), ...more];
+    });
+  }
+  return {
+    shape: sampleShape(model.outputs[0]),
+    forward: (batch, pass) => evaluate(model, [batch[port]], pass, applies)[0],
+  };
+}
+
+export function layersArchitecture(
+  make: (purpose: LayersPurpose) => LayersModel,
+  isStrict: boolean,
+): Architecture {
+  return (blueprint, purpose) => {
+    const [port, input] = onlyInput(purpose);
+    const inputShape = 'shape' in input ? input.shape : [null];
+    const wanted = { inputShape, outputs: purpose.outputs ?? 0, tokens: vocabularySize(input) };
+    let built: Built;
+    try {
+      built = buildLayers(() => make(wanted), isStrict);
+    } catch (error) {
+      throw error instanceof UserError
+        ? error
+        : new UserError(`The tf.layers model cannot be built: ${errorMessage(error)}`);
+    }
+    const taken = built.model.inputs[0].shape.slice(1);
+    if (
+      taken.length !== inputShape.length ||
+      taken.some((length, axis) => length !== null && length !== inputShape[axis])
+    ) {
+      const shown = (shape: (number | null)[]): string => shapeText(shape.map((length) => length ?? -1));
+      throw new UserError(
+        `The tf.layers model takes ${shown(taken)} for each sample, but the data has ${shown(inputShape)}.`,
+      );
+    }
+    return declareLayers(blueprint, built, port, purpose.targets?.kind === 'classes');
+  };
+}
+
+/** An architecture from a function that makes a `tf.sequential()` or a `tf.model()`. */
+export function fromLayers(make: (purpose: LayersPurpose) => LayersModel): Architecture {
+  return layersArchitecture(make, true);
+}

@@ -1,0 +1,40 @@
+// Runs a plugin's script, and gives what it exports.
+import { createRequire } from 'node:module';
+import { dirname } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { UserError } from '../common/errors.ts';
+import { suggestion } from '../common/wording.ts';
+import { tf } from '../compute/tf.ts';
+import { type Bundle, PROVIDED } from './bundle.ts';
+import * as kit from './kit.ts';
+
+/** A bundle copies a module's own names and keeps its prototype, so other names are looked up only when they are used. */
+function moduleOf(own: object, others: object): object {
+  return Object.setPrototypeOf({ ...own, __esModule: true }, others);
+}
+
+function provided(request: string): object {
+  if (request === 'zod') return moduleOf({ ...kit.z, z: kit.z, default: kit.z }, {});
+  if (request !== 'pipe-ml') return moduleOf({ default: tf }, tf);
+  const missing = (_: object, name: string | symbol): undefined => {
+    if (typeof name === 'symbol') return undefined;
+    throw new UserError(
+      `A plugin cannot import "${name}" from pipe-ml. ${suggestion(name, Object.keys(kit))}`,
+    );
+  };
+  return moduleOf(kit, new Proxy({}, { get: missing }));
+}
+
+export function evaluate({ path, code, sourceMap, version }: Bundle): Record<string, unknown> {
+  // So that a stack trace names the plugin's own files and lines.
+  process.setSourceMapsEnabled(true);
+  const url = pathToFileURL(path).href;
+  const map = `data:application/json;base64,${Buffer.from(sourceMap).toString('base64')}`;
+  // biome-ignore lint/security/noGlobalEval: running the user's code is the point, and only eval takes a source map.
+  const script = globalThis.eval(`${code}\n//# sourceURL=${url}?${version}\n//# sourceMappingURL=${map}`);
+  const module = { exports: {} };
+  const require = (request: string): unknown =>
+    PROVIDED.includes(request) ? provided(request) : createRequire(path)(request);
+  script(module, module.exports, require, dirname(path), path, url);
+  return module.exports;
+}

@@ -1,0 +1,118 @@
+// Makes plugins' components known, for the work that follows from the call.
+import { remember } from '../common/collections.ts';
+import { errorMessage, UserError } from '../common/errors.ts';
+import { type AddedComponent, useComponents } from '../common/registry.ts';
+import { NAME, NAME_RULE } from '../common/schema.ts';
+import { placed } from '../common/source.ts';
+import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
+import type { PluginFile } from '../pipeline/files.ts';
+import { type Bundle, bundlePlugin } from './bundle.ts';
+import type { ComponentDefinition, Part } from './define.ts';
+import { evaluate } from './evaluate.ts';
+import { asNodeType, NODE_PART, type NodeDefinition } from './node.ts';
+
+export { type Bundle, bundlePlugin };
+
+interface Plugin {
+  components: AddedComponent[];
+  nodes: NodeType[];
+}
+
+function isPart(value: unknown): value is Part {
+  return typeof value === 'object' && value !== null && Object.hasOwn(value, 'pipePart');
+}
+
+function exportedParts(bundle: Bundle): Part[] {
+  try {
+    return [...new Set(Object.values(evaluate(bundle)).flat().filter(isPart))];
+  } catch (error) {
+    const frame =
+      error instanceof Error &&
+      error.stack?.split('\n').find((line) => /^\s+at /.test(line) && !/[/\\]dist[/\\]/.test(line));
+    throw new UserError(
+      `${bundle.name} failed as it was loaded: ${errorMessage(error)}${frame ? `\n${frame}` : ''}`,
+    );
+  }
+}
+
+function checkPart({ pipePart: kind, definition }: Part, file: string): void {
+  const { type, options = {}, ...rest } = definition as ComponentDefinition<Record<string, never>, unknown>;
+  const fault = (problem: string): UserError => new UserError(`In ${file}, the ${kind} "${type}" ${problem}`);
+  if (typeof type !== 'string' || !NAME.test(type))
+    throw fault(`needs a \`type\` that is a name. ${NAME_RULE}`);
+  const main = kind === NODE_PART ? 'run' : 'create';
+  if (typeof (rest as Record<string, unknown>)[main] !== 'function')
+    throw fault(`needs a function \`${main}\`.`);
+  if ('_zod' in options)
+    throw fault('has a schema as its `options`. Give a plain object with a schema for each option.');
+  for (const [name, schema] of Object.entries(options)) {
+    if (!Object(schema)._zod)
+      throw fault(`needs a schema for its option \`${name}\`, such as z.number().default(1).`);
+    const reserved = kind === NODE_PART ? ['type', 'seed', 'matrix'] : ['type', 'version'];
+    if (reserved.includes(name)) throw fault(`cannot have an option called \`${name}\`. Rename it.`);
+  }
+}
+
+function readPlugin(bundle: Bundle): Plugin {
+  const parts = exportedParts(bundle);
+  if (parts.length === 0)
+    throw new UserError(
+      `${bundle.name} exports no component. Write, for one: export const focal = defineLoss({…})`,
+    );
+  const plugin: Plugin = { components: [], nodes: [] };
+  const { version } = bundle;
+  for (const part of parts) {
+    checkPart(part, bundle.name);
+    const defaults = { description: `From ${bundle.name}.`, options: {} };
+    if (part.pipePart === NODE_PART)
+      plugin.nodes.push(asNodeType({ ...defaults, ...(part.definition as NodeDefinition) }, version));
+    else {
+      const definition = part.definition as ComponentDefinition<Record<string, never>, unknown>;
+      plugin.components.push({ kind: part.pipePart, component: { ...defaults, ...definition, version } });
+    }
+  }
+  return plugin;
+}
+
+/** A script runs once in a process, however many steps use it. */
+const evaluated = new Map<string, Plugin>();
+
+/** Gives the node types, with the plugins' own. A plugin's component hides a built-in one of its name, so that it goes on
+ * being meant when a later pipe gains such a one. */
+export function usePlugins(bundles: readonly Bundle[], builtIn: NodeTypes): NodeTypes {
+  const owners = new Map<string, string>();
+
+  const plugins = bundles.map((bundle) => {
+    const plugin = remember(evaluated, `${bundle.path} ${bundle.version}`, () => readPlugin(bundle));
+    const names = [
+      ...plugin.components.map(({ kind, component }) => `${kind} "${component.type}"`),
+      ...plugin.nodes.map(({ type }) => `${NODE_PART} "${type}"`),
+    ];
+    for (const name of names) {
+      const owner = owners.get(name);
+      if (owner)
+        throw new UserError(`The ${name} is defined in ${owner}, and again in ${bundle.name}. Rename one.`);
+      owners.set(name, bundle.name);
+    }
+    return plugin;
+  });
+  useComponents(plugins.flatMap(({ components }) => components));
+  return {
+    ...builtIn,
+    ...Object.fromEntries(plugins.flatMap(({ nodes }) => nodes).map((node) => [node.type, node])),
+  };
+}
+
+/** For a pipeline's `plugins`. What is wrong with one of them is told at the place that lists it. */
+export function loadPlugins(files: readonly PluginFile[], builtIn: NodeTypes): Plugins {
+  const bundles: Bundle[] = [];
+  for (const { path, name, span } of files) {
+    try {
+      bundles.push(bundlePlugin(path, name));
+      usePlugins(bundles, builtIn);
+    } catch (error) {
+      throw placed(error, () => span);
+    }
+  }
+  return { code: bundles, use: () => usePlugins(bundles, builtIn) };
+}
