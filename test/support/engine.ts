@@ -1,7 +1,7 @@
 // The engine run inside the test's own process: quick, and with every event in reach, so that races can be scripted.
 import { chmodSync, existsSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { exitStatusOf, runAsJson } from '../../src/cli/summary.ts';
+import { exitStatusOf, runReport } from '../../src/cli/summary.ts';
 import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
@@ -45,7 +45,7 @@ export async function attempt(project, options = {}) {
     },
   });
   const status = exitStatusOf(run);
-  const stdout = JSON.stringify(await runAsJson(run, store, { ok: status === 0, runtime: 'onnx' }));
+  const stdout = JSON.stringify(await runReport(run, store, { ok: status === 0, runtime: 'onnx' }));
   return {
     ...reportOf({ status, stdout, stderr: '' }),
     events,

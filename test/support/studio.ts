@@ -1,10 +1,10 @@
 // Runs pipelines inside the test's own process, which spares each run the start of Node and TensorFlow.js.
 import * as z from 'zod';
-import { runAsJson } from '../../src/cli/summary.ts';
 import { UserError } from '../../src/common/errors.ts';
 import { defineNode } from '../../src/engine/node-type.ts';
 import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
+import { runReport } from '../../src/library/report.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { evaluateSeries, seriesOptions } from '../../src/nodes/series.ts';
 import { modelInputs } from '../../src/nodes/upstream.ts';
@@ -49,7 +49,7 @@ export function createStudio(files = clusters(), projectOptions = {}) {
     const pipeline = await loadPipeline(project.path('pipeline.yaml'), IN_PROCESS);
     const settings = { runtime, threads: 1, saveEvery: 300 };
     const run = await runPipeline(pipeline, { ...options, mode, store, settings, workers: {}, jobs: 1 });
-    const report = reportOf({ stdout: JSON.stringify(await runAsJson(run, store, { runtime })) });
+    const report = reportOf({ stdout: JSON.stringify(await runReport(run, store, { runtime })) });
     const path = (id, output = 'weights') => report.step(id).outputs[output].path;
     return {
       ...report,

@@ -29,8 +29,8 @@ const DEFAULTS = {
 export function configure(threads: number): void {
   for (const [name, value] of Object.entries(DEFAULTS)) process.env[name] ??= value;
   process.env.TF_NUM_INTRAOP_THREADS = `${threads}`;
-  // One operator at a time, so that `threads` is all that a step takes.
-  process.env.TF_NUM_INTEROP_THREADS = process.env.XI ?? '1';
+  // A second operator at a time fills the gaps that small ones leave, and changes no result.
+  process.env.TF_NUM_INTEROP_THREADS = `${Math.min(2, threads)}`;
 }
 
 export function loadBinding(path: string, threads: number): Binding {
