@@ -10,6 +10,7 @@ import { listed, shapeText, suggestion } from '../common/wording.ts';
 import { type NdArrays, sameShape } from '../compute/arrays.ts';
 import { collator } from '../data/collate.ts';
 import type { Columns } from '../data/columns.ts';
+import type { Split } from '../data/splits.ts';
 import type { Job } from '../engine/job.ts';
 import { defineNode as defineNodeType, type Input, type NodeType, type Step } from '../engine/node-type.ts';
 import { type Model, openModel } from '../evaluation/trained-model.ts';
@@ -22,6 +23,8 @@ export const NODE_PART = 'node type';
 
 export interface Dataset {
   splits: string[];
+  /** How many samples a split has. */
+  count(split: string): number;
   /** A split in its stored order: the inputs by name, and `targets`. With `model`, prepared and numbered as it expects. */
   batches(split: string, options?: { size?: number; model?: Model }): Iterable<NdArrays>;
 }
@@ -41,12 +44,14 @@ export interface NodeResult {
   weights?: NdArrays;
 }
 
+type Reports = Record<string, Direction | null>;
+
 export interface NodeDefinition<Shape extends z.ZodRawShape = z.ZodRawShape> {
   type: string;
   description?: string;
   options?: Shape;
-  /** The metrics that it gives, each with its better direction, or null. */
-  reports?: Record<string, Direction | null>;
+  /** The metrics that it gives, each with its better direction, or null. A function gets the options, but must not open their links. */
+  reports?: Reports | ((options: z.output<z.ZodObject<Shape>>) => Reports);
   /** The files that it gives. `plot.svg` becomes the output `plot`. */
   files?: readonly string[];
   /** It gives the model of its option `model`, with other weights. */
@@ -80,12 +85,15 @@ function datasetOf(job: Job, name: string): Dataset {
   const splits = Object.keys(job.inputs).flatMap((input) =>
     input.startsWith(`${name}:`) ? input.slice(name.length + 1) : [],
   );
+  function read(wanted: string): Split {
+    if (splits.includes(wanted)) return readSplit(job, `${name}:${wanted}`);
+    throw new UserError(`There is no split "${wanted}". ${suggestion(wanted, splits)}`, [name]);
+  }
   return {
     splits: splits.sort(),
+    count: (wanted) => read(wanted).count,
     *batches(wanted, { size = BATCH_SIZE, model } = {}) {
-      if (!splits.includes(wanted))
-        throw new UserError(`There is no split "${wanted}". ${suggestion(wanted, splits)}`, [name]);
-      const split = readSplit(job, `${name}:${wanted}`);
+      const split = read(wanted);
       const collate = collator(split, (model && columnsOf.get(model)) ?? split);
       for (const samples of chunks(range(split.count), size)) yield collate(split, samples);
     },
@@ -148,6 +156,8 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     throw new UserError(
       `The node type "${type}" has \`givesModel\`, and so needs the option \`model: link.model\`.`,
     );
+  const reportsOf = (options: Options): Reports =>
+    typeof reports === 'function' ? reports(options) : reports;
   const unseeded = (): never => {
     throw new UserError(
       `${type} draws random numbers. Give it \`seeded: true\`, so that the seed is in its key.`,
@@ -164,7 +174,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     options: z.strictObject(definition.options ?? {}),
 
     outline: async ({ options }, plan) => ({
-      metrics: mapValues(reports, (direction) => direction ?? undefined),
+      metrics: mapValues(reportsOf(options), (direction) => direction ?? undefined),
       outputs: [...files.map((file) => file.replace(/\.[^.]*$/, '')), ...(givesModel ? MODEL_OUTPUTS : [])],
       facts: givesModel ? await definitionOf(plan, options.model as NodeLink) : undefined,
     }),
@@ -197,7 +207,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
         const options = (await filled(given, job, opened)) as Options;
         const random = seed === undefined ? unseeded : randomStream(seed, 'node', type);
         const result = (await definition.run({ options, random, progress: batchReporter(job) })) ?? {};
-        checkPromised(type, 'reports', Object.keys(reports), result.metrics);
+        checkPromised(type, 'reports', Object.keys(reportsOf(options)), result.metrics);
         checkPromised(type, 'files', files, result.files);
         const notNumber = Object.entries(result.metrics ?? {}).find(([, value]) => typeof value !== 'number');
         if (notNumber)
