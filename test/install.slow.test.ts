@@ -56,18 +56,30 @@ test('from a tarball, the plugin tutorial works; without the native runtime, so 
   expect(after.loss).toBeCloseTo(before.loss, 3);
 });
 
-test.skipIf(!existsSync(`${ROOT}/.git`))(
-  'from a git URL, it runs pretrain.yaml, and then has nothing to do',
+const HAS_GIT = existsSync(`${ROOT}/.git`);
+
+test.skipIf(!HAS_GIT)(
+  "in a fresh clone, the README's command runs pretrain.yaml, and a second time nothing",
   async () => {
     const project = createProject();
-    const sh = shellIn(project);
-    await sh(`npm install "git+${pathToFileURL(ROOT)}"`);
-    const { stdout } = await sh('pipe init && pipe run pretrain.yaml');
+    await shellIn(project)(`git clone -q "${ROOT}" clone`);
+    const sh = (command) => shellIn(project)(command, project.path('clone'));
+    const { stdout } = await sh('npm install && npx pipe run pretrain.yaml');
     expect(stdout).toMatch(/pretest .*accuracy/);
 
-    const again = reportOf(await sh('pipe run pretrain.yaml --json'));
+    const again = reportOf(await sh('npx pipe run pretrain.yaml --json'));
     expect(again.having('cached')).toHaveLength(again.steps.length);
     expect(again.step('pretest').metrics.accuracy).toBeGreaterThanOrEqual(0.97);
     expect(again.claims.map(({ holds }) => holds)).toEqual([true, true]);
+    expect((await sh('git status --porcelain')).stdout).toBe('');
   },
 );
+
+test.skipIf(!HAS_GIT)('from a git URL, it trains', async () => {
+  const project = createProject();
+  const sh = shellIn(project);
+  await sh(`npm install "git+${pathToFileURL(ROOT)}"`);
+  expect((await sh(`pipe init && pipe run pretrain.yaml ${SMALL}`)).stdout).toMatch(
+    /valid@1 +ran .*accuracy/,
+  );
+});

@@ -20,13 +20,16 @@ export function counted(count: number, noun: string, plural = `${noun}s`): strin
 /** The candidate that `name` is most likely a slip for. */
 export function closest(name: string, candidates: Iterable<string>): string | undefined {
   const simplify = (text: string): string => text.toLowerCase().replaceAll(/[-_ ]/g, '');
+  const lettersOf = (text: string): string => [...text].sort().join('');
   const wanted = simplify(name);
   let best: string | undefined;
   let bestDistance = Math.max(wanted.length > 3 ? 2 : 1, Math.floor(wanted.length / 3)) + 1;
   for (const candidate of candidates) {
     const simple = simplify(candidate);
     const isPrefix = wanted.length > 2 && simple.startsWith(wanted);
-    const apart = Math.min(distance(wanted, simple), isPrefix ? 2 : Number.POSITIVE_INFINITY);
+    // Two letters in the wrong order are one slip, not two.
+    const isSwap = lettersOf(simple) === lettersOf(wanted) && distance(wanted, simple) === 2;
+    const apart = isSwap ? 1 : Math.min(distance(wanted, simple), isPrefix ? 2 : Number.POSITIVE_INFINITY);
     if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
   }
   return best;

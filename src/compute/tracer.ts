@@ -2,6 +2,7 @@
 import type { KernelBackend, NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
 import { mapValues, remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { usersFrame } from '../common/frames.ts';
 import type { DType, Spec, Values } from './arrays.ts';
 import { fingerprint, type Graph, inOrder, type Operation } from './graph.ts';
 import { COMPOSITES, KERNELS } from './kernels/index.ts';
@@ -30,15 +31,13 @@ function operationOf(tensor: TensorInfo): Operation {
   return traced;
 }
 
-/** An error that names the first line outside TensorFlow.js and the tracer, which is the model's own. */
+/** An error that names the model's own line, which lies many frames of TensorFlow.js further out. */
 function untraceable(problem: string): UserError {
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 50;
-  const frames = (new Error().stack ?? '').split('\n').slice(1);
+  const caller = usersFrame(new Error());
   Error.stackTraceLimit = stackTraceLimit;
-  const inLibrary = (frame: string): boolean => /@tensorflow|<anonymous>\)?$/.test(frame);
-  const caller = frames.slice(Math.max(0, frames.findIndex(inLibrary))).find((frame) => !inLibrary(frame));
-  return new UserError(caller ? `${problem}\n${caller}` : problem);
+  return new UserError(problem + caller);
 }
 
 function tracingBackend(): KernelBackend {

@@ -1,6 +1,7 @@
 // Makes plugins' components known, for the work that follows from the call.
 import { remember } from '../common/collections.ts';
 import { errorMessage, UserError } from '../common/errors.ts';
+import { usersFrame } from '../common/frames.ts';
 import { type AddedComponent, useComponents } from '../common/registry.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
 import { placed } from '../common/source.ts';
@@ -26,12 +27,7 @@ function exportedParts(bundle: Bundle): Part[] {
   try {
     return [...new Set(Object.values(evaluate(bundle)).flat().filter(isPart))];
   } catch (error) {
-    const frame =
-      error instanceof Error &&
-      error.stack?.split('\n').find((line) => /^\s+at /.test(line) && !/[/\\]dist[/\\]/.test(line));
-    throw new UserError(
-      `${bundle.name} failed as it was loaded: ${errorMessage(error)}${frame ? `\n${frame}` : ''}`,
-    );
+    throw new UserError(`${bundle.name} failed as it was loaded: ${errorMessage(error)}${usersFrame(error)}`);
   }
 }
 

@@ -1,0 +1,141 @@
+// Layers models that TensorFlow.js itself saved, against its own predictions.
+import { expect, test } from 'vitest';
+import { floats, ints } from '../../src/compute/arrays.ts';
+import { tf } from '../../src/compute/tf.ts';
+import { loadModel } from '../../src/library/model.ts';
+import { fromLayers } from '../../src/models/tfjs/architecture.ts';
+import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
+import { createStudio } from '../support/studio.ts';
+
+const { layers } = tf;
+const head = () => layers.dense({ units: 3, activation: 'softmax', name: 'my_head' });
+
+function convolutional() {
+  const input = tf.input({ shape: [6, 6, 2] });
+  const stem = tf.sequential({
+    layers: [layers.conv2d({ inputShape: [6, 6, 2], filters: 4, kernelSize: 3, padding: 'same' })],
+  });
+  const trunk = layers.reLU().apply(layers.batchNormalization({ momentum: 0.5 }).apply(stem.apply(input)));
+  const branch = layers
+    .separableConv2d({ filters: 4, kernelSize: 3, padding: 'same', activation: 'elu' })
+    .apply(trunk);
+  const pooled = layers.maxPooling2d({ poolSize: 2 }).apply(layers.add().apply([trunk, branch]));
+  const features = layers.dropout({ rate: 0.3 }).apply(layers.globalAveragePooling2d({}).apply(pooled));
+  return tf.model({ inputs: input, outputs: head().apply(layers.layerNormalization().apply(features)) });
+}
+
+function recurrent() {
+  const lstm = layers.lstm({ units: 3, returnSequences: true });
+  const table = layers.embedding({ inputShape: [4], inputDim: 9, outputDim: 5 });
+  return tf.sequential({
+    layers: [
+      table,
+      layers.bidirectional({ layer: lstm, mergeMode: 'concat' }),
+      layers.gru({ units: 4 }),
+      head(),
+    ],
+  });
+}
+
+async function savedFiles(model) {
+  const random = seeded(3);
+  model.setWeights(
+    model.getWeights().map(({ shape, size }) =>
+      tf.tensor(
+        Array.from({ length: size }, () => random() ** 2),
+        shape,
+      ),
+    ),
+  );
+  let files;
+  const keep = async ({ modelTopology, weightSpecs, weightData }) => {
+    const bytes = new Uint8Array(weightData);
+    const weightsManifest = [{ paths: ['one.bin', 'two.bin'], weights: weightSpecs }];
+    files = {
+      'saved/model.json': JSON.stringify({ modelTopology, weightsManifest }),
+      'saved/one.bin': bytes.slice(0, 30),
+      'saved/two.bin': bytes.slice(30),
+    };
+    return {};
+  };
+  await model.save(tf.io.withSaveHandler(keep));
+  return files;
+}
+
+const NODES = { data: CLUSTER_DATA, net: { type: 'buildModel', data: 'data', weights: 'saved/model.json' } };
+const TOKENS = Int32Array.from({ length: 48 * 4 }, (_, at) => (at * 7 + (at >> 2)) % 9);
+const IMAGES = clusters({ shape: [6, 6, 2] });
+
+test.each([
+  ['convolutional', convolutional, IMAGES, floats([2, 6, 6, 2], Array.from({ length: 144 }, seeded(1)))],
+  [
+    'recurrent',
+    recurrent,
+    { ...clusters(), 'x.npy': npy(TOKENS, [48, 4]) },
+    ints([2, 4], TOKENS.slice(0, 8)),
+  ],
+])(
+  'a %s model predicts what TensorFlow.js does, and trains as on the reference runtime',
+  async (_, make, data, batch) => {
+    const theirs = make();
+    const studio = createStudio({ ...data, ...(await savedFiles(theirs)) });
+    const train = {
+      type: 'trainEpoch',
+      model: 'net',
+      data: 'data',
+      epochs: 1,
+      batchSize: 18,
+      optimizer: { type: 'sgd', lr: 0.5 },
+    };
+    const report = await studio.run({ ...NODES, train });
+
+    const model = await loadModel(report.step('net'), { threads: 1 });
+    const found = tf.softmax(tf.tensor((await model.forward(batch)).values, [2, 3])).dataSync();
+    const wanted = theirs.predict(tf.tensor(batch.values, batch.shape)).dataSync();
+    expect([...found]).toEqual([...wanted].map((share) => expect.closeTo(share, 5)));
+
+    const oracle = await studio.run({ ...NODES, train }, { runtime: 'reference', store: 'other' });
+    const [before, after] = [report.weights('net'), report.weights('train@1')];
+    expect(Object.keys(after)).toContain('my_head.weight');
+    for (const [name, values] of Object.entries(oracle.weights('train@1'))) {
+      expect(after[name], name).toEqual(values.map((value) => expect.closeTo(value, 4)));
+      if (name.includes('weight') || name.includes('kernel'))
+        expect(after[name], name).not.toEqual(before[name]);
+    }
+  },
+);
+
+test('fresh weights follow the seed, whatever was built before', async () => {
+  const studio = createStudio({ ...IMAGES, ...(await savedFiles(convolutional())) });
+  const headAt = async (seed, store) =>
+    (await studio.run({ ...NODES, net: { ...NODES.net, reset: 'my_head.*' } }, { seed, store })).weights(
+      'net',
+    )['my_head.weight'];
+  const first = await headAt(1, 'a');
+  expect(new Set(first).size).toBe(12);
+  expect(await headAt(2, 'b')).not.toEqual(first);
+  expect(await headAt(1, 'c')).toEqual(first);
+});
+
+test('an edited, short or missing weight file is noticed', async () => {
+  const files = await savedFiles(convolutional());
+  const studio = createStudio({ ...IMAGES, ...files });
+  await studio.run(NODES);
+  studio.write({ 'saved/two.bin': files['saved/two.bin'].slice(0, -8) });
+  expect((await studio.attempt(NODES)).step('net').error).toContain('not what model.json lists');
+  studio.write({ 'saved/model.json': files['saved/model.json'].replace('two.bin', 'three.bin') });
+  expect(await studio.refusal(NODES)).toContain('lists three.bin, which is not beside it');
+  studio.write({
+    'saved/model.json': '{"format": "graph-model", "modelTopology": {"node": []}, "weightsManifest": []}',
+  });
+  expect(await studio.refusal(NODES)).toContain('not a TensorFlow.js layers model');
+});
+
+test('data of another shape is refused, and so is a regularizer that would not be applied', async () => {
+  const studio = createStudio({ ...clusters(), ...(await savedFiles(convolutional())) });
+  expect(await studio.refusal(NODES)).toContain('takes [6, 6, 2] for each sample, but the data has [6]');
+  const penalised = fromLayers(({ inputShape }) =>
+    tf.sequential({ layers: [layers.dense({ inputShape, units: 2, kernelRegularizer: 'l1l2' })] }),
+  );
+  expect(() => penalised({}, { inputs: { vector: { kind: 'values', shape: [6] } } })).toThrow(/regularizer/);
+});
