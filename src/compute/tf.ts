@@ -9,7 +9,11 @@ export type Tensors = Record<string, Tensor>;
 let loaded: typeof TensorFlow | undefined;
 
 function load(): typeof TensorFlow {
+  // Plugins switch source maps on. This library's are slow to read, and would hide which frames are its own.
+  const { sourceMapsEnabled } = process;
+  process.setSourceMapsEnabled(false);
   const library: typeof TensorFlow = requireOwn('@tensorflow/tfjs');
+  process.setSourceMapsEnabled(sourceMapsEnabled);
   // Silences the advice to install tfjs-node. `enableProdMode` would also drop the shape checks' warnings.
   library.env().set('IS_NODE', false);
   library.setBackend('cpu');

@@ -4,12 +4,23 @@ import Ajv from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
+import { readPipelineFile } from '../../src/pipeline/files.ts';
 import { pipelineSchema } from '../../src/pipeline/json-schema.ts';
+import { parseYaml } from '../../src/pipeline/yaml.ts';
+import { loadPlugins } from '../../src/plugins/index.ts';
 import { command, training } from '../support/engine.ts';
 import { ROOT } from '../support/project.ts';
 
-const schema = JSON.parse(JSON.stringify(pipelineSchema(NODE_TYPES)));
-const isValid = new Ajv({ strictTypes: false, inlineRefs: false, code: { optimize: false } }).compile(schema);
+const schemaOf = (types) => JSON.parse(JSON.stringify(pipelineSchema(types)));
+const validatorOf = (schema) =>
+  new Ajv({ strictTypes: false, inlineRefs: false, code: { optimize: false } }).compile(schema);
+const schema = schemaOf(NODE_TYPES);
+const isValid = validatorOf(schema);
+
+function validatorFor(file) {
+  const { plugins } = readPipelineFile(join(ROOT, file), (source) => parseYaml(source));
+  return plugins.length === 0 ? isValid : validatorOf(schemaOf(loadPlugins(plugins, NODE_TYPES).use()));
+}
 
 function filesIn(folder, ending) {
   const names = readdirSync(join(ROOT, folder), { recursive: folder !== 'bench' }).filter((name) =>
@@ -27,10 +38,11 @@ const inDocs = filesIn('docs', '.md').flatMap(([page, text]) =>
 
 test.each([
   ...['pipelines', 'bench', 'test/fixtures'].flatMap((folder) => filesIn(folder, '.yaml')),
-  ...inDocs,
-])('%s fits the schema', (_, text) => {
-  isValid(parse(text, { merge: true }));
-  expect(isValid.errors).toBeNull();
+  ...inDocs.filter(([, text]) => !/^plugins:/m.test(text)),
+])('%s fits the schema', (name, text) => {
+  const fits = name.endsWith('.yaml') ? validatorFor(name) : isValid;
+  fits(parse(text, { merge: true }));
+  expect(fits.errors).toBeNull();
 });
 
 test('params, shorthands, downloads and null fit it', () => {
