@@ -97,6 +97,8 @@ function build(path: string, name: string): Esbuild.BuildResult<{ write: false; 
       metafile: true,
       bundle: true,
       packages: 'external',
+      // Also where a tsconfig.json gives them a path.
+      external: PROVIDED,
       format: 'cjs',
       platform: 'node',
       target: 'node20',

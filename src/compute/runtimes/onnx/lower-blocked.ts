@@ -1,5 +1,5 @@
 // Convolutions on ONNX Runtime's direct kernels, which it has on most processors. They hold channels in blocks as wide
-// as a vector register, and need none of the memory of unfolded windows. Shapes that they do not suit are declined.
+// as a vector register, and need none of the memory of unfolded windows. passes.ts has made the blocks whole.
 import { range } from '../../../common/collections.ts';
 import { ints } from '../../arrays.ts';
 import { paddingAfter, type Window, windowOf } from '../../graph.ts';
@@ -12,9 +12,8 @@ export const BLOCKED_OPS = {
 };
 
 /** Windows that do not overlap unfold for free, and a matrix product is then faster. */
-function suits({ kernel, stride, padding }: Window, filters: number, block?: number): block is number {
-  const overlaps = kernel[0] > stride[0] || kernel[1] > stride[1];
-  return !!block && overlaps && filters % block === 0 && padding.every((rows) => rows >= 0);
+export function suitsDirectKernels({ kernel, stride, padding }: Window): boolean {
+  return (kernel[0] > stride[0] || kernel[1] > stride[1]) && padding.every((rows) => rows >= 0);
 }
 
 function rearranged(b: Builder, x: Value, split: number[], perm: number[], shape: number[]): Value {
@@ -30,7 +29,7 @@ const convolution: TunedLowering = (b, [x, filter, ...bias], operation, { block 
   const window = windowOf(operation);
   const [batch, height, width, channels] = operation.inputs[0].shape;
   const filters = operation.shape[3];
-  if (!suits(window, filters, block) || (channels > block && channels % block !== 0)) return undefined;
+  if (!block || !suitsDirectKernels(window)) return undefined;
   // Pixels that the window never reaches must not add a row or column to the result.
   if (paddingAfter(window).some((rows, axis) => rows <= -window.stride[axis])) return undefined;
 
@@ -61,7 +60,7 @@ const filterGradient: TunedLowering = (b, [x, dy], operation, { block }) => {
   const { kernel, stride, padding, output } = window;
   const [batch, height, width, channels] = operation.inputs[0].shape;
   const filters = operation.shape[3];
-  if (!suits(window, filters, block) || window.dilation.some((gap) => gap > 1)) return undefined;
+  if (!block || !suitsDirectKernels(window) || window.dilation.some((gap) => gap > 1)) return undefined;
 
   // Each block of samples is a group of its own, which gives the threads equal shares.
   const groups = Math.ceil(batch / block);

@@ -1,8 +1,10 @@
-// ONNX Runtime has no gradient operators. This rewrite lets its convolution do a gradient's work as well.
+// Rewrites that bring convolutions, and their gradients, to the forms that ONNX Runtime is fast at.
 import { type Graph, type Operation, type Window, windowOf } from '../../graph.ts';
 import { operation, pad, reshape, slice, transpose } from '../../operations.ts';
 import { LAYOUT_RULES } from '../../passes.ts';
 import { type Rule, rewrite } from '../../rewrite.ts';
+import type { Machine } from './builder.ts';
+import { suitsDirectKernels } from './lower-blocked.ts';
 
 type Pair = [number, number];
 
@@ -25,8 +27,8 @@ const convolveInputGradient: Rule = (target) => {
   const lead = bothAxes((axis) => (stride[axis] - (padding[axis] % stride[axis])) % stride[axis]);
   const taps = bothAxes((axis) => Math.ceil((lead[axis] + kernel[axis]) / stride[axis]));
   const cells = bothAxes((axis) => Math.ceil(input[axis] / stride[axis]));
-  const widened = pad(filter, [...lead, 0, 0], [taps[0] * stride[0], taps[1] * stride[1], channels, filters]);
-  const byCell = reshape(widened, [taps[0], stride[0], taps[1], stride[1] * channels, filters]);
+  const padded = pad(filter, [...lead, 0, 0], [taps[0] * stride[0], taps[1] * stride[1], channels, filters]);
+  const byCell = reshape(padded, [taps[0], stride[0], taps[1], stride[1] * channels, filters]);
   const flipped = transpose(operation('Reverse', [byCell], byCell, { axes: [0, 2] }), [0, 2, 4, 1, 3]);
 
   const before = (axis: number): number =>
@@ -50,6 +52,37 @@ const convolveInputGradient: Rule = (target) => {
   return slice(reshape(placed, [batch, cells[0] * stride[0], -1, channels]), [0, 0, 0, 0], target.shape);
 };
 
-export function withoutGradientOperators(graph: Graph): Graph {
-  return rewrite(graph, [convolveInputGradient, ...LAYOUT_RULES]);
+/** With zeros at the end of the last axes, up to these lengths. */
+function widened(x: Operation, ...lengths: number[]): Operation {
+  return pad(
+    x,
+    x.shape.map(() => 0),
+    [...x.shape.slice(0, -lengths.length), ...lengths],
+  );
+}
+
+/** The direct kernels take whole blocks of channels. Computing on zeros costs less than unfolding the windows. */
+function fillBlocks(block: number): Rule {
+  const whole = (length: number): number => Math.ceil(length / block) * block;
+  return (target) => {
+    if (!['Conv2D', 'Conv2DBackpropFilter'].includes(target.op) || !suitsDirectKernels(windowOf(target)))
+      return undefined;
+    const [x, other, ...bias] = target.inputs;
+    const isForward = target.op === 'Conv2D';
+    const channels = isForward && x.shape[3] > block ? whole(x.shape[3]) : x.shape[3];
+    const filters = whole(target.shape[3]);
+    if (channels === x.shape[3] && filters === target.shape[3]) return undefined;
+    const inputs = isForward
+      ? [
+          widened(x, channels),
+          widened(other, channels, filters),
+          ...bias.map((each) => widened(each, filters)),
+        ]
+      : [x, widened(other, filters)];
+    return slice({ ...target, inputs, shape: target.shape.with(3, filters) }, [0, 0, 0, 0], target.shape);
+  };
+}
+
+export function forOnnx(graph: Graph, { block }: Machine): Graph {
+  return rewrite(graph, [convolveInputGradient, ...(block ? [fillBlocks(block)] : []), ...LAYOUT_RULES]);
 }

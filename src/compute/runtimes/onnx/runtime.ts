@@ -7,7 +7,7 @@ import { type Runtime, refusePrecision } from '../../program.ts';
 import { trace } from '../../tracer.ts';
 import type { Executable, Library } from './library.ts';
 import { lower } from './lower.ts';
-import { withoutGradientOperators } from './passes.ts';
+import { forOnnx } from './passes.ts';
 import { type Compiled, type Compiler, openSession } from './session.ts';
 import { planWithoutTail, planWithTail } from './tail/plan.ts';
 import { byteLength, createWorkspace, type Workspace } from './tail/workspace.ts';
@@ -21,10 +21,11 @@ const MOST_WORKSPACE_BYTES = 1.5 * 2 ** 30;
 const NOTHING: Executable = { run: async () => undefined, release: async () => undefined };
 
 async function compileGraph(library: Library, traced: Graph, hasWorkspace: boolean): Promise<Compiled> {
-  const graph = withoutGradientOperators(traced);
+  const machine = await library.machine();
+  const graph = forOnnx(traced, machine);
   const plan =
     hasWorkspace && Object.keys(graph.writes).length > 0 ? planWithTail(graph) : planWithoutTail(graph);
-  const { model, sources, ports } = lower(plan.head, await library.machine());
+  const { model, sources, ports } = lower(plan.head, machine);
   const executable = ports.length > 0 ? await library.load(model) : NOTHING;
   return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
 }
