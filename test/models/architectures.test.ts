@@ -81,6 +81,21 @@ describe('a transformer', () => {
   });
 });
 
+test('a transformer reads a video as an image with its frames one below another', async () => {
+  const arch = { type: 'transformer', width: 8, heads: 2, layers: 1, patch: 2 };
+  const video = networkFrom({ arch, inputs: { array: numbers(3, 4, 6, 3) }, targets: classes(3) });
+  const strip = networkFrom({ arch, inputs: { image: numbers(12, 6, 3) }, targets: classes(3) });
+  const [weights, { array }] = [unevenWeights(video), randomBatch(video, 2)];
+  const renamed = Object.entries(weights).map(([name, weight]) => [
+    name.replace('.video.', '.image.'),
+    weight,
+  ]);
+  const wanted = await predict(strip, Object.fromEntries(renamed), {
+    image: { ...array, shape: [2, 12, 6, 3] },
+  });
+  expectClose((await predict(video, weights, { array })).output, wanted.output);
+});
+
 test.each(['bag of words', 'text encoder', 'small resnet'])(
   'in %s, a sample is scored the same alone as in a batch',
   async (name) => {
@@ -132,6 +147,11 @@ test.each([
   ],
   ['patches that do not tile', { ...images, arch: { type: 'vit', patch: 3 } }, /These do: 1, 2, 4, 8/],
   ['a resnet on vectors', { ...images, inputs: { vector: numbers(4) }, arch: 'resnet' }, /needs images/],
+  [
+    'a transformer on five axes',
+    { ...images, inputs: { array: numbers(2, 2, 4, 4, 1) }, arch: 'transformer' },
+    /reads text, images, videos/,
+  ],
   ['maxLength without text', { ...images, arch: transformer({ maxLength: 9 }) }, /sees no text/],
   [
     'patch without images',

@@ -151,6 +151,11 @@ export const ZOO = {
     arch: { type: 'transformer', ...stack, patch: 2 },
     normalize: { mean: 0.5, std: 2 },
   },
+  'text and video': {
+    inputs: { tokens: text(7), array: numbers(3, 4, 2, 3) },
+    targets: text(8),
+    arch: { type: 'transformer', ...stack, patch: 2 },
+  },
   'adapters, prompts and LoRA': {
     ...translation,
     arch: { type: 'transformer', ...stack },

@@ -1,4 +1,4 @@
-// Turns tokens, images and frames into sequences of vectors that know their positions.
+// Turns tokens, images, videos and frames into sequences of vectors that know their positions.
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Shape } from '../../compute/arrays.ts';
@@ -33,13 +33,19 @@ export function learnedPositions(blueprint: Blueprint, name: string, longest: nu
   };
 }
 
+/** Makes a sequence of `length` vectors of each sample. */
+export interface Embedder {
+  length: number;
+  apply: Module;
+}
+
 export function patches(
   blueprint: Blueprint,
   name: string,
   image: Shape,
   patch: number,
   width: number,
-): { length: number; apply: Module } {
+): Embedder {
   const [height, across, channels] = image;
   if (height % patch !== 0 || across % patch !== 0) {
     const fitting = range(Math.min(height, 32))
@@ -53,4 +59,20 @@ export function patches(
   const project = conv2d(blueprint, name, channels, width, { kernel: patch, stride: patch, padding: 0 });
   const length = (height / patch) * (across / patch);
   return { length, apply: (x, pass) => tf.reshape(project(x, pass), [-1, length, width]) };
+}
+
+/** The patches of one frame after another. All frames share one projection, so only positions tell them apart. */
+export function videoPatches(
+  blueprint: Blueprint,
+  name: string,
+  [frames, ...image]: Shape,
+  patch: number,
+  width: number,
+): Embedder {
+  const ofFrame = patches(blueprint, name, image, patch, width);
+  const length = frames * ofFrame.length;
+  return {
+    length,
+    apply: (x, pass) => tf.reshape(ofFrame.apply(tf.reshape(x, [-1, ...image]), pass), [-1, length, width]),
+  };
 }

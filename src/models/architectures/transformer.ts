@@ -1,7 +1,8 @@
-// The Transformer as an encoder, a decoder, or both. The encoder reads any mix of tokens, image patches and frames.
+// The Transformer as an encoder, a decoder, or both. The encoder reads any mix of tokens, images, videos and frames.
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
+import type { Shape } from '../../compute/arrays.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { type Column, describeColumn, inputsOf, type Port, vocabularySize } from '../../data/columns.ts';
 import {
@@ -17,7 +18,7 @@ import {
 } from '../blueprint.ts';
 import { dense, embedding, globalAvgPool, onRows, presenceOf } from '../modules.ts';
 import { blockStack, checkHeads, type Sequence, type StackOptions, stackOptions } from './attention.ts';
-import { addSinusoids, learnedPositions, patches } from './sequences.ts';
+import { addSinusoids, type Embedder, learnedPositions, patches, videoPatches } from './sequences.ts';
 
 const DEFAULT_PATCH = 4;
 
@@ -37,7 +38,7 @@ const shape = {
     .optional()
     .describe('Learns the positions of texts up to this long. Without it they are sinusoids, of any length.'),
   tieEmbeddings: z.boolean().default(false).describe("Uses the decoder's token table as its output layer."),
-  patch: count.default(DEFAULT_PATCH).describe('The side of an image patch, in pixels.'),
+  patch: count.default(DEFAULT_PATCH).describe('The side of a patch of an image or a video, in pixels.'),
 };
 
 type Options = z.output<z.ZodObject<typeof shape>>;
@@ -69,22 +70,33 @@ function embedTokens(
   return chain([lookUp, (x) => tf.mul(x, Math.sqrt(width)), addPositions]);
 }
 
+/** Nothing for numbers that a transformer cannot read. */
+function projection(
+  blueprint: Blueprint,
+  name: string,
+  shape: Shape,
+  { patch, width }: Options,
+): Embedder | undefined {
+  if (shape.length === 2) return { length: shape[0], apply: dense(blueprint, name, shape[1], width) };
+  if (shape.length === 3) return patches(blueprint, name, shape, patch, width);
+  return shape.length === 4 ? videoPatches(blueprint, name, shape, patch, width) : undefined;
+}
+
 function embedInput(blueprint: Blueprint, port: Port, column: Column, options: Options): Module {
-  const { width } = options;
   if (port === 'tokens' && (column.kind !== 'ids' || column.shape.length === 1))
     return embedTokens(blueprint, 'encoder', column, options);
-  if (column.kind !== 'values' || (port !== 'image' && port !== 'frames')) {
+  blueprint.startBlock('projection');
+  const name = `encoder.${port === 'array' ? 'video' : port}`;
+  const project = column.kind === 'values' && projection(blueprint, `${name}.proj`, column.shape, options);
+  if (!project) {
     throw new UserError(
-      `A transformer reads text, images, or frames of [time, features], not ${describeColumn(column)}.`,
+      `A transformer reads text, images, videos, or frames of [time, features], not ${describeColumn(column)}.`,
     );
   }
-  blueprint.startBlock('projection');
-  const name = `encoder.${port}`;
-  const { length, apply } =
-    port === 'image'
-      ? patches(blueprint, `${name}.proj`, column.shape, options.patch, width)
-      : { length: column.shape[0], apply: dense(blueprint, `${name}.proj`, column.shape[1], width) };
-  return chain([apply, learnedPositions(blueprint, `${name}.pos_embed`, length, width)]);
+  return chain([
+    project.apply,
+    learnedPositions(blueprint, `${name}.pos_embed`, project.length, options.width),
+  ]);
 }
 
 /** A batch may hold any of the inputs. Those that it has are put end to end. */
@@ -179,7 +191,7 @@ function checkAllUsed(options: Options, { inputs }: Purpose, writes: boolean): v
     tieEmbeddings: options.tieEmbeddings && !writes && 'has no decoder',
     decoderLayers: options.decoderLayers !== options.layers && !writes && 'has no decoder',
     maxLength: options.maxLength && !writes && !inputs.tokens && 'sees no text',
-    patch: options.patch !== DEFAULT_PATCH && !inputs.image && 'sees no images',
+    patch: options.patch !== DEFAULT_PATCH && !inputs.image && !inputs.array && 'sees no images or videos',
   };
   for (const [option, why] of Object.entries(lacks)) {
     if (why)
@@ -191,7 +203,7 @@ architectures.define({
   type: 'transformer',
   version: 1,
   description:
-    'A Transformer over tokens, image patches and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`).',
+    'A Transformer over tokens, patches of images and videos, and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`).',
   options: shape,
   derive: ({ width, layers, feedForward = 4 * width, decoderLayers = layers }) => ({
     feedForward,
