@@ -2,8 +2,8 @@
 import * as z from 'zod';
 import { mean, range, sum } from '../common/collections.ts';
 import { count } from '../common/schema.ts';
-import { argMax } from '../compute/arrays.ts';
-import { type Column, outputCount, PAD } from '../data/columns.ts';
+import { argMax, takeRows } from '../compute/arrays.ts';
+import { type Column, outputCount, PAD, UNKNOWN } from '../data/columns.ts';
 import { type Meter, metrics, type Predictions, ratioMeter } from './metric.ts';
 
 /** The scores and the right class of each sample, or of each token that is not padding. */
@@ -64,6 +64,28 @@ metrics.define({
     reports: { [`top${k}`]: 'max' },
     takes: ['classes', 'text'],
     start: (column) => meanOver(`top${k}`, column, (scores, label) => +isInTop(k, scores, label)),
+  }),
+});
+
+metrics.define({
+  type: 'exactMatch',
+  version: 1,
+  description:
+    'The share of texts in which every right token scores highest. Greedy decoding gets just these right, and this takes one pass.',
+  options: {},
+  create: () => ({
+    reports: { exactMatch: 'max' },
+    takes: ['text'],
+    start: (column) =>
+      ratioMeter('exactMatch', ({ output, targets }) =>
+        range(targets.shape[0]).map((row) => {
+          const tokens = [
+            ...decisions({ output: takeRows(output, [row]), targets: takeRows(targets, [row]) }, column),
+          ];
+          // The data's own token is not UNKNOWN, so a model that lacks it has not written it.
+          return [+tokens.every(([scores, label]) => label !== UNKNOWN && isInTop(1, scores, label)), 1];
+        }),
+      ),
   }),
 });
 

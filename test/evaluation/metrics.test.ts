@@ -51,6 +51,18 @@ test('accuracy skips padding, reads one logit as two classes, and never counts N
   expect(accuracy(classes(2), [[NaN, NaN]], [0])).toBe(0);
 });
 
+test.each([
+  ['all right, whatever is written on padding', [4, 2, 4], [4, 2, 0], 1],
+  ['one token wrong', [4, 4, 2], [4, 2, 0], 0],
+  ['a word that the model lacks', [3, 2, 0], [3, 2, 0], 0],
+])('exactMatch of a text with %s', (_, likeliest, targets, wanted) => {
+  const output = floatsOf(
+    [likeliest, [4, 4, 2]].map((row) => row.map((id) => range(5).map((each) => +(each === id)))),
+  );
+  const batch = { output, targets: intsOf([targets, [4, 4, 2]]) };
+  expect(measure('exactMatch', text(5), [batch]).exactMatch).toBe((wanted + 1) / 2);
+});
+
 describe.each([
   ['words', ' '],
   ['characters', ''],
