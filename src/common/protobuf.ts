@@ -3,7 +3,10 @@ import type protobuf from 'protobufjs/minimal.js';
 import { requireOwn } from './package.ts';
 
 /** A bare number is an integer, and a list of fields is a nested message. */
-export type Field = [number: number, value: number | string | Uint8Array | { float: number } | Field[]];
+export type Field = [
+  number: number,
+  value: number | string | Uint8Array | { float: number } | { double: number } | Field[],
+];
 
 function write(writer: protobuf.Writer, fields: Field[]): protobuf.Writer {
   for (const [number, value] of fields) {
@@ -12,6 +15,7 @@ function write(writer: protobuf.Writer, fields: Field[]): protobuf.Writer {
     else if (typeof value === 'string') tag(2).string(value);
     else if (value instanceof Uint8Array) tag(2).bytes(value);
     else if (Array.isArray(value)) write(tag(2).fork(), value).ldelim();
+    else if ('double' in value) tag(1).double(value.double);
     else tag(5).float(value.float);
   }
   return writer;

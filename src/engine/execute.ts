@@ -40,6 +40,7 @@ export interface Executed {
 function reporter({ emit }: Context, { step }: Work): (report: Report) => void {
   return (report) => {
     if (report.kind === 'resumed') step.resumedAt = report.at;
+    else if (report.kind === 'memory') step.peakBytes = report.peakBytes;
     else emit(report.kind === 'notice' ? report : { ...report, step });
   };
 }

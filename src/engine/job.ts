@@ -19,6 +19,9 @@ export interface Progress {
   done: number;
   total: number;
   values?: Record<string, number>;
+  /** How many it has worked through so far, from which their rate is shown. */
+  samples?: number;
+  unit?: 'samples' | 'tokens';
   /** Worth a line of its own in a log, because `logEvery` asked for it. */
   logged?: boolean;
 }
@@ -28,7 +31,8 @@ export type Report =
   | { kind: 'notice'; message: string }
   | { kind: 'output'; line: string }
   | { kind: 'profile'; phases: Record<string, number>; operators: Record<string, number> }
-  | { kind: 'resumed'; at: number };
+  | { kind: 'resumed'; at: number }
+  | { kind: 'memory'; peakBytes: number };
 
 /** A job as plain data, which can be sent to another process. */
 export interface JobSpec<Options = unknown, Details = unknown> {

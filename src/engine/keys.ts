@@ -58,7 +58,7 @@ async function readInput(
   needs: readonly Step[],
 ): Promise<FileInput | undefined> {
   const skip = [
-    ...['store', 'rescued'].map((name) => join(context.store.folder, name)),
+    ...['store', 'rescued', 'runs', 'latest'].map((name) => join(context.store.folder, name)),
     ...(task.writes ?? []),
   ];
   const view = { glob: link.glob, skip: skip.filter((path) => isWithin(link.absolute, path)) };

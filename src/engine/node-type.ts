@@ -40,6 +40,9 @@ export interface Pipeline {
   nodes: PipelineNode[];
   /** False if targets left some nodes out. */
   isWhole: boolean;
+  seed: number;
+  /** Each `--set` and `--sweep`, as it would be typed. */
+  overrides: string[];
   claims: Claim[];
   copies: Copies;
   plugins?: Plugins;
@@ -65,7 +68,10 @@ export interface Step {
   error?: string;
   seconds: number;
   resumedAt?: number;
+  /** The most memory that its worker had held when it ended. */
+  peakBytes?: number;
   key?: string;
+  task?: Task;
   /** There for a step that ran or was cached. */
   record?: StepRecord;
   /** The outputs that belong at a path of the project, and whether they are there now. */

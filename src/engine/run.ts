@@ -22,6 +22,7 @@ export interface RunOptions {
   store: Store;
   settings: Settings;
   workers: WorkerSetup;
+  id?: string;
   /** The user's label for the run. */
   name?: string;
   jobs?: number;
@@ -39,7 +40,7 @@ export interface Run {
   interrupted: boolean;
 }
 
-function newRunId(): string {
+export function newRunId(): string {
   const time = new Date()
     .toISOString()
     .replaceAll(/[-:]|\..*/g, '')
@@ -75,7 +76,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   const emit = withoutRepeats(options.listener ?? (() => undefined));
   const digests = openDigests(store);
   const context: Context = {
-    id: newRunId(),
+    id: options.id ?? newRunId(),
     name: options.name,
     pipeline,
     store,

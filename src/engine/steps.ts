@@ -224,7 +224,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         if (!work && mode !== 'status')
           throw new UserError('A file or a model that it needs is not there.', []);
         if (!work) return finish(step, 'unknown', 'it reads files that have yet to be restored');
-        step.key = work.key;
+        Object.assign(step, { key: work.key, task });
         works.set(step, work);
         const first = firstWithKey.get(work.key);
         if (first) return await share(work, await first);

@@ -129,7 +129,7 @@ export function loadPipeline(path: string, types: NodeTypes, options: LoadOption
   const sweeps = (options.sweep ?? []).map((text) => parseAssignment(document, '--sweep', text, folder));
 
   const params = readParams(document, sweeps);
-  readSeed(fillParams(params.get('seed') as Tree, params));
+  const seed = readSeed(fillParams(params.get('seed') as Tree, params));
   const drafts = readDrafts(document, plugins?.use() ?? types, params, sweeps);
 
   const all = copyOut(drafts, params, { pipeline: folder, store });
@@ -151,5 +151,18 @@ export function loadPipeline(path: string, types: NodeTypes, options: LoadOption
   const needed = neededBy(targets.length > 0 ? targets : all, nodeOf);
   const nodes = ordered.filter((node) => needed.has(node));
   if (!options.allowMissingFiles) checkFiles(nodes);
-  return { file, folder, nodes, isWhole: nodes.length === all.length, claims, copies, plugins };
+  const overrides = (['set', 'sweep'] as const).flatMap((flag) =>
+    (options[flag] ?? []).map((text) => `--${flag} ${text}`),
+  );
+  return {
+    file,
+    folder,
+    nodes,
+    isWhole: nodes.length === all.length,
+    seed,
+    overrides,
+    claims,
+    copies,
+    plugins,
+  };
 }

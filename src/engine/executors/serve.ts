@@ -10,8 +10,10 @@ export function serve(run: (job: Job) => Promise<Partial<Result>>): void {
   };
 
   async function work(spec: JobSpec): Promise<void> {
+    const tellMemory = (): void =>
+      reply({ kind: 'memory', peakBytes: process.resourceUsage().maxRSS * 1024 });
     try {
-      const result = await run(createJob(spec, stopping.signal, reply));
+      const result = await run(createJob(spec, stopping.signal, reply)).finally(tellMemory);
       reply({ kind: 'done', result: completed(result) });
     } catch (error) {
       reply({ kind: 'failed', failure: toFailure(error) });

@@ -21,6 +21,7 @@ type Area =
   | 'records'
   | 'saves'
   | 'history'
+  | 'latest'
   | 'digests'
   | 'downloads'
   | 'parsed'
