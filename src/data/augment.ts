@@ -15,7 +15,7 @@ import { count, nonNegative, positive, share } from '../common/schema.ts';
 import { concatRows, type NdArray, rowOf, takeRows, zeros } from '../compute/arrays.ts';
 import { type Batch, sampleCount } from './collate.ts';
 import { type Columns, outputCount } from './columns.ts';
-import { blend, greyOf, IDENTITY, type Image, turnHue, warp } from './images.ts';
+import { blend, blur, greyOf, IDENTITY, type Image, turnHue, warp } from './images.ts';
 
 export type Augmentation =
   /** Changes one image in place. */
@@ -112,6 +112,22 @@ augmentations.define({
       },
     };
   },
+});
+
+augmentations.define({
+  type: 'blur',
+  version: 1,
+  description: "Blurs the image, as torchvision's `GaussianBlur` does.",
+  options: {
+    kernel: count
+      .refine((side) => side % 2 === 1, 'must be odd.')
+      .default(5)
+      .describe('The side of the window, in pixels.'),
+    sigma: interval(0.1, 2).describe('The deviation is drawn from this range, in pixels.'),
+  },
+  create: ({ kernel, sigma }) => ({
+    each: (image, random) => blur(image, kernel, uniform(random, ...sigma)),
+  }),
 });
 
 /** How far resampling may leave a pixel outside its range. */

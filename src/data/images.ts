@@ -84,3 +84,29 @@ export function turnHue({ channels, values }: Image, turn: number): void {
     }
   }
 }
+
+/** A Gaussian blur in place, with an odd `kernel`. The image is mirrored about its outermost pixels, as torchvision does. */
+export function blur({ height, width, channels, values }: Image, kernel: number, sigma: number): void {
+  const reach = (kernel - 1) / 2;
+  const bell = Array.from({ length: kernel }, (_, tap) => Math.exp(-(((tap - reach) / sigma) ** 2) / 2));
+  const total = bell.reduce((a, b) => a + b);
+  const axes = [
+    { length: width, stride: channels },
+    { length: height, stride: width * channels },
+  ];
+  for (const { length, stride } of axes) {
+    const period = Math.max(1, 2 * (length - 1));
+    const mirrored = Int32Array.from({ length: length + kernel - 1 }, (_, at) => {
+      const phase = Math.abs(at - reach) % period;
+      return Math.min(phase, period - phase);
+    });
+    const source = values.slice();
+    for (let at = 0; at < values.length; at++) {
+      const position = Math.floor(at / stride) % length;
+      let sum = 0;
+      for (let tap = 0; tap < kernel; tap++)
+        sum += bell[tap] * source[at + (mirrored[position + tap] - position) * stride];
+      values[at] = sum / total;
+    }
+  }
+}
