@@ -1,5 +1,5 @@
 // What a plugin can import from pipe-ml. All of it is a promise to later releases, so it is kept small.
-import { normal, shuffled } from '../common/random.ts';
+import { normal, randomStream, shuffled } from '../common/random.ts';
 import { constantly, evenly, gaussian } from '../models/blueprint.ts';
 import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/modules.ts';
 
@@ -35,5 +35,5 @@ export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };
 /** How a weight of one's own starts. */
 export const init = { constant: constantly, normal: gaussian, uniform: evenly };
 
-/** Draws from a `Random`. */
-export const draw = { normal, shuffled };
+/** `stream(...key)` is a `Random` that depends on its key alone. The others draw from one. */
+export const draw = { stream: randomStream, normal, shuffled };
