@@ -3,7 +3,8 @@ import { chunks, range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { permutation, randomStream, shuffled } from '../common/random.ts';
 import type { SplitFacts } from './columns.ts';
-import { lengthsOf, type Split } from './splits.ts';
+import { byLabel } from './selection.ts';
+import { labelsOf, lengthsOf, type Split } from './splits.ts';
 
 export interface Limits {
   batchSize?: number;
@@ -19,6 +20,10 @@ export interface Batching extends Limits {
   curriculum?: number;
   /** Repeats only this many batches, the same ones in every pass. */
   overfitBatches?: number;
+  /** Leaves out a batch that is short of `batchSize`. */
+  dropLast?: boolean;
+  /** Each batch holds samples of one class. */
+  sameClass?: boolean;
 }
 
 /** Cuts samples, in the order given, into batches as fairseq's `batch_by_size` does. Gives each batch's size. */
@@ -63,15 +68,24 @@ export function batchSizes(lengths: readonly number[], limits: Limits): number[]
   return sizes;
 }
 
-export function batchesPerPass(
-  { count, lengths = [] }: SplitFacts,
-  batching: Limits & { overfitBatches?: number },
-): number {
+/** The size of each batch of a pass that is cut by `batchSize` alone, in no particular order. */
+export function plainBatchSizes(
+  { count, classCounts = [] }: SplitFacts,
+  { batchSize = count, dropLast, sameClass }: Omit<Batching, 'shuffle'>,
+): number[] {
+  return (sameClass ? classCounts : [count]).flatMap((samples) => [
+    ...Array(Math.floor(samples / batchSize)).fill(batchSize),
+    ...(dropLast || samples % batchSize === 0 ? [] : [samples % batchSize]),
+  ]);
+}
+
+export function batchesPerPass(split: SplitFacts, batching: Omit<Batching, 'shuffle'>): number {
+  const { lengths = [] } = split;
   const sorted = (): number[] =>
     lengths.flatMap(([input, target, samples]) => Array(samples).fill(Math.max(input, target)));
   const batches = batching.maxTokens
     ? batchSizes(sorted(), batching).length
-    : Math.ceil(count / (batching.batchSize ?? count));
+    : plainBatchSizes(split, batching).length;
   return Math.min(batches, batching.overfitBatches ?? batches);
 }
 
@@ -87,13 +101,26 @@ export function batchesOfPass(
   key: readonly (string | number)[],
   pass: number,
 ): number[][] {
-  const { shuffle, curriculum = 0, overfitBatches, maxTokens, batchSize = split.count } = batching;
+  const {
+    shuffle,
+    curriculum = 0,
+    overfitBatches,
+    maxTokens,
+    batchSize = split.count,
+    dropLast,
+    sameClass,
+  } = batching;
   const position = overfitBatches ? 0 : pass;
   const random = randomStream(...key, position);
   const isCurriculum = position < curriculum;
   const order = shuffle ? permutation(random, split.count) : range(split.count);
-  if (!maxTokens)
-    return chunks(isCurriculum ? shortestFirst(split, order) : order, batchSize).slice(0, overfitBatches);
+  if (!maxTokens) {
+    const ordered = isCurriculum ? shortestFirst(split, order) : order;
+    const batches = (sameClass ? byLabel(ordered, labelsOf(split).values) : [ordered])
+      .flatMap((samples) => chunks(samples, batchSize))
+      .filter(({ length }) => !dropLast || length === batchSize);
+    return (sameClass && shuffle ? shuffled(random, batches) : batches).slice(0, overfitBatches);
+  }
 
   const sorted = shortestFirst(split, order);
   let end = 0;

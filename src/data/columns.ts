@@ -70,6 +70,8 @@ export interface SplitFacts {
   count: number;
   hasTargets: boolean;
   lengths?: Lengths;
+  /** For classes: how many samples each has. */
+  classCounts?: number[];
 }
 
 export interface DataFacts extends Columns {
@@ -85,6 +87,11 @@ export function portOf(column: Column): Port {
 
 export function inputsOf({ inputs }: Columns): [Port, Column][] {
   return Object.entries(inputs) as [Port, Column][];
+}
+
+/** The input of [frames, height, width, channels], if there is one. */
+export function videoOf({ inputs: { array } }: Columns): ValuesColumn | undefined {
+  return array?.kind === 'values' && array.shape.length === 4 ? array : undefined;
 }
 
 export function vocabularySize(column: Column): number {

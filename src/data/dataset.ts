@@ -11,7 +11,7 @@ import type { Keeper, Keeping } from './kinds/kind.ts';
 import type { Sample, Value } from './readers/reader.ts';
 import { decoded } from './reading.ts';
 import { type Picked, pickSplits, type Selection } from './selection.ts';
-import { countLengths } from './splits.ts';
+import { countClasses, countLengths } from './splits.ts';
 import { type PutFile, type SplitWriter, splitWriter } from './storage/write.ts';
 import { type Survey, settleClasses, survey } from './survey.ts';
 
@@ -185,7 +185,12 @@ async function finishAll(
       { inputs, targets: hasTargets ? targets : undefined, fields, cells: cellsOf?.(name) },
       index,
     );
-    facts.splits[name] = { count: rows.length, hasTargets, lengths: index.lengths && countLengths(lengths) };
+    facts.splits[name] = {
+      count: rows.length,
+      hasTargets,
+      lengths: index.lengths && countLengths(lengths),
+      classCounts: index.labels && classes && countClasses(labels, classes.length),
+    };
   }
   return { ...facts, cells: cellsOf && unique(drafts.flatMap(({ name }) => cellsOf(name))) };
 }

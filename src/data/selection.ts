@@ -25,7 +25,7 @@ export interface Picked {
   rows: number[];
 }
 
-function byLabel(rows: readonly number[], labels: Source['labels']): number[][] {
+export function byLabel(rows: readonly number[], labels: Source['labels']): number[][] {
   const groups = new Map<number, number[]>();
   for (const row of rows) remember(groups, labels?.[row] ?? 0, () => []).push(row);
   return [...groups].sort(([a], [b]) => a - b).map(([, group]) => group);

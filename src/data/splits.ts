@@ -35,6 +35,12 @@ export function lengthsOf(
   return lengths ? [lengths[2 * index], lengths[2 * index + 1]] : [0, 0];
 }
 
+export function countClasses(labels: readonly number[], classes: number): number[] {
+  const counts: number[] = Array(classes).fill(0);
+  for (const label of labels) counts[label]++;
+  return counts;
+}
+
 export function countLengths(lengths: ArrayLike<number>): Lengths {
   const counts = new Map<string, Lengths[number]>();
   for (let index = 0; index < lengths.length / 2; index++) {

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { availableParallelism, tmpdir } from 'node:os';
 import { extname, join } from 'node:path';
 import { UserError } from '../common/errors.ts';
+import { randomStream } from '../common/random.ts';
 import type { Choice } from '../common/registry.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
 import { shapeText } from '../common/wording.ts';
@@ -127,7 +128,7 @@ export async function* readUnlabelled(
   const [[port, column]] = inputs;
   const workspace = openWorkspace(() => join(tmpdir(), `pipe-${randomUUID()}`), warn);
   const columns = column.kind === 'values' ? (column.table ?? []).map(({ name }) => name) : [];
-  const reading: Reading = { ...workspace, forModel: { columns } };
+  const reading: Reading = { ...workspace, forModel: { columns }, random: randomStream };
 
   async function* all(): AsyncGenerator<{ sample: Sample }> {
     for (const path of paths) {

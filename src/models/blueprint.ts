@@ -91,6 +91,8 @@ export interface Body {
   };
   /** The layers that give a flattened image, each with that image's shape. The last layer is also listed as `output`. */
   flattened?: ReadonlyMap<string, Shape>;
+  /** For a model that reads each frame of a video on its own, and so takes any number of them. */
+  eachFrame?: { unitLength: boolean };
   /** The most tokens that a text may have, if its positions are learned. */
   longest?: number;
 }

@@ -8,6 +8,7 @@ import { check, count, positive, sentenceOf, withShorthand } from '../common/sch
 import { decodeText } from '../common/text.ts';
 import { augmentations } from '../data/augment.ts';
 import { columnSchema } from '../data/columns.ts';
+import { frameSamplers } from '../data/frames.ts';
 import { architectures } from './architectures/index.ts';
 import { normalizeSchema } from './normalize.ts';
 
@@ -57,8 +58,14 @@ export type Packing = z.output<typeof packing>;
 /** The loss is checked by whoever computes it, since models know nothing of training. */
 const objective = z.object({
   loss: z.looseObject({ type: z.string() }).transform((loss) => loss as Choice),
-  /** For a loss that compares views of a sample: how they were made. */
-  contrast: z.object({ views: count, augment: z.array<z.ZodType<Choice>>(augmentations.schema) }).optional(),
+  /** For a loss that compares views of a sample, or frames of videos: how they were made. */
+  contrast: z
+    .object({
+      views: count,
+      augment: z.array<z.ZodType<Choice>>(augmentations.schema),
+      frames: (frameSamplers.schema as z.ZodType<Choice>).optional(),
+    })
+    .optional(),
 });
 
 export type Objective = z.output<typeof objective>;

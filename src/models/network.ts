@@ -29,8 +29,9 @@ import { packedSpecs, unpack } from './packing.ts';
 /** The name under which a network shows what its last layer with weights reads. No layer can have it. */
 export const FEATURES = '(features)';
 
-export interface Output {
-  shape: Shape;
+export interface Output extends Pick<Body, 'shape' | 'eachFrame'> {
+  /** The model's, for a loss that reads some. */
+  layers: ReadonlyMap<string, Shape>;
   /** The model's inputs, and what this output predicts. */
   columns: Columns;
   forward(batch: Tensors, pass: Pass): Tensor;
@@ -142,6 +143,8 @@ function buildHeads(
     );
     return {
       shape: [units],
+      eachFrame: body.eachFrame,
+      layers,
       columns: { inputs, targets },
       forward(batch, pass) {
         const trunk = showFeatures(globalAvgPool(body.forward(batch, pass), pass), pass);
@@ -188,7 +191,7 @@ function assemble(definition: Definition): Network {
   const purpose = { inputs, targets, outputs: targets && !heads ? outputCount(targets) : undefined };
   const bare = within(['arch'], () => architectures.create(definition.arch)(draft.blueprint, purpose));
   const body = normalize
-    ? within(['normalize'], () => withNormalizedImages(bare, inputs.image, normalize))
+    ? within(['normalize'], () => withNormalizedImages(bare, { inputs }, normalize))
     : bare;
   for (const kind of ['adapters', 'prompts'] as const) {
     if (definition[kind] && !draft.additionsUsed.has(kind)) {
@@ -200,7 +203,13 @@ function assemble(definition: Definition): Network {
   }
   const outputs = heads
     ? buildHeads(draft, definition, body)
-    : { [MAIN_OUTPUT]: { ...body, columns: { inputs, targets } } };
+    : {
+        [MAIN_OUTPUT]: {
+          ...body,
+          layers: draft.layers,
+          columns: { inputs, targets: body.eachFrame ? undefined : targets },
+        },
+      };
   const adapted = lora ? declareLora(draft, lora) : new Set<string>();
 
   function pass(effects: Effects, mode: Mode = {}): Pass {

@@ -2,7 +2,7 @@ import type { NodeTypes } from '../engine/node-type.ts';
 import { buildModel } from './build-model/index.ts';
 import { checkpoint } from './checkpoint.ts';
 import { command } from './command/index.ts';
-import { downstreamEval } from './downstream-eval.ts';
+import { downstreamEval } from './downstream-eval/index.ts';
 import { exportModel } from './export.ts';
 import { freeze } from './freeze.ts';
 import { loadData } from './load-data.ts';

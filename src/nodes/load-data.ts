@@ -2,12 +2,13 @@ import * as z from 'zod';
 import { compareText, mapValues, unique } from '../common/collections.ts';
 import { isPlainObject } from '../common/identity.ts';
 import { findLinks, mapLinks, type PathLink, pathLink } from '../common/links.ts';
+import { randomStream } from '../common/random.ts';
 import type { Choice } from '../common/registry.ts';
 import { complain, count, countFromZero, either, plainName } from '../common/schema.ts';
 import { listed, suggestion } from '../common/wording.ts';
 import { buildSplits } from '../data/dataset.ts';
 import { readers } from '../data/readers/index.ts';
-import { rolesOf, type Source } from '../data/readers/reader.ts';
+import { type Reading, rolesOf, type Source } from '../data/readers/reader.ts';
 import { textOrNumber } from '../data/readers/tables.ts';
 import { openWorkspace } from '../data/reading.ts';
 import type { Selection } from '../data/selection.ts';
@@ -75,7 +76,7 @@ const shape = z.strictObject({
   splitSeed: countFromZero
     .default(1)
     .describe(
-      'Seeds `holdout`, `perClass` and `limit`. `seed` does not, so that runs with several seeds share one split.',
+      'Seeds `holdout`, `perClass`, `limit` and generated samples. `seed` does not, so that runs with several seeds share one split.',
     ),
 });
 
@@ -86,7 +87,14 @@ function checkSplits({ format, splits, holdout = {}, ...options }: Options, cont
   const read = Object.keys(splits);
   if (read.length === 0) complain(context, 'needs at least one split, such as `train`.', ['splits']);
   for (const [split, files] of Object.entries(splits)) {
-    if (Object.keys(files).length === 0)
+    if (roles.length === 0 && Object.keys(files).length > 0) {
+      complain(context, `The format ${format.type} reads no files. Write \`${split}: {}\`.`, [
+        'splits',
+        split,
+      ]);
+      continue;
+    }
+    if (roles.length > 0 && Object.keys(files).length === 0)
       complain(context, `needs files: ${roles.join(', ')}.`, ['splits', split]);
     for (const role of Object.keys(files).filter((each) => each !== '' && !roles.includes(each))) {
       complain(
@@ -147,6 +155,8 @@ interface Loading extends Selection {
   format: Choice;
   target?: string;
   groupBy?: string;
+  /** The splits of a format that reads no files. */
+  generated?: string[];
 }
 
 interface Details {
@@ -190,9 +200,13 @@ async function load(job: Job<Loading, Details>): Promise<Result> {
         (a, b) => +(b === 'train') - +(a === 'train') || compareText(a, b),
       ),
       async *read(split) {
-        yield* reader.read(mapValues(details.splits[split], sourceOf), { ...reading, split });
+        const random: Reading['random'] = (...key) =>
+          randomStream(options.splitSeed, 'samples', split, ...key);
+        yield* reader.read(mapValues(details.splits[split], sourceOf), { ...reading, split, random });
       },
-      filesOf: (split) => listed(Object.values(details.splits[split]).map((name) => sourceOf(name).name)),
+      filesOf: (split) =>
+        listed(Object.values(details.splits[split]).map((name) => sourceOf(name).name)) ||
+        `the format ${options.format.type}`,
       selection: options,
       decoders: 2 * job.settings.threads,
       fileWriter: (split) => folders[split].put,
@@ -240,7 +254,9 @@ export const loadData = defineNode<Options, Loading, Details>({
       spellings: mapValues(files, ({ text, glob }) => ({ name: text, glob })),
     };
     const format = mapLinks(options.format, ({ $link }) => ({ $link })) as Choice;
-    return planner.step({ task: () => ({ options: { ...options, format }, files, details }) });
+    // Other splits are in the key by their files.
+    const generated = firstRole ? undefined : Object.keys(splits).sort(compareText);
+    return planner.step({ task: () => ({ options: { ...options, format, generated }, files, details }) });
   },
 
   run: load,

@@ -4,12 +4,10 @@ import { UserError } from '../common/errors.ts';
 import { concatRows, floats, type NdArrays } from '../compute/arrays.ts';
 import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
-import { augmenter } from '../data/augment.ts';
-import { collator } from '../data/collate.ts';
 import type { Split } from '../data/splits.ts';
 import { batchStream } from '../data/stream.ts';
 import type { Network } from '../models/network.ts';
-import { isContrastive } from './losses.ts';
+import { batchMaker } from './batches.ts';
 import type { Recipe } from './recipe.ts';
 import { createTrainer, type Outcome, type Portion, type TrainingState } from './trainer.ts';
 
@@ -36,14 +34,9 @@ function* portionsFrom(
   from: number,
   purpose: string,
 ): Generator<Portion, never> {
-  const preparers = recipe.lessons.map(({ output, loss, augment, views }, index) => {
-    const { columns } = network.outputs[output];
-    const needed = isContrastive(loss) ? { inputs: columns.inputs } : columns;
-    return {
-      collate: collator(splits[index], needed),
-      augment: augmenter(augment, views, { ...needed, inputs: splits[index].inputs }),
-    };
-  });
+  const makers = recipe.lessons.map((lesson, index) =>
+    batchMaker(splits[index], network.outputs[lesson.output], lesson),
+  );
   const sources = recipe.lessons.map(({ batching, weight }, index) => ({
     split: splits[index],
     batching,
@@ -53,8 +46,7 @@ function* portionsFrom(
   for (let position = from; ; position++) {
     const { source, samples } = stream.next().value;
     const random = [recipe.seed, purpose, position];
-    const { collate, augment } = preparers[source];
-    const batch = augment(collate(splits[source], samples), random);
+    const batch = makers[source](samples, random);
     const twice = recipe.rDrop && mapValues(batch, (array) => concatRows([array, array]));
     yield { lesson: source, batch: twice || batch, random };
   }

@@ -1,33 +1,19 @@
-// A loss is summed over a batch. Its caller divides, once, by all the samples or tokens of an update.
+// The losses for targets and for views, and whether a loss fits a model.
 import * as z from 'zod';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { type Choice, createRegistry } from '../common/registry.ts';
+import type { Choice } from '../common/registry.ts';
 import { positive, share } from '../common/schema.ts';
 import { sameShape } from '../compute/arrays.ts';
-import { withGradient } from '../compute/gradients.ts';
 import { type Tensor, tf } from '../compute/tf.ts';
-import { type Column, describeColumn, outputCount } from '../data/columns.ts';
+import { describeColumn, outputCount } from '../data/columns.ts';
+import { RECONSTRUCTION } from '../models/architectures/each-frame.ts';
 import { presenceOf } from '../models/modules.ts';
 import { describeOutput, type Output } from '../models/network.ts';
+import { huberOf, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
+import './losses-videos.ts';
 
-export interface LossContext {
-  /** What the targets are. Mixed classes arrive as floats, one for each class. */
-  column?: Column;
-  views: number;
-}
-
-export interface Loss {
-  /** The targets that it takes. None if it compares views of a sample instead. */
-  takes: readonly Column['kind'][];
-  /** For two classes, it can also work with a single output. */
-  singleLogit?: boolean;
-  sum(output: Tensor, targets: Tensor, context: LossContext): Tensor;
-  /** For a loss that reads the output as a distribution over classes: the loss of each sample or token. */
-  rows?: Loss['sum'];
-}
-
-export const losses = createRegistry<Loss>('loss');
+export { type Loss, lossContext, losses } from './loss.ts';
 
 function oneHot(ids: Tensor, classes: number): Tensor {
   return tf.oneHot(tf.reshape(ids, [-1]), classes, 1, 0, 'float32');
@@ -35,11 +21,6 @@ function oneHot(ids: Tensor, classes: number): Tensor {
 
 function lastAxis(x: Tensor): number {
   return x.shape[x.rank - 1];
-}
-
-/** The mean over each sample's numbers, summed over the samples. */
-function sumOfMeans(terms: Tensor): Tensor {
-  return tf.mul(tf.sum(terms), terms.shape[0] / terms.size);
 }
 
 losses.define({
@@ -75,15 +56,6 @@ losses.define({
     };
   },
 });
-
-/** log(1 + eˣ), which neither overflows nor has a kink at 0. */
-function softplus(x: Tensor): Tensor {
-  return withGradient(
-    x,
-    (input) => ({ value: tf.add(tf.relu(input), tf.log1p(tf.exp(tf.neg(tf.abs(input))))), saved: [input] }),
-    (dy, [input]) => tf.mul(dy, tf.sigmoid(input)),
-  );
-}
 
 losses.define({
   type: 'binaryCrossEntropy',
@@ -123,11 +95,7 @@ losses.define({
   options: { delta: positive.default(1) },
   create: ({ delta }) => ({
     takes: ['values'],
-    sum(output, targets) {
-      const error = tf.abs(tf.sub(output, targets));
-      const near = tf.minimum(error, delta);
-      return sumOfMeans(tf.mul(near, tf.sub(error, tf.mul(near, 0.5))));
-    },
+    sum: (output, targets) => sumOfMeans(huberOf(tf.sub(output, targets), delta)),
   }),
 });
 
@@ -159,15 +127,37 @@ export function isContrastive(loss: Choice): boolean {
   return losses.create(loss).takes.length === 0;
 }
 
-export function defaultLoss({ columns: { targets } }: Output): Choice {
+export function defaultLoss({ columns: { targets }, eachFrame }: Output): Choice {
+  if (!targets && eachFrame)
+    throw new UserError(
+      'The model gives a vector for each frame. Use a loss such as `loss: tcc`, or give it `heads` to learn targets.',
+    );
   if (!targets)
     throw new UserError('The model has no targets to learn. Give its data targets, or use `loss: infoNce`.');
   return losses.choose(targets.kind === 'values' ? 'mse' : 'crossEntropy');
 }
 
+function checkNeeds({ type }: Choice, { layers = [], videos }: Loss, output: Output): void {
+  if (videos && !(output.eachFrame && output.shape.length === 2))
+    throw new UserError(
+      `${type} needs a vector for each frame of a video. Use a model of \`arch: eachFrame\`, without \`heads\`.`,
+      ['loss'],
+    );
+  if (videos?.units && videos.units !== output.shape[1])
+    throw new UserError(`${type} needs a model with \`units: ${videos.units}\`, not ${output.shape[1]}.`, [
+      'loss',
+    ]);
+  const missing = layers.find((name) => !output.layers.has(name));
+  const advice = missing === RECONSTRUCTION ? ' Give it `decoder: {hidden: 128}`.' : '';
+  if (missing)
+    throw new UserError(`${type} reads the layer "${missing}", which the model lacks.${advice}`, ['loss']);
+}
+
 /** Throws a UserError unless the loss can compare this output with its targets. */
 export function checkLoss(choice: Choice, output: Output): void {
-  const { takes, singleLogit } = losses.create(choice);
+  const loss = losses.create(choice);
+  const { takes, singleLogit } = loss;
+  checkNeeds(choice, loss, output);
   const { targets } = output.columns;
   if (takes.length === 0) return;
   if (!targets || !takes.includes(targets.kind)) {

@@ -7,13 +7,14 @@ import { inOrder } from '../compute/graph.ts';
 import type { Effects, Program } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { trace } from '../compute/tracer.ts';
+import type { Pass } from '../models/blueprint.ts';
 import type { Mode, Network, Output } from '../models/network.ts';
 import { fromRows, toRows } from '../models/packing.ts';
 import { sharedProgram } from '../models/programs.ts';
 import { quantizers } from '../models/quantizers.ts';
 import { clipByNorm } from './clipping.ts';
 import { averaged } from './ema.ts';
-import { losses } from './losses.ts';
+import { lossContext, losses } from './losses.ts';
 import { optimizers } from './optimizers.ts';
 import type { Lesson, Recipe } from './recipe.ts';
 import { regularisedSum } from './regularisers.ts';
@@ -94,15 +95,11 @@ function applyGradients(
   }
 }
 
-function summedLoss(
-  method: Method,
-  lesson: Scoring,
-  { columns }: Output,
-  output: Tensor,
-  { targets, kept }: Tensors,
-): Tensor {
+function summedLoss(method: Method, lesson: Scoring, head: Output, batch: Tensors, pass: Pass): Tensor {
   const { sum, rows } = losses.create(lesson.loss);
-  const context = { column: columns.targets, views: lesson.views };
+  const { targets, kept } = batch;
+  const output = head.forward(batch, pass);
+  const context = lossContext(head, batch, pass, lesson.views);
   if (!rows || !(method.rDrop || method.dropWorst)) return sum(output, targets, context);
   return regularisedSum(method, {
     rows: rows(output, targets, context),
@@ -142,8 +139,8 @@ export function batchProgram(
         method,
         lesson,
         output,
-        output.forward(inputs, network.pass(effects, trainingMode(method, effects, observe))),
         inputs,
+        network.pass(effects, trainingMode(method, effects, observe)),
       );
 
     const weights = Object.fromEntries(learning.map((name) => [name, effects.read(name)]));
@@ -185,7 +182,7 @@ export function statisticsProgram(network: Network, method: Method, lesson: Scor
   };
 }
 
-/** The trainable weights that a lesson's output depends on. As in PyTorch, the others take no step and no decay. */
+/** The trainable weights that a lesson's loss depends on. As in PyTorch, the others take no step and no decay. */
 export function weightsReached(
   network: Network,
   recipe: Recipe,
@@ -193,9 +190,12 @@ export function weightsReached(
   batch: NdArrays,
   variables: NdArrays,
 ): string[] {
-  const forward = sharedProgram(network, ['forward', lesson.output], () => (inputs, effects) => ({
-    result: network.outputs[lesson.output].forward(inputs, network.pass(effects)),
-  }));
+  const { layers = [] } = losses.create(lesson.loss);
+  const forward = sharedProgram(network, ['forward', lesson.output, layers], () => (inputs, effects) => {
+    const pass = network.pass(effects);
+    const result = network.outputs[lesson.output].forward(inputs, pass);
+    return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.seen[name]])) };
+  });
   const read = new Set(
     inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),
   );

@@ -15,6 +15,8 @@ export interface Lesson {
   batching: Batching;
   /** Its share of the batches, relative to the others'. */
   weight: number;
+  /** For videos: the frame sampler, with its `count`. */
+  frames?: Choice;
   augment: Choice[];
   views: number;
   /** What the summed loss is divided by. */

@@ -14,7 +14,7 @@ const LARGEST_OWN_SIDE = 256;
 const DEFAULT_SIZE = [64, 64];
 
 /** Halves go to the even side, as in Python. */
-function roundToEven(value: number): number {
+export function roundToEven(value: number): number {
   return value % 2 === 0.5 ? Math.floor(value) : Math.round(value);
 }
 
@@ -98,7 +98,7 @@ export function canReshape(data: Shape, model: Shape): boolean {
 }
 
 /** Spread evenly, from the first frame to the last. */
-function framesToShow(length: number, count: number): number[] {
+export function framesToShow(length: number, count: number): number[] {
   return range(count).map((index) =>
     Math.round(count === 1 ? (length - 1) / 2 : (index * (length - 1)) / (count - 1)),
   );

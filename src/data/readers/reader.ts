@@ -1,5 +1,6 @@
 // What a format is: something that goes through a split's files and yields samples, in the same order every time.
 // Selecting, learning statistics and vocabularies, storing and batching are done for it.
+import type { Random, RandomKey } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import type { NdArray } from '../../compute/arrays.ts';
 import type { Spectrogram } from '../columns.ts';
@@ -74,12 +75,14 @@ export interface Reading {
   skip?: readonly string[];
   /** The path of a scratch file for `key`. It is filled once, and lasts as long as the reading does. */
   scratch(key: string, fill: (path: string) => Promise<void>): Promise<string>;
+  /** For a format that makes its samples up: the stream of this key. Each split and `splitSeed` has its own. */
+  random(...key: RandomKey): Random;
   /** Tells the user, once. */
   warn(message: string): void;
 }
 
 export interface Reader {
-  /** The paths that a split may name. A bare path is the first of them. Default: just `inputs`. */
+  /** The paths that a split may name. A bare path is the first of them. Default: just `inputs`. With none, a split is `{}`. */
   roles?: readonly string[];
   /** The loadData options that it heeds. The others are refused. */
   takes?: readonly ('target' | 'groupBy')[];

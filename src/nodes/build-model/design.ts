@@ -10,6 +10,7 @@ import {
   inheritColumn,
   mergeColumns,
   type Port,
+  videoOf,
 } from '../../data/columns.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
 import { type Layout, likelyLayout, shapeIn } from '../../models/layout.ts';
@@ -87,7 +88,7 @@ export function design(
     arch,
     inputs,
     targets: heads ? undefined : targets,
-    normalize: options.normalize ?? (inputs.image && old?.normalize),
+    normalize: options.normalize ?? ((inputs.image ?? videoOf({ inputs })) && old?.normalize),
     heads: heads ?? (keepsHeads ? old?.heads : undefined),
     adapters,
     prompts,

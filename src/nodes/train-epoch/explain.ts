@@ -5,10 +5,21 @@ import type { Change } from '../../engine/node-type.ts';
 import type { InForce } from '../../training/freezing.ts';
 import type { TrainOptions } from './options.ts';
 
-const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches'];
+const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches', 'dropLast', 'sameClass'];
 
 const WRITTEN_AS: Record<string, string[]> = {
-  lessons: [...BATCHING, 'shuffle', 'curriculum', 'loss', 'augment', 'views', 'normalize', 'head', 'data'],
+  lessons: [
+    ...BATCHING,
+    'shuffle',
+    'curriculum',
+    'loss',
+    'frames',
+    'augment',
+    'views',
+    'normalize',
+    'head',
+    'data',
+  ],
   span: [...BATCHING, 'accumulate', 'updatesPerEpoch', 'maxUpdates', 'shards', 'carryOver'],
   optimizer: ['optimizer'],
   undecayed: ['optimizer'],

@@ -1,14 +1,15 @@
 // Checks each of a stage's data sets against its model, and settles how its batches are made and scored.
 import { UserError, within } from '../../common/errors.ts';
 import { withoutVersions } from '../../common/registry.ts';
-import { augmenter } from '../../data/augment.ts';
-import { type Batching, batchesPerPass } from '../../data/batching.ts';
+import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching.ts';
 import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import type { Definition, Objective } from '../../models/definition.ts';
 import { type Network, outputNamed } from '../../models/network.ts';
+import { augmenterFor, columnsFor } from '../../training/batches.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses.ts';
 import type { Lesson } from '../../training/recipe.ts';
 import { checkFits, splitNamed } from '../upstream.ts';
+import { checkBatchSizes, settleFrames } from './frames.ts';
 import type { TrainOptions } from './options.ts';
 
 export interface PlannedLesson extends Lesson {
@@ -26,6 +27,8 @@ function batchingOf(options: TrainOptions, source: Source, split: SplitFacts): B
     throw new UserError(`"${source.data.name}" is not text, so it needs \`batchSize\`, not \`maxTokens\`.`, [
       'maxTokens',
     ]);
+  if (options.sameClass && !split.classCounts)
+    throw new UserError(`"${source.data.name}" has no classes. Remove this.`, ['sameClass']);
   return {
     batchSize,
     maxTokens,
@@ -33,6 +36,8 @@ function batchingOf(options: TrainOptions, source: Source, split: SplitFacts): B
     shuffle: options.shuffle,
     curriculum: split.lengths ? options.curriculum : 0,
     overfitBatches: options.overfitBatches,
+    dropLast: options.dropLast || undefined,
+    sameClass: options.sameClass || undefined,
   };
 }
 
@@ -60,12 +65,14 @@ function planLesson(
   const output = network.outputs[name];
   const loss = source.loss ?? options.loss ?? defaultLoss(output);
   const [augment, views] = [source.augment ?? options.augment ?? [], source.views ?? options.views ?? 1];
-  const columns = isContrastive(loss) ? { inputs: output.columns.inputs } : output.columns;
+  const columns = columnsFor(output, loss);
 
   checkLoss(loss, output);
   checkFits(network, columns, facts, split);
-  within(['augment'], () => augmenter(augment, views, { ...columns, inputs: facts.inputs }));
-  if (isContrastive(loss) && views < 2)
+  const frames = settleFrames(source.frames ?? options.frames, loss, output);
+  within(['augment'], () => augmenterFor({ loss, augment, views }, { ...columns, inputs: facts.inputs }));
+  const { videos } = losses.create(loss);
+  if (isContrastive(loss) && !videos && views < 2)
     throw new UserError(`${loss.type} compares views of a sample. Add \`views: 2\`, and \`augment\`.`, [
       'loss',
     ]);
@@ -79,9 +86,23 @@ function planLesson(
 
   const batching = batchingOf(options, source, split);
   const perPass = batchesPerPass(split, batching);
+  if (perPass === 0)
+    throw new UserError('No batch would be full, so this leaves none. Lower `batchSize`.', ['dropLast']);
+  if (videos) checkBatchSizes(loss, plainBatchSizes(split, batching));
   const normalize = columns.targets?.kind === 'text' ? (options.normalize ?? 'tokens') : 'samples';
   const weight = options.data.length === 1 ? 1 : (source.weight ?? perPass);
-  return { split: splitName, perPass, output: name, loss, batching, weight, augment, views, normalize };
+  return {
+    split: splitName,
+    perPass,
+    output: name,
+    loss,
+    batching,
+    weight,
+    frames,
+    augment,
+    views,
+    normalize,
+  };
 }
 
 export function planLessons(
@@ -110,12 +131,14 @@ export function planLessons(
 
 /** The model remembers each output's loss, so that `validate` can report it. Of several lessons, the first counts. */
 export function trainedDefinition(definition: Definition, lessons: readonly Lesson[]): Definition {
-  const objectives = lessons.toReversed().map(({ output, loss, augment, views }): [string, Objective] => [
-    output,
-    {
-      loss: withoutVersions(loss) as Objective['loss'],
-      contrast: isContrastive(loss) ? { views, augment } : undefined,
-    },
-  ]);
+  const objectives = lessons
+    .toReversed()
+    .map(({ output, loss, frames, augment, views }): [string, Objective] => [
+      output,
+      {
+        loss: withoutVersions(loss) as Objective['loss'],
+        contrast: isContrastive(loss) ? { views, augment, frames } : undefined,
+      },
+    ]);
   return { ...definition, objectives: { ...definition.objectives, ...Object.fromEntries(objectives) } };
 }

@@ -13,6 +13,7 @@ import {
   withShorthand,
 } from '../../common/schema.ts';
 import { augmentations } from '../../data/augment.ts';
+import { frameSamplers } from '../../data/frames.ts';
 import { quantizers } from '../../models/quantizers.ts';
 import { emaOptions } from '../../training/ema.ts';
 import { losses } from '../../training/losses.ts';
@@ -27,10 +28,15 @@ const lessonOptions = {
   loss: losses.schema
     .optional()
     .describe('Default: `crossEntropy` for classes and text, and `mse` for numbers.'),
-  batchSize: count.optional().describe('Samples in a batch. The last short batch is kept.'),
+  batchSize: count
+    .optional()
+    .describe('Samples in a batch. The last short batch is kept, but for `dropLast`.'),
   maxTokens: count
     .optional()
     .describe('For text: batches of similar lengths, each of at most this many tokens, padding included.'),
+  frames: frameSamplers.schema
+    .optional()
+    .describe('For videos: which frames a batch holds. Default: what the loss is made for, or `even`.'),
   augment: oneOrMany(augmentations.schema)
     .optional()
     .describe('Applied in order.')
@@ -48,13 +54,18 @@ const source = withShorthand(
 const shape = z.strictObject({
   model: nodeLink('model'),
   data: oneOrMany(source).describe(
-    'A data node, or several to mix: each a name, or `{data, weight}` with any of the next seven options.',
+    'A data node, or several to mix: each a name, or `{data, weight}` with any of the next eight options.',
   ),
   ...lessonOptions,
   batchMultiple: count
     .optional()
     .describe('With `maxTokens`, batches hold a multiple of this many samples. Default: 8.'),
   shuffle: z.boolean().default(true),
+  dropLast: z
+    .boolean()
+    .default(false)
+    .describe('Leaves out the short batch at the end of a pass, or with `sameClass` of each class.'),
+  sameClass: z.boolean().default(false).describe('Each batch holds samples of one class.'),
   curriculum: countFromZero
     .default(0)
     .describe('For text: short samples come first in this many passes over the data.'),
@@ -154,6 +165,10 @@ function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
   }
   if (!options.batchSize && !options.maxTokens && data.some((each) => !each.batchSize && !each.maxTokens)) {
     complain(context, 'Say how large a batch is: add `batchSize`, or for text `maxTokens`.');
+  }
+  for (const option of ['dropLast', 'sameClass'] as const) {
+    if (options[option] && (options.maxTokens || data.some(({ maxTokens }) => maxTokens)))
+      complain(context, 'goes with `batchSize`, and not with `maxTokens`.', [option], true);
   }
   const unweighted = data.findIndex(({ weight }) => weight === undefined);
   if (unweighted >= 0 && data.some(({ weight }) => weight))

@@ -1,0 +1,63 @@
+// What a layer gives for every frame of a split's videos.
+import { chunks, range, remember } from '../../common/collections.ts';
+import { permutation, randomStream } from '../../common/random.ts';
+import { concatRows, type NdArray, takeRows } from '../../compute/arrays.ts';
+import type { Program, Session } from '../../compute/program.ts';
+import { tf } from '../../compute/tf.ts';
+import { collateFrames, storedVideos } from '../../data/frames.ts';
+import { byLabel } from '../../data/selection.ts';
+import type { Split } from '../../data/splits.ts';
+import { MAIN_OUTPUT } from '../../models/definition.ts';
+import type { Network } from '../../models/network.ts';
+import type { Video } from '../evaluator.ts';
+
+/** Videos go through the model in pieces of one length, so that it is compiled once. */
+const FRAMES_AT_ONCE = 32;
+
+/** At most `most` of each class: the same ones at every epoch, and under every seed. */
+export function chosenVideos({ count, labels }: Split, most = count): number[] {
+  return byLabel(permutation(randomStream('videos'), count), labels?.values)
+    .flatMap((samples) => samples.slice(0, most))
+    .sort((a, b) => a - b);
+}
+
+export function videoReader(
+  session: Session,
+  network: Network,
+  layer: string,
+): (split: Split, sample: number) => Promise<Video> {
+  const programs = new Map<string, Program>();
+  const programFor = (name: string): Program =>
+    remember(programs, name, () => (inputs, effects) => {
+      const pass = network.pass(effects);
+      const result = network.body.forward(inputs, pass);
+      return { seen: tf.squeeze(name === MAIN_OUTPUT ? result : pass.seen[name], [0]) };
+    });
+
+  return async (split, sample) => {
+    const asBatch = (frames: readonly number[]): NdArray =>
+      collateFrames(split, { inputs: network.definition.inputs }, [sample], () => [...frames]).array;
+    async function read(name: string, frames: readonly number[]): Promise<NdArray> {
+      const parts: NdArray[] = [];
+      for (const piece of chunks(frames, FRAMES_AT_ONCE)) {
+        const array = asBatch(range(FRAMES_AT_ONCE).map((at) => piece[at] ?? piece[0]));
+        const { seen } = await session.run(programFor(name), { array });
+        parts.push(takeRows(seen, range(piece.length)));
+      }
+      return concatRows(parts);
+    }
+
+    const [length] = storedVideos(split, [sample])[0].shape;
+    const features = await read(layer, range(length));
+    const { targets, labels } = split;
+    return {
+      class: targets?.kind === 'classes' && labels ? targets.names[labels.values[sample]] : undefined,
+      features: { ...features, shape: [length, features.values.length / length] },
+      pixels(frames) {
+        const batch = asBatch(frames);
+        return { ...batch, shape: batch.shape.slice(1) };
+      },
+      layer: read,
+    };
+  };
+}

@@ -1,0 +1,75 @@
+import { mapValues } from '../../common/collections.ts';
+import type { DataFacts } from '../../data/columns.ts';
+import { defineNode } from '../../engine/node-type.ts';
+import { evaluators } from '../../evaluation/evaluators.ts';
+import { withModel } from '../jobs.ts';
+import { checkSeriesOptions, evaluateSeries, prefixed, prefixedSplits } from '../series.ts';
+import { checkHasEma, dataFacts, definitionOf, modelInputs } from '../upstream.ts';
+import { check, fitSplitOf, type Options, options } from './options.ts';
+import { type Evaluating, evaluateAll } from './run.ts';
+
+export const downstreamEval = defineNode<Options, Evaluating>({
+  type: 'downstreamEval',
+  version: 1,
+  description:
+    "Judges a model's features: by simple classifiers on other labels, or by how they align videos. Reports `EVALUATOR.NAME`, such as `knn.accuracy`, and gives the evaluators' pictures.",
+  offers: 'metrics',
+  runsIn: 'compute',
+  seeded: true,
+  options,
+
+  async outline(node, plan) {
+    checkSeriesOptions(node);
+    if (node.options.useEma) await checkHasEma(plan, node.options.model);
+    const [definition, facts] = [
+      await definitionOf(plan, node.options.model),
+      await dataFacts(plan, node.options.data),
+    ];
+    if (definition && facts) check(node.options, definition, facts);
+    const promised = prefixedSplits(node.options).flatMap(([, prefix]) =>
+      node.options.evaluators.map((choice) => {
+        const { reports = {}, files = [] } = evaluators.create(choice);
+        const start = `${prefix}${choice.name}.`;
+        return {
+          metrics: prefixed(
+            start,
+            mapValues(reports, (direction) => direction ?? undefined),
+          ),
+          outputs: files.map((file) => start + file.replace(/\.[^.]*$/, '')),
+        };
+      }),
+    );
+    return {
+      metrics: Object.assign({}, ...promised.map(({ metrics }) => metrics)),
+      outputs: promised.flatMap(({ outputs }) => outputs),
+    };
+  },
+
+  plan: (node, planner) =>
+    evaluateSeries(node, planner, async (model, data, epoch) => {
+      const { evaluators: chosen, layer, maxVideos, useEma } = node.options;
+      const definition = await definitionOf(planner, node.options.model, model);
+      if (!definition) return undefined;
+      check(node.options, definition, data.record?.facts as DataFacts);
+      const splits = prefixedSplits(node.options);
+      const dataInputs = [fitSplitOf(node.options), ...splits.map(([name]) => name)].flatMap(
+        (output, index) => (output === undefined ? [] : [[`data${index}`, { step: data, output }]]),
+      );
+      return {
+        options: {
+          evaluators: chosen,
+          layer,
+          maxVideos,
+          prefixes: splits.map(([, prefix]) => prefix),
+          seed: node.seed,
+        },
+        inputs: {
+          ...modelInputs(model, useEma && epoch !== 0 ? 'ema' : 'weights'),
+          ...Object.fromEntries(dataInputs),
+        },
+        explain: ({ name, inNode }) => (name === 'prefixes' ? inNode('split') : undefined),
+      };
+    }),
+
+  run: (job) => withModel(job, (session, network) => evaluateAll(job, session, network)),
+});

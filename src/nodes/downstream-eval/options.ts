@@ -1,0 +1,134 @@
+// downstreamEval's options, and whether its evaluators can work with a model and its data.
+import * as z from 'zod';
+import { range, unique } from '../../common/collections.ts';
+import { UserError, within } from '../../common/errors.ts';
+import type { Choice } from '../../common/registry.ts';
+import { complain, count, oneOrMany } from '../../common/schema.ts';
+import { suggestion } from '../../common/wording.ts';
+import { sizeOf } from '../../compute/arrays.ts';
+import { type DataFacts, describeColumn, type SplitFacts } from '../../data/columns.ts';
+import { type Evaluator, evaluators, type VideoPreview } from '../../evaluation/evaluators.ts';
+import { type Definition, MAIN_OUTPUT } from '../../models/definition.ts';
+import { FEATURES, layerNames, type Network, networkOf } from '../../models/network.ts';
+import { prefixedSplits, seriesOptions } from '../series.ts';
+import { checkFits, splitNamed } from '../upstream.ts';
+
+export type Named = Choice & { name: string };
+
+const shape = z.strictObject({
+  ...seriesOptions,
+  evaluators: oneOrMany(
+    evaluators.schema.transform((choice): Named => ({ ...choice, name: choice.name ?? choice.type })),
+  )
+    .refine(
+      (all) => unique(all.map(({ name }) => name)).length === all.length,
+      'Two evaluators have the same name. Give each its own `name`.',
+    )
+    .meta({ kind: 'evaluator' }),
+  fitSplit: z.string().optional().describe('The split that the evaluators learn from. Default: `train`.'),
+  layer: z
+    .string()
+    .optional()
+    .describe(
+      "A layer's name, or `output`. Default: for probes, what the last layer with weights reads, and for evaluators of videos `output`.",
+    ),
+  maxVideos: count
+    .optional()
+    .describe(
+      'Evaluators of videos get at most this many of each class and split: the same ones every time.',
+    ),
+  useEma: z.boolean().default(false).describe('Evaluates the moving average of the weights.'),
+});
+
+export type Options = z.output<typeof shape>;
+
+const readsVideos = (choice: Choice): boolean => evaluators.create(choice).reads === 'videos';
+
+export const fits = (evaluator: Evaluator): boolean => evaluator.reads !== 'videos' || !!evaluator.fits;
+
+/** Nothing if no evaluator learns. */
+export function fitSplitOf({ evaluators: chosen, fitSplit = 'train' }: Options): string | undefined {
+  return chosen.map(evaluators.create).some(fits) ? fitSplit : undefined;
+}
+
+function checkAllUsed(given: Options, context: z.RefinementCtx): void {
+  if (given.fitSplit !== undefined && !fitSplitOf(given))
+    complain(
+      context,
+      'would do nothing, since none of these evaluators learns. Remove it.',
+      ['fitSplit'],
+      true,
+    );
+  if (given.maxVideos && !given.evaluators.some(readsVideos))
+    complain(context, 'is for evaluators of videos, and there are none. Remove it.', ['maxVideos'], true);
+}
+
+export const options = shape.superRefine(checkAllUsed, { when: ({ issues }) => issues.length === 0 });
+
+function checkProbing({ layer }: Options, network: Network, facts: DataFacts): void {
+  if (layer === undefined && !network.layers.has(FEATURES))
+    throw new UserError('The model has no layer with weights. Name a `layer`.', ['layer']);
+  if (facts.targets?.kind !== 'classes')
+    throw new UserError(
+      `These evaluators need classes, and the targets are ${describeColumn(facts.targets)}.`,
+      ['data'],
+    );
+  if (network.body.writer && !(layer ?? 'encoder').startsWith('encoder'))
+    throw new UserError(
+      'A decoder needs a text to read, so only the layers of the encoder can be evaluated.',
+      ['layer'],
+    );
+}
+
+function previewOf(
+  given: Options,
+  network: Network,
+  { targets }: DataFacts,
+  split: SplitFacts,
+): VideoPreview {
+  const frames = network.layers.get(given.layer ?? MAIN_OUTPUT) ?? network.body.shape;
+  if (!network.body.eachFrame)
+    throw new UserError('This needs a vector for each frame of a video. Use a model of `arch: eachFrame`.');
+  if (frames[0] !== -1)
+    throw new UserError(
+      `This needs a vector for each frame, and ${given.layer} has one for the whole video.`,
+    );
+  const names = split.classCounts && targets?.kind === 'classes' ? targets.names : [];
+  const videos = (split.classCounts ?? [split.count]).flatMap((all, label) =>
+    range(Math.min(all, given.maxVideos ?? all)).map(() => ({ class: names[label] })),
+  );
+  return { videos, width: sizeOf(frames.slice(1)), layers: layerNames(network.layers) };
+}
+
+export function check(given: Options, definition: Definition, facts: DataFacts): void {
+  const network = networkOf(definition);
+  const known = [
+    ...layerNames(network.layers),
+    ...(Object.keys(network.outputs).length === 1 ? [MAIN_OUTPUT] : []),
+  ];
+  if (given.layer !== undefined && !known.includes(given.layer))
+    throw new UserError(`The model has no layer "${given.layer}". ${suggestion(given.layer, known)}`, [
+      'layer',
+    ]);
+  const probes = !given.evaluators.every(readsVideos);
+  if (probes) checkProbing(given, network, facts);
+
+  function usable(name: string, option: readonly (string | number)[]): SplitFacts {
+    const split = within(option, () => splitNamed(facts, given.data, name));
+    if (probes && !split.hasTargets) throw new UserError(`The split ${name} has no targets.`, option);
+    within(['data'], () => checkFits(network, { inputs: definition.inputs }, facts, split));
+    return split;
+  }
+  const fitSplit = fitSplitOf(given);
+  if (fitSplit !== undefined) usable(fitSplit, ['fitSplit']);
+  const tests = prefixedSplits(given).map(([name], index) => usable(name, ['split', index]));
+  for (const [index, evaluator] of given.evaluators.map(evaluators.create).entries()) {
+    if (evaluator.reads !== 'videos') continue;
+    for (const split of tests) {
+      within(['evaluators', index], () => {
+        const preview = previewOf(given, network, facts, split);
+        evaluator.check?.(preview);
+      });
+    }
+  }
+}

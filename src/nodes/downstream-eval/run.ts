@@ -1,0 +1,115 @@
+// Reads the features once, hands them to each evaluator, and names what those give.
+import { sum } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { type Random, randomStream } from '../../common/random.ts';
+import { listed } from '../../common/wording.ts';
+import type { Session } from '../../compute/program.ts';
+import { outputCount } from '../../data/columns.ts';
+import { labelsOf, type Split } from '../../data/splits.ts';
+import type { Job } from '../../engine/job.ts';
+import type { Result as StepResult } from '../../engine/store/records.ts';
+import {
+  type Evaluator,
+  evaluators,
+  type Labelled,
+  type Result,
+  type Video,
+} from '../../evaluation/evaluators.ts';
+import { featureBatches, featureReader } from '../../evaluation/features.ts';
+import { chosenVideos, videoReader } from '../../evaluation/videos/embedding.ts';
+import { MAIN_OUTPUT } from '../../models/definition.ts';
+import { FEATURES, type Network } from '../../models/network.ts';
+import { batchReporter, runtimeFor } from '../jobs.ts';
+import { readSplit } from '../load-data-splits.ts';
+import { prefixed } from '../series.ts';
+import { fits, type Named } from './options.ts';
+
+/** The input `data0` is the split to learn from, if any evaluator learns. `dataN` goes with `prefixes[N - 1]`. */
+export interface Evaluating {
+  evaluators: Named[];
+  layer?: string;
+  maxVideos?: number;
+  prefixes: string[];
+  seed: number;
+}
+
+type Reading = [job: Job<Evaluating>, session: Session, network: Network];
+
+async function readSamples([job, session, network]: Reading, splits: readonly Split[]): Promise<Labelled[]> {
+  const read = featureReader(session, network, job.options.layer ?? FEATURES);
+  const [report, total] = [batchReporter(job), sum(splits.map(featureBatches))];
+  const labelled: Labelled[] = [];
+  let done = 0;
+  for (const split of splits)
+    labelled.push({ features: await read(split, () => report(++done, total)), labels: labelsOf(split) });
+  return labelled;
+}
+
+async function readVideos([job, session, network]: Reading, splits: readonly Split[]): Promise<Video[][]> {
+  const read = videoReader(session, network, job.options.layer ?? MAIN_OUTPUT);
+  const chosen = splits.map((split) => chosenVideos(split, job.options.maxVideos));
+  const [report, total] = [batchReporter(job), chosen.flat().length];
+  const videos = splits.map((): Video[] => []);
+  let done = 0;
+  for (const [index, split] of splits.entries()) {
+    for (const sample of chosen[index]) {
+      videos[index].push(await read(split, sample));
+      report(++done, total);
+    }
+  }
+  return videos;
+}
+
+/** A plugin's evaluator may break its promises, which claims and checkpoints have relied on. */
+function checkKept(type: string, { reports = {}, files = [] }: Evaluator, result: Result | undefined): void {
+  const promised = [...Object.keys(reports), ...files];
+  const numbers = Object.entries(result?.metrics ?? {}).filter(([, value]) => typeof value === 'number');
+  const given = [...numbers.map(([name]) => name), ...Object.keys(result?.files ?? {})];
+  if (given.toSorted().join() === promised.toSorted().join()) return;
+  throw new UserError(
+    `${type} gave ${listed(given) || 'nothing'}, but its \`reports\` and \`files\` have ${listed(promised) || 'nothing'}. A result is {metrics, files}, and a metric is a number.`,
+  );
+}
+
+export async function evaluateAll(...reading: Reading): Promise<Partial<StepResult>> {
+  const [job] = reading;
+  const { evaluators: chosen, prefixes, seed } = job.options;
+  const all = chosen.map(evaluators.create);
+  const ofVideos = all.filter(({ reads }) => reads === 'videos');
+  const tests = prefixes.map((_, index) => readSplit(job, `data${index + 1}`));
+  const fit = job.inputs.data0 ? [readSplit(job, 'data0')] : [];
+  const samples = ofVideos.length < all.length ? await readSamples(reading, [...fit, ...tests]) : [];
+  const videos =
+    ofVideos.length > 0 ? await readVideos(reading, [...tests, ...(ofVideos.some(fits) ? fit : [])]) : [];
+
+  async function resultsOf(evaluator: Evaluator, stream: () => Random): Promise<Result[]> {
+    if (evaluator.reads !== 'videos') {
+      const classes = fit[0].targets ? outputCount(fit[0].targets) : 0;
+      const runtime = await runtimeFor(job);
+      return evaluator.evaluate({
+        fit: samples[0],
+        tests: samples.slice(1),
+        classes,
+        runtime,
+        random: stream(),
+      });
+    }
+    const results: Result[] = [];
+    const learned = evaluator.fits ? videos[tests.length] : [];
+    for (const some of videos.slice(0, tests.length))
+      results.push(await evaluator.evaluate({ videos: some, fit: learned, random: stream() }));
+    return results;
+  }
+
+  const found = { metrics: {}, files: {} };
+  for (const [index, { type, name }] of chosen.entries()) {
+    const results = await resultsOf(all[index], () => randomStream(seed, 'evaluator', type));
+    for (const [test, prefix] of prefixes.entries()) {
+      const result = results?.[test];
+      checkKept(type, all[index], result);
+      Object.assign(found.metrics, prefixed(`${prefix}${name}.`, result?.metrics ?? {}));
+      Object.assign(found.files, prefixed(`${prefix}${name}.`, result?.files ?? {}));
+    }
+  }
+  return { metrics: found.metrics, outputs: await job.write(found.files) };
+}

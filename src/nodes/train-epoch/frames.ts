@@ -1,0 +1,41 @@
+// Settles which frames a lesson on videos draws, and checks that its loss can work with them.
+import { UserError, within } from '../../common/errors.ts';
+import { randomStream } from '../../common/random.ts';
+import type { Choice } from '../../common/registry.ts';
+import { counted } from '../../common/wording.ts';
+import { frameCount, frameSamplers, requireVideos } from '../../data/frames.ts';
+import type { Output } from '../../models/network.ts';
+import { losses } from '../../training/losses.ts';
+
+export function settleFrames(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
+  const needs = losses.create(loss).videos;
+  const sampler = given ?? (needs && frameSamplers.choose(needs.sampler));
+  if (!sampler) return undefined;
+  return within([given ? 'frames' : 'loss'], () => {
+    const [usual] = requireVideos(output.columns).shape;
+    const count = frameCount(sampler, output.columns);
+    if (count !== usual && !output.eachFrame)
+      throw new UserError(`The model takes ${usual} frames. Remove \`count\`, or use \`eachFrame\`.`);
+    if (needs?.needsItsSampler && sampler.type !== needs.sampler)
+      throw new UserError(`${loss.type} needs the frames that ${needs.sampler} gives.`);
+    if (count < (needs?.leastFrames ?? 1))
+      throw new UserError(
+        `${loss.type} needs at least ${needs?.leastFrames} frames of each video, and gets ${count}. Raise \`count\` under \`frames\`.`,
+      );
+    // A sampler that cannot give this many says so now, before anything is trained.
+    frameSamplers.create(sampler)(count, count, randomStream('trial'));
+    return { ...sampler, count };
+  });
+}
+
+/** `sizes` are those of the batches of a pass. */
+export function checkBatchSizes(loss: Choice, sizes: readonly number[]): void {
+  const { leastVideos = 1 } = losses.create(loss).videos ?? {};
+  const [smallest, largest] = [Math.min(...new Set(sizes)), Math.max(...new Set(sizes))];
+  if (smallest >= leastVideos) return;
+  const advice = largest < leastVideos ? 'Raise `batchSize`, or add videos.' : 'Add `dropLast: true`.';
+  throw new UserError(
+    `${loss.type} compares at least ${leastVideos} videos, and a batch would hold ${counted(smallest, 'video')}. ${advice}`,
+    ['batchSize'],
+  );
+}

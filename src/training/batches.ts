@@ -1,0 +1,46 @@
+// From samples to what a loss works on: their frames are picked, they are collated and augmented, and the loss draws.
+import { type RandomKey, randomStream } from '../common/random.ts';
+import { type Augment, augmenter } from '../data/augment.ts';
+import { type Batch, collator, sampleCount } from '../data/collate.ts';
+import { type Columns, videoOf } from '../data/columns.ts';
+import { collateFrames, frameDraws, overFrames } from '../data/frames.ts';
+import type { Split } from '../data/splits.ts';
+import type { Output } from '../models/network.ts';
+import { isContrastive, losses } from './losses.ts';
+import type { Lesson } from './recipe.ts';
+
+export type Preparation = Pick<Lesson, 'loss' | 'frames' | 'augment' | 'views'>;
+
+/** What a model's output needs of the data under this loss. */
+export function columnsFor({ columns }: Output, loss: Lesson['loss']): Columns {
+  return isContrastive(loss) ? { inputs: columns.inputs } : columns;
+}
+
+/** Throws a UserError if the augmentations do not apply to such data. */
+export function augmenterFor({ augment, views }: Preparation, columns: Columns): Augment {
+  const video = videoOf(columns);
+  if (!video || augment.length === 0) return augmenter(augment, views, columns);
+  const { array: _, ...others } = columns.inputs;
+  const inputs = { image: { ...video, shape: video.shape.slice(1) }, ...others };
+  return overFrames(augmenter(augment, views, { ...columns, inputs }));
+}
+
+/** The same samples and key always give the same batch. */
+export function batchMaker(
+  split: Split,
+  output: Output,
+  preparation: Preparation,
+): (samples: readonly number[], key: RandomKey) => Batch {
+  const { loss, frames } = preparation;
+  const columns = columnsFor(output, loss);
+  const collate = collator(split, columns);
+  const augment = augmenterFor(preparation, { ...columns, inputs: split.inputs });
+  const { draw } = losses.create(loss).videos ?? {};
+  return (samples, key) => {
+    const plain = frames
+      ? collateFrames(split, columns, samples, frameDraws(frames, columns, key))
+      : collate(split, samples);
+    const batch = augment(plain, key);
+    return { ...batch, ...draw?.(randomStream(...key, 'loss'), sampleCount(batch), batch.array.shape[1]) };
+  };
+}
