@@ -1,16 +1,17 @@
 // A model's loss and metrics on one split.
+import { UserError } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import type { Program, Session } from '../compute/program.ts';
-import { augmenter } from '../data/augment.ts';
 import { batchesOfPass } from '../data/batching.ts';
-import { collator, tokenCount } from '../data/collate.ts';
+import { tokenCount } from '../data/collate.ts';
 import type { Column } from '../data/columns.ts';
 import type { Split } from '../data/splits.ts';
 import { wantedWords, writtenWords } from '../data/words.ts';
 import type { Objective } from '../models/definition.ts';
 import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
-import { losses } from '../training/losses.ts';
+import { batchMaker } from '../training/batches.ts';
+import { lossContext, losses } from '../training/losses.ts';
 import type { Search } from './beam.ts';
 import { decoder } from './decoding.ts';
 import { metrics, type Predictions } from './metrics.ts';
@@ -43,21 +44,17 @@ export async function validate(
   const output = network.outputs[options.output];
   const columns = options.contrast ? { inputs: output.columns.inputs } : output.columns;
   const score: Program = (inputs, effects) => {
-    const result = output.forward(inputs, network.pass(effects));
-    return {
-      output: result,
-      loss: losses
-        .create(options.loss)
-        .sum(result, inputs.targets, { column: columns.targets, views: contrast.views }),
-    };
+    const pass = network.pass(effects);
+    const result = output.forward(inputs, pass);
+    const context = lossContext(output, inputs, pass, contrast.views);
+    return { output: result, loss: losses.create(options.loss).sum(result, inputs.targets, context) };
   };
   const program = sharedProgram(
     network,
     ['validation', options.output, options.loss, options.contrast],
     () => score,
   );
-  const collate = collator(split, columns);
-  const augment = augmenter(contrast.augment, contrast.views, split);
+  const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast });
   const meters = options.metrics.map((choice) => metrics.create(choice).start(columns.targets as Column));
   const write = options.decode && decoder(session, network, options.decode);
 
@@ -65,10 +62,18 @@ export async function validate(
   // Otherwise texts of similar length go together, which saves padding.
   const shuffle = maxBatches !== undefined || options.contrast !== undefined;
   const batching = { batchSize, shuffle, curriculum: shuffle ? 0 : 1 };
-  const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0).slice(0, maxBatches);
+  const { leastVideos = 1 } = losses.create(options.loss).videos ?? {};
+  const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0)
+    .filter(({ length }) => length >= leastVideos)
+    .slice(0, maxBatches);
+  if (batches.length === 0)
+    throw new UserError(
+      `${options.loss.type} compares at least ${leastVideos} videos, and no batch has that many.`,
+      ['batchSize'],
+    );
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
-    const batch = augment(collate(split, samples), [FIXED_SEED, 'validation', index]);
+    const batch = makeBatch(samples, [FIXED_SEED, 'validation', index]);
     const written = await write?.(batch, () => onBatch(index, batches.length));
     const texts = written?.map((ids, row) => ({
       sample: samples[row],

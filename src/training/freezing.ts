@@ -56,7 +56,7 @@ const PRESETS: { type: string; description: string; wanted?: string; trains(weig
     {
       type: 'projections',
       description:
-        'Trains only the head, and the projections and positions of image patches and audio frames.',
+        'Trains only the head, and the projections and positions of images, videos and audio frames.',
       wanted: 'input projections',
       trains: ({ part }) => part === 'projection',
     },

@@ -58,7 +58,8 @@ function watcher(job: EpochJob): EpochWork['afterUpdate'] {
   const { start, updates } = job.options.span;
   const { rates, logEvery } = job.details;
   const report = progressReporter(job);
-  let savedAt = performance.now();
+  const unit = job.options.lessons.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
+  let [savedAt, samples, counted] = [performance.now(), 0, 0];
   return async (curve, checkpoint) => {
     const [done, completed] = [curve.length, start.updates + curve.length];
     const values = {
@@ -66,7 +67,15 @@ function watcher(job: EpochJob): EpochWork['afterUpdate'] {
       lr: rates[done - 1],
       gradNorm: curve[done - 1].norm,
     };
-    report({ done, total: updates, values, logged: logEvery !== undefined && completed % logEvery === 0 });
+    for (; counted < done; counted++) samples += curve[counted].size;
+    report({
+      done,
+      total: updates,
+      samples,
+      unit,
+      values,
+      logged: logEvery !== undefined && completed % logEvery === 0,
+    });
 
     const isStopping = job.signal.aborted;
     if (done === updates || (!isStopping && performance.now() - savedAt < job.settings.saveEvery * 1000))
