@@ -80,7 +80,7 @@ const recipe = {
   optimizer: optimizers.choose('adam'),
   undecayed: [],
 };
-const runtime = await loadRuntime(runtimeName, Number(threads), console.error);
+const runtime = await loadRuntime(runtimeName, Number(threads), console.error, true);
 const trainer = createTrainer(runtime, network, recipe, { weights, optimizer: {} });
 const results = { milliseconds: [], losses: [] };
 for (const update of range(Number(updates))) {

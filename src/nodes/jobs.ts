@@ -25,13 +25,17 @@ export function modelFiles(weights: NdArrays, definition: Definition): Record<st
   };
 }
 
-export function runtimeFor({ settings, report }: Job): Promise<Runtime> {
+export function runtimeFor({ settings, report }: Job, ownsProcess = false): Promise<Runtime> {
   const notify = (message: string): void => report({ kind: 'notice', message });
-  return phase('loading the runtime', () => loadRuntime(settings.runtime, settings.threads, notify));
+  return phase('loading the runtime', () =>
+    loadRuntime(settings.runtime, settings.threads, notify, ownsProcess),
+  );
 }
 
-/** Under --profile, reports where the job's time went. */
+/** Runs a worker's job. Under --profile, it reports where the time went. */
 export async function profiled<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
+  // It flushes subnormal numbers in the whole process, and a result must not depend on what that ran before.
+  if (job.settings.runtime === 'onnx') await runtimeFor(job, true);
   if (!job.settings.profile) return work();
   const profile = startProfile();
   const result = await phase('other work', work);

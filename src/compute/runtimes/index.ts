@@ -71,11 +71,13 @@ export async function flushProfiles(): Promise<void> {
   for (const runtime of loaded.values()) await (await runtime).flushProfile?.();
 }
 
-/** One runtime a process, so that its compiled steps serve every later epoch. */
+/** One runtime a process, so that its compiled steps serve every later epoch. Only in a process that pipe owns
+ * may it change how the processor rounds. */
 export function loadRuntime(
   name: string,
   threads: number,
   notify: (notice: string) => void,
+  ownsProcess = false,
 ): Promise<Runtime> {
   return remember(loaded, `${name} ${threads}`, async () => {
     if (name === 'reference') return (await import('./reference.ts')).referenceRuntime();
@@ -84,6 +86,9 @@ export function loadRuntime(
       import('./onnx/runtime.ts'),
       import('./onnx/library.ts'),
     ]);
-    return onnxRuntime(loadLibrary(threads, notify));
+    const library = loadLibrary(threads, ownsProcess, notify);
+    // This loads a first model, so that subnormal numbers are flushed from here on.
+    await library.machine();
+    return onnxRuntime(library);
   });
 }

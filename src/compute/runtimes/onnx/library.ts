@@ -29,7 +29,7 @@ const STOPPER = 'stopper';
 /** An arena holds on to a model's working memory. Text has dozens of batch shapes, and the later ones share malloc's. */
 const MOST_ARENAS = 4;
 
-function sessionOptions(threads: number): Ort.InferenceSession.SessionOptions {
+function sessionOptions(threads: number, flushes = false): Ort.InferenceSession.SessionOptions {
   return {
     intraOpNumThreads: threads,
     interOpNumThreads: 1,
@@ -38,7 +38,7 @@ function sessionOptions(threads: number): Ort.InferenceSession.SessionOptions {
     // Reusing the memory that was freed last takes less of it, and is kinder to the caches, than a fixed plan.
     enableMemPattern: false,
     // Each model has threads of its own. Waiting any longer for work, they would starve those of the next batch's shape.
-    extra: { session: { intra_op: { spin_duration_us: '1000' } } },
+    extra: { session: { intra_op: { spin_duration_us: '1000' }, set_denormal_as_zero: `${+flushes}` } },
   };
 }
 
@@ -104,7 +104,11 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
   return block > 1 ? { block } : {};
 }
 
-export function nativeLibrary(threads: number): Library {
+/**
+ * A confident model's gradients are subnormal numbers, on which a matrix product is ten times slower. `flushes` has the
+ * processor take them for 0. That also holds for this thread's JavaScript, from the first model on.
+ */
+export function nativeLibrary(threads: number, flushes = false): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
   let arenas = 0;
@@ -112,7 +116,7 @@ export function nativeLibrary(threads: number): Library {
     const enableCpuMemArena = arenas < MOST_ARENAS;
     arenas += +enableCpuMemArena;
     const profiling = isProfiling() ? startProfiling() : undefined;
-    const options = { ...sessionOptions(threads), enableCpuMemArena, ...profiling?.options };
+    const options = { ...sessionOptions(threads, flushes), enableCpuMemArena, ...profiling?.options };
     const session = await ort.InferenceSession.create(encodeModel(withStopper(model)), options);
     return {
       release() {
@@ -155,9 +159,9 @@ export function wasmLibrary(threads: number): Library {
   return { load, machine: async () => ({}) };
 }
 
-export function loadLibrary(threads: number, notify: (notice: string) => void): Library {
+export function loadLibrary(threads: number, flushes: boolean, notify: (notice: string) => void): Library {
   try {
-    return nativeLibrary(threads);
+    return nativeLibrary(threads, flushes);
   } catch {
     notify("Using ONNX Runtime's slower WebAssembly build. For the native one, run: pipe setup onnx");
     return wasmLibrary(threads);
