@@ -1,7 +1,7 @@
 // What a loss is. It is summed over a batch. Its caller divides, once, by all the samples or tokens of an update.
 import type { Random } from '../common/random.ts';
 import { createRegistry } from '../common/registry.ts';
-import type { NdArrays } from '../compute/arrays.ts';
+import type { NdArrays, Shape } from '../compute/arrays.ts';
 import { withGradient } from '../compute/gradients.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import type { Column } from '../data/columns.ts';
@@ -38,6 +38,8 @@ export interface Loss {
   takes: readonly Column['kind'][];
   /** For two classes, it can also work with a single output. */
   singleLogit?: boolean;
+  /** Throws a UserError unless it can compare one sample's output with these targets. Default: they have one shape. */
+  check?(output: Shape, targets: Column): void;
   /** The layers that it reads besides the output. */
   layers?: readonly string[];
   videos?: VideoNeeds;

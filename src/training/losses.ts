@@ -1,7 +1,7 @@
 // The losses for targets and for views, and whether a loss fits a model.
 import * as z from 'zod';
 import { range } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
+import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import { positive, share } from '../common/schema.ts';
 import { sameShape } from '../compute/arrays.ts';
@@ -169,6 +169,10 @@ export function checkLoss(choice: Choice, output: Output): void {
       `${choice.type} cannot be used when the targets are ${describeColumn(targets)}.${advice}`,
       ['loss'],
     );
+  }
+  if (loss.check) {
+    within(['loss'], () => loss.check?.(output.shape, targets));
+    return;
   }
   const wanted =
     targets.kind === 'values'

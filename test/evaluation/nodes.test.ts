@@ -143,7 +143,7 @@ describe('an evaluator', () => {
       runtime: await runtimeNamed('onnx'),
       random: randomStream(1),
     };
-    return (await evaluators.create(evaluators.choose(choice)).evaluate(trial))[0].accuracy;
+    return (await evaluators.create(evaluators.choose(choice)).evaluate(trial))[0].metrics.accuracy;
   };
 
   test('knn goes by angle, and lets nearer samples count for more', async () => {

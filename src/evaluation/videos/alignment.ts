@@ -96,7 +96,7 @@ evaluators.define({
     reports: { tau: 'max', dropped: 'min' },
     files: ['alignment.png'],
     check: checker(matching, 1),
-    async evaluate({ videos }) {
+    evaluate({ videos }) {
       const frames = videos.map(({ features }) => everyNth(features, stride));
       const queries = queriesOf(videos, matching, 1);
       const taus = queries.flatMap(({ from, partners, ...query }) =>
@@ -113,7 +113,7 @@ evaluators.define({
           dropped: 1 - defined(taus).length / taus.length,
         },
         files: {
-          'alignment.png': await asPng([heatMap(matching.distance, frames[from], frames[partners[0]])]),
+          'alignment.png': asPng([heatMap(matching.distance, frames[from], frames[partners[0]])]),
         },
       };
     },

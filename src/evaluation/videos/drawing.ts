@@ -1,6 +1,7 @@
 // The two kinds of picture that evaluators give: a grid of frames as PNG, and lines on axes as SVG.
 import { range, unique } from '../../common/collections.ts';
 import type { NdArray } from '../../compute/arrays.ts';
+import { png } from '../../data/png.ts';
 
 const GAP = 2;
 /** Small frames are magnified, by a whole factor, to fill about this width. */
@@ -8,7 +9,7 @@ const GRID_WIDTH = 800;
 const LARGEST_CELL = 320;
 
 /** Each row is [frames, height, width, channels], from 0 to 1. Every frame is drawn at the size of the first. */
-export async function asPng(rows: readonly NdArray[]): Promise<Uint8Array> {
+export function asPng(rows: readonly NdArray[]): Uint8Array {
   const [columns, firstHeight, firstWidth] = rows[0].shape;
   const zoom = Math.max(
     1,
@@ -35,10 +36,7 @@ export async function asPng(rows: readonly NdArray[]): Promise<Uint8Array> {
   }
   for (const [row, frames] of rows.entries()) for (const column of range(columns)) paint(frames, row, column);
 
-  const { default: sharp } = await import('sharp');
-  return sharp(pixels, { raw: { width, height, channels: 3 } })
-    .png()
-    .toBuffer();
+  return png({ shape: [height, width, 3], dtype: 'uint8', values: new Uint8Array(pixels.buffer) });
 }
 
 export interface Line {

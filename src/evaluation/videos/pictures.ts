@@ -32,12 +32,12 @@ evaluators.define({
     reads: 'videos',
     files: ['frames.png'],
     check: ({ videos }) => checkHeldOut(videos, heldOut),
-    async evaluate({ videos, random }) {
+    evaluate({ videos, random }) {
       const [query, ...others] = someVideos(videos, shown, random, heldOut);
       const picks = spreadOver(query, frames);
       const wanted = takeRows(query.features, picks);
       const rows = others.map((video) => video.pixels(nearestFrames(distance, wanted, video.features)));
-      return { files: { 'frames.png': await asPng([query.pixels(picks), ...rows]) } };
+      return { files: { 'frames.png': asPng([query.pixels(picks), ...rows]) } };
     },
   }),
 });
@@ -112,7 +112,7 @@ evaluators.define({
         const picks = spreadOver(video, frames);
         rows.push(video.pixels(picks), await video.layer(RECONSTRUCTION, picks));
       }
-      return { files: { 'frames.png': await asPng(rows) } };
+      return { files: { 'frames.png': asPng(rows) } };
     },
   }),
 });
