@@ -35,8 +35,21 @@ const { metafile } = await build({
   logLevel: 'warning',
 });
 
+// What a report holds: its style, and the script that draws its charts.
+const page = await build({
+  entryPoints: ['browser/report.ts', 'browser/report.css'],
+  outdir: 'dist/browser',
+  bundle: true,
+  minify: true,
+  target: 'es2022',
+  metafile: true,
+  logLevel: 'warning',
+});
+
 const bundledPackages = new Set(
-  Object.keys(metafile.inputs).flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
+  Object.keys({ ...metafile.inputs, ...page.metafile.inputs }).flatMap(
+    (path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [],
+  ),
 );
 const notices = [...bundledPackages].sort().map((folder) => {
   const licence = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));

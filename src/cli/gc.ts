@@ -9,6 +9,7 @@ import { collectGarbage } from '../engine/store/gc.ts';
 import { readHistory } from '../engine/store/history.ts';
 import type { Store } from '../engine/store/store.ts';
 import { computeOptions } from '../library/compute.ts';
+import { pipelineName } from '../report/runs/folders.ts';
 import {
   bytes,
   checkNoOverrides,
@@ -83,7 +84,10 @@ async function gc(files: string[], flags: GcFlags): Promise<void> {
     olderThan,
     needed: files.length > 0 ? new Set(keys.flat()) : undefined,
   });
-  if (flags.json) return printJson({ ok: true, dryRun: flags.dryRun ?? false, ...collected });
+  const { collectRuns } = await import('../report/runs/gc.ts');
+  const spared = pipelines.map(({ file }) => pipelineName(file));
+  const kept = collectRuns(store, { olderThan, spared, dryRun: flags.dryRun });
+  if (flags.json) return printJson({ ok: true, dryRun: flags.dryRun ?? false, ...collected, ...kept });
 
   const { records, blobs, downloads, freedBytes, remainingBytes } = collected;
   const fetched = downloads > 0 ? `, ${counted(downloads, 'download')}` : '';
@@ -92,6 +96,13 @@ async function gc(files: string[], flags: GcFlags): Promise<void> {
   const why = isOver ? ' The rest is kept checkpoints, needed by a named pipeline, or in use.' : '';
   process.stdout.write(
     `${flags.dryRun ? 'Would remove' : 'Removed'} ${removed}, leaving ${bytesText(remainingBytes)}.${why}\n`,
+  );
+  if (kept.runs + kept.copies === 0) return;
+  const others = `${counted(kept.runs, "run's record", "runs' records")} and ${counted(kept.copies, 'readable copy', 'readable copies')}`;
+  process.stdout.write(
+    flags.dryRun
+      ? `Would also remove ${others}.\n`
+      : `Also removed ${others}, leaving ${bytesText(kept.runBytes)} in runs/ and latest/.\n`,
   );
 }
 

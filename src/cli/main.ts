@@ -8,6 +8,7 @@ import { addDoctor } from './doctor.ts';
 import { addExport } from './export.ts';
 import { addGc } from './gc.ts';
 import { addInit } from './init.ts';
+import { addInspections } from './inspections.ts';
 import { addPredict } from './predict.ts';
 import { addRun } from './run.ts';
 import { addSchema } from './schema.ts';
@@ -25,6 +26,7 @@ const program = new Command('pipe')
 for (const add of [
   addRun,
   addStatus,
+  addInspections,
   addInit,
   addPredict,
   addExport,

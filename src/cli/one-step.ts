@@ -3,8 +3,8 @@ import { UserError } from '../common/errors.ts';
 import { parseReference } from '../common/links.ts';
 import { listed } from '../common/wording.ts';
 import type { Plugins } from '../engine/node-type.ts';
-import { runPipeline } from '../engine/run.ts';
 import { type ComputeFlags, computeOptions } from '../library/compute.ts';
+import { runRecorded } from '../library/recorded.ts';
 import { runReport, type StepReport } from '../library/report.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import { EXIT, openPipeline, type PipelineFlags } from './arguments.ts';
@@ -29,7 +29,14 @@ export async function runForOne(
 
   const listener = showProgress(process.stderr);
   const stopping = stopSignal((message) => listener({ kind: 'notice', message }));
-  const run = await runPipeline(pipeline, { mode: 'run', store, ...compute, signal: stopping, listener });
+  const run = await runRecorded(pipeline, {
+    isIncidental: true,
+    device: flags.device,
+    store,
+    ...compute,
+    signal: stopping,
+    listener,
+  });
   // What follows has nothing to save, so a signal may end it at once.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.removeAllListeners(signal);
   if (run.interrupted || run.steps.some(({ status }) => status === 'failed')) {

@@ -1,113 +1,142 @@
 // Shows a run on stderr as it goes: a line for each step that runs and, in a terminal, a bar for those running now.
 import { basename } from 'node:path';
-import { bytesText } from '../common/wording.ts';
+import { bytesText, listed } from '../common/wording.ts';
+import { stepsByNode } from '../engine/claims.ts';
 import type { Listener, RunEvent } from '../engine/events.ts';
 import type { Progress } from '../engine/job.ts';
-import type { Step } from '../engine/node-type.ts';
-import { metricsText, numberText, painterFor, secondsText } from './text.ts';
+import type { PipelineNode, Step } from '../engine/node-type.ts';
+import { oneLine, spanText } from '../report/wording.ts';
+import { barLine, paceOf, type Reading, type Running } from './bars.ts';
+import { flowed, metricsText, painterFor, secondsText } from './text.ts';
 
-const BAR_WIDTH = 20;
+export type Detail = 'quiet' | 'normal' | 'verbose';
+
 /** Where there is no terminal, a long step says this often that it is alive. */
-const QUIET_MS = 15_000;
+const TELL_MS = { quiet: Number.POSITIVE_INFINITY, normal: 15_000, verbose: 1000 };
+const FRAME_MS = 100;
+const MOST_FOLDED = 8;
+/** Reasons that go without saying. */
+const OBVIOUS = /^(it has not run before|this epoch is new)$/;
 
-interface Reading {
-  at: number;
-  done: number;
-  total?: number;
-  text: string;
+/** Each node's neighbouring epochs as one name. */
+function folded(steps: readonly Step[]): string[] {
+  return [...stepsByNode(steps).values()].flatMap((own) => {
+    const spans: Step[][] = [];
+    for (const step of own.toSorted((a, b) => (a.epoch ?? 0) - (b.epoch ?? 0))) {
+      const span = spans.at(-1);
+      if (span && step.epoch === (span.at(-1)?.epoch ?? 0) + 1) span.push(step);
+      else spans.push([step]);
+    }
+    return spans.map((span) => oneLine(spanText(span)));
+  });
 }
 
-/** A step or a download. */
-interface Running {
-  label: string;
-  toldAt: number;
-  first?: Reading;
-  latest?: Reading;
-}
-
-function progressText({ done, total, values = {} }: Progress): string {
-  const shown = Object.entries(values).map(([name, value]) => `${name} ${numberText(value)}`);
-  return [`${done}/${total}`, ...shown].join('  ');
-}
-
-function barLine({ label, first, latest }: Running): string {
-  if (!first || !latest) return `  ${label} …`;
-  const { done, total, text } = latest;
-  if (!total) return `  ${label} ${text}`;
-  const filled = Math.round(BAR_WIDTH * Math.min(1, done / total));
-  // From the first report on, since what came before it was compiling, or the work of an earlier run.
-  const secondsEach = (latest.at - first.at) / 1000 / (done - first.done);
-  const left = done > first.done ? ` ${secondsText(secondsEach * (total - done))} left ` : '';
-  return `  ${label} ${'━'.repeat(filled)}${'·'.repeat(BAR_WIDTH - filled)}${left} ${text}`;
-}
-
-export function showProgress(stream: NodeJS.WriteStream): Listener {
+export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'normal'): Listener {
   const paint = painterFor(stream);
-  const isLive = stream.isTTY && process.env.TERM !== 'dumb';
+  const isLive = stream.isTTY && process.env.TERM !== 'dumb' && detail !== 'quiet';
   const running = new Map<Step | string, Running>();
+  const reasons = new Map<PipelineNode, string>();
+  /** They are told of only before another line, so that a run with nothing to do is silent. */
+  const cached: Step[] = [];
   let drawn = 0;
+  let ticker: NodeJS.Timeout | undefined;
 
-  function print(...lines: string[]): void {
+  function draw(lines: readonly string[] = []): void {
     const erase = drawn > 0 ? `\x1b[${drawn}A\x1b[J` : '';
-    const bars = isLive
-      ? [...running.values()]
-          .slice(0, Math.max(1, (stream.rows || 24) - 2))
-          .map((entry) => barLine(entry).slice(0, (stream.columns || 80) - 1))
-      : [];
+    const shown = isLive ? [...running.values()].slice(0, Math.max(1, (stream.rows || 24) - 2)) : [];
+    const bars = shown.map((entry) => barLine(entry, performance.now(), stream.columns || 80, paint));
     drawn = bars.length;
     const text = erase + [...lines, ...bars].map((line) => `${line}\n`).join('');
     if (text) stream.write(text);
+    clearTimeout(ticker);
+    if (drawn > 0) ticker = setTimeout(draw, FRAME_MS).unref();
   }
 
-  function onStarted(subject: Step | string, label: string, line: string): void {
-    running.set(subject, { label, toldAt: performance.now() });
-    print(paint('dim', `▸ ${line}`));
+  function print(...lines: string[]): void {
+    if (detail === 'quiet') return;
+    const names = folded(cached.splice(0));
+    draw([...(names.length > 0 ? [paint('dim', `≡ cached: ${listed(names, MOST_FOLDED)}`)] : []), ...lines]);
   }
 
-  function onProgress(subject: Step | string, reading: Omit<Reading, 'at'>, logged = false): void {
+  function begin(subject: Step | string, label: string): void {
+    running.set(subject, { label, startedAt: performance.now(), toldAt: performance.now() });
+  }
+
+  function keyText({ key = '' }: Step): string {
+    return detail === 'verbose' ? ` (key ${key.slice(0, 12)})` : '';
+  }
+
+  /** In a terminal the bar shows that a step has started, so only a reason that is news gets a line. */
+  function onStarted(step: Step): void {
+    const { id, node, reason = '' } = step;
+    const gist = reason.replace(/@\d+ changed$/, '');
+    const isNews = !OBVIOUS.test(reason) && reasons.get(node) !== gist;
+    reasons.set(node, gist);
+    begin(step, id);
+    const line = paint('dim', oneLine(`▸ ${id}: ${reason}${keyText(step)}`));
+    print(...(isNews || !isLive || detail === 'verbose' ? [line] : []));
+  }
+
+  function onReading(subject: Step | string, reading: Omit<Reading, 'at'>, logged = false): void {
     const entry = running.get(subject);
     if (!entry) return;
     entry.latest = { ...reading, at: performance.now() };
     if (!entry.first || reading.done < entry.first.done) entry.first = entry.latest;
-    const isDue = logged || (!isLive && performance.now() - entry.toldAt > QUIET_MS);
-    if (isDue) entry.toldAt = performance.now();
-    print(...(isDue ? [`  ${entry.label}  ${reading.text}`] : []));
+    const isSilent = (isLive && detail !== 'verbose') || performance.now() - entry.toldAt < TELL_MS[detail];
+    if (isSilent && !logged) return;
+    entry.toldAt = performance.now();
+    const pieces = [
+      oneLine(entry.label),
+      reading.amount,
+      ...(reading.values ?? []),
+      ...Object.values(paceOf(entry)),
+    ];
+    print(`  ${pieces.filter(Boolean).join('  ')}`);
+  }
+
+  function pieces(values: Record<string, number> = {}): string[] {
+    return Object.entries(values).map(([name, value]) => metricsText({ [name]: value }, paint));
+  }
+
+  function onProgress(step: Step, { values, logged, ...counts }: Progress): void {
+    onReading(step, { ...counts, amount: `${counts.done}/${counts.total}`, values: pieces(values) }, logged);
   }
 
   function onDownload({ url, done, total, isOver }: Extract<RunEvent, { kind: 'download' }>): void {
-    const text = bytesText(done) + (total ? ` of ${bytesText(total)}` : '');
+    const amount = bytesText(done) + (total ? ` of ${bytesText(total)}` : '');
     if (isOver) {
       running.delete(url);
-      print(...(done > 0 ? [`  ${basename(url)}  ${text}`] : []));
-    } else if (running.has(url)) onProgress(url, { done, total, text });
-    else onStarted(url, basename(url), `downloading ${url}`);
+      print(...(done > 0 ? [`  ${basename(url)}  ${amount}`] : []));
+    } else if (running.has(url)) onReading(url, { done, total, amount });
+    else {
+      begin(url, basename(url));
+      print(paint('dim', `▸ downloading ${url}`));
+    }
   }
 
   function onFinished(step: Step): void {
     const wasRunning = running.delete(step);
-    const resumed = step.resumedAt === undefined ? '' : ` (resumed at update ${step.resumedAt})`;
+    const id = oneLine(step.id);
     if (step.status === 'ran') {
-      print(
-        `${paint('green', '✓')} ${step.id}  ${secondsText(step.seconds)}${resumed}  ${metricsText(step.record?.metrics ?? {}, paint)}`.trimEnd(),
-      );
-    } else if (step.status === 'failed') print(`${paint('red', `✗ ${step.id} failed:`)} ${step.error}`);
-    else if (wasRunning) print(`${paint('yellow', '■')} ${step.id}: ${step.reason}`);
+      const resumed = step.resumedAt === undefined ? '' : ` (resumed at update ${step.resumedAt})`;
+      const head = `${paint('green', '✓')} ${id}  ${paint('dim', secondsText(step.seconds) + resumed)}`;
+      const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
+      print(flowed([head, ...pieces(step.record?.metrics)], room).join('\n    '));
+    } else if (step.status === 'failed') draw([`${paint('red', `✗ ${id} failed:`)} ${step.error}`]);
+    else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${step.reason}`);
+    else if (detail === 'verbose')
+      print(paint('dim', `≡ ${id}: ${step.reason ?? step.status}${keyText(step)}`));
+    else if (step.status === 'cached') cached.push(step);
   }
 
   return (event: RunEvent) => {
-    if (event.kind === 'started')
-      onStarted(event.step, event.step.id, `${event.step.id}: ${event.step.reason}`);
-    if (event.kind === 'progress')
-      onProgress(
-        event.step,
-        { ...event.progress, text: progressText(event.progress) },
-        event.progress.logged,
-      );
+    if (event.kind === 'started') onStarted(event.step);
+    if (event.kind === 'progress') onProgress(event.step, event.progress);
     if (event.kind === 'download') onDownload(event);
     if (event.kind === 'finished') onFinished(event.step);
-    if (event.kind === 'output') print(`  ${paint('dim', `${event.step.id} |`)} ${event.line}`);
+    if (event.kind === 'output') print(`  ${paint('dim', `${oneLine(event.step.id)} |`)} ${event.line}`);
     if (event.kind === 'waiting')
-      print(paint('dim', `… ${event.step.id}: another run is at it, so this one waits`));
-    if (event.kind === 'notice') print(`${paint('yellow', '!')} ${event.message}`);
+      print(paint('dim', `… ${oneLine(event.step.id)}: another run is at it, so this one waits`));
+    if (event.kind === 'notice') draw([`${paint('yellow', '!')} ${event.message}`]);
   };
 }

@@ -1,8 +1,8 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 
 import type { Listener } from '../engine/events.ts';
-import { runPipeline } from '../engine/run.ts';
 import { type ComputeFlags, computeOptions, forcedNodes } from '../library/compute.ts';
+import { runRecorded } from '../library/recorded.ts';
 import { runReport } from '../library/report.ts';
 import {
   collect,
@@ -25,17 +25,22 @@ interface RunFlags extends PipelineFlags, ComputeFlags {
   force?: string[];
   keepGoing?: boolean;
   maxTime?: number;
+  mlflow?: string;
+  quiet?: boolean;
+  verbose?: boolean;
 }
 
 async function run(file: string, targets: string[], flags: RunFlags): Promise<void> {
   const compute = computeOptions(flags);
   const { pipeline, store } = await openPipeline(file, flags, targets);
-  const [progress, profile] = [showProgress(process.stderr), collectProfile()];
+  const detail = flags.quiet ? 'quiet' : flags.verbose ? 'verbose' : 'normal';
+  const [progress, profile] = [showProgress(process.stderr, detail), collectProfile()];
   const listener: Listener = (event) => (event.kind === 'profile' ? profile.add(event) : progress(event));
   const signal = stopSignal((message) => listener({ kind: 'notice', message }), flags.maxTime);
-  const { name, keepGoing } = flags;
-  const result = await runPipeline(pipeline, {
-    mode: 'run',
+  const { name, keepGoing, device, mlflow } = flags;
+  const result = await runRecorded(pipeline, {
+    device,
+    mlflow,
     store,
     ...compute,
     name,
@@ -52,8 +57,10 @@ async function run(file: string, targets: string[], flags: RunFlags): Promise<vo
     return printJson(
       await runReport(result, store, { ok: status === EXIT.done, runtime: compute.settings.runtime, name }),
     );
-  const gap = result.steps.some((step) => step.status !== 'cached') ? '\n' : '';
-  process.stdout.write(gap + runAsTable(result, performance.now() / 1000, painterFor(process.stdout)));
+  const gap = !flags.quiet && result.steps.some((step) => step.status !== 'cached') ? '\n' : '';
+  process.stdout.write(
+    gap + runAsTable(result, performance.now() / 1000, painterFor(process.stdout), process.stdout.columns),
+  );
 }
 
 export function addRun(program: Command): void {
@@ -63,11 +70,14 @@ export function addRun(program: Command): void {
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('[NODE...]', 'run only these, and what they need');
   withComputeFlags(withPipelineFlags(command))
-    .option('--name <TEXT>', 'a label for this run, recorded with its results')
+    .option('--name <TEXT>', 'what this run is kept under, and called in `pipe diff` and the like')
     .option('--force <NODE>', 'run this node even if it is cached; repeatable', collect)
     .option('--keep-going', 'after a failure, still run the steps that do not need the failed one')
     .option('--max-time <TIME>', 'save and stop after this long, such as 90s or 2h', seconds)
     .option('--save-every <TIME>', 'how often a long epoch saves (default: 5m)', seconds)
     .option('--profile', 'show where the time goes, by phase and by operator')
+    .option('--mlflow <URL>', 'log to this MLflow tracking server (default: $MLFLOW_TRACKING_URI)')
+    .addOption(new Option('-q, --quiet', 'show only failures, warnings and the results').conflicts('verbose'))
+    .option('-v, --verbose', 'also show each cached step, every key, and progress each second')
     .action(run);
 }

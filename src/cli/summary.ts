@@ -1,4 +1,4 @@
-// A finished run as results on stdout: a table for people, or JSON for scripts.
+// A finished run, or a pipeline's status, as a table for people.
 import { filterEntries, mapValues } from '../common/collections.ts';
 import { counted } from '../common/wording.ts';
 import { idOf } from '../engine/axes.ts';
@@ -6,8 +6,10 @@ import { stepsByNode, type Verdict } from '../engine/claims.ts';
 import type { Status, Step } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
 import { hasFailed, winnerOf } from '../library/report.ts';
+import { savedSeconds } from '../report/runs/info.ts';
+import { oneLine, spanText, tellingValues } from '../report/wording.ts';
 import { EXIT } from './arguments.ts';
-import { metricsText, type Painter, STATUS_STYLES, secondsText, table } from './text.ts';
+import { flowed, metricsText, type Painter, STATUS_STYLES, secondsText, table, widthOf } from './text.ts';
 
 export function exitStatusOf(run: Run): number {
   if (run.interrupted) return EXIT.interrupted;
@@ -25,38 +27,54 @@ function statusCounts(steps: readonly Step[], paint: Painter, always = steps.len
     .join(', ');
 }
 
-function claimText({ says, holds, values, problem }: Verdict, paint: Painter): string {
+export function claimText({ says, holds, values, problem }: Verdict, paint: Painter): string {
   const mark =
     holds === null
       ? paint('yellow', '? not checked:')
       : holds
         ? paint('green', '✓')
         : paint('red', '✗ false:');
-  // Under a reduction, its result says more than each of its terms.
-  const reductions = filterEntries(values, (_, name) => name.endsWith(')'));
-  const detail = problem ?? metricsText(Object.keys(reductions).length > 0 ? reductions : values, paint);
-  return `${mark} ${says}\n${detail && `    ${detail}\n`}`;
+  const detail = problem ?? metricsText(tellingValues(values), paint);
+  return `${mark} ${oneLine(says.trim())}\n${detail && `    ${detail}\n`}`;
 }
 
 function totals({ steps }: Run, paint: Painter): string {
   return `${counted(steps.length, 'step')}: ${statusCounts(steps, paint, true)}`;
 }
 
-export function runAsTable(run: Run, seconds: number, paint: Painter): string {
-  const rows = [...stepsByNode(run.steps).values()].map((steps) => {
+/** A node's metrics go on over several rows where `columns` is too few for them. */
+export function runAsTable(
+  run: Run,
+  seconds: number,
+  paint: Painter,
+  columns = Number.POSITIVE_INFINITY,
+): string {
+  const nodes = [...stepsByNode(run.steps).values()].map((steps) => {
     const shown = steps.findLast(({ record }) => record) ?? steps[0];
     const winner = winnerOf(shown);
-    const metrics = metricsText(shown.record?.metrics ?? {}, paint);
-    return [
-      shown.record ? shown.id : shown.node.id,
-      statusCounts(steps, paint),
-      winner ? `${idOf('winner', winner)}  ${metrics}` : metrics,
-    ];
+    const metrics = Object.entries(shown.record?.metrics ?? {}).map(([name, value]) =>
+      metricsText({ [name]: value }, paint),
+    );
+    const cells = [oneLine(shown.record ? shown.id : shown.node.id), statusCounts(steps, paint)];
+    return { cells, pieces: winner ? [idOf('winner', winner), ...metrics] : metrics };
   });
+  const widest = (column: number): number =>
+    nodes.reduce((most, { cells }) => Math.max(most, widthOf(cells[column])), 6);
+  const room = (columns || Number.POSITIVE_INFINITY) - widest(0) - widest(1) - 5;
+  const rows = nodes.flatMap(({ cells, pieces }) => {
+    const [first = '', ...rest] = flowed(pieces, room);
+    return [[...cells, first], ...rest.map((line) => ['', '', line])];
+  });
+  const saved = savedSeconds(run.steps);
+  const saving = saved > 0 ? ` The cache saved ${paint('bold', secondsText(saved))}.` : '';
   const heading = ['step', 'status', 'metrics'].map((text) => paint('bold', text));
   const ending = run.interrupted ? ' It was interrupted: run the same command to go on.' : '';
   const claims = run.claims.map((claim) => claimText(claim, paint)).join('');
-  return [table([heading, ...rows]), claims, `${totals(run, paint)}, in ${secondsText(seconds)}.${ending}\n`]
+  return [
+    table([heading, ...rows]),
+    claims,
+    `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n`,
+  ]
     .filter(Boolean)
     .join('\n');
 }
@@ -74,7 +92,7 @@ export function statusAsTable(run: Run, paint: Painter): string {
     else groups.push([step]);
   }
   const rows = groups.map(([first, ...rest]) => [
-    rest.length > 0 ? `${first.id}…${rest[rest.length - 1].epoch}` : first.id,
+    spanText([first, ...rest]),
     paint(STATUS_STYLES[first.status], first.status),
     first.error ?? first.reason ?? '',
   ]);

@@ -1,6 +1,9 @@
 // Numbers, colours and columns, as the terminal shows them.
 import { stripVTControlCharacters, styleText } from 'node:util';
 import type { Status } from '../engine/node-type.ts';
+import { numberText, oneLine } from '../report/wording.ts';
+
+export { numberText, secondsText } from '../report/wording.ts';
 
 export type Style = 'bold' | 'dim' | 'green' | 'red' | 'yellow' | 'cyan';
 
@@ -20,29 +23,29 @@ export const STATUS_STYLES: Record<Status, Style> = {
   unknown: 'cyan',
 };
 
-export function numberText(value: number): string {
-  if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
-  const rounded = Number(value.toPrecision(4));
-  return Math.abs(value) < 1e-4 ? rounded.toExponential() : String(rounded);
-}
-
 export function metricsText(metrics: Record<string, number>, paint: Painter): string {
   return Object.entries(metrics)
-    .map(([name, value]) => `${paint('dim', name)} ${numberText(value)}`)
+    .map(([name, value]) => `${paint('dim', oneLine(name))} ${numberText(value)}`)
     .join('  ');
 }
 
-export function secondsText(seconds: number): string {
-  if (seconds < 60) return `${seconds.toFixed(seconds < 1 ? 2 : 1)}s`;
-  const minutes = Math.floor(seconds / 60);
-  return minutes < 60
-    ? `${minutes}m ${Math.floor(seconds % 60)}s`
-    : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+export function widthOf(text: string): number {
+  return text.includes('\x1b') ? stripVTControlCharacters(text).length : text.length;
+}
+
+/** Joins as many pieces on each line as fit. */
+export function flowed(pieces: readonly string[], width: number): string[] {
+  const lines: string[] = [];
+  for (const piece of pieces) {
+    const last = lines.at(-1);
+    if (last === undefined || widthOf(last) + 2 + widthOf(piece) > width) lines.push(piece);
+    else lines[lines.length - 1] += `  ${piece}`;
+  }
+  return lines;
 }
 
 /** Pads each cell but a row's last to its column's width. */
 export function table(rows: readonly (readonly string[])[]): string {
-  const widthOf = (cell: string): number => stripVTControlCharacters(cell).length;
   const widths: number[] = [];
   for (const row of rows)
     for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, widthOf(cell));

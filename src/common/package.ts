@@ -6,5 +6,8 @@ export const requireOwn: NodeJS.Require = createRequire(import.meta.url);
 
 export const packageFolder: string = dirname(requireOwn.resolve('pipe-ml/package.json'));
 
-export const manifest: { version: string; optionalDependencies: Record<string, string> } =
-  requireOwn('pipe-ml/package.json');
+export const manifest: {
+  version: string;
+  dependencies: Record<string, string>;
+  optionalDependencies: Record<string, string>;
+} = requireOwn('pipe-ml/package.json');

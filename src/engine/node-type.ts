@@ -54,6 +54,8 @@ export interface Plugins {
   code: unknown;
   /** Makes their components known to the work that follows from the call. */
   use(): NodeTypes;
+  /** Those who want to hear of each run. */
+  listeners?: readonly unknown[];
 }
 
 export type Status = 'ran' | 'cached' | 'failed' | 'skipped' | 'stale' | 'unknown';

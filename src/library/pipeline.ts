@@ -7,13 +7,14 @@ import { check, count, positive, sentenceOf } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
 import type { Mode } from '../engine/context.ts';
 import type { RunEvent } from '../engine/events.ts';
-import type { Status } from '../engine/node-type.ts';
 import { runPipeline } from '../engine/run.ts';
 import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { loadPipeline as loadGraph } from '../pipeline/load.ts';
 import { loadPlugins } from '../plugins/index.ts';
 import { computeOptions, forcedNodes } from './compute.ts';
+import { type PipelineEvent, publicEvent } from './events.ts';
+import { runRecorded } from './recorded.ts';
 import { hasFailed, type RunReport, runReport } from './report.ts';
 
 /** What a pipeline's YAML holds. */
@@ -34,13 +35,6 @@ export interface PipelineOptions {
   store?: string;
 }
 
-export type PipelineEvent =
-  | { kind: 'started'; step: string; reason: string }
-  | { kind: 'progress'; step: string; done: number; total: number; values: Record<string, number> }
-  | { kind: 'output'; step: string; line: string }
-  | { kind: 'finished'; step: string; status: Status; metrics: Record<string, number>; error?: string }
-  | { kind: 'notice'; message: string };
-
 /** The flags of `pipe run`. */
 export interface RunOptions {
   targets?: readonly string[];
@@ -53,6 +47,8 @@ export interface RunOptions {
   jobs?: number;
   /** In seconds. */
   saveEvery?: number;
+  /** The address of an MLflow tracking server. Default: MLFLOW_TRACKING_URI. */
+  mlflow?: string;
   /** Abort it to make the running steps save and stop. */
   signal?: AbortSignal;
   onEvent?(event: PipelineEvent): void;
@@ -80,6 +76,7 @@ const runOptions = z
       threads: count,
       jobs: count,
       saveEvery: positive,
+      mlflow: text,
       signal: z.instanceof(AbortSignal),
       onEvent: z.function(),
     },
@@ -90,19 +87,6 @@ const runOptions = z
 function checkOptions(schema: z.ZodType, options: unknown): void {
   const { complaints } = check(schema, options);
   if (complaints) throw new UserError(sentenceOf(complaints[0]));
-}
-
-function publicEvent(event: RunEvent): PipelineEvent | undefined {
-  if (event.kind === 'notice') return event;
-  if (!('step' in event)) return undefined;
-  const { id: step, reason = '', status, record, error } = event.step;
-  if (event.kind === 'started') return { kind: 'started', step, reason };
-  if (event.kind === 'output') return { kind: 'output', step, line: event.line };
-  if (event.kind === 'finished')
-    return { kind: 'finished', step, status, metrics: { ...record?.metrics }, error };
-  if (event.kind !== 'progress') return undefined;
-  const { done, total, values = {} } = event.progress;
-  return { kind: 'progress', step, done, total, values };
 }
 
 function open(file: string, yaml: string | undefined, given: PipelineOptions): Pipeline {
@@ -126,7 +110,7 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
 
   async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
     checkOptions(runOptions, options);
-    const { targets, force, name, keepGoing = mode === 'status', signal, onEvent } = options;
+    const { targets, force, name, keepGoing = mode === 'status', signal, onEvent, device, mlflow } = options;
     const compute = computeOptions(options);
     const graph = load(targets);
     const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
@@ -141,8 +125,7 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
       }
     };
     const stop = AbortSignal.any(signal ? [signal, broken.signal] : [broken.signal]);
-    const result = await runPipeline(graph, {
-      mode,
+    const common = {
       store,
       ...compute,
       name,
@@ -150,7 +133,10 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
       forced: forcedNodes(graph, force),
       signal: stop,
       listener,
-    });
+    };
+    const result = await (mode === 'run'
+      ? runRecorded(graph, { ...common, device, mlflow })
+      : runPipeline(graph, { ...common, mode }));
     broken.signal.throwIfAborted();
     const ok =
       mode === 'run'

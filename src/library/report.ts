@@ -29,6 +29,8 @@ export interface RunReport {
   run: string;
   name?: string;
   runtime: string;
+  /** Holds the run's log and its record. */
+  folder?: string;
   steps: StepReport[];
   claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
 }
@@ -77,11 +79,19 @@ async function stepReport(store: Store, step: Step): Promise<StepReport> {
 }
 
 export async function runReport(
-  run: Run,
+  run: Run & { folder?: string },
   store: Store,
   head: Pick<RunReport, 'ok' | 'runtime' | 'name'>,
 ): Promise<RunReport> {
   const steps: StepReport[] = [];
   for (const step of run.steps) steps.push(await stepReport(store, step));
-  return { ok: head.ok, run: run.id, name: head.name, runtime: head.runtime, steps, claims: run.claims };
+  return {
+    ok: head.ok,
+    run: run.id,
+    name: head.name,
+    runtime: head.runtime,
+    folder: run.folder,
+    steps,
+    claims: run.claims,
+  };
 }

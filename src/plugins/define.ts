@@ -7,6 +7,8 @@ import type { Reader } from '../data/readers/reader.ts';
 import { type Evaluator, evaluators } from '../evaluation/evaluators.ts';
 import type { Metric } from '../evaluation/metric.ts';
 import { metrics } from '../evaluation/metrics.ts';
+import type { PipelineEvent } from '../library/events.ts';
+import type { RunReport } from '../library/report.ts';
 import { architectures } from '../models/architectures/index.ts';
 import type { Architecture } from '../models/blueprint.ts';
 import { type Layer, layers } from '../models/layers.ts';
@@ -48,3 +50,33 @@ export const defineReader: Definer<Reader> = definer(readers);
 export const defineAugmentation: Definer<Augmentation> = definer(augmentations);
 export const defineMetric: Definer<Metric> = definer(metrics);
 export const defineEvaluator: Definer<Evaluator> = definer(evaluators);
+
+export const LISTENER_PART = 'listener';
+
+export interface RunStart {
+  id: string;
+  /** Its `--name`. */
+  name?: string;
+  pipeline: string;
+  /** Where its record is kept. */
+  folder: string;
+}
+
+/** Either may be async. No step waits for them. */
+export interface RunListener {
+  onEvent?(event: PipelineEvent): unknown;
+  /** Gets what `--json` prints. */
+  onEnd?(report: RunReport): unknown;
+}
+
+export interface ListenerDefinition {
+  /** Its name in messages. */
+  type: string;
+  /** Called as each run starts. */
+  create(run: RunStart): RunListener | Promise<RunListener>;
+}
+
+/** It hears every run of the pipelines that list its file. */
+export function defineListener(definition: ListenerDefinition): Part {
+  return { pipePart: LISTENER_PART, definition };
+}

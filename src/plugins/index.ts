@@ -8,7 +8,7 @@ import { placed } from '../common/source.ts';
 import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
 import type { PluginFile } from '../pipeline/files.ts';
 import { type Bundle, bundlePlugin } from './bundle.ts';
-import type { ComponentDefinition, Part } from './define.ts';
+import { type ComponentDefinition, LISTENER_PART, type Part } from './define.ts';
 import { evaluate } from './evaluate.ts';
 import { asNodeType, NODE_PART, type NodeDefinition } from './node.ts';
 
@@ -17,6 +17,7 @@ export { type Bundle, bundlePlugin };
 interface Plugin {
   components: AddedComponent[];
   nodes: NodeType[];
+  listeners: Part['definition'][];
 }
 
 function isPart(value: unknown): value is Part {
@@ -39,6 +40,8 @@ function checkPart({ pipePart: kind, definition }: Part, file: string): void {
   const main = kind === NODE_PART ? 'run' : 'create';
   if (typeof (rest as Record<string, unknown>)[main] !== 'function')
     throw fault(`needs a function \`${main}\`.`);
+  if (kind === LISTENER_PART && 'options' in definition)
+    throw fault('cannot have options, since no pipeline names it. Read its settings from process.env.');
   if ('_zod' in options)
     throw fault('has a schema as its `options`. Give a plain object with a schema for each option.');
   for (const [name, schema] of Object.entries(options)) {
@@ -55,12 +58,13 @@ function readPlugin(bundle: Bundle): Plugin {
     throw new UserError(
       `${bundle.name} exports no component. Write, for one: export const focal = defineLoss({…})`,
     );
-  const plugin: Plugin = { components: [], nodes: [] };
+  const plugin: Plugin = { components: [], nodes: [], listeners: [] };
   const { version } = bundle;
   for (const part of parts) {
     checkPart(part, bundle.name);
     const defaults = { description: `From ${bundle.name}.`, options: {} };
-    if (part.pipePart === NODE_PART)
+    if (part.pipePart === LISTENER_PART) plugin.listeners.push(part.definition);
+    else if (part.pipePart === NODE_PART)
       plugin.nodes.push(asNodeType({ ...defaults, ...(part.definition as NodeDefinition) }, version));
     else {
       const definition = part.definition as ComponentDefinition<Record<string, never>, unknown>;
@@ -73,13 +77,17 @@ function readPlugin(bundle: Bundle): Plugin {
 /** A script runs once in a process, however many steps use it. */
 const evaluated = new Map<string, Plugin>();
 
+function pluginOf(bundle: Bundle): Plugin {
+  return remember(evaluated, `${bundle.path} ${bundle.version}`, () => readPlugin(bundle));
+}
+
 /** Gives the node types, with the plugins' own. A plugin's component hides a built-in one of its name, so that it goes on
  * being meant when a later pipe gains such a one. */
 export function usePlugins(bundles: readonly Bundle[], builtIn: NodeTypes): NodeTypes {
   const owners = new Map<string, string>();
 
   const plugins = bundles.map((bundle) => {
-    const plugin = remember(evaluated, `${bundle.path} ${bundle.version}`, () => readPlugin(bundle));
+    const plugin = pluginOf(bundle);
     const names = [
       ...plugin.components.map(({ kind, component }) => `${kind} "${component.type}"`),
       ...plugin.nodes.map(({ type }) => `${NODE_PART} "${type}"`),
@@ -110,5 +118,6 @@ export function loadPlugins(files: readonly PluginFile[], builtIn: NodeTypes): P
       throw placed(error, () => span);
     }
   }
-  return { code: bundles, use: () => usePlugins(bundles, builtIn) };
+  const listeners = bundles.flatMap((bundle) => pluginOf(bundle).listeners);
+  return { code: bundles, listeners, use: () => usePlugins(bundles, builtIn) };
 }

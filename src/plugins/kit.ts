@@ -20,6 +20,7 @@ export {
   defineAugmentation,
   defineEvaluator,
   defineLayer,
+  defineListener,
   defineLoss,
   defineMetric,
   defineOptimizer,

@@ -1,0 +1,23 @@
+// What programs and plugins hear of a run. Its fields are a promise to users.
+import type { RunEvent } from '../engine/events.ts';
+import type { Status } from '../engine/node-type.ts';
+
+export type PipelineEvent =
+  | { kind: 'started'; step: string; reason: string }
+  | { kind: 'progress'; step: string; done: number; total: number; values: Record<string, number> }
+  | { kind: 'output'; step: string; line: string }
+  | { kind: 'finished'; step: string; status: Status; metrics: Record<string, number>; error?: string }
+  | { kind: 'notice'; message: string };
+
+export function publicEvent(event: RunEvent): PipelineEvent | undefined {
+  if (event.kind === 'notice') return event;
+  if (!('step' in event)) return undefined;
+  const { id: step, reason = '', status, record, error } = event.step;
+  if (event.kind === 'started') return { kind: 'started', step, reason };
+  if (event.kind === 'output') return { kind: 'output', step, line: event.line };
+  if (event.kind === 'finished')
+    return { kind: 'finished', step, status, metrics: { ...record?.metrics }, error };
+  if (event.kind !== 'progress') return undefined;
+  const { done, total, values = {} } = event.progress;
+  return { kind: 'progress', step, done, total, values };
+}

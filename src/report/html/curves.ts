@@ -1,0 +1,160 @@
+// Each trained series as charts, with its unfreezes, its best epoch and its early stop.
+import { chunks, filterEntries, mean, unique } from '../../common/collections.ts';
+import { listed } from '../../common/wording.ts';
+import { curveOf } from '../outputs.ts';
+import { pointOf } from '../runs/folders.ts';
+import { groupBy, lastResult, type View, type ViewNode } from '../view.ts';
+import type { Chart, Line, Point } from './chart.ts';
+
+/** Observable's ten, which read on light and on dark. */
+const PALETTE = [
+  '#4269d0',
+  '#efb118',
+  '#ff725c',
+  '#6cc5b0',
+  '#3ca951',
+  '#ff8ab7',
+  '#a463f2',
+  '#97bbf5',
+  '#9c6b4e',
+  '#9498a0',
+];
+/** A chart's lines share this many points, within these bounds for each. */
+const [POINTS_A_CHART, FEWEST_POINTS, MOST_POINTS] = [3000, 30, 200];
+const FINE = { loss: 'training loss', lr: 'learning rate', gradNorm: 'gradient norm' } as const;
+
+export interface Series {
+  name: string;
+  copies: ViewNode[];
+  /** Empty where there are too many settings to tell apart. */
+  legend: [setting: string, colour: string][];
+  charts: Chart[];
+  colourOf(node: ViewNode): string;
+}
+
+export function stoppedEarly({ run }: View, { steps, options }: ViewNode): boolean {
+  const last = steps.at(-1);
+  if (!options.earlyStopping || !last?.made || (run && !run.fingerprint)) return false;
+  const { epochs = Number.POSITIVE_INFINITY, maxUpdates = Number.POSITIVE_INFINITY } = options as Record<
+    string,
+    number
+  >;
+  return (last.epoch ?? 0) < epochs && last.metrics.updates < maxUpdates;
+}
+
+/** By the id of the series: the epoch that a `checkpoint` chose by a metric. */
+export function bestEpochs({ nodes }: View): Map<string, number> {
+  const choosers = nodes.filter(({ type, options }) => type === 'checkpoint' && options.metric);
+  return new Map(
+    choosers.toReversed().flatMap((node) => {
+      const epoch = lastResult(node)?.metrics.epoch;
+      return epoch === undefined ? [] : node.upstream.map((id) => [id, epoch] as const);
+    }),
+  );
+}
+
+function settingOf({ matrix }: ViewNode): string {
+  return pointOf(filterEntries(matrix, (_, axis) => axis !== 'seed')) || pointOf(matrix);
+}
+
+function thinned(points: readonly Point[], most: number): Point[] {
+  const finite = points.filter(([, value]) => Number.isFinite(value));
+  return chunks(finite, Math.ceil(finite.length / most) || 1).map((stretch) => [
+    Number(stretch[stretch.length - 1][0].toFixed(3)),
+    Number(mean(stretch.map(([, value]) => value)).toPrecision(6)),
+  ]);
+}
+
+function unfreezesOf(copies: readonly ViewNode[]): Chart['unfreezes'] {
+  const steps = copies.flatMap((copy) => copy.steps.filter(({ unfrozen }) => unfrozen));
+  return [...groupBy(steps, ({ epoch }) => String(epoch))].map(([epoch, own]) => ({
+    // An epoch's number marks its end.
+    epoch: Number(epoch) - 1,
+    text: listed(unique(own.flatMap(({ unfrozen = [] }) => unfrozen.map((name) => name.split('.')[0]))), 2),
+  }));
+}
+
+function seriesOf(view: View, name: string, members: readonly ViewNode[], best: Map<string, number>): Series {
+  const copies = members.filter(({ id, series }) => id === series);
+  const stops = new Map(
+    copies.filter((copy) => stoppedEarly(view, copy)).map((copy) => [copy.id, copy.steps.at(-1)?.epoch]),
+  );
+  const settings = unique(members.map(settingOf));
+  const colourOf = (node: ViewNode): string => {
+    const index = settings.indexOf(settingOf(node));
+    return settings.length <= PALETTE.length
+      ? PALETTE[index]
+      : `hsl(${Math.round(250 - (240 * index) / settings.length)} 65% 55%)`;
+  };
+  const unfreezes = unfreezesOf(copies);
+
+  function chartOf(title: string, nodes: readonly ViewNode[], pointsOf: (node: ViewNode) => Point[]): Chart {
+    const most = Math.min(MOST_POINTS, Math.max(FEWEST_POINTS, POINTS_A_CHART / nodes.length));
+    const lines = nodes.map((node): Line => {
+      const all = pointsOf(node);
+      const points = thinned(all, all.every(([epoch]) => Number.isInteger(epoch)) ? POINTS_A_CHART : most);
+      const at = (epoch?: number): Point | undefined => {
+        const near = epoch === undefined ? undefined : points.find(([each]) => each >= epoch);
+        return near && [epoch as number, near[1]];
+      };
+      const { series = '', matrix } = node;
+      return {
+        label: pointOf(matrix),
+        colour: colourOf(node),
+        points,
+        best: at(best.get(series)),
+        stop: at(stops.get(series)),
+      };
+    });
+    const isFine = lines.some(({ points }) => points.some(([epoch]) => !Number.isInteger(epoch)));
+    return { title, isFine, lines: lines.filter(({ points }) => points.length > 0), unfreezes };
+  }
+
+  const curves = new Map(
+    copies
+      .flatMap(({ steps }) => steps.filter(({ made }) => made))
+      .map((step) => {
+        const curve = curveOf(view.store, step);
+        // Where the curve was collected, the epoch's own metrics stand in for it.
+        return [step, curve.length > 0 ? curve : [{ ...step.metrics, epoch: step.epoch ?? 0 }]] as [
+          unknown,
+          Record<string, number>[],
+        ];
+      }),
+  );
+  const [loss, ...otherFine] = Object.entries(FINE).map(([metric, title]) =>
+    chartOf(title, copies, ({ steps }) =>
+      steps.flatMap((step) => curves.get(step) ?? []).map((point) => [point.epoch, point[metric]]),
+    ),
+  );
+  const evaluations = [
+    ...groupBy(
+      members.filter(({ id, series }) => id !== series),
+      (node) => node.name,
+    ),
+  ].flatMap(([evaluator, nodes]) =>
+    unique(nodes.flatMap(({ steps }) => steps.flatMap(({ metrics }) => Object.keys(metrics)))).map((metric) =>
+      chartOf(`${evaluator}.${metric}`, nodes, ({ steps }) =>
+        steps.map(({ epoch = 0, metrics }) => [epoch, metrics[metric]]),
+      ),
+    ),
+  );
+  const legend = settings.length > 1 && settings.length <= PALETTE.length ? settings : [];
+  return {
+    ...{ name, copies, colourOf },
+    legend: legend.map((setting, index) => [setting, PALETTE[index]]),
+    charts: [loss, ...evaluations, ...otherFine].filter(({ lines }) => lines.length > 0),
+  };
+}
+
+export function allSeries(view: View): Series[] {
+  const names = new Map(view.nodes.map(({ id, name }) => [id, name]));
+  const members = groupBy(
+    view.nodes.filter(({ series }) => series),
+    ({ series = '' }) => names.get(series) ?? series,
+  );
+  const best = bestEpochs(view);
+  return [...members]
+    .map(([name, nodes]) => seriesOf(view, name, nodes, best))
+    .filter(({ charts }) => charts.length > 0);
+}

@@ -1,0 +1,116 @@
+// latest/PIPELINE/: each node's last results under readable names. They are copies, so no edit reaches the store.
+import {
+  chmodSync,
+  constants,
+  copyFileSync,
+  mkdirSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { type Digest, digestOf } from '../../common/identity.ts';
+import { isWithin, statIfPresent } from '../../common/walk.ts';
+import { listed } from '../../common/wording.ts';
+import { stepsByNode } from '../../engine/claims.ts';
+import type { Pipeline, Step } from '../../engine/node-type.ts';
+import { blobPath, blobState, digestFile } from '../../engine/store/blobs.ts';
+import { type Store, scratchPath } from '../../engine/store/store.ts';
+import { fileName, openShelf, pointFolder, shelfPath } from './folders.ts';
+import type { RunInfo } from './info.ts';
+import { type Copied, type Pointer, stampOf } from './pointer.ts';
+
+/** Only the next epoch, or a report, reads these. */
+const INTERNAL = ['optimizer', 'curve'];
+const METRICS = 'metrics.json';
+
+/** A blob, or else `text`. */
+type Wanted = Copied & { text?: string };
+
+function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted][] {
+  if (!record) return [];
+  const inProject = new Set([...(placed?.values() ?? [])].map(({ output }) => output.digest));
+  const definition = node.type.offers === 'model' ? record.outputs.definition : undefined;
+  const files: [string, Omit<Wanted, 'node'>][] = [];
+  for (const [name, output] of node.type.offers === 'data' ? [] : Object.entries(record.outputs)) {
+    const { digest, extension = '', folder } = output;
+    if (folder || output === definition || (definition ? INTERNAL.includes(name) : inProject.has(digest)))
+      continue;
+    files.push([fileName(name + extension), { digest }]);
+    if (definition && extension === '.safetensors')
+      files.push([fileName(`${name}.json`), { digest: definition.digest }]);
+  }
+  if (Object.keys(record.metrics).length > 0 && !files.some(([name]) => name === METRICS)) {
+    const text = `${JSON.stringify(record.metrics, null, 2)}\n`;
+    files.push([METRICS, { digest: digestOf(text), text }]);
+  }
+  const folder = join(fileName(node.name), pointFolder(node.matrix));
+  return files.map(([name, wanted]) => [join(folder, name), { ...wanted, node: node.id }]);
+}
+
+async function digestAt(path: string, known?: Copied): Promise<Digest | undefined> {
+  if (!statIfPresent(path)?.isFile()) return undefined;
+  return known && known.stamp === stampOf(path) ? known.digest : (await digestFile(path)).digest;
+}
+
+/** Also removes the folders that this leaves empty, up to `root`. */
+export function removeCopy(root: string, name: string): void {
+  rmSync(join(root, name), { force: true });
+  try {
+    for (let folder = dirname(join(root, name)); isWithin(root, folder); folder = dirname(folder))
+      rmdirSync(folder);
+  } catch {
+    // This one holds something else.
+  }
+}
+
+async function put(store: Store, path: string, { digest, text }: Wanted): Promise<boolean> {
+  if (text === undefined && (await blobState(store, digest)) !== 'sound') return false;
+  const staged = scratchPath(store);
+  // Where the file system can share blocks between files, a copy takes no room.
+  if (text === undefined) copyFileSync(blobPath(store, digest), staged, constants.COPYFILE_FICLONE);
+  else writeFileSync(staged, text);
+  chmodSync(staged, (statIfPresent(dirname(staged))?.mode ?? 0o644) & 0o666);
+  mkdirSync(dirname(path), { recursive: true });
+  renameSync(staged, path);
+  return true;
+}
+
+/** A node that did not finish, or that the targets left out, keeps the files that it had. */
+export async function updateLatest(
+  store: Store,
+  info: RunInfo,
+  { isWhole }: Pipeline,
+  steps: readonly Step[],
+  before: Pointer['copies'],
+): Promise<{ copies: Pointer['copies']; notices: string[] }> {
+  const root = shelfPath(store, 'latest', fileName(info.pipeline));
+  const shelf = join(store.folder, 'rescued', info.id);
+  const finals = new Map([...stepsByNode(steps)].map(([id, own]) => [id, own[own.length - 1]]));
+  const wanted = new Map([...finals.values()].flatMap(filesOf));
+  const copies: Pointer['copies'] = {};
+  const rescued: string[] = [];
+  if (wanted.size > 0) openShelf(store, 'latest');
+
+  for (const name of new Set([...Object.keys(before), ...wanted.keys()])) {
+    const [path, old, now] = [join(root, name), before[name], wanted.get(name)];
+    if (!now && (finals.has(old.node) ? !finals.get(old.node)?.record : !isWhole)) {
+      copies[name] = { ...old, stamp: stampOf(path) === old.stamp ? old.stamp : undefined };
+      continue;
+    }
+    const found = await digestAt(path, old);
+    const isForeign = found && found !== old?.digest && found !== now?.digest && basename(name) !== METRICS;
+    if (isForeign && (await blobState(store, found)) !== 'sound') {
+      mkdirSync(dirname(join(shelf, name)), { recursive: true });
+      writeFileSync(join(dirname(shelf), '.gitignore'), '*\n');
+      renameSync(path, join(shelf, name));
+      rescued.push(name);
+    }
+    if (now && (found === now.digest || (await put(store, path, now))))
+      copies[name] = { node: now.node, digest: now.digest, stamp: stampOf(path) };
+    else removeCopy(root, name);
+  }
+  const notice = `In ${root}, ${listed(rescued, 3)} had been edited, and is replaced. Yours is in ${shelf}.`;
+  return { copies, notices: rescued.length > 0 ? [notice] : [] };
+}

@@ -1,0 +1,72 @@
+// A process of its own takes a run to MLflow, and may outlive it. So a server that is down, or hangs, costs a run nothing.
+import { type ChildProcess, fork } from 'node:child_process';
+import { join } from 'node:path';
+import { UserError } from '../../common/errors.ts';
+import { packageFolder } from '../../common/package.ts';
+import type { Store } from '../../engine/store/store.ts';
+
+/** Batch systems end what a job leaves behind. So a run waits for a server while it keeps answering, within these. */
+const [SILENCE_MS, LONGEST_WAIT_MS] = [1000, 10_000];
+
+export type CourierNews = { kind: 'answered' } | { kind: 'failed'; message: string };
+
+export interface Courier {
+  start(): void;
+  close(): Promise<void>;
+}
+
+/** MLFLOW_TRACKING_URI may also name a folder or a database, which only MLflow's own client can write. */
+export function trackingServer(given?: string): string | undefined {
+  const uri = given ?? process.env.MLFLOW_TRACKING_URI;
+  if (uri && /^https?:\/\//.test(uri) && URL.canParse(uri)) return uri;
+  if (given === undefined) return undefined;
+  throw new UserError(
+    'MLflow is reached at the address of a tracking server, such as http://localhost:5000.',
+  );
+}
+
+export function createCourier(
+  uri: string,
+  store: Store,
+  run: string,
+  warn: (message: string) => void,
+): Courier {
+  let child: ChildProcess | undefined;
+  let [isAnswering, hasWarned] = [false, false];
+
+  function hear(news: CourierNews): void {
+    isAnswering = news.kind === 'answered';
+    if (news.kind !== 'failed' || hasWarned) return;
+    hasWarned = true;
+    warn(`${news.message} The run goes on, and \`pipe mlflow ${run}\` sends it later.`);
+  }
+
+  function untilDelivered(courier: ChildProcess): Promise<void> {
+    return new Promise((resolve) => {
+      const timers = [SILENCE_MS, LONGEST_WAIT_MS].map((ms) => setTimeout(stop, ms));
+      function stop(): void {
+        timers.forEach(clearTimeout);
+        resolve();
+      }
+      courier.once('exit', stop).on('message', () => (isAnswering ? timers[0].refresh() : stop()));
+      courier.send('ended', () => undefined);
+    });
+  }
+
+  return {
+    start() {
+      child = fork(join(packageFolder, 'dist', 'pipe.js'), ['mlflow', run, '--store', store.folder], {
+        detached: true,
+        stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+        env: { ...process.env, MLFLOW_TRACKING_URI: uri },
+        execArgv: [],
+      });
+      child.on('message', hear).on('error', ({ message }) => hear({ kind: 'failed', message }));
+    },
+    async close() {
+      if (child?.connected && isAnswering) await untilDelivered(child);
+      child?.removeAllListeners('message').unref();
+      if (child?.connected) child.disconnect();
+    },
+  };
+}

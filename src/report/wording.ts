@@ -1,0 +1,31 @@
+// How numbers, times and epochs are worded, in the terminal and on the page alike.
+
+export function numberText(value: number): string {
+  if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
+  const rounded = Number(value.toPrecision(4));
+  return Math.abs(value) < 1e-4 ? rounded.toExponential() : String(rounded);
+}
+
+export function secondsText(seconds: number): string {
+  if (seconds < 60) return `${seconds.toFixed(seconds < 1 ? 2 : 1)}s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60
+    ? `${minutes}m ${Math.floor(seconds % 60)}s`
+    : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+/** `train@1…3`, for neighbouring steps of one node. */
+export function spanText(steps: readonly { id: string; epoch?: number }[]): string {
+  return steps.length > 1 ? `${steps[0].id}…${steps[steps.length - 1].epoch}` : steps[0].id;
+}
+
+/** Under a reduction, its result says more than each of its terms. */
+export function tellingValues(values: Record<string, number>): Record<string, number> {
+  const reductions = Object.entries(values).filter(([name]) => name.endsWith(')'));
+  return reductions.length > 0 ? Object.fromEntries(reductions) : values;
+}
+
+/** A user's text on one line, with nothing in it that a terminal would obey. */
+export function oneLine(text: string): string {
+  return text.replaceAll(/\p{Cc}+/gu, ' ');
+}
