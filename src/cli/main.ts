@@ -7,6 +7,7 @@ import { EXIT, printJson } from './arguments.ts';
 import { addDoctor } from './doctor.ts';
 import { addExport } from './export.ts';
 import { addGc } from './gc.ts';
+import { addImport } from './import.ts';
 import { addInit } from './init.ts';
 import { addInspections } from './inspections.ts';
 import { addPredict } from './predict.ts';
@@ -30,6 +31,7 @@ for (const add of [
   addInit,
   addPredict,
   addExport,
+  addImport,
   addSchema,
   addGc,
   addVerify,
