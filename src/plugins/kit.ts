@@ -1,5 +1,5 @@
 // What a plugin can import from pipe-ml. All of it is a promise to later releases, so it is kept small.
-import { normal, randomStream, shuffled } from '../common/random.ts';
+import { normal, shuffled } from '../common/random.ts';
 import { constantly, evenly, gaussian } from '../models/blueprint.ts';
 import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/modules.ts';
 
@@ -11,6 +11,7 @@ export { floats, ints, rowOf } from '../compute/arrays.ts';
 export type { Tensor } from '../compute/tf.ts';
 export { tf } from '../compute/tf.ts';
 export { png } from '../data/png.ts';
+export type { Video } from '../evaluation/evaluator.ts';
 export type { Prediction } from '../evaluation/predictions.ts';
 export type { Model, PredictOptions } from '../evaluation/trained-model.ts';
 export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
@@ -36,5 +37,5 @@ export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };
 /** How a weight of one's own starts. */
 export const init = { constant: constantly, normal: gaussian, uniform: evenly };
 
-/** `stream(...key)` is a `Random` that depends on its key alone. The others draw from one. */
-export const draw = { stream: randomStream, normal, shuffled };
+/** Draws from a `Random`. */
+export const draw = { normal, shuffled };
