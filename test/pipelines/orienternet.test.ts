@@ -1,5 +1,5 @@
 // The geometry of the OrienterNet miniature, on cases that can be worked out on paper.
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { fuse, likeliest } from '../../pipelines/orienternet/fusion.ts';
 import { poseLikelihood } from '../../pipelines/orienternet/model.ts';
 import { recalls } from '../../pipelines/orienternet/recall.ts';
@@ -7,6 +7,9 @@ import { photograph, TOWN_SIZE } from '../../pipelines/orienternet/world.ts';
 import { range } from '../../src/common/collections.ts';
 import { floats, zeros } from '../../src/compute/arrays.ts';
 import { compute, expectClose } from '../support/numbers.ts';
+
+// As pipe does for a plugin, so that there is one TensorFlow.js.
+vi.mock('pipe-ml', () => import('../../src/plugins/kit.ts'));
 
 const EAST = Math.PI / 2;
 
