@@ -81,7 +81,10 @@ export function sectionOf(values: Record<string, unknown>, path = ''): Section {
     },
     notes: () => [
       ...written,
-      ...[...unread].map((key) => ({ at: placeOf(key), says: 'Left out: pipe has no such setting.' })),
+      ...[...unread].map((key) => ({
+        at: placeOf(key),
+        says: 'Left out: it has no counterpart in the pipeline.',
+      })),
       ...[...below.values()].flatMap((section) => section.notes()),
     ],
   };

@@ -22,5 +22,5 @@ export function pipelineText({ pipeline, notes }: Imported, source: string): str
   const differences =
     notes.length > 0 ? ['It differs from that here:', ...notes.map((note) => `- ${noteText(note)}`)] : [];
   document.commentBefore = [`Imported from ${source}.`, ...differences].map((line) => ` ${line}`).join('\n');
-  return document.toString({ lineWidth: 0 });
+  return document.toString({ lineWidth: 0, flowCollectionPadding: false });
 }
