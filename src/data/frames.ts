@@ -16,7 +16,7 @@ import type { Split } from './splits.ts';
 type FrameSampler = (length: number, wanted: number, random: Random) => number[];
 
 export const frameSamplers = createRegistry<FrameSampler, { count: z.ZodOptional<typeof count> }>(
-  'frame-sampler',
+  'frame sampler',
   { count: count.optional().describe("Frames from each video. Default: the format's `frames`.") },
 );
 

@@ -1,7 +1,9 @@
 // Models of videos in whole pipelines.
+import { InferenceSession, Tensor } from 'onnxruntime-node';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { floats, takeRows } from '../../src/compute/arrays.ts';
+import { asOnnx } from '../../src/models/export.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { networkFrom, numbers, predict, randomBatch, unevenWeights } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
@@ -54,6 +56,19 @@ test('with `unitLength`, every frame has a vector of length 1', async () => {
     rows.map((row) => Math.hypot(...row)),
     Array(6).fill(1),
   );
+});
+
+test('exported to ONNX, eachFrame gives the same vectors', async () => {
+  const network = networkFrom({
+    inputs: { array: numbers(2, 2, 2, 1) },
+    arch: { ...EACH_FRAME, decoder: 2 },
+  });
+  const [weights, { array }] = [unevenWeights(network), randomBatch(network, 5)];
+  const session = await InferenceSession.create(asOnnx(network, weights, {}).model, { intraOpNumThreads: 1 });
+  const { output } = await session.run({ array: new Tensor(array.values, array.shape) });
+  await session.release();
+  expect(output.dims).toEqual([5, 2, 3]);
+  expectClose(output.data, (await predict(network, weights, { array })).output);
 });
 
 test('a stage that draws frames, cycles and augmentations resumes to the same bytes', async () => {
