@@ -28,7 +28,7 @@ export interface PredictOptions {
 }
 
 export interface Model {
-  /** The shape of one sample, by input. A text's length is -1. */
+  /** The shape of one sample, by input. An axis of any length, such as a text's, is -1. */
   inputs: Record<string, Shape>;
   /** For a classifier, in the order of its outputs. */
   classes?: string[];
@@ -77,7 +77,14 @@ function readFormat(format: unknown): Choice {
 export function openModel(network: Network, weights: NdArrays, runtime: Runtime): Model {
   const { definition } = network;
   const session = runtime.open(asVariables(weights));
-  const inputs = Object.fromEntries(inputsOf(definition).map(([port, column]) => [port, shapeOf(column)]));
+  // A model of each frame takes a video of any length, and predicts no classes.
+  const { eachFrame } = network.body;
+  const inputs = Object.fromEntries(
+    inputsOf(definition).map(([port, column]) => [
+      port,
+      eachFrame ? shapeOf(column).with(0, -1) : shapeOf(column),
+    ]),
+  );
   // With the plugins that are in use now, wherever `predict` is called from.
   const formatOf = AsyncResource.bind(readFormat);
   const programs = new Map<string, Program>();
@@ -129,7 +136,7 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
 
   return {
     inputs,
-    classes: definition.targets?.kind === 'classes' ? definition.targets.names : undefined,
+    classes: definition.targets?.kind === 'classes' && !eachFrame ? definition.targets.names : undefined,
     weights: mapValues(weights, copyOf),
     forward,
     async *predict(paths, options = {}) {
