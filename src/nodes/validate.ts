@@ -88,7 +88,7 @@ function settle(given: Options, definition: Definition, facts: DataFacts): Valid
   const trained = definition.objectives?.[name];
   const loss =
     given.loss ?? (trained ? storedLoss(trained.loss) : within(['model'], () => defaultLoss(output)));
-  const contrast = isContrastive(loss) ? trained?.contrast : undefined;
+  const contrast = isContrastive(loss) && trained?.loss.type === loss.type ? trained.contrast : undefined;
   if (isContrastive(loss) && !contrast)
     throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);
   checkLoss(loss, output);
