@@ -96,4 +96,6 @@ const panels = { fairseq, unival }[process.argv[2]]();
 console.log(
   `<svg xmlns="http://www.w3.org/2000/svg" width="${panels.length * WIDTH}" height="${HEIGHT}" font-family="sans-serif" font-size="13">`,
 );
-console.log(`<rect width="100%" height="100%" fill="white"/>\n${panels.map(drawPanel).join('\n')}\n</svg>`);
+console.log(
+  `<title>${panels.map(({ title }) => title).join('; ')}</title>\n<rect width="100%" height="100%" fill="white"/>\n${panels.map(drawPanel).join('\n')}\n</svg>`,
+);
