@@ -11,7 +11,28 @@ const installed = Object.keys({ ...dependencies, ...optionalDependencies });
 
 rmSync('dist', { recursive: true, force: true });
 
+// Plugins may use any of zod, and pipe itself little of it. With one copy for both, every start would load it all.
+const WHOLE_ZOD = 'zod-whole.js';
+const kitGetsWholeZod = {
+  name: 'whole zod',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^zod$/ }, ({ importer }) =>
+      /plugins[/\\]kit\.ts$/.test(importer) ? { path: `./${WHOLE_ZOD}`, external: true } : undefined,
+    ),
+};
+// Names are kept, for stack traces.
+const COMPACT = { minifyWhitespace: true, lineLimit: 200 };
+await build({
+  stdin: { contents: "export * from 'zod';", resolveDir: '.' },
+  outfile: `dist/${WHOLE_ZOD}`,
+  bundle: true,
+  format: 'esm',
+  ...COMPACT,
+});
+
 const { metafile } = await build({
+  ...COMPACT,
+  plugins: [kitGetsWholeZod],
   entryPoints: {
     pipe: 'src/cli/main.ts',
     worker: 'src/worker.ts',

@@ -2,9 +2,12 @@
 import { serve } from './engine/executors/serve.ts';
 import { NODE_TYPES } from './nodes/index.ts';
 import { profiled } from './nodes/jobs.ts';
-import { type Bundle, usePlugins } from './plugins/index.ts';
+import type { Bundle } from './plugins/index.ts';
 
-serve((job) => {
-  const types = usePlugins((job.plugins ?? []) as Bundle[], NODE_TYPES);
+serve(async (job) => {
+  const bundles = job.plugins as Bundle[] | undefined;
+  const types = bundles?.length
+    ? (await import('./plugins/index.ts')).usePlugins(bundles, NODE_TYPES)
+    : NODE_TYPES;
   return profiled(job, () => types[job.type].run(job));
 });

@@ -11,9 +11,8 @@ import { closest } from '../common/wording.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
-import { type LoadOptions, loadPipeline } from '../pipeline/load.ts';
+import { type LoadOptions, loadPipeline, readPipeline } from '../pipeline/load.ts';
 import { createParseCache } from '../pipeline/parse-cache.ts';
-import { loadPlugins } from '../plugins/index.ts';
 
 export const EXIT = { done: 0, failed: 1, mistake: 2, interrupted: 130 } as const;
 
@@ -97,12 +96,15 @@ export function findPipeline(name: string): string {
   );
 }
 
-export function load(
+export async function load(
   name: string,
   { set, sweep, store }: PipelineFlags,
   options: LoadOptions = {},
-): Pipeline {
-  return loadPipeline(findPipeline(name), NODE_TYPES, { set, sweep, store, loadPlugins, ...options });
+): Promise<Pipeline> {
+  const [file, all] = [findPipeline(name), { set, sweep, store, ...options }];
+  const read = readPipeline(file, all);
+  const { loadPlugins } = read.plugins.length > 0 ? await import('../plugins/index.ts') : {};
+  return loadPipeline(file, NODE_TYPES, { loadPlugins, ...all }, read);
 }
 
 export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {
@@ -116,7 +118,7 @@ export async function openPipeline(
   options: LoadOptions = {},
 ): Promise<{ pipeline: Pipeline; store: Store }> {
   const parses = createParseCache();
-  const pipeline = load(name, flags, { targets, parses, ...options });
+  const pipeline = await load(name, flags, { targets, parses, ...options });
   const store = storeFor(flags, pipeline);
   await parses.save(store);
   return { pipeline, store };

@@ -58,7 +58,8 @@ async function keysNeeded(pipeline: Pipeline, store: Store): Promise<string[]> {
 
 async function gc(files: string[], flags: GcFlags): Promise<void> {
   if (files.length === 0) checkNoOverrides(flags);
-  const pipelines = files.map((file) => load(file, flags));
+  const pipelines: Pipeline[] = [];
+  for (const file of files) pipelines.push(await load(file, flags));
   const store = storeFor(flags, pipelines[0]);
   const folders = unique(pipelines.map((pipeline) => storeFor(flags, pipeline).folder));
   if (folders.length > 1)

@@ -7,7 +7,6 @@ import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/walk.ts';
 import type { Model } from '../evaluation/trained-model.ts';
 import type { ComputeFlags } from '../library/compute.ts';
-import { loadModel, readModel } from '../library/model.ts';
 import {
   checkNoOverrides,
   collect,
@@ -78,6 +77,7 @@ async function modelFor(
   flags: PredictFlags,
 ): Promise<Model | undefined> {
   const options = { threads: flags.threads, onWarning: warn };
+  const { loadModel, readModel } = await import('../library/model.ts');
   if (node === undefined) {
     checkNoOverrides(flags);
     const idle =

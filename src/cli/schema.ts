@@ -3,11 +3,11 @@ import type { NodeTypes } from '../engine/node-type.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { readPipelineFile } from '../pipeline/files.ts';
 import { parseYaml } from '../pipeline/yaml.ts';
-import { loadPlugins } from '../plugins/index.ts';
 import { findPipeline } from './arguments.ts';
 
 /** The pipeline need not be right yet, since its schema is wanted for writing it. */
-function typesOf(file: string): NodeTypes {
+async function typesOf(file: string): Promise<NodeTypes> {
+  const { loadPlugins } = await import('../plugins/index.ts');
   return loadPlugins(
     readPipelineFile(findPipeline(file), (source) => parseYaml(source)).plugins,
     NODE_TYPES,
@@ -16,7 +16,7 @@ function typesOf(file: string): NodeTypes {
 
 export async function schemaText(file?: string): Promise<string> {
   const { pipelineSchema } = await import('../pipeline/json-schema.ts');
-  return `${JSON.stringify(pipelineSchema(file === undefined ? NODE_TYPES : typesOf(file)))}\n`;
+  return `${JSON.stringify(pipelineSchema(file === undefined ? NODE_TYPES : await typesOf(file)))}\n`;
 }
 
 export function addSchema(program: Command): void {

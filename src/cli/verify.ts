@@ -69,7 +69,7 @@ async function verify(file: string | undefined, targets: string[], flags: Verify
     throw new UserError(
       'Nodes, -j, --threads, --runtime and --device go with --rerun. Without it, the whole store is read.',
     );
-  const pipeline = file ? load(file, flags, { targets, allowMissingFiles: !flags.rerun }) : undefined;
+  const pipeline = file ? await load(file, flags, { targets, allowMissingFiles: !flags.rerun }) : undefined;
   const store = storeFor(flags, pipeline);
 
   const checked = await verifyStore(store);

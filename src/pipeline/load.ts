@@ -14,7 +14,7 @@ import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode, Plugins } from '
 import { defaultStoreFolder } from '../engine/store/store.ts';
 import { checkTree, readDrafts, readSeed } from './drafts.ts';
 import { checkFiles, linkNodes, linkPaths } from './edges.ts';
-import { type Parse, type PluginFile, readPipelineFile } from './files.ts';
+import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './files.ts';
 import { checkNothingIgnored } from './ignored.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
@@ -115,13 +115,26 @@ function checkStepCount(nodes: readonly PipelineNode[], nodeOf: (id: string) => 
   throw problemAt(longest.locate(['epochs']), message);
 }
 
-export function loadPipeline(path: string, types: NodeTypes, options: LoadOptions = {}): Pipeline {
+function storeOf(file: string, { store }: LoadOptions): string {
+  return resolve(store ?? defaultStoreFolder(dirname(file)));
+}
+
+/** The first half of loading, for a caller that wants to know of plugins before it pays for them. */
+export function readPipeline(path: string, options: LoadOptions): PipelineFile {
   const file = resolve(path);
-  const folder = dirname(file);
-  const store = resolve(options.store ?? defaultStoreFolder(folder));
   const parse: Parse = (source, each) =>
-    options.parses ? options.parses.parse(source, each, store) : parseYaml(source);
-  const { document: own, files, plugins: pluginFiles } = readPipelineFile(file, parse, options.text);
+    options.parses ? options.parses.parse(source, each, storeOf(file, options)) : parseYaml(source);
+  return readPipelineFile(file, parse, options.text);
+}
+
+export function loadPipeline(
+  path: string,
+  types: NodeTypes,
+  options: LoadOptions = {},
+  { document: own, files, plugins: pluginFiles } = readPipeline(path, options),
+): Pipeline {
+  const file = resolve(path);
+  const [folder, store] = [dirname(file), storeOf(file, options)];
   const written = options.overlay ? (deepMerge(own, parseYaml(options.overlay) as Tree) as TreeMap) : own;
   const plugins = options.loadPlugins?.(pluginFiles, types);
   const sets = (options.set ?? []).map((text) => parseAssignment(written, '--set', text, folder));
