@@ -1,6 +1,7 @@
 // Bundles src/ into dist/. A run with nothing to do spends most of its time loading modules,
 // so the small libraries are bundled too. The heavy ones are loaded from node_modules when needed.
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
@@ -12,7 +13,7 @@ const installed = Object.keys({ ...dependencies, ...optionalDependencies });
 rmSync('dist', { recursive: true, force: true });
 
 // Plugins may use any of zod, and pipe itself little of it. With one copy for both, every start would load it all.
-const WHOLE_ZOD = 'zod-whole.js';
+const WHOLE_ZOD = 'zod-whole.cjs';
 const kitGetsWholeZod = {
   name: 'whole zod',
   setup: ({ onResolve }) =>
@@ -23,25 +24,20 @@ const kitGetsWholeZod = {
 // Names are kept, for stack traces.
 const COMPACT = { minifyWhitespace: true, lineLimit: 200 };
 await build({
-  stdin: { contents: "export * from 'zod';", resolveDir: '.' },
+  stdin: { contents: `export { ${Object.keys(await import('zod')).join()} } from 'zod';`, resolveDir: '.' },
   outfile: `dist/${WHOLE_ZOD}`,
   bundle: true,
-  format: 'esm',
+  format: 'cjs',
+  // So that an ES module can import its names too.
+  platform: 'node',
   ...COMPACT,
 });
 
-const { metafile } = await build({
+const FOR_NODE = {
   ...COMPACT,
   plugins: [kitGetsWholeZod],
-  entryPoints: {
-    pipe: 'src/cli/main.ts',
-    worker: 'src/worker.ts',
-    probe: 'src/probe.ts',
-    index: 'src/index.ts',
-  },
   outdir: 'dist',
   bundle: true,
-  splitting: true,
   format: 'esm',
   platform: 'node',
   // The same parser as ES modules. Its build for Node reads process.env for every token.
@@ -54,6 +50,30 @@ const { metafile } = await build({
   },
   metafile: true,
   logLevel: 'warning',
+};
+// The command is one function, which src/cli/launch.ts compiles and calls. Node is slow to link many chunks.
+const command = await build({
+  ...FOR_NODE,
+  entryPoints: ['src/cli/main.ts'],
+  format: 'cjs',
+  define: { 'import.meta.url': 'ownUrl', 'globalThis.eval': 'evalOwn' },
+  banner: { js: '(function (require, importOwn, evalOwn, ownUrl) { "use strict";' },
+  footer: { js: '})' },
+  write: false,
+});
+// A script that comes from V8's cache cannot import by itself.
+const script = command.outputFiles[0].text.replaceAll(/\bimport\((?=\s*")/g, 'importOwn(');
+writeFileSync('dist/command.js', script);
+await build({
+  entryPoints: { pipe: 'src/cli/launch.ts' },
+  outdir: 'dist',
+  define: { SCRIPT_HASH: `"${createHash('sha256').update(script).digest('hex').slice(0, 12)}"` },
+});
+
+const others = await build({
+  ...FOR_NODE,
+  entryPoints: { worker: 'src/worker.ts', probe: 'src/probe.ts', index: 'src/index.ts' },
+  splitting: true,
 });
 
 // What a report holds: its style, and the script that draws its charts.
@@ -68,9 +88,9 @@ const page = await build({
 });
 
 const bundledPackages = new Set(
-  Object.keys({ ...metafile.inputs, ...page.metafile.inputs }).flatMap(
-    (path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [],
-  ),
+  [command, others, page]
+    .flatMap(({ metafile }) => Object.keys(metafile.inputs))
+    .flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
 );
 const notices = [...bundledPackages].sort().map((folder) => {
   const licence = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));

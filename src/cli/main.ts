@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
@@ -47,9 +46,7 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-try {
-  await program.parseAsync();
-} catch (error) {
+program.parseAsync().catch((error) => {
   // Commander has printed its own message by now.
   const isUsage = error instanceof CommanderError;
   if (!isUsage) process.stderr.write(`${describeFailure(error)}\n`);
@@ -57,4 +54,4 @@ try {
   if (isUsage && error.exitCode === 0) process.exitCode = EXIT.done;
   else if (process.argv.includes('--json'))
     printJson({ ok: false, error: errorMessage(error), steps: [], claims: [] });
-}
+});

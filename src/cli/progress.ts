@@ -14,13 +14,15 @@ export type Detail = 'quiet' | 'normal' | 'verbose';
 /** Where there is no terminal, a long step says this often that it is alive. */
 const TELL_MS = { quiet: Number.POSITIVE_INFINITY, normal: 15_000, verbose: 1000 };
 const FRAME_MS = 100;
-const MOST_FOLDED = 8;
+const MOST_FOLDED = 5;
+const WIDEST_ID = 32;
 /** Reasons that go without saying. */
 const OBVIOUS = /^(it has not run before|this epoch is new)$/;
 
 /** Each node's neighbouring epochs as one name. */
 function folded(steps: readonly Step[]): string[] {
-  return [...stepsByNode(steps).values()].flatMap((own) => {
+  const seriesFirst = [...stepsByNode(steps).values()].sort((a, b) => b.length - a.length);
+  return seriesFirst.flatMap((own) => {
     const spans: Step[][] = [];
     for (const step of own.toSorted((a, b) => (a.epoch ?? 0) - (b.epoch ?? 0))) {
       const span = spans.at(-1);
@@ -38,7 +40,7 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
   const reasons = new Map<PipelineNode, string>();
   /** They are told of only before another line, so that a run with nothing to do is silent. */
   const cached: Step[] = [];
-  let drawn = 0;
+  let [drawn, idWidth] = [0, 12];
   let ticker: NodeJS.Timeout | undefined;
 
   function draw(lines: readonly string[] = []): void {
@@ -54,7 +56,7 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
 
   function print(...lines: string[]): void {
     if (detail === 'quiet') return;
-    const names = folded(cached.splice(0));
+    const names = lines.length > 0 ? folded(cached.splice(0)) : [];
     draw([...(names.length > 0 ? [paint('dim', `≡ cached: ${listed(names, MOST_FOLDED)}`)] : []), ...lines]);
   }
 
@@ -119,7 +121,9 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
     const id = oneLine(step.id);
     if (step.status === 'ran') {
       const resumed = step.resumedAt === undefined ? '' : ` (resumed at update ${step.resumedAt})`;
-      const head = `${paint('green', '✓')} ${id}  ${paint('dim', secondsText(step.seconds) + resumed)}`;
+      idWidth = Math.min(WIDEST_ID, Math.max(idWidth, id.length));
+      const time = secondsText(step.seconds).padStart(isLive ? 5 : 0) + resumed;
+      const head = `${paint('green', '✓')} ${id.padEnd(isLive ? idWidth : 0)}  ${paint('dim', time)}`;
       const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
       print(flowed([head, ...pieces(step.record?.metrics)], room).join('\n    '));
     } else if (step.status === 'failed') draw([`${paint('red', `✗ ${id} failed:`)} ${step.error}`]);

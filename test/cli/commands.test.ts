@@ -17,7 +17,7 @@ for (const name of ['fork', 'spawn']) {
   cp[name] = (...given) => (say(name), original(...given));
 }
 syncBuiltinESMExports();
-const loaded = () => Object.keys(createRequire(import.meta.url).cache).join().match(/@tensorflow|onnxruntime|protobufjs|sharp/);
+const loaded = () => Object.keys(createRequire(import.meta.url).cache).join().match(/@tensorflow|onnxruntime|protobufjs|sharp|winston/);
 process.on('exit', () => loaded() && say(loaded()[0]));
 const send = process.send?.bind(process);
 if (send) process.send = (...given) => (loaded() && say('a worker has ' + loaded()[0]), send(...given));`;

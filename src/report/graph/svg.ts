@@ -6,35 +6,53 @@ import { type Box, COLOURS } from './boxes.ts';
 /** Beyond this, laying out is slow and the picture unreadable. */
 export const MOST_BOXES = 300;
 
-const [HEIGHT, PADDING, LONGEST_LABEL] = [56, 10, 48];
+const [HEIGHT, PADDING, ARROW, LONGEST_LABEL] = [56, 10, 6, 48];
 /** No font is measured, so these are generous. */
-const [NAME_LETTER, DETAIL_LETTER] = [8.4, 6.2];
+const [NAME_LETTER, DETAIL_LETTER] = [8.6, 6.5];
 
 interface Point {
   x: number;
   y: number;
 }
 
+type Placed = Point & { width: number };
+
 function clipped(text: string): string {
   return text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text;
 }
 
-/** Straight between the layout's points, with the corners rounded off. */
+/** Level at each of the points, so that it leaves a box by its right side and enters by its left. */
 function pathThrough(points: readonly Point[]): string {
-  const at = ({ x, y }: Point): string => `${x.toFixed(1)} ${y.toFixed(1)}`;
-  const between = (a: Point, b: Point): string => at({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
-  const bends = points
-    .slice(1, -1)
-    .map(
-      (point, index) => `L${between(points[index], point)}Q${at(point)} ${between(point, points[index + 2])}`,
-    );
-  return `M${at(points[0])}${bends.join('')}L${at(points[points.length - 1])}`;
+  const at = (x: number, y: number): string => `${x.toFixed(1)} ${y.toFixed(1)}`;
+  const curves = points.slice(1).map(({ x, y }, index) => {
+    const middle = (points[index].x + x) / 2;
+    return `C${at(middle, points[index].y)} ${at(middle, y)} ${at(x, y)}`;
+  });
+  return `M${at(points[0].x, points[0].y)}${curves.join('')}`;
 }
 
-function drawnBox(
-  { name, kind, tally, status, reason }: Box,
-  { x, y, width }: Point & { width: number },
-): Markup {
+/** Bends only in the gaps between the columns of boxes, and so runs behind none. */
+function routeOf(
+  from: Placed,
+  to: Placed,
+  bends: readonly Point[],
+  columns: ReadonlyMap<number, number>,
+): Point[] {
+  const reach = (x: number): number => (columns.get(x) ?? 0) / 2;
+  const passes = bends
+    .filter(({ x }) => columns.has(x))
+    .flatMap(({ x, y }) => [
+      { x: x - reach(x), y },
+      { x: x + reach(x), y },
+    ]);
+  const [leaving, arriving] = [
+    { x: from.x + reach(from.x), y: from.y },
+    { x: to.x - reach(to.x) - ARROW, y: to.y },
+  ];
+  return [{ x: from.x, y: from.y }, leaving, ...passes, arriving, { x: to.x - to.width / 2, y: to.y }];
+}
+
+function drawnBox({ name, kind, tally, status, reason }: Box, { x, y, width }: Placed): Markup {
   const { fill, stroke } = COLOURS[status];
   return html`<g class="box ${status}" transform="translate(${x - width / 2} ${y - HEIGHT / 2})">
 <title>${name}: ${reason ?? tally}</title>
@@ -46,7 +64,7 @@ function drawnBox(
 
 export function drawnGraph(boxes: readonly Box[]): Markup {
   const layout = new dagre.graphlib.Graph();
-  layout.setGraph({ rankdir: 'LR', nodesep: 14, edgesep: 10, ranksep: 26, marginx: 4, marginy: 4 });
+  layout.setGraph({ rankdir: 'LR', nodesep: 14, edgesep: 10, ranksep: 46, marginx: 4, marginy: 4 });
   const numbers = new Map(boxes.map(({ name }, index) => [name, `n${index}`]));
   for (const [index, { name, kind, tally, upstream }] of boxes.entries()) {
     const widths = [
@@ -58,19 +76,28 @@ export function drawnGraph(boxes: readonly Box[]): Markup {
     for (const each of upstream) layout.setEdge(numbers.get(each) as string, `n${index}`, {});
   }
   dagre.layout(layout);
-  const [width, height] = [layout.graph().width, layout.graph().height].map((size = 0) =>
-    Math.max(1, Math.ceil(size)),
-  );
-  const edges = layout
+  const placed = boxes.map((_, index): Placed => layout.node(`n${index}`));
+  const columns = new Map(placed.toSorted((a, b) => a.width - b.width).map(({ x, width }) => [x, width]));
+  const routes: Point[][] = layout
     .edges()
-    .map(
-      (edge: { v: string; w: string }) =>
-        html`<path d="${pathThrough(layout.edge(edge).points)}" marker-end="url(#arrow)"/>`,
+    .map((edge: { v: string; w: string }) =>
+      routeOf(layout.node(edge.v), layout.node(edge.w), layout.edge(edge).points.slice(1, -1), columns),
     );
-  return html`<svg xmlns="http://www.w3.org/2000/svg" class="graph" role="img" aria-label="The pipeline's graph" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" style="--width: ${width}px" font-family="system-ui, sans-serif" font-size="11">
+  // dagre's own height leaves the edges out.
+  const heights = [
+    ...placed.flatMap(({ y }) => [y - HEIGHT / 2, y + HEIGHT / 2]),
+    ...routes.flat().map(({ y }) => y),
+  ];
+  const top = Math.floor(heights.reduce((a, b) => Math.min(a, b), 0)) - 2;
+  const [width, height] = [
+    layout.graph().width ?? 0,
+    heights.reduce((a, b) => Math.max(a, b), 0) - top + 4,
+  ].map(Math.ceil);
+  const edges = routes.map((route) => html`<path d="${pathThrough(route)}" marker-end="url(#arrow)"/>`);
+  return html`<svg xmlns="http://www.w3.org/2000/svg" class="graph" role="img" aria-label="The pipeline's graph" width="${width}" height="${height}" viewBox="0 ${top} ${width} ${height}" style="--width: ${width}px" font-family="system-ui, sans-serif" font-size="11">
 <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8z" fill="#8b919c"/></marker>
 <g fill="none" stroke="#8b919c">${edges}</g>
-${boxes.map((box, index) => drawnBox(box, layout.node(`n${index}`)))}
+${boxes.map((box, index) => drawnBox(box, placed[index]))}
 </svg>`;
 }
 
