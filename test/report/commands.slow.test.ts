@@ -6,11 +6,10 @@ const scoring = {
   nodes: {
     score: {
       type: 'command',
-      run: 'echo {\\"score\\": ${n}} > m.json',
-      outputs: 'm.json',
-      metrics: 'm.json',
+      run: 'echo {\\"score\\": ${n}} | tee "$PIPE_METRICS" > metrics.json',
+      outputs: 'metrics.json',
     },
-    copy: { type: 'command', run: 'cp m.json copy.json', inputs: 'm.json', outputs: 'copy.json' },
+    copy: { type: 'command', run: 'cp metrics.json copy.json', inputs: 'metrics.json', outputs: 'copy.json' },
   },
 };
 

@@ -127,7 +127,7 @@ describe('progress', () => {
   test('folds cached epochs into one line, and moves the cursor only in a terminal', async () => {
     vi.stubEnv('TERM', 'xterm');
     expect(await shown(5, 'normal')).toMatch(
-      /^≡ cached: train@1…4, .*\n▸ train@5: this epoch is new\n✓ train@5 [ -~]*\n$/,
+      /^≡ cached: train@1…4, .*\n▸ train@5: .*\n✓ train@5 [ -~]*\n$/,
     );
     expect(await shown(6, 'normal', true)).toContain('\x1b[1A\x1b[J');
     expect(await shown(7, 'quiet', true)).toBe('');

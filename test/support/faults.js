@@ -13,6 +13,11 @@ function isDue() {
   return fs.fstatSync(log).size >= Number(FAULT_AT);
 }
 
+/** A run's record and the compiled code are no part of the store, and how often they are written varies. */
+function isAside(path) {
+  return typeof path === 'string' && /^\S*(artifacts\/runs\/|\.cache\.\d+$)/.test(path);
+}
+
 /** A broken write leaves half of its content behind. */
 function strike(target, content) {
   isBreaking = true;
@@ -25,7 +30,7 @@ function strike(target, content) {
 function wrap(owner, name, halfway = () => []) {
   const original = owner[name];
   const wrapped = function (...given) {
-    if (isDue()) strike(...halfway(this, ...given));
+    if (!given.slice(0, 2).some(isAside) && isDue()) strike(...halfway(this, ...given));
     return original.apply(this, given);
   };
   // Those that give a promise must reject, and not throw.
