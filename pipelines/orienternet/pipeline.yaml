@@ -38,7 +38,8 @@ nodes:
       trial:
         real: {}
         untrained: {}
-        wrongMap: { format: { wrongMap: true } }
+        sameRoads: { format: { map: sameRoads } }
+        wrongMap: { format: { map: wrong } }
   # The same weights, on the tracks' larger tiles and with finer yaws.
   localiser:
     type: buildModel
@@ -48,6 +49,7 @@ nodes:
       trial:
         real: { from: train }
         untrained: { from: net }
+        sameRoads: { from: train }
         wrongMap: { from: train }
   test: { type: fuseFrames, model: localiser, data: tracks, frames: [1, 5, 10] }
   picture:
@@ -66,5 +68,5 @@ claims:
       and test[trial=real].frames10.xy3 > test[trial=real].frames5.xy3
   - says: Untrained, it is lost even with ten frames
     check: max(test[trial=untrained].frames1.xy3, test[trial=untrained].frames10.xy3) < 0.1
-  - says: With another town's map, it is lost even with ten frames
+  - says: With the wrong map, it is lost even with ten frames
     check: max(test[trial=wrongMap].frames1.xy3, test[trial=wrongMap].frames10.xy3) < 0.1

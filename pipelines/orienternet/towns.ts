@@ -12,10 +12,14 @@ interface Track {
   poses: Pose[];
 }
 
+function anyCorner(tile: number, random: Random): number[] {
+  return range(2).map(() => Math.floor(random() * (TOWN_SIZE - tile + 1)));
+}
+
 /** Draws tracks until one runs into nothing. Its tile is wide enough for any track from anywhere in the prior. */
 function drive(town: Town, frames: number, tile: number, random: Random): Track {
   for (;;) {
-    const [left, top] = range(2).map(() => Math.floor(random() * (TOWN_SIZE - tile + 1)));
+    const [left, top] = anyCorner(tile, random);
     const [x, y] = [left, top].map((edge) => edge + (tile - PRIOR) / 2 + random() * (PRIOR - 1));
     const poses: Pose[] = [[x, y, random() * TURN]];
     while (poses.length < frames)
@@ -36,12 +40,14 @@ export const towns = defineReader({
       .max(30)
       .default(1)
       .describe("Of each track. They follow one another, and share the track's tile."),
-    wrongMap: z
-      .boolean()
-      .default(false)
-      .describe('A control: the tile comes from the same place in another town.'),
+    map: z
+      .enum(['own', 'sameRoads', 'wrong'])
+      .default('own')
+      .describe(
+        'For controls, a tile of another town: from the same place, where only the roads agree, or from anywhere.',
+      ),
   },
-  create: ({ towns: townCount, tracks, frames, wrongMap }) => ({
+  create: ({ towns: townCount, tracks, frames, map }) => ({
     roles: [],
     *read(_, { split = '', random }) {
       if (!tracks[split]) throw new UserError(`Say under \`tracks\` how many the split ${split} has.`);
@@ -49,14 +55,15 @@ export const towns = defineReader({
       const tile = PRIOR + 2 * (REACH + frames - 1);
       for (const track of range(tracks[split])) {
         const town = built[track % townCount];
-        const mapped = wrongMap ? built[townCount] : town;
+        const mapped = map === 'own' ? town : built[townCount];
         const { left, top, poses } = drive(town, frames, tile, random('track', track));
+        const corner = map === 'wrong' ? anyCorner(tile, random('map', track)) : [left, top];
         for (const [frame, pose] of poses.entries()) {
           yield {
             name: `${split} track ${track + 1}, frame ${frame + 1}`,
             inputs: () => [
               photograph(town, pose, random('noise', track, frame)),
-              tileOf(mapped, left, top, tile),
+              tileOf(mapped, corner[0], corner[1], tile),
             ],
             // In the coordinates of the cells that are scored.
             target: floats([3], [pose[0] - left - REACH, pose[1] - top - REACH, pose[2]]),
