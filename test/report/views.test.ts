@@ -126,9 +126,7 @@ describe('progress', () => {
 
   test('folds cached epochs into one line, and moves the cursor only in a terminal', async () => {
     vi.stubEnv('TERM', 'xterm');
-    expect(await shown(5, 'normal')).toMatch(
-      /^≡ cached: train@1…4, .*\n▸ train@5: .*\n✓ train@5 [ -~]*\n$/,
-    );
+    expect(await shown(5, 'normal')).toMatch(/^≡ cached: train@1…4, .*\n▸ train@5: .*\n✓ train@5 [ -~]*\n$/);
     expect(await shown(6, 'normal', true)).toContain('\x1b[1A\x1b[J');
     expect(await shown(7, 'quiet', true)).toBe('');
     expect(await shown(7, 'verbose')).toMatch(/^≡ train@7: cached \(key \w{12}\)$/m);
