@@ -1,3 +1,4 @@
+import { devNull } from 'node:os';
 import { defineConfig } from 'vitest/config';
 import { tensorflowEnvironment, tensorflowSetup } from './src/compute/runtimes/home.ts';
 
@@ -6,7 +7,20 @@ const setup = tensorflowSetup();
 if (setup) Object.assign(process.env, tensorflowEnvironment(setup));
 else console.log('Skipping the tests of the tensorflow runtime. `pipe setup tensorflow` installs it.');
 
+if (!process.env.PIPE_TEST_ISOLATED)
+  console.log('Skipping the tests against Slurm, MPI and an S3 server. `npm run test:cluster` runs them.');
+
+// No test may reach a cache, a server or an account of whoever runs it.
+for (const name of Object.keys(process.env))
+  if (/^(AWS_|SLURM_|MLFLOW_|PIPE_REMOTE$)/.test(name)) delete process.env[name];
+Object.assign(process.env, {
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_CONFIG_FILE: devNull,
+  AWS_SHARED_CREDENTIALS_FILE: devNull,
+});
+
 const SLOW = 'test/**/*.slow.test.ts';
+const CLUSTER = 'test/cluster/*.test.ts';
 
 export default defineConfig({
   test: {
@@ -15,7 +29,9 @@ export default defineConfig({
     hookTimeout: 180_000,
     maxWorkers: '100%',
     projects: [
-      { extends: true, test: { name: 'quick', include: ['test/**/*.test.ts'], exclude: [SLOW] } },
+      { extends: true, test: { name: 'quick', include: ['test/**/*.test.ts'], exclude: [SLOW, CLUSTER] } },
+      // Ranks wait for each other by spinning, so they need the cores to themselves.
+      { extends: true, test: { name: 'cluster', include: [CLUSTER], fileParallelism: false } },
       { extends: true, test: { name: 'slow', include: [SLOW], testTimeout: 900_000, hookTimeout: 900_000 } },
     ],
   },

@@ -72,8 +72,19 @@ await build({
 
 const others = await build({
   ...FOR_NODE,
-  entryPoints: { worker: 'src/worker.ts', probe: 'src/probe.ts', index: 'src/index.ts' },
+  entryPoints: { worker: 'src/worker.ts', job: 'src/job.ts', probe: 'src/probe.ts', index: 'src/index.ts' },
   splitting: true,
+});
+
+// Bundled, so that nobody installs it for nothing, and so that its own dependencies stay at versions for Node 20.
+const aws = await build({
+  entryPoints: ['src/engine/remote/aws.ts'],
+  outfile: 'dist/aws.cjs',
+  bundle: true,
+  platform: 'node',
+  mainFields: ['module', 'main'],
+  ...COMPACT,
+  metafile: true,
 });
 
 // What a report holds: its style, and the script that draws its charts.
@@ -88,13 +99,16 @@ const page = await build({
 });
 
 const bundledPackages = new Set(
-  [command, others, page]
+  [command, others, aws, page]
     .flatMap(({ metafile }) => Object.keys(metafile.inputs))
     .flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
 );
 const notices = [...bundledPackages].sort().map((folder) => {
   const licence = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-  return `${folder.split('node_modules/').at(-1)}\n\n${readFileSync(`${folder}/${licence}`, 'utf8')}`;
+  const text = licence
+    ? readFileSync(`${folder}/${licence}`, 'utf8')
+    : JSON.parse(readFileSync(`${folder}/package.json`, 'utf8')).license;
+  return `${folder.split('node_modules/').at(-1)}\n\n${text}`;
 });
 writeFileSync('dist/THIRD-PARTY-LICENSES.txt', notices.join('\n\n----\n\n'));
 
@@ -105,6 +119,7 @@ const declarations = [
   '--declaration',
   '--emitDeclarationOnly',
   '--noCheck',
+  '--stripInternal',
   '--rootDir',
   'src',
   '--outDir',

@@ -1,13 +1,22 @@
-// Where a worker process starts.
+// Where a worker process starts. With an argument, it is one of the ranks of an MPI launch.
 import { serve } from './engine/executors/serve.ts';
+import type { Job } from './engine/job.ts';
+import type { Result } from './engine/store/records.ts';
 import { NODE_TYPES } from './nodes/index.ts';
 import { profiled } from './nodes/jobs.ts';
 import type { Bundle } from './plugins/index.ts';
 
-serve(async (job) => {
+async function run(job: Job): Promise<Partial<Result>> {
   const bundles = job.plugins as Bundle[] | undefined;
   const types = bundles?.length
     ? (await import('./plugins/index.ts')).usePlugins(bundles, NODE_TYPES)
     : NODE_TYPES;
   return profiled(job, () => types[job.type].run(job));
-});
+}
+
+const [rankSetup] = process.argv.slice(2);
+if (rankSetup === undefined) serve(run);
+else {
+  const { serveAsRank } = await import('./engine/executors/mpi/serve.ts');
+  serveAsRank(JSON.parse(Buffer.from(rankSetup, 'base64').toString()), run);
+}

@@ -77,6 +77,15 @@ export function withComputeFlags(command: Command): Command {
     .option('--device <NAME>', 'cpu, gpu or gpu:N');
 }
 
+export const REMOTE_HELP = 'a shared cache: a folder, or s3://BUCKET/PREFIX (default: $PIPE_REMOTE)';
+
+export function withPlacementFlags(command: Command): Command {
+  return command
+    .option('--remote <URL>', REMOTE_HELP)
+    .option('--remote-read-only', 'take results from the remote, and upload none')
+    .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
+}
+
 export function findPipeline(name: string): string {
   const folders = ['.', 'pipelines', join(dirname(defaultStoreFolder('.')), 'pipelines')];
   const candidates = folders.flatMap((folder) =>

@@ -4,11 +4,11 @@ import { UserError } from '../common/errors.ts';
 import { findLinks } from '../common/links.ts';
 import { bytesText, counted } from '../common/wording.ts';
 import type { Pipeline } from '../engine/node-type.ts';
-import { runPipeline } from '../engine/run.ts';
+
 import { collectGarbage } from '../engine/store/gc.ts';
-import { readHistory } from '../engine/store/history.ts';
+
 import type { Store } from '../engine/store/store.ts';
-import { computeOptions } from '../library/compute.ts';
+import { keysOf } from '../library/keys.ts';
 import { pipelineName } from '../report/runs/folders.ts';
 import {
   bytes,
@@ -40,20 +40,9 @@ function droppable(text: string): string[] {
   return DROPPABLE[text];
 }
 
-/** A step that waits on a stale one may well turn out cached, so what it was last time is spared too. */
 async function keysNeeded(pipeline: Pipeline, store: Store): Promise<string[]> {
-  const { steps } = await runPipeline(pipeline, {
-    mode: 'status',
-    store,
-    ...computeOptions({}),
-    keepGoing: true,
-  });
-  const history = readHistory(store, pipeline.file);
   const paths = pipeline.nodes.flatMap(({ options }) => findLinks(options, 'path'));
-  return [
-    ...steps.flatMap(({ id, key }) => key ?? history.steps[id]?.key ?? []),
-    ...paths.flatMap(({ link }) => link.download?.sha256 ?? []),
-  ];
+  return [...(await keysOf(pipeline, store)), ...paths.flatMap(({ link }) => link.download?.sha256 ?? [])];
 }
 
 async function gc(files: string[], flags: GcFlags): Promise<void> {

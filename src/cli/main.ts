@@ -14,6 +14,7 @@ import { addRun } from './run.ts';
 import { addSchema } from './schema.ts';
 import { addSetup } from './setup.ts';
 import { addStatus } from './status.ts';
+import { addTransfers } from './transfer.ts';
 import { addVerify } from './verify.ts';
 
 const program = new Command('pipe')
@@ -32,6 +33,7 @@ for (const add of [
   addExport,
   addImport,
   addSchema,
+  addTransfers,
   addGc,
   addVerify,
   addSetup,

@@ -141,6 +141,10 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
     if (event.kind === 'output') print(`  ${paint('dim', `${oneLine(event.step.id)} |`)} ${event.line}`);
     if (event.kind === 'waiting')
       print(paint('dim', `… ${oneLine(event.step.id)}: another run is at it, so this one waits`));
+    if (event.kind === 'job') {
+      const what = event.isAttached ? 'attached to' : 'submitted as';
+      print(paint('dim', `… ${oneLine(event.node)}: ${what} Slurm job ${event.id}`));
+    }
     if (event.kind === 'notice') draw([`${paint('yellow', '!')} ${event.message}`]);
   };
 }

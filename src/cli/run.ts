@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 
 import type { Listener } from '../engine/events.ts';
-import { type ComputeFlags, computeOptions, forcedNodes } from '../library/compute.ts';
+import { type ComputeFlags, computeOptions, forcedNodes, placementOptions } from '../library/compute.ts';
 import { runRecorded } from '../library/recorded.ts';
 import { runReport } from '../library/report.ts';
 import {
@@ -13,6 +13,7 @@ import {
   seconds,
   withComputeFlags,
   withPipelineFlags,
+  withPlacementFlags,
 } from './arguments.ts';
 import { collectProfile } from './profile.ts';
 import { showProgress } from './progress.ts';
@@ -31,7 +32,7 @@ interface RunFlags extends PipelineFlags, ComputeFlags {
 }
 
 async function run(file: string, targets: string[], flags: RunFlags): Promise<void> {
-  const compute = computeOptions(flags);
+  const compute = { ...computeOptions(flags), ...placementOptions(flags) };
   const { pipeline, store } = await openPipeline(file, flags, targets);
   const detail = flags.quiet ? 'quiet' : flags.verbose ? 'verbose' : 'normal';
   const [progress, profile] = [showProgress(process.stderr, detail), collectProfile()];
@@ -69,7 +70,7 @@ export function addRun(program: Command): void {
     .description('run the steps that are stale')
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('[NODE...]', 'run only these, and what they need');
-  withComputeFlags(withPipelineFlags(command))
+  withPlacementFlags(withComputeFlags(withPipelineFlags(command)))
     .option('--name <TEXT>', 'what this run is kept under, and called in `pipe diff` and the like')
     .option('--force <NODE>', 'run this node even if it is cached; repeatable', collect)
     .option('--keep-going', 'after a failure, still run the steps that do not need the failed one')

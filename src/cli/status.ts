@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { runPipeline } from '../engine/run.ts';
-import { type ComputeFlags, computeOptions, forcedNodes } from '../library/compute.ts';
+import { type ComputeFlags, computeOptions, forcedNodes, placementOptions } from '../library/compute.ts';
 import { runReport } from '../library/report.ts';
 import {
   collect,
@@ -10,7 +10,9 @@ import {
   printJson,
   withComputeFlags,
   withPipelineFlags,
+  withPlacementFlags,
 } from './arguments.ts';
+import { showProgress } from './progress.ts';
 import { statusAsTable } from './summary.ts';
 import { painterFor } from './text.ts';
 
@@ -19,14 +21,16 @@ async function status(
   targets: string[],
   flags: PipelineFlags & ComputeFlags & { force?: string[] },
 ): Promise<void> {
-  const compute = computeOptions(flags);
+  const compute = { ...computeOptions(flags), ...placementOptions(flags) };
   const { pipeline, store } = await openPipeline(file, flags, targets);
+  const showNotice = showProgress(process.stderr, 'quiet');
   const result = await runPipeline(pipeline, {
     mode: 'status',
     store,
     ...compute,
     forced: forcedNodes(pipeline, flags.force),
     keepGoing: true,
+    listener: (event) => event.kind === 'notice' && showNotice(event),
   });
   const ok = result.steps.every((step) => step.status !== 'failed');
   process.exitCode = ok ? EXIT.done : EXIT.failed;
@@ -40,7 +44,7 @@ export function addStatus(program: Command): void {
     .description('say what would run, and why; runs nothing')
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('[NODE...]', 'look only at these, and what they need');
-  withComputeFlags(withPipelineFlags(command))
+  withPlacementFlags(withComputeFlags(withPipelineFlags(command)))
     .option('--force <NODE>', 'count this node as stale; repeatable', collect)
     .action(status);
 }

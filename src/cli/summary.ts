@@ -1,9 +1,10 @@
 // A finished run, or a pipeline's status, as a table for people.
 import { filterEntries, mapValues } from '../common/collections.ts';
-import { counted } from '../common/wording.ts';
+import { bytesText, counted } from '../common/wording.ts';
 import { idOf } from '../engine/axes.ts';
 import { stepsByNode, type Verdict } from '../engine/claims.ts';
 import type { Status, Step } from '../engine/node-type.ts';
+import type { Amount } from '../engine/remote/remote.ts';
 import type { Run } from '../engine/run.ts';
 import { hasFailed, winnerOf } from '../library/report.ts';
 import { savedSeconds } from '../report/runs/info.ts';
@@ -36,6 +37,16 @@ export function claimText({ says, holds, values, problem }: Verdict, paint: Pain
         : paint('red', '✗ false:');
   const detail = problem ?? metricsText(tellingValues(values), paint);
   return `${mark} ${oneLine(says.trim())}\n${detail && `    ${detail}\n`}`;
+}
+
+export function amountText({ records, blobs, bytes }: Amount): string {
+  if (records + blobs === 0) return 'nothing';
+  return `${counted(records, 'record')} and ${counted(blobs, 'blob')} (${bytesText(bytes)})`;
+}
+
+function trafficText({ traffic }: Run): string {
+  if (!traffic) return '';
+  return `Downloaded ${amountText(traffic.downloaded)}, and uploaded ${amountText(traffic.uploaded)}.\n`;
 }
 
 function totals({ steps }: Run, paint: Painter): string {
@@ -73,7 +84,7 @@ export function runAsTable(
   return [
     table([heading, ...rows]),
     claims,
-    `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n`,
+    `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`,
   ]
     .filter(Boolean)
     .join('\n');

@@ -4,6 +4,8 @@ import { createHash } from 'node:crypto';
 /** `sha256:` and 64 hexadecimal digits. */
 export type Digest = string;
 
+export const DIGEST = /^sha256:[0-9a-f]{64}$/;
+
 export function digestOf(content: Uint8Array | string): Digest {
   return `sha256:${createHash('sha256').update(content).digest('hex')}`;
 }

@@ -57,6 +57,9 @@ export interface Graph {
 /** The operations whose values come from outside. */
 export const SOURCES: readonly string[] = ['Input', 'Variable', 'Mask'];
 
+/** No runtime has this operation: the graph is cut into stages there. Its `result` counts the program's sums. */
+export const SUM_OVER_RANKS = 'SumOverRanks';
+
 export function resultsOf(graph: Graph): Operation[] {
   return [...Object.values(graph.outputs), ...Object.values(graph.writes)];
 }

@@ -54,21 +54,67 @@ function normaliseBackward(dy: Tensor, x: Tensor, gain: Tensor, shift: Tensor, e
   return fused('BatchNormGrad', [x, gain, shift, dy], [eps], [byInput, byGain, byShift]);
 }
 
+/** The part of a batch that this rank has. One that would have no row has a stand-in, which counts for nothing. */
+export interface BatchShare {
+  rows: number;
+  total: number;
+  sumOverRanks(value: Tensor): Tensor;
+}
+
+export interface Normalised {
+  value: Tensor;
+  mean: Tensor;
+  /** Nothing for a batch of one value, which says nothing of the variance. */
+  unbiasedVariance?: Tensor;
+}
+
+type Saver = (tensors: Tensor[]) => void;
+
+function normaliseShare(x: Tensor, gain: Tensor, shift: Tensor, eps: number, share: BatchShare): Normalised {
+  const { rows, total, sumOverRanks } = share;
+  const axes = range(x.rank - 1);
+  const count = ((x.size / gain.size) * total) / Math.max(1, rows);
+  const meanOfAll = (terms: Tensor): Tensor => sumOverRanks(tf.mul(tf.mean(terms, axes), rows / total));
+  const mean = meanOfAll(x);
+  const variance = meanOfAll(tf.square(tf.sub(x, mean)));
+  const scale = tf.rsqrt(tf.add(variance, eps));
+  const value = tf.customGrad((...all) => {
+    const [input, weight, bias, save] = all as [Tensor, Tensor, Tensor, Saver];
+    const centred = tf.sub(input, mean);
+    save([centred, weight, scale]);
+    return {
+      value: tf.add(tf.mul(centred, tf.mul(scale, weight)), bias),
+      // The gain's and the shift's stay this rank's own, since all weights' gradients are summed later.
+      gradFunc(dy: Tensor, [centred, weight, scale]: Tensor[]) {
+        const byShift = tf.sum(dy, axes);
+        const byGain = tf.mul(tf.sum(tf.mul(dy, centred), axes), scale);
+        const along = tf.mul(centred, tf.div(tf.mul(sumOverRanks(byGain), scale), count));
+        const level = tf.div(sumOverRanks(byShift), count);
+        const factor = tf.mul(tf.mul(scale, weight), Math.sign(rows));
+        return [tf.mul(tf.sub(tf.sub(dy, level), along), factor), byGain, byShift];
+      },
+    };
+  })(x, gain, shift);
+  return { value, mean, unbiasedVariance: count > 1 ? tf.mul(variance, count / (count - 1)) : undefined };
+}
+
 /** Standardises each channel over the batch, then scales and shifts it. The statistics have no gradient. */
 export function normaliseBatch(
   x: Tensor,
   gain: Tensor,
   shift: Tensor,
   eps: number,
-): { value: Tensor; mean: Tensor; unbiasedVariance: Tensor } {
+  share?: BatchShare,
+): Normalised {
+  if (share) return normaliseShare(x, gain, shift, eps, share);
   const [, mean, unbiasedVariance] = normaliseForward(x, gain, shift, eps);
   const value = tf.customGrad((...all) => {
-    const [input, weight, bias, save] = all as [Tensor, Tensor, Tensor, (tensors: Tensor[]) => void];
+    const [input, weight, bias, save] = all as [Tensor, Tensor, Tensor, Saver];
     save([input, weight, bias]);
     return {
       value: normaliseForward(input, weight, bias, eps)[0],
       gradFunc: (dy: Tensor, saved: Tensor[]) => normaliseBackward(dy, saved[0], saved[1], saved[2], eps),
     };
   })(x, gain, shift);
-  return { value, mean, unbiasedVariance };
+  return { value, mean, unbiasedVariance: x.size > gain.size ? unbiasedVariance : undefined };
 }

@@ -1,6 +1,7 @@
 // What a runtime runs, and what it offers. Nothing here says how.
 import { UserError } from '../common/errors.ts';
 import { type RandomKey, randomStream } from '../common/random.ts';
+import type { Ranks } from '../common/ranks.ts';
 import type { NdArrays, Shape, Values } from './arrays.ts';
 import type { Tensor, Tensors } from './tf.ts';
 
@@ -12,6 +13,8 @@ export interface Effects {
   write(name: string, value: Tensor): void;
   /** A fresh random tensor for each call: `value` with the given probability, and otherwise 0. */
   mask(shape: Shape, probability: number, value: number): Tensor;
+  /** The sum of a float tensor over the session's ranks. It has no gradient. */
+  sumOverRanks(value: Tensor): Tensor;
 }
 
 /** TensorFlow.js code that never looks at a tensor's values, so that it can be traced once and run many times. */
@@ -23,7 +26,7 @@ export interface Session {
   get(names: readonly string[]): NdArrays;
   /**
    * Compiles the program for each new set of input shapes, and runs it. `random` names the call's masks.
-   * The result's arrays may be overwritten by the session's next call.
+   * The result's arrays may be overwritten by the next call of that program.
    */
   run(program: Program, inputs: NdArrays, random?: RandomKey): Promise<NdArrays>;
   close(): void;
@@ -32,6 +35,8 @@ export interface Session {
 export interface SessionOptions {
   /** Multiplies matrices and convolves in this format. Weights and everything else stay float32. */
   precision?: 'bfloat16';
+  /** The processes that run each program together. */
+  ranks?: Ranks;
 }
 
 export interface Runtime {

@@ -4,7 +4,7 @@ import { mapValues, remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { usersFrame } from '../common/frames.ts';
 import type { DType, Spec, Values } from './arrays.ts';
-import { fingerprint, type Graph, inOrder, type Operation } from './graph.ts';
+import { fingerprint, type Graph, inOrder, type Operation, SUM_OVER_RANKS } from './graph.ts';
 import { COMPOSITES, KERNELS } from './kernels/index.ts';
 import type { KernelAttributes } from './kernels/kernel.ts';
 import { constant, operation } from './operations.ts';
@@ -22,6 +22,10 @@ interface DataId {
 function infoOf(result: Operation): TensorInfo {
   const dataId: DataId = { operation: result };
   return { dataId, shape: [...result.shape], dtype: result.dtype as Tensor['dtype'] };
+}
+
+function tensorOf(result: Operation): Tensor {
+  return tf.engine().makeTensorFromTensorInfo(infoOf(result));
 }
 
 function operationOf(tensor: TensorInfo): Operation {
@@ -103,7 +107,7 @@ export function fused(
   return results.map((plain, result) => {
     const inputs = [plain, ...operands].map(operationOf);
     const fusion = operation('Fusion', inputs, inputs[0], { name, result, settings });
-    return tf.engine().makeTensorFromTensorInfo(infoOf(fusion));
+    return tensorOf(fusion);
   });
 }
 
@@ -114,9 +118,9 @@ function traceOnce(
 ): Graph {
   const graph: Graph = { outputs: {}, writes: {} };
   const source = (op: string, spec: Spec, attributes: Operation['attributes']): Tensor =>
-    tf.engine().makeTensorFromTensorInfo(infoOf(operation(op, [], spec, attributes)));
+    tensorOf(operation(op, [], spec, attributes));
   const variables = new Map<string, Tensor>();
-  let masks = 0;
+  let [masks, sums] = [0, 0];
   const effects: Effects = {
     read: (name) => remember(variables, name, () => tf.keep(source('Variable', specOf(name), { name }))),
     write: (name, value) => {
@@ -124,6 +128,8 @@ function traceOnce(
     },
     mask: (shape, probability, value) =>
       source('Mask', { shape, dtype: 'float32' }, { mask: { index: masks++, probability, value } }),
+    sumOverRanks: (value) =>
+      tensorOf(operation(SUM_OVER_RANKS, [operationOf(value)], operationOf(value), { result: sums++ })),
   };
   try {
     tf.tidy(() => {
@@ -134,6 +140,14 @@ function traceOnce(
     tf.dispose([...variables.values()]);
   }
   return graph;
+}
+
+/** The program whose trace is this graph. Only a runtime that compiles can run it. */
+export function programOf({ outputs, writes }: Graph): Program {
+  return (_, effects) => {
+    for (const [name, value] of Object.entries(writes)) effects.write(name, tensorOf(value));
+    return mapValues(outputs, tensorOf);
+  };
 }
 
 export interface Traced {

@@ -2,16 +2,32 @@
 import type { Digest } from '../common/identity.ts';
 import type { Downloads } from './downloads/index.ts';
 import type { Listener } from './events.ts';
+import type { Attempt, Executed } from './execute.ts';
 import type { Executor } from './executors/local.ts';
 import type { Settings } from './job.ts';
-import type { Pipeline } from './node-type.ts';
+import type { Work } from './keys.ts';
+import type { Pipeline, PipelineNode } from './node-type.ts';
+import type { Remote } from './remote/remote.ts';
 import type { Digests } from './store/digests.ts';
 import type { History } from './store/history.ts';
 import type { Presence } from './store/presence.ts';
 import type { Store } from './store/store.ts';
 
-/** `status` only looks. `rerun` computes every stored step again and compares, and stores no result. */
-export type Mode = 'run' | 'status' | 'rerun';
+/**
+ * `status` only looks. `pull` takes results from the remote and restores their files, and runs nothing.
+ * `rerun` computes every stored step again and compares, and stores no result.
+ */
+export type Mode = 'run' | 'status' | 'pull' | 'rerun';
+
+/** Runs steps on other machines that see the same store. */
+export interface Cluster {
+  takes(node: PipelineNode): boolean;
+  execute(work: Work, attempt: Attempt): Promise<Executed>;
+  /** Tells it of a key that the run has come across. */
+  note(key: string): void;
+  /** Cancels the jobs that are left. */
+  close(): Promise<void>;
+}
 
 export interface Context {
   id: string;
@@ -20,12 +36,16 @@ export interface Context {
   store: Store;
   mode: Mode;
   settings: Settings;
-  /** The ids of the nodes that run even if they are cached. */
+  /** The ids of the nodes, and the keys of the steps, that run even if they are cached. */
   forced: ReadonlySet<string>;
   keepGoing: boolean;
   signal: AbortSignal;
   emit: Listener;
   executor: Executor;
+  cluster?: Cluster;
+  /** Inside a cluster's job: the ids of the only nodes that it may run. */
+  scope?: ReadonlySet<string>;
+  remote?: Remote;
   digests: Digests;
   downloads: Downloads;
   history: History;

@@ -14,6 +14,8 @@ export type RunEvent =
   | { kind: 'finished'; step: Step }
   /** In bytes. `total` is there if the server says. */
   | { kind: 'download'; url: string; done: number; total?: number; isOver?: boolean }
+  /** A cluster's job for a node was submitted, or found to be there already. */
+  | { kind: 'job'; id: string; node: string; isAttached: boolean }
   | { kind: 'notice'; message: string };
 
 export type Listener = (event: RunEvent) => void;

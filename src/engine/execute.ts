@@ -8,6 +8,7 @@ import { clearPath, pathLock } from './delivery.ts';
 import { Interrupted, type JobSpec, type Report } from './job.ts';
 import { outputOf, touchedSince, type Work } from './keys.ts';
 import type { Step } from './node-type.ts';
+import { settingsFor } from './resources.ts';
 import { LostBlob, writeBlob } from './store/blobs.ts';
 import { GC_LOCK } from './store/presence.ts';
 import {
@@ -50,7 +51,7 @@ function recordOf(
   { step, task, ingredients }: Work,
   result: Result,
 ): StepRecord {
-  const { runtime, threads } = settings;
+  const { runtime, threads } = settingsFor(step.node, settings);
   const provenance = {
     step: step.id,
     run: id,
@@ -74,7 +75,7 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
     details: task.details,
     inputs: mapValues(task.inputs ?? {}, outputOf),
     files: mapValues(files, ({ link }) => link.absolute),
-    settings,
+    settings: settingsFor(step.node, settings),
     store,
     plugins: context.pipeline.plugins?.code,
   };
@@ -112,6 +113,8 @@ function priorityOf({ step: { node }, task }: Work): number {
 
 export async function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
   const { step, task, key } = work;
+  if (context.cluster?.takes(step.node)) return context.cluster.execute(work, attempt);
+  if (context.scope?.has(step.node.id) === false) throw new Halted('it belongs to another job');
   const locks = [key, ...(task.writes ?? []).map(pathLock)];
 
   async function tryOnce(): Promise<Executed | undefined> {

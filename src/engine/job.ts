@@ -1,6 +1,7 @@
 // What a running step can do, in a worker process or in the engine's own.
 import { extname } from 'node:path';
 import { mapValues } from '../common/collections.ts';
+import type { Ranks } from '../common/ranks.ts';
 import { readBlob, writeBlob } from './store/blobs.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
@@ -9,6 +10,8 @@ import type { Store } from './store/store.ts';
 export interface Settings {
   runtime: string;
   threads: number;
+  /** Nobody asked for that many threads: they are the machine's cores, which a step's replicas share. */
+  sharesThreads?: boolean;
   /** Seconds between saves within an epoch. */
   saveEvery: number;
   /** Each step reports where its time went. */
@@ -51,6 +54,8 @@ export interface JobSpec<Options = unknown, Details = unknown> {
 export interface Job<Options = unknown, Details = unknown> extends JobSpec<Options, Details> {
   /** Aborted when the run is asked to stop. A long job then saves, and throws Interrupted. */
   signal: AbortSignal;
+  /** There if several processes do the step together. Only the first one's writes and reports count. */
+  ranks?: Ranks;
   report(report: Report): void;
   /** The bytes of an input, checked against their digest. */
   read(input: string): Uint8Array;

@@ -7,6 +7,7 @@ import type { Span } from '../common/source.ts';
 import type { CopiesOf, Copy } from './axes.ts';
 import type { Expression } from './expressions/parse.ts';
 import type { Job } from './job.ts';
+import type { Resources } from './resources.ts';
 import type { Output, Result, StepRecord } from './store/records.ts';
 
 /** One copy of a node. A node that no sweep reaches has one. */
@@ -14,6 +15,7 @@ export interface PipelineNode<Options = unknown> extends Copy {
   type: NodeType;
   options: Options;
   seed: number;
+  resources?: Resources;
   /** The ids of the nodes that it waits for. */
   upstream: string[];
   /** Those among them that write a path which it reads. */
@@ -166,6 +168,10 @@ export interface NodeType<Options = unknown, TaskOptions = unknown, Details = un
   offers: Offer;
   /** `compute` and `worker` steps run in a worker process; `compute` ones use all of `--threads`. */
   runsIn: 'compute' | 'worker' | 'engine';
+  /** Its steps take no time to speak of, so they are not worth a place in a cluster's queue. */
+  isLight?: boolean;
+  /** How many processes do each step together. */
+  replicas?(options: Options): number;
   /** Its results depend on the node's seed. */
   seeded?: boolean;
   /** Options whose text is handed over as a Template, with its params kept apart. */

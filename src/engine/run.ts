@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { judgeClaims, type Verdict } from './claims.ts';
+import type { ClusterOptions } from './cluster/jobs.ts';
 import type { Context, Mode } from './context.ts';
 import { createDownloads } from './downloads/index.ts';
 import type { Listener } from './events.ts';
@@ -11,6 +12,7 @@ import { describeFailure } from './failures.ts';
 import type { Settings } from './job.ts';
 import type { Pipeline, Step } from './node-type.ts';
 import { planAll } from './planner.ts';
+import type { RemoteOptions, Traffic } from './remote/remote.ts';
 import { INTERRUPTED, REPLAN } from './steps.ts';
 import { openDigests } from './store/digests.ts';
 import { readHistory, updateHistory } from './store/history.ts';
@@ -28,6 +30,11 @@ export interface RunOptions {
   jobs?: number;
   forced?: readonly string[];
   keepGoing?: boolean;
+  remote?: RemoteOptions;
+  /** Steps are submitted to Slurm. */
+  cluster?: ClusterOptions;
+  /** Inside a cluster's job: the ids of the only nodes that it may run. */
+  scope?: readonly string[];
   /** Abort it to make the running steps save and stop. */
   signal?: AbortSignal;
   listener?: Listener;
@@ -38,6 +45,8 @@ export interface Run {
   steps: Step[];
   claims: Verdict[];
   interrupted: boolean;
+  /** What went to and from the remote, if there is one. */
+  traffic?: Traffic;
 }
 
 export function newRunId(): string {
@@ -84,9 +93,10 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     settings,
     signal,
     forced: new Set(options.forced),
+    scope: options.scope && new Set(options.scope),
     keepGoing: options.keepGoing ?? false,
     emit,
-    executor: localExecutor({ workers, threads: settings.threads, jobs }, signal),
+    executor: localExecutor({ workers, settings, jobs: options.cluster ? undefined : jobs }, signal),
     digests,
     downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, presence }),
     history: readHistory(store, pipeline.file),
@@ -94,6 +104,16 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     presence,
   };
   signal.addEventListener('abort', () => Object.assign(context, { halted: INTERRUPTED }));
+
+  if (options.remote) {
+    const { forgivingRemote } = await import('./remote/forgiving.ts');
+    const warn = (message: string): void => emit({ kind: 'notice', message });
+    context.remote = forgivingRemote(options.remote, { store, signal, warn }, mode === 'pull');
+  }
+  if (options.cluster && mode === 'run') {
+    const { slurmCluster } = await import('./cluster/cluster.ts');
+    context.cluster = slurmCluster(context, { ...options.cluster, remote: options.remote, jobs });
+  }
 
   /** Neither file holds a result, so failing to write one fails nothing. */
   const note = (what: string, saving: Promise<void>): Promise<void> =>
@@ -108,14 +128,18 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
       context.halted = undefined;
       steps = await planAll(context, ran);
     }
-    if (mode === 'run')
+    if (mode === 'run' && !options.scope)
       await note("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
     const interrupted = context.halted === INTERRUPTED && steps.some(({ status }) => status === 'skipped');
-    return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted };
+    const traffic = context.remote?.traffic;
+    return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted, traffic };
   } finally {
-    await context.executor.close();
+    await Promise.all([context.executor.close(), context.cluster?.close()]);
     await note('The digests of the input files', context.digests.save());
-    (await entered?.catch(() => undefined))?.leave();
-    removeScratch(store);
+    // The uploads end first, since what they read is safe from `pipe gc` only while the run is present.
+    await Promise.resolve(context.remote?.close()).finally(async () => {
+      (await entered?.catch(() => undefined))?.leave();
+      removeScratch(store);
+    });
   }
 }

@@ -7,6 +7,7 @@ import type { Context } from './context.ts';
 import { deliveryFor } from './delivery.ts';
 import { type Attempt, execute, Halted, haltFor } from './execute.ts';
 import { describeFailure } from './failures.ts';
+import { fetchLost, fetchRecord, outputWith } from './fetching.ts';
 import { Interrupted } from './job.ts';
 import { outputOf, prepare, type Work } from './keys.ts';
 import { type Input, isDone, type Step, type StepRequest } from './node-type.ts';
@@ -36,7 +37,8 @@ function essence({ outputs, metrics, facts }: Result): Result {
 
 /** `ran` holds, by key, the steps that this run has executed. It outlives a replan. */
 export function createResolver(context: Context, ran: Map<string, Step>): Resolver {
-  const { store, mode } = context;
+  const { store, mode, remote } = context;
+  const runsSteps = mode === 'run' || mode === 'rerun';
   const works = new Map<Step, Work>();
   const firstWithKey = new Map<string, Promise<Step>>();
   const rebuilds = new Map<string, Promise<void>>();
@@ -79,12 +81,15 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         }
         const executed = await execute(context, work, attempt);
         if (executed.ran) ran.set(work.key, work.step);
+        // A result that was not cached, since its inputs changed as it ran, is not shared either.
+        const stored = remote && executed.ran ? lookUp(work) : undefined;
+        if (stored) remote?.upload(work.key, stored, attempt.commit === 'replace' ? 'replace' : 'first');
         return executed;
       } catch (error) {
         if (!(error instanceof LostBlob) || tries >= MOST_REBUILDS) throw error;
         const source = inputs.find((input) => blobsOf(store, outputOf(input)).includes(error.digest));
         if (!source) throw error;
-        await rebuild(source.step, error);
+        await recover(source.step, error);
       }
     }
   }
@@ -92,8 +97,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   async function rebuildOnce(work: Work, loss: LostBlob): Promise<void> {
     const { step } = work;
     const stored = step.record as StepRecord;
-    const [name] =
-      Object.entries(stored.outputs).find(([, output]) => blobsOf(store, output).includes(loss.digest)) ?? [];
+    const [name] = outputWith(context, stored, loss);
     if (loss.how === 'damaged') {
       context.emit({
         kind: 'notice',
@@ -116,11 +120,16 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     throw new Halted(REPLAN);
   }
 
-  function rebuild(step: Step, loss: LostBlob): Promise<void> {
+  /** Gets a lost blob back, from the remote or by running its step. False if this run may do neither. */
+  async function recover(step: Step, loss: LostBlob): Promise<boolean> {
+    if (remote && mode !== 'status' && (await fetchLost(context, step.record as StepRecord, loss)))
+      return true;
+    if (!runsSteps) return false;
     const work = works.get(step) as Work;
-    return remember(rebuilds, work.key, () =>
+    await remember(rebuilds, work.key, () =>
       rebuildOnce(work, loss).finally(() => rebuilds.delete(work.key)),
     );
+    return true;
   }
 
   function lookUp({ step, key }: Work): StepRecord | undefined {
@@ -154,13 +163,10 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         return step.status === 'ran' ? step : finish(step, status);
       } catch (error) {
         if (!(error instanceof LostBlob) || tries >= MOST_REBUILDS) throw error;
-        if (mode !== 'status') await rebuild(step, error);
-        else
-          return finish(
-            Object.assign(step, { record: undefined }),
-            'stale',
-            'an output is neither in place nor in the store',
-          );
+        if (await recover(step, error)) continue;
+        if (mode === 'status' && (await remote?.has(error.digest))) return finish(step, status);
+        step.record = undefined;
+        return finish(step, 'stale', 'an output is neither in place nor in the store');
       }
     }
   }
@@ -168,9 +174,12 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   async function obtain(work: Work): Promise<Step> {
     const { step, key } = work;
     const earlier = ran.get(key);
-    const isForced = context.forced.has(step.node.id) && !earlier;
-    const stored = lookUp(work);
-    if (stored && !isForced) {
+    const wasAsked = !earlier && (context.forced.has(step.node.id) || context.forced.has(key));
+    const stored = lookUp(work) ?? (remote && !wasAsked ? await fetchRecord(context, key) : undefined);
+    // One of this run's jobs got there first.
+    const isOwn = !earlier && stored?.provenance.run === context.id;
+    const isForced = wasAsked && (!isOwn || !context.scope || context.forced.has(key));
+    if (stored && !isForced && !(isOwn && context.cluster)) {
       adopt(work, stored);
       if (mode === 'rerun') return rerun(work, stored);
       if (mode === 'run') touch(recordPath(store, key));
@@ -179,7 +188,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       Object.assign(step, { status: 'ran', reason, seconds, resumedAt });
       return deliver(work, 'ran');
     }
-    step.reason ??= stored ? 'it was forced' : await reasonToRun(context, work);
+    step.reason ??= stored && isForced ? 'it was forced' : await reasonToRun(context, work);
     if (mode !== 'run') return finish(step, 'stale');
     const executed = await compute(
       work,
@@ -221,11 +230,11 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         if (absent) return finish(step, 'stale', `${absent} has yet to be downloaded`);
         const task = await request.task();
         const work = task && (await prepare(context, step, task, needs));
-        if (!work && mode !== 'status')
-          throw new UserError('A file or a model that it needs is not there.', []);
+        if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);
         if (!work) return finish(step, 'unknown', 'it reads files that have yet to be restored');
         Object.assign(step, { key: work.key, task });
         works.set(step, work);
+        context.cluster?.note(work.key);
         const first = firstWithKey.get(work.key);
         if (first) return await share(work, await first);
         return await remember(firstWithKey, work.key, () => obtain(work).catch((error) => fail(step, error)));
@@ -238,9 +247,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         return readBlob(store, outputOf(input).digest);
       } catch (error) {
         if (!(error instanceof LostBlob)) throw error;
-        if (mode === 'status') return undefined;
-        await rebuild(input.step, error);
-        return readBlob(store, outputOf(input).digest);
+        if (await recover(input.step, error)) return readBlob(store, outputOf(input).digest);
+        return mode === 'status' ? remote?.read(error.digest) : undefined;
       }
     },
   };

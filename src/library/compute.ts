@@ -3,8 +3,11 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { packageFolder } from '../common/package.ts';
+import { suggestion } from '../common/wording.ts';
 import { chooseRuntime, RUNTIME_NOISE, workerEnvironments } from '../compute/runtimes/index.ts';
 import type { Pipeline } from '../engine/node-type.ts';
+import { parseAddress } from '../engine/remote/bucket.ts';
+import type { RemoteOptions } from '../engine/remote/remote.ts';
 import type { RunOptions } from '../engine/run.ts';
 import { nodesNamed } from '../pipeline/load.ts';
 
@@ -15,6 +18,28 @@ export interface ComputeFlags {
   jobs?: number;
   saveEvery?: number;
   profile?: boolean;
+  executor?: string;
+  remote?: string;
+  remoteReadOnly?: boolean;
+}
+
+const EXECUTORS = ['local', 'slurm'];
+
+export function remoteOptions(flags: ComputeFlags): RemoteOptions | undefined {
+  const { remote = process.env.PIPE_REMOTE || undefined, remoteReadOnly = false } = flags;
+  if (remote !== undefined) return { address: parseAddress(remote), isReadOnly: remoteReadOnly };
+  if (remoteReadOnly)
+    throw new UserError('--remote-read-only needs a remote: add --remote, or set PIPE_REMOTE.');
+  return undefined;
+}
+
+/** Where steps run and where results are shared, for `run` and `status`. */
+export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote' | 'cluster'> {
+  const { executor = 'local', device } = flags;
+  if (!EXECUTORS.includes(executor))
+    throw new UserError(`There is no executor "${executor}". ${suggestion(executor, EXECUTORS)}`);
+  const script = join(packageFolder, 'dist', 'job.js');
+  return { remote: remoteOptions(flags), cluster: executor === 'slurm' ? { script, device } : undefined };
 }
 
 const DEFAULT_SAVE_EVERY = 300;
@@ -27,12 +52,15 @@ export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings'
     jobs,
     profile,
   } = flags;
-  const chosen = chooseRuntime(runtime, flags.device);
+  // On a cluster, the GPU is the job's to find.
+  const isElsewhere = flags.executor === 'slurm' && /^gpu(:\d+)?$/.test(flags.device ?? '');
+  const device = isElsewhere ? undefined : flags.device;
+  const chosen = chooseRuntime(isElsewhere && runtime === 'auto' ? 'tensorflow' : runtime, device);
   return {
-    settings: { runtime: chosen, threads, saveEvery, profile },
+    settings: { runtime: chosen, threads, sharesThreads: flags.threads === undefined, saveEvery, profile },
     workers: {
       script: join(packageFolder, 'dist', 'worker.js'),
-      environments: workerEnvironments(chosen, flags.device),
+      environments: workerEnvironments(chosen, device),
       noise: RUNTIME_NOISE,
     },
     jobs,

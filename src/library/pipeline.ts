@@ -12,7 +12,7 @@ import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { loadPipeline as loadGraph } from '../pipeline/load.ts';
 import { loadPlugins } from '../plugins/index.ts';
-import { computeOptions, forcedNodes } from './compute.ts';
+import { computeOptions, forcedNodes, placementOptions } from './compute.ts';
 import { type PipelineEvent, publicEvent } from './events.ts';
 import { runRecorded } from './recorded.ts';
 import { hasFailed, type RunReport, runReport } from './report.ts';
@@ -49,6 +49,10 @@ export interface RunOptions {
   saveEvery?: number;
   /** The address of an MLflow tracking server. Default: MLFLOW_TRACKING_URI. */
   mlflow?: string;
+  /** A shared folder, or `s3://BUCKET/PREFIX`. Default: PIPE_REMOTE. */
+  remote?: string;
+  remoteReadOnly?: boolean;
+  executor?: 'local' | 'slurm';
   /** Abort it to make the running steps save and stop. */
   signal?: AbortSignal;
   onEvent?(event: PipelineEvent): void;
@@ -58,7 +62,7 @@ export interface Pipeline {
   /** Runs what is stale. A failed step or a false claim does not reject: the report's `ok` tells. */
   run(options?: RunOptions): Promise<RunReport>;
   /** Says what would run, and runs nothing. */
-  status(options?: Pick<RunOptions, 'targets' | 'force'>): Promise<RunReport>;
+  status(options?: Pick<RunOptions, 'targets' | 'force' | 'remote'>): Promise<RunReport>;
 }
 
 const [texts, text] = [z.array(z.string()), z.string()];
@@ -77,6 +81,9 @@ const runOptions = z
       jobs: count,
       saveEvery: positive,
       mlflow: text,
+      remote: text,
+      remoteReadOnly: z.boolean(),
+      executor: text,
       signal: z.instanceof(AbortSignal),
       onEvent: z.function(),
     },
@@ -111,7 +118,7 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
   async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
     checkOptions(runOptions, options);
     const { targets, force, name, keepGoing = mode === 'status', signal, onEvent, device, mlflow } = options;
-    const compute = computeOptions(options);
+    const compute = { ...computeOptions(options), ...placementOptions(options) };
     const graph = load(targets);
     const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
     // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.

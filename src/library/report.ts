@@ -2,6 +2,7 @@
 import { mapValues } from '../common/collections.ts';
 import type { Matrix } from '../engine/axes.ts';
 import type { Status, Step } from '../engine/node-type.ts';
+import type { Traffic } from '../engine/remote/remote.ts';
 import type { Run } from '../engine/run.ts';
 import { blobPath, blobState } from '../engine/store/blobs.ts';
 import type { Output } from '../engine/store/records.ts';
@@ -20,7 +21,7 @@ export interface StepReport {
   resumedAt?: number;
   winner?: Matrix;
   metrics: Record<string, number>;
-  /** `path` is null where the bytes were collected. */
+  /** `path` is null where the bytes were collected, or not downloaded. */
   outputs: Record<string, { digest: string; path: string | null }>;
 }
 
@@ -31,6 +32,8 @@ export interface RunReport {
   runtime: string;
   /** Holds the run's log and its record. */
   folder?: string;
+  /** What went to and from the remote, if there is one. */
+  remote?: Traffic;
   steps: StepReport[];
   claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
 }
@@ -91,6 +94,7 @@ export async function runReport(
     name: head.name,
     runtime: head.runtime,
     folder: run.folder,
+    remote: run.traffic,
     steps,
     claims: run.claims,
   };

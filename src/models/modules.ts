@@ -156,10 +156,15 @@ export function batchNorm(
       const scale = tf.mul(tf.rsqrt(tf.add(pass.weight(runningVariance), eps)), pass.weight(weight));
       return tf.add(tf.mul(tf.sub(x, pass.weight(runningMean)), scale), pass.weight(bias));
     }
-    const { value, mean, unbiasedVariance } = normaliseBatch(x, pass.weight(weight), pass.weight(bias), eps);
+    const { value, mean, unbiasedVariance } = normaliseBatch(
+      x,
+      pass.weight(weight),
+      pass.weight(bias),
+      eps,
+      pass.share,
+    );
     pass.observe(runningMean, mean, momentum);
-    // A last batch of one value says nothing of the variance, and leaves it alone.
-    if (x.size > size) pass.observe(runningVariance, unbiasedVariance, momentum);
+    if (unbiasedVariance) pass.observe(runningVariance, unbiasedVariance, momentum);
     return value;
   };
 }

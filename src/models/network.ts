@@ -5,6 +5,7 @@ import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
 import { listed, shapeText, suggestion } from '../common/wording.ts';
 import { ints, type NdArray, type NdArrays, type Shape, sizeOf, zeros } from '../compute/arrays.ts';
+import type { BatchShare } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { type Columns, outputCount } from '../data/columns.ts';
@@ -42,6 +43,7 @@ export interface Mode {
   /** The statistics that are being gathered. */
   live?: ReadonlySet<string>;
   observe?: Pass['observe'];
+  share?: BatchShare;
   /** Changes a weight on its way into the layers, as quantization noise does. */
   disturb?(weight: Tensor, spec: WeightSpec): Tensor;
 }
@@ -233,6 +235,7 @@ function assemble(definition: Definition): Network {
       isLive: (name) => mode.live?.has(name) ?? false,
       observe: mode.observe ?? (() => undefined),
       mask: effects.mask,
+      share: mode.share,
       seen: {},
     };
   }

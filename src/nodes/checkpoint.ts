@@ -48,6 +48,7 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
     "Chooses an epoch, and keeps it from `pipe gc`. Reports `epoch`, and that epoch's metrics from the node that `metric` names.",
   offers: 'model',
   runsIn: 'engine',
+  isLight: true,
   sharesFolder: true,
   options,
 

@@ -35,6 +35,7 @@ export const freeze = defineNode<FreezeOptions, unknown>({
   description: 'Says which weights train in which epoch. A trainEpoch node names it under `freeze`.',
   offers: 'freeze',
   runsIn: 'engine',
+  isLight: true,
   options,
 
   async outline(node, plan) {

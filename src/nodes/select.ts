@@ -95,6 +95,7 @@ export const select = defineNode<
     "Picks the best copy of a swept model. Reports the winner's metrics, its `score`, and its value on each numeric axis.",
   offers: 'model',
   runsIn: 'engine',
+  isLight: true,
   options,
 
   async outline(node, plan) {

@@ -4,6 +4,7 @@ import type { OptionPath } from '../common/errors.ts';
 import { mapLinks } from '../common/links.ts';
 import { defaultComponent } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
+import { type Resources, resourcesSchema } from '../engine/resources.ts';
 import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
 import { changeAt, splitPath } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
@@ -12,6 +13,7 @@ import {
   child,
   deepMerge,
   type Entry,
+  isNull,
   nearest,
   spanOf,
   type Tree,
@@ -26,6 +28,7 @@ export type Point = ReadonlyMap<string, AxisValue>;
 export interface Instance {
   options: unknown;
   seed: number;
+  resources?: Resources;
   locate(path: OptionPath): Span;
   /** An option's text before its params were filled in. */
   rawText(path: OptionPath): string | undefined;
@@ -55,6 +58,11 @@ function withDefaultTypes(options: TreeMap, shape: z.ZodRawShape): TreeMap {
   return result;
 }
 
+function readResources(entry: Entry | undefined, params: Params): Resources | undefined {
+  if (!entry || isNull(entry.value)) return undefined;
+  return checkTree(resourcesSchema, { ...entry, value: fillParams(entry.value, params) });
+}
+
 /** `own` holds the draft's own axes, and `point` also those that reach it from upstream. */
 export function instantiate(
   draft: Draft,
@@ -75,7 +83,7 @@ export function instantiate(
   const seed = fillParams(ownSeed ?? (swept.get('seed') as Tree), swept);
   const params: Params = { ...swept, get: (name) => (name === 'seed' ? seed : swept.get(name)) };
 
-  const filled = fillParams(without(written, 'seed'), params, draft.type.templates) as TreeMap;
+  const filled = fillParams(without(written, 'seed', 'resources'), params, draft.type.templates) as TreeMap;
   const root: Entry = {
     key: draft.key,
     value: withDefaultTypes(filled, draft.type.options.shape),
@@ -87,6 +95,7 @@ export function instantiate(
   return {
     options,
     seed: readSeed(seed),
+    resources: readResources(written.entries.get('resources'), params),
     locate,
     rawText(path) {
       const { value } = nearest(root, path);

@@ -5,6 +5,7 @@ import * as z from 'zod';
 import { mapValues } from '../common/collections.ts';
 import { type Catalogue, countFromZero, type Forms, formsOf } from '../common/schema.ts';
 import type { NodeTypes } from '../engine/node-type.ts';
+import { resourcesSchema } from '../engine/resources.ts';
 import { claimSchema } from './load.ts';
 
 type Json = Record<string, unknown>;
@@ -124,6 +125,7 @@ export function pipelineSchema(types: NodeTypes): Json {
     givenLater: { anyOf: [{ type: 'null' }, { type: 'string', pattern: String.raw`\$\{.*\}|^\?\?\?$` }] },
   };
   const seed = optionOf(countFromZero.describe('Seeds initial weights, shuffling and dropout.'), definitions);
+  const resources = optionOf(resourcesSchema, definitions);
   const matrix = {
     description:
       'Makes one copy for each combination. An axis has a list of values, or a map of named cases.',
@@ -135,7 +137,7 @@ export function pipelineSchema(types: NodeTypes): Json {
   const nodes = Object.values(types).map(({ type, description, options }) => ({
     type,
     description,
-    form: mapOf(options.shape, definitions, { type: true, seed, matrix }),
+    form: mapOf(options.shape, definitions, { type: true, seed, matrix, resources }),
   }));
   const path = { type: 'string' };
   return {

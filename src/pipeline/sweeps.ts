@@ -138,7 +138,7 @@ function copyAt(draft: Draft, instance: Instance, { point, matrix, chosen }: Joi
     return { ...link, id: ids[0], ids: link.role === 'gather' ? ids : undefined };
   });
   const { name, type } = draft;
-  const { seed, locate } = instance;
+  const { seed, resources, locate } = instance;
   return {
     id: idOf(name, matrix),
     name,
@@ -147,6 +147,7 @@ function copyAt(draft: Draft, instance: Instance, { point, matrix, chosen }: Joi
     point,
     options,
     seed,
+    resources,
     locate,
     upstream,
     writers: [],

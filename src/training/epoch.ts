@@ -1,6 +1,7 @@
 // One epoch, as a pure function from one training state to the next. It can stop after any update, and go on from there.
 import { mapValues, range, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import type { Ranks } from '../common/ranks.ts';
 import { concatRows, floats, type NdArrays } from '../compute/arrays.ts';
 import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
@@ -21,6 +22,7 @@ export interface EpochWork {
   runtime: Runtime;
   network: Network;
   recipe: Recipe;
+  ranks?: Ranks;
   /** One for each lesson. */
   splits: readonly Split[];
   /** One for each update. */
@@ -66,7 +68,7 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
   const { recipe, rates } = work;
   const { start, accumulate, batches, updates } = recipe.span;
   const curve = [...resumed.curve];
-  const trainer = createTrainer(work.runtime, work.network, recipe, resumed.state);
+  const trainer = createTrainer(work.runtime, work.network, recipe, resumed.state, work.ranks);
   try {
     const portions = portionsFrom(work, start.batches + curve.length * accumulate, 'batch');
     while (curve.length < updates) {

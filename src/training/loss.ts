@@ -43,6 +43,8 @@ export interface Loss {
   /** The layers that it reads besides the output. */
   layers?: readonly string[];
   videos?: VideoNeeds;
+  /** @internal Each sample's term depends on that sample alone, so each replica can score its own. */
+  isBySample?: boolean;
   sum(output: Tensor, targets: Tensor, context: LossContext): Tensor;
   /** For a loss that reads the output as a distribution over classes: the loss of each sample or token. */
   rows?: Loss['sum'];

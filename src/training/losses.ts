@@ -51,6 +51,7 @@ losses.define({
     };
     return {
       takes: ['classes', 'text', 'values'],
+      isBySample: true,
       sum: (...given) => tf.neg(tf.sum(likelihoods(...given))),
       rows: (...given) => tf.neg(tf.sum(likelihoods(...given), 1)),
     };
@@ -66,6 +67,7 @@ losses.define({
   create: () => ({
     takes: ['values', 'classes'],
     singleLogit: true,
+    isBySample: true,
     sum(output, targets, { column }) {
       let wanted = targets;
       if (column?.kind === 'classes') {
@@ -84,6 +86,7 @@ losses.define({
   options: {},
   create: () => ({
     takes: ['values'],
+    isBySample: true,
     sum: (output, targets) => sumOfMeans(tf.square(tf.sub(output, targets))),
   }),
 });
@@ -95,6 +98,7 @@ losses.define({
   options: { delta: positive.default(1) },
   create: ({ delta }) => ({
     takes: ['values'],
+    isBySample: true,
     sum: (output, targets) => sumOfMeans(huberOf(tf.sub(output, targets), delta)),
   }),
 });

@@ -18,6 +18,7 @@ import { lossContext, losses } from './losses.ts';
 import { optimizers } from './optimizers.ts';
 import type { Lesson, Recipe } from './recipe.ts';
 import { regularisedSum } from './regularisers.ts';
+import { type Share, type Sharer, sharerFor } from './sharing.ts';
 
 // A weight's variable has the weight's name. These are the others.
 export const slotOf = (weight: string, slot: string): string => `optimizer:${weight}.${slot}`;
@@ -56,15 +57,17 @@ export interface Variant {
   /** On an update's last batch: its weights, in groups that share the optimizer's scalars. */
   groups?: readonly (readonly string[])[];
   averaging?: boolean;
+  /** With replicas: this rank's rows. */
+  share?: Share;
 }
 
-function trainingMode(method: Method, effects: Effects, observe: Mode['observe']): Mode {
+function trainingMode(method: Method, effects: Effects, observe: Mode['observe'], { share }: Sharer): Mode {
   const noise = method.quantNoise;
   const disturb: Mode['disturb'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  return { training: true, live: new Set(method.statistics), observe, disturb };
+  return { training: true, live: new Set(method.statistics), observe, disturb, share };
 }
 
 function applyGradients(
@@ -95,11 +98,29 @@ function applyGradients(
   }
 }
 
-function summedLoss(method: Method, lesson: Scoring, head: Output, batch: Tensors, pass: Pass): Tensor {
-  const { sum, rows } = losses.create(lesson.loss);
+/** If not, the loss compares or ranks samples, and each replica needs the outputs of all. */
+function isBySample({ rDrop, dropWorst }: Method, { loss }: Scoring): boolean {
+  return !!losses.create(loss).isBySample && !rDrop && !dropWorst;
+}
+
+function summedLoss(
+  method: Method,
+  lesson: Scoring,
+  head: Output,
+  batch: Tensors,
+  pass: Pass,
+  sharer: Sharer,
+): Tensor {
+  const { sum, rows, layers = [] } = losses.create(lesson.loss);
+  const own = sharer.own(batch);
+  const ownOutput = head.forward(own, pass);
+  if (isBySample(method, lesson))
+    return sharer.counted(sum(ownOutput, own.targets, lossContext(head, own, pass, lesson.views)));
+
   const { targets, kept } = batch;
-  const output = head.forward(batch, pass);
-  const context = lossContext(head, batch, pass, lesson.views);
+  const output = sharer.gathered(ownOutput);
+  const read = Object.fromEntries(layers.map((name) => [name, sharer.gathered(pass.seen[name])]));
+  const context = lossContext(head, batch, { ...pass, seen: { ...pass.seen, ...read } }, lesson.views);
   if (!rows || !(method.rDrop || method.dropWorst)) return sum(output, targets, context);
   return regularisedSum(method, {
     rows: rows(output, targets, context),
@@ -114,7 +135,7 @@ function summedLoss(method: Method, lesson: Scoring, head: Output, batch: Tensor
 export function batchProgram(
   network: Network,
   method: Method,
-  { lesson, learning, carried, groups, averaging }: Variant,
+  { lesson, learning, carried, groups, averaging, share }: Variant,
 ): Program {
   const output = network.outputs[lesson.output];
   return (inputs, outer) => {
@@ -134,13 +155,15 @@ export function batchProgram(
     };
     const observe = (name: string, value: Tensor, momentum: number): void =>
       effects.write(name, tf.add(tf.mul(effects.read(name), 1 - momentum), tf.mul(value, momentum)));
+    const sharer = sharerFor(share, effects);
     const computeLoss = (): Tensor =>
       summedLoss(
         method,
         lesson,
         output,
         inputs,
-        network.pass(effects, trainingMode(method, effects, observe)),
+        network.pass(effects, trainingMode(method, effects, observe, sharer)),
+        sharer,
       );
 
     const weights = Object.fromEntries(learning.map((name) => [name, effects.read(name)]));
@@ -152,9 +175,10 @@ export function batchProgram(
       gradients[name] = gradients[name] ? tf.add(earlier, gradients[name]) : earlier;
     }
 
-    const results: Tensors = { loss };
+    const results: Tensors = { loss: isBySample(method, lesson) ? sharer.summed(loss) : loss };
     if (groups) {
-      const clipped = clipByNorm(gradients, method.clipNorm);
+      // Once an update, however many batches it has.
+      const clipped = clipByNorm(mapValues(gradients, sharer.summed), method.clipNorm);
       applyGradients(method, groups, clipped.gradients, inputs, effects);
       results.norm = clipped.norm;
     } else {
@@ -172,11 +196,13 @@ export function batchProgram(
 }
 
 /** Gives each live statistic's value on this batch alone, and changes nothing. */
-export function statisticsProgram(network: Network, method: Method, lesson: Scoring): Program {
+export function statisticsProgram(network: Network, method: Method, lesson: Scoring, share?: Share): Program {
   return (inputs, effects) => {
     const observed: Tensors = {};
-    const mode = trainingMode(method, effects, (name, value) => Object.assign(observed, { [name]: value }));
-    const result = network.outputs[lesson.output].forward(inputs, network.pass(effects, mode));
+    const sharer = sharerFor(share, effects);
+    const observe = (name: string, value: Tensor): unknown => Object.assign(observed, { [name]: value });
+    const mode = trainingMode(method, effects, observe, sharer);
+    const result = network.outputs[lesson.output].forward(sharer.own(inputs), network.pass(effects, mode));
     // A program needs a result even if this lesson meets no live statistic.
     return Object.keys(observed).length > 0 ? observed : { '': tf.sum(result) };
   };

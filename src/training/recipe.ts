@@ -23,7 +23,7 @@ export interface Lesson {
   normalize: 'samples' | 'tokens';
 }
 
-export interface Recipe extends InForce, Regularisers, SessionOptions {
+export interface Recipe extends InForce, Regularisers, Pick<SessionOptions, 'precision'> {
   seed: number;
   lessons: Lesson[];
   span: EpochSpan;
@@ -36,4 +36,6 @@ export interface Recipe extends InForce, Regularisers, SessionOptions {
   quantNoise?: { method: Choice; rate: number; weights: string[] };
   /** After the epoch, the statistics become their mean over this many batches. */
   preciseBatches?: number;
+  /** If there is more than one. They add up in another order, and each draws its own dropout. */
+  replicas?: number;
 }

@@ -1,6 +1,7 @@
 // Holds a training state inside a runtime, and applies one update after another to it.
 import { filterEntries, mapValues, remember, sum, unique } from '../common/collections.ts';
 import type { RandomKey } from '../common/random.ts';
+import type { Ranks } from '../common/ranks.ts';
 import { ints, type NdArrays, scalar, zeros } from '../compute/arrays.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount, tokenCount } from '../data/collate.ts';
@@ -21,6 +22,7 @@ import {
 } from './programs.ts';
 import type { Recipe } from './recipe.ts';
 import { keptCount } from './regularisers.ts';
+import { type Share, shareOf } from './sharing.ts';
 
 /** It holds no best score, schedule or total, and nothing for a weight that was never trained. */
 export interface TrainingState {
@@ -58,6 +60,7 @@ export function createTrainer(
   network: Network,
   recipe: Recipe,
   start: TrainingState,
+  ranks?: Ranks,
 ): Trainer {
   const method = methodOf(recipe);
   const optimizer = optimizers.create(recipe.optimizer);
@@ -74,7 +77,10 @@ export function createTrainer(
   }
   for (const name of recipe.ema ? changing : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
-  const session = runtime.open(variables, { precision: recipe.precision });
+  const session = runtime.open(variables, { precision: recipe.precision, ranks });
+  const shareIn = (batch: Batch): Share | undefined => ranks && shareOf(ranks, sampleCount(batch));
+  // Each rank draws masks of its own, or the rows of every share would lose the same units.
+  const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);
 
   const reached = new Map<number, string[]>();
   const programs = new Map<string, Program>();
@@ -106,12 +112,13 @@ export function createTrainer(
     rest: Omit<Variant, 'lesson' | 'learning'>,
     inputs: NdArrays,
   ): Promise<NdArrays> {
-    const program = remember(programs, JSON.stringify([portion.lesson, rest]), () => {
+    const share = shareIn(portion.batch);
+    const program = remember(programs, JSON.stringify([portion.lesson, rest, share]), () => {
       const { output, loss, views } = recipe.lessons[portion.lesson];
-      const variant = { lesson: { output, loss, views }, learning: learningOf(portion), ...rest };
+      const variant = { lesson: { output, loss, views }, learning: learningOf(portion), share, ...rest };
       return sharedProgram(network, ['batch', method, variant], () => batchProgram(network, method, variant));
     });
-    return session.run(program, { ...portion.batch, ...inputs }, portion.random);
+    return session.run(program, { ...portion.batch, ...inputs }, ownKey(portion.random));
   }
 
   const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
@@ -151,10 +158,11 @@ export function createTrainer(
     async refreshStatistics(portions) {
       const totals = new Map<string, { values: Float64Array; count: number }>();
       for (const { lesson, batch, random } of portions) {
-        const program = remember(programs, `statistics ${lesson}`, () =>
-          statisticsProgram(network, method, recipe.lessons[lesson]),
+        const share = shareIn(batch);
+        const program = remember(programs, JSON.stringify(['statistics', lesson, share]), () =>
+          statisticsProgram(network, method, recipe.lessons[lesson], share),
         );
-        const observed = filterEntries(await session.run(program, batch, random), (_, name) =>
+        const observed = filterEntries(await session.run(program, batch, ownKey(random)), (_, name) =>
           recipe.statistics.includes(name),
         );
         for (const [name, { values }] of Object.entries(observed)) {

@@ -76,6 +76,11 @@ function openSession(initial: NdArrays, options?: SessionOptions): Session {
           fillMask(values, { index: masks++, probability, value }, random);
           return tf.tensor(values, [...shape]);
         },
+        sumOverRanks(value) {
+          const values = Float32Array.from(value.dataSync());
+          options?.ranks?.sum(values);
+          return tf.tensor(values, value.shape);
+        },
       };
       let outputs: NdArrays = {};
       tf.tidy(() => {

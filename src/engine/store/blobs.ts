@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { readFileSync, rmSync, utimesSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { errorCode } from '../../common/errors.ts';
-import { type Digest, digestOf, hexOf } from '../../common/identity.ts';
+import { DIGEST, type Digest, digestOf, hexOf } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { namesIn, pathIn, publish, type Store } from './store.ts';
 
@@ -37,7 +37,7 @@ export function blobPath(store: Store, digest: Digest): string {
 export function allBlobs(store: Store): Digest[] {
   return namesIn(pathIn(store, 'blobs'))
     .flatMap((prefix) => namesIn(pathIn(store, 'blobs', prefix)).map((rest) => `sha256:${prefix}${rest}`))
-    .filter((digest) => /^sha256:[0-9a-f]{64}$/.test(digest));
+    .filter((digest) => DIGEST.test(digest));
 }
 
 /** Reads a file piece by piece, so that its size does not matter. */
@@ -84,6 +84,21 @@ export function writeBlob(store: Store, content: Uint8Array | string): Promise<B
 
 export function importFile(store: Store, path: string): Promise<Blob> {
   return putBlob(store, (file) => digestFile(path, (chunk) => file.writeFile(chunk)));
+}
+
+/** Throws LostBlob, with nothing stored, unless the content has this digest. */
+export function receiveBlob(store: Store, digest: Digest, content: AsyncIterable<Uint8Array>): Promise<Blob> {
+  return putBlob(store, async (file) => {
+    const hash = createHash('sha256');
+    let size = 0;
+    for await (const chunk of content) {
+      hash.update(chunk);
+      size += chunk.length;
+      await file.writeFile(chunk);
+    }
+    if (hash.digest('hex') !== hexOf(digest)) throw new LostBlob(digest, 'damaged');
+    return { digest, size };
+  });
 }
 
 function lost(error: unknown, digest: Digest): unknown {

@@ -73,13 +73,20 @@ function reviveNumber(_: string, item: unknown): unknown {
   return isPlainObject(item) && typeof item.$number === 'string' ? Number(item.$number) : item;
 }
 
+/** Nothing if the checksum is wrong. */
+export function unseal<Content>(sealed: string): Content | undefined {
+  const [head = '', check] = /^\{"check":"([^"]*)","content":/.exec(sealed) ?? [];
+  const text = sealed.slice(head.length, -'}\n'.length);
+  if (digestOf(text) !== check) return undefined;
+  return JSON.parse(text, text.includes('"$number"') ? reviveNumber : undefined);
+}
+
 export function readSealed<Content>(path: string): Content | undefined {
   const sealed = readIfPresent(path);
   if (sealed === undefined) return undefined;
-  const [head = '', check] = /^\{"check":"([^"]*)","content":/.exec(sealed) ?? [];
-  const text = sealed.slice(head.length, -'}\n'.length);
-  if (digestOf(text) !== check) throw new DamagedFile(`${path} is damaged.`);
-  return JSON.parse(text, text.includes('"$number"') ? reviveNumber : undefined);
+  const content = unseal<Content>(sealed);
+  if (content === undefined) throw new DamagedFile(`${path} is damaged.`);
+  return content;
 }
 
 /** For files that only save time or improve wording: a damaged one counts as absent. */

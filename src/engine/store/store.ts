@@ -25,6 +25,7 @@ type Area =
   | 'digests'
   | 'downloads'
   | 'parsed'
+  | 'jobs'
   | 'locks'
   | 'active'
   | 'scratch'

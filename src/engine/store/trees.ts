@@ -1,9 +1,9 @@
 // Moves a file or a whole folder into the store, and out again.
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { type Digest, digestOf } from '../../common/identity.ts';
+import { DIGEST, type Digest, digestOf } from '../../common/identity.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
-import { exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
+import { blobState, exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
 import { entryOf, isExecutable, type Listing } from './digests.ts';
 import type { Output } from './records.ts';
 import type { Store } from './store.ts';
@@ -12,8 +12,33 @@ export function isEmptyFolder(name: string): boolean {
   return name.endsWith('/');
 }
 
+/** A listing may have come from a remote, and both its names and its digests become paths. */
+function isSafeEntry(entry: unknown): boolean {
+  const [name, digest] = Array.isArray(entry) ? entry : [];
+  const isInside = typeof name === 'string' && !/(^|[/\\])\.\.([/\\]|$)|\0/.test(name);
+  return isInside && typeof digest === 'string' && DIGEST.test(digest);
+}
+
 export function readListing(store: Store, digest: Digest): Listing {
-  return JSON.parse(Buffer.from(readBlob(store, digest)).toString());
+  const text = Buffer.from(readBlob(store, digest)).toString();
+  try {
+    const listing = JSON.parse(text);
+    if (listing.every(isSafeEntry)) return listing;
+  } catch {
+    // It is no list at all.
+  }
+  throw new LostBlob(digest, 'damaged');
+}
+
+/** Reads the blob, which is one of the output's. */
+export async function isUsable(store: Store, output: Output, digest: Digest): Promise<boolean> {
+  try {
+    if (output.folder) readListing(store, output.digest);
+    return (await blobState(store, digest, true)) === 'sound';
+  } catch (error) {
+    if (error instanceof LostBlob) return false;
+    throw error;
+  }
 }
 
 /** The blobs that an output is made of, as far as its listing can be read. */

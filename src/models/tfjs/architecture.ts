@@ -62,9 +62,9 @@ function batchNorm(layer: KerasLayer, name: string): Apply {
           shift,
         ),
       ];
-    const batch = normaliseBatch(x, gain, shift, epsilon);
+    const batch = normaliseBatch(x, gain, shift, epsilon, pass.share);
     pass.observe(mean, batch.mean, 1 - momentum);
-    if (x.size > gain.size) pass.observe(variance, batch.unbiasedVariance, 1 - momentum);
+    if (batch.unbiasedVariance) pass.observe(variance, batch.unbiasedVariance, 1 - momentum);
     return [batch.value];
   };
 }

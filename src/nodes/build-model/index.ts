@@ -41,6 +41,7 @@ export const buildModel = defineNode<Options, Building>({
   description: "Makes a model, with fresh weights or with another's. Reports `parameters`.",
   offers: 'model',
   runsIn: 'worker',
+  isLight: true,
   seeded: true,
   options: buildOptions,
 

@@ -144,6 +144,7 @@ export const trainEpoch = defineNode<TrainOptions, EpochOptions, EpochDetails>({
   seeded: true,
   options: trainOptions,
   epochs: (options) => options.epochs,
+  replicas: (options) => options.replicas,
 
   async outline(node, plan) {
     if (node.options.carryOver) checkCarryOver(node, plan);

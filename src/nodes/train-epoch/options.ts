@@ -143,6 +143,9 @@ const shape = z.strictObject({
     .describe(
       'Of matrix products and convolutions. Weights stay float32. `bfloat16` needs the tensorflow runtime.',
     ),
+  replicas: count
+    .default(1)
+    .describe('Shares each batch among this many processes, over MPI. `batchSize` stays the whole batch.'),
   carryOver: z
     .boolean()
     .default(false)
@@ -195,6 +198,13 @@ function checkAllUsed(options: TrainOptions, context: z.RefinementCtx): void {
       ['data', 0, 'weight'],
       true,
     );
+  const sizes = data.map((each) =>
+    (each.maxTokens ?? options.maxTokens)
+      ? Number.POSITIVE_INFINITY
+      : (each.batchSize ?? options.batchSize ?? 0) * (each.views ?? options.views ?? 1),
+  );
+  if (options.replicas > Math.max(...sizes))
+    complain(context, 'is more than a batch has samples, so some would have nothing to do.', ['replicas']);
   if (options.minLr !== undefined && options.schedule.type === 'constant')
     complain(context, 'waits for the rate to fall, and it is constant. Add a `schedule`.', ['minLr'], true);
   if (options.optimizer.noDecay && options.optimizer.weightDecay === 0) {

@@ -96,7 +96,15 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
     job.report({ kind: 'resumed', at: recipe.span.start.updates + start.curve.length });
 
   const end = await trainEpoch(
-    { runtime: await runtimeFor(job), network, recipe, splits, rates, afterUpdate: watcher(job) },
+    {
+      runtime: await runtimeFor(job),
+      network,
+      recipe,
+      ranks: job.ranks,
+      splits,
+      rates,
+      afterUpdate: watcher(job),
+    },
     start,
   );
   const definition = encodeDefinition(trainedDefinition(network.definition, recipe.lessons));

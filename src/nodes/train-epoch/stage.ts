@@ -106,6 +106,7 @@ function recipeMaker(
       dropWorst: dropWorst && endOf(span).updates - 1 > dropWorst.afterUpdate ? dropWorst : undefined,
       quantNoise: quantNoise && { ...quantNoise, weights: (noisy ?? []).map(({ name }) => name) },
       preciseBatches: statistics.length > 0 ? preciseBatchNorm?.batches : undefined,
+      replicas: node.options.replicas > 1 ? node.options.replicas : undefined,
     };
   };
 }

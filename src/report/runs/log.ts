@@ -21,6 +21,8 @@ export interface Log {
 
 export function entryFor(event: RunEvent): LogEntry {
   if (event.kind === 'notice') return { level: 'warn', message: 'notice', text: event.message };
+  if (event.kind === 'job')
+    return { level: 'info', message: 'job', job: event.id, node: event.node, attached: event.isAttached };
   // A signed address holds a secret.
   if (event.kind === 'download') {
     const url = event.url.replaceAll(/(?<=\/\/)[^/]*@|\?.*/g, '');

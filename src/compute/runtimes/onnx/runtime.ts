@@ -5,6 +5,7 @@ import type { Graph } from '../../graph.ts';
 import { phase } from '../../profile.ts';
 import { type Runtime, refusePrecision } from '../../program.ts';
 import { trace } from '../../tracer.ts';
+import { acrossRanks } from '../ranks.ts';
 import type { Executable, Library } from './library.ts';
 import { lower } from './lower.ts';
 import { forOnnx } from './passes.ts';
@@ -85,7 +86,11 @@ export function onnxRuntime(library: Library): Runtime {
       const fits = sum(Object.values(variables).map(byteLength)) <= MOST_WORKSPACE_BYTES;
       const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
       workspace?.clear();
-      return openSession(compilerFor(workspace), variables, workspace);
+      return acrossRanks(
+        openSession(compilerFor(workspace), variables, workspace),
+        variables,
+        options?.ranks,
+      );
     },
     // ONNX Runtime gives its timings only when a model is released.
     flushProfile: () => dropIdle(0),

@@ -6,6 +6,7 @@ import { copyOf, type NdArrays, zeros } from '../../arrays.ts';
 import { phase } from '../../profile.ts';
 import { fillMask, type Runtime, type Session, type SessionOptions } from '../../program.ts';
 import { trace } from '../../tracer.ts';
+import { acrossRanks } from '../ranks.ts';
 import { byShapes } from '../shapes.ts';
 import type { Binding } from './binding.ts';
 import { createFamily, type Family, type State } from './family.ts';
@@ -73,7 +74,7 @@ export function tensorflowRuntime(binding: Binding): Runtime {
   }
 
   return {
-    open(variables, options = {}) {
+    open(variables, { ranks, ...options } = {}) {
       const specs = mapValues(variables, ({ shape, dtype }) => ({ shape, dtype }));
       const name = canonical([specs, options]);
       const entry = families.get(name) ?? { family: createFamily(binding, specs), users: new Set() };
@@ -82,7 +83,7 @@ export function tensorflowRuntime(binding: Binding): Runtime {
       const session = openSession(entry.family, variables, options);
       entry.users.add(session);
       return {
-        ...session,
+        ...acrossRanks(session, variables, ranks),
         close() {
           session.close();
           entry.users.delete(session);

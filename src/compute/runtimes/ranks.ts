@@ -1,0 +1,69 @@
+// Lets a compiling runtime run programs that sum over ranks: stage by stage, with one MPI call between two.
+import { sum } from '../../common/collections.ts';
+import type { Ranks } from '../../common/ranks.ts';
+import { floats, type NdArrays, sizeOf } from '../arrays.ts';
+import { inOrder } from '../graph.ts';
+import { phase } from '../profile.ts';
+import type { Program, Session } from '../program.ts';
+import { stagesOf } from '../stages.ts';
+import { programOf, type Traced, trace } from '../tracer.ts';
+import { byShapes } from './shapes.ts';
+
+interface Part {
+  program: Program;
+  inputs: string[];
+  summed: string[];
+  /** How many values are summed. */
+  size: number;
+}
+
+// By trace, so that later epochs run the same programs, which are compiled already.
+const known = new WeakMap<Traced['graph'], Part[]>();
+
+function partsOf({ graph: whole }: Traced): Part[] {
+  const parts =
+    known.get(whole) ??
+    stagesOf(whole).map(({ graph, summed }) => ({
+      program: programOf(graph),
+      inputs: inOrder(graph).flatMap(({ op, attributes }) => (op === 'Input' ? (attributes.name ?? []) : [])),
+      summed,
+      size: sum(summed.map((name) => sizeOf(graph.outputs[name].shape))),
+    }));
+  known.set(whole, parts);
+  return parts;
+}
+
+export function acrossRanks(session: Session, variables: NdArrays, ranks: Ranks | undefined): Session {
+  if (!ranks) return session;
+  const partsFor = byShapes((program, inputs) =>
+    phase('compiling', () => partsOf(trace(program, inputs, (name) => variables[name]))),
+  );
+  let space = new Float32Array();
+
+  return {
+    ...session,
+    async run(program, inputs, random) {
+      const parts = partsFor(program, inputs);
+      const needed = sum(parts.map(({ size }) => size));
+      if (needed > space.length) space = new Float32Array(needed);
+      const values = { ...inputs };
+      let [outputs, end]: [NdArrays, number] = [{}, 0];
+      for (const part of parts) {
+        const feeds = Object.fromEntries(part.inputs.map((name) => [name, values[name]]));
+        outputs = await session.run(part.program, feeds, random);
+        Object.assign(values, outputs);
+        if (part.size === 0) continue;
+        phase('communication', () => {
+          for (const name of part.summed) {
+            const { shape, values: own } = outputs[name];
+            space.set(own, end);
+            values[name] = floats(shape, space.subarray(end, end + own.length));
+            end += own.length;
+          }
+          ranks.sum(space.subarray(end - part.size, end));
+        });
+      }
+      return outputs;
+    },
+  };
+}

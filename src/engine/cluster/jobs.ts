@@ -1,0 +1,127 @@
+// Starts the job of a head node: attaches to one that an earlier `pipe run` left running, or else submits one.
+import { randomBytes } from 'node:crypto';
+import { rmSync } from 'node:fs';
+import { remember } from '../../common/collections.ts';
+import { errorMessage, UserError } from '../../common/errors.ts';
+import { manifest } from '../../common/package.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import type { Context } from '../context.ts';
+import type { PipelineNode } from '../node-type.ts';
+import type { RemoteOptions } from '../remote/remote.ts';
+import { replicasOf, settingsFor } from '../resources.ts';
+import { namesIn, pathIn } from '../store/store.ts';
+import { identityOf, type Order, pieceCutter, readOrder, writeOrder } from './orders.ts';
+import { hasEnded, listJobs, type Queued, submit } from './slurm.ts';
+import { logPath, type Watch, type WatchedJob } from './watch.ts';
+
+const KEEP_LOGS_MS = 7 * 86_400_000;
+
+export interface ClusterOptions {
+  /** The module that a job starts from. */
+  script: string;
+  device?: string;
+}
+
+export interface Request {
+  head: PipelineNode;
+  asked: string[];
+  /** The keys among them whose stored result will not do. */
+  again: string[];
+  /** Whether this run has come across a key. A job for unknown ones works on files that have since changed. */
+  knows(key: string): boolean;
+}
+
+export function removeJobFolder(folder: string): void {
+  try {
+    rmSync(folder, { recursive: true, force: true });
+  } catch {
+    // NFS keeps a file that is still open. A later run clears it away.
+  }
+}
+
+/** A job's name ends in that of its folder, so the queue itself says which jobs belong to a store. */
+const folderNameOf = ({ name }: Queued): string => name.slice(name.lastIndexOf(':') + 1);
+
+function askedOf(folder: string): string[] {
+  try {
+    return readOrder(folder).asked;
+  } catch {
+    return [];
+  }
+}
+
+export function jobStarter(
+  context: Context,
+  { script, device }: ClusterOptions,
+  remote: RemoteOptions | undefined,
+  watch: Watch,
+): (request: Request) => Promise<WatchedJob> {
+  const { store, pipeline, emit } = context;
+  const pieceOf = pieceCutter(pipeline);
+  const earlier = new Map<'jobs', Promise<Set<Queued>>>();
+
+  async function findEarlier(): Promise<Set<Queued>> {
+    const live = (await listJobs()).filter(({ state }) => !hasEnded(state));
+    const inUse = new Set(live.map(folderNameOf));
+    for (const name of namesIn(pathIn(store, 'jobs'))) {
+      const age = Date.now() - (statIfPresent(pathIn(store, 'jobs', name))?.mtimeMs ?? 0);
+      if (age > KEEP_LOGS_MS && !inUse.has(name)) removeJobFolder(pathIn(store, 'jobs', name));
+    }
+    return new Set(live);
+  }
+
+  function orderFor({ head, asked, again }: Request): Order {
+    const { cpus, gpus } = head.resources ?? {};
+    const piece = pieceOf(head.id);
+    const followsCpus = cpus !== undefined && context.settings.sharesThreads;
+    return {
+      piece,
+      run: { id: context.id, name: context.name, keepGoing: context.keepGoing, version: manifest.version },
+      store: store.folder,
+      settings: followsCpus ? { ...context.settings, threads: cpus, sharesThreads: false } : context.settings,
+      device: head.type.runsIn === 'compute' ? (device ?? (gpus ? 'gpu' : undefined)) : undefined,
+      remote: remote && { ...remote, isReadOnly: true },
+      asked,
+      forced: [...piece.scope.filter((id) => context.forced.has(id)), ...again],
+    };
+  }
+
+  async function submitNew(head: PipelineNode, order: Order): Promise<WatchedJob> {
+    const name = `${identityOf(order)}-${randomBytes(3).toString('hex')}`;
+    const folder = pathIn(store, 'jobs', name);
+    writeOrder(folder, order);
+    try {
+      const id = await submit({
+        cpus: head.type.runsIn === 'compute' ? settingsFor(head, order.settings).threads : 1,
+        gpus: order.device?.startsWith('gpu') ? 1 : undefined,
+        ...head.resources,
+        name: `${head.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
+        tasks: replicasOf(head),
+        words: [process.execPath, script, folder],
+        log: logPath(folder),
+      });
+      return watch.add(id, folder, order.asked);
+    } catch (error) {
+      removeJobFolder(folder);
+      const advice = `See that ${head.name}'s \`resources\` fit the cluster. Without \`cpus\`, a model step asks for --threads.`;
+      throw new UserError(`Slurm did not take the job. ${errorMessage(error)}\n${advice}`);
+    }
+  }
+
+  return async (request) => {
+    const order = orderFor(request);
+    const identity = identityOf(order);
+    const candidates = await remember(earlier, 'jobs', findEarlier);
+    for (const queued of candidates) {
+      const folder = pathIn(store, 'jobs', folderNameOf(queued));
+      const asked = folderNameOf(queued).startsWith(identity) ? askedOf(folder) : [];
+      if (!asked.some(request.knows)) continue;
+      candidates.delete(queued);
+      emit({ kind: 'job', id: queued.id, node: request.head.id, isAttached: true });
+      return watch.add(queued.id, folder, []);
+    }
+    const job = await submitNew(request.head, order);
+    emit({ kind: 'job', id: job.id, node: request.head.id, isAttached: false });
+    return job;
+  };
+}

@@ -1,0 +1,25 @@
+// The engine talks to the first rank through the launcher's standard input, and ranks answer on their standard output.
+import { deserialize, serialize } from 'node:v8';
+import type { Reply } from '../protocol.ts';
+
+const MARK = '\u001epipe:';
+
+/** Launchers take little at a time, so a job lies in a file. */
+export type Command = { kind: 'job'; file: string } | { kind: 'stop' };
+
+export interface RankSetup {
+  size: number;
+  libraries: string[];
+  /** The GPUs to share out. None where each rank has its own already. */
+  gpus: string[];
+}
+
+export function replyLine(reply: Reply): string {
+  return `${MARK}${serialize(reply).toString('base64')}\n`;
+}
+
+/** A line may start with something that a plugin printed. */
+export function parseLine(line: string): { printed: string; reply?: Reply } {
+  const [printed, encoded] = line.split(MARK);
+  return { printed, reply: encoded ? deserialize(Buffer.from(encoded, 'base64')) : undefined };
+}

@@ -1,0 +1,68 @@
+// A rank's side: the first takes jobs from the engine and hands them to the others. It alone reports, saves and writes.
+import { readFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { deserialize } from 'node:v8';
+import { completed, createJob, type Job, type JobSpec } from '../../job.ts';
+import type { Result } from '../../store/records.ts';
+import { type Reply, toFailure } from '../protocol.ts';
+import { joinWorld, type World } from './library.ts';
+import { type Command, type RankSetup, replyLine } from './lines.ts';
+
+type Runner = (job: Job) => Promise<Partial<Result>>;
+
+function reply(message: Reply): void {
+  process.stdout.write(replyLine(message));
+}
+
+async function lead(world: World, run: Runner, stopping: AbortController): Promise<void> {
+  async function work(file: string): Promise<void> {
+    await world.rest();
+    const job = createJob(world.broadcast<JobSpec>(deserialize(readFileSync(file))), stopping.signal, reply);
+    const result = await run({ ...job, ranks: world, saved: () => world.broadcast(job.saved()) });
+    reply({ kind: 'memory', peakBytes: process.resourceUsage().maxRSS * 1024 });
+    reply({ kind: 'done', result: completed(result) });
+  }
+
+  for await (const line of createInterface({ input: process.stdin })) {
+    const command: Command = JSON.parse(line);
+    if (command.kind === 'stop') stopping.abort();
+    else work(command.file).catch((error) => reply({ kind: 'failed', failure: toFailure(error) }));
+  }
+  // The engine is gone. A rank that leaves so makes the launcher end the others.
+  process.exit(1);
+}
+
+async function follow(world: World, run: Runner): Promise<never> {
+  for (;;) {
+    await world.rest();
+    const spec = world.broadcast<JobSpec | undefined>(undefined) as JobSpec;
+    const settings = { ...spec.settings, saveEvery: Number.POSITIVE_INFINITY };
+    // It is never asked to stop: the first rank saves, and the engine then ends them all.
+    const job = createJob({ ...spec, settings }, new AbortController().signal, () => undefined);
+    await run({
+      ...job,
+      ranks: world,
+      saved: () => world.broadcast(undefined),
+      save: async () => undefined,
+      write: async () => ({}),
+    });
+  }
+}
+
+export async function serveAsRank({ size, libraries, gpus }: RankSetup, run: Runner): Promise<void> {
+  const stopping = new AbortController();
+  const listen = (): void => {
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stopping.abort());
+  };
+  try {
+    const world = joinWorld(libraries, size);
+    // After MPI has started, since it may install handlers of its own.
+    listen();
+    if (gpus.length > 0) process.env.CUDA_VISIBLE_DEVICES = gpus[world.rank % gpus.length];
+    await (world.rank === 0 ? lead(world, run, stopping) : follow(world, run));
+  } catch (error) {
+    reply({ kind: 'failed', failure: toFailure(error) });
+    // The engine ends the ranks once it has heard why. Leaving first would make the launcher drop the message.
+    setTimeout(() => process.exit(1), 10_000);
+  }
+}

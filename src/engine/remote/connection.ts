@@ -1,0 +1,84 @@
+// Opens a remote on first use, does a few things on it at a time, and repeats what fails for a passing cause.
+import { setTimeout as sleep } from 'node:timers/promises';
+import PQueue from 'p-queue';
+import { type Address, type Bucket, RemoteFailure } from './bucket.ts';
+import { explainFolder, openFolder } from './folder.ts';
+import { explainS3, openS3 } from './s3.ts';
+
+const AT_ONCE = { read: 12, write: 4 };
+const PAUSES_MS = [300, 1500];
+
+export type Access = keyof typeof AT_ONCE;
+
+export interface Connection {
+  /** Throws a RemoteFailure once it has given up. Every later call of that kind then fails at once. */
+  attempt<T>(access: Access, work: (bucket: Bucket) => Promise<T>): Promise<T>;
+  close(): Promise<void>;
+}
+
+/** Tells what goes wrong at the remote from what goes wrong on this machine, such as a full disk. */
+function explained(bucket: Bucket, explain: (error: unknown) => never): Bucket {
+  async function* chunksOf(content: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    try {
+      yield* content;
+    } catch (error) {
+      explain(error);
+    }
+  }
+  return {
+    get: (name) => bucket.get(name).then((content) => content && chunksOf(content), explain),
+    sizeOf: (name) => bucket.sizeOf(name).catch(explain),
+    put: (...given) => bucket.put(...given).catch(explain),
+    close: bucket.close,
+  };
+}
+
+export function connect(address: Address, isReadOnly: boolean, signal: AbortSignal): Connection {
+  const queues = {
+    read: new PQueue({ concurrency: AT_ONCE.read }),
+    write: new PQueue({ concurrency: AT_ONCE.write }),
+  };
+  const failures: Partial<Record<Access, RemoteFailure>> = {};
+  let opened: Promise<Bucket> | undefined;
+
+  function explain(error: unknown): never {
+    signal.throwIfAborted();
+    if (error instanceof RemoteFailure) throw error;
+    throw 'folder' in address ? explainFolder(error) : explainS3(error);
+  }
+
+  async function open(): Promise<Bucket> {
+    try {
+      const bucket = await ('folder' in address
+        ? openFolder(address.folder, !isReadOnly)
+        : openS3(address.bucket, address.prefix, signal));
+      return explained(bucket, explain);
+    } catch (error) {
+      opened = undefined;
+      return explain(error);
+    }
+  }
+
+  async function persist<T>(access: Access, work: (bucket: Bucket) => Promise<T>): Promise<T> {
+    for (let tries = 0; ; tries++) {
+      signal.throwIfAborted();
+      const earlier = failures.read ?? failures[access];
+      if (earlier) throw new RemoteFailure(`The remote ${address.text} failed: ${earlier.message}.`);
+      try {
+        opened ??= open();
+        return await work(await opened);
+      } catch (error) {
+        if (!(error instanceof RemoteFailure)) throw error;
+        // One who may not write can still read.
+        if (error.isRefusal) failures[access] ??= error;
+        else if (tries === PAUSES_MS.length) failures.read ??= error;
+        else await sleep(PAUSES_MS[tries]);
+      }
+    }
+  }
+
+  return {
+    attempt: (access, work) => queues[access].add(() => persist(access, work)),
+    close: async () => (await opened?.catch(() => undefined))?.close(),
+  };
+}
