@@ -2,7 +2,7 @@
 plugins: [./towns.ts, ./model.ts, ./recall.ts, ./fusion.ts, ./picture.ts]
 
 params:
-  views: 24000 # Each is seen once.
+  views: 64000 # Each is seen once.
   validViews: 500
   tracks: 200
   testYaws: 64

@@ -5,8 +5,10 @@ import { pipeline } from 'node:stream/promises';
 import { type Command, Option } from 'commander';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/walk.ts';
-import type { Model } from '../evaluation/trained-model.ts';
+import type { Model, PredictOptions } from '../evaluation/trained-model.ts';
 import type { ComputeFlags } from '../library/compute.ts';
+import { type Tree, toPlain } from '../pipeline/tree.ts';
+import { parseYaml } from '../pipeline/yaml.ts';
 import {
   checkNoOverrides,
   collect,
@@ -40,6 +42,10 @@ function formatOf({ to, format, json }: PredictFlags): LineFormat {
   const chosen = json ? 'jsonl' : (format ?? (to === undefined ? 'csv' : ENDINGS[extname(to).toLowerCase()]));
   if (!chosen) throw new UserError(`${to} ends in neither .csv nor .jsonl. Rename it, or give --format.`);
   return chosen;
+}
+
+function readerOf(text: string): PredictOptions['format'] {
+  return toPlain(parseYaml({ name: '--reader', text, folder: '.' }) as Tree) as PredictOptions['format'];
 }
 
 function checkPaths(inputs: readonly string[], to: string | undefined): void {
@@ -100,7 +106,8 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   const model = await modelFor(file, node, flags);
   if (!model) return;
 
-  const { head, beam, maxLength, reader } = flags;
+  const { head, beam, maxLength } = flags;
+  const reader = flags.reader?.startsWith('{') ? readerOf(flags.reader) : flags.reader;
   const predictions = model.predict(inputs, { head, beam, maxLength, format: reader, onWarning: warn });
   const lines = predictionLines(predictions, format, flags.probabilities ?? false);
   if (flags.to !== undefined) {
@@ -128,7 +135,7 @@ export function addPredict(program: Command): void {
       new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
     )
     .option('--probabilities', "add every class's probability")
-    .option('--reader <FORMAT>', "read the inputs in this format, such as a plugin's")
+    .option('--reader <FORMAT>', 'read the inputs in this format: a name, or \'{type: csv, delimiter: ";"}\'')
     .option('--head <NAME>', "which of the model's heads")
     .option('--beam <N>', 'for text: the width of the search (default: 1)', wholeNumber)
     .option('--max-length <N>', 'for text: the most tokens (default: 128)', wholeNumber)

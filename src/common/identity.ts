@@ -29,6 +29,19 @@ export function canonical(value: unknown): string {
   return `{${entries.join(',')}}`;
 }
 
+/** The value with its maps in the order of its identity, so that code which goes by their order cannot tell two spellings apart. */
+export function inKeyOrder<Value>(value: Value): Value {
+  if (Array.isArray(value)) return value.map(inKeyOrder) as Value;
+  if (!isPlainObject(value)) return value;
+  const names = Object.keys(value).sort();
+  return Object.fromEntries(names.map((name) => [name, inKeyOrder(value[name])])) as Value;
+}
+
+export function isPlainData(value: unknown): boolean {
+  if (Array.isArray(value) || isPlainObject(value)) return Object.values(value).every(isPlainData);
+  return value === null || ['undefined', 'string', 'number', 'boolean'].includes(typeof value);
+}
+
 export function hashOf(value: unknown): string {
   return hexOf(digestOf(canonical(value)));
 }

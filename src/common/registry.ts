@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import * as z from 'zod';
 import { remember } from './collections.ts';
 import { UserError } from './errors.ts';
-import { isPlainObject } from './identity.ts';
+import { inKeyOrder, isPlainData, isPlainObject, sameValue } from './identity.ts';
 import { checkInner, complain, withForms } from './schema.ts';
 import { suggestion } from './wording.ts';
 
@@ -61,6 +61,15 @@ export function useComponents(added: readonly AddedComponent[]): void {
   if (everAdded.size > 0) inUse.enterWith(added);
 }
 
+/** A choice goes into keys, and into models' definitions, from which it is read again. */
+function pluginFault(schema: z.ZodType, parsed: unknown): string | undefined {
+  if (!isPlainData(parsed)) return 'must be plain data';
+  const again = schema.safeParse(parsed).data;
+  return isPlainData(again) && sameValue(again, parsed)
+    ? undefined
+    : 'must stay the same when they are read again';
+}
+
 export function createRegistry<Implementation, Common extends z.ZodRawShape = Record<never, never>>(
   kind: string,
   common: Common = {} as Common,
@@ -92,6 +101,12 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
     const own = remember(schemas, component, () => z.strictObject({ ...common, ...component.options }));
     const parsed = checkInner(own, given, context);
     if (context.issues.length > 0) return z.NEVER;
+    const fault = builtIn.get(type) === component ? undefined : pluginFault(own, parsed);
+    if (fault)
+      return complain(
+        context,
+        `The options of ${type} ${fault}. Convert them in \`create\`, and not in their schema.`,
+      );
     const options = { ...parsed, ...component.derive?.(parsed) };
     try {
       component.create(options);
@@ -121,7 +136,7 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
       const added = everAdded.get(`${kind} ${choice.type} ${choice.version}`) as Own | undefined;
       const component = added ?? builtIn.get(choice.type);
       if (!component) throw new UserError(`Unknown ${kind} "${choice.type}".`);
-      return component.create(choice);
+      return component.create(added ? inKeyOrder(choice) : choice);
     },
   };
 }

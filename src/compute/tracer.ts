@@ -35,13 +35,9 @@ function operationOf(tensor: TensorInfo): Operation {
   return traced;
 }
 
-/** An error that names the model's own line, which lies many frames of TensorFlow.js further out. */
+/** An error that names the model's own line. */
 function untraceable(problem: string): UserError {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 50;
-  const caller = usersFrame(new Error());
-  Error.stackTraceLimit = stackTraceLimit;
-  return new UserError(problem + caller);
+  return new UserError(problem + usersFrame(new Error()));
 }
 
 function tracingBackend(): KernelBackend {
@@ -162,6 +158,9 @@ function traceAnew(
   fusions: readonly string[],
 ): Traced {
   useTracingBackend();
+  const { stackTraceLimit } = Error;
+  // The model's own line lies many frames of TensorFlow.js out.
+  Error.stackTraceLimit = 50;
   try {
     // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
     const [graph, again] = [traceOnce(program, inputs, specOf), traceOnce(program, inputs, specOf)];
@@ -173,7 +172,12 @@ function traceAnew(
       );
     }
     return { graph: simplify(graph, fusions), fingerprint: name };
+  } catch (error) {
+    // TensorFlow.js and the kernels turn down what they cannot do with a plain Error.
+    if (!(error instanceof Error) || error.constructor !== Error) throw error;
+    throw new UserError(`The model cannot be compiled. ${error.message}${usersFrame(error)}`);
   } finally {
+    Error.stackTraceLimit = stackTraceLimit;
     tf.setBackend('cpu');
   }
 }

@@ -76,6 +76,8 @@ export interface SplitFacts {
 
 export interface DataFacts extends Columns {
   splits: Record<string, SplitFacts>;
+  /** For a table whose target is a quantity: where the training split's targets lie. */
+  targetScale?: { mean: number; std: number };
   /** For a table: all of its columns, also those that are no feature. */
   cells?: string[];
 }

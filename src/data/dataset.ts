@@ -7,7 +7,7 @@ import { floats, ints, type NdArray } from '../compute/arrays.ts';
 import { type Column, type DataFacts, portOf } from './columns.ts';
 import { fingerprint, overlapOf } from './duplicates.ts';
 import { keeperFor } from './kinds/index.ts';
-import type { Keeper, Keeping } from './kinds/kind.ts';
+import { type Keeper, type Keeping, noMoments, observe, scaleOf } from './kinds/kind.ts';
 import type { Sample, Value } from './readers/reader.ts';
 import { decoded } from './reading.ts';
 import { type Picked, pickSplits, type Selection } from './selection.ts';
@@ -232,6 +232,7 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
       for (const [value, keeper] of paired(sample, inputs)) if (value.kind === 'text') keeper.study?.(value);
     });
   }
+  const quantities = noMoments();
   await visit(building, drafts, ({ sample, row, draft }, inputs) => {
     const origin = { name: sample.name, split: draft.name, teaches: teachers.includes(draft) };
     const values = paired(sample, inputs);
@@ -240,6 +241,9 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
     if (lengths.some(Boolean))
       draft.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
     if (drafts.length > 1) draft.prints.push(fingerprint(stored.slice(0, inputs.length || 1).flat()));
+    const [target] = stored[inputs.length] ?? [];
+    if (origin.teaches && inputs[0]?.kind === 'row' && target?.dtype === 'float32')
+      observe(quantities, target.values[0]);
     const label = sources[draft.source].labels?.[row];
     if (label !== undefined) {
       draft.labels.push(label);
@@ -250,5 +254,5 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
   });
   const facts = await finishAll(drafts, keepers, classes);
   await warnOfOverlaps(building, drafts);
-  return facts;
+  return { ...facts, targetScale: quantities.count > 0 ? scaleOf(quantities) : undefined };
 }

@@ -76,6 +76,8 @@ const definitionSchema = z.strictObject({
   inputs: z.partialRecord(portSchema, columnSchema),
   targets: columnSchema.optional(),
   normalize: normalizeSchema.optional(),
+  /** The last layer's output is multiplied by `std`, and `mean` is added, so that fresh weights start near the targets. */
+  outputScale: z.object({ mean: z.number(), std: positive }).optional(),
   heads: z.record(z.string(), z.object({ ...headOptions, targets: columnSchema.optional() })).optional(),
   ...additionOptions,
   /** The weights that are stored quantized, by name. */

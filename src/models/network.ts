@@ -187,6 +187,10 @@ function declareLora(
   return new Set(names);
 }
 
+function rescaled(output: Tensor, { outputScale }: Definition): Tensor {
+  return outputScale ? tf.add(tf.mul(output, outputScale.std), outputScale.mean) : output;
+}
+
 function assemble(definition: Definition): Network {
   const { inputs, targets, heads, lora, normalize, packed = {} } = definition;
   const draft = startDraft(definition);
@@ -208,6 +212,7 @@ function assemble(definition: Definition): Network {
     : {
         [MAIN_OUTPUT]: {
           ...body,
+          forward: (batch: Tensors, pass: Pass) => rescaled(body.forward(batch, pass), definition),
           layers: draft.layers,
           columns: { inputs, targets: body.eachFrame ? undefined : targets },
         },

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { mapValues } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
-import { sameValue } from '../common/identity.ts';
+import { isPlainObject, sameValue } from '../common/identity.ts';
 import { metricLink, nodeLink } from '../common/links.ts';
 import { complain, count, direction } from '../common/schema.ts';
 import { counted } from '../common/wording.ts';
@@ -52,21 +52,28 @@ function checkForm(
 /** Options of an architecture that do not change what a trained model computes. */
 const TRAINING_ONLY = ['dropout', 'attentionDropout', 'rate', 'momentum', 'zeroInitResidual'];
 
+function withoutTrainingOptions(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutTrainingOptions);
+  // A plugin's version is a hash. What its options do is not known.
+  if (!isPlainObject(value) || typeof value.version === 'string') return value;
+  return mapValues(value, (item, name) =>
+    TRAINING_ONLY.includes(name) ? undefined : withoutTrainingOptions(item),
+  );
+}
+
 /** Blending is only meaningful where each weight means the same thing in every model. */
 function checkAlike([first, ...others]: readonly Definition[]): void {
   const aspects: Record<string, (definition: Definition) => unknown> = {
     'other weights': (definition) =>
       Object.fromEntries(networkOf(definition).weights.map(({ name, shape: size }) => [name, size])),
-    'other inputs, classes or tokens': ({ inputs, normalize, targets, heads }) => [
+    'other inputs, classes or tokens': ({ inputs, normalize, targets, outputScale, heads }) => [
       inputs,
+      outputScale,
       normalize,
       targets,
       heads,
     ],
-    'another architecture': ({ arch, lora }) =>
-      JSON.parse(
-        JSON.stringify([arch, lora], (name, value) => (TRAINING_ONLY.includes(name) ? undefined : value)),
-      ),
+    'another architecture': ({ arch, lora }) => withoutTrainingOptions([arch, lora]),
   };
   if ([first, ...others].some(({ packed = {} }) => Object.keys(packed).length > 0))
     throw new UserError('Quantized models cannot be merged. Merge first, then quantize.');

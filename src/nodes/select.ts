@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { filterEntries } from '../common/collections.ts';
 import { UserError, withinAsync } from '../common/errors.ts';
 import { sameValue } from '../common/identity.ts';
-import { expressionLink, nodeLink } from '../common/links.ts';
+import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
 import { type Direction, direction, oneOrMany } from '../common/schema.ts';
 import { agree } from '../engine/axes.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
@@ -78,6 +78,12 @@ function scorerOf(winner: PipelineNode, expression: Expression, plan: Plan): Pip
   return matching.length === 1 ? matching[0].copy : undefined;
 }
 
+/** As with `checkpoint`, the model that is passed on is the one that was scored. */
+function scoredOutputOf(winner: PipelineNode, scorer?: PipelineNode): string {
+  const { useEma, model } = (scorer?.options ?? {}) as { useEma?: boolean; model?: NodeLink };
+  return useEma && model?.id === winner.id ? 'ema' : 'weights';
+}
+
 function numericAxes({ matrix }: PipelineNode, node: Node): Record<string, number> {
   return filterEntries(
     matrix,
@@ -139,7 +145,11 @@ export const select = defineNode<
         }));
         const [winner] = ranked(scored, await directionOfExpression(expression, node, planner));
         if (!winner) throw new UserError('This is NaN for every copy, so none is the best.', ['metric']);
-        const scorer = steps.get(scorerOf(winner.copy, expression, planner)?.id ?? '')?.at(-1);
+        const scorings = steps.get(scorerOf(winner.copy, expression, planner)?.id ?? '') ?? [];
+        const [first] = nodesRead(expression, planner.pipeline.copies);
+        const scorer =
+          scorings.find(({ epoch }) => epoch !== undefined && epoch === first.reference.epoch) ??
+          scorings.at(-1);
         const metrics = {
           ...numericAxes(winner.copy, node),
           ...winner.model.record?.metrics,
@@ -148,7 +158,7 @@ export const select = defineNode<
         };
         return {
           options: { metrics, winner: winner.copy.matrix },
-          inputs: modelInputs(winner.model),
+          inputs: modelInputs(winner.model, scoredOutputOf(winner.copy, scorer?.node)),
           kept: true,
           explain: ({ name }) =>
             name === 'winner' ? [`the winner is now ${winner.copy.id}`] : ["the winner's metrics changed"],

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { chunks, mapValues, range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { isPlainObject } from '../common/identity.ts';
+import { inKeyOrder, isPlainData, isPlainObject } from '../common/identity.ts';
 import { findLinks, mapLinks, type NodeLink, nodeLink, pathLink } from '../common/links.ts';
 import { type Random, randomStream } from '../common/random.ts';
 import type { Direction } from '../common/schema.ts';
@@ -171,7 +171,12 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     seeded,
     offers: givesModel ? 'model' : 'metrics',
     runsIn: 'compute',
-    options: z.strictObject(definition.options ?? {}),
+    options: z
+      .strictObject(definition.options ?? {})
+      .refine(
+        isPlainData,
+        `The options of ${type} must be plain data. Convert them in \`run\`, and not in their schema.`,
+      ),
 
     outline: async ({ options }, plan) => ({
       metrics: mapValues(reportsOf(options), (direction) => direction ?? undefined),
@@ -201,7 +206,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     },
 
     async run(job) {
-      const { seed, ...given } = job.options;
+      const { seed, ...given } = inKeyOrder(job.options);
       const opened: Model[] = [];
       try {
         const options = (await filled(given, job, opened)) as Options;

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { range } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
-import { positive, share } from '../common/schema.ts';
+import { check, positive, share } from '../common/schema.ts';
 import { sameShape } from '../compute/arrays.ts';
 import { type Tensor, tf } from '../compute/tf.ts';
 import { describeColumn, outputCount } from '../data/columns.ts';
@@ -138,7 +138,11 @@ export function defaultLoss({ columns: { targets }, eachFrame }: Output): Choice
     );
   if (!targets)
     throw new UserError('The model has no targets to learn. Give its data targets, or use `loss: infoNce`.');
-  return losses.choose(targets.kind === 'values' ? 'mse' : 'crossEntropy');
+  // As if it were written out, so that a plugin's loss of this name is meant here too.
+  const checked = check(losses.schema, targets.kind === 'values' ? 'mse' : 'crossEntropy');
+  if (checked.complaints)
+    throw new UserError(`The default loss is a plugin's, and needs options. Give a \`loss\`.`);
+  return checked.value;
 }
 
 function checkNeeds({ type }: Choice, { layers = [], videos }: Loss, output: Output): void {

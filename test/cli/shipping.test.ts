@@ -35,6 +35,14 @@ describe('a table', () => {
   });
   const FROM_NODE = ['work/table.yaml', '--set', 'epochs=8'];
 
+  test('--reader takes the options of a format', async () => {
+    project.write({ 'gaps.csv': 'size\n18\nunknown\n' });
+    const words = ['predict', ...FROM_NODE, 'best', 'gaps.csv', '--json'];
+    expect((await project.pipe(...words)).status).toBe(2);
+    const { stdout } = await succeeding(project, ...words, '--reader', '{type: csv, missing: [unknown]}');
+    expect(jsonLines(stdout)).toHaveLength(2);
+  });
+
   test("predictions keep the user's columns, and no text becomes a formula", async () => {
     const { stderr } = await succeeding(
       project,

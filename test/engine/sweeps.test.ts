@@ -107,6 +107,15 @@ describe('select', () => {
     expect(report.ran.filter((id) => id.startsWith('tested'))).toEqual(['tested']);
   });
 
+  test('passes on the weights that were scored, with the metrics of that epoch', async () => {
+    const pick = { type: 'select', model: 'train@2', metric: 'valid@2.loss' };
+    const report = await run(
+      projectOf(training({ train: { ...RATES, ema: 0.5 }, valid: { useEma: true }, pick })),
+    );
+    expect(report.results.pick.weights).toBe(report.results['train[optimizer.lr=0.1]@2'].ema);
+    expect(report.results.pick.metrics).toMatchObject(report.results['valid[optimizer.lr=0.1]@2'].metrics);
+  });
+
   test('chooses along `over` by a mean across the other axes, which stay open', async () => {
     const pick = { type: 'select', model: 'train', metric: 'mean(valid.loss)', over: 'lr' };
     const report = await run(projectOf(training({ train: RATES, pick, tested })), { sweep: ['seed=1,2'] });

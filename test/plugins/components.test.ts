@@ -105,6 +105,31 @@ test.each([
     1,
     /gave a, but its `reports` has nothing/,
   ],
+  [
+    'an operation whose options do not compile',
+    layer(
+      ': ({ shape }) => ({ shape, apply: (x) => tf.gather(x, tf.zeros([x.shape[0], 6], "int32"), 1, 2) })',
+    ),
+    WITH_LAYER,
+    1,
+    /cannot be compiled[\s\S]*parts\.ts:3/,
+  ],
+  [
+    'an option that changes each time it is read',
+    plugin(
+      "export const own = defineLayer({ type: 'own', options: { n: z.int().default(1).transform((n) => 2 * n) }, create() {} });",
+    ),
+    WITH_LAYER,
+    2,
+    /pipeline\.yaml:\d+:\d+: .*must stay the same/,
+  ],
+  [
+    'an option that is no plain data',
+    node('options: { at: z.int().default(1).transform((n) => new Date(n)) }, run() {}'),
+    WITH_NODE,
+    2,
+    /pipeline\.yaml:\d+:\d+: .*must be plain data/,
+  ],
   ['random numbers without a seed', node('run: ({ random }) => random()'), WITH_NODE, 1, /seeded: true/],
 ])('%s is told plainly, with its place', async (_, text, nodes, status, message) => {
   const project = createProject({
@@ -115,6 +140,30 @@ test.each([
   const result = await project.pipe('run', 'pipeline.yaml');
   expect([result.status, result.stderr]).toEqual([status, expect.stringMatching(message)]);
   expect(result.stderr).not.toContain('/dist/');
+});
+
+test('the order of a map, which is in no key, cannot reach a plugin', async () => {
+  const run = 'run: ({ options }) => ({ metrics: { first: Object.values(options.sizes)[0] } })';
+  const project = createProject({
+    'parts.ts': node(`options: { sizes: z.record(z.string(), z.int()) }, reports: { first: null }, ${run}`),
+    'pipeline.yaml': { plugins: 'parts.ts', nodes: { mine: { type: 'own', sizes: { b: 2, a: 1 } } } },
+  });
+  expect((await project.run()).step('mine').metrics).toEqual({ first: 1 });
+});
+
+test("a plugin's loss with the default's name is the default, in training as in validation", async () => {
+  const loss =
+    "create: () => ({ takes: ['classes'], sum: (x) => tf.add(tf.mul(tf.sum(x), 0), 7 * x.shape[0]) })";
+  const train = { type: 'trainEpoch', model: 'net', data: 'data', epochs: 1, batchSize: 8 };
+  const net = { ...WITH_LAYER.net, arch: 'mlp' };
+  const nodes = { ...WITH_LAYER, net, train, valid: { ...WITH_LAYER.valid, model: 'train' } };
+  const project = createProject({
+    ...clusters(),
+    'parts.ts': plugin(`export const own = defineLoss({ type: 'crossEntropy', ${loss} });`),
+    'pipeline.yaml': { plugins: 'parts.ts', nodes },
+  });
+  const report = await project.run();
+  expect(['train@1', 'valid@1'].map((id) => report.step(id).metrics.loss)).toEqual([7, 7]);
 });
 
 test('two plugins cannot share a name', async () => {

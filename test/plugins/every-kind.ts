@@ -95,7 +95,8 @@ export const largest = defineEvaluator({
   type: 'largest',
   create: () => ({
     reports: { value: 'max' },
-    evaluate: async ({ tests }) => tests.map(({ features }) => ({ value: Math.max(...features.values) })),
+    evaluate: async ({ tests }) =>
+      tests.map(({ features }) => ({ metrics: { value: Math.max(...features.values) } })),
   }),
 });
 

@@ -80,6 +80,8 @@ const CHANGES = [
   [TEXT, { normalize: 'samples' }],
   [{}, { shuffle: false }],
   [{}, { shards: 2 }],
+  [{}, { dropLast: true }],
+  [{}, { sameClass: true }],
   [{}, { overfitBatches: 1 }],
   [{}, { epochs: 2 }],
   [{}, { maxUpdates: 2 }],
@@ -141,16 +143,20 @@ test.each(CHANGES)('from %j, %j gives other weights', async (start, change) => {
   expect((await outcomeOf({ ...start, ...change })).digests).not.toEqual(before.digests);
 });
 
-test('those changes cover every option but precision and logEvery', () => {
+// The first three need videos, TensorFlow and MPI, and are tested with those.
+test('those changes cover every option but frames, precision, replicas and logEvery', () => {
   const tried = new Set(CHANGES.flatMap(([, change]) => Object.keys(change)));
   expect(Object.keys(trainOptions.shape).filter((option) => !tried.has(option))).toEqual([
+    'frames',
     'precision',
+    'replicas',
     'logEvery',
   ]);
 });
 
 test.each([
   [{}, { logEvery: 1 }],
+  [{}, { replicas: 1, resources: { cpus: 64, gpus: 2, memory: '1.5T', time: '1-12:00:00', partition: 'a' } }],
   [
     {},
     {
@@ -192,6 +198,10 @@ describe('an option that would do nothing, or does not fit', () => {
     [{ shards: 4 }, 'would be empty'],
     [{ shards: 2, updatesPerEpoch: 2 }, 'Remove `shards`'],
     [{ minLr: 1e-5 }, 'it is constant'],
+    [{ replicas: 99 }, 'more than a batch has samples'],
+    [{ resources: { time: 30 } }, 'such as 30m'],
+    [{ resources: { memory: 'lots' } }, 'such as 500M'],
+    [{ resources: { cpu: 2 } }, 'Did you mean "cpus"'],
     [{ head: 'one' }, 'has no `heads`'],
     [{ model: 'forked' }, 'Say which with `head`'],
     [{ data: { data: 'data', weight: 2 } }, 'there is only one'],

@@ -18,10 +18,12 @@ function windowOf(info: backend_util.Conv2DInfo): Window {
 }
 
 export function convolution(input: Shape, filter: Shape, attributes: KernelAttributes): Window {
-  const { strides, dilations = 1, pad, dimRoundingMode, dataFormat = 'NHWC' } = attributes;
+  const { strides, dilations, pad, dimRoundingMode, dataFormat = 'NHWC' } = attributes;
   if (dataFormat !== 'NHWC') throw new Error('Convolutions take images as height × width × channels (NHWC).');
   const shapes = [input as Shape4, filter as Shape4] as const;
-  return windowOf(tf.backend_util.computeConv2DInfo(...shapes, strides, dilations, pad, dimRoundingMode));
+  return windowOf(
+    tf.backend_util.computeConv2DInfo(...shapes, strides, dilations ?? 1, pad, dimRoundingMode),
+  );
 }
 
 function pooling(input: Shape, { filterSize, strides, pad, dimRoundingMode }: KernelAttributes): Window {

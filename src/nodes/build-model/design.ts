@@ -3,21 +3,29 @@ import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { sameValue } from '../../common/identity.ts';
 import { matches } from '../../common/patterns.ts';
+import { listed } from '../../common/wording.ts';
 import {
   type Column,
   type Columns,
   type DataFacts,
+  describeColumn,
   inheritColumn,
   mergeColumns,
   type Port,
   videoOf,
 } from '../../data/columns.ts';
+import type { WeightSpec } from '../../models/blueprint.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
 import { type Layout, likelyLayout, shapeIn } from '../../models/layout.ts';
 import { networkOf } from '../../models/network.ts';
 import { inherited } from '../../models/transfer.ts';
 import type { Options } from './options.ts';
 import type { Source } from './source.ts';
+
+function inOldOrder(wanted: Column | undefined, old: Column | undefined): Column | undefined {
+  if (wanted?.kind !== 'classes' || old?.kind !== 'classes') return wanted;
+  return sameValue(wanted.names.toSorted(), old.names.toSorted()) ? old : wanted;
+}
 
 /**
  * Inherited weights must go on meaning what they learned: tokens and classes keep their numbers, and inputs their scaling.
@@ -34,14 +42,36 @@ function columnsFor(
   const { weights } = networkOf({ ...source, packed: undefined });
   const relearned = weights.filter(({ name }) => isReset(name)).map(({ vocabularyOf }) => vocabularyOf);
   const kept = (place: Port | 'targets', wanted?: Column, old?: Column): Column | undefined => {
-    if (wanted?.kind === 'classes' && old?.kind === 'classes')
-      return sameValue(wanted.names.toSorted(), old.names.toSorted()) ? old : wanted;
+    if (wanted?.kind === 'classes') return inOldOrder(wanted, old);
     return relearned.some((each) => each === place) ? wanted : inheritColumn(wanted, old);
   };
   return {
     inputs: mapValues(inputs, (column, port) => kept(port as Port, column, source.inputs[port as Port])),
     targets: kept('targets', targets, source.targets),
   };
+}
+
+/** The names of an output's own weights if all of them are inherited, and otherwise none. */
+function inheritedHead(weights: readonly WeightSpec[], taken: readonly string[], head?: string): string[] {
+  const own = weights.filter(
+    ({ name, part }) => part === 'head' && (head === undefined || name.startsWith(`heads.${head}.`)),
+  );
+  return own.every(({ name }) => taken.includes(name)) ? own.map(({ name }) => name) : [];
+}
+
+/** As many classes under other names would fit the weights, and give every answer a wrong name. */
+function checkSameClasses(definition: Definition, old: Definition, taken: readonly string[]): void {
+  const { weights } = networkOf(definition);
+  for (const head of [undefined, ...Object.keys(definition.heads ?? {})]) {
+    const [now, before] = [definition, old].map((each) => (head ? each.heads?.[head] : each)?.targets);
+    if (now?.kind !== 'classes' || before?.kind !== 'classes' || sameValue(now, before)) continue;
+    const kept = inheritedHead(weights, taken, head);
+    if (kept.length === 0) continue;
+    throw new UserError(
+      `The source learned ${describeColumn(before)}, and the data has ${describeColumn(now)}. List its output layer under \`reset\`: ${listed(kept)}.`,
+      [head ? 'heads' : 'data'],
+    );
+  }
 }
 
 export interface Design {
@@ -76,7 +106,7 @@ export function design(
   const heads = options.heads
     ? mapValues(options.heads, ({ data: _, ...head }, name) => ({
         ...head,
-        targets: headData[name]?.targets,
+        targets: inOldOrder(headData[name]?.targets, old?.heads?.[name]?.targets),
       }))
     : undefined;
   const additions = options.arch
@@ -107,10 +137,15 @@ export function design(
   const layout =
     options.layout ?? (source?.marked ? likelyLayout(weights, source.tensors, source.marked) : 'pipe');
   const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
+  const taken = offered ? inherited(expected, offered, options) : [];
+  if (old) checkSameClasses(definition, old, taken);
+  const isFresh = inheritedHead(weights, taken).length === 0 && taken.length < weights.length;
+  const outputScale = isFresh && datasets[0] ? datasets[0].targetScale : old?.outputScale;
+  const isScaled = definition.targets?.kind === 'values' && !definition.heads;
   return {
-    definition,
+    definition: isScaled ? { ...definition, outputScale } : definition,
     layout,
     parts: source?.parts,
-    inherited: offered ? inherited(expected, offered, options) : [],
+    inherited: taken,
   };
 }
