@@ -62,10 +62,10 @@ nodes:
 claims:
   - says: From poses alone, it learns to localise one view in a town that it has never seen
     check: test[trial=real].frames1.xy3 > 0.3
-  - says: Fusing frames helps
+  - says: Fusing frames helps, so that five or ten of them miss less than half as often as one
     check: >-
-      test[trial=real].frames5.xy3 > test[trial=real].frames1.xy3 + 0.15
-      and test[trial=real].frames10.xy3 > test[trial=real].frames5.xy3
+      1 - min(test[trial=real].frames5.xy3, test[trial=real].frames10.xy3)
+      < (1 - test[trial=real].frames1.xy3) / 2
   - says: Untrained, it is lost even with ten frames
     check: max(test[trial=untrained].frames1.xy3, test[trial=untrained].frames10.xy3) < 0.1
   - says: With the wrong map, it is lost even with ten frames

@@ -47,7 +47,7 @@ test.each([
   [
     'a loss that compares samples',
     3,
-    pictures({ batchSize: 17, loss: 'infoNce', views: 2, augment: 'crop' }),
+    pictures({ batchSize: 17, loss: { type: 'infoNce', temperature: 1 }, views: 2, augment: 'crop' }),
   ],
   ['a loss that ranks samples', 2, pictures({ batchSize: 7, dropWorst: 0.3 })],
   [

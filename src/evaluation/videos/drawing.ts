@@ -99,6 +99,7 @@ export function asChart(lines: readonly Line[], labels: { x: string; y: string }
   });
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" font-family="sans-serif" font-size="12" fill="#333">`,
+    `<title>${labels.y} against ${labels.x}</title>`,
     `<rect width="${width}" height="${height}" fill="#fff"/>`,
     ...across.ticks.flatMap((tick) => [
       `<path d="M${across.place(tick)} ${top}V${bottom}" stroke="#e5e5e5"/>`,
