@@ -43,11 +43,11 @@ async function work(): Promise<void> {
   const isInterrupted = steps.some(
     ({ status, seconds }) => status === 'skipped' && (seconds > 0 || stopping.signal.aborted),
   );
-  addEntry(folder, { kind: 'ended', isInterrupted, hasProgressed });
+  const isOutOfTime = isInterrupted && stopping.signal.reason === WARNING_SIGNAL;
+  addEntry(folder, { kind: 'ended', isInterrupted, isOutOfTime, hasProgressed });
   if (steps.some(({ status }) => status === 'failed')) process.exitCode = 1;
   // So training goes on even if no `pipe run` is there to submit it again. Where this is not allowed, one will.
-  if (isInterrupted && hasProgressed && stopping.signal.reason === WARNING_SIGNAL)
-    await requeue(process.env.SLURM_JOB_ID ?? '').catch(() => undefined);
+  if (isOutOfTime && hasProgressed) await requeue(process.env.SLURM_JOB_ID ?? '').catch(() => undefined);
 }
 
 await work().catch((error) => {

@@ -79,11 +79,18 @@ export function withComputeFlags(command: Command): Command {
 
 export const REMOTE_HELP = 'a shared cache: a folder, or s3://BUCKET/PREFIX (default: $PIPE_REMOTE)';
 
-export function withPlacementFlags(command: Command): Command {
+export function withRemoteFlags(command: Command): Command {
   return command
     .option('--remote <URL>', REMOTE_HELP)
-    .option('--remote-read-only', 'take results from the remote, and upload none')
-    .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
+    .option('--remote-read-only', 'take results from the remote, and upload none');
+}
+
+export function withPlacementFlags(command: Command): Command {
+  return withRemoteFlags(command).option(
+    '--executor <NAME>',
+    'local, or slurm to submit the steps as jobs',
+    'local',
+  );
 }
 
 export function findPipeline(name: string): string {

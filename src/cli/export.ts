@@ -9,6 +9,7 @@ import {
   wholeNumber,
   withComputeFlags,
   withPipelineFlags,
+  withRemoteFlags,
 } from './arguments.ts';
 import { runForOne } from './one-step.ts';
 
@@ -47,7 +48,7 @@ export function addExport(program: Command): void {
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('<NODE>', 'a node that gives a model, such as best or train@3')
     .requiredOption('--to <PATH>', 'a file that ends in .onnx or .safetensors, or a folder');
-  withComputeFlags(withPipelineFlags(command))
+  withRemoteFlags(withComputeFlags(withPipelineFlags(command)))
     .addOption(
       new Option('--format <NAME>', 'default: by the ending of --to, or else safetensors').choices([
         'onnx',

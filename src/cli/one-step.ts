@@ -3,7 +3,7 @@ import { UserError } from '../common/errors.ts';
 import { parseReference } from '../common/links.ts';
 import { listed } from '../common/wording.ts';
 import type { Plugins } from '../engine/node-type.ts';
-import { type ComputeFlags, computeOptions } from '../library/compute.ts';
+import { type ComputeFlags, computeOptions, remoteOptions } from '../library/compute.ts';
 import { runRecorded } from '../library/recorded.ts';
 import { runReport, type StepReport } from '../library/report.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
@@ -18,7 +18,7 @@ export async function runForOne(
   flags: PipelineFlags & ComputeFlags,
   options: LoadOptions = {},
 ): Promise<{ report: StepReport; plugins?: Plugins } | undefined> {
-  const compute = computeOptions(flags);
+  const compute = { ...computeOptions(flags), remote: remoteOptions(flags) };
   const target = wanted.replace(/@(\d+|last)$/, '');
   const { pipeline, store } = await openPipeline(file, flags, [target], options);
   const [node, ...others] = nodesNamed(target, pipeline.copies);
@@ -46,6 +46,11 @@ export async function runForOne(
   const { epoch = 'last' } = parseReference(wanted) ?? {};
   const step = run.steps.findLast((each) => each.node === node && (epoch === 'last' || each.epoch === epoch));
   if (!step) throw new UserError(`${node.id} has no epoch ${epoch}.`);
+  const { weights, definition } = step.record?.outputs ?? {};
+  if (compute.remote && node.type.offers === 'model') {
+    const { pullOutputs } = await import('../library/transfer.ts');
+    await pullOutputs({ store, remote: compute.remote, listener }, [weights, definition]);
+  }
   const { steps } = await runReport({ ...run, steps: [step] }, store, {
     ok: true,
     runtime: compute.settings.runtime,

@@ -17,6 +17,7 @@ import {
   wholeNumber,
   withComputeFlags,
   withPipelineFlags,
+  withRemoteFlags,
 } from './arguments.ts';
 import { runForOne } from './one-step.ts';
 import { BYTE_ORDER_MARK, type LineFormat, predictionLines } from './prediction-lines.ts';
@@ -87,7 +88,8 @@ async function modelFor(
   if (node === undefined) {
     checkNoOverrides(flags);
     const idle =
-      (['store', 'jobs', 'device'] as const).find((name) => flags[name]) ??
+      (['store', 'jobs', 'device', 'remote'] as const).find((name) => flags[name]) ??
+      (flags.remoteReadOnly ? 'remote-read-only' : undefined) ??
       (flags.runtime !== 'auto' && 'runtime');
     if (idle) throw new UserError(`--${idle} is for running a pipeline, and none is named.`);
     return loadModel(file, { ...options, plugins: flags.plugin });
@@ -129,7 +131,7 @@ export function addPredict(program: Command): void {
     .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
     .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
     .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables');
-  withComputeFlags(withPipelineFlags(command))
+  withRemoteFlags(withComputeFlags(withPipelineFlags(command)))
     .option('--to <PATH>', 'write here, and not to stdout')
     .addOption(
       new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),

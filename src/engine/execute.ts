@@ -1,5 +1,6 @@
 // Runs one step's job: takes its locks and a slot, runs it, and stores its record.
 import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { mapValues } from '../common/collections.ts';
 import { manifest } from '../common/package.ts';
 import { listed } from '../common/wording.ts';
@@ -19,6 +20,8 @@ import {
   type StepRecord,
   writeRecord,
 } from './store/records.ts';
+
+const SIGNAL_LAG_MS = 500;
 
 /** The run stopped starting steps before this one's turn came. */
 export class Halted extends Error {
@@ -85,6 +88,11 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
   try {
     for (const path of task.writes ?? []) await clearPath(context, path);
     result = await context.executor.run(step.node, spec, reporter(context, work));
+  } catch (error) {
+    if (!context.scope || error instanceof Interrupted || error instanceof LostBlob) throw error;
+    // Slurm signals a job's processes one by one, so a step may die just before the job hears that it is cancelled.
+    await sleep(SIGNAL_LAG_MS);
+    throw context.signal.aborted ? new Interrupted() : error;
   } finally {
     step.seconds = Math.round(performance.now() - start) / 1000;
   }

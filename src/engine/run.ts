@@ -108,7 +108,8 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   if (options.remote) {
     const { forgivingRemote } = await import('./remote/forgiving.ts');
     const warn = (message: string): void => emit({ kind: 'notice', message });
-    context.remote = forgivingRemote(options.remote, { store, signal, warn }, mode === 'pull');
+    const role = options.scope ? 'job' : mode === 'run' || mode === 'pull' ? mode : 'look';
+    context.remote = forgivingRemote(options.remote, { store, signal, warn }, role);
   }
   if (options.cluster && mode === 'run') {
     const { slurmCluster } = await import('./cluster/cluster.ts');

@@ -83,7 +83,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         if (executed.ran) ran.set(work.key, work.step);
         // A result that was not cached, since its inputs changed as it ran, is not shared either.
         const stored = remote && executed.ran ? lookUp(work) : undefined;
-        if (stored) remote?.upload(work.key, stored, attempt.commit === 'replace' ? 'replace' : 'first');
+        if (stored)
+          await remote?.upload(work.key, stored, attempt.commit === 'replace' ? 'replace' : 'first');
         return executed;
       } catch (error) {
         if (!(error instanceof LostBlob) || tries >= MOST_REBUILDS) throw error;

@@ -28,7 +28,7 @@ function pathsOf(source: string | StepReport): [weights: string, definition: str
   if (!weights || !definition) throw new UserError(`${source.id} gives no model.`);
   if (weights.path && definition.path) return [weights.path, definition.path];
   throw new UserError(
-    `The weights of ${source.id} were collected. Run it again with --force ${source.node}.`,
+    `The weights of ${source.id} are not in the store. Get them from a remote with \`pipe pull\`, or run it again with --force ${source.node}.`,
   );
 }
 

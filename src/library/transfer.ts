@@ -7,7 +7,13 @@ import { type Amount, openRemote, type Remote, type RemoteOptions } from '../eng
 import { runPipeline } from '../engine/run.ts';
 import { blobState } from '../engine/store/blobs.ts';
 import { enter } from '../engine/store/presence.ts';
-import { allKeys, readSealedOrNothing, recordPath, type StepRecord } from '../engine/store/records.ts';
+import {
+  allKeys,
+  type Output,
+  readSealedOrNothing,
+  recordPath,
+  type StepRecord,
+} from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import { blobsOf } from '../engine/store/trees.ts';
 import { nodesNamed } from '../pipeline/load.ts';
@@ -68,6 +74,10 @@ export async function pushResults(
     });
     return { uploaded: remote.traffic.uploaded, results };
   });
+}
+
+export function pullOutputs(setting: Setting, outputs: readonly Output[]): Promise<void> {
+  return withRemote(setting, (remote) => forEach(outputs, remote.download));
 }
 
 async function isWhole(store: Store, { outputs }: StepRecord): Promise<boolean> {

@@ -88,7 +88,10 @@ export function instantiate(
     key: draft.key,
     value: withDefaultTypes(filled, draft.type.options.shape),
   };
-  const locate = (path: OptionPath): Span => (path.length > 0 ? spanOf(nearest(root, path)) : draft.key);
+  const locate = (path: OptionPath): Span => {
+    const within = path[0] === 'resources' ? { ...root, value: written } : root;
+    return path.length > 0 ? spanOf(nearest(within, path)) : draft.key;
+  };
   const options = mapLinks(checkTree(draft.type.options, root), (link, path) =>
     link.$link === 'path' ? resolvePath(link, locate(path), folders) : link,
   );

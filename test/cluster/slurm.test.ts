@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
 import { command, epochs, PAUSE, training, until, untilExists } from '../support/engine.ts';
@@ -19,8 +19,10 @@ afterEach(async () => {
 });
 
 const [, , , ...ON_SLURM] = 'pipe run pipeline.yaml --executor slurm'.split(' ');
+// A user's own filter must not hide pipe's jobs from it.
+const SETTINGS = { PIPE_SLURM_POLL: '1', SQUEUE_NAMES: 'mine' };
 const start = (project, words = [], env = {}) =>
-  startRun(project, [...ON_SLURM, ...words], { ...slurm.env, PIPE_SLURM_POLL: '1', ...env });
+  startRun(project, [...ON_SLURM, ...words], { ...slurm.env, ...SETTINGS, ...env });
 
 async function finished(started) {
   const report = await started.report();
@@ -151,6 +153,65 @@ test('what the remote has is not submitted, and what jobs compute is uploaded', 
   const report = await finished(start(project, more));
   expect(report.ran).toEqual([...epochs('train', 4, 5), ...epochs('valid', 4, 5)]);
   expect((await project.run(...more, '--store', 'third')).ran).toEqual([]);
+});
+
+test('what a job finishes after pipe was killed is uploaded by the next run', async () => {
+  const project = createProject({ 'pipeline.yaml': { nodes: { wait: command(PAUSE) } } });
+  const first = start(project, ['--remote', 'shared']);
+  await untilExists(project.path('started'));
+  first.child.kill('SIGKILL');
+  project.write({ go: '' });
+  await until(() => liveJobs().length === 0);
+  const report = await finished(start(project, ['--remote', 'shared']));
+  expect(report).toMatchObject({ ran: [], remote: { uploaded: { records: 1 } } });
+});
+
+test('a command whose job is cancelled starts again', async () => {
+  const project = createProject({ 'pipeline.yaml': { nodes: { wait: command(PAUSE) } } });
+  const started = start(project);
+  await untilExists(project.path('started'));
+  slurm.call('scancel', ...liveJobs());
+  await until(() => /was cancelled|failed/.test(started.printed.stderr));
+  project.write({ go: '' });
+  expect(jobsOf(await finished(started), 'wait')).toHaveLength(2);
+});
+
+test('a submission that times out is not lost, and not made twice', async () => {
+  const sbatch = `#!/bin/sh\nPATH=\${PATH#*:} sbatch "$@" >> submitted\necho 'Socket timed out' >&2\nexit 1\n`;
+  const project = createProject({
+    'bin/sbatch': sbatch,
+    'pipeline.yaml': { nodes: { work: command('true') } },
+  });
+  chmodSync(project.path('bin/sbatch'), 0o755);
+  const report = await finished(start(project, [], { PATH: `${project.path('bin')}:${process.env.PATH}` }));
+  expect(jobsOf(report, 'work')).toEqual([project.read('submitted').trim()]);
+});
+
+test('a failure skips the other steps of its job', async () => {
+  const broken = "{ reports: { x: 'max' }, evaluate() { throw new Error('broken'); } }";
+  const project = createProject({
+    ...clusters(),
+    'pipeline.yaml': training({ train: { epochs: 2 } }),
+    'parts.js': `import { defineEvaluator } from 'pipe-ml';
+      export const broken = defineEvaluator({ type: 'broken', create: () => (${broken}) });`,
+  });
+  await project.run();
+  const probe = { type: 'downstreamEval', model: 'train', data: 'data', evaluators: 'broken' };
+  project.write({ 'pipeline.yaml': { plugins: 'parts.js', ...training({ probe }) } });
+  const report = await start(project).report();
+  expect(report.having('failed').map((id) => report.step(id).error)).toEqual([
+    expect.stringContaining('broken'),
+  ]);
+  expect(report.having('skipped')).toContain('probe@3');
+});
+
+test('a GPU that the runtime could not use is not asked for', async () => {
+  const project = createProject({
+    ...clusters(),
+    'pipeline.yaml': training({ train: { resources: { gpus: 1 } } }),
+  });
+  expect((await start(project).report()).step('train@1').error).toMatch(/cannot use a GPU.*gpus: 1/s);
+  await finished(start(project, ['--device', 'cpu']));
 });
 
 test('a lost output is rebuilt by a job', async () => {

@@ -10,7 +10,7 @@ const withClasses = (classes) => ({ ...CLUSTER_DATA, classes });
 test.each([
   ['output layer', (data) => ({ data }), 'head.*'],
   ['head', (data) => ({ heads: { kind: data } }), 'heads.kind.*'],
-])('an inherited %s keeps the numbers of its classes, and is not given to others', async (_, on, reset) => {
+])('an inherited %s keeps the numbers of its classes, or is refused', async (_, on, reset) => {
   const studio = createStudio();
   const nodes = (classes, more) => ({
     old: withClasses([0, 1]),
@@ -23,6 +23,7 @@ test.each([
   expect(await studio.refusal(nodes([1, 2]))).toMatch(
     /learned the classes 0, 1, .* the classes 1, 2.*`reset`/,
   );
+  expect((await studio.run(nodes([0, 2]))).ran).toContain('next');
   expect((await studio.run(nodes([1, 2], { reset }))).ran).toContain('next');
 });
 

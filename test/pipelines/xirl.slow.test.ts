@@ -1,14 +1,16 @@
 // The commands of pipelines/xirl/README.md, with a few words added that make them small.
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { png } from '../../src/data/png.ts';
-import { createProject } from '../support/project.ts';
+import { createProject, ROOT } from '../support/project.ts';
 
 const METHODS = ['classifier', 'lifs', 'tcc', 'tcn'];
 
 /** A claim may be false at this size, but every step must succeed. */
 async function follow(project, command, ...more) {
+  cpSync(join(ROOT, 'pipelines/xirl'), project.path('pipelines/xirl'), { recursive: true });
   const words = command.replaceAll('$PWD', project.folder).replaceAll('"', '').split(' ').slice(1);
   const report = await project.json(
     ...words,
@@ -16,6 +18,7 @@ async function follow(project, command, ...more) {
     '--store',
     'store',
   );
+  expect(report.status, report.stderr).toBeLessThan(2);
   expect([...report.having('failed'), ...report.having('skipped')], report.stderr).toEqual([]);
   return report;
 }
@@ -39,7 +42,7 @@ test('TCC aligns an unseen embodiment, and adding an evaluator trains nothing', 
 
   const second = await follow(
     project,
-    `${command} --set "redrawn.evaluators=[reconstructions,kendallsTau]"`,
+    'pipe run xirl/pipeline.yaml --set "redrawn.evaluators=[reconstructions,kendallsTau]"',
     ...tiny,
   );
   expect(second.ran).toEqual(['redrawn']);

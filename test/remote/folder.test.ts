@@ -3,7 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
 import { digestOf } from '../../src/common/identity.ts';
 import { seal, unseal } from '../../src/engine/store/records.ts';
-import { command } from '../support/engine.ts';
+import { clusters } from '../support/data.ts';
+import { command, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 import { behavesAsRemote, blobName, colleague } from './behaviour.ts';
 
@@ -61,6 +62,25 @@ test('a record is not uploaded if its blobs could not be', async () => {
   const report = await colleague(remote, FILES).run();
   expect(report.stderr).toContain('The run goes on locally');
   expect(remote.names().filter((name) => name.includes('records'))).toEqual([]);
+});
+
+test('what could not be uploaded goes up with the next run, which has nothing else to do', async () => {
+  const project = colleague({ url: 'share/cache' }, FILES);
+  await project.run();
+  project.write({ 'share/mounted': '' });
+  expect(await project.run()).toMatchObject({ ran: [], remote: { uploaded: { records: 1, blobs: 2 } } });
+  expect(readdirSync(project.path('artifacts/store/owed'))).toEqual([]);
+});
+
+test('export and predict take the model from the remote, and train nothing', async () => {
+  const [remote, files] = [createRemote(), { ...clusters(), 'pipeline.yaml': training() }];
+  const { outputs } = (await colleague(remote, files).run()).step('train@3');
+  const project = colleague(remote, files);
+  const predicted = await project.pipe('predict', 'pipeline.yaml', 'train@2', 'x.npy');
+  expect([predicted.stderr, predicted.stdout.trim().split('\n').length]).toEqual(['', 1 + 48]);
+  const exported = await project.pipe('export', 'pipeline.yaml', 'train', '--to', 'model.safetensors');
+  expect(exported.stderr).not.toContain('▸ train');
+  expect(digestOf(await readFile(project.path('model.safetensors')))).toBe(outputs.weights.digest);
 });
 
 test('without its share, a run goes on with one warning, and push and pull fail', async () => {

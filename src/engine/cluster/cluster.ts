@@ -11,6 +11,7 @@ import type { PipelineNode } from '../node-type.ts';
 import type { RemoteOptions } from '../remote/remote.ts';
 import { readSealedOrNothing, recordPath, type StepRecord } from '../store/records.ts';
 import { type ClusterOptions, jobStarter, removeJobFolder } from './jobs.ts';
+import type { StepEntry } from './journal.ts';
 import { headOf, isSubmitted } from './orders.ts';
 import { cancel, describeEnding, isFault } from './slurm.ts';
 import { createWatch, logExcerpt, type WatchedJob } from './watch.ts';
@@ -39,6 +40,8 @@ interface Heard {
   isStarted?: boolean;
   doneAt?: number;
 }
+
+const isFailure = (entry: StepEntry): boolean => entry.kind === 'finished' && entry.status === 'failed';
 
 export interface ClusterSetup extends ClusterOptions {
   remote?: RemoteOptions;
@@ -84,8 +87,13 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     }
   }
 
+  const isFailureAwaited = (line: Line, job: WatchedJob): boolean =>
+    blamed.has(job) || [...line.waiting.keys()].some(({ key }) => job.unheard.get(key)?.some(isFailure));
+
   /** Throws unless another job might give the step its result. */
   function checkEnding(line: Line, job: WatchedJob, { step, key }: Work): void {
+    // The failure stopped the job's other steps, as it is about to stop this run's.
+    if (!context.keepGoing && isFailureAwaited(line, job)) throw new Halted(`a step of job ${job.id} failed`);
     if (job.isComplete && job.asked.includes(key)) {
       const causes = 'Its input files changed meanwhile, or the node sees other ones. Run again.';
       throw failure(job, `Job ${job.id} ended, and stored no result for ${step.id}. ${causes}`);
@@ -93,10 +101,10 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     if (job.isComplete) return;
     const ending = `Job ${job.id} ${describeEnding(job.state)}.`;
     if (isFault(job.state)) throw failure(job, ending);
-    if (!job.hasProgressed && line.fruitless + 1 >= MOST_FRUITLESS) {
-      const advice = 'If they had too little time, raise `resources.time`.';
-      throw failure(job, `${ending} That makes ${MOST_FRUITLESS} in a row with nothing done. ${advice}`);
-    }
+    if (!job.hasProgressed && job.state === 'TIMEOUT')
+      throw failure(job, `${ending} Raise \`resources.time\`.`);
+    if (!job.hasProgressed && line.fruitless + 1 >= MOST_FRUITLESS)
+      throw failure(job, `${ending} That makes ${MOST_FRUITLESS} in a row with nothing done.`);
     warn(`${ending} ${headOf(step.node)} goes on in another. Ctrl-C stops the run.`);
   }
 
@@ -114,6 +122,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
           commit === 'replace' && accept ? key : [],
         ),
         knows: (key) => seen.has(key),
+        checkGoingOn,
       });
     });
   }

@@ -1,7 +1,7 @@
 // Starts the job of a head node: attaches to one that an earlier `pipe run` left running, or else submits one.
 import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
-import { remember } from '../../common/collections.ts';
+
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { manifest } from '../../common/package.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -11,8 +11,8 @@ import type { RemoteOptions } from '../remote/remote.ts';
 import { replicasOf, settingsFor } from '../resources.ts';
 import { namesIn, pathIn } from '../store/store.ts';
 import { identityOf, type Order, pieceCutter, readOrder, writeOrder } from './orders.ts';
-import { hasEnded, listJobs, type Queued, submit } from './slurm.ts';
-import { logPath, type Watch, type WatchedJob } from './watch.ts';
+import { hasEnded, listJobs, type Queued, type Submission, submit, triesFor } from './slurm.ts';
+import { logPath, pollMs, type Watch, type WatchedJob } from './watch.ts';
 
 const KEEP_LOGS_MS = 7 * 86_400_000;
 
@@ -29,6 +29,8 @@ export interface Request {
   again: string[];
   /** Whether this run has come across a key. A job for unknown ones works on files that have since changed. */
   knows(key: string): boolean;
+  /** Throws if the run no longer wants the job. */
+  checkGoingOn(): void;
 }
 
 export function removeJobFolder(folder: string): void {
@@ -58,7 +60,23 @@ export function jobStarter(
 ): (request: Request) => Promise<WatchedJob> {
   const { store, pipeline, emit } = context;
   const pieceOf = pieceCutter(pipeline);
-  const earlier = new Map<'jobs', Promise<Set<Queued>>>();
+  let earlier: Set<Queued> | undefined;
+
+  /** A busy scheduler, or a limit on the user's jobs, must not end a run that is days old. */
+  async function patiently<T>(
+    { checkGoingOn }: Request,
+    attempt: (isRepeat: boolean) => Promise<T>,
+  ): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await attempt(tries > 1);
+      } catch (error) {
+        if (tries >= triesFor(errorMessage(error))) throw error;
+        emit({ kind: 'notice', message: `Slurm will be asked again: ${errorMessage(error)}` });
+      }
+      for (const start = Date.now(); Date.now() - start < pollMs(); checkGoingOn()) await watch.tick();
+    }
+  }
 
   async function findEarlier(): Promise<Set<Queued>> {
     const live = (await listJobs()).filter(({ state }) => !hasEnded(state));
@@ -70,39 +88,58 @@ export function jobStarter(
     return new Set(live);
   }
 
+  function deviceFor({ type, resources: { gpus } = {} }: PipelineNode): string | undefined {
+    if (type.runsIn !== 'compute') return undefined;
+    if (gpus === undefined || device === 'cpu') return device;
+    if (gpus === 0) return 'cpu';
+    if (context.settings.runtime === 'tensorflow') return device ?? 'gpu';
+    throw new UserError(
+      `The ${context.settings.runtime} runtime cannot use a GPU. Run \`pipe setup tensorflow\`, or add --device cpu.`,
+      ['resources', 'gpus'],
+    );
+  }
+
   function orderFor({ head, asked, again }: Request): Order {
-    const { cpus, gpus } = head.resources ?? {};
+    const { cpus } = head.resources ?? {};
     const piece = pieceOf(head.id);
-    const followsCpus = cpus !== undefined && context.settings.sharesThreads;
+    const threads = (context.settings.sharesThreads && cpus) || settingsFor(head, context.settings).threads;
     return {
       piece,
       run: { id: context.id, name: context.name, keepGoing: context.keepGoing, version: manifest.version },
       store: store.folder,
-      settings: followsCpus ? { ...context.settings, threads: cpus, sharesThreads: false } : context.settings,
-      device: head.type.runsIn === 'compute' ? (device ?? (gpus ? 'gpu' : undefined)) : undefined,
-      remote: remote && { ...remote, isReadOnly: true },
+      settings: { ...context.settings, threads, sharesThreads: false },
+      device: deviceFor(head),
+      remote,
       asked,
       forced: [...piece.scope.filter((id) => context.forced.has(id)), ...again],
     };
   }
 
-  async function submitNew(head: PipelineNode, order: Order): Promise<WatchedJob> {
+  async function submitNew(request: Request, order: Order): Promise<WatchedJob> {
+    const { head } = request;
     const name = `${identityOf(order)}-${randomBytes(3).toString('hex')}`;
     const folder = pathIn(store, 'jobs', name);
     writeOrder(folder, order);
+    const job: Submission = {
+      cpus: head.type.runsIn === 'compute' ? order.settings.threads : 1,
+      isWarned: head.type.epochs !== undefined,
+      ...head.resources,
+      gpus: order.device === 'cpu' ? 0 : (head.resources?.gpus ?? (order.device ? 1 : 0)),
+      name: `${head.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
+      tasks: replicasOf(head),
+      words: [process.execPath, script, folder],
+      log: logPath(folder),
+    };
     try {
-      const id = await submit({
-        cpus: head.type.runsIn === 'compute' ? settingsFor(head, order.settings).threads : 1,
-        gpus: order.device?.startsWith('gpu') ? 1 : undefined,
-        ...head.resources,
-        name: `${head.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
-        tasks: replicasOf(head),
-        words: [process.execPath, script, folder],
-        log: logPath(folder),
+      // A submission that timed out may have gone through.
+      const id = await patiently(request, async (isRepeat) => {
+        const listed = isRepeat ? await listJobs() : [];
+        return listed.find((each) => each.name === job.name)?.id ?? submit(job);
       });
       return watch.add(id, folder, order.asked);
     } catch (error) {
       removeJobFolder(folder);
+      if (!(error instanceof UserError)) throw error;
       const advice = `See that ${head.name}'s \`resources\` fit the cluster. Without \`cpus\`, a model step asks for --threads.`;
       throw new UserError(`Slurm did not take the job. ${errorMessage(error)}\n${advice}`);
     }
@@ -111,16 +148,16 @@ export function jobStarter(
   return async (request) => {
     const order = orderFor(request);
     const identity = identityOf(order);
-    const candidates = await remember(earlier, 'jobs', findEarlier);
-    for (const queued of candidates) {
+    earlier ??= await patiently(request, findEarlier);
+    for (const queued of earlier) {
       const folder = pathIn(store, 'jobs', folderNameOf(queued));
       const asked = folderNameOf(queued).startsWith(identity) ? askedOf(folder) : [];
       if (!asked.some(request.knows)) continue;
-      candidates.delete(queued);
+      earlier.delete(queued);
       emit({ kind: 'job', id: queued.id, node: request.head.id, isAttached: true });
       return watch.add(queued.id, folder, []);
     }
-    const job = await submitNew(request.head, order);
+    const job = await submitNew(request, order);
     emit({ kind: 'job', id: job.id, node: request.head.id, isAttached: false });
     return job;
   };

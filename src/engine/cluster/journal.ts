@@ -18,7 +18,7 @@ export type StepEntry = { key: string } & (
 export type Entry =
   | StepEntry
   | { kind: 'notice'; message: string }
-  | { kind: 'ended'; isInterrupted: boolean; hasProgressed: boolean };
+  | { kind: 'ended'; isInterrupted: boolean; isOutOfTime: boolean; hasProgressed: boolean };
 
 export function addEntry(folder: string, entry: Entry): void {
   try {

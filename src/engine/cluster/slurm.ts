@@ -9,6 +9,7 @@ import type { Resources } from '../resources.ts';
 export const WARNING_SIGNAL = 'SIGUSR2';
 
 const LONGEST_WARNING_SECONDS = 120;
+const TRIES_WHEN_BUSY = 20;
 
 /** A job in any other state is waiting or running. */
 const ENDINGS: Record<string, string> = {
@@ -37,6 +38,8 @@ export interface Submission extends Resources {
   log: string;
   cpus: number;
   tasks: number;
+  /** It can save its work, and so wants to hear that its time is nearly up. */
+  isWarned: boolean;
 }
 
 export function hasEnded(state: string): boolean {
@@ -53,9 +56,13 @@ export function isFault(state?: string): boolean {
   return state === 'FAILED' || state === 'OUT_OF_MEMORY';
 }
 
-/** From inside an allocation, the variables that describe it would leak into the new job. */
+/** From inside an allocation, its own variables would leak into the new job. And a user's filters would hide pipe's jobs. */
 function environment(): NodeJS.ProcessEnv {
-  return filterEntries(process.env, (_, name) => !/^SLURM_(?!CONF|CLUSTERS|MPI_TYPE|JWT)/.test(name));
+  return filterEntries(
+    process.env,
+    (_, name) =>
+      !/^(SQUEUE_|SCANCEL_|SLURM_(?!CONF|MPI_TYPE|JWT)|SBATCH_(CLUSTERS|WAIT|ARRAY_INX)$)/.test(name),
+  );
 }
 
 function call(program: string, words: readonly string[], input = ''): Promise<string> {
@@ -70,6 +77,12 @@ function call(program: string, words: readonly string[], input = ''): Promise<st
     });
     child.stdin?.on('error', () => undefined).end(input);
   });
+}
+
+/** How often a command that failed with this message is worth another try. */
+export function triesFor(message: string): number {
+  if (/MaxSubmit/.test(message)) return Number.POSITIVE_INFINITY;
+  return /timed out|Unable to contact|temporarily|Zero Bytes/i.test(message) ? TRIES_WHEN_BUSY : 1;
 }
 
 function resourceFlags({ tasks, cpus, gpus, memory, time, partition }: Submission): string[] {
@@ -99,7 +112,7 @@ export async function submit(job: Submission): Promise<string> {
     '--open-mode=append',
     '--export=ALL',
     '--requeue',
-    `--signal=B:${WARNING_SIGNAL.slice('SIG'.length)}@${warning}`,
+    ...(job.isWarned ? [`--signal=B:${WARNING_SIGNAL.slice('SIG'.length)}@${warning}`] : []),
     ...resourceFlags(job),
   ];
   // With exec, Slurm's signals reach pipe and not a shell.

@@ -20,6 +20,9 @@ export interface WatchedJob {
   /** By key: what it has said that has yet to be passed on. */
   unheard: Map<string, StepEntry[]>;
   hasProgressed: boolean;
+
+  /** It stopped at the warning that its time was nearly up. */
+  isOutOfTime?: boolean;
   /** It did all that it could, and said so. */
   isComplete: boolean;
   isOver: boolean;
@@ -45,7 +48,7 @@ export function logExcerpt({ id, folder }: WatchedJob): string {
   return [`The log of job ${id}, ${logPath(folder)}, ends:`, ...lines.map((line) => `  ${line}`)].join('\n');
 }
 
-function pollMs(): number {
+export function pollMs(): number {
   const seconds = Number(process.env.PIPE_SLURM_POLL || DEFAULT_POLL_SECONDS);
   if (!(seconds > 0)) throw new UserError('PIPE_SLURM_POLL must be a number of seconds, such as 30.');
   return seconds * 1000;
@@ -64,10 +67,12 @@ export function createWatch(warn: (message: string) => void): Watch {
       if (entry.kind === 'notice') warn(entry.message);
       else if (entry.kind === 'ended') {
         job.hasProgressed ||= entry.hasProgressed;
+        job.isOutOfTime = entry.isOutOfTime;
         // Slurm may start an interrupted job again, so only it can say that such a one is over.
         if (!entry.isInterrupted) Object.assign(job, { isComplete: true, isOver: true });
       } else {
         job.hasProgressed ||= entry.kind === 'finished' && entry.status === 'ran';
+
         remember(job.unheard, entry.key, () => []).push(entry);
       }
     }
@@ -83,7 +88,7 @@ export function createWatch(warn: (message: string) => void): Watch {
         warn(`Job ${job.id} is waiting, for the reason ${reason}.`);
       if (state !== undefined && !hasEnded(state)) continue;
       hear(job);
-      Object.assign(job, { state, isOver: true });
+      Object.assign(job, { state: job.isOutOfTime ? 'TIMEOUT' : state, isOver: true });
     }
   }
 

@@ -1,20 +1,39 @@
 // A run goes on without a remote that fails, and does not wait for an upload until it ends.
 import { errorMessage } from '../../common/errors.ts';
+import { readSealedOrNothing, recordPath, type StepRecord } from '../store/records.ts';
 import { RemoteFailure } from './bucket.ts';
-import { openRemote, type Remote, type RemoteOptions, type Surroundings } from './remote.ts';
+import { allOwed, owe, settle } from './owed.ts';
+import { type Overwrite, openRemote, type Remote, type RemoteOptions, type Surroundings } from './remote.ts';
 
-/** With `isNeeded`, a failure is not a warning, but is thrown by `close`. */
-export function forgivingRemote(options: RemoteOptions, around: Surroundings, isNeeded: boolean): Remote {
-  const remote = openRemote(options, around);
+/**
+ * `run` uploads its results, and what earlier runs still owe. A cluster's `job` leaves that to the run that submitted it.
+ * For `pull`, a failure is no warning, but is thrown by `close`.
+ */
+export type Role = 'run' | 'job' | 'pull' | 'look';
+
+export function forgivingRemote(options: RemoteOptions, around: Surroundings, role: Role): Remote {
+  const { store, signal, warn } = around;
+  const uploads = role === 'run' && !options.isReadOnly;
+  const remote = openRemote({ ...options, isReadOnly: !uploads }, around);
   const pending: Promise<void>[] = [];
-  const later = options.isReadOnly ? '' : ' `pipe push` uploads the results later.';
   let failure: RemoteFailure | undefined;
 
   function doWithout(error: unknown): undefined {
-    if (around.signal.aborted) return;
+    if (signal.aborted) return;
     if (!(error instanceof RemoteFailure)) throw error;
-    if (!failure && !isNeeded) around.warn(`${error.message} The run goes on locally.${later}`);
+    const later = uploads ? ' The next run, or `pipe push`, uploads its results.' : '';
+    if (!failure && role !== 'pull') warn(`${error.message} The run goes on locally.${later}`);
     failure ??= error;
+  }
+
+  async function pay(key: string, record: StepRecord | undefined, overwrite: Overwrite): Promise<void> {
+    try {
+      if (record) await remote.upload(key, record, overwrite);
+      settle(store, key);
+    } catch (error) {
+      if (error instanceof RemoteFailure || signal.aborted) doWithout(error);
+      else warn(`A result was not uploaded: ${errorMessage(error)}`);
+    }
   }
 
   return {
@@ -24,14 +43,18 @@ export function forgivingRemote(options: RemoteOptions, around: Surroundings, is
     has: async (digest) => (await remote.has(digest).catch(doWithout)) ?? false,
     read: (digest) => remote.read(digest).catch(doWithout),
     async upload(key, record, overwrite) {
-      const tell = (error: unknown): void =>
-        around.warn(`${record.provenance.step} was not uploaded: ${errorMessage(error)}`);
-      pending.push(remote.upload(key, record, overwrite).catch(doWithout).catch(tell));
+      if (options.isReadOnly) return;
+      owe(store, key, overwrite);
+      if (uploads) pending.push(pay(key, record, overwrite));
     },
     async close() {
       await Promise.all(pending);
+      const owed = uploads && !failure && !signal.aborted ? allOwed(store) : [];
+      await Promise.all(
+        owed.map(([key, overwrite]) => pay(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
+      );
       await remote.close();
-      if (failure && isNeeded) throw failure;
+      if (failure && role === 'pull') throw failure;
     },
   };
 }

@@ -26,6 +26,7 @@ type Area =
   | 'downloads'
   | 'parsed'
   | 'jobs'
+  | 'owed'
   | 'locks'
   | 'active'
   | 'scratch'

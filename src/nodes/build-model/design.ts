@@ -59,12 +59,13 @@ function inheritedHead(weights: readonly WeightSpec[], taken: readonly string[],
   return own.every(({ name }) => taken.includes(name)) ? own.map(({ name }) => name) : [];
 }
 
-/** As many classes under other names would fit the weights, and give every answer a wrong name. */
+/** As many classes would fit the weights. If one that the source knows had another number, its answers would get a wrong name. */
 function checkSameClasses(definition: Definition, old: Definition, taken: readonly string[]): void {
   const { weights } = networkOf(definition);
   for (const head of [undefined, ...Object.keys(definition.heads ?? {})]) {
     const [now, before] = [definition, old].map((each) => (head ? each.heads?.[head] : each)?.targets);
-    if (now?.kind !== 'classes' || before?.kind !== 'classes' || sameValue(now, before)) continue;
+    if (now?.kind !== 'classes' || before?.kind !== 'classes') continue;
+    if (now.names.every((name, at) => [-1, at].includes(before.names.indexOf(name)))) continue;
     const kept = inheritedHead(weights, taken, head);
     if (kept.length === 0) continue;
     throw new UserError(
