@@ -80,7 +80,7 @@ const CHANGES = [
   [TEXT, { normalize: 'samples' }],
   [{}, { shuffle: false }],
   [{}, { shards: 2 }],
-  [{}, { dropLast: true }],
+  [{ batchSize: 7 }, { dropLast: true }],
   [{}, { sameClass: true }],
   [{}, { overfitBatches: 1 }],
   [{}, { epochs: 2 }],

@@ -5,6 +5,8 @@ import { RemoteFailure } from './bucket.ts';
 import { allOwed, owe, settle } from './owed.ts';
 import { type Overwrite, openRemote, type Remote, type RemoteOptions, type Surroundings } from './remote.ts';
 
+const SLOW_MS = 15_000;
+
 /**
  * `run` uploads its results, and what earlier runs still owe. A cluster's `job` leaves that to the run that submitted it.
  * For `pull`, a failure is no warning, but is thrown by `close`.
@@ -26,6 +28,11 @@ export function forgivingRemote(options: RemoteOptions, around: Surroundings, ro
     failure ??= error;
   }
 
+  function tellingIfSlow<T>(message: string, work: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => warn(message), SLOW_MS);
+    return work.finally(() => clearTimeout(timer));
+  }
+
   async function pay(key: string, record: StepRecord | undefined, overwrite: Overwrite): Promise<void> {
     try {
       if (record) await remote.upload(key, record, overwrite);
@@ -36,10 +43,19 @@ export function forgivingRemote(options: RemoteOptions, around: Surroundings, ro
     }
   }
 
+  async function payAll(): Promise<void> {
+    await Promise.all(pending);
+    const owed = uploads && !failure && !signal.aborted ? allOwed(store) : [];
+    await Promise.all(
+      owed.map(([key, overwrite]) => pay(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
+    );
+  }
+
   return {
     traffic: remote.traffic,
     record: (key) => remote.record(key).catch(doWithout),
-    download: (output) => remote.download(output).catch(doWithout),
+    download: (output) =>
+      tellingIfSlow(`Downloading from ${options.address.text}.`, remote.download(output)).catch(doWithout),
     has: async (digest) => (await remote.has(digest).catch(doWithout)) ?? false,
     read: (digest) => remote.read(digest).catch(doWithout),
     async upload(key, record, overwrite) {
@@ -48,11 +64,7 @@ export function forgivingRemote(options: RemoteOptions, around: Surroundings, ro
       if (uploads) pending.push(pay(key, record, overwrite));
     },
     async close() {
-      await Promise.all(pending);
-      const owed = uploads && !failure && !signal.aborted ? allOwed(store) : [];
-      await Promise.all(
-        owed.map(([key, overwrite]) => pay(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
-      );
+      await tellingIfSlow('Waiting for the uploads. Ctrl-C leaves them to the next run.', payAll());
       await remote.close();
       if (failure && role === 'pull') throw failure;
     },
