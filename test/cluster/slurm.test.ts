@@ -56,7 +56,8 @@ test('a sweep gives the digests of a local run, with one job for each copy, and 
   });
   const project = createProject({ ...clusters(), 'pipeline.yaml': { params: { late: 3 }, ...nodes } });
   const sweep = ['--sweep', 'late=3,4'];
-  const report = await finished(start(project, sweep));
+  const report = await finished(start(project, [...sweep, '--remote', 'new']));
+  expect(report.stderr).not.toMatch(/^!/m);
   const local = await project.run(...sweep, '--store', 'local');
   expect(report.results).toEqual(local.results);
   expect(report.ran).toEqual(local.ran);

@@ -16,7 +16,7 @@ export type Role = 'run' | 'job' | 'pull' | 'look';
 export function forgivingRemote(options: RemoteOptions, around: Surroundings, role: Role): Remote {
   const { store, signal, warn } = around;
   const uploads = role === 'run' && !options.isReadOnly;
-  const remote = openRemote({ ...options, isReadOnly: !uploads }, around);
+  const remote = openRemote(options, around);
   const pending: Promise<void>[] = [];
   let failure: RemoteFailure | undefined;
 
