@@ -1,13 +1,10 @@
 // What the commands share: finding the pipeline and its store, and reading flags' values.
 import { readdirSync } from 'node:fs';
-
 import { dirname, join, resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UserError } from '../common/errors.ts';
-
 import { statIfPresent } from '../common/walk.ts';
 import { closest } from '../common/wording.ts';
-
 import type { Pipeline } from '../engine/node-type.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';

@@ -4,11 +4,9 @@ import { UserError } from '../common/errors.ts';
 import { findLinks } from '../common/links.ts';
 import { bytesText, counted } from '../common/wording.ts';
 import type { Pipeline } from '../engine/node-type.ts';
-
 import { collectGarbage } from '../engine/store/gc.ts';
-
 import type { Store } from '../engine/store/store.ts';
-import { keysOf } from '../library/keys.ts';
+import { keysOf } from '../library/status.ts';
 import { pipelineName } from '../report/runs/folders.ts';
 import {
   bytes,

@@ -1,5 +1,4 @@
 import { type Command, Option } from 'commander';
-
 import type { Listener } from '../engine/events.ts';
 import { type ComputeFlags, computeOptions, forcedNodes, placementOptions } from '../library/compute.ts';
 import { runRecorded } from '../library/recorded.ts';

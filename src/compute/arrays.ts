@@ -96,3 +96,10 @@ export function argMax(values: ArrayLike<number>): number {
   for (let index = 1; index < values.length; index++) if (values[index] > values[best]) best = index;
   return best;
 }
+
+/** The number that 16 bits in half precision stand for. */
+export function fromHalf(bits: number): number {
+  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
+  if (exponent === 31) return fraction ? Number.NaN : sign * Number.POSITIVE_INFINITY;
+  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
+}

@@ -3,17 +3,20 @@ import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { isPlainObject } from '../common/identity.ts';
-import { ARRAY_TYPES, bytesOf, type DType, type NdArrays, type Spec, sizeOf, zeros } from './arrays.ts';
+import {
+  ARRAY_TYPES,
+  bytesOf,
+  type DType,
+  fromHalf,
+  type NdArrays,
+  type Spec,
+  sizeOf,
+  zeros,
+} from './arrays.ts';
 
 const TAGS: Record<DType, string> = { float32: 'F32', int32: 'I32', uint8: 'U8', bool: 'BOOL' };
 const LENGTH_BYTES = 8;
 const LONGEST_HEADER = 100_000_000;
-
-function fromHalf(bits: number): number {
-  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
-  if (exponent === 31) return fraction ? Number.NaN : sign * Number.POSITIVE_INFINITY;
-  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
-}
 
 const scratch = new DataView(new ArrayBuffer(4));
 

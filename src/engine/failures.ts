@@ -1,7 +1,6 @@
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';
 import { placed } from '../common/source.ts';
 import type { PipelineNode } from './node-type.ts';
-
 import { RemoteFailure } from './remote/bucket.ts';
 
 const SAFE = 'Nothing stored is damaged, and the next run goes on from here.';

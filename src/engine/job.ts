@@ -1,6 +1,6 @@
 // What a running step can do, in a worker process or in the engine's own.
 import { extname } from 'node:path';
-import { mapValues } from '../common/collections.ts';
+import { allOf, mapValues } from '../common/collections.ts';
 import type { Ranks } from '../common/ranks.ts';
 import { readBlob, writeBlob } from './store/blobs.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
@@ -82,9 +82,7 @@ async function writeAll(
       { ...(await writeBlob(store, content)), extension },
     ] as const;
   });
-  // All writes settle before a failure is reported, so none is left running behind the step's back.
-  await Promise.allSettled(written);
-  return Object.fromEntries(await Promise.all(written));
+  return Object.fromEntries(await allOf(written));
 }
 
 export function createJob(spec: JobSpec, signal: AbortSignal, report: (report: Report) => void): Job {

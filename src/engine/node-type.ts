@@ -195,6 +195,16 @@ export function isDone(step: Step): step is Step & { record: StepRecord } {
   return step.record !== undefined;
 }
 
+/** The targets, and every node that they wait for. */
+export function neededBy(
+  targets: readonly PipelineNode[],
+  nodeOf: (id: string) => PipelineNode,
+): Set<PipelineNode> {
+  const needed = new Set(targets);
+  for (const node of needed) for (const id of [...node.upstream, ...node.feedback]) needed.add(nodeOf(id));
+  return needed;
+}
+
 /** Ties a node type's functions to its schema. Built-in types and users' own are defined alike. */
 export function defineNode<Options, TaskOptions, Details = undefined>(
   type: NodeType<Options, TaskOptions, Details>,

@@ -1,8 +1,8 @@
 // Moves a pipeline's results to or from a remote, and runs nothing. Unlike a run, it fails if the remote does.
 import PQueue from 'p-queue';
+import { allOf } from '../common/collections.ts';
 import type { Listener } from '../engine/events.ts';
 import { isDone, type Pipeline, type Step } from '../engine/node-type.ts';
-
 import { type Amount, openRemote, type Remote, type RemoteOptions } from '../engine/remote/remote.ts';
 import { runPipeline } from '../engine/run.ts';
 import { blobState } from '../engine/store/blobs.ts';
@@ -18,7 +18,7 @@ import type { Store } from '../engine/store/store.ts';
 import { blobsOf } from '../engine/store/trees.ts';
 import { nodesNamed } from '../pipeline/load.ts';
 import { computeOptions } from './compute.ts';
-import { keysOf } from './keys.ts';
+import { keysOf } from './status.ts';
 
 const AT_ONCE = 16;
 
@@ -52,9 +52,7 @@ async function withRemote<T>(
 
 async function forEach<Item>(items: readonly Item[], work: (item: Item) => Promise<void>): Promise<void> {
   const queue = new PQueue({ concurrency: AT_ONCE });
-  const all = items.map((item) => queue.add(() => work(item)));
-  await Promise.allSettled(all);
-  await Promise.all(all);
+  await allOf(items.map((item) => queue.add(() => work(item))));
 }
 
 export async function pushResults(

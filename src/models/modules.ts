@@ -11,6 +11,7 @@ import {
   gaussian,
   type Initialiser,
   type Module,
+  type Pass,
   type WeightSpec,
 } from './blueprint.ts';
 
@@ -140,6 +141,27 @@ export function layerNorm(blueprint: Blueprint, name: string, size: number, eps 
   return (x, pass) => tf.add(tf.mul(standardise(x, eps), pass.weight(weight)), pass.weight(bias));
 }
 
+interface BatchNorm {
+  /** The names of its statistics. */
+  runningMean: string;
+  runningVariance: string;
+  eps: number;
+  /** The share of a batch's statistics in the stored ones, as in PyTorch. */
+  momentum: number;
+}
+
+export function applyBatchNorm(x: Tensor, gain: Tensor, shift: Tensor, norm: BatchNorm, pass: Pass): Tensor {
+  const { runningMean, runningVariance, eps, momentum } = norm;
+  if (!pass.isLive(runningMean)) {
+    const scale = tf.mul(tf.rsqrt(tf.add(pass.weight(runningVariance), eps)), gain);
+    return tf.add(tf.mul(tf.sub(x, pass.weight(runningMean)), scale), shift);
+  }
+  const { value, mean, unbiasedVariance } = normaliseBatch(x, gain, shift, eps, pass.share);
+  pass.observe(runningMean, mean, momentum);
+  if (unbiasedVariance) pass.observe(runningVariance, unbiasedVariance, momentum);
+  return value;
+}
+
 export function batchNorm(
   blueprint: Blueprint,
   name: string,
@@ -151,20 +173,6 @@ export function batchNorm(
   const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantly(1), {
     role: 'statistic',
   });
-  return (x, pass) => {
-    if (!pass.isLive(runningMean)) {
-      const scale = tf.mul(tf.rsqrt(tf.add(pass.weight(runningVariance), eps)), pass.weight(weight));
-      return tf.add(tf.mul(tf.sub(x, pass.weight(runningMean)), scale), pass.weight(bias));
-    }
-    const { value, mean, unbiasedVariance } = normaliseBatch(
-      x,
-      pass.weight(weight),
-      pass.weight(bias),
-      eps,
-      pass.share,
-    );
-    pass.observe(runningMean, mean, momentum);
-    if (unbiasedVariance) pass.observe(runningVariance, unbiasedVariance, momentum);
-    return value;
-  };
+  const norm = { runningMean, runningVariance, eps, momentum };
+  return (x, pass) => applyBatchNorm(x, pass.weight(weight), pass.weight(bias), norm, pass);
 }

@@ -3,7 +3,10 @@ import * as z from 'zod';
 import { UserError } from '../common/errors.ts';
 import { type NodeLink, nodeLink } from '../common/links.ts';
 import { count, countFromZero, either } from '../common/schema.ts';
+import type { DataFacts } from '../data/columns.ts';
 import type { PipelineNode, Plan, Planner, Step, StepRequest } from '../engine/node-type.ts';
+import type { Definition } from '../models/definition.ts';
+import { checkHasEma, dataFacts, definitionOf } from './upstream.ts';
 
 export const seriesOptions = {
   model: nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.'),
@@ -31,7 +34,7 @@ export function prefixed<Value>(prefix: string, record: Record<string, Value>): 
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [prefix + name, value]));
 }
 
-export function checkSeriesOptions({ series, options }: PipelineNode<SeriesOptions>): void {
+function checkSeriesOptions({ series, options }: PipelineNode<SeriesOptions>): void {
   const used = {
     every: options.every !== 1,
     fromUpdate: options.fromUpdate !== 0,
@@ -43,6 +46,17 @@ export function checkSeriesOptions({ series, options }: PipelineNode<SeriesOptio
       `\`${option}\` picks among epochs, and ${options.model.text} is a single model. Remove it.`,
       [option],
     );
+}
+
+/** What the node evaluates, as far as that is known before training. Throws a UserError for options that do not fit it. */
+export async function subjectOf(
+  node: PipelineNode<SeriesOptions & { useEma: boolean }>,
+  plan: Plan,
+): Promise<{ definition?: Definition; facts?: DataFacts }> {
+  const { model, data, useEma } = node.options;
+  checkSeriesOptions(node);
+  if (useEma) await checkHasEma(plan, model);
+  return { definition: await definitionOf(plan, model), facts: await dataFacts(plan, data) };
 }
 
 /** The model that a series starts from. */

@@ -12,8 +12,8 @@ import { networkOf, outputNamed } from '../models/network.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses.ts';
 import { batchReporter, withModel } from './jobs.ts';
 import { readSplit } from './load-data-splits.ts';
-import { checkSeriesOptions, evaluateSeries, prefixed, prefixedSplits, seriesOptions } from './series.ts';
-import { checkFits, checkHasEma, dataFacts, definitionOf, modelInputs, splitNamed } from './upstream.ts';
+import { evaluateSeries, prefixed, prefixedSplits, seriesOptions, subjectOf } from './series.ts';
+import { checkFits, definitionOf, modelInputs, splitNamed } from './upstream.ts';
 
 const options = z.strictObject({
   ...seriesOptions,
@@ -128,12 +128,7 @@ export const validate = defineNode<Options, Validating>({
   options,
 
   async outline(node, plan) {
-    checkSeriesOptions(node);
-    if (node.options.useEma) await checkHasEma(plan, node.options.model);
-    const [definition, facts] = [
-      await definitionOf(plan, node.options.model),
-      await dataFacts(plan, node.options.data),
-    ];
+    const { definition, facts } = await subjectOf(node, plan);
     if (!definition || !facts) return undefined;
     const chosen = settle(node.options, definition, facts).metrics.map(metrics.create);
     const reported: Record<string, Direction> = Object.assign(

@@ -11,6 +11,7 @@ import { copiesByName, pinnedCopies } from '../engine/axes.ts';
 import { nodesRead } from '../engine/expressions/evaluate.ts';
 import { parseExpression } from '../engine/expressions/parse.ts';
 import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode, Plugins } from '../engine/node-type.ts';
+import { neededBy } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
 import { checkTree, readDrafts, readSeed } from './drafts.ts';
 import { checkFiles, linkNodes, linkPaths } from './edges.ts';
@@ -98,12 +99,6 @@ export function nodesNamed(text: string, copies: Copies): PipelineNode[] {
     throw new UserError(`"${text}" must name a whole node, such as train or train[lr=0.1].`);
   }
   return pinnedCopies(reference, copies(reference.name)).matches;
-}
-
-function neededBy(targets: readonly PipelineNode[], nodeOf: (id: string) => PipelineNode): Set<PipelineNode> {
-  const needed = new Set(targets);
-  for (const node of needed) for (const id of [...node.upstream, ...node.feedback]) needed.add(nodeOf(id));
-  return needed;
 }
 
 function checkStepCount(nodes: readonly PipelineNode[], nodeOf: (id: string) => PipelineNode): void {

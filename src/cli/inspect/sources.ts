@@ -1,9 +1,8 @@
 // What a word on the command line means: a pipeline as the store has it now, or a kept run.
 import { UserError } from '../../common/errors.ts';
 import { closest } from '../../common/wording.ts';
-import { runPipeline } from '../../engine/run.ts';
 import type { Store } from '../../engine/store/store.ts';
-import { computeOptions } from '../../library/compute.ts';
+import { statusOf } from '../../library/status.ts';
 import { allRuns, findRun, type KeptRun, runNames } from '../../report/runs/catalogue.ts';
 import { fingerprintOf } from '../../report/runs/pointer.ts';
 import { type View, viewOfRun, viewOfStatus } from '../../report/view.ts';
@@ -42,12 +41,7 @@ export function isPipeline(text: string | undefined, flags: PipelineFlags): text
 /** With the run that gave just these results, if one is kept. */
 export async function viewOfFile(file: string, flags: PipelineFlags, targets: string[] = []): Promise<View> {
   const { pipeline, store } = await openPipeline(file, flags, targets, { allowMissingFiles: true });
-  const status = await runPipeline(pipeline, {
-    mode: 'status',
-    store,
-    ...computeOptions({}),
-    keepGoing: true,
-  });
+  const status = await statusOf(pipeline, store);
   const fingerprint = fingerprintOf(pipeline, status);
   const same = allRuns(store).filter((each) => each.fingerprint === fingerprint);
   const run = same.find(({ outcomes }) => Object.keys(outcomes).length > 0) ?? same[0];

@@ -1,7 +1,7 @@
 // IDX and npy files: a small header, and then one array. Its rows are read a block at a time.
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import { UserError } from '../../common/errors.ts';
-import { type NdArray, type Shape, sizeOf } from '../../compute/arrays.ts';
+import { fromHalf, type NdArray, type Shape, sizeOf } from '../../compute/arrays.ts';
 import { readRange } from './files.ts';
 import type { SourceFile } from './reader.ts';
 
@@ -43,12 +43,6 @@ export interface ArrayFile {
   dtype: Exclude<NdArray['dtype'], 'bool'>;
   /** Quick when rows are asked for in order. */
   row(index: number): Numbers;
-}
-
-function fromHalf(bits: number): number {
-  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
-  if (exponent === 31) return fraction ? Number.NaN : sign * Number.POSITIVE_INFINITY;
-  return sign * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
 }
 
 function toNumbers(bytes: Buffer, { element, bigEndian }: Layout): Numbers {

@@ -1,7 +1,7 @@
 // The formats `images` and `videos`. sharp decodes on threads of its own, several files at a time.
 import { dirname } from 'node:path/posix';
 import * as z from 'zod';
-import { chunks, remember } from '../../common/collections.ts';
+import { allOf, chunks, remember } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { count, oneOrMany } from '../../common/schema.ts';
 import type { NdArray } from '../../compute/arrays.ts';
@@ -149,9 +149,7 @@ readers.define({
     async function decodeAll(files: readonly FoundFile[]): Promise<NdArray[]> {
       const frames: NdArray[] = [];
       for (const some of chunks(files, FRAMES_AT_ONCE)) {
-        const started = some.map((file) => decode(file, settings));
-        await Promise.allSettled(started);
-        for (const frame of started) frames.push(await frame);
+        frames.push(...(await allOf(some.map((file) => decode(file, settings)))));
       }
       return frames;
     }

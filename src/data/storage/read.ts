@@ -2,7 +2,7 @@
 import { closeSync, openSync, read, readSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
-import { range, remember, sum } from '../../common/collections.ts';
+import { allOf, range, remember, sum } from '../../common/collections.ts';
 import { errorCode } from '../../common/errors.ts';
 import { decodeSafetensors } from '../../compute/safetensors.ts';
 import type { Split, StoredSample } from '../splits.ts';
@@ -105,9 +105,7 @@ function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): 
       const started = wanted.map((row) =>
         readInto(file, records[row], 0, records[row].length, starts[samples[row]]),
       );
-      await Promise.allSettled(started);
-      closeSync(file);
-      await Promise.all(started);
+      await allOf(started).finally(() => closeSync(file));
     });
     await Promise.all(reads);
     return records;

@@ -1,7 +1,6 @@
 // Starts the job of a head node: attaches to one that an earlier `pipe run` left running, or else submits one.
 import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
-
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { manifest } from '../../common/package.ts';
 import { statIfPresent } from '../../common/walk.ts';

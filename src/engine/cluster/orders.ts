@@ -8,6 +8,7 @@ import type { Span } from '../../common/source.ts';
 import { copiesByName } from '../axes.ts';
 import type { Settings } from '../job.ts';
 import type { NodeTypes, Pipeline, PipelineNode } from '../node-type.ts';
+import { neededBy } from '../node-type.ts';
 import type { RemoteOptions } from '../remote/remote.ts';
 
 const ORDER_FILE = 'order.bin';
@@ -48,20 +49,15 @@ export function headOf({ id, series, resources }: PipelineNode): string {
 /** Gives the piece of the pipeline that the jobs of a head node need. */
 export function pieceCutter({ file, folder, seed, nodes, plugins }: Pipeline): (head: string) => Piece {
   const places = new Map(nodes.map(({ id }, place) => [id, place]));
+  const placeOf = (id: string): number => places.get(id) as number;
+  const nodeOf = (id: string): PipelineNode => nodes[placeOf(id)];
   const scopes = new Map<string, string[]>();
   for (const node of nodes) remember(scopes, headOf(node), () => []).push(node.id);
   return (head) => {
     const scope = scopes.get(head) ?? [];
-    const needed = new Set(scope.map((id) => places.get(id) as number));
-    for (const place of needed)
-      for (const id of [...nodes[place].upstream, ...nodes[place].feedback])
-        needed.add(places.get(id) as number);
-    const plain = [...needed]
-      .sort((a, b) => a - b)
-      .map((place): PlainNode => {
-        const { type, locate, ...node } = nodes[place];
-        return { ...node, type: type.type, span: locate([]) };
-      });
+    const plain = [...neededBy(scope.map(nodeOf), nodeOf)]
+      .sort((a, b) => placeOf(a.id) - placeOf(b.id))
+      .map(({ type, locate, ...node }): PlainNode => ({ ...node, type: type.type, span: locate([]) }));
     return { file, folder, seed, scope, nodes: plain, plugins: plugins?.code };
   };
 }

@@ -2,7 +2,7 @@
 import { chmodSync, copyFileSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import PQueue from 'p-queue';
-import { remember } from '../../common/collections.ts';
+import { allOf, remember } from '../../common/collections.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
 import { hexOf } from '../../common/identity.ts';
 import { type Download, findLinks, type PathLink, shownUrl } from '../../common/links.ts';
@@ -191,9 +191,7 @@ export function createDownloads(around: Surroundings): Downloads {
     const fetches = findLinks(node.options, 'path').flatMap(({ link, path }) =>
       link.download ? withinAsync(path, fetchOne(node, link, link.download)) : [],
     );
-    // All settle before a failure is reported, so that none goes on behind the run's back.
-    await Promise.allSettled(fetches);
-    await Promise.all(fetches);
+    await allOf(fetches);
   }
 
   return {

@@ -2,7 +2,7 @@
 import { createReadStream, statSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
-import { remember, unique } from '../../common/collections.ts';
+import { allOf, remember, unique } from '../../common/collections.ts';
 import { type Digest, digestOf, hexOf, sameValue } from '../../common/identity.ts';
 import { blobPath, blobState, LostBlob, receiveBlob } from '../store/blobs.ts';
 import { type Output, type StepRecord, seal } from '../store/records.ts';
@@ -57,12 +57,6 @@ const recordName = (key: string): string => `${nameIn('records', key)}.json`;
 function add(amount: Amount, bytes: number): void {
   amount.blobs++;
   amount.bytes += bytes;
-}
-
-/** No transfer is left running when one of them fails. */
-async function allOf<T>(transfers: Promise<T>[]): Promise<T[]> {
-  await Promise.allSettled(transfers);
-  return Promise.all(transfers);
 }
 
 /** Its functions throw a RemoteFailure if the remote cannot be used. */

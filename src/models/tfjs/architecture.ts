@@ -4,7 +4,6 @@ import { remember } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/wording.ts';
 import type { Shape } from '../../compute/arrays.ts';
-import { normaliseBatch } from '../../compute/normalisation.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { vocabularySize } from '../../data/columns.ts';
 import {
@@ -16,6 +15,7 @@ import {
   type Pass,
   type WeightSpec,
 } from '../blueprint.ts';
+import { applyBatchNorm } from '../modules.ts';
 import {
   type Built,
   buildLayers,
@@ -46,26 +46,18 @@ function sampleShape({ shape }: Symbolic): Shape {
 
 function batchNorm(layer: KerasLayer, name: string): Apply {
   const { axis, epsilon, momentum, center, scale } = layer.getConfig() as Record<string, number>;
-  const [mean, variance] = [`${name}.running_mean`, `${name}.running_var`];
+  const norm = {
+    runningMean: `${name}.running_mean`,
+    runningVariance: `${name}.running_var`,
+    eps: epsilon,
+    momentum: 1 - momentum,
+  };
   return ([x], pass) => {
     const last = x.rank - 1;
     if (![-1, last].includes([axis].flat()[0])) throw new UserError(`${name} must normalise the last axis.`);
     const gain = scale ? pass.weight(`${name}.weight`) : tf.ones([x.shape[last]]);
     const shift = center ? pass.weight(`${name}.bias`) : tf.zeros([x.shape[last]]);
-    if (!pass.isLive(mean))
-      return [
-        tf.add(
-          tf.mul(
-            tf.sub(x, pass.weight(mean)),
-            tf.mul(tf.rsqrt(tf.add(pass.weight(variance), epsilon)), gain),
-          ),
-          shift,
-        ),
-      ];
-    const batch = normaliseBatch(x, gain, shift, epsilon, pass.share);
-    pass.observe(mean, batch.mean, 1 - momentum);
-    if (batch.unbiasedVariance) pass.observe(variance, batch.unbiasedVariance, 1 - momentum);
-    return [batch.value];
+    return [applyBatchNorm(x, gain, shift, norm, pass)];
   };
 }
 

@@ -3,8 +3,8 @@ import type { DataFacts } from '../../data/columns.ts';
 import { defineNode } from '../../engine/node-type.ts';
 import { evaluators } from '../../evaluation/evaluators.ts';
 import { withModel } from '../jobs.ts';
-import { checkSeriesOptions, evaluateSeries, prefixed, prefixedSplits } from '../series.ts';
-import { checkHasEma, dataFacts, definitionOf, modelInputs } from '../upstream.ts';
+import { evaluateSeries, prefixed, prefixedSplits, subjectOf } from '../series.ts';
+import { definitionOf, modelInputs } from '../upstream.ts';
 import { check, fitSplitOf, type Options, options } from './options.ts';
 import { type Evaluating, evaluateAll } from './run.ts';
 
@@ -19,12 +19,7 @@ export const downstreamEval = defineNode<Options, Evaluating>({
   options,
 
   async outline(node, plan) {
-    checkSeriesOptions(node);
-    if (node.options.useEma) await checkHasEma(plan, node.options.model);
-    const [definition, facts] = [
-      await definitionOf(plan, node.options.model),
-      await dataFacts(plan, node.options.data),
-    ];
+    const { definition, facts } = await subjectOf(node, plan);
     if (definition && facts) check(node.options, definition, facts);
     const promised = prefixedSplits(node.options).flatMap(([, prefix]) =>
       node.options.evaluators.map((choice) => {

@@ -1,5 +1,4 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
-
 import { sum } from '../../../common/collections.ts';
 import type { Graph } from '../../graph.ts';
 import { phase } from '../../profile.ts';

@@ -1,5 +1,4 @@
 // Runs programs as TensorFlow graphs. Weights and optimizer slots stay on the device between updates.
-
 import { mapValues, remember } from '../../../common/collections.ts';
 import { canonical } from '../../../common/identity.ts';
 import { copyOf, type NdArrays, zeros } from '../../arrays.ts';
