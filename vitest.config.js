@@ -14,6 +14,8 @@ if (!process.env.PIPE_TEST_ISOLATED)
 for (const name of Object.keys(process.env))
   if (/^(AWS_|SLURM_|MLFLOW_|PIPE_REMOTE$)/.test(name)) delete process.env[name];
 Object.assign(process.env, {
+  // For the tests and peers that load ONNX Runtime themselves.
+  ORT_DISABLE_TELEMETRY: '1',
   AWS_EC2_METADATA_DISABLED: 'true',
   AWS_CONFIG_FILE: devNull,
   AWS_SHARED_CREDENTIALS_FILE: devNull,

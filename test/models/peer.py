@@ -1,6 +1,9 @@
 """PyTorch's side of torchvision.slow.test.ts. Each command works in the current folder."""
 import json
+import os
 import sys
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime

@@ -4,6 +4,7 @@ import { suggestion } from '../../common/wording.ts';
 import type { Runtime } from '../program.ts';
 import { gpusFor, visibleGpus } from './devices.ts';
 import { hasTensorflow, type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
+import { NO_TELEMETRY } from './onnx/telemetry.ts';
 
 const NAMES = ['onnx', 'tensorflow', 'reference'] as const;
 
@@ -44,8 +45,9 @@ const KEEP_FREED_MEMORY = { MALLOC_MMAP_THRESHOLD_: `${2 ** 25}`, MALLOC_TRIM_TH
 
 /** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
 export function workerEnvironments(runtime: RuntimeName, device?: string): Record<string, string>[] {
-  if (runtime !== 'tensorflow') return [KEEP_FREED_MEMORY];
-  const common = { ...tensorflowEnvironment(requiredSetup()), PIPE_DEVICE: device ?? '' };
+  // A plugin may load ONNX Runtime before pipe does, or on another runtime.
+  if (runtime !== 'tensorflow') return [{ ...NO_TELEMETRY, ...KEEP_FREED_MEMORY }];
+  const common = { ...NO_TELEMETRY, ...tensorflowEnvironment(requiredSetup()), PIPE_DEVICE: device ?? '' };
   const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
   return (gpus.length > 0 ? gpus : ['-1']).map((gpu) => ({ ...common, CUDA_VISIBLE_DEVICES: gpu }));
 }

@@ -13,6 +13,7 @@ import type { Machine } from './builder.ts';
 import { BLOCKED_OPS } from './lower-blocked.ts';
 import { encodeModel, type Model } from './model.ts';
 import { startProfiling } from './profiling.ts';
+import { disableTelemetry } from './telemetry.ts';
 
 export interface Executable {
   /** Writes each result into the array that `outputs` has for it. */
@@ -73,6 +74,7 @@ function withStopper(model: Model): Model {
 
 /** The one that npm installed with pipe, or else the one from `pipe setup onnx`. */
 export function nativePackage(): typeof Ort {
+  disableTelemetry();
   const setUp = join(homeOf('onnx'), 'node_modules', 'onnxruntime-node');
   try {
     return requireOwn('onnxruntime-node');
