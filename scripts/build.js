@@ -67,6 +67,9 @@ writeFileSync('dist/command.js', script);
 await build({
   entryPoints: { pipe: 'src/cli/launch.ts' },
   outdir: 'dist',
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
   define: { SCRIPT_HASH: `"${createHash('sha256').update(script).digest('hex').slice(0, 12)}"` },
 });
 

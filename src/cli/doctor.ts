@@ -37,7 +37,7 @@ async function doctor({ json }: { json?: boolean }): Promise<void> {
     runtime === auto ? paint('dim', 'the default') : '',
   ]);
   const advice = runtimes.flatMap(({ runtime, problem, fix }) =>
-    problem ? `\n${paint('bold', runtime)}: ${problem}\n  Fix: ${fix}\n` : [],
+    problem ? `\n${paint('bold', runtime)}: ${problem}\n${fix ? `  Fix: ${fix}\n` : ''}` : [],
   );
   process.stdout.write(
     `pipe ${manifest.version} on Node ${process.versions.node}\n` +

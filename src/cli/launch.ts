@@ -2,6 +2,7 @@
 // Starts the command, which is bundled as one script. A run with nothing to do would spend a third of its time
 // compiling that, so V8's compiled code is kept beside it, as Python keeps a .pyc. Without it pipe is only slower.
 import { createRequire } from 'node:module';
+import { NEEDS_WSL } from '../common/platform.ts';
 
 /** Set by the build. V8 itself only checks the length of the script. */
 declare const SCRIPT_HASH: string;
@@ -10,6 +11,11 @@ declare const SCRIPT_HASH: string;
 const load = createRequire(import.meta.url);
 const fs: typeof import('node:fs') = load('node:fs');
 const vm: typeof import('node:vm') = load('node:vm');
+
+if (process.platform === 'win32') {
+  fs.writeSync(2, `${NEEDS_WSL}\n`);
+  process.exit(2);
+}
 
 const filename = load.resolve('./command.js');
 const cachePath = `${filename}.${SCRIPT_HASH}-${process.version}-${process.arch}.cache`;

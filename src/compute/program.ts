@@ -40,6 +40,9 @@ export interface SessionOptions {
 }
 
 export interface Runtime {
+  /** For messages. */
+  name: string;
+  onGpu?: boolean;
   open(variables: NdArrays, options?: SessionOptions): Session;
   /** Hands the profiler the timings that the runtime still holds. */
   flushProfile?(): Promise<void>;

@@ -13,6 +13,7 @@ import {
   sizeOf,
   zeros,
 } from './arrays.ts';
+import { bytesFor, checkFileSize, checkMemory } from './memory.ts';
 
 const TAGS: Record<DType, string> = { float32: 'F32', int32: 'I32', uint8: 'U8', bool: 'BOOL' };
 const LENGTH_BYTES = 8;
@@ -81,7 +82,8 @@ function parseHeader(read: (start: number, length: number) => Buffer, size: numb
   }
   if (!isPlainObject(json)) throw invalid('its header is not a map');
 
-  const { __metadata__: metadata = {}, ...entries } = json;
+  const { __metadata__: metadata, ...entries } = json;
+  let claimed = 0;
   const tensors = mapValues(entries, (entry, name) => {
     const {
       dtype: tag,
@@ -98,9 +100,12 @@ function parseHeader(read: (start: number, length: number) => Buffer, size: numb
     if (end - start !== sizeOf(shape) * (foreign?.bytes ?? ARRAY_TYPES[dtype].BYTES_PER_ELEMENT))
       throw invalid(`${name} has the wrong size`);
     if (end > size) throw invalid(`it ends before ${name} does`);
+    claimed += end - start;
     return { shape, dtype, start, foreign };
   });
-  return { tensors, metadata: metadata as Header['metadata'] };
+  // Tensors that share their bytes could make a small file take any amount of memory.
+  if (claimed > size) throw invalid('its tensors overlap');
+  return { tensors, metadata: (isPlainObject(metadata) ? metadata : {}) as Header['metadata'] };
 }
 
 export function readHeader(path: string, shownAs: string): Header {
@@ -111,7 +116,10 @@ export function readHeader(path: string, shownAs: string): Header {
       readSync(file, buffer, 0, length, start);
       return buffer;
     };
-    return parseHeader(read, fstatSync(file).size, shownAs);
+    const { size } = fstatSync(file);
+    const header = parseHeader(read, size, shownAs);
+    checkFileSize(size, `${shownAs} has`, 'Save only the tensors that the model needs.');
+    return header;
   } finally {
     closeSync(file);
   }
@@ -123,6 +131,11 @@ export function decodeSafetensors(
 ): { tensors: NdArrays; metadata: Header['metadata'] } {
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const header = parseHeader((start, length) => buffer.subarray(start, start + length), bytes.length, file);
+  checkMemory(
+    bytes.length + bytesFor(Object.values(header.tensors)),
+    `${file} is too large: reading it`,
+    'Use a machine with more.',
+  );
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const tensors = mapValues(header.tensors, ({ shape, dtype, start, foreign }) => {
     const array = zeros(shape, dtype);

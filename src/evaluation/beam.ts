@@ -1,21 +1,29 @@
 // Beam search, over any function that scores the next token. A beam of 1 is greedy decoding.
 import * as z from 'zod';
 import { range } from '../common/collections.ts';
-import { count, nonNegative, withShorthand } from '../common/schema.ts';
+import { count, countFromZero, nonNegative, withShorthand } from '../common/schema.ts';
 import { type NdArray, rowOf } from '../compute/arrays.ts';
 import { END, PAD, START } from '../data/columns.ts';
+
+/** As in fairseq. Ending at once often scores better than any whole text does. */
+export const MIN_LENGTH = 1;
 
 export const searchOptions = withShorthand(
   'beam',
   z
     .strictObject({
       beam: count.default(1),
+      minLength: countFromZero.default(MIN_LENGTH).describe('The fewest tokens of a text.'),
       maxLength: count.optional(),
       lengthPenalty: nonNegative.default(1),
     })
     .refine(({ beam, lengthPenalty }) => beam > 1 || lengthPenalty === 1, {
       path: ['lengthPenalty'],
       error: 'chooses among the texts of a `beam`, which is 1. Widen it.',
+    })
+    .refine(({ minLength, maxLength = minLength }) => minLength <= maxLength, {
+      path: ['minLength'],
+      error: 'must be at most `maxLength`.',
     }),
 );
 
@@ -39,15 +47,14 @@ function extensions(
   open: readonly Hypothesis[],
   scoresOf: (index: number) => ArrayLike<number>,
   wanted: number,
-  mustEnd: boolean,
+  isAllowed: (token: number) => boolean,
 ): Hypothesis[] {
   const best: { parent: Hypothesis; token: number; score: number }[] = [];
   for (const [index, parent] of open.entries()) {
     const scores = scoresOf(index);
     for (let token = 0; token < scores.length; token++) {
       const score = parent.score + scores[token];
-      const isBarred = mustEnd ? token !== END : token === PAD || token === START;
-      if (isBarred || (best.length === wanted && !(score > best[wanted - 1].score))) continue;
+      if (!isAllowed(token) || (best.length === wanted && !(score > best[wanted - 1].score))) continue;
       best.splice(best.findLastIndex((each) => each.score >= score) + 1, 0, { parent, token, score });
       best.length = Math.min(best.length, wanted);
     }
@@ -78,9 +85,11 @@ function advance(
 
 /** The best text for each sample, without its end token. */
 export async function beamSearch(samples: number, search: Search, next: NextTokens): Promise<number[][]> {
-  const { beam, maxLength } = search;
+  const { beam, minLength, maxLength } = search;
   const beams: Beam[] = range(samples).map(() => ({ open: [{ tokens: [], score: 0 }], finished: [] }));
   for (let length = 0, active = range(samples); active.length > 0; length++) {
+    const isAllowed = (token: number): boolean =>
+      token === END ? length >= minLength : length < maxLength && token !== PAD && token !== START;
     const filler = Array(length).fill(PAD);
     const prefixes = active.flatMap((sample) =>
       range(beam).map((index) => beams[sample].open[index]?.tokens ?? filler),
@@ -88,7 +97,7 @@ export async function beamSearch(samples: number, search: Search, next: NextToke
     const scores = await next(prefixes, active);
     for (const [place, sample] of active.entries()) {
       const scoresOf = (index: number): ArrayLike<number> => rowOf(scores, place * beam + index);
-      const candidates = extensions(beams[sample].open, scoresOf, 2 * beam, length >= maxLength);
+      const candidates = extensions(beams[sample].open, scoresOf, 2 * beam, isAllowed);
       beams[sample] = advance(beams[sample], candidates, search);
     }
     active = active.filter((sample) => beams[sample].open.length > 0);

@@ -1,5 +1,6 @@
 // Lets a model write: its inputs are encoded once, and its decoder then runs once for each token.
 import { filterEntries, mapValues, range } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
 import { copyOf, ints, takeRows } from '../compute/arrays.ts';
 import type { Session } from '../compute/program.ts';
 import { tf } from '../compute/tf.ts';
@@ -33,6 +34,11 @@ export function decoder(
     return { scores: tf.logSoftmax(tf.reshape(logits, [previous.shape[0], -1])) };
   });
   const maxLength = Math.min(search.maxLength, (network.body.longest ?? Number.POSITIVE_INFINITY) - 1);
+  if (search.minLength > maxLength)
+    throw new UserError(
+      `A text can have at most ${maxLength} tokens here, and \`minLength\` is ${search.minLength}.`,
+      ['decode'],
+    );
 
   return async (batch, onToken) => {
     const samples = sampleCount(batch);

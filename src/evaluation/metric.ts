@@ -1,4 +1,4 @@
-import { createRegistry } from '../common/registry.ts';
+import { type Choice, createRegistry } from '../common/registry.ts';
 import type { Direction } from '../common/schema.ts';
 import type { NdArray } from '../compute/arrays.ts';
 import type { Column } from '../data/columns.ts';
@@ -24,10 +24,17 @@ export interface Metric {
   decodes?: boolean;
   /** The files that it writes. */
   files?: readonly string[];
+  /** @internal In place of its `version`, where its results have changed for only some targets. */
+  versionFor?(targets: Column): number;
   start(targets: Column): Meter;
 }
 
 export const metrics = createRegistry<Metric>('metric');
+
+/** The choice as it goes into a key. */
+export function versioned(choice: Choice, targets: Column): Choice {
+  return { ...choice, version: metrics.create(choice).versionFor?.(targets) ?? choice.version };
+}
 
 /** A meter for one sum divided by another. */
 export function ratioMeter(

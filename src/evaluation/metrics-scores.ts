@@ -163,18 +163,21 @@ for (const [type, score] of Object.entries(FROM_TALLY)) {
       average: z
         .enum(['macro', 'micro', 'weighted'])
         .default('macro')
-        .describe('Over the classes that occur or are predicted, as in scikit-learn.'),
+        .describe('As in scikit-learn: over the classes that occur or are predicted, or over all labels.'),
     },
     create: ({ average }) => ({
       reports: { [type]: 'max' },
       takes: ['classes', 'values'],
+      versionFor: ({ kind }) => (kind === 'values' && average !== 'micro' ? 2 : 1),
       start(column) {
         const tallies = range(outputCount(column)).map(() => ({ hits: 0, predicted: 0, actual: 0 }));
         const total = (field: keyof Tally): number => sum(tallies.map((tally) => tally[field]));
+        const counts = ({ predicted, actual }: Tally): boolean =>
+          column.kind === 'values' || predicted + actual > 0;
         const averages = {
-          macro: () => mean(tallies.filter(({ predicted, actual }) => predicted + actual > 0).map(score)),
+          macro: () => mean(tallies.filter(counts).map(score)),
           micro: () => score({ hits: total('hits'), predicted: total('predicted'), actual: total('actual') }),
-          weighted: () => sum(tallies.map((tally) => score(tally) * tally.actual)) / total('actual'),
+          weighted: () => sum(tallies.map((tally) => score(tally) * tally.actual)) / total('actual') || 0,
         };
         return {
           add: (predictions) => countInto(tallies, predictions, column),

@@ -1,4 +1,4 @@
 import './metrics-scores.ts';
 import './metrics-text.ts';
 
-export { metrics, type Predictions } from './metric.ts';
+export { metrics, type Predictions, versioned } from './metric.ts';

@@ -12,6 +12,7 @@ import { readers } from '../data/readers/index.ts';
 import { tokenizerOf } from '../data/text/tokenizers.ts';
 import { readUnlabelled } from '../data/unlabelled.ts';
 import { asVariables, layerNames, type Network, outputNamed } from '../models/network.ts';
+import { MIN_LENGTH } from './beam.ts';
 import { decoder } from './decoding.ts';
 import { interpret, type Prediction } from './predictions.ts';
 
@@ -125,6 +126,7 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
     }
     const write = decoder(session, network, {
       beam: beam ?? 1,
+      minLength: MIN_LENGTH,
       maxLength: maxLength ?? LONGEST_TEXT,
       lengthPenalty: 1,
     });

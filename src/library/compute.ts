@@ -3,6 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { packageFolder } from '../common/package.ts';
+import { NEEDS_WSL } from '../common/platform.ts';
 import { suggestion } from '../common/wording.ts';
 import { chooseRuntime, RUNTIME_NOISE, workerEnvironments } from '../compute/runtimes/index.ts';
 import type { Pipeline } from '../engine/node-type.ts';
@@ -45,6 +46,7 @@ export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote'
 const DEFAULT_SAVE_EVERY = 300;
 
 export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workers' | 'jobs'> {
+  if (process.platform === 'win32') throw new UserError(NEEDS_WSL);
   const {
     runtime = 'auto',
     threads = availableParallelism(),

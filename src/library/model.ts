@@ -5,10 +5,10 @@ import { resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { loadRuntime } from '../compute/runtimes/index.ts';
-import { decodeSafetensors } from '../compute/safetensors.ts';
+import { decodeSafetensors, readHeader } from '../compute/safetensors.ts';
 import { type Model, openModel } from '../evaluation/trained-model.ts';
 import { decodeDefinition } from '../models/definition.ts';
-import { layoutMarked } from '../models/foreign.ts';
+import { layoutMarked, layoutOf, underOwnNames } from '../models/foreign.ts';
 import { fromPyTorch, shapeIn } from '../models/layout.ts';
 import { networkOf } from '../models/network.ts';
 import { inherited } from '../models/transfer.ts';
@@ -45,8 +45,14 @@ export async function readModel(
     );
   }
   const network = networkOf(decodeDefinition(readFileSync(definitionFile), definitionFile));
-  const { tensors, metadata } = decodeSafetensors(readFileSync(weightsFile), weightsFile);
-  const layout = layoutMarked({ tensors, metadata });
+  const header = readHeader(weightsFile, weightsFile);
+  const layout = layoutOf(network.weights, header.tensors, layoutMarked(header, true));
+  if (!layout) {
+    throw new UserError(
+      `The shapes in ${weightsFile} do not tell its layout. Load it with a buildModel node that has a \`layout\`, and export that.`,
+    );
+  }
+  const tensors = underOwnNames(decodeSafetensors(readFileSync(weightsFile), weightsFile).tensors);
   // Throws, with the names and shapes, unless the file has just these weights.
   inherited(
     network.weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) })),

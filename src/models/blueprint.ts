@@ -3,11 +3,15 @@
 import { UserError } from '../common/errors.ts';
 import { normal, type Random, uniform } from '../common/random.ts';
 import { createRegistry } from '../common/registry.ts';
-import type { DType, Shape } from '../compute/arrays.ts';
+import { count } from '../common/schema.ts';
+import { type DType, type Shape, sizeOf } from '../compute/arrays.ts';
 import type { BatchShare } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import type { Tensor, Tensors } from '../compute/tf.ts';
 import { type Column, type Columns, describeColumn, inputsOf, type Port } from '../data/columns.ts';
+
+/** Far above real use. Just declaring many more would run out of memory. */
+export const blockCount = count.max(10_000);
 
 /** Draws one element of a fresh weight. */
 export type Initialiser = (random: Random) => number;
@@ -35,6 +39,10 @@ export interface WeightSpec {
   initialiser: Initialiser;
   /** A `statistic` follows the data and gets no gradient. Nothing changes a `fixed` one. */
   role: 'parameter' | 'statistic' | 'fixed';
+  /** @internal How many of the model's parameters it stands for, where its role and shape do not tell. */
+  parameters?: number;
+  /** @internal A saved tf.layers model gives it a regularizer or a constraint, which training would not apply. */
+  regularized?: boolean;
   /** A `matrix` has its outputs along the last axis, and a `table` has one row for each token. */
   form?: 'matrix' | 'table';
   /** If its first axis runs over a flattened image: that image's shape. */
@@ -44,6 +52,10 @@ export interface WeightSpec {
   part: Part;
   /** Counts the blocks from the input up. Gradual unfreezing takes one at a time. */
   block: number;
+}
+
+export function parametersIn({ parameters, role, shape }: WeightSpec): number {
+  return parameters ?? (role === 'parameter' ? sizeOf(shape) : 0);
 }
 
 export interface Blueprint {
@@ -96,6 +108,10 @@ export interface Body {
   flattened?: ReadonlyMap<string, Shape>;
   /** For a model that reads each frame of a video on its own, and so takes any number of them. */
   eachFrame?: { unitLength: boolean };
+  /** @internal The softmax or sigmoid that a tf.layers model ends in, if that is applied. */
+  squashedBy?: string;
+  /** @internal Goes into the definition, and so into keys, for the few models that an earlier release computed otherwise. */
+  revision?: number;
   /** The most tokens that a text may have, if its positions are learned. */
   longest?: number;
 }

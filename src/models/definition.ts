@@ -73,6 +73,8 @@ export type Objective = z.output<typeof objective>;
 const definitionSchema = z.strictObject({
   format: z.literal(DEFINITION_FORMAT),
   arch: architectures.schema,
+  /** The architecture's, if it gives one. */
+  revision: count.optional(),
   inputs: z.partialRecord(portSchema, columnSchema),
   targets: columnSchema.optional(),
   normalize: normalizeSchema.optional(),

@@ -1,8 +1,8 @@
 // How PyTorch arranges each weight. Its matrices are [out, in] and its filters [out, in, height, width],
 // and it flattens an image channel by channel, which reorders whatever reads the flattened image.
 import * as z from 'zod';
-import { range, sum } from '../common/collections.ts';
-import { type NdArray, type Shape, type Spec, zeros } from '../compute/arrays.ts';
+import { range } from '../common/collections.ts';
+import { type NdArray, type Shape, zeros } from '../compute/arrays.ts';
 import type { WeightSpec } from './blueprint.ts';
 
 export const layoutSchema = z.enum(['pipe', 'pytorch']);
@@ -52,23 +52,9 @@ export function fromPyTorch({ values, dtype }: NdArray, spec: WeightSpec): NdArr
   return result;
 }
 
-/**
- * The layout in which more of the tensors' axes have the expected length, so that even a head
- * with other classes tells. `otherwise` decides where the shapes do not, as when all matrices are square.
- */
-export function likelyLayout(
-  weights: readonly WeightSpec[],
-  tensors: Record<string, Spec>,
-  otherwise: Layout,
-): Layout {
-  const [pipe, pytorch] = layoutSchema.options.map((layout) =>
-    sum(
-      weights.map(
-        (spec) =>
-          shapeIn(layout, spec).filter((length, axis) => tensors[spec.name]?.shape[axis] === length).length,
-      ),
-    ),
-  );
-  if (pipe === pytorch) return otherwise;
-  return pipe > pytorch ? 'pipe' : 'pytorch';
+/** Whether the two layouts hold its numbers in different orders. */
+export function isRearranged(spec: WeightSpec): boolean {
+  const { axes, order } = arrangementOf(spec);
+  const moving = order.filter((axis) => axes[axis] > 1);
+  return moving.some((axis, at) => axis < moving[at - 1]);
 }

@@ -3,8 +3,9 @@ import { mapValues, remember, sum } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import { listed, shapeText, suggestion } from '../common/wording.ts';
+import { counted, grouped, listed, shapeText, suggestion } from '../common/wording.ts';
 import { ints, type NdArray, type NdArrays, type Shape, sizeOf, zeros } from '../compute/arrays.ts';
+import { bytesFor, checkFileSize } from '../compute/memory.ts';
 import type { BatchShare } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
@@ -19,6 +20,7 @@ import {
   type Module,
   type Part,
   type Pass,
+  parametersIn,
   readingFlattened,
   type WeightSpec,
 } from './blueprint.ts';
@@ -30,7 +32,9 @@ import { packedSpecs, unpack } from './packing.ts';
 /** The name under which a network shows what its last layer with weights reads. No layer can have it. */
 export const FEATURES = '(features)';
 
-export interface Output extends Pick<Body, 'shape' | 'eachFrame'> {
+const MOST_WEIGHTS = 100_000;
+
+export interface Output extends Pick<Body, 'shape' | 'eachFrame' | 'squashedBy'> {
   /** The model's, for a loss that reads some. */
   layers: ReadonlyMap<string, Shape>;
   /** The model's inputs, and what this output predicts. */
@@ -94,6 +98,8 @@ function startDraft(definition: Definition): Draft {
     },
     weight(name, shape, initialiser, traits) {
       if (weights.has(name)) throw taken(name.slice(0, name.lastIndexOf('.')));
+      if (weights.size === MOST_WEIGHTS)
+        throw new UserError(`This model has more than ${grouped(MOST_WEIGHTS)} tensors, which is the limit.`);
       weights.set(name, {
         name,
         shape,
@@ -275,6 +281,14 @@ export function outputNamed({ outputs, definition }: Network, head?: string): st
   return head;
 }
 
+/** For a loss or a metric that takes logits. */
+export function checkGivesLogits({ squashedBy }: Output, reader: string): void {
+  if (!squashedBy) return;
+  throw new UserError(
+    `${reader} takes logits, and this model ends in a ${squashedBy}. Remove that activation from its last layer.`,
+  );
+}
+
 export function describeOutput({ shape }: Output): string {
   return shapeText(shape).replace('-1', 'length');
 }
@@ -287,8 +301,23 @@ export function freshWeight({ name, shape, dtype, initialiser }: WeightSpec, see
   return weight;
 }
 
+/** A quantized weight has as many as it had before. */
 export function parameterCount(weights: readonly WeightSpec[]): number {
-  return sum(weights.filter(({ role }) => role === 'parameter').map(({ shape }) => sizeOf(shape)));
+  return sum(weights.map(parametersIn));
+}
+
+export function checkSize(weights: readonly WeightSpec[]): void {
+  const subject = `This model has ${counted(parameterCount(weights), 'parameter')}. Its weights take`;
+  checkFileSize(bytesFor(weights), subject, 'Make it smaller.');
+}
+
+export function trainableShare(weights: readonly WeightSpec[], trainable: Record<string, number>): number {
+  return parameterCount(weights.filter(({ name }) => name in trainable)) / parameterCount(weights);
+}
+
+/** For the key of a step that reports the count. Nothing for a model whose parameters are just its trainable tensors. */
+export function countForKey(weights: readonly WeightSpec[]): number | undefined {
+  return weights.some(({ parameters }) => parameters !== undefined) ? parameterCount(weights) : undefined;
 }
 
 /** Stored weights as a session takes them: the runtimes have no bytes. */

@@ -1,7 +1,7 @@
 // How a quantized weight is stored, and how it turns back into a matrix inside the graph.
 import { type Shape, sizeOf } from '../compute/arrays.ts';
 import { type Tensor, tf } from '../compute/tf.ts';
-import { constantly, type WeightSpec } from './blueprint.ts';
+import { constantly, parametersIn, type WeightSpec } from './blueprint.ts';
 import type { Packing } from './definition.ts';
 
 /** A weight seen as one row for each output, or for each token. Quantization works along those rows. */
@@ -22,26 +22,28 @@ export function fromRows(rows: Tensor, spec: WeightSpec): Tensor {
 /** The tensors that stand in for a weight. Of them, only a product quantizer's centroids can be trained. */
 export function packedSpecs(spec: WeightSpec, packing: Packing): WeightSpec[] {
   const [rows, columns] = rowShape(spec);
+  const parameters = parametersIn(spec);
   const part = (suffix: string, shape: Shape, traits: Partial<WeightSpec>): WeightSpec => ({
     ...spec,
     form: undefined,
     flattened: undefined,
     initialiser: constantly(0),
     role: 'fixed',
+    parameters: 0,
     name: `${spec.name}.${suffix}`,
     shape,
     ...traits,
   });
   if (packing.type === 'int8') {
     return [
-      part('codes', [rows, columns], { dtype: 'uint8' }),
+      part('codes', [rows, columns], { dtype: 'uint8', parameters }),
       part('scale', [rows, 1], {}),
       part('zero', [rows, 1], { dtype: 'uint8' }),
     ];
   }
   return [
     part('codes', [(rows * columns) / packing.blockSize], { dtype: 'uint8' }),
-    part('centroids', [packing.centroids, packing.blockSize], { role: 'parameter' }),
+    part('centroids', [packing.centroids, packing.blockSize], { role: 'parameter', parameters }),
   ];
 }
 

@@ -4,8 +4,8 @@ import { range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { argMax } from '../../src/compute/arrays.ts';
 import { END } from '../../src/data/columns.ts';
-import { beamSearch } from '../../src/evaluation/beam.ts';
-import { metrics } from '../../src/evaluation/metrics.ts';
+import { beamSearch, searchOptions } from '../../src/evaluation/beam.ts';
+import { metrics, versioned } from '../../src/evaluation/metrics.ts';
 import { classes, numbers, text } from '../support/networks.ts';
 import { casesOf, expectClose, floatsOf, intsOf } from '../support/numbers.ts';
 
@@ -30,6 +30,29 @@ describe.each(casesOf('torch/metrics', /classes|values/))(
     });
   },
 );
+
+// By scikit-learn 1.9.1: macro, micro and weighted.
+test.each([
+  ['precision', [2 / 3, 1, 1]],
+  ['recall', [0.5, 0.75, 0.75]],
+  ['f1', [0.5555555555555555, 0.8571428571428571, 0.8333333333333333]],
+])("multi-label %s counts a label that never occurs, as scikit-learn's does", (type, wanted) => {
+  const rows = (...texts) => texts.map((row) => [...row].map(Number));
+  const output = floatsOf(rows('100', '010', '010').map((row) => row.map((bit) => 2 * bit - 1)));
+  const scores = (targets) =>
+    ['macro', 'micro', 'weighted'].map(
+      (average) => measure({ type, average }, numbers(3), [{ output, targets: floatsOf(targets) }])[type],
+    );
+  expectClose(scores(rows('100', '110', '010')), wanted, 1e-12);
+  expect(scores(rows('000', '000', '000'))).toEqual([0, 0, 0]);
+});
+
+test('only the scores that count such a label have a second version', () => {
+  const version = (average, column) => versioned(metrics.choose({ type: 'f1', average }), column).version;
+  expect([version('macro', numbers(3)), version('micro', numbers(3)), version('macro', classes(3))]).toEqual([
+    2, 1, 1,
+  ]);
+});
 
 test('accuracy skips padding, reads one logit as two classes, and never counts NaN as right', () => {
   const accuracy = (column, output, targets) =>
@@ -100,7 +123,7 @@ describe('beam search', () => {
   }
 
   const search = (samples, options) =>
-    beamSearch(samples, { maxLength: 4, lengthPenalty: 1, ...options }, async (prefixes, active) =>
+    beamSearch(samples, searchOptions.parse({ maxLength: 4, ...options }), async (prefixes, active) =>
       floatsOf(prefixes.map((prefix, row) => scoresAfter(active[Math.floor(row / options.beam)], prefix))),
     );
 
@@ -109,24 +132,38 @@ describe('beam search', () => {
       ? [[]]
       : [[], ...WORDS.flatMap((word) => textsUpTo(length - 1).map((rest) => [word, ...rest]))];
 
-  test.each([0, 1, 2])(
-    'that is wide enough finds the best of all texts, with a length penalty of %i',
-    async (lengthPenalty) => {
+  test.each([
+    [0, 0],
+    [0, 1],
+    [1, 1],
+    [2, 1],
+    [1, 3],
+  ])(
+    'that is wide enough finds the best of all texts, with a length penalty of %i and at least %i tokens',
+    async (lengthPenalty, minLength) => {
+      const texts = textsUpTo(4).filter(({ length }) => length >= minLength);
       const best = (sample) => {
         const scoreOf = (words) =>
           sum([...words, END].map((token, at) => scoresAfter(sample, words.slice(0, at))[token])) /
           (words.length + 1) ** lengthPenalty;
-        return textsUpTo(4)[argMax(textsUpTo(4).map(scoreOf))];
+        return texts[argMax(texts.map(scoreOf))];
       };
-      expect(await search(20, { beam: 32, lengthPenalty })).toEqual(range(20).map(best));
+      expect(await search(20, { beam: 32, lengthPenalty, minLength })).toEqual(range(20).map(best));
     },
   );
+
+  test.each([1, 4])('of width %i writes an empty text only if `minLength` is 0', async (beam) => {
+    const eagerToEnd = async (prefixes) => floatsOf(prefixes.map(() => [-9, -9, -0.1, -4, -3]));
+    const written = (options) =>
+      beamSearch(1, searchOptions.parse({ beam, maxLength: 4, ...options }), eagerToEnd);
+    expect([await written(), await written({ minLength: 0 })]).toEqual([[[4]], [[]]]);
+  });
 
   test('of width 1 takes the likeliest token each time, up to maxLength', async () => {
     const greedy = (sample, words = []) => {
       const token = END + argMax(scoresAfter(sample, words).slice(END));
       return token === END || words.length === 4 ? words : greedy(sample, [...words, token]);
     };
-    expect(await search(20, { beam: 1 })).toEqual(range(20).map((sample) => greedy(sample)));
+    expect(await search(20, { beam: 1, minLength: 0 })).toEqual(range(20).map((sample) => greedy(sample)));
   });
 });

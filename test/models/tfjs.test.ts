@@ -139,3 +139,50 @@ test('data of another shape is refused, and so is a regularizer that would not b
   );
   expect(() => penalised({}, { inputs: { vector: { kind: 'values', shape: [6] } } })).toThrow(/regularizer/);
 });
+
+const dense = (options) => layers.dense({ inputShape: [6], units: 3, ...options });
+const studioWith = async (list, files = clusters()) =>
+  createStudio({ ...files, ...(await savedFiles(tf.sequential({ layers: list }))) });
+const TRAIN = { type: 'trainEpoch', model: 'net', data: 'data', epochs: 1, batchSize: 8 };
+const SCORE = { type: 'validate', model: 'net', data: 'data' };
+
+test.each([{ kernelRegularizer: 'l1l2' }, { biasConstraint: 'nonNeg' }])(
+  'a saved model with %j is scored, but trains only once that is dropped or frozen',
+  async (option) => {
+    const studio = await studioWith([dense({ ...option, name: 'first' }), head()]);
+    await studio.run({ ...NODES, score: SCORE });
+    expect(await studio.refusal({ ...NODES, train: TRAIN })).toContain(
+      'a regularizer or a constraint on first.',
+    );
+    await studio.run({ ...NODES, net: { ...NODES.net, dropRegularizers: true }, train: TRAIN });
+    const rules = { type: 'freeze', model: 'net', preset: 'frozenTrunk' };
+    await studio.run({ ...NODES, rules, train: { ...TRAIN, freeze: 'rules' } });
+  },
+);
+
+test('the weights of a layer that is not trainable count as parameters', async () => {
+  const studio = await studioWith([dense({ trainable: false }), head()]);
+  const report = await studio.run({ ...NODES, train: TRAIN });
+  expect([report.metrics('net').parameters, report.metrics('train@1').trainable]).toEqual([21 + 12, 12 / 33]);
+});
+
+test('a softmax before a last reshape is left to the loss too', async () => {
+  const lossOf = async (...more) => {
+    const studio = await studioWith([dense({ activation: 'softmax' }), ...more]);
+    return (await studio.run({ ...NODES, score: SCORE })).metrics('score').loss;
+  };
+  expect(await lossOf(layers.reshape({ targetShape: [3] }))).toBe(await lossOf());
+});
+
+test('a last sigmoid on float targets is refused by what takes logits', async () => {
+  const labels = npy(
+    Float32Array.from({ length: 48 * 3 }, (_, at) => at % 2),
+    [48, 3],
+  );
+  const studio = await studioWith([dense({ activation: 'sigmoid' })], { ...clusters(), 'y.npy': labels });
+  await studio.run({ ...NODES, score: SCORE });
+  for (const options of [{ loss: 'binaryCrossEntropy' }, { metrics: 'f1' }])
+    expect(await studio.refusal({ ...NODES, score: { ...SCORE, ...options } })).toContain(
+      'ends in a sigmoid',
+    );
+});

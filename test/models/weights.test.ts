@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { mapValues } from '../../src/common/collections.ts';
-import { floats } from '../../src/compute/arrays.ts';
+import { floats, zeros } from '../../src/compute/arrays.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../src/compute/safetensors.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { classes, modelOf, numbers, predict, randomBatch, text } from '../support/networks.ts';
@@ -96,7 +96,7 @@ describe('a file that PyTorch saved', () => {
     expect((await studio.run(loading({ rename: { 'model.': '' } }))).digest('net')).toBe(plain.digest('net'));
   });
 
-  test('is told by its mark or by `layout` when all its matrices are square', async () => {
+  test('is told by its mark or by `layout` when all its matrices are square, and is otherwise asked about', async () => {
     const tensors = { 'head.weight': floats([2, 2], [1, 2, 3, 4]), 'head.bias': floats([2], [0, 0]) };
     const studio = createStudio({
       ...clusters({ shape: [2], classes: 2 }),
@@ -105,13 +105,79 @@ describe('a file that PyTorch saved', () => {
     });
     const from = (options) => ({ ...loading(options).net, data: 'data', arch: { type: 'mlp', hidden: [] } });
     const nodes = {
-      plain: from(),
+      plain: from({ layout: 'pipe' }),
       told: from({ layout: 'pytorch' }),
       marked: from({ weights: 'marked.safetensors' }),
     };
     const report = await studio.run({ data: CLUSTER_DATA, ...nodes });
     const found = Object.keys(nodes).map((id) => report.weights(id)['head.weight'].join(''));
     expect(found).toEqual(['1234', '1324', '1324']);
+    expect(await studio.refusal({ data: CLUSTER_DATA, net: from() })).toContain('Add `layout: pytorch`');
+    await studio.run({ data: CLUSTER_DATA, net: from({ reset: 'head.weight' }) });
+  });
+
+  test.each([
+    ['[in, out]', [3, 2], [2], '123456789'],
+    ['[out, in]', [5, 3], [5], '147258369'],
+  ])('with a square trunk is told by the bias of a reset head that is %s', async (_, head, bias, wanted) => {
+    const trunk = { 'fc1.weight': floats([3, 3], [1, 2, 3, 4, 5, 6, 7, 8, 9]), 'fc1.bias': zeros([3]) };
+    const file = (more) => ({
+      'w.safetensors': encodeSafetensors({ ...trunk, 'head.weight': zeros(head), ...more }),
+    });
+    const studio = createStudio({
+      ...clusters({ shape: [3], classes: 4 }),
+      ...file({ 'head.bias': zeros(bias) }),
+    });
+    const nodes = {
+      data: CLUSTER_DATA,
+      ...loading({ data: 'data', arch: { type: 'mlp', hidden: [3] }, reset: 'head.*' }),
+    };
+    expect((await studio.run(nodes)).weights('net')['fc1.weight'].join('')).toBe(wanted);
+    studio.write(file());
+    expect(await studio.refusal(nodes)).toContain('fit both layouts');
+  });
+
+  test('needs the number of attention heads, which no shape tells', async () => {
+    const studio = createStudio({ ...clusters({ shape: [4, 4, 3] }), 'w.safetensors': fixture('vit') });
+    const nodes = (heads) => ({
+      data: CLUSTER_DATA,
+      ...loading({ data: 'data', arch: { ...DEFINITIONS.vit.arch, heads } }),
+    });
+    expect(await studio.refusal(nodes(undefined))).toContain('Give `heads`');
+    await studio.run(nodes(2));
+  });
+
+  test('with no definition needs the order of named classes, or a fresh head', async () => {
+    const rows = Array.from({ length: 8 }, (_, row) => `${row},${['cat', 'dog'][row % 2]}`);
+    const studio = createStudio({
+      'pets.csv': ['size,kind', ...rows].join('\n'),
+      'w.safetensors': encodeSafetensors({ 'head.weight': zeros([2, 1]), 'head.bias': zeros([2]) }),
+    });
+    const nodes = (order, reset) => ({
+      data: {
+        type: 'loadData',
+        format: 'csv',
+        splits: { train: 'pets.csv' },
+        target: 'kind',
+        classes: order,
+      },
+      ...loading({ data: 'data', arch: { type: 'mlp', hidden: [] }, reset }),
+    });
+    expect(await studio.refusal(nodes())).toContain('`classes: [cat, dog]`');
+    const { network } = modelOf(await studio.run(nodes(['dog', 'cat'])), 'net');
+    expect(network.definition.targets.names).toEqual(['dog', 'cat']);
+    await studio.run(nodes(undefined, 'head.*'));
+  });
+
+  test("with no definition cannot give a token table to pipe's own vocabulary", async () => {
+    const studio = createStudio(reversals());
+    const nodes = (options) => ({
+      data: REVERSAL_DATA,
+      net: { type: 'buildModel', data: 'data', arch: TINY_TRANSFORMER, ...options },
+    });
+    studio.write({ 'w.safetensors': readFileSync((await studio.run(nodes())).path('net')) });
+    expect(await studio.refusal(nodes({ weights: 'w.safetensors' }))).toContain('which token each row');
+    await studio.run(nodes({ weights: 'w.safetensors', reset: '*.embed_tokens.*' }));
   });
 
   test('is turned down with advice if it is a pickle, is cut short, or holds NaN', async () => {
@@ -158,6 +224,22 @@ test("a colleague's checkpoint scores new data with no training node, matching c
 });
 
 describe('a model that is built from another', () => {
+  test.each(['int8', { type: 'product', blockSize: 2, centroids: 2 }])(
+    'has as many parameters after quantizing by %j',
+    async (method) => {
+      const report = await createStudio().run(
+        basics({
+          small: { type: 'quantize', model: 'net', method },
+          again: { type: 'buildModel', from: 'small' },
+          train: { model: 'small' },
+        }),
+      );
+      const [matrices, biases] = [6 * 8 + 8 * 3, 8 + 3];
+      expect(report.metrics('again').parameters).toBe(matrices + biases);
+      expect(report.metrics('train@1').trainable).toBe(method === 'int8' ? biases / (matrices + biases) : 1);
+    },
+  );
+
   test('is strict, and starts afresh only what `reset` names', async () => {
     const studio = createStudio();
     const nodes = (options) =>

@@ -103,5 +103,5 @@ export function referenceRuntime(): Runtime {
       return newTensor(gradient.dataSync(), gradient.shape);
     });
   }
-  return { open: openSession };
+  return { name: 'reference', open: openSession };
 }

@@ -4,6 +4,7 @@ import { manifest, requireOwn } from '../../common/package.ts';
 import { visibleGpus } from '../runtimes/devices.ts';
 import { tensorflowSetup } from '../runtimes/home.ts';
 import type { RuntimeName } from '../runtimes/index.ts';
+import { whyNoNativeBuild } from '../runtimes/onnx/platforms.ts';
 import { probeOnnx, probeTensorflow } from './probe.ts';
 
 export interface Diagnosis {
@@ -22,13 +23,14 @@ const GPU_FIX =
 function diagnoseOnnx(): Diagnosis {
   const { version, problem } = probeOnnx();
   if (!problem) return { runtime: 'onnx', works: true, version, device: 'cpu' };
+  const lacking = whyNoNativeBuild();
   return {
     runtime: 'onnx',
     works: true,
     version: `${manifest.optionalDependencies['onnxruntime-node']} (WebAssembly)`,
     device: 'cpu',
-    problem: `The faster native build does not load: ${problem}`,
-    fix: 'pipe setup onnx',
+    problem: lacking ?? `The faster native build does not load: ${problem}`,
+    fix: lacking ? undefined : 'pipe setup onnx',
   };
 }
 

@@ -5,6 +5,7 @@ import { dirname, join, relative, resolve } from 'node:path';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { manifest } from '../../common/package.ts';
 import { homeOf, SETUP_FILE, type TensorflowSetup } from '../runtimes/home.ts';
+import { whyNoNativeBuild } from '../runtimes/onnx/platforms.ts';
 import { type Probed, probeOnnx, probeTensorflow } from './probe.ts';
 
 const TFJS_NODE = '@tensorflow/tfjs-node-gpu';
@@ -13,12 +14,9 @@ const TFJS_NODE_VERSION = '4.22.0';
 type Say = (message: string) => void;
 
 function execute(program: string, words: string[], folder: string, advice: string): string {
-  // On Windows, npm is a script for the shell.
-  const shell = process.platform === 'win32' && program === 'npm';
   const { status, stdout, stderr, error } = spawnSync(program, words, {
     cwd: folder,
     encoding: 'utf8',
-    shell,
     maxBuffer: 2 ** 28,
   });
   if (errorCode(error) === 'ENOENT') throw new UserError(`${program} is not on the PATH. ${advice}`);
@@ -57,6 +55,8 @@ function replacing<Result>(home: string, work: (folder: string) => Result): Resu
 export function setUpOnnx(say: Say): Probed {
   const present = probeOnnx();
   if (!present.problem) return present;
+  const lacking = whyNoNativeBuild();
+  if (lacking) throw new UserError(`${lacking} pipe goes on using its WebAssembly build.`);
   const version = manifest.optionalDependencies['onnxruntime-node'];
   say(`Installing onnxruntime-node ${version} in ${homeOf('onnx')}`);
   // Its install script would only fetch a CUDA provider, which pipe does not use.
@@ -122,8 +122,6 @@ function compile(folder: string, prefix: string, say: Say): TensorflowSetup[] {
 }
 
 function checkPrefix(prefix: string): void {
-  if (process.platform === 'win32')
-    throw new UserError('--libtensorflow works on Linux and macOS. On Windows, leave it out, or use WSL.');
   const header = join(prefix, 'include/tensorflow/c/c_api.h');
   if (existsSync(header)) return;
   throw new UserError(

@@ -6,6 +6,7 @@ import { count, shareBelowOne } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import {
   type Blueprint,
+  blockCount,
   chain,
   constantly,
   gaussian,
@@ -18,7 +19,7 @@ import { ACTIVATIONS, dense, dropout, layerNorm } from '../modules.ts';
 
 export const stackOptions = {
   width: count.default(128).describe("The size of each position's vector."),
-  layers: count.default(4),
+  layers: blockCount.default(4),
   heads: count.default(4).describe('Attention heads. They must divide `width`.'),
   feedForward: count.optional().describe('The hidden size of each block. Default: 4 × `width`.'),
   dropout: shareBelowOne.default(0).describe('On the embeddings, and on what each sublayer adds.'),

@@ -5,7 +5,15 @@ import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
 import { describeColumn } from '../../data/columns.ts';
-import { architectures, type Blueprint, chain, gaussian, type Module, onlyInput } from '../blueprint.ts';
+import {
+  architectures,
+  type Blueprint,
+  blockCount,
+  chain,
+  gaussian,
+  type Module,
+  onlyInput,
+} from '../blueprint.ts';
 import { ACTIVATIONS, batchNorm, conv2d, dense, globalAvgPool, maxPool, windowCount } from '../modules.ts';
 
 const IMAGENET = { stem: 'large', widths: [64, 128, 256, 512] } as const;
@@ -128,7 +136,7 @@ architectures.define({
         '`large` is a 7×7 convolution of stride 2 and a pool, `small` one 3×3 convolution. Default: by depth.',
       ),
     widths: z.array(count).min(1).optional().describe('The channels of each stage. Default: by depth.'),
-    blocks: z.array(count).min(1).optional().describe('The blocks of each stage. Default: by depth.'),
+    blocks: z.array(blockCount).min(1).optional().describe('The blocks of each stage. Default: by depth.'),
     zeroInitResidual: z
       .boolean()
       .default(false)

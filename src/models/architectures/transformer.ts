@@ -9,6 +9,7 @@ import {
   architectures,
   type Blueprint,
   type Body,
+  blockCount,
   chain,
   evenly,
   gaussian,
@@ -28,7 +29,7 @@ const shape = {
     .optional()
     .describe('Default: by the data. Text targets need a decoder, and inputs an encoder.'),
   ...stackOptions,
-  decoderLayers: count.optional().describe('Default: `layers`.'),
+  decoderLayers: blockCount.optional().describe('Default: `layers`.'),
   activation: z.enum(['relu', 'gelu']).default('relu'),
   norm: z
     .enum(['pre', 'post'])

@@ -3,7 +3,7 @@ import type * as TensorFlow from '@tensorflow/tfjs';
 import { remember } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/wording.ts';
-import type { Shape } from '../../compute/arrays.ts';
+import { type Shape, sizeOf } from '../../compute/arrays.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { vocabularySize } from '../../data/columns.ts';
 import {
@@ -80,10 +80,16 @@ function asWritten(layer: KerasLayer, weights: Map<Variable, string>): Apply {
   };
 }
 
+const REARRANGING = ['Reshape', 'Flatten', 'Dropout'];
+
+function squashOf(layer: KerasLayer): string | undefined {
+  const activation = layer.getClassName() === 'Softmax' ? 'softmax' : layer.getConfig().activation;
+  return ['softmax', 'sigmoid'].find((name) => name === activation);
+}
+
 /** pipe's losses take logits, so a last softmax or sigmoid is left to them. */
-function withoutLastActivation(layer: KerasLayer, apply: Apply): Apply {
+function withoutSquash(layer: KerasLayer, apply: Apply): Apply {
   if (layer.getClassName() === 'Softmax') return (inputs) => inputs;
-  if (!['softmax', 'sigmoid'].includes(layer.getConfig().activation as string)) return apply;
   Object.assign(layer, {
     activation: { apply: (x: Tensor): Tensor => x, getClassName: (): string => 'linear' },
   });
@@ -91,9 +97,13 @@ function withoutLastActivation(layer: KerasLayer, apply: Apply): Apply {
 }
 
 function traitsOf(layer: KerasLayer, variable: Variable, name: string): Partial<WeightSpec> {
-  if (!layer.trainable) return { role: 'fixed' };
-  if (!variable.trainable) return { role: /\.running_/.test(name) ? 'statistic' : 'fixed' };
-  if (layer.getClassName() === 'Embedding') return { form: 'table', vocabularyOf: 'tokens' };
+  const isTable = layer.getClassName() === 'Embedding';
+  if (/\.running_/.test(name)) return { role: layer.trainable ? 'statistic' : 'fixed' };
+  if (!layer.trainable || !variable.trainable) {
+    const parameters = sizeOf(variable.shape as number[]);
+    return { role: 'fixed', parameters, vocabularyOf: isTable ? 'tokens' : undefined };
+  }
+  if (isTable) return { form: 'table', vocabularyOf: 'tokens' };
   return /^(Dense|Conv2D)$/.test(layer.getClassName()) && name.endsWith('.weight') ? { form: 'matrix' } : {};
 }
 
@@ -120,12 +130,15 @@ function evaluate(
 
 export function declareLayers(
   blueprint: Blueprint,
-  { model, initialisers }: Built,
+  { model, initialisers, regularized }: Built,
   port: string,
   givesLogits: boolean,
 ): Body {
   const layers = leavesOf(model);
   const lastWithWeights = layers.findLast(({ weights }) => weights.length > 0);
+  // Keras's MobileNet has a reshape after its softmax.
+  const last = layers.findLast((layer) => !REARRANGING.includes(layer.getClassName()));
+  const squash = last && squashOf(last);
   const applies = new Map<KerasLayer, Apply>();
   for (const [layer, name] of layerNamesOf(layers)) {
     const kind = layer.getClassName();
@@ -135,18 +148,16 @@ export function declareLayers(
     if (weights.size > 0 && !/Normalization/.test(kind))
       blueprint.startBlock(layer === lastWithWeights ? 'head' : 'trunk');
     for (const [variable, weight] of weights) {
-      blueprint.weight(
-        weight,
-        variable.shape as number[],
-        initialisers.get(variable) ?? (() => 0),
-        traitsOf(layer, variable, weight),
-      );
+      blueprint.weight(weight, variable.shape as number[], initialisers.get(variable) ?? (() => 0), {
+        ...traitsOf(layer, variable, weight),
+        regularized: regularized.has(variable),
+      });
     }
 
     let apply = asWritten(layer, weights);
     if (kind === 'BatchNormalization') apply = batchNorm(layer, name);
     if (kind === 'Dropout' || kind === 'SpatialDropout1D') apply = dropout(layer);
-    if (givesLogits && layer === layers.at(-1)) apply = withoutLastActivation(layer, apply);
+    if (givesLogits && squash && layer === last) apply = withoutSquash(layer, apply);
     const [{ inputTensors, outputTensors }] = layer.inboundNodes;
     const before: Module =
       layer === lastWithWeights ? blueprint.features(sampleShape(inputTensors[0])) : (x) => x;
@@ -158,6 +169,8 @@ export function declareLayers(
   }
   return {
     shape: sampleShape(model.outputs[0]),
+    squashedBy: givesLogits ? undefined : squash,
+    revision: givesLogits && squash && last !== layers.at(-1) ? 2 : undefined,
     forward: (batch, pass) => evaluate(model, [batch[port]], pass, applies)[0],
   };
 }

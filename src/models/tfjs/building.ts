@@ -2,6 +2,7 @@
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { UserError } from '../../common/errors.ts';
 import type { Random } from '../../common/random.ts';
+import { bytesFor, checkFileSize } from '../../compute/memory.ts';
 import { tf } from '../../compute/tf.ts';
 import type { Initialiser } from '../blueprint.ts';
 
@@ -33,6 +34,8 @@ function asInitialiser(initializer: KerasInitializer, shape: TensorFlow.Shape): 
 export interface Built {
   model: LayersModel;
   initialisers: Map<Variable, Initialiser>;
+  /** Those with a regularizer or a constraint. */
+  regularized: Set<Variable>;
 }
 
 type AddWeight = (
@@ -44,11 +47,13 @@ type AddWeight = (
   ...rest: unknown[]
 ) => Variable;
 
-/** `isStrict` refuses what only `model.fit` would apply, where a stored model may have it from its earlier training. */
+/** `isStrict` refuses what only `model.fit` would apply. A saved model may have it, since it is not always trained. */
 export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
   const prototype = tf.layers.Layer.prototype as unknown as { addWeight: AddWeight };
   const { addWeight } = prototype;
   const initialisers = new Map<Variable, Initialiser>();
+  const regularized = new Set<Variable>();
+  let bytes = 0;
   prototype.addWeight = function (
     name,
     shape,
@@ -64,6 +69,8 @@ export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
         `${this.name} has a regularizer or a constraint, which pipe does not apply. Use the optimizer's \`weightDecay\`.`,
       );
     }
+    bytes += bytesFor([{ shape: shape as number[], dtype: 'float32' }]);
+    checkFileSize(bytes, `Up to ${this.name}, this model's weights take`, 'Make it smaller.');
     const variable = addWeight.call(
       this,
       name,
@@ -76,6 +83,7 @@ export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
       ...rest,
     );
     initialisers.set(variable, asInitialiser(initializer, shape));
+    if (regularizer || constraint) regularized.add(variable);
     return variable;
   };
   try {
@@ -83,7 +91,7 @@ export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
     if (!model?.outputs) throw new UserError('This must give a tf.sequential() or a tf.model().');
     if (model.inputs.length !== 1 || model.outputs.length !== 1)
       throw new UserError('A tf.layers model must have one input and one output.');
-    return { model, initialisers };
+    return { model, initialisers, regularized };
   } finally {
     prototype.addWeight = addWeight;
     for (const variable of initialisers.keys()) variable.dispose();

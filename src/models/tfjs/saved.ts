@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import * as z from 'zod';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
+import type { Choice } from '../../common/registry.ts';
 import { decodeText } from '../../common/text.ts';
 import { floats, type NdArrays, type Spec } from '../../compute/arrays.ts';
 import { tf } from '../../compute/tf.ts';
@@ -56,6 +57,14 @@ architectures.define({
   options: { topology: z.string().describe("The model's structure, as JSON.") },
   create: ({ topology }) => layersArchitecture(() => modelOf(topology), false),
 });
+
+export function withoutRegularizers<Arch extends Choice>(arch: Arch): Arch {
+  if (arch.type !== 'tfjsLayers') throw new UserError('This is for a saved tf.layers model. Remove it.');
+  const topology = JSON.parse(arch.topology as string, (key, value) =>
+    /_(regularizer|constraint)$/.test(key) ? null : value,
+  );
+  return { ...arch, topology: JSON.stringify(topology) };
+}
 
 export function readSavedLayers(path: string, name: string): SavedLayers {
   let json: unknown;

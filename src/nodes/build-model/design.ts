@@ -16,8 +16,10 @@ import {
 } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
-import { type Layout, likelyLayout, shapeIn } from '../../models/layout.ts';
-import { networkOf } from '../../models/network.ts';
+import { layoutOf } from '../../models/foreign.ts';
+import { type Layout, shapeIn } from '../../models/layout.ts';
+import { checkSize, networkOf } from '../../models/network.ts';
+import { withoutRegularizers } from '../../models/tfjs/saved.ts';
 import { inherited } from '../../models/transfer.ts';
 import type { Options } from './options.ts';
 import type { Source } from './source.ts';
@@ -52,7 +54,11 @@ function columnsFor(
 }
 
 /** The names of an output's own weights if all of them are inherited, and otherwise none. */
-function inheritedHead(weights: readonly WeightSpec[], taken: readonly string[], head?: string): string[] {
+export function inheritedHead(
+  weights: readonly WeightSpec[],
+  taken: readonly string[],
+  head?: string,
+): string[] {
   const own = weights.filter(
     ({ name, part }) => part === 'head' && (head === undefined || name.startsWith(`heads.${head}.`)),
   );
@@ -73,6 +79,21 @@ function checkSameClasses(definition: Definition, old: Definition, taken: readon
       [head ? 'heads' : 'data'],
     );
   }
+}
+
+function layoutFor(
+  { layout, weights: file, reset = [], drop = [] }: Options,
+  weights: readonly WeightSpec[],
+  source?: Source,
+): Layout {
+  if (layout || !source?.isSafetensors) return layout ?? 'pipe';
+  const isTaken = (name: string): boolean => ![...reset, ...drop].some((pattern) => matches(pattern, name));
+  const told = layoutOf(weights, source.tensors, source.marked, isTaken);
+  if (told) return told;
+  throw new UserError(
+    `The shapes in ${file?.text} fit both layouts. Add \`layout: pytorch\` if its matrices are [out, in], as PyTorch saves them, or \`layout: pipe\` if they are [in, out].`,
+    ['weights'],
+  );
 }
 
 export interface Design {
@@ -116,7 +137,7 @@ export function design(
   const { adapters, prompts, lora } = additions as Pick<Options, 'adapters' | 'prompts' | 'lora'>;
   const plain: Definition = {
     format: DEFINITION_FORMAT,
-    arch,
+    arch: options.dropRegularizers ? within(['dropRegularizers'], () => withoutRegularizers(arch)) : arch,
     inputs,
     targets: heads ? undefined : targets,
     normalize: options.normalize ?? ((inputs.image ?? videoOf({ inputs })) && old?.normalize),
@@ -130,13 +151,18 @@ export function design(
   const names = new Set(networkOf(plain).weights.map(({ name }) => name));
   const packed = old?.packed && filterEntries(old.packed, (_, name) => names.has(name) && !isReset(name));
   const samePurpose = sameValue([plain.targets, plain.heads], [old?.targets, old?.heads]) && !options.arch;
-  const definition = { ...plain, packed, objectives: samePurpose ? old?.objectives : undefined };
+  const definition = {
+    ...plain,
+    revision: networkOf(plain).body.revision,
+    packed,
+    objectives: samePurpose ? old?.objectives : undefined,
+  };
   const { weights } = networkOf(definition);
+  checkSize(weights);
   const isPartOfReset = (tensor: string): boolean =>
     Object.keys(old?.packed ?? {}).some((name) => isReset(name) && tensor.startsWith(`${name}.`));
   const offered = source && filterEntries(source.tensors, (_, name) => !isPartOfReset(name));
-  const layout =
-    options.layout ?? (source?.marked ? likelyLayout(weights, source.tensors, source.marked) : 'pipe');
+  const layout = layoutFor(options, weights, source);
   const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
   const taken = offered ? inherited(expected, offered, options) : [];
   if (old) checkSameClasses(definition, old, taken);

@@ -1,14 +1,17 @@
 import { findLinks } from '../../common/links.ts';
+import { counted } from '../../common/wording.ts';
+import { bytesFor, checkMemory } from '../../compute/memory.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { defineNode, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
 import type { Layout } from '../../models/layout.ts';
-import { freshWeight, networkOf, parameterCount } from '../../models/network.ts';
+import { countForKey, freshWeight, networkOf, parameterCount } from '../../models/network.ts';
 import { modelFiles, readTensors } from '../jobs.ts';
 import { dataFacts, modelOutline } from '../upstream.ts';
 import { type Design, design } from './design.ts';
 import { buildOptions, type Options } from './options.ts';
 import { readFile, sourceOf } from './source.ts';
+import { checkStated } from './stated.ts';
 
 /** Nothing while its data or its source is unknown. */
 async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): Promise<Design | undefined> {
@@ -25,11 +28,15 @@ async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): P
     datasets.every(Boolean) &&
     headData.every(([, facts]) => facts) &&
     (source || !(options.from || options.weights));
-  return isKnown ? design(options, datasets as DataFacts[], Object.fromEntries(headData), source) : undefined;
+  if (!isKnown) return undefined;
+  const made = design(options, datasets as DataFacts[], Object.fromEntries(headData), source);
+  if (source && !source.definition) checkStated(options, plan, made);
+  return made;
 }
 
 type Building = Definition & {
   fresh: string[];
+  parameters?: number;
   seed?: number;
   layout?: Layout;
   rename?: Record<string, string>;
@@ -61,13 +68,13 @@ export const buildModel = defineNode<Options, Building>({
       async task() {
         const made = await designOf(node, planner, source);
         if (!made) return undefined;
-        const fresh = networkOf(made.definition)
-          .weights.map(({ name }) => name)
-          .filter((name) => !made.inherited.includes(name));
+        const specs = networkOf(made.definition).weights;
+        const fresh = specs.map(({ name }) => name).filter((name) => !made.inherited.includes(name));
         return {
           options: {
             ...made.definition,
             fresh,
+            parameters: countForKey(specs),
             seed: fresh.length > 0 ? node.seed : undefined,
             layout: weights && made.layout,
             rename,
@@ -84,8 +91,11 @@ export const buildModel = defineNode<Options, Building>({
   },
 
   async run(job) {
-    const { fresh, seed = 0, layout: _, rename: __, ...definition } = job.options;
+    const { fresh, seed = 0, layout: _, rename: __, parameters: ___, ...definition } = job.options;
     const specs = networkOf(definition).weights;
+    const work = `Building a model of ${counted(parameterCount(specs), 'parameter')}`;
+    // Once as arrays, and once as a file.
+    checkMemory(2 * bytesFor(specs), work, 'Make it smaller, or use a machine with more.');
     const kept = specs.filter(({ name }) => !fresh.includes(name));
     const fromFile = job.files.weights ? readFile(job.files, job.options, kept) : {};
     const source = job.inputs.weights ? readTensors(job, 'weights') : fromFile;

@@ -1,7 +1,9 @@
 import * as z from 'zod';
+import { isPlainObject } from '../../common/identity.ts';
 import { nodeLink, pathLink } from '../../common/links.ts';
 import { patterns } from '../../common/patterns.ts';
-import { complain, oneOrMany, plainName, withShorthand } from '../../common/schema.ts';
+import type { Choice } from '../../common/registry.ts';
+import { checkInner, complain, oneOrMany, plainName, withForms, withShorthand } from '../../common/schema.ts';
 import { architectures } from '../../models/architectures/index.ts';
 import { additionOptions, headOptions } from '../../models/definition.ts';
 import { layoutSchema } from '../../models/layout.ts';
@@ -9,13 +11,27 @@ import { normalizeSchema } from '../../models/normalize.ts';
 
 const data = nodeLink('data');
 
+/** The architectures whose number of attention heads is only the default. */
+const headsUnsaid = new WeakSet<Choice>();
+
+const noting = z.unknown().transform((input, context) => {
+  const chosen = checkInner(architectures.schema, input, context);
+  const saysHeads = isPlainObject(input) && input.heads !== undefined;
+  if (context.issues.length === 0 && ['vit', 'transformer'].includes(chosen.type) && !saysHeads)
+    headsUnsaid.add(chosen);
+  return chosen;
+});
+const arch = withForms(noting, { kind: 'component', registry: architectures }).meta({
+  kind: architectures.kind,
+});
+
 const shape = z.strictObject({
   data: oneOrMany(data)
     .optional()
     .describe(
       'Gives the shape of the inputs, and the classes or the vocabulary. With several, the model covers them all.',
     ),
-  arch: architectures.schema.optional().describe("Default: the source's."),
+  arch: arch.optional().describe("Default: the source's."),
   heads: z
     .record(plainName, withShorthand('data', z.strictObject({ data: data.optional(), ...headOptions })))
     .optional()
@@ -32,7 +48,9 @@ const shape = z.strictObject({
     .describe(
       'A safetensors file to start from, in F32, F16 or BF16. A definition beside it, `NAME.json`, is read too. Or the `model.json` of a TensorFlow.js layers model.',
     ),
-  layout: layoutSchema.optional().describe('Of `weights`. Default: whichever its shapes fit.'),
+  layout: layoutSchema
+    .optional()
+    .describe('Of `weights`. Needed only where the file does not tell, as when all its matrices are square.'),
   rename: z
     .record(z.string(), z.string())
     .optional()
@@ -40,6 +58,10 @@ const shape = z.strictObject({
   from: nodeLink('model').optional().describe('A node to start from.'),
   reset: patterns.optional().describe('Weights that start fresh, whatever the source has.'),
   drop: patterns.optional().describe('Weights of the source to ignore.'),
+  dropRegularizers: z
+    .boolean()
+    .optional()
+    .describe("Removes a saved tf.layers model's regularizers and constraints. pipe cannot train with them."),
   ...additionOptions,
 });
 
@@ -49,6 +71,12 @@ function checkSources({ weights, from, ...options }: Options, context: z.Refinem
   if (weights && from) complain(context, 'Give `weights` or `from`, not both.', ['from'], true);
   for (const option of (['layout', 'rename'] as const).filter((each) => options[each] && !weights))
     complain(context, 'goes with a file under `weights`.', [option], true);
+  if (weights && options.arch && headsUnsaid.has(options.arch))
+    complain(
+      context,
+      'No shape in `weights` tells the number of attention heads. Give `heads`, as the model was trained.',
+      ['arch'],
+    );
   if (weights || from) return;
   for (const option of (['reset', 'drop'] as const).filter((each) => options[each])) {
     complain(

@@ -1,10 +1,12 @@
 // What a model starts from: another node's model, or a file.
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
+import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import type { PathLink } from '../../common/links.ts';
 
 import type { NdArrays, Spec } from '../../compute/arrays.ts';
+import { checkFileSize } from '../../compute/memory.ts';
 import { decodeSafetensors, readHeader } from '../../compute/safetensors.ts';
 import { isDone, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
 import { architectures } from '../../models/architectures/index.ts';
@@ -24,7 +26,9 @@ export interface Source {
   /** The files that hold its tensors, where those are not the file that was named. */
   parts?: PathLink[];
   tensors: Record<string, Spec>;
-  /** For a file: its layout, unless the shapes say otherwise. */
+  /** It is a safetensors file, and so may be in either layout. */
+  isSafetensors?: boolean;
+  /** Its layout, where something besides the shapes tells. */
   marked?: Layout;
 }
 
@@ -52,6 +56,8 @@ function savedLayersSource(model: PathLink, rename: Options['rename']): Source {
       throw new UserError(`${model.text} lists ${path}, which is not beside it. Copy the whole folder.`);
     return { ...model, text, relative, absolute };
   });
+  const bytes = sum(parts.map(({ absolute }) => statSync(absolute).size));
+  checkFileSize(bytes, `The weight files of ${model.text} have`, 'Use a smaller model.');
   return { arch: architectures.choose(saved.arch), parts, tensors: underOwnNames(savedSpecs(saved), rename) };
 }
 
@@ -76,7 +82,8 @@ export async function sourceOf(
   const header = within(['weights'], () => readHeader(weights.absolute, weights.text));
   return {
     tensors: underOwnNames(header.tensors, rename),
-    marked: layoutMarked(header),
+    isSafetensors: true,
+    marked: layoutMarked(header, !!beside),
     definition:
       beside && within(['weights'], () => decodeDefinition(readFileSync(beside.absolute), beside.text)),
   };

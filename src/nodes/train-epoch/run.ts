@@ -1,12 +1,13 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
 import { mean } from '../../common/collections.ts';
 import type { Digest } from '../../common/identity.ts';
+import { decodeText } from '../../common/text.ts';
 import { phase } from '../../compute/profile.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../compute/safetensors.ts';
 import { Interrupted, type Job } from '../../engine/job.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
-import { parameterCount } from '../../models/network.ts';
+import { trainableShare } from '../../models/network.ts';
 import {
   type Checkpoint,
   curveFromArrays,
@@ -16,10 +17,12 @@ import {
   trainEpoch,
 } from '../../training/epoch.ts';
 import type { Recipe } from '../../training/recipe.ts';
+import { checkTrainingMemory } from '../../training/requirements.ts';
 import { endOf } from '../../training/timetable.ts';
 import { progressReporter, readNetwork, runtimeFor } from '../jobs.ts';
 import { readSplit } from '../load-data-splits.ts';
 import { trainedDefinition } from './lessons.ts';
+import { type Origin, originNotice, originOf } from './origin.ts';
 
 /** `rates` is the digest of the list in the details. */
 export type EpochOptions = Recipe & { rates: Digest };
@@ -41,8 +44,10 @@ function filesOf({ state, curve }: Checkpoint): Record<string, Uint8Array> {
   );
 }
 
-function startOf(job: EpochJob): Checkpoint {
+function startOf(job: EpochJob, origin: Origin): Checkpoint {
   const saved = job.saved();
+  const message = saved?.origin && originNotice(JSON.parse(decodeText(saved.origin)), origin);
+  if (message) job.report({ kind: 'notice', message });
   const tensors = (name: string): Checkpoint['state']['weights'] | undefined => {
     const bytes = saved ? saved[name] : job.inputs[name] && job.read(name);
     return bytes && decodeSafetensors(bytes).tensors;
@@ -54,7 +59,7 @@ function startOf(job: EpochJob): Checkpoint {
   };
 }
 
-function watcher(job: EpochJob): EpochWork['afterUpdate'] {
+function watcher(job: EpochJob, origin: Origin): EpochWork['afterUpdate'] {
   const { start, updates } = job.options.span;
   const { rates, logEvery } = job.details;
   const report = progressReporter(job);
@@ -80,7 +85,9 @@ function watcher(job: EpochJob): EpochWork['afterUpdate'] {
     const isStopping = job.signal.aborted;
     if (done === updates || (!isStopping && performance.now() - savedAt < job.settings.saveEvery * 1000))
       return;
-    await phase('hashing and saving', () => job.save(filesOf(checkpoint())));
+    await phase('hashing and saving', () =>
+      job.save({ ...filesOf(checkpoint()), 'origin.json': JSON.stringify(origin) }),
+    );
     savedAt = performance.now();
     if (isStopping) throw new Interrupted(`it was interrupted, and saved at update ${completed}`);
   };
@@ -90,25 +97,27 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
   const recipe = job.options;
   const { rates } = job.details;
   const network = readNetwork(job);
+  const runtime = await runtimeFor(job);
+  checkTrainingMemory(network, recipe, runtime.onGpu);
+  const origin = originOf(runtime, job.settings.threads);
   const splits = phase('reading', () => recipe.lessons.map((_, index) => readSplit(job, `data${index}`)));
-  const start = phase('reading', () => startOf(job));
+  const start = phase('reading', () => startOf(job, origin));
   if (start.curve.length > 0)
     job.report({ kind: 'resumed', at: recipe.span.start.updates + start.curve.length });
 
   const end = await trainEpoch(
     {
-      runtime: await runtimeFor(job),
+      runtime,
       network,
       recipe,
       ranks: job.ranks,
       splits,
       rates,
-      afterUpdate: watcher(job),
+      afterUpdate: watcher(job, origin),
     },
     start,
   );
   const definition = encodeDefinition(trainedDefinition(network.definition, recipe.lessons));
-  const trained = network.weights.filter(({ name }) => name in recipe.trainable);
   return {
     outputs: await phase('hashing and saving', () =>
       job.write({ ...filesOf(end), 'definition.json': definition }),
@@ -119,7 +128,7 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
       lr: rates[rates.length - 1],
       updates: endOf(recipe.span).updates,
       gradNorm: mean(end.curve.map(({ norm }) => norm)),
-      trainable: parameterCount(trained) / parameterCount(network.weights),
+      trainable: trainableShare(network.weights, recipe.trainable),
     },
   };
 }

@@ -12,6 +12,7 @@ import { homeOf } from '../home.ts';
 import type { Machine } from './builder.ts';
 import { BLOCKED_OPS } from './lower-blocked.ts';
 import { encodeModel, type Model } from './model.ts';
+import { whyNoNativeBuild } from './platforms.ts';
 import { startProfiling } from './profiling.ts';
 import { disableTelemetry } from './telemetry.ts';
 
@@ -22,6 +23,7 @@ export interface Executable {
 }
 
 export interface Library {
+  name: string;
   load(model: Model): Promise<Executable>;
   machine(): Promise<Machine>;
 }
@@ -139,7 +141,7 @@ export function nativeLibrary(threads: number, flushes = false): Library {
     };
   };
   let machine: Promise<Machine> | undefined;
-  return { load, machine: () => (machine ??= probeMachine(load)) };
+  return { name: 'onnx', load, machine: () => (machine ??= probeMachine(load)) };
 }
 
 export function wasmLibrary(threads: number): Library {
@@ -158,14 +160,16 @@ export function wasmLibrary(threads: number): Library {
       },
     };
   };
-  return { load, machine: async () => ({}) };
+  return { name: 'onnx as WebAssembly', load, machine: async () => ({}) };
 }
 
 export function loadLibrary(threads: number, flushes: boolean, notify: (notice: string) => void): Library {
   try {
     return nativeLibrary(threads, flushes);
-  } catch {
-    notify("Using ONNX Runtime's slower WebAssembly build. For the native one, run: pipe setup onnx");
+  } catch (error) {
+    const cause = errorMessage(error).split('\n')[0];
+    const why = whyNoNativeBuild() ?? `The native one does not load (${cause}). Try: pipe setup onnx`;
+    notify(`Using ONNX Runtime's slower WebAssembly build. ${why}`);
     return wasmLibrary(threads);
   }
 }

@@ -80,6 +80,7 @@ export function onnxRuntime(library: Library): Runtime {
   }
 
   return {
+    name: library.name,
     open(variables, options) {
       refusePrecision('onnx', options);
       const fits = sum(Object.values(variables).map(byteLength)) <= MOST_WORKSPACE_BYTES;

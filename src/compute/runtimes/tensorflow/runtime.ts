@@ -73,6 +73,8 @@ export function tensorflowRuntime(binding: Binding): Runtime {
   }
 
   return {
+    name: 'tensorflow',
+    onGpu: binding.isUsingGpuDevice(),
     open(variables, { ranks, ...options } = {}) {
       const specs = mapValues(variables, ({ shape, dtype }) => ({ shape, dtype }));
       const name = canonical([specs, options]);

@@ -1,0 +1,26 @@
+// Where a mid-epoch save was computed. All of it changes the rounding, and none of it is in the key.
+import { cpus } from 'node:os';
+import { counted } from '../../common/wording.ts';
+import type { Runtime } from '../../compute/program.ts';
+
+export interface Origin {
+  runtime: string;
+  device: string;
+  threads: number;
+}
+
+export function originOf({ name, onGpu }: Runtime, threads: number): Origin {
+  return { runtime: name, device: onGpu ? 'a GPU' : (cpus()[0]?.model.trim() ?? process.arch), threads };
+}
+
+/** What to tell the user, if the two differ. */
+export function originNotice(saved: Origin, now: Origin): string | undefined {
+  const describe = ({ runtime, device, threads }: Origin): string =>
+    [
+      runtime,
+      ...(saved.device === now.device ? [] : [`(${device})`]),
+      ...(saved.threads === now.threads ? [] : [`with ${counted(threads, 'thread')}`]),
+    ].join(' ');
+  if (describe(saved) === describe(now)) return undefined;
+  return `An epoch that was saved on ${describe(saved)} resumes on ${describe(now)}. They round differently, so its last digits may match an unbroken run on neither.`;
+}
