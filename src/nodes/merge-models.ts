@@ -8,7 +8,7 @@ import { counted } from '../common/wording.ts';
 import { floats } from '../compute/arrays.ts';
 import { defineNode, type Plan, type Step } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
-import { networkOf, parameterCount } from '../models/network.ts';
+import { countForKey, networkOf, parameterCount } from '../models/network.ts';
 import { modelFiles, readNetwork, readTensors } from './jobs.ts';
 import { checkRanking, epochsOf, scoredOutput } from './ranking.ts';
 import { checkHasEma, definitionOf, modelOutline } from './upstream.ts';
@@ -111,7 +111,7 @@ async function sourcesOf(given: Options, plan: Plan): Promise<{ needs: Step[]; c
   };
 }
 
-export const mergeModels = defineNode<Options, { shares: number[] }>({
+export const mergeModels = defineNode<Options, { shares: number[]; parameters?: number }>({
   type: 'mergeModels',
   version: 1,
   description:
@@ -151,8 +151,10 @@ export const mergeModels = defineNode<Options, { shares: number[] }>({
           [`weights${index}`, { step, output }],
           [`definition${index}`, { step, output: 'definition' }],
         ]);
+        const definition = await definitionOf(planner, steps[0].node, steps[0]);
         return {
           options: {
+            parameters: definition && countForKey(networkOf(definition).weights),
             shares:
               given.lambda === undefined
                 ? steps.map(() => 1 / steps.length)

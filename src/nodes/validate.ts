@@ -5,10 +5,10 @@ import { check, count, type Direction, oneOrMany, sentenceOf } from '../common/s
 import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
 import { defineNode } from '../engine/node-type.ts';
 import { type Search, searchOptions } from '../evaluation/beam.ts';
-import { metrics } from '../evaluation/metrics.ts';
+import { metrics, versioned } from '../evaluation/metrics.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/validation.ts';
 import type { Definition } from '../models/definition.ts';
-import { networkOf, outputNamed } from '../models/network.ts';
+import { checkGivesLogits, networkOf, outputNamed } from '../models/network.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses.ts';
 import { batchReporter, withModel } from './jobs.ts';
 import { readSplit } from './load-data-splits.ts';
@@ -27,7 +27,7 @@ const options = z.strictObject({
   decode: searchOptions
     .optional()
     .describe(
-      '`{beam=1, maxLength, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`. `maxLength` defaults to twice the longest target.',
+      '`{beam=1, minLength=1, maxLength, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`. `maxLength` defaults to twice the longest target.',
     ),
   batchSize: count.default(128),
   maxBatches: count.optional().describe('Scores only so many batches: the same random sample every time.'),
@@ -60,7 +60,7 @@ function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Cho
     }
   }
   const always = ((targets && ALWAYS[targets.kind]) ?? []).filter((name) => !names.has(name));
-  return [...always.map(metrics.choose), ...wanted];
+  return [...always.map(metrics.choose), ...wanted.map((choice) => versioned(choice, targets as Column))];
 }
 
 /** A model that has yet to learn to stop writes up to the limit, at a cost that grows with its square. So the limit follows the data. */
@@ -99,6 +99,8 @@ function settle(given: Options, definition: Definition, facts: DataFacts): Valid
     within(['data'], () => checkFits(network, columns, facts, found));
   }
   const chosen = metricsFor(given.metrics ?? [], columns.targets);
+  for (const { type } of chosen.filter((choice) => ['precision', 'recall', 'f1'].includes(choice.type)))
+    within(['metrics'], () => checkGivesLogits(output, type));
   const decodes = chosen.some((choice) => metrics.create(choice).decodes);
   if (given.decode && !decodes)
     throw new UserError('No metric reads what the model writes. Add one, such as `metrics: [bleu]`.', [

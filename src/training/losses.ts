@@ -9,7 +9,7 @@ import { type Tensor, tf } from '../compute/tf.ts';
 import { describeColumn, outputCount } from '../data/columns.ts';
 import { RECONSTRUCTION } from '../models/architectures/each-frame.ts';
 import { presenceOf } from '../models/modules.ts';
-import { describeOutput, type Output } from '../models/network.ts';
+import { checkGivesLogits, describeOutput, type Output } from '../models/network.ts';
 import { huberOf, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
 import './losses-videos.ts';
 
@@ -178,6 +178,8 @@ export function checkLoss(choice: Choice, output: Output): void {
       ['loss'],
     );
   }
+  if (['crossEntropy', 'binaryCrossEntropy'].includes(choice.type))
+    within(['loss'], () => checkGivesLogits(output, choice.type));
   if (loss.check) {
     within(['loss'], () => loss.check?.(output.shape, targets));
     return;

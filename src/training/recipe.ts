@@ -31,6 +31,8 @@ export interface Recipe extends InForce, Regularisers, Pick<SessionOptions, 'pre
   optimizer: Choice;
   /** Trainable weights that are exempt from weight decay. */
   undecayed: string[];
+  /** What the reported share of trainable parameters is out of, where the tensors' sizes do not tell. */
+  parameters?: number;
   clipNorm?: number;
   ema?: Ema;
   quantNoise?: { method: Choice; rate: number; weights: string[] };

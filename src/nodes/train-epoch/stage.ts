@@ -9,10 +9,11 @@ import type { DataFacts } from '../../data/columns.ts';
 import { turns } from '../../data/stream.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
-import { type Network, networkOf } from '../../models/network.ts';
+import { countForKey, type Network, networkOf, trainableShare } from '../../models/network.ts';
 import { quantizable, quantizers } from '../../models/quantizers.ts';
 import { inForce, resolveRules, type Setting } from '../../training/freezing.ts';
 import type { Lesson, Recipe } from '../../training/recipe.ts';
+import { checkTrainable } from '../../training/requirements.ts';
 import { type Course, schedules } from '../../training/schedules.ts';
 import { type EpochSpan, endOf, epochSpans, type Position } from '../../training/timetable.ts';
 import type { FreezeOptions } from '../freeze.ts';
@@ -80,7 +81,9 @@ function recipeMaker(
   for (const epoch of [1, ...settings.map(({ fromEpoch }) => fromEpoch)].filter(
     (each) => each <= (node.options.epochs ?? each),
   )) {
-    if (Object.keys(inForce(settings, weights, epoch).trainable).length > 0) continue;
+    const { trainable } = inForce(settings, weights, epoch);
+    checkTrainable(network, { optimizer, trainable });
+    if (Object.keys(trainable).length > 0) continue;
     throw new UserError(
       freezer
         ? `Every weight is frozen in epoch ${epoch}. Unfreeze some.`
@@ -89,6 +92,7 @@ function recipeMaker(
     );
   }
 
+  const parameters = countForKey(weights);
   return (epoch, span) => {
     const { trainable, statistics } = inForce(settings, weights, epoch, freezer?.options.liveStatistics);
     return {
@@ -98,6 +102,7 @@ function recipeMaker(
       optimizer: rule,
       trainable,
       statistics,
+      parameters: trainableShare(weights, trainable) < 1 ? parameters : undefined,
       undecayed: exempt.filter((name) => name in trainable),
       clipNorm: clipNorm || undefined,
       ema,
