@@ -3,10 +3,10 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { mapValues } from '../common/collections.ts';
 import { manifest } from '../common/package.ts';
-import { listed } from '../common/wording.ts';
+import { counted, listed } from '../common/wording.ts';
 import type { Context } from './context.ts';
 import { clearPath, pathLock } from './delivery.ts';
-import { Interrupted, type JobSpec, type Report } from './job.ts';
+import { Interrupted, type JobSpec, type Report, type Settings } from './job.ts';
 import { outputOf, touchedSince, type Work } from './keys.ts';
 import type { Step } from './node-type.ts';
 import { settingsFor } from './resources.ts';
@@ -68,6 +68,15 @@ function recordOf(
   return { ...result, ingredients, provenance, continues: task.continues?.key, kept: task.kept };
 }
 
+function changeOfRuntime({ id, record }: Step, now: Settings): string | undefined {
+  const { runtime, threads = now.threads } = record?.provenance ?? {};
+  if (!runtime || (runtime === now.runtime && threads === now.threads)) return undefined;
+  return (
+    `${id} was trained on ${runtime} with ${counted(threads, 'thread')}, and training resumes on ${now.runtime} with ${counted(now.threads, 'thread')}. ` +
+    'They round differently, so its last digits may match an unbroken run on neither.'
+  );
+}
+
 async function runJob(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
   const { step, task, key, files } = work;
   const { store, settings } = context;
@@ -83,6 +92,8 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
     plugins: context.pipeline.plugins?.code,
   };
   context.emit({ kind: 'started', step });
+  const message = task.continues && changeOfRuntime(task.continues, spec.settings);
+  if (message) context.emit({ kind: 'notice', message });
   const start = performance.now();
   let result: Result;
   try {
