@@ -50,7 +50,8 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MailProg=/bin/true
 KillWait=10
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16818 CPUs=2 RealMemory=4000
+GresTypes=gpu
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16818 CPUs=2 RealMemory=4000 Gres=gpu:2
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16819 CPUs=2 RealMemory=4000
 PartitionName=main Nodes=n1,n2 Default=YES State=UP
 PartitionName=other Nodes=n2 State=UP
@@ -62,6 +63,11 @@ export async function startSlurm() {
   for (const name of ['state', 'n1', 'n2']) mkdirSync(join(folder, name));
   writeFileSync(env.SLURM_CONF, slurmConfiguration(folder));
   writeFileSync(join(folder, 'cgroup.conf'), 'CgroupPlugin=cgroup/v1\n');
+  // Slurm hands out any device as a GPU.
+  writeFileSync(
+    join(folder, 'gres.conf'),
+    'NodeName=n1 Name=gpu File=/dev/null\nNodeName=n1 Name=gpu File=/dev/zero\n',
+  );
   execFileSync('mungekey', ['--create', `--keyfile=${folder}/munge.key`]);
   const files = ['socket=munge.sock', 'key-file=munge.key', 'pid-file=munge.pid', 'seed-file=munge.seed'];
   start('munged', [

@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
 import { command, epochs, PAUSE, training, until, untilExists } from '../support/engine.ts';
-import { createProject } from '../support/project.ts';
+import { createProject, launch, PIPE } from '../support/project.ts';
 import { startSlurm } from './servers.ts';
 import { PAUSED, pacedFiles, pausedProcess, startRun } from './support.ts';
 
@@ -146,6 +146,41 @@ test('replicas are started by srun, on two nodes, and give the bytes of mpiexec'
     (await finished(startRun(project, [...two, '--store', 'local'], env))).results,
   );
 });
+
+test.each(['--gres=gpu:2', '--gpus-per-task=1'])(
+  'ranks inside `salloc %s` each take a GPU of their own',
+  async (gpus) => {
+    const files = pacedFiles({ replicas: 2, epochs: 1, updatesPerEpoch: 1 });
+    const tell =
+      'if (process.env.PMI_RANK) writeFileSync(`gpu-${process.env.PMI_RANK}`, process.env.CUDA_VISIBLE_DEVICES);';
+    const project = createProject({ ...files, 'pacing.js': files['pacing.js'] + tell });
+    const words = ['-n2', '-N1', gpus, process.execPath, PIPE, 'run', 'pipeline.yaml', '--threads', '1'];
+    const env = { ...slurm.env, PIPE_MPIEXEC: 'mpiexec.mpich' };
+    const { status, stderr } = await launch('salloc', words, { cwd: project.folder, env }).done;
+    expect(status, stderr).toBe(0);
+    expect([project.read('gpu-0'), project.read('gpu-1')]).toEqual(['0', '1']);
+  },
+);
+
+// These limits need Slurm's accounting database, so a script gives sbatch's words for them.
+test.each(['QOSMaxSubmitJobPerUserLimit', 'AssocGrpSubmitJobsLimit', 'QOSGrpSubmitJobsLimit'])(
+  '%s is waited out',
+  async (limit) => {
+    const sbatch = `#!/bin/sh
+    [ -e refused ] && PATH=\${PATH#*:} exec sbatch "$@"
+    touch refused
+    echo 'sbatch: error: ${limit}' >&2
+    echo 'sbatch: error: Batch job submission failed: Job violates accounting/QOS policy' >&2
+    exit 1`;
+    const project = createProject({
+      'bin/sbatch': sbatch,
+      'pipeline.yaml': { nodes: { work: command('true') } },
+    });
+    chmodSync(project.path('bin/sbatch'), 0o755);
+    const report = await finished(start(project, [], { PATH: `${project.path('bin')}:${process.env.PATH}` }));
+    expect(report.stderr).toContain(`Slurm will be asked again: sbatch: error: ${limit}`);
+  },
+);
 
 test('what the remote has is not submitted, and what jobs compute is uploaded', async () => {
   const project = createProject({ ...clusters(), 'pipeline.yaml': training() });

@@ -81,7 +81,8 @@ function call(program: string, words: readonly string[], input = ''): Promise<st
 
 /** How often a command that failed with this message is worth another try. */
 export function triesFor(message: string): number {
-  if (/MaxSubmit/.test(message)) return Number.POSITIVE_INFINITY;
+  // Such as QOSMaxSubmitJobPerUserLimit and AssocGrpSubmitJobsLimit, which pass as other jobs end.
+  if (/(Max|Grp)Submit/.test(message)) return Number.POSITIVE_INFINITY;
   return /timed out|Unable to contact|temporarily|Zero Bytes/i.test(message) ? TRIES_WHEN_BUSY : 1;
 }
 

@@ -4,6 +4,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { serialize } from 'node:v8';
 import { UserError } from '../../../common/errors.ts';
+import { visibleGpus } from '../../../compute/runtimes/devices.ts';
 import { Interrupted, type JobSpec, type Report } from '../../job.ts';
 import type { Result } from '../../store/records.ts';
 import { scratchPath } from '../../store/store.ts';
@@ -31,11 +32,12 @@ export interface Gangs {
 }
 
 function launch({ script, environments = [{}], noise }: WorkerSetup, size: number, threads: number): Gang {
-  const { words, libraries, isSlurm } = launcherFor(size, threads);
+  const { words, libraries, localRank, isSlurm } = launcherFor(size, threads);
   const gpus = environments.flatMap(({ CUDA_VISIBLE_DEVICES: gpu }) => (gpu && gpu !== '-1' ? gpu : []));
   const { CUDA_VISIBLE_DEVICES: _, ...common } = environments[0];
   const variables = Object.entries(gpus.length > 0 ? common : environments[0]);
-  const setup: RankSetup = { size, libraries, gpus: isSlurm ? [] : gpus };
+  const onlyGpu = gpus.length === 1 && visibleGpus().length > 1 ? visibleGpus().indexOf(gpus[0]) : undefined;
+  const setup: RankSetup = { size, libraries, localRank, ...(isSlurm ? { onlyGpu } : { gpus }) };
   // Through `env`, the variables reach ranks on other machines, and do not disturb the launcher.
   const rank = ['env', ...variables.map((pair) => pair.join('=')), process.execPath, script];
   const encoded = Buffer.from(JSON.stringify(setup)).toString('base64');

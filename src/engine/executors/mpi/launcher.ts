@@ -5,11 +5,17 @@ import { delimiter, dirname, join } from 'node:path';
 import { UserError } from '../../../common/errors.ts';
 
 const FAMILIES = {
-  mpich: { libraries: ['libmpich.so.12', 'libmpi.so.12', 'libmpi.12.dylib'], slurm: 'pmi2', flags: [] },
+  mpich: {
+    libraries: ['libmpich.so.12', 'libmpi.so.12', 'libmpi.12.dylib'],
+    slurm: 'pmi2',
+    localRank: 'MPI_LOCALRANKID',
+    flags: [],
+  },
   // By default it binds each rank to one core, whatever its threads.
   openMpi: {
     libraries: ['libmpi.so.40', 'libmpi.40.dylib'],
     slurm: 'pmix',
+    localRank: 'OMPI_COMM_WORLD_LOCAL_RANK',
     flags: ['--bind-to', 'none', '--oversubscribe', '--allow-run-as-root'],
   },
 };
@@ -19,7 +25,9 @@ export interface Launcher {
   words: string[];
   /** The MPI library is the first of these that loads. */
   libraries: string[];
-  /** Slurm gives each rank its GPUs. */
+  /** The variable that numbers the ranks of one machine. */
+  localRank: string;
+  /** Then Slurm says which GPUs a rank may use. */
   isSlurm: boolean;
 }
 
@@ -47,7 +55,12 @@ export function launcherFor(replicas: number, threads: number): Launcher {
     ? [PIPE_MPI_LIBRARY]
     : [...beside.filter(existsSync), ...family.libraries];
   if (!isSlurm)
-    return { words: [program, ...family.flags, ...flags, '-n', `${replicas}`], libraries, isSlurm };
+    return {
+      words: [program, ...family.flags, ...flags, '-n', `${replicas}`],
+      libraries,
+      localRank: family.localRank,
+      isSlurm,
+    };
   const words = [
     'srun',
     `--mpi=${SLURM_MPI_TYPE ?? family.slurm}`,
@@ -57,5 +70,5 @@ export function launcherFor(replicas: number, threads: number): Launcher {
     '--kill-on-bad-exit=1',
     '--overlap',
   ];
-  return { words, libraries, isSlurm };
+  return { words, libraries, localRank: 'SLURM_LOCALID', isSlurm };
 }

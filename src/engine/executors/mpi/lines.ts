@@ -10,8 +10,12 @@ export type Command = { kind: 'job'; file: string } | { kind: 'stop' };
 export interface RankSetup {
   size: number;
   libraries: string[];
-  /** The GPUs to share out. None where each rank has its own already. */
-  gpus: string[];
+  /** The variable that numbers the ranks of one machine. */
+  localRank: string;
+  /** The GPUs that the ranks of a machine share out. Without them, those that the launcher lets a rank see. */
+  gpus?: string[];
+  /** For `--device gpu:N`, where the launcher names the GPUs: that N. */
+  onlyGpu?: number;
 }
 
 export function replyLine(reply: Reply): string {

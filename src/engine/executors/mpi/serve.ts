@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { deserialize } from 'node:v8';
+import { visibleGpus } from '../../../compute/runtimes/devices.ts';
 import { completed, createJob, type Job, type JobSpec } from '../../job.ts';
 import type { Result } from '../../store/records.ts';
 import { type Reply, toFailure } from '../protocol.ts';
@@ -49,16 +50,22 @@ async function follow(world: World, run: Runner): Promise<never> {
   }
 }
 
-export async function serveAsRank({ size, libraries, gpus }: RankSetup, run: Runner): Promise<void> {
+/** Slurm shows every rank all of its job's GPUs on a node, unless they were asked for by task. */
+function takeGpu({ localRank, gpus = visibleGpus(), onlyGpu }: RankSetup, world: World): void {
+  const place = onlyGpu ?? Number(process.env[localRank] ?? world.rank);
+  if (gpus.length > 0) process.env.CUDA_VISIBLE_DEVICES = gpus[place % gpus.length];
+}
+
+export async function serveAsRank(setup: RankSetup, run: Runner): Promise<void> {
   const stopping = new AbortController();
   const listen = (): void => {
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stopping.abort());
   };
   try {
-    const world = joinWorld(libraries, size);
+    const world = joinWorld(setup.libraries, setup.size);
     // After MPI has started, since it may install handlers of its own.
     listen();
-    if (gpus.length > 0) process.env.CUDA_VISIBLE_DEVICES = gpus[world.rank % gpus.length];
+    takeGpu(setup, world);
     await (world.rank === 0 ? lead(world, run, stopping) : follow(world, run));
   } catch (error) {
     reply({ kind: 'failed', failure: toFailure(error) });
