@@ -10,9 +10,10 @@ else console.log('Skipping the tests of the tensorflow runtime. `pipe setup tens
 if (!process.env.PIPE_TEST_ISOLATED)
   console.log('Skipping the tests against Slurm, MPI and an S3 server. `npm run test:cluster` runs them.');
 
-// No test may reach a cache, a server or an account of whoever runs it.
+// No test may reach a cache, a server, a proxy or an account of whoever runs it.
 for (const name of Object.keys(process.env))
-  if (/^(AWS_|SLURM_|MLFLOW_|PIPE_REMOTE$)/.test(name)) delete process.env[name];
+  if (/^(AWS_|SLURM_|MLFLOW_|PIPE_REMOTE$)/.test(name) || /^(https?|all|no)_proxy$/i.test(name))
+    delete process.env[name];
 Object.assign(process.env, {
   // For the tests and peers that load ONNX Runtime themselves.
   ORT_DISABLE_TELEMETRY: '1',

@@ -5,7 +5,7 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
-const BUNDLED = ['commander', 'fastest-levenshtein', 'p-queue', 'picomatch', 'yaml', 'zod'];
+const BUNDLED = ['commander', 'fastest-levenshtein', 'p-queue', 'p-retry', 'picomatch', 'yaml', 'zod'];
 
 const { dependencies, optionalDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const installed = Object.keys({ ...dependencies, ...optionalDependencies });
@@ -79,13 +79,25 @@ const others = await build({
   splitting: true,
 });
 
-// Bundled, so that nobody installs it for nothing, and so that its own dependencies stay at versions for Node 20.
-const aws = await build({
-  entryPoints: ['src/engine/remote/aws.ts'],
-  outfile: 'dist/aws.cjs',
+// Under DEBUG=*, the proxy agents would print a proxy's password.
+const withoutDebug = {
+  name: 'without debug',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^debug$/ }, ({ path }) => ({ path, namespace: 'silent' }));
+    onLoad({ filter: /./, namespace: 'silent' }, () => ({ contents: 'module.exports = () => () => {};' }));
+  },
+};
+// Bundled, so that nobody installs them for nothing, and so that their own dependencies stay at versions for Node 20.
+const network = await build({
+  entryPoints: { aws: 'src/engine/remote/aws.ts', http: 'src/common/http/libraries.ts' },
+  outdir: 'dist',
+  outExtension: { '.js': '.cjs' },
   bundle: true,
   platform: 'node',
   mainFields: ['module', 'main'],
+  // pipe takes no proxy's address from a script.
+  external: ['pac-proxy-agent'],
+  plugins: [withoutDebug],
   ...COMPACT,
   metafile: true,
 });
@@ -102,7 +114,7 @@ const page = await build({
 });
 
 const bundledPackages = new Set(
-  [command, others, aws, page]
+  [command, others, network, page]
     .flatMap(({ metafile }) => Object.keys(metafile.inputs))
     .flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
 );

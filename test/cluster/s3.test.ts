@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
@@ -11,6 +12,7 @@ import {
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { behavesAsRemote, colleague } from '../remote/behaviour.ts';
 import { command } from '../support/engine.ts';
+import { startProxy } from '../support/http.ts';
 import { CREDENTIALS, startS3 } from './servers.ts';
 
 let server;
@@ -66,6 +68,20 @@ test('after a long one the run goes on locally, and pushes later', async () => {
   expect(report.ran).toEqual(['make']);
   expect(report.stderr).toMatch(/the server cannot be reached .* The run goes on locally/);
   expect(await project.transfer('push')).toMatchObject({ uploaded: { records: 1, blobs: 1 } });
+});
+
+test('a server with a name of its own is reached by path, through a proxy, in parts too', async () => {
+  const proxy = await startProxy();
+  const endpoint = server.env.AWS_ENDPOINT_URL.replace('127.0.0.1', 'minio.test');
+  const remote = createRemote({ AWS_ENDPOINT_URL: endpoint, HTTP_PROXY: proxy.url });
+  const files = {
+    big: randomBytes(9e6),
+    'pipeline.yaml': { nodes: { make: command('cp big a', ['big'], ['a']) } },
+  };
+  const first = await colleague(remote, files).run();
+  expect(first.remote.uploaded.bytes, first.stderr).toBe(9e6);
+  expect(await colleague(remote, files).run()).toMatchObject({ ran: [], stderr: '' });
+  expect(proxy.asked.filter((url) => !url.startsWith(`${endpoint}/lab/`))).toEqual([]);
 });
 
 test('credentials and the endpoint may come from a profile', async () => {

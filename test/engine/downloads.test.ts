@@ -5,6 +5,7 @@ import { createServer } from 'node:http';
 import { crc32, gzipSync } from 'node:zlib';
 import { Header } from 'tar';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { archiveMeter } from '../../src/engine/downloads/limits.ts';
 import { collectGarbage } from '../../src/engine/store/gc.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { verifyStore } from '../../src/engine/store/verify.ts';
@@ -84,6 +85,11 @@ function zip(entries) {
 
 const reading = (link, line = 'cat "$PIPE_DOWNLOAD_1"') =>
   createProject({ 'pipeline.yaml': { nodes: { a: command(`${line} > out`, [link], 'out') } } });
+function scratchSizes(project) {
+  const scratch = project.path('artifacts/store/scratch');
+  return readdirSync(scratch, { recursive: true }).map((name) => statSync(`${scratch}/${name}`).size);
+}
+
 const TEXT = { 'a.txt': 'abcdefghij'.repeat(100) };
 
 describe('a download', () => {
@@ -151,10 +157,7 @@ describe('a download', () => {
       });
       const project = reading(link('a.txt'));
       const running = run(project);
-      const scratch = project.path('artifacts/store/scratch');
-      const sizes = () =>
-        readdirSync(scratch, { recursive: true }).map((name) => statSync(`${scratch}/${name}`).size);
-      await until(() => requests.length === 3 && sizes().includes(400));
+      await until(() => requests.length === 3 && scratchSizes(project).includes(400));
       requests[2].socket.destroy();
       await running;
       expect(project.read('out')).toBe(TEXT['a.txt']);
@@ -205,6 +208,32 @@ describe('a download', () => {
       expect((await run(project)).ran).toEqual(['a']);
     },
   );
+
+  test('that the disk has no room for is refused at once', async () => {
+    const { link, requests } = await serve(
+      TEXT,
+      (_, response) => response.writeHead(200, { 'content-length': 9e15 }).write('a') || true,
+    );
+    expect((await attempt(reading(link('a.txt')))).errors).toMatch(
+      /needs 9000.0 TB, and the store's disk has .* free/,
+    );
+    expect(requests).toHaveLength(1);
+  });
+
+  test('goes on for as long as each try gets further, and gives up after four that do not', async () => {
+    const { link, requests } = await serve(TEXT, ({ headers }, response, count) => {
+      if (count > 5) return response.writeHead(503).end();
+      const from = Number(/\d+/.exec(headers.range ?? '0'));
+      response.writeHead(206, { 'content-range': `bytes ${from}-999/1000`, 'content-length': 1000 - from });
+      response.write('a');
+      until(() => sizes().includes(count)).then(() => response.destroy());
+      return true;
+    });
+    const project = reading(link('a.txt'));
+    const sizes = () => scratchSizes(project);
+    expect((await attempt(project)).errors).toContain('answered 503');
+    expect(requests).toHaveLength(9);
+  });
 
   test('stops when the run is interrupted', async () => {
     let stopRun = () => undefined;
@@ -283,7 +312,35 @@ describe('an archive', () => {
     expect(report.notices.join()).toMatch(/Left out of .*: pipe, up\./);
   });
 
+  /** A zip whose directory says that each entry was deflated from 600 MB. */
+  function swollenZip() {
+    const bytes = zip({ a: 'A', b: 'B' });
+    for (const at of [bytes.indexOf('PK\x01\x02'), bytes.lastIndexOf('PK\x01\x02')]) {
+      bytes.writeUInt16LE(8, at + 10);
+      bytes.writeUInt32LE(6e8, at + 24);
+    }
+    return bytes;
+  }
+
+  test('may have five million entries, and grow 200 times', () => {
+    const meter = archiveMeter(1e10);
+    for (let entry = 0; entry < 5e6; entry++) meter.add(4e5);
+    expect(() => meter.add(0)).toThrow('more than 5,000,000 entries');
+    expect(() => archiveMeter(1e10).add(2e12 + 1)).toThrow('unpacks to more than 2.0 TB');
+  });
+
+  test('that is small is unpacked however well it is compressed', async () => {
+    const { project } = await fetching(
+      gzipSync(tar({ zeros: '\0'.repeat(3e7) })),
+      'zeros',
+      'wc -c < "$PIPE_DOWNLOAD_1"',
+    );
+    expect(Number(project.read('out'))).toBe(3e7);
+  });
+
   test.each([
+    ['unpacks to more than 1.0 GB. The limit is 200 times', swollenZip(), '.'],
+    ['unpacks to more than 1.0 GB', gzipSync(tar({ ...CONTENT, huge: { type: 'File', size: 2e9 } })), '.'],
     ['The archive has no set/b.txt. Did you mean "a.txt"?', zip(CONTENT), 'set/b.txt'],
     ['is not a zip, tar or tar.gz archive', TEXT['a.txt'], '.'],
     ['is not a zip, tar or tar.gz archive', gzipSync('short'), '.'],

@@ -5,6 +5,7 @@ import { readRun } from '../../report/runs/catalogue.ts';
 import { type CourierNews, trackingServer } from '../../report/trackers/courier.ts';
 import { mlflowSender } from '../../report/trackers/mlflow.ts';
 import { MlflowError, mlflowClient } from '../../report/trackers/mlflow-client.ts';
+import { mlflowSettings } from '../../report/trackers/mlflow-settings.ts';
 import { type View, viewOfRun } from '../../report/view.ts';
 import { EXIT, storeFor } from '../arguments.ts';
 import { runCalled, tell } from './sources.ts';
@@ -22,7 +23,8 @@ export async function mlflow(
   const server = trackingServer(flags.to);
   if (!server)
     throw new UserError('Give --to the address of a tracking server, or set MLFLOW_TRACKING_URI to it.');
-  const client = mlflowClient(server, () => tellRun({ kind: 'answered' }));
+  const settings = mlflowSettings();
+  const client = mlflowClient(server, settings, tellRun);
   const store = storeFor(flags);
   const { folder } = runCalled(name, store);
   // When the run ends, there is no reason to sleep on.
@@ -33,7 +35,7 @@ export async function mlflow(
   let send: ((view: View) => Promise<string>) | undefined;
   for (let run = readRun(folder); run; run = readRun(folder)) {
     try {
-      send ??= await mlflowSender(client, run);
+      send ??= await mlflowSender(client, settings.destination, run);
       const page = await send(viewOfRun(store, run));
       if (run.state !== 'running') return void process.stdout.write(`Sent ${run.id} to ${page}\n`);
     } catch (error) {

@@ -1,5 +1,5 @@
 // Unpacks a zip, tar or tar.gz archive. Only files and folders are ever made, and only below the folder given.
-import { createReadStream, createWriteStream, linkSync, mkdirSync, rmSync } from 'node:fs';
+import { createReadStream, createWriteStream, linkSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
@@ -7,6 +7,7 @@ import { Parser, type ReadEntry } from 'tar';
 import yauzl from 'yauzl';
 import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
+import { archiveMeter, checkEntries, checkRoom, PastLimit } from './limits.ts';
 
 interface Member {
   name: string;
@@ -48,23 +49,54 @@ function tarMember(entry: ReadEntry): Member {
   return { name, mode, kind: type === 'Directory' ? 'folder' : 'other' };
 }
 
-async function readTar(path: string, take: Take): Promise<void> {
+/** `onEntry` must read or resume each entry, and calls `fail` to end the reading early. */
+async function parseTar(
+  path: string,
+  onEntry: (entry: ReadEntry, fail: (error: unknown) => void) => void,
+): Promise<void> {
   const source = createReadStream(path);
-  let taken = Promise.resolve();
   await new Promise((resolve, reject) => {
-    const parser = new Parser({ strict: true });
-    parser.on('entry', (entry: ReadEntry) => {
-      const member = tarMember(entry);
-      taken = taken.then(() => take(member));
-      taken.catch(reject);
-    });
-    parser.on('ignoredEntry', ({ path: name }: ReadEntry) =>
-      take({ name, mode: 0, kind: 'other' }).catch(reject),
-    );
+    // pipe has limits of its own.
+    const parser = new Parser({ strict: true, maxDecompressionRatio: Number.POSITIVE_INFINITY });
+    for (const event of ['entry', 'ignoredEntry'])
+      parser.on(event, (entry: ReadEntry) => onEntry(entry, reject));
     parser.on('error', reject).on('end', resolve);
     source.on('error', reject).pipe(parser);
   }).finally(() => source.destroy());
+}
+
+async function readTar(path: string, take: Take): Promise<void> {
+  let taken = Promise.resolve();
+  await parseTar(path, (entry, fail) => {
+    const member = tarMember(entry);
+    taken = taken.then(() => take(member));
+    taken.catch(fail);
+  });
   await taken;
+}
+
+type Count = (size: number) => void;
+
+/** yauzl fails an entry that holds more than it declares. */
+async function measureZip(path: string, count: Count): Promise<void> {
+  const zip = await yauzl.openPromise(path);
+  try {
+    checkEntries(zip.entryCount);
+    for await (const entry of zip.eachEntry()) count(entry.uncompressedSize);
+  } finally {
+    zip.close();
+  }
+}
+
+function measureTar(path: string, count: Count): Promise<void> {
+  return parseTar(path, (entry, fail) => {
+    try {
+      count(entry.size);
+      entry.resume();
+    } catch (error) {
+      fail(error);
+    }
+  });
 }
 
 /** Nothing for a name that leads out of the folder. */
@@ -77,11 +109,15 @@ function placeOf(folder: string, name: string): string | undefined {
 export async function unpack(archive: string, folder: string, signal: AbortSignal): Promise<string[]> {
   const links: (Member & { path: string })[] = [];
   const leftOut: string[] = [];
-  let members = 0;
+  const meter = archiveMeter(statSync(archive).size);
+
+  function count(size: number): void {
+    signal.throwIfAborted();
+    meter.add(size);
+  }
 
   async function take(member: Member): Promise<void> {
     signal.throwIfAborted();
-    members++;
     const path = placeOf(folder, member.name);
     if (!path) throw new Error(`its entry ${member.name} leads out of its folder`);
     mkdirSync(member.kind === 'folder' ? path : dirname(path), { recursive: true });
@@ -98,10 +134,14 @@ export async function unpack(archive: string, folder: string, signal: AbortSigna
   try {
     mkdirSync(folder, { recursive: true });
     const isZip = String(await buffer(createReadStream(archive, { end: 1 }))) === 'PK';
+    // First, so that nothing is written of an archive that is past a limit.
+    await (isZip ? measureZip : measureTar)(archive, count);
+    checkRoom('Unpacked, this archive', meter.bytes(), folder);
     await (isZip ? readZip : readTar)(archive, take);
   } catch (error) {
+    if (error instanceof PastLimit) throw new UserError(error.message);
     if (signal.aborted || ['ENOSPC', 'EDQUOT'].includes(errorCode(error) ?? '')) throw error;
-    if (members === 0 && errorCode(error)?.startsWith('TAR_'))
+    if (meter.bytes() === 0 && errorCode(error)?.startsWith('TAR_'))
       throw new UserError('This download is not a zip, tar or tar.gz archive. Remove `path`.');
     throw new UserError(`This archive cannot be unpacked: ${errorMessage(error)}.`);
   }

@@ -16,6 +16,7 @@ import { type Digests, stampAt } from '../store/digests.ts';
 import { downloadedCopies, downloadedFile, downloadFolder, unpackedFolder } from '../store/downloads.ts';
 import { GC_LOCK, lock, type Presence } from '../store/presence.ts';
 import { namesIn, readIfPresent, type Store, scratchPath, touch, writeAtomically } from '../store/store.ts';
+import { PastLimit } from './limits.ts';
 
 const AT_ONCE = 4;
 const REPORT_EVERY_MS = 100;
@@ -80,6 +81,7 @@ async function receive(
       onRetry: (cause) => emit({ kind: 'notice', message: `${event.url}: ${cause}. Trying again.` }),
     });
   } catch (error) {
+    if (error instanceof PastLimit) throw new UserError(error.message, ['url']);
     if (!(error instanceof UserError)) throw error;
     throw new UserError(
       `${error.message} Check the address, or put the file at ${downloadedFile(store, download)}.`,

@@ -29,10 +29,12 @@ export type Address = { text: string } & ({ folder: string } | { bucket: string;
 export function parseAddress(text: string): Address {
   const [, scheme, rest] = /^([a-z][a-z0-9+.-]+):\/\/(.*)$/is.exec(text) ?? [];
   if (text === '') throw new UserError('The remote is empty. Give a folder, or s3://BUCKET/PREFIX.');
-  if (!scheme) return { text, folder: resolve(text) };
-  if (scheme.toLowerCase() === 'file' && rest.startsWith('/')) return { text, folder: fileURLToPath(text) };
+  // A mistyped URL must not become a folder, whose name would be shown and kept with any password in it.
+  const isLikeUrl = /:\/\/|^(s3|https?):|^[^/]*:.*@/is.test(text);
+  if (!isLikeUrl) return { text, folder: resolve(text) };
+  if (/^file:\/\/\/[^?#]*$/i.test(text)) return { text, folder: fileURLToPath(text) };
   // No message repeats the address, which may hold a secret.
-  if (scheme.toLowerCase() !== 's3') {
+  if (scheme?.toLowerCase() !== 's3') {
     throw new UserError(
       'A remote is a folder, or s3://BUCKET/PREFIX. For a server of your own, put its address in AWS_ENDPOINT_URL.',
     );

@@ -1,12 +1,12 @@
 // Opens a remote on first use, does a few things on it at a time, and repeats what fails for a passing cause.
-import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
+import pRetry from 'p-retry';
 import { type Address, type Bucket, RemoteFailure } from './bucket.ts';
 import { explainFolder, openFolder } from './folder.ts';
 import { explainS3, openS3 } from './s3.ts';
 
 const AT_ONCE = { read: 12, write: 4 };
-const PAUSES_MS = [300, 1500];
+const RETRIES = { retries: 2, minTimeout: 300, factor: 5 };
 
 export type Access = keyof typeof AT_ONCE;
 
@@ -60,20 +60,21 @@ export function connect(address: Address, isReadOnly: boolean, signal: AbortSign
   }
 
   async function persist<T>(access: Access, work: (bucket: Bucket) => Promise<T>): Promise<T> {
-    for (let tries = 0; ; tries++) {
-      signal.throwIfAborted();
-      const earlier = failures.read ?? failures[access];
-      if (earlier) throw new RemoteFailure(`The remote ${address.text} failed: ${earlier.message}.`);
-      try {
-        opened ??= open();
-        return await work(await opened);
-      } catch (error) {
-        if (!(error instanceof RemoteFailure)) throw error;
-        // One who may not write can still read.
-        if (error.isRefusal) failures[access] ??= error;
-        else if (tries === PAUSES_MS.length) failures.read ??= error;
-        else await sleep(PAUSES_MS[tries]);
-      }
+    const earlier = (): RemoteFailure | undefined => failures.read ?? failures[access];
+    async function tryOnce(): Promise<T> {
+      if (earlier()) throw earlier();
+      opened ??= open();
+      return work(await opened);
+    }
+    const shouldRetry = ({ error }: { error: Error }): boolean =>
+      error instanceof RemoteFailure && !error.isRefusal && !earlier();
+    try {
+      return await pRetry(tryOnce, { ...RETRIES, signal, shouldRetry });
+    } catch (error) {
+      if (!(error instanceof RemoteFailure)) throw error;
+      // One who may not write can still read.
+      failures[error.isRefusal ? access : 'read'] ??= error;
+      throw new RemoteFailure(`The remote ${address.text} failed: ${error.message}.`);
     }
   }
 

@@ -1,9 +1,11 @@
 // A process of its own takes a run to MLflow, and may outlive it. So a server that is down, or hangs, costs a run nothing.
 import { type ChildProcess, fork } from 'node:child_process';
 import { join } from 'node:path';
-import { UserError } from '../../common/errors.ts';
+import { errorMessage, UserError } from '../../common/errors.ts';
+import { hasStrayAt } from '../../common/http/proxies.ts';
 import { packageFolder } from '../../common/package.ts';
 import type { Store } from '../../engine/store/store.ts';
+import { mlflowSettings } from './mlflow-settings.ts';
 
 /** Batch systems end what a job leaves behind. So a run waits for a server while it keeps answering, within these. */
 const [SILENCE_MS, LONGEST_WAIT_MS] = [1000, 10_000];
@@ -18,10 +20,12 @@ export interface Courier {
 /** MLFLOW_TRACKING_URI may also name a folder or a database, which only MLflow's own client can write. */
 export function trackingServer(given?: string): string | undefined {
   const uri = given ?? process.env.MLFLOW_TRACKING_URI;
-  if (uri && /^https?:\/\//.test(uri) && URL.canParse(uri)) return uri;
-  if (given === undefined) return undefined;
+  if (given === undefined && !/^\s*https?:/i.test(uri ?? '')) return undefined;
+  const url = URL.parse(uri ?? '');
+  // With a bare / or # in a password, its start would be taken for the host. No message repeats the address.
+  if (url && /^https?:$/.test(url.protocol) && !hasStrayAt(url)) return uri;
   throw new UserError(
-    'MLflow is reached at the address of a tracking server, such as http://localhost:5000.',
+    `MLflow is reached at the address of a tracking server, such as http://localhost:5000. Check ${given === undefined ? 'MLFLOW_TRACKING_URI' : 'the one given'}, and percent-encode any / # ? or @ in a password or a path.`,
   );
 }
 
@@ -55,6 +59,12 @@ export function createCourier(
 
   return {
     start() {
+      try {
+        // Here too, since a short run would be over before the courier could tell of a bad setting.
+        mlflowSettings();
+      } catch (error) {
+        return hear({ kind: 'failed', message: errorMessage(error) });
+      }
       child = fork(join(packageFolder, 'dist', 'pipe.js'), ['mlflow', run, '--store', store.folder], {
         detached: true,
         stdio: ['ignore', 'ignore', 'ignore', 'ipc'],

@@ -9,6 +9,7 @@ import { fileName, pointOf, replaceFile } from '../runs/folders.ts';
 import type { StepResult } from '../runs/results.ts';
 import { groupBy, type View, type ViewNode } from '../view.ts';
 import { type MlflowClient, MlflowError } from './mlflow-client.ts';
+import type { Destination } from './mlflow-settings.ts';
 import { newsFilter, parameterFinder, scalarsOf } from './series.ts';
 
 /** The server's limits. */
@@ -29,6 +30,7 @@ interface RemoteRun {
 /** mlflow.json, in the run's folder. */
 interface Receipt {
   address: string;
+  workspace?: string;
   experiment: string;
   /** By point. */
   runs: Record<string, RemoteRun>;
@@ -48,7 +50,7 @@ function pairs(record: Record<string, unknown>): { key: string; value: string }[
     .map(([key, value]) => ({ key: keyOf(key), value: String(value).slice(0, LONGEST_VALUE) }));
 }
 
-async function experimentId(client: MlflowClient, name: string, tries = 2): Promise<string> {
+async function experimentCalled(client: MlflowClient, name: string, tries = 2): Promise<string> {
   try {
     const path = `mlflow/experiments/get-by-name?experiment_name=${encodeURIComponent(name)}`;
     return (await client.call<{ experiment: { experiment_id: string } }>('GET', path)).experiment
@@ -61,36 +63,79 @@ async function experimentId(client: MlflowClient, name: string, tries = 2): Prom
   await client.call('POST', 'mlflow/experiments/create', { name }).catch((error) => {
     if (error.code !== 'RESOURCE_ALREADY_EXISTS') throw error;
   });
-  return experimentId(client, name, tries - 1);
+  return experimentCalled(client, name, tries - 1);
 }
 
-function readReceipt(path: string, address: string): Receipt | undefined {
+/** The experiment and the run that the environment names, if it does. */
+async function namedPlace(
+  client: MlflowClient,
+  { runId, experimentId, experimentName }: Destination,
+): Promise<Partial<Pick<Receipt, 'experiment' | 'runs'>>> {
+  if (runId) {
+    type Answer = { run: { info: RemoteRun & { experiment_id: string } } };
+    const { run } = await client.call<Answer>('GET', `mlflow/runs/get?run_id=${encodeURIComponent(runId)}`);
+    const { run_id, artifact_uri, experiment_id } = run.info;
+    return { experiment: experiment_id, runs: { '': { run_id, artifact_uri } } };
+  }
+  if (!experimentId)
+    return { experiment: experimentName && (await experimentCalled(client, experimentName)) };
+  const path = `mlflow/experiments/get?experiment_id=${encodeURIComponent(experimentId)}`;
+  const { name } = (await client.call<{ experiment: { name: string } }>('GET', path)).experiment;
+  if (!experimentName || experimentName === name) return { experiment: experimentId };
+  throw new MlflowError(
+    `MLFLOW_EXPERIMENT_ID is that of "${name}", and MLFLOW_EXPERIMENT_NAME is "${experimentName}". Unset one.`,
+  );
+}
+
+function readReceipt(path: string): Receipt | undefined {
   try {
-    const receipt: Receipt = JSON.parse(readIfPresent(path) ?? '');
-    return receipt.address === address ? receipt : undefined;
+    return JSON.parse(readIfPresent(path) ?? '');
   } catch {
     return undefined;
   }
 }
 
+/** A run goes where it went before, unless another place is named now. */
+async function receiptFor(
+  client: MlflowClient,
+  destination: Destination,
+  pipeline: string,
+  earlier?: Receipt,
+): Promise<Receipt> {
+  const [{ address }, { workspace }] = [client, destination];
+  const { experiment, runs } = await namedPlace(client, destination);
+  const isSamePlace =
+    earlier?.address === address &&
+    earlier.workspace === workspace &&
+    (!experiment || experiment === earlier.experiment) &&
+    (!runs || runs[''].run_id === earlier.runs['']?.run_id);
+  if (isSamePlace) return earlier;
+  return {
+    address,
+    workspace,
+    experiment: experiment ?? (await experimentCalled(client, pipeline)),
+    runs: runs ?? {},
+  };
+}
+
 /** Gives a function that sends what is new in a view, and gives the address of the run's page. */
 export async function mlflowSender(
   client: MlflowClient,
+  destination: Destination,
   run: KeptRun,
 ): Promise<(view: View) => Promise<string>> {
   const receiptPath = join(run.folder, 'mlflow.json');
-  const receipt = readReceipt(receiptPath, client.address) ?? {
-    address: client.address,
-    experiment: await experimentId(client, process.env.MLFLOW_EXPERIMENT_NAME || run.pipeline),
-    runs: {},
-  };
+  const receipt = await receiptFor(client, destination, run.pipeline, readReceipt(receiptPath));
+  const keepReceipt = (): void => replaceFile(receiptPath, `${JSON.stringify(receipt, null, 2)}\n`);
+  keepReceipt();
   const news = newsFilter();
   const logBatch = ({ run_id }: RemoteRun, batch: object): Promise<unknown> =>
     client.call('POST', 'mlflow/runs/log-batch', { run_id, ...batch });
 
   async function create(point: string): Promise<RemoteRun> {
     const tags = {
-      'mlflow.parentRunId': point ? receipt.runs[''].run_id : undefined,
+      ...destination.tags,
+      ...(point && { 'mlflow.parentRunId': receipt.runs[''].run_id }),
       'mlflow.source.name': run.file,
       'mlflow.source.git.commit': run.git?.commit,
       'pipe.run': run.id,
@@ -104,7 +149,7 @@ export async function mlflowSender(
     });
     const { run_id, artifact_uri } = answer.run.info;
     receipt.runs[point] = { run_id, artifact_uri };
-    replaceFile(receiptPath, `${JSON.stringify(receipt, null, 2)}\n`);
+    keepReceipt();
     return receipt.runs[point];
   }
 
