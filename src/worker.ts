@@ -8,10 +8,10 @@ import type { Bundle } from './plugins/index.ts';
 
 async function run(job: Job): Promise<Partial<Result>> {
   const bundles = job.plugins as Bundle[] | undefined;
-  const types = bundles?.length
-    ? (await import('./plugins/index.ts')).usePlugins(bundles, NODE_TYPES)
-    : NODE_TYPES;
-  return profiled(job, () => types[job.type].run(job));
+  if (!bundles?.length) return profiled(job, () => NODE_TYPES[job.type].run(job));
+  const { usePlugins, watchStep } = await import('./plugins/index.ts');
+  const types = usePlugins(bundles, NODE_TYPES);
+  return watchStep(job, () => profiled(job, () => types[job.type].run(job)));
 }
 
 const [rankSetup] = process.argv.slice(2);

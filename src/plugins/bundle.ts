@@ -1,14 +1,15 @@
-// A plugin's file and all that it imports, as one script. Its hash is the version of every component in it.
+// A plugin's file and all that it imports, as one script. With what it reads as it loads, its hash is the version of every component in it.
 import { readFileSync } from 'node:fs';
-import { createRequire, isBuiltin } from 'node:module';
-import { basename, dirname, join, resolve } from 'node:path';
+import { isBuiltin } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
 import type * as Esbuild from 'esbuild';
 import { UserError } from '../common/errors.ts';
-import { digestOf, hashOf } from '../common/identity.ts';
+import { hashOf } from '../common/identity.ts';
 import { requireOwn } from '../common/package.ts';
 import { problemAt } from '../common/source.ts';
 import { decodeText } from '../common/text.ts';
-import { statIfPresent } from '../common/walk.ts';
+import { importedPackages, type Package } from './packages.ts';
+import type { Read } from './reads.ts';
 
 /** pipe hands these to a plugin itself, so they need no installing, and are no part of its version. */
 export const PROVIDED = [
@@ -20,12 +21,20 @@ export const PROVIDED = [
 ];
 
 /** Plain data, so that a worker runs the very script that was hashed. */
-export interface Bundle {
+export interface Script {
   path: string;
   /** The plugin's file, as it is shown. */
   name: string;
   code: string;
   sourceMap: string;
+  /** The hash of the code, and of its packages' versions. */
+  codeVersion: string;
+  packages: Package[];
+}
+
+export interface Bundle extends Script {
+  /** What it read as it loaded, and what it declared. */
+  reads: Read[];
   version: string;
 }
 
@@ -46,44 +55,6 @@ function compileError({ text, location }: Esbuild.Message, folder: string, name:
     code.split('\n', location.line - 1).reduce((total, line) => total + line.length + 1, 0) + location.column;
   const source = { name: join(dirname(name), location.file), text: code, folder };
   return problemAt({ source, start, end: start + location.length }, `${text}.`);
-}
-
-function installedFolder(name: string, from: string): string | undefined {
-  const folders = createRequire(join(from, 'index.js')).resolve.paths(name) ?? [];
-  return folders
-    .map((modules) => join(modules, name))
-    .find((folder) => statIfPresent(join(folder, 'package.json')));
-}
-
-/** A package may hold native code or data files, so it is loaded from where it lies, and known by its versions. */
-function packageIdentity(request: string, importer: string): unknown {
-  const name = /^(@[^/]+\/)?[^/]+/.exec(request)?.[0] as string;
-  const root = installedFolder(name, dirname(importer));
-  if (!root)
-    throw new UserError(
-      `${basename(importer)} imports ${name}, which is not installed. Run: npm install ${name}`,
-    );
-  const [folders, versions] = [new Set([root]), [] as string[]];
-  for (const folder of folders) {
-    const manifest = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
-    versions.push(`${manifest.name}@${manifest.version}`);
-    for (const each of Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies })) {
-      const found = installedFolder(each, folder);
-      if (found) folders.add(found);
-    }
-  }
-  return { versions: versions.sort(), entry: entryDigest(request, importer) };
-}
-
-/** It tells of an edit to a linked package, whose version stays the same. */
-function entryDigest(request: string, importer: string): string {
-  try {
-    return digestOf(readFileSync(createRequire(importer).resolve(request)));
-  } catch {
-    throw new UserError(
-      `${basename(importer)} imports ${request}, which Node's require() cannot find in that package.`,
-    );
-  }
 }
 
 function build(path: string, name: string): Esbuild.BuildResult<{ write: false; metafile: true }> {
@@ -123,13 +94,15 @@ function build(path: string, name: string): Esbuild.BuildResult<{ write: false; 
   }
 }
 
-export function bundlePlugin(path: string, name: string): Bundle {
+export function scriptOf(path: string, name: string): Script {
   const { outputFiles, metafile } = build(path, name);
   const [code, sourceMap] = ['.js', '.map'].map(
     (ending) => outputFiles.find((file) => file.path.endsWith(ending))?.text ?? '',
   );
   const requests = metafile.outputs['plugin.js'].imports.map((each) => each.path);
-  const packages = requests.filter((request) => !isBuiltin(request) && !PROVIDED.includes(request));
-  const version = hashOf([code, packages.map((request) => packageIdentity(request, path))]).slice(0, 16);
-  return { path, name, code, sourceMap, version };
+  const { identities, packages } = importedPackages(
+    requests.filter((request) => !isBuiltin(request) && !PROVIDED.includes(request)),
+    path,
+  );
+  return { path, name, code, sourceMap, codeVersion: hashOf([code, identities]).slice(0, 16), packages };
 }

@@ -5,7 +5,8 @@ import { pathToFileURL } from 'node:url';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/wording.ts';
 import { tf } from '../compute/tf.ts';
-import { type Bundle, PROVIDED } from './bundle.ts';
+import { PROVIDED, type Script } from './bundle.ts';
+import { scriptUrl } from './callers.ts';
 import * as kit from './kit.ts';
 
 /** A bundle copies a module's own names and keeps its prototype, so other names are looked up only when they are used. */
@@ -25,16 +26,20 @@ function provided(request: string): object {
   return moduleOf(kit, new Proxy({}, { get: missing }));
 }
 
-export function evaluate({ path, code, sourceMap, version }: Bundle): Record<string, unknown> {
+export function evaluate(plugin: Script): Record<string, unknown> {
+  const { path, code, sourceMap } = plugin;
   // So that a stack trace names the plugin's own files and lines.
   process.setSourceMapsEnabled(true);
   const url = pathToFileURL(path).href;
   const map = `data:application/json;base64,${Buffer.from(sourceMap).toString('base64')}`;
   // biome-ignore lint/security/noGlobalEval: running the user's code is the point, and only eval takes a source map.
-  const script = globalThis.eval(`${code}\n//# sourceURL=${url}?${version}\n//# sourceMappingURL=${map}`);
+  const script = globalThis.eval(`${code}\n//# sourceURL=${scriptUrl(plugin)}\n//# sourceMappingURL=${map}`);
   const module = { exports: {} };
-  const require = (request: string): unknown =>
-    PROVIDED.includes(request) ? provided(request) : createRequire(path)(request);
-  script(module, module.exports, require, dirname(path), path, url);
+  const own = createRequire(path);
+  // callers.ts knows it by its name.
+  function requireForPlugin(request: string): unknown {
+    return PROVIDED.includes(request) ? provided(request) : own(request);
+  }
+  script(module, module.exports, requireForPlugin, dirname(path), path, url);
   return module.exports;
 }

@@ -1,5 +1,4 @@
 // Makes plugins' components known, for the work that follows from the call.
-import { remember } from '../common/collections.ts';
 import { errorMessage, UserError } from '../common/errors.ts';
 import { usersFrame } from '../common/frames.ts';
 import { type AddedComponent, useComponents } from '../common/registry.ts';
@@ -7,14 +6,18 @@ import { NAME, NAME_RULE } from '../common/schema.ts';
 import { placed } from '../common/source.ts';
 import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
 import type { PluginFile } from '../pipeline/files.ts';
-import { type Bundle, bundlePlugin } from './bundle.ts';
+import { type Bundle, type Script, scriptOf } from './bundle.ts';
 import { type ComponentDefinition, LISTENER_PART, type Part } from './define.ts';
 import { evaluate } from './evaluate.ts';
 import { asNodeType, NODE_PART, type NodeDefinition } from './node.ts';
+import { hasChanged, versionWith } from './reads.ts';
+import { enter, load, type Watched } from './watch.ts';
 
-export { type Bundle, bundlePlugin };
+export { watchStep } from './watch.ts';
+export type { Bundle };
 
 interface Plugin {
+  bundle: Bundle;
   components: AddedComponent[];
   nodes: NodeType[];
   listeners: Part['definition'][];
@@ -24,7 +27,7 @@ function isPart(value: unknown): value is Part {
   return typeof value === 'object' && value !== null && Object.hasOwn(value, 'pipePart');
 }
 
-function exportedParts(bundle: Bundle): Part[] {
+function exportedParts(bundle: Script): Part[] {
   try {
     return [...new Set(Object.values(evaluate(bundle)).flat().filter(isPart))];
   } catch (error) {
@@ -52,33 +55,65 @@ function checkPart({ pipePart: kind, definition }: Part, file: string): void {
   }
 }
 
-function readPlugin(bundle: Bundle): Plugin {
-  const parts = exportedParts(bundle);
+/** From its first use on, the steps of this process depend on what the plugin reads. */
+function entering<Given, Result>(watched: Watched, call: (given: Given) => Result): (given: Given) => Result {
+  return (given) => {
+    enter(watched);
+    return call(given);
+  };
+}
+
+/** Given a bundle, its script is to read just what it did where it was hashed. */
+function readPlugin(script: Script | Bundle): Plugin {
+  const hashed = 'reads' in script ? script : undefined;
+  const { value: parts, watched } = load(script, hashed?.reads, () => exportedParts(script));
+  const { reads, refusal } = watched;
+  const bundle = hashed ?? { ...script, reads, version: versionWith(script.codeVersion, reads) };
+  // Nothing that a listener does is cached.
+  if (refusal && !hashed && parts.some((part) => part.pipePart !== LISTENER_PART)) throw refusal;
   if (parts.length === 0)
     throw new UserError(
       `${bundle.name} exports no component. Write, for one: export const focal = defineLoss({…})`,
     );
-  const plugin: Plugin = { components: [], nodes: [], listeners: [] };
+  const plugin: Plugin = { bundle, components: [], nodes: [], listeners: [] };
   const { version } = bundle;
   for (const part of parts) {
     checkPart(part, bundle.name);
     const defaults = { description: `From ${bundle.name}.`, options: {} };
     if (part.pipePart === LISTENER_PART) plugin.listeners.push(part.definition);
-    else if (part.pipePart === NODE_PART)
-      plugin.nodes.push(asNodeType({ ...defaults, ...(part.definition as NodeDefinition) }, version));
-    else {
+    else if (part.pipePart === NODE_PART) {
+      const type = asNodeType({ ...defaults, ...(part.definition as NodeDefinition) }, version);
+      plugin.nodes.push({ ...type, run: entering(watched, type.run) });
+    } else {
       const definition = part.definition as ComponentDefinition<Record<string, never>, unknown>;
-      plugin.components.push({ kind: part.pipePart, component: { ...defaults, ...definition, version } });
+      const create = entering(watched, definition.create.bind(definition));
+      const component = { ...defaults, ...definition, create, version };
+      plugin.components.push({ kind: part.pipePart, component });
     }
   }
   return plugin;
 }
 
-/** A script runs once in a process, however many steps use it. */
-const evaluated = new Map<string, Plugin>();
+/** A script runs once in a process, however many steps use it, unless what it read has changed. */
+const evaluated: Plugin[] = [];
+
+function findOrRead(script: Script, fits: (bundle: Bundle) => boolean): Plugin {
+  const known = evaluated.findLast(
+    ({ bundle }) => bundle.path === script.path && bundle.codeVersion === script.codeVersion && fits(bundle),
+  );
+  if (known) return known;
+  const plugin = readPlugin(script);
+  evaluated.push(plugin);
+  return plugin;
+}
 
 function pluginOf(bundle: Bundle): Plugin {
-  return remember(evaluated, `${bundle.path} ${bundle.version}`, () => readPlugin(bundle));
+  return findOrRead(bundle, ({ version }) => version === bundle.version);
+}
+
+/** It runs the plugin's script, to learn what that reads. */
+export function bundlePlugin(path: string, name: string): Bundle {
+  return findOrRead(scriptOf(path, name), ({ reads }) => !reads.some(hasChanged)).bundle;
 }
 
 /** Gives the node types, with the plugins' own. A plugin's component hides a built-in one of its name, so that it goes on
@@ -119,5 +154,9 @@ export function loadPlugins(files: readonly PluginFile[], builtIn: NodeTypes): P
     }
   }
   const listeners = bundles.flatMap((bundle) => pluginOf(bundle).listeners);
-  return { code: bundles, listeners, use: () => usePlugins(bundles, builtIn) };
+  // A worker has no use for a file that holds only listeners.
+  const code = bundles.filter(
+    (bundle) => pluginOf(bundle).components.length + pluginOf(bundle).nodes.length > 0,
+  );
+  return { code, listeners, use: () => usePlugins(bundles, builtIn) };
 }

@@ -30,6 +30,7 @@ export {
 } from './define.ts';
 export type { Dataset } from './node.ts';
 export { defineNode, link } from './node.ts';
+export { declareInputs } from './watch.ts';
 
 /** The pieces of the built-in architectures. Each declares its weights, and gives the function that applies them. */
 export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };

@@ -1,4 +1,6 @@
 // A plugin's node type: one cached step, whose key pipe makes from its options and from all that they point at.
+import { constants, cpSync, rmSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import * as z from 'zod';
 import { chunks, mapValues, range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
@@ -6,6 +8,7 @@ import { inKeyOrder, isPlainData, isPlainObject } from '../common/identity.ts';
 import { findLinks, mapLinks, type NodeLink, nodeLink, pathLink } from '../common/links.ts';
 import { type Random, randomStream } from '../common/random.ts';
 import type { Direction } from '../common/schema.ts';
+import { isWithin } from '../common/walk.ts';
 import { listed, shapeText, suggestion } from '../common/wording.ts';
 import { type NdArrays, sameShape } from '../compute/arrays.ts';
 import { collator } from '../data/collate.ts';
@@ -13,11 +16,14 @@ import type { Columns } from '../data/columns.ts';
 import type { Split } from '../data/splits.ts';
 import type { Job } from '../engine/job.ts';
 import { defineNode as defineNodeType, type Input, type NodeType, type Step } from '../engine/node-type.ts';
+import { scratchPath } from '../engine/store/store.ts';
 import { type Model, openModel } from '../evaluation/trained-model.ts';
 import { batchReporter, modelFiles, readNetwork, readTensors, runtimeFor } from '../nodes/jobs.ts';
 import { readSplit } from '../nodes/load-data-splits.ts';
 import { definitionOf, MODEL_OUTPUTS } from '../nodes/upstream.ts';
 import type { Part } from './define.ts';
+import type { Spellings } from './paths.ts';
+import { checkRead } from './watch.ts';
 
 export const NODE_PART = 'node type';
 
@@ -113,10 +119,30 @@ async function filled(value: unknown, job: Job, opened: Model[]): Promise<unknow
   const { $slot, name } = value as unknown as Slot;
   if ($slot !== 'model') return $slot === 'file' ? job.files[name] : datasetOf(job, name);
   const network = readNetwork(job, `${name}:definition`);
-  const model = openModel(network, readTensors(job, `${name}:weights`), await runtimeFor(job));
+  const { predict, ...rest } = openModel(network, readTensors(job, `${name}:weights`), await runtimeFor(job));
+  const model: Model = {
+    ...rest,
+    predict(paths, options) {
+      // pipe reads them, but on the plugin's behalf.
+      for (const path of [paths].flat()) checkRead(path, model.predict);
+      return predict(paths, options);
+    },
+  };
   columnsOf.set(model, network.definition);
   opened.push(model);
   return model;
+}
+
+/** A download lies in the store, where a program or native code that the plugin calls could change it unseen. */
+function withDownloadsCopied({ files, store }: Job, folder: string): Job['files'] {
+  return Object.fromEntries(
+    Object.entries(files).map(([name, path], index) => {
+      if (!isWithin(store.folder, path)) return [name, path];
+      const copy = join(folder, String(index), basename(path));
+      cpSync(path, copy, { recursive: true, dereference: true, mode: constants.COPYFILE_FICLONE });
+      return [name, copy];
+    }),
+  );
 }
 
 function checkPromised(type: string, field: string, promised: readonly string[], given: object = {}): void {
@@ -164,7 +190,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     );
   };
 
-  return defineNodeType<Options, Options & { seed?: number }>({
+  return defineNodeType<Options, Options & { seed?: number }, Spellings>({
     type,
     version,
     description,
@@ -191,6 +217,9 @@ export function asNodeType(definition: NodeDefinition & { description: string },
         $slot: each.$link === 'node' ? each.expects : 'file',
         name: path.join('.'),
       }));
+      const paths = Object.fromEntries(
+        findLinks(options, 'path').map((found) => [found.path.join('.'), found.link]),
+      );
       return planner.step({
         needs,
         task: () => ({
@@ -198,9 +227,8 @@ export function asNodeType(definition: NodeDefinition & { description: string },
           inputs: Object.fromEntries(
             links.flatMap((found, at) => inputsOf(found.path.join('.'), found.link, needs[at])),
           ),
-          files: Object.fromEntries(
-            findLinks(options, 'path').map((found) => [found.path.join('.'), found.link]),
-          ),
+          files: paths,
+          details: { spellings: mapValues(paths, ({ glob }) => ({ glob })) },
         }),
       });
     },
@@ -208,8 +236,10 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     async run(job) {
       const { seed, ...given } = inKeyOrder(job.options);
       const opened: Model[] = [];
+      const copies = scratchPath(job.store);
       try {
-        const options = (await filled(given, job, opened)) as Options;
+        const lent = { ...job, files: withDownloadsCopied(job, copies) };
+        const options = (await filled(given, lent, opened)) as Options;
         const random = seed === undefined ? unseeded : randomStream(seed, 'node', type);
         const result = (await definition.run({ options, random, progress: batchReporter(job) })) ?? {};
         checkPromised(type, 'reports', Object.keys(reportsOf(options)), result.metrics);
@@ -223,6 +253,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
         return { metrics: result.metrics, outputs: await job.write({ ...result.files, ...model }) };
       } finally {
         for (const model of opened) model.close();
+        rmSync(copies, { recursive: true, force: true });
       }
     },
   });

@@ -1,0 +1,118 @@
+// The packages that a plugin imports. They may hold native code or data files, so they are loaded from where they lie.
+import { readFileSync, realpathSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { basename, dirname, join, sep } from 'node:path';
+import { UserError } from '../common/errors.ts';
+import { digestOf } from '../common/identity.ts';
+import { statIfPresent } from '../common/walk.ts';
+
+/** How package.json and npm's lock file name a source whose files can change under one version. */
+const UNVERSIONED_SOURCE = /^(file|link|portal|workspace|patch|git[\w+]*|github|gitlab|bitbucket):/;
+/** A package manager writes all of a package's files well within this time. */
+const INSTALL_MS = 60_000;
+
+export interface Package {
+  /** With links resolved. */
+  folder: string;
+  /** Its version does not tell what is in it. */
+  isEditable: boolean;
+}
+
+interface Manifest {
+  name?: string;
+  version?: string;
+  dependencies?: Record<string, string>;
+  devDependencies?: Record<string, string>;
+  peerDependencies?: Record<string, string>;
+}
+
+function readJson<Content>(path: string): Partial<Content> {
+  return statIfPresent(path) ? JSON.parse(readFileSync(path, 'utf8')) : {};
+}
+
+function installedFolder(name: string, from: string): string | undefined {
+  const folders = createRequire(join(from, 'index.js')).resolve.paths(name) ?? [];
+  return folders
+    .map((modules) => join(modules, name))
+    .find((folder) => statIfPresent(join(folder, 'package.json')));
+}
+
+/** The folder of the package under node_modules that holds a file. */
+export function packageOf(path: string): string | undefined {
+  return /^.*[/\\]node_modules[/\\](@[^/\\]+[/\\])?[^/\\.][^/\\]*/.exec(path)?.[0];
+}
+
+/** It lies in an installed package, and was not edited there. */
+export function isAsInstalled(path: string): boolean {
+  const folder = packageOf(path);
+  if (!folder) return false;
+  // pnpm links files in from a store that packages share, so their times say nothing.
+  if (folder.includes(`${sep}.pnpm${sep}`)) return true;
+  const [file, manifest] = [path, join(folder, 'package.json')].map((each) => statIfPresent(each));
+  return !file?.isFile() || !manifest || file.mtimeMs - manifest.mtimeMs < INSTALL_MS;
+}
+
+/** Tells the packages that are linked, copied from a folder or a repository, or patched. */
+function editableTest(): (folder: string, manifest: Manifest) => boolean {
+  const sources = new Map<string, (name: string, folder: string) => (string | undefined)[]>();
+  function sourcesIn(project: string): (name: string, folder: string) => (string | undefined)[] {
+    const { dependencies, devDependencies } = readJson<Manifest>(join(project, 'package.json'));
+    const { packages } = readJson<{ packages: Record<string, { resolved?: string }> }>(
+      join(project, 'node_modules', '.package-lock.json'),
+    );
+    return (name, folder) => [
+      dependencies?.[name] ?? devDependencies?.[name],
+      packages?.[folder.slice(project.length + 1).replaceAll(sep, '/')]?.resolved,
+    ];
+  }
+  return (folder, { name = '', version }) => {
+    if (packageOf(folder) !== folder || /@(file|git)\+|patch_hash=/.test(folder)) return true;
+    const [project] = folder.split(`${sep}node_modules${sep}`);
+    if (statIfPresent(join(project, 'patches', `${name.replace('/', '+')}+${version}.patch`))) return true;
+    if (!sources.has(project)) sources.set(project, sourcesIn(project));
+    return !!sources
+      .get(project)?.(name, folder)
+      .some((source) => UNVERSIONED_SOURCE.test(source ?? ''));
+  };
+}
+
+function entryDigest(request: string, importer: string): string {
+  try {
+    return digestOf(readFileSync(createRequire(importer).resolve(request)));
+  } catch {
+    throw new UserError(
+      `${basename(importer)} imports ${request}, which Node's require() cannot find in that package.`,
+    );
+  }
+}
+
+/** What each import adds to the plugin's version, and all the packages that they depend on. */
+export function importedPackages(
+  requests: readonly string[],
+  importer: string,
+): { identities: unknown[]; packages: Package[] } {
+  const packages = new Map<string, Package>();
+  const isEditable = editableTest();
+
+  const identities = requests.map((request) => {
+    const name = /^(@[^/]+\/)?[^/]+/.exec(request)?.[0] as string;
+    const root = installedFolder(name, dirname(importer));
+    if (!root)
+      throw new UserError(
+        `${basename(importer)} imports ${name}, which is not installed. Run: npm install ${name}`,
+      );
+    // Node looks for a package's dependencies from where it really lies.
+    const [folders, versions] = [new Set([realpathSync.native(root)]), [] as string[]];
+    for (const folder of folders) {
+      const manifest = readJson<Manifest>(join(folder, 'package.json'));
+      versions.push(`${manifest.name}@${manifest.version}`);
+      packages.set(folder, { folder, isEditable: isEditable(folder, manifest) });
+      for (const each of Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies })) {
+        const found = installedFolder(each, folder);
+        if (found) folders.add(realpathSync.native(found));
+      }
+    }
+    return { versions: versions.sort(), entry: entryDigest(request, importer) };
+  });
+  return { identities, packages: [...packages.values()] };
+}
