@@ -132,6 +132,15 @@ describe.skipIf(!TRACKERS)('with the TensorBoard and MLflow that PIPE_TEST_TRACK
     expect((await api(`artifacts/list?run_id=${parent.info.run_id}&path=draw`)).files).toMatchObject([
       { path: 'draw/plot.svg' },
     ]);
+
+    const { experiment_id } = await api('experiments/create', { name: 'other' });
+    const sendWith = (env) => project.start(['mlflow', 'sent', '--to', url], { env }).done;
+    expect(await sendWith({ MLFLOW_EXPERIMENT_ID: experiment_id })).toMatchObject({ status: 0 });
+    expect((await api('runs/search', { experiment_ids: [experiment_id] })).runs).toHaveLength(3);
+    const { run_id } = (await api('runs/create', { experiment_id })).run.info;
+    expect(await sendWith({ MLFLOW_RUN_ID: run_id })).toMatchObject({ status: 0 });
+    const { run } = await api(`runs/get?run_id=${run_id}`);
+    expect([run.info.status, run.data.params]).toEqual(['FINISHED', parent.data.params]);
   });
 });
 
