@@ -22,6 +22,7 @@ import {
 } from './programs.ts';
 import type { Recipe } from './recipe.ts';
 import { keptCount } from './regularisers.ts';
+import { checkSharable } from './sharable.ts';
 import { type Share, shareOf } from './sharing.ts';
 
 /** It holds no best score, schedule or total, and nothing for a weight that was never trained. */
@@ -115,6 +116,7 @@ export function createTrainer(
     const share = shareIn(portion.batch);
     const program = remember(programs, JSON.stringify([portion.lesson, rest, share]), () => {
       const { output, loss, views } = recipe.lessons[portion.lesson];
+      if (share) checkSharable(network, output, method.statistics, portion.batch, variables);
       const variant = { lesson: { output, loss, views }, learning: learningOf(portion), share, ...rest };
       return sharedProgram(network, ['batch', method, variant], () => batchProgram(network, method, variant));
     });

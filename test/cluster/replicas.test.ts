@@ -72,6 +72,19 @@ test.each([
     expect(found[name], name).toEqual(values.map((value) => expect.closeTo(value, 4)));
 });
 
+test("a plugin's layer that mixes samples is refused, even where each rank has one", async () => {
+  const project = createProject({
+    ...clusters(),
+    'parts.js': `import { defineLayer, tf } from 'pipe-ml';
+      const build = ({ shape }) => ({ shape, apply: (x) => tf.sub(x, tf.mean(x, 0)) });
+      export const centre = defineLayer({ type: 'centre', create: () => ({ build }) });`,
+    'pipeline.yaml': { plugins: 'parts.js', ...training({ train: { epochs: 1, batchSize: 2 } }, ['centre']) },
+  });
+  await run(project);
+  const { error } = (await startRun(project, TWO, MPICH).report()).step('train@1');
+  expect(error).toContain('mixes the samples of a batch');
+});
+
 describe('in the middle of an epoch', () => {
   const files = pacedFiles({ replicas: 2 });
   let expected;
