@@ -235,6 +235,17 @@ describe('a download', () => {
     expect(requests).toHaveLength(9);
   });
 
+  test('starts over if the server refuses the range', async () => {
+    const { link, requests } = await serve(TEXT, (_, response, count) => {
+      if (count > 1) return count === 2 && response.writeHead(416).end();
+      response.writeHead(200, { 'content-length': 1000 }).write('abc');
+      return until(() => scratchSizes(project).includes(3)).then(() => response.destroy());
+    });
+    const project = reading(link('a.txt'));
+    await run(project);
+    expect(requests.map(({ headers }) => headers.range)).toEqual([undefined, 'bytes=3-', undefined]);
+  });
+
   test('stops when the run is interrupted', async () => {
     let stopRun = () => undefined;
     const { link } = await serve(TEXT, () => stopRun() ?? true);

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { proxyFor } from '../../src/common/http/proxies.ts';
 import { allWritten, PEM, startProxy, startServer } from '../support/http.ts';
@@ -9,10 +10,14 @@ const TRUSTING = { NODE_EXTRA_CA_CERTS: PEM };
 const giveText = (_, response) => response.end(TEXT);
 const redirectTo = (location) => (_, response) => response.writeHead(302, { location }).end();
 
-async function download(url, env) {
+function projectFor(url) {
   const inputs = [{ url, sha256: createHash('sha256').update(TEXT).digest('hex') }];
   const copy = { type: 'command', run: 'cp "$PIPE_DOWNLOAD_1" out', inputs, outputs: ['out'] };
-  const project = createProject({ 'pipeline.yaml': { nodes: { copy } } });
+  return createProject({ 'pipeline.yaml': { nodes: { copy } } });
+}
+
+async function download(url, env) {
+  const project = projectFor(url);
   const done = await project.start(['run', 'pipeline.yaml'], { env }).done;
   return {
     ...done,
@@ -59,6 +64,24 @@ test('a proxy that refuses is named without its password, and NO_PROXY goes roun
   expect(text).toMatch(/answered 407 .*, through the proxy 127.0.0.1:\d+\./);
   expect(written).not.toContain('hush');
   expect((await download(`${url}/a`, { ...env, NO_PROXY: '127.0.0.1' })).text).toBe(TEXT);
+});
+
+test('a proxy that never answers does not hold up Ctrl-C', async () => {
+  const { url, server } = await startServer(giveText);
+  const { child, done } = projectFor('https://data.test/a').start(['run', 'pipeline.yaml'], {
+    env: { HTTPS_PROXY: url },
+  });
+  const [, socket] = await once(server, 'connect');
+  socket.on('error', () => undefined);
+  child.kill('SIGINT');
+  expect((await done).status).toBe(130);
+  socket.destroy();
+});
+
+test('a proxy that is mistyped is told of at once', async () => {
+  const { text } = await download('http://data.test/a', { http_proxy: 'ftp://127.0.0.1' });
+  expect(text).toContain('http_proxy must be like');
+  expect(text).not.toContain('Trying again');
 });
 
 test('credentials follow a redirect within their origin, and not to another port or scheme', async () => {

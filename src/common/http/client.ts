@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { unescape as percentDecoded } from 'node:querystring';
 import type { Readable } from 'node:stream';
 import type { HttpsOptions } from 'got';
-import { errorCode, errorMessage } from '../errors.ts';
+import { errorCode, errorMessage, UserError } from '../errors.ts';
 import { manifest, packageFolder, requireOwn } from '../package.ts';
 import { proxyFor } from './proxies.ts';
 
@@ -128,6 +128,7 @@ export function causeOf(error: unknown): string {
 
 /** Failures that another try would only repeat. */
 export function isLasting(error: unknown): boolean {
+  if ((error as Error).cause instanceof UserError) return true;
   return /REDIRECTS|UNSUPPORTED_PROTOCOL|INVALID_URL|CERT|VERIFY/.test(errorCode(error) ?? '');
 }
 

@@ -1,4 +1,4 @@
-// What pipe asks of a tracking server under each of MLflow's settings. The slow tests have the real server.
+// What pipe asks of a tracking server under each of MLflow's settings. trackers.slow.test.ts has the real server.
 import { rmSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from 'vitest';
