@@ -1,8 +1,11 @@
 // The pipelines that `pipe init` writes for a user's own data.
-import { readdirSync } from 'node:fs';
-import { extname, join } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
+import { extensionOf, isLitter } from '../data/readers/files.ts';
+import { PICTURE_EXTENSIONS } from '../data/readers/images.ts';
+import { TABLE_EXTENSIONS, tableFormatOf } from '../data/readers/tables.ts';
+import { TEXT_EXTENSIONS } from '../data/readers/text.ts';
+import { findSplits } from './found-splits.ts';
 
 export interface Subject {
   /** Where the data is, from here, and as the pipeline will spell it. */
@@ -14,22 +17,21 @@ export interface Subject {
 /** A param's `${` would be read as one. */
 const quoted = (text: string): string => JSON.stringify(text).replaceAll('${', '$$${');
 
-const SPLIT_FOLDERS = {
-  train: /^train(ing)?$/i,
-  valid: /^(val|valid|validation|dev)$/i,
-  test: /^test(ing)?$/i,
-};
+function endsIn(extensions: readonly string[]): (name: string) => boolean {
+  return (name) => extensions.includes(extensionOf(name));
+}
 
-/** A folder that holds train/ and test/ has its splits already, and they must not be taken for classes. */
-function splitLines({ path, spelled }: Subject): string {
-  const entries = statIfPresent(path)?.isDirectory() ? readdirSync(path) : [];
-  const nameOf = (entry: string): string =>
-    statIfPresent(join(path, entry))?.isFile() ? entry.replace(/\..*/, '') : entry;
-  const found = Object.entries(SPLIT_FOLDERS).flatMap(([split, pattern]) => {
-    const entry = entries.find((each) => pattern.test(nameOf(each)));
-    return entry ? [[split, `${spelled}/${entry}`]] : [];
-  });
-  const splits = found[0]?.[0] === 'train' ? found : [['train', spelled]];
+const isPicture = endsIn(PICTURE_EXTENSIONS);
+const isTable = endsIn(Object.values(TABLE_EXTENSIONS).flat());
+const isText = endsIn(TEXT_EXTENSIONS);
+
+function namesIn(path: string): string[] {
+  if (!statIfPresent(path)?.isDirectory()) return [path];
+  return [...walk(path)].map(({ name }) => name).filter((name) => !isLitter(name));
+}
+
+function splitLines({ path, spelled }: Subject, isData: (name: string) => boolean): string {
+  const splits = findSplits(path, spelled, isData);
   const missing = ['valid', 'test'].filter((split) => !splits.some(([name]) => name === split));
   const holdout = `    holdout: { ${missing.map((split) => `${split}: 0.1`).join(', ')} } # Carved out of train.`;
   return [
@@ -61,7 +63,7 @@ function images(subject: Subject): string {
   const nodes = `  data:
     type: loadData
     format: { type: images, size: 32 } # One folder for each class. A larger size sees more, and takes longer.
-${splitLines(subject)}
+${splitLines(subject, isPicture)}
   net: { type: buildModel, data: data, arch: { type: resnet, depth: 8 } }
   train:
     type: trainEpoch
@@ -75,23 +77,15 @@ ${splitLines(subject)}
   return pipelineOf('images', 'Classifies pictures with a small ResNet.', 10, nodes);
 }
 
-const TABLE_FORMATS: Record<string, string> = {
-  '.jsonl': 'jsonl',
-  '.ndjson': 'jsonl',
-  '.parquet': 'parquet',
-};
-
 function table(subject: Subject): string {
   if (subject.target === undefined) throw new UserError('Say which column to predict: --target COLUMN');
-  const [file = ''] = statIfPresent(subject.path)?.isDirectory()
-    ? readdirSync(subject.path).filter((name) => !name.startsWith('.'))
-    : [subject.path];
-  const format = TABLE_FORMATS[extname(file.toLowerCase().replace(/\.gz$/, ''))] ?? 'csv';
+  const format = tableFormatOf(namesIn(subject.path));
+  const isOfFormat = endsIn(TABLE_EXTENSIONS[format]);
   const nodes = `  data:
     type: loadData
     format: { type: ${format} } # Add \`ignore: [id, name]\` for columns that should not be learned from.
     target: ${quoted(subject.target)}
-${splitLines(subject)}
+${splitLines(subject, isOfFormat)}
   net: { type: buildModel, data: data, arch: { type: mlp, hidden: [64, 64] } }
   train:
     type: trainEpoch
@@ -108,7 +102,7 @@ function text(subject: Subject): string {
   const nodes = `  data:
     type: loadData
     format: { type: text, length: 64 } # By characters. For longer texts, add \`tokens: { type: bpe, size: 2000 }\`.
-${splitLines(subject)}
+${splitLines(subject, isText)}
   net: { type: buildModel, data: data, arch: { type: transformer, layers: 2, width: 64 } }
   train:
     type: trainEpoch
@@ -122,17 +116,17 @@ ${splitLines(subject)}
   return pipelineOf('text', 'Learns to continue a text, with a small Transformer.', 3, nodes);
 }
 
-const ENDINGS: [template: string, endings: RegExp][] = [
-  ['images', /\.(png|jpe?g|webp|gif|tiff?|avif)$/i],
-  ['table', /\.(csv|tsv|jsonl|ndjson|parquet)(\.gz)?$/i],
-  ['text', /\.txt(\.gz)?$/i],
+const KINDS: [template: string, isOwn: (name: string) => boolean][] = [
+  ['images', isPicture],
+  ['table', (name) => isTable(name) && !isText(name)],
+  ['text', endsIn(['txt'])],
 ];
 
 /** By the kind of file that the data has most of. */
 export function templateFor(path: string): string {
-  const names = statIfPresent(path)?.isDirectory() ? [...walk(path)].map(({ name }) => name) : [path];
-  const counts = ENDINGS.map(([, endings]) => names.filter((name) => endings.test(name)).length);
-  if (counts.some(Boolean)) return ENDINGS[counts.indexOf(Math.max(...counts))][0];
+  const names = namesIn(path);
+  const counts = KINDS.map(([, isOwn]) => names.filter(isOwn).length);
+  if (counts.some(Boolean)) return KINDS[counts.indexOf(Math.max(...counts))][0];
   throw new UserError(
     `${path} holds no file that looks like a picture, a table or a text. Say which it is with --template.`,
   );

@@ -15,11 +15,18 @@ import { count, nonNegative, positive, share } from '../common/schema.ts';
 import { concatRows, type NdArray, rowOf, takeRows, zeros } from '../compute/arrays.ts';
 import { type Batch, sampleCount } from './collate.ts';
 import { type Columns, outputCount } from './columns.ts';
-import { blend, blur, greyOf, IDENTITY, type Image, turnHue, warp } from './images.ts';
+import { type Box, type DenseLayout, denseLayoutOf, moveTarget, pasteBox } from './dense-targets.ts';
+import { blend, blur, greyOf, IDENTITY, type Image, type Mapping, turnHue, warp } from './images.ts';
+
+type Size = Pick<Image, 'height' | 'width'>;
 
 export type Augmentation =
-  /** Changes one image in place. */
-  | { each(image: Image, random: Random): void }
+  /** Changes one image in place. With `keepsPlaces` it moves nothing, and so can go with targets that are pictures. */
+  | { each(image: Image, random: Random): void; keepsPlaces?: boolean }
+  /** Says how one image is moved. A target that is a picture moves with it. */
+  | { move(size: Size, random: Random): Mapping; clamp?: boolean }
+  /** Says which box each sample takes from its partner. */
+  | { paste(size: Size, random: Random): Box }
   /** Changes `inputs` in place, pairing each sample with `partners`. Gives the share that stays each sample's own. */
   | { mix(inputs: NdArray, partners: NdArray, random: Random): number; anyNumbers?: boolean };
 
@@ -48,9 +55,9 @@ augmentations.define({
   description: 'Pads the image with zeros, and cuts it back to its size at a random place.',
   options: { padding: count.default(4).describe('Pixels on each side.') },
   create: ({ padding }) => ({
-    each(image, random) {
+    move(_, random) {
       const [dx, dy] = range(2).map(() => below(random, 2 * padding + 1) - padding);
-      warp(image, { ...IDENTITY, dx, dy });
+      return { ...IDENTITY, dx, dy };
     },
   }),
 });
@@ -64,13 +71,14 @@ augmentations.define({
     aspect: interval(0.75, 4 / 3).describe("Its width over its height, relative to the image's."),
   },
   create: ({ area, aspect }) => ({
-    each(image, random) {
+    clamp: true,
+    move(image, random) {
       const [size, ratio] = [uniform(random, ...area), logUniform(random, aspect)];
       const [xx, yy] = [Math.min(1, Math.sqrt(size * ratio)), Math.min(1, Math.sqrt(size / ratio))];
       const [dx, dy] = [(1 - xx) * image.width, (1 - yy) * image.height].map((room) =>
         uniform(random, -room / 2, room / 2),
       );
-      warp(image, { ...IDENTITY, xx, yy, dx, dy }, true);
+      return { ...IDENTITY, xx, yy, dx, dy };
     },
   }),
 });
@@ -84,7 +92,7 @@ augmentations.define({
     probability: share.default(0.5),
   },
   create: ({ direction }) => ({
-    each: (image) => warp(image, { ...IDENTITY, [direction === 'horizontal' ? 'xx' : 'yy']: -1 }),
+    move: () => ({ ...IDENTITY, [direction === 'horizontal' ? 'xx' : 'yy']: -1 }),
   }),
 });
 
@@ -102,13 +110,13 @@ augmentations.define({
     if (degrees + shift === 0 && [...scale, ...aspect].every((factor) => factor === 1))
       throw new UserError('This changes nothing. Give it `degrees`, `shift`, `scale` or `aspect`.');
     return {
-      each(image, random) {
+      move(image, random) {
         const angle = (uniform(random, -degrees, degrees) * Math.PI) / 180;
         const tall = uniform(random, ...scale);
         const wide = tall * logUniform(random, aspect);
         const [dx, dy] = [image.width, image.height].map((size) => uniform(random, -shift, shift) * size);
         const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
-        warp(image, { xx: cos / wide, xy: sin / wide, dx, yx: -sin / tall, yy: cos / tall, dy });
+        return { xx: cos / wide, xy: sin / wide, dx, yx: -sin / tall, yy: cos / tall, dy };
       },
     };
   },
@@ -126,6 +134,7 @@ augmentations.define({
     sigma: interval(0.1, 2).describe('The deviation is drawn from this range, in pixels.'),
   },
   create: ({ kernel, sigma }) => ({
+    keepsPlaces: true,
     each: (image, random) => blur(image, kernel, uniform(random, ...sigma)),
   }),
 });
@@ -150,6 +159,7 @@ augmentations.define({
         'This changes nothing. Give it `brightness`, `contrast`, `saturation`, `hue` or `grey`.',
       );
     return {
+      keepsPlaces: true,
       each(image, random) {
         const stray = image.values.find((value) => value < -ROUNDING || value > 1 + ROUNDING);
         if (stray !== undefined)
@@ -196,24 +206,17 @@ augmentations.define({
 augmentations.define({
   type: 'cutmix',
   version: 1,
-  description: 'Pastes a box from the opposite sample in the batch, and blends the targets by area.',
+  description:
+    'Pastes a box from the opposite sample in the batch, and blends the targets by area. A target that is a picture gets the same box.',
   options: { alpha },
   create: (options) => ({
-    mix({ shape: [samples, height, width, channels], values }, partners, random) {
+    paste({ height, width }, random) {
       const side = Math.sqrt(1 - symmetricBeta(random, options.alpha));
       const [[top, bottom], [left, right]] = [height, width].map((size) => {
         const [centre, half] = [below(random, size), Math.floor((size * side) / 2)];
         return [Math.max(0, centre - half), Math.min(size, centre + half)];
       });
-      for (const sample of range(samples)) {
-        for (let row = top; row < bottom; row++) {
-          const [from, to] = [left, right].map(
-            (column) => ((sample * height + row) * width + column) * channels,
-          );
-          values.set(partners.values.subarray(from, to), from);
-        }
-      }
-      return 1 - ((bottom - top) * (right - left)) / (height * width);
+      return { top, bottom, left, right };
     },
   }),
 });
@@ -233,6 +236,10 @@ function softTargets(targets: NdArray, classes: number): NdArray {
   return soft;
 }
 
+function isMix(augmentation: Augmentation): boolean {
+  return 'mix' in augmentation || 'paste' in augmentation;
+}
+
 function checkApplies(augmentation: Augmentation, type: string, { inputs, targets }: Columns): void {
   const takesAny = 'mix' in augmentation && augmentation.anyNumbers;
   const port = takesAny ? Object.values(inputs)[0] : inputs.image;
@@ -240,44 +247,86 @@ function checkApplies(augmentation: Augmentation, type: string, { inputs, target
     throw new UserError(
       `${type} needs ${takesAny ? 'inputs that are numbers' : 'images (height × width × channels)'}.`,
     );
-  if ('mix' in augmentation && Object.keys(inputs).length > 1)
+  if (isMix(augmentation) && Object.keys(inputs).length > 1)
     throw new UserError(`${type} blends one input, and the data has several.`);
-  if ('mix' in augmentation && targets?.kind !== 'classes' && targets?.kind !== 'values') {
+  if (isMix(augmentation) && targets?.kind !== 'classes' && targets?.kind !== 'values') {
     throw new UserError(`${type} blends targets, so it needs classes or numbers as targets.`);
   }
 }
 
-export type Augment = (batch: Batch, key: RandomKey) => Batch;
+/** Where the targets are pictures, and must follow what this does to the inputs: their layout. */
+function layoutToFollow(augmentation: Augmentation, type: string, columns: Columns): DenseLayout | undefined {
+  if ('each' in augmentation && augmentation.keepsPlaces) return undefined;
+  if ('mix' in augmentation && augmentation.anyNumbers) return undefined;
+  const layout = denseLayoutOf(columns, type);
+  if (!layout || 'move' in augmentation || 'paste' in augmentation) return layout;
+  const advice =
+    'each' in augmentation
+      ? 'If it moves nothing, give it `keepsPlaces: true`. Otherwise write it as `move`.'
+      : 'If it blends whole samples, give it `anyNumbers: true`. Otherwise write it as `paste`.';
+  throw new UserError(`The targets are pictures, and pipe cannot tell how ${type} moves them. ${advice}`);
+}
+
+export interface Augment {
+  (batch: Batch, key: RandomKey): Batch;
+  /** The targets are pictures, and are moved with the inputs. */
+  movesTargets?: true;
+}
+
+interface Step {
+  augmentation: Augmentation;
+  probability: number;
+  dense?: DenseLayout;
+}
+
+function changeEach({ augmentation, probability, dense }: Step, batch: Batch, random: Random): void {
+  const [, height, width, channels] = batch.image.shape;
+  for (const row of range(sampleCount(batch))) {
+    if (random() >= probability) continue;
+    const image = { height, width, channels, values: rowOf(batch.image, row) as Float32Array };
+    if ('each' in augmentation) augmentation.each(image, random);
+    if (!('move' in augmentation)) continue;
+    const [mapping, { clamp }] = [augmentation.move({ height, width }, random), augmentation];
+    warp(image, mapping, { clamp });
+    if (dense) moveTarget(rowOf(batch.targets, row) as Float32Array, dense, { image, mapping, clamp });
+  }
+}
+
+function mixAll({ augmentation, dense }: Step, batch: Batch, random: Random): void {
+  const inputs = batch.image ?? Object.values(batch)[0];
+  const blendTargets = (own: number): void => mixInto(batch.targets, reversed(batch.targets), own);
+  if ('mix' in augmentation) blendTargets(augmentation.mix(inputs, reversed(inputs), random));
+  if (!('paste' in augmentation)) return;
+  const [, height, width, channels] = inputs.shape;
+  const box = augmentation.paste({ height, width }, random);
+  pasteBox(inputs, reversed(inputs), { height, width, channels }, box, 1);
+  if (dense) pasteBox(batch.targets, reversed(batch.targets), dense, box, dense.height / height);
+  else blendTargets(1 - ((box.bottom - box.top) * (box.right - box.left)) / (height * width));
+}
 
 /** With several views, the batch is repeated, and each copy is changed in its own way. The batch given is used up. */
 export function augmenter(choices: readonly Choice[], views: number, columns: Columns): Augment {
-  const steps = choices.map((choice) => {
+  const steps = choices.map((choice): Step => {
     const augmentation = augmentations.create(choice);
     checkApplies(augmentation, choice.type, columns);
-    return { augmentation, probability: choice.probability as number };
+    const dense = layoutToFollow(augmentation, choice.type, columns);
+    return { augmentation, probability: choice.probability as number, dense };
   });
 
-  return (original, key) => {
+  const augment: Augment = (original, key) => {
     const batch = views > 1 ? mapValues(original, (array) => concatRows(Array(views).fill(array))) : original;
-    const inputs = batch.image ?? Object.values(batch)[0];
-    const [, height, width, channels] = inputs.shape;
-    for (const [index, { augmentation, probability }] of steps.entries()) {
+    for (const [index, step] of steps.entries()) {
       const random = randomStream(...key, 'augment', index);
-      if ('each' in augmentation) {
-        for (const row of range(sampleCount(batch))) {
-          if (random() < probability)
-            augmentation.each(
-              { height, width, channels, values: rowOf(inputs, row) as Float32Array },
-              random,
-            );
-        }
+      if (!isMix(step.augmentation)) {
+        changeEach(step, batch, random);
         continue;
       }
       // Targets turn soft whether or not this batch is mixed, so that one compiled step serves both.
       batch.targets = softTargets(batch.targets, columns.targets ? outputCount(columns.targets) : 0);
-      if (random() < probability)
-        mixInto(batch.targets, reversed(batch.targets), augmentation.mix(inputs, reversed(inputs), random));
+      if (random() < step.probability) mixAll(step, batch, random);
     }
     return batch;
   };
+  if (steps.some(({ dense }) => dense)) augment.movesTargets = true;
+  return augment;
 }

@@ -4,6 +4,7 @@ import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { sameValue } from '../common/identity.ts';
 import { listed, shapeText } from '../common/wording.ts';
+import type { Carving } from './carving.ts';
 
 /** The first entries of every vocabulary. */
 export const SPECIAL_TOKENS = ['<pad>', '<s>', '</s>', '<unk>'];
@@ -80,6 +81,8 @@ export interface DataFacts extends Columns {
   targetScale?: { mean: number; std: number };
   /** For a table: all of its columns, also those that are no feature. */
   cells?: string[];
+  /** With a holdout: which samples went where. */
+  carving?: Carving;
 }
 
 export function portOf(column: Column): Port {

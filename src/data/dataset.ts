@@ -1,16 +1,17 @@
 // From a reader's samples to stored splits. The files are gone through up to three times: to count and select,
 // to learn a vocabulary, and to decode and store. Only a few numbers for each sample stay in memory.
-import { mapValues, sum, unique } from '../common/collections.ts';
+import { filterEntries, mapValues, sum, unique } from '../common/collections.ts';
 import { UserError, withinAsync } from '../common/errors.ts';
 import { counted } from '../common/wording.ts';
 import { floats, ints, type NdArray } from '../compute/arrays.ts';
+import { carvingOf } from './carving.ts';
 import { type Column, type DataFacts, portOf } from './columns.ts';
 import { fingerprint, overlapOf } from './duplicates.ts';
 import { keeperFor } from './kinds/index.ts';
 import { type Keeper, type Keeping, noMoments, observe, scaleOf } from './kinds/kind.ts';
 import type { Sample, Value } from './readers/reader.ts';
 import { decoded } from './reading.ts';
-import { type Picked, pickSplits, type Selection } from './selection.ts';
+import { hasHoldout, type Picked, pickSplits, type Selection } from './selection.ts';
 import { countClasses, countLengths } from './splits.ts';
 import { type PutFile, type SplitWriter, splitWriter } from './storage/write.ts';
 import { type Survey, settleClasses, survey } from './survey.ts';
@@ -144,8 +145,8 @@ async function surveyAll({
   }
   const surveys: Record<string, Survey> = {};
   for (const source of sources) {
-    const keepsLabels = !!(selection.classes ?? selection.perClass);
-    surveys[source] = await withinAsync(['splits', source], survey(watched(source), keepsLabels));
+    const isCarved = source === 'train' && hasHoldout(selection);
+    surveys[source] = await withinAsync(['splits', source], survey(watched(source), selection, isCarved));
     if (surveys[source].count === 0)
       throw new UserError(`The split ${source} has no samples: there are none in ${filesOf(source)}.`, [
         'splits',
@@ -199,8 +200,9 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
   const { selection, warn } = building;
   const surveys = await surveyAll(building);
   const { classes, sources } = settleClasses(surveys, selection, warn);
+  const picks = pickSplits(sources, selection);
   const drafts = Object.values(
-    mapValues(pickSplits(sources, selection), (picked, name): Draft => {
+    mapValues(picks, (picked, name): Draft => {
       const writer = splitWriter(building.fileWriter(name));
       return { ...picked, name, writer, labels: [], lengths: [], prints: [], widths: [] };
     }),
@@ -240,7 +242,8 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
     const lengths = values.map(([{ kind }], index) => (kind === 'text' ? stored[index][0].shape[0] : 0));
     if (lengths.some(Boolean))
       draft.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
-    if (drafts.length > 1) draft.prints.push(fingerprint(stored.slice(0, inputs.length || 1).flat()));
+    const telling = stored.slice(0, inputs.length || 1).flat();
+    if (drafts.length > 1) draft.prints.push(fingerprint(telling.map((array) => array.values)));
     const [target] = stored[inputs.length] ?? [];
     if (origin.teaches && inputs[0]?.kind === 'row' && target?.dtype === 'float32')
       observe(quantities, target.values[0]);
@@ -254,5 +257,16 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
   });
   const facts = await finishAll(drafts, keepers, classes);
   await warnOfOverlaps(building, drafts);
-  return { ...facts, targetScale: quantities.count > 0 ? scaleOf(quantities) : undefined };
+  const pool = sources.train?.pool;
+  const carved = filterEntries(picks, ({ source }) => source === 'train');
+  return {
+    ...facts,
+    targetScale: quantities.count > 0 ? scaleOf(quantities) : undefined,
+    carving:
+      pool &&
+      carvingOf(
+        pool,
+        mapValues(carved, ({ rows }) => rows),
+      ),
+  };
 }

@@ -1,10 +1,10 @@
 // Finds samples that stand in two splits, by 53 bits of a hash of each.
 import { createHash } from 'node:crypto';
-import type { NdArray } from '../compute/arrays.ts';
+import type { Part } from './readers/reader.ts';
 
-export function fingerprint(arrays: readonly NdArray[]): number {
+export function fingerprint(parts: Iterable<Part>): number {
   const hash = createHash('sha1');
-  for (const { values } of arrays) hash.update(values);
+  for (const part of parts) hash.update(part);
   const bytes = hash.digest();
   return bytes.readUIntLE(0, 6) * 32 + (bytes[6] & 31);
 }

@@ -124,6 +124,12 @@ export function requireVideos(columns: Columns): ValuesColumn {
   );
 }
 
+/** Whether a video has a target for each of its frames. */
+export function hasFrameTargets(columns: Columns): boolean {
+  const shape = columns.targets && 'shape' in columns.targets ? columns.targets.shape : [];
+  return shape.length > 1 && shape[0] === videoOf(columns)?.shape[0];
+}
+
 export function frameCount(sampler: Choice, model: Columns): number {
   return (sampler.count as number | undefined) ?? requireVideos(model).shape[0];
 }

@@ -19,11 +19,23 @@ export interface Mapping {
 
 export const IDENTITY: Mapping = { xx: 1, xy: 0, dx: 0, yx: 0, yy: 1, dy: 0 };
 
-/** Resamples the image in place, bilinearly. Beyond its edge lies 0, or with `clamp` the edge itself. */
+export interface Resampling {
+  /** Beyond the edge lies the edge itself, and not 0. */
+  clamp?: boolean;
+  /** Takes the nearest pixel, so that no new value is made. */
+  nearest?: boolean;
+}
+
+/** The same move, for an image that shows the same at `factor` times the size. */
+export function scaledMapping(mapping: Mapping, factor: number): Mapping {
+  return { ...mapping, dx: mapping.dx * factor, dy: mapping.dy * factor };
+}
+
+/** Resamples the image in place, bilinearly. */
 export function warp(
   { height, width, channels, values }: Image,
   { xx, xy, dx, yx, yy, dy }: Mapping,
-  clamp = false,
+  { clamp, nearest }: Resampling = {},
 ): void {
   const source = values.slice();
   const [centreX, centreY] = [(width - 1) / 2, (height - 1) / 2];
@@ -38,6 +50,7 @@ export function warp(
         x = Math.min(Math.max(x, 0), width - 1);
         y = Math.min(Math.max(y, 0), height - 1);
       }
+      if (nearest) [x, y] = [Math.round(x), Math.round(y)];
       const left = Math.floor(x);
       const top = Math.floor(y);
       for (let channel = 0; channel < channels; channel++) {

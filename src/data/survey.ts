@@ -1,7 +1,9 @@
-// The first pass over a data set: how many samples each split has, and their classes and groups. Nothing is decoded.
+// The first pass over a data set: how many samples each split has, their classes and groups, and for a holdout their fingerprints.
 import { mapValues, remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/wording.ts';
+import type { Pool } from './holdout.ts';
+import { printOf } from './identity.ts';
 import { sortedNames, warnOfTwins } from './names.ts';
 import type { Sample } from './readers/reader.ts';
 import type { Selection, Source } from './selection.ts';
@@ -30,6 +32,8 @@ export interface Survey {
   /** Nothing once the targets have turned out not to be classes. */
   labels?: Coded;
   groups: Coded;
+  /** If holdouts are carved out of it. */
+  prints?: number[];
   numbers: number;
   firstText?: { text: string; name: string };
 }
@@ -53,14 +57,22 @@ function isQuantity({ numbers, codes }: Coded, warn: Warn): boolean {
   return true;
 }
 
-/** `keepsLabels`: numbers are known to be classes, however many there are. */
-export async function survey(samples: AsyncIterable<Sample>, keepsLabels: boolean): Promise<Survey> {
-  const found: Survey = { count: 0, labels: noCodes(), groups: noCodes(), numbers: 0 };
+export async function survey(
+  samples: AsyncIterable<Sample>,
+  { classes, perClass }: Selection,
+  isCarved: boolean,
+): Promise<Survey> {
+  // With either, numbers are known to be classes, however many there are.
+  const keepsLabels = !!(classes ?? perClass);
+  const kept = classes && new Set(classes);
+  const prints = isCarved ? [] : undefined;
+  const found: Survey = { count: 0, labels: noCodes(), groups: noCodes(), numbers: 0, prints };
   for await (const sample of samples) {
     const { name, target, group } = sample;
     found.count++;
     found.first ??= sample;
     found[target === undefined ? 'firstUnlabelled' : 'firstLabelled'] ??= name;
+    found.prints?.push(kept?.has(String(target)) === false ? 0 : await printOf(sample));
     if (group !== undefined) encode(found.groups, group, name);
     if (typeof target === 'number') found.numbers++;
     if (typeof target === 'string') found.firstText ??= { text: target, name };
@@ -116,6 +128,19 @@ function chooseClasses(surveys: Record<string, Survey>, selection: Selection): s
   return sortedNames(known);
 }
 
+function poolOf({ prints, labels, groups, count }: Survey, kept: Source['labels']): Pool | undefined {
+  if (!prints) return undefined;
+  const names = [...(labels?.numbers.keys() ?? [])].map(String);
+  const places = new Map(sortedNames(names).map((name, place) => [name, place]));
+  const groupNames = [...groups.numbers.keys()].map(String);
+  return {
+    prints,
+    strata: kept && labels && Int32Array.from(labels.codes, (code) => places.get(names[code]) as number),
+    groups: groups.codes.length === count ? { codes: groups.codes, names: groupNames } : undefined,
+    isKept: (row) => kept?.[row] !== -1,
+  };
+}
+
 export interface Surveyed {
   /** In the order in which they are numbered. Nothing if the targets are not classes. */
   classes?: string[];
@@ -129,15 +154,13 @@ export function settleClasses(surveys: Record<string, Survey>, selection: Select
     throw new UserError(`\`${needy}\` needs targets that are classes, and this data has none.`, [needy]);
   warnOfTwins(classes ?? [], 'The classes include', warn);
   const numbers = new Map(classes?.map((name, id) => [name, id]));
-  const sources = mapValues(surveys, ({ count, labels, groups, firstLabelled }, split): Source => {
+  const sources = mapValues(surveys, (found, split): Source => {
+    const { count, labels, firstLabelled } = found;
     if (classes && firstLabelled && !labels)
       throw new UserError(`The targets are classes, but that of ${firstLabelled} is not.`, ['splits', split]);
     const renumbered = [...(labels?.numbers.keys() ?? [])].map((name) => numbers.get(String(name)) ?? -1);
-    return {
-      count,
-      labels: classes && labels && Int32Array.from(labels.codes, (code) => renumbered[code]),
-      groups: groups.codes.length === count ? groups.codes : undefined,
-    };
+    const kept = classes && labels && Int32Array.from(labels.codes, (code) => renumbered[code]);
+    return { count, labels: kept, pool: poolOf(found, kept) };
   });
   return { classes, sources };
 }

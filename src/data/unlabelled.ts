@@ -1,7 +1,7 @@
 // New files, read as a model's own training data was. Nothing is stored, and memory does not grow with their number.
 import { randomUUID } from 'node:crypto';
 import { availableParallelism, tmpdir } from 'node:os';
-import { extname, join } from 'node:path';
+import { join } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { randomStream } from '../common/random.ts';
 import type { Choice } from '../common/registry.ts';
@@ -18,7 +18,7 @@ import { arrayFormatOf } from './readers/binary.ts';
 import { unpacked } from './readers/files.ts';
 import { readers } from './readers/index.ts';
 import { type Reading, rolesOf, type Sample, type SourceFile, type Value } from './readers/reader.ts';
-import { TABLE_EXTENSIONS } from './readers/tables.ts';
+import { tableFormatOf } from './readers/tables.ts';
 import { decoded, openWorkspace } from './reading.ts';
 import { tokenizerOf } from './text/tokenizers.ts';
 
@@ -38,11 +38,7 @@ export interface UnlabelledBatch {
 
 function tableFormat(path: string): string {
   const names = statIfPresent(path)?.isDirectory() ? [...walk(path)].map(({ name }) => name) : [path];
-  const extensions = names.map((name) => extname(name.toLowerCase().replace(/\.gz$/, '')).slice(1));
-  const [format = 'csv'] =
-    Object.entries(TABLE_EXTENSIONS).findLast(([, own]) => own.some((each) => extensions.includes(each))) ??
-    [];
-  return format;
+  return tableFormatOf(names);
 }
 
 async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {

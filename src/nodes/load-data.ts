@@ -11,15 +11,21 @@ import { readers } from '../data/readers/index.ts';
 import { type Reading, rolesOf, type Source } from '../data/readers/reader.ts';
 import { textOrNumber } from '../data/readers/tables.ts';
 import { openWorkspace } from '../data/reading.ts';
-import type { Selection } from '../data/selection.ts';
+import { hasHoldout, type Selection } from '../data/selection.ts';
 import { Interrupted, type Job } from '../engine/job.ts';
-import { defineNode } from '../engine/node-type.ts';
+import { type Change, defineNode } from '../engine/node-type.ts';
 import type { Result } from '../engine/store/records.ts';
 import { scratchPath } from '../engine/store/store.ts';
 import { splitFolder } from './load-data-splits.ts';
 
 /** Progress is reported, and a request to stop is heard, this often. */
 const BREATHE_EVERY_MS = 100;
+
+/** For each version in a key: the option that brings it in, and what the present one does. */
+const REVISED: Record<string, [option: string, news: string]> = {
+  holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
+  runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
+};
 
 const file = pathLink('search');
 
@@ -150,13 +156,16 @@ function checkOptions(options: Options, context: z.RefinementCtx): void {
     );
 }
 
-interface Loading extends Selection {
+export interface Loading extends Selection {
   /** A file among its options is a bare link, since only the file's content belongs in the key. */
   format: Choice;
   target?: string;
   groupBy?: string;
   /** The splits of a format that reads no files. */
   generated?: string[];
+  /** The versions of what only some nodes use, so that raising one leaves the others' keys alone. */
+  holdoutVersion?: number;
+  runningTextVersion?: number;
 }
 
 interface Details {
@@ -226,6 +235,11 @@ async function load(job: Job<Loading, Details>): Promise<Result> {
   }
 }
 
+function explainVersion(name: string, inNode: Change['inNode']): string[] | undefined {
+  const [option, news] = REVISED[name] ?? [];
+  return option === undefined ? undefined : inNode(option).length > 0 ? [] : [news];
+}
+
 export const loadData = defineNode<Options, Loading, Details>({
   type: 'loadData',
   version: 2,
@@ -256,7 +270,18 @@ export const loadData = defineNode<Options, Loading, Details>({
     const format = mapLinks(options.format, ({ $link }) => ({ $link })) as Choice;
     // Other splits are in the key by their files.
     const generated = firstRole ? undefined : Object.keys(splits).sort(compareText);
-    return planner.step({ task: () => ({ options: { ...options, format, generated }, files, details }) });
+    const versions = {
+      holdoutVersion: hasHoldout(options) ? 2 : undefined,
+      runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
+    };
+    return planner.step({
+      task: () => ({
+        options: { ...options, format, generated, ...versions },
+        files,
+        details,
+        explain: ({ name, inNode }) => explainVersion(name, inNode),
+      }),
+    });
   },
 
   run: load,

@@ -6,6 +6,7 @@ import { count, countFromZero, either } from '../common/schema.ts';
 import type { DataFacts } from '../data/columns.ts';
 import type { PipelineNode, Plan, Planner, Step, StepRequest } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
+import { checkUnseen } from './leaks.ts';
 import { checkHasEma, dataFacts, definitionOf } from './upstream.ts';
 
 export const seriesOptions = {
@@ -56,6 +57,7 @@ export async function subjectOf(
   const { model, data, useEma } = node.options;
   checkSeriesOptions(node);
   if (useEma) await checkHasEma(plan, model);
+  for (const [split] of prefixedSplits(node.options)) await checkUnseen(plan, model, data, split);
   return { definition: await definitionOf(plan, model), facts: await dataFacts(plan, data) };
 }
 

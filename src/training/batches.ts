@@ -3,7 +3,7 @@ import { type RandomKey, randomStream } from '../common/random.ts';
 import { type Augment, augmenter } from '../data/augment.ts';
 import { type Batch, collator, sampleCount } from '../data/collate.ts';
 import { type Columns, videoOf } from '../data/columns.ts';
-import { collateFrames, frameDraws, overFrames } from '../data/frames.ts';
+import { collateFrames, frameDraws, hasFrameTargets, overFrames } from '../data/frames.ts';
 import type { Split } from '../data/splits.ts';
 import type { Output } from '../models/network.ts';
 import { isContrastive, losses } from './losses.ts';
@@ -22,7 +22,13 @@ export function augmenterFor({ augment, views }: Preparation, columns: Columns):
   if (!video || augment.length === 0) return augmenter(augment, views, columns);
   const { array: _, ...others } = columns.inputs;
   const inputs = { image: { ...video, shape: video.shape.slice(1) }, ...others };
-  return overFrames(augmenter(augment, views, { ...columns, inputs }));
+  // A vector for each frame is no picture.
+  const targets =
+    columns.targets?.kind === 'values' && columns.targets.shape.length === 2 && hasFrameTargets(columns)
+      ? { ...columns.targets, shape: [1] }
+      : columns.targets;
+  const ofFrames = augmenter(augment, views, { inputs, targets });
+  return Object.assign(overFrames(ofFrames), { movesTargets: ofFrames.movesTargets });
 }
 
 /** The same samples and key always give the same batch. */

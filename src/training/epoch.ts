@@ -10,12 +10,18 @@ import { batchStream } from '../data/stream.ts';
 import type { Network } from '../models/network.ts';
 import { batchMaker } from './batches.ts';
 import type { Recipe } from './recipe.ts';
+import { strideOf } from './timetable.ts';
 import { createTrainer, type Outcome, type Portion, type TrainingState } from './trainer.ts';
+
+/** One update or, in a very long epoch, `updates` of them: their summed loss and size, and their mean norm. */
+export interface Entry extends Outcome {
+  updates?: number;
+}
 
 export interface Checkpoint {
   state: TrainingState;
-  /** One entry for each update of this epoch so far. */
-  curve: Outcome[];
+  /** Of this epoch so far. */
+  curve: Entry[];
 }
 
 export interface EpochWork {
@@ -25,10 +31,10 @@ export interface EpochWork {
   ranks?: Ranks;
   /** One for each lesson. */
   splits: readonly Split[];
-  /** One for each update. */
-  rates: readonly number[];
+  /** By the updates that this epoch has completed. */
+  rateAt(update: number): number;
   /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
-  afterUpdate(curve: readonly Outcome[], checkpoint: () => Checkpoint): Promise<void>;
+  afterUpdate(curve: readonly Entry[], checkpoint: () => Checkpoint): Promise<void>;
 }
 
 function* portionsFrom(
@@ -64,25 +70,45 @@ function diverged(what: string, update: number): UserError {
   );
 }
 
+export function updatesIn(curve: readonly Entry[]): number {
+  if (curve.length === 0) return 0;
+  return (curve.length - 1) * (curve[0].updates ?? 1) + (curve[curve.length - 1].updates ?? 1);
+}
+
+/** Rounded as a saved curve will be, so that a resumed epoch reports the same mean. */
+function record(curve: Entry[], { loss, size, norm }: Outcome, stride: number): void {
+  if (stride === 1) {
+    curve.push({ loss: Math.fround(loss), size, norm });
+    return;
+  }
+  const isOpen = updatesIn(curve) % stride > 0;
+  const { updates = 0, ...before } = (isOpen && curve.pop()) || { loss: 0, size: 0, norm: 0 };
+  curve.push({
+    loss: Math.fround(before.loss + loss),
+    size: Math.fround(before.size + size),
+    norm: Math.fround((before.norm * updates + norm) / (updates + 1)),
+    updates: updates + 1,
+  });
+}
+
 export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<Checkpoint> {
-  const { recipe, rates } = work;
+  const { recipe, rateAt } = work;
   const { start, accumulate, batches, updates } = recipe.span;
   const curve = [...resumed.curve];
   const trainer = createTrainer(work.runtime, work.network, recipe, resumed.state, work.ranks);
   try {
-    const portions = portionsFrom(work, start.batches + curve.length * accumulate, 'batch');
-    while (curve.length < updates) {
+    const portions = portionsFrom(work, start.batches + updatesIn(curve) * accumulate, 'batch');
+    for (let done = updatesIn(curve); done < updates; done++) {
       const group = phase('batching', () => [
-        ...take(portions, Math.min(accumulate, batches - curve.length * accumulate)),
+        ...take(portions, Math.min(accumulate, batches - done * accumulate)),
       ]);
-      const completed = start.updates + curve.length;
+      const completed = start.updates + done;
       const { loss, size, norm } = await phase('updates', () =>
-        trainer.update(group, rates[curve.length], completed),
+        trainer.update(group, rateAt(done), completed),
       );
       if (!Number.isFinite(loss)) throw diverged(`The loss is ${loss}`, completed + 1);
       if (!Number.isFinite(norm)) throw diverged(`The gradient's norm is ${norm}`, completed + 1);
-      // Rounded as a saved curve will be, so that a resumed epoch reports the same mean.
-      curve.push({ loss: Math.fround(loss), size, norm });
+      record(curve, { loss, size, norm }, strideOf(recipe.span));
       await work.afterUpdate(curve, () => ({ state: trainer.state(), curve }));
     }
     if (recipe.preciseBatches)
@@ -105,23 +131,25 @@ export function meanLoss(curve: readonly Outcome[]): number {
   return sum(curve.map(({ loss }) => loss)) / sum(curve.map(({ size }) => size));
 }
 
-export function curveToArrays(curve: readonly Outcome[]): NdArrays {
-  const fields = ['loss', 'size', 'norm'] as const;
+export function curveToArrays(curve: readonly Entry[]): NdArrays {
+  const fields: (keyof Entry)[] = ['loss', 'size', 'norm'];
+  if (curve[0]?.updates) fields.push('updates');
   return Object.fromEntries(
     fields.map((field) => [
       field,
       floats(
         [curve.length],
-        curve.map((outcome) => outcome[field]),
+        curve.map((entry) => entry[field] ?? 1),
       ),
     ]),
   );
 }
 
-export function curveFromArrays({ loss, size, norm }: NdArrays): Outcome[] {
+export function curveFromArrays({ loss, size, norm, updates }: NdArrays): Entry[] {
   return range(loss.shape[0]).map((index) => ({
     loss: loss.values[index],
     size: size.values[index],
     norm: norm.values[index],
+    ...(updates && { updates: updates.values[index] }),
   }));
 }

@@ -19,6 +19,8 @@ export interface Lesson {
   frames?: Choice;
   augment: Choice[];
   views: number;
+  /** The augmentations move the targets too. It keeps such epochs apart from stored ones in which they did not. */
+  movesTargets?: true;
   /** What the summed loss is divided by. */
   normalize: 'samples' | 'tokens';
 }

@@ -24,6 +24,15 @@ export interface EpochSpan {
   updates: number;
 }
 
+/** An epoch of more updates than this keeps nothing for each one: no list of rates, and a curve of `LONG_CURVE` entries. */
+const MOST_LISTED_UPDATES = 5_000_000;
+const LONG_CURVE = 10_000;
+
+/** How many updates one entry of the epoch's curve stands for. */
+export function strideOf({ updates }: EpochSpan): number {
+  return updates > MOST_LISTED_UPDATES ? Math.ceil(updates / LONG_CURVE) : 1;
+}
+
 export function endOf({ start, batches, updates }: EpochSpan): Position {
   return { updates: start.updates + updates, batches: start.batches + batches };
 }

@@ -45,7 +45,7 @@ test('a decoder reads each text shifted by one', async () => {
 });
 
 test.each([
-  [{ length: 4 }, ['a| |b|\n', 'c| |😀']],
+  [{ length: 4 }, ['a| |b|\n', '\n|c| |😀']],
   [{ length: 3, tokens: 'words' }, ['a|b|c', '😀']],
 ])('%j cuts a text into passages', async (format, passages) => {
   const { batch, columns } = await loaded({ 'a.txt': 'a b\n\nc 😀\n' }, text(format));
@@ -185,3 +185,16 @@ test.each([
 ])('%j is refused', async (options, message) => {
   expect(await refusal({ 'a.txt': 'a\nb\nc', 'b.txt': 'x' }, options)).toContain(message);
 });
+
+test.each(['characters', 'bpe'])(
+  'running text in %s keeps its blank lines and indentation',
+  async (tokens) => {
+    const text = '\n  def f():  \n\treturn 1\n   \n\n    x = 2';
+    const files = { 'a.txt': `${text}\n \n`.replaceAll('\n', '\r\n') };
+    const { batch, columns } = await loaded(files, {
+      format: { type: 'text', tokens, length: 2 },
+      splits: { train: 'a.txt' },
+    });
+    expect(spelled(batch().targets, columns.targets).join('').replaceAll('|', '')).toBe(text);
+  },
+);

@@ -7,6 +7,8 @@ import { clusters } from '../support/data.ts';
 import { command, run, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 
+const FILES = { inputs: 'x.npy', targets: 'y.npy' };
+
 const sha256 = (text) => createHash('sha256').update(text).digest('hex');
 
 test('values that differ have different keys', () => {
@@ -62,6 +64,12 @@ test('the keys of a small pipeline are those of every earlier release', async ()
   const rules = [{ freeze: 'body.*' }, { unfreeze: 'body.*', fromEpoch: 2 }];
   const pipeline = training(
     {
+      data: {
+        splits: { train: FILES, valid: FILES },
+        holdout: undefined,
+        perClass: 12,
+        limit: { valid: 12 },
+      },
       thaw: { type: 'freeze', model: 'net', rules },
       train: { epochs: 2, freeze: 'thaw', ema: 0.9, schedule: { type: 'inverseSqrt', warmupUpdates: 2 } },
       valid: { untrained: true, every: 2 },
@@ -80,13 +88,13 @@ test('the keys of a small pipeline are those of every earlier release', async ()
   expect(keys).toMatchInlineSnapshot(`
     {
       "copy": "e29c9df6a422ef9c8db82e53af73431b892f1a148ac92695f87c43dc7e7d4730",
-      "data": "6e479921c3735dd4bb8f759b0b3ed52623773621befecac6b21c7d0dfac01cba",
+      "data": "7d6e18fccdfe5b8e932bc7dbedc666c4c669980183825c1ef5397272d9515fac",
       "net": "0aa753af7a4dd343bd7d35b122a6fcdd5566ba43d3fd0ecdc83966c895b97678",
-      "probe": "8547c404628a3f84ae2571a7f5d8339a0fadbfb502479db8afa955ae3d145473",
+      "probe": "e2c060efc57a5189d5076b7709591caf67b36ea5eda98d2e9c67c27492e4446e",
       "thaw": "620b0e13b22c356ab9de4acd7aedeb2e0a948e93435c7d01c6012904e592915d",
-      "train@1": "3d53d98462486a715a149e1c278cec55401cddbc41f37323af6718dc32a62e6a",
+      "train@1": "3620ef5272c10e4b7dd7bae28a78144853405bde2fca8d2f176b95a17aca051d",
       "train@2": "a8d70dd9569abb5bee9640802666df1ce32939b2ea9d36860acb0da319ea549d",
-      "valid@0": "e682b40d95f0efaab295711224dcb74d015b0e0fbc864a92bbed218406a8ddc8",
+      "valid@0": "6b03520fd41390207b13b7acba03302071773b65ba7002cdb6e086fb38983057",
       "valid@2": "419516f7b0d5819b62b1d4f66ad1a519dbbd0930461e805b10e0dc648a60f253",
     }
   `);

@@ -63,6 +63,7 @@ function* samplesOf(inputs: ArrayFile, targets: ArrayFile | undefined, kind?: In
     yield {
       name: sampleName(inputs, row),
       inputs: () => [inputAt(inputs, row, kind)],
+      identity: () => [inputs.row(row)],
       target: targets && targetAt(targets, row),
     };
   }

@@ -1,6 +1,7 @@
 // IDX and npy files: a small header, and then one array. Its rows are read a block at a time.
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import { UserError } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
 import { fromHalf, type NdArray, type Shape, sizeOf } from '../../compute/arrays.ts';
 import { readRange } from './files.ts';
 import type { SourceFile } from './reader.ts';
@@ -89,6 +90,10 @@ function arrayFile({ path, name }: SourceFile, layout: Layout): ArrayFile {
     throw new UserError(`${name} holds a single number. It needs one entry for each sample.`);
   const places = sizeOf(shape.slice(1));
   if (places === 0) throw new UserError(`${name} holds no numbers: each of its samples is empty.`);
+  if (places > LIMITS.sampleValues)
+    throw new UserError(
+      `Each sample of ${name} has more than ${limitText('sampleValues')} numbers, which is the limit. The first axis must count the samples.`,
+    );
   const rowBytes = places * ELEMENTS[element].BYTES_PER_ELEMENT;
   const [size, expected] = [statSync(path).size, start + shape[0] * rowBytes];
   if (size !== expected) {

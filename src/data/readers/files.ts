@@ -14,6 +14,7 @@ import { basename, extname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
 import { decodeText } from '../../common/text.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
 import { counted, listed } from '../../common/wording.ts';
@@ -25,6 +26,15 @@ const SMALL_FILE_BYTES = 1 << 16;
 
 /** Hidden files and folders, and what macOS, Windows, Office and Synology leave behind. */
 const LITTER = /(^|\/)(\.|~\$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|Thumbs\.db|desktop\.ini|Icon\r)(\/|$))/i;
+
+export function isLitter(relative: string): boolean {
+  return LITTER.test(relative);
+}
+
+/** In lower case, without its dot, and without `.gz`. */
+export function extensionOf(name: string): string {
+  return extname(name.toLowerCase().replace(/\.gz$/, '')).slice(1);
+}
 
 export interface FoundFile extends SourceFile {
   /** Below the split's folder, with forward slashes. Empty if the split is this one file. */
@@ -38,9 +48,8 @@ export function filesIn(source: Source, extensions: readonly string[], { skip, w
   const folder = glob ? name.slice(0, Math.max(0, name.lastIndexOf(glob))) : name.replace(/\/*$/, '/');
   const [wanted, others]: string[][] = [[], []];
   for (const { name: relative, stats } of walk(path, { glob, skip })) {
-    if (!stats.isFile() || LITTER.test(relative)) continue;
-    const extension = extname(relative.toLowerCase().replace(/\.gz$/, '')).slice(1);
-    (extensions.includes(extension) ? wanted : others).push(relative);
+    if (!stats.isFile() || isLitter(relative)) continue;
+    (extensions.includes(extensionOf(relative)) ? wanted : others).push(relative);
   }
   const kinds = listed(extensions.map((extension) => `.${extension}`));
   if (wanted.length === 0)
@@ -68,6 +77,11 @@ export async function readWhole(path: string): Promise<Buffer> {
   return statSync(path).size < SMALL_FILE_BYTES ? readFileSync(path) : readFile(path);
 }
 
+/** The identity of a sample that is made of whole files. */
+export function* contentsOf(files: readonly SourceFile[]): Generator<Buffer> {
+  for (const { path } of files) yield readFileSync(path);
+}
+
 /** Fewer bytes, where the file ends. */
 export function readRange(path: string, start: number, length: number): Buffer {
   const bytes = Buffer.allocUnsafeSlow(length);
@@ -84,19 +98,33 @@ export function checkIsFile({ path, name }: SourceFile): void {
     throw new UserError(`${name} is a folder or a pattern, and one file is needed here.`);
 }
 
+/** A small file that unpacks to a huge one would fill the disk. */
+export function checkUnpackedSize(name: string, packed: number, size: number, advice: string): void {
+  if (size <= Math.max(LIMITS.unpackedBytes, LIMITS.unpackedRatio * packed)) return;
+  throw new UserError(
+    `${name} unpacks to more than ${limitText('unpackedBytes')} bytes, and to more than ${LIMITS.unpackedRatio} times its size, which is the limit. ${advice}`,
+  );
+}
+
+function gunzip({ path, name }: SourceFile, copy: string): Promise<void> {
+  const unpacker = createGunzip({ chunkSize: CHUNK_BYTES });
+  async function* bounded(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    let size = 0;
+    for await (const chunk of chunks) {
+      size += chunk.length;
+      checkUnpackedSize(name, unpacker.bytesWritten, size, 'If that is right, unpack it yourself.');
+      yield chunk;
+    }
+  }
+  return pipeline(createReadStream(path), unpacker, bounded, createWriteStream(copy));
+}
+
 /** The file, or if it is gzipped (whatever it is called) an unpacked copy. */
 export async function unpacked(file: SourceFile, { scratch }: Reading): Promise<SourceFile> {
   checkIsFile(file);
   if (readRange(file.path, 0, 2).toString('hex') !== '1f8b') return file;
   try {
-    const path = await scratch(file.path, (copy) =>
-      pipeline(
-        createReadStream(file.path),
-        createGunzip({ chunkSize: CHUNK_BYTES }),
-        createWriteStream(copy),
-      ),
-    );
-    return { ...file, path };
+    return { ...file, path: await scratch(file.path, (copy) => gunzip(file, copy)) };
   } catch (error) {
     if (!errorCode(error)?.startsWith('Z_')) throw error;
     throw new UserError(
@@ -120,7 +148,12 @@ async function* piecesOf(path: string): AsyncGenerator<Buffer> {
   let rest = Buffer.alloc(0);
   for await (const chunk of createReadStream(path, { highWaterMark: CHUNK_BYTES })) {
     const bytes = Buffer.concat([rest, chunk]);
-    const end = bytes.findLastIndex((byte) => byte < 0x80 && byte !== 0x0d) + 1;
+    let end = bytes.findLastIndex((byte) => byte < 0x80 && byte !== 0x0d) + 1;
+    // A long stretch with no ASCII is cut before its last character.
+    if (end === 0 && bytes.length > CHUNK_BYTES) {
+      const lastStart = bytes.findLastIndex((byte) => byte >> 6 !== 2);
+      end = lastStart > 0 ? lastStart : bytes.length;
+    }
     if (end > 0) yield bytes.subarray(0, end);
     rest = bytes.subarray(end);
   }
@@ -157,9 +190,7 @@ async function* utf16(path: string, encoding: string): AsyncGenerator<string> {
   yield (rest && '\n') + decoder.decode();
 }
 
-/** A text file as editors save it (UTF-8, UTF-16 or Windows-1252), in pieces, with `\n` line ends. */
-export async function* textOf(packed: SourceFile, reading: Reading): AsyncGenerator<string> {
-  const file = await unpacked(packed, reading);
+async function* decodedPieces(file: SourceFile): AsyncGenerator<string> {
   const head = readRange(file.path, 0, 8);
   const [, advice] = NOT_TEXT.find(([start]) => start.test(head.toString('latin1'))) ?? [];
   if (advice) throw new UserError(`${file.name} is not text, but ${advice}.`);
@@ -172,23 +203,56 @@ export async function* textOf(packed: SourceFile, reading: Reading): AsyncGenera
   else yield* utf8Or1252(file);
 }
 
-/** A no-break space and an accent in two characters look like the plain ones, so they are read as those. */
-export function tidyLine(text: string): string {
-  return text.trim().replaceAll('\u00a0', ' ').normalize('NFC');
+type LineLimit = 'lineLength' | 'documentLength';
+
+export function lineTooLong({ name }: SourceFile, line: number, limit: LineLimit): UserError {
+  return new UserError(
+    `${name}, line ${line}, is longer than ${limitText(limit)} characters, which is the limit. Break it into lines.`,
+  );
 }
 
-/** Each line without the spaces around it, and its number. Blank lines at the end of the file are not lines. */
+/** A text file as editors save it (UTF-8, UTF-16 or Windows-1252), in pieces, with `\n` line ends. */
+export async function* textOf(
+  file: SourceFile,
+  reading: Reading,
+  limit: LineLimit = 'lineLength',
+): AsyncGenerator<string> {
+  let [line, length] = [1, 0];
+  for await (const piece of decodedPieces(await unpacked(file, reading))) {
+    // A piece is far shorter than the limit, so only the line that reaches into it can be too long.
+    const first = piece.indexOf('\n');
+    length += first < 0 ? piece.length : first;
+    if (length > LIMITS[limit]) throw lineTooLong(file, line, limit);
+    for (let at = first; at >= 0; at = piece.indexOf('\n', at + 1)) {
+      line++;
+      length = piece.length - at - 1;
+    }
+    yield piece;
+  }
+}
+
+/** A no-break space and an accent in two characters look like the plain ones, so they are read as those. */
+export function plainText(text: string): string {
+  return text.replaceAll('\u00a0', ' ').normalize('NFC');
+}
+
+export function tidyLine(text: string): string {
+  return plainText(text.trim());
+}
+
+/** Each line after `tidy`, and its number. Blank lines at the end of the file are not lines. */
 export async function* linesOf(
   file: SourceFile,
   reading: Reading,
+  { limit, tidy = tidyLine }: { limit?: LineLimit; tidy?(raw: string): string } = {},
 ): AsyncGenerator<[text: string, line: number]> {
   let [rest, line, given] = ['', 0, 0];
   function* take(raw: string): Generator<[string, number]> {
-    const text = tidyLine(raw);
+    const text = tidy(raw);
     line++;
     while (text && given < line) yield [++given === line ? text : '', given];
   }
-  for await (const piece of textOf(file, reading)) {
+  for await (const piece of textOf(file, reading, limit)) {
     const lines = piece.split('\n');
     lines[0] = rest + lines[0];
     rest = lines.pop() as string;

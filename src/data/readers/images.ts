@@ -3,16 +3,17 @@ import { dirname } from 'node:path/posix';
 import * as z from 'zod';
 import { allOf, chunks, remember } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
 import { count, oneOrMany } from '../../common/schema.ts';
 import type { NdArray } from '../../compute/arrays.ts';
 import { fittedFrame } from '../kinds/pictures.ts';
 import { withChannels } from '../resize.ts';
-import { type FoundFile, filesIn, readWhole, stemOf } from './files.ts';
+import { contentsOf, type FoundFile, filesIn, readWhole, stemOf } from './files.ts';
 import { classFromOption, expression, labeller } from './folders.ts';
 import { plainPng } from './png.ts';
 import { type PictureSettings, readers, type SourceFile } from './reader.ts';
 
-const EXTENSIONS = ['png', 'jpg', 'jpeg', 'jfif', 'webp', 'gif', 'tif', 'tiff', 'avif'];
+export const PICTURE_EXTENSIONS = ['png', 'jpg', 'jpeg', 'jfif', 'webp', 'gif', 'tif', 'tiff', 'avif'];
 
 /** A photograph is shrunk while it is decoded, to this shorter side or to the one that is asked for, if that is more. */
 const LONGEST_SHORT_SIDE = 512;
@@ -65,7 +66,8 @@ async function decodeAny(
   sharp.cache(false);
   const side = Math.max(LONGEST_SHORT_SIDE, resize, ...size);
   try {
-    const { data, info } = await sharp(bytes, { autoOrient: true, failOn: 'error' })
+    const limitInputPixels = LIMITS.picturePixels;
+    const { data, info } = await sharp(bytes, { autoOrient: true, failOn: 'error', limitInputPixels })
       .flatten({ background: '#ffffff' })
       .resize(side, side, { fit: 'outside', withoutEnlargement: true })
       .toColourspace('srgb')
@@ -74,6 +76,10 @@ async function decodeAny(
     return { shape: [info.height, info.width, 3], dtype: 'uint8', values: data };
   } catch (error) {
     const cause = bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
+    if (cause.includes('exceeds pixel limit'))
+      throw new UserError(
+        `${name} has more than ${limitText('picturePixels')} pixels, which is the limit. Shrink it, or take it out.`,
+      );
     throw new UserError(`${name} is not a whole picture (${cause}). Replace it, or take it out.`);
   }
 }
@@ -104,11 +110,12 @@ readers.define({
     return {
       takes: ['groupBy'],
       *read({ inputs }, reading) {
-        const files = filesIn(inputs, EXTENSIONS, reading);
+        const files = filesIn(inputs, PICTURE_EXTENSIONS, reading);
         const label = labeller(files, inputs, classFrom, reading);
         for (const file of files) {
           yield {
             ...label(file),
+            identity: () => contentsOf([file]),
             inputs: async () => [{ kind: 'picture', frames: [await decode(file, settings)], settings }],
           };
         }
@@ -157,7 +164,7 @@ readers.define({
       takes: ['groupBy'],
       *read({ inputs }, reading) {
         const folders = new Map<string, FoundFile[]>();
-        for (const file of filesIn(inputs, EXTENSIONS, reading))
+        for (const file of filesIn(inputs, PICTURE_EXTENSIONS, reading))
           remember(folders, dirname(file.relative), () => []).push(file);
         const videos = [...folders].map(([relative, files]) => ({
           name: dirname(files[0].name),
@@ -168,6 +175,7 @@ readers.define({
         for (const video of videos) {
           yield {
             ...label(video),
+            identity: () => contentsOf(video.files),
             inputs: async () => [
               { kind: 'picture', frames: await decodeAll(video.files), settings, framesKept: options.frames },
             ],

@@ -5,7 +5,7 @@ import { crc32 } from 'node:zlib';
 import type { Entry, ZipFile } from 'yauzl';
 import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
 import { type ArrayFile, checkFormat, openNpy } from './binary.ts';
-import { checkIsFile } from './files.ts';
+import { checkIsFile, checkUnpackedSize } from './files.ts';
 import type { Reading, SourceFile } from './reader.ts';
 
 async function withEntries<T>(
@@ -22,7 +22,7 @@ async function withEntries<T>(
     for await (const entry of zip.eachEntry()) entries.set(entry.fileName.replace(/\.npy$/, ''), entry);
     return await use(entries, zip);
   } catch (error) {
-    if (/^E[A-Z]+$/.test(errorCode(error) ?? '')) throw error;
+    if (error instanceof UserError || /^E[A-Z]+$/.test(errorCode(error) ?? '')) throw error;
     throw new UserError(
       `${file.name} is damaged or cut short (${errorMessage(error)}). Fetch or write it again.`,
     );
@@ -39,6 +39,9 @@ export async function openMember(file: SourceFile, member: string, { scratch }: 
   const path = await scratch(`${file.path}\0${member}`, (copy) =>
     withEntries(file, async (entries, zip) => {
       const entry = entries.get(member) as Entry;
+      // yauzl stops an entry that grows past the size that it states.
+      const advice = 'If that is right, save it with numpy.savez, which does not compress.';
+      checkUnpackedSize(`${file.name} (${member})`, entry.compressedSize, entry.uncompressedSize, advice);
       async function* checked(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
         let check = 0;
         for await (const chunk of chunks) {

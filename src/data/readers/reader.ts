@@ -50,6 +50,8 @@ export type Value =
   | { kind: 'text'; text: string; tokens: Tokens; cell?: string }
   | { kind: 'row'; header: Header; cells: readonly Cell[] };
 
+export type Part = string | NodeJS.TypedArray;
+
 export interface Sample {
   /** Where it comes from: a file, or a file and a line. */
   name: string;
@@ -57,6 +59,11 @@ export interface Sample {
   inputs: Value[] | (() => Value[] | Promise<Value[]>);
   /** A string is a class, and so is a number if the training split has only a few, all whole. */
   target?: string | number | Value;
+  /**
+   * What a holdout ranks it by. Default: its inputs. Give its content as the source has it, so that it need not be
+   * decoded, and so that the format's options do not move it to another split.
+   */
+  identity?(): Iterable<Part>;
   /** Samples of one group stay on one side of a holdout. */
   group?: string;
   /** For a table: the row as it stands in the file, by the file's own names. */

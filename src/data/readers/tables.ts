@@ -8,7 +8,7 @@ import { jsonRows } from '../tables/jsonl.ts';
 import { parquetRows } from '../tables/parquet.ts';
 import { type TableOptions, tableSamples } from '../tables/samples.ts';
 import type { TableSource } from '../tables/source.ts';
-import { filesIn } from './files.ts';
+import { extensionOf, filesIn } from './files.ts';
 import { type Reader, readers } from './reader.ts';
 import { tokensSchema, tokensText } from './tokens.ts';
 
@@ -17,6 +17,20 @@ export const TABLE_EXTENSIONS = {
   jsonl: ['jsonl', 'ndjson', 'json'],
   parquet: ['parquet', 'pq'],
 };
+
+type TableFormat = keyof typeof TABLE_EXTENSIONS;
+
+/** The format that most of the files have. Notes beside a table end in .txt or .json too, so those count for least. */
+export function tableFormatOf(names: readonly string[]): TableFormat {
+  const extensions = names.map(extensionOf);
+  const telling = extensions.filter((each) => !['txt', 'json'].includes(each));
+  const countIn = (some: string[], format: TableFormat): number =>
+    some.filter((each) => TABLE_EXTENSIONS[format].includes(each)).length;
+  const formats = Object.keys(TABLE_EXTENSIONS) as TableFormat[];
+  return formats.sort(
+    (a, b) => countIn(telling, b) - countIn(telling, a) || countIn(extensions, b) - countIn(extensions, a),
+  )[0];
+}
 
 /** YAML reads 2024 as a number, but here it is a name. */
 export const textOrNumber = either<string>((value) =>

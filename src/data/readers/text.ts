@@ -4,29 +4,33 @@ import { count } from '../../common/schema.ts';
 import { counted } from '../../common/wording.ts';
 import { inputAt, sampleName } from './arrays.ts';
 import { arrayFormatOf, openIdx, openNpy } from './binary.ts';
-import { filesIn, linesOf, unpacked } from './files.ts';
+import { filesIn, linesOf, plainText, unpacked } from './files.ts';
 import { groupOf } from './folders.ts';
 import { type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
 import { tokensOption } from './tokens.ts';
 
-const EXTENSIONS = ['txt', 'text', 'md'];
+export const TEXT_EXTENSIONS = ['txt', 'text', 'md'];
 
-/** Samples of `length` characters or words, each with the line on which it starts. Blank lines count as one line end. */
+/**
+ * Samples of `length` characters or words, each with the line on which it starts.
+ * Together they are the whole text, but for the white space at its end.
+ */
 async function* passagesOf(
-  lines: AsyncIterable<[string, number]>,
+  file: SourceFile,
+  reading: Reading,
   unit: RegExp,
   length: number,
 ): AsyncGenerator<[text: string, line: number]> {
   let [units, start, lead] = [[] as string[], 0, ''];
-  for await (const [text, line] of lines) {
-    if (!text) continue;
-    for (const [piece] of (lead + text).matchAll(unit)) {
+  for await (const [text, line] of linesOf(file, reading, { limit: 'documentLength', tidy: plainText })) {
+    const filled = text.trimEnd();
+    for (const [piece] of (filled && lead + filled).matchAll(unit)) {
       if (units.length === 0) start = line;
       if (units.push(piece) < length) continue;
       yield [units.join(''), start];
       units = [];
     }
-    lead = '\n';
+    lead = `${filled ? '' : lead}${text.slice(filled.length)}\n`;
   }
   if (units.length > 0) yield [units.join(''), start];
 }
@@ -40,19 +44,19 @@ readers.define({
     length: count
       .optional()
       .describe(
-        'Cuts each file into samples of this many characters, or for other `tokens` words. Without it, each line is a sample.',
+        'Cuts each file into samples of this many characters, or for other `tokens` words, with all of its white space. Without it, each line is a sample, and is trimmed.',
       ),
   },
   create: ({ tokens, length }) => ({
     roles: ['text'],
     takes: ['groupBy'],
     async *read({ text: source }, reading) {
-      const files = filesIn(source, EXTENSIONS, reading);
+      const files = filesIn(source, TEXT_EXTENSIONS, reading);
       const unit = tokens.type === 'characters' ? /./gsu : /\s*\S+/g;
       for (const file of files) {
         const group = groupOf(file, reading);
-        const lines = linesOf(file, reading);
-        for await (const [text, line] of length ? passagesOf(lines, unit, length) : lines) {
+        const texts = length ? passagesOf(file, reading, unit, length) : linesOf(file, reading);
+        for await (const [text, line] of texts) {
           if (text)
             yield {
               name: `${file.name}, line ${line}`,

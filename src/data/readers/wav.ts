@@ -1,9 +1,10 @@
 // The format `wav`: recordings, which a model gets as log-mel spectrograms.
 import type wavefile from 'wavefile';
 import { errorMessage, UserError } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
 import { requireOwn } from '../../common/package.ts';
 import { count, positive } from '../../common/schema.ts';
-import { filesIn, readWhole } from './files.ts';
+import { contentsOf, filesIn, readWhole } from './files.ts';
 import { classFromOption, expression, labeller } from './folders.ts';
 import { readers, type SourceFile } from './reader.ts';
 
@@ -56,10 +57,17 @@ function decode(bytes: Buffer): { wave: Float32Array; rate: number } {
   return { wave, rate: sampleRate };
 }
 
-async function readWav({ path, name }: SourceFile): Promise<{ wave: Float32Array; rate: number }> {
+async function readWav(
+  { path, name }: SourceFile,
+  wanted: number,
+): Promise<{ wave: Float32Array; rate: number }> {
   const bytes = await readWhole(path);
   try {
-    return decode(bytes);
+    const { wave, rate } = decode(bytes);
+    if ((wave.length * wanted) / rate <= LIMITS.sampleValues) return { wave, rate };
+    throw new Error(
+      `from its rate of ${rate} to ${wanted}, it would grow past the limit of ${limitText('sampleValues')} samples`,
+    );
   } catch (error) {
     throw new UserError(
       `${name} cannot be read as WAV (${errorMessage(error).replace(/\.$/, '')}). Replace it, or take it out.`,
@@ -103,7 +111,8 @@ readers.define({
         for (const file of files)
           yield {
             ...label(file),
-            inputs: async () => [{ kind: 'sound', ...(await readWav(file)), settings }],
+            identity: () => contentsOf([file]),
+            inputs: async () => [{ kind: 'sound', ...(await readWav(file, rate)), settings }],
           };
       },
     };

@@ -2,6 +2,7 @@
 import { Readable } from 'node:stream';
 import type { Options } from 'csv-parse';
 import { errorCode, UserError } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
 import { counted } from '../../common/wording.ts';
 import { textOf } from '../readers/files.ts';
 import type { Reading, SourceFile } from '../readers/reader.ts';
@@ -11,14 +12,13 @@ import type { Heading, TableRow } from './source.ts';
 const DELIMITERS = [',', ';', '\t', '|'];
 const HEAD_LENGTH = 200_000;
 const ROWS_FOR_LAYOUT = 100;
-const LONGEST_ROW = 50_000_000;
 
 /** Rows of any length are let through, so that a title can be told from a ragged row. A quote within a cell is a character. */
 const LENIENT: Options = {
   relax_column_count: true,
   relax_quotes: true,
   record_delimiter: '\n',
-  max_record_size: LONGEST_ROW,
+  max_record_size: LIMITS.lineLength,
 };
 
 const SUMMARY = /^((grand |sub)?totals?|sum|average|mean):?$/i;
@@ -72,7 +72,7 @@ async function headOf(file: SourceFile, reading: Reading): Promise<string> {
   let head = '';
   for await (const piece of textOf(file, reading)) {
     head += piece;
-    if (head.length > HEAD_LENGTH && head.includes('\n')) return head.slice(0, head.lastIndexOf('\n'));
+    if (head.length > HEAD_LENGTH && piece.includes('\n')) return head.slice(0, head.lastIndexOf('\n'));
   }
   return head;
 }
@@ -116,9 +116,9 @@ async function* rowsIn(
   const { parse: parseWhole } = await import('csv-parse/sync');
   const text = Readable.from(textOf(file, reading));
   const parser = parse({ ...optionsFor(delimiter), raw: true, skip_records_with_error: true });
-  let failure: { records: number } | undefined;
-  parser.on('skip', () => {
-    failure ??= { records: parser.info.records };
+  let failure: { records: number; code?: string } | undefined;
+  parser.on('skip', (error) => {
+    failure ??= { records: parser.info.records, code: errorCode(error) };
   });
   text.on('error', (error) => parser.destroy(error)).pipe(parser);
   let [line, records] = [1, 0];
@@ -138,6 +138,10 @@ async function* rowsIn(
       yield [record.map((cell) => (cell.startsWith('"') ? cell.replace(/^"(.*)"\s+$/s, '$1') : cell)), line];
       line += lines;
     }
+    if (failure?.code === 'CSV_MAX_RECORD_SIZE')
+      throw new UserError(
+        `${file.name}, line ${line}: the row is longer than ${limitText('lineLength')} characters, which is the limit. Perhaps a quote (") opens a cell and does not close it.`,
+      );
     if (failure) throw unclosed();
   } catch (error) {
     throw /^(CSV_|INVALID_OPENING_QUOTE)/.test(errorCode(error) ?? '') ? unclosed() : error;

@@ -1,11 +1,10 @@
 // JSON Lines: an object on each line. A file that is one list of objects will do too, but is read whole.
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
-import { linesOf } from '../readers/files.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
+import { linesOf, lineTooLong } from '../readers/files.ts';
 import type { Reading, SourceFile } from '../readers/reader.ts';
 import type { Heading, TableRow } from './source.ts';
-
-const LONGEST_LIST = 200_000_000;
 
 /** Python writes NaN and Infinity, which JSON lacks. */
 const PYTHONISMS = /"(?:[^"\\]|\\.)*"|\bNaN\b|\bInfinity\b/g;
@@ -51,14 +50,15 @@ export function objectRows(file: SourceFile): (object: unknown, place: string) =
 export async function* jsonRows(file: SourceFile, reading: Reading): AsyncGenerator<TableRow> {
   const rowOf = objectRows(file);
   let [isFirst, list] = [true, ''];
-  for await (const [text, line] of linesOf(file, reading)) {
+  for await (const [text, line] of linesOf(file, reading, { limit: 'documentLength' })) {
     if (!text) continue;
     if (list || (isFirst && /^\[\s*(\{|$)/.test(text))) list += `${text}\n`;
+    else if (text.length > LIMITS.lineLength) throw lineTooLong(file, line, 'lineLength');
     else yield rowOf(parsed(text, `${file.name}, line ${line},`), `line ${line}`);
     isFirst = false;
-    if (list.length > LONGEST_LIST)
+    if (list.length > LIMITS.documentLength)
       throw new UserError(
-        `${file.name} is one list, and too long to read whole. Write it with one object on each line.`,
+        `${file.name} is one list, and longer than ${limitText('documentLength')} characters, which is the limit. Write it with one object on each line.`,
       );
   }
   if (list)

@@ -1,5 +1,5 @@
 // From a table's rows to samples: which column is the target, the group or the text, and which are features.
-import { unique } from '../../common/collections.ts';
+import { compareText, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/wording.ts';
 import { tidyLine } from '../readers/files.ts';
@@ -31,6 +31,8 @@ interface Plan {
   /** Of the features, and of the columns without a name, among the row's values. */
   places: number[];
   unnamed: number[];
+  /** Of all named columns but the target, in the order of their names. */
+  identifying: number[];
 }
 
 /** Each column that an option names, and that option. */
@@ -80,6 +82,9 @@ function planFor(heading: Heading, file: SourceFile, options: TableOptions, read
     header: { names: names.filter(isFeature), kinds, missing: options.missing },
     places: placesOf(isFeature),
     unnamed: placesOf((name) => UNNAMED.test(name)),
+    identifying: placesOf((name) => !UNNAMED.test(name) && name !== columnName(reading.target ?? '')).sort(
+      (a, b) => compareText(names[a], names[b]),
+    ),
   };
 }
 
@@ -104,6 +109,20 @@ function checkTarget({ name, target }: Sample, column: string, { names, header }
       `${name}: the target is "${target}", and ${what} are taken neither as quantities nor as classes. Write plain numbers, or list the column under the format's \`categorical\`.`,
     );
   }
+}
+
+/** Columns that are no features count too, so that choosing other features moves no row to another split. */
+function identityOf(values: TableRow['values'], { identifying, spelling }: Plan): string[] {
+  const cells = identifying.map((at) => {
+    try {
+      return toCell(values[at], spelling);
+    } catch (error) {
+      // A column that is not read may hold anything.
+      if (error instanceof UserError) return String(values[at]);
+      throw error;
+    }
+  });
+  return [cells.filter((cell) => cell !== null).join('\0')];
 }
 
 function sampleOf(
@@ -143,6 +162,7 @@ function sampleOf(
   return {
     name,
     inputs,
+    identity: options.text ? undefined : () => identityOf(values, plan),
     target: target
       ? targetFrom(cellAt(plan.names.indexOf(target)), plan.header.kinds?.[target], name)
       : undefined,

@@ -3,6 +3,7 @@ import { unique } from '../../common/collections.ts';
 import { listed } from '../../common/wording.ts';
 import type { Change } from '../../engine/node-type.ts';
 import type { InForce } from '../../training/freezing.ts';
+import type { Lesson } from '../../training/recipe.ts';
 import type { TrainOptions } from './options.ts';
 
 const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches', 'dropLast', 'sameClass'];
@@ -69,5 +70,8 @@ export function explainEpoch(
     return freezingChanges(before as InForce['trainable'], after as InForce['trainable']);
   if (name === 'statistics') return ['other batchNorm statistics are frozen in this epoch'];
   if (name === 'rates') return rateChanges(change, options, followsLength);
+  const moves = (lessons: unknown): boolean => (lessons as Lesson[]).some(({ movesTargets }) => movesTargets);
+  if (name === 'lessons' && moves(after) && !moves(before) && inNode(...WRITTEN_AS[name]).length === 0)
+    return ['augmentation now moves the targets with the inputs'];
   return WRITTEN_AS[name] && inNode(...WRITTEN_AS[name]);
 }

@@ -3,9 +3,9 @@ import { UserError, within } from '../../common/errors.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { counted } from '../../common/wording.ts';
-import { frameCount, frameSamplers, requireVideos } from '../../data/frames.ts';
+import { frameCount, frameSamplers, hasFrameTargets, requireVideos } from '../../data/frames.ts';
 import type { Output } from '../../models/network.ts';
-import { losses } from '../../training/losses.ts';
+import { isContrastive, losses } from '../../training/losses.ts';
 
 export function settleFrames(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
   const needs = losses.create(loss).videos;
@@ -16,6 +16,14 @@ export function settleFrames(given: Choice | undefined, loss: Choice, output: Ou
     const count = frameCount(sampler, output.columns);
     if (count !== usual && !output.eachFrame)
       throw new UserError(`The model takes ${usual} frames. Remove \`count\`, or use \`eachFrame\`.`);
+    if (
+      !isContrastive(loss) &&
+      hasFrameTargets(output.columns) &&
+      (sampler.type !== 'even' || count !== usual)
+    )
+      throw new UserError(
+        'Each frame has a target, and those would not follow the frames drawn. Remove this.',
+      );
     if (needs?.needsItsSampler && sampler.type !== needs.sampler)
       throw new UserError(`${loss.type} needs the frames that ${needs.sampler} gives.`);
     if (count < (needs?.leastFrames ?? 1))

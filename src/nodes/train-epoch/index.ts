@@ -1,10 +1,8 @@
 // trainEpoch unrolls into one step an epoch, for as long as the stage's limits and its scores allow.
 import { range } from '../../common/collections.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
-import { digestOf } from '../../common/identity.ts';
 import type { MetricLink } from '../../common/links.ts';
 import type { Direction } from '../../common/schema.ts';
-import { bytesOf } from '../../compute/arrays.ts';
 import {
   defineNode,
   type Input,
@@ -99,18 +97,18 @@ async function unroll(node: Node, planner: Planner<EpochOptions, EpochDetails>):
   let hasBeenAboveMin = false;
   for (const [index, span] of spans.entries()) {
     const epoch = index + 1;
-    const { rates, followsLength } = ratesOf(options, spans, epoch, watches.schedule);
+    const { rates, first, plan, digest, followsLength } = ratesOf(options, spans, epoch, watches.schedule);
     const { minLr = Number.NEGATIVE_INFINITY } = options;
-    if (hasBeenAboveMin && rates[0] <= minLr) return;
-    hasBeenAboveMin ||= rates.some((rate) => rate > minLr);
+    if (hasBeenAboveMin && first <= minLr) return;
+    hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
 
     const from = previous;
     previous = await planner.step({
       epoch,
       needs,
       task: () => ({
-        options: { ...stage.recipe(epoch, span), rates: digestOf(bytesOf(Float64Array.from(rates))) },
-        details: { rates, logEvery: options.logEvery },
+        options: { ...stage.recipe(epoch, span), rates: digest },
+        details: { rates, plan, logEvery: options.logEvery },
         inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
         continues: epoch > 1 ? from : undefined,
         explain: (change) => explainEpoch(change, options, followsLength),

@@ -70,7 +70,9 @@ function planLesson(
   checkLoss(loss, output);
   checkFits(network, columns, facts, split);
   const frames = settleFrames(source.frames ?? options.frames, loss, output);
-  within(['augment'], () => augmenterFor({ loss, augment, views }, { ...columns, inputs: facts.inputs }));
+  const { movesTargets } = within(['augment'], () =>
+    augmenterFor({ loss, augment, views }, { ...columns, inputs: facts.inputs }),
+  );
   const { videos } = losses.create(loss);
   if (isContrastive(loss) && !videos && views < 2)
     throw new UserError(`${loss.type} compares views of a sample. Add \`views: 2\`, and \`augment\`.`, [
@@ -101,6 +103,7 @@ function planLesson(
     frames,
     augment,
     views,
+    movesTargets,
     normalize,
   };
 }

@@ -1,10 +1,13 @@
 // A stage of training, worked out from its options before anything runs: each epoch's recipe and rates.
-import { range, sum } from '../../common/collections.ts';
+import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { canonical, type Digest, digestOf } from '../../common/identity.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
+import { mapLinks } from '../../common/links.ts';
 import { matching } from '../../common/patterns.ts';
 import { placed } from '../../common/source.ts';
 import { counted } from '../../common/wording.ts';
+import { bytesOf } from '../../compute/arrays.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { turns } from '../../data/stream.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
@@ -12,10 +15,11 @@ import type { Definition } from '../../models/definition.ts';
 import { countForKey, type Network, networkOf, trainableShare } from '../../models/network.ts';
 import { quantizable, quantizers } from '../../models/quantizers.ts';
 import { inForce, resolveRules, type Setting } from '../../training/freezing.ts';
+import { listRates, type RatePlan, rateFunction } from '../../training/rates.ts';
 import type { Lesson, Recipe } from '../../training/recipe.ts';
 import { checkTrainable } from '../../training/requirements.ts';
-import { type Course, schedules } from '../../training/schedules.ts';
-import { type EpochSpan, endOf, epochSpans, type Position } from '../../training/timetable.ts';
+import type { Course } from '../../training/schedules.ts';
+import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/timetable.ts';
 import type { FreezeOptions } from '../freeze.ts';
 import { dataFacts, definitionOf } from '../upstream.ts';
 import { type PlannedLesson, planLessons, trainedDefinition } from './lessons.ts';
@@ -32,12 +36,14 @@ export interface Stage {
 /** The curriculum as far as this epoch can feel it, so that a longer one keeps the epochs before. */
 function lessonsAsOf(lessons: readonly PlannedLesson[], span: EpochSpan): Lesson[] {
   const lastPass = lessons.map(() => 0);
-  if (lessons.some(({ batching }) => batching.curriculum)) {
+  const isOpen = ({ batching }: PlannedLesson, index: number): boolean =>
+    lastPass[index] < (batching.curriculum ?? 0);
+  if (lessons.some(isOpen)) {
     const order = turns(
       lessons.map(({ weight }) => weight),
       span.start.batches,
     );
-    for (const _ of range(span.batches)) {
+    for (let batch = 0; batch < span.batches && lessons.some(isOpen); batch++) {
       const [source, taken] = order.next().value;
       lastPass[source] = Math.floor(taken / lessons[source].perPass) + 1;
     }
@@ -159,7 +165,14 @@ export async function stageOf(
 }
 
 export interface Rates {
+  /** One for each entry of the epoch's curve. */
   rates: number[];
+  /** That of the first update. */
+  first: number;
+  /** For an epoch that is too long for a list of every rate. */
+  plan?: RatePlan;
+  /** What stands for them in the key. */
+  digest: Digest;
   /** The schedule looked at the length of the run. */
   followsLength: boolean;
 }
@@ -171,20 +184,23 @@ export function ratesOf(
   epoch: number,
   watched: Course['watched'],
 ): Rates {
-  let followsLength = false;
-  const noting = (value: number) => (): number => {
-    followsLength = true;
-    return value;
-  };
-  const totalUpdates = noting(endOf(spans[spans.length - 1]).updates);
-  const rateAt = schedules.create(options.schedule)({
+  const span = spans[epoch - 1];
+  const length = { totalUpdates: endOf(spans[spans.length - 1]).updates, totalEpochs: spans.length };
+  const course = {
+    schedule: mapLinks(options.schedule, () => undefined) as RatePlan['schedule'],
     lr: options.optimizer.lr,
     epoch,
-    watched,
-    totalUpdates,
-    totalEpochs: noting(spans.length),
+    watched: watched && { scores: [...watched.scores], direction: watched.direction },
+  };
+  const plan = { ...course, ...length };
+  let followsLength = false;
+  const rateAt = rateFunction({ ...plan, schedule: options.schedule }, () => {
+    followsLength = true;
   });
-  const { start, updates } = spans[epoch - 1];
-  const rates = range(updates).map((index) => rateAt(start.updates + index));
-  return { rates, followsLength };
+  const [first, rates] = [rateAt(span.start.updates), listRates(span, rateAt)];
+  if (strideOf(span) === 1)
+    return { rates, first, digest: digestOf(bytesOf(Float64Array.from(rates))), followsLength };
+  // These may look at the length only between the updates that were tried.
+  followsLength ||= options.schedule.type === 'composite' || typeof options.schedule.version === 'string';
+  return { rates, first, plan, digest: digestOf(canonical(followsLength ? plan : course)), followsLength };
 }

@@ -1,0 +1,83 @@
+// The splits that a folder of data has already, told by its names: train/, churn_test.csv, NAME.val.jsonl, cats/Train/.
+import { unique } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { statIfPresent, walk } from '../common/walk.ts';
+import { listed } from '../common/wording.ts';
+import { isLitter } from '../data/readers/files.ts';
+
+const WORDS = {
+  train: /^train(ing|val)?(set|data)?$/,
+  valid: /^(val|valid|validation|dev|eval|evaluation)(set|data)?$/,
+  test: /^test(ing)?(set|data)?$/,
+};
+
+type Split = keyof typeof WORDS;
+const SPLITS = Object.keys(WORDS) as Split[];
+
+/** The last word that tells counts, as in test_scores_train.csv. */
+function splitNamedBy(name: string): Split | undefined {
+  const words = name
+    .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
+    .toLowerCase()
+    .split(/\P{L}+/u);
+  return words.flatMap((word) => SPLITS.filter((split) => WORDS[split].test(word))).at(-1);
+}
+
+/** A pattern for these names at this depth. Numbered ones that name their split are written once. */
+function patternFor(names: readonly string[], depth: number): string {
+  if (names.length === 1 && depth === 0) return names[0];
+  const patterns = names.map((name) => {
+    const escaped = name.replaceAll(/[\\*?[\]{}(),!+@|]/g, '\\$&');
+    return splitNamedBy(name) ? escaped.replaceAll(/\d+/g, '[0-9]*') : escaped;
+  });
+  const choices = unique(patterns);
+  return '*/'.repeat(depth) + (choices.length === 1 ? choices[0] : `{${choices.join(',')}}`);
+}
+
+/** The names at one depth of the `paths`, by split. Nothing if they are not those of splits. */
+function splitsAt(paths: readonly string[][], depth: number): [Split, string[]][] | undefined {
+  const reaching = paths.filter(({ length }) => length > depth);
+  const names = unique(reaching.map((path) => path[depth]));
+  const [train, valid, test, rest] = [...SPLITS, undefined].map((split) =>
+    names.filter((name) => splitNamedBy(name) === split),
+  );
+  const isAmongFolders = reaching.some((path) => path.length > depth + 1 && rest.includes(path[depth]));
+  const hasScored = valid.length + test.length > 0;
+  // One such name proves little: `train` may be a class beside `car`, and `test_tube` one beside `flask`.
+  const isSure = train.length > 0 && hasScored;
+  if (!isSure && (depth > 0 || isAmongFolders || train.length + valid.length + test.length === 0))
+    return undefined;
+  const found: [Split, string[]][] = [
+    ['train', train.length > 0 ? train : rest],
+    ['valid', valid],
+    ['test', test],
+  ];
+  return found[0][1].length > 0 ? found.filter(([, own]) => own.length > 0) : undefined;
+}
+
+/** Each split and its files, as a pipeline that calls the folder `spelled` names them. `train` is first. */
+export function findSplits(
+  folder: string,
+  spelled: string,
+  isData: (name: string) => boolean,
+): [split: string, files: string][] {
+  const entries = statIfPresent(folder)?.isDirectory() ? [...walk(folder)] : [];
+  const paths = entries.flatMap(({ name }) => (isData(name) && !isLitter(name) ? [name.split('/')] : []));
+  const tops = unique(paths.map(([top]) => top));
+  const deepest = paths.reduce((most, { length }) => Math.max(most, length), 0);
+  for (let depth = 0; depth < deepest; depth++) {
+    const found = splitsAt(paths, depth);
+    if (!found) continue;
+    // An archive's own folder is no class.
+    if (depth > 0 && tops.length === 1)
+      return findSplits(`${folder}/${tops[0]}`, `${spelled}/${tops[0]}`, isData);
+    for (const [split, names] of depth === 0 ? found : []) {
+      if (names.length > 1 && paths.some((path) => path.length > 2 && names.includes(path[0])))
+        throw new UserError(
+          `${listed(names)} in ${folder} all look like the split ${split}. Join them in one folder.`,
+        );
+    }
+    return found.map(([split, names]) => [split, `${spelled}/${patternFor(names, depth)}`]);
+  }
+  return [['train', spelled]];
+}
