@@ -35,10 +35,11 @@ export function bytesIfKept(store: Store, digest: Digest): Buffer | undefined {
 export function curveOf(store: Store, { outputs, rates, metrics, epoch = 1 }: StepResult): CurvePoint[] {
   const bytes = rates && outputs.curve && bytesIfKept(store, outputs.curve.digest);
   if (!bytes) return [];
-  const { loss, size, norm } = decodeSafetensors(bytes).tensors;
-  const count = loss.shape[0];
-  return chunks(range(count), rates.every).map((stretch, index) => {
-    const done = stretch[stretch.length - 1] + 1;
+  const { loss, size, norm, updates } = decodeSafetensors(bytes).tensors;
+  // In a very long epoch, an entry stands for several updates.
+  const [count, stride] = updates ? [sum(updates.values), updates.values[0]] : [loss.shape[0], 1];
+  return chunks(range(loss.shape[0]), rates.every).map((stretch, index) => {
+    const done = Math.min(count, (stretch[stretch.length - 1] + 1) * stride);
     const [losses, sizes, norms] = [loss, size, norm].map(({ values }) => stretch.map((at) => values[at]));
     return {
       update: metrics.updates - count + done,

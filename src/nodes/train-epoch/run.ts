@@ -15,7 +15,9 @@ import {
   type EpochWork,
   meanLoss,
   trainEpoch,
+  updatesIn,
 } from '../../training/epoch.ts';
+import { type RatePlan, rateFunction } from '../../training/rates.ts';
 import type { Recipe } from '../../training/recipe.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
 import { endOf } from '../../training/timetable.ts';
@@ -24,11 +26,14 @@ import { readSplit } from '../load-data-splits.ts';
 import { trainedDefinition } from './lessons.ts';
 import { type Origin, originNotice, originOf } from './origin.ts';
 
-/** `rates` is the digest of the list in the details. */
+/** `rates` is the digest of the list in the details, or of the plan. */
 export type EpochOptions = Recipe & { rates: Digest };
 
 export interface EpochDetails {
+  /** One for each entry of the curve. */
   rates: number[];
+  /** Where that is not one for each update. */
+  plan?: RatePlan;
   logEvery?: number;
 }
 
@@ -59,24 +64,31 @@ function startOf(job: EpochJob, origin: Origin): Checkpoint {
   };
 }
 
+function ratesOf({ options, details: { rates, plan } }: EpochJob): EpochWork['rateAt'] {
+  const rateAt = plan && rateFunction(plan);
+  return (update) => (rateAt ? rateAt(options.span.start.updates + update) : rates[update]);
+}
+
 function watcher(job: EpochJob, origin: Origin): EpochWork['afterUpdate'] {
   const { start, updates } = job.options.span;
-  const { rates, logEvery } = job.details;
+  const { logEvery } = job.details;
+  const rateAt = ratesOf(job);
   const report = progressReporter(job);
   const unit = job.options.lessons.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
   let [savedAt, samples, counted] = [performance.now(), 0, 0];
   return async (curve, checkpoint) => {
-    const [done, completed] = [curve.length, start.updates + curve.length];
+    const [done, completed] = [updatesIn(curve), start.updates + updatesIn(curve)];
+    const latest = curve[curve.length - 1];
     const values = {
-      loss: meanLoss(curve.slice(-(logEvery ?? RECENT_UPDATES))),
-      lr: rates[done - 1],
-      gradNorm: curve[done - 1].norm,
+      loss: meanLoss(curve.slice(-Math.ceil((logEvery ?? RECENT_UPDATES) / (curve[0].updates ?? 1)))),
+      lr: rateAt(done - 1),
+      gradNorm: latest.norm,
     };
-    for (; counted < done; counted++) samples += curve[counted].size;
+    for (; counted < curve.length - 1; counted++) samples += curve[counted].size;
     report({
       done,
       total: updates,
-      samples,
+      samples: samples + latest.size,
       unit,
       values,
       logged: logEvery !== undefined && completed % logEvery === 0,
@@ -103,7 +115,7 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
   const splits = phase('reading', () => recipe.lessons.map((_, index) => readSplit(job, `data${index}`)));
   const start = phase('reading', () => startOf(job, origin));
   if (start.curve.length > 0)
-    job.report({ kind: 'resumed', at: recipe.span.start.updates + start.curve.length });
+    job.report({ kind: 'resumed', at: recipe.span.start.updates + updatesIn(start.curve) });
 
   const end = await trainEpoch(
     {
@@ -112,7 +124,7 @@ export async function runEpoch(job: EpochJob): Promise<Result> {
       recipe,
       ranks: job.ranks,
       splits,
-      rates,
+      rateAt: ratesOf(job),
       afterUpdate: watcher(job, origin),
     },
     start,
