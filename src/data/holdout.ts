@@ -5,9 +5,9 @@ import { UserError } from '../common/errors.ts';
 import { counted } from '../common/wording.ts';
 import { fingerprint } from './duplicates.ts';
 
-/** A sample with more copies than both of these is a common value, as in a table of a few categories. */
+/** Where values that occur more often than this make up more than that share of a class, they are no copies. */
 const MOST_COPIES = 10;
-const LARGEST_SHARE_OF_COPIES = 0.05;
+const LARGEST_SHARE_OF_COPIES = 0.2;
 
 export interface Pool {
   /** For each row: the fingerprint of its sample. */
@@ -43,10 +43,15 @@ function rankedFor<Item>(split: string, seed: number, items: Item[], nameOf: (it
 /** Rows that go to one side together, and what they are ranked by. */
 type Lot = [name: string, rows: number[]];
 
-/** Copies of a sample are one lot. A common value is spread, or a holdout would have all of it or none. */
+/**
+ * Copies of a sample are one lot. The common values of a table of a few categories are spread instead,
+ * or a holdout would have only values that train lacks.
+ */
 function lotsOf(rows: readonly number[], prints: Pool['prints']): Lot[] {
-  const most = Math.max(MOST_COPIES, LARGEST_SHARE_OF_COPIES * rows.length);
-  return [...groupBy(rows, (row) => prints[row])].flatMap(([print, copies]): Lot[] =>
+  const alike = [...groupBy(rows, (row) => prints[row])];
+  const common = sum(alike.map(([, { length }]) => (length > MOST_COPIES ? length : 0)));
+  const most = common > LARGEST_SHARE_OF_COPIES * rows.length ? MOST_COPIES : rows.length;
+  return alike.flatMap(([print, copies]): Lot[] =>
     copies.length > most ? copies.map((row, copy) => [`${print} ${copy}`, [row]]) : [[`${print}`, copies]],
   );
 }

@@ -77,13 +77,12 @@ test('copies of a sample stay on one side', () => {
   }
 });
 
-test('a value that most rows share is spread over the splits', () => {
-  const { test: held } = carve(
-    range(400).map((row) => 3 * (row % 2)),
+test('the values of a table of categories are spread over the splits', () => {
+  const { train, test: held } = carve(
+    range(3000).map((row) => row % 100),
     { test: 0.25 },
   );
-  expect(held.filter((sample) => sample === 0).length).toBeGreaterThan(35);
-  expect(held.filter((sample) => sample === 3).length).toBeGreaterThan(35);
+  expect([new Set(train).size, new Set(held).size]).toEqual([100, 100]);
 });
 
 test("neither a table's order, its spelling, nor the features chosen move a row", async () => {
