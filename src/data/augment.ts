@@ -15,7 +15,14 @@ import { count, nonNegative, positive, share } from '../common/schema.ts';
 import { concatRows, type NdArray, rowOf, takeRows, zeros } from '../compute/arrays.ts';
 import { type Batch, sampleCount } from './collate.ts';
 import { type Columns, outputCount } from './columns.ts';
-import { type Box, type DenseLayout, denseLayoutOf, moveTarget, pasteBox } from './dense-targets.ts';
+import {
+  type Box,
+  type DenseLayout,
+  denseLayoutOf,
+  type Move,
+  moveTarget,
+  pasteBox,
+} from './dense-targets.ts';
 import { blend, blur, greyOf, IDENTITY, type Image, type Mapping, turnHue, warp } from './images.ts';
 
 type Size = Pick<Image, 'height' | 'width'>;
@@ -279,16 +286,23 @@ interface Step {
   dense?: DenseLayout;
 }
 
+/** Changes one image in place. Gives the move, if it was one. */
+export function applyTo(image: Image, augmentation: Augmentation, random: Random): Move | undefined {
+  if ('each' in augmentation) augmentation.each(image, random);
+  if (!('move' in augmentation)) return undefined;
+  const [{ height, width }, { clamp }] = [image, augmentation];
+  const mapping = augmentation.move({ height, width }, random);
+  warp(image, mapping, { clamp });
+  return { height, mapping, clamp };
+}
+
 function changeEach({ augmentation, probability, dense }: Step, batch: Batch, random: Random): void {
   const [, height, width, channels] = batch.image.shape;
   for (const row of range(sampleCount(batch))) {
     if (random() >= probability) continue;
-    const image = { height, width, channels, values: rowOf(batch.image, row) as Float32Array };
-    if ('each' in augmentation) augmentation.each(image, random);
-    if (!('move' in augmentation)) continue;
-    const [mapping, { clamp }] = [augmentation.move({ height, width }, random), augmentation];
-    warp(image, mapping, { clamp });
-    if (dense) moveTarget(rowOf(batch.targets, row) as Float32Array, dense, { image, mapping, clamp });
+    const values = rowOf(batch.image, row) as Float32Array;
+    const move = applyTo({ height, width, channels, values }, augmentation, random);
+    if (move && dense) moveTarget(rowOf(batch.targets, row) as Float32Array, dense, move);
   }
 }
 

@@ -8,6 +8,13 @@ import { type Image, type Mapping, scaledMapping, warp } from './images.ts';
 /** A target is one or, for a video, several such planes. */
 export type DenseLayout = Omit<Image, 'values'>;
 
+/** What was done to an input of this `height`. */
+export interface Move {
+  height: number;
+  mapping: Mapping;
+  clamp?: boolean;
+}
+
 /** In pixels. `bottom` and `right` lie just outside it. */
 export interface Box {
   top: number;
@@ -39,10 +46,10 @@ export function denseLayoutOf({ inputs, targets }: Columns, augmentation: string
 export function moveTarget(
   values: Float32Array,
   layout: DenseLayout,
-  { image, mapping, clamp }: { image: Image; mapping: Mapping; clamp?: boolean },
+  { height, mapping, clamp }: Move,
 ): void {
   const size = layout.height * layout.width * layout.channels;
-  const scaled = scaledMapping(mapping, layout.height / image.height);
+  const scaled = scaledMapping(mapping, layout.height / height);
   const nearest = values.every(Number.isInteger);
   for (let from = 0; from < values.length; from += size)
     warp({ ...layout, values: values.subarray(from, from + size) }, scaled, { clamp, nearest });

@@ -81,14 +81,17 @@ function cutOf({ options: { format }, carving }: Subset): unknown {
   return typeof version === 'string' ? [type, carving?.count] : type === 'videos';
 }
 
+function labellingOf({ options: { target, format }, targetFile }: Subset): unknown {
+  return [target?.toLowerCase(), format.classFrom, format.y, targetFile];
+}
+
 /** How many of the samples of `test` have a class that `train` has too. All, if their classes cannot be compared. */
 function inSharedClasses(train: Subset, test: Subset): number {
-  const [ours, theirs] = [train, test].map(({ facts, split, options, targetFile }) => ({
+  const [ours, theirs] = [train, test].map(({ facts, split }) => ({
     names: facts.targets?.kind === 'classes' ? facts.targets.names : [],
-    labelling: [options.target?.toLowerCase(), options.format.classFrom, options.format.y, targetFile],
     ...facts.splits[split],
   }));
-  if (!ours.classCounts || !theirs.classCounts || !sameValue(ours.labelling, theirs.labelling))
+  if (!ours.classCounts || !theirs.classCounts || !sameValue(labellingOf(train), labellingOf(test)))
     return theirs.count;
   const learned = new Set(ours.names.filter((_, label) => ours.classCounts?.[label]));
   return sum(theirs.classCounts.filter((_, label) => learned.has(theirs.names[label])));
@@ -122,6 +125,14 @@ function overlapOf(train: Subset, test: Subset): string | undefined {
   return inSharedClasses(train, test) > 0 ? `nothing keeps ${samples} out of` : undefined;
 }
 
+function adviceFor(train: Subset, test: Subset): string {
+  if (train.carving && test.carving && !sameValue(cutOf(train), cutOf(test)))
+    return 'They cut it into other samples. Give both the same `holdout`, `groupBy` and `splitSeed`';
+  if (train.carving && test.carving && !sameValue(labellingOf(train), labellingOf(test)))
+    return 'A holdout is drawn class by class, and their targets differ. Give both the same targets or the same `groupBy`, with the same `holdout` and `splitSeed`';
+  return 'Give both the same `holdout`, as shares, and the same `splitSeed` and `groupBy`';
+}
+
 /** Throws a UserError if the model has learned from samples of the split. A split called `train` is scored on purpose. */
 export async function checkUnseen(plan: Plan, model: NodeLink, data: NodeLink, split: string): Promise<void> {
   const test = split === 'train' ? undefined : await subsetOf(plan, data.id, split);
@@ -131,7 +142,7 @@ export async function checkUnseen(plan: Plan, model: NodeLink, data: NodeLink, s
     if (!overlap) continue;
     throw new UserError(
       `This would score ${model.text} on what it learned from: ${overlap} ${train.id}'s ${train.split}, on which ${stage} trains. ` +
-        'Both nodes read one source. Take both splits from one node, or give the two the same `holdout` (as shares), `groupBy` and `splitSeed`.',
+        `The two nodes read one source. ${adviceFor(train, test)}, or keep the ${split} samples in files of their own.`,
       ['data'],
     );
   }

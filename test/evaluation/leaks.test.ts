@@ -1,15 +1,20 @@
 // Two loadData nodes that read one source, and a model that is trained on one and scored on the other.
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { CLUSTER_DATA, clusters } from '../support/data.ts';
+import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
 import { attempt, run, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 
 const FILES = CLUSTER_DATA.splits.train;
 const RESEEDED = { ...CLUSTER_DATA, splitSeed: 2 };
+const OTHER_CLASSES = npy(
+  Int32Array.from(range(48), (row) => row >> 4),
+  [48],
+);
 const score = (model, more) => ({ type: 'validate', model, data: 'other', ...more });
 const stage = (model, data) => ({ type: 'trainEpoch', model, data, epochs: 1, batchSize: 14 });
-const projectOf = (nodes) => createProject({ ...clusters(), 'pipeline.yaml': training(nodes) });
+const projectOf = (nodes) =>
+  createProject({ ...clusters(), 'z.npy': OTHER_CLASSES, 'pipeline.yaml': training(nodes) });
 
 /** The error, which must come before anything is trained. */
 async function refusal(project) {
@@ -27,6 +32,11 @@ test.each([
     'another seed',
     { other: RESEEDED },
     /\d+ of the 12 samples of other's valid are in data's train, on which train trains/,
+  ],
+  [
+    'other targets',
+    { data: { splits: { train: { ...FILES, targets: 'z.npy' } } }, other: CLUSTER_DATA },
+    'their targets differ',
   ],
   ['a larger holdout', { other: { ...CLUSTER_DATA, holdout: { valid: 0.5 } } }, '12 of the 24 samples'],
   [

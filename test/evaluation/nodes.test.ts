@@ -211,9 +211,10 @@ describe('downstreamEval', () => {
   });
 
   test('probes a trunk that was trained on views alone, and any of its heads', async () => {
-    const report = await createStudio(clusters({ count: 96, shape: [4, 4, 1] })).run(
+    const made = (seed) => clusters({ count: 96, shape: [4, 4, 1], seed });
+    const report = await createStudio({ ...made(1), 'others.npy': made(2)['x.npy'] }).run(
       basics({
-        unlabelled: { ...CLUSTER_DATA, splits: { train: { inputs: 'x.npy' } } },
+        unlabelled: { ...CLUSTER_DATA, splits: { train: { inputs: 'others.npy' } } },
         net: {
           data: 'unlabelled',
           arch: { type: 'mlp', hidden: [16] },

@@ -198,7 +198,7 @@ test("a colleague's checkpoint scores new data with no training node, matching c
   const theirs = await studio.run(
     basics({
       train: {
-        epochs: 2,
+        epochs: 5,
         optimizer: { type: 'adam', lr: 0.05 },
         loss: { type: 'crossEntropy', labelSmoothing: 0.1 },
       },

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { chunks, mean, range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { floats, ints, rowOf } from '../../src/compute/arrays.ts';
-import { augmentations, augmenter } from '../../src/data/augment.ts';
+import { applyTo, augmentations, augmenter } from '../../src/data/augment.ts';
 import { batchSizes } from '../../src/data/batching.ts';
 import { epochSpans } from '../../src/training/timetable.ts';
 import { classes, numbers } from '../support/networks.ts';
@@ -70,21 +70,23 @@ describe('an augmentation', () => {
     ['scale', { type: 'affine', scale: [1, 1.3] }],
   ])("at its strongest is torchvision's: %s", (name, choice) => {
     const { values } = floatsOf(image);
-    augmentations
-      .create(augmentations.choose(choice))
-      .each({ height: 4, width: 5, channels: 3, values }, HIGHEST);
+    applyTo(
+      { height: 4, width: 5, channels: 3, values },
+      augmentations.create(augmentations.choose(choice)),
+      HIGHEST,
+    );
     // torchvision weighs red by 0.2989, and not by 0.299.
     expectClose(values, changed[name], 1e-4);
   });
 
   test('resizedCrop shows a part of the image, and never what lies outside it', () => {
-    const { each } = augmentations.create(
+    const crop = augmentations.create(
       augmentations.choose({ type: 'resizedCrop', area: [0.25, 0.25], aspect: [1, 1] }),
     );
     const random = randomStream(1);
     for (const _ of range(20)) {
       const values = Float32Array.from({ length: 64 }, (_, at) => 1 + (at % 8));
-      each({ height: 8, width: 8, channels: 1, values }, random);
+      applyTo({ height: 8, width: 8, channels: 1, values }, crop, random);
       expect(values[4] - values[3]).toBeCloseTo(0.5);
       expect(Math.min(...values)).toBeGreaterThanOrEqual(1);
     }

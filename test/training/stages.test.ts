@@ -143,6 +143,7 @@ describe('an update', () => {
   test('leaves a head, and its optimizer state, alone on batches of another task', async () => {
     const studio = createStudio({
       ...clusters(),
+      'w.npy': clusters({ seed: 2 })['x.npy'],
       'z.npy': npy(
         Float32Array.from(range(48), (row) => row % 3),
         [48],
@@ -150,7 +151,7 @@ describe('an update', () => {
     });
     const report = await studio.run(
       basics({
-        amounts: { ...CLUSTER_DATA, splits: { train: { inputs: 'x.npy', targets: 'z.npy' } } },
+        amounts: { ...CLUSTER_DATA, splits: { train: { inputs: 'w.npy', targets: 'z.npy' } } },
         net: {
           data: undefined,
           heads: { kind: 'data', amount: 'amounts' },
