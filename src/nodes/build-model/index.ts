@@ -84,7 +84,10 @@ export const buildModel = defineNode<Options, Building>({
             weights,
             ...Object.fromEntries((made.parts ?? []).map((part, at) => [`part${at}`, part])),
           },
-          explain: ({ name, inNode }) => (name === 'fresh' ? inNode('reset', 'drop') : undefined),
+          explain({ name, inNode }) {
+            if (name === 'parameters') return ['its parameter count changed'];
+            return name === 'fresh' ? inNode('reset', 'drop') : undefined;
+          },
         };
       },
     });

@@ -68,6 +68,7 @@ export function explainEpoch(
   const { name, before, after, inNode } = change;
   if (name === 'trainable')
     return freezingChanges(before as InForce['trainable'], after as InForce['trainable']);
+  if (name === 'parameters') return ['its share of trainable parameters changed'];
   if (name === 'statistics') return ['other batchNorm statistics are frozen in this epoch'];
   if (name === 'rates') return rateChanges(change, options, followsLength);
   const moves = (lessons: unknown): boolean => (lessons as Lesson[]).some(({ movesTargets }) => movesTargets);
