@@ -125,6 +125,8 @@ test('an edited, short or missing weight file is noticed', async () => {
   expect((await studio.attempt(NODES)).step('net').error).toContain('not what model.json lists');
   studio.write({ 'saved/model.json': files['saved/model.json'].replace('two.bin', 'three.bin') });
   expect(await studio.refusal(NODES)).toContain('lists three.bin, which is not beside it');
+  studio.write({ 'saved/model.json': files['saved/model.json'].replace('"Dropout"', '"Lambda"') });
+  expect(await studio.refusal(NODES)).toContain('cannot be built: Unknown layer: Lambda');
   studio.write({
     'saved/model.json': '{"format": "graph-model", "modelTopology": {"node": []}, "weightsManifest": []}',
   });

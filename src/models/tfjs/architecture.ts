@@ -1,7 +1,7 @@
 // A `tf.layers` model as an architecture. pipe walks its graph itself, since its batchNorm and dropout cannot be compiled.
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { remember } from '../../common/collections.ts';
-import { errorMessage, UserError } from '../../common/errors.ts';
+import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/wording.ts';
 import { type Shape, sizeOf } from '../../compute/arrays.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
@@ -183,14 +183,7 @@ export function layersArchitecture(
     const [port, input] = onlyInput(purpose);
     const inputShape = 'shape' in input ? input.shape : [null];
     const wanted = { inputShape, outputs: purpose.outputs ?? 0, tokens: vocabularySize(input) };
-    let built: Built;
-    try {
-      built = buildLayers(() => make(wanted), isStrict);
-    } catch (error) {
-      throw error instanceof UserError
-        ? error
-        : new UserError(`The tf.layers model cannot be built: ${errorMessage(error)}`);
-    }
+    const built = buildLayers(() => make(wanted), isStrict);
     const taken = built.model.inputs[0].shape.slice(1);
     if (
       taken.length !== inputShape.length ||

@@ -1,6 +1,6 @@
 // Builds a `tf.layers` model for its structure alone. Its weights are pipe's: named by rule, and drawn from pipe's seed.
 import type * as TensorFlow from '@tensorflow/tfjs';
-import { UserError } from '../../common/errors.ts';
+import { errorMessage, UserError } from '../../common/errors.ts';
 import type { Random } from '../../common/random.ts';
 import { bytesFor, checkFileSize } from '../../compute/memory.ts';
 import { tf } from '../../compute/tf.ts';
@@ -92,6 +92,9 @@ export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
     if (model.inputs.length !== 1 || model.outputs.length !== 1)
       throw new UserError('A tf.layers model must have one input and one output.');
     return { model, initialisers, regularized };
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    throw new UserError(`The tf.layers model cannot be built: ${errorMessage(error)}`);
   } finally {
     prototype.addWeight = addWeight;
     for (const variable of initialisers.keys()) variable.dispose();
