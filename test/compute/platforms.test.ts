@@ -42,7 +42,7 @@ test('falling back to WebAssembly says why the native build did not load', async
 async function interruptedOnOnnx() {
   const studio = createStudio();
   const nodes = basics({ train: { logEvery: 1 } });
-  await studio.interrupted(nodes, (event) => event.progress?.done === 2);
+  await studio.interrupted(nodes, ({ step, progress }) => step?.id === 'train@1' && progress?.done === 2);
   const resume = async (runtime) => {
     const notices = [];
     const listener = ({ kind, message }) => kind === 'notice' && notices.push(message);
@@ -56,7 +56,7 @@ async function interruptedOnOnnx() {
 test.each([
   ['onnx', []],
   ['reference', [expect.stringContaining('saved on onnx resumes on reference')]],
-])('a save made on onnx and resumed on %s says %j', async (runtime, notices) => {
+])('a save made on onnx and resumed on %s says so if that is another', async (runtime, notices) => {
   expect(await (await interruptedOnOnnx()).resume(runtime)).toEqual(notices);
 });
 
