@@ -5,7 +5,16 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
-const BUNDLED = ['commander', 'fastest-levenshtein', 'p-queue', 'p-retry', 'picomatch', 'yaml', 'zod'];
+const BUNDLED = [
+  'commander',
+  'fastest-levenshtein',
+  'p-queue',
+  'p-retry',
+  'picomatch',
+  'unbash',
+  'yaml',
+  'zod',
+];
 
 const { dependencies, optionalDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const installed = Object.keys({ ...dependencies, ...optionalDependencies });

@@ -1,7 +1,9 @@
-import { resolve } from 'node:path';
+import { relative, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { bytesText } from '../common/wording.ts';
+import { checkDestination } from '../engine/user-files.ts';
 import type { ComputeFlags } from '../library/compute.ts';
+import { type Format, formatOf, pathsOf } from '../nodes/export.ts';
 import {
   collect,
   type PipelineFlags,
@@ -11,11 +13,12 @@ import {
   withPipelineFlags,
   withRemoteFlags,
 } from './arguments.ts';
+import { siteOfPipeline } from './destination.ts';
 import { runForOne } from './one-step.ts';
 
 interface ExportFlags extends PipelineFlags, ComputeFlags {
   to: string;
-  format?: string;
+  format?: Format;
   layout?: string;
   input?: string[];
   length?: number;
@@ -27,7 +30,11 @@ const NODE = 'pipe-export';
 
 async function exportModel(file: string, model: string, flags: ExportFlags): Promise<void> {
   const { format, layout, input: inputs, length, ema: useEma } = flags;
-  const node = { type: 'export', model, to: resolve(flags.to), format, layout, inputs, length, useEma };
+  const to = { text: flags.to, absolute: resolve(flags.to) };
+  const site = await siteOfPipeline(file, flags);
+  for (const path of Object.values(pathsOf(formatOf({ format, to }), to)))
+    await checkDestination(site, path, relative('.', path));
+  const node = { type: 'export', model, to: to.absolute, format, layout, inputs, length, useEma };
   const overlay = {
     name: 'pipe export',
     text: `nodes:\n  ${NODE}: ${JSON.stringify(node).replaceAll('${', '$$${')}`,

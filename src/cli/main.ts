@@ -1,4 +1,5 @@
 import { Command, CommanderError } from 'commander';
+import { redact } from '../common/credentials.ts';
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
 import { describeFailure } from '../engine/failures.ts';
@@ -55,5 +56,5 @@ program.parseAsync().catch((error) => {
   process.exitCode = error instanceof UserError || isUsage ? EXIT.mistake : EXIT.failed;
   if (isUsage && error.exitCode === 0) process.exitCode = EXIT.done;
   else if (process.argv.includes('--json'))
-    printJson({ ok: false, error: errorMessage(error), steps: [], claims: [] });
+    printJson({ ok: false, error: redact(errorMessage(error)), steps: [], claims: [] });
 });

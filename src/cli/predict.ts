@@ -1,10 +1,12 @@
 import { once } from 'node:events';
-import { createWriteStream, mkdirSync, renameSync, rmSync } from 'node:fs';
-import { dirname, extname, resolve } from 'node:path';
+import { createWriteStream } from 'node:fs';
+import { extname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { type Command, Option } from 'commander';
+import { BYTE_ORDER_MARK } from '../common/csv.ts';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/walk.ts';
+import { checkDestination, type Site, writeUserFile } from '../engine/user-files.ts';
 import type { Model, PredictOptions } from '../evaluation/trained-model.ts';
 import type { ComputeFlags } from '../library/compute.ts';
 import { type Tree, toPlain } from '../pipeline/tree.ts';
@@ -14,13 +16,15 @@ import {
   collect,
   EXIT,
   type PipelineFlags,
+  storeFor,
   wholeNumber,
   withComputeFlags,
   withPipelineFlags,
   withRemoteFlags,
 } from './arguments.ts';
+import { siteFor, siteOfPipeline, warn } from './destination.ts';
 import { runForOne } from './one-step.ts';
-import { BYTE_ORDER_MARK, type LineFormat, predictionLines } from './prediction-lines.ts';
+import { type LineFormat, predictionLines } from './prediction-lines.ts';
 
 interface PredictFlags extends PipelineFlags, ComputeFlags {
   to?: string;
@@ -35,7 +39,7 @@ interface PredictFlags extends PipelineFlags, ComputeFlags {
 
 const ENDINGS: Record<string, LineFormat> = { '.csv': 'csv', '.jsonl': 'jsonl', '.ndjson': 'jsonl' };
 
-const warn = (message: string): void => void process.stderr.write(`! ${message}\n`);
+const MODEL_FILE = /\.safetensors$/i;
 
 function formatOf({ to, format, json }: PredictFlags): LineFormat {
   if (json && format === 'csv')
@@ -49,33 +53,29 @@ function readerOf(text: string): PredictOptions['format'] {
   return toPlain(parseYaml({ name: '--reader', text, folder: '.' }) as Tree) as PredictOptions['format'];
 }
 
-function checkPaths(inputs: readonly string[], to: string | undefined): void {
+function checkInputs(inputs: readonly string[]): void {
   if (inputs.length === 0)
     throw new UserError(
       'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL.safetensors INPUT…',
     );
-  const target = to === undefined ? undefined : statIfPresent(to);
-  if (target?.isDirectory()) throw new UserError(`${to} is a folder. Name a file.`);
-  for (const input of inputs) {
-    const found = statIfPresent(input);
-    if (!found) throw new UserError(`There is no file ${input}.`);
-    if (target?.ino === found.ino && target.dev === found.dev)
-      throw new UserError(`${to} is also an input, and would be lost. Choose another name.`);
-  }
+  const missing = inputs.find((input) => !statIfPresent(input));
+  if (missing !== undefined) throw new UserError(`There is no file ${missing}.`);
 }
 
-/** The file appears only when it is whole, so that a bad row leaves an earlier one as it was. */
-async function writeLines(lines: AsyncIterable<string>, to: string, lead: string): Promise<void> {
-  const partial = `${resolve(to)}.${process.pid}.partial`;
-  mkdirSync(dirname(partial), { recursive: true });
-  try {
-    const file = createWriteStream(partial);
-    file.write(lead);
-    await pipeline(lines, file);
-    renameSync(partial, to);
-  } finally {
-    rmSync(partial, { force: true });
-  }
+/** Throws unless `--to` may be written. */
+async function siteOfOutput(to: string, file: string, inputs: string[], flags: PredictFlags): Promise<Site> {
+  const isModel = MODEL_FILE.test(file);
+  const site = isModel
+    ? siteFor(storeFor({}), { folder: resolve('.'), sources: [], allNodes: [] })
+    : await siteOfPipeline(file, flags);
+  const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
+  await checkDestination(
+    site,
+    resolve(to),
+    to,
+    [...inputs, ...modelFiles].map((path) => resolve(path)),
+  );
+  return site;
 }
 
 async function modelFor(
@@ -102,9 +102,11 @@ async function modelFor(
 }
 
 async function predict(file: string, words: string[], flags: PredictFlags): Promise<void> {
-  const [node, inputs] = /\.safetensors$/i.test(file) ? [undefined, words] : [words[0], words.slice(1)];
+  const [node, inputs] = MODEL_FILE.test(file) ? [undefined, words] : [words[0], words.slice(1)];
   const format = formatOf(flags);
-  checkPaths(inputs, flags.to);
+  checkInputs(inputs);
+  const { to } = flags;
+  const site = to === undefined ? undefined : await siteOfOutput(to, file, inputs, flags);
   const model = await modelFor(file, node, flags);
   if (!model) return;
 
@@ -112,9 +114,13 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   const reader = flags.reader?.startsWith('{') ? readerOf(flags.reader) : flags.reader;
   const predictions = model.predict(inputs, { head, beam, maxLength, format: reader, onWarning: warn });
   const lines = predictionLines(predictions, format, flags.probabilities ?? false);
-  if (flags.to !== undefined) {
-    await writeLines(lines, flags.to, format === 'csv' ? BYTE_ORDER_MARK : '');
-    process.stderr.write(`Wrote ${flags.to}\n`);
+  if (site && to !== undefined) {
+    await writeUserFile(site, resolve(to), (staged) => {
+      const stream = createWriteStream(staged);
+      if (format === 'csv') stream.write(BYTE_ORDER_MARK);
+      return pipeline(lines, stream);
+    });
+    process.stderr.write(`Wrote ${to}\n`);
     return;
   }
   for await (const line of lines) {

@@ -1,27 +1,9 @@
 // Predictions as lines of CSV or JSON Lines.
+import { csvLine } from '../common/csv.ts';
 import { UserError } from '../common/errors.ts';
 import type { Prediction } from '../evaluation/predictions.ts';
 
 export type LineFormat = 'csv' | 'jsonl';
-
-const PLAIN_NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
-/** A spreadsheet would run these as a formula, also after white space or in their wide forms. */
-const FORMULA = /^[\t\r\n]|^\s*[=+\-@＝＋－＠]/;
-/** Without it, Excel reads UTF-8 as the local code page. */
-export const BYTE_ORDER_MARK = '\uFEFF';
-
-export function csvCell(value: unknown): string {
-  if (value === null || value === undefined) return '';
-  const text = typeof value === 'object' ? JSON.stringify(value) : String(value);
-  const safe =
-    FORMULA.test(text) && !PLAIN_NUMBER.test(text) && typeof value !== 'number' ? `'${text}` : text;
-  // Semicolons and tabs too, since some spreadsheets split at them.
-  return /[",;\t\r\n]|^\s|\s$/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
-}
-
-export function csvLine(cells: readonly unknown[]): string {
-  return `${cells.map(csvCell).join(',')}\n`;
-}
 
 /** As many digits as a float32 has. */
 const rounded = (value: number): number => Number(value.toPrecision(7));

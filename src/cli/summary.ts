@@ -1,12 +1,12 @@
 // A finished run, or a pipeline's status, as a table for people.
 import { filterEntries, mapValues } from '../common/collections.ts';
-import { bytesText, counted } from '../common/wording.ts';
+import { bytesText, counted, listed } from '../common/wording.ts';
 import { idOf } from '../engine/axes.ts';
 import { stepsByNode, type Verdict } from '../engine/claims.ts';
 import type { Status, Step } from '../engine/node-type.ts';
 import type { Amount } from '../engine/remote/remote.ts';
 import type { Run } from '../engine/run.ts';
-import { hasFailed, winnerOf } from '../library/report.ts';
+import { hasFailed, inferredInputsOf, winnerOf } from '../library/report.ts';
 import { savedSeconds } from '../report/runs/info.ts';
 import { oneLine, spanText, tellingValues } from '../report/wording.ts';
 import { EXIT } from './arguments.ts';
@@ -102,11 +102,14 @@ export function statusAsTable(run: Run, paint: Painter): string {
     if (joins) groups[groups.length - 1].push(step);
     else groups.push([step]);
   }
-  const rows = groups.map(([first, ...rest]) => [
-    spanText([first, ...rest]),
-    paint(STATUS_STYLES[first.status], first.status),
-    first.error ?? first.reason ?? '',
-  ]);
+  const rows = groups.flatMap(([first, ...rest]) => {
+    const variables = Object.keys(first.node.inferred?.variables ?? {}).map((name) => `$${name}`);
+    const unlisted = [...(inferredInputsOf(first) ?? []), ...variables];
+    const reads = unlisted.length > 0 && paint('dim', oneLine(`it reads ${listed(unlisted)}`));
+    const [remark = '', ...more] = [first.error ?? first.reason, reads].flatMap((text) => text || []);
+    const row = [spanText([first, ...rest]), paint(STATUS_STYLES[first.status], first.status), remark];
+    return [row, ...more.map((text) => ['', '', text])];
+  });
   const isFresh = run.steps.every(({ status }) => status === 'cached');
   return `${table(rows)}\n${totals(run, paint)}.${isFresh ? ' There is nothing to do.' : ''}\n`;
 }

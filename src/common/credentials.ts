@@ -15,14 +15,18 @@ const CREDENTIAL = new RegExp(
   `(token|password|passwd|passphrase|secret|credential)$|\\b(passwords|secrets|credentials|auth|authorization|bearer|cookie)$|\\b(${KEY_OWNERS}) ?key( id)?$|\\b(${PASS_OWNERS}) ?(pass|pwd|pw)$`,
 );
 
+const verdicts = new Map<string, boolean>();
+
 /** True for `apiToken`, `HF_TOKEN` and `password`, and not for `maxTokens`, `padToken` or `TOKEN_FILE`. */
 export function isCredentialName(name: string): boolean {
-  const words = name
-    .replaceAll(/(?<=[a-z\d])(?=[A-Z])/g, ' ')
-    .toLowerCase()
-    .replaceAll(/[^a-z]+/g, ' ')
-    .trim();
-  return CREDENTIAL.test(words) && !TEXT_TOKEN.test(words);
+  return remember(verdicts, name, () => {
+    const words = name
+      .replaceAll(/(?<=[a-z\d])(?=[A-Z])/g, ' ')
+      .toLowerCase()
+      .replaceAll(/[^a-z]+/g, ' ')
+      .trim();
+    return CREDENTIAL.test(words) && !TEXT_TOKEN.test(words);
+  });
 }
 
 const URL_TEXT = /\b[a-z][a-z\d+.-]{0,30}:\/\/[^\s"'`<>]+/gi;
@@ -46,13 +50,15 @@ export function credentialsInUrls(text: string): Range[] {
   });
 }
 
-const ASSIGNMENT = /(?<![\w-])([\w-]+)["']?(?:=|: +)(?=("[^"\n]*"|'[^'\n]*'|[^\s,&;})]+))/g;
+const ASSIGNMENT =
+  /(?<![\w-])(?:([\w-]+)["']?(?:=|:\s+)|(--[\w-]+) +)(?:Bearer |Basic )?(?=("[^"\n]*"|'[^'\n]*'|[^\s,&;})"']+))/g;
 
-/** Where a text has `password: VALUE`, `HF_TOKEN=VALUE` or `--api-key=VALUE`. */
+/** Where a text has `password: VALUE`, `HF_TOKEN=VALUE` or `--api-key VALUE`. */
 export function credentialsInAssignments(text: string): Range[] {
-  return [...text.matchAll(ASSIGNMENT)].flatMap(({ 0: lead, 1: name, 2: value, index }): Range[] => {
+  return [...text.matchAll(ASSIGNMENT)].flatMap(({ 0: lead, 1: name, 2: flag, 3: value, index }): Range[] => {
+    const quotes = /^["']/.test(value) ? 1 : 0;
     const start = index + lead.length;
-    return isCredentialName(name) ? [[start, start + value.length]] : [];
+    return isCredentialName(name ?? flag) ? [[start + quotes, start + value.length - quotes]] : [];
   });
 }
 
@@ -83,9 +89,13 @@ export function conceal(name: string, value: string): string {
   });
 }
 
+export function hasCredentials(): boolean {
+  return values.size > 0;
+}
+
 /** The name of the first credential that a text stands for, if any. */
 export function concealedIn(text: string): string | undefined {
-  return values.size > 0 ? new RegExp(PLACEHOLDER).exec(text)?.[1] : undefined;
+  return new RegExp(PLACEHOLDER).exec(text)?.[1];
 }
 
 function mapTexts<Value>(value: Value, change: (text: string) => string): Value {
@@ -109,13 +119,13 @@ export function reveal<Value>(value: Value): Value {
 
 /** For the environment of pipe's own child processes. */
 export function credentialVariables(): Record<string, string> {
-  return values.size > 0 ? { [HANDED_OVER]: JSON.stringify([...values]) } : {};
+  return hasCredentials() ? { [HANDED_OVER]: JSON.stringify([...values]) } : {};
 }
 
 let inherited: string[] | undefined;
 
 /** Longest first, so that one which holds another is hidden whole. */
-function knownValues(): string[] {
+export function credentialValues(): string[] {
   inherited ??= Object.entries(process.env).flatMap(([name, value = '']) =>
     isCredentialName(name) && value.length >= SHORTEST_INHERITED ? value : [],
   );
@@ -136,20 +146,24 @@ export function replaceRanges(text: string, ranges: Range[], change: (part: stri
   return result + text.slice(at);
 }
 
+export function concealUrls(text: string): string {
+  return replaceRanges(text, credentialsInUrls(text), (part) => conceal('password', part));
+}
+
 /** A message, or a line that a program printed, with no credential in it. */
 export function redact(text: string): string {
-  const plain = knownValues().reduce((rest, value) => rest.replaceAll(value, MASK), text);
+  const plain = credentialValues().reduce((rest, value) => rest.replaceAll(value, MASK), text);
   return withoutPlaceholders(replaceRanges(plain, credentialsInUrls(plain), () => MASK));
 }
 
 /** Options as a person should see them. */
 export function withoutPlaceholders<Value>(value: Value): Value {
-  return values.size > 0 ? mapTexts(value, (text) => text.replaceAll(PLACEHOLDER, MASK)) : value;
+  return mapTexts(value, (text) => text.replaceAll(PLACEHOLDER, MASK));
 }
 
 /** A line of a pipeline, which may not have been understood yet. It keeps its length, so that an underline still fits. */
 export function maskSource(line: string): string {
-  const stars = (part: string): string => (/^["']?(\$|\?\?\?)/.test(part) ? part : '*'.repeat(part.length));
-  const plain = knownValues().reduce((rest, value) => rest.replaceAll(value, stars), line);
+  const stars = (part: string): string => (/^(\$|\?\?\?)/.test(part) ? part : '*'.repeat(part.length));
+  const plain = credentialValues().reduce((rest, value) => rest.replaceAll(value, stars), line);
   return replaceRanges(plain, [...credentialsInUrls(plain), ...credentialsInAssignments(plain)], stars);
 }

@@ -1,4 +1,5 @@
 // Places in a user's text, and errors that point at them.
+import { maskSource } from './credentials.ts';
 import { UserError } from './errors.ts';
 
 export interface Source {
@@ -35,6 +36,14 @@ export function lineOf(span: Span): string {
   return span.source.text.slice(lineStartOf(span)).split('\n', 1)[0];
 }
 
+/** The same place in a text that has only its line, and no credential. It can be stored. */
+export function excerptOf(span: Span): Span {
+  const lead = '\n'.repeat(lineNumberOf(span) - 1);
+  const shift = lead.length - lineStartOf(span);
+  const source = { ...span.source, text: lead + maskSource(lineOf(span)) };
+  return { source, start: span.start + shift, end: span.end + shift };
+}
+
 /** `file:line:col` */
 export function positionOf(span: Span): string {
   return `${span.source.name}:${lineNumberOf(span)}:${span.start - lineStartOf(span) + 1}`;
@@ -43,7 +52,7 @@ export function positionOf(span: Span): string {
 function renderProblem({ message, span }: Problem): string {
   const column = span.start - lineStartOf(span);
   const from = column > WIDEST_EXCERPT - 20 ? column - WIDEST_EXCERPT / 2 : 0;
-  const line = lineOf(span)
+  const line = maskSource(lineOf(span))
     .slice(from, from + WIDEST_EXCERPT)
     .replaceAll('\t', ' ');
   const width = Math.max(1, Math.min(span.end - span.start, line.length - (column - from)));

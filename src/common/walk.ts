@@ -1,7 +1,8 @@
 import { readdirSync, type Stats, statSync } from 'node:fs';
-import { sep } from 'node:path';
+import { join, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { errorCode, UserError } from './errors.ts';
+import { realPath } from './paths.ts';
 
 /** What tools leave among a user's files, and change on their own. */
 const LITTER = new Set(['.git', '__pycache__', '.DS_Store']);
@@ -16,7 +17,7 @@ export interface Entry {
 export interface WalkOptions {
   /** A folder that it matches counts with all that is in it, as it does for a program that is handed the match. */
   glob?: string;
-  /** Absolute paths to leave out, with all that is in them. */
+  /** Absolute paths to leave out, with all that is in them, under whatever name they are met. */
   skip?: readonly string[];
   /** Leaves nothing out but `skip`. */
   everything?: boolean;
@@ -31,9 +32,38 @@ export function statIfPresent(path: string): Stats | undefined {
   }
 }
 
-/** True if `path` is `folder`, or lies below it. Both are absolute. */
-export function isWithin(folder: string, path: string): boolean {
-  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+/** True if the glob matches a name, or a folder that holds it. */
+export function matchesGlob(glob: string, name: string): boolean {
+  const parts = name.split(sep);
+  return name !== '' && parts.some((_, last) => picomatch.isMatch(parts.slice(0, last + 1).join('/'), glob));
+}
+
+function depthOf(glob: string | undefined): number {
+  return glob === undefined || glob.includes('**') ? Number.POSITIVE_INFINITY : glob.split('/').length;
+}
+
+/** The names of the symbolic links below a folder, as far down as the glob reaches. It looks at no file. */
+export function linksIn(root: string, glob: string | undefined, skip: string): string[] {
+  const links: string[] = [];
+  const seen = new Set([realPath(skip)]);
+  const folders = statIfPresent(root)?.isDirectory() ? [{ prefix: '', real: realPath(root), depth: 1 }] : [];
+  for (const { prefix, real, depth } of folders) {
+    const isReached = depth <= depthOf(glob) || matchesGlob(glob as string, prefix.slice(0, -1));
+    if (seen.has(real) || !isReached) continue;
+    seen.add(real);
+    for (const entry of readdirSync(real, { withFileTypes: true })) {
+      if (entry.isFile() || LITTER.has(entry.name)) continue;
+      const [name, path] = [prefix + entry.name, join(real, entry.name)];
+      if (entry.isSymbolicLink()) links.push(name);
+      if (statIfPresent(path)?.isDirectory())
+        folders.push({
+          prefix: `${name}/`,
+          real: entry.isDirectory() ? path : realPath(path),
+          depth: depth + 1,
+        });
+    }
+  }
+  return links;
 }
 
 interface Visit {
@@ -47,16 +77,19 @@ interface Visit {
 
 /** The files below a folder in a fixed order, following symbolic links but not their loops. */
 export function* walk(root: string, { glob, skip = [], everything }: WalkOptions = {}): Generator<Entry> {
-  const deepest =
-    glob === undefined || glob.includes('**') ? Number.POSITIVE_INFINITY : glob.split('/').length;
+  const deepest = depthOf(glob);
+  // By inode first, since following the links of every path would take as long as the walk.
+  const skipped = skip.flatMap((path) => statIfPresent(path)?.ino ?? []);
+  const isSkipped = (path: string, stats?: Stats): boolean =>
+    !!stats && skipped.includes(stats.ino) && skip.map(realPath).includes(realPath(path));
 
   function* visit({ folder, prefix, ancestors, matches }: Visit): Generator<Entry> {
     const children = readdirSync(folder).filter((child) => everything || !LITTER.has(child));
     if (children.length === 0 && prefix && !matches) yield { name: prefix, stats: statSync(folder) };
     for (const child of children.sort()) {
       const path = folder + sep + child;
-      if (skip.includes(path)) continue;
       const stats = statIfPresent(path);
+      if (isSkipped(path, stats)) continue;
       if (!stats && child.includes('\ufffd'))
         throw new UserError(`The name of ${path} is not UTF-8, so it cannot be read. Rename it.`);
       const name = prefix + child;

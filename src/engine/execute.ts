@@ -1,13 +1,15 @@
 // Runs one step's job: takes its locks and a slot, runs it, and stores its record.
+
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { mapValues } from '../common/collections.ts';
 import { manifest } from '../common/package.ts';
 import { counted, listed } from '../common/wording.ts';
 import type { Context } from './context.ts';
-import { clearPath, pathLock } from './delivery.ts';
+import { pathLock, siteOf } from './delivery.ts';
+import type { FileInput } from './inputs.ts';
 import { Interrupted, type JobSpec, type Report, type Settings } from './job.ts';
-import { outputOf, touchedSince, type Work } from './keys.ts';
+import { outputOf, reviewInputs, type Work } from './keys.ts';
 import type { Step } from './node-type.ts';
 import { settingsFor } from './resources.ts';
 import { LostBlob, writeBlob } from './store/blobs.ts';
@@ -20,6 +22,7 @@ import {
   type StepRecord,
   writeRecord,
 } from './store/records.ts';
+import { clearPath, linkTarget, noteWritten, restoreLink } from './user-files.ts';
 
 const SIGNAL_LAG_MS = 500;
 
@@ -77,6 +80,38 @@ function changeOfRuntime({ id, record }: Step, now: Settings): string | undefine
   );
 }
 
+/** Clears the paths that the step writes, and afterwards leaves each the link that it was, or no link. */
+async function withOutputs(
+  context: Context,
+  { step, task }: Work,
+  run: () => Promise<Result>,
+): Promise<Result> {
+  const site = siteOf(context);
+  const outputs = Object.entries(task.writes ?? {}).map(([name, path]) => ({
+    name,
+    path,
+    link: linkTarget(path),
+  }));
+  for (const { path } of outputs) await clearPath(site, path, { writer: step.node });
+  let result: Result | undefined;
+  try {
+    result = await run();
+    return result;
+  } finally {
+    for (const { name, path, link } of outputs) {
+      await restoreLink(site, path, link, result?.outputs[name]);
+      if (result) noteWritten(context.store, path, result.outputs[name]);
+    }
+  }
+}
+
+function touchedNotice({ id, inferred = [] }: Step, touched: readonly FileInput[]): string {
+  const names = touched.map(({ link }) => link.text);
+  const isUnlisted = names.some((name) => inferred.includes(name));
+  const advice = isUnlisted ? ' If the command itself writes there, list that under `outputs`.' : '';
+  return `${listed(names)} changed while ${id} ran, so its result is not cached. The next run repeats it.${advice}`;
+}
+
 async function runJob(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
   const { step, task, key, files } = work;
   const { store, settings } = context;
@@ -94,11 +129,12 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
   context.emit({ kind: 'started', step });
   const message = task.continues && changeOfRuntime(task.continues, spec.settings);
   if (message) context.emit({ kind: 'notice', message });
-  const start = performance.now();
+  const [start, startedAt] = [performance.now(), Date.now()];
   let result: Result;
   try {
-    for (const path of task.writes ?? []) await clearPath(context, path);
-    result = await context.executor.run(step.node, spec, reporter(context, work));
+    result = await withOutputs(context, work, () =>
+      context.executor.run(step.node, spec, reporter(context, work)),
+    );
   } catch (error) {
     if (!context.scope || error instanceof Interrupted || error instanceof LostBlob) throw error;
     // Slurm signals a job's processes one by one, so a step may die just before the job hears that it is cancelled.
@@ -108,18 +144,15 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
     step.seconds = Math.round(performance.now() - start) / 1000;
   }
 
+  const touched = await reviewInputs(context, work, startedAt);
   const record = recordOf(context, work, result);
-  const touched = await touchedSince(context, work);
-  if (touched.length > 0) {
-    const message = `${listed(touched)} changed while ${step.id} ran, so its result is not cached. The next run repeats it.`;
-    context.emit({ kind: 'notice', message });
-  }
+  if (touched.length > 0) context.emit({ kind: 'notice', message: touchedNotice(step, touched) });
   if (touched.length > 0 || commit === 'discard') return record;
   // Listings are kept so that a later run can name the file that changed.
-  for (const file of Object.values(files)) {
+  for (const file of Object.values(work.files)) {
     if (file.output.folder) await writeBlob(store, JSON.stringify(await file.listing()));
   }
-  const stored = await writeRecord(store, key, record, commit === 'replace');
+  const stored = await writeRecord(store, work.key, record, commit === 'replace' || work.key !== key);
   removeSave(store, key);
   return stored;
 }
@@ -134,7 +167,7 @@ export async function execute(context: Context, work: Work, attempt: Attempt): P
   const { step, task, key } = work;
   if (context.cluster?.takes(step.node)) return context.cluster.execute(work, attempt);
   if (context.scope?.has(step.node.id) === false) throw new Halted('it belongs to another job');
-  const locks = [key, ...(task.writes ?? []).map(pathLock)];
+  const locks = [key, ...Object.values(task.writes ?? {}).map(pathLock)];
 
   async function tryOnce(): Promise<Executed | undefined> {
     if (context.halted) throw new Halted(context.halted);

@@ -24,7 +24,26 @@ export interface PipelineNode<Options = unknown> extends Copy {
   feedback: string[];
   /** If it has a step for each epoch: the id of the node that trains them. */
   series?: string;
+  inferred?: Inferred;
   locate(option: OptionPath): Span;
+}
+
+export interface InferredPath extends PathLink {
+  /** It is code, so a change to it while the step runs is the user's edit. */
+  isScript?: boolean;
+  /** It is only quoted in a script, which is the weakest sign that it is read. */
+  isQuoted?: boolean;
+}
+
+/** What a node reads, although its options do not list it. */
+export interface Inferred {
+  /** The same for every run of one command, whatever its params. */
+  command: string;
+  paths: InferredPath[];
+  /** The paths that it names but cannot read, since they are made from its results. */
+  excluded: string[];
+  /** The digests of the inherited variables that it reads, by name. */
+  variables?: Record<string, string>;
 }
 
 export type Copies = CopiesOf<PipelineNode>;
@@ -40,6 +59,10 @@ export interface Pipeline {
   folder: string;
   /** Those to run, each after its upstream. */
   nodes: PipelineNode[];
+  /** Also those that the targets left out. */
+  allNodes: readonly PipelineNode[];
+  /** The pipeline's file, those that it extends, and its plugins. */
+  sources: readonly string[];
   /** False if targets left some nodes out. */
   isWhole: boolean;
   seed: number;
@@ -76,6 +99,8 @@ export interface Step {
   peakBytes?: number;
   key?: string;
   task?: Task;
+  /** The paths in its key that the pipeline does not list. */
+  inferred?: string[];
   /** There for a step that ran or was cached. */
   record?: StepRecord;
   /** The outputs that belong at a path of the project, and whether they are there now. */
@@ -111,8 +136,8 @@ export interface Task<Options = unknown, Details = unknown> {
   files?: Record<string, PathLink>;
   /** Handed to `run` but not hashed: what follows from the key, or cannot change the result. */
   details?: Details;
-  /** Paths of the project that `run` writes. They are cleared before it starts. */
-  writes?: string[];
+  /** By output: the paths of the project that `run` writes. They are cleared before it starts. */
+  writes?: Record<string, string>;
   /** The epoch before this one. */
   continues?: Step;
   /** `pipe gc` spares its outputs. */
@@ -180,6 +205,8 @@ export interface NodeType<Options = unknown, TaskOptions = unknown, Details = un
   sharesFolder?: boolean;
   /** Present on a type that trains a series: the most epochs that it can have, if the options say. */
   epochs?(options: Options): number | undefined;
+  /** `isWritten` tells whether some node writes a path, which then need not exist yet. */
+  infer?(node: PipelineNode<Options>, folder: string, isWritten: (path: string) => boolean): Inferred;
   /** Throws a UserError for what is wrong with the node, given the outlines upstream. */
   outline?(node: PipelineNode<Options>, plan: Plan): Promise<Outline | undefined>;
   /** Checks that need the outlines of nodes downstream. */

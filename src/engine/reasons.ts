@@ -1,11 +1,14 @@
 // Says why a step has to run, by comparing it with what it was when it last had a result.
+
 import { posix } from 'node:path';
 import { unique } from '../common/collections.ts';
+import { withoutPlaceholders } from '../common/credentials.ts';
 import { isPlainObject, sameValue } from '../common/identity.ts';
 import { withoutVersions } from '../common/registry.ts';
 import { inline } from '../common/wording.ts';
 import type { Context } from './context.ts';
-import type { FileInput, Work } from './keys.ts';
+import type { FileInput } from './inputs.ts';
+import type { Work } from './keys.ts';
 import { LostBlob } from './store/blobs.ts';
 import { asWritten } from './store/history.ts';
 import {
@@ -22,7 +25,7 @@ const MOST_CAUSES = 3;
 const LONGEST_VALUE = 60;
 
 function brief(value: unknown): string {
-  const plain = withoutVersions(value);
+  const plain = withoutPlaceholders(withoutVersions(value));
   const text = inline(isPlainObject(plain) && typeof plain.type === 'string' ? plain.type : plain).replaceAll(
     '\n',
     ' ',

@@ -1,6 +1,8 @@
 // One run of a pipeline, from an open store to a summary.
+
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
+import { redact } from '../common/credentials.ts';
 import { judgeClaims, type Verdict } from './claims.ts';
 import type { ClusterOptions } from './cluster/jobs.ts';
 import type { Context, Mode } from './context.ts';
@@ -69,6 +71,14 @@ function withoutRepeats(listener: Listener): Listener {
   };
 }
 
+/** A script may print its token, and a library may quote it in a warning. */
+function withoutCredentials(listener: Listener): Listener {
+  return (event) => {
+    if (event.kind === 'output') listener({ ...event, line: redact(event.line) });
+    else listener(event.kind === 'notice' ? { ...event, message: redact(event.message) } : event);
+  };
+}
+
 export async function runPipeline(pipeline: Pipeline, options: RunOptions): Promise<Run> {
   const { store, mode, settings, workers, jobs, signal = new AbortController().signal } = options;
   setMaxListeners(0, signal);
@@ -82,7 +92,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     present.pin(unpinned.splice(0));
     return present;
   }
-  const emit = withoutRepeats(options.listener ?? (() => undefined));
+  const emit = withoutRepeats(withoutCredentials(options.listener ?? (() => undefined)));
   const digests = openDigests(store);
   const context: Context = {
     id: options.id ?? newRunId(),

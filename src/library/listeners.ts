@@ -1,4 +1,5 @@
 // Plugins' listeners, kept at arm's length: one that fails is told of and dropped, and the run goes on.
+import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import type { Listener } from '../engine/events.ts';
 import type { ListenerDefinition, RunListener, RunStart } from '../plugins/define.ts';
@@ -20,7 +21,7 @@ export function startListeners(
 ): Listeners {
   const queues = definitions.map(({ type, create }) => {
     const drop = (error: unknown): undefined => {
-      warn(`The listener "${type}" failed, and hears no more of this run: ${errorMessage(error)}`);
+      warn(`The listener "${type}" failed, and hears no more of this run: ${redact(errorMessage(error))}`);
       return undefined;
     };
     // Each call waits for the one before, so that an async listener hears events in order.

@@ -1,4 +1,5 @@
 // A run with all that follows it: its record, MLflow, and plugins' listeners.
+import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import type { Listener } from '../engine/events.ts';
 import type { Pipeline } from '../engine/node-type.ts';
@@ -46,7 +47,7 @@ export async function runRecorded(
   try {
     const run = await runPipeline(pipeline, { ...options, mode: 'run', id, listener }).catch(
       async (error) => {
-        if (recorder.isAwake()) await recorder.close({ state: 'failed', error: errorMessage(error) });
+        if (recorder.isAwake()) await recorder.close({ state: 'failed', error: redact(errorMessage(error)) });
         await endListeners({ id, steps: [], claims: [], interrupted: false }, false);
         throw error;
       },

@@ -20,6 +20,8 @@ export interface StepReport {
   seconds: number;
   resumedAt?: number;
   winner?: Matrix;
+  /** The files that a command reads, although its `inputs` do not list them. */
+  inferredInputs?: string[];
   metrics: Record<string, number>;
   /** `path` is null where the bytes were collected, or not downloaded. */
   outputs: Record<string, { digest: string; path: string | null }>;
@@ -56,6 +58,11 @@ export function winnerOf({ node, record }: Step): Matrix | undefined {
   return node.type.type === 'select' ? (record?.facts as { winner: Matrix } | undefined)?.winner : undefined;
 }
 
+export function inferredInputsOf({ inferred, node }: Step): string[] | undefined {
+  const paths = inferred ?? node.inferred?.paths.map(({ relative }) => relative) ?? [];
+  return paths.length > 0 ? paths : undefined;
+}
+
 async function stepReport(store: Store, step: Step): Promise<StepReport> {
   const { id, node, epoch, status, reason, error, seconds, resumedAt, record } = step;
   const paths = new Map<Output, string | null>();
@@ -73,6 +80,7 @@ async function stepReport(store: Store, step: Step): Promise<StepReport> {
     seconds,
     resumedAt,
     winner: winnerOf(step),
+    inferredInputs: inferredInputsOf(step),
     metrics: record?.metrics ?? {},
     outputs: mapValues(record?.outputs ?? {}, (output) => ({
       digest: output.digest,

@@ -18,7 +18,7 @@ import { checkHasEma, definitionOf, modelInputs } from './upstream.ts';
 
 const formatSchema = z.enum(['onnx', 'safetensors']);
 
-type Format = z.output<typeof formatSchema>;
+export type Format = z.output<typeof formatSchema>;
 
 const shape = z.strictObject({
   model: nodeLink('model'),
@@ -40,11 +40,13 @@ const shape = z.strictObject({
 
 type Options = z.output<typeof shape>;
 
-function formatNamedBy(to: PathLink | undefined): Format | undefined {
+type Target = Pick<PathLink, 'text' | 'absolute'>;
+
+function formatNamedBy(to: Target | undefined): Format | undefined {
   return formatSchema.options.find((format) => extname(to?.text ?? '').toLowerCase() === `.${format}`);
 }
 
-function formatOf({ format, to }: Options): Format {
+export function formatOf({ format, to }: { format?: Format; to?: Target }): Format {
   return format ?? formatNamedBy(to) ?? 'safetensors';
 }
 
@@ -61,7 +63,7 @@ function checkFormat(options: Options, context: z.RefinementCtx): void {
 }
 
 /** Where each output goes. ONNX's description keeps the whole name, so that both formats can lie side by side. */
-function pathsOf(format: Format, to: PathLink): Record<string, string> {
+export function pathsOf(format: Format, to: Target): Record<string, string> {
   const file = formatNamedBy(to) ? to.absolute : join(to.absolute, `model.${format}`);
   if (format === 'onnx') return { model: file, description: `${file}.json` };
   return { weights: file, definition: `${file.slice(0, -extname(file).length)}.json` };

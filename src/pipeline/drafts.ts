@@ -1,11 +1,14 @@
 // A draft is a node as the user wrote it: before its params are filled in and its sweeps are copied out.
+
 import type * as z from 'zod';
+import { concealedIn } from '../common/credentials.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { check, NAME, NAME_RULE, sentenceOf } from '../common/schema.ts';
 import { mapAll, problemAt, SourceError, type Span } from '../common/source.ts';
 import { suggestion } from '../common/wording.ts';
 import { labelOf } from '../engine/axes.ts';
 import type { NodeType, NodeTypes } from '../engine/node-type.ts';
+import { misplacedText } from './credentials.ts';
 import { type Assignment, splitPath } from './overrides.ts';
 import { fillParams, type Params, paramsUsed } from './params.ts';
 import {
@@ -52,7 +55,9 @@ export function checkTree<Value>(schema: z.ZodType<Value>, root: Entry): Value {
   throw new SourceError(
     useful.map((complaint) => {
       const entry = nearest(root, complaint.path);
-      return { message: sentenceOf(complaint), span: complaint.atKey ? entry.key : spanOf(entry) };
+      const credential = concealedIn(complaint.message);
+      const message = credential ? misplacedText(credential) : sentenceOf(complaint);
+      return { message, span: complaint.atKey ? entry.key : spanOf(entry) };
     }),
   );
 }

@@ -1,17 +1,13 @@
-// The edges that references alone do not give (paths, feedback, expressions), and the checks on all of them.
-import { join, relative, sep } from 'node:path';
-import picomatch from 'picomatch';
-import { remember, unique } from '../common/collections.ts';
+// The edges that references alone do not give (feedback, expressions), and the checks on references.
+import { unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
-import { type Found, findLinks, type NodeLink, type Offer, type PathLink } from '../common/links.ts';
-import { mapAll, placed, positionOf, problemAt } from '../common/source.ts';
-import { isWithin } from '../common/walk.ts';
+import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
+import { mapAll, placed } from '../common/source.ts';
 import { listed } from '../common/wording.ts';
 import { agree, pinnedCopies } from '../engine/axes.ts';
 import { nodesRead } from '../engine/expressions/evaluate.ts';
 import { parseExpression } from '../engine/expressions/parse.ts';
 import type { Copies, PipelineNode } from '../engine/node-type.ts';
-import { unreadable, upwards } from './paths.ts';
 
 const OFFERS: Record<Offer, string> = {
   data: 'data',
@@ -22,7 +18,7 @@ const OFFERS: Record<Offer, string> = {
 };
 
 /** Runs a check for every node, and points each UserError at that node's option. */
-function forEachNode(nodes: readonly PipelineNode[], action: (node: PipelineNode) => void): void {
+export function forEachNode(nodes: readonly PipelineNode[], action: (node: PipelineNode) => void): void {
   mapAll(nodes, (node) => {
     try {
       action(node);
@@ -89,106 +85,4 @@ function checkEpoch({ epoch, name }: NodeLink, target: PipelineNode, series: Pip
   throw new UserError(
     `${name} has no epoch ${epoch}. Epochs count from 1${most < Number.POSITIVE_INFINITY ? ` to ${most}` : ''}.`,
   );
-}
-
-interface Written extends Found<PathLink> {
-  node: PipelineNode;
-}
-
-function collision(first: Written, second: Written): UserError {
-  const advice =
-    first.node.name === second.node.name && first.node !== second.node
-      ? 'Put the swept param in the path, so that each copy has its own.'
-      : `The other is at ${positionOf(first.node.locate(first.path))}. Give each a path of its own.`;
-  return new UserError(
-    `${first.node.id} and ${second.node.id} would both write to ${second.link.text}. ${advice}`,
-    second.path,
-  );
-}
-
-function mayMatch({ absolute, glob }: PathLink, written: PathLink): boolean {
-  if (glob === undefined) return true;
-  const parts = relative(absolute, written.absolute).split(sep);
-  const pattern = glob.split('/');
-  if (parts.some((_, last) => picomatch.isMatch(parts.slice(0, last + 1).join('/'), glob))) return true;
-  // What is written may be a folder with matches inside. A name with an extension is taken to be a file.
-  if (/\.[a-z]\w*$/i.test(parts[parts.length - 1])) return false;
-  const anyDepth = pattern.indexOf('**');
-  const leading = pattern.slice(0, anyDepth < 0 ? -1 : anyDepth);
-  const deepEnough = anyDepth >= 0 || parts.length <= leading.length;
-  return (
-    deepEnough &&
-    parts.slice(0, leading.length).every((part, index) => picomatch.isMatch(part, leading[index]))
-  );
-}
-
-/** What no output may replace. */
-export interface Precious {
-  pipelineFiles: readonly string[];
-  storeFolder: string;
-}
-
-function checkWritable({ node, path, link }: Written, { pipelineFiles, storeFolder }: Precious): void {
-  const replaces = (other: string): boolean => !node.type.sharesFolder && isWithin(link.absolute, other);
-  const held = pipelineFiles.some(replaces) ? 'the pipeline itself' : replaces(storeFolder) && 'the store';
-  if (held)
-    throw new UserError(
-      `${link.text} holds ${held}, and an output is replaced whole. Name what the command writes in it.`,
-      path,
-    );
-  if (['store', 'rescued'].some((name) => isWithin(join(storeFolder, name), link.absolute)))
-    throw new UserError(`${link.text} is part of the store, where only pipe writes. Use another path.`, path);
-}
-
-/** Makes each node that reads a path wait for the nodes that write it, or write inside it. */
-export function linkPaths(nodes: readonly PipelineNode[], precious: Precious): void {
-  const at = new Map<string, Written>();
-  const below = new Map<string, Written[]>();
-  const overlapping = (path: string): Written[] => [
-    ...[...upwards(path)].flatMap((folder) => at.get(folder) ?? []),
-    ...(below.get(path) ?? []),
-  ];
-
-  forEachNode(nodes, (node) => {
-    for (const found of findLinks(node.options, 'path').filter(({ link }) => link.access === 'write')) {
-      const written = { ...found, node };
-      const { absolute } = found.link;
-      checkWritable(written, precious);
-      const [other] = overlapping(absolute);
-      if (other) throw collision(other, written);
-      at.set(absolute, written);
-      for (const folder of [...upwards(absolute)].slice(1)) remember(below, folder, () => []).push(written);
-    }
-  });
-
-  forEachNode(nodes, (node) => {
-    for (const { link, path } of findLinks(node.options, 'path').filter(
-      (found) => found.link.access !== 'write',
-    )) {
-      const holders = [...upwards(link.absolute)].flatMap((folder) => at.get(folder) ?? []);
-      if (holders.some((written) => written.node === node)) {
-        throw new UserError(
-          `${link.text} is both read and written by this node. Write the result to another path.`,
-          path,
-        );
-      }
-      const inside = (below.get(link.absolute) ?? []).filter(
-        (each) => each.node !== node && mayMatch(link, each.link),
-      );
-      const writers = [...holders, ...inside].map((written) => written.node.id);
-      link.awaited = writers.length > 0;
-      node.writers = node.writers.concat(writers);
-    }
-    node.writers = unique(node.writers);
-    node.upstream = unique([...node.upstream, ...node.writers]);
-  });
-}
-
-/** Every path that is read must exist, unless another node is going to write it. */
-export function checkFiles(nodes: readonly PipelineNode[]): void {
-  const reads = nodes.flatMap((node) => findLinks(node.options, 'path').map((found) => ({ ...found, node })));
-  mapAll(reads, ({ link, path, node }) => {
-    const problem = link.access === 'write' || link.awaited || link.download ? undefined : unreadable(link);
-    if (problem) throw problemAt(node.locate(path), problem);
-  });
 }

@@ -1,10 +1,12 @@
 // One draft at one point of its sweeps: its options, checked, with paths resolved but not yet references.
+
 import type * as z from 'zod';
 import type { OptionPath } from '../common/errors.ts';
 import { mapLinks } from '../common/links.ts';
 import { defaultComponent } from '../common/schema.ts';
-import type { Span } from '../common/source.ts';
+import { problemAt, type Span } from '../common/source.ts';
 import { type Resources, resourcesSchema } from '../engine/resources.ts';
+import { misplacedCredential, misplacedText } from './credentials.ts';
 import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
 import { changeAt, splitPath } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
@@ -92,7 +94,10 @@ export function instantiate(
     const within = path[0] === 'resources' ? { ...root, value: written } : root;
     return path.length > 0 ? spanOf(nearest(within, path)) : draft.key;
   };
-  const options = mapLinks(checkTree(draft.type.options, root), (link, path) =>
+  const checked = checkTree(draft.type.options, root);
+  const misplaced = misplacedCredential(checked, typeof draft.type.version === 'string');
+  if (misplaced) throw problemAt(locate(misplaced.path), misplacedText(misplaced.name));
+  const options = mapLinks(checked, (link, path) =>
     link.$link === 'path' ? resolvePath(link, locate(path), folders) : link,
   );
   return {

@@ -1,4 +1,5 @@
 // A pipeline's file and the command line's overrides → a checked graph of nodes.
+
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { sum } from '../common/collections.ts';
@@ -13,14 +14,16 @@ import { parseExpression } from '../engine/expressions/parse.ts';
 import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode, Plugins } from '../engine/node-type.ts';
 import { neededBy } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
+import { concealCredentials, shownOverrides } from './credentials.ts';
 import { checkTree, readDrafts, readSeed } from './drafts.ts';
-import { checkFiles, linkNodes, linkPaths } from './edges.ts';
+import { linkNodes } from './edges.ts';
 import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './files.ts';
 import { checkNothingIgnored } from './ignored.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
 import type { ParseCache } from './parse-cache.ts';
+import { checkFiles, linkPaths } from './path-edges.ts';
 import { copyOut } from './sweeps.ts';
 import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap } from './tree.ts';
 import { parseYaml } from './yaml.ts';
@@ -133,8 +136,11 @@ export function loadPipeline(
   const written = options.overlay ? (deepMerge(own, parseYaml(options.overlay) as Tree) as TreeMap) : own;
   const plugins = options.loadPlugins?.(pluginFiles, types);
   const sets = (options.set ?? []).map((text) => parseAssignment(written, '--set', text, folder));
-  const document = sets.reduce(assign, written);
-  const sweeps = (options.sweep ?? []).map((text) => parseAssignment(document, '--sweep', text, folder));
+  const changed = sets.reduce(assign, written);
+  const { document, sweeps } = concealCredentials({
+    document: changed,
+    sweeps: (options.sweep ?? []).map((text) => parseAssignment(changed, '--sweep', text, folder)),
+  });
 
   const params = readParams(document, sweeps);
   const seed = readSeed(fillParams(params.get('seed') as Tree, params));
@@ -146,7 +152,8 @@ export function loadPipeline(
   const nodeOf = (id: string): PipelineNode => byId.get(id) as PipelineNode;
   const copies = copiesByName(all);
   linkNodes(all, copies);
-  linkPaths(all, { pipelineFiles: files, storeFolder: store });
+  const project = { folder, allNodes: all, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };
+  linkPaths(project, store);
   const ordered = inDependencyOrder(
     all,
     (node) => node.upstream.map(nodeOf),
@@ -159,16 +166,13 @@ export function loadPipeline(
   const needed = neededBy(targets.length > 0 ? targets : all, nodeOf);
   const nodes = ordered.filter((node) => needed.has(node));
   if (!options.allowMissingFiles) checkFiles(nodes);
-  const overrides = (['set', 'sweep'] as const).flatMap((flag) =>
-    (options[flag] ?? []).map((text) => `--${flag} ${text}`),
-  );
   return {
     file,
-    folder,
+    ...project,
     nodes,
     isWhole: nodes.length === all.length,
     seed,
-    overrides,
+    overrides: shownOverrides(options),
     claims,
     copies,
     plugins,

@@ -13,8 +13,8 @@ export interface Params {
   budget: { values: number };
 }
 
-const PLACEHOLDER = /\$\$\{|\$\{([^{}]*)\}|\$\{/g;
-const MUST_BE_GIVEN = '???';
+export const PLACEHOLDER = /\$\$\{|\$\{([^{}]*)\}|\$\{/g;
+export const MUST_BE_GIVEN = '???';
 
 /** The params that a tree mentions, directly or through other params. */
 export function paramsUsed(

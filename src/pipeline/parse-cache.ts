@@ -1,10 +1,12 @@
 // Parsing is much of the work when a large pipeline has nothing to do, so its tree is kept in the store.
+
 import { relative } from 'node:path';
 import { digestOf, hashOf } from '../common/identity.ts';
 import { manifest } from '../common/package.ts';
 import type { Source, Span } from '../common/source.ts';
 import { readSealedOrNothing, seal } from '../engine/store/records.ts';
 import { initialise, pathIn, type Store, writeAtomically } from '../engine/store/store.ts';
+import { holdsCredential } from './credentials.ts';
 import type { Scalar, Tree } from './tree.ts';
 import { parseYaml } from './yaml.ts';
 
@@ -63,7 +65,7 @@ export function createParseCache(): ParseCache {
       const stored = readSealedOrNothing<Stored>(place);
       if (stored?.digest === digest) return unpack(stored.tree, source);
       const tree = parseYaml(source);
-      if (tree) unsaved.set(place, { digest, tree: pack(tree) });
+      if (tree && !holdsCredential(tree)) unsaved.set(place, { digest, tree: pack(tree) });
       return tree;
     },
     async save(store) {

@@ -89,11 +89,3 @@ export function unreadable({ text, absolute, glob, access }: PathLink): string |
     return `${text} is a pipe or a device, whose content cannot be tracked. Save it to a file.`;
   return access === 'read' && !stats.isFile() ? `${text} is a folder, and a file is needed here.` : undefined;
 }
-
-/** A path, then the folder that holds it, and so on up to the root. */
-export function* upwards(path: string): Generator<string> {
-  for (let current = path; ; current = dirname(current)) {
-    yield current;
-    if (dirname(current) === current) return;
-  }
-}

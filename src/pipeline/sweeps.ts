@@ -3,6 +3,7 @@ import { filterEntries, remember, unique } from '../common/collections.ts';
 import type { OptionPath } from '../common/errors.ts';
 import { LIMITS } from '../common/limits.ts';
 import { type Found, findLinks, mapLinks, type NodeLink } from '../common/links.ts';
+import { upwards } from '../common/paths.ts';
 import { mapAll, placed, problemAt } from '../common/source.ts';
 import { listed, suggestion } from '../common/wording.ts';
 import { agree, axisNamed, idOf, type Matrix, pinnedCopies } from '../engine/axes.ts';
@@ -11,7 +12,7 @@ import { type Draft, tooManyCopies } from './drafts.ts';
 import { type Instance, instantiate, type Point } from './instance.ts';
 import { cycleMessage, inDependencyOrder } from './order.ts';
 import type { Params } from './params.ts';
-import { type Folders, upwards } from './paths.ts';
+import type { Folders } from './paths.ts';
 
 interface Copy extends PipelineNode {
   point: Point;

@@ -2,7 +2,7 @@
 import { join, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { manifest, packageFolder } from '../common/package.ts';
-import { isWithin } from '../common/walk.ts';
+import { isWithin } from '../common/paths.ts';
 import type { Script } from './bundle.ts';
 import { packageOf } from './packages.ts';
 

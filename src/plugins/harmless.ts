@@ -1,7 +1,7 @@
 // What a plugin may read although it is in no key, because it cannot make a result stale.
 import { tmpdir } from 'node:os';
 import { isCredentialName } from '../common/credentials.ts';
-import { isWithin } from '../common/walk.ts';
+import { isWithin } from '../common/paths.ts';
 import type { Script } from './bundle.ts';
 import { type Caller, isPipes } from './callers.ts';
 import type { Access } from './intercept.ts';

@@ -4,7 +4,8 @@ import { closeSync, openSync, readdirSync, readSync, type Stats } from 'node:fs'
 import { join, sep } from 'node:path';
 import { remember } from '../common/collections.ts';
 import { digestOf, hashOf } from '../common/identity.ts';
-import { isWithin, statIfPresent, walk } from '../common/walk.ts';
+import { isWithin } from '../common/paths.ts';
+import { statIfPresent, walk } from '../common/walk.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
 
 /**

@@ -1,5 +1,7 @@
 // Measurements laid out as tables, and those written as CSV, Markdown or LaTeX.
+
 import { unique } from '../common/collections.ts';
+import { csvLine } from '../common/csv.ts';
 import { labelOf } from '../engine/axes.ts';
 import { type Measurement, nameOf } from './metrics.ts';
 import { groupBy } from './view.ts';
@@ -58,13 +60,6 @@ export function gridsOf(measurements: readonly Measurement[]): Grid[] {
   return [...groupBy(measurements, axesOf).values()].map(gridOf);
 }
 
-function csvCell(cell: string | number = ''): string {
-  // A spreadsheet would run such a name as a formula.
-  const isFormula = typeof cell === 'string' && /^[=+\-@\t\r]/.test(cell) && Number.isNaN(Number(cell));
-  const text = isFormula ? `'${cell}` : String(cell);
-  return /[",\n\r]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-}
-
 /** A row a number, with all its digits. */
 export function asCsv(measurements: readonly Measurement[]): string {
   const axes = unique(measurements.flatMap((each) => placeOf(each).map(([axis]) => axis)));
@@ -73,7 +68,7 @@ export function asCsv(measurements: readonly Measurement[]): string {
     return [each.node, each.metric, ...axes.map((axis) => place.get(axis)), each.value, each.std, each.count];
   });
   const heading = ['node', 'metric', ...axes, 'value', 'std', 'count'];
-  return [heading, ...rows].map((row) => `${row.map((cell) => csvCell(cell)).join(',')}\n`).join('');
+  return [heading, ...rows].map(csvLine).join('');
 }
 
 export function asMarkdown({ heading, rows, names, note }: Grid): string {

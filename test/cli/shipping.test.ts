@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { parse } from 'csv-parse/sync';
 import sharp from 'sharp';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { csvCell } from '../../src/cli/prediction-lines.ts';
+import { csvCell } from '../../src/common/csv.ts';
 import { floats } from '../../src/compute/arrays.ts';
 import { interpret } from '../../src/evaluation/predictions.ts';
 import { createProject } from '../support/project.ts';

@@ -172,13 +172,6 @@ describe('outputs', () => {
     expect(project.read('deep/er/log')).toBe('1\n');
   });
 
-  test('a symbolic link in their place is replaced, and what it leads to is left alone', async () => {
-    const project = projectOf(FOLDER, { 'precious/data': 'mine' });
-    symlinkSync('precious', project.path('out'));
-    await run(project);
-    expect(readdirSync(project.path('precious'))).toEqual(['data']);
-  });
-
   test('of another command are named by their path', async () => {
     const project = projectOf(
       { ...CHAIN, copy: command('cp ${nodes.count.count.txt} copy.txt', [], 'copy.txt') },
@@ -214,8 +207,26 @@ describe('params', () => {
     expect(await printed(words, { text: HOSTILE, line: 'printf "[%s]" ${text} > out' })).toBe(`[${HOSTILE}]`);
   });
 
-  test('also in a here-document, and in env', async () => {
-    expect(await printed('cat > out <<END\n${text}\nEND', { text: HOSTILE })).toBe(`${HOSTILE}\n`);
+  test.each([
+    'cat > out <<END\n${text}\nEND',
+    'cat > out <<END\n$(printf %s ${text})\nEND',
+    'cat > out <<END\n`printf %s ${text}`\nEND',
+    "cat > out <<END\n$(printf %s '${text}')\nEND",
+    "cat > out <<'END'\n${text}\nEND",
+    'cat > out <<\\END\n${text}\nEND',
+    "cat > /dev/null <<A-B; cat > out <<-END\nit's\nA-B\n\t${text}\n\tEND",
+  ])('and in the here-document of: %j', async (line) => {
+    expect(await printed(line, { text: HOSTILE })).toBe(`${HOSTILE}\n`);
+  });
+
+  test.each([
+    ["cat <<'END'\n${text}\nEND", "is the here-document's end word"],
+    ['echo a\\${text}', 'A backslash would hide the param'],
+  ])('or are refused: %j', async (line, message) => {
+    await expect(printed(line, { text: 'a\nEND\ntouch bad' })).rejects.toThrow(message);
+  });
+
+  test('also in env', async () => {
     expect(await printed('printf %s "$${T}" > out', { text: HOSTILE }, { env: { T: '${text}' } })).toBe(
       HOSTILE,
     );

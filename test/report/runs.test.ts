@@ -93,7 +93,9 @@ test('readable copies follow the last run, and an edit of one harms nothing and 
   expect(JSON.stringify(await verifyStore(run.store))).not.toContain(weights.digest);
   const again = await record(project);
   expect(digestOf(readFileSync(project.path(path)))).toBe(weights.digest);
-  expect(project.read(`artifacts/rescued/${again.id}/train/weights.safetensors`)).toBe('mine');
+  expect(project.read(`artifacts/rescued/${again.id}/latest/pipeline/train/weights.safetensors`)).toBe(
+    'mine',
+  );
   expect(again.notices).toEqual([expect.stringContaining('had been edited')]);
 
   await record(project, { targets: ['net'] });

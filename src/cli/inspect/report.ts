@@ -1,13 +1,17 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { bytesText } from '../../common/wording.ts';
+import { checkDestination, writeUserFile } from '../../engine/user-files.ts';
+import { shownOverrides } from '../../pipeline/credentials.ts';
 import { isReport, reportPage } from '../../report/html/page.ts';
 import { serveReport } from '../../report/html/server.ts';
 import { allRuns, type KeptRun } from '../../report/runs/catalogue.ts';
 import { type View, viewOfRun } from '../../report/view.ts';
 import { checkNoOverrides, type PipelineFlags, printJson, storeFor } from '../arguments.ts';
+import { siteOfPipeline, siteOfRun } from '../destination.ts';
 import { isPipeline, runCalled, viewOfFile, viewsOf } from './sources.ts';
 
 interface ReportFlags extends PipelineFlags {
@@ -22,10 +26,7 @@ async function follower(source: string | undefined, flags: PipelineFlags): Promi
   if (!standing) checkNoOverrides(flags);
   const store = standing?.store ?? storeFor(flags);
   const named = standing || source === undefined ? undefined : runCalled(source, store);
-  const overrides = [
-    ...(flags.set ?? []).map((text) => `--set ${text}`),
-    ...(flags.sweep ?? []).map((text) => `--sweep ${text}`),
-  ];
+  const overrides = shownOverrides(flags);
   const isWanted = (run: KeptRun): boolean => {
     if (named) return run.id === named.id || run.name === source;
     return (
@@ -51,12 +52,18 @@ export async function report(source: string | undefined, flags: ReportFlags): Pr
   if (flags.port !== undefined) throw new UserError('--port goes with --watch.');
   const path = resolve(flags.output ?? 'report.html');
   const found = statIfPresent(path);
-  if (found?.isDirectory()) throw new UserError(`${path} is a folder. Give --output a file.`);
-  if (found && !flags.output && !isReport(path))
+  if (found?.isFile() && !flags.output && !isReport(path))
     throw new UserError(`${path} is there, and pipe did not write it. Give --output a file.`);
-  const page = reportPage((await viewsOf([source], flags))[0]);
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, page);
+  const [view] = await viewsOf([source], flags);
+  const site = isPipeline(source, flags)
+    ? await siteOfPipeline(source, flags)
+    : await siteOfRun(view.store, view.run?.file ?? '');
+  // The run may have read other files than its pipeline does now.
+  const names = view.nodes.flatMap(({ steps }) => steps.flatMap(({ files }) => Object.keys(files)));
+  const read = unique(names).map((name) => resolve(site.project.folder, name));
+  await checkDestination(site, path, flags.output ?? 'report.html', read);
+  const page = reportPage(view);
+  await writeUserFile(site, path, (staged) => writeFile(staged, page));
   if (flags.json) printJson({ ok: true, path });
   else process.stdout.write(`Wrote ${path} (${bytesText(Buffer.byteLength(page))}).\n`);
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
 import { remember } from '../../common/collections.ts';
 import { hashOf } from '../../common/identity.ts';
-import type { Span } from '../../common/source.ts';
+import { excerptOf, type Span } from '../../common/source.ts';
 import { copiesByName } from '../axes.ts';
 import type { Settings } from '../job.ts';
 import type { NodeTypes, Pipeline, PipelineNode } from '../node-type.ts';
@@ -15,7 +15,7 @@ const ORDER_FILE = 'order.bin';
 
 type PlainNode = Omit<PipelineNode, 'type' | 'locate'> & { type: string; span?: Span };
 
-export interface Piece extends Pick<Pipeline, 'file' | 'folder' | 'seed'> {
+export interface Piece extends Pick<Pipeline, 'file' | 'folder' | 'sources' | 'seed'> {
   /** The ids of the nodes that the job runs. */
   scope: string[];
   /** Those, and all that they need. */
@@ -47,7 +47,14 @@ export function headOf({ id, series, resources }: PipelineNode): string {
 }
 
 /** Gives the piece of the pipeline that the jobs of a head node need. */
-export function pieceCutter({ file, folder, seed, nodes, plugins }: Pipeline): (head: string) => Piece {
+export function pieceCutter({
+  file,
+  folder,
+  sources,
+  seed,
+  nodes,
+  plugins,
+}: Pipeline): (head: string) => Piece {
   const places = new Map(nodes.map(({ id }, place) => [id, place]));
   const placeOf = (id: string): number => places.get(id) as number;
   const nodeOf = (id: string): PipelineNode => nodes[placeOf(id)];
@@ -57,8 +64,10 @@ export function pieceCutter({ file, folder, seed, nodes, plugins }: Pipeline): (
     const scope = scopes.get(head) ?? [];
     const plain = [...neededBy(scope.map(nodeOf), nodeOf)]
       .sort((a, b) => placeOf(a.id) - placeOf(b.id))
-      .map(({ type, locate, ...node }): PlainNode => ({ ...node, type: type.type, span: locate([]) }));
-    return { file, folder, seed, scope, nodes: plain, plugins: plugins?.code };
+      .map(
+        ({ type, locate, ...node }): PlainNode => ({ ...node, type: type.type, span: excerptOf(locate([])) }),
+      );
+    return { file, folder, sources, seed, scope, nodes: plain, plugins: plugins?.code };
   };
 }
 
@@ -68,7 +77,7 @@ export function identityOf({ piece, store, settings, device }: Omit<Order, 'aske
   return hashOf([{ ...piece, nodes }, store, settings.runtime, settings.threads, device]).slice(0, 12);
 }
 
-export function pipelineOf({ file, folder, seed, nodes: plain }: Piece, types: NodeTypes): Pipeline {
+export function pipelineOf({ file, folder, sources, seed, nodes: plain }: Piece, types: NodeTypes): Pipeline {
   const nodes = plain.map(({ type, span, ...node }) => ({
     ...node,
     type: types[type],
@@ -77,8 +86,10 @@ export function pipelineOf({ file, folder, seed, nodes: plain }: Piece, types: N
   return {
     file,
     folder,
+    sources,
     seed,
     nodes,
+    allNodes: nodes,
     isWhole: false,
     overrides: [],
     claims: [],

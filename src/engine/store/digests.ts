@@ -1,5 +1,6 @@
 // The digests of a project's files, remembered so that unchanged data is read once.
 // A file counts as unchanged while its size, inode, mtime and ctime do. No program can set a ctime back.
+
 import { createHash } from 'node:crypto';
 import { readFileSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
@@ -7,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { filterEntries } from '../../common/collections.ts';
 import { type Digest, digestOf, hashOf } from '../../common/identity.ts';
+import { isWithin } from '../../common/paths.ts';
 import { type Entry, statIfPresent, type WalkOptions, walk } from '../../common/walk.ts';
 import { digestFile } from './blobs.ts';
 import { type Output, readSealedOrNothing, seal } from './records.ts';
@@ -135,7 +137,7 @@ export function openDigests(store: Store): Digests {
 
   /** While no file of a folder is touched, not even the table of their digests is read. */
   async function snapshotFolder(root: string, options: WalkOptions, known: Table): Promise<Snapshot> {
-    const view = hashOf([root, options]);
+    const view = hashOf([root, { ...options, skip: options.skip?.filter((path) => isWithin(root, path)) }]);
     const tablePath = pathIn(store, 'digests', `${view}.json`);
     const slot = `${root}\0${view}`;
     if (known[slot] && known[slot][0] === stampOfAll(walk(root, options))) {

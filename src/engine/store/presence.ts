@@ -37,7 +37,8 @@ export function removeScratch(store: Store): void {
 function sweep(store: Store): void {
   for (const area of ['scratch', 'active'] as const) {
     for (const name of namesIn(pathIn(store, area))) {
-      if (!isAlive(store, name.split('.')[0]))
+      const [owner] = name.split('.');
+      if (isOwner(owner) && !isAlive(store, owner))
         rmSync(pathIn(store, area, name), { recursive: true, force: true });
     }
   }

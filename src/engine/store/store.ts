@@ -1,8 +1,18 @@
 // The store's folder, its format version, and the one way in which anything gets into it.
-import { existsSync, mkdirSync, readdirSync, readFileSync, unlinkSync, utimesSync } from 'node:fs';
+
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  unlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { type FileHandle, link, open, rename } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
 import { errorCode, UserError } from '../../common/errors.ts';
+import { isWithin, upwards } from '../../common/paths.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { newOwner } from './owner.ts';
 
@@ -27,23 +37,28 @@ type Area =
   | 'parsed'
   | 'jobs'
   | 'owed'
+  | 'written'
   | 'locks'
   | 'active'
   | 'scratch'
   | 'format.json'
   | '.gitignore';
 
+const IGNORE_ALL = '*\n';
+
 export function pathIn(store: Pick<Store, 'folder'>, area: Area, ...rest: string[]): string {
   return [store.folder, 'store', area, ...rest].join(sep);
 }
 
-/** `artifacts/` in the nearest folder upwards that has a package.json or .git, and otherwise in `start`. */
+/** The nearest folder upwards that has a package.json or .git, and otherwise `start`. */
+export function projectFolder(start: string): string {
+  const isMarked = (folder: string): boolean =>
+    ['package.json', '.git'].some((marker) => existsSync(join(folder, marker)));
+  return [...upwards(resolve(start))].find(isMarked) ?? resolve(start);
+}
+
 export function defaultStoreFolder(start: string): string {
-  for (let folder = resolve(start); ; folder = dirname(folder)) {
-    if (['package.json', '.git'].some((marker) => existsSync(join(folder, marker))))
-      return join(folder, 'artifacts');
-    if (dirname(folder) === folder) return resolve(start, 'artifacts');
-  }
+  return join(projectFolder(start), 'artifacts');
 }
 
 export function readIfPresent(path: string): string | undefined {
@@ -69,6 +84,18 @@ export function touch(path: string): void {
   }
 }
 
+/** pipe hides `store/` from git and clears parts of it, so it must not be a folder of the user's by that name. */
+function checkNotTheUsers(store: Store): void {
+  const folder = join(store.folder, 'store');
+  // A run that is just starting has written these, and a user may have put a download in its place.
+  const foreign = namesIn(folder).find((name) => !['scratch', 'active', 'locks', 'downloads'].includes(name));
+  if (foreign === undefined || readIfPresent(pathIn(store, '.gitignore')) === IGNORE_ALL) return;
+  if (['blobs', 'records'].every((name) => namesIn(folder).includes(name))) return;
+  throw new UserError(
+    `pipe keeps its results in ${folder}, but that holds ${foreign}, which pipe did not write. Give --store another folder.`,
+  );
+}
+
 /** Writes nothing: a store comes to exist when the first thing is put into it. */
 export function openStore(folder: string): Store {
   const store = { folder: resolve(folder), owner: newOwner() };
@@ -76,6 +103,7 @@ export function openStore(folder: string): Store {
     throw new UserError(`The store ${folder} is a file. Give --store a folder.`);
   }
   const format = readIfPresent(pathIn(store, 'format.json'));
+  if (format === undefined) checkNotTheUsers(store);
   const version = format === undefined ? FORMAT_VERSION : Number(/"format":\s*(\d+)/.exec(format)?.[1]);
   if (version > FORMAT_VERSION) {
     throw new UserError(
@@ -88,10 +116,23 @@ export function openStore(folder: string): Store {
   return store;
 }
 
+export function exists(store: Store): boolean {
+  return existsSync(pathIn(store, 'format.json'));
+}
+
 export async function initialise(store: Store): Promise<void> {
-  if (existsSync(pathIn(store, 'format.json'))) return;
-  await writeAtomically(store, pathIn(store, '.gitignore'), '*\n');
+  if (exists(store)) return;
+  await writeAtomically(store, pathIn(store, '.gitignore'), IGNORE_ALL);
   await writeAtomically(store, pathIn(store, 'format.json'), `{"format": ${FORMAT_VERSION}}\n`);
+}
+
+/** Makes a folder below the store's, and hides it from git. A folder that was there before may be the user's, and stays in sight. */
+export function makeIgnoredFolder(store: Store, folder: string): void {
+  mkdirSync(store.folder, { recursive: true });
+  const firstMade = mkdirSync(folder, { recursive: true });
+  const above = [...upwards(folder)].filter((each) => isWithin(store.folder, each));
+  if (!firstMade || above.some((each) => readIfPresent(join(each, '.gitignore')) === IGNORE_ALL)) return;
+  writeFileSync(join(firstMade, '.gitignore'), IGNORE_ALL);
 }
 
 let scratchCount = 0;

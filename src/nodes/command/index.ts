@@ -2,7 +2,9 @@ import { rmSync } from 'node:fs';
 import { join, posix, resolve } from 'node:path';
 import * as z from 'zod';
 import { mapValues } from '../../common/collections.ts';
+import { concealUrls, reveal } from '../../common/credentials.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { digestOf, hashOf } from '../../common/identity.ts';
 import {
   findLinks,
   isLink,
@@ -16,6 +18,7 @@ import { suggestion } from '../../common/wording.ts';
 import type { Job } from '../../engine/job.ts';
 import {
   defineNode,
+  type Inferred,
   type Input,
   type PipelineNode,
   type Plan,
@@ -25,6 +28,7 @@ import {
 import type { Output } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput, importPath } from '../../engine/store/trees.ts';
+import { inferReads } from './infer.ts';
 import { readMetrics } from './metrics.ts';
 import { runProcess } from './process.ts';
 import { type Piece, plainText, shellScript } from './script.ts';
@@ -53,13 +57,10 @@ const options = z.strictObject({
   inputs: oneOrMany(pathLink('search'), 0)
     .optional()
     .describe(
-      'The files, folders and globs that it reads, its own script included. The first download among them is at `$PIPE_DOWNLOAD_1`.',
+      'The files, folders and globs that it reads, besides those that pipe finds in `run` and its scripts. The first download among them is at `$PIPE_DOWNLOAD_1`.',
     ),
   outputs: oneOrMany(pathLink('write'), 0).optional().describe('The files and folders that it writes.'),
-  env: z
-    .record(z.string(), text)
-    .optional()
-    .describe('Variables to set. Unlike inherited ones, they are in the key.'),
+  env: z.record(z.string(), text).optional().describe('Variables to set, besides the inherited ones.'),
 });
 
 type Options = z.output<typeof options>;
@@ -72,6 +73,48 @@ interface Command {
   run: { shell: Piece[] } | { words: Piece[][] };
   env?: Record<string, Piece[]>;
   outputs: string[];
+  /** The digests of the inherited variables that it reads. */
+  variables?: Record<string, string>;
+  /** The version of the rule by which params are quoted, where the rule matters. */
+  quoting?: number;
+}
+
+/** Stands for an upstream output, which is an input already. */
+const UPSTREAM = '\0';
+
+function infer(
+  { options: given }: PipelineNode<Options>,
+  folder: string,
+  isWritten: (path: string) => boolean,
+): Inferred {
+  const { run, env = {}, inputs = [], outputs = [] } = given;
+  const piecesOf = ({ parts }: Template): Piece[] =>
+    parts.map((part) => (isLink(part) ? { param: [UPSTREAM] } : part));
+  const textOf = (template: Template): string => plainText(piecesOf(template), {});
+  const script = Array.isArray(run) ? undefined : shellScript(piecesOf(run), {});
+  const { paths, variables } = inferReads({
+    run: script ? { script: script.text } : { words: [run].flat().map(textOf) },
+    variables: { ...mapValues(env, textOf), ...script?.variables },
+    ...{ inputs, outputs, folder, isWritten },
+  });
+  const digests = variables.flatMap((name) => {
+    const value = process.env[name];
+    return value === undefined ? [] : [[name, digestOf(concealUrls(value))]];
+  });
+  const literals = [run].flat().map(({ parts }) => parts.filter((part) => typeof part === 'string'));
+  return {
+    command: hashOf(literals).slice(0, 16),
+    paths,
+    excluded: [],
+    variables: digests.length > 0 ? Object.fromEntries(digests) : undefined,
+  };
+}
+
+/** A param that a shell could split or expand, in a script that has a here-document. */
+function dependsOnQuoting(pieces: readonly Piece[]): boolean {
+  const isFragile = (piece: Piece): boolean =>
+    typeof piece !== 'string' && 'param' in piece && piece.param.some((word) => /^$|[\s*?[]/.test(word));
+  return pieces.some(isFragile) && pieces.some((piece) => typeof piece === 'string' && piece.includes('<<'));
 }
 
 /** The output of another command that a reference means. It is read where it lies in the project. */
@@ -90,7 +133,7 @@ function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | unde
 }
 
 function taskFor(
-  { options: given }: PipelineNode<Options>,
+  { options: given, inferred }: PipelineNode<Options>,
   plan: Plan,
   steps: ReadonlyMap<string, Step>,
 ): Task<Command, string> {
@@ -111,7 +154,9 @@ function taskFor(
     return { input };
   };
   const piecesOf = ({ parts }: Template): Piece[] => parts.map(pieceOf);
-  const run = Array.isArray(given.run) ? { words: given.run.map(piecesOf) } : { shell: piecesOf(given.run) };
+  const run: Command['run'] = Array.isArray(given.run)
+    ? { words: given.run.map(piecesOf) }
+    : { shell: piecesOf(given.run) };
   const env =
     given.env &&
     Object.fromEntries(
@@ -121,15 +166,28 @@ function taskFor(
     );
   const outputs = given.outputs ?? [];
   return {
-    options: { run, env, outputs: outputs.map(({ relative }) => relative).sort() },
+    options: {
+      run,
+      env,
+      outputs: outputs.map(({ relative }) => relative).sort(),
+      variables: inferred?.variables,
+      quoting: 'shell' in run && dependsOnQuoting(run.shell) ? 2 : undefined,
+    },
     details: plan.pipeline.folder,
     inputs,
     files,
-    writes: outputs.map(({ absolute }) => absolute),
+    writes: Object.fromEntries(outputs.map(({ relative, absolute }) => [relative, absolute])),
     async deliver(record, delivery) {
       for (const { relative, absolute } of outputs) await delivery.place(record.outputs[relative], absolute);
     },
-    explain: ({ name, inNode }) => inNode(name),
+    explain({ name, before, after, inNode }) {
+      if (name === 'quoting' && inNode('run').length === 0)
+        return ['this version of pipe quotes its params differently'];
+      if (name !== 'variables') return inNode(name);
+      const [old, now] = [before ?? {}, after ?? {}] as Record<string, string>[];
+      const changed = Object.keys({ ...old, ...now }).filter((variable) => old[variable] !== now[variable]);
+      return changed.map((variable) => `the variable ${variable} changed`);
+    },
   };
 }
 
@@ -141,7 +199,7 @@ async function copyInputs({ inputs, store }: Job, folder: string): Promise<Recor
 }
 
 async function runCommand(job: Job<Command, string>, scratch: string): Promise<Record<string, number>> {
-  const { run, env = {} } = job.options;
+  const { run, env = {} } = reveal(job.options);
   const paths = await copyInputs(job, scratch);
   const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
   const metricsFile = `${scratch}.json`;
@@ -173,6 +231,7 @@ export const command = defineNode<Options, Command, string>({
   runsIn: 'engine',
   templates: ['run', 'env'],
   options,
+  infer,
 
   async check(node, plan) {
     for (const { link, path } of findLinks(node.options, 'node')) {

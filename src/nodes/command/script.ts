@@ -1,6 +1,8 @@
 // Turns a command with params in it into what is handed to the shell.
-// A param's text never becomes part of the script. It travels as a variable, so the shell cannot read any of it as syntax.
+// A param's text travels in a variable, so the shell cannot read any of it as syntax.
+import { type HereDoc, parse, type SyntaxNode } from 'unbash';
 import { UserError } from '../../common/errors.ts';
+import { visitAll } from './shell.ts';
 
 /** The user's own text, the words of a param, or the name of an input whose path goes here. */
 export type Piece = string | { param: string[] } | { input: string };
@@ -15,42 +17,29 @@ export function plainText(pieces: readonly Piece[], paths: Record<string, string
     .join('');
 }
 
-/** The pieces of shell syntax that open or close something, and escapes, comments and here-documents, which hide them. */
-const SYNTAX = /\\[\s\S]|\$\(\(|\$\(|\)\)|[()'"`]|(?<!\S)#|<<-?[ \t]*(['"]?)(\w+)\1/g;
+export const WORD_VARIABLE = 'PIPE_WORD_';
+const MARK = /\$\{PIPE_PARAM_(\d+)\}/g;
 
-type Place = 'bare' | 'singleQuotes' | 'expanding' | 'literal';
+/** By the number of each param: the single quotes or the quoted here-document in which the shell expands nothing. */
+function literalPlaces(marked: string): Map<number, SyntaxNode> {
+  const places = new Map<number, SyntaxNode>();
+  visitAll(parse(marked), (node) => {
+    const isQuotedDocument = node.type === 'HereDoc' && node.delimiter?.quoted;
+    const isText = node.type === 'SingleQuoted' || node.type === 'AnsiCQuoted';
+    const text = isQuotedDocument ? node.body.text : isText ? node.text : '';
+    for (const [, number] of text.matchAll(MARK)) places.set(Number(number), node);
+  });
+  return places;
+}
 
-/** How the shell would read a word that came at the end of `script`. */
-function placeAfter(script: string): Place {
-  // What closes each thing that is open, innermost last.
-  const open: string[] = [];
-  const syntax = new RegExp(SYNTAX);
-  const skipTo = (end: RegExp): boolean => {
-    const found = end.exec(script.slice(syntax.lastIndex));
-    if (found) syntax.lastIndex += found.index + found[0].length;
-    return found !== null;
-  };
-
-  for (let match = syntax.exec(script); match; match = syntax.exec(script)) {
-    const [token, quote, endWord] = match;
-    if (token === open.at(-1)) open.pop();
-    else if (token === '$((') open.push('))');
-    else if (token === '$(') open.push(')');
-    else if (token === '"' || token === '`') open.push(token);
-    else if (open.at(-1) === '"' || open.at(-1) === '))') continue;
-    else if (token === '(') open.push(')');
-    else if (token === '))') open.splice(open.at(-2) === ')' ? -2 : -1);
-    else if (token === '#' && !skipTo(/\n/)) return 'bare';
-    else if (token === "'" && !skipTo(/'/)) return 'singleQuotes';
-    else if (
-      endWord &&
-      script.includes('\n', syntax.lastIndex) &&
-      !skipTo(new RegExp(`\\n\\t*${endWord}\\n`))
-    ) {
-      return quote ? 'literal' : 'expanding';
-    }
-  }
-  return open.at(-1) === '"' || open.at(-1) === '))' ? 'expanding' : 'bare';
+/** Such a document is plain text to the shell, so the param goes into it as it is. */
+function checkFitsDocument(text: string, { delimiter, operator }: HereDoc): void {
+  const stripsTabs = operator === '<<-' && /(^|\n)\t/.test(text);
+  if (!stripsTabs && !text.split('\n').includes(delimiter?.value ?? '')) return;
+  const problem = stripsTabs
+    ? 'starts with a tab, which <<- would remove. Use <<'
+    : `is the here-document's end word, ${delimiter?.value}. Choose another`;
+  throw new UserError(`A line of a param ${problem}, or hand the param over under \`env\`.`, ['run']);
 }
 
 export interface Script {
@@ -60,28 +49,31 @@ export interface Script {
 
 export function shellScript(pieces: readonly Piece[], paths: Record<string, string>): Script {
   const variables: Script['variables'] = {};
-  const variableFor = (value: string): string => {
-    const name = `PIPE_WORD_${Object.keys(variables).length}`;
+  /** This form gives one unchanged word outside quotes, inside double quotes, and in a here-document. */
+  function expansionOf(value: string): string {
+    const name = WORD_VARIABLE + Object.keys(variables).length;
     variables[name] = value;
-    return `\${${name}}`;
-  };
-  let text = '';
-  for (const piece of pieces) {
-    if (typeof piece === 'string') {
-      text += piece;
-      continue;
+    return `\${${name}+"$${name}"}`;
+  }
+  const marked = pieces
+    .map((piece, at) => (typeof piece === 'string' ? piece : `\${PIPE_PARAM_${at}}`))
+    .join('');
+  const places = /'|<</.test(marked) ? literalPlaces(marked) : undefined;
+
+  const texts = pieces.map((piece, at) => {
+    if (typeof piece === 'string') return piece;
+    const [words, place, before] = [wordsOf(piece, paths), places?.get(at), pieces[at - 1]];
+    if (place?.type === 'HereDoc') {
+      checkFitsDocument(words.join(' '), place);
+      return words.join(' ');
     }
-    const place = placeAfter(text);
-    const words = wordsOf(piece, paths);
-    if (place === 'literal') {
+    if (place) return `'${expansionOf(words.join(' '))}${place.type === 'AnsiCQuoted' ? '$' : ''}'`;
+    if (typeof before === 'string' && /(?<!\\)(\\\\)*\\$/.test(before))
       throw new UserError(
-        'A param cannot go into a here-document with a quoted end word. Hand it over under `env`.',
+        'A backslash would hide the param after it from the shell. Write \\\\ for a backslash.',
         ['run'],
       );
-    }
-    if (place === 'bare') text += words.map((word) => `"${variableFor(word)}"`).join(' ');
-    else
-      text += place === 'singleQuotes' ? `'"${variableFor(words.join(' '))}"'` : variableFor(words.join(' '));
-  }
-  return { text, variables };
+    return words.map(expansionOf).join(' ');
+  });
+  return { text: texts.join(''), variables };
 }

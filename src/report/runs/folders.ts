@@ -1,9 +1,9 @@
 // Where runs' records and readable results lie, and how a user's text becomes a file's name.
-import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import { hashOf } from '../../common/identity.ts';
 import { idOf, type Matrix } from '../../engine/axes.ts';
-import { defaultStoreFolder, type Store } from '../../engine/store/store.ts';
+import { projectFolder, type Store } from '../../engine/store/store.ts';
 
 const LONGEST_NAME = 60;
 
@@ -27,20 +27,13 @@ export function pointFolder(matrix: Matrix): string {
 
 /** `pretrain` for pipelines/pretrain.yaml, and `xirl.small` for pipelines/xirl/small.yaml. */
 export function pipelineName(file: string): string {
-  const project = dirname(defaultStoreFolder(dirname(file)));
+  const project = projectFolder(dirname(file));
   const path = relative(project, file).replaceAll(sep, '/');
   return path.replaceAll(/^pipelines\/|(\/pipeline)?\.ya?ml$/g, '').replaceAll('/', '.');
 }
 
 export function shelfPath(store: Pick<Store, 'folder'>, shelf: 'runs' | 'latest', ...rest: string[]): string {
   return join(store.folder, shelf, ...rest);
-}
-
-export function openShelf(store: Store, shelf: 'runs' | 'latest'): void {
-  const ignore = shelfPath(store, shelf, '.gitignore');
-  if (existsSync(ignore)) return;
-  mkdirSync(dirname(ignore), { recursive: true });
-  writeFileSync(ignore, '*\n');
 }
 
 /** A reader sees the old text or the new. It is not synced, since no result depends on it. */

@@ -1,13 +1,17 @@
 // What `pipe gc` removes from runs/ and latest/. A named run's record is only ever removed by its user.
-import { rmSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { readdirSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { sum } from '../../common/collections.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
 import type { Store } from '../../engine/store/store.ts';
+import { removeCollected } from '../../engine/user-files.ts';
 import { allRuns, type KeptRun } from './catalogue.ts';
 import { fileName, shelfPath } from './folders.ts';
-import { removeCopy } from './latest.ts';
 import { pointerPath, readPointer, stampOf } from './pointer.ts';
+
+/** What pipe writes into a run's folder. Anything else there is the user's, such as notes, and stays. */
+const RECORD_FILE =
+  /^(\.gitignore|log\.jsonl|run\.json|pipeline\.yaml|results\.json|tensorboard\/.*events\.out\.tfevents\.[^/]*)(\.\d+\.part)?$/;
 
 export interface CollectedRuns {
   runs: number;
@@ -47,14 +51,19 @@ export function collectRuns(store: Store, { olderThan, spared, dryRun }: RunPoli
     const root = shelfPath(store, 'latest', fileName(pipeline));
     for (const [name, { stamp }] of Object.entries(readPointer(store, pipeline)?.copies ?? {})) {
       if (!stamp || stampOf(join(root, name)) !== stamp) continue;
-      if (!dryRun) removeCopy(root, name);
+      if (!dryRun) removeCollected(root, [join(root, name)]);
       copies++;
     }
     if (!dryRun) rmSync(pointerPath(store, pipeline), { force: true });
   }
   for (const { folder } of dryRun ? [] : victims) {
-    rmSync(folder, { recursive: true, force: true });
-    removeCopy(dirname(folder), basename(folder));
+    const names = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((name) =>
+      RECORD_FILE.test(name),
+    );
+    removeCollected(
+      dirname(folder),
+      names.map((name) => join(folder, name)),
+    );
   }
 
   const shelves = [shelfPath(store, 'runs'), shelfPath(store, 'latest')].filter(statIfPresent);

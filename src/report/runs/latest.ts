@@ -1,23 +1,14 @@
 // latest/PIPELINE/: each node's last results under readable names. They are copies, so no edit reaches the store.
-import {
-  chmodSync,
-  constants,
-  copyFileSync,
-  mkdirSync,
-  renameSync,
-  rmdirSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { chmodSync, constants, copyFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { type Digest, digestOf } from '../../common/identity.ts';
-import { isWithin, statIfPresent } from '../../common/walk.ts';
-import { listed } from '../../common/wording.ts';
+import { statIfPresent } from '../../common/walk.ts';
 import { stepsByNode } from '../../engine/claims.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { blobPath, blobState, digestFile } from '../../engine/store/blobs.ts';
-import { type Store, scratchPath } from '../../engine/store/store.ts';
-import { fileName, openShelf, pointFolder, shelfPath } from './folders.ts';
+import { makeIgnoredFolder, type Store, scratchPath } from '../../engine/store/store.ts';
+import { removeEmptyFolders, replacePath, type Site, withdrawFile } from '../../engine/user-files.ts';
+import { fileName, pointFolder, shelfPath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { type Copied, type Pointer, stampOf } from './pointer.ts';
 
@@ -54,63 +45,50 @@ async function digestAt(path: string, known?: Copied): Promise<Digest | undefine
   return known && known.stamp === stampOf(path) ? known.digest : (await digestFile(path)).digest;
 }
 
-/** Also removes the folders that this leaves empty, up to `root`. */
-export function removeCopy(root: string, name: string): void {
-  rmSync(join(root, name), { force: true });
-  try {
-    for (let folder = dirname(join(root, name)); isWithin(root, folder); folder = dirname(folder))
-      rmdirSync(folder);
-  } catch {
-    // This one holds something else.
-  }
-}
-
-async function put(store: Store, path: string, { digest, text }: Wanted): Promise<boolean> {
-  if (text === undefined && (await blobState(store, digest)) !== 'sound') return false;
+/** Nothing if the store no longer has it. */
+async function stage(store: Store, { digest, text }: Wanted): Promise<string | undefined> {
+  if (text === undefined && (await blobState(store, digest)) !== 'sound') return undefined;
   const staged = scratchPath(store);
   // Where the file system can share blocks between files, a copy takes no room.
   if (text === undefined) copyFileSync(blobPath(store, digest), staged, constants.COPYFILE_FICLONE);
   else writeFileSync(staged, text);
   chmodSync(staged, (statIfPresent(dirname(staged))?.mode ?? 0o644) & 0o666);
-  mkdirSync(dirname(path), { recursive: true });
-  renameSync(staged, path);
-  return true;
+  return staged;
 }
 
 /** A node that did not finish, or that the targets left out, keeps the files that it had. */
 export async function updateLatest(
   store: Store,
   info: RunInfo,
-  { isWhole }: Pipeline,
+  pipeline: Pipeline,
   steps: readonly Step[],
   before: Pointer['copies'],
 ): Promise<{ copies: Pointer['copies']; notices: string[] }> {
   const root = shelfPath(store, 'latest', fileName(info.pipeline));
-  const shelf = join(store.folder, 'rescued', info.id);
   const finals = new Map([...stepsByNode(steps)].map(([id, own]) => [id, own[own.length - 1]]));
   const wanted = new Map([...finals.values()].flatMap(filesOf));
   const copies: Pointer['copies'] = {};
-  const rescued: string[] = [];
-  if (wanted.size > 0) openShelf(store, 'latest');
+  const notices: string[] = [];
+  const site: Site = { store, project: pipeline, run: info.id, warn: (message) => notices.push(message) };
+  if (wanted.size > 0) makeIgnoredFolder(store, root);
 
   for (const name of new Set([...Object.keys(before), ...wanted.keys()])) {
     const [path, old, now] = [join(root, name), before[name], wanted.get(name)];
-    if (!now && (finals.has(old.node) ? !finals.get(old.node)?.record : !isWhole)) {
+    if (!now && (finals.has(old.node) ? !finals.get(old.node)?.record : !pipeline.isWhole)) {
       copies[name] = { ...old, stamp: stampOf(path) === old.stamp ? old.stamp : undefined };
       continue;
     }
-    const found = await digestAt(path, old);
-    const isForeign = found && found !== old?.digest && found !== now?.digest && basename(name) !== METRICS;
-    if (isForeign && (await blobState(store, found)) !== 'sound') {
-      mkdirSync(dirname(join(shelf, name)), { recursive: true });
-      writeFileSync(join(dirname(shelf), '.gitignore'), '*\n');
-      renameSync(path, join(shelf, name));
-      rescued.push(name);
+    const written = old && { digest: old.digest, isDisposable: basename(name) === METRICS };
+    if (!now || (await digestAt(path, old)) !== now.digest) {
+      const staged = now && (await stage(store, now));
+      if (!staged) {
+        if (written) await withdrawFile(site, path, written);
+        removeEmptyFolders(root, dirname(path));
+        continue;
+      }
+      await replacePath(site, staged, path, { written });
     }
-    if (now && (found === now.digest || (await put(store, path, now))))
-      copies[name] = { node: now.node, digest: now.digest, stamp: stampOf(path) };
-    else removeCopy(root, name);
+    copies[name] = { node: now.node, digest: now.digest, stamp: stampOf(path) };
   }
-  const notice = `In ${root}, ${listed(rescued, 3)} had been edited, and is replaced. Yours is in ${shelf}.`;
-  return { copies, notices: rescued.length > 0 ? [notice] : [] };
+  return { copies, notices };
 }

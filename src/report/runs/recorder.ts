@@ -1,14 +1,13 @@
 // Keeps a run's record in runs/NAME/ID/. It sleeps until a step starts: a run with nothing to do loads no
 // more than this, writes two small files, and links the rest. Failing to keep the record never fails a run.
-import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Listener, RunEvent } from '../../engine/events.ts';
 import { describeFailure } from '../../engine/failures.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import type { Run } from '../../engine/run.ts';
-import type { Store } from '../../engine/store/store.ts';
+import { makeIgnoredFolder, type Store } from '../../engine/store/store.ts';
 import type { Archive } from './archive.ts';
-import { fileName, openShelf, replaceFile, shelfPath } from './folders.ts';
+import { fileName, replaceFile, shelfPath } from './folders.ts';
 import { type Outcome, type RunInfo, withSteps } from './info.ts';
 import { createLog, entryFor } from './log.ts';
 import { fingerprintOf, readPointer, reuse } from './pointer.ts';
@@ -57,11 +56,6 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
   const writeInfo = (now: RunInfo): void =>
     replaceFile(join(folder, 'run.json'), `${JSON.stringify(now, null, 2)}\n`);
 
-  function makeFolder(): void {
-    openShelf(store, 'runs');
-    mkdirSync(folder, { recursive: true });
-  }
-
   async function openArchive(): Promise<Archive> {
     const { createArchive } = await import('./archive.ts');
     return createArchive({ pipeline, store, info, place, onError: complain });
@@ -87,7 +81,7 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
   }
 
   async function wake(): Promise<Archive> {
-    makeFolder();
+    makeIgnoredFolder(store, folder);
     const opened = await openArchive();
     log.open();
     opened.lookAtGit();
@@ -128,7 +122,7 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
     const opened = await archive;
     clearTimeout(timer);
     const all = run?.steps ?? [...steps.values()];
-    makeFolder();
+    makeIgnoredFolder(store, folder);
     if (run) await keepResults(run).catch(complain);
     else opened?.update(all);
     const final = { ...withSteps(info, all), ...ending };

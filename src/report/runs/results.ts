@@ -1,5 +1,7 @@
 // results.json: a run's nodes, steps and claims as plain data. It outlives the store's records.
+
 import { chunks, unique } from '../../common/collections.ts';
+import { withoutPlaceholders } from '../../common/credentials.ts';
 import type { Offer } from '../../common/links.ts';
 import type { Matrix } from '../../engine/axes.ts';
 import type { Verdict } from '../../engine/claims.ts';
@@ -57,7 +59,7 @@ export interface Results {
 export function nodeResult(node: PipelineNode): NodeResult {
   const { id, name, matrix, upstream, series } = node;
   const { type, version, offers, seeded } = node.type;
-  const { seed, ...options } = asWritten(node);
+  const { seed, ...options } = withoutPlaceholders(asWritten(node));
   return {
     id,
     name,

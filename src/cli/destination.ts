@@ -1,0 +1,31 @@
+// For the flags that name a file to write: `predict --to`, `report --output` and `export --to`.
+import { dirname, resolve } from 'node:path';
+import { UserError } from '../common/errors.ts';
+import { statIfPresent } from '../common/walk.ts';
+import { newRunId } from '../engine/run.ts';
+import type { Store } from '../engine/store/store.ts';
+import type { Project, Site } from '../engine/user-files.ts';
+import { load, type PipelineFlags, storeFor } from './arguments.ts';
+
+export function warn(message: string): void {
+  process.stderr.write(`! ${message}\n`);
+}
+
+export function siteFor(store: Store, project: Project): Site {
+  return { store, project, run: newRunId(), warn };
+}
+
+export async function siteOfPipeline(file: string, flags: PipelineFlags): Promise<Site> {
+  const pipeline = await load(file, flags, { allowMissingFiles: true });
+  return siteFor(storeFor(flags, pipeline), pipeline);
+}
+
+/** The pipeline of a past run, as far as it can still be loaded. */
+export async function siteOfRun(store: Store, file: string): Promise<Site> {
+  try {
+    if (statIfPresent(file)) return await siteOfPipeline(file, { store: store.folder });
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+  }
+  return siteFor(store, { folder: resolve(dirname(file)), sources: [file], allNodes: [] });
+}

@@ -1,0 +1,60 @@
+// Where a path really leads. One file has many spellings, so whatever compares paths compares these.
+import { lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { dirname, isAbsolute, join, sep } from 'node:path';
+import { errorCode } from './errors.ts';
+
+/** As in Linux. Past it, the links form a loop. */
+const MOST_LINKS = 40;
+
+/** Of a link itself, and not of what it leads to. */
+export function lstatIfPresent(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch (error) {
+    if (['ENOTDIR', 'ELOOP', 'ENAMETOOLONG', 'EACCES'].includes(errorCode(error) ?? '')) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * An absolute path as it reads before each of its links is followed, and last with all of them followed.
+ * Unlike `realpath`, it also knows where a file will be that does not exist yet, or that a link leads to in vain.
+ */
+export function spellingsOf(path: string): string[] {
+  const spellings: string[] = [];
+  const rest = path.split(sep);
+  let resolved: string = sep;
+  for (let name = rest.shift(); name !== undefined; name = rest.shift()) {
+    const next = join(resolved, name);
+    if (name === '' || spellings.length === MOST_LINKS || !lstatIfPresent(next)?.isSymbolicLink()) {
+      resolved = next;
+      continue;
+    }
+    spellings.push(join(next, ...rest));
+    const target = readlinkSync(next);
+    if (isAbsolute(target)) resolved = sep;
+    rest.unshift(...target.split(sep));
+  }
+  return [...spellings, resolved];
+}
+
+export function realPath(path: string): string {
+  return spellingsOf(path).at(-1) as string;
+}
+
+/** True if `path` is `folder`, or lies below it. Both are absolute. */
+export function isWithin(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+}
+
+export function overlap(a: string, b: string): boolean {
+  return isWithin(a, b) || isWithin(b, a);
+}
+
+/** A path, then the folder that holds it, and so on up to the root. */
+export function* upwards(path: string): Generator<string> {
+  for (let current = path; ; current = dirname(current)) {
+    yield current;
+    if (dirname(current) === current) return;
+  }
+}

@@ -1,0 +1,37 @@
+// What pipe last wrote at each path outside the store. Without a note, whatever is at a path counts as the user's.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { relative } from 'node:path';
+import { type Digest, hashOf } from '../../common/identity.ts';
+import { readSealedOrNothing, seal } from './records.ts';
+import { pathIn, type Store } from './store.ts';
+
+export interface Written {
+  digest: Digest;
+  /** The digest is that of a folder's listing. */
+  folder?: boolean;
+  /** It is a view of results, such as a report, so the store need not have a copy of it. */
+  isDisposable?: boolean;
+}
+
+export interface Note {
+  written?: Written;
+  /** It has changed while a command ran. These commands write it, although it is not among their outputs. */
+  commands?: string[];
+}
+
+function notePath(store: Store, realPath: string): string {
+  return pathIn(store, 'written', `${hashOf(relative(store.folder, realPath))}.json`);
+}
+
+export function readNote(store: Store, realPath: string): Note {
+  return readSealedOrNothing<Note>(notePath(store, realPath)) ?? {};
+}
+
+export function writeNote(store: Store, realPath: string, note: Note): void {
+  try {
+    mkdirSync(pathIn(store, 'written'), { recursive: true });
+    writeFileSync(notePath(store, realPath), seal(note));
+  } catch {
+    // A read-only store still serves hits. A missing note only makes pipe keep a file that it could have removed.
+  }
+}
