@@ -1,5 +1,5 @@
 // Runs a plugin's script, and gives what it exports.
-import { createRequire } from 'node:module';
+import { createRequire, Module } from 'node:module';
 import { dirname } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { UserError } from '../common/errors.ts';
@@ -26,14 +26,20 @@ function provided(request: string): object {
   return moduleOf(kit, new Proxy({}, { get: missing }));
 }
 
+/** Only `eval` takes a source map. What it runs resolves `import()` from the module that called it. */
+function evalAt(path: string): (code: string) => CallableFunction {
+  const caller = new Module(path) as Module & { _compile(code: string, filename: string): void };
+  caller._compile('module.exports = (code) => (0, eval)(code);', path);
+  return caller.exports;
+}
+
 export function evaluate(plugin: Script): Record<string, unknown> {
   const { path, code, sourceMap } = plugin;
   // So that a stack trace names the plugin's own files and lines.
   process.setSourceMapsEnabled(true);
   const url = pathToFileURL(path).href;
   const map = `data:application/json;base64,${Buffer.from(sourceMap).toString('base64')}`;
-  // biome-ignore lint/security/noGlobalEval: running the user's code is the point, and only eval takes a source map.
-  const script = globalThis.eval(`${code}\n//# sourceURL=${scriptUrl(plugin)}\n//# sourceMappingURL=${map}`);
+  const script = evalAt(path)(`${code}\n//# sourceURL=${scriptUrl(plugin)}\n//# sourceMappingURL=${map}`);
   const module = { exports: {} };
   const own = createRequire(path);
   // callers.ts knows it by its name.

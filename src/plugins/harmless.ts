@@ -2,9 +2,9 @@
 import { tmpdir } from 'node:os';
 import { isCredentialName } from '../common/credentials.ts';
 import { isWithin } from '../common/paths.ts';
+import type { Access } from './access.ts';
 import type { Script } from './bundle.ts';
 import { type Caller, isPipes } from './callers.ts';
-import type { Access } from './intercept.ts';
 import { isAsInstalled } from './packages.ts';
 
 const TEMPORARY_FOLDER = /^(TMPDIR|TMP|TEMP)$/;

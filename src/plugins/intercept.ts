@@ -3,84 +3,27 @@ import { createRequire, syncBuiltinESMExports } from 'node:module';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { isPlainObject } from '../common/identity.ts';
+import {
+  type Access,
+  before,
+  type Call,
+  type Hear,
+  type Holder,
+  listen,
+  tell,
+  trap,
+  type Writing,
+  wrap,
+} from './access.ts';
 import type { Source } from './reads.ts';
-
-/** `create` leaves nothing of what was at the path, and `change` may. `temporary` is a folder from `mkdtemp`. */
-type Writing = 'create' | 'change' | 'temporary';
-
-export type Access =
-  | Source
-  | { kind: Writing; name: string }
-  /** `files` are those that its arguments name. */
-  | { kind: 'program'; name: string; files: string[] }
-  | { kind: 'host'; name: string }
-  | { kind: 'variables'; name: 'process.env' }
-  | { kind: 'draw'; name: 'random' | 'clock'; value: unknown };
-
-/** The frames below the call of `boundary` are those of the code that asked. */
-type Hear = (access: Access, boundary: CallableFunction) => void;
-type Call = (...words: unknown[]) => unknown;
-type Holder = Record<string, unknown>;
 
 const DEEPEST_ARGUMENT = 5;
 
 const builtIn = createRequire(import.meta.url);
 const fs: typeof import('node:fs') = builtIn('node:fs');
 
-let listener: Hear | undefined;
-let boundary: CallableFunction = tell;
-let isHearing = false;
 let isInstalled = false;
 let areAddonsIntercepted = false;
-
-/** Runs pipe's own work on a plugin's behalf, of which nothing is heard. */
-export function unheard<Result>(work: () => Result): Result {
-  const before = isHearing;
-  isHearing = true;
-  try {
-    return work();
-  } finally {
-    isHearing = before;
-  }
-}
-
-function tell(describe: () => Access[]): void {
-  if (!listener || isHearing) return;
-  unheard(() => {
-    for (const access of describe()) listener?.(access, boundary);
-  });
-}
-
-/** Marks where a call enters pipe. */
-function trap<Words extends unknown[], Result>(
-  handle: (...words: Words) => Result,
-): (...words: Words) => Result {
-  return function entered(...words) {
-    const outer = boundary;
-    boundary = entered;
-    try {
-      return handle(...words);
-    } finally {
-      boundary = outer;
-    }
-  };
-}
-
-/** A proxy keeps all that hangs on the function, such as `realpath.native` and what `promisify` looks for. */
-function wrap(holder: object, name: string, around: (call: Call, words: unknown[]) => unknown): void {
-  const original = (holder as Holder)[name];
-  if (typeof original !== 'function') return;
-  (holder as Holder)[name] = new Proxy(original, {
-    apply: trap((target, self, words) => around((...given) => Reflect.apply(target, self, given), words)),
-  });
-}
-
-function before(holder: object, name: string, describe: (...words: unknown[]) => Access[]): void {
-  wrap(holder, name, (call, words) => {
-    tell(() => describe(...words));
-    return call(...words);
-  });
-}
 
 function at(kind: Source['kind'] | Writing, path: unknown): Access[] {
   if (path instanceof URL) return path.protocol === 'file:' ? at(kind, fileURLToPath(path)) : [];
@@ -322,11 +265,10 @@ export function intercept(hear: Hear): () => void {
     syncBuiltinESMExports();
     isInstalled = true;
   }
-  const outer = listener;
+  const outer = listen(hear);
   const restore = outer ? undefined : interceptGlobals();
-  listener = hear;
   return () => {
-    listener = outer;
+    listen(outer);
     restore?.();
   };
 }

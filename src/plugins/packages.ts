@@ -18,13 +18,11 @@ export interface Package {
   isEditable: boolean;
 }
 
-interface Manifest {
-  name?: string;
-  version?: string;
-  dependencies?: Record<string, string>;
-  devDependencies?: Record<string, string>;
-  peerDependencies?: Record<string, string>;
-}
+type DependencyField = 'dependencies' | 'devDependencies' | 'peerDependencies' | 'optionalDependencies';
+type Manifest = { name?: string; version?: string } & { [Field in DependencyField]?: Record<string, string> };
+
+/** Optional ones differ between platforms, and a key must not. */
+const NEEDED: DependencyField[] = ['dependencies', 'peerDependencies'];
 
 function readJson<Content>(path: string): Partial<Content> {
   return statIfPresent(path) ? JSON.parse(readFileSync(path, 'utf8')) : {};
@@ -35,6 +33,29 @@ function installedFolder(name: string, from: string): string | undefined {
   return folders
     .map((modules) => join(modules, name))
     .find((folder) => statIfPresent(join(folder, 'package.json')));
+}
+
+/** Each package's manifest, by its folder. Node looks for a package's dependencies from where it really lies. */
+function withDependencies(
+  roots: readonly string[],
+  fields: readonly DependencyField[],
+): Map<string, Manifest> {
+  const found = new Map<string, Manifest>();
+  const folders = new Set(roots.map((root) => realpathSync.native(root)));
+  for (const folder of folders) {
+    const manifest = readJson<Manifest>(join(folder, 'package.json'));
+    found.set(folder, manifest);
+    for (const name of fields.flatMap((field) => Object.keys(manifest[field] ?? {}))) {
+      const dependency = installedFolder(name, folder);
+      if (dependency) folders.add(realpathSync.native(dependency));
+    }
+  }
+  return found;
+}
+
+/** The folders of these packages, and of all that they may load. */
+export function reachableFrom(roots: readonly string[]): Set<string> {
+  return new Set(withDependencies(roots, [...NEEDED, 'optionalDependencies']).keys());
 }
 
 /** The folder of the package under node_modules that holds a file. */
@@ -101,17 +122,10 @@ export function importedPackages(
       throw new UserError(
         `${basename(importer)} imports ${name}, which is not installed. Run: npm install ${name}`,
       );
-    // Node looks for a package's dependencies from where it really lies.
-    const [folders, versions] = [new Set([realpathSync.native(root)]), [] as string[]];
-    for (const folder of folders) {
-      const manifest = readJson<Manifest>(join(folder, 'package.json'));
-      versions.push(`${manifest.name}@${manifest.version}`);
+    const versions = [...withDependencies([root], NEEDED)].map(([folder, manifest]) => {
       packages.set(folder, { folder, isEditable: isEditable(folder, manifest) });
-      for (const each of Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies })) {
-        const found = installedFolder(each, folder);
-        if (found) folders.add(realpathSync.native(found));
-      }
-    }
+      return `${manifest.name}@${manifest.version}`;
+    });
     return { versions: versions.sort(), entry: entryDigest(request, importer) };
   });
   return { identities, packages: [...packages.values()] };

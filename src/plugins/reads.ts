@@ -9,7 +9,7 @@ import { statIfPresent, walk } from '../common/walk.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
 
 /**
- * `content`: a file, or a folder with all that is in it. `package`: the same, without its dependencies and hidden files.
+ * `content`: a file, or a folder with all that is in it. `package`: the same, without its dependencies, and its hidden and large files.
  * `names`: what a folder holds. `tree`: the same at any depth. `entry`: whether a path exists, and its size.
  */
 export type PathKind = 'content' | 'package' | 'names' | 'tree' | 'entry';
@@ -25,6 +25,8 @@ export interface Read extends Source {
   found?: string;
 }
 
+/** A linked package may hold data that no plugin reads, and it is hashed for every run. */
+const LARGEST_IN_PACKAGE = 4 << 20;
 const ABSENT = 'absent';
 const CHUNK_BYTES = 1 << 20;
 /** Within a tick of the file system's clock, a file can be written again with no change to its times. */
@@ -70,7 +72,10 @@ function folderState(kind: PathKind, folder: string): unknown {
   const skip = children.filter((path) =>
     kind === 'package' ? isStore(path) || isBesideTheCode(nameOf(path)) : path === store,
   );
-  return [...walk(folder, { skip })].map(({ name, stats }) =>
+  const entries = [...walk(folder, { skip })].filter(
+    ({ stats }) => kind !== 'package' || stats.size <= LARGEST_IN_PACKAGE,
+  );
+  return entries.map(({ name, stats }) =>
     kind === 'tree' || !stats.isFile() ? name : [name, fileDigest(join(folder, name), stats)],
   );
 }
@@ -100,10 +105,9 @@ export function covers(known: Source, wanted: Source): boolean {
     return known.kind === wanted.kind && known.name === wanted.name;
   if (known.kind === 'content') return isWithin(known.name, wanted.name);
   if (known.kind !== 'package') return known.kind === wanted.kind && known.name === wanted.name;
-  return (
-    isWithin(known.name, wanted.name) &&
-    !isBesideTheCode(wanted.name.slice(known.name.length + 1).split(sep)[0])
-  );
+  if (!isWithin(known.name, wanted.name)) return false;
+  const [top] = wanted.name.slice(known.name.length + 1).split(sep);
+  return !isBesideTheCode(top) && (statIfPresent(wanted.name)?.size ?? 0) <= LARGEST_IN_PACKAGE;
 }
 
 /** No path is in it, so that a project can move. The order of the reads tells them apart. */

@@ -1,8 +1,8 @@
 // What a plugin is told when it reaches for something that is in no key.
 import { dirname, isAbsolute, relative, sep } from 'node:path';
 import { UserError } from '../common/errors.ts';
+import type { Access } from './access.ts';
 import type { Script } from './bundle.ts';
-import type { Access } from './intercept.ts';
 import type { Source } from './reads.ts';
 
 /** As `declareInputs` takes it: from the plugin's folder, unless it lies far from there. */

@@ -1,20 +1,22 @@
 // What a plugin reads as it loads is recorded, and goes into its version. In a step, whose key is made by then,
 // it may read only that, what pipe has handed it, and what it wrote itself. This catches mistakes, and is no sandbox.
 import { createRequire } from 'node:module';
-import { dirname, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import * as z from 'zod';
 import { remember } from '../common/collections.ts';
 import { isCredentialName } from '../common/credentials.ts';
 import { UserError } from '../common/errors.ts';
+import { packageFolder } from '../common/package.ts';
 import { isWithin } from '../common/paths.ts';
 import { check, sentenceOf } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
 import type { Job } from '../engine/job.ts';
+import { type Access, unheard } from './access.ts';
 import type { Script } from './bundle.ts';
 import { type Caller, callerOf, isPipes, placeOf, scriptUrl } from './callers.ts';
 import { isHarmless } from './harmless.ts';
-import { type Access, intercept, interceptAddons, unheard } from './intercept.ts';
-import { isAsInstalled, packageOf } from './packages.ts';
+import { intercept, interceptAddons } from './intercept.ts';
+import { isAsInstalled, packageOf, reachableFrom } from './packages.ts';
 import { isHandedOver, isKnown, isReadOnly, namesTemporary, realPath } from './paths.ts';
 import { covers, hasChanged, type Read, readNow, type Source } from './reads.ts';
 import { changeSinceHashed, refusal } from './refusals.ts';
@@ -63,6 +65,7 @@ const temporaries = new Set<string>();
 const readsOnLoad = new Map<string, Source[]>();
 let loading: Watched | undefined;
 let period: Period = { created: new Set(), suspects: [] };
+let dependencies: Set<string> | undefined;
 let isWatchingSteps = false;
 
 function isSource(access: Access): access is Source {
@@ -144,8 +147,25 @@ function judge(watched: Watched, access: Access, caller: Caller, boundary: Calla
     if (isSource(access)) onRead(watched, access, caller, suspect);
     else onUnrecordable(watched, access, suspect);
   }
+  // A package whose name is computed is known by its version too.
+  const root = caller.isImport && caller.through.length === 0 && packageOf(access.name);
+  if (root)
+    judge(
+      watched,
+      { kind: 'content', name: join(root, 'package.json') },
+      { ...caller, isImport: false },
+      boundary,
+    );
   if (access.kind === 'program')
     for (const name of access.files) judge(watched, { kind: 'content', name }, caller, boundary);
+}
+
+/** It is an unedited file of a package that pipe or a plugin names, or that those do. */
+function isDependency(file: string): boolean {
+  if (!isAsInstalled(file)) return false;
+  const imported = [...plugins.values()].flatMap(({ script }) => script.packages.map(({ folder }) => folder));
+  dependencies ??= reachableFrom([packageFolder, ...imported]);
+  return dependencies.has(packageOf(file) as string);
 }
 
 function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watched | undefined {
@@ -153,7 +173,7 @@ function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watch
   const candidates = loading ? [loading] : [...plugins.values()].sort((a, b) => +!a.isUsed - +!b.isUsed);
   // `import()` leaves no trace of who called it.
   if (isImport && through.length === 0) {
-    if (isPipes(name) || isAsInstalled(name)) return undefined;
+    if (isPipes(name) || isDependency(name)) return undefined;
     return candidates.find((each) => isKnown(each.reads, { kind: 'content', name })) ?? candidates[0];
   }
   return candidates.find(({ script: { packages }, reads }) =>
@@ -168,16 +188,32 @@ function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watch
   );
 }
 
+/** Taking a stack is slow, and these come by the thousand. */
+function isHarmlessFromAnyone({ kind, name }: Access): boolean {
+  // Node's loader looks at these for each module.
+  if (kind === 'variable') return name === 'WATCH_REPORT_DEPENDENCIES' || name === 'NODE_V8_COVERAGE';
+  if (kind === 'draw')
+    return (
+      !loading && [...plugins.values()].every(({ isUsed, ignored }) => !isUsed || ignored.includes(name))
+    );
+  if ((kind !== 'content' && kind !== 'entry') || !loading) return false;
+  const root = packageOf(name);
+  return (
+    loading.script.packages.some(({ folder, isEditable }) => folder === root && !isEditable) &&
+    (kind === 'entry' || isAsInstalled(name))
+  );
+}
+
 function hear(access: Access, boundary: CallableFunction): void {
   if (access.kind === 'temporary') {
     temporaries.add(access.name);
     forgiveDrawsIn(access.name);
     return;
   }
+  if (isHarmlessFromAnyone(access)) return;
   const caller = callerOf(boundary, [...plugins.keys()]);
   // Programs and connections are always started by Node, on someone's behalf.
   if (!caller || (caller.isNested && access.kind !== 'program' && access.kind !== 'host')) return;
-  // Node's loader has variables of its own.
   if (caller.isImport && access.kind === 'variable') return;
   const watched = ownerOf(caller, access);
   if (watched) judge(watched, access, caller, boundary);
@@ -229,6 +265,7 @@ export function load<Value>(
   for (const name of editablePackages(script)) record(watched, { kind: 'package', name });
   for (const earlier of plugins.values()) forgetModules(earlier);
   plugins.set(scriptUrl(script), watched);
+  dependencies = undefined;
 
   if (script.packages.length > 0) interceptAddons();
   const [outer, stop] = [period, intercept(hear)];

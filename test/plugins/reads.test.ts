@@ -17,6 +17,8 @@ const node = (name, value, options = '{}') =>
 const manifest = (name) => JSON.stringify({ name, version: '1.0.0' });
 const HELPER = {
   'node_modules/helper/package.json': manifest('helper'),
+  'node_modules/other/package.json': manifest('other'),
+  'node_modules/other/index.js': 'exports.n = 1;',
   'node_modules/helper/own.txt': '7',
   'node_modules/helper/index.js': `const fs = require('fs');
 exports.id = Math.random() + Date.now() + Object.keys(process.env).length + process.env.DEBUG + process.env.HELPER_MODE;
@@ -102,6 +104,7 @@ describe('in a step', () => {
       ...READS,
       fetched: [`fetch('${url}')`, "ignore: ['127.0.0.1']"],
       requested: [`http.get('${url}')`, "ignore: ['127.0.0.1']"],
+      computedPackage: ["import('oth'.concat('er'))", "files: ['node_modules/other/index.js']"],
       everyVariable: ['Object.keys(process.env).length', "ignore: ['process.env']"],
       random: ['Math.random()', "ignore: ['random']"],
       randomBytes: ['crypto.randomBytes(1)[0]', "ignore: ['random']"],
@@ -113,8 +116,8 @@ describe('in a step', () => {
     const report = await runWith(projectOf(firsts(cases)), { LEVEL: '1' });
     for (const [at, [name, [, declaration]]] of Object.entries(cases).entries()) {
       expect.soft(report.step(name).error, name).toContain(`declareInputs({ ${declaration} })`);
-      // These two are called with none of the plugin's frames on the stack.
-      if (name !== 'imported' && name !== 'byPackageLater')
+      // These are called with none of the plugin's frames on the stack.
+      if (!['imported', 'byPackageLater', 'computedPackage'].includes(name))
         expect.soft(report.step(name).error, name).toContain(`n.ts:${at + 4}:`);
     }
   });
@@ -160,6 +163,7 @@ describe('in a step', () => {
       byTime: written("tmpdir() + '/n' + Date.now()"),
       byChance: written("tmpdir() + '/n' + Math.random().toString(36).slice(2)"),
       byId: written("tmpdir() + '/' + crypto.randomUUID()"),
+      lazily: "import('helper').then((module) => module.default.own())",
       ownFile: 'helper.own()',
       token: 'process.env.HF_TOKEN.length',
       logged: '(console.log({ took: performance.now() }), new Date(7).getTime())',
@@ -222,6 +226,23 @@ defineMetric({ type: 'own', create: () => ({ takes: ['classes'], reports: {}, st
     });
     expect(project.read('some/a.txt')).toBe('7');
     expect((await project.run('intact', '--force', 'intact')).step('intact').metrics.n).toBe(7);
+  });
+
+  test('files that a model predicts for are reads too', async () => {
+    const options = '{ model: link.model }';
+    const project = createProject({
+      ...clusters(),
+      'n.ts': HEAD + node('n', "options.model.predict('x.npy').next().then(() => 1)", options),
+      'pipeline.yaml': {
+        plugins: 'n.ts',
+        nodes: {
+          data: CLUSTER_DATA,
+          net: { type: 'buildModel', data: 'data', arch: 'mlp' },
+          n: { type: 'n', model: 'net' },
+        },
+      },
+    });
+    expect((await runWith(project)).step('n').error).toContain("files: ['x.npy']");
   });
 
   test('an input that changes after it was hashed gives no result', async () => {
