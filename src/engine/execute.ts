@@ -3,6 +3,7 @@
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { mapValues } from '../common/collections.ts';
+import { credentialValues } from '../common/credentials.ts';
 import { manifest } from '../common/package.ts';
 import { counted, listed } from '../common/wording.ts';
 import type { Context } from './context.ts';
@@ -12,7 +13,7 @@ import { Interrupted, type JobSpec, type Report, type Settings } from './job.ts'
 import { outputOf, reviewInputs, type Work } from './keys.ts';
 import type { Step } from './node-type.ts';
 import { settingsFor } from './resources.ts';
-import { LostBlob, writeBlob } from './store/blobs.ts';
+import { blobHolds, LostBlob, writeBlob } from './store/blobs.ts';
 import { GC_LOCK } from './store/presence.ts';
 import {
   type Result,
@@ -22,9 +23,12 @@ import {
   type StepRecord,
   writeRecord,
 } from './store/records.ts';
+import { blobsOf } from './store/trees.ts';
 import { clearPath, linkTarget, noteWritten, restoreLink } from './user-files.ts';
 
 const SIGNAL_LAG_MS = 500;
+/** A shorter text turns up in a large file by chance. */
+const SHORTEST_SEARCHED = 6;
 
 /** The run stopped starting steps before this one's turn came. */
 export class Halted extends Error {
@@ -105,6 +109,15 @@ async function withOutputs(
   }
 }
 
+/** A script may write its token into a config or a log. Only pipe's own code writes models and data sets. */
+async function holdsCredential({ store }: Context, { node }: Step, { outputs }: Result): Promise<boolean> {
+  const texts = credentialValues().filter((text) => text.length >= SHORTEST_SEARCHED);
+  if (texts.length === 0 || ['model', 'data'].includes(node.type.offers)) return false;
+  for (const digest of Object.values(outputs).flatMap((output) => blobsOf(store, output)))
+    if (await blobHolds(store, digest, texts)) return true;
+  return false;
+}
+
 function touchedNotice({ id, inferred = [] }: Step, touched: readonly FileInput[]): string {
   const names = touched.map(({ link }) => link.text);
   const isUnlisted = names.some((name) => inferred.includes(name));
@@ -146,6 +159,7 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
 
   const touched = await reviewInputs(context, work, startedAt);
   const record = recordOf(context, work, result);
+  if (await holdsCredential(context, step, result)) record.isPrivate = true;
   if (touched.length > 0) context.emit({ kind: 'notice', message: touchedNotice(step, touched) });
   if (touched.length > 0 || commit === 'discard') return record;
   // Listings are kept so that a later run can name the file that changed.

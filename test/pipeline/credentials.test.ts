@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { createServer } from 'node:http';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { isCredentialName } from '../../src/common/credentials.ts';
 import { pieceCutter } from '../../src/engine/cluster/orders.ts';
 import { attempt, command, load, run } from '../support/engine.ts';
@@ -134,4 +136,41 @@ test.each([
 ])('one that pipe would have to store is refused: %j', (a) => {
   const project = createProject({ 'pipeline.yaml': { params: { token: 'csv' }, nodes: { a } } });
   expect(() => load(project)).toThrow('token is named as a credential');
+});
+
+test('a result that has one in an output stays out of the remote, also when it is pushed later', async () => {
+  const a = command('mkdir out; echo "token: ${apiToken}" > out/config', [], 'out');
+  const project = createProject({ 'pipeline.yaml': { params: { apiToken: SECRET }, nodes: { a } } });
+  expect((await project.run('--remote', 'shared')).stderr).toContain(
+    'holds a credential, so its result is not uploaded',
+  );
+  await project.pipe('push', '--remote', 'shared');
+  expect(filesHolding(project, SECRET).filter((name) => name.startsWith('shared'))).toEqual([]);
+  expect(project.read('out/config')).toBe(`token: ${SECRET}\n`);
+});
+
+test("a plugin's node and a server get the value", async () => {
+  const server = createServer(({ headers }, response) =>
+    response.end(atob(headers.authorization.split(' ')[1])),
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close());
+  const file = {
+    url: `http://ada:\${password}@127.0.0.1:${server.address().port}/echo`,
+    sha256: createHash('sha256').update(`ada:${SECRET}`).digest('hex'),
+  };
+  const project = createProject({
+    'pipeline.yaml': {
+      plugins: './same.ts',
+      params: { password: '???' },
+      nodes: { a: { type: 'same', file, apiKey: '${password}' } },
+    },
+    'same.ts': `import { readFileSync } from 'node:fs';
+      import { defineNode, link, z } from 'pipe-ml';
+      export const same = defineNode({ type: 'same', options: { file: link.file, apiKey: z.string() }, reports: { same: null },
+        run: ({ options }) => ({ metrics: { same: Number(readFileSync(options.file, 'utf8') === 'ada:' + options.apiKey) } }) });`,
+  });
+  expect((await project.run('--set', `password=${SECRET}`)).step('a').metrics).toEqual({ same: 1 });
+  // Only what the server sent back has it.
+  expect(filesHolding(project, SECRET)).toEqual([expect.stringMatching(/downloads.*echo$/)]);
 });

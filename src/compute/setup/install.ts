@@ -1,6 +1,6 @@
 // Installs the native runtimes that a plain `npm install` cannot be trusted to bring.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { manifest } from '../../common/package.ts';
@@ -40,6 +40,11 @@ function npmInstall(
 
 /** Works in a new folder, which replaces the old one only if all goes well. */
 function replacing<Result>(home: string, work: (folder: string) => Result): Result {
+  const isOwn = [SETUP_FILE, 'node_modules/onnxruntime-node'].some((name) => existsSync(join(home, name)));
+  if (!isOwn && existsSync(home) && readdirSync(home).length > 0)
+    throw new UserError(
+      `${home} holds files that \`pipe setup\` did not put there. Set PIPE_HOME to another folder.`,
+    );
   mkdirSync(dirname(home), { recursive: true });
   const folder = mkdtempSync(`${home}.new-`);
   try {

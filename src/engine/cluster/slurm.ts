@@ -1,7 +1,9 @@
 // Slurm's commands.
+
 import { execFile } from 'node:child_process';
 import { userInfo } from 'node:os';
 import { filterEntries } from '../../common/collections.ts';
+import { credentialVariables } from '../../common/credentials.ts';
 import { errorCode, UserError } from '../../common/errors.ts';
 import type { Resources } from '../resources.ts';
 
@@ -59,7 +61,7 @@ export function isFault(state?: string): boolean {
 /** From inside an allocation, its own variables would leak into the new job. And a user's filters would hide pipe's jobs. */
 function environment(): NodeJS.ProcessEnv {
   return filterEntries(
-    process.env,
+    { ...process.env, ...credentialVariables() },
     (_, name) =>
       !/^(SQUEUE_|SCANCEL_|SLURM_(?!CONF|MPI_TYPE|JWT)|SBATCH_(CLUSTERS|WAIT|ARRAY_INX)$)/.test(name),
   );

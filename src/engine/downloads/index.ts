@@ -1,8 +1,10 @@
 // Sees that what a node reads by `{url, sha256}` is in the store, whole and unchanged, before the node is planned.
+
 import { chmodSync, copyFileSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import PQueue from 'p-queue';
 import { allOf, remember } from '../../common/collections.ts';
+import { reveal } from '../../common/credentials.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
 import { hexOf } from '../../common/identity.ts';
 import { type Download, findLinks, type PathLink, shownUrl } from '../../common/links.ts';
@@ -69,7 +71,7 @@ async function receive(
   emit({ ...event });
   try {
     await transfer({
-      url: download.url,
+      url: reveal(download.url),
       path,
       signal,
       onProgress(done, total) {

@@ -1,7 +1,9 @@
 // Warm child processes. A series goes back to the worker that ran its last step, which holds its compiled update.
+
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { credentialVariables } from '../../common/credentials.ts';
 import { UserError } from '../../common/errors.ts';
 import { Interrupted, type JobSpec, type Report } from '../job.ts';
 import type { Result } from '../store/records.ts';
@@ -94,7 +96,7 @@ export function createWorkers(
       fork(script, {
         serialization: 'advanced',
         stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
-        env: { ...process.env, ...environment },
+        env: { ...process.env, ...environment, ...credentialVariables() },
         execArgv: [],
       }),
     );

@@ -143,6 +143,10 @@ export function openRemote({ address, isReadOnly }: RemoteOptions, around: Surro
       }),
     async upload(key, record, overwrite) {
       if (isReadOnly) return;
+      if (record.isPrivate)
+        return warn(
+          `An output of ${record.provenance.step} holds a credential, so its result is not uploaded.`,
+        );
       const theirs = await readRecord(key);
       const isSame = theirs && sameValue([theirs.outputs, theirs.metrics], [record.outputs, record.metrics]);
       if (theirs && !isSame && overwrite === 'first') return;

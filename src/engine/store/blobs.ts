@@ -1,6 +1,6 @@
 // The store's first map: digest → bytes. Whatever is read is checked against its digest.
 import { createHash } from 'node:crypto';
-import { readFileSync, rmSync, utimesSync } from 'node:fs';
+import { createReadStream, readFileSync, rmSync, utimesSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { errorCode } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf, hexOf } from '../../common/identity.ts';
@@ -152,6 +152,17 @@ export async function blobState(store: Store, digest: Digest, thorough = false):
     if (!['EPERM', 'EACCES', 'EROFS'].includes(errorCode(error) ?? '')) throw error;
   }
   return 'sound';
+}
+
+export async function blobHolds(store: Store, digest: Digest, texts: readonly string[]): Promise<boolean> {
+  // A text may lie across two chunks.
+  const overlap = Math.max(...texts.map((text) => Buffer.byteLength(text)));
+  let recent = Buffer.alloc(0);
+  for await (const chunk of createReadStream(blobPath(store, digest), { highWaterMark: CHUNK_BYTES })) {
+    recent = Buffer.concat([recent.subarray(-overlap), chunk]);
+    if (texts.some((text) => recent.includes(text))) return true;
+  }
+  return false;
 }
 
 export function removeBlob(store: Store, digest: Digest): void {

@@ -55,6 +55,8 @@ export interface StepRecord extends Result {
   /** The key of the epoch before. */
   continues?: string;
   kept?: boolean;
+  /** An output holds a credential, so it is never uploaded. */
+  isPrivate?: boolean;
 }
 
 export class DamagedFile extends Error {

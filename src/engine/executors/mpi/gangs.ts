@@ -1,8 +1,10 @@
 // A gang is the ranks of one launch. Like a worker, it stays for the next epoch, with its compiled update.
+
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { serialize } from 'node:v8';
+import { credentialVariables } from '../../../common/credentials.ts';
 import { UserError } from '../../../common/errors.ts';
 import { visibleGpus } from '../../../compute/runtimes/devices.ts';
 import { Interrupted, type JobSpec, type Report } from '../../job.ts';
@@ -43,7 +45,11 @@ function launch({ script, environments = [{}], noise }: WorkerSetup, size: numbe
   const encoded = Buffer.from(JSON.stringify(setup)).toString('base64');
   // In a group of its own, a launcher does not hear Ctrl-C, at which it would kill the ranks before they save.
   const launcher = startWatched(
-    () => spawn(words[0], [...words.slice(1), ...rank, encoded], { detached: true }),
+    () =>
+      spawn(words[0], [...words.slice(1), ...rank, encoded], {
+        detached: true,
+        env: { ...process.env, ...credentialVariables() },
+      }),
     { group: true },
   );
   const ended = new Promise<void>((resolve) =>
