@@ -1,10 +1,8 @@
 // Which paths a step was handed, and which a plugin's reads cover, by whatever name they are reached.
-import { realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, dirname, relative, resolve, sep } from 'node:path';
+import { relative, sep } from 'node:path';
 import picomatch from 'picomatch';
-import { isWithin } from '../common/paths.ts';
-import { statIfPresent } from '../common/walk.ts';
+import { isWithin, realPath } from '../common/paths.ts';
 import type { Job } from '../engine/job.ts';
 import { pathIn } from '../engine/store/store.ts';
 import { covers, type Source } from './reads.ts';
@@ -12,12 +10,6 @@ import { covers, type Source } from './reads.ts';
 /** Among a task's details: which of a folder's files are in the key. */
 export interface Spellings {
   spellings?: Record<string, { glob?: string }>;
-}
-
-/** With links resolved, as far as it exists. */
-export function realPath(path: string): string {
-  if (statIfPresent(path)) return realpathSync.native(path);
-  return path === dirname(path) ? path : resolve(realPath(dirname(path)), basename(path));
 }
 
 /** True if `path` is within `folder`, by either of their names. */

@@ -7,7 +7,7 @@ import { remember } from '../common/collections.ts';
 import { isCredentialName } from '../common/credentials.ts';
 import { UserError } from '../common/errors.ts';
 import { packageFolder } from '../common/package.ts';
-import { isWithin } from '../common/paths.ts';
+import { isWithin, realPath, upwards } from '../common/paths.ts';
 import { check, sentenceOf } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
 import type { Job } from '../engine/job.ts';
@@ -17,7 +17,7 @@ import { type Caller, callerOf, isPipes, placeOf, scriptUrl } from './callers.ts
 import { isHarmless } from './harmless.ts';
 import { intercept, interceptAddons } from './intercept.ts';
 import { isAsInstalled, packageOf, reachableFrom } from './packages.ts';
-import { isHandedOver, isKnown, isReadOnly, namesTemporary, realPath } from './paths.ts';
+import { isHandedOver, isKnown, isReadOnly, namesTemporary } from './paths.ts';
 import { covers, hasChanged, type Read, readNow, type Source } from './reads.ts';
 import { changeSinceHashed, refusal } from './refusals.ts';
 
@@ -90,9 +90,7 @@ function isBelowAny(folders: Iterable<string>, path: string): boolean {
 }
 
 function isCreated(path: string): boolean {
-  for (let each = path; each !== dirname(each); each = dirname(each))
-    if (period.created.has(each) || temporaries.has(each)) return true;
-  return false;
+  return [...upwards(path)].some((each) => period.created.has(each) || temporaries.has(each));
 }
 
 function refuse({ watched, access, place }: Suspect): never {
