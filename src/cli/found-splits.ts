@@ -28,7 +28,7 @@ function patternFor(names: readonly string[], depth: number): string {
   if (names.length === 1 && depth === 0) return names[0];
   const patterns = names.map((name) => {
     const escaped = name.replaceAll(/[\\*?[\]{}(),!+@|]/g, '\\$&');
-    return splitNamedBy(name) ? escaped.replaceAll(/\d+/g, '[0-9]*') : escaped;
+    return splitNamedBy(name) ? escaped.replaceAll(/\d+/g, '+([0-9])') : escaped;
   });
   const choices = unique(patterns);
   return '*/'.repeat(depth) + (choices.length === 1 ? choices[0] : `{${choices.join(',')}}`);

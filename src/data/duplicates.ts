@@ -1,12 +1,20 @@
 // Finds samples that stand in two splits, by 53 bits of a hash of each.
-import { createHash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
 import type { Part } from './readers/reader.ts';
 
-export function fingerprint(parts: Iterable<Part>): number {
-  const hash = createHash('sha1');
-  for (const part of parts) hash.update(part);
-  const bytes = hash.digest();
+function leadingBits(bytes: Buffer): number {
   return bytes.readUIntLE(0, 6) * 32 + (bytes[6] & 31);
+}
+
+export function fingerprint(parts: Iterable<Part>): number {
+  const hasher = createHash('sha1');
+  for (const part of parts) hasher.update(part);
+  return leadingBits(hasher.digest());
+}
+
+/** The same, but quicker for one short text. */
+export function fingerprintOf(text: string): number {
+  return leadingBits(hash('sha1', text, 'buffer'));
 }
 
 export interface Overlap {

@@ -3,7 +3,7 @@
 import { compareText, range, remember, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { counted } from '../common/wording.ts';
-import { fingerprint } from './duplicates.ts';
+import { fingerprintOf } from './duplicates.ts';
 
 /** Where values that occur more often than this make up more than that share of a class, they are no copies. */
 const MOST_COPIES = 10;
@@ -28,7 +28,7 @@ export function groupBy<Key>(rows: readonly number[], keyOf: (row: number) => Ke
 
 /** The items, in the order of a hash of `salt` and of their names. */
 export function ranked<Item>(items: readonly Item[], nameOf: (item: Item) => string, salt: string): Item[] {
-  const ranks = Float64Array.from(items, (item) => fingerprint([`${salt} ${nameOf(item)}`]));
+  const ranks = Float64Array.from(items, (item) => fingerprintOf(`${salt} ${nameOf(item)}`));
   return range(items.length)
     .sort((a, b) => ranks[a] - ranks[b])
     .map((index) => items[index]);

@@ -22,6 +22,7 @@ test.each([
   [{ train: ['ChurnTrain.pq'], test: ['ChurnTestSet.pq'] }, 'dataset_info.json'],
   [{ train: ['test_scores_train.jsonl'], test: ['test_scores_test.jsonl'] }],
   [{ train: ['train-00-of-02.parquet', 'train-01-of-02.parquet'], test: ['test-00-of-01.parquet'] }],
+  [{ train: ['test1_train.csv'], test: ['test1.csv', 'test2.csv'] }],
   [{ train: ['a (1).csv', 'latest.csv'], test: ['test.csv'] }],
   [{ train: ['wiki.train.txt'], valid: ['wiki.valid.txt'], test: ['wiki.test.txt'] }],
   [{ train: ['north/train.csv', 'south/train.csv'], test: ['north/test.csv', 'south/test.csv'] }],

@@ -2,7 +2,10 @@ import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { floats } from '../../src/compute/arrays.ts';
 import { augmentations, augmenter } from '../../src/data/augment.ts';
+import { frameSamplers } from '../../src/data/frames.ts';
+import { settleFrames } from '../../src/nodes/train-epoch/frames.ts';
 import { augmenterFor } from '../../src/training/batches.ts';
+import { losses } from '../../src/training/losses.ts';
 
 const values = (shape) => ({ kind: 'values', shape });
 const columnsOf = (targets, image = [6, 8, 1]) => ({
@@ -86,4 +89,17 @@ test('an augmentation that does not say what it moves is refused with such targe
   augmentations.define({ type: 'turn', version: 1, description: '', options: {}, create: () => ({ each }) });
   expect(() => make('turn', columnsOf([6, 8, 1]))).toThrow('cannot tell how turn moves them');
   expect(() => make('turn', columnsOf([2]))).not.toThrow();
+});
+
+test('frames are not drawn away from their own targets', () => {
+  const output = {
+    eachFrame: true,
+    columns: { inputs: { array: values([3, 6, 8, 1]) }, targets: values([3, 2]) },
+  };
+  const settle = (sampler) => () => settleFrames(frameSamplers.choose(sampler), losses.choose('mse'), output);
+  expect(settle('uniform')).toThrow('Each frame has a target');
+  expect(settle('even')).not.toThrow();
+  expect(
+    augmenterFor({ augment: [augmentations.choose('flip')], views: 1 }, output.columns).movesTargets,
+  ).toBeUndefined();
 });
