@@ -1,4 +1,5 @@
 // Makes plugins' components known, for the work that follows from the call.
+import { reveal } from '../common/credentials.ts';
 import { errorMessage, UserError } from '../common/errors.ts';
 import { usersFrame } from '../common/frames.ts';
 import { type AddedComponent, useComponents } from '../common/registry.ts';
@@ -86,7 +87,9 @@ function readPlugin(script: Script | Bundle): Plugin {
       plugin.nodes.push({ ...type, run: entering(watched, type.run) });
     } else {
       const definition = part.definition as ComponentDefinition<Record<string, never>, unknown>;
-      const create = entering(watched, definition.create.bind(definition));
+      const create = entering(watched, (options: Record<string, never>) =>
+        definition.create(reveal(options)),
+      );
       const component = { ...defaults, ...definition, create, version };
       plugin.components.push({ kind: part.pipePart, component });
     }

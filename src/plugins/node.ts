@@ -3,6 +3,7 @@ import { constants, cpSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import * as z from 'zod';
 import { chunks, mapValues, range } from '../common/collections.ts';
+import { reveal } from '../common/credentials.ts';
 import { UserError } from '../common/errors.ts';
 import { inKeyOrder, isPlainData, isPlainObject } from '../common/identity.ts';
 import { findLinks, mapLinks, type NodeLink, nodeLink, pathLink } from '../common/links.ts';
@@ -234,7 +235,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
     },
 
     async run(job) {
-      const { seed, ...given } = inKeyOrder(job.options);
+      const { seed, ...given } = reveal(inKeyOrder(job.options));
       const opened: Model[] = [];
       const copies = scratchPath(job.store);
       try {

@@ -252,6 +252,26 @@ defineMetric({ type: 'own', create: () => ({ takes: ['classes'], reports: {}, st
   });
 });
 
+test('an option that is a credential reaches its plugin, and not the store', async () => {
+  const options = '{ apiToken: z.string() }';
+  const reader = `export const own = defineReader({ type: 'own', options: ${options}, create: ({ apiToken }) => ({ roles: [],
+    *read() { for (const name of apiToken) yield { name, inputs: [floats([1], [1])] }; } }) });`;
+  const apiToken = 'tok-51c2e9';
+  const project = createProject({
+    'n.ts': `${HEAD}import { z } from 'pipe-ml';\n${node('n', 'options.apiToken.length', options)}${reader}`,
+    'pipeline.yaml': {
+      plugins: 'n.ts',
+      nodes: {
+        n: { type: 'n', apiToken },
+        data: { type: 'loadData', format: { type: 'own', apiToken }, splits: { train: {} } },
+      },
+    },
+  });
+  const report = await project.run();
+  expect([report.step('n').metrics.n, report.step('data').metrics['train.count']]).toEqual([10, 10]);
+  expect(holds(project, apiToken)).toBe(false);
+});
+
 describe('as it loads', () => {
   test('each read is recorded, and no value of a variable is kept', async () => {
     const reads = ['sync', 'listing', 'existence', 'required'].map((name) => `Number(${READS[name][0]})`);
