@@ -65,8 +65,8 @@ const command = await build({
   ...FOR_NODE,
   entryPoints: ['src/cli/main.ts'],
   format: 'cjs',
-  define: { 'import.meta.url': 'ownUrl', 'globalThis.eval': 'evalOwn' },
-  banner: { js: '(function (require, importOwn, evalOwn, ownUrl) { "use strict";' },
+  define: { 'import.meta.url': 'ownUrl' },
+  banner: { js: '(function (require, importOwn, ownUrl) { "use strict";' },
   footer: { js: '})' },
   write: false,
 });

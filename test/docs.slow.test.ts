@@ -8,7 +8,7 @@ const pagesIn = (folder) =>
   readdirSync(join(ROOT, folder), { recursive: true }).flatMap((name) =>
     name.endsWith('.md') ? `${folder}/${name}` : [],
   );
-const PAGES = ['README.md', ...pagesIn('docs'), ...pagesIn('pipelines')];
+const PAGES = ['README.md', 'CHANGELOG.md', ...pagesIn('docs'), ...pagesIn('pipelines')];
 
 function anchorsOf(page) {
   const headings = [...read(page).matchAll(/^#+ (.*)$/gm)].map(([, heading]) => heading.toLowerCase());

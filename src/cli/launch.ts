@@ -44,8 +44,6 @@ const script = new vm.Script(fs.readFileSync(filename, 'utf8'), { filename, cach
 // At the end of a run, it also holds the functions that were compiled on first use.
 if (!cachedData && process.argv[2] === 'run') process.once('exit', (status) => status === 0 && writeCache());
 
-// Cached code cannot import, nor can what it evaluates. So both are done from here.
+// Cached code cannot import, so that is done from here.
 const importOwn = (name: string): Promise<unknown> => import(name);
-// biome-ignore lint/security/noGlobalEval: it runs the user's plugins, for src/plugins/evaluate.ts.
-const evalOwn = (code: string): unknown => globalThis.eval(code);
-script.runInThisContext()(load, importOwn, evalOwn, import.meta.url);
+script.runInThisContext()(load, importOwn, import.meta.url);

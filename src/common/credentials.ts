@@ -1,19 +1,25 @@
 // Keeps passwords and tokens out of all that pipe writes or shows.
 // As a pipeline is read, each is replaced by a placeholder, and only the code that hands it to its user puts it back.
 import { scryptSync } from 'node:crypto';
+import { unescape as urlDecoded, escape as urlEncoded } from 'node:querystring';
 import { mapValues, remember } from './collections.ts';
 import { UserError } from './errors.ts';
 import { isPlainObject } from './identity.ts';
 
 /** In machine learning, most tokens are pieces of text: `padToken`, `maxToken`, `costPerToken`. */
 const TEXT_TOKEN =
-  /\b(pad|padding|bos|eos|unk|unknown|oov|mask|cls|class|sep|separator|start|end|stop|first|last|next|special|blank|null|image|placeholder|sentinel|max|min|num|per|by) token$/;
+  /\b(pad|padding|bos|eos|unk|unknown|oov|mask|cls|class|sep|separator|start|end|stop|first|last|next|special|blank|null|image|placeholder|sentinel|instance|trigger|prompt|prefix|suffix|target|label|audio|text|word|lang|language|task|max|min|num|per|by) token$/;
 const KEY_OWNERS =
   'api|access|secret|private|auth|account|app|client|license|licence|master|service|signing|encryption|subscription|kaggle|openai|anthropic|wandb|comet|hf';
 const PASS_OWNERS = 'db|database|user|admin|root|smtp|mail|ftp|ssh|proxy|mysql|pg|postgres|redis';
-const CREDENTIAL = new RegExp(
-  `(token|password|passwd|passphrase|secret|credential)$|\\b(passwords|secrets|credentials|auth|authorization|bearer|cookie)$|\\b(${KEY_OWNERS}) ?key( id)?$|\\b(${PASS_OWNERS}) ?(pass|pwd|pw)$`,
+const TOKEN_OWNERS = 'api|access|auth|bearer|session|refresh|bot|hf|hub|github|gitlab|slack|wandb';
+const LAST_WORD =
+  /(token|password|passwd|passphrase|secret|credential)$|\b(secrets|credentials|auth|authorization|bearer|cookie)$/;
+const ANY_WORD = new RegExp(
+  `\\b(passwords?|passwd|passphrase|secret|(${TOKEN_OWNERS}) ?token|(${KEY_OWNERS}) ?key|(${PASS_OWNERS}) ?(pass|pwd|pw))\\b`,
 );
+/** These say where a credential is, or what it is like. */
+const ABOUT_ONE = /\b(file|path|dir|folder|url|name|env|var|length|size|bits|type|count|column|field)$/;
 
 const verdicts = new Map<string, boolean>();
 
@@ -25,13 +31,15 @@ export function isCredentialName(name: string): boolean {
       .toLowerCase()
       .replaceAll(/[^a-z]+/g, ' ')
       .trim();
-    return CREDENTIAL.test(words) && !TEXT_TOKEN.test(words);
+    return LAST_WORD.test(words) ? !TEXT_TOKEN.test(words) : ANY_WORD.test(words) && !ABOUT_ONE.test(words);
   });
 }
 
 const URL_TEXT = /\b[a-z][a-z\d+.-]{0,30}:\/\/[^\s"'`<>]+/gi;
+/** People leave `/` and `#` in a password unescaped. Digits before a `/` are a port. */
+const PASSWORD = /(?<=^[^/]*\/\/[^/:]*:)(?:[^/]+|(?!\d+[/?#]).+?)(?=@)/g;
 /** A token may stand in the place of the user's name. No name is that long. */
-const USER_INFO = /(?<=^[^/]*\/\/[^/:]*:)[^/]+(?=@)|(?<=^http[^/]*\/\/)[^/:@]{20,}(?=[:@])/gi;
+const TOKEN_AS_USER = /(?<=^http[^/]*\/\/)[\w-]{20,}(?=(:[^/]*)?@)/gi;
 const QUERY_ENTRY = /(?<=[?&;]([\w.-]+)=)[^&;#|)]+/g;
 const SIGNS_A_URL = /(^|-)(sig|signature|key)$/i;
 
@@ -44,7 +52,7 @@ export function credentialsInUrls(text: string): Range[] {
     const signing = [...url.matchAll(QUERY_ENTRY)].filter(
       ([, name]) => isCredentialName(name) || SIGNS_A_URL.test(name),
     );
-    return [...url.split(/[?#]/)[0].matchAll(USER_INFO), ...signing].map(
+    return [...url.matchAll(PASSWORD), ...url.matchAll(TOKEN_AS_USER), ...signing].map(
       ({ 0: value, index }): Range => [offset + index, offset + index + value.length],
     );
   });
@@ -131,7 +139,7 @@ export function credentialValues(): string[] {
   );
   // Output is read line by line, and a private key has several.
   return [...values.values(), ...inherited]
-    .flatMap((value) => [...value.split('\n'), encodeURIComponent(Buffer.from(value).toString())])
+    .flatMap((value) => [...value.split('\n'), urlEncoded(Buffer.from(value).toString()), urlDecoded(value)])
     .filter((value) => value.length >= SHORTEST_REDACTED)
     .sort((a, b) => b.length - a.length);
 }

@@ -10,7 +10,7 @@ import type { Context } from './context.ts';
 import { pathLock, siteOf } from './delivery.ts';
 import type { FileInput } from './inputs.ts';
 import { Interrupted, type JobSpec, type Report, type Settings } from './job.ts';
-import { outputOf, reviewInputs, type Work } from './keys.ts';
+import { outputOf, touchedSince, type Work } from './keys.ts';
 import type { Step } from './node-type.ts';
 import { settingsFor } from './resources.ts';
 import { blobHolds, LostBlob, writeBlob } from './store/blobs.ts';
@@ -149,6 +149,8 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
       context.executor.run(step.node, spec, reporter(context, work)),
     );
   } catch (error) {
+    // A command that fails has still written its log.
+    await touchedSince(context, work, startedAt);
     if (!context.scope || error instanceof Interrupted || error instanceof LostBlob) throw error;
     // Slurm signals a job's processes one by one, so a step may die just before the job hears that it is cancelled.
     await sleep(SIGNAL_LAG_MS);
@@ -157,16 +159,16 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
     step.seconds = Math.round(performance.now() - start) / 1000;
   }
 
-  const touched = await reviewInputs(context, work, startedAt);
+  const touched = await touchedSince(context, work, startedAt);
   const record = recordOf(context, work, result);
   if (await holdsCredential(context, step, result)) record.isPrivate = true;
   if (touched.length > 0) context.emit({ kind: 'notice', message: touchedNotice(step, touched) });
   if (touched.length > 0 || commit === 'discard') return record;
   // Listings are kept so that a later run can name the file that changed.
-  for (const file of Object.values(work.files)) {
+  for (const file of Object.values(files)) {
     if (file.output.folder) await writeBlob(store, JSON.stringify(await file.listing()));
   }
-  const stored = await writeRecord(store, work.key, record, commit === 'replace' || work.key !== key);
+  const stored = await writeRecord(store, key, record, commit === 'replace');
   removeSave(store, key);
   return stored;
 }

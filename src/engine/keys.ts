@@ -4,7 +4,7 @@ import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { hashOf } from '../common/identity.ts';
 import type { Context } from './context.ts';
-import { type Candidate, readCandidates, reviewCandidates } from './inferred.ts';
+import { type Candidate, noteChanges, readCandidates } from './inferred.ts';
 import { type FileInput, readInput, wasTouched } from './inputs.ts';
 import type { Input, Step, Task } from './node-type.ts';
 import { fileIngredient, type Ingredients, type Output } from './store/records.ts';
@@ -28,26 +28,6 @@ export function outputOf({ step, output }: Input): Output {
   );
 }
 
-function keyed(
-  step: Step,
-  task: Task,
-  declared: Work['files'],
-  inferred: readonly FileInput[],
-): Pick<Work, 'key' | 'ingredients' | 'files'> {
-  const { type, version } = step.node.type;
-  const files = { ...Object.fromEntries(inferred.map((file) => [file.link.relative, file])), ...declared };
-  const ingredients: Ingredients = {
-    type,
-    version,
-    options: task.options,
-    inputs: mapValues(task.inputs ?? {}, (input) => outputOf(input).digest),
-    files: mapValues(files, ({ output }) => fileIngredient(output)),
-  };
-  step.key = hashOf(ingredients);
-  step.inferred = inferred.map(({ link }) => link.relative);
-  return { key: step.key, ingredients, files };
-}
-
 /** Nothing if `pipe status` cannot tell the content of a file that it reads. */
 export async function prepare(
   context: Context,
@@ -67,19 +47,25 @@ export async function prepare(
   }
   const candidates = await readCandidates(context, step, task, needs);
   if (!candidates) return undefined;
-  const inferred = candidates.flatMap(({ file }) => file ?? []);
-  return { step, task, candidates, ...keyed(step, task, declared, inferred) };
+  const inferred = candidates.flatMap(({ link, keyed }) => (keyed ? [[link.relative, keyed] as const] : []));
+  const files = { ...Object.fromEntries(inferred), ...declared };
+  const { type, version } = step.node.type;
+  const ingredients: Ingredients = {
+    type,
+    version,
+    options: task.options,
+    inputs: mapValues(task.inputs ?? {}, (input) => outputOf(input).digest),
+    files: mapValues(files, ({ output }) => fileIngredient(output)),
+  };
+  step.inferred = inferred.map(([name]) => name);
+  return { step, task, key: hashOf(ingredients), ingredients, files, candidates };
 }
 
-/**
- * After a step has run, gives the inputs that were written to meanwhile. If there are none, its key is corrected
- * for the inferred inputs that it turned out to write, or not to.
- */
-export async function reviewInputs(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
+/** The inputs that somebody else wrote to while the step ran. */
+export async function touchedSince(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
   const { step, task, files, candidates } = work;
-  const declared = mapValues(task.files ?? {}, (_, name) => files[name]);
-  const { files: inferred, touched } = await reviewCandidates(context, step, task, candidates, startedAt);
-  for (const file of Object.values(declared)) if (await wasTouched(context, file)) touched.push(file);
-  if (touched.length === 0 && step.node.inferred) Object.assign(work, keyed(step, task, declared, inferred));
+  const touched = await noteChanges(context, step, task, candidates, startedAt);
+  for (const name of Object.keys(task.files ?? {}))
+    if (await wasTouched(context, files[name])) touched.push(files[name]);
   return touched;
 }

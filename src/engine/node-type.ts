@@ -31,6 +31,8 @@ export interface PipelineNode<Options = unknown> extends Copy {
 export interface InferredPath extends PathLink {
   /** It is code, so a change to it while the step runs is the user's edit. */
   isScript?: boolean;
+  /** The command's text or the path's name suggests that it is written, as by `--log-dir`. */
+  looksWritten?: boolean;
   /** It is only quoted in a script, which is the weakest sign that it is read. */
   isQuoted?: boolean;
 }
@@ -40,6 +42,8 @@ export interface Inferred {
   /** The same for every run of one command, whatever its params. */
   command: string;
   paths: InferredPath[];
+  /** The node lists inputs too, so its user has thought about what it reads. */
+  hasListed: boolean;
   /** The paths that it names but cannot read, since they are made from its results. */
   excluded: string[];
   /** The digests of the inherited variables that it reads, by name. */

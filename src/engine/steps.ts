@@ -233,7 +233,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         const work = task && (await prepare(context, step, task, needs));
         if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);
         if (!work) return finish(step, 'unknown', 'it reads files that have yet to be restored');
-        step.task = task;
+        Object.assign(step, { key: work.key, task });
         works.set(step, work);
         context.cluster?.note(work.key);
         const first = firstWithKey.get(work.key);

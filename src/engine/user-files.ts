@@ -290,6 +290,12 @@ export async function restoreLink(
   if (before !== undefined) symlinkSync(before, path);
 }
 
+/** Such as /dev/stdout. It is written to, and nothing is replaced. */
+function isDevice(path: string): boolean {
+  const stats = statIfPresent(path);
+  return !!stats && (/^\/dev\/(std|fd\/)/.test(path) || !(stats.isFile() || stats.isDirectory()));
+}
+
 /** Throws a UserError if a flag such as `--to` names what pipe must not replace. `inputs` are read besides the pipeline's. */
 export async function checkDestination(
   site: Site,
@@ -300,8 +306,8 @@ export async function checkDestination(
   const { store, project } = site;
   const real = realPath(path);
   const stats = lstatIfPresent(real);
-  if (stats && !stats.isFile())
-    throw new UserError(`${shown} is ${stats.isDirectory() ? 'a folder' : 'not a plain file'}. Name a file.`);
+  if (isDevice(path)) return;
+  if (stats?.isDirectory()) throw new UserError(`${shown} is a folder. Name a file.`);
   protection(project, store.folder)(path, shown);
   if (!stats) return;
   const read = [...inputs, ...project.allNodes.flatMap(readsOf).map(({ absolute }) => absolute)];
@@ -319,6 +325,7 @@ export async function writeUserFile(
   path: string,
   write: (staged: string) => Promise<void>,
 ): Promise<void> {
+  if (isDevice(path)) return write(path);
   const real = realPath(path);
   const staged = join(dirname(real), `.${basename(real)}.${process.pid}.partial`);
   mkdirSync(dirname(real), { recursive: true });

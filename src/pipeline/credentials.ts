@@ -18,8 +18,9 @@ import { type Assignment, splitPath } from './overrides.ts';
 import { MUST_BE_GIVEN, PLACEHOLDER } from './params.ts';
 import { child, type Scalar, type Tree, type TreeMap } from './tree.ts';
 
-/** Outside `params` and `env`, a shorter text is more likely a choice, as in `token: word`. */
+/** A shorter one is more likely a token of a text, by its number, or a choice, as in `token: word`. */
 const SHORTEST_TOKEN = 8;
+const SWITCH = /^(none|null|true|false|yes|no|on|off|)$/i;
 
 /** The name of the credential that is, or holds, the value at this path. */
 function credentialAt(path: readonly string[], passedOn: ReadonlySet<string>): string | undefined {
@@ -46,21 +47,26 @@ function concealAround(text: string, name: string, passedOn: Set<string>): strin
   return replaceRanges(text, literals, (part) => part && conceal(name, part));
 }
 
-function concealScalar(scalar: Scalar, path: readonly string[], passedOn: Set<string>): Scalar {
+/** `flag` is the argument before it, in a command that is a list. */
+function concealScalar(scalar: Scalar, path: readonly string[], passedOn: Set<string>, flag = ''): Scalar {
   const { value, span } = scalar;
   if ((typeof value !== 'string' && typeof value !== 'number') || value === MUST_BE_GIVEN) return scalar;
-  const name = credentialAt(path, passedOn);
   const text = typeof value === 'string' ? value : span.source.text.slice(span.start, span.end);
+  const isAfterFlag = /^--[\w-]+$/.test(flag) && isCredentialName(flag) && !/^-|\$/.test(text);
+  const name = isAfterFlag ? flag.slice('--'.length) : credentialAt(path, passedOn);
   const isOption = path[0] === 'nodes' && !['env', 'matrix'].includes(path[2]);
-  const isTextToken =
-    /token$/i.test(name ?? '') && (typeof value === 'number' || (isOption && text.length < SHORTEST_TOKEN));
-  if (name !== undefined && !isTextToken) return { ...scalar, value: concealAround(text, name, passedOn) };
+  const isShort = text.length < SHORTEST_TOKEN;
+  const isTextToken = /token$/i.test(name ?? '') && isShort && (typeof value === 'number' || isOption);
+  if (name !== undefined && !isTextToken && !SWITCH.test(text))
+    return { ...scalar, value: concealAround(text, name, passedOn) };
   if (typeof value === 'number') return scalar;
 
-  const isCommand = path[0] === 'params' || path.includes('run', 2);
-  const assigned = (isCommand ? credentialsInAssignments(text) : []).filter(
-    ([start, end]) => end - start >= SHORTEST_TOKEN && !/[$(]/.test(text.slice(start, end)),
-  );
+  const reachesCommand = path[0] === 'params' || path.includes('run', 2) || path.includes('env', 2);
+  const assigned = (reachesCommand ? credentialsInAssignments(text) : []).filter(([start, end]) => {
+    const [lead, part] = [text.slice(0, start), text.slice(start, end)];
+    const isLongEnough = part.length >= SHORTEST_TOKEN || /pass\w*=["']?$/i.test(lead);
+    return isLongEnough && !/[$(]/.test(part) && !SWITCH.test(part);
+  });
   const ranges = [...credentialsInUrls(text), ...assigned];
   if (ranges.length === 0) return scalar;
   return {
@@ -69,10 +75,15 @@ function concealScalar(scalar: Scalar, path: readonly string[], passedOn: Set<st
   };
 }
 
-function concealTree(tree: Tree, path: readonly string[], passedOn: Set<string>): Tree {
-  if (tree.kind === 'scalar') return concealScalar(tree, path, passedOn);
-  if (tree.kind === 'list')
-    return { ...tree, items: tree.items.map((item, at) => concealTree(item, [...path, `${at}`], passedOn)) };
+function concealTree(tree: Tree, path: readonly string[], passedOn: Set<string>, before?: Tree): Tree {
+  if (tree.kind === 'scalar')
+    return concealScalar(tree, path, passedOn, before?.kind === 'scalar' ? String(before.value) : '');
+  if (tree.kind === 'list') {
+    const items = tree.items.map((item, at) =>
+      concealTree(item, [...path, `${at}`], passedOn, tree.items[at - 1]),
+    );
+    return { ...tree, items };
+  }
   const entries = [...tree.entries].map(
     ([name, { key, value }]) =>
       [name, { key, value: concealTree(value, [...path, name], passedOn) }] as const,

@@ -1,4 +1,5 @@
 // `--set PATH=VALUE` and `--sweep PATH=A,B`: their texts become trees, so that errors point into them too.
+import { isCredentialName } from '../common/credentials.ts';
 import { problemAt, type Span } from '../common/source.ts';
 import { suggestion } from '../common/wording.ts';
 import { asComponent, child, emptyMap, type Tree, type TreeMap, withEntry } from './tree.ts';
@@ -30,7 +31,9 @@ function fullPath(document: TreeMap, path: string[], key: Span): string[] {
   if (['params', 'nodes'].includes(first) && rest.length > 0) return fullPath(document, rest, key);
   const [what, known] = rest.length > 0 ? ['node', nodes] : ['param', ['seed', ...params]];
   const asOption = rest.length > 0 ? '' : " A node's option is set as NODE.OPTION=VALUE.";
-  throw problemAt(key, `There is no ${what} "${first}". ${suggestion(first, known)}${asOption}`);
+  // The value is not shown, since it may be a credential under a misspelt name.
+  const bare = { ...key, source: { ...key.source, text: key.source.text.slice(0, key.end) } };
+  throw problemAt(bare, `There is no ${what} "${first}". ${suggestion(first, known)}${asOption}`);
 }
 
 export function parseAssignment(
@@ -41,6 +44,18 @@ export function parseAssignment(
 ): Assignment {
   const source = { name: flag, text, folder };
   const equals = text.indexOf('=');
+  const key = { source, start: 0, end: equals };
+  const [path, given] = [splitPath(text.slice(0, equals).trim()), text.slice(equals + 1)];
+  // Passwords are full of what YAML would read as syntax.
+  if (
+    flag === '--set' &&
+    equals > 0 &&
+    isCredentialName(path[path.length - 1]) &&
+    /^(?!["'{[]).*[!#&*:%@|>`]/.test(given)
+  ) {
+    const span = { source, start: equals + 1, end: text.length };
+    return { path: fullPath(document, path, key), key, value: { kind: 'scalar', span, value: given } };
+  }
   const asList = flag === '--sweep' ? (values: string): string => `[${values}]` : undefined;
   const value =
     equals > 0 && text.slice(equals + 1).trim() ? parseYaml(source, equals + 1, asList) : undefined;
@@ -52,8 +67,7 @@ export function parseAssignment(
     const rest = { source, start: value.span.end + 1, end: text.length };
     throw problemAt(rest, `YAML takes this for a comment. Put the value in quotes: --set 'NAME="a #1"'.`);
   }
-  const key = { source, start: 0, end: equals };
-  return { path: fullPath(document, splitPath(text.slice(0, equals).trim()), key), key, value };
+  return { path: fullPath(document, path, key), key, value };
 }
 
 /** An item is named by its position, from 0, or by its `name`. */

@@ -1,4 +1,5 @@
 // The edges that paths give: a node waits for those that write what it reads, under whatever spelling.
+
 import { join, relative, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { remember, unique } from '../common/collections.ts';
@@ -7,6 +8,7 @@ import { type Found, findLinks, type PathLink } from '../common/links.ts';
 import { spellingsOf, upwards } from '../common/paths.ts';
 import { mapAll, positionOf, problemAt } from '../common/source.ts';
 import { linksIn, matchesGlob } from '../common/walk.ts';
+import { listed } from '../common/wording.ts';
 import type { InferredPath, PipelineNode } from '../engine/node-type.ts';
 import { type Project, protection } from '../engine/user-files.ts';
 import { forEachNode } from './edges.ts';
@@ -117,6 +119,25 @@ class Cycle extends Error {
 
 type InferredEdges = Map<PipelineNode, Map<InferredPath, string[]>>;
 
+interface Suspect {
+  node: PipelineNode;
+  path: InferredPath;
+}
+
+/** Of the inferred edges in a cycle. Throws if only a guess could tell. */
+function falseEdgesAmong(suspects: readonly Suspect[]): readonly Suspect[] {
+  const quoted = suspects.filter(({ path }) => path.isQuoted);
+  const weakest = quoted.length > 0 ? quoted : suspects;
+  const unlisted = weakest.filter(({ node }) => node.inferred?.hasListed);
+  const nodes = unique(weakest.map(({ node }) => node));
+  if (unlisted.length > 0 || nodes.length === 1) return unlisted.length > 0 ? unlisted : weakest;
+  const mentions = weakest.map(({ node, path }) => `${node.name} names ${path.text}`);
+  throw problemAt(
+    nodes[0].locate([]),
+    `These commands name each other's outputs, so pipe cannot tell which reads which: ${listed(mentions, 4)}. List what each reads under \`inputs\`, or give it \`inputs: []\`.`,
+  );
+}
+
 /** A node cannot read what is made from its own results. A path that it seems to read so is only mentioned. */
 function dropCycles(nodes: readonly PipelineNode[], edges: InferredEdges): void {
   const byId = new Map(nodes.map((node) => [node.id, node]));
@@ -136,10 +157,9 @@ function dropCycles(nodes: readonly PipelineNode[], edges: InferredEdges): void 
         const paths = node.upstream.includes(next.id) ? [] : [...(edges.get(node) ?? [])];
         return paths.filter(([, ids]) => ids.includes(next.id)).map(([path]) => ({ node, path }));
       });
-      const dropped = suspects.find(({ path }) => path.isQuoted) ?? suspects[0];
       // The user's own references form this one, and the caller reports it.
-      if (!dropped) return;
-      edges.get(dropped.node)?.delete(dropped.path);
+      if (suspects.length === 0) return;
+      for (const { node, path } of falseEdgesAmong(suspects)) edges.get(node)?.delete(path);
     }
   }
 }
@@ -157,6 +177,7 @@ export function linkPaths(project: Project, storeFolder: string): void {
   }
 
   const edges: InferredEdges = new Map();
+  const names = new Map(nodes.map(({ id, name }) => [id, name]));
   const isWritten = (path: string): boolean => holding(path).length + outputs.inside(path).length > 0;
   forEachNode(nodes, (node) => {
     for (const { link, path } of pathsOf(node, false)) {
@@ -172,7 +193,20 @@ export function linkPaths(project: Project, storeFolder: string): void {
     }
     node.inferred = node.type.infer?.(node, folder, isWritten);
     const paths = node.inferred?.paths ?? [];
-    if (paths.length > 0) edges.set(node, new Map(paths.map((link) => [link, writersOf(link, node)])));
+    // A module that holds all of a project's paths says nothing of this node, once it lists whom it reads from.
+    const isMeant = ([link, writers]: readonly [InferredPath, string[]]): boolean =>
+      !writers.some(
+        (id) =>
+          names.get(id) === node.name ||
+          (link.isQuoted && node.writers.length > 0 && !node.writers.includes(id)),
+      );
+    if (paths.length > 0)
+      edges.set(
+        node,
+        new Map(
+          paths.map((link) => [link, writersOf(link, node)] as [InferredPath, string[]]).filter(isMeant),
+        ),
+      );
   });
 
   dropCycles(nodes, edges);

@@ -1,6 +1,6 @@
 import { chmodSync, rmSync, symlinkSync } from 'node:fs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { attempt, command, PAUSE, run, untilExists } from '../support/engine.ts';
+import { attempt, command, load, PAUSE, run, untilExists } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 
 const projectOf = (nodes, files, params) => createProject({ 'pipeline.yaml': { params, nodes }, ...files });
@@ -23,7 +23,10 @@ describe('what `run` names', () => {
     ['tool --config=a.csv --data d/x.csv,d/y.txt', ['a.csv', 'd/x.csv', 'd/y.txt']],
     ['echo "$(cat a.csv)" other.csv # other.csv', ['a.csv']],
     ['cat d/*.csv', ['d/*.csv']],
-    ['for name in x y; do cat "d/$name.csv"; done', ['d/*.csv']],
+    ['for name in x y; do cat "d/$name.csv"; done', ['d/x.csv']],
+    ['cat "d/$(date).csv"', ['d/*.csv']],
+    ['mkdir -p d; grep -r x d', ['d']],
+    ['test -f a.csv || echo 0 > a.csv', ['a.csv']],
     ['F=d; cat "$F/y.txt"', ['d', 'd/y.txt']],
     ['cp -r d /tmp/nowhere-at-all', ['d']],
     ['cd sub && cat z.csv ../a.csv', ['a.csv', 'sub/z.csv']],
@@ -65,7 +68,7 @@ describe('what a script reads', () => {
       'tools/pkg/one.py',
       'tools/pkg/two.py',
     ),
-    python('import sys\nsys.path.insert(0, "vendor")\nimport far', 'vendor/far.py'),
+    python('LIB = join(ROOT, "vendor")\nsys.path.insert(0, LIB)\nimport far', 'vendor/far.py'),
     python('importlib.import_module("late")', 'tools/late.py'),
     python('pd.read_csv("data/raw.csv")', 'data/raw.csv'),
     node('import a from "./a.mjs";\nexport * from "../lib/b.js";', 'tools/a.mjs', 'lib/b.ts'),
@@ -78,6 +81,11 @@ describe('what a script reads', () => {
         ...empty('pkg/sub/b.py', 'top.py'),
       },
     ],
+    ['python3 -um pkg.cli', empty('pkg/cli.py')],
+    ['for f in a*.py; do python3 $f; done', { 'a1.py': 'import b', 'b.py': '' }, ['a*.py']],
+    ['sh run.sh', { 'run.sh': 'python3 pkg/b.py', 'pkg/b.py': 'import helper', 'pkg/helper.py': '' }],
+    ['make -C sub', { 'sub/Makefile': 'all: x.c\n\tcc x.c', 'sub/x.c': '' }, ['sub']],
+    ['npm run b', { 'package.json': '{"scripts": {"b": "node b.mjs"}}', 'b.mjs': '' }],
     ['PYTHONPATH=lib python3 -c "import far"', empty('lib/far.py')],
     [
       'sh tools/go',
@@ -89,9 +97,9 @@ describe('what a script reads', () => {
       },
     ],
     ['./tool', { tool: '#!/usr/bin/env python3\nimport words', 'words.py': '' }],
-  ])('%s with %j', async (line, files) => {
+  ])('%s with %j', async (line, files, more = []) => {
     const project = projectOf({ a: command(line) }, { ...files, 'tools/unused.py': '', 'unused.js': '' });
-    expect(await inferredOf(project)).toEqual(Object.keys(files).sort());
+    expect(await inferredOf(project)).toEqual([...new Set([...Object.keys(files), ...more])].sort());
   });
 
   test('includes a linked package, and no installed one', async () => {
@@ -164,41 +172,57 @@ describe('a file that the command writes without listing it', () => {
     expect(project.read('runs.log')).toBe('ran\nran\n');
   });
 
-  test('is known as such from the second run, if it was there before', async () => {
-    const project = projectOf({ a: command('sh log.sh runs.log') }, { ...LOGGER, 'runs.log': '' });
-    expect((await run(project)).notices.join()).toContain('list that under `outputs`');
-    for (const ran of [['a'], []]) expect(await run(project)).toMatchObject({ ran, notices: [] });
+  test.each([
+    ['its name', 'sh log.sh runs.log'],
+    ['a flag', 'sh flagged.sh --log-file notes'],
+  ])('is known as such by %s, if it was there before, also when commands share it', async (_, line) => {
+    const files = { ...LOGGER, 'flagged.sh': 'echo ran >> "$2"', ...empty('runs.log', 'notes') };
+    const project = projectOf({ a: command(line), b: command(`${line} b`) }, files);
+    for (const ran of [['a', 'b'], []]) expect(await run(project)).toMatchObject({ ran, notices: [] });
   });
 
-  test('is an input again once the command only reads it', async () => {
+  test('is otherwise taken for an edit, until the command leaves it as it found it', async () => {
     const project = projectOf(
-      { a: command('sh make.sh kept.txt', [], 'n.txt') },
-      { 'make.sh': 'echo 1 > "$1"; cp "$1" n.txt' },
+      { a: command('sh make.sh data') },
+      { 'make.sh': 'echo 1 > $1/index', 'data/x': '' },
     );
-    await run(project);
-    project.write({ 'make.sh': 'cp "$1" n.txt' });
+    expect((await run(project)).notices.join()).toContain('list that under `outputs`');
+    for (const ran of [['a'], []]) expect(await run(project)).toMatchObject({ ran, notices: [] });
+    project.write({ 'data/y': '' });
+    expect((await run(project)).step('a').reason).toBe('data/y was added');
+  });
+
+  test('is an input as soon as somebody else changes it', async () => {
+    const project = projectOf(
+      { a: command('sh make.sh raw.txt', [], 'n.txt') },
+      { 'make.sh': 'test -f "$1" || echo 1 > "$1"; cp "$1" n.txt' },
+    );
     for (const ran of [['a'], []]) expect((await run(project)).ran).toEqual(ran);
-    project.write({ 'kept.txt': '2\n' });
-    await run(project);
+    project.write({ 'raw.txt': '2\n' });
+    for (const ran of [['a'], []]) expect((await run(project)).ran).toEqual(ran);
     expect(project.read('n.txt')).toBe('2\n');
   });
 
-  test('is not mistaken for a script that the user edits during one run after another', async () => {
-    const project = projectOf(
-      { a: command(`sh make.sh; ${PAUSE}`, [], 'n.txt') },
-      { 'make.sh': 'echo 1 > n.txt' },
-    );
-    for (const n of [2, 3]) {
-      const running = run(project);
-      await untilExists(project.path('started'));
-      project.write({ 'make.sh': `echo ${n} > n.txt`, go: '' });
-      await running;
-      for (const name of ['started', 'go']) rmSync(project.path(name));
-    }
-    project.write({ go: '' });
-    await run(project);
-    expect(project.read('n.txt')).toBe('3\n');
-  });
+  test.each(['sh make.sh', 'sh < make.txt'])(
+    'is not mistaken for what the user edits during every run of: %s',
+    async (line) => {
+      const name = line.split(' ').at(-1);
+      const project = projectOf(
+        { a: command(`${line}; ${PAUSE}`, [], 'n.txt') },
+        { [name]: 'echo 1 > n.txt' },
+      );
+      for (const n of [2, 3]) {
+        const running = run(project);
+        await untilExists(project.path('started'));
+        project.write({ [name]: `echo ${n} > n.txt`, go: '' });
+        await running;
+        for (const name of ['started', 'go']) rmSync(project.path(name));
+      }
+      project.write({ go: '' });
+      await run(project);
+      expect(project.read('n.txt')).toBe('3\n');
+    },
+  );
 });
 
 describe('edges', () => {
@@ -231,6 +255,35 @@ describe('edges', () => {
     );
     for (const ran of [['a', 'b'], []]) expect((await run(project)).ran).toEqual(ran);
     expect(await inferredOf(project)).toEqual(['paths.sh']);
+  });
+
+  describe('a module with all the paths of a project', () => {
+    const files = { 'paths.py': 'A, B, C = "a.txt", "b.txt", "c.txt"', 'raw.txt': '' };
+    const step = (name, inputs) => command(`true paths.py > ${name}.txt`, inputs, `${name}.txt`);
+
+    test('adds no edge to those that are listed', () => {
+      const project = projectOf(
+        { c: step('c', 'a.txt'), b: step('b', 'a.txt'), a: step('a', 'raw.txt') },
+        files,
+      );
+      expect(load(project).nodes.map(({ id, upstream }) => [id, upstream])).toEqual([
+        ['a', []],
+        ['c', ['a']],
+        ['b', ['a']],
+      ]);
+    });
+
+    test('is no ground for a guess where none is listed', () => {
+      expect(() => load(projectOf({ a: step('a'), b: step('b') }, files))).toThrow(
+        'cannot tell which reads which',
+      );
+    });
+  });
+
+  test("a sweep's copies are not each other's inputs", () => {
+    const a = command('sh make.sh ${n}', [], 'made/${n}.txt', { matrix: { n: [1, 2] } });
+    const project = projectOf({ a }, { 'make.sh': 'tool "made/$1.txt"', 'made/1.txt': '' }, { n: 1 });
+    expect(load(project).nodes.flatMap(({ upstream }) => upstream)).toEqual([]);
   });
 
   test('a script that another node writes is read for its imports once it is there', async () => {

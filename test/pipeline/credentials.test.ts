@@ -24,11 +24,11 @@ function filesHolding({ folder }, text) {
 test.each([
   [
     true,
-    'apiToken HF_TOKEN token password PGPASSWORD db_pass AWS_SECRET_ACCESS_KEY wandbApiKey apikey clientSecret Authorization GITHUB_TOKEN_2',
+    'apiToken HF_TOKEN token password PGPASSWORD db_pass AWS_SECRET_ACCESS_KEY wandbApiKey apikey clientSecret Authorization GITHUB_TOKEN_2 HF_TOKEN_READ DB_PASSWORD_PROD',
   ],
   [
     false,
-    'maxTokens tokens tokenizer padToken EOS_TOKEN costPerToken TOKEN_FILE passwordLength sortKey key secondPass author',
+    'maxTokens tokens tokenizer padToken EOS_TOKEN costPerToken TOKEN_FILE passwordLength sortKey key secondPass author instanceToken tokenDropout API_KEY_FILE',
   ],
 ])('being the name of a credential is %s of: %s', (expected, names) => {
   expect(names.split(' ').filter((name) => isCredentialName(name) !== expected)).toEqual([]);
@@ -62,6 +62,17 @@ describe('a credential reaches its command, and no job file or event', () => {
       'the token in a query',
       { url: `https://localhost/x?a=1&access_token=${SECRET}` },
       command('sh check.sh ${url}'),
+    ],
+    ['an argument after a flag', undefined, command(['sh', '-c', 'sh check.sh "$1"', '--api-key', SECRET])],
+    [
+      'a connection string',
+      undefined,
+      command('sh check.sh "$DSN"', [], [], { env: { DSN: `host=h password=${SECRET}` } }),
+    ],
+    [
+      'a password that is not escaped',
+      undefined,
+      command(`sh check.sh 'postgres://ada:a/b#${SECRET}@localhost/db'`),
     ],
     ['a variable that the script sets', undefined, command(`HF_TOKEN=${SECRET}; sh check.sh $HF_TOKEN`)],
   ])('as %s', async (_, params, a) => {
@@ -127,6 +138,14 @@ test('another value reruns the step, and the reason shows neither', async () => 
   expect((await run(project)).ran).toEqual([]);
   expect((await attempt(project, { set: ['password=5678'] })).step('a').reason).toBe('run changed');
   expect(project.read('out')).toBe('5679\n');
+});
+
+test.each(['!a #b: *c', '918273645501'])('--set takes the value %s as it is, and hides it', async (value) => {
+  const project = createProject({
+    'pipeline.yaml': { params: { apiToken: '???' }, nodes: { a: command('printf %s ${apiToken} > seen') } },
+  });
+  await run(project, { set: [`apiToken=${value}`] });
+  expect(filesHolding(project, value)).toEqual(['seen']);
 });
 
 test.each([

@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { relative } from 'node:path';
 import { type Digest, hashOf } from '../../common/identity.ts';
-import { readSealedOrNothing, seal } from './records.ts';
+import { type Output, readSealedOrNothing, seal } from './records.ts';
 import { pathIn, type Store } from './store.ts';
 
 export interface Written {
@@ -15,8 +15,13 @@ export interface Written {
 
 export interface Note {
   written?: Written;
-  /** It has changed while a command ran. These commands write it, although it is not among their outputs. */
-  commands?: string[];
+  /** Commands write there, although it is not among their outputs. */
+  change?: {
+    /** By command: what was there before it first did. */
+    commands: Record<string, { before?: Output }>;
+    /** What the last of them left. */
+    after?: Digest;
+  };
 }
 
 function notePath(store: Store, realPath: string): string {

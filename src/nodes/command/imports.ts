@@ -1,7 +1,9 @@
 // What a script's text names: the modules that it imports, the paths in its quotes, and the variables that it reads.
-// Patterns find a little more than a parser would, as in comments. That can cost a rerun, but never serves a stale result.
+// Patterns find a little more than a parser would, as in comments, and cost no time to load.
+
 import { createRequire, isBuiltin } from 'node:module';
 import { join } from 'node:path';
+import { lstatIfPresent } from '../../common/paths.ts';
 
 const PYTHON_IMPORT = /(?:^|[;:])[ \t]*import[ \t]+((?:[\w., \t]|\\\r?\n)+)/gm;
 const PYTHON_FROM = /\bfrom[ \t]+(\.*)([\w.]*)[ \t]*\bimport\b[ \t]*(\([^)]*\)|(?:[\w, \t]|\\\r?\n)*)/g;
@@ -48,16 +50,15 @@ export function pythonImports(text: string, folder: string, searchPath: readonly
   ];
 }
 
-/** The folders that a script may add to `sys.path`: those that it quotes there, and those above it. */
+/** The folders that a script may add to `sys.path`: those above it, and any that it quotes. */
 export function addedToPythonPath(text: string, folder: string, workingFolder: string): string[] {
-  const lines = text.match(/^.*\bsys\.path\b.*$/gm) ?? [];
-  if (lines.length === 0) return [];
+  if (!/\bsys\.path\b/.test(text)) return [];
   const bases = [folder, join(folder, '..'), join(folder, '../..'), workingFolder];
-  const quoted = lines.flatMap((line) => line.match(QUOTED) ?? []);
-  return [
-    ...bases,
-    ...quoted.flatMap((name) => (name.startsWith('/') ? name : bases.map((base) => join(base, name)))),
-  ];
+  const quoted = (text.match(QUOTED) ?? []).filter((name) => /^[\w./-]+$/.test(name));
+  const paths = quoted.flatMap((name) =>
+    name.startsWith('/') ? name : bases.map((base) => join(base, name)),
+  );
+  return [...bases, ...paths.filter((path) => lstatIfPresent(path))];
 }
 
 /** A linked package, or an alias such as `#utils`, leads to the user's own files. */
@@ -83,7 +84,8 @@ export function nodeImports(text: string, folder: string): string[] {
 /** The quoted texts that look like paths, but for those that are plainly written to. */
 export function quotedPaths(text: string): string[] {
   return [...text.matchAll(QUOTED)].flatMap(({ 0: quoted, index }) => {
-    if (!/\w\.\w{1,12}$|\w\/|\*\.\w/.test(quoted)) return [];
+    // A bare `*.csv` is usually joined to some folder.
+    if (!/\w\.\w{1,12}$|\w\//.test(quoted)) return [];
     const end = index + quoted.length;
     const isWritten =
       WRITES_BEFORE.test(text.slice(Math.max(0, index - 30), index)) ||

@@ -105,6 +105,7 @@ function infer(
   return {
     command: hashOf(literals).slice(0, 16),
     paths,
+    hasListed: given.inputs !== undefined,
     excluded: [],
     variables: digests.length > 0 ? Object.fromEntries(digests) : undefined,
   };

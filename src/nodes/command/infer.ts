@@ -1,4 +1,5 @@
 // The inputs of a command that are not listed: what `run` names, what its scripts import and name, and so on.
+
 import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, extname, isAbsolute, join, relative, sep } from 'node:path';
@@ -7,8 +8,9 @@ import { unique } from '../../common/collections.ts';
 import { isCredentialName } from '../../common/credentials.ts';
 import type { PathLink } from '../../common/links.ts';
 import { isWithin, lstatIfPresent, realPath } from '../../common/paths.ts';
-import { matchesGlob, statIfPresent } from '../../common/walk.ts';
+import { matchesGlob, statIfPresent, walk } from '../../common/walk.ts';
 import type { InferredPath } from '../../engine/node-type.ts';
+import { projectFolder } from '../../engine/store/store.ts';
 import {
   addedToPythonPath,
   nodeImports,
@@ -26,6 +28,7 @@ const INSTALLED = /(^|\/)(node_modules|site-packages|\.?venv|\.conda|\.pixi|\.gi
 /** These say where and on what a command runs, and differ from one login or job to the next. */
 const MACHINE_VARIABLES =
   /^(HOME|PWD|OLDPWD|USER|LOGNAME|HOSTNAME|SHELL|SHLVL|TERM|DISPLAY|TMP|TEMP|TMPDIR|_|VIRTUAL_ENV|NO_COLOR|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)|(PYTHON|NODE_|LD_LIBRARY_)?PATH|(PIPE|SLURM|XDG|CONDA|SSH)_\w+|\w+_(VISIBLE_DEVICES|NUM_THREADS|PROXY|proxy))$/;
+const OUTPUT_NAME = /(^|[/._-])(logs?|cache|tmp|wandb|mlruns)(\.\w+)?$/i;
 const LARGEST_SCRIPT = 2_000_000;
 
 type Language = 'shell' | 'python' | 'node' | 'other';
@@ -60,7 +63,12 @@ export interface Reads {
   variables: string[];
 }
 
-function readScript(path: string, hint?: Language): { language: Language; text: string } | undefined {
+interface Script {
+  language: Language;
+  text: string;
+}
+
+function readScript(path: string, hint?: Language): Script | undefined {
   const named = LANGUAGES.find(([, pattern]) => pattern.test(basename(path)))?.[0] ?? hint;
   const stats = named || extname(path) === '' ? statIfPresent(path) : undefined;
   if (!stats?.isFile() || stats.size > LARGEST_SCRIPT) return undefined;
@@ -83,137 +91,161 @@ function splitGlob(text: string): { base: string; glob?: string } {
   return glob ? { base, glob } : { base: text };
 }
 
+/** Not `resolve`, since the system follows a link before it goes up from it. */
+function locate(text: string, from: string): string {
+  const spelled = text.startsWith('~/') ? homedir() + text.slice(1) : text;
+  const path = isAbsolute(spelled) ? spelled : from + sep + spelled;
+  const lastUp = path.lastIndexOf('/..');
+  if (lastUp < 0) return join(path, '.');
+  return join(realPath(path.slice(0, lastUp)) + path.slice(lastUp), '.');
+}
+
+interface Place {
+  real: string;
+  glob?: string;
+}
+
+function covers({ real, glob }: Place, path: string): boolean {
+  return isWithin(real, path) && (glob === undefined || matchesGlob(glob, relative(real, path)));
+}
+
+/** How a path was named. */
+interface Naming {
+  glob?: string;
+  isQuoted?: boolean;
+  isImport?: boolean;
+  /** What it is run as, whatever its name. */
+  language?: Language;
+}
+
+function npmScripts(folder: string): Record<string, string> {
+  try {
+    return JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')).scripts ?? {};
+  } catch {
+    return {};
+  }
+}
+
 export function inferReads({ run, variables, inputs, outputs, folder, isWritten }: Invocation): Reads {
   const home = realPath(folder);
   const environment = (name: string): string | undefined => variables[name] ?? process.env[name];
-  const listed = inputs.map(({ absolute, glob }) => ({ real: realPath(absolute), glob }));
+  const listed: Place[] = inputs.map(({ absolute, glob }) => ({ real: realPath(absolute), glob }));
   const own = outputs.map(({ absolute }) => realPath(absolute));
   const found = new Map<string, InferredPath>();
   const [scanned, variableNames] = [new Set<string>(), new Set<string>()];
+  // These grow as scripts are read, in the order in which the scripts would run.
   const workingFolders = [home];
-  const searchPath = [home, join(home, 'src')];
-  const written: string[] = [];
+  const pythonPath: string[] = [];
+  const [written, mayWrite] = [new Set<string>(), new Set<string>()];
 
-  /** Not `resolve`, since the system follows a link before it goes up from it. */
-  function locate(text: string, from: string): string {
-    const path = text.startsWith('~/')
-      ? homedir() + text.slice(1)
-      : isAbsolute(text)
-        ? text
-        : from + sep + text;
-    const goesUp = path.lastIndexOf('/..') + '/..'.length;
-    return goesUp > 2 ? join(realPath(path.slice(0, goesUp)) + path.slice(goesUp), '.') : join(path, '.');
+  function isInstalled(absolute: string, real: string): boolean {
+    return INSTALLED.test(relative(home, real)) || (!isWithin(home, absolute) && SYSTEM.test(absolute));
   }
 
-  function isListed(real: string): boolean {
-    return listed.some(
-      (each) =>
-        isWithin(each.real, real) &&
-        (each.glob === undefined || matchesGlob(each.glob, relative(each.real, real))),
-    );
+  /** A folder or a glob is too wide if it takes in the pipeline or an output, or if `inputs` says which part is read. */
+  function isTooWide(place: Place): boolean {
+    if (place.glob !== undefined) return place.real === sep || own.some((path) => covers(place, path));
+    const parts = [home, homedir(), ...own, ...written, ...listed.map(({ real }) => real)];
+    return place.real.split(sep).length <= 2 || parts.some((path) => covers(place, path));
   }
 
-  /** A folder counts whole, unless the pipeline says which part of it is read or written, or it holds far more. */
-  function isWholeFolder(real: string): boolean {
-    const parts = [home, homedir(), ...own, ...written, ...listed.map((each) => each.real)];
-    return real.split(sep).length > 2 && !parts.some((part) => isWithin(real, part));
-  }
-
-  function add(
-    absolute: string,
-    how: { glob?: string; isQuoted?: boolean; filesOnly?: boolean; hint?: Language },
-  ): void {
-    const { glob, isQuoted } = how;
+  function add(absolute: string, naming: Naming): void {
     if (!lstatIfPresent(absolute) && !isWritten(absolute)) return;
+    const { glob, isQuoted, isImport } = naming;
     const [real, stats] = [realPath(absolute), statIfPresent(absolute)];
-    const name = relative(home, absolute);
-    const isInstalled =
-      INSTALLED.test(relative(home, real)) || (!isWithin(home, absolute) && SYSTEM.test(absolute));
-    if (isInstalled || (stats && !stats.isFile() && !stats.isDirectory())) return;
-    if (own.some((output) => isWithin(output, real)) || written.includes(join(real, glob ?? ''))) return;
-    if (
-      glob === undefined
-        ? !stats?.isFile() && (!isWholeFolder(real) || (stats && how.filesOnly))
-        : real === sep
-    )
-      return;
-    const script = glob === undefined && !scanned.has(real) ? readScript(real, how.hint) : undefined;
-    const text = [name, glob].filter(Boolean).join('/');
-    const isCovered = isListed(real) || listed.some((each) => each.real === real && each.glob === glob);
-    if (!isCovered && !found.has(text)) {
+    const isDevice = stats && !stats.isFile() && !stats.isDirectory();
+    const isOutput = own.some((path) => isWithin(path, real)) || written.has(join(real, glob ?? ''));
+    if (isDevice || isOutput || isInstalled(absolute, real) || (isImport && stats?.isDirectory())) return;
+    if (!stats?.isFile() && isTooWide({ real, glob })) return;
+
+    const script = glob === undefined && !scanned.has(real) ? readScript(real, naming.language) : undefined;
+    const text = [relative(home, absolute), glob].filter(Boolean).join('/');
+    const isListed = listed.some((each) => covers(each, real) || (each.real === real && each.glob === glob));
+    if (!isListed && !found.has(text)) {
       const link = { $link: 'path', access: 'search', text, relative: text, absolute, glob } as const;
-      found.set(text, { ...link, isQuoted, isScript: !!script || scanned.has(real) });
+      const isScript = !!script || scanned.has(real);
+      const looksWritten = mayWrite.has(join(real, glob ?? '')) || (!isScript && OUTPUT_NAME.test(text));
+      found.set(text, { ...link, isQuoted, isScript, looksWritten });
     }
-    if (script) scan(real, script.language, script.text);
+    if (script) scanScript(real, script, naming);
+    if (glob === undefined || !LANGUAGES.some(([, pattern]) => pattern.test(glob))) return;
+    for (const { name } of walk(absolute, { glob })) add(join(absolute, name), {});
   }
 
-  function addWord(
-    word: string,
-    folders: readonly string[],
-    how: { isQuoted?: boolean; hint?: Language },
-  ): void {
+  function addWord(word: string, folders: readonly string[], naming: Naming): void {
     for (const part of partsOf(word)) {
       for (const from of isAbsolute(part) ? [home] : folders) {
         const { base, glob } = lstatIfPresent(locate(part, from)) ? { base: part } : splitGlob(part);
-        add(locate(base, from), { ...how, glob });
+        add(locate(base, from), { ...naming, glob });
       }
     }
   }
 
+  /** A project's own package is often installed as editable, from its root or from `src`. */
+  function searchPath(): string[] {
+    const roots = [...workingFolders, projectFolder(home)];
+    return unique([...pythonPath, ...roots, ...roots.map((root) => join(root, 'src'))]);
+  }
+
   function scanCode(text: string, languages: readonly Language[], from: string, isQuoted: boolean): void {
     for (const name of variablesRead(text)) variableNames.add(name);
-    if (languages.includes('python')) searchPath.push(...addedToPythonPath(text, from, home));
+    if (languages.includes('python')) pythonPath.push(...addedToPythonPath(text, from, home));
     const imports = [
-      ...(languages.includes('python') ? pythonImports(text, from, unique(searchPath)) : []),
+      ...(languages.includes('python') ? pythonImports(text, from, searchPath()) : []),
       ...(languages.includes('node') ? nodeImports(text, from) : []),
     ];
-    for (const path of unique(imports)) add(path, { filesOnly: true });
+    for (const path of unique(imports)) add(path, { isImport: true });
     for (const path of unique(quotedPaths(text)))
       addWord(path, unique([...workingFolders, from]), { isQuoted });
+  }
+
+  function scanShell(script: string, from: string): void {
+    const mentions = noMentions();
+    noteScript(script, mentions, environment);
+    follow(mentions, from);
+  }
+
+  function scanScript(path: string, { language, text }: Script, { isImport }: Naming): void {
+    scanned.add(path);
+    // Python looks for modules beside the script that it was started with.
+    if (!isImport) pythonPath.push(dirname(path));
+    if (language === 'shell') scanShell(text, dirname(path));
+    else scanCode(text, [language], dirname(path), true);
   }
 
   function follow(mentions: Mentions, from: string): void {
     for (const each of mentions.folders) workingFolders.push(locate(each, workingFolders.at(-1) as string));
     const folders = unique([...workingFolders, from]);
     const everywhere = (text: string): string[] => folders.map((each) => locate(text, each));
-    written.push(...mentions.written.flatMap(everywhere).map(realPath));
-    const paths = [...mentions.searchPaths, environment('PYTHONPATH') ?? ''].flatMap((list) =>
-      list.split(':'),
-    );
-    searchPath.push(...workingFolders, ...paths.filter(Boolean).flatMap(everywhere));
+    for (const path of mentions.written.flatMap(everywhere)) written.add(realPath(path));
+    for (const path of mentions.mayWrite.flatMap(everywhere)) mayWrite.add(realPath(path));
+    const lists = [...mentions.searchPaths, environment('PYTHONPATH') ?? ''];
+    pythonPath.push(...lists.flatMap((list) => list.split(':').filter(Boolean)).flatMap(everywhere));
     for (const name of mentions.variables) variableNames.add(name);
-    for (const word of mentions.shellScripts) addWord(word, folders, { hint: 'shell' });
-    for (const word of unique(mentions.words)) addWord(word, folders, {});
-    for (const module of mentions.modules)
-      for (const path of pythonFiles(`${module}.__main__`, unique(searchPath)))
-        add(path, { filesOnly: true });
-    for (const text of mentions.code)
-      for (const each of unique(workingFolders)) scanCode(text, ['python', 'node'], each, false);
-  }
 
-  function scan(path: string, language: Language, text: string): void {
-    scanned.add(path);
-    if (language !== 'shell') {
-      // Python looks beside the script that it was started with.
-      if (!statIfPresent(join(dirname(path), '__init__.py')) || scanned.size === 1)
-        searchPath.push(dirname(path));
-      scanCode(text, [language], dirname(path), true);
-      return;
+    for (const word of mentions.shellScripts) addWord(word, folders, { language: 'shell' });
+    for (const word of unique(mentions.words)) addWord(word, folders, {});
+    for (const path of mentions.modules.flatMap((module) => pythonFiles(`${module}.__main__`, searchPath())))
+      add(path, { isImport: true });
+    for (const text of mentions.code)
+      for (const each of folders) scanCode(text, ['python', 'node'], each, false);
+    for (const name of mentions.npmScripts) {
+      const root = projectFolder(workingFolders.at(-1) as string);
+      const script = npmScripts(root)[name];
+      if (typeof script !== 'string' || scanned.has(`npm ${name}`)) continue;
+      scanned.add(`npm ${name}`);
+      add(join(root, 'package.json'), {});
+      scanShell(script, root);
     }
-    const mentions = noMentions();
-    noteScript(text, mentions, environment);
-    follow(mentions, dirname(path));
   }
 
   const mentions = noMentions();
   if ('script' in run) noteScript(run.script, mentions, environment);
   else noteCommand(run.words, mentions, environment);
-  mentions.words.push(
-    ...Object.entries(variables).flatMap(([name, value]) => (/^PIPE_|PYTHONPATH$/.test(name) ? [] : value)),
-  );
+  for (const [name, value] of Object.entries(variables))
+    if (!/^PIPE_|^PYTHONPATH$/.test(name)) mentions.words.push(value);
   follow(mentions, home);
-  for (const { absolute, glob, download } of inputs)
-    if (glob === undefined && !download) add(absolute, { filesOnly: true });
+  for (const { absolute, glob, download } of inputs) if (glob === undefined && !download) add(absolute, {});
 
   const isInherited = (name: string): boolean =>
     !Object.hasOwn(variables, name) && !MACHINE_VARIABLES.test(name) && !isCredentialName(name);

@@ -1,8 +1,7 @@
 // Turns a command with params in it into what is handed to the shell.
 // A param's text travels in a variable, so the shell cannot read any of it as syntax.
-import { type HereDoc, parse, type SyntaxNode } from 'unbash';
+import { forEachChild, type HereDoc, parse, type SyntaxNode } from 'unbash';
 import { UserError } from '../../common/errors.ts';
-import { visitAll } from './shell.ts';
 
 /** The user's own text, the words of a param, or the name of an input whose path goes here. */
 export type Piece = string | { param: string[] } | { input: string };
@@ -23,12 +22,14 @@ const MARK = /\$\{PIPE_PARAM_(\d+)\}/g;
 /** By the number of each param: the single quotes or the quoted here-document in which the shell expands nothing. */
 function literalPlaces(marked: string): Map<number, SyntaxNode> {
   const places = new Map<number, SyntaxNode>();
-  visitAll(parse(marked), (node) => {
+  function visit(node: SyntaxNode): void {
     const isQuotedDocument = node.type === 'HereDoc' && node.delimiter?.quoted;
     const isText = node.type === 'SingleQuoted' || node.type === 'AnsiCQuoted';
     const text = isQuotedDocument ? node.body.text : isText ? node.text : '';
     for (const [, number] of text.matchAll(MARK)) places.set(Number(number), node);
-  });
+    forEachChild(node, visit);
+  }
+  visit(parse(marked));
   return places;
 }
 

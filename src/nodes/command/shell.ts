@@ -7,13 +7,18 @@ export interface Mentions {
   words: string[];
   /** The words that are handed to a shell as its script. */
   shellScripts: string[];
+  /** It surely writes these, whatever they held before. */
   written: string[];
+  /** It may write these, as under a condition, with `mkdir`, or after `--output`. */
+  mayWrite: string[];
   /** Where it goes with `cd`. */
   folders: string[];
   /** Where Python looks for modules. */
   searchPaths: string[];
   /** As in `python -m NAME`. */
   modules: string[];
+  /** The arguments of `npm`, which may name scripts in package.json. */
+  npmScripts: string[];
   /** Code in another language: here-documents, and the likes of `python -c`. */
   code: string[];
   /** Those that it takes from its environment. */
@@ -22,22 +27,19 @@ export interface Mentions {
 
 type Variables = (name: string) => string | undefined;
 
+/** A loop's body is read once for each of its words, up to this many times. */
+const MOST_ROUNDS = 100;
 const UNKNOWN = '\0';
 const SHELLS = /^(sh|bash|dash|zsh|ksh|source|\.)$/;
-const WRITES_ITS_ARGUMENTS = /^(tee|touch|mkdir|rm|rmdir)$/;
+const CHANGES_ITS_ARGUMENTS = /^(tee|touch|mkdir|rm|rmdir)$/;
 const PRINTS_ITS_ARGUMENTS = /^(echo|printf)$/;
-/** Programs that read a file which their arguments do not name. */
-const IMPLIED_FILES: Record<string, string> = { make: 'Makefile', npm: 'package.json' };
+const WRITES_ITS_LAST_ARGUMENT = /^(cp|mv|rsync|install|ln)$/;
+const OUTPUT_FLAG =
+  /^-o$|(^|[._-])(out|output|log|logging|save|dest|cache|tmp|work)([_-]?(dir|file|path|to))?$/i;
 
 export function noMentions(): Mentions {
-  const paths = { words: [], shellScripts: [], written: [], folders: [], searchPaths: [] };
-  return { ...paths, modules: [], code: [], variables: [] };
-}
-
-/** Calls `visit` for a node and all that is in it, in the order of the text. */
-export function visitAll(node: SyntaxNode, visit: (node: SyntaxNode) => void): void {
-  visit(node);
-  forEachChild(node, (child) => visitAll(child, visit));
+  const paths = { words: [], shellScripts: [], written: [], mayWrite: [], folders: [], searchPaths: [] };
+  return { ...paths, modules: [], npmScripts: [], code: [], variables: [] };
 }
 
 function variableIn(node: SyntaxNode): string | undefined {
@@ -63,26 +65,37 @@ function asPattern(text: string): string[] {
   return known.startsWith(UNKNOWN) ? [] : [known.replaceAll(/\0+/g, '*')];
 }
 
+/** `make` and `npm run` read files that their arguments do not name. */
+function noteImplied(program: string, rest: readonly string[], found: Mentions): void {
+  if (program === 'npm') found.npmScripts.push(...rest);
+  if (program !== 'make') return;
+  const folder = rest.includes('-C') ? rest[rest.indexOf('-C') + 1] : '.';
+  found.folders.push(...(folder === '.' ? [] : asPattern(folder ?? '.')));
+  found.words.push(`${folder}/Makefile`);
+}
+
 /** For a program and its arguments, with or without a shell. */
 export function noteCommand(words: readonly string[], found: Mentions, variables: Variables): void {
   const [program, rest] = [basename(words[0] ?? ''), words.slice(1)];
-  if (program === 'cd' || program === 'pushd') found.folders.push(...rest.flatMap(asPattern));
-  else if (WRITES_ITS_ARGUMENTS.test(program)) found.written.push(...rest.flatMap(asPattern));
-  else if (PRINTS_ITS_ARGUMENTS.test(program))
-    found.words.push(...rest.filter((word) => /^\S*\*\S*$/.test(word)).flatMap(asPattern));
-  else {
-    if (Object.hasOwn(IMPLIED_FILES, program)) found.words.push(IMPLIED_FILES[program]);
-    // A program's bare name is looked for on the PATH.
-    found.words.push(...words.filter((word, at) => at > 0 || word.includes('/')).flatMap(asPattern));
-    for (const [at, word] of rest.entries()) {
-      const [beforeThat = '', before] = [words[at - 1], words[at]];
-      if (before === '-m') found.modules.push(word);
-      else if (SHELLS.test(basename(before))) found.shellScripts.push(...asPattern(word));
-      else if (SHELLS.test(basename(beforeThat)) && /^-\w*c$/.test(before))
-        noteScript(word, found, variables);
-      else if (/[\s(]/.test(word)) found.code.push(word);
-      if (word.startsWith('PYTHONPATH=')) found.searchPaths.push(word.slice('PYTHONPATH='.length));
-    }
+  if (program === 'cd' || program === 'pushd') return void found.folders.push(...rest.flatMap(asPattern));
+  if (CHANGES_ITS_ARGUMENTS.test(program)) return void found.mayWrite.push(...rest.flatMap(asPattern));
+  if (PRINTS_ITS_ARGUMENTS.test(program))
+    return void found.words.push(...rest.filter((word) => /^\S*\*\S*$/.test(word)).flatMap(asPattern));
+
+  noteImplied(program, rest, found);
+  if (WRITES_ITS_LAST_ARGUMENT.test(program)) found.mayWrite.push(...rest.slice(-1).flatMap(asPattern));
+  // A program's bare name is looked for on the PATH.
+  found.words.push(...words.filter((word, at) => at > 0 || word.includes('/')).flatMap(asPattern));
+  for (const [at, word] of rest.entries()) {
+    const [beforeThat = '', before] = [words[at - 1], words[at]];
+    const [name, value] = word.split(/=(.*)/s);
+    if (before.startsWith('-') && OUTPUT_FLAG.test(before)) found.mayWrite.push(...asPattern(word));
+    if (value && OUTPUT_FLAG.test(name)) found.mayWrite.push(...asPattern(value));
+    if (name === 'PYTHONPATH' && value) found.searchPaths.push(value);
+    if (/^-[a-zA-Z]*m$/.test(before)) found.modules.push(word);
+    else if (SHELLS.test(basename(before))) found.shellScripts.push(...asPattern(word));
+    else if (SHELLS.test(basename(beforeThat)) && /^-\w*c$/.test(before)) noteScript(word, found, variables);
+    else if (/[\s(]/.test(word)) found.code.push(word);
   }
 }
 
@@ -96,29 +109,41 @@ export function noteScript(script: string, found: Mentions, environment: Variabl
   const variables: Variables = (name) => (assigned.has(name) ? assigned.get(name) : environment(name));
   const noteWord = (word: Word): unknown => found.words.push(...asPattern(textOf(word, variables)));
 
-  visitAll(parse(script), (node) => {
+  function noteAssignment(name: string, word: Word): void {
+    const value = textOf(word, variables);
+    if (name === 'PYTHONPATH') found.searchPaths.push(value.replaceAll(UNKNOWN, ''));
+    else if (!name.endsWith('PATH') || !value.includes(':')) noteWord(word);
+    assigned.set(name, value);
+  }
+
+  function visit(node: SyntaxNode, isConditional: boolean, loops: number): void {
+    if (node.type === 'For') {
+      const words = node.wordlist ?? [];
+      for (const word of words) visit(word, isConditional, loops);
+      words.forEach(noteWord);
+      const isShort = words.length > 0 && words.length * loops <= MOST_ROUNDS;
+      const values = isShort ? words.map((word) => textOf(word, variables)) : [undefined];
+      for (const value of values) {
+        assigned.set(node.name.value, value);
+        visit(node.body, isConditional, loops * values.length);
+      }
+      return;
+    }
+    const branches =
+      ['If', 'Case', 'While'].includes(node.type) || (node.type === 'AndOr' && node.operators.includes('||'));
+    // The parts come first: in `N=${N:-3}`, the right side still means the inherited one.
+    forEachChild(node, (child) => visit(child, isConditional || branches, loops));
+
     const name = variableIn(node);
     if (name !== undefined && !assigned.has(name)) found.variables.push(name);
     if (node.type === 'Command') noteCommand(wordsOf(node, variables), found, variables);
     if (node.type === 'HereDoc') found.code.push(node.body.text);
     if (node.type === 'TestUnary') noteWord(node.operand);
-    if (node.type === 'Redirect' && node.target) {
-      if (node.operator === '<') noteWord(node.target);
-      else found.written.push(...asPattern(textOf(node.target, variables)));
-    }
-    if (node.type === 'For') {
-      node.wordlist?.forEach(noteWord);
-      assigned.set(node.name.value, undefined);
-    }
-    if (node.type === 'Assignment' && node.value.type === 'Word') {
-      // In `N=${N:-3}`, the right side still means the inherited one.
-      visitAll(node.value, (part) => {
-        if (variableIn(part) === node.name && !assigned.has(node.name)) found.variables.push(node.name);
-      });
-      const value = textOf(node.value, variables);
-      if (node.name === 'PYTHONPATH') found.searchPaths.push(value.replaceAll(UNKNOWN, ''));
-      else if (!node.name.endsWith('PATH') || !value.includes(':')) noteWord(node.value);
-      assigned.set(node.name, value);
-    }
-  });
+    if (node.type === 'Assignment' && node.value.type === 'Word') noteAssignment(node.name, node.value);
+    if (node.type !== 'Redirect' || !node.target) return;
+    if (node.operator === '<') noteWord(node.target);
+    else found[isConditional ? 'mayWrite' : 'written'].push(...asPattern(textOf(node.target, variables)));
+  }
+
+  visit(parse(script), false, 1);
 }
