@@ -1,5 +1,5 @@
 // All that one epoch of training depends on, besides its data, its starting state and its rates.
-// It is plain data, and it is the epoch's key: nothing in it says how long the run is, or what comes later.
+// It is plain data, from which `epochKey` makes the epoch's key: nothing in it says how long the run is, or what comes later.
 import type { Choice } from '../common/registry.ts';
 import type { SessionOptions } from '../compute/program.ts';
 import type { Batching } from '../data/batching.ts';

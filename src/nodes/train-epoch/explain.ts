@@ -1,7 +1,9 @@
 // An epoch's key holds what was in force in it. This words a change to that in terms of what the user wrote.
+
 import { unique } from '../../common/collections.ts';
 import { listed } from '../../common/wording.ts';
 import type { Change } from '../../engine/node-type.ts';
+import { TASKS_ENTRY } from '../../training/epoch-key.ts';
 import type { InForce } from '../../training/freezing.ts';
 import type { Lesson } from '../../training/recipe.ts';
 import type { TrainOptions } from './options.ts';
@@ -9,7 +11,7 @@ import type { TrainOptions } from './options.ts';
 const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches', 'dropLast', 'sameClass'];
 
 const WRITTEN_AS: Record<string, string[]> = {
-  lessons: [
+  [TASKS_ENTRY]: [
     ...BATCHING,
     'shuffle',
     'curriculum',
@@ -72,7 +74,7 @@ export function explainEpoch(
   if (name === 'statistics') return ['other batchNorm statistics are frozen in this epoch'];
   if (name === 'rates') return rateChanges(change, options, followsLength);
   const moves = (lessons: unknown): boolean => (lessons as Lesson[]).some(({ movesTargets }) => movesTargets);
-  if (name === 'lessons' && moves(after) && !moves(before) && inNode(...WRITTEN_AS[name]).length === 0)
+  if (name === TASKS_ENTRY && moves(after) && !moves(before) && inNode(...WRITTEN_AS[name]).length === 0)
     return ['augmentation now moves the targets with the inputs'];
   return WRITTEN_AS[name] && inNode(...WRITTEN_AS[name]);
 }

@@ -1,4 +1,5 @@
 // trainEpoch unrolls into one step an epoch, for as long as the stage's limits and its scores allow.
+
 import { range } from '../../common/collections.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
 import type { MetricLink } from '../../common/links.ts';
@@ -12,13 +13,14 @@ import {
   type Planner,
   type Step,
 } from '../../engine/node-type.ts';
+import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
 import { optimizers } from '../../training/optimizers.ts';
 import { type Score, sinceImprovement } from '../../training/progress.ts';
 import { endOf, type Position } from '../../training/timetable.ts';
 import { directionFor, metricOf, modelInputs, modelOutline } from '../upstream.ts';
 import { explainEpoch } from './explain.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
-import { type EpochDetails, type EpochOptions, runEpoch } from './run.ts';
+import { type EpochDetails, runEpoch } from './run.ts';
 import { ratesOf, stageOf } from './stage.ts';
 
 type Node = PipelineNode<TrainOptions>;
@@ -77,7 +79,7 @@ function stateInputs(previous: Step, withOptimizer: boolean, withEma: boolean): 
   };
 }
 
-async function unroll(node: Node, planner: Planner<EpochOptions, EpochDetails>): Promise<void> {
+async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Promise<void> {
   const { options } = node;
   const model = await planner.result(options.model);
   const data = await Promise.all(options.data.map((source) => planner.result(source.data)));
@@ -102,13 +104,13 @@ async function unroll(node: Node, planner: Planner<EpochOptions, EpochDetails>):
     if (hasBeenAboveMin && first <= minLr) return;
     hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
 
-    const from = previous;
+    const [from, recipe] = [previous, stage.recipe(epoch, span)];
     previous = await planner.step({
       epoch,
       needs,
       task: () => ({
-        options: { ...stage.recipe(epoch, span), rates: digest },
-        details: { rates, plan, logEvery: options.logEvery },
+        options: epochKey(recipe, digest),
+        details: { recipe, rates, plan, logEvery: options.logEvery },
         inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
         continues: epoch > 1 ? from : undefined,
         explain: (change) => explainEpoch(change, options, followsLength),
@@ -132,7 +134,7 @@ async function unroll(node: Node, planner: Planner<EpochOptions, EpochDetails>):
   }
 }
 
-export const trainEpoch = defineNode<TrainOptions, EpochOptions, EpochDetails>({
+export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
   type: 'trainEpoch',
   version: 1,
   description:

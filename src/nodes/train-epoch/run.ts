@@ -1,6 +1,5 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
 import { mean } from '../../common/collections.ts';
-import type { Digest } from '../../common/identity.ts';
 import { decodeText } from '../../common/text.ts';
 import { phase } from '../../compute/profile.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../compute/safetensors.ts';
@@ -17,6 +16,7 @@ import {
   trainEpoch,
   updatesIn,
 } from '../../training/epoch.ts';
+import type { EpochKey } from '../../training/epoch-key.ts';
 import { type RatePlan, rateFunction } from '../../training/rates.ts';
 import type { Recipe } from '../../training/recipe.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
@@ -26,10 +26,8 @@ import { readSplit } from '../load-data-splits.ts';
 import { trainedDefinition } from './lessons.ts';
 import { type Origin, originNotice, originOf } from './origin.ts';
 
-/** `rates` is the digest of the list in the details, or of the plan. */
-export type EpochOptions = Recipe & { rates: Digest };
-
 export interface EpochDetails {
+  recipe: Recipe;
   /** One for each entry of the curve. */
   rates: number[];
   /** Where that is not one for each update. */
@@ -37,7 +35,7 @@ export interface EpochDetails {
   logEvery?: number;
 }
 
-type EpochJob = Job<EpochOptions, EpochDetails>;
+type EpochJob = Job<EpochKey, EpochDetails>;
 
 /** The loss that is shown while an epoch runs is the mean over this many updates. */
 const RECENT_UPDATES = 20;
@@ -64,17 +62,19 @@ function startOf(job: EpochJob, origin: Origin): Checkpoint {
   };
 }
 
-function ratesOf({ options, details: { rates, plan } }: EpochJob): EpochWork['rateAt'] {
+function ratesOf({ details: { recipe, rates, plan } }: EpochJob): EpochWork['rateAt'] {
   const rateAt = plan && rateFunction(plan);
-  return (update) => (rateAt ? rateAt(options.span.start.updates + update) : rates[update]);
+  return (update) => (rateAt ? rateAt(recipe.span.start.updates + update) : rates[update]);
 }
 
 function watcher(job: EpochJob, origin: Origin): EpochWork['afterUpdate'] {
-  const { start, updates } = job.options.span;
+  const { start, updates } = job.details.recipe.span;
   const { logEvery } = job.details;
   const rateAt = ratesOf(job);
   const report = progressReporter(job);
-  const unit = job.options.lessons.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
+  const unit = job.details.recipe.lessons.some(({ normalize }) => normalize === 'tokens')
+    ? 'tokens'
+    : undefined;
   let [savedAt, samples, counted] = [performance.now(), 0, 0];
   return async (curve, checkpoint) => {
     const [done, completed] = [updatesIn(curve), start.updates + updatesIn(curve)];
@@ -106,8 +106,7 @@ function watcher(job: EpochJob, origin: Origin): EpochWork['afterUpdate'] {
 }
 
 export async function runEpoch(job: EpochJob): Promise<Result> {
-  const recipe = job.options;
-  const { rates } = job.details;
+  const { recipe, rates } = job.details;
   const network = readNetwork(job);
   const runtime = await runtimeFor(job);
   checkTrainingMemory(network, recipe, runtime.onGpu);
