@@ -2,14 +2,14 @@
 import { writeFileSync } from 'node:fs';
 import { range } from '../src/common/collections.ts';
 import { randomStream } from '../src/common/random.ts';
-import { floats, ints, sizeOf } from '../src/compute/arrays.ts';
 import { loadRuntime } from '../src/compute/runtimes/index.ts';
-import { encodeSafetensors } from '../src/compute/safetensors.ts';
 import { architectures } from '../src/models/architectures/index.ts';
 import { freshWeight, networkOf } from '../src/models/network.ts';
+import { floats, ints, sizeOf } from '../src/tensors/arrays.ts';
+import { encodeSafetensors } from '../src/tensors/safetensors.ts';
 import { inForce } from '../src/training/freezing.ts';
-import { losses } from '../src/training/losses.ts';
-import { optimizers } from '../src/training/optimizers.ts';
+import { losses } from '../src/training/losses/index.ts';
+import { optimizers } from '../src/training/optimizers/index.ts';
 import { createTrainer } from '../src/training/trainer.ts';
 
 const BATCHES = 16;

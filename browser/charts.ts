@@ -1,7 +1,7 @@
 // Draws one chart with Observable Plot. Plot writes labels as text, never as markup.
 import { dot, gridY, line, type Markish, plot, pointer, ruleX, text, tip } from '@observablehq/plot';
 import type { Chart, Line, Point } from '../src/report/html/chart.ts';
-import { numberText } from '../src/report/wording.ts';
+import { numberText } from '../src/runs/format.ts';
 
 const HEIGHT = 190;
 /** With more lines than this they are drawn thin, and without dots. */

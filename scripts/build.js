@@ -60,7 +60,7 @@ const FOR_NODE = {
   metafile: true,
   logLevel: 'warning',
 };
-// The command is one function, which src/cli/launch.ts compiles and calls. Node is slow to link many chunks.
+// The command is one function, which src/bin/pipe.ts compiles and calls. Node is slow to link many chunks.
 const command = await build({
   ...FOR_NODE,
   entryPoints: ['src/cli/main.ts'],
@@ -74,7 +74,7 @@ const command = await build({
 const script = command.outputFiles[0].text.replaceAll(/\bimport\((?=\s*")/g, 'importOwn(');
 writeFileSync('dist/command.js', script);
 await build({
-  entryPoints: { pipe: 'src/cli/launch.ts' },
+  entryPoints: { pipe: 'src/bin/pipe.ts' },
   outdir: 'dist',
   bundle: true,
   format: 'esm',
@@ -84,7 +84,12 @@ await build({
 
 const others = await build({
   ...FOR_NODE,
-  entryPoints: { worker: 'src/worker.ts', job: 'src/job.ts', probe: 'src/probe.ts', index: 'src/index.ts' },
+  entryPoints: {
+    worker: 'src/bin/worker.ts',
+    job: 'src/bin/slurm-job.ts',
+    probe: 'src/bin/probe.ts',
+    index: 'src/index.ts',
+  },
   splitting: true,
 });
 

@@ -3,13 +3,13 @@ import { readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UserError } from '../common/errors.ts';
+import { closest } from '../common/format.ts';
 import { statIfPresent } from '../common/walk.ts';
-import { closest } from '../common/wording.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type LoadOptions, loadPipeline, readPipeline } from '../pipeline/load.ts';
-import { createParseCache } from '../pipeline/parse-cache.ts';
+import { createParseCache } from '../pipeline/yaml/parse-cache.ts';
 
 export const EXIT = { done: 0, failed: 1, mistake: 2, interrupted: 130 } as const;
 

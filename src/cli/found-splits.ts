@@ -1,9 +1,9 @@
 // The splits that a folder of data has already, told by its names: train/, churn_test.csv, NAME.val.jsonl, cats/Train/.
 import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
-import { listed } from '../common/wording.ts';
-import { isLitter } from '../data/readers/files.ts';
+import { isLitter } from '../data/formats/files.ts';
 
 const WORDS = {
   train: /^train(ing|val)?(set|data)?$/,

@@ -4,19 +4,19 @@ import { errorCode, errorMessage, UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
 import { describeFailure } from '../engine/failures.ts';
 import { EXIT, printJson } from './arguments.ts';
-import { addDoctor } from './doctor.ts';
-import { addExport } from './export.ts';
-import { addGc } from './gc.ts';
-import { addImport } from './import.ts';
-import { addInit } from './init.ts';
-import { addInspections } from './inspections.ts';
-import { addPredict } from './predict.ts';
-import { addRun } from './run.ts';
-import { addSchema } from './schema.ts';
-import { addSetup } from './setup.ts';
-import { addStatus } from './status.ts';
-import { addTransfers } from './transfer.ts';
-import { addVerify } from './verify.ts';
+import { addDoctor } from './commands/doctor.ts';
+import { addExport } from './commands/export.ts';
+import { addGc } from './commands/gc.ts';
+import { addImport } from './commands/import.ts';
+import { addInit } from './commands/init.ts';
+import { addInspections } from './commands/inspections.ts';
+import { addPredict } from './commands/predict.ts';
+import { addRun } from './commands/run.ts';
+import { addSchema } from './commands/schema.ts';
+import { addSetup } from './commands/setup.ts';
+import { addStatus } from './commands/status.ts';
+import { addTransfers } from './commands/transfer.ts';
+import { addVerify } from './commands/verify.ts';
 
 const program = new Command('pipe')
   .description(

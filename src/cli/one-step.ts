@@ -1,15 +1,16 @@
 // For the commands that want one node's result: runs whatever is stale on the way to it.
+
+import { type ComputeFlags, computeOptions, remoteOptions } from '../api/compute.ts';
+import { runRecorded } from '../api/recorded.ts';
+import { runReport, type StepReport } from '../api/report.ts';
 import { UserError } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import { parseReference } from '../common/links.ts';
-import { listed } from '../common/wording.ts';
 import type { Plugins } from '../engine/node-type.ts';
-import { type ComputeFlags, computeOptions, remoteOptions } from '../library/compute.ts';
-import { runRecorded } from '../library/recorded.ts';
-import { runReport, type StepReport } from '../library/report.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import { EXIT, openPipeline, type PipelineFlags } from './arguments.ts';
-import { showProgress } from './progress.ts';
 import { stopSignal } from './stopping.ts';
+import { showProgress } from './terminal/progress.ts';
 
 /** `wanted` is a node, or one of its epochs. Nothing if the run failed, which it has then said. */
 export async function runForOne(
@@ -48,7 +49,7 @@ export async function runForOne(
   if (!step) throw new UserError(`${node.id} has no epoch ${epoch}.`);
   const { weights, definition } = step.record?.outputs ?? {};
   if (compute.remote && node.type.offers === 'model') {
-    const { pullOutputs } = await import('../library/transfer.ts');
+    const { pullOutputs } = await import('../api/transfer.ts');
     await pullOutputs({ store, remote: compute.remote, listener }, [weights, definition]);
   }
   const { steps } = await runReport({ ...run, steps: [step] }, store, {

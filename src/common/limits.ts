@@ -1,4 +1,4 @@
-import { grouped } from './wording.ts';
+import { grouped } from './format.ts';
 
 /** Far above real use. They turn a runaway pipeline into a quick refusal, and are listed in docs/pipelines.md and docs/data.md. */
 export const LIMITS = {

@@ -1,8 +1,8 @@
 // Patterns over weights' names. `*` matches any characters, dots too; nothing else is special.
 import * as z from 'zod';
 import { UserError } from './errors.ts';
+import { closest, listed } from './format.ts';
 import { oneOrMany } from './schema.ts';
-import { closest, listed } from './wording.ts';
 
 export const patterns = oneOrMany(z.string().min(1));
 

@@ -3,9 +3,9 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import * as z from 'zod';
 import { remember } from './collections.ts';
 import { UserError } from './errors.ts';
+import { suggestion } from './format.ts';
 import { inKeyOrder, isPlainData, isPlainObject, sameValue } from './identity.ts';
 import { checkInner, complain, withForms } from './schema.ts';
-import { suggestion } from './wording.ts';
 
 /** A component as a pipeline chose it, with its defaults filled in. It goes into keys as it is. */
 export interface Choice {

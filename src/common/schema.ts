@@ -1,7 +1,7 @@
 // Shared pieces of option schemas, and the wording of what is wrong with a value.
 import * as z from 'zod';
 import type { OptionPath } from './errors.ts';
-import { inline, suggestion } from './wording.ts';
+import { inline, suggestion } from './format.ts';
 
 export const count = z.int().min(1);
 export const countFromZero = z.int().min(0);

@@ -1,8 +1,8 @@
 // Layer and batch normalisation. Their gradients, written by hand, take half the passes of the derived ones.
 import { range } from '../common/collections.ts';
-import { withGradient } from './gradients.ts';
 import { type Tensor, tf } from './tf.ts';
-import { fused } from './tracer.ts';
+import { withGradient } from './trace/gradients.ts';
+import { fused } from './trace/tracer.ts';
 
 function moments(x: Tensor, axes: number[]): { mean: Tensor; centred: Tensor; variance: Tensor } {
   const mean = tf.mean(x, axes, true);

@@ -2,7 +2,7 @@
 import { UserError } from '../common/errors.ts';
 import { type RandomKey, randomStream } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
-import type { NdArrays, Shape, Values } from './arrays.ts';
+import type { NdArrays, Shape, Values } from '../tensors/arrays.ts';
 import type { Tensor, Tensors } from './tf.ts';
 
 /** All that a program may do besides computing its outputs from its inputs. */

@@ -1,7 +1,7 @@
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { requireOwn } from '../common/package.ts';
 
-import { correctGradients } from './corrections.ts';
+import { correctGradients } from './trace/gradient-overrides.ts';
 
 export type Tensor = TensorFlow.Tensor;
 export type Tensors = Record<string, Tensor>;

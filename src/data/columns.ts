@@ -2,9 +2,9 @@
 import * as z from 'zod';
 import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { listed, shapeText } from '../common/format.ts';
 import { sameValue } from '../common/identity.ts';
-import { listed, shapeText } from '../common/wording.ts';
-import type { Carving } from './carving.ts';
+import type { Carving } from './splits/carving.ts';
 
 /** The first entries of every vocabulary. */
 export const SPECIAL_TOKENS = ['<pad>', '<s>', '</s>', '<unk>'];

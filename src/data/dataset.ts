@@ -2,19 +2,19 @@
 // to learn a vocabulary, and to decode and store. Only a few numbers for each sample stay in memory.
 import { filterEntries, mapValues, sum, unique } from '../common/collections.ts';
 import { UserError, withinAsync } from '../common/errors.ts';
-import { counted } from '../common/wording.ts';
-import { floats, ints, type NdArray } from '../compute/arrays.ts';
-import { carvingOf } from './carving.ts';
+import { counted } from '../common/format.ts';
+import { floats, ints, type NdArray } from '../tensors/arrays.ts';
 import { type Column, type DataFacts, portOf } from './columns.ts';
-import { fingerprint, overlapOf } from './duplicates.ts';
-import { keeperFor } from './kinds/index.ts';
-import { type Keeper, type Keeping, noMoments, observe, scaleOf } from './kinds/kind.ts';
-import type { Sample, Value } from './readers/reader.ts';
+import type { Sample, Value } from './formats/reader.ts';
+import { keeperFor } from './modalities/index.ts';
+import { type Keeper, type Keeping, noMoments, observe, scaleOf } from './modalities/modality.ts';
 import { decoded } from './reading.ts';
-import { hasHoldout, type Picked, pickSplits, type Selection } from './selection.ts';
-import { countClasses, countLengths } from './splits.ts';
+import { carvingOf } from './splits/carving.ts';
+import { fingerprint, overlapOf } from './splits/duplicates.ts';
+import { hasHoldout, type Picked, pickSplits, type Selection } from './splits/selection.ts';
+import { countClasses, countLengths } from './splits/split.ts';
+import { type Survey, settleClasses, survey } from './splits/survey.ts';
 import { type PutFile, type SplitWriter, splitWriter } from './storage/write.ts';
-import { type Survey, settleClasses, survey } from './survey.ts';
 
 export interface Building {
   /** The splits that are read from files, `train` first. */

@@ -1,11 +1,11 @@
 // Checks a pipeline's claims: that their metrics exist, before a run, and that they hold, after it.
 import { remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { suggestion } from '../common/format.ts';
 import type { Direction } from '../common/schema.ts';
 import { placed } from '../common/source.ts';
-import { suggestion } from '../common/wording.ts';
-import { evaluate, nodesRead, type Scope } from './expressions/evaluate.ts';
-import type { Expression, MetricReference } from './expressions/parse.ts';
+import { evaluate, nodesRead, type Scope } from '../expressions/evaluate.ts';
+import type { Expression, MetricReference } from '../expressions/parse.ts';
 import type { Claim, Pipeline, Plan, Step } from './node-type.ts';
 
 export interface Verdict {

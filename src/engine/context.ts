@@ -1,16 +1,16 @@
 // What the parts of one run share.
 import type { Digest } from '../common/identity.ts';
-import type { Downloads } from './downloads/index.ts';
+import type { Downloads } from './downloads.ts';
 import type { Listener } from './events.ts';
-import type { Attempt, Executed } from './execute.ts';
-import type { Executor } from './executors/local.ts';
-import type { Settings } from './job.ts';
-import type { Work } from './keys.ts';
+import type { Executor } from './executors/local/executor.ts';
+import type { Work } from './keys/index.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
 import type { Remote } from './remote/remote.ts';
+import type { Settings } from './running-step.ts';
+import type { Attempt, Executed } from './scheduler/execute.ts';
 import type { Digests } from './store/digests.ts';
 import type { History } from './store/history.ts';
-import type { Presence } from './store/presence.ts';
+import type { Presence } from './store/locks.ts';
 import type { Store } from './store/store.ts';
 
 /**

@@ -1,6 +1,7 @@
 // All that a run says. The engine words nothing for a screen; listeners do.
-import type { Progress } from './job.ts';
+
 import type { Step } from './node-type.ts';
+import type { Progress } from './running-step.ts';
 
 export type RunEvent =
   | { kind: 'started'; step: Step }

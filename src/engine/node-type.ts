@@ -4,10 +4,10 @@ import type { OptionPath } from '../common/errors.ts';
 import type { NodeLink, Offer, PathLink } from '../common/links.ts';
 import type { Direction } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
-import type { CopiesOf, Copy } from './axes.ts';
-import type { Expression } from './expressions/parse.ts';
-import type { Job } from './job.ts';
+import type { CopiesOf, Copy } from '../expressions/axes.ts';
+import type { Expression } from '../expressions/parse.ts';
 import type { Resources } from './resources.ts';
+import type { Job } from './running-step.ts';
 import type { Output, Result, StepRecord } from './store/records.ts';
 
 /** One copy of a node. A node that no sweep reaches has one. */

@@ -1,7 +1,7 @@
 // What a node asks a cluster for. None of it is in any key.
 import * as z from 'zod';
 import { complain, count, countFromZero } from '../common/schema.ts';
-import type { Settings } from './job.ts';
+import type { Settings } from './running-step.ts';
 
 const MEGABYTES: Record<string, number> = { m: 1, g: 2 ** 10, t: 2 ** 20 };
 const MINUTES: Record<string, number> = { s: 1 / 60, m: 1, min: 1, h: 60, d: 1440 };

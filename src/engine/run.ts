@@ -4,21 +4,21 @@ import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { redact } from '../common/credentials.ts';
 import { judgeClaims, type Verdict } from './claims.ts';
-import type { ClusterOptions } from './cluster/jobs.ts';
 import type { Context, Mode } from './context.ts';
-import { createDownloads } from './downloads/index.ts';
+import { createDownloads } from './downloads.ts';
 import type { Listener } from './events.ts';
-import { localExecutor } from './executors/local.ts';
-import type { WorkerSetup } from './executors/workers.ts';
+import { localExecutor } from './executors/local/executor.ts';
+import type { WorkerSetup } from './executors/local/workers.ts';
+import type { ClusterOptions } from './executors/slurm/jobs.ts';
 import { describeFailure } from './failures.ts';
-import type { Settings } from './job.ts';
 import type { Pipeline, Step } from './node-type.ts';
-import { planAll } from './planner.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
-import { INTERRUPTED, REPLAN } from './steps.ts';
+import type { Settings } from './running-step.ts';
+import { planAll } from './scheduler/planner.ts';
+import { INTERRUPTED, REPLAN } from './scheduler/steps.ts';
 import { openDigests } from './store/digests.ts';
 import { readHistory, updateHistory } from './store/history.ts';
-import { enter, type Presence, removeScratch } from './store/presence.ts';
+import { enter, type Presence, removeScratch } from './store/locks.ts';
 import type { Store } from './store/store.ts';
 
 export interface RunOptions {
@@ -116,13 +116,13 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   signal.addEventListener('abort', () => Object.assign(context, { halted: INTERRUPTED }));
 
   if (options.remote) {
-    const { forgivingRemote } = await import('./remote/forgiving.ts');
+    const { forgivingRemote } = await import('./remote/best-effort.ts');
     const warn = (message: string): void => emit({ kind: 'notice', message });
     const role = options.scope ? 'job' : mode === 'run' || mode === 'pull' ? mode : 'look';
     context.remote = forgivingRemote(options.remote, { store, signal, warn }, role);
   }
   if (options.cluster && mode === 'run') {
-    const { slurmCluster } = await import('./cluster/cluster.ts');
+    const { slurmCluster } = await import('./executors/slurm/executor.ts');
     context.cluster = slurmCluster(context, { ...options.cluster, remote: options.remote, jobs });
   }
 

@@ -13,11 +13,11 @@ import {
 } from 'node:fs';
 import { basename, dirname, join, relative, sep } from 'node:path';
 import { errorCode, UserError } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import type { Digest } from '../common/identity.ts';
 import { findLinks, type PathLink } from '../common/links.ts';
 import { isWithin, lstatIfPresent, overlap, realPath, spellingsOf, upwards } from '../common/paths.ts';
 import { linksIn, matchesGlob, statIfPresent } from '../common/walk.ts';
-import { listed } from '../common/wording.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
 import { blobState, digestFile, LostBlob } from './store/blobs.ts';
 import { exists, makeIgnoredFolder, projectFolder, type Store } from './store/store.ts';

@@ -2,8 +2,8 @@
 import * as z from 'zod';
 import { range } from '../common/collections.ts';
 import { count, countFromZero, nonNegative, withShorthand } from '../common/schema.ts';
-import { type NdArray, rowOf } from '../compute/arrays.ts';
 import { END, PAD, START } from '../data/columns.ts';
+import { type NdArray, rowOf } from '../tensors/arrays.ts';
 
 /** As in fairseq. Ending at once often scores better than any whole text does. */
 export const MIN_LENGTH = 1;

@@ -1,14 +1,14 @@
 // Lets a model write: its inputs are encoded once, and its decoder then runs once for each token.
 import { filterEntries, mapValues, range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { copyOf, ints, takeRows } from '../compute/arrays.ts';
 import type { Session } from '../compute/program.ts';
 import { tf } from '../compute/tf.ts';
-import { type Batch, padRows, sampleCount } from '../data/collate.ts';
+import { type Batch, padRows, sampleCount } from '../data/batching/collate.ts';
 import { START } from '../data/columns.ts';
 import type { Body } from '../models/blueprint.ts';
 import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
+import { copyOf, ints, takeRows } from '../tensors/arrays.ts';
 import { beamSearch, type Search } from './beam.ts';
 
 /** Each number of rows is a compiled graph of its own, so a batch shrinks only when a quarter of it holds what is left. */

@@ -4,11 +4,11 @@ import { UserError } from '../common/errors.ts';
 import { normal, type Random, uniform } from '../common/random.ts';
 import { createRegistry } from '../common/registry.ts';
 import { count } from '../common/schema.ts';
-import { type DType, type Shape, sizeOf } from '../compute/arrays.ts';
 import type { BatchShare } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import type { Tensor, Tensors } from '../compute/tf.ts';
 import { type Column, type Columns, describeColumn, inputsOf, type Port } from '../data/columns.ts';
+import { type DType, type Shape, sizeOf } from '../tensors/arrays.ts';
 
 /** Far above real use. Just declaring many more would run out of memory. */
 export const blockCount = count.max(10_000);

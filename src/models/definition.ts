@@ -6,11 +6,11 @@ import { patterns } from '../common/patterns.ts';
 import { type Choice, withoutVersions } from '../common/registry.ts';
 import { check, count, positive, sentenceOf, withShorthand } from '../common/schema.ts';
 import { decodeText } from '../common/text.ts';
-import { augmentations } from '../data/augment.ts';
+import { augmentations } from '../data/augmentation/index.ts';
+import { frameSamplers } from '../data/batching/frames.ts';
 import { columnSchema } from '../data/columns.ts';
-import { frameSamplers } from '../data/frames.ts';
 import { architectures } from './architectures/index.ts';
-import { normalizeSchema } from './normalize.ts';
+import { normalizeSchema } from './layers/normalize.ts';
 
 export const DEFINITION_FORMAT = 1;
 

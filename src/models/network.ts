@@ -1,15 +1,15 @@
 // A definition made ready to compute: its weights' names and shapes, and its forward pass.
 import { mapValues, remember, sum } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
+import { counted, grouped, listed, shapeText, suggestion } from '../common/format.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import { counted, grouped, listed, shapeText, suggestion } from '../common/wording.ts';
-import { ints, type NdArray, type NdArrays, type Shape, sizeOf, zeros } from '../compute/arrays.ts';
-import { bytesFor, checkFileSize } from '../compute/memory.ts';
 import type { BatchShare } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { type Columns, outputCount } from '../data/columns.ts';
+import { ints, type NdArray, type NdArrays, type Shape, sizeOf, zeros } from '../tensors/arrays.ts';
+import { bytesFor, checkFileSize } from '../tensors/memory.ts';
 import { architectures } from './architectures/index.ts';
 import {
   type Blueprint,
@@ -25,9 +25,9 @@ import {
   type WeightSpec,
 } from './blueprint.ts';
 import { type Definition, MAIN_OUTPUT } from './definition.ts';
-import { ACTIVATIONS, dense, globalAvgPool } from './modules.ts';
-import { withNormalizedImages } from './normalize.ts';
-import { packedSpecs, unpack } from './packing.ts';
+import { ACTIVATIONS, dense, globalAvgPool } from './layers/modules.ts';
+import { withNormalizedImages } from './layers/normalize.ts';
+import { packedSpecs, unpack } from './quantization/packing.ts';
 
 /** The name under which a network shows what its last layer with weights reads. No layer can have it. */
 export const FEATURES = '(features)';

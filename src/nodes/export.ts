@@ -4,17 +4,17 @@ import { UserError } from '../common/errors.ts';
 import { nodeLink, type PathLink, pathLink } from '../common/links.ts';
 import { complain, count, oneOrMany } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
-import { encodeSafetensors } from '../compute/safetensors.ts';
-import type { Job } from '../engine/job.ts';
 import { defineNode } from '../engine/node-type.ts';
+import type { Job } from '../engine/running-step.ts';
 import type { Output } from '../engine/store/records.ts';
+import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../models/checkpoints/export.ts';
+import { PYTORCH_MARK } from '../models/checkpoints/foreign.ts';
+import { type Layout, layoutSchema } from '../models/checkpoints/layout.ts';
 import { encodeDefinition, portSchema } from '../models/definition.ts';
-import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../models/export.ts';
-import { PYTORCH_MARK } from '../models/foreign.ts';
-import { type Layout, layoutSchema } from '../models/layout.ts';
 import { networkOf } from '../models/network.ts';
-import { readNetwork, readTensors, runtimeFor } from './jobs.ts';
-import { checkHasEma, definitionOf, modelInputs } from './upstream.ts';
+import { encodeSafetensors } from '../tensors/safetensors.ts';
+import { readNetwork, readTensors, runtimeFor } from './shared/running.ts';
+import { checkHasEma, definitionOf, modelInputs } from './shared/upstream.ts';
 
 const formatSchema = z.enum(['onnx', 'safetensors']);
 

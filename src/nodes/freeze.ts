@@ -5,7 +5,7 @@ import { defineNode } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { presets, resolveRules, ruleSchema } from '../training/freezing.ts';
-import { possibleDefinitions } from './upstream.ts';
+import { possibleDefinitions } from './shared/upstream.ts';
 
 const options = z
   .strictObject({

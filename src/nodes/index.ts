@@ -1,11 +1,11 @@
 import type { NodeTypes } from '../engine/node-type.ts';
 import { buildModel } from './build-model/index.ts';
-import { checkpoint } from './checkpoint.ts';
+import { checkpoint } from './checkpoint/index.ts';
 import { command } from './command/index.ts';
 import { downstreamEval } from './downstream-eval/index.ts';
 import { exportModel } from './export.ts';
 import { freeze } from './freeze.ts';
-import { loadData } from './load-data.ts';
+import { loadData } from './load-data/index.ts';
 import { mergeModels } from './merge-models.ts';
 import { quantize } from './quantize.ts';
 import { select } from './select.ts';

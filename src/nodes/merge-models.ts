@@ -1,17 +1,17 @@
 import * as z from 'zod';
 import { mapValues } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
+import { counted } from '../common/format.ts';
 import { isPlainObject, sameValue } from '../common/identity.ts';
 import { metricLink, nodeLink } from '../common/links.ts';
 import { complain, count, direction } from '../common/schema.ts';
-import { counted } from '../common/wording.ts';
-import { floats } from '../compute/arrays.ts';
 import { defineNode, type Plan, type Step } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
 import { countForKey, networkOf, parameterCount } from '../models/network.ts';
-import { modelFiles, readNetwork, readTensors } from './jobs.ts';
-import { checkRanking, epochsOf, scoredOutput } from './ranking.ts';
-import { checkHasEma, definitionOf, modelOutline } from './upstream.ts';
+import { floats } from '../tensors/arrays.ts';
+import { checkRanking, epochsOf, scoredOutput } from './shared/ranking.ts';
+import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
+import { checkHasEma, definitionOf, modelOutline } from './shared/upstream.ts';
 
 const shape = z.strictObject({
   models: z

@@ -4,15 +4,15 @@ import { nodeLink } from '../common/links.ts';
 import { patterns } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
 import type { Choice } from '../common/registry.ts';
-import { sizeOf } from '../compute/arrays.ts';
 import { defineNode } from '../engine/node-type.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
-import { rowShape } from '../models/packing.ts';
-import { quantizable, quantizers, weightAsRows } from '../models/quantizers.ts';
-import { modelFiles, readNetwork, readTensors } from './jobs.ts';
-import { definitionOf, modelInputs, modelOutline } from './upstream.ts';
+import { rowShape } from '../models/quantization/packing.ts';
+import { quantizable, quantizers, weightAsRows } from '../models/quantization/quantizers.ts';
+import { sizeOf } from '../tensors/arrays.ts';
+import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
+import { definitionOf, modelInputs, modelOutline } from './shared/upstream.ts';
 
 const options = z.strictObject({
   model: nodeLink('model'),

@@ -4,13 +4,13 @@ import { UserError, withinAsync } from '../common/errors.ts';
 import { sameValue } from '../common/identity.ts';
 import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
 import { type Direction, direction, oneOrMany } from '../common/schema.ts';
-import { agree } from '../engine/axes.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
-import { evaluate, nodesRead } from '../engine/expressions/evaluate.ts';
-import { type Expression, parseExpression } from '../engine/expressions/parse.ts';
 import { defineNode, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
-import { ranked } from '../training/progress.ts';
-import { definitionOf, directionFor, modelInputs, modelOutline } from './upstream.ts';
+import { agree } from '../expressions/axes.ts';
+import { evaluate, nodesRead } from '../expressions/evaluate.ts';
+import { type Expression, parseExpression } from '../expressions/parse.ts';
+import { ranked } from '../training/schedules/scores.ts';
+import { definitionOf, directionFor, modelInputs, modelOutline } from './shared/upstream.ts';
 
 const options = z
   .strictObject({

@@ -5,15 +5,15 @@ import { check, count, type Direction, oneOrMany, sentenceOf } from '../common/s
 import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
 import { defineNode } from '../engine/node-type.ts';
 import { type Search, searchOptions } from '../evaluation/beam.ts';
-import { metrics, versioned } from '../evaluation/metrics.ts';
+import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/validation.ts';
 import type { Definition } from '../models/definition.ts';
 import { checkGivesLogits, networkOf, outputNamed } from '../models/network.ts';
-import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses.ts';
-import { batchReporter, withModel } from './jobs.ts';
-import { readSplit } from './load-data-splits.ts';
-import { evaluateSeries, prefixed, prefixedSplits, seriesOptions, subjectOf } from './series.ts';
-import { checkFits, definitionOf, modelInputs, splitNamed } from './upstream.ts';
+import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses/index.ts';
+import { readSplit } from './load-data/splits.ts';
+import { batchReporter, withModel } from './shared/running.ts';
+import { evaluateSeries, prefixed, prefixedSplits, seriesOptions, subjectOf } from './shared/series.ts';
+import { checkFits, definitionOf, modelInputs, splitNamed } from './shared/upstream.ts';
 
 const options = z.strictObject({
   ...seriesOptions,

@@ -16,7 +16,7 @@ import { isPlainObject } from '../common/identity.ts';
 import { isLink } from '../common/links.ts';
 import { type Assignment, splitPath } from './overrides.ts';
 import { MUST_BE_GIVEN, PLACEHOLDER } from './params.ts';
-import { child, type Scalar, type Tree, type TreeMap } from './tree.ts';
+import { child, type Scalar, type Tree, type TreeMap } from './yaml/tree.ts';
 
 /** A shorter one is more likely a token of a text, by its number, or a choice, as in `token: word`. */
 const SHORTEST_TOKEN = 8;

@@ -1,13 +1,13 @@
 // The edges that references alone do not give (feedback, expressions), and the checks on references.
 import { unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
 import { mapAll, placed } from '../common/source.ts';
-import { listed } from '../common/wording.ts';
-import { agree, pinnedCopies } from '../engine/axes.ts';
-import { nodesRead } from '../engine/expressions/evaluate.ts';
-import { parseExpression } from '../engine/expressions/parse.ts';
 import type { Copies, PipelineNode } from '../engine/node-type.ts';
+import { agree, pinnedCopies } from '../expressions/axes.ts';
+import { nodesRead } from '../expressions/evaluate.ts';
+import { parseExpression } from '../expressions/parse.ts';
 
 const OFFERS: Record<Offer, string> = {
   data: 'data',

@@ -8,25 +8,25 @@ import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference } from '../common/links.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
 import { mapAll, placed, problemAt, type Source } from '../common/source.ts';
-import { copiesByName, pinnedCopies } from '../engine/axes.ts';
-import { nodesRead } from '../engine/expressions/evaluate.ts';
-import { parseExpression } from '../engine/expressions/parse.ts';
 import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode, Plugins } from '../engine/node-type.ts';
 import { neededBy } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
+import { copiesByName, pinnedCopies } from '../expressions/axes.ts';
+import { nodesRead } from '../expressions/evaluate.ts';
+import { parseExpression } from '../expressions/parse.ts';
 import { concealCredentials, shownOverrides } from './credentials.ts';
-import { checkTree, readDrafts, readSeed } from './drafts.ts';
 import { linkNodes } from './edges.ts';
-import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './files.ts';
-import { checkNothingIgnored } from './ignored.ts';
-import { cycleMessage, inDependencyOrder } from './order.ts';
+import { cycleMessage, inDependencyOrder } from './graph.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
-import type { ParseCache } from './parse-cache.ts';
 import { checkFiles, linkPaths } from './path-edges.ts';
-import { copyOut } from './sweeps.ts';
-import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap } from './tree.ts';
-import { parseYaml } from './yaml.ts';
+import { copyOut } from './sweeps/copies.ts';
+import { checkTree, readDrafts, readSeed } from './sweeps/drafts.ts';
+import { checkNothingIgnored } from './sweeps/ignored.ts';
+import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './yaml/files.ts';
+import { parseYaml } from './yaml/parse.ts';
+import type { ParseCache } from './yaml/parse-cache.ts';
+import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap } from './yaml/tree.ts';
 
 export interface LoadOptions {
   /** Each `PATH=VALUE`. */

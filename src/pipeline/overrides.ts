@@ -1,9 +1,9 @@
 // `--set PATH=VALUE` and `--sweep PATH=A,B`: their texts become trees, so that errors point into them too.
 import { isCredentialName } from '../common/credentials.ts';
+import { suggestion } from '../common/format.ts';
 import { problemAt, type Span } from '../common/source.ts';
-import { suggestion } from '../common/wording.ts';
-import { asComponent, child, emptyMap, type Tree, type TreeMap, withEntry } from './tree.ts';
-import { parseYaml } from './yaml.ts';
+import { parseYaml } from './yaml/parse.ts';
+import { asComponent, child, emptyMap, type Tree, type TreeMap, withEntry } from './yaml/tree.ts';
 
 export interface Assignment {
   /** From the top of the pipeline: `['nodes', 'train', 'epochs']`. */

@@ -1,9 +1,10 @@
 // Fills `${name}` in.
+
+import { suggestion } from '../common/format.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference, type Template } from '../common/links.ts';
 import { problemAt, type Span } from '../common/source.ts';
-import { suggestion } from '../common/wording.ts';
-import { child, type Scalar, type Tree } from './tree.ts';
+import { child, type Scalar, type Tree } from './yaml/tree.ts';
 
 /** A param's tree, by name. */
 export interface Params {

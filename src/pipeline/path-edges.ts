@@ -4,15 +4,15 @@ import { join, relative, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { remember, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import { type Found, findLinks, type PathLink } from '../common/links.ts';
 import { spellingsOf, upwards } from '../common/paths.ts';
 import { mapAll, positionOf, problemAt } from '../common/source.ts';
 import { linksIn, matchesGlob } from '../common/walk.ts';
-import { listed } from '../common/wording.ts';
 import type { InferredPath, PipelineNode } from '../engine/node-type.ts';
 import { type Project, protection } from '../engine/user-files.ts';
 import { forEachNode } from './edges.ts';
-import { inDependencyOrder } from './order.ts';
+import { inDependencyOrder } from './graph.ts';
 import { unreadable } from './paths.ts';
 
 /** An output, under one of its spellings. */

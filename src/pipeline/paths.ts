@@ -3,11 +3,11 @@ import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
+import { closest } from '../common/format.ts';
 import type { Download, PathLink } from '../common/links.ts';
 import { requireOwn } from '../common/package.ts';
 import { problemAt, type Span } from '../common/source.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
-import { closest } from '../common/wording.ts';
 import { downloadPath } from '../engine/store/downloads.ts';
 
 function packageFile(text: string, span: Span): string {

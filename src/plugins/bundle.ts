@@ -9,7 +9,7 @@ import { requireOwn } from '../common/package.ts';
 import { problemAt } from '../common/source.ts';
 import { decodeText } from '../common/text.ts';
 import { importedPackages, type Package } from './packages.ts';
-import type { Read } from './reads.ts';
+import type { Read } from './reads/recorded.ts';
 
 /** pipe hands these to a plugin itself, so they need no installing, and are no part of its version. */
 export const PROVIDED = [

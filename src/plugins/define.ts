@@ -1,21 +1,21 @@
 // How a plugin describes its components. Describing registers nothing: pipe takes what the plugin's file exports.
 import type * as z from 'zod';
+import type { PipelineEvent } from '../api/events.ts';
+import type { RunReport } from '../api/report.ts';
 import type { Registry } from '../common/registry.ts';
-import { type Augmentation, augmentations } from '../data/augment.ts';
-import { readers } from '../data/readers/index.ts';
-import type { Reader } from '../data/readers/reader.ts';
-import { type Evaluator, evaluators } from '../evaluation/evaluators.ts';
-import type { Metric } from '../evaluation/metric.ts';
-import { metrics } from '../evaluation/metrics.ts';
-import type { PipelineEvent } from '../library/events.ts';
-import type { RunReport } from '../library/report.ts';
+import { type Augmentation, augmentations } from '../data/augmentation/index.ts';
+import { readers } from '../data/formats/index.ts';
+import type { Reader } from '../data/formats/reader.ts';
+import { type Evaluator, evaluators } from '../evaluation/evaluators/index.ts';
+import { metrics } from '../evaluation/metrics/index.ts';
+import type { Metric } from '../evaluation/metrics/metric.ts';
 import { architectures } from '../models/architectures/index.ts';
 import type { Architecture } from '../models/blueprint.ts';
-import { type Layer, layers } from '../models/layers.ts';
-import { type Loss, losses } from '../training/losses.ts';
-import { type Optimizer, optimizers } from '../training/optimizers.ts';
-import type { Schedule } from '../training/schedule.ts';
-import { schedules } from '../training/schedules.ts';
+import { type Layer, layers } from '../models/layers/index.ts';
+import { type Loss, losses } from '../training/losses/index.ts';
+import { type Optimizer, optimizers } from '../training/optimizers/index.ts';
+import { schedules } from '../training/schedules/index.ts';
+import type { Schedule } from '../training/schedules/schedule.ts';
 
 export interface ComponentDefinition<Shape extends z.ZodRawShape, Implementation> {
   /** Its name in a pipeline. */

@@ -3,11 +3,11 @@ import { createRequire, Module } from 'node:module';
 import { dirname } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { UserError } from '../common/errors.ts';
-import { suggestion } from '../common/wording.ts';
+import { suggestion } from '../common/format.ts';
 import { tf } from '../compute/tf.ts';
 import { PROVIDED, type Script } from './bundle.ts';
-import { scriptUrl } from './callers.ts';
 import * as kit from './kit.ts';
+import { scriptUrl } from './reads/callers.ts';
 
 /** A bundle copies a module's own names and keeps its prototype, so other names are looked up only when they are used. */
 function moduleOf(own: object, others: object): object {

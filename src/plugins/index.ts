@@ -1,20 +1,20 @@
 // Makes plugins' components known, for the work that follows from the call.
 import { reveal } from '../common/credentials.ts';
 import { errorMessage, UserError } from '../common/errors.ts';
-import { usersFrame } from '../common/frames.ts';
 import { type AddedComponent, useComponents } from '../common/registry.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
 import { placed } from '../common/source.ts';
+import { usersFrame } from '../common/stack.ts';
 import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
-import type { PluginFile } from '../pipeline/files.ts';
+import type { PluginFile } from '../pipeline/yaml/files.ts';
 import { type Bundle, type Script, scriptOf } from './bundle.ts';
 import { type ComponentDefinition, LISTENER_PART, type Part } from './define.ts';
 import { evaluate } from './evaluate.ts';
 import { asNodeType, NODE_PART, type NodeDefinition } from './node.ts';
-import { hasChanged, versionWith } from './reads.ts';
-import { enter, load, type Watched } from './watch.ts';
+import { hasChanged, versionWith } from './reads/recorded.ts';
+import { enter, load, type Watched } from './reads/watch.ts';
 
-export { watchStep } from './watch.ts';
+export { watchStep } from './reads/watch.ts';
 export type { Bundle };
 
 interface Plugin {

@@ -1,21 +1,21 @@
 // What a plugin can import from pipe-ml. All of it is a promise to later releases, so it is kept small.
 import { normal, shuffled } from '../common/random.ts';
 import { constantly, evenly, gaussian } from '../models/blueprint.ts';
-import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/modules.ts';
+import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/layers/modules.ts';
 
 export * as z from 'zod';
 export { UserError } from '../common/errors.ts';
 export type { Random } from '../common/random.ts';
-export type { NdArray, NdArrays } from '../compute/arrays.ts';
-export { floats, ints, rowOf } from '../compute/arrays.ts';
 export type { Tensor } from '../compute/tf.ts';
 export { tf } from '../compute/tf.ts';
-export { png } from '../data/png.ts';
-export type { Video } from '../evaluation/evaluator.ts';
+export { png } from '../data/modalities/png.ts';
+export type { Video } from '../evaluation/evaluators/evaluator.ts';
 export type { Prediction } from '../evaluation/predictions.ts';
 export type { Model, PredictOptions } from '../evaluation/trained-model.ts';
 export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
 export { fromLayers } from '../models/tfjs/architecture.ts';
+export type { NdArray, NdArrays } from '../tensors/arrays.ts';
+export { floats, ints, rowOf } from '../tensors/arrays.ts';
 export {
   defineArchitecture,
   defineAugmentation,
@@ -30,7 +30,7 @@ export {
 } from './define.ts';
 export type { Dataset } from './node.ts';
 export { defineNode, link } from './node.ts';
-export { declareInputs } from './watch.ts';
+export { declareInputs } from './reads/watch.ts';
 
 /** The pieces of the built-in architectures. Each declares its weights, and gives the function that applies them. */
 export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };

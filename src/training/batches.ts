@@ -1,13 +1,13 @@
 // From samples to what a loss works on: their frames are picked, they are collated and augmented, and the loss draws.
 import { type RandomKey, randomStream } from '../common/random.ts';
-import { type Augment, augmenter } from '../data/augment.ts';
-import { type Batch, collator, sampleCount } from '../data/collate.ts';
+import { type Augment, augmenter } from '../data/augmentation/index.ts';
+import { type Batch, collator, sampleCount } from '../data/batching/collate.ts';
+import { collateFrames, frameDraws, hasFrameTargets, overFrames } from '../data/batching/frames.ts';
 import { type Columns, videoOf } from '../data/columns.ts';
-import { collateFrames, frameDraws, hasFrameTargets, overFrames } from '../data/frames.ts';
-import type { Split } from '../data/splits.ts';
+import type { Split } from '../data/splits/split.ts';
 import type { Output } from '../models/network.ts';
-import { isContrastive, losses } from './losses.ts';
-import type { Lesson } from './recipe.ts';
+import type { Lesson } from './epoch-spec.ts';
+import { isContrastive, losses } from './losses/index.ts';
 
 export type Preparation = Pick<Lesson, 'loss' | 'frames' | 'augment' | 'views'>;
 

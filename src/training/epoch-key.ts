@@ -1,7 +1,7 @@
 // What is hashed for an epoch. The names on the left are in every user's store, so they never change,
 // whatever the code calls things. An entry that is added must be undefined at its default.
 import type { Digest } from '../common/identity.ts';
-import type { Lesson, Recipe } from './recipe.ts';
+import type { Lesson, Recipe } from './epoch-spec.ts';
 
 /** The name under which a key lists the training tasks. */
 export const TASKS_ENTRY = 'lessons';

@@ -2,15 +2,15 @@
 import { mapValues, range, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import type { Ranks } from '../common/ranks.ts';
-import { concatRows, floats, type NdArrays } from '../compute/arrays.ts';
 import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
-import type { Split } from '../data/splits.ts';
-import { batchStream } from '../data/stream.ts';
+import { batchStream } from '../data/batching/stream.ts';
+import type { Split } from '../data/splits/split.ts';
 import type { Network } from '../models/network.ts';
+import { concatRows, floats, type NdArrays } from '../tensors/arrays.ts';
 import { batchMaker } from './batches.ts';
-import type { Recipe } from './recipe.ts';
-import { strideOf } from './timetable.ts';
+import { strideOf } from './epoch-spans.ts';
+import type { Recipe } from './epoch-spec.ts';
 import { createTrainer, type Outcome, type Portion, type TrainingState } from './trainer.ts';
 
 /** One update or, in a very long epoch, `updates` of them: their summed loss and size, and their mean norm. */

@@ -1,24 +1,24 @@
 // The work on one batch, as a program that can be compiled: forward, backward and, on an update's last batch, the optimizer.
 import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import type { NdArrays } from '../compute/arrays.ts';
-import { valueAndGradients } from '../compute/gradients.ts';
-import { inOrder } from '../compute/graph.ts';
+import { inOrder } from '../compute/ir/graph.ts';
 import type { Effects, Program } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
-import { trace } from '../compute/tracer.ts';
+import { valueAndGradients } from '../compute/trace/gradients.ts';
+import { trace } from '../compute/trace/tracer.ts';
 import type { Pass } from '../models/blueprint.ts';
 import type { Mode, Network, Output } from '../models/network.ts';
-import { fromRows, toRows } from '../models/packing.ts';
 import { sharedProgram } from '../models/programs.ts';
-import { quantizers } from '../models/quantizers.ts';
-import { clipByNorm } from './clipping.ts';
-import { averaged } from './ema.ts';
-import { lossContext, losses } from './losses.ts';
-import { optimizers } from './optimizers.ts';
-import type { Lesson, Recipe } from './recipe.ts';
-import { regularisedSum } from './regularisers.ts';
-import { type Share, type Sharer, sharerFor } from './sharing.ts';
+import { fromRows, toRows } from '../models/quantization/packing.ts';
+import { quantizers } from '../models/quantization/quantizers.ts';
+import type { NdArrays } from '../tensors/arrays.ts';
+import { type Share, type Sharer, sharerFor } from './data-parallel/rank-rows.ts';
+import type { Lesson, Recipe } from './epoch-spec.ts';
+import { lossContext, losses } from './losses/index.ts';
+import { regularisedSum } from './losses/regularisers.ts';
+import { clipByNorm } from './optimizers/clipping.ts';
+import { averaged } from './optimizers/ema.ts';
+import { optimizers } from './optimizers/index.ts';
 
 // A weight's variable has the weight's name. These are the others.
 export const slotOf = (weight: string, slot: string): string => `optimizer:${weight}.${slot}`;

@@ -1,10 +1,10 @@
 // What a model must meet to be trained in a given way.
 import { UserError } from '../common/errors.ts';
-import { counted, listed } from '../common/wording.ts';
-import { bytesFor, checkFileSize, checkMemory } from '../compute/memory.ts';
+import { counted, listed } from '../common/format.ts';
 import { type Network, parameterCount } from '../models/network.ts';
-import { optimizers } from './optimizers.ts';
-import type { Recipe } from './recipe.ts';
+import { bytesFor, checkFileSize, checkMemory } from '../tensors/memory.ts';
+import type { Recipe } from './epoch-spec.ts';
+import { optimizers } from './optimizers/index.ts';
 
 type Method = Pick<Recipe, 'optimizer' | 'trainable'>;
 

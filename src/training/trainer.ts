@@ -2,13 +2,17 @@
 import { filterEntries, mapValues, remember, sum, unique } from '../common/collections.ts';
 import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
-import { ints, type NdArrays, scalar, zeros } from '../compute/arrays.ts';
 import type { Program, Runtime } from '../compute/program.ts';
-import { type Batch, sampleCount, tokenCount } from '../data/collate.ts';
+import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
 import { asVariables, type Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
-import { emaDecay } from './ema.ts';
-import { optimizers } from './optimizers.ts';
+import { ints, type NdArrays, scalar, zeros } from '../tensors/arrays.ts';
+import { checkSharable } from './data-parallel/checks.ts';
+import { type Share, shareOf } from './data-parallel/rank-rows.ts';
+import type { Recipe } from './epoch-spec.ts';
+import { keptCount } from './losses/regularisers.ts';
+import { emaDecay } from './optimizers/ema.ts';
+import { optimizers } from './optimizers/index.ts';
 import {
   averageOf,
   batchProgram,
@@ -20,10 +24,6 @@ import {
   type Variant,
   weightsReached,
 } from './programs.ts';
-import type { Recipe } from './recipe.ts';
-import { keptCount } from './regularisers.ts';
-import { checkSharable } from './sharable.ts';
-import { type Share, shareOf } from './sharing.ts';
 
 /** It holds no best score, schedule or total, and nothing for a weight that was never trained. */
 export interface TrainingState {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { TEMPLATES, templateFor } from '../../src/cli/templates.ts';
+import { TEMPLATES, templateFor } from '../../src/cli/commands/init-templates.ts';
 import { walk } from '../../src/common/walk.ts';
 import { createProject } from '../support/project.ts';
 

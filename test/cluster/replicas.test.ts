@@ -2,9 +2,9 @@
 import { describe, expect, test } from 'vitest';
 import { clusters, readWeights } from '../support/data.ts';
 import { training, until } from '../support/engine.ts';
+import { REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { createProject } from '../support/project.ts';
 import { HAS_TENSORFLOW } from '../support/runtimes.ts';
-import { REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/studio.ts';
 import { expectTrajectory, TRAJECTORIES } from '../support/trajectories.ts';
 import './servers.ts';
 import { isAlive, PAUSED, pacedFiles, pausedProcess, startRun } from './support.ts';

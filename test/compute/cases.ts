@@ -1,7 +1,8 @@
 // Small programs that between them use every kernel that can be traced: [name, the inputs' shapes, the program].
-import { straightThrough } from '../../src/compute/gradients.ts';
+
 import { normaliseBatch, standardise } from '../../src/compute/normalisation.ts';
 import { tf } from '../../src/compute/tf.ts';
+import { straightThrough } from '../../src/compute/trace/gradients.ts';
 
 const ints = (values) => tf.tensor(values, undefined, 'int32');
 const positive = (x) => tf.add(tf.abs(x), 0.5);

@@ -8,9 +8,9 @@ import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { homeOf } from '../../src/compute/runtimes/home.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
+import { basics } from '../support/in-process.ts';
 import { createProject, launch, PIPE, ROOT } from '../support/project.ts';
 import { HAS_TENSORFLOW } from '../support/runtimes.ts';
-import { basics } from '../support/studio.ts';
 
 const ISOLATE = join(ROOT, 'test/cluster/run.sh');
 const { PIPE_TEST_ISOLATED: _, ...outside } = process.env;

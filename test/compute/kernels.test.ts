@@ -1,12 +1,12 @@
 import { describe, expect, test, vi } from 'vitest';
-import { floats, sizeOf } from '../../src/compute/arrays.ts';
-import { valueAndGradients } from '../../src/compute/gradients.ts';
-import { inOrder } from '../../src/compute/graph.ts';
-import { COMPOSITES, KERNELS } from '../../src/compute/kernels/index.ts';
+import { inOrder } from '../../src/compute/ir/graph.ts';
 import { LOWERINGS as ONNX } from '../../src/compute/runtimes/onnx/lowerings.ts';
 import { FUSIONS, LOWERINGS as TENSORFLOW } from '../../src/compute/runtimes/tensorflow/lower.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { trace } from '../../src/compute/tracer.ts';
+import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
+import { COMPOSITES, KERNELS } from '../../src/compute/trace/kernels/index.ts';
+import { trace } from '../../src/compute/trace/tracer.ts';
+import { floats, sizeOf } from '../../src/tensors/arrays.ts';
 import { seeded } from '../support/data.ts';
 import { onEachCompiledRuntime, runtimeNamed } from '../support/runtimes.ts';
 import { DIFFERENTIABLE, VALUES_ONLY, WITH_TIES } from './cases.ts';

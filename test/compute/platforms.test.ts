@@ -5,8 +5,8 @@ import { allSaves, readSave, writeSave } from '../../src/engine/store/records.ts
 import { openStore } from '../../src/engine/store/store.ts';
 import { originNotice } from '../../src/nodes/train-epoch/origin.ts';
 import { clusters } from '../support/data.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 import { createProject, ROOT } from '../support/project.ts';
-import { basics, createStudio } from '../support/studio.ts';
 
 /** Runs pipe with `script` preloaded into each of its processes. */
 function pipeAfter(script, ...words) {

@@ -2,9 +2,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { floats, ints, scalar, zeros } from '../../src/compute/arrays.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { optimizers } from '../../src/training/optimizers.ts';
+import { floats, ints, scalar, zeros } from '../../src/tensors/arrays.ts';
+import { optimizers } from '../../src/training/optimizers/index.ts';
 import { onEachCompiledRuntime, runtimeNamed } from '../support/runtimes.ts';
 
 const wave = (length, phase = 0) =>

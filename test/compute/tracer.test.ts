@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { zeros } from '../../src/compute/arrays.ts';
-import { valueAndGradients } from '../../src/compute/gradients.ts';
-import { inOrder } from '../../src/compute/graph.ts';
+import { inOrder } from '../../src/compute/ir/graph.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { trace } from '../../src/compute/tracer.ts';
+import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
+import { trace } from '../../src/compute/trace/tracer.ts';
+import { zeros } from '../../src/tensors/arrays.ts';
 
 const VARIABLES = { filter: zeros([3, 3, 2, 4]), bias: zeros([4]), head: zeros([36, 5]) };
 const traced = (program) => trace(program, { x: zeros([2, 6, 6, 2]) }, (name) => VARIABLES[name]).graph;

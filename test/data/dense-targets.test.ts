@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { floats } from '../../src/compute/arrays.ts';
-import { augmentations, augmenter } from '../../src/data/augment.ts';
-import { frameSamplers } from '../../src/data/frames.ts';
+import { augmentations, augmenter } from '../../src/data/augmentation/index.ts';
+import { frameSamplers } from '../../src/data/batching/frames.ts';
 import { settleFrames } from '../../src/nodes/train-epoch/frames.ts';
+import { floats } from '../../src/tensors/arrays.ts';
 import { augmenterFor } from '../../src/training/batches.ts';
-import { losses } from '../../src/training/losses.ts';
+import { losses } from '../../src/training/losses/index.ts';
 
 const values = (shape) => ({ kind: 'values', shape });
 const columnsOf = (targets, image = [6, 8, 1]) => ({

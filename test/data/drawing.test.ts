@@ -1,9 +1,9 @@
 import sharp from 'sharp';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { floats } from '../../src/compute/arrays.ts';
-import { augmentations } from '../../src/data/augment.ts';
-import { png } from '../../src/data/png.ts';
+import { augmentations } from '../../src/data/augmentation/index.ts';
+import { png } from '../../src/data/modalities/png.ts';
+import { floats } from '../../src/tensors/arrays.ts';
 import { expectClose } from '../support/numbers.ts';
 
 test.each([1, 3, 4])('a PNG of %i channels decodes to its bytes', async (channels) => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { holdOut } from '../../src/data/holdout.ts';
+import { holdOut } from '../../src/data/splits/holdout.ts';
 import { loaded, png, rowsOf } from './support.ts';
 
 /** Samples are numbers, and a number's class is its remainder by 3. Gives the samples of each split. */

@@ -4,7 +4,7 @@ import { inflateSync } from 'node:zlib';
 import sharp from 'sharp';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { plainPng } from '../../src/data/readers/png.ts';
+import { plainPng } from '../../src/data/formats/png.ts';
 import { npy, seeded } from '../support/data.ts';
 import { FIXTURES } from '../support/project.ts';
 import { bytesOf, loaded, newFiles, picture, png, refusal, rowsOf } from './support.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { resampled } from '../../src/data/spectrogram.ts';
+import { resampled } from '../../src/data/modalities/spectrogram.ts';
 import { FIXTURES } from '../support/project.ts';
 import { loaded, newFiles, refusal, rowsOf, tone, wav } from './support.ts';
 

@@ -2,12 +2,12 @@ import { chmodSync, readFileSync, rmSync, statSync, truncateSync, utimesSync, wr
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { UserError } from '../../src/common/errors.ts';
-import { floats } from '../../src/compute/arrays.ts';
-import { readers } from '../../src/data/readers/index.ts';
+import { batchStream } from '../../src/data/batching/stream.ts';
+import { readers } from '../../src/data/formats/index.ts';
 import { decoded } from '../../src/data/reading.ts';
-import { batchStream } from '../../src/data/stream.ts';
 import { blobPath } from '../../src/engine/store/blobs.ts';
 import { readListing } from '../../src/engine/store/trees.ts';
+import { floats } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
 import { run } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';

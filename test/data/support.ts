@@ -1,10 +1,10 @@
 // Loads data through the engine, and shows it as a model would get it. Also makes small files of each format.
 import sharp from 'sharp';
 import { range } from '../../src/common/collections.ts';
-import { collator } from '../../src/data/collate.ts';
+import { collator } from '../../src/data/batching/collate.ts';
 import { readUnlabelled } from '../../src/data/unlabelled.ts';
 import { openStore } from '../../src/engine/store/store.ts';
-import { storedSplit } from '../../src/nodes/load-data-splits.ts';
+import { storedSplit } from '../../src/nodes/load-data/splits.ts';
 import { attempt, run } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { bpeSplitter, learnMerges, piecesOf } from '../../src/data/text/bpe.ts';
-import { wantedWords, writtenWords } from '../../src/data/words.ts';
+import { wantedWords, writtenWords } from '../../src/data/text/words.ts';
 import { npy } from '../support/data.ts';
 import { run } from '../support/engine.ts';
 import { loaded, newFiles, refusal, rowsOf, utf16 } from './support.ts';

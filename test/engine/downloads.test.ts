@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { crc32, gzipSync } from 'node:zlib';
 import { Header } from 'tar';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { archiveMeter } from '../../src/engine/downloads/limits.ts';
+import { archiveMeter } from '../../src/downloads/limits.ts';
 import { collectGarbage } from '../../src/engine/store/gc.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { verifyStore } from '../../src/engine/store/verify.ts';

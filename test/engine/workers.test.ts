@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorkers } from '../../src/engine/executors/workers.ts';
+import { createWorkers } from '../../src/engine/executors/local/workers.ts';
 import { until } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 

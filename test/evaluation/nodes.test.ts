@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { evaluators } from '../../src/evaluation/evaluators.ts';
+import { evaluators } from '../../src/evaluation/evaluators/index.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
+import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { expectClose, floatsOf, intsOf, runtimeNamed } from '../support/numbers.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/studio.ts';
 
 const validating = (options) => ({ type: 'validate', model: 'train', data: 'data', ...options });
 const stepsOf = (report, node) =>

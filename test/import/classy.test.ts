@@ -1,13 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { range } from '../../src/common/collections.ts';
-import { floats } from '../../src/compute/arrays.ts';
-import { png } from '../../src/data/png.ts';
+import { png } from '../../src/data/modalities/png.ts';
 import { importClassy } from '../../src/import/classy/index.ts';
 import { pipelineText } from '../../src/import/write.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
-import { schedules } from '../../src/training/schedules.ts';
+import { floats } from '../../src/tensors/arrays.ts';
+import { schedules } from '../../src/training/schedules/index.ts';
 import { seeded } from '../support/data.ts';
 import { casesOf, expectClose } from '../support/numbers.ts';
 import { createProject } from '../support/project.ts';

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { filterEntries } from '../../src/common/collections.ts';
-import { ints, rowOf, takeRows } from '../../src/compute/arrays.ts';
-import { valueAndGradients } from '../../src/compute/gradients.ts';
+import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
 import { freshWeight, parameterCount } from '../../src/models/network.ts';
-import { defaultLoss, losses } from '../../src/training/losses.ts';
+import { ints, rowOf, takeRows } from '../../src/tensors/arrays.ts';
+import { defaultLoss, losses } from '../../src/training/losses/index.ts';
 import {
   classes,
   networkFrom,

@@ -1,13 +1,13 @@
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { describe, expect, test } from 'vitest';
-import { decodeSafetensors } from '../../src/compute/safetensors.ts';
-import { asOnnx } from '../../src/models/export.ts';
-import { fromPyTorch, toPyTorch } from '../../src/models/layout.ts';
+import { asOnnx } from '../../src/models/checkpoints/export.ts';
+import { fromPyTorch, toPyTorch } from '../../src/models/checkpoints/layout.ts';
+import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { clusters } from '../support/data.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 import { modelOf, networkFrom, predict, randomBatch, unevenWeights, ZOO } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
-import { basics, createStudio } from '../support/studio.ts';
 
 const ort = createRequire(import.meta.url)('onnxruntime-node');
 

@@ -1,13 +1,13 @@
 // Models and files that are too large are refused from their shapes.
 import { truncateSync } from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
-import { decodeSafetensors } from '../../src/compute/safetensors.ts';
+import { loadModel } from '../../src/api/model.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { loadModel } from '../../src/library/model.ts';
 import { fromLayers } from '../../src/models/tfjs/architecture.ts';
+import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA } from '../support/data.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 import { launch, PIPE, reportOf } from '../support/project.ts';
-import { basics, createStudio } from '../support/studio.ts';
 
 afterEach(() => vi.restoreAllMocks());
 

@@ -2,14 +2,14 @@
 import { describe, expect, test } from 'vitest';
 import { mean } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { valueAndGradients } from '../../src/compute/gradients.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { kMeans } from '../../src/models/kmeans.ts';
-import { quantizers } from '../../src/models/quantizers.ts';
+import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
+import { kMeans } from '../../src/models/quantization/kmeans.ts';
+import { quantizers } from '../../src/models/quantization/quantizers.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
+import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { modelOf } from '../support/networks.ts';
 import { compute, expectClose, floatsOf } from '../support/numbers.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/studio.ts';
 
 const score = (model) => ({ type: 'validate', model, data: 'data' });
 const optimizer = { type: 'adam', lr: 0.02 };

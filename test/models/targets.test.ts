@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { CLUSTER_DATA } from '../support/data.ts';
-import { basics, createStudio } from '../support/studio.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 
 const ARCH = { type: 'mlp', hidden: [8] };
 const withClasses = (classes) => ({ ...CLUSTER_DATA, classes });

@@ -1,11 +1,11 @@
 // Layers models that TensorFlow.js itself saved, against its own predictions.
 import { expect, test } from 'vitest';
-import { floats, ints } from '../../src/compute/arrays.ts';
+import { loadModel } from '../../src/api/model.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { loadModel } from '../../src/library/model.ts';
 import { fromLayers } from '../../src/models/tfjs/architecture.ts';
+import { floats, ints } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
-import { createStudio } from '../support/studio.ts';
+import { createStudio } from '../support/in-process.ts';
 
 const { layers } = tf;
 const head = () => layers.dense({ units: 3, activation: 'softmax', name: 'my_head' });

@@ -2,10 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { floats } from '../../src/compute/arrays.ts';
+import { floats } from '../../src/tensors/arrays.ts';
+import { createStudio } from '../support/in-process.ts';
 import { modelOf, predict } from '../support/networks.ts';
 import { launch } from '../support/project.ts';
-import { createStudio } from '../support/studio.ts';
 
 const PYTHON = process.env.PIPE_TEST_PYTHON;
 const SHAPE = [3, 64, 56, 3];

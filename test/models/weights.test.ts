@@ -3,13 +3,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { mapValues } from '../../src/common/collections.ts';
-import { floats, zeros } from '../../src/compute/arrays.ts';
-import { decodeSafetensors, encodeSafetensors } from '../../src/compute/safetensors.ts';
+import { floats, zeros } from '../../src/tensors/arrays.ts';
+import { decodeSafetensors, encodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
+import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { classes, modelOf, numbers, predict, randomBatch, text } from '../support/networks.ts';
 import { casesOf, expectClose, floatsOf, intsOf } from '../support/numbers.ts';
 import { FIXTURES } from '../support/project.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/studio.ts';
 
 const fixture = (name) => readFileSync(join(FIXTURES, `torch/${name}.safetensors`));
 const squares = { inputs: { image: numbers(4, 4, 3) }, targets: classes(3) };

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { isCredentialName } from '../../src/common/credentials.ts';
-import { pieceCutter } from '../../src/engine/cluster/orders.ts';
+import { pieceCutter } from '../../src/engine/executors/slurm/job-file.ts';
 import { attempt, command, load, run } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 

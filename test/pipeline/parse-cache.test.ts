@@ -1,10 +1,10 @@
 import { expect, test, vi } from 'vitest';
 import { openStore } from '../../src/engine/store/store.ts';
-import { createParseCache } from '../../src/pipeline/parse-cache.ts';
-import { parseYaml } from '../../src/pipeline/yaml.ts';
+import { parseYaml } from '../../src/pipeline/yaml/parse.ts';
+import { createParseCache } from '../../src/pipeline/yaml/parse-cache.ts';
 import { createProject } from '../support/project.ts';
 
-vi.mock('../../src/pipeline/yaml.ts', { spy: true });
+vi.mock('../../src/pipeline/yaml/parse.ts', { spy: true });
 
 test('a large file is parsed once, to the same tree and places, and again when it changes', async () => {
   const store = openStore(createProject().path('artifacts'));

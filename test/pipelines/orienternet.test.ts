@@ -5,7 +5,7 @@ import { poseLikelihood } from '../../pipelines/orienternet/model.ts';
 import { recalls } from '../../pipelines/orienternet/recall.ts';
 import { photograph, TOWN_SIZE } from '../../pipelines/orienternet/world.ts';
 import { range } from '../../src/common/collections.ts';
-import { floats, zeros } from '../../src/compute/arrays.ts';
+import { floats, zeros } from '../../src/tensors/arrays.ts';
 import { compute, expectClose } from '../support/numbers.ts';
 
 // As pipe does for a plugin, so that there is one TensorFlow.js.

@@ -5,9 +5,9 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { digestOf } from '../../src/common/identity.ts';
 import { verifyStore } from '../../src/engine/store/verify.ts';
-import { allRuns, findRun } from '../../src/report/runs/catalogue.ts';
-import { collectRuns } from '../../src/report/runs/gc.ts';
-import { gitHead } from '../../src/report/runs/info.ts';
+import { allRuns, findRun } from '../../src/runs/records/catalogue.ts';
+import { collectRuns } from '../../src/runs/records/gc.ts';
+import { gitHead } from '../../src/runs/records/info.ts';
 import { createProject } from '../support/project.ts';
 import { record, studyFiles } from './support.ts';
 

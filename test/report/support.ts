@@ -1,11 +1,11 @@
 // Recorded runs inside the test's own process, and a small pipeline that has one of everything that reports show.
 
+import { runRecorded } from '../../src/api/recorded.ts';
 import { openStore } from '../../src/engine/store/store.ts';
-import { runRecorded } from '../../src/library/recorded.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
-import { readRun } from '../../src/report/runs/catalogue.ts';
-import { viewOfRun } from '../../src/report/view.ts';
+import { readRun } from '../../src/runs/records/catalogue.ts';
+import { viewOfRun } from '../../src/runs/view.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 
 for (const type of Object.values(NODE_TYPES)) type.runsIn = 'engine';

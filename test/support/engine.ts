@@ -1,10 +1,10 @@
 // The engine run inside the test's own process: quick, and with every event in reach, so that races can be scripted.
 import { chmodSync, existsSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { exitStatusOf } from '../../src/cli/summary.ts';
+import { runReport } from '../../src/api/report.ts';
+import { exitStatusOf } from '../../src/cli/terminal/summary.ts';
 import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
-import { runReport } from '../../src/library/report.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
 import { CLUSTER_DATA } from './data.ts';

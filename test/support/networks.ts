@@ -1,11 +1,11 @@
 // Networks built straight from definitions, and stored models run on given inputs.
 import { readFileSync } from 'node:fs';
 import { mapValues } from '../../src/common/collections.ts';
-import { floats, ints, sizeOf } from '../../src/compute/arrays.ts';
-import { decodeSafetensors } from '../../src/compute/safetensors.ts';
 import { SPECIAL_TOKENS } from '../../src/data/columns.ts';
 import { decodeDefinition } from '../../src/models/definition.ts';
 import { asVariables, freshWeight, networkOf } from '../../src/models/network.ts';
+import { floats, ints, sizeOf } from '../../src/tensors/arrays.ts';
+import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { seeded } from './data.ts';
 import { compute } from './numbers.ts';
 

@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { floats, ints } from '../../src/compute/arrays.ts';
 import { loadRuntime } from '../../src/compute/runtimes/index.ts';
+import { floats, ints } from '../../src/tensors/arrays.ts';
 import { FIXTURES } from './project.ts';
 
 export const RUNTIMES = ['onnx', 'reference'];

@@ -3,10 +3,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { chunks, mean, range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { floats, ints, rowOf } from '../../src/compute/arrays.ts';
-import { applyTo, augmentations, augmenter } from '../../src/data/augment.ts';
-import { batchSizes } from '../../src/data/batching.ts';
-import { epochSpans } from '../../src/training/timetable.ts';
+import { applyTo, augmentations, augmenter } from '../../src/data/augmentation/index.ts';
+import { batchSizes } from '../../src/data/batching/index.ts';
+import { floats, ints, rowOf } from '../../src/tensors/arrays.ts';
+import { epochSpans } from '../../src/training/epoch-spans.ts';
 import { classes, numbers } from '../support/networks.ts';
 import { casesOf, expectClose, floatsOf } from '../support/numbers.ts';
 

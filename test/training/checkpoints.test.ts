@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { basics, createStudio, scoring } from '../support/studio.ts';
+import { basics, createStudio, scoring } from '../support/in-process.ts';
 
 const keeping = (scores, options) =>
   basics({

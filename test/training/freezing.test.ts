@@ -1,19 +1,19 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { range, unique } from '../../src/common/collections.ts';
-import { scalar } from '../../src/compute/arrays.ts';
-import { inOrder } from '../../src/compute/graph.ts';
-import { decodeSafetensors } from '../../src/compute/safetensors.ts';
-import { trace } from '../../src/compute/tracer.ts';
+import { inOrder } from '../../src/compute/ir/graph.ts';
+import { trace } from '../../src/compute/trace/tracer.ts';
+import { scalar } from '../../src/tensors/arrays.ts';
+import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { inForce, presets, resolveRules } from '../../src/training/freezing.ts';
-import { losses } from '../../src/training/losses.ts';
-import { optimizers } from '../../src/training/optimizers.ts';
+import { losses } from '../../src/training/losses/index.ts';
+import { optimizers } from '../../src/training/optimizers/index.ts';
 import { batchProgram } from '../../src/training/programs.ts';
 import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 import { networkFrom, randomBatch, unevenWeights, ZOO } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
 import { createProject } from '../support/project.ts';
-import { basics, createStudio } from '../support/studio.ts';
 
 function trainableIn(model, preset, epoch = 1) {
   const { weights } = networkFrom(ZOO[model]);

@@ -1,10 +1,10 @@
 // Losses and their gradients, against PyTorch's, fairseq's, UnIVAL's and Classy Vision's.
 import { describe, expect, test } from 'vitest';
-import { scalar } from '../../src/compute/arrays.ts';
-import { valueAndGradients } from '../../src/compute/gradients.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { losses } from '../../src/training/losses.ts';
-import { keptCount, regularisedSum } from '../../src/training/regularisers.ts';
+import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
+import { scalar } from '../../src/tensors/arrays.ts';
+import { losses } from '../../src/training/losses/index.ts';
+import { keptCount, regularisedSum } from '../../src/training/losses/regularisers.ts';
 import { classes, numbers, text } from '../support/networks.ts';
 import { casesOf, compute, expectClose, floatsOf, intsOf, RUNTIMES } from '../support/numbers.ts';
 

@@ -2,8 +2,8 @@
 import { createRequire } from 'node:module';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 import { RUNTIMES } from '../support/numbers.ts';
-import { basics, createStudio } from '../support/studio.ts';
 
 const { InferenceSession } = createRequire(import.meta.url)('onnxruntime-node');
 

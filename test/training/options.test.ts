@@ -2,7 +2,7 @@
 import { afterAll, describe, expect, test } from 'vitest';
 import { trainOptions } from '../../src/nodes/train-epoch/options.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/studio.ts';
+import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 
 const files = {
   ...clusters({ count: 32, shape: [4, 4, 1] }),

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
+import { REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { createProject, ROOT, reportOf } from '../support/project.ts';
 import { RUNTIMES } from '../support/runtimes.ts';
-import { REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/studio.ts';
 
 const env = { NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, 'test/support/stop-after-update.cjs'))}` };
 

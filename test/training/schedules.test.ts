@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { check } from '../../src/common/schema.ts';
-import { schedules } from '../../src/training/schedules.ts';
+import { schedules } from '../../src/training/schedules/index.ts';
 import { casesOf, expectClose } from '../support/numbers.ts';
 
 const UPDATES = 60;

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { mixesSamples, originsOf } from '../../src/compute/samples.ts';
+import { mixesSamples, originsOf } from '../../src/compute/passes/samples.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { trace } from '../../src/compute/tracer.ts';
-import { sampleCount } from '../../src/data/collate.ts';
-import { forwardGraph } from '../../src/training/sharable.ts';
+import { trace } from '../../src/compute/trace/tracer.ts';
+import { sampleCount } from '../../src/data/batching/collate.ts';
+import { forwardGraph } from '../../src/training/data-parallel/checks.ts';
 import { networkFrom, randomBatch, unevenWeights, ZOO } from '../support/networks.ts';
 
 // Every axis is as long as the batch, so that no shape gives the answer away.

@@ -2,9 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { chunks, mean, range, sum } from '../../src/common/collections.ts';
-import { decodeSafetensors } from '../../src/compute/safetensors.ts';
+import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
-import { expectClose } from '../support/numbers.ts';
 import {
   basics,
   createStudio,
@@ -12,7 +11,8 @@ import {
   reversals,
   scoring,
   TINY_TRANSFORMER,
-} from '../support/studio.ts';
+} from '../support/in-process.ts';
+import { expectClose } from '../support/numbers.ts';
 
 const epochsOf = (report, node = 'train') =>
   report.steps.filter((step) => step.node === node).map(({ epoch }) => epoch);

@@ -1,10 +1,10 @@
 // Optimizers, clipping and EMA, against what PyTorch and fairseq computed.
 import { describe, test } from 'vitest';
 import { mapValues } from '../../src/common/collections.ts';
-import { scalar, zeros } from '../../src/compute/arrays.ts';
-import { clipByNorm } from '../../src/training/clipping.ts';
-import { averaged, emaDecay } from '../../src/training/ema.ts';
-import { optimizers } from '../../src/training/optimizers.ts';
+import { scalar, zeros } from '../../src/tensors/arrays.ts';
+import { clipByNorm } from '../../src/training/optimizers/clipping.ts';
+import { averaged, emaDecay } from '../../src/training/optimizers/ema.ts';
+import { optimizers } from '../../src/training/optimizers/index.ts';
 import { casesOf, compute, expectClose, floatsOf, RUNTIMES } from '../support/numbers.ts';
 
 const TYPES = { SGD: 'sgd', Adam: 'adam', AdamW: 'adamw', RMSprop: 'rmsprop', adam: 'fairseqAdam' };

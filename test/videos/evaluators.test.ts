@@ -3,7 +3,7 @@ import sharp from 'sharp';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { evaluators } from '../../src/evaluation/evaluators.ts';
+import { evaluators } from '../../src/evaluation/evaluators/index.ts';
 import { everyNth, kendallsTau, nearestFrames, spearman } from '../../src/evaluation/videos/measures.ts';
 import { principalPlane } from '../../src/evaluation/videos/pictures.ts';
 import { casesOf, expectClose, floatsOf } from '../support/numbers.ts';

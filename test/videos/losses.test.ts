@@ -2,9 +2,9 @@
 import { describe, expect, test } from 'vitest';
 import { mean, range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { valueAndGradients } from '../../src/compute/gradients.ts';
 import { tf } from '../../src/compute/tf.ts';
-import { losses } from '../../src/training/losses.ts';
+import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
+import { losses } from '../../src/training/losses/index.ts';
 import { casesOf, compute, expectClose, floatsOf, intsOf, RUNTIMES } from '../support/numbers.ts';
 
 const lossNamed = (choice) => losses.create(losses.choose(choice));

@@ -2,12 +2,12 @@
 import { InferenceSession, Tensor } from 'onnxruntime-node';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { floats, takeRows } from '../../src/compute/arrays.ts';
-import { asOnnx } from '../../src/models/export.ts';
+import { asOnnx } from '../../src/models/checkpoints/export.ts';
+import { floats, takeRows } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
+import { basics, createStudio } from '../support/in-process.ts';
 import { networkFrom, numbers, predict, randomBatch, unevenWeights } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
-import { basics, createStudio } from '../support/studio.ts';
 
 const FRAME = {
   type: 'sequential',

@@ -3,11 +3,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { floats, ints, rowOf } from '../../src/compute/arrays.ts';
-import { augmentations } from '../../src/data/augment.ts';
-import { batchesOfPass, batchesPerPass } from '../../src/data/batching.ts';
-import { frameSamplers } from '../../src/data/frames.ts';
-import { countClasses } from '../../src/data/splits.ts';
+import { augmentations } from '../../src/data/augmentation/index.ts';
+import { frameSamplers } from '../../src/data/batching/frames.ts';
+import { batchesOfPass, batchesPerPass } from '../../src/data/batching/index.ts';
+import { countClasses } from '../../src/data/splits/split.ts';
+import { floats, ints, rowOf } from '../../src/tensors/arrays.ts';
 import { augmenterFor } from '../../src/training/batches.ts';
 import { numbers } from '../support/networks.ts';
 

@@ -1,8 +1,8 @@
 // Graph operations as ONNX nodes that hold no batch size. Convolutions and pools are ONNX's own, which every engine tunes for.
 import { UserError } from '../../common/errors.ts';
-import type { Shape, Values } from '../arrays.ts';
-import type { Operation, Window } from '../graph.ts';
-import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../operations.ts';
+import type { Shape, Values } from '../../tensors/arrays.ts';
+import type { Operation, Window } from '../ir/graph.ts';
+import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../ir/operations.ts';
 import type { Builder, Lowering, Value } from '../runtimes/onnx/builder.ts';
 import { LOWERINGS } from '../runtimes/onnx/lowerings.ts';
 import type { Attribute } from '../runtimes/onnx/model.ts';

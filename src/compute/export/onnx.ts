@@ -2,12 +2,12 @@
 // The program is traced at a prime batch size that divides no other length, so the axes that follow the batch give themselves away.
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import type { DType, NdArrays, Spec } from '../arrays.ts';
-import { type Graph, inOrder, type Operation } from '../graph.ts';
+import type { DType, NdArrays, Spec } from '../../tensors/arrays.ts';
+import { type Graph, inOrder, type Operation } from '../ir/graph.ts';
 import type { Program } from '../program.ts';
 import { createBuilder, type Value } from '../runtimes/onnx/builder.ts';
 import { encodeModel } from '../runtimes/onnx/model.ts';
-import { trace } from '../tracer.ts';
+import { trace } from '../trace/tracer.ts';
 import { type FreeBatch, portableLowering } from './lowerings.ts';
 
 const PRIMES = [101, 103, 107, 109, 113, 127, 131, 137, 139, 149];

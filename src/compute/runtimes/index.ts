@@ -1,8 +1,8 @@
 import { remember } from '../../common/collections.ts';
+import { gpusFor, visibleGpus } from '../../common/devices.ts';
 import { UserError } from '../../common/errors.ts';
-import { suggestion } from '../../common/wording.ts';
+import { suggestion } from '../../common/format.ts';
 import type { Runtime } from '../program.ts';
-import { gpusFor, visibleGpus } from './devices.ts';
 import { hasTensorflow, type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
 import { NO_TELEMETRY } from './onnx/telemetry.ts';
 
@@ -82,7 +82,7 @@ export function loadRuntime(
   ownsProcess = false,
 ): Promise<Runtime> {
   return remember(loaded, `${name} ${threads}`, async () => {
-    if (name === 'reference') return (await import('./reference.ts')).referenceRuntime();
+    if (name === 'reference') return (await import('./reference/index.ts')).referenceRuntime();
     if (name === 'tensorflow') return loadTensorflow(threads, notify);
     const [{ onnxRuntime }, { loadLibrary }] = await Promise.all([
       import('./onnx/runtime.ts'),

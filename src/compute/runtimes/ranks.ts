@@ -1,12 +1,12 @@
 // Lets a compiling runtime run programs that sum over ranks: stage by stage, with one MPI call between two.
 import { sum } from '../../common/collections.ts';
 import type { Ranks } from '../../common/ranks.ts';
-import { floats, type NdArrays, sizeOf } from '../arrays.ts';
-import { inOrder } from '../graph.ts';
+import { floats, type NdArrays, sizeOf } from '../../tensors/arrays.ts';
+import { inOrder } from '../ir/graph.ts';
+import { stagesOf } from '../passes/segments.ts';
 import { phase } from '../profile.ts';
 import type { Program, Session } from '../program.ts';
-import { stagesOf } from '../stages.ts';
-import { programOf, type Traced, trace } from '../tracer.ts';
+import { programOf, type Traced, trace } from '../trace/tracer.ts';
 import { byShapes } from './shapes.ts';
 
 interface Part {

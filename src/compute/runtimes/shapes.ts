@@ -1,5 +1,5 @@
 import { remember } from '../../common/collections.ts';
-import type { NdArrays } from '../arrays.ts';
+import type { NdArrays } from '../../tensors/arrays.ts';
 import type { Program } from '../program.ts';
 
 type Maker<Result> = (program: Program, inputs: NdArrays) => Result;

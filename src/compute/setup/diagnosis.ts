@@ -1,7 +1,8 @@
 // What each runtime can do on this machine, and how to get what is missing.
+
+import { visibleGpus } from '../../common/devices.ts';
 import { UserError } from '../../common/errors.ts';
 import { manifest, requireOwn } from '../../common/package.ts';
-import { visibleGpus } from '../runtimes/devices.ts';
 import { tensorflowSetup } from '../runtimes/home.ts';
 import type { RuntimeName } from '../runtimes/index.ts';
 import { whyNoNativeBuild } from '../runtimes/onnx/platforms.ts';

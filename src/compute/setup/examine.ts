@@ -1,6 +1,6 @@
 // Loads a runtime into this process, and has it compute something.
 import { requireOwn } from '../../common/package.ts';
-import { floats } from '../arrays.ts';
+import { floats } from '../../tensors/arrays.ts';
 import type { Runtime } from '../program.ts';
 import { nativeLibrary, nativePackage } from '../runtimes/onnx/library.ts';
 import { onnxRuntime } from '../runtimes/onnx/runtime.ts';

@@ -4,8 +4,8 @@ import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { allOf, range, remember, sum } from '../../common/collections.ts';
 import { errorCode } from '../../common/errors.ts';
-import { decodeSafetensors } from '../../compute/safetensors.ts';
-import type { Split, StoredSample } from '../splits.ts';
+import { decodeSafetensors } from '../../tensors/safetensors.ts';
+import type { Split, StoredSample } from '../splits/split.ts';
 import { DESCRIPTION_FILE, type Description, INDEX_FILE, shardFile } from './layout.ts';
 import { parseRecord } from './records.ts';
 

@@ -1,5 +1,5 @@
 // One stored sample: a few arrays, each behind its type and shape. Every part is a multiple of four bytes long.
-import { ARRAY_TYPES, bytesOf, type DType, type NdArray, sizeOf } from '../../compute/arrays.ts';
+import { ARRAY_TYPES, bytesOf, type DType, type NdArray, sizeOf } from '../../tensors/arrays.ts';
 
 const DTYPES: readonly DType[] = ['float32', 'int32', 'uint8', 'bool'];
 const WORD = 4;

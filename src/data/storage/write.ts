@@ -2,8 +2,8 @@
 import { crc32 } from 'node:zlib';
 import { mapValues } from '../../common/collections.ts';
 import { canonical } from '../../common/identity.ts';
-import { ints, type NdArray } from '../../compute/arrays.ts';
-import { encodeSafetensors } from '../../compute/safetensors.ts';
+import { ints, type NdArray } from '../../tensors/arrays.ts';
+import { encodeSafetensors } from '../../tensors/safetensors.ts';
 import { DESCRIPTION_FILE, type Description, INDEX_FILE, shardFile } from './layout.ts';
 import { recordSize, writeRecord } from './records.ts';
 

@@ -1,6 +1,6 @@
 // The messages between the engine and a worker process.
 import { errorCode, errorMessage, type OptionPath, UserError } from '../../common/errors.ts';
-import { Interrupted, type JobSpec, type Report } from '../job.ts';
+import { Interrupted, type JobSpec, type Report } from '../running-step.ts';
 import { LostBlob } from '../store/blobs.ts';
 import type { Result } from '../store/records.ts';
 

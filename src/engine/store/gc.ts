@@ -7,7 +7,7 @@ import { statIfPresent } from '../../common/walk.ts';
 import { allBlobs, blobPath, removeBlob } from './blobs.ts';
 import { allDownloads, downloadFolder, downloadSize } from './downloads.ts';
 import { allHistories } from './history.ts';
-import { enter, GC_LOCK, inUse, lock } from './presence.ts';
+import { enter, GC_LOCK, inUse, lock } from './locks.ts';
 import {
   allKeys,
   allSaves,

@@ -3,8 +3,8 @@ import * as z from 'zod';
 import { mean, range, remember, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
-import { floats, type NdArray } from '../../compute/arrays.ts';
-import { evaluators, type Video, type VideoEvaluator } from '../evaluator.ts';
+import { floats, type NdArray } from '../../tensors/arrays.ts';
+import { evaluators, type Video, type VideoEvaluator } from '../evaluators/evaluator.ts';
 import { checkHeldOut, heldOutOption, meanOverClasses } from './classes.ts';
 import { asPng } from './drawing.ts';
 import {

@@ -1,10 +1,10 @@
 // How evaluators treat the classes of videos, such as the embodiments that do a task.
 import { mean, remember, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { suggestion } from '../../common/format.ts';
 import { type Random, shuffled } from '../../common/random.ts';
-import { suggestion } from '../../common/wording.ts';
-import { textOrNumber } from '../../data/readers/tables.ts';
-import type { Video } from '../evaluator.ts';
+import { textOrNumber } from '../../data/formats/tables/index.ts';
+import type { Video } from '../evaluators/evaluator.ts';
 
 type Classed = Pick<Video, 'class'>;
 

@@ -1,7 +1,7 @@
 // The two kinds of picture that evaluators give: a grid of frames as PNG, and lines on axes as SVG.
 import { range, unique } from '../../common/collections.ts';
-import type { NdArray } from '../../compute/arrays.ts';
-import { png } from '../../data/png.ts';
+import { png } from '../../data/modalities/png.ts';
+import type { NdArray } from '../../tensors/arrays.ts';
 
 const GAP = 2;
 /** Small frames are magnified, by a whole factor, to fill about this width. */

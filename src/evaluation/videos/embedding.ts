@@ -1,15 +1,15 @@
 // What a layer gives for every frame of a split's videos.
 import { chunks, range, remember } from '../../common/collections.ts';
 import { permutation, randomStream } from '../../common/random.ts';
-import { concatRows, type NdArray, takeRows } from '../../compute/arrays.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
-import { collateFrames, storedVideos } from '../../data/frames.ts';
-import { byLabel } from '../../data/selection.ts';
-import type { Split } from '../../data/splits.ts';
+import { collateFrames, storedVideos } from '../../data/batching/frames.ts';
+import { byLabel } from '../../data/splits/selection.ts';
+import type { Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
-import type { Video } from '../evaluator.ts';
+import { concatRows, type NdArray, takeRows } from '../../tensors/arrays.ts';
+import type { Video } from '../evaluators/evaluator.ts';
 
 /** Videos go through the model in pieces of one length, so that it is compiled once. */
 const FRAMES_AT_ONCE = 32;

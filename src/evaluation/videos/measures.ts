@@ -1,7 +1,7 @@
 // Distances between frames, and how well two orders agree.
 import * as z from 'zod';
 import { mean, range, sum } from '../../common/collections.ts';
-import { type NdArray, takeRows } from '../../compute/arrays.ts';
+import { type NdArray, takeRows } from '../../tensors/arrays.ts';
 
 export const distanceOption = z.enum(['sqeuclidean', 'cosine']).default('sqeuclidean');
 

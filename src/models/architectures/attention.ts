@@ -15,7 +15,7 @@ import {
   type Pass,
   withTraits,
 } from '../blueprint.ts';
-import { ACTIVATIONS, dense, dropout, layerNorm } from '../modules.ts';
+import { ACTIVATIONS, dense, dropout, layerNorm } from '../layers/modules.ts';
 
 export const stackOptions = {
   width: count.default(128).describe("The size of each position's vector."),

@@ -2,13 +2,13 @@
 import * as z from 'zod';
 import { mapValues } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { shapeText } from '../../common/format.ts';
 import { count, withShorthand } from '../../common/schema.ts';
-import { shapeText } from '../../common/wording.ts';
-import { type Shape, sizeOf } from '../../compute/arrays.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { describeColumn, videoOf } from '../../data/columns.ts';
+import { type Shape, sizeOf } from '../../tensors/arrays.ts';
 import { architectures, type Blueprint, chain, type Module, onlyInput } from '../blueprint.ts';
-import { ACTIVATIONS, dense } from '../modules.ts';
+import { ACTIVATIONS, dense } from '../layers/modules.ts';
 
 /** The layer that shows a decoder's pictures. */
 export const RECONSTRUCTION = 'reconstruction';

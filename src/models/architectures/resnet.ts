@@ -14,7 +14,15 @@ import {
   type Module,
   onlyInput,
 } from '../blueprint.ts';
-import { ACTIVATIONS, batchNorm, conv2d, dense, globalAvgPool, maxPool, windowCount } from '../modules.ts';
+import {
+  ACTIVATIONS,
+  batchNorm,
+  conv2d,
+  dense,
+  globalAvgPool,
+  maxPool,
+  windowCount,
+} from '../layers/modules.ts';
 
 const IMAGENET = { stem: 'large', widths: [64, 128, 256, 512] } as const;
 

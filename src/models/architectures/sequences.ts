@@ -1,10 +1,10 @@
 // Turns tokens, images, videos and frames into sequences of vectors that know their positions.
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import type { Shape } from '../../compute/arrays.ts';
 import { tf } from '../../compute/tf.ts';
+import type { Shape } from '../../tensors/arrays.ts';
 import { type Blueprint, gaussian, type Module } from '../blueprint.ts';
-import { conv2d } from '../modules.ts';
+import { conv2d } from '../layers/modules.ts';
 
 /** As in "Attention is all you need", with the sines in the first half, as fairseq lays them out. */
 function sinusoids(length: number, width: number): number[][] {

@@ -3,8 +3,8 @@ import * as z from 'zod';
 import { UserError, within } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import { count, shareBelowOne } from '../../common/schema.ts';
-import { type Shape, sameShape, sizeOf } from '../../compute/arrays.ts';
 import { vocabularySize } from '../../data/columns.ts';
+import { type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
 import {
   type Architecture,
   architectures,
@@ -14,8 +14,8 @@ import {
   readingFlattened,
   withTraits,
 } from '../blueprint.ts';
-import { layers } from '../layers.ts';
-import { presenceOf } from '../modules.ts';
+import { layers } from '../layers/index.ts';
+import { presenceOf } from '../layers/modules.ts';
 
 type Named = Choice & { name?: string };
 

@@ -2,9 +2,9 @@
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
-import type { Shape } from '../../compute/arrays.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { type Column, describeColumn, inputsOf, type Port, vocabularySize } from '../../data/columns.ts';
+import type { Shape } from '../../tensors/arrays.ts';
 import {
   architectures,
   type Blueprint,
@@ -17,7 +17,7 @@ import {
   type Pass,
   type Purpose,
 } from '../blueprint.ts';
-import { dense, embedding, globalAvgPool, onRows, presenceOf } from '../modules.ts';
+import { dense, embedding, globalAvgPool, onRows, presenceOf } from '../layers/modules.ts';
 import { blockStack, checkHeads, type Sequence, type StackOptions, stackOptions } from './attention.ts';
 import { addSinusoids, type Embedder, learnedPositions, patches, videoPatches } from './sequences.ts';
 

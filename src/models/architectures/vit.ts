@@ -4,7 +4,7 @@ import { count } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
 import { describeColumn } from '../../data/columns.ts';
 import { architectures, chain, constantly, gaussian, onlyInput } from '../blueprint.ts';
-import { dense } from '../modules.ts';
+import { dense } from '../layers/modules.ts';
 import { blockStack, checkHeads, repeatForBatch, stackOptions } from './attention.ts';
 import { learnedPositions, patches } from './sequences.ts';
 

@@ -2,10 +2,10 @@
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { shapeText } from '../../common/wording.ts';
-import { type Shape, sizeOf } from '../../compute/arrays.ts';
+import { shapeText } from '../../common/format.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { vocabularySize } from '../../data/columns.ts';
+import { type Shape, sizeOf } from '../../tensors/arrays.ts';
 import {
   type Architecture,
   type Blueprint,
@@ -15,7 +15,7 @@ import {
   type Pass,
   type WeightSpec,
 } from '../blueprint.ts';
-import { applyBatchNorm } from '../modules.ts';
+import { applyBatchNorm } from '../layers/modules.ts';
 import {
   type Built,
   buildLayers,

@@ -2,8 +2,8 @@
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import type { Random } from '../../common/random.ts';
-import { bytesFor, checkFileSize } from '../../compute/memory.ts';
 import { tf } from '../../compute/tf.ts';
+import { bytesFor, checkFileSize } from '../../tensors/memory.ts';
 import type { Initialiser } from '../blueprint.ts';
 
 export type LayersModel = TensorFlow.LayersModel;

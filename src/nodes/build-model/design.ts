@@ -1,9 +1,9 @@
 // Works out a model's definition from its options, its data and its source, and which weights it inherits.
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import { matches } from '../../common/patterns.ts';
-import { listed } from '../../common/wording.ts';
 import {
   type Column,
   type Columns,
@@ -15,12 +15,12 @@ import {
   videoOf,
 } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
+import { layoutOf } from '../../models/checkpoints/foreign.ts';
+import { type Layout, shapeIn } from '../../models/checkpoints/layout.ts';
+import { inherited } from '../../models/checkpoints/transfer.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
-import { layoutOf } from '../../models/foreign.ts';
-import { type Layout, shapeIn } from '../../models/layout.ts';
 import { checkSize, networkOf } from '../../models/network.ts';
 import { withoutRegularizers } from '../../models/tfjs/saved.ts';
-import { inherited } from '../../models/transfer.ts';
 import type { Options } from './options.ts';
 import type { Source } from './source.ts';
 

@@ -1,13 +1,13 @@
+import { counted } from '../../common/format.ts';
 import { findLinks } from '../../common/links.ts';
-import { counted } from '../../common/wording.ts';
-import { bytesFor, checkMemory } from '../../compute/memory.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { defineNode, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
+import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
-import type { Layout } from '../../models/layout.ts';
 import { countForKey, freshWeight, networkOf, parameterCount } from '../../models/network.ts';
-import { modelFiles, readTensors } from '../jobs.ts';
-import { dataFacts, modelOutline } from '../upstream.ts';
+import { bytesFor, checkMemory } from '../../tensors/memory.ts';
+import { modelFiles, readTensors } from '../shared/running.ts';
+import { dataFacts, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
 import { buildOptions, type Options } from './options.ts';
 import { readFile, sourceOf } from './source.ts';

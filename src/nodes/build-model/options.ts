@@ -5,9 +5,9 @@ import { patterns } from '../../common/patterns.ts';
 import type { Choice } from '../../common/registry.ts';
 import { checkInner, complain, oneOrMany, plainName, withForms, withShorthand } from '../../common/schema.ts';
 import { architectures } from '../../models/architectures/index.ts';
+import { layoutSchema } from '../../models/checkpoints/layout.ts';
 import { additionOptions, headOptions } from '../../models/definition.ts';
-import { layoutSchema } from '../../models/layout.ts';
-import { normalizeSchema } from '../../models/normalize.ts';
+import { normalizeSchema } from '../../models/layers/normalize.ts';
 
 const data = nodeLink('data');
 

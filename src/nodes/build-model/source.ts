@@ -4,19 +4,18 @@ import { dirname, join, posix } from 'node:path';
 import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import type { PathLink } from '../../common/links.ts';
-
-import type { NdArrays, Spec } from '../../compute/arrays.ts';
-import { checkFileSize } from '../../compute/memory.ts';
-import { decodeSafetensors, readHeader } from '../../compute/safetensors.ts';
 import { isDone, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
 import { architectures } from '../../models/architectures/index.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
+import { layoutMarked, underOwnNames } from '../../models/checkpoints/foreign.ts';
+import { fromPyTorch, type Layout } from '../../models/checkpoints/layout.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
-import { layoutMarked, underOwnNames } from '../../models/foreign.ts';
-import { fromPyTorch, type Layout } from '../../models/layout.ts';
 import { networkOf } from '../../models/network.ts';
 import { readSavedLayers, savedSpecs, savedWeights } from '../../models/tfjs/saved.ts';
-import { definitionOf } from '../upstream.ts';
+import type { NdArrays, Spec } from '../../tensors/arrays.ts';
+import { checkFileSize } from '../../tensors/memory.ts';
+import { decodeSafetensors, readHeader } from '../../tensors/safetensors.ts';
+import { definitionOf } from '../shared/upstream.ts';
 import type { Options } from './options.ts';
 
 export interface Source {

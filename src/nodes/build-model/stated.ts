@@ -1,7 +1,7 @@
 // A file with no definition does not say what its rows stand for. Shapes that fit are no proof, so the pipeline must say.
 import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
 import type { NodeLink } from '../../common/links.ts';
-import { listed } from '../../common/wording.ts';
 import type { Plan } from '../../engine/node-type.ts';
 import { networkOf } from '../../models/network.ts';
 import { type Design, inheritedHead } from './design.ts';

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { mapValues } from '../../common/collections.ts';
 import { concealUrls, reveal } from '../../common/credentials.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { suggestion } from '../../common/format.ts';
 import { digestOf, hashOf } from '../../common/identity.ts';
 import {
   findLinks,
@@ -14,8 +15,6 @@ import {
   type Template,
 } from '../../common/links.ts';
 import { either, oneOrMany } from '../../common/schema.ts';
-import { suggestion } from '../../common/wording.ts';
-import type { Job } from '../../engine/job.ts';
 import {
   defineNode,
   type Inferred,
@@ -25,6 +24,7 @@ import {
   type Step,
   type Task,
 } from '../../engine/node-type.ts';
+import type { Job } from '../../engine/running-step.ts';
 import type { Output } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput, importPath } from '../../engine/store/trees.ts';

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { startWatched } from '../../engine/executors/reaper.ts';
-import { Interrupted } from '../../engine/job.ts';
+import { Interrupted } from '../../engine/running-step.ts';
 
 const GRACE_MS = 5000;
 const LINES_KEPT = 10;

@@ -1,10 +1,10 @@
 import { mapValues } from '../../common/collections.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { defineNode } from '../../engine/node-type.ts';
-import { evaluators } from '../../evaluation/evaluators.ts';
-import { withModel } from '../jobs.ts';
-import { evaluateSeries, prefixed, prefixedSplits, subjectOf } from '../series.ts';
-import { definitionOf, modelInputs } from '../upstream.ts';
+import { evaluators } from '../../evaluation/evaluators/index.ts';
+import { withModel } from '../shared/running.ts';
+import { evaluateSeries, prefixed, prefixedSplits, subjectOf } from '../shared/series.ts';
+import { definitionOf, modelInputs } from '../shared/upstream.ts';
 import { check, fitSplitOf, type Options, options } from './options.ts';
 import { type Evaluating, evaluateAll } from './run.ts';
 

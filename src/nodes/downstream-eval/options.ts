@@ -2,16 +2,16 @@
 import * as z from 'zod';
 import { range, unique } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { suggestion } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { complain, count, oneOrMany } from '../../common/schema.ts';
-import { suggestion } from '../../common/wording.ts';
-import { sizeOf } from '../../compute/arrays.ts';
 import { type DataFacts, describeColumn, type SplitFacts } from '../../data/columns.ts';
-import { type Evaluator, evaluators, type VideoPreview } from '../../evaluation/evaluators.ts';
+import { type Evaluator, evaluators, type VideoPreview } from '../../evaluation/evaluators/index.ts';
 import { type Definition, MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, layerNames, type Network, networkOf } from '../../models/network.ts';
-import { prefixedSplits, seriesOptions } from '../series.ts';
-import { checkFits, splitNamed } from '../upstream.ts';
+import { sizeOf } from '../../tensors/arrays.ts';
+import { prefixedSplits, seriesOptions } from '../shared/series.ts';
+import { checkFits, splitNamed } from '../shared/upstream.ts';
 
 export type Named = Choice & { name: string };
 

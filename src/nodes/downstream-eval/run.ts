@@ -1,27 +1,27 @@
 // Reads the features once, hands them to each evaluator, and names what those give.
 import { sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
 import { type Random, randomStream } from '../../common/random.ts';
-import { listed } from '../../common/wording.ts';
 import type { Session } from '../../compute/program.ts';
 import { outputCount } from '../../data/columns.ts';
-import { labelsOf, type Split } from '../../data/splits.ts';
-import type { Job } from '../../engine/job.ts';
+import { labelsOf, type Split } from '../../data/splits/split.ts';
+import type { Job } from '../../engine/running-step.ts';
 import type { Result as StepResult } from '../../engine/store/records.ts';
+import { featureBatches, featureReader } from '../../evaluation/evaluators/features.ts';
 import {
   type Evaluator,
   evaluators,
   type Labelled,
   type Result,
   type Video,
-} from '../../evaluation/evaluators.ts';
-import { featureBatches, featureReader } from '../../evaluation/features.ts';
+} from '../../evaluation/evaluators/index.ts';
 import { chosenVideos, videoReader } from '../../evaluation/videos/embedding.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, type Network } from '../../models/network.ts';
-import { batchReporter, runtimeFor } from '../jobs.ts';
-import { readSplit } from '../load-data-splits.ts';
-import { prefixed } from '../series.ts';
+import { readSplit } from '../load-data/splits.ts';
+import { batchReporter, runtimeFor } from '../shared/running.ts';
+import { prefixed } from '../shared/series.ts';
 import { fits, type Named } from './options.ts';
 
 /** The input `data0` is the split to learn from, if any evaluator learns. `dataN` goes with `prefixes[N - 1]`. */

@@ -1,11 +1,11 @@
 // An epoch's key holds what was in force in it. This words a change to that in terms of what the user wrote.
 
 import { unique } from '../../common/collections.ts';
-import { listed } from '../../common/wording.ts';
+import { listed } from '../../common/format.ts';
 import type { Change } from '../../engine/node-type.ts';
 import { TASKS_ENTRY } from '../../training/epoch-key.ts';
+import type { Lesson } from '../../training/epoch-spec.ts';
 import type { InForce } from '../../training/freezing.ts';
-import type { Lesson } from '../../training/recipe.ts';
 import type { TrainOptions } from './options.ts';
 
 const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches', 'dropLast', 'sameClass'];

@@ -1,11 +1,11 @@
 // Settles which frames a lesson on videos draws, and checks that its loss can work with them.
 import { UserError, within } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
-import { counted } from '../../common/wording.ts';
-import { frameCount, frameSamplers, hasFrameTargets, requireVideos } from '../../data/frames.ts';
+import { frameCount, frameSamplers, hasFrameTargets, requireVideos } from '../../data/batching/frames.ts';
 import type { Output } from '../../models/network.ts';
-import { isContrastive, losses } from '../../training/losses.ts';
+import { isContrastive, losses } from '../../training/losses/index.ts';
 
 export function settleFrames(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
   const needs = losses.create(loss).videos;

@@ -14,10 +14,10 @@ import {
   type Step,
 } from '../../engine/node-type.ts';
 import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
-import { optimizers } from '../../training/optimizers.ts';
-import { type Score, sinceImprovement } from '../../training/progress.ts';
-import { endOf, type Position } from '../../training/timetable.ts';
-import { directionFor, metricOf, modelInputs, modelOutline } from '../upstream.ts';
+import { endOf, type Position } from '../../training/epoch-spans.ts';
+import { optimizers } from '../../training/optimizers/index.ts';
+import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
+import { directionFor, metricOf, modelInputs, modelOutline } from '../shared/upstream.ts';
 import { explainEpoch } from './explain.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
 import { type EpochDetails, runEpoch } from './run.ts';

@@ -12,14 +12,14 @@ import {
   positive,
   withShorthand,
 } from '../../common/schema.ts';
-import { augmentations } from '../../data/augment.ts';
-import { frameSamplers } from '../../data/frames.ts';
-import { quantizers } from '../../models/quantizers.ts';
-import { emaOptions } from '../../training/ema.ts';
-import { losses } from '../../training/losses.ts';
-import { optimizers } from '../../training/optimizers.ts';
-import { dropWorstOptions } from '../../training/regularisers.ts';
-import { schedules } from '../../training/schedules.ts';
+import { augmentations } from '../../data/augmentation/index.ts';
+import { frameSamplers } from '../../data/batching/frames.ts';
+import { quantizers } from '../../models/quantization/quantizers.ts';
+import { losses } from '../../training/losses/index.ts';
+import { dropWorstOptions } from '../../training/losses/regularisers.ts';
+import { emaOptions } from '../../training/optimizers/ema.ts';
+import { optimizers } from '../../training/optimizers/index.ts';
+import { schedules } from '../../training/schedules/index.ts';
 
 /** Each of several data sets may have its own. */
 const lessonOptions = {

@@ -1,6 +1,6 @@
 // Where a mid-epoch save was computed. All of it changes the rounding, and none of it is in the key.
 import { cpus } from 'node:os';
-import { counted } from '../../common/wording.ts';
+import { counted } from '../../common/format.ts';
 import type { Runtime } from '../../compute/program.ts';
 
 export interface Origin {

@@ -2,11 +2,11 @@
 import { mean } from '../../common/collections.ts';
 import { decodeText } from '../../common/text.ts';
 import { phase } from '../../compute/profile.ts';
-import { decodeSafetensors, encodeSafetensors } from '../../compute/safetensors.ts';
-import { Interrupted, type Job } from '../../engine/job.ts';
+import { Interrupted, type Job } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/network.ts';
+import { decodeSafetensors, encodeSafetensors } from '../../tensors/safetensors.ts';
 import {
   type Checkpoint,
   curveFromArrays,
@@ -17,14 +17,14 @@ import {
   updatesIn,
 } from '../../training/epoch.ts';
 import type { EpochKey } from '../../training/epoch-key.ts';
-import { type RatePlan, rateFunction } from '../../training/rates.ts';
-import type { Recipe } from '../../training/recipe.ts';
+import { endOf } from '../../training/epoch-spans.ts';
+import type { Recipe } from '../../training/epoch-spec.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
-import { endOf } from '../../training/timetable.ts';
-import { progressReporter, readNetwork, runtimeFor } from '../jobs.ts';
-import { readSplit } from '../load-data-splits.ts';
-import { trainedDefinition } from './lessons.ts';
+import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
+import { readSplit } from '../load-data/splits.ts';
+import { progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { type Origin, originNotice, originOf } from './origin.ts';
+import { trainedDefinition } from './tasks.ts';
 
 export interface EpochDetails {
   recipe: Recipe;

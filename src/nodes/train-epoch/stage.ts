@@ -1,29 +1,29 @@
 // A stage of training, worked out from its options before anything runs: each epoch's recipe and rates.
 import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
 import { canonical, type Digest, digestOf } from '../../common/identity.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { mapLinks } from '../../common/links.ts';
 import { matching } from '../../common/patterns.ts';
 import { placed } from '../../common/source.ts';
-import { counted } from '../../common/wording.ts';
-import { bytesOf } from '../../compute/arrays.ts';
+import { turns } from '../../data/batching/stream.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import { turns } from '../../data/stream.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
 import { countForKey, type Network, networkOf, trainableShare } from '../../models/network.ts';
-import { quantizable, quantizers } from '../../models/quantizers.ts';
+import { quantizable, quantizers } from '../../models/quantization/quantizers.ts';
+import { bytesOf } from '../../tensors/arrays.ts';
+import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/epoch-spans.ts';
+import type { Lesson, Recipe } from '../../training/epoch-spec.ts';
 import { inForce, resolveRules, type Setting } from '../../training/freezing.ts';
-import { listRates, type RatePlan, rateFunction } from '../../training/rates.ts';
-import type { Lesson, Recipe } from '../../training/recipe.ts';
 import { checkTrainable } from '../../training/requirements.ts';
-import type { Course } from '../../training/schedules.ts';
-import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/timetable.ts';
+import type { Course } from '../../training/schedules/index.ts';
+import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import type { FreezeOptions } from '../freeze.ts';
-import { dataFacts, definitionOf } from '../upstream.ts';
-import { type PlannedLesson, planLessons, trainedDefinition } from './lessons.ts';
+import { dataFacts, definitionOf } from '../shared/upstream.ts';
 import type { TrainOptions } from './options.ts';
+import { type PlannedLesson, planLessons, trainedDefinition } from './tasks.ts';
 
 export interface Stage {
   /** Of the trained model. */

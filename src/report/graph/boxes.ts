@@ -1,7 +1,7 @@
 // A pipeline's graph as it is drawn: a box for each node, with its epochs and its copies folded in.
 import { unique } from '../../common/collections.ts';
-import { counted } from '../../common/wording.ts';
-import { groupBy, type View, type ViewStep } from '../view.ts';
+import { counted } from '../../common/format.ts';
+import { groupBy, type View, type ViewStep } from '../../runs/view.ts';
 
 export type BoxStatus = ViewStep['status'];
 

@@ -1,6 +1,6 @@
 // The graph for other programs to draw. Boxes go by number, so that a name is only ever a label.
 import { unique } from '../../common/collections.ts';
-import { oneLine } from '../wording.ts';
+import { oneLine } from '../../runs/format.ts';
 import { type Box, COLOURS } from './boxes.ts';
 
 function edgesOf(boxes: readonly Box[], arrow: string): string[] {

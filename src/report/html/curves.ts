@@ -1,9 +1,9 @@
 // Each trained series as charts, with its unfreezes, its best epoch and its early stop.
 import { chunks, filterEntries, mean, unique } from '../../common/collections.ts';
-import { listed } from '../../common/wording.ts';
-import { curveOf } from '../outputs.ts';
-import { pointOf } from '../runs/folders.ts';
-import { groupBy, lastResult, type View, type ViewNode } from '../view.ts';
+import { listed } from '../../common/format.ts';
+import { curveOf } from '../../runs/outputs.ts';
+import { pointOf } from '../../runs/records/folders.ts';
+import { groupBy, lastResult, type View, type ViewNode } from '../../runs/view.ts';
 import type { Chart, Line, Point } from './chart.ts';
 
 /** Observable's ten, which read on light and on dark. */

@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packageFolder } from '../../common/package.ts';
+import type { View } from '../../runs/view.ts';
 import { html, Markup } from '../markup.ts';
-import type { View } from '../view.ts';
 import { sections } from './sections.ts';
 
 const SIGNATURE = '<meta name="generator" content="pipe">';

@@ -1,8 +1,8 @@
 // A sweep's copies as a tree along the epochs: they share a branch for as long as their keys are the same.
-import { counted } from '../../common/wording.ts';
+import { counted } from '../../common/format.ts';
+import { pointOf } from '../../runs/records/folders.ts';
+import { groupBy, type ViewNode } from '../../runs/view.ts';
 import { html, type Markup } from '../markup.ts';
-import { pointOf } from '../runs/folders.ts';
-import { groupBy, type ViewNode } from '../view.ts';
 import type { Series } from './curves.ts';
 
 const [ROW, TOP, LEFT, TRACK, LETTER] = [22, 26, 12, 520, 6.8];

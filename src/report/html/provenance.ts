@@ -1,10 +1,10 @@
 // Where the results came from: the run, the machine, the files that were read, and every option.
 import { compareText, sum, unique } from '../../common/collections.ts';
-import { bytesText, counted, inline } from '../../common/wording.ts';
+import { bytesText, counted, inline } from '../../common/format.ts';
+import { secondsText } from '../../runs/format.ts';
+import type { KeptRun } from '../../runs/records/catalogue.ts';
+import { flatten, groupBy, plainOptions, type View } from '../../runs/view.ts';
 import { type Content, html, type Markup } from '../markup.ts';
-import type { KeptRun } from '../runs/catalogue.ts';
-import { flatten, groupBy, plainOptions, type View } from '../view.ts';
-import { secondsText } from '../wording.ts';
 
 const MOST_ROWS = 200;
 

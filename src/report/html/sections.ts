@@ -1,14 +1,14 @@
 // The report's content. All of it but the charts is plain HTML.
-import { bytesText, counted } from '../../common/wording.ts';
+import { bytesText, counted } from '../../common/format.ts';
 import type { Verdict } from '../../engine/claims.ts';
+import { numberText, secondsText, tellingValues } from '../../runs/format.ts';
+import { measurementsOf } from '../../runs/metrics.ts';
+import { bytesIfKept, picturesOf } from '../../runs/outputs.ts';
+import { type Grid, gridsOf } from '../../runs/tables.ts';
+import { lastResult, type View, type ViewStep } from '../../runs/view.ts';
 import { boxesOf } from '../graph/boxes.ts';
 import { drawnGraph, MOST_BOXES } from '../graph/svg.ts';
 import { type Content, html, type Markup } from '../markup.ts';
-import { measurementsOf } from '../metrics.ts';
-import { bytesIfKept, picturesOf } from '../outputs.ts';
-import { type Grid, gridsOf } from '../tables.ts';
-import { lastResult, type View, type ViewStep } from '../view.ts';
-import { numberText, secondsText, tellingValues } from '../wording.ts';
 import type { Chart } from './chart.ts';
 import { allSeries, bestEpochs, type Series } from './curves.ts';
 import { prefixTree } from './prefixes.ts';

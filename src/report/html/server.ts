@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
-import type { View } from '../view.ts';
+import type { View } from '../../runs/view.ts';
 import { reportBody, reportPage } from './page.ts';
 
 /** Any port, since an SSH tunnel may change it. Another name means that some site has pointed its own at us. */

@@ -2,8 +2,8 @@
 // which is how a convolution and its filter's gradient come to share their columns.
 import { remember } from '../../../common/collections.ts';
 import { canonical, digestOf } from '../../../common/identity.ts';
-import { ARRAY_TYPES, bytesOf, type DType, type Shape } from '../../arrays.ts';
-import type { Operation } from '../../graph.ts';
+import { ARRAY_TYPES, bytesOf, type DType, type Shape } from '../../../tensors/arrays.ts';
+import type { Operation } from '../../ir/graph.ts';
 import { type Attribute, type Constant, ELEMENT_TYPES, type ElementType, type Model } from './model.ts';
 
 /** The name of a tensor in the model being built. */

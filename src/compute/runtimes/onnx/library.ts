@@ -6,7 +6,7 @@ import type * as Ort from 'onnxruntime-web';
 import { mapValues, range } from '../../../common/collections.ts';
 import { errorMessage } from '../../../common/errors.ts';
 import { requireOwn } from '../../../common/package.ts';
-import { floats, type NdArray, type NdArrays, type Values, zeros } from '../../arrays.ts';
+import { floats, type NdArray, type NdArrays, type Values, zeros } from '../../../tensors/arrays.ts';
 import { isProfiling } from '../../profile.ts';
 import { homeOf } from '../home.ts';
 import type { Machine } from './builder.ts';

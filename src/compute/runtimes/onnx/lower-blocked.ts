@@ -1,8 +1,8 @@
 // Convolutions on ONNX Runtime's direct kernels, which it has on most processors. They hold channels in blocks as wide
 // as a vector register, and need none of the memory of unfolded windows. passes.ts has made the blocks whole.
 import { range } from '../../../common/collections.ts';
-import { ints } from '../../arrays.ts';
-import { paddingAfter, type Window, windowOf } from '../../graph.ts';
+import { ints } from '../../../tensors/arrays.ts';
+import { paddingAfter, type Window, windowOf } from '../../ir/graph.ts';
 import type { Builder, TunedLowering, Value } from './builder.ts';
 
 export const BLOCKED_OPS = {

@@ -1,6 +1,6 @@
 // Operations that move elements about, reduce them, or multiply matrices.
 import { range } from '../../../common/collections.ts';
-import { ints, type Shape, sizeOf } from '../../arrays.ts';
+import { ints, type Shape, sizeOf } from '../../../tensors/arrays.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
 
 /** Up to this many rows, a product with a one-hot matrix is faster than a scatter. */

@@ -1,6 +1,6 @@
 // Operations on each element alone.
 import { mapValues } from '../../../common/collections.ts';
-import type { Values } from '../../arrays.ts';
+import type { Values } from '../../../tensors/arrays.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
 
 const SAME_NAME =

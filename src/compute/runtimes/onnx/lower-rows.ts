@@ -1,7 +1,7 @@
 // ONNX Runtime pays a toll for each row that it broadcasts over or sums. An image's rows, its few channels, are too
 // short for that, so several are read as one.
 import { range } from '../../../common/collections.ts';
-import { sameShape, sizeOf } from '../../arrays.ts';
+import { sameShape, sizeOf } from '../../../tensors/arrays.ts';
 import type { TunedLowering } from './builder.ts';
 import { LOWERINGS } from './lowerings.ts';
 

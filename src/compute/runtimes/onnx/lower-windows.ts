@@ -1,8 +1,8 @@
 // Convolution and pooling in NHWC, as gathers of whole pixels and matrix products.
 
 import { range } from '../../../common/collections.ts';
-import { floats, ints, type Shape } from '../../arrays.ts';
-import { type Window, windowOf } from '../../graph.ts';
+import { floats, ints, type Shape } from '../../../tensors/arrays.ts';
+import { type Window, windowOf } from '../../ir/graph.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
 import { step } from './lower-pointwise.ts';
 

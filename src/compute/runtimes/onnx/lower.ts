@@ -1,4 +1,4 @@
-import { inOrder, type Operation, SOURCES } from '../../graph.ts';
+import { inOrder, type Operation, SOURCES } from '../../ir/graph.ts';
 import { createBuilder, type Machine, type TunedLowering, type Value } from './builder.ts';
 import { BLOCKED } from './lower-blocked.ts';
 import { LONG_ROWS } from './lower-rows.ts';

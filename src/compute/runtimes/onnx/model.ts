@@ -2,7 +2,7 @@
 
 import { unique } from '../../../common/collections.ts';
 import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
-import { bytesOf, type DType, type Shape, type Values } from '../../arrays.ts';
+import { bytesOf, type DType, type Shape, type Values } from '../../../tensors/arrays.ts';
 
 export type ElementType = DType | 'int64';
 

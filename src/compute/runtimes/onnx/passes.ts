@@ -1,8 +1,8 @@
 // Rewrites that bring convolutions, and their gradients, to the forms that ONNX Runtime is fast at.
-import { type Graph, type Operation, type Window, windowOf } from '../../graph.ts';
-import { operation, pad, reshape, slice, transpose } from '../../operations.ts';
-import { LAYOUT_RULES } from '../../passes.ts';
-import { type Rule, rewrite } from '../../rewrite.ts';
+import { type Graph, type Operation, type Window, windowOf } from '../../ir/graph.ts';
+import { operation, pad, reshape, slice, transpose } from '../../ir/operations.ts';
+import { type Rule, rewrite } from '../../ir/rewrite.ts';
+import { LAYOUT_RULES } from '../../passes/index.ts';
 import type { Machine } from './builder.ts';
 import { suitsDirectKernels } from './lower-blocked.ts';
 

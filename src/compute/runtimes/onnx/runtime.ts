@@ -1,16 +1,16 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
 import { sum } from '../../../common/collections.ts';
-import type { Graph } from '../../graph.ts';
+import type { Graph } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
 import { type Runtime, refusePrecision } from '../../program.ts';
-import { trace } from '../../tracer.ts';
+import { trace } from '../../trace/tracer.ts';
 import { acrossRanks } from '../ranks.ts';
+import { planWithoutTail, planWithTail } from './fused-optimizer/plan.ts';
+import { byteLength, createWorkspace, type Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable, Library } from './library.ts';
 import { lower } from './lower.ts';
 import { forOnnx } from './passes.ts';
 import { type Compiled, type Compiler, openSession } from './session.ts';
-import { planWithoutTail, planWithTail } from './tail/plan.ts';
-import { byteLength, createWorkspace, type Workspace } from './tail/workspace.ts';
 
 /** Each compiled graph keeps its own working memory, so those that no session uses are kept to a few. */
 const MOST_IDLE = 48;

@@ -1,14 +1,22 @@
 // A session's variables, and the running of compiled programs on them.
 import { mapValues, remember, sum, unique } from '../../../common/collections.ts';
 import type { RandomKey } from '../../../common/random.ts';
-import { copyOf, floats, type NdArray, type NdArrays, type Spec, sizeOf, zeros } from '../../arrays.ts';
-import type { Graph, Operation } from '../../graph.ts';
+import {
+  copyOf,
+  floats,
+  type NdArray,
+  type NdArrays,
+  type Spec,
+  sizeOf,
+  zeros,
+} from '../../../tensors/arrays.ts';
+import type { Graph, Operation } from '../../ir/graph.ts';
 import { addOperator } from '../../profile.ts';
 import { fillMask, type Program, type Session } from '../../program.ts';
 import { byShapes } from '../shapes.ts';
+import type { Plan } from './fused-optimizer/plan.ts';
+import type { Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable } from './library.ts';
-import type { Plan } from './tail/plan.ts';
-import type { Workspace } from './tail/workspace.ts';
 
 export interface Compiled {
   executable: Executable;

@@ -1,7 +1,7 @@
 // tfjs-node-gpu's native module, used directly. Its JavaScript would run one kernel at a time.
 import { errorMessage, UserError } from '../../../common/errors.ts';
 import { requireOwn } from '../../../common/package.ts';
-import type { Shape, Values } from '../../arrays.ts';
+import type { Shape, Values } from '../../../tensors/arrays.ts';
 
 export interface Binding {
   TF_Version: string;

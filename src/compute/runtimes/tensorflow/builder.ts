@@ -1,8 +1,8 @@
 // Writes TensorFlow nodes. Asking for the same node twice gives the same one.
 import { remember } from '../../../common/collections.ts';
 import { canonical, digestOf } from '../../../common/identity.ts';
-import { ARRAY_TYPES, bytesOf, type DType, ints, type NdArray, type Shape } from '../../arrays.ts';
-import type { Operation } from '../../graph.ts';
+import { ARRAY_TYPES, bytesOf, type DType, ints, type NdArray, type Shape } from '../../../tensors/arrays.ts';
+import type { Operation } from '../../ir/graph.ts';
 import type { SessionOptions } from '../../program.ts';
 import type { Attribute, ElementType, Node } from './saved-model.ts';
 

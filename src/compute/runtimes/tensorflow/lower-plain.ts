@@ -1,6 +1,6 @@
 // The operations that TensorFlow has as they are, or nearly.
-import { ints, type Values } from '../../arrays.ts';
-import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../../operations.ts';
+import { ints, type Values } from '../../../tensors/arrays.ts';
+import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../../ir/operations.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
 import type { ElementType } from './saved-model.ts';
 

@@ -1,7 +1,7 @@
 // Convolution, pooling and batch normalisation, on the kernels that oneDNN and cuDNN provide.
 import { range } from '../../../common/collections.ts';
-import { floats, type Shape } from '../../arrays.ts';
-import { type Operation, paddingAfter, type Window, windowOf } from '../../graph.ts';
+import { floats, type Shape } from '../../../tensors/arrays.ts';
+import { type Operation, paddingAfter, type Window, windowOf } from '../../ir/graph.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
 import { padded } from './lower-plain.ts';
 import type { Attribute } from './saved-model.ts';

@@ -1,6 +1,6 @@
 // A traced graph as TensorFlow nodes, which read and update variables that stay on the device.
 import { mapValues, remember, unique } from '../../../common/collections.ts';
-import { type Graph, inOrder, type Operation } from '../../graph.ts';
+import { type Graph, inOrder, type Operation } from '../../ir/graph.ts';
 import type { SessionOptions } from '../../program.ts';
 import { createBuilder, type Lowering, type Value } from './builder.ts';
 import { PLAIN } from './lower-plain.ts';

@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { NdArray, NdArrays, Spec, Values } from '../../arrays.ts';
+import type { NdArray, NdArrays, Spec, Values } from '../../../tensors/arrays.ts';
 import type { Binding } from './binding.ts';
 import type { Lowered } from './lower.ts';
 import { ELEMENT_TYPES, encodeSavedModel, TAG } from './saved-model.ts';

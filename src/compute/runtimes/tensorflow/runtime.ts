@@ -1,15 +1,15 @@
 // Runs programs as TensorFlow graphs. Weights and optimizer slots stay on the device between updates.
 import { mapValues, remember } from '../../../common/collections.ts';
 import { canonical } from '../../../common/identity.ts';
-import { copyOf, type NdArrays, zeros } from '../../arrays.ts';
+import { copyOf, type NdArrays, zeros } from '../../../tensors/arrays.ts';
 import { phase } from '../../profile.ts';
 import { fillMask, type Runtime, type Session, type SessionOptions } from '../../program.ts';
-import { trace } from '../../tracer.ts';
+import { trace } from '../../trace/tracer.ts';
 import { acrossRanks } from '../ranks.ts';
 import { byShapes } from '../shapes.ts';
 import type { Binding } from './binding.ts';
-import { createFamily, type Family, type State } from './family.ts';
 import { FUSIONS, lower } from './lower.ts';
+import { createFamily, type Family, type State } from './program-group.ts';
 
 /** Each holds a copy of its variables on the device, so those that no session uses are kept to a few. */
 const MOST_IDLE = 4;

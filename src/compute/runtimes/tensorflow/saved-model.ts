@@ -1,6 +1,6 @@
 // A TensorFlow graph as plain data, and its encoding as a SavedModel. Field numbers are those of TensorFlow's protos.
 import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
-import { bytesOf, type DType, type NdArray, type Shape } from '../../arrays.ts';
+import { bytesOf, type DType, type NdArray, type Shape } from '../../../tensors/arrays.ts';
 
 export type ElementType = DType | 'bfloat16';
 

@@ -1,6 +1,6 @@
 // The nodes through which a graph's variables are set and read from outside.
 import { digestOf } from '../../../common/identity.ts';
-import type { Spec } from '../../arrays.ts';
+import type { Spec } from '../../../tensors/arrays.ts';
 import type { Node } from './saved-model.ts';
 
 /** A weight's name may have characters that a node's may not. */

@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { deserialize } from 'node:v8';
-import { visibleGpus } from '../../../compute/runtimes/devices.ts';
-import { completed, createJob, type Job, type JobSpec } from '../../job.ts';
+import { visibleGpus } from '../../../common/devices.ts';
+import { completed, createJob, type Job, type JobSpec } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import { type Reply, toFailure } from '../protocol.ts';
 import { joinWorld, type World } from './library.ts';

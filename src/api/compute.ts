@@ -1,0 +1,81 @@
+// From the settings that a user may give to those that the engine takes.
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { UserError } from '../common/errors.ts';
+import { suggestion } from '../common/format.ts';
+import { packageFolder } from '../common/package.ts';
+import { NEEDS_WSL } from '../common/platform.ts';
+import { chooseRuntime, RUNTIME_NOISE, workerEnvironments } from '../compute/runtimes/index.ts';
+import type { Pipeline } from '../engine/node-type.ts';
+import { parseAddress } from '../engine/remote/bucket.ts';
+import type { RemoteOptions } from '../engine/remote/remote.ts';
+import type { RunOptions } from '../engine/run.ts';
+import { nodesNamed } from '../pipeline/load.ts';
+
+export interface ComputeFlags {
+  runtime?: string;
+  device?: string;
+  threads?: number;
+  jobs?: number;
+  saveEvery?: number;
+  profile?: boolean;
+  executor?: string;
+  remote?: string;
+  remoteReadOnly?: boolean;
+}
+
+const EXECUTORS = ['local', 'slurm'];
+
+export function remoteOptions(flags: ComputeFlags): RemoteOptions | undefined {
+  const { remote = process.env.PIPE_REMOTE || undefined, remoteReadOnly = false } = flags;
+  if (remote !== undefined) return { address: parseAddress(remote), isReadOnly: remoteReadOnly };
+  if (remoteReadOnly)
+    throw new UserError('--remote-read-only needs a remote: add --remote, or set PIPE_REMOTE.');
+  return undefined;
+}
+
+/** Where steps run and where results are shared, for `run` and `status`. */
+export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote' | 'cluster'> {
+  const { executor = 'local', device } = flags;
+  if (!EXECUTORS.includes(executor))
+    throw new UserError(`There is no executor "${executor}". ${suggestion(executor, EXECUTORS)}`);
+  const script = join(packageFolder, 'dist', 'job.js');
+  return { remote: remoteOptions(flags), cluster: executor === 'slurm' ? { script, device } : undefined };
+}
+
+const DEFAULT_SAVE_EVERY = 300;
+
+export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workers' | 'jobs'> {
+  if (process.platform === 'win32') throw new UserError(NEEDS_WSL);
+  const {
+    runtime = 'auto',
+    threads = availableParallelism(),
+    saveEvery = DEFAULT_SAVE_EVERY,
+    jobs,
+    profile,
+  } = flags;
+  // On a cluster, the GPU is the job's to find.
+  const isElsewhere = flags.executor === 'slurm' && /^gpu(:\d+)?$/.test(flags.device ?? '');
+  const device = isElsewhere ? undefined : flags.device;
+  const chosen = chooseRuntime(isElsewhere && runtime === 'auto' ? 'tensorflow' : runtime, device);
+  return {
+    settings: { runtime: chosen, threads, sharesThreads: flags.threads === undefined, saveEvery, profile },
+    workers: {
+      script: join(packageFolder, 'dist', 'worker.js'),
+      environments: workerEnvironments(chosen, device),
+      noise: RUNTIME_NOISE,
+    },
+    jobs,
+  };
+}
+
+export function forcedNodes(pipeline: Pipeline, names: readonly string[] = []): string[] {
+  return names.flatMap((name) => {
+    const included = nodesNamed(name, pipeline.copies).filter((node) => pipeline.nodes.includes(node));
+    if (included.length === 0)
+      throw new UserError(
+        `--force ${name} would do nothing, since the targets do not need it. Add it to them.`,
+      );
+    return included.map(({ id }) => id);
+  });
+}

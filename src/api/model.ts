@@ -1,0 +1,76 @@
+// Opens a trained model in this process.
+import { readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { resolve } from 'node:path';
+import { UserError } from '../common/errors.ts';
+import { statIfPresent } from '../common/walk.ts';
+import { loadRuntime } from '../compute/runtimes/index.ts';
+import { type Model, openModel } from '../evaluation/trained-model.ts';
+import { layoutMarked, layoutOf, underOwnNames } from '../models/checkpoints/foreign.ts';
+import { fromPyTorch, shapeIn } from '../models/checkpoints/layout.ts';
+import { inherited } from '../models/checkpoints/transfer.ts';
+import { decodeDefinition } from '../models/definition.ts';
+import { networkOf } from '../models/network.ts';
+import { bundlePlugin, usePlugins } from '../plugins/index.ts';
+import { decodeSafetensors, readHeader } from '../tensors/safetensors.ts';
+import type { StepReport } from './report.ts';
+
+export interface ModelOptions {
+  /** The plugins that define its architecture. */
+  plugins?: readonly string[];
+  threads?: number;
+  onWarning?(message: string): void;
+}
+
+function pathsOf(source: string | StepReport): [weights: string, definition: string] {
+  if (typeof source === 'string') return [source, source.replace(/(\.safetensors)?$/i, '.json')];
+  const { weights, definition } = source.outputs;
+  if (!weights || !definition) throw new UserError(`${source.id} gives no model.`);
+  if (weights.path && definition.path) return [weights.path, definition.path];
+  throw new UserError(
+    `The weights of ${source.id} are not in the store. Get them from a remote with \`pipe pull\`, or run it again with --force ${source.node}.`,
+  );
+}
+
+/** With whatever plugins are in use. It runs on `onnx`, which needs nothing of the process that it is in. */
+export async function readModel(
+  source: string | StepReport,
+  { threads = availableParallelism(), onWarning = () => undefined }: ModelOptions,
+): Promise<Model> {
+  const [weightsFile, definitionFile] = pathsOf(source);
+  if (!statIfPresent(weightsFile)?.isFile()) throw new UserError(`There is no file ${weightsFile}.`);
+  if (!statIfPresent(definitionFile)) {
+    throw new UserError(
+      `There is no definition ${definitionFile} beside the weights. Load them with a buildModel node, and export that.`,
+    );
+  }
+  const network = networkOf(decodeDefinition(readFileSync(definitionFile), definitionFile));
+  const header = readHeader(weightsFile, weightsFile);
+  const layout = layoutOf(network.weights, header.tensors, layoutMarked(header, true));
+  if (!layout) {
+    throw new UserError(
+      `The shapes in ${weightsFile} do not tell its layout. Load it with a buildModel node that has a \`layout\`, and export that.`,
+    );
+  }
+  const tensors = underOwnNames(decodeSafetensors(readFileSync(weightsFile), weightsFile).tensors);
+  // Throws, with the names and shapes, unless the file has just these weights.
+  inherited(
+    network.weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) })),
+    tensors,
+    {},
+  );
+  const weights = network.weights.map((spec) => [
+    spec.name,
+    layout === 'pytorch' ? fromPyTorch(tensors[spec.name], spec) : tensors[spec.name],
+  ]);
+  return openModel(network, Object.fromEntries(weights), await loadRuntime('onnx', threads, onWarning));
+}
+
+/** From `NAME.safetensors` with `NAME.json` beside it, or from a step of a run's report. */
+export async function loadModel(source: string | StepReport, options: ModelOptions = {}): Promise<Model> {
+  usePlugins(
+    (options.plugins ?? []).map((path) => bundlePlugin(resolve(path), path)),
+    {},
+  );
+  return readModel(source, options);
+}

@@ -1,0 +1,109 @@
+// A run as plain data: what `--json` prints, and what the library returns. Its fields are a promise to users.
+import { mapValues } from '../common/collections.ts';
+import type { Status, Step } from '../engine/node-type.ts';
+import type { Traffic } from '../engine/remote/remote.ts';
+import type { Run } from '../engine/run.ts';
+import { blobPath, blobState } from '../engine/store/blobs.ts';
+import type { Output } from '../engine/store/records.ts';
+import type { Store } from '../engine/store/store.ts';
+import type { Matrix } from '../expressions/axes.ts';
+
+export interface StepReport {
+  id: string;
+  node: string;
+  type: string;
+  epoch: number | null;
+  matrix: Matrix;
+  status: Status;
+  reason: string | null;
+  error?: string;
+  seconds: number;
+  resumedAt?: number;
+  winner?: Matrix;
+  /** The files that a command reads, although its `inputs` do not list them. */
+  inferredInputs?: string[];
+  metrics: Record<string, number>;
+  /** `path` is null where the bytes were collected, or not downloaded. */
+  outputs: Record<string, { digest: string; path: string | null }>;
+}
+
+export interface RunReport {
+  ok: boolean;
+  run: string;
+  name?: string;
+  runtime: string;
+  /** Holds the run's log and its record. */
+  folder?: string;
+  /** What went to and from the remote, if there is one. */
+  remote?: Traffic;
+  steps: StepReport[];
+  claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
+}
+
+export function hasFailed({ steps, claims }: Run): boolean {
+  return (
+    steps.some(({ status }) => status === 'failed') ||
+    claims.some(({ holds, problem }) => holds === false || problem)
+  );
+}
+
+/** For a folder that is not in the project, this is the path of its listing. */
+async function pathOf(store: Store, { placed = new Map() }: Step, output: Output): Promise<string | null> {
+  for (const [path, each] of output.folder ? placed : [])
+    if (each.output === output && each.inPlace) return path;
+  return (await blobState(store, output.digest)) === 'sound' ? blobPath(store, output.digest) : null;
+}
+
+export function winnerOf({ node, record }: Step): Matrix | undefined {
+  return node.type.type === 'select' ? (record?.facts as { winner: Matrix } | undefined)?.winner : undefined;
+}
+
+export function inferredInputsOf({ inferred, node }: Step): string[] | undefined {
+  const paths = inferred ?? node.inferred?.paths.map(({ relative }) => relative) ?? [];
+  return paths.length > 0 ? paths : undefined;
+}
+
+async function stepReport(store: Store, step: Step): Promise<StepReport> {
+  const { id, node, epoch, status, reason, error, seconds, resumedAt, record } = step;
+  const paths = new Map<Output, string | null>();
+  for (const output of Object.values(record?.outputs ?? {}))
+    paths.set(output, await pathOf(store, step, output));
+  return {
+    id,
+    node: node.name,
+    type: node.type.type,
+    epoch: epoch ?? null,
+    matrix: node.matrix,
+    status,
+    reason: reason ?? error ?? null,
+    error,
+    seconds,
+    resumedAt,
+    winner: winnerOf(step),
+    inferredInputs: inferredInputsOf(step),
+    metrics: record?.metrics ?? {},
+    outputs: mapValues(record?.outputs ?? {}, (output) => ({
+      digest: output.digest,
+      path: paths.get(output) ?? null,
+    })),
+  };
+}
+
+export async function runReport(
+  run: Run & { folder?: string },
+  store: Store,
+  head: Pick<RunReport, 'ok' | 'runtime' | 'name'>,
+): Promise<RunReport> {
+  const steps: StepReport[] = [];
+  for (const step of run.steps) steps.push(await stepReport(store, step));
+  return {
+    ok: head.ok,
+    run: run.id,
+    name: head.name,
+    runtime: head.runtime,
+    folder: run.folder,
+    remote: run.traffic,
+    steps,
+    claims: run.claims,
+  };
+}

@@ -1,0 +1,57 @@
+// Where a Slurm job starts: it runs its piece of the pipeline on the shared store.
+
+import { computeOptions } from '../api/compute.ts';
+import { showProgress } from '../cli/terminal/progress.ts';
+import { UserError } from '../common/errors.ts';
+import { manifest } from '../common/package.ts';
+import { requeue, WARNING_SIGNAL } from '../engine/executors/slurm/commands.ts';
+import { pipelineOf, readOrder } from '../engine/executors/slurm/job-file.ts';
+import { addEntry, journalWriter } from '../engine/executors/slurm/journal.ts';
+import { describeFailure } from '../engine/failures.ts';
+import type { Step } from '../engine/node-type.ts';
+import { runPipeline } from '../engine/run.ts';
+import { readSave } from '../engine/store/records.ts';
+import { openStore } from '../engine/store/store.ts';
+import { NODE_TYPES } from '../nodes/index.ts';
+import { type Bundle, usePlugins } from '../plugins/index.ts';
+
+const folder = process.argv[2];
+const stopping = new AbortController();
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', WARNING_SIGNAL])
+  process.on(signal, () => stopping.abort(signal));
+
+async function work(): Promise<void> {
+  const { piece, run, settings, device, remote, forced, ...order } = readOrder(folder);
+  if (run.version !== manifest.version)
+    throw new UserError(`pipe ${run.version} submitted this job, and is now ${manifest.version}. Run again.`);
+  const store = openStore(order.store);
+  const use = (): typeof NODE_TYPES => usePlugins((piece.plugins ?? []) as Bundle[], NODE_TYPES);
+  const pipeline = { ...pipelineOf(piece, use()), plugins: { code: piece.plugins, use } };
+  const listeners = [journalWriter(folder), showProgress(process.stderr)];
+
+  const { steps } = await runPipeline(pipeline, {
+    ...computeOptions({ runtime: settings.runtime, device }),
+    ...{ mode: 'run', store, settings, remote, forced, scope: piece.scope, jobs: 1 },
+    ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, signal: stopping.signal },
+    listener(event) {
+      for (const listener of listeners) listener(event);
+    },
+  });
+
+  const hasSaved = ({ key, seconds }: Step): boolean => seconds > 0 && !!key && !!readSave(store, key);
+  const hasProgressed = steps.some((step) => step.status === 'ran' || hasSaved(step));
+  // A signal may reach a step, and stop it, a moment before it reaches this process.
+  const isInterrupted = steps.some(
+    ({ status, seconds }) => status === 'skipped' && (seconds > 0 || stopping.signal.aborted),
+  );
+  const isOutOfTime = isInterrupted && stopping.signal.reason === WARNING_SIGNAL;
+  addEntry(folder, { kind: 'ended', isInterrupted, isOutOfTime, hasProgressed });
+  if (steps.some(({ status }) => status === 'failed')) process.exitCode = 1;
+  // So training goes on even if no `pipe run` is there to submit it again. Where this is not allowed, one will.
+  if (isOutOfTime && hasProgressed) await requeue(process.env.SLURM_JOB_ID ?? '').catch(() => undefined);
+}
+
+await work().catch((error) => {
+  process.stderr.write(`${describeFailure(error)}\n`);
+  process.exitCode = 1;
+});

@@ -1,0 +1,56 @@
+import { availableParallelism, cpus } from 'node:os';
+import type { Command } from 'commander';
+import { visibleGpus } from '../../common/devices.ts';
+import { counted } from '../../common/format.ts';
+import { manifest } from '../../common/package.ts';
+import { automaticRuntime } from '../../compute/runtimes/index.ts';
+import { EXIT, printJson } from '../arguments.ts';
+import { painterFor, table } from '../terminal/text.ts';
+
+async function doctor({ json }: { json?: boolean }): Promise<void> {
+  const { diagnose } = await import('../../compute/setup/diagnosis.ts');
+  const runtimes = diagnose();
+  const auto = automaticRuntime();
+  const ok = runtimes.some(({ runtime, works }) => runtime === auto && works);
+  const machine = {
+    cpu: cpus()[0]?.model ?? process.arch,
+    cores: availableParallelism(),
+    gpus: visibleGpus().length,
+  };
+  process.exitCode = ok ? EXIT.done : EXIT.failed;
+  if (json)
+    return printJson({
+      ok,
+      version: manifest.version,
+      node: process.versions.node,
+      ...machine,
+      auto,
+      runtimes,
+    });
+
+  const paint = painterFor(process.stdout);
+  const rows = runtimes.map(({ runtime, works, version = '', device = '' }) => [
+    runtime,
+    works ? paint('green', 'works') : paint('yellow', 'missing'),
+    version,
+    device,
+    runtime === auto ? paint('dim', 'the default') : '',
+  ]);
+  const advice = runtimes.flatMap(({ runtime, problem, fix }) =>
+    problem ? `\n${paint('bold', runtime)}: ${problem}\n${fix ? `  Fix: ${fix}\n` : ''}` : [],
+  );
+  process.stdout.write(
+    `pipe ${manifest.version} on Node ${process.versions.node}\n` +
+      `${machine.cpu}, ${counted(machine.cores, 'core')}, ${machine.gpus ? counted(machine.gpus, 'GPU') : 'no GPU'}\n\n` +
+      table(rows) +
+      advice.join(''),
+  );
+}
+
+export function addDoctor(program: Command): void {
+  program
+    .command('doctor')
+    .description('try each runtime, and say how to get those that are missing')
+    .option('--json', 'print one JSON object on stdout')
+    .action(doctor);
+}

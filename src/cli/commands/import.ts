@@ -1,0 +1,85 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, dirname, isAbsolute, relative, sep } from 'node:path';
+import { Argument, type Command } from 'commander';
+import { errorMessage, UserError } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
+import { isPlainObject } from '../../common/identity.ts';
+import { decodeText } from '../../common/text.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { NODE_TYPES } from '../../nodes/index.ts';
+import { loadPipeline } from '../../pipeline/load.ts';
+
+interface ImportFlags {
+  output?: string;
+  data?: string;
+}
+
+function readConfig(file: string): Record<string, unknown> {
+  if (!statIfPresent(file)?.isFile()) throw new UserError(`There is no file ${file}.`);
+  let config: unknown;
+  try {
+    config = JSON.parse(decodeText(readFileSync(file)));
+  } catch (error) {
+    throw new UserError(`${file} cannot be read as JSON: ${errorMessage(error)}.`);
+  }
+  if (!isPlainObject(config)) throw new UserError(`${file} is no config: it must hold one JSON object.`);
+  return config;
+}
+
+function explained<Value>(lead: string, action: () => Value): Value {
+  try {
+    return action();
+  } catch (error) {
+    throw error instanceof UserError ? new UserError(`${lead}${error.message}`) : error;
+  }
+}
+
+function save(file: string, text: string): void {
+  if (statIfPresent(file))
+    throw new UserError(`${file} exists already, and is left as it is. Name another file.`);
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text, { flag: 'wx' });
+  } catch (error) {
+    throw new UserError(`${file} cannot be written: ${errorMessage(error)}.`);
+  }
+}
+
+async function importConfig(_tool: string, file: string, { output, data }: ImportFlags): Promise<void> {
+  const { importClassy } = await import('../../import/classy/index.ts');
+  const { noteText, pipelineText } = await import('../../import/write.ts');
+  const config = readConfig(file);
+  if (data !== undefined && !statIfPresent(`${data}/train`) && !statIfPresent(`${data}/test`))
+    throw new UserError(`--data needs a folder that holds train/ and test/, and ${data} has neither.`);
+  const target = output ?? 'pipeline.yaml';
+  const spell = (path: string): string =>
+    (isAbsolute(path) ? path : relative(dirname(target), path) || '.')
+      .split(sep)
+      .join('/')
+      .replaceAll('${', '$$${');
+  const imported = explained(`${file}: `, () => importClassy(config, { data, spell }));
+  const text = pipelineText(imported, `the Classy Vision config ${basename(file)}`);
+  explained(`${file} makes a pipeline that pipe refuses, so nothing is written:\n`, () =>
+    loadPipeline(target, NODE_TYPES, { text, allowMissingFiles: true }),
+  );
+
+  if (output === undefined) process.stdout.write(text);
+  else save(output, text);
+  const { notes } = imported;
+  const lines =
+    notes.length > 0 ? [`The pipeline differs from ${file} in ${counted(notes.length, 'place')}:`] : [];
+  lines.push(...notes.map((note) => `  ${noteText(note)}`));
+  if (output !== undefined) lines.push(`Wrote ${output}. Next: pipe run ${output}`);
+  process.stderr.write(lines.map((line) => `${line}\n`).join(''));
+}
+
+export function addImport(program: Command): void {
+  program
+    .command('import')
+    .description("turn another tool's config into a pipeline, and name what cannot be carried over")
+    .addArgument(new Argument('<TOOL>', 'classy is Classy Vision').choices(['classy']))
+    .argument('<CONFIG>', 'its JSON file')
+    .option('-o, --output <FILE>', 'where to write the pipeline (default: stdout)')
+    .option('--data <FOLDER>', "pictures as train/CLASS/ and test/CLASS/, in place of the config's data sets")
+    .action(importConfig);
+}

@@ -1,0 +1,32 @@
+import { UserError } from '../../../common/errors.ts';
+import { oneLine } from '../../../runs/format.ts';
+import { type Choices, measurementsOf } from '../../../runs/metrics.ts';
+import { asCsv, asLatex, asMarkdown, type Grid, gridsOf } from '../../../runs/tables.ts';
+import { type PipelineFlags, printJson } from '../../arguments.ts';
+import { painterFor, table } from '../../terminal/text.ts';
+import { viewsOf } from './sources.ts';
+
+interface MetricsFlags extends PipelineFlags, Choices {
+  format?: 'table' | 'csv' | 'json' | 'markdown' | 'latex';
+}
+
+function asTable({ heading, rows, note }: Grid): string {
+  const paint = painterFor(process.stdout);
+  const cells = [heading.map((text) => paint('bold', oneLine(text))), ...rows.map((row) => row.map(oneLine))];
+  return table(cells) + (note ? `${paint('dim', note)}\n` : '');
+}
+
+export async function metrics(sources: string[], flags: MetricsFlags): Promise<void> {
+  const measurements = measurementsOf(
+    await viewsOf(sources.length > 0 ? sources : [undefined], flags),
+    flags,
+  );
+  const { format = flags.json ? 'json' : 'table' } = flags;
+  if (format === 'json') return printJson({ ok: true, metrics: measurements });
+  if (measurements.length === 0)
+    throw new UserError('There are no metrics: no step that reports any has a result.');
+  const writers = { table: asTable, markdown: asMarkdown, latex: asLatex };
+  process.stdout.write(
+    format === 'csv' ? asCsv(measurements) : gridsOf(measurements).map(writers[format]).join('\n'),
+  );
+}

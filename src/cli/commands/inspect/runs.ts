@@ -1,0 +1,36 @@
+import { oneLine } from '../../../runs/format.ts';
+import { allRuns, type KeptRun } from '../../../runs/records/catalogue.ts';
+import { type PipelineFlags, printJson, storeFor } from '../../arguments.ts';
+import { painterFor, type Style, secondsText, table } from '../../terminal/text.ts';
+import { tell } from './sources.ts';
+
+const STYLES: Record<KeptRun['state'], Style> = {
+  running: 'cyan',
+  done: 'green',
+  failed: 'red',
+  interrupted: 'yellow',
+  killed: 'red',
+};
+
+export function runs(flags: PipelineFlags & { all?: boolean }): void {
+  const store = storeFor(flags);
+  const shown = allRuns(store).filter(
+    ({ name, outcomes }) => flags.all || name || Object.keys(outcomes).length > 0,
+  );
+  if (flags.json) {
+    printJson({ ok: true, runs: shown.map(({ outcomes: _, owner: __, ...run }) => run) });
+    return;
+  }
+  const paint = painterFor(process.stdout);
+  const rows = shown.map(({ id, name = '', state, outcomes, stepCount, seconds, pipeline, overrides }) => [
+    id,
+    oneLine(name),
+    paint(STYLES[state], state),
+    `${Object.values(outcomes).filter(({ status }) => status === 'ran').length} of ${stepCount}`,
+    secondsText(seconds),
+    oneLine([pipeline, ...overrides].join(' ')),
+  ]);
+  const heading = ['run', 'name', 'state', 'ran', 'took', 'pipeline'].map((text) => paint('bold', text));
+  if (rows.length === 0) tell(`There is no run in ${store.folder} that did any work.`);
+  else process.stdout.write(table([heading, ...rows]));
+}

@@ -1,0 +1,88 @@
+// What a word on the command line means: a pipeline as the store has it now, or a kept run.
+
+import { statusOf } from '../../../api/status.ts';
+import { UserError } from '../../../common/errors.ts';
+import { closest } from '../../../common/format.ts';
+import type { Store } from '../../../engine/store/store.ts';
+import { allRuns, findRun, type KeptRun, runNames } from '../../../runs/records/catalogue.ts';
+import { fingerprintOf } from '../../../runs/records/pointer.ts';
+import { type View, viewOfRun, viewOfStatus } from '../../../runs/view.ts';
+import {
+  checkNoOverrides,
+  findPipeline,
+  openPipeline,
+  type PipelineFlags,
+  storeFor,
+} from '../../arguments.ts';
+
+export function tell(message: string): void {
+  process.stderr.write(`${message}\n`);
+}
+
+export function lastRun(store: Store, runs = allRuns(store)): KeptRun {
+  if (runs.length > 0) return runs[0];
+  throw new UserError(`There is no run in ${store.folder}. Run a pipeline first, or give --store.`);
+}
+
+export function runCalled(text: string | undefined, store: Store, alsoNot = ''): KeptRun {
+  const runs = allRuns(store);
+  const run = text === undefined ? lastRun(store, runs) : findRun(runs, text);
+  if (run) return run;
+  const match = closest(text ?? '', runNames(runs));
+  const advice = match ? `Did you mean "${match}"?` : '`pipe runs` lists the runs.';
+  throw new UserError(`There is no run "${text}" in ${store.folder}${alsoNot}. ${advice}`);
+}
+
+/** A run's name goes before a pipeline's, unless the text ends in .yaml. */
+export function isPipeline(text: string | undefined, flags: PipelineFlags): text is string {
+  if (text === undefined) return false;
+  if (/\.ya?ml$/.test(text)) return true;
+  if (findRun(allRuns(storeFor(flags)), text)) return false;
+  try {
+    return !!findPipeline(text);
+  } catch {
+    return false;
+  }
+}
+
+/** With the run that gave just these results, if one is kept. */
+export async function viewOfFile(file: string, flags: PipelineFlags, targets: string[] = []): Promise<View> {
+  const { pipeline, store } = await openPipeline(file, flags, targets, { allowMissingFiles: true });
+  const status = await statusOf(pipeline, store);
+  const fingerprint = fingerprintOf(pipeline, status);
+  const same = allRuns(store).filter((each) => each.fingerprint === fingerprint);
+  const run = same.find(({ outcomes }) => Object.keys(outcomes).length > 0) ?? same[0];
+  return { ...viewOfStatus(store, pipeline, status), run };
+}
+
+export function lastRunOf({ store, pipeline }: Pick<View, 'store' | 'pipeline'>): KeptRun | undefined {
+  return allRuns(store).find((run) => run.pipeline === pipeline);
+}
+
+/** A pipeline that was last run with overrides, or edited since, has few results as it stands. Its last run is meant. */
+async function resultsOfFile(file: string, flags: PipelineFlags): Promise<View> {
+  const view = await viewOfFile(file, flags);
+  const isComplete = view.nodes.every(({ steps }) => steps.every(({ made }) => made));
+  if (isComplete) return view;
+  const run = flags.set || flags.sweep ? undefined : lastRunOf(view);
+  const shown = run
+    ? `its last run, ${[run.name ?? run.id, ...run.overrides].join(' ')}`
+    : 'what the store has of it';
+  tell(`Not every step of ${file} has a result as it stands. This is ${shown}.`);
+  return run ? viewOfRun(view.store, run) : view;
+}
+
+/** `--set` and `--sweep` go to the pipelines among them, and runs are looked for in the first one's store. */
+export async function viewsOf(
+  texts: readonly (string | undefined)[],
+  flags: PipelineFlags,
+  ofFile = resultsOfFile,
+): Promise<View[]> {
+  const files = new Map<string | undefined, View>();
+  for (const text of texts) if (isPipeline(text, flags)) files.set(text, await ofFile(text, flags));
+  if (files.size === 0) checkNoOverrides(flags);
+  const store = [...files.values()][0]?.store ?? storeFor(flags);
+  return texts.map(
+    (text) => files.get(text) ?? viewOfRun(store, runCalled(text, store, ', and no such pipeline')),
+  );
+}

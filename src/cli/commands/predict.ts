@@ -1,0 +1,156 @@
+import { once } from 'node:events';
+import { createWriteStream } from 'node:fs';
+import { extname, resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { type Command, Option } from 'commander';
+import type { ComputeFlags } from '../../api/compute.ts';
+import { BYTE_ORDER_MARK } from '../../common/csv.ts';
+import { UserError } from '../../common/errors.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { checkDestination, type Site, writeUserFile } from '../../engine/user-files.ts';
+import type { Model, PredictOptions } from '../../evaluation/trained-model.ts';
+import { parseYaml } from '../../pipeline/yaml/parse.ts';
+import { type Tree, toPlain } from '../../pipeline/yaml/tree.ts';
+import {
+  checkNoOverrides,
+  collect,
+  EXIT,
+  type PipelineFlags,
+  storeFor,
+  wholeNumber,
+  withComputeFlags,
+  withPipelineFlags,
+  withRemoteFlags,
+} from '../arguments.ts';
+import { siteFor, siteOfPipeline, warn } from '../destination.ts';
+import { runForOne } from '../one-step.ts';
+import { type LineFormat, predictionLines } from './predict-lines.ts';
+
+interface PredictFlags extends PipelineFlags, ComputeFlags {
+  to?: string;
+  format?: LineFormat;
+  reader?: string;
+  probabilities?: boolean;
+  head?: string;
+  beam?: number;
+  maxLength?: number;
+  plugin?: string[];
+}
+
+const ENDINGS: Record<string, LineFormat> = { '.csv': 'csv', '.jsonl': 'jsonl', '.ndjson': 'jsonl' };
+
+const MODEL_FILE = /\.safetensors$/i;
+
+function formatOf({ to, format, json }: PredictFlags): LineFormat {
+  if (json && format === 'csv')
+    throw new UserError('--json asks for JSON Lines, and --format for CSV. Give one of them.');
+  const chosen = json ? 'jsonl' : (format ?? (to === undefined ? 'csv' : ENDINGS[extname(to).toLowerCase()]));
+  if (!chosen) throw new UserError(`${to} ends in neither .csv nor .jsonl. Rename it, or give --format.`);
+  return chosen;
+}
+
+function readerOf(text: string): PredictOptions['format'] {
+  return toPlain(parseYaml({ name: '--reader', text, folder: '.' }) as Tree) as PredictOptions['format'];
+}
+
+function checkInputs(inputs: readonly string[]): void {
+  if (inputs.length === 0)
+    throw new UserError(
+      'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL.safetensors INPUT…',
+    );
+  const missing = inputs.find((input) => !statIfPresent(input));
+  if (missing !== undefined) throw new UserError(`There is no file ${missing}.`);
+}
+
+/** Throws unless `--to` may be written. */
+async function siteOfOutput(to: string, file: string, inputs: string[], flags: PredictFlags): Promise<Site> {
+  const isModel = MODEL_FILE.test(file);
+  const site = isModel
+    ? siteFor(storeFor({}), { folder: resolve('.'), sources: [], allNodes: [] })
+    : await siteOfPipeline(file, flags);
+  const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
+  await checkDestination(
+    site,
+    resolve(to),
+    to,
+    [...inputs, ...modelFiles].map((path) => resolve(path)),
+  );
+  return site;
+}
+
+async function modelFor(
+  file: string,
+  node: string | undefined,
+  flags: PredictFlags,
+): Promise<Model | undefined> {
+  const options = { threads: flags.threads, onWarning: warn };
+  const { loadModel, readModel } = await import('../../api/model.ts');
+  if (node === undefined) {
+    checkNoOverrides(flags);
+    const idle =
+      (['store', 'jobs', 'device', 'remote'] as const).find((name) => flags[name]) ??
+      (flags.remoteReadOnly ? 'remote-read-only' : undefined) ??
+      (flags.runtime !== 'auto' && 'runtime');
+    if (idle) throw new UserError(`--${idle} is for running a pipeline, and none is named.`);
+    return loadModel(file, { ...options, plugins: flags.plugin });
+  }
+  if (flags.plugin)
+    throw new UserError('--plugin is for a model in a file. A pipeline lists its own, under `plugins`.');
+  const step = await runForOne(file, node, flags);
+  step?.plugins?.use();
+  return step && readModel(step.report, options);
+}
+
+async function predict(file: string, words: string[], flags: PredictFlags): Promise<void> {
+  const [node, inputs] = MODEL_FILE.test(file) ? [undefined, words] : [words[0], words.slice(1)];
+  const format = formatOf(flags);
+  checkInputs(inputs);
+  const { to } = flags;
+  const site = to === undefined ? undefined : await siteOfOutput(to, file, inputs, flags);
+  const model = await modelFor(file, node, flags);
+  if (!model) return;
+
+  const { head, beam, maxLength } = flags;
+  const reader = flags.reader?.startsWith('{') ? readerOf(flags.reader) : flags.reader;
+  const predictions = model.predict(inputs, { head, beam, maxLength, format: reader, onWarning: warn });
+  const lines = predictionLines(predictions, format, flags.probabilities ?? false);
+  if (site && to !== undefined) {
+    await writeUserFile(site, resolve(to), (staged) => {
+      const stream = createWriteStream(staged);
+      if (format === 'csv') stream.write(BYTE_ORDER_MARK);
+      return pipeline(lines, stream);
+    });
+    process.stderr.write(`Wrote ${to}\n`);
+    return;
+  }
+  for await (const line of lines) {
+    // The reader has left, as `head` does.
+    if (!process.stdout.writable) process.exit(EXIT.done);
+    if (!process.stdout.write(line)) await once(process.stdout, 'drain').catch(() => undefined);
+  }
+}
+
+export function addPredict(program: Command): void {
+  const command = program
+    .command('predict')
+    .description("run a node's model on new files")
+    .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
+    .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
+    .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables');
+  withRemoteFlags(withComputeFlags(withPipelineFlags(command)))
+    .option('--to <PATH>', 'write here, and not to stdout')
+    .addOption(
+      new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
+    )
+    .option('--probabilities', "add every class's probability")
+    .option('--reader <FORMAT>', 'read the inputs in this format: a name, or \'{type: csv, delimiter: ";"}\'')
+    .option('--head <NAME>', "which of the model's heads")
+    .option('--beam <N>', 'for text: the width of the search (default: 1)', wholeNumber)
+    .option('--max-length <N>', 'for text: the most tokens (default: 128)', wholeNumber)
+    .option(
+      '--plugin <PATH>',
+      'for a model in a file: a plugin that defines its architecture; repeatable',
+      collect,
+    )
+    .action(predict);
+}

@@ -1,0 +1,108 @@
+import type { Command } from 'commander';
+import { type ComputeFlags, computeOptions } from '../../api/compute.ts';
+import { UserError } from '../../common/errors.ts';
+import { counted, listed } from '../../common/format.ts';
+import type { Pipeline, Step } from '../../engine/node-type.ts';
+import { runPipeline } from '../../engine/run.ts';
+import type { Store } from '../../engine/store/store.ts';
+import { verifyStore } from '../../engine/store/verify.ts';
+import {
+  checkNoOverrides,
+  EXIT,
+  load,
+  type PipelineFlags,
+  printJson,
+  storeFor,
+  withComputeFlags,
+  withPipelineFlags,
+} from '../arguments.ts';
+import { stopSignal } from '../stopping.ts';
+import { showProgress } from '../terminal/progress.ts';
+
+interface VerifyFlags extends PipelineFlags, ComputeFlags {
+  rerun?: boolean;
+}
+
+interface Comparison {
+  interrupted: boolean;
+  same: string[];
+  different: { id: string; error?: string }[];
+  /** Steps that have no stored result to compare with. */
+  notCompared: string[];
+}
+
+async function compare(pipeline: Pipeline, store: Store, flags: VerifyFlags): Promise<Comparison> {
+  const listener = showProgress(process.stderr);
+  const signal = stopSignal((message) => listener({ kind: 'notice', message }));
+  const { steps, interrupted } = await runPipeline(pipeline, {
+    mode: 'rerun',
+    store,
+    ...computeOptions(flags),
+    keepGoing: true,
+    signal,
+    listener,
+  });
+  const having = (...statuses: Step['status'][]): Step[] =>
+    steps.filter(({ status }) => statuses.includes(status));
+  return {
+    interrupted,
+    same: having('ran', 'cached').map(({ id }) => id),
+    different: having('failed').map(({ id, error }) => ({ id, error })),
+    notCompared: having('stale', 'unknown', 'skipped').map(({ id }) => id),
+  };
+}
+
+function comparisonLines({ same, different, notCompared }: Comparison): string[] {
+  return [
+    ...different.map(({ id, error }) => `${id}: ${error}`),
+    ...(notCompared.length > 0 ? [`Not compared, for lack of a stored result: ${listed(notCompared)}.`] : []),
+    `Computed ${counted(same.length + different.length, 'step')} again: ${same.length} the same, ${different.length} different.`,
+  ];
+}
+
+async function verify(file: string | undefined, targets: string[], flags: VerifyFlags): Promise<void> {
+  if (!file) checkNoOverrides(flags);
+  if (flags.rerun && !file) throw new UserError('--rerun needs a pipeline: pipe verify FILE --rerun');
+  const needsRerun =
+    targets.length > 0 || flags.jobs || flags.threads || flags.device || flags.runtime !== 'auto';
+  if (needsRerun && !flags.rerun)
+    throw new UserError(
+      'Nodes, -j, --threads, --runtime and --device go with --rerun. Without it, the whole store is read.',
+    );
+  const pipeline = file ? await load(file, flags, { targets, allowMissingFiles: !flags.rerun }) : undefined;
+  const store = storeFor(flags, pipeline);
+
+  const checked = await verifyStore(store);
+  const rerun = pipeline && flags.rerun ? await compare(pipeline, store, flags) : undefined;
+  const damaged =
+    checked.damagedBlobs.length + checked.damagedRecords.length + checked.damagedDownloads.length;
+  const ok = damaged === 0 && !rerun?.different.length && !rerun?.interrupted;
+  process.exitCode = rerun?.interrupted ? EXIT.interrupted : ok ? EXIT.done : EXIT.failed;
+  if (flags.json) return printJson({ ok, ...checked, rerun });
+
+  const verdict =
+    damaged === 0
+      ? 'all are sound'
+      : `${damaged} damaged, now removed. The next run that needs one rebuilds it`;
+  const lines = [
+    ...checked.damagedBlobs.map(
+      ({ digest, usedBy }) => `Damaged: ${digest} (${listed(usedBy, 3) || 'unused'})`,
+    ),
+    ...checked.damagedRecords.map((key) => `Damaged: the record ${key}`),
+    ...checked.damagedDownloads.map((sha256) => `Damaged: the download ${sha256}`),
+    `Read ${counted(checked.blobs, 'blob')} and ${counted(checked.records, 'record')} in ${store.folder}: ${verdict}.`,
+    ...(rerun ? comparisonLines(rerun) : []),
+  ];
+  process.stdout.write(`${lines.join('\n')}\n`);
+}
+
+export function addVerify(program: Command): void {
+  const command = program
+    .command('verify')
+    .description('check every blob and record of the store')
+    .argument('[FILE]', 'a pipeline whose store is meant')
+    .argument('[NODE...]', 'with --rerun: only these, and what they need');
+  withComputeFlags(withPipelineFlags(command))
+    .option('--rerun', "also compute the pipeline's stored steps again, and compare")
+    .action(verify);
+}

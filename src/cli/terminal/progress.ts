@@ -1,0 +1,150 @@
+// Shows a run on stderr as it goes: a line for each step that runs and, in a terminal, a bar for those running now.
+import { basename } from 'node:path';
+import { bytesText, listed } from '../../common/format.ts';
+import { stepsByNode } from '../../engine/claims.ts';
+import type { Listener, RunEvent } from '../../engine/events.ts';
+import type { PipelineNode, Step } from '../../engine/node-type.ts';
+import type { Progress } from '../../engine/running-step.ts';
+import { oneLine, spanText } from '../../runs/format.ts';
+import { barLine, paceOf, type Reading, type Running } from './bars.ts';
+import { flowed, metricsText, painterFor, secondsText } from './text.ts';
+
+export type Detail = 'quiet' | 'normal' | 'verbose';
+
+/** Where there is no terminal, a long step says this often that it is alive. */
+const TELL_MS = { quiet: Number.POSITIVE_INFINITY, normal: 15_000, verbose: 1000 };
+const FRAME_MS = 100;
+const MOST_FOLDED = 5;
+const WIDEST_ID = 32;
+/** Reasons that go without saying. */
+const OBVIOUS = /^(it has not run before|this epoch is new)$/;
+
+/** Each node's neighbouring epochs as one name. */
+function folded(steps: readonly Step[]): string[] {
+  const seriesFirst = [...stepsByNode(steps).values()].sort((a, b) => b.length - a.length);
+  return seriesFirst.flatMap((own) => {
+    const spans: Step[][] = [];
+    for (const step of own.toSorted((a, b) => (a.epoch ?? 0) - (b.epoch ?? 0))) {
+      const span = spans.at(-1);
+      if (span && step.epoch === (span.at(-1)?.epoch ?? 0) + 1) span.push(step);
+      else spans.push([step]);
+    }
+    return spans.map((span) => oneLine(spanText(span)));
+  });
+}
+
+export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'normal'): Listener {
+  const paint = painterFor(stream);
+  const isLive = stream.isTTY && process.env.TERM !== 'dumb' && detail !== 'quiet';
+  const running = new Map<Step | string, Running>();
+  const reasons = new Map<PipelineNode, string>();
+  /** They are told of only before another line, so that a run with nothing to do is silent. */
+  const cached: Step[] = [];
+  let [drawn, idWidth] = [0, 12];
+  let ticker: NodeJS.Timeout | undefined;
+
+  function draw(lines: readonly string[] = []): void {
+    const erase = drawn > 0 ? `\x1b[${drawn}A\x1b[J` : '';
+    const shown = isLive ? [...running.values()].slice(0, Math.max(1, (stream.rows || 24) - 2)) : [];
+    const bars = shown.map((entry) => barLine(entry, performance.now(), stream.columns || 80, paint));
+    drawn = bars.length;
+    const text = erase + [...lines, ...bars].map((line) => `${line}\n`).join('');
+    if (text) stream.write(text);
+    clearTimeout(ticker);
+    if (drawn > 0) ticker = setTimeout(draw, FRAME_MS).unref();
+  }
+
+  function print(...lines: string[]): void {
+    if (detail === 'quiet') return;
+    const names = lines.length > 0 ? folded(cached.splice(0)) : [];
+    draw([...(names.length > 0 ? [paint('dim', `≡ cached: ${listed(names, MOST_FOLDED)}`)] : []), ...lines]);
+  }
+
+  function begin(subject: Step | string, label: string): void {
+    running.set(subject, { label, startedAt: performance.now(), toldAt: performance.now() });
+  }
+
+  function keyText({ key = '' }: Step): string {
+    return detail === 'verbose' ? ` (key ${key.slice(0, 12)})` : '';
+  }
+
+  /** In a terminal the bar shows that a step has started, so only a reason that is news gets a line. */
+  function onStarted(step: Step): void {
+    const { id, node, reason = '' } = step;
+    const gist = reason.replace(/@\d+ changed$/, '');
+    const isNews = !OBVIOUS.test(reason) && reasons.get(node) !== gist;
+    reasons.set(node, gist);
+    begin(step, id);
+    const line = paint('dim', oneLine(`▸ ${id}: ${reason}${keyText(step)}`));
+    print(...(isNews || !isLive || detail === 'verbose' ? [line] : []));
+  }
+
+  function onReading(subject: Step | string, reading: Omit<Reading, 'at'>, logged = false): void {
+    const entry = running.get(subject);
+    if (!entry) return;
+    entry.latest = { ...reading, at: performance.now() };
+    if (!entry.first || reading.done < entry.first.done) entry.first = entry.latest;
+    const isSilent = (isLive && detail !== 'verbose') || performance.now() - entry.toldAt < TELL_MS[detail];
+    if (isSilent && !logged) return;
+    entry.toldAt = performance.now();
+    const pieces = [
+      oneLine(entry.label),
+      reading.amount,
+      ...(reading.values ?? []),
+      ...Object.values(paceOf(entry)),
+    ];
+    print(`  ${pieces.filter(Boolean).join('  ')}`);
+  }
+
+  function pieces(values: Record<string, number> = {}): string[] {
+    return Object.entries(values).map(([name, value]) => metricsText({ [name]: value }, paint));
+  }
+
+  function onProgress(step: Step, { values, logged, ...counts }: Progress): void {
+    onReading(step, { ...counts, amount: `${counts.done}/${counts.total}`, values: pieces(values) }, logged);
+  }
+
+  function onDownload({ url, done, total, isOver }: Extract<RunEvent, { kind: 'download' }>): void {
+    const amount = bytesText(done) + (total ? ` of ${bytesText(total)}` : '');
+    if (isOver) {
+      running.delete(url);
+      print(...(done > 0 ? [`  ${basename(url)}  ${amount}`] : []));
+    } else if (running.has(url)) onReading(url, { done, total, amount });
+    else {
+      begin(url, basename(url));
+      print(paint('dim', `▸ downloading ${url}`));
+    }
+  }
+
+  function onFinished(step: Step): void {
+    const wasRunning = running.delete(step);
+    const id = oneLine(step.id);
+    if (step.status === 'ran') {
+      const resumed = step.resumedAt === undefined ? '' : ` (resumed at update ${step.resumedAt})`;
+      idWidth = Math.min(WIDEST_ID, Math.max(idWidth, id.length));
+      const time = secondsText(step.seconds).padStart(isLive ? 5 : 0) + resumed;
+      const head = `${paint('green', '✓')} ${id.padEnd(isLive ? idWidth : 0)}  ${paint('dim', time)}`;
+      const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
+      print(flowed([head, ...pieces(step.record?.metrics)], room).join('\n    '));
+    } else if (step.status === 'failed') draw([`${paint('red', `✗ ${id} failed:`)} ${step.error}`]);
+    else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${step.reason}`);
+    else if (detail === 'verbose')
+      print(paint('dim', `≡ ${id}: ${step.reason ?? step.status}${keyText(step)}`));
+    else if (step.status === 'cached') cached.push(step);
+  }
+
+  return (event: RunEvent) => {
+    if (event.kind === 'started') onStarted(event.step);
+    if (event.kind === 'progress') onProgress(event.step, event.progress);
+    if (event.kind === 'download') onDownload(event);
+    if (event.kind === 'finished') onFinished(event.step);
+    if (event.kind === 'output') print(`  ${paint('dim', `${oneLine(event.step.id)} |`)} ${event.line}`);
+    if (event.kind === 'waiting')
+      print(paint('dim', `… ${oneLine(event.step.id)}: another run is at it, so this one waits`));
+    if (event.kind === 'job') {
+      const what = event.isAttached ? 'attached to' : 'submitted as';
+      print(paint('dim', `… ${oneLine(event.node)}: ${what} Slurm job ${event.id}`));
+    }
+    if (event.kind === 'notice') draw([`${paint('yellow', '!')} ${event.message}`]);
+  };
+}

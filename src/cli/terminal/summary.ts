@@ -1,0 +1,116 @@
+// A finished run, or a pipeline's status, as a table for people.
+
+import { hasFailed, inferredInputsOf, winnerOf } from '../../api/report.ts';
+import { filterEntries, mapValues } from '../../common/collections.ts';
+import { bytesText, counted, listed } from '../../common/format.ts';
+import { stepsByNode, type Verdict } from '../../engine/claims.ts';
+import type { Status, Step } from '../../engine/node-type.ts';
+import type { Amount } from '../../engine/remote/remote.ts';
+import type { Run } from '../../engine/run.ts';
+import { idOf } from '../../expressions/axes.ts';
+import { oneLine, spanText, tellingValues } from '../../runs/format.ts';
+import { savedSeconds } from '../../runs/records/info.ts';
+import { EXIT } from '../arguments.ts';
+import { flowed, metricsText, type Painter, STATUS_STYLES, secondsText, table, widthOf } from './text.ts';
+
+export function exitStatusOf(run: Run): number {
+  if (run.interrupted) return EXIT.interrupted;
+  return hasFailed(run) ? EXIT.failed : EXIT.done;
+}
+
+/** `2 ran, 1 cached`, or for a single step just `ran`. */
+function statusCounts(steps: readonly Step[], paint: Painter, always = steps.length > 1): string {
+  const counts = mapValues(
+    STATUS_STYLES,
+    (_, status) => steps.filter((step) => step.status === status).length,
+  );
+  return Object.entries(filterEntries(counts, (count) => count > 0))
+    .map(([status, count]) => paint(STATUS_STYLES[status as Status], always ? `${count} ${status}` : status))
+    .join(', ');
+}
+
+export function claimText({ says, holds, values, problem }: Verdict, paint: Painter): string {
+  const mark =
+    holds === null
+      ? paint('yellow', '? not checked:')
+      : holds
+        ? paint('green', '✓')
+        : paint('red', '✗ false:');
+  const detail = problem ?? metricsText(tellingValues(values), paint);
+  return `${mark} ${oneLine(says.trim())}\n${detail && `    ${detail}\n`}`;
+}
+
+export function amountText({ records, blobs, bytes }: Amount): string {
+  if (records + blobs === 0) return 'nothing';
+  return `${counted(records, 'record')} and ${counted(blobs, 'blob')} (${bytesText(bytes)})`;
+}
+
+function trafficText({ traffic }: Run): string {
+  if (!traffic) return '';
+  return `Downloaded ${amountText(traffic.downloaded)}, and uploaded ${amountText(traffic.uploaded)}.\n`;
+}
+
+function totals({ steps }: Run, paint: Painter): string {
+  return `${counted(steps.length, 'step')}: ${statusCounts(steps, paint, true)}`;
+}
+
+/** A node's metrics go on over several rows where `columns` is too few for them. */
+export function runAsTable(
+  run: Run,
+  seconds: number,
+  paint: Painter,
+  columns = Number.POSITIVE_INFINITY,
+): string {
+  const nodes = [...stepsByNode(run.steps).values()].map((steps) => {
+    const shown = steps.findLast(({ record }) => record) ?? steps[0];
+    const winner = winnerOf(shown);
+    const metrics = Object.entries(shown.record?.metrics ?? {}).map(([name, value]) =>
+      metricsText({ [name]: value }, paint),
+    );
+    const cells = [oneLine(shown.record ? shown.id : shown.node.id), statusCounts(steps, paint)];
+    return { cells, pieces: winner ? [idOf('winner', winner), ...metrics] : metrics };
+  });
+  const widest = (column: number): number =>
+    nodes.reduce((most, { cells }) => Math.max(most, widthOf(cells[column])), 6);
+  const room = (columns || Number.POSITIVE_INFINITY) - widest(0) - widest(1) - 5;
+  const rows = nodes.flatMap(({ cells, pieces }) => {
+    const [first = '', ...rest] = flowed(pieces, room);
+    return [[...cells, first], ...rest.map((line) => ['', '', line])];
+  });
+  const saved = savedSeconds(run.steps);
+  const saving = saved > 0 ? ` The cache saved ${paint('bold', secondsText(saved))}.` : '';
+  const heading = ['step', 'status', 'metrics'].map((text) => paint('bold', text));
+  const ending = run.interrupted ? ' It was interrupted: run the same command to go on.' : '';
+  const claims = run.claims.map((claim) => claimText(claim, paint)).join('');
+  return [
+    table([heading, ...rows]),
+    claims,
+    `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+/** Neighbouring epochs share a row while they have the same status and, if they are stale, the same reason. */
+export function statusAsTable(run: Run, paint: Painter): string {
+  const groups: Step[][] = [];
+  for (const step of run.steps) {
+    const [first] = groups.at(-1) ?? [];
+    const joins =
+      first?.node === step.node &&
+      first.status === step.status &&
+      (step.status !== 'stale' || first.reason === step.reason);
+    if (joins) groups[groups.length - 1].push(step);
+    else groups.push([step]);
+  }
+  const rows = groups.flatMap(([first, ...rest]) => {
+    const variables = Object.keys(first.node.inferred?.variables ?? {}).map((name) => `$${name}`);
+    const unlisted = [...(inferredInputsOf(first) ?? []), ...variables];
+    const reads = unlisted.length > 0 && paint('dim', oneLine(`it reads ${listed(unlisted)}`));
+    const [remark = '', ...more] = [first.error ?? first.reason, reads].flatMap((text) => text || []);
+    const row = [spanText([first, ...rest]), paint(STATUS_STYLES[first.status], first.status), remark];
+    return [row, ...more.map((text) => ['', '', text])];
+  });
+  const isFresh = run.steps.every(({ status }) => status === 'cached');
+  return `${table(rows)}\n${totals(run, paint)}.${isFresh ? ' There is nothing to do.' : ''}\n`;
+}

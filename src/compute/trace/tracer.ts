@@ -1,0 +1,204 @@
+// Runs a program over a TensorFlow.js backend that holds no values, and keeps the operations it asked for.
+import type { KernelBackend, NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
+import { mapValues, remember } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { usersFrame } from '../../common/stack.ts';
+import type { DType, Spec, Values } from '../../tensors/arrays.ts';
+import { fingerprint, type Graph, inOrder, type Operation, SUM_OVER_RANKS } from '../ir/graph.ts';
+import { constant, operation } from '../ir/operations.ts';
+import { simplify } from '../passes/index.ts';
+import type { Effects, Program } from '../program.ts';
+import { type Tensor, type Tensors, tf } from '../tf.ts';
+import { COMPOSITES, KERNELS } from './kernels/index.ts';
+import type { KernelAttributes } from './kernels/kernel.ts';
+
+const BACKEND = 'pipe-tracer';
+
+/** TensorFlow.js counts references by data id, so each tensor gets an id of its own that holds its operation. */
+interface DataId {
+  operation: Operation;
+}
+
+function infoOf(result: Operation): TensorInfo {
+  const dataId: DataId = { operation: result };
+  return { dataId, shape: [...result.shape], dtype: result.dtype as Tensor['dtype'] };
+}
+
+function tensorOf(result: Operation): Tensor {
+  return tf.engine().makeTensorFromTensorInfo(infoOf(result));
+}
+
+function operationOf(tensor: TensorInfo): Operation {
+  const { operation: traced } = tensor.dataId as Partial<DataId>;
+  if (!traced)
+    throw untraceable('A tensor that was made outside the model cannot be compiled. Make it inside.');
+  return traced;
+}
+
+/** An error that names the model's own line. */
+function untraceable(problem: string): UserError {
+  return new UserError(problem + usersFrame(new Error()));
+}
+
+function tracingBackend(): KernelBackend {
+  const readValues = (): never => {
+    throw untraceable("A compiled model cannot read a tensor's values. Use tf.where and the like instead.");
+  };
+  return Object.assign(new tf.KernelBackend(), {
+    write: (values: Values, shape: number[], dtype: DType): DataId => ({
+      operation: constant({ values, shape, dtype }),
+    }),
+    read: readValues,
+    readSync: readValues,
+    incRef: (): void => undefined,
+    refCount: (): number => 1,
+    disposeData: (): boolean => true,
+    numDataIds: (): number => 0,
+    floatPrecision: (): 32 => 32,
+    dispose: (): void => undefined,
+  });
+}
+
+function traceKernel(
+  name: string,
+  inputs: NamedTensorInfoMap,
+  attributes: unknown,
+): TensorInfo | TensorInfo[] {
+  if (Object.hasOwn(COMPOSITES, name)) {
+    const result = COMPOSITES[name]((inputs ?? {}) as Tensors, (attributes ?? {}) as KernelAttributes);
+    return infoOf(operationOf(result));
+  }
+  if (!Object.hasOwn(KERNELS, name))
+    throw untraceable(`The TensorFlow.js kernel ${name} cannot be compiled.`);
+  const operands = mapValues(inputs ?? {}, (tensor) => operationOf(tensor as TensorInfo));
+  const result = KERNELS[name](operands, (attributes ?? {}) as KernelAttributes);
+  return Array.isArray(result) ? result.map(infoOf) : infoOf(result);
+}
+
+function useTracingBackend(): void {
+  if (!tf.findBackendFactory(BACKEND)) {
+    tf.registerBackend(BACKEND, tracingBackend, 0);
+    for (const { kernelName } of tf.getKernelsForBackend('cpu')) {
+      tf.registerKernel({
+        kernelName,
+        backendName: BACKEND,
+        kernelFunc: ({ inputs, attrs }) => traceKernel(kernelName, inputs, attrs),
+      });
+    }
+  }
+  tf.setBackend(BACKEND);
+}
+
+/**
+ * Tells the compiler that `results` are what the well-known kernel `name` makes of `operands`. A runtime that has
+ * that kernel uses it, and any other the plain operations. Use it only where no gradient has to be derived.
+ */
+export function fused(
+  name: string,
+  operands: readonly Tensor[],
+  settings: readonly number[],
+  results: Tensor[],
+): Tensor[] {
+  if (tf.getBackend() !== BACKEND) return results;
+  return results.map((plain, result) => {
+    const inputs = [plain, ...operands].map(operationOf);
+    const fusion = operation('Fusion', inputs, inputs[0], { name, result, settings });
+    return tensorOf(fusion);
+  });
+}
+
+function traceOnce(
+  program: Program,
+  inputs: Record<string, Spec>,
+  specOf: (variable: string) => Spec,
+): Graph {
+  const graph: Graph = { outputs: {}, writes: {} };
+  const source = (op: string, spec: Spec, attributes: Operation['attributes']): Tensor =>
+    tensorOf(operation(op, [], spec, attributes));
+  const variables = new Map<string, Tensor>();
+  let [masks, sums] = [0, 0];
+  const effects: Effects = {
+    read: (name) => remember(variables, name, () => tf.keep(source('Variable', specOf(name), { name }))),
+    write: (name, value) => {
+      graph.writes[name] = operationOf(value);
+    },
+    mask: (shape, probability, value) =>
+      source('Mask', { shape, dtype: 'float32' }, { mask: { index: masks++, probability, value } }),
+    sumOverRanks: (value) =>
+      tensorOf(operation(SUM_OVER_RANKS, [operationOf(value)], operationOf(value), { result: sums++ })),
+  };
+  try {
+    tf.tidy(() => {
+      const tensors = mapValues(inputs, (spec, name) => source('Input', spec, { name }));
+      graph.outputs = mapValues(program(tensors, effects), operationOf);
+    });
+  } finally {
+    tf.dispose([...variables.values()]);
+  }
+  return graph;
+}
+
+/** The program whose trace is this graph. Only a runtime that compiles can run it. */
+export function programOf({ outputs, writes }: Graph): Program {
+  return (_, effects) => {
+    for (const [name, value] of Object.entries(writes)) effects.write(name, tensorOf(value));
+    return mapValues(outputs, tensorOf);
+  };
+}
+
+export interface Traced {
+  graph: Graph;
+  fingerprint: string;
+}
+
+function traceAnew(
+  program: Program,
+  inputs: Record<string, Spec>,
+  specOf: (variable: string) => Spec,
+  fusions: readonly string[],
+): Traced {
+  useTracingBackend();
+  const { stackTraceLimit } = Error;
+  // The model's own line lies many frames of TensorFlow.js out.
+  Error.stackTraceLimit = 50;
+  try {
+    // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
+    const [graph, again] = [traceOnce(program, inputs, specOf), traceOnce(program, inputs, specOf)];
+    const name = fingerprint(graph);
+    if (name !== fingerprint(again)) {
+      throw new UserError(
+        'The model computed something else when it was traced a second time. It probably draws random ' +
+          "numbers of its own, which would be the same for every batch. Use pipe's dropout instead.",
+      );
+    }
+    return { graph: simplify(graph, fusions), fingerprint: name };
+  } catch (error) {
+    // TensorFlow.js and the kernels turn down what they cannot do with a plain Error.
+    if (!(error instanceof Error) || error.constructor !== Error) throw error;
+    throw new UserError(`The model cannot be compiled. ${error.message}${usersFrame(error)}`);
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+    tf.setBackend('cpu');
+  }
+}
+
+const traces = new WeakMap<Program, Map<string, Traced & { variables: Operation[] }>>();
+
+/** A program is traced once for each set of shapes, however many sessions run it. */
+export function trace(
+  program: Program,
+  inputs: Record<string, Spec>,
+  specOf: (variable: string) => Spec,
+  fusions: readonly string[] = [],
+): Traced {
+  const known = traces.get(program) ?? new Map<string, Traced & { variables: Operation[] }>();
+  traces.set(program, known);
+  const textOf = (spec?: Spec): string => `${spec?.dtype} ${spec?.shape}`;
+  const name = JSON.stringify([mapValues(inputs, textOf), fusions]);
+  const earlier = known.get(name);
+  if (earlier?.variables.every((each) => textOf(each) === textOf(specOf(each.attributes.name ?? ''))))
+    return earlier;
+  const traced = traceAnew(program, inputs, specOf, fusions);
+  known.set(name, { ...traced, variables: inOrder(traced.graph).filter(({ op }) => op === 'Variable') });
+  return traced;
+}

@@ -1,0 +1,7 @@
+import './arrays.ts';
+import './images.ts';
+import './tables/index.ts';
+import './text.ts';
+import './wav.ts';
+
+export { readers } from './reader.ts';

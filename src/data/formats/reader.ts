@@ -1,0 +1,108 @@
+// What a format is: something that goes through a split's files and yields samples, in the same order every time.
+// Selecting, learning statistics and vocabularies, storing and batching are done for it.
+import type { Random, RandomKey } from '../../common/random.ts';
+import { createRegistry } from '../../common/registry.ts';
+import type { NdArray } from '../../tensors/arrays.ts';
+import type { Spectrogram } from '../columns.ts';
+
+export interface SourceFile {
+  path: string;
+  /** As the user spells it, for messages. */
+  name: string;
+}
+
+/** A file, a folder, or with `glob` some of a folder's files. `filesIn` lists them. */
+export interface Source extends SourceFile {
+  glob?: string;
+}
+
+export interface PictureSettings {
+  size?: readonly [height: number, width: number];
+  resize?: number;
+  fit: 'crop' | 'stretch';
+  channels?: 1 | 3;
+}
+
+export type Tokens =
+  | { type: 'characters' | 'words'; size?: number; minCount?: number }
+  | { type: 'bpe'; size: number }
+  | { type: 'huggingFace'; file: SourceFile };
+
+/** A missing value is null. */
+export type Cell = string | number | null;
+
+/** What the rows of one file share. Names are in lower case. */
+export interface Header {
+  names: readonly string[];
+  /** Columns whose kind the user gave. */
+  kinds?: Readonly<Record<string, 'numeric' | 'categorical'>>;
+  /** The user's own words for a missing value. */
+  missing?: string[];
+}
+
+/** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
+export type Value =
+  | (NdArray & { kind?: undefined })
+  /** Bytes of any [height, width, 1 or 3]. A video has several frames. */
+  | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
+  /** One channel, from -1 to 1. */
+  | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
+  | { kind: 'text'; text: string; tokens: Tokens; cell?: string }
+  | { kind: 'row'; header: Header; cells: readonly Cell[] };
+
+export type Part = string | NodeJS.TypedArray;
+
+export interface Sample {
+  /** Where it comes from: a file, or a file and a line. */
+  name: string;
+  /** A function is called only for the samples that are kept, and for several at a time. Decode there. */
+  inputs: Value[] | (() => Value[] | Promise<Value[]>);
+  /** A string is a class, and so is a number if the training split has only a few, all whole. */
+  target?: string | number | Value;
+  /**
+   * What a holdout ranks it by. Default: its inputs. Give its content as the source has it, so that it need not be
+   * decoded, and so that the format's options do not move it to another split.
+   */
+  identity?(): Iterable<Part>;
+  /** Samples of one group stay on one side of a holdout. */
+  group?: string;
+  /** For a table: the row as it stands in the file, by the file's own names. */
+  row?(): Record<string, unknown>;
+}
+
+export interface Reading {
+  /** The loadData options of these names. */
+  target?: string;
+  groupBy?: string;
+  /** The name of the split, if the files are one. */
+  split?: string;
+  /** The files are new ones for a model, which reads these columns. Classes are not looked for. */
+  forModel?: { columns: readonly string[] };
+  /** Folders that hold no data, wherever they lie. */
+  skip?: readonly string[];
+  /** The path of a scratch file for `key`. It is filled once, and lasts as long as the reading does. */
+  scratch(key: string, fill: (path: string) => Promise<void>): Promise<string>;
+  /** For a format that makes its samples up: the stream of this key. Each split and `splitSeed` has its own. */
+  random(...key: RandomKey): Random;
+  /** Tells the user, once. */
+  warn(message: string): void;
+}
+
+export interface Reader {
+  /** The paths that a split may name. A bare path is the first of them. Default: just `inputs`. With none, a split is `{}`. */
+  roles?: readonly string[];
+  /** The loadData options that it heeds. The others are refused. */
+  takes?: readonly ('target' | 'groupBy')[];
+  /** Called a few times for each split. A UserError should name the file, the place and the cause. */
+  read(sources: Record<string, Source>, reading: Reading): AsyncIterable<Sample> | Iterable<Sample>;
+}
+
+export const readers = createRegistry<Reader>('format');
+
+export function rolesOf({ roles = ['inputs'] }: Reader): readonly string[] {
+  return roles;
+}
+
+export async function inputsOfSample({ inputs }: Sample): Promise<Value[]> {
+  return typeof inputs === 'function' ? inputs() : inputs;
+}

@@ -1,0 +1,93 @@
+// From what a file has in a cell to a number, a text or nothing. Nothing ambiguous is guessed.
+import { UserError } from '../../../common/errors.ts';
+import type { Cell } from '../reader.ts';
+
+export type Decimal = '.' | ',';
+
+/** Whatever their letter case. */
+export const MISSING = ['NA', 'N/A', '#N/A', 'NaN', 'null', '?', '-', '–', '—', '.', '<NA>', '\\N'];
+
+const SPELLINGS: Record<Decimal, RegExp> = {
+  '.': /^[-+]?((\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i,
+  ',': /^[-+]?((\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?$/i,
+};
+
+/** As programs write numbers, and the same with either mark unless it has three decimals. */
+const PLAIN = /^-?(0|[1-9]\d{0,14})(\.\d+)?$/;
+
+/** 1,234 or 1.234: a thousand and more, or one and a little. */
+const AMBIGUOUS = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
+
+/** Without what cannot be seen in a spreadsheet: kinds and runs of spaces, marks of no width, and the wide forms of ASCII. */
+function tidy(text: string): string {
+  if (/^[!-~]*$/.test(text)) return text;
+  return text
+    .replaceAll(/[\uff01-\uff5e]/g, (wide) => wide.normalize('NFKC'))
+    .replaceAll(/[\u200b\u200e\u200f\u00ad]/g, '')
+    .replaceAll(/\s+/g, ' ')
+    .trim()
+    .normalize('NFC');
+}
+
+/** Names match whatever their letter case and spacing. */
+export function columnName(text: string): string {
+  return tidy(text).toLowerCase();
+}
+
+function withPlainSigns(text: string): string {
+  return text.replace(/^−/, '-').replaceAll('’', "'");
+}
+
+export function isNumber(text: string): boolean {
+  return SPELLINGS['.'].test(text) || SPELLINGS[','].test(text);
+}
+
+/** The mark that most of the cells which can be read in only one way have. */
+export function decimalIn(cells: Iterable<string>): Decimal | undefined {
+  let lead = 0;
+  for (const cell of cells) {
+    const text = withPlainSigns(tidy(cell));
+    lead += +SPELLINGS['.'].test(text) - +SPELLINGS[','].test(text);
+  }
+  return lead === 0 ? undefined : lead > 0 ? '.' : ',';
+}
+
+export interface Spelling {
+  /** In lower case. */
+  missing: ReadonlySet<string>;
+  decimal?: Decimal;
+  /** Without `decimal`: whether 1.234 is one and a little, as it is everywhere but among semicolons. */
+  trustsPoints: boolean;
+}
+
+function fromText(raw: string, { missing, decimal, trustsPoints }: Spelling): Cell {
+  if (decimal === '.' && PLAIN.test(raw) && !missing.has(raw)) return Number(raw);
+  const text = tidy(raw);
+  const lower = text.toLowerCase();
+  if (text === '' || missing.has(lower)) return null;
+  if (lower === 'true' || lower === 'false') return lower;
+  // Codes such as 007, and identifiers too long for a number, would lose digits.
+  if (/^(0\d+|\d{16,})$/.test(text)) return text;
+  const plain = withPlainSigns(text);
+  if (!decimal && AMBIGUOUS.test(plain) && (plain.includes(',') || !trustsPoints)) {
+    throw new UserError(
+      `holds ${text}, in which "${plain.at(-4)}" may mark decimals or thousands. Give the format \`decimal: ","\` or \`decimal: "."\`.`,
+    );
+  }
+  const mark = decimal ?? '.';
+  if (!SPELLINGS[mark].test(plain)) return text;
+  return Number(plain.replaceAll(mark === '.' ? /[,' ]/g : /[.' ]/g, '').replace(',', '.'));
+}
+
+/** A UserError's message goes on from the column's name. */
+export function toCell(value: unknown, spelling: Spelling): Cell {
+  if (value === null || value === undefined) return null;
+  if (value instanceof Date) return value.toISOString();
+  if (typeof value === 'object')
+    throw new UserError("holds a list or a map. Flatten it, or list the column under the format's `ignore`.");
+  const cell = typeof value === 'number' ? value : fromText(String(value), spelling);
+  if (typeof cell !== 'number') return cell;
+  if (Number.isNaN(cell) || spelling.missing.has(String(cell))) return null;
+  if (Number.isFinite(Math.fround(cell))) return cell;
+  throw new UserError(`holds ${value}, which is too large to compute with. Mend it, or leave it empty.`);
+}

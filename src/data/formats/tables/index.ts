@@ -1,0 +1,126 @@
+// The formats `csv`, `tsv`, `jsonl` and `parquet`. tables/ reads them.
+import * as z from 'zod';
+import { UserError } from '../../../common/errors.ts';
+import { either, oneOrMany } from '../../../common/schema.ts';
+import { extensionOf, filesIn } from '../files.ts';
+import { type Reader, readers } from '../reader.ts';
+import { tokensSchema, tokensText } from '../tokens.ts';
+import { columnName, MISSING } from './cells.ts';
+import { csvRows } from './csv.ts';
+import { jsonRows } from './jsonl.ts';
+import { parquetRows } from './parquet.ts';
+import { type TableOptions, tableSamples } from './samples.ts';
+import type { TableSource } from './source.ts';
+
+export const TABLE_EXTENSIONS = {
+  csv: ['csv', 'tsv', 'tab', 'txt'],
+  jsonl: ['jsonl', 'ndjson', 'json'],
+  parquet: ['parquet', 'pq'],
+};
+
+type TableFormat = keyof typeof TABLE_EXTENSIONS;
+
+/** The format that most of the files have. Notes beside a table end in .txt or .json too, so those count for least. */
+export function tableFormatOf(names: readonly string[]): TableFormat {
+  const extensions = names.map(extensionOf);
+  const telling = extensions.filter((each) => !['txt', 'json'].includes(each));
+  const countIn = (some: string[], format: TableFormat): number =>
+    some.filter((each) => TABLE_EXTENSIONS[format].includes(each)).length;
+  const formats = Object.keys(TABLE_EXTENSIONS) as TableFormat[];
+  return formats.sort(
+    (a, b) => countIn(telling, b) - countIn(telling, a) || countIn(extensions, b) - countIn(extensions, a),
+  )[0];
+}
+
+/** YAML reads 2024 as a number, but here it is a name. */
+export const textOrNumber = either<string>((value) =>
+  typeof value === 'number' ? z.number().transform(String) : z.string().min(1),
+);
+
+const column = textOrNumber.transform(columnName);
+const columns = oneOrMany(column).optional();
+
+const tableOptions = {
+  features: columns.describe('The columns to learn from. Default: all but `target`, `groupBy` and `ignore`.'),
+  ignore: columns.describe('Columns to leave out, such as names and identifiers.'),
+  numeric: columns.describe('Columns that are quantities. As the target, such a column is for regression.'),
+  categorical: columns.describe('Columns whose values are categories, even where they are numbers.'),
+  missing: oneOrMany(textOrNumber, 0)
+    .optional()
+    .describe(
+      `What stands for a missing value, besides an empty cell. Default: ${MISSING.map((word) => `\`${word}\``).join(' ')}.`,
+    ),
+  decimal: z.enum(['.', ',']).optional().describe('The decimal mark. Default: the one that the file shows.'),
+  text: column.optional().describe('A column of free text, which is then the only input.'),
+  tokens: tokensSchema.optional().describe(`${tokensText('`text`')} Default: words.`),
+};
+
+function checkOptions({ features, ignore, numeric, categorical, text, tokens }: TableOptions): void {
+  if (tokens && !text)
+    throw new UserError('`tokens` is for a column of free text. Name that under `text`.', ['tokens']);
+  const chosen = Object.entries({ features, ignore, text }).filter(([, given]) => given);
+  if (chosen.length > 1)
+    throw new UserError(
+      `\`${chosen[0][0]}\` and \`${chosen[1][0]}\` both say which columns are read. Keep one.`,
+      [chosen[1][0]],
+    );
+  const both = numeric?.find((name) => categorical?.includes(name));
+  if (both) throw new UserError(`"${both}" is listed as numeric too.`, ['categorical']);
+}
+
+function tableReader(extensions: readonly string[], source: TableSource, options: TableOptions): Reader {
+  checkOptions(options);
+  return {
+    takes: ['target', 'groupBy'],
+    read: ({ inputs }, reading) =>
+      tableSamples(filesIn(inputs, extensions, reading), source, options, reading),
+  };
+}
+
+const SPLIT = 'A split is a file, or a folder of them.';
+
+for (const [type, description] of [
+  ['csv', 'A table with commas, semicolons, tabs or bars between its cells, gzipped or not.'],
+  ['tsv', 'Another name for `csv`.'],
+]) {
+  readers.define({
+    type,
+    version: 1,
+    description: `${description} ${SPLIT}`,
+    options: {
+      ...tableOptions,
+      delimiter: z
+        .string()
+        .min(1)
+        .optional()
+        .describe('What stands between cells. Default: the one that the file shows.'),
+      columns: z
+        .array(textOrNumber)
+        .min(1)
+        .optional()
+        .describe('The names of the columns, for a file that has no header.'),
+    },
+    create: (options) =>
+      tableReader(
+        TABLE_EXTENSIONS.csv,
+        (file, reading, expected) => csvRows(file, options, reading, expected),
+        options,
+      ),
+  });
+}
+
+readers.define({
+  type: 'jsonl',
+  version: 1,
+  description: `A table with a JSON object on each line, or one list of objects. ${SPLIT}`,
+  options: tableOptions,
+  create: (options) => tableReader(TABLE_EXTENSIONS.jsonl, jsonRows, options),
+});
+
+readers.define({
+  type: 'parquet',
+  version: 1,
+  description: `A table in Parquet. ${SPLIT}`,
+  options: tableOptions,
+  create: (options) => tableReader(TABLE_EXTENSIONS.parquet, parquetRows, options),
+});

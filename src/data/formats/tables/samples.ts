@@ -1,0 +1,233 @@
+// From a table's rows to samples: which column is the target, the group or the text, and which are features.
+import { compareText, unique } from '../../../common/collections.ts';
+import { UserError } from '../../../common/errors.ts';
+import { suggestion } from '../../../common/format.ts';
+import { tidyLine } from '../files.ts';
+import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../reader.ts';
+import { columnName, type Decimal, MISSING, type Spelling, toCell } from './cells.ts';
+import { lookalikeOf } from './profiles.ts';
+import type { Heading, TableRow, TableSource } from './source.ts';
+
+/** Names are in lower case. */
+export interface TableOptions {
+  features?: string[];
+  ignore?: string[];
+  numeric?: string[];
+  categorical?: string[];
+  missing?: string[];
+  decimal?: Decimal;
+  text?: string;
+  tokens?: Tokens;
+}
+
+/** What pandas calls a column with no name, once it has been read and saved again. */
+const UNNAMED = /^(unnamed: \d+)?$/;
+
+interface Plan {
+  heading: Heading;
+  spelling: Spelling;
+  names: string[];
+  header: Header;
+  /** Of the features, and of the columns without a name, among the row's values. */
+  places: number[];
+  unnamed: number[];
+  /** Of all named columns but the target, in the order of their names. */
+  identifying: number[];
+}
+
+/** Each column that an option names, and that option. */
+function namedColumns(
+  options: TableOptions,
+  { target, groupBy }: Reading,
+): [column: string, option: string][] {
+  const { features, ignore, numeric, categorical, text } = options;
+  return Object.entries({ target, groupBy, text, features, ignore, numeric, categorical }).flatMap(
+    ([option, given = []]) => [given].flat().map((name): [string, string] => [columnName(name), option]),
+  );
+}
+
+function planFor(heading: Heading, file: SourceFile, options: TableOptions, reading: Reading): Plan {
+  const names = heading.names.map(columnName);
+  const twice = names.find((name, place) => !UNNAMED.test(name) && names.indexOf(name) < place);
+  if (twice) throw new UserError(`${file.name} has two columns called "${twice}". Rename one.`);
+  const {
+    features = reading.forModel?.columns,
+    ignore = [],
+    numeric = [],
+    categorical = [],
+    missing = MISSING,
+  } = options;
+  const others = [
+    ...ignore,
+    ...[reading.target, features ? undefined : reading.groupBy].flatMap((name) =>
+      name ? columnName(name) : [],
+    ),
+  ];
+  const isFeature = (name: string): boolean =>
+    !UNNAMED.test(name) && !others.includes(name) && (features?.includes(name) ?? true);
+  const placesOf = (test: (name: string) => boolean): number[] =>
+    names.flatMap((name, place) => (test(name) ? place : []));
+  const kinds = Object.fromEntries([
+    ...numeric.map((name) => [name, 'numeric']),
+    ...categorical.map((name) => [name, 'categorical']),
+  ]);
+  return {
+    heading,
+    spelling: {
+      ...heading,
+      decimal: options.decimal ?? heading.decimal,
+      missing: new Set(missing.map((word) => word.toLowerCase())),
+    },
+    names,
+    header: { names: names.filter(isFeature), kinds, missing: options.missing },
+    places: placesOf(isFeature),
+    unnamed: placesOf((name) => UNNAMED.test(name)),
+    identifying: placesOf((name) => !UNNAMED.test(name) && name !== columnName(reading.target ?? '')).sort(
+      (a, b) => compareText(names[a], names[b]),
+    ),
+  };
+}
+
+function targetFrom(cell: Cell, kind: string | undefined, name: string): Sample['target'] {
+  if (cell === null || !kind) return cell ?? undefined;
+  if (kind === 'categorical') return String(cell);
+  if (Number.isFinite(Number(cell)))
+    return { shape: [1], dtype: 'float32', values: Float32Array.of(Number(cell)) };
+  throw new UserError(`${name}: the target is listed under \`numeric\`, but here it is "${cell}".`);
+}
+
+function checkTarget({ name, target }: Sample, column: string, { names, header }: Plan): void {
+  if (!names.includes(column))
+    throw new UserError(
+      `${name}, has no column "${column}", which \`target\` names. ${suggestion(column, names)}`,
+    );
+  if (target === undefined) throw new UserError(`${name} has no target. Give it one, or take it out.`);
+  const what =
+    typeof target === 'string' && !header.kinds?.[column] && /\d/.test(target) && lookalikeOf([target]);
+  if (what) {
+    throw new UserError(
+      `${name}: the target is "${target}", and ${what} are taken neither as quantities nor as classes. Write plain numbers, or list the column under the format's \`categorical\`.`,
+    );
+  }
+}
+
+/** Columns that are no features count too, so that choosing other features moves no row to another split. */
+function identityOf(values: TableRow['values'], { identifying, spelling }: Plan): string[] {
+  const cells = identifying.map((at) => {
+    try {
+      return toCell(values[at], spelling);
+    } catch (error) {
+      // A column that is not read may hold anything.
+      if (error instanceof UserError) return String(values[at]);
+      throw error;
+    }
+  });
+  return [cells.filter((cell) => cell !== null).join('\0')];
+}
+
+function sampleOf(
+  { place, values }: TableRow,
+  plan: Plan,
+  file: SourceFile,
+  options: TableOptions,
+  reading: Reading,
+): Sample {
+  const name = `${file.name}, ${place}`;
+  function cellAt(at: number): Cell {
+    try {
+      return toCell(values[at], plan.spelling);
+    } catch (error) {
+      throw error instanceof UserError
+        ? new UserError(`${name}: "${plan.heading.names[at]}" ${error.message}`)
+        : error;
+    }
+  }
+  function inputs(): Value[] {
+    const { text: cell, tokens = { type: 'words' } } = options;
+    if (!cell) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
+    return [{ kind: 'text', text: tidyLine(String(values[plan.names.indexOf(cell)] ?? '')), tokens, cell }];
+  }
+
+  const stray = plan.unnamed.find(
+    (at) => at > 0 && String(values[at] ?? '').trim() !== '' && plan.names[at] === '',
+  );
+  if (stray !== undefined && !reading.forModel)
+    throw new UserError(
+      `${name}, has "${values[stray]}" in column ${stray + 1}, which has no name. Name it, or put a cell that holds the delimiter in quotes.`,
+    );
+  const [target, groupBy] = [reading.target, reading.groupBy].map((column) => column && columnName(column));
+  const group = groupBy ? cellAt(plan.names.indexOf(groupBy)) : undefined;
+  if (group === null && reading.split === 'train')
+    throw new UserError(`${name}, has no "${groupBy}", so it is in no group. Fill it in.`);
+  return {
+    name,
+    inputs,
+    identity: options.text ? undefined : () => identityOf(values, plan),
+    target: target
+      ? targetFrom(cellAt(plan.names.indexOf(target)), plan.header.kinds?.[target], name)
+      : undefined,
+    group: group?.toString(),
+    row: () =>
+      Object.fromEntries(plan.heading.names.flatMap((column, at) => (column ? [[column, values[at]]] : []))),
+  };
+}
+
+export async function* tableSamples(
+  files: readonly SourceFile[],
+  source: TableSource,
+  options: TableOptions,
+  reading: Reading,
+): AsyncGenerator<Sample> {
+  const named = namedColumns(options, reading);
+  const target = reading.target && columnName(reading.target);
+  const [, clash] =
+    named.find(([column, option]) => column === target && ['features', 'text', 'ignore'].includes(option)) ??
+    [];
+  if (clash) throw new UserError(`"${target}" is the target, so it cannot be under \`${clash}\` too.`);
+  const needed: [column: string, option: string][] = [
+    ...named.filter(([, option]) => reading.split === 'train' || option === 'text' || option === 'features'),
+    ...(reading.forModel?.columns ?? []).map((column): [string, string] => [column, '']),
+  ];
+  let first: { file: SourceFile; names: string[] } | undefined;
+
+  function check(file: SourceFile, names: string[]): void {
+    const [absent, option] = needed.find(([column]) => !names.includes(column)) ?? [];
+    if (absent !== undefined)
+      throw new UserError(
+        `${file.name} has no column "${absent}", which ${option ? `\`${option}\` names` : 'the model reads'}. ${suggestion(absent, names)}`,
+      );
+    const own = {
+      file,
+      names: names.filter((name) => !UNNAMED.test(name) && !options.ignore?.includes(name)),
+    };
+    first ??= own;
+    for (const [has, lacks] of reading.forModel || options.features
+      ? []
+      : [
+          [first, own],
+          [own, first],
+        ]) {
+      const odd = has.names.find((name) => !lacks.names.includes(name));
+      if (odd)
+        throw new UserError(
+          `${has.file.name} has the column "${odd}", but ${lacks.file.name} does not. Add it there, or list it under the format's \`ignore\`.`,
+        );
+    }
+  }
+
+  for (const file of files) {
+    const seen = new Set<string>();
+    let plan: Plan | undefined;
+    for await (const row of source(file, reading, unique([...named, ...needed].map(([column]) => column)))) {
+      if (plan?.heading !== row.heading) {
+        plan = planFor(row.heading, file, options, reading);
+        for (const name of plan.names) seen.add(name);
+        if (!row.heading.isSparse) check(file, plan.names);
+      }
+      const sample = sampleOf(row, plan, file, options, reading);
+      if (target && reading.split === 'train') checkTarget(sample, target, plan);
+      yield sample;
+    }
+    if (plan?.heading.isSparse) check(file, [...seen]);
+  }
+}

@@ -1,0 +1,136 @@
+// The formats `text`, for language models, and `parallelText`, for one text as the answer to another.
+import { UserError } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
+import { count } from '../../common/schema.ts';
+import { inputAt, sampleName } from './arrays.ts';
+import { arrayFormatOf, openIdx, openNpy } from './binary.ts';
+import { filesIn, linesOf, plainText, unpacked } from './files.ts';
+import { groupOf } from './folders.ts';
+import { type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
+import { tokensOption } from './tokens.ts';
+
+export const TEXT_EXTENSIONS = ['txt', 'text', 'md'];
+
+/**
+ * Samples of `length` characters or words, each with the line on which it starts.
+ * Together they are the whole text, but for the white space at its end.
+ */
+async function* passagesOf(
+  file: SourceFile,
+  reading: Reading,
+  unit: RegExp,
+  length: number,
+): AsyncGenerator<[text: string, line: number]> {
+  let [units, start, lead] = [[] as string[], 0, ''];
+  for await (const [text, line] of linesOf(file, reading, { limit: 'documentLength', tidy: plainText })) {
+    const filled = text.trimEnd();
+    for (const [piece] of (filled && lead + filled).matchAll(unit)) {
+      if (units.length === 0) start = line;
+      if (units.push(piece) < length) continue;
+      yield [units.join(''), start];
+      units = [];
+    }
+    lead = `${filled ? '' : lead}${text.slice(filled.length)}\n`;
+  }
+  if (units.length > 0) yield [units.join(''), start];
+}
+
+readers.define({
+  type: 'text',
+  version: 1,
+  description: 'Text to be continued, for a language model. A split is a file, or a folder of .txt files.',
+  options: {
+    tokens: tokensOption('characters', 'the text'),
+    length: count
+      .optional()
+      .describe(
+        'Cuts each file into samples of this many characters, or for other `tokens` words, with all of its white space. Without it, each line is a sample, and is trimmed.',
+      ),
+  },
+  create: ({ tokens, length }) => ({
+    roles: ['text'],
+    takes: ['groupBy'],
+    async *read({ text: source }, reading) {
+      const files = filesIn(source, TEXT_EXTENSIONS, reading);
+      const unit = tokens.type === 'characters' ? /./gsu : /\s*\S+/g;
+      for (const file of files) {
+        const group = groupOf(file, reading);
+        const texts = length ? passagesOf(file, reading, unit, length) : linesOf(file, reading);
+        for await (const [text, line] of texts) {
+          if (text)
+            yield {
+              name: `${file.name}, line ${line}`,
+              inputs: [],
+              target: { kind: 'text', text, tokens },
+              group,
+            };
+        }
+      }
+    },
+  }),
+});
+
+type Entry = { name: string; value(): Value };
+
+/** A blank line in the middle is an empty sample, since leaving it out would pair the later lines wrongly. */
+async function* textEntries(file: SourceFile, tokens: Tokens, reading: Reading): AsyncGenerator<Entry> {
+  for await (const [text, line] of linesOf(file, reading))
+    yield { name: `${file.name}, line ${line}`, value: () => ({ kind: 'text', text, tokens }) };
+}
+
+async function* arrayEntries(packed: SourceFile, reading: Reading): AsyncGenerator<Entry> {
+  const plain = await unpacked(packed, reading);
+  const file = (arrayFormatOf(plain.path) === 'idx' ? openIdx : openNpy)(plain);
+  for (let row = 0; row < file.shape[0]; row++)
+    yield { name: sampleName(file, row), value: () => inputAt(file, row) };
+}
+
+async function* inStep(parts: readonly [SourceFile, AsyncGenerator<Entry>][]): AsyncGenerator<Entry[]> {
+  try {
+    for (let done = 0; ; done++) {
+      const next: IteratorResult<Entry>[] = [];
+      for (const [, entries] of parts) next.push(await entries.next());
+      const [ended, going] = [next.findIndex((each) => each.done), next.findIndex((each) => !each.done)];
+      if (going < 0) return;
+      if (ended >= 0) {
+        let total = done + 1;
+        for await (const _ of parts[going][1]) total++;
+        throw new UserError(
+          `${parts[going][0].name} has ${counted(total, 'sample')}, but ${parts[ended][0].name} has ${done}. They must pair up.`,
+        );
+      }
+      yield next.map(({ value }) => value);
+    }
+  } finally {
+    for (const [, entries] of parts) await entries.return(undefined);
+  }
+}
+
+readers.define({
+  type: 'parallelText',
+  version: 1,
+  description:
+    'Files that pair up line by line. A split has `targets`, and any of `inputs` (text), `images` and `frames` (npy or IDX arrays).',
+  options: {
+    inputTokens: tokensOption('words', '`inputs`'),
+    targetTokens: tokensOption('words', '`targets`'),
+  },
+  create: ({ inputTokens, targetTokens }) => ({
+    roles: ['inputs', 'targets', 'images', 'frames'],
+    async *read({ inputs, targets, images, frames }, reading) {
+      const parts: [SourceFile, AsyncGenerator<Entry>][] = [];
+      if (inputs) parts.push([inputs, textEntries(inputs, inputTokens, reading)]);
+      for (const file of [images, frames].filter(Boolean)) parts.push([file, arrayEntries(file, reading)]);
+      const inputCount = parts.length;
+      if (inputCount === 0) throw new UserError('This split needs `inputs`, `images` or `frames`.');
+      if (targets) parts.push([targets, textEntries(targets, targetTokens, reading)]);
+      for await (const entries of inStep(parts)) {
+        yield {
+          name: entries[0].name,
+          inputs: () => entries.slice(0, inputCount).map(({ value }) => value()),
+          target: entries.at(inputCount)?.value(),
+        };
+      }
+    },
+  }),
+});

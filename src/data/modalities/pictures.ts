@@ -1,0 +1,133 @@
+// Pictures and videos. Each frame is stored as bytes: at `size` if that is given, and otherwise at its own size.
+// A video keeps all of its frames, and which of them a model sees is chosen with each batch.
+import { range } from '../../common/collections.ts';
+import { concatRows, type NdArray, rowOf, type Shape, sizeOf } from '../../tensors/arrays.ts';
+import type { ValuesColumn } from '../columns.ts';
+import type { PictureSettings, Value } from '../formats/reader.ts';
+import type { Fill, Keeper, Keeping } from './modality.ts';
+import { type Cut, resized, withChannels } from './resize.ts';
+
+type Picture = Extract<Value, { kind: 'picture' }>;
+type Framing = Pick<PictureSettings, 'fit' | 'resize'>;
+
+const LARGEST_OWN_SIDE = 256;
+const DEFAULT_SIZE = [64, 64];
+
+/** Halves go to the even side, as in Python. */
+export function roundToEven(value: number): number {
+  return value % 2 === 0.5 ? Math.floor(value) : Math.round(value);
+}
+
+/** As torchvision's Resize and then CenterCrop. */
+function fitted(frame: NdArray, size: Shape, { fit, resize }: Framing): NdArray {
+  const [height, width] = frame.shape;
+  const [wanted, actual] = resize
+    ? [resize, Math.min(height, width)]
+    : size[0] * width >= size[1] * height
+      ? [size[0], height]
+      : [size[1], width];
+  const [rows, columns] = [height, width].map((side, axis): Cut => {
+    const length = size[axis];
+    const full = fit === 'stretch' ? length : Math.max(length, Math.floor((side * wanted) / actual));
+    return { resized: full, from: roundToEven((full - length) / 2), length };
+  });
+  const isUnchanged = [rows, columns].every(
+    ({ resized: full, length }, axis) => full === length && length === frame.shape[axis],
+  );
+  return isUnchanged ? frame : resized(frame, rows, columns);
+}
+
+/** Readers call it on each frame as it is decoded, so that only small ones pile up. */
+export function fittedFrame(frame: NdArray, settings: PictureSettings): NdArray {
+  const toned = withChannels(frame, Math.min(settings.channels ?? 3, frame.shape[2]));
+  return settings.size ? fitted(toned, settings.size, settings) : toned;
+}
+
+/** All frames as one array. Those of a video take the first one's size, and colour if any has it. */
+export function storedPicture({ frames, settings }: Picture): NdArray[] {
+  const channels: number =
+    settings.channels ?? frames.reduce<number>((most, { shape }) => Math.max(most, shape[2]), 1);
+  const alike = frames.map((frame) => {
+    const { shape, ...rest } = fitted(withChannels(frame, channels), settings.size ?? frames[0].shape, {
+      fit: settings.fit,
+    });
+    return { ...rest, shape: [1, ...shape] };
+  });
+  return [alike.length === 1 ? alike[0] : concatRows(alike)];
+}
+
+export function pictureKeeper(
+  { settings, framesKept }: Picture,
+  { hasTraining, warn }: Keeping,
+): Keeper<Picture> {
+  let size: Shape | undefined;
+  let [channels, isMixed] = [1, false];
+  return {
+    store(picture, { teaches }) {
+      const stored = storedPicture(picture);
+      const [, height, width, own] = stored[0].shape;
+      if (teaches) {
+        size ??= [height, width];
+        isMixed ||= size[0] !== height || size[1] !== width;
+        channels = Math.max(channels, own);
+      }
+      return stored;
+    },
+    column() {
+      const keepsSize = settings.size || (!isMixed && Math.max(...(size ?? [])) <= LARGEST_OWN_SIDE);
+      if (!keepsSize && hasTraining) {
+        warn(
+          `The pictures ${isMixed ? 'differ in size' : 'are large'}, so a model gets them at ${DEFAULT_SIZE.join(' × ')}, resized with every batch. ` +
+            'Give the format a `size`, and they are resized only once.',
+        );
+      }
+      return {
+        kind: 'values',
+        shape: [...(framesKept ? [framesKept] : []), ...((keepsSize && size) || DEFAULT_SIZE), channels],
+        divisor: 255,
+        picture: { fit: settings.fit, resize: settings.resize },
+      };
+    },
+  };
+}
+
+/** Whether pictures of the one shape can be made into the other. */
+export function canReshape(data: Shape, model: Shape): boolean {
+  const isPicture = (shape: Shape): boolean => shape.length >= 3 && [1, 3].includes(shape[shape.length - 1]);
+  return isPicture(data) && isPicture(model) && data.length === model.length && model.length <= 4;
+}
+
+/** Spread evenly, from the first frame to the last. */
+export function framesToShow(length: number, count: number): number[] {
+  return range(count).map((index) =>
+    Math.round(count === 1 ? (length - 1) / 2 : (index * (length - 1)) / (count - 1)),
+  );
+}
+
+export function pixelFiller(
+  divisor: number,
+): (bytes: ArrayLike<number>, row: Float32Array, from?: number) => void {
+  const table = Float32Array.from({ length: 256 }, (_, byte) => byte / divisor);
+  return (bytes, row, from = 0) => {
+    for (let at = 0; at < bytes.length; at++) row[from + at] = table[bytes[at]];
+  };
+}
+
+export function pictureFiller(data: ValuesColumn | undefined, model: ValuesColumn): Fill {
+  const shape = model.shape.slice(-3);
+  const [count, frameSize] = [model.shape.length === 4 ? model.shape[0] : 1, sizeOf(shape)];
+  const fill = pixelFiller(model.divisor ?? 255);
+  // Pictures that were stored with a `resize` have lost their margins already.
+  const framing: Framing = {
+    fit: 'crop',
+    ...model.picture,
+    ...(data?.picture?.resize && { resize: undefined }),
+  };
+  return ([stored], row) => {
+    const frames = stored.shape.length === 4 ? stored : { ...stored, shape: [1, ...stored.shape] };
+    for (const [place, index] of framesToShow(frames.shape[0], count).entries()) {
+      const frame = { ...frames, shape: frames.shape.slice(1), values: rowOf(frames, index) };
+      fill(fitted(withChannels(frame, shape[2]), shape, framing).values, row, place * frameSize);
+    }
+  };
+}

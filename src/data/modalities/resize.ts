@@ -1,0 +1,76 @@
+// Resizes pictures of bytes as Pillow's bilinear filter does, to the byte, since torchvision's models learned from that.
+import { range, sum } from '../../common/collections.ts';
+import { type NdArray, zeros } from '../../tensors/arrays.ts';
+
+/** Weights are whole numbers, scaled by 2 to this power. */
+const PRECISION = 22;
+
+/** Of a side that is resized to `resized`, `length` pixels from `from` on are kept. */
+export interface Cut {
+  resized: number;
+  from: number;
+  length: number;
+}
+
+interface Taps {
+  first: number;
+  weights: Int32Array;
+}
+
+/** A triangle, widened when shrinking so that every source pixel counts. */
+function tapsFor(source: number, { resized, from, length }: Cut): Taps[] {
+  const scale = source / resized;
+  const reach = Math.max(scale, 1);
+  return range(length).map((index) => {
+    const centre = (from + index + 0.5) * scale;
+    const first = Math.max(0, Math.trunc(centre - reach + 0.5));
+    const end = Math.min(source, Math.trunc(centre + reach + 0.5));
+    const heights = range(end - first).map((tap) =>
+      Math.max(0, 1 - Math.abs(first + tap - centre + 0.5) / reach),
+    );
+    const total = sum(heights);
+    return { first, weights: Int32Array.from(heights, (height) => (height / total) * 2 ** PRECISION + 0.5) };
+  });
+}
+
+/** Resamples the middle axis of [outer, source, inner]. */
+function resample(values: Uint8Array, outer: number, source: number, inner: number, cut: Cut): Uint8Array {
+  const taps = tapsFor(source, cut);
+  const result = new Uint8Array(outer * cut.length * inner);
+  for (let block = 0, at = 0; block < outer; block++) {
+    for (const { first, weights } of taps) {
+      const start = (block * source + first) * inner;
+      for (let offset = 0; offset < inner; offset++) {
+        let total = 1 << (PRECISION - 1);
+        for (let tap = 0; tap < weights.length; tap++)
+          total += weights[tap] * values[start + tap * inner + offset];
+        result[at++] = Math.min(255, total >> PRECISION);
+      }
+    }
+  }
+  return result;
+}
+
+export function resized({ shape, values }: NdArray, rows: Cut, columns: Cut): NdArray {
+  const [height, width, channels] = shape;
+  const narrowed = resample(values as Uint8Array, height, width, channels, columns);
+  return {
+    shape: [rows.length, columns.length, channels],
+    dtype: 'uint8',
+    values: resample(narrowed, 1, height, columns.length * channels, rows),
+  };
+}
+
+/** Between grey and colour, with the weights of ITU-R 601. */
+export function withChannels(picture: NdArray, channels: number): NdArray {
+  const { shape, values } = picture;
+  if (shape[2] === channels) return picture;
+  const result = zeros([shape[0], shape[1], channels], 'uint8');
+  for (let at = 0; at < result.values.length; at++) {
+    result.values[at] =
+      channels === 3
+        ? values[Math.floor(at / 3)]
+        : (19595 * values[3 * at] + 38470 * values[3 * at + 1] + 7471 * values[3 * at + 2] + 0x8000) >> 16;
+  }
+  return result;
+}

@@ -1,0 +1,90 @@
+// Texts. The token numbers are stored, and the text too, for models that have another vocabulary.
+import { readFileSync } from 'node:fs';
+import { compareText, unique } from '../../common/collections.ts';
+import { errorMessage, UserError } from '../../common/errors.ts';
+import { sameValue } from '../../common/identity.ts';
+import { decodeText } from '../../common/text.ts';
+import { ints, type NdArray } from '../../tensors/arrays.ts';
+import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
+import type { SourceFile, Tokens, Value } from '../formats/reader.ts';
+import { learnMerges, piecesOf } from '../text/bpe.ts';
+import { huggingFace, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
+import { type Keeper, textFromArray, textToArray } from './modality.ts';
+
+type Text = Extract<Value, { kind: 'text' }>;
+type Vocabulary = Omit<TextColumn, 'kind'>;
+
+const COUNTED = { characters: (text: string) => text, words: wordsOf, bpe: piecesOf };
+
+function readTokenizer({ path, name }: SourceFile): Vocabulary {
+  try {
+    const tokenizer = JSON.stringify(JSON.parse(decodeText(readFileSync(path))));
+    const theirs = [...huggingFace(tokenizer).get_vocab(true)].sort((a, b) => a[1] - b[1]);
+    return { vocabulary: [...SPECIAL_TOKENS, ...theirs.map(([token]) => token)], separator: ' ', tokenizer };
+  } catch (error) {
+    throw new UserError(`${name} is not a Hugging Face tokenizer.json: ${errorMessage(error)}`);
+  }
+}
+
+function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): Vocabulary {
+  if (tokens.type === 'huggingFace') return readTokenizer(tokens.file);
+  if (tokens.type === 'bpe') {
+    const start = [...SPECIAL_TOKENS, ...unique([...counts.keys()].join('')).sort()];
+    if (start.length > tokens.size) {
+      throw new UserError(
+        `The text's characters and the special tokens are ${start.length} already, so a \`size\` of ${tokens.size} cannot be kept. Raise it.`,
+      );
+    }
+    const merges = learnMerges(counts, tokens.size - start.length);
+    return {
+      vocabulary: unique([...start, ...merges.map((merge) => merge.join(''))]),
+      separator: ' ',
+      merges,
+    };
+  }
+  const { size = Number.POSITIVE_INFINITY, minCount = 1 } = tokens;
+  const commonest = [...counts]
+    .filter(([token, count]) => count >= minCount && !SPECIAL_TOKENS.includes(token))
+    .sort((a, b) => b[1] - a[1] || compareText(a[0], b[0]))
+    .slice(0, size - SPECIAL_TOKENS.length);
+  return {
+    vocabulary: [...SPECIAL_TOKENS, ...commonest.map(([token]) => token).sort()],
+    separator: tokens.type === 'words' ? ' ' : '',
+  };
+}
+
+export function textKeeper({ tokens, cell }: Text): Keeper<Text> {
+  const counts = new Map<string, number>();
+  let learned: TextColumn | undefined;
+  const column = (): TextColumn => {
+    learned ??= { kind: 'text', ...learnVocabulary(tokens, counts), cell };
+    return learned;
+  };
+  return {
+    study({ text }) {
+      if (tokens.type === 'huggingFace') return;
+      for (const token of COUNTED[tokens.type](text)) {
+        const count = counts.get(token);
+        // A new key is copied, or it would keep alive the whole piece of the file that it was cut from.
+        counts.set(count ? token : Buffer.from(token).toString(), (count ?? 0) + 1);
+      }
+    },
+    store({ text }) {
+      const ids = tokenizerOf(column()).encode(text);
+      return [ints([ids.length], ids), textToArray(text)];
+    },
+    column,
+  };
+}
+
+export function storedText(stored: readonly NdArray[]): string {
+  return textFromArray(stored[1]);
+}
+
+export function tokenReader(
+  data: TextColumn,
+  model: TextColumn,
+): (stored: readonly NdArray[]) => ArrayLike<number> {
+  if (sameValue(data, model)) return ([ids]) => ids.values;
+  return (stored) => tokenizerOf(model).encode(storedText(stored));
+}

@@ -1,7 +1,0 @@
-import './arrays.ts';
-import './images.ts';
-import './tables.ts';
-import './text.ts';
-import './wav.ts';
-
-export { readers } from './reader.ts';

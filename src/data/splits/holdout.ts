@@ -1,0 +1,135 @@
+// Which samples of `train` are held out. Each is ranked by a hash of the seed and of the sample itself, so its side
+// does not depend on where it stands in its file, and on the other samples only where it is at the boundary.
+import { compareText, range, remember, sum } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
+import { fingerprintOf } from './duplicates.ts';
+
+/** Where values that occur more often than this make up more than that share of a class, they are no copies. */
+const MOST_COPIES = 10;
+const LARGEST_SHARE_OF_COPIES = 0.2;
+
+export interface Pool {
+  /** For each row: the fingerprint of its sample. */
+  prints: ArrayLike<number>;
+  /** For each row: its class among all that the files have, in the order of their names. */
+  strata?: ArrayLike<number>;
+  /** For each row: its place in `names`. */
+  groups?: { codes: ArrayLike<number>; names: readonly string[] };
+  /** False for a row that `classes` leaves out. */
+  isKept(row: number): boolean;
+}
+
+export function groupBy<Key>(rows: readonly number[], keyOf: (row: number) => Key): Map<Key, number[]> {
+  const groups = new Map<Key, number[]>();
+  for (const row of rows) remember(groups, keyOf(row), () => []).push(row);
+  return groups;
+}
+
+/** The items, in the order of a hash of `salt` and of their names. */
+export function ranked<Item>(items: readonly Item[], nameOf: (item: Item) => string, salt: string): Item[] {
+  const ranks = Float64Array.from(items, (item) => fingerprintOf(`${salt} ${nameOf(item)}`));
+  return range(items.length)
+    .sort((a, b) => ranks[a] - ranks[b])
+    .map((index) => items[index]);
+}
+
+/** `valid` and `test` take from the two ends of one ranking, so that neither moves the other. */
+function rankedFor<Item>(split: string, seed: number, items: Item[], nameOf: (item: Item) => string): Item[] {
+  const order = ranked(items, nameOf, `${seed} holdout ${split === 'test' ? 'valid' : split}`);
+  return split === 'test' ? order.reverse() : order;
+}
+
+/** Rows that go to one side together, and what they are ranked by. */
+type Lot = [name: string, rows: number[]];
+
+/**
+ * Copies of a sample are one lot. The common values of a table of a few categories are spread instead,
+ * or a holdout would have only values that train lacks.
+ */
+function lotsOf(rows: readonly number[], prints: Pool['prints']): Lot[] {
+  const alike = [...groupBy(rows, (row) => prints[row])];
+  const common = sum(alike.map(([, { length }]) => (length > MOST_COPIES ? length : 0)));
+  const most = common > LARGEST_SHARE_OF_COPIES * rows.length ? MOST_COPIES : rows.length;
+  return alike.flatMap(([print, copies]): Lot[] =>
+    copies.length > most ? copies.map((row, copy) => [`${print} ${copy}`, [row]]) : [[`${print}`, copies]],
+  );
+}
+
+/** Exactly `size` rows. A lot that does not fit is passed over, and is parted only if nothing else fits. */
+function takeExactly(lots: readonly Lot[], size: number): number[] {
+  const taken: number[] = [];
+  let passedOver: number[] | undefined;
+  for (const [, rows] of lots) {
+    if (taken.length + rows.length > size) passedOver ??= rows;
+    else for (const row of rows) taken.push(row);
+  }
+  return taken.concat(passedOver?.slice(0, size - taken.length) ?? []);
+}
+
+/** Whole groups, for as long as one more brings the count nearer to `size`. The last is never taken. */
+function takeNearly([[, first], ...others]: readonly Lot[], size: number): number[] {
+  const taken = [first];
+  let count = first.length;
+  for (const [, rows] of others.slice(0, -1)) {
+    if (count + rows.length / 2 > size) continue;
+    taken.push(rows);
+    count += rows.length;
+  }
+  return taken.flat();
+}
+
+/** Each class gives its share of `size`, and those with the largest remainders give one more. */
+function quotasOf(counts: readonly number[], size: number): number[] {
+  const total = sum(counts);
+  const exact = counts.map((count) => (count * size) / total);
+  const shortfall = size - sum(exact.map(Math.floor));
+  const byRemainder = range(counts.length).sort((a, b) => (exact[b] % 1) - (exact[a] % 1));
+  const roundedUp = new Set(byRemainder.slice(0, shortfall));
+  return exact.map((share, index) => Math.floor(share) + +roundedUp.has(index));
+}
+
+function take(pool: Pool, rows: number[], split: string, size: number, seed: number): number[] {
+  const { prints, strata, groups, isKept } = pool;
+  const inRank = (lots: Lot[]): Lot[] => rankedFor(split, seed, lots, ([name]) => name);
+  if (groups) {
+    const lots = [...groupBy(rows, (row) => groups.names[groups.codes[row]])];
+    if (lots.filter(([, members]) => members.some(isKept)).length < 2)
+      throw new UserError('All samples are of one group, so none can be held out.', ['groupBy']);
+    return takeNearly(inRank(lots), size);
+  }
+  const classes = [...groupBy(rows, (row) => strata?.[row] ?? 0)].sort(([a], [b]) => a - b);
+  const quotas = quotasOf(
+    classes.map(([, members]) => members.length),
+    size,
+  );
+  return classes.flatMap(([, members], index) => takeExactly(inRank(lotsOf(members, prints)), quotas[index]));
+}
+
+/** The rows of `train` and of each holdout, in their original order. */
+export function holdOut(pool: Pool, sizes: Record<string, number>, seed: number): Record<string, number[]> {
+  const isNamed = (split: string): boolean => ['valid', 'test'].includes(split);
+  // A share is taken of all classes, kept or not, so that `classes` moves no sample. Shares go first for that reason.
+  const order = Object.keys(sizes).sort(
+    (a, b) => +(sizes[b] < 1) - +(sizes[a] < 1) || +isNamed(b) - +isNamed(a) || compareText(a, b),
+  );
+  const carved: Record<string, number[]> = {};
+  let rest = range(pool.prints.length);
+  for (const split of order) {
+    const kept = rest.filter(pool.isKept);
+    const isShare = sizes[split] < 1;
+    const size = isShare ? Math.round(sizes[split] * pool.prints.length) : sizes[split];
+    const offered = isShare ? rest : kept;
+    const emptiness = (count: number): UserError =>
+      new UserError(
+        `This holds out ${count} of ${counted(kept.length, 'sample')}, which leaves a split empty.`,
+        ['holdout', split],
+      );
+    if (size === 0 || size >= offered.length) throw emptiness(size);
+    const held = new Set(take(pool, offered, split, size, seed));
+    carved[split] = kept.filter((row) => held.has(row));
+    if ([0, kept.length].includes(carved[split].length)) throw emptiness(carved[split].length);
+    rest = rest.filter((row) => !held.has(row));
+  }
+  return { train: rest.filter(pool.isKept), ...carved };
+}

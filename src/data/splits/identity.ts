@@ -1,0 +1,28 @@
+// What a sample is, whatever its name and its place. A holdout ranks samples by this.
+
+import { inputsOfSample, type Part, type Sample, type Value } from '../formats/reader.ts';
+import { fingerprint } from './duplicates.ts';
+
+function partsOf(value: Value): Part[] {
+  switch (value.kind) {
+    case 'picture':
+      return value.frames.map(({ values }) => values);
+    case 'sound':
+      return [value.wave];
+    case 'text':
+      return [value.text, '\0'];
+    case 'row':
+      return [JSON.stringify(value.cells)];
+    default:
+      return [value.values];
+  }
+}
+
+/** A target counts only where there is no input, so that mending a label moves no sample. */
+export async function printOf(sample: Sample): Promise<number> {
+  if (sample.identity) return fingerprint(sample.identity());
+  const inputs = await inputsOfSample(sample);
+  const { target = '' } = sample;
+  if (inputs.length > 0) return fingerprint(inputs.flatMap(partsOf));
+  return fingerprint(typeof target === 'object' ? partsOf(target) : [String(target)]);
+}

@@ -1,0 +1,79 @@
+// Which samples end up in which split: `classes`, then `holdout`, `perClass` and `limit`.
+import { range } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { randomStream, shuffled } from '../../common/random.ts';
+import { groupBy, holdOut, type Pool, ranked } from './holdout.ts';
+
+export interface Selection {
+  classes?: string[];
+  holdout?: Record<string, number>;
+  perClass?: Record<string, number>;
+  limit?: Record<string, number>;
+  splitSeed: number;
+}
+
+export function hasHoldout({ holdout = {} }: Selection): boolean {
+  return Object.keys(holdout).length > 0;
+}
+
+export interface Source {
+  count: number;
+  /** -1 for a class that is not kept. */
+  labels?: ArrayLike<number>;
+  /** If holdouts are carved out of it. */
+  pool?: Pool;
+}
+
+/** Rows of one of the splits that were read, in their original order. */
+export interface Picked {
+  source: string;
+  rows: number[];
+}
+
+export function byLabel(rows: readonly number[], labels: Source['labels']): number[][] {
+  return [...groupBy(rows, (row) => labels?.[row] ?? 0)].sort(([a], [b]) => a - b).map(([, group]) => group);
+}
+
+type Draw = (rows: readonly number[], size: number) => number[];
+
+/** What a holdout carved is thinned by rank too, so that a further row does not change which are kept. */
+function drawFor({ pool }: Source, seed: number, option: string, split: string): Draw {
+  if (!pool) {
+    const random = randomStream(seed, option, split);
+    return (rows, size) => shuffled(random, rows).slice(0, size);
+  }
+  return (rows, size) => {
+    // Copies are ranked one by one, so that a common value keeps its share.
+    const copies = new Map<number, number>();
+    const nameOf = (row: number): string => {
+      const print = pool.prints[row];
+      copies.set(print, (copies.get(print) ?? 0) + 1);
+      return `${print} ${copies.get(print)}`;
+    };
+    return ranked(rows, nameOf, `${seed} ${option} ${split}`).slice(0, size);
+  };
+}
+
+export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, Picked> {
+  const { holdout = {}, perClass = {}, limit = {}, splitSeed } = selection;
+  const picked: Record<string, Picked> = {};
+  for (const [source, { count, labels }] of Object.entries(sources)) {
+    picked[source] = { source, rows: range(count).filter((row) => labels?.[row] !== -1) };
+  }
+  const pool = sources.train?.pool;
+  for (const [split, rows] of Object.entries(pool ? holdOut(pool, holdout, splitSeed) : {}))
+    picked[split] = { source: 'train', rows };
+
+  for (const [split, each] of Object.entries(picked)) {
+    const source = sources[each.source];
+    if (split in perClass) {
+      const draw = drawFor(source, splitSeed, 'perClass', split);
+      each.rows = byLabel(each.rows, source.labels).flatMap((rows) => draw(rows, perClass[split]));
+      each.rows.sort((a, b) => a - b);
+    }
+    if (split in limit)
+      each.rows = drawFor(source, splitSeed, 'limit', split)(each.rows, limit[split]).sort((a, b) => a - b);
+    if (each.rows.length === 0) throw new UserError(`The split ${split} has no samples.`, ['splits', split]);
+  }
+  return picked;
+}

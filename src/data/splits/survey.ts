@@ -1,0 +1,166 @@
+// The first pass over a data set: how many samples each split has, their classes and groups, and for a holdout their fingerprints.
+import { mapValues, remember } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
+import type { Sample } from '../formats/reader.ts';
+import { sortedNames, warnOfTwins } from '../names.ts';
+import type { Pool } from './holdout.ts';
+import { printOf } from './identity.ts';
+import type { Selection, Source } from './selection.ts';
+
+/** Whole numbers are classes if there are only a few. Up to the most, they are if they also repeat. */
+const FEW_NUMBERED_CLASSES = 5;
+const MOST_NUMBERED_CLASSES = 20;
+
+/** A quantity's values are not kept beyond this many. */
+const MOST_KEPT = 10_000;
+
+type Warn = (message: string) => void;
+
+/** A list of values that repeat. Each is kept once, with the first sample that has it. */
+interface Coded {
+  numbers: Map<string | number, number>;
+  firstNames: string[];
+  codes: number[];
+}
+
+export interface Survey {
+  count: number;
+  first?: Sample;
+  firstLabelled?: string;
+  firstUnlabelled?: string;
+  /** Nothing once the targets have turned out not to be classes. */
+  labels?: Coded;
+  groups: Coded;
+  /** If holdouts are carved out of it. */
+  prints?: number[];
+  numbers: number;
+  firstText?: { text: string; name: string };
+}
+
+function noCodes(): Coded {
+  return { numbers: new Map(), firstNames: [], codes: [] };
+}
+
+function encode({ numbers, firstNames, codes }: Coded, value: string | number, name: string): void {
+  codes.push(remember(numbers, value, () => firstNames.push(name) - 1));
+}
+
+/** Whether numbers are something to be measured, and not the names of classes. */
+function isQuantity({ numbers, codes }: Coded, warn: Warn): boolean {
+  if ([...numbers.keys()].some((value) => !Number.isInteger(value))) return true;
+  if (numbers.size <= Math.min(MOST_NUMBERED_CLASSES, Math.max(FEW_NUMBERED_CLASSES, codes.length / 2)))
+    return false;
+  warn(
+    `The target has ${numbers.size} different whole numbers, so it is taken as a quantity, for regression. To settle it, list its column under the format's \`numeric\` or \`categorical\`.`,
+  );
+  return true;
+}
+
+export async function survey(
+  samples: AsyncIterable<Sample>,
+  { classes, perClass }: Selection,
+  isCarved: boolean,
+): Promise<Survey> {
+  // With either, numbers are known to be classes, however many there are.
+  const keepsLabels = !!(classes ?? perClass);
+  const kept = classes && new Set(classes);
+  const prints = isCarved ? [] : undefined;
+  const found: Survey = { count: 0, labels: noCodes(), groups: noCodes(), numbers: 0, prints };
+  for await (const sample of samples) {
+    const { name, target, group } = sample;
+    found.count++;
+    found.first ??= sample;
+    found[target === undefined ? 'firstUnlabelled' : 'firstLabelled'] ??= name;
+    found.prints?.push(kept?.has(String(target)) === false ? 0 : await printOf(sample));
+    if (group !== undefined) encode(found.groups, group, name);
+    if (typeof target === 'number') found.numbers++;
+    if (typeof target === 'string') found.firstText ??= { text: target, name };
+    if (target === undefined || typeof target === 'object') found.labels = undefined;
+    else if (found.labels) encode(found.labels, target, name);
+    if (found.labels && found.labels.numbers.size > MOST_KEPT && !keepsLabels && !found.firstText)
+      found.labels = undefined;
+  }
+  if (found.firstLabelled && found.firstUnlabelled) {
+    throw new UserError(
+      `${found.firstUnlabelled} has no target, though ${found.firstLabelled} has one. Give it one, or take it out.`,
+    );
+  }
+  return found;
+}
+
+/** Whether the targets are classes. Throws a UserError for text among numbers. */
+function hasClasses(surveys: Record<string, Survey>, { classes, perClass }: Selection, warn: Warn): boolean {
+  const labelled = Object.values(surveys).filter(({ firstLabelled }) => firstLabelled);
+  const teacher = surveys.train?.firstLabelled ? surveys.train : labelled[0];
+  if (!teacher || typeof teacher.first?.target === 'object') return false;
+  if (classes || perClass || teacher.numbers <= teacher.count / 2) return true;
+  const stray = labelled.find(({ firstText }) => firstText)?.firstText;
+  if (!stray)
+    return (
+      teacher.labels !== undefined && !isQuantity(teacher.labels, surveys.train ? warn : () => undefined)
+    );
+  throw new UserError(
+    `${stray.name}: the target is a number in most rows, but here it is "${stray.text}". Mend it, or list the column under the format's \`categorical\`.`,
+  );
+}
+
+function chooseClasses(surveys: Record<string, Survey>, selection: Selection): string[] {
+  const namesIn = ({ labels }: Survey): string[] => [...(labels?.numbers.keys() ?? [])].map(String);
+  const all = sortedNames(Object.values(surveys).flatMap(namesIn));
+  const absent = selection.classes?.findIndex((name) => !all.includes(name)) ?? -1;
+  if (absent >= 0) {
+    throw new UserError(
+      `No sample has the class ${selection.classes?.[absent]}. The classes are: ${listed(all)}.`,
+      ['classes', absent],
+    );
+  }
+  if (selection.classes || !surveys.train?.labels) return selection.classes ?? all;
+  const known = new Set(namesIn(surveys.train));
+  for (const [split, each] of Object.entries(surveys)) {
+    const unseen = namesIn(each).findIndex((name) => !known.has(name));
+    if (unseen < 0) continue;
+    throw new UserError(
+      `${each.labels?.firstNames[unseen]} has the class "${namesIn(each)[unseen]}", which train lacks: it has ${listed(sortedNames(known))}. Mend it, or list the classes to keep under \`classes\`.`,
+      ['splits', split],
+    );
+  }
+  return sortedNames(known);
+}
+
+function poolOf({ prints, labels, groups, count }: Survey, kept: Source['labels']): Pool | undefined {
+  if (!prints) return undefined;
+  const names = [...(labels?.numbers.keys() ?? [])].map(String);
+  const places = new Map(sortedNames(names).map((name, place) => [name, place]));
+  const groupNames = [...groups.numbers.keys()].map(String);
+  return {
+    prints,
+    strata: kept && labels && Int32Array.from(labels.codes, (code) => places.get(names[code]) as number),
+    groups: groups.codes.length === count ? { codes: groups.codes, names: groupNames } : undefined,
+    isKept: (row) => kept?.[row] !== -1,
+  };
+}
+
+export interface Surveyed {
+  /** In the order in which they are numbered. Nothing if the targets are not classes. */
+  classes?: string[];
+  sources: Record<string, Source>;
+}
+
+export function settleClasses(surveys: Record<string, Survey>, selection: Selection, warn: Warn): Surveyed {
+  const classes = hasClasses(surveys, selection, warn) ? chooseClasses(surveys, selection) : undefined;
+  const needy = (['classes', 'perClass'] as const).find((option) => selection[option]);
+  if (!classes && needy)
+    throw new UserError(`\`${needy}\` needs targets that are classes, and this data has none.`, [needy]);
+  warnOfTwins(classes ?? [], 'The classes include', warn);
+  const numbers = new Map(classes?.map((name, id) => [name, id]));
+  const sources = mapValues(surveys, (found, split): Source => {
+    const { count, labels, firstLabelled } = found;
+    if (classes && firstLabelled && !labels)
+      throw new UserError(`The targets are classes, but that of ${firstLabelled} is not.`, ['splits', split]);
+    const renumbered = [...(labels?.numbers.keys() ?? [])].map((name) => numbers.get(String(name)) ?? -1);
+    const kept = classes && labels && Int32Array.from(labels.codes, (code) => renumbered[code]);
+    return { count, labels: kept, pool: poolOf(found, kept) };
+  });
+  return { classes, sources };
+}

@@ -1,0 +1,205 @@
+// Sees that what a node reads by `{url, sha256}` is in the store, whole and unchanged, before the node is planned.
+
+import { chmodSync, copyFileSync, mkdirSync, renameSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import PQueue from 'p-queue';
+import { allOf, remember } from '../common/collections.ts';
+import { reveal } from '../common/credentials.ts';
+import { UserError, withinAsync } from '../common/errors.ts';
+import { listed, suggestion } from '../common/format.ts';
+import { hexOf } from '../common/identity.ts';
+import { type Download, findLinks, type PathLink, shownUrl } from '../common/links.ts';
+import { statIfPresent } from '../common/walk.ts';
+import { PastLimit } from '../downloads/limits.ts';
+import type { Listener } from './events.ts';
+import type { PipelineNode } from './node-type.ts';
+import { Interrupted } from './running-step.ts';
+import { digestFile } from './store/blobs.ts';
+import { type Digests, stampAt } from './store/digests.ts';
+import { downloadedCopies, downloadedFile, downloadFolder, unpackedFolder } from './store/downloads.ts';
+import { GC_LOCK, lock, type Presence } from './store/locks.ts';
+import { namesIn, readIfPresent, type Store, scratchPath, touch, writeAtomically } from './store/store.ts';
+
+const AT_ONCE = 4;
+const REPORT_EVERY_MS = 100;
+
+export interface Downloads {
+  /** Rejects with a UserError that points at the option. */
+  fetch(node: PipelineNode): Promise<void>;
+  /** Once `fetch` is done: the URLs that it left alone, because this run only looks. */
+  absent(node: PipelineNode): readonly string[];
+}
+
+interface Surroundings {
+  store: Store;
+  onlyLooks: boolean;
+  signal: AbortSignal;
+  emit: Listener;
+  digests: Digests;
+  use(names: readonly string[]): void;
+  presence(): Promise<Presence>;
+}
+
+async function isSound({ digests }: Surroundings, path: string, sha256: string): Promise<boolean> {
+  return (await digests.snapshot(path))?.output.digest === `sha256:${sha256}`;
+}
+
+/** Holds the stamp of the unpacked files, so that one look shows whether anything has written to them. */
+function stampFile(store: Store, sha256: string): string {
+  return join(downloadFolder(store, sha256), 'unpacked.stamp');
+}
+
+function stampOfUnpacked(store: Store, sha256: string): string {
+  return stampAt(unpackedFolder(store, sha256), { everything: true }) ?? '';
+}
+
+async function isReady(around: Surroundings, download: Download): Promise<boolean> {
+  const { store } = around;
+  const { sha256, path } = download;
+  if (path === undefined) return isSound(around, downloadedFile(store, download), sha256);
+  return readIfPresent(stampFile(store, sha256)) === stampOfUnpacked(store, sha256);
+}
+
+async function receive(
+  { store, signal, emit }: Surroundings,
+  download: Download,
+  path: string,
+): Promise<void> {
+  const { transfer } = await import('../downloads/http.ts');
+  const event = { kind: 'download' as const, url: shownUrl(download.url), done: 0 };
+  let toldAt = performance.now();
+  emit({ ...event });
+  try {
+    await transfer({
+      url: reveal(download.url),
+      path,
+      signal,
+      onProgress(done, total) {
+        Object.assign(event, { done, total });
+        if (performance.now() - toldAt < REPORT_EVERY_MS) return;
+        toldAt = performance.now();
+        emit({ ...event });
+      },
+      onRetry: (cause) => emit({ kind: 'notice', message: `${event.url}: ${cause}. Trying again.` }),
+    });
+  } catch (error) {
+    if (error instanceof PastLimit) throw new UserError(error.message, ['url']);
+    if (!(error instanceof UserError)) throw error;
+    throw new UserError(
+      `${error.message} Check the address, or put the file at ${downloadedFile(store, download)}.`,
+      ['url'],
+    );
+  } finally {
+    emit({ ...event, isOver: true });
+  }
+  const found = hexOf((await digestFile(path)).digest);
+  if (found === download.sha256) return;
+  throw new UserError(
+    `${event.url} has the checksum ${found}, so it is not used. If that is the file you mean, put this checksum here.`,
+    ['sha256'],
+  );
+}
+
+async function storeFile(around: Surroundings, download: Download, staged: string): Promise<void> {
+  const { store, emit } = around;
+  const target = downloadedFile(store, download);
+  let sound: string | undefined;
+  for (const copy of downloadedCopies(store, download.sha256)) {
+    if (await isSound(around, copy, download.sha256)) sound = copy;
+    else if (copy === target)
+      emit({
+        kind: 'notice',
+        message: `The stored copy of ${shownUrl(download.url)} is damaged, so it is replaced.`,
+      });
+    if (sound === target) return;
+  }
+  if (sound) copyFileSync(sound, staged);
+  else await receive(around, download, staged);
+  chmodSync(staged, 0o444);
+  mkdirSync(dirname(target), { recursive: true });
+  renameSync(staged, target);
+}
+
+async function storeUnpacked(
+  { store, signal, emit }: Surroundings,
+  download: Download,
+  staged: string,
+): Promise<void> {
+  const { unpack } = await import('../downloads/archives.ts');
+  const { url, sha256 } = download;
+  const leftOut = await withinAsync(['path'], unpack(downloadedFile(store, download), staged, signal));
+  if (leftOut.length > 0) {
+    const message = `Left out of ${shownUrl(url)}, being neither files nor links to its files: ${listed(leftOut, 3)}.`;
+    emit({ kind: 'notice', message });
+  }
+  rmSync(unpackedFolder(store, sha256), { recursive: true, force: true });
+  renameSync(staged, unpackedFolder(store, sha256));
+  await writeAtomically(store, stampFile(store, sha256), stampOfUnpacked(store, sha256));
+}
+
+/** False if it is not there, and this run only looks. */
+async function obtain(around: Surroundings, download: Download): Promise<boolean> {
+  const { store, signal } = around;
+  if (around.onlyLooks) return isReady(around, download);
+  around.use([download.sha256]);
+  const presence = await around.presence();
+  await presence.untilFree([GC_LOCK], signal);
+  touch(downloadFolder(store, download.sha256));
+  if (await isReady(around, download)) return true;
+
+  const staged = scratchPath(store);
+  let release: (() => void) | undefined;
+  try {
+    release = await lock(presence, [`download-${download.sha256}`], signal);
+    if (await isReady(around, download)) return true;
+    await storeFile(around, download, staged);
+    if (download.path !== undefined) await storeUnpacked(around, download, staged);
+    return true;
+  } catch (error) {
+    throw signal.aborted ? new Interrupted() : error;
+  } finally {
+    rmSync(staged, { recursive: true, force: true });
+    release?.();
+  }
+}
+
+function checkInside({ absolute, access }: PathLink, path: string): void {
+  const stats = statIfPresent(absolute);
+  if (stats?.isDirectory() && access === 'read')
+    throw new UserError(
+      `This is a folder, and a file is needed here. It holds: ${listed(namesIn(absolute))}.`,
+      ['path'],
+    );
+  if (stats) return;
+  let missing = absolute;
+  while (!statIfPresent(dirname(missing))) missing = dirname(missing);
+  const advice = suggestion(missing.slice(dirname(missing).length + 1), namesIn(dirname(missing)));
+  throw new UserError(`The archive has no ${path}. ${advice}`, ['path']);
+}
+
+export function createDownloads(around: Surroundings): Downloads {
+  const queue = new PQueue({ concurrency: AT_ONCE });
+  const obtained = new Map<string, Promise<boolean>>();
+  const fetched = new Map<PipelineNode, Promise<void>>();
+  const absent = new Map<PipelineNode, string[]>();
+
+  async function fetchOne(node: PipelineNode, link: PathLink, download: Download): Promise<void> {
+    const { url, sha256, path } = download;
+    const name = path === undefined ? downloadedFile(around.store, download) : sha256;
+    const isThere = await remember(obtained, name, () => queue.add(() => obtain(around, download)));
+    if (!isThere) remember(absent, node, () => []).push(shownUrl(url));
+    else if (path !== undefined) checkInside(link, path);
+  }
+
+  async function fetchAll(node: PipelineNode): Promise<void> {
+    const fetches = findLinks(node.options, 'path').flatMap(({ link, path }) =>
+      link.download ? withinAsync(path, fetchOne(node, link, link.download)) : [],
+    );
+    await allOf(fetches);
+  }
+
+  return {
+    fetch: (node) => remember(fetched, node, () => fetchAll(node)),
+    absent: (node) => absent.get(node) ?? [],
+  };
+}

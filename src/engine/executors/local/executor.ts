@@ -1,0 +1,85 @@
+// Runs steps on this machine: decides how many at once, in which order, and in which process.
+import { availableParallelism } from 'node:os';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import PQueue from 'p-queue';
+import { range } from '../../../common/collections.ts';
+import type { PipelineNode } from '../../node-type.ts';
+import { replicasOf } from '../../resources.ts';
+import { completed, createJob, type JobSpec, type Report, type Settings } from '../../running-step.ts';
+import type { Result } from '../../store/records.ts';
+import type { Gangs } from '../mpi/process-groups.ts';
+import { createWorkers, type WorkerSetup } from './workers.ts';
+
+export interface Executor {
+  /** Calls `work` when there is room for one of this node's steps. */
+  inSlot<T>(node: PipelineNode, priority: number, work: () => Promise<T>): Promise<T>;
+  run(node: PipelineNode, spec: JobSpec, report: (report: Report) => void): Promise<Result>;
+  close(): Promise<void>;
+}
+
+export interface LocalOptions {
+  workers: WorkerSetup;
+  settings: Settings;
+  jobs?: number;
+}
+
+export function localExecutor({ workers: setup, settings, jobs }: LocalOptions, stop: AbortSignal): Executor {
+  const cores = availableParallelism();
+  const devices = setup.environments?.length ?? 1;
+  const fitting = devices > 1 ? devices : Math.max(1, Math.floor(cores / settings.threads));
+  const anySteps = new PQueue({ concurrency: jobs ?? Math.max(cores, fitting) });
+  const modelSteps = new PQueue({ concurrency: jobs ?? fitting });
+  const workers = createWorkers(setup, stop);
+  // One step at a time collects its slots, or two could each hold half of them for ever.
+  const collecting = new PQueue({ concurrency: 1 });
+  let gangs: Promise<Gangs> | undefined;
+
+  /** Each replica needs cores or a GPU of its own, unless `-j` has said how many steps run at once. */
+  function slotsOf(node: PipelineNode): number {
+    const isShared = jobs !== undefined || (settings.sharesThreads && devices === 1);
+    return isShared ? 1 : Math.min(replicasOf(node), fitting);
+  }
+
+  async function inModelSlots(count: number, priority: number, work: () => Promise<unknown>): Promise<void> {
+    const releases: (() => void)[] = [];
+    const take = (): Promise<void> =>
+      new Promise((taken) => {
+        const hold = (): Promise<void> =>
+          new Promise((release) => {
+            releases.push(release);
+            taken();
+          });
+        modelSteps.add(hold, { priority });
+      });
+    await (count === 1 ? take() : collecting.add(() => Promise.all(range(count).map(take)), { priority }));
+    await work();
+    // They are kept for one more turn, so that the steps which this one frees can compete for them.
+    await nextTurn();
+    for (const release of releases) release();
+  }
+
+  return {
+    inSlot: (node, priority, work) =>
+      new Promise((resolve, reject) => {
+        const hold = (): Promise<void> => anySteps.add(() => work().then(resolve, reject), { priority });
+        if (node.type.runsIn !== 'compute') hold();
+        else inModelSlots(slotsOf(node), priority, hold);
+      }),
+    async run(node, spec, report) {
+      if (node.type.runsIn === 'engine') return completed(await node.type.run(createJob(spec, stop, report)));
+      if (replicasOf(node) > 1) {
+        gangs ??= import('../mpi/process-groups.ts').then(({ createGangs }) => createGangs(setup, stop));
+        return (await gangs).run(replicasOf(node), spec, report);
+      }
+      return workers.run({
+        spec,
+        affinity: node.series ?? node.id,
+        computes: node.type.runsIn === 'compute',
+        report,
+      });
+    },
+    async close() {
+      await Promise.all([workers.close(), (await gangs)?.close()]);
+    },
+  };
+}

@@ -1,0 +1,107 @@
+// What a job is told to do: a piece of the loaded pipeline, so that a later edit of the YAML cannot reach a waiting job.
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { deserialize, serialize } from 'node:v8';
+import { remember } from '../../../common/collections.ts';
+import { hashOf } from '../../../common/identity.ts';
+import { excerptOf, type Span } from '../../../common/source.ts';
+import { copiesByName } from '../../../expressions/axes.ts';
+import type { NodeTypes, Pipeline, PipelineNode } from '../../node-type.ts';
+import { neededBy } from '../../node-type.ts';
+import type { RemoteOptions } from '../../remote/remote.ts';
+import type { Settings } from '../../running-step.ts';
+
+const ORDER_FILE = 'order.bin';
+
+type PlainNode = Omit<PipelineNode, 'type' | 'locate'> & { type: string; span?: Span };
+
+export interface Piece extends Pick<Pipeline, 'file' | 'folder' | 'sources' | 'seed'> {
+  /** The ids of the nodes that the job runs. */
+  scope: string[];
+  /** Those, and all that they need. */
+  nodes: PlainNode[];
+  plugins?: unknown;
+}
+
+export interface Order {
+  piece: Piece;
+  /** Of the `pipe run` that submitted it. */
+  run: { id: string; name?: string; keepGoing: boolean; version: string };
+  store: string;
+  settings: Settings;
+  device?: string;
+  remote?: RemoteOptions;
+  /** The keys that were waited for when it was submitted. */
+  asked: string[];
+  /** Ids of nodes, and keys of steps, to run even if they are cached. */
+  forced: string[];
+}
+
+export function isSubmitted({ type, resources }: PipelineNode): boolean {
+  return resources !== undefined || !type.isLight;
+}
+
+/** The node whose job runs this one's steps. A series is evaluated in its own job, unless the evaluator asks for another. */
+export function headOf({ id, series, resources }: PipelineNode): string {
+  return resources ? id : (series ?? id);
+}
+
+/** Gives the piece of the pipeline that the jobs of a head node need. */
+export function pieceCutter({
+  file,
+  folder,
+  sources,
+  seed,
+  nodes,
+  plugins,
+}: Pipeline): (head: string) => Piece {
+  const places = new Map(nodes.map(({ id }, place) => [id, place]));
+  const placeOf = (id: string): number => places.get(id) as number;
+  const nodeOf = (id: string): PipelineNode => nodes[placeOf(id)];
+  const scopes = new Map<string, string[]>();
+  for (const node of nodes) remember(scopes, headOf(node), () => []).push(node.id);
+  return (head) => {
+    const scope = scopes.get(head) ?? [];
+    const plain = [...neededBy(scope.map(nodeOf), nodeOf)]
+      .sort((a, b) => placeOf(a.id) - placeOf(b.id))
+      .map(
+        ({ type, locate, ...node }): PlainNode => ({ ...node, type: type.type, span: excerptOf(locate([])) }),
+      );
+    return { file, folder, sources, seed, scope, nodes: plain, plugins: plugins?.code };
+  };
+}
+
+/** The same for two runs that would submit the same job. */
+export function identityOf({ piece, store, settings, device }: Omit<Order, 'asked' | 'forced'>): string {
+  const nodes = piece.nodes.map(({ span: _, ...node }) => node);
+  return hashOf([{ ...piece, nodes }, store, settings.runtime, settings.threads, device]).slice(0, 12);
+}
+
+export function pipelineOf({ file, folder, sources, seed, nodes: plain }: Piece, types: NodeTypes): Pipeline {
+  const nodes = plain.map(({ type, span, ...node }) => ({
+    ...node,
+    type: types[type],
+    locate: () => span as Span,
+  }));
+  return {
+    file,
+    folder,
+    sources,
+    seed,
+    nodes,
+    allNodes: nodes,
+    isWhole: false,
+    overrides: [],
+    claims: [],
+    copies: copiesByName(nodes),
+  };
+}
+
+export function writeOrder(folder: string, order: Order): void {
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, ORDER_FILE), serialize(order), { flush: true });
+}
+
+export function readOrder(folder: string): Order {
+  return deserialize(readFileSync(join(folder, ORDER_FILE)));
+}

@@ -1,0 +1,163 @@
+// Starts the job of a head node: attaches to one that an earlier `pipe run` left running, or else submits one.
+import { randomBytes } from 'node:crypto';
+import { rmSync } from 'node:fs';
+import { errorMessage, UserError } from '../../../common/errors.ts';
+import { manifest } from '../../../common/package.ts';
+import { statIfPresent } from '../../../common/walk.ts';
+import type { Context } from '../../context.ts';
+import type { PipelineNode } from '../../node-type.ts';
+import type { RemoteOptions } from '../../remote/remote.ts';
+import { replicasOf, settingsFor } from '../../resources.ts';
+import { namesIn, pathIn } from '../../store/store.ts';
+import { hasEnded, listJobs, type Queued, type Submission, submit, triesFor } from './commands.ts';
+import { identityOf, type Order, pieceCutter, readOrder, writeOrder } from './job-file.ts';
+import { logPath, pollMs, type Watch, type WatchedJob } from './watch.ts';
+
+const KEEP_LOGS_MS = 7 * 86_400_000;
+
+export interface ClusterOptions {
+  /** The module that a job starts from. */
+  script: string;
+  device?: string;
+}
+
+export interface Request {
+  head: PipelineNode;
+  asked: string[];
+  /** The keys among them whose stored result will not do. */
+  again: string[];
+  /** Whether this run has come across a key. A job for unknown ones works on files that have since changed. */
+  knows(key: string): boolean;
+  /** Throws if the run no longer wants the job. */
+  checkGoingOn(): void;
+}
+
+export function removeJobFolder(folder: string): void {
+  try {
+    rmSync(folder, { recursive: true, force: true });
+  } catch {
+    // NFS keeps a file that is still open. A later run clears it away.
+  }
+}
+
+/** A job's name ends in that of its folder, so the queue itself says which jobs belong to a store. */
+const folderNameOf = ({ name }: Queued): string => name.slice(name.lastIndexOf(':') + 1);
+
+function askedOf(folder: string): string[] {
+  try {
+    return readOrder(folder).asked;
+  } catch {
+    return [];
+  }
+}
+
+export function jobStarter(
+  context: Context,
+  { script, device }: ClusterOptions,
+  remote: RemoteOptions | undefined,
+  watch: Watch,
+): (request: Request) => Promise<WatchedJob> {
+  const { store, pipeline, emit } = context;
+  const pieceOf = pieceCutter(pipeline);
+  let earlier: Set<Queued> | undefined;
+
+  /** A busy scheduler, or a limit on the user's jobs, must not end a run that is days old. */
+  async function patiently<T>(
+    { checkGoingOn }: Request,
+    attempt: (isRepeat: boolean) => Promise<T>,
+  ): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await attempt(tries > 1);
+      } catch (error) {
+        if (tries >= triesFor(errorMessage(error))) throw error;
+        emit({ kind: 'notice', message: `Slurm will be asked again: ${errorMessage(error)}` });
+      }
+      for (const start = Date.now(); Date.now() - start < pollMs(); checkGoingOn()) await watch.tick();
+    }
+  }
+
+  async function findEarlier(): Promise<Set<Queued>> {
+    const live = (await listJobs()).filter(({ state }) => !hasEnded(state));
+    const inUse = new Set(live.map(folderNameOf));
+    for (const name of namesIn(pathIn(store, 'jobs'))) {
+      const age = Date.now() - (statIfPresent(pathIn(store, 'jobs', name))?.mtimeMs ?? 0);
+      if (age > KEEP_LOGS_MS && !inUse.has(name)) removeJobFolder(pathIn(store, 'jobs', name));
+    }
+    return new Set(live);
+  }
+
+  function deviceFor({ type, resources: { gpus } = {} }: PipelineNode): string | undefined {
+    if (type.runsIn !== 'compute') return undefined;
+    if (gpus === undefined || device === 'cpu') return device;
+    if (gpus === 0) return 'cpu';
+    if (context.settings.runtime === 'tensorflow') return device ?? 'gpu';
+    throw new UserError(
+      `The ${context.settings.runtime} runtime cannot use a GPU. Run \`pipe setup tensorflow\`, or add --device cpu.`,
+      ['resources', 'gpus'],
+    );
+  }
+
+  function orderFor({ head, asked, again }: Request): Order {
+    const { cpus } = head.resources ?? {};
+    const piece = pieceOf(head.id);
+    const threads = (context.settings.sharesThreads && cpus) || settingsFor(head, context.settings).threads;
+    return {
+      piece,
+      run: { id: context.id, name: context.name, keepGoing: context.keepGoing, version: manifest.version },
+      store: store.folder,
+      settings: { ...context.settings, threads, sharesThreads: false },
+      device: deviceFor(head),
+      remote,
+      asked,
+      forced: [...piece.scope.filter((id) => context.forced.has(id)), ...again],
+    };
+  }
+
+  async function submitNew(request: Request, order: Order): Promise<WatchedJob> {
+    const { head } = request;
+    const name = `${identityOf(order)}-${randomBytes(3).toString('hex')}`;
+    const folder = pathIn(store, 'jobs', name);
+    writeOrder(folder, order);
+    const job: Submission = {
+      cpus: head.type.runsIn === 'compute' ? order.settings.threads : 1,
+      isWarned: head.type.epochs !== undefined,
+      ...head.resources,
+      gpus: order.device === 'cpu' ? 0 : (head.resources?.gpus ?? (order.device ? 1 : 0)),
+      name: `${head.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
+      tasks: replicasOf(head),
+      words: [process.execPath, script, folder],
+      log: logPath(folder),
+    };
+    try {
+      // A submission that timed out may have gone through.
+      const id = await patiently(request, async (isRepeat) => {
+        const listed = isRepeat ? await listJobs() : [];
+        return listed.find((each) => each.name === job.name)?.id ?? submit(job);
+      });
+      return watch.add(id, folder, order.asked);
+    } catch (error) {
+      removeJobFolder(folder);
+      if (!(error instanceof UserError)) throw error;
+      const advice = `See that ${head.name}'s \`resources\` fit the cluster. Without \`cpus\`, a model step asks for --threads.`;
+      throw new UserError(`Slurm did not take the job. ${errorMessage(error)}\n${advice}`);
+    }
+  }
+
+  return async (request) => {
+    const order = orderFor(request);
+    const identity = identityOf(order);
+    earlier ??= await patiently(request, findEarlier);
+    for (const queued of earlier) {
+      const folder = pathIn(store, 'jobs', folderNameOf(queued));
+      const asked = folderNameOf(queued).startsWith(identity) ? askedOf(folder) : [];
+      if (!asked.some(request.knows)) continue;
+      earlier.delete(queued);
+      emit({ kind: 'job', id: queued.id, node: request.head.id, isAttached: true });
+      return watch.add(queued.id, folder, []);
+    }
+    const job = await submitNew(request, order);
+    emit({ kind: 'job', id: job.id, node: request.head.id, isAttached: false });
+    return job;
+  };
+}

@@ -1,0 +1,87 @@
+// What a job says as it goes, in a file that any `pipe run` can follow. No result travels this way: those are in the store.
+import { appendFileSync, closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { join } from 'node:path';
+import { errorCode } from '../../../common/errors.ts';
+import type { Listener, RunEvent } from '../../events.ts';
+import type { Step } from '../../node-type.ts';
+import type { Report } from '../../running-step.ts';
+
+const JOURNAL_FILE = 'journal.jsonl';
+const PROGRESS_EVERY_MS = 1000;
+
+export type StepEntry = { key: string } & (
+  | { kind: 'started' }
+  | Extract<Report, { kind: 'progress' | 'output' | 'profile' }>
+  | ({ kind: 'finished' } & Pick<Step, 'status' | 'error' | 'resumedAt' | 'peakBytes'>)
+);
+
+export type Entry =
+  | StepEntry
+  | { kind: 'notice'; message: string }
+  | { kind: 'ended'; isInterrupted: boolean; isOutOfTime: boolean; hasProgressed: boolean };
+
+export function addEntry(folder: string, entry: Entry): void {
+  try {
+    // An entry that was cut short by a kill must not spoil the next.
+    appendFileSync(join(folder, JOURNAL_FILE), `\n${JSON.stringify(entry)}\n`);
+  } catch {
+    // The job goes on unheard, and its records still tell.
+  }
+}
+
+function entryFor(event: RunEvent): Entry | undefined {
+  if (event.kind === 'notice') return event;
+  if (!('step' in event) || event.kind === 'waiting') return undefined;
+  const { key, status, error, resumedAt, peakBytes } = event.step;
+  if (key === undefined) return undefined;
+  if (event.kind === 'finished') return { kind: 'finished', key, status, error, resumedAt, peakBytes };
+  const { step: _, ...rest } = event;
+  return { ...rest, key };
+}
+
+export function journalWriter(folder: string): Listener {
+  let toldAt = Number.NEGATIVE_INFINITY;
+  return (event) => {
+    if (event.kind === 'progress' && !event.progress.logged) {
+      if (performance.now() - toldAt < PROGRESS_EVERY_MS) return;
+      toldAt = performance.now();
+    }
+    const entry = entryFor(event);
+    if (entry) addEntry(folder, entry);
+  };
+}
+
+/** Opening it anew is what makes NFS show another machine's writes. */
+function readFrom(path: string, position: number): Buffer {
+  let file: number;
+  try {
+    file = openSync(path, 'r');
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return Buffer.alloc(0);
+    throw error;
+  }
+  try {
+    const bytes = Buffer.alloc(Math.max(0, fstatSync(file).size - position));
+    return bytes.subarray(0, readSync(file, bytes, { position }));
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Each call gives the entries that are new. */
+export function journalReader(folder: string): () => Entry[] {
+  let position = 0;
+  return () => {
+    const bytes = readFrom(join(folder, JOURNAL_FILE), position);
+    const end = bytes.lastIndexOf('\n') + 1;
+    position += end;
+    const lines = bytes.toString('utf8', 0, end).split('\n').filter(Boolean);
+    return lines.flatMap((line) => {
+      try {
+        return [JSON.parse(line) as Entry];
+      } catch {
+        return [];
+      }
+    });
+  };
+}

@@ -1,0 +1,71 @@
+// A step's key: its node type and that type's version, its options, and the content of all that it reads.
+// docs/keys.md says what is in a key and what is not.
+import { mapValues } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { hashOf } from '../../common/identity.ts';
+import type { Context } from '../context.ts';
+import type { Input, Step, Task } from '../node-type.ts';
+import { fileIngredient, type Ingredients, type Output } from '../store/records.ts';
+import { type Candidate, noteChanges, readCandidates } from './inferred.ts';
+import { type FileInput, readInput, wasTouched } from './inputs.ts';
+
+/** A step whose key is known. */
+export interface Work {
+  step: Step;
+  task: Task;
+  key: string;
+  ingredients: Ingredients;
+  /** The declared ones, and the inferred ones. */
+  files: Record<string, FileInput>;
+  candidates: Candidate[];
+}
+
+export function outputOf({ step, output }: Input): Output {
+  const outputs = step.record?.outputs ?? {};
+  if (Object.hasOwn(outputs, output)) return outputs[output];
+  throw new UserError(
+    `${step.id} has no output "${output}". It has: ${Object.keys(outputs).join(', ') || 'none'}.`,
+  );
+}
+
+/** Nothing if `pipe status` cannot tell the content of a file that it reads. */
+export async function prepare(
+  context: Context,
+  step: Step,
+  task: Task,
+  needs: readonly Step[],
+): Promise<Work | undefined> {
+  const declared: Work['files'] = {};
+  for (const [name, link] of Object.entries(task.files ?? {})) {
+    const file = await readInput(context, link, task, needs);
+    if (file === 'unknown') return undefined;
+    if (file === 'absent') {
+      const blame = link.awaited ? ` The node that writes its folder did not make it.` : '';
+      throw new UserError(`There is no file ${link.text}.${blame}`);
+    }
+    declared[name] = file;
+  }
+  const candidates = await readCandidates(context, step, task, needs);
+  if (!candidates) return undefined;
+  const inferred = candidates.flatMap(({ link, keyed }) => (keyed ? [[link.relative, keyed] as const] : []));
+  const files = { ...Object.fromEntries(inferred), ...declared };
+  const { type, version } = step.node.type;
+  const ingredients: Ingredients = {
+    type,
+    version,
+    options: task.options,
+    inputs: mapValues(task.inputs ?? {}, (input) => outputOf(input).digest),
+    files: mapValues(files, ({ output }) => fileIngredient(output)),
+  };
+  step.inferred = inferred.map(([name]) => name);
+  return { step, task, key: hashOf(ingredients), ingredients, files, candidates };
+}
+
+/** The inputs that somebody else wrote to while the step ran. */
+export async function touchedSince(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
+  const { step, task, files, candidates } = work;
+  const touched = await noteChanges(context, step, task, candidates, startedAt);
+  for (const name of Object.keys(task.files ?? {}))
+    if (await wasTouched(context, files[name])) touched.push(files[name]);
+  return touched;
+}

@@ -1,0 +1,95 @@
+// Inferred inputs: the paths that a command names without listing them. It may as well write such a path, as it does
+// a log. Its own changes must not make it stale, so a path that is as it left it counts as what it was before.
+import { filterEntries } from '../../common/collections.ts';
+import type { PathLink } from '../../common/links.ts';
+import { realPath } from '../../common/paths.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import type { Context } from '../context.ts';
+import type { InferredPath, Step, Task } from '../node-type.ts';
+import { readNote, writeNote } from '../store/written.ts';
+import { type FileInput, readInput } from './inputs.ts';
+
+/** A file's times come from a clock that lags by up to this much. */
+const CLOCK_TICK_MS = 20;
+
+/** An inferred path before its step runs. */
+export interface Candidate {
+  link: InferredPath;
+  found: FileInput;
+  /** What stands for it in the key. Nothing if the command made it. */
+  keyed?: FileInput;
+  /** It is not as a command last left it. */
+  isEdited: boolean;
+}
+
+/** Looks again, since scripts and files may have been made after the pipeline was loaded. */
+function inferNow({ pipeline }: Context, { node }: Step): InferredPath[] {
+  const { paths = [] } = node.type.infer?.(node, pipeline.folder, () => false) ?? {};
+  return paths.filter(({ relative }) => !node.inferred?.excluded.includes(relative));
+}
+
+function noteName({ absolute, glob = '' }: PathLink): string {
+  return realPath(absolute) + glob;
+}
+
+function withoutRepeats(links: readonly InferredPath[]): InferredPath[] {
+  return [...new Map(links.toReversed().map((link) => [link.relative, link])).values()].reverse();
+}
+
+/** Nothing if `pipe status` cannot tell what one of them holds. */
+export async function readCandidates(
+  context: Context,
+  step: Step,
+  task: Task,
+  needs: readonly Step[],
+): Promise<Candidate[] | undefined> {
+  const { inferred, writers } = step.node;
+  if (!inferred) return [];
+  const madeUpstream = writers.length > 0 ? inferNow(context, step) : [];
+  const candidates: Candidate[] = [];
+  for (const link of withoutRepeats([...inferred.paths, ...madeUpstream])) {
+    const found = await readInput(context, link, task, needs);
+    if (found === 'unknown') return undefined;
+    if (found === 'absent') continue;
+    const { change } = readNote(context.store, noteName(link));
+    const isEdited = change?.after !== found.output.digest;
+    const own = isEdited ? undefined : change?.commands[inferred.command];
+    const keyed = own ? own.before && { ...found, output: own.before } : found;
+    candidates.push({ link, found, keyed, isEdited });
+  }
+  return candidates;
+}
+
+/** After a step has run, notes what it changed. Gives the inputs that somebody else may have changed meanwhile. */
+export async function noteChanges(
+  context: Context,
+  step: Step,
+  task: Task,
+  candidates: readonly Candidate[],
+  startedAt: number,
+): Promise<FileInput[]> {
+  const { store } = context;
+  const command = step.node.inferred?.command;
+  if (command === undefined) return [];
+  const touched: FileInput[] = [];
+  for (const link of withoutRepeats([...candidates.map((each) => each.link), ...inferNow(context, step)])) {
+    const { found, keyed, isEdited } = candidates.find((each) => each.link === link) ?? {};
+    const now = await readInput(context, link, task, []);
+    const after = typeof now === 'object' ? now.output.digest : undefined;
+    if (after === found?.output.digest) continue;
+
+    const note = readNote(store, noteName(link));
+    const isCreated = !found && (statIfPresent(link.absolute)?.ctimeMs ?? 0) >= startedAt - CLOCK_TICK_MS;
+    const isOwnChange = isCreated || link.looksWritten || (note.change && !link.isScript);
+    if (found && !isOwnChange) touched.push(found);
+    if (!isOwnChange) continue;
+    // Several commands may add to one log, even at once, and none of them makes the others stale. An edit does.
+    const others = filterEntries(
+      note.change?.commands ?? {},
+      ({ before }) => !isEdited || before?.digest === found?.output.digest,
+    );
+    const commands = { ...others, [command]: { before: keyed?.output } };
+    writeNote(store, noteName(link), { ...note, change: { commands, after } });
+  }
+  return touched;
+}

@@ -1,0 +1,72 @@
+// A run goes on without a remote that fails, and does not wait for an upload until it ends.
+import { errorMessage } from '../../common/errors.ts';
+import { readSealedOrNothing, recordPath, type StepRecord } from '../store/records.ts';
+import { RemoteFailure } from './bucket.ts';
+import { allOwed, owe, settle } from './pending.ts';
+import { type Overwrite, openRemote, type Remote, type RemoteOptions, type Surroundings } from './remote.ts';
+
+const SLOW_MS = 15_000;
+
+/**
+ * `run` uploads its results, and what earlier runs still owe. A cluster's `job` leaves that to the run that submitted it.
+ * For `pull`, a failure is no warning, but is thrown by `close`.
+ */
+export type Role = 'run' | 'job' | 'pull' | 'look';
+
+export function forgivingRemote(options: RemoteOptions, around: Surroundings, role: Role): Remote {
+  const { store, signal, warn } = around;
+  const uploads = role === 'run' && !options.isReadOnly;
+  const remote = openRemote(options, around);
+  const pending: Promise<void>[] = [];
+  let failure: RemoteFailure | undefined;
+
+  function doWithout(error: unknown): undefined {
+    if (signal.aborted) return;
+    if (!(error instanceof RemoteFailure)) throw error;
+    const later = uploads ? ' The next run, or `pipe push`, uploads its results.' : '';
+    if (!failure && role !== 'pull') warn(`${error.message} The run goes on locally.${later}`);
+    failure ??= error;
+  }
+
+  function tellingIfSlow<T>(message: string, work: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => warn(message), SLOW_MS);
+    return work.finally(() => clearTimeout(timer));
+  }
+
+  async function pay(key: string, record: StepRecord | undefined, overwrite: Overwrite): Promise<void> {
+    try {
+      if (record) await remote.upload(key, record, overwrite);
+      settle(store, key);
+    } catch (error) {
+      if (error instanceof RemoteFailure || signal.aborted) doWithout(error);
+      else warn(`A result was not uploaded: ${errorMessage(error)}`);
+    }
+  }
+
+  async function payAll(): Promise<void> {
+    await Promise.all(pending);
+    const owed = uploads && !failure && !signal.aborted ? allOwed(store) : [];
+    await Promise.all(
+      owed.map(([key, overwrite]) => pay(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
+    );
+  }
+
+  return {
+    traffic: remote.traffic,
+    record: (key) => remote.record(key).catch(doWithout),
+    download: (output) =>
+      tellingIfSlow(`Downloading from ${options.address.text}.`, remote.download(output)).catch(doWithout),
+    has: async (digest) => (await remote.has(digest).catch(doWithout)) ?? false,
+    read: (digest) => remote.read(digest).catch(doWithout),
+    async upload(key, record, overwrite) {
+      if (options.isReadOnly) return;
+      owe(store, key, overwrite);
+      if (uploads) pending.push(pay(key, record, overwrite));
+    },
+    async close() {
+      await tellingIfSlow('Waiting for the uploads. Ctrl-C leaves them to the next run.', payAll());
+      await remote.close();
+      if (failure && role === 'pull') throw failure;
+    },
+  };
+}

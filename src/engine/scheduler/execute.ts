@@ -1,0 +1,228 @@
+// Runs one step's job: takes its locks and a slot, runs it, and stores its record.
+
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { mapValues } from '../../common/collections.ts';
+import { credentialValues } from '../../common/credentials.ts';
+import { counted, listed } from '../../common/format.ts';
+import { manifest } from '../../common/package.ts';
+import type { Context } from '../context.ts';
+import { outputOf, touchedSince, type Work } from '../keys/index.ts';
+import type { FileInput } from '../keys/inputs.ts';
+import type { Step } from '../node-type.ts';
+import { settingsFor } from '../resources.ts';
+import { pathLock, siteOf } from '../restore.ts';
+import { Interrupted, type JobSpec, type Report, type Settings } from '../running-step.ts';
+import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
+import { GC_LOCK } from '../store/locks.ts';
+import {
+  type Result,
+  readSealedOrNothing,
+  recordPath,
+  removeSave,
+  type StepRecord,
+  writeRecord,
+} from '../store/records.ts';
+import { blobsOf } from '../store/trees.ts';
+import { clearPath, linkTarget, noteWritten, restoreLink } from '../user-files.ts';
+
+const SIGNAL_LAG_MS = 500;
+/** A shorter text turns up in a large file by chance. */
+const SHORTEST_SEARCHED = 6;
+
+/** The run stopped starting steps before this one's turn came. */
+export class Halted extends Error {
+  override name = 'Halted';
+}
+
+export interface Attempt {
+  /** `first`: the first record wins. `replace`: this one does. `discard`: the result is only compared. */
+  commit: 'first' | 'replace' | 'discard';
+  /** A record that another run stored while this one waited for the lock, if it will do. */
+  accept?(record: StepRecord): Promise<boolean>;
+}
+
+export interface Executed {
+  record: StepRecord;
+  /** False if another run did the work. */
+  ran: boolean;
+}
+
+function reporter({ emit }: Context, { step }: Work): (report: Report) => void {
+  return (report) => {
+    if (report.kind === 'resumed') step.resumedAt = report.at;
+    else if (report.kind === 'memory') step.peakBytes = report.peakBytes;
+    else emit(report.kind === 'notice' ? report : { ...report, step });
+  };
+}
+
+function recordOf(
+  { id, name, settings }: Context,
+  { step, task, ingredients }: Work,
+  result: Result,
+): StepRecord {
+  const { runtime, threads } = settingsFor(step.node, settings);
+  const provenance = {
+    step: step.id,
+    run: id,
+    name,
+    pipe: manifest.version,
+    ...(step.node.type.runsIn === 'compute' ? { runtime, threads } : {}),
+    machine: hostname(),
+    finishedAt: new Date().toISOString(),
+    seconds: step.seconds,
+  };
+  return { ...result, ingredients, provenance, continues: task.continues?.key, kept: task.kept };
+}
+
+function changeOfRuntime({ id, record }: Step, now: Settings): string | undefined {
+  const { runtime, threads = now.threads } = record?.provenance ?? {};
+  if (!runtime || (runtime === now.runtime && threads === now.threads)) return undefined;
+  return (
+    `${id} was trained on ${runtime} with ${counted(threads, 'thread')}, and training resumes on ${now.runtime} with ${counted(now.threads, 'thread')}. ` +
+    'They round differently, so its last digits may match an unbroken run on neither.'
+  );
+}
+
+/** Clears the paths that the step writes, and afterwards leaves each the link that it was, or no link. */
+async function withOutputs(
+  context: Context,
+  { step, task }: Work,
+  run: () => Promise<Result>,
+): Promise<Result> {
+  const site = siteOf(context);
+  const outputs = Object.entries(task.writes ?? {}).map(([name, path]) => ({
+    name,
+    path,
+    link: linkTarget(path),
+  }));
+  for (const { path } of outputs) await clearPath(site, path, { writer: step.node });
+  let result: Result | undefined;
+  try {
+    result = await run();
+    return result;
+  } finally {
+    for (const { name, path, link } of outputs) {
+      await restoreLink(site, path, link, result?.outputs[name]);
+      if (result) noteWritten(context.store, path, result.outputs[name]);
+    }
+  }
+}
+
+/** A script may write its token into a config or a log. Only pipe's own code writes models and data sets. */
+async function holdsCredential({ store }: Context, { node }: Step, { outputs }: Result): Promise<boolean> {
+  const texts = credentialValues().filter((text) => text.length >= SHORTEST_SEARCHED);
+  if (texts.length === 0 || ['model', 'data'].includes(node.type.offers)) return false;
+  for (const digest of Object.values(outputs).flatMap((output) => blobsOf(store, output)))
+    if (await blobHolds(store, digest, texts)) return true;
+  return false;
+}
+
+function touchedNotice({ id, inferred = [] }: Step, touched: readonly FileInput[]): string {
+  const names = touched.map(({ link }) => link.text);
+  const isUnlisted = names.some((name) => inferred.includes(name));
+  const advice = isUnlisted ? ' If the command itself writes there, list that under `outputs`.' : '';
+  return `${listed(names)} changed while ${id} ran, so its result is not cached. The next run repeats it.${advice}`;
+}
+
+async function runJob(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
+  const { step, task, key, files } = work;
+  const { store, settings } = context;
+  const spec: JobSpec = {
+    type: step.node.type.type,
+    key,
+    options: task.options,
+    details: task.details,
+    inputs: mapValues(task.inputs ?? {}, outputOf),
+    files: mapValues(files, ({ link }) => link.absolute),
+    settings: settingsFor(step.node, settings),
+    store,
+    plugins: context.pipeline.plugins?.code,
+  };
+  context.emit({ kind: 'started', step });
+  const message = task.continues && changeOfRuntime(task.continues, spec.settings);
+  if (message) context.emit({ kind: 'notice', message });
+  const [start, startedAt] = [performance.now(), Date.now()];
+  let result: Result;
+  try {
+    result = await withOutputs(context, work, () =>
+      context.executor.run(step.node, spec, reporter(context, work)),
+    );
+  } catch (error) {
+    // A command that fails has still written its log.
+    await touchedSince(context, work, startedAt);
+    if (!context.scope || error instanceof Interrupted || error instanceof LostBlob) throw error;
+    // Slurm signals a job's processes one by one, so a step may die just before the job hears that it is cancelled.
+    await sleep(SIGNAL_LAG_MS);
+    throw context.signal.aborted ? new Interrupted() : error;
+  } finally {
+    step.seconds = Math.round(performance.now() - start) / 1000;
+  }
+
+  const touched = await touchedSince(context, work, startedAt);
+  const record = recordOf(context, work, result);
+  if (await holdsCredential(context, step, result)) record.isPrivate = true;
+  if (touched.length > 0) context.emit({ kind: 'notice', message: touchedNotice(step, touched) });
+  if (touched.length > 0 || commit === 'discard') return record;
+  // Listings are kept so that a later run can name the file that changed.
+  for (const file of Object.values(files)) {
+    if (file.output.folder) await writeBlob(store, JSON.stringify(await file.listing()));
+  }
+  const stored = await writeRecord(store, key, record, commit === 'replace');
+  removeSave(store, key);
+  return stored;
+}
+
+/** Evaluations come first, and then the next epoch, so that a series is seen through before another begins. */
+function priorityOf({ step: { node }, task }: Work): number {
+  if (node.series !== undefined && node.series !== node.id) return 2;
+  return task.continues ? 1 : 0;
+}
+
+export async function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
+  const { step, task, key } = work;
+  if (context.cluster?.takes(step.node)) return context.cluster.execute(work, attempt);
+  if (context.scope?.has(step.node.id) === false) throw new Halted('it belongs to another job');
+  const locks = [key, ...Object.values(task.writes ?? {}).map(pathLock)];
+
+  async function tryOnce(): Promise<Executed | undefined> {
+    if (context.halted) throw new Halted(context.halted);
+    const presence = await context.presence();
+    await presence.untilFree([GC_LOCK], context.signal);
+    const release = presence.tryLock(locks);
+    if (!release) return undefined;
+    try {
+      const theirs = attempt.accept && readSealedOrNothing<StepRecord>(recordPath(context.store, key));
+      if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
+      if (context.signal.aborted) throw new Interrupted();
+      return { record: await runJob(context, work, attempt), ran: true };
+    } finally {
+      release();
+    }
+  }
+
+  // The slot is given up while another run holds the lock, so that other steps can go on.
+  for (let told = false; ; told = true) {
+    const executed = await context.executor.inSlot(step.node, priorityOf(work), () =>
+      haltOnFailure(context, work, tryOnce),
+    );
+    if (executed) return executed;
+    if (!told) context.emit({ kind: 'waiting', step });
+    await (await context.presence()).untilFree(locks, context.signal);
+  }
+}
+
+/** Halts before the slot is freed, or the next step in the queue would already have started. */
+async function haltOnFailure<T>(context: Context, { step }: Work, attempt: () => Promise<T>): Promise<T> {
+  try {
+    return await attempt();
+  } catch (error) {
+    if (!(error instanceof LostBlob || error instanceof Halted || error instanceof Interrupted))
+      haltFor(context, step);
+    throw error;
+  }
+}
+
+export function haltFor(context: Context, failed: Step): void {
+  if (!context.keepGoing) context.halted ??= `${failed.id} failed`;
+}

@@ -1,0 +1,144 @@
+// Runs every node's plan at once. Each waits for the results that it needs, so the graph unrolls as it runs.
+// Before anything is trained, the data is loaded and every node is checked against it.
+import { remember } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { LIMITS, limitText } from '../../common/limits.ts';
+import { mapAll, placed } from '../../common/source.ts';
+import { checkClaims } from '../claims.ts';
+import type { Context } from '../context.ts';
+import type { Outline, PipelineNode, Plan, Planner, Step } from '../node-type.ts';
+import { type Channel, createChannel } from './channel.ts';
+import { createResolver } from './steps.ts';
+
+interface Phases {
+  /** Nodes that make data and files from no model. They start at once, since the checks need their results. */
+  early: Set<string>;
+  /** Nodes whose outline needs a file that a later node writes. They are checked when it is there. */
+  deferred: Set<string>;
+}
+
+function phasesOf(nodes: readonly PipelineNode[]): Phases {
+  const [early, deferred] = [new Set<string>(), new Set<string>()];
+  for (const { id, type, upstream, writers } of nodes) {
+    if (['data', 'files'].includes(type.offers) && upstream.every((each) => early.has(each))) early.add(id);
+    const readsLateFile = type.offers !== 'files' && writers.some((each) => !early.has(each));
+    if (readsLateFile || upstream.some((each) => deferred.has(each))) deferred.add(id);
+  }
+  return { early, deferred };
+}
+
+/** Throws a SourceError, with nothing trained, if a node does not fit its data. */
+export async function planAll(context: Context, ran: Map<string, Step>): Promise<Step[]> {
+  const { pipeline } = context;
+  const resolver = createResolver(context, ran);
+  const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
+  const channels = new Map(pipeline.nodes.map((node) => [node.id, createChannel()]));
+  const channelOf = (id: string): Channel => channels.get(id) as Channel;
+  const outlines = new Map<string, Promise<Outline | undefined>>();
+  const { early, deferred } = phasesOf(pipeline.nodes);
+  let stepCount = 0;
+
+  const placing = <T>(node: PipelineNode, work: Promise<T>): Promise<T> =>
+    work.catch((error) => Promise.reject(placed(error, node.locate)));
+
+  const plan: Plan = {
+    pipeline,
+    node: (id) => nodes.get(id) as PipelineNode,
+    outline(id) {
+      const node = plan.node(id);
+      // Starting on a later turn keeps a long chain of outlines off the stack. A failed download fails the node's step.
+      const make = (): Promise<Outline | undefined> =>
+        context.downloads.fetch(node).then(
+          () => node.type.outline?.(node, plan),
+          () => undefined,
+        );
+      return remember(outlines, id, () => placing(node, make()));
+    },
+    epoch: (id, epoch) => channelOf(id).epoch(epoch),
+    steps: (id) => channelOf(id).all(),
+    read: resolver.read,
+    async result({ id, epoch }) {
+      const chosen = typeof epoch === 'number' ? await plan.epoch(id, epoch) : undefined;
+      if (chosen) return chosen;
+      const steps = await plan.steps(id);
+      const last = steps.find((step) => step.epoch === epoch) ?? steps[steps.length - 1];
+      if (typeof epoch !== 'number' || last.epoch === epoch || !last.record) return last;
+      throw new UserError(
+        `There is no ${id}@${epoch}: that epoch was not reached, or not evaluated. The last is ${last.id}.`,
+        [],
+      );
+    },
+  };
+
+  async function check(node: PipelineNode): Promise<void> {
+    await plan.outline(node.id);
+    if (node.type.check) await placing(node, node.type.check(node, plan));
+  }
+
+  async function checkAll(): Promise<void> {
+    const checkable = pipeline.nodes.filter(
+      ({ id, feedback }) => ![id, ...feedback].some((each) => deferred.has(each)),
+    );
+    const isCheckable = (id: string): boolean => nodes.has(id) && !deferred.has(id);
+    const outcomes = await Promise.allSettled([...checkable.map(check), checkClaims(plan, isCheckable)]);
+    mapAll(outcomes, (outcome) => {
+      if (outcome.status === 'rejected') throw outcome.reason;
+    });
+  }
+
+  function newStep(node: PipelineNode, epoch?: number): Step {
+    return {
+      id: epoch === undefined ? node.id : `${node.id}@${epoch}`,
+      node,
+      epoch,
+      status: 'unknown',
+      seconds: 0,
+    };
+  }
+
+  async function unroll(node: PipelineNode, checked: Promise<boolean>): Promise<void> {
+    const channel = channelOf(node.id);
+    try {
+      if (!early.has(node.id)) {
+        if (!(await checked)) return;
+        // The outline of data is its result, so waiting for it here would never end.
+        if (deferred.has(node.id) && node.type.offers !== 'data') await plan.outline(node.id);
+      }
+      await context.downloads.fetch(node);
+      const writers = await Promise.all(node.writers.map((id) => plan.result({ id })));
+      const planner: Planner<unknown, unknown> = {
+        ...plan,
+        pass: channel.pass,
+        step(request) {
+          if (++stepCount > LIMITS.steps) {
+            throw new UserError(
+              `The pipeline has more than ${limitText('steps')} steps, which is the limit.`,
+              [],
+            );
+          }
+          const step = resolver.resolve(newStep(node, request.epoch), request, writers);
+          channel.add(request.epoch, step);
+          return step;
+        },
+      };
+      await node.type.plan(node, planner);
+    } catch (error) {
+      channel.add(undefined, Promise.resolve(resolver.fail(newStep(node), error)));
+    } finally {
+      channel.close();
+    }
+  }
+
+  const checks = checkAll();
+  const checked = checks.then(
+    () => true,
+    () => {
+      context.halted ??= 'the pipeline has a mistake';
+      return false;
+    },
+  );
+  await Promise.all(pipeline.nodes.map((node) => unroll(node, checked)));
+  const steps = (await Promise.all(pipeline.nodes.map(({ id }) => plan.steps(id)))).flat();
+  await checks;
+  return steps;
+}

@@ -1,0 +1,256 @@
+// Gives a step its result: from the store if it is there, and otherwise by running it.
+// A record is a hit without its blobs. A lost blob is rebuilt only when something needs it.
+import { remember } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { sameValue } from '../../common/identity.ts';
+import type { Context } from '../context.ts';
+import { describeFailure } from '../failures.ts';
+import { outputOf, prepare, type Work } from '../keys/index.ts';
+import { describeChange, reasonToRun } from '../keys/reasons.ts';
+import { type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
+import { deliveryFor } from '../restore.ts';
+import { Interrupted } from '../running-step.ts';
+import { blobState, LostBlob, readBlob, removeBlob } from '../store/blobs.ts';
+import { DamagedFile, type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
+import { touch } from '../store/store.ts';
+import { blobsOf } from '../store/trees.ts';
+import { type Attempt, execute, Halted, haltFor } from './execute.ts';
+import { fetchLost, fetchRecord, outputWith } from './fetching.ts';
+
+export const REPLAN = 'a rebuilt result differs from the stored one';
+
+export const INTERRUPTED = 'the run was interrupted';
+
+/** Each rebuild mends one input. More than this means that something keeps destroying blobs. */
+const MOST_REBUILDS = 200;
+
+export interface Resolver {
+  /** Never rejects: what happened is in the step. */
+  resolve(step: Step, request: StepRequest<unknown, unknown>, writers: readonly Step[]): Promise<Step>;
+  fail(step: Step, error: unknown): Step;
+  read(input: Input): Promise<Uint8Array | undefined>;
+}
+
+function essence({ outputs, metrics, facts }: Result): Result {
+  return { outputs, metrics, facts };
+}
+
+/** `ran` holds, by key, the steps that this run has executed. It outlives a replan. */
+export function createResolver(context: Context, ran: Map<string, Step>): Resolver {
+  const { store, mode, remote } = context;
+  const runsSteps = mode === 'run' || mode === 'rerun';
+  const works = new Map<Step, Work>();
+  const firstWithKey = new Map<string, Promise<Step>>();
+  const rebuilds = new Map<string, Promise<void>>();
+
+  function finish(step: Step, status: Step['status'], reason = step.reason): Step {
+    Object.assign(step, { status, reason });
+    if (reason !== REPLAN) context.emit({ kind: 'finished', step });
+    return step;
+  }
+
+  function fail(step: Step, error: unknown): Step {
+    step.record = undefined;
+    if (error instanceof Halted) return finish(step, 'skipped', error.message);
+    if (error instanceof Interrupted) {
+      context.halted ??= INTERRUPTED;
+      return finish(step, 'skipped', error.message || INTERRUPTED);
+    }
+    step.error = describeFailure(error, step.node);
+    haltFor(context, step);
+    return finish(step, 'failed');
+  }
+
+  function adopt({ step, key }: Work, record: StepRecord): void {
+    step.record = record;
+    context.use([key, ...Object.values(record.outputs).map(({ digest }) => digest)]);
+  }
+
+  /** Runs the step, first rebuilding any input that turns out to be lost. */
+  async function compute(work: Work, attempt: Attempt): Promise<{ record: StepRecord; ran: boolean }> {
+    const inputs = Object.values(work.task.inputs ?? {});
+    // Its mid-epoch save, if it has one, is needed now.
+    context.use([work.key]);
+    for (let tries = 0; ; tries++) {
+      try {
+        await context.presence();
+        for (const input of inputs) {
+          const { digest } = outputOf(input);
+          const state = await blobState(store, digest);
+          if (state !== 'sound') throw new LostBlob(digest, state);
+        }
+        const executed = await execute(context, work, attempt);
+        if (executed.ran) ran.set(work.key, work.step);
+        // A result that was not cached, since its inputs changed as it ran, is not shared either.
+        const stored = remote && executed.ran ? lookUp(work) : undefined;
+        if (stored)
+          await remote?.upload(work.key, stored, attempt.commit === 'replace' ? 'replace' : 'first');
+        return executed;
+      } catch (error) {
+        if (!(error instanceof LostBlob) || tries >= MOST_REBUILDS) throw error;
+        const source = inputs.find((input) => blobsOf(store, outputOf(input)).includes(error.digest));
+        if (!source) throw error;
+        await recover(source.step, error);
+      }
+    }
+  }
+
+  async function rebuildOnce(work: Work, loss: LostBlob): Promise<void> {
+    const { step } = work;
+    const stored = step.record as StepRecord;
+    const [name] = outputWith(context, stored, loss);
+    if (loss.how === 'damaged') {
+      context.emit({
+        kind: 'notice',
+        message: `The stored output ${name} of ${step.id} is damaged, so it is rebuilt.`,
+      });
+      removeBlob(store, loss.digest);
+    }
+    step.reason = `its output ${name} is needed, and was ${loss.how === 'damaged' ? 'damaged' : 'no longer in the store'}`;
+    const accept = async (theirs: StepRecord): Promise<boolean> =>
+      !sameValue(essence(theirs), essence(stored)) || (await blobState(store, loss.digest)) === 'sound';
+    const rebuilt = await compute(work, { commit: mode === 'rerun' ? 'discard' : 'replace', accept });
+    adopt(work, rebuilt.record);
+    if (rebuilt.ran) finish(step, 'ran');
+    if (sameValue(essence(rebuilt.record), essence(stored))) return;
+    if (mode === 'rerun')
+      throw new UserError(`${step.id}, which it needs, came out differently when it was rebuilt.`);
+    const message = `${step.id} came out differently when it was rebuilt. Its record is replaced, and the steps after it follow.`;
+    context.emit({ kind: 'notice', message });
+    context.halted ??= REPLAN;
+    throw new Halted(REPLAN);
+  }
+
+  /** Gets a lost blob back, from the remote or by running its step. False if this run may do neither. */
+  async function recover(step: Step, loss: LostBlob): Promise<boolean> {
+    if (remote && mode !== 'status' && (await fetchLost(context, step.record as StepRecord, loss)))
+      return true;
+    if (!runsSteps) return false;
+    const work = works.get(step) as Work;
+    await remember(rebuilds, work.key, () =>
+      rebuildOnce(work, loss).finally(() => rebuilds.delete(work.key)),
+    );
+    return true;
+  }
+
+  function lookUp({ step, key }: Work): StepRecord | undefined {
+    try {
+      return readRecord(store, key);
+    } catch (error) {
+      if (!(error instanceof DamagedFile)) throw error;
+      step.reason = 'its record in the store was damaged';
+      return undefined;
+    }
+  }
+
+  async function rerun(work: Work, stored: StepRecord): Promise<Step> {
+    work.step.reason = 'to compare it with the stored result';
+    const { record } = await compute(work, { commit: 'discard' });
+    const differences = [
+      ...Object.keys({ ...stored.outputs, ...record.outputs })
+        .filter((name) => stored.outputs[name]?.digest !== record.outputs[name]?.digest)
+        .map((name) => `the output ${name} has other bytes`),
+      ...describeChange('metrics', stored.metrics, record.metrics),
+    ];
+    if (differences.length > 0) work.step.error = `Computed again, it differs: ${differences.join('; ')}.`;
+    return deliver(work, differences.length > 0 ? 'failed' : 'ran');
+  }
+
+  async function deliver(work: Work, status: Step['status']): Promise<Step> {
+    const { step, task } = work;
+    for (let tries = 0; ; tries++) {
+      try {
+        await task.deliver?.(step.record as StepRecord, deliveryFor(context, step));
+        return step.status === 'ran' ? step : finish(step, status);
+      } catch (error) {
+        if (!(error instanceof LostBlob) || tries >= MOST_REBUILDS) throw error;
+        if (await recover(step, error)) continue;
+        if (mode === 'status' && (await remote?.has(error.digest))) return finish(step, status);
+        step.record = undefined;
+        return finish(step, 'stale', 'an output is neither in place nor in the store');
+      }
+    }
+  }
+
+  async function obtain(work: Work): Promise<Step> {
+    const { step, key } = work;
+    const earlier = ran.get(key);
+    const wasAsked = !earlier && (context.forced.has(step.node.id) || context.forced.has(key));
+    const stored = lookUp(work) ?? (remote && !wasAsked ? await fetchRecord(context, key) : undefined);
+    // One of this run's jobs got there first.
+    const isOwn = !earlier && stored?.provenance.run === context.id;
+    const isForced = wasAsked && (!isOwn || !context.scope || context.forced.has(key));
+    if (stored && !isForced && !(isOwn && context.cluster)) {
+      adopt(work, stored);
+      if (mode === 'rerun') return rerun(work, stored);
+      if (mode === 'run') touch(recordPath(store, key));
+      if (earlier?.id !== step.id) return deliver(work, 'cached');
+      const { reason, seconds, resumedAt } = earlier;
+      Object.assign(step, { status: 'ran', reason, seconds, resumedAt });
+      return deliver(work, 'ran');
+    }
+    step.reason ??= stored && isForced ? 'it was forced' : await reasonToRun(context, work);
+    if (mode !== 'run') return finish(step, 'stale');
+    const executed = await compute(
+      work,
+      isForced ? { commit: 'replace' } : { commit: 'first', accept: async () => true },
+    );
+    adopt(work, executed.record);
+    if (!executed.ran) step.reason = undefined;
+    return deliver(work, executed.ran ? 'ran' : 'cached');
+  }
+
+  /** Of the steps that share a key, the first does the work. */
+  async function share(work: Work, first: Step): Promise<Step> {
+    if (first.status === 'stale') return finish(work.step, 'stale', first.reason);
+    if (!isDone(first)) return waitOn(work.step, first);
+    if (context.forced.has(work.step.node.id) && !ran.has(work.key)) return obtain(work);
+    adopt(work, first.record);
+    return deliver(work, 'cached');
+  }
+
+  function waitOn(step: Step, blocker: Step): Step {
+    if (blocker.status === 'skipped')
+      return finish(
+        step,
+        'skipped',
+        blocker.reason === REPLAN ? REPLAN : `it needs ${blocker.id}, which did not finish`,
+      );
+    if (blocker.status === 'failed') return finish(step, 'skipped', `it needs ${blocker.id}, which failed`);
+    return finish(step, 'unknown', `it waits on ${blocker.id}`);
+  }
+
+  return {
+    fail,
+    async resolve(step, request, writers) {
+      try {
+        const needs = [...(request.needs ?? []), ...writers];
+        const blocker = needs.find((need) => !isDone(need));
+        if (blocker) return waitOn(step, blocker);
+        const [absent] = context.downloads.absent(step.node);
+        if (absent) return finish(step, 'stale', `${absent} has yet to be downloaded`);
+        const task = await request.task();
+        const work = task && (await prepare(context, step, task, needs));
+        if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);
+        if (!work) return finish(step, 'unknown', 'it reads files that have yet to be restored');
+        Object.assign(step, { key: work.key, task });
+        works.set(step, work);
+        context.cluster?.note(work.key);
+        const first = firstWithKey.get(work.key);
+        if (first) return await share(work, await first);
+        return await remember(firstWithKey, work.key, () => obtain(work).catch((error) => fail(step, error)));
+      } catch (error) {
+        return fail(step, error);
+      }
+    },
+    async read(input) {
+      try {
+        return readBlob(store, outputOf(input).digest);
+      } catch (error) {
+        if (!(error instanceof LostBlob)) throw error;
+        if (await recover(input.step, error)) return readBlob(store, outputOf(input).digest);
+        return mode === 'status' ? remote?.read(error.digest) : undefined;
+      }
+    },
+  };
+}

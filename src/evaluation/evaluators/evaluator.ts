@@ -1,0 +1,75 @@
+// What a downstream evaluator is: it judges a model by what one of its layers gives for samples, or for the frames of videos.
+import type * as z from 'zod';
+import type { Random } from '../../common/random.ts';
+import { createRegistry } from '../../common/registry.ts';
+import { type Direction, plainName } from '../../common/schema.ts';
+import type { Runtime } from '../../compute/program.ts';
+import type { NdArray } from '../../tensors/arrays.ts';
+
+export interface Labelled {
+  /** [samples, features] */
+  features: NdArray;
+  labels: NdArray;
+}
+
+export interface Video {
+  class?: string;
+  /** [frames, features], for every frame. */
+  features: NdArray;
+  /** Some frames as the model gets them: [frames, height, width, channels]. */
+  pixels(frames: readonly number[]): NdArray;
+  /** Another layer's output for some frames. */
+  layer(name: string, frames: readonly number[]): Promise<NdArray>;
+}
+
+/** What is known of a split of videos before anything is trained. */
+export interface VideoPreview {
+  videos: readonly Pick<Video, 'class'>[];
+  /** The number of features of a frame. */
+  width: number;
+  layers: readonly string[];
+}
+
+export interface Result {
+  metrics?: Record<string, number>;
+  files?: Record<string, string | Uint8Array>;
+}
+
+interface Promises {
+  /** Its metrics, each with its better direction, or null. */
+  reports?: Record<string, Direction | null>;
+  /** Its files. `plot.svg` becomes the output `NAME.plot`. */
+  files?: readonly string[];
+}
+
+/** It learns from `fit`, once, and gives a result for each of `tests`. */
+export interface SampleEvaluator extends Promises {
+  reads?: 'samples';
+  evaluate(trial: {
+    fit: Labelled;
+    tests: readonly Labelled[];
+    classes: number;
+    runtime: Runtime;
+    random: Random;
+  }): Result[] | Promise<Result[]>;
+}
+
+/** It is called for each split. */
+export interface VideoEvaluator extends Promises {
+  reads: 'videos';
+  /** It wants the videos of `fitSplit` too. Otherwise `fit` is empty. */
+  fits?: boolean;
+  /** Throws a UserError if it could not evaluate such a split. */
+  check?(preview: VideoPreview): void;
+  evaluate(trial: {
+    videos: readonly Video[];
+    fit: readonly Video[];
+    random: Random;
+  }): Result | Promise<Result>;
+}
+
+export type Evaluator = SampleEvaluator | VideoEvaluator;
+
+export const evaluators = createRegistry<Evaluator, { name: z.ZodOptional<z.ZodString> }>('evaluator', {
+  name: plainName.optional().describe('Starts the names of its metrics and files. Default: its type.'),
+});

@@ -1,0 +1,4 @@
+import './scores.ts';
+import './text.ts';
+
+export { metrics, type Predictions, versioned } from './metric.ts';

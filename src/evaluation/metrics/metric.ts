@@ -1,0 +1,52 @@
+import { type Choice, createRegistry } from '../../common/registry.ts';
+import type { Direction } from '../../common/schema.ts';
+import type { Column } from '../../data/columns.ts';
+import type { NdArray } from '../../tensors/arrays.ts';
+
+export interface Predictions {
+  output: NdArray;
+  targets: NdArray;
+  /** For a metric that `decodes`: what the model wrote for each sample, and what it should have, as tokens. */
+  texts?: { sample: number; written: string[]; wanted: string[] }[];
+}
+
+/** Sees one batch after another, so that its memory need not grow with the data. */
+export interface Meter {
+  add(predictions: Predictions): void;
+  result(): { metrics?: Record<string, number>; files?: Record<string, string> };
+}
+
+export interface Metric {
+  /** The names that it reports, each with its better direction. */
+  reports: Record<string, Direction>;
+  takes: readonly Column['kind'][];
+  /** It judges the text that the model writes on its own, and not its scores for the right text. */
+  decodes?: boolean;
+  /** The files that it writes. */
+  files?: readonly string[];
+  /** @internal In place of its `version`, where its results have changed for only some targets. */
+  versionFor?(targets: Column): number;
+  start(targets: Column): Meter;
+}
+
+export const metrics = createRegistry<Metric>('metric');
+
+/** The choice as it goes into a key. */
+export function versioned(choice: Choice, targets: Column): Choice {
+  return { ...choice, version: metrics.create(choice).versionFor?.(targets) ?? choice.version };
+}
+
+/** A meter for one sum divided by another. */
+export function ratioMeter(
+  name: string,
+  measure: (predictions: Predictions) => Iterable<[part: number, whole: number]>,
+  finish = (ratio: number): number => ratio,
+): Meter {
+  let [parts, wholes] = [0, 0];
+  return {
+    add(predictions) {
+      for (const [part, whole] of measure(predictions)) [parts, wholes] = [parts + part, wholes + whole];
+    },
+    result: () => ({ metrics: { [name]: finish(parts / wholes) } }),
+  };
+}

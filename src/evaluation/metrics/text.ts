@@ -1,0 +1,147 @@
+// Metrics of the text that a model writes. Words are what lies between spaces, whatever the model's tokens are.
+import * as z from 'zod';
+import { mean, range } from '../../common/collections.ts';
+import type { Column } from '../../data/columns.ts';
+import { metrics, ratioMeter } from './metric.ts';
+
+const ORDERS = 4;
+
+function textOf(tokens: readonly string[], column: Column): string {
+  return tokens.join(column.kind === 'text' ? column.separator : ' ');
+}
+
+function wordsOf(tokens: readonly string[], column: Column): string[] {
+  return textOf(tokens, column).split(/\s+/).filter(Boolean);
+}
+
+function nGrams(tokens: readonly string[], order: number): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const start of range(Math.max(0, tokens.length - order + 1))) {
+    const gram = JSON.stringify(tokens.slice(start, start + order));
+    counts.set(gram, (counts.get(gram) ?? 0) + 1);
+  }
+  return counts;
+}
+
+metrics.define({
+  type: 'bleu',
+  version: 1,
+  description: "Corpus BLEU from 0 to 100, as sacreBLEU's with `tokenize: none`.",
+  options: {
+    smoothing: z.enum(['exp', 'none']).default('exp').describe('What an order with no match counts as.'),
+  },
+  create: ({ smoothing }) => ({
+    reports: { bleu: 'max' },
+    takes: ['text'],
+    decodes: true,
+    start(column) {
+      const orders = range(ORDERS).map(() => ({ matched: 0, total: 0 }));
+      let wantedLength = 0;
+      return {
+        add({ texts = [] }) {
+          for (const pair of texts) {
+            const [written, wanted] = [wordsOf(pair.written, column), wordsOf(pair.wanted, column)];
+            wantedLength += wanted.length;
+            for (const [index, order] of orders.entries()) {
+              const allowed = nGrams(wanted, index + 1);
+              for (const [gram, times] of nGrams(written, index + 1)) {
+                order.matched += Math.min(times, allowed.get(gram) ?? 0);
+                order.total += times;
+              }
+            }
+          }
+        },
+        result() {
+          let misses = 0;
+          const logs = orders.map(({ matched, total }) =>
+            Math.log((matched || (smoothing === 'exp' ? 2 ** -++misses : 0)) / total),
+          );
+          const brevity = Math.min(1, Math.exp(1 - wantedLength / orders[0].total));
+          const isEmpty = orders[0].matched === 0 || orders[ORDERS - 1].total === 0;
+          return { metrics: { bleu: isEmpty ? 0 : 100 * brevity * Math.exp(mean(logs)) } };
+        },
+      };
+    },
+  }),
+});
+
+/** Levenshtein's distance between lists of tokens. */
+function editDistance(a: readonly string[], b: readonly string[]): number {
+  let row = range(b.length + 1);
+  for (const [done, token] of a.entries()) {
+    const next = [done + 1];
+    for (const [index, other] of b.entries())
+      next.push(Math.min(next[index] + 1, row[index + 1] + 1, row[index] + +(token !== other)));
+    row = next;
+  }
+  return row[b.length];
+}
+
+const UNITS: Record<string, (tokens: readonly string[], column: Column) => readonly string[]> = {
+  token: (tokens) => tokens,
+  word: wordsOf,
+  character: (tokens, column) => [...textOf(tokens, column)],
+};
+
+for (const [unit, cut] of Object.entries(UNITS)) {
+  const type = `${unit}ErrorRate`;
+  metrics.define({
+    type,
+    version: 1,
+    description: `The ${unit}s to insert, delete or replace, over the ${unit}s that were wanted.`,
+    options: {},
+    create: () => ({
+      reports: { [type]: 'min' },
+      takes: ['text'],
+      decodes: true,
+      start: (column) =>
+        ratioMeter(type, ({ texts = [] }) =>
+          texts.map((pair) => {
+            const wanted = cut(pair.wanted, column);
+            return [editDistance(cut(pair.written, column), wanted), wanted.length];
+          }),
+        ),
+    }),
+  });
+}
+
+metrics.define({
+  type: 'sequenceErrorRate',
+  version: 1,
+  description: 'The share of samples with any mistake.',
+  options: {},
+  create: () => ({
+    reports: { sequenceErrorRate: 'min' },
+    takes: ['text'],
+    decodes: true,
+    start: () =>
+      ratioMeter('sequenceErrorRate', ({ texts = [] }) =>
+        texts.map(({ written, wanted }) => [+(editDistance(written, wanted) > 0), 1]),
+      ),
+  }),
+});
+
+metrics.define({
+  type: 'texts',
+  version: 1,
+  description:
+    'The output `texts`: JSON Lines of the number of each sample, what the model wrote, and what was wanted.',
+  options: {},
+  create: () => ({
+    reports: {},
+    takes: ['text'],
+    decodes: true,
+    files: ['texts'],
+    start(column) {
+      const lines: string[] = [];
+      return {
+        add({ texts = [] }) {
+          for (const { sample, written, wanted } of texts)
+            lines[sample] =
+              `${JSON.stringify({ sample, written: textOf(written, column), wanted: textOf(wanted, column) })}\n`;
+        },
+        result: () => ({ files: { 'texts.jsonl': lines.join('') } }),
+      };
+    },
+  }),
+});

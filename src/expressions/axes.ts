@@ -1,0 +1,71 @@
+// How the copies of a swept node are named and picked.
+import { remember, unique } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { inline, listed, suggestion } from '../common/format.ts';
+import type { Reference } from '../common/links.ts';
+
+/** A copy's value on each axis that reaches it, in the order of the axes' names. */
+export type Matrix = Record<string, unknown>;
+
+export interface Copy {
+  id: string;
+  name: string;
+  matrix: Matrix;
+}
+
+export function labelOf(value: unknown): string {
+  return typeof value === 'object' ? inline(value).replaceAll(', ', ',') : String(value);
+}
+
+export function idOf(name: string, matrix: Matrix): string {
+  const pins = Object.entries(matrix).map(([axis, value]) => `${axis}=${labelOf(value)}`);
+  return pins.length > 0 ? `${name}[${pins.join(',')}]` : name;
+}
+
+/** True unless the two differ on an axis that both have. */
+export function agree(a: Matrix, b: Matrix): boolean {
+  return Object.keys(a).every((axis) => !Object.hasOwn(b, axis) || labelOf(a[axis]) === labelOf(b[axis]));
+}
+
+/** The axis that `name` means. `lr` may stand for `optimizer.lr`. */
+export function axisNamed(name: string, node: string, axes: readonly string[]): string {
+  const matches = axes.includes(name) ? [name] : axes.filter((axis) => axis.endsWith(`.${name}`));
+  if (matches.length === 1) return matches[0];
+  const advice = axes.length > 0 ? suggestion(name, axes) : 'It is not swept.';
+  throw new UserError(`${node} has no axis "${name}". ${advice}`);
+}
+
+function hasValue(value: unknown, text: string): boolean {
+  if (typeof value === 'number') return value === Number(text);
+  return labelOf(value) === text.replaceAll(/, +/g, ',') || value === text;
+}
+
+/** The copies that a reference's selector leaves, and the axes that it pins. */
+export function pinnedCopies<Each extends Copy>(
+  { name, selector }: Reference,
+  copies: readonly Each[],
+): { matches: Each[]; pinned: string[] } {
+  let matches = [...copies];
+  const pinned = Object.entries(selector).map(([wanted, text]) => {
+    const axis = axisNamed(wanted, name, unique(matches.flatMap(({ matrix }) => Object.keys(matrix))));
+    const swept = matches.filter(({ matrix }) => axis in matrix);
+    matches = swept.filter(({ matrix }) => hasValue(matrix[axis], text));
+    if (matches.length > 0) return axis;
+    const values = unique(swept.map(({ matrix }) => labelOf(matrix[axis])));
+    throw new UserError(`${name} has no copy with ${axis}=${text}. Its values are: ${listed(values)}.`);
+  });
+  return { matches, pinned };
+}
+
+/** Gives all copies of the node with a name, and throws a UserError for an unknown one. */
+export type CopiesOf<Each extends Copy> = (name: string) => readonly Each[];
+
+export function copiesByName<Each extends Copy>(nodes: readonly Each[]): CopiesOf<Each> {
+  const byName = new Map<string, Each[]>();
+  for (const node of nodes) remember(byName, node.name, () => []).push(node);
+  return (name) => {
+    const copies = byName.get(name);
+    if (!copies) throw new UserError(`There is no node "${name}". ${suggestion(name, [...byName.keys()])}`);
+    return copies;
+  };
+}

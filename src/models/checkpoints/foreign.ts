@@ -1,0 +1,93 @@
+// Weights files that pipe may not have written: their names, and the signs that PyTorch did.
+import { filterEntries, sum, unique } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
+import { type Spec, sameShape } from '../../tensors/arrays.ts';
+import type { Header } from '../../tensors/safetensors.ts';
+import type { WeightSpec } from '../blueprint.ts';
+import { isRearranged, type Layout, layoutSchema, shapeIn } from './layout.ts';
+
+type Tensors = Record<string, Spec>;
+
+/** PyTorch's batchNorm counts its batches, and by default never reads the count. */
+const BATCH_COUNTER = '.num_batches_tracked';
+
+/** What transformers, timm and pipe's own export write into the metadata of a file in PyTorch's layout. */
+export const PYTORCH_MARK = { format: 'pt' };
+
+/** What shows who wrote a file, if anything does. pipe writes its definition beside it, and only its own number types. */
+export function layoutMarked({ tensors, metadata }: Header, hasDefinition: boolean): Layout | undefined {
+  const isMarked =
+    metadata.format === PYTORCH_MARK.format ||
+    Object.keys(tensors).some((name) => name.endsWith(BATCH_COUNTER));
+  if (isMarked) return 'pytorch';
+  return hasDefinition && !Object.values(tensors).some(({ foreign }) => foreign) ? 'pipe' : undefined;
+}
+
+/** The layout in which more axes have the expected length. It is a guess, and so must not decide what a weight holds. */
+function closestLayout(weights: readonly WeightSpec[], tensors: Tensors, otherwise: Layout): Layout {
+  const [pipe, pytorch] = layoutSchema.options.map((layout) =>
+    sum(
+      weights.map(
+        (spec) =>
+          shapeIn(layout, spec).filter((length, axis) => tensors[spec.name]?.shape[axis] === length).length,
+      ),
+    ),
+  );
+  if (pipe === pytorch) return otherwise;
+  return pipe > pytorch ? 'pipe' : 'pytorch';
+}
+
+/** A bias is as long as its matrix has outputs, so even a head for other classes shows which axis those are. */
+function layoutByBiases(weights: readonly WeightSpec[], tensors: Tensors): Layout | undefined {
+  const signs = weights.flatMap(({ name, form }): Layout[] => {
+    const [matrix, bias] = [tensors[name]?.shape, tensors[name.replace(/\.weight$/, '.bias')]?.shape];
+    if (form !== 'matrix' || !matrix || bias?.length !== 1 || matrix[0] === matrix.at(-1)) return [];
+    if (bias[0] === matrix[0]) return ['pytorch'];
+    return bias[0] === matrix.at(-1) ? ['pipe'] : [];
+  });
+  return unique(signs).length === 1 ? signs[0] : undefined;
+}
+
+/** Nothing if it cannot be told, and matters. `isTaken` says which weights are to come from the file. */
+export function layoutOf(
+  weights: readonly WeightSpec[],
+  tensors: Tensors,
+  marked: Layout | undefined,
+  isTaken: (name: string) => boolean = () => true,
+): Layout | undefined {
+  const taken = weights.filter(({ name }) => Object.hasOwn(tensors, name) && isTaken(name));
+  const fitting = layoutSchema.options.filter((layout) =>
+    taken.every((spec) => sameShape(shapeIn(layout, spec), tensors[spec.name].shape)),
+  );
+  if (fitting.length === 1) return fitting[0];
+  // Here the layout only words the mismatch, or moves no number.
+  if (fitting.length === 0 || !taken.some(isRearranged))
+    return closestLayout(weights, tensors, marked ?? 'pipe');
+  return layoutByBiases(weights, tensors) ?? marked;
+}
+
+/** A file's tensors under the model's names. Of the starts in `rename` that fit a name, the longest is replaced. */
+export function underOwnNames<Tensor>(
+  tensors: Record<string, Tensor>,
+  rename: Record<string, string> = {},
+): Record<string, Tensor> {
+  const entries = Object.entries(filterEntries(tensors, (_, name) => !name.endsWith(BATCH_COUNTER)));
+  const starts = Object.keys(rename).sort((a, b) => b.length - a.length);
+  const unused = starts.find((start) => !entries.some(([name]) => name.startsWith(start)));
+  if (unused !== undefined) {
+    const names = listed(entries.map(([name]) => name));
+    throw new UserError(`No name in the file starts with "${unused}". The names are: ${names}.`, [
+      'rename',
+      unused,
+    ]);
+  }
+  const renamed = new Map<string, Tensor>();
+  for (const [old, tensor] of entries) {
+    const start = starts.find((each) => old.startsWith(each));
+    const name = start === undefined ? old : rename[start] + old.slice(start.length);
+    if (renamed.has(name)) throw new UserError(`Two tensors would both be called ${name}.`, ['rename']);
+    renamed.set(name, tensor);
+  }
+  return Object.fromEntries(renamed);
+}

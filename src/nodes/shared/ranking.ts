@@ -1,0 +1,74 @@
+// Orders the epochs of a series by a metric, for the nodes that choose among them.
+import { UserError, withinAsync } from '../../common/errors.ts';
+import type { MetricLink, NodeLink } from '../../common/links.ts';
+import type { Direction } from '../../common/schema.ts';
+import type { Plan, Step } from '../../engine/node-type.ts';
+import { ranked } from '../../training/schedules/scores.ts';
+import { directionFor, metricOf } from './upstream.ts';
+
+export interface Ranking {
+  model: NodeLink;
+  metric?: MetricLink;
+  mode?: Direction;
+}
+
+export interface Candidate {
+  epoch: number;
+  step: Step;
+  evaluation?: Step;
+}
+
+export async function checkRanking({ model, metric, mode }: Ranking, plan: Plan): Promise<void> {
+  if (!plan.node(model.id).type.epochs || model.epoch !== undefined) {
+    throw new UserError(
+      `This chooses among epochs, and ${model.text} is a single model. Name a trainEpoch node.`,
+      ['model'],
+    );
+  }
+  if (mode && !metric) throw new UserError('`mode` needs a `metric`.', ['mode']);
+  if (!metric) return;
+  if (plan.node(metric.id).series !== model.id) {
+    throw new UserError(
+      `"${metric.name}" does not evaluate the epochs of ${model.name}. Name a validate or downstreamEval node with \`model: ${model.name}\`.`,
+      ['metric'],
+    );
+  }
+  await withinAsync(['metric'], directionFor(plan, metric, mode));
+}
+
+/** The output that the metric was measured on. */
+export function scoredOutput({ metric }: Ranking, plan: Plan): 'weights' | 'ema' {
+  return metric && (plan.node(metric.id).options as { useEma?: boolean }).useEma ? 'ema' : 'weights';
+}
+
+export interface Epochs {
+  needs: Step[];
+  /** In order. */
+  all: Candidate[];
+  /** The best first, of equal ones the earlier. With no metric, the latest first. Call it once all needs have results. */
+  best(): Promise<Candidate[]>;
+}
+
+export async function epochsOf({ model, metric, mode }: Ranking, plan: Plan): Promise<Epochs> {
+  const [steps, evaluations] = [await plan.steps(model.id), metric ? await plan.steps(metric.id) : []];
+  const byEpoch = new Map(evaluations.map((step) => [step.epoch, step]));
+  const all = steps.map((step) => ({
+    epoch: step.epoch as number,
+    step,
+    evaluation: byEpoch.get(step.epoch),
+  }));
+  return {
+    needs: [...steps.toReversed(), ...evaluations],
+    all,
+    async best() {
+      if (!metric) return all.toReversed();
+      const scored = all.flatMap((each) =>
+        each.evaluation ? [{ ...each, value: metricOf(each.evaluation, metric.member) }] : [],
+      );
+      const order = ranked(scored, await directionFor(plan, metric, mode));
+      if (order.length === 0)
+        throw new UserError(`${metric.text} was NaN at every epoch, so none is the best.`, ['metric']);
+      return order;
+    },
+  };
+}

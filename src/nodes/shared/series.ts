@@ -1,0 +1,96 @@
+// What the evaluating nodes share: given a series, they run on its epochs, and otherwise once.
+import * as z from 'zod';
+import { UserError } from '../../common/errors.ts';
+import { type NodeLink, nodeLink } from '../../common/links.ts';
+import { count, countFromZero, either } from '../../common/schema.ts';
+import type { DataFacts } from '../../data/columns.ts';
+import type { PipelineNode, Plan, Planner, Step, StepRequest } from '../../engine/node-type.ts';
+import type { Definition } from '../../models/definition.ts';
+import { checkUnseen } from './leaks.ts';
+import { checkHasEma, dataFacts, definitionOf } from './upstream.ts';
+
+export const seriesOptions = {
+  model: nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.'),
+  data: nodeLink('data'),
+  split: either<string | string[]>((value) =>
+    Array.isArray(value) ? z.array(z.string()).min(1) : z.string(),
+  )
+    .prefault('valid')
+    .describe("With a list, each metric's name starts with its split's."),
+  every: count.default(1).describe('Runs on every so many epochs, and always on the last.'),
+  fromUpdate: countFromZero
+    .default(0)
+    .describe('Leaves out the epochs that end before this update, but never the last.'),
+  untrained: z.boolean().default(false).describe('Also runs on the model before training, as epoch 0.'),
+};
+
+type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>>;
+
+/** The splits to evaluate, each with what its metrics' names start with. */
+export function prefixedSplits({ split }: SeriesOptions): [name: string, prefix: string][] {
+  return Array.isArray(split) ? split.map((name) => [name, `${name}.`]) : [[split, '']];
+}
+
+export function prefixed<Value>(prefix: string, record: Record<string, Value>): Record<string, Value> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [prefix + name, value]));
+}
+
+function checkSeriesOptions({ series, options }: PipelineNode<SeriesOptions>): void {
+  const used = {
+    every: options.every !== 1,
+    fromUpdate: options.fromUpdate !== 0,
+    untrained: options.untrained,
+  };
+  const [option] = Object.entries(used).find(([, isUsed]) => isUsed) ?? [];
+  if (!series && option)
+    throw new UserError(
+      `\`${option}\` picks among epochs, and ${options.model.text} is a single model. Remove it.`,
+      [option],
+    );
+}
+
+/** What the node evaluates, as far as that is known before training. Throws a UserError for options that do not fit it. */
+export async function subjectOf(
+  node: PipelineNode<SeriesOptions & { useEma: boolean }>,
+  plan: Plan,
+): Promise<{ definition?: Definition; facts?: DataFacts }> {
+  const { model, data, useEma } = node.options;
+  checkSeriesOptions(node);
+  if (useEma) await checkHasEma(plan, model);
+  for (const [split] of prefixedSplits(node.options)) await checkUnseen(plan, model, data, split);
+  return { definition: await definitionOf(plan, model), facts: await dataFacts(plan, data) };
+}
+
+/** The model that a series starts from. */
+function startOf(plan: Plan, series: string): Promise<Step> {
+  return plan.result((plan.node(series).options as { model: NodeLink }).model);
+}
+
+export async function evaluateSeries<Options, Details>(
+  { series, options }: PipelineNode<SeriesOptions>,
+  planner: Planner<Options, Details>,
+  taskFor: (model: Step, data: Step, epoch?: number) => ReturnType<StepRequest<Options, Details>['task']>,
+): Promise<void> {
+  const data = await planner.result(options.data);
+  // Not awaited, so that the evaluations of several epochs can run side by side.
+  const evaluate = (model: Step, epoch?: number): unknown =>
+    planner.step({ epoch, needs: [model, data], task: () => taskFor(model, data, epoch) });
+  if (!series) return void evaluate(await planner.result(options.model));
+
+  if (options.untrained) evaluate(await startOf(planner, series), 0);
+  let latest: Step | undefined;
+  for (
+    let epoch = 1, step = await planner.epoch(series, 1);
+    step;
+    step = await planner.epoch(series, ++epoch)
+  ) {
+    const isDue =
+      epoch % options.every === 0 &&
+      (step.record?.metrics.updates ?? options.fromUpdate) >= options.fromUpdate;
+    if (isDue) evaluate(step, epoch);
+    else planner.pass(epoch);
+    if (isDue) latest = step;
+  }
+  const last = await planner.result({ id: series });
+  if (last !== latest) evaluate(last, last.epoch);
+}

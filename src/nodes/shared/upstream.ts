@@ -1,0 +1,117 @@
+// What node types ask about the nodes that they refer to, while a run is planned.
+import { UserError } from '../../common/errors.ts';
+import { listed, suggestion } from '../../common/format.ts';
+import type { MetricLink, NodeLink } from '../../common/links.ts';
+import type { Direction } from '../../common/schema.ts';
+import { collator } from '../../data/batching/collate.ts';
+import type { Columns, DataFacts, SplitFacts } from '../../data/columns.ts';
+import { directionOf } from '../../engine/claims.ts';
+import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
+import { metrics } from '../../evaluation/metrics/index.ts';
+import { type Definition, decodeDefinition } from '../../models/definition.ts';
+import type { Network } from '../../models/network.ts';
+
+export const MODEL_OUTPUTS = ['weights', 'definition'];
+
+export function modelOutline(
+  definition: Definition | undefined,
+  reported: Outline['metrics'],
+  more: string[] = [],
+): Outline {
+  return { facts: definition, metrics: reported, outputs: [...MODEL_OUTPUTS, ...more] };
+}
+
+export async function dataFacts(plan: Plan, link: NodeLink): Promise<DataFacts | undefined> {
+  return (await plan.outline(link.id))?.facts as DataFacts | undefined;
+}
+
+/** A model's definition from its outline. Where that depends on training, it comes from `step`, once that has a result. */
+export async function definitionOf(
+  plan: Plan,
+  link: Pick<NodeLink, 'id'>,
+  step?: Step,
+): Promise<Definition | undefined> {
+  const outlined = (await plan.outline(link.id))?.facts as Definition | undefined;
+  const bytes =
+    !outlined && step && isDone(step) ? await plan.read({ step, output: 'definition' }) : undefined;
+  return bytes ? decodeDefinition(bytes) : outlined;
+}
+
+/** The node types whose model has the weights of the one that they name under `model`. */
+const PASSING_ON = ['select', 'checkpoint', 'trainEpoch'];
+
+/** Every definition that a model may turn out to have, as when a sweep over architectures has yet to be decided. */
+export async function possibleDefinitions(plan: Plan, id: string): Promise<Definition[] | undefined> {
+  const known = await definitionOf(plan, { id });
+  if (known) return [known];
+  const { type, options } = plan.node(id);
+  if (!PASSING_ON.includes(type.type)) return undefined;
+  const { model } = options as { model: NodeLink };
+  const all = await Promise.all((model.ids ?? [model.id]).map((each) => possibleDefinitions(plan, each)));
+  return all.every((each) => each !== undefined) ? all.flat() : undefined;
+}
+
+export function modelInputs(step: Step, weights = 'weights'): Record<string, Input> {
+  return { weights: { step, output: weights }, definition: { step, output: 'definition' } };
+}
+
+export async function checkHasEma(plan: Plan, model: NodeLink): Promise<void> {
+  if ((await plan.outline(model.id))?.outputs?.includes('ema')) return;
+  throw new UserError(
+    `"${model.name}" keeps no EMA. That needs a trainEpoch node with \`ema: {decay: 0.99}\`.`,
+    ['useEma'],
+  );
+}
+
+export function splitNamed(facts: DataFacts, data: NodeLink, name: string): SplitFacts {
+  if (Object.hasOwn(facts.splits, name)) return facts.splits[name];
+  const carve = name === 'valid' ? ' To carve one out of train, give it `holdout: {valid: 0.1}`.' : '';
+  throw new UserError(
+    `"${data.name}" has no split "${name}". ${suggestion(name, Object.keys(facts.splits))}${carve}`,
+  );
+}
+
+/** Throws a UserError unless a model with these columns can read the split. */
+export function checkFits(network: Network, model: Columns, facts: DataFacts, split: SplitFacts): void {
+  if (model.targets && !split.hasTargets)
+    throw new UserError('This split has no targets, and they are needed here.');
+  collator(facts, model);
+  const { longest = Number.POSITIVE_INFINITY } = network.body;
+  const length = (split.lengths ?? []).reduce((most, [input, target]) => Math.max(most, input, target), 0);
+  if (length > longest) {
+    throw new UserError(
+      `The data has a text of ${length} tokens, its end included, but the model's maxLength is ${longest}. Raise that.`,
+    );
+  }
+}
+
+function builtInDirection(name: string): Direction | undefined {
+  if (name === 'loss') return 'min';
+  // A plugin's metric may have options with no default.
+  const usable = metrics.defaults();
+  const reports = usable.map((choice) => metrics.create(choice).reports);
+  return (
+    reports.find((each) => Object.hasOwn(each, name))?.[name] ?? (/^top\d+$/.test(name) ? 'max' : undefined)
+  );
+}
+
+/** Which way a metric is better. Throws a UserError if the node lacks it, or if nobody knows. */
+export async function directionFor(
+  plan: Plan,
+  metric: MetricLink,
+  mode: Direction | undefined,
+): Promise<Direction> {
+  const known = await directionOf(plan, metric.id, metric.member);
+  // Where the node's metrics are not known yet, the name of a built-in one still tells.
+  const direction = mode ?? known ?? builtInDirection(metric.member.split('.').at(-1) as string);
+  if (direction) return direction;
+  throw new UserError(
+    `pipe does not know whether a higher ${metric.text} is better. Add \`mode: max\` or \`mode: min\`.`,
+  );
+}
+
+export function metricOf(step: Step, name: string): number {
+  const reported = step.record?.metrics ?? {};
+  if (Object.hasOwn(reported, name)) return reported[name];
+  throw new UserError(`${step.id} has no metric "${name}". It has: ${listed(Object.keys(reported))}.`);
+}

@@ -1,0 +1,147 @@
+// Checks each of a stage's data sets against its model, and settles how its batches are made and scored.
+import { UserError, within } from '../../common/errors.ts';
+import { withoutVersions } from '../../common/registry.ts';
+import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching/index.ts';
+import type { DataFacts, SplitFacts } from '../../data/columns.ts';
+import type { Definition, Objective } from '../../models/definition.ts';
+import { type Network, outputNamed } from '../../models/network.ts';
+import { augmenterFor, columnsFor } from '../../training/batches.ts';
+import type { Lesson } from '../../training/epoch-spec.ts';
+import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses/index.ts';
+import { checkFits, splitNamed } from '../shared/upstream.ts';
+import { checkBatchSizes, settleFrames } from './frames.ts';
+import type { TrainOptions } from './options.ts';
+
+export interface PlannedLesson extends Lesson {
+  split: string;
+  perPass: number;
+}
+
+const DEFAULT_MULTIPLE = 8;
+
+type Source = TrainOptions['data'][number];
+
+function batchingOf(options: TrainOptions, source: Source, split: SplitFacts): Batching {
+  const { batchSize, maxTokens } = source.batchSize || source.maxTokens ? source : options;
+  if (maxTokens && !split.lengths)
+    throw new UserError(`"${source.data.name}" is not text, so it needs \`batchSize\`, not \`maxTokens\`.`, [
+      'maxTokens',
+    ]);
+  if (options.sameClass && !split.classCounts)
+    throw new UserError(`"${source.data.name}" has no classes. Remove this.`, ['sameClass']);
+  return {
+    batchSize,
+    maxTokens,
+    batchMultiple: maxTokens && (options.batchMultiple ?? DEFAULT_MULTIPLE),
+    shuffle: options.shuffle,
+    curriculum: split.lengths ? options.curriculum : 0,
+    overfitBatches: options.overfitBatches,
+    dropLast: options.dropLast || undefined,
+    sameClass: options.sameClass || undefined,
+  };
+}
+
+/** Places an error at the data set's own option, if it has one, and otherwise at the node's. */
+function atSource<T>(source: Source, index: number, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    const [option] = error.option ?? [];
+    const isOwn = option === undefined || source[option as keyof Source] !== undefined;
+    throw isOwn ? new UserError(error.message, ['data', index, ...(error.option ?? [])]) : error;
+  }
+}
+
+function planLesson(
+  options: TrainOptions,
+  source: Source,
+  facts: DataFacts,
+  network: Network,
+): PlannedLesson {
+  const splitName = source.split ?? options.split ?? 'train';
+  const split = within(['split'], () => splitNamed(facts, source.data, splitName));
+  const name = outputNamed(network, source.head ?? options.head);
+  const output = network.outputs[name];
+  const loss = source.loss ?? options.loss ?? defaultLoss(output);
+  const [augment, views] = [source.augment ?? options.augment ?? [], source.views ?? options.views ?? 1];
+  const columns = columnsFor(output, loss);
+
+  checkLoss(loss, output);
+  checkFits(network, columns, facts, split);
+  const frames = settleFrames(source.frames ?? options.frames, loss, output);
+  const { movesTargets } = within(['augment'], () =>
+    augmenterFor({ loss, augment, views }, { ...columns, inputs: facts.inputs }),
+  );
+  const { videos } = losses.create(loss);
+  if (isContrastive(loss) && !videos && views < 2)
+    throw new UserError(`${loss.type} compares views of a sample. Add \`views: 2\`, and \`augment\`.`, [
+      'loss',
+    ]);
+  const regulariser = (['rDrop', 'dropWorst'] as const).find((option) => options[option]);
+  if (regulariser && !losses.create(loss).rows)
+    throw new UserError(`\`${regulariser}\` goes with crossEntropy, and the loss is ${loss.type}.`, [
+      regulariser,
+    ]);
+  if (views > 1 && augment.length === 0)
+    throw new UserError('Without `augment`, all views of a sample are the same.', ['views']);
+
+  const batching = batchingOf(options, source, split);
+  const perPass = batchesPerPass(split, batching);
+  if (perPass === 0)
+    throw new UserError('No batch would be full, so this leaves none. Lower `batchSize`.', ['dropLast']);
+  if (videos) checkBatchSizes(loss, plainBatchSizes(split, batching));
+  const normalize = columns.targets?.kind === 'text' ? (options.normalize ?? 'tokens') : 'samples';
+  const weight = options.data.length === 1 ? 1 : (source.weight ?? perPass);
+  return {
+    split: splitName,
+    perPass,
+    output: name,
+    loss,
+    batching,
+    weight,
+    frames,
+    augment,
+    views,
+    movesTargets,
+    normalize,
+  };
+}
+
+export function planLessons(
+  options: TrainOptions,
+  datasets: readonly DataFacts[],
+  network: Network,
+): PlannedLesson[] {
+  const lessons = options.data.map((source, index) =>
+    atSource(source, index, () => planLesson(options, source, datasets[index], network)),
+  );
+  if (options.curriculum > 0 && !lessons.some(({ batching }) => batching.curriculum)) {
+    throw new UserError('A curriculum puts short samples first, and all of these have one size.', [
+      'curriculum',
+    ]);
+  }
+  if (options.curriculum > 0 && !options.shuffle && lessons.every(({ batching }) => batching.maxTokens)) {
+    throw new UserError('With `maxTokens` and no shuffling, short samples come first anyway. Remove this.', [
+      'curriculum',
+    ]);
+  }
+  if (options.normalize === 'tokens' && !lessons.some(({ normalize }) => normalize === 'tokens')) {
+    throw new UserError('Only text targets have tokens. Remove `normalize`.', ['normalize']);
+  }
+  return lessons;
+}
+
+/** The model remembers each output's loss, so that `validate` can report it. Of several lessons, the first counts. */
+export function trainedDefinition(definition: Definition, lessons: readonly Lesson[]): Definition {
+  const objectives = lessons
+    .toReversed()
+    .map(({ output, loss, frames, augment, views }): [string, Objective] => [
+      output,
+      {
+        loss: withoutVersions(loss) as Objective['loss'],
+        contrast: isContrastive(loss) ? { views, augment, frames } : undefined,
+      },
+    ]);
+  return { ...definition, objectives: { ...definition.objectives, ...Object.fromEntries(objectives) } };
+}

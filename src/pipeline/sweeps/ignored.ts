@@ -1,0 +1,98 @@
+// An override or an axis that changes nothing would give a result that is taken for another. Each is refused.
+import { remember } from '../../common/collections.ts';
+import { mapAll, problemAt } from '../../common/source.ts';
+import type { PipelineNode } from '../../engine/node-type.ts';
+import { type Assignment, splitPath } from '../overrides.ts';
+import { type Params, paramsUsed } from '../params.ts';
+import { child, type Tree, type TreeMap } from '../yaml/tree.ts';
+import type { AxisValue, Draft } from './drafts.ts';
+
+export interface Loaded {
+  document: TreeMap;
+  params: Params;
+  drafts: readonly Draft[];
+  nodes: readonly PipelineNode[];
+  sets: readonly Assignment[];
+  sweeps: readonly Assignment[];
+}
+
+/** For each param, and for `seed`: the copies whose results it can change. */
+function readersOf({ params, drafts, nodes }: Loaded): Map<string, PipelineNode[]> {
+  const seedParams = paramsUsed(params.get('seed'), params, new Set(['seed']));
+  const read = new Map(
+    drafts.map(({ name, type, params: own }) => [name, type.seeded ? new Set([...own, ...seedParams]) : own]),
+  );
+  const readers = new Map<string, PipelineNode[]>();
+  for (const node of nodes)
+    for (const name of read.get(node.name) ?? []) remember(readers, name, () => []).push(node);
+  return readers;
+}
+
+function unusedText(name: string): string {
+  return name === 'seed'
+    ? 'No node that this reaches uses a seed. A command gets it as ${seed}.'
+    : `Nothing uses the param ${name}. Write \${${name}} where it belongs.`;
+}
+
+/** True if this value of an axis decides the option at `path`. */
+function decides({ kind, axis, tree }: AxisValue, path: readonly string[]): boolean {
+  const leadsThere = (name: string): boolean => splitPath(name).every((part, at) => part === path[at]);
+  if (kind !== 'case' || tree.kind !== 'map') return kind !== 'param' && leadsThere(axis);
+  return [...tree.entries].some(([name, { value }]) => {
+    if (!leadsThere(name)) return false;
+    // A case's maps are merged over the node's options, and all else replaces them.
+    let given: Tree | undefined = value;
+    for (const part of path.slice(splitPath(name).length))
+      if (given?.kind === 'map') given = child(given, part);
+    return given !== undefined && given.kind !== 'map';
+  });
+}
+
+function checkOptionSet({ path: [, name, ...option], key }: Assignment, { drafts }: Loaded): void {
+  const axes = drafts.find((draft) => draft.name === name)?.axes ?? [];
+  const [swept] = axes.find((values) => values.every((value) => decides(value, option))) ?? [];
+  if (!swept) return;
+  const advice =
+    swept.kind === 'case'
+      ? `Set it in a case: ${name}.matrix.${swept.axis}.${swept.value}.${option.join('.')}.`
+      : 'Give its values with --sweep.';
+  throw problemAt(key, `${name} sweeps ${swept.axis}, so this would be ignored. ${advice}`);
+}
+
+export function checkNothingIgnored(loaded: Loaded): void {
+  const { document, params, drafts, sets, sweeps } = loaded;
+  const axes = drafts.flatMap((draft) => draft.axes.map(([first]) => first));
+  if (axes.length + sets.length + sweeps.length === 0) return;
+  const readers = readersOf(loaded);
+  const claims = child(document, 'claims');
+  const inClaims = paramsUsed(claims, params);
+  const inChecks = new Set<string>();
+  for (const claim of claims?.kind === 'list' ? claims.items : [])
+    paramsUsed(child(claim, 'check'), params, inChecks);
+
+  const swept = [
+    ...sweeps.flatMap(({ path, key }) => (path[0] === 'nodes' ? [] : [{ axis: path[path.length - 1], key }])),
+    ...axes.filter(({ kind }) => kind === 'param' || kind === 'seed'),
+  ];
+  mapAll(swept, ({ axis, key }) => {
+    const [reader] = readers.get(axis) ?? [];
+    if (inChecks.has(axis))
+      throw problemAt(key, `A claim's check uses \${${axis}}, so that cannot be swept. Use two params.`);
+    if (readers.get(axis)?.some(({ matrix }) => axis in matrix)) return;
+    if (!reader || axis === 'seed') throw problemAt(key, unusedText(axis));
+    throw problemAt(key, `This axis reaches no node that uses \${${axis}}. Put it on ${reader.name}.`);
+  });
+
+  mapAll(sets, (set) => {
+    const [section, name = 'seed'] = set.path;
+    if (section === 'nodes') return checkOptionSet(set, loaded);
+    const copies = readers.get(name) ?? [];
+    if (inClaims.has(name) || copies.some(({ matrix }) => !(name in matrix))) return;
+    throw problemAt(
+      set.key,
+      copies.length > 0
+        ? `${copies[0].name} sweeps ${name}, so this would be ignored. Give its values with --sweep.`
+        : unusedText(name),
+    );
+  });
+}

@@ -1,0 +1,113 @@
+// One draft at one point of its sweeps: its options, checked, with paths resolved but not yet references.
+
+import type * as z from 'zod';
+import type { OptionPath } from '../../common/errors.ts';
+import { mapLinks } from '../../common/links.ts';
+import { defaultComponent } from '../../common/schema.ts';
+import { problemAt, type Span } from '../../common/source.ts';
+import { type Resources, resourcesSchema } from '../../engine/resources.ts';
+import { misplacedCredential, misplacedText } from '../credentials.ts';
+import { changeAt, splitPath } from '../overrides.ts';
+import { fillParams, type Params } from '../params.ts';
+import { type Folders, resolvePath } from '../paths.ts';
+import {
+  child,
+  deepMerge,
+  type Entry,
+  isNull,
+  nearest,
+  spanOf,
+  type Tree,
+  type TreeMap,
+  withEntry,
+  without,
+} from '../yaml/tree.ts';
+import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
+
+/** A value for each of some axes. */
+export type Point = ReadonlyMap<string, AxisValue>;
+
+export interface Instance {
+  options: unknown;
+  seed: number;
+  resources?: Resources;
+  locate(path: OptionPath): Span;
+  /** An option's text before its params were filled in. */
+  rawText(path: OptionPath): string | undefined;
+}
+
+function applyAxis(options: Tree, { kind, axis, key, tree }: AxisValue): Tree {
+  if (kind === 'option') return changeAt(options, splitPath(axis), key, () => tree);
+  if (kind !== 'case' || tree.kind !== 'map') return options;
+  return [...tree.entries].reduce(
+    (changed, [path, entry]) =>
+      changeAt(changed, splitPath(path), entry.key, (old) => deepMerge(old, entry.value)),
+    options,
+  );
+}
+
+/** `optimizer: {lr: 0.1}`, like `--set train.optimizer.lr=0.1`, changes an option of the default component. */
+function withDefaultTypes(options: TreeMap, shape: z.ZodRawShape): TreeMap {
+  let result = options;
+  for (const [name, { key, value }] of options.entries) {
+    const type = value.kind === 'map' && !value.entries.has('type') && defaultComponent(shape[name]);
+    if (!type) continue;
+    result = withEntry(result, name, {
+      key,
+      value: deepMerge({ kind: 'scalar', span: key, value: type }, value),
+    });
+  }
+  return result;
+}
+
+function readResources(entry: Entry | undefined, params: Params): Resources | undefined {
+  if (!entry || isNull(entry.value)) return undefined;
+  return checkTree(resourcesSchema, { ...entry, value: fillParams(entry.value, params) });
+}
+
+/** `own` holds the draft's own axes, and `point` also those that reach it from upstream. */
+export function instantiate(
+  draft: Draft,
+  own: Point,
+  point: Point,
+  base: Params,
+  folders: Folders,
+): Instance {
+  const swept: Params = {
+    ...base,
+    get(name) {
+      const value = point.get(name);
+      return value?.kind === 'param' || value?.kind === 'seed' ? value.tree : base.get(name);
+    },
+  };
+  const written = [...own.values()].reduce(applyAxis, draft.options) as TreeMap;
+  const ownSeed = own.get('seed')?.tree ?? child(written, 'seed') ?? draft.seed;
+  const seed = fillParams(ownSeed ?? (swept.get('seed') as Tree), swept);
+  const params: Params = { ...swept, get: (name) => (name === 'seed' ? seed : swept.get(name)) };
+
+  const filled = fillParams(without(written, 'seed', 'resources'), params, draft.type.templates) as TreeMap;
+  const root: Entry = {
+    key: draft.key,
+    value: withDefaultTypes(filled, draft.type.options.shape),
+  };
+  const locate = (path: OptionPath): Span => {
+    const within = path[0] === 'resources' ? { ...root, value: written } : root;
+    return path.length > 0 ? spanOf(nearest(within, path)) : draft.key;
+  };
+  const checked = checkTree(draft.type.options, root);
+  const misplaced = misplacedCredential(checked, typeof draft.type.version === 'string');
+  if (misplaced) throw problemAt(locate(misplaced.path), misplacedText(misplaced.name));
+  const options = mapLinks(checked, (link, path) =>
+    link.$link === 'path' ? resolvePath(link, locate(path), folders) : link,
+  );
+  return {
+    options,
+    seed: readSeed(seed),
+    resources: readResources(written.entries.get('resources'), params),
+    locate,
+    rawText(path) {
+      const { value } = nearest(root, path);
+      return value.kind === 'scalar' ? value.raw : undefined;
+    },
+  };
+}

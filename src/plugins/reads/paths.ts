@@ -1,0 +1,67 @@
+// Which paths a step was handed, and which a plugin's reads cover, by whatever name they are reached.
+import { tmpdir } from 'node:os';
+import { relative, sep } from 'node:path';
+import picomatch from 'picomatch';
+import { isWithin, realPath } from '../../common/paths.ts';
+import type { Job } from '../../engine/running-step.ts';
+import { pathIn } from '../../engine/store/store.ts';
+import { covers, type Source } from './recorded.ts';
+
+/** Among a task's details: which of a folder's files are in the key. */
+export interface Spellings {
+  spellings?: Record<string, { glob?: string }>;
+}
+
+/** True if `path` is within `folder`, by either of their names. */
+function liesIn(folder: string, path: string): boolean {
+  return isWithin(folder, path) || isWithin(realPath(folder), realPath(path));
+}
+
+function isScratch({ store }: Job, path: string): boolean {
+  return isWithin(pathIn(store, 'scratch'), path);
+}
+
+export function isHandedOver(job: Job, { kind, name }: Source): boolean {
+  if (isScratch(job, name)) return true;
+  return Object.entries(job.files).some(([input, path]) => {
+    if (kind === 'entry' && isWithin(name, path)) return true;
+    const glob = (job.details as Spellings | undefined)?.spellings?.[input]?.glob;
+    if (glob === undefined || kind !== 'content') return liesIn(path, name);
+    // A folder that matches counts with all that is in it.
+    const below = relative(path, name).replaceAll(sep, '/');
+    return isWithin(path, name) && picomatch([glob, `${glob}/**`])(below);
+  });
+}
+
+/** It lies in the store, or among the step's inputs. */
+export function isReadOnly(job: Job, path: string): boolean {
+  return (
+    !isScratch(job, path) &&
+    [job.store.folder, ...Object.values(job.files)].some((each) => liesIn(each, path))
+  );
+}
+
+export function isKnown(reads: readonly Source[], { kind, name }: Source): boolean {
+  if (reads.some((known) => covers(known, { kind, name }))) return true;
+  if (kind === 'variable') return false;
+  const real = realPath(name);
+  return reads.some(
+    (known) =>
+      known.kind !== 'variable' &&
+      ((kind === 'entry' && isWithin(name, known.name)) ||
+        covers({ ...known, name: realPath(known.name) }, { kind, name: real })),
+  );
+}
+
+/** The ways in which a drawn value is put into a file's name. */
+function spellingsOf(value: unknown): string[] {
+  if (value instanceof Date) return [String(value.getTime()), value.toISOString().slice(0, 10)];
+  if (Buffer.isBuffer(value)) return [value.toString('hex'), value.toString('base64url')];
+  if (typeof value !== 'number') return [String(value)];
+  return [10, 16, 36].map((base) => value.toString(base).replace(/^0\.(.{1,4}).*/, '$1'));
+}
+
+/** A draw that only names a temporary file changes no result. */
+export function namesTemporary(value: unknown, path: string): boolean {
+  return isWithin(tmpdir(), path) && spellingsOf(value).some((text) => path.includes(text));
+}

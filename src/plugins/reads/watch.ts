@@ -1,0 +1,345 @@
+// What a plugin reads as it loads is recorded, and goes into its version. In a step, whose key is made by then,
+// it may read only that, what pipe has handed it, and what it wrote itself. This catches mistakes, and is no sandbox.
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import * as z from 'zod';
+import { remember } from '../../common/collections.ts';
+import { isCredentialName } from '../../common/credentials.ts';
+import { UserError } from '../../common/errors.ts';
+import { packageFolder } from '../../common/package.ts';
+import { isWithin, realPath, upwards } from '../../common/paths.ts';
+import { check, sentenceOf } from '../../common/schema.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import type { Job } from '../../engine/running-step.ts';
+import type { Script } from '../bundle.ts';
+import { isAsInstalled, packageOf, reachableFrom } from '../packages.ts';
+import { type Access, unheard } from './access.ts';
+import { type Caller, callerOf, isPipes, placeOf, scriptUrl } from './callers.ts';
+import { isHarmless } from './harmless.ts';
+import { intercept, interceptAddons } from './intercept.ts';
+import { isHandedOver, isKnown, isReadOnly, namesTemporary } from './paths.ts';
+import { covers, hasChanged, type Read, readNow, type Source } from './recorded.ts';
+import { changeSinceHashed, refusal } from './refusals.ts';
+
+export interface Inputs {
+  /** Files and folders, from the plugin's own folder. Their content goes into its version. */
+  files?: readonly string[];
+  /** Environment variables. A digest of each goes into its version. */
+  env?: readonly string[];
+  /** What cannot change a result: a path, a variable, a program, a host, `random`, `clock` or `process.env`. */
+  ignore?: readonly string[];
+}
+
+export interface Watched {
+  script: Script;
+  reads: Read[];
+  ignored: string[];
+  /** Why none of its steps may have a result. */
+  refusal?: UserError;
+  /** A step of this process has used one of its components, and may have left something of it behind. */
+  isUsed?: boolean;
+}
+
+/** Something that is refused unless it turns out to be harmless. */
+interface Suspect {
+  watched: Watched;
+  access: Access;
+  place: string;
+}
+
+/** A plugin's loading, or a step. */
+interface Period {
+  job?: Job;
+  created: Set<string>;
+  suspects: Suspect[];
+  refused?: { watched: Watched; error: UserError };
+}
+
+/** More draws than this, and they are not for the names of temporary files. */
+const MOST_PENDING_DRAWS = 16;
+
+const plugins = new Map<string, Watched>();
+/** Folders from `mkdtemp`, and what a plugin wrote as it loaded. They outlast a step. */
+const temporaries = new Set<string>();
+/** By package. Node loads it once, for the first plugin that imports it, and the others depend on these too. */
+const readsOnLoad = new Map<string, Source[]>();
+let loading: Watched | undefined;
+let period: Period = { created: new Set(), suspects: [] };
+let dependencies: Set<string> | undefined;
+let isWatchingSteps = false;
+
+function isSource(access: Access): access is Source {
+  return ['content', 'package', 'names', 'tree', 'entry', 'variable'].includes(access.kind);
+}
+
+function isIgnored({ script, ignored }: Watched, access: Access): boolean {
+  const { kind, name } = access;
+  if (kind === 'variable' && ignored.includes('process.env')) return true;
+  const isPath = isSource(access) && kind !== 'variable';
+  return ignored.some((each) =>
+    isPath ? isWithin(resolve(dirname(script.path), each), name) : each === name,
+  );
+}
+
+function record(watched: Watched, source: Source): void {
+  if (!watched.reads.some((known) => covers(known, source))) watched.reads.push(readNow(source));
+}
+
+function isBelowAny(folders: Iterable<string>, path: string): boolean {
+  return [...folders].some((folder) => isWithin(folder, path));
+}
+
+function isCreated(path: string): boolean {
+  return [...upwards(path)].some((each) => period.created.has(each) || temporaries.has(each));
+}
+
+function refuse({ watched, access, place }: Suspect): never {
+  const error = refusal(watched.script, access, place);
+  period.refused ??= { watched, error };
+  throw error;
+}
+
+function forgiveDrawsIn(path: string): void {
+  period.suspects = period.suspects.filter(
+    ({ access }) => access.kind !== 'draw' || !namesTemporary(access.value, path),
+  );
+}
+
+function onWrite({ kind, name }: Access, suspect: () => Suspect): void {
+  if (period.job && isReadOnly(period.job, name)) refuse(suspect());
+  if (kind === 'create' || !statIfPresent(name)) period.created.add(name);
+  forgiveDrawsIn(name);
+}
+
+function onRead(watched: Watched, source: Source, caller: Caller, suspect: () => Suspect): void {
+  if (
+    source.kind !== 'variable' &&
+    (isCreated(source.name) || (period.job && isHandedOver(period.job, source)))
+  )
+    return;
+  if (watched !== loading) {
+    if (!isKnown(watched.reads, source)) refuse(suspect());
+    return;
+  }
+  record(watched, source);
+  const module = caller.loading ?? (caller.isImport ? source.name : undefined);
+  const holder = watched.script.packages.findLast(({ folder }) => module && isWithin(folder, module));
+  if (holder) remember(readsOnLoad, holder.folder, () => []).push(source);
+}
+
+/** For what cannot be recorded: a program, a host, a draw, or all variables at once. */
+function onUnrecordable(watched: Watched, { kind, name }: Access, suspect: () => Suspect): void {
+  const { suspects } = period;
+  const isFull = suspects.length >= MOST_PENDING_DRAWS;
+  // As it loads, the plugin has yet to say what it ignores, and whether it holds only listeners.
+  if (watched !== loading && kind !== 'draw') refuse(suspect());
+  if (watched !== loading && isFull) refuse(suspects[0]);
+  if (!isFull || !suspects.some(({ access }) => access.name === name)) suspects.push(suspect());
+}
+
+function judge(watched: Watched, access: Access, caller: Caller, boundary: CallableFunction): void {
+  const suspect = (): Suspect => ({ watched, access, place: placeOf(boundary, caller) });
+  if (access.kind === 'create' || access.kind === 'change') onWrite(access, suspect);
+  else if (isHarmless(watched.script, access, caller)) return;
+  else if (!isIgnored(watched, access)) {
+    if (isSource(access)) onRead(watched, access, caller, suspect);
+    else onUnrecordable(watched, access, suspect);
+  }
+  // A package whose name is computed is known by its version too.
+  const root = caller.isImport && caller.through.length === 0 && packageOf(access.name);
+  if (root)
+    judge(
+      watched,
+      { kind: 'content', name: join(root, 'package.json') },
+      { ...caller, isImport: false },
+      boundary,
+    );
+  if (access.kind === 'program')
+    for (const name of access.files) judge(watched, { kind: 'content', name }, caller, boundary);
+}
+
+/** It is an unedited file of a package that pipe or a plugin names, or that those do. */
+function isDependency(file: string): boolean {
+  if (!isAsInstalled(file)) return false;
+  const imported = [...plugins.values()].flatMap(({ script }) => script.packages.map(({ folder }) => folder));
+  dependencies ??= reachableFrom([packageFolder, ...imported]);
+  return dependencies.has(packageOf(file) as string);
+}
+
+function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watched | undefined {
+  if (script) return plugins.get(script);
+  const candidates = loading ? [loading] : [...plugins.values()].sort((a, b) => +!a.isUsed - +!b.isUsed);
+  // `import()` leaves no trace of who called it.
+  if (isImport && through.length === 0) {
+    if (isPipes(name) || isDependency(name)) return undefined;
+    return candidates.find((each) => isKnown(each.reads, { kind: 'content', name })) ?? candidates[0];
+  }
+  return candidates.find(({ script: { packages }, reads }) =>
+    through.some(
+      (file) =>
+        isBelowAny(
+          packages.map(({ folder }) => folder),
+          file,
+        ) ||
+        (!packageOf(file) && reads.some((read) => covers(read, { kind: 'content', name: file }))),
+    ),
+  );
+}
+
+/** Taking a stack is slow, and these come by the thousand. */
+function isHarmlessFromAnyone({ kind, name }: Access): boolean {
+  // Node's loader looks at these for each module.
+  if (kind === 'variable') return name === 'WATCH_REPORT_DEPENDENCIES' || name === 'NODE_V8_COVERAGE';
+  if (kind === 'draw')
+    return (
+      !loading && [...plugins.values()].every(({ isUsed, ignored }) => !isUsed || ignored.includes(name))
+    );
+  if ((kind !== 'content' && kind !== 'entry') || !loading) return false;
+  const root = packageOf(name);
+  return (
+    loading.script.packages.some(({ folder, isEditable }) => folder === root && !isEditable) &&
+    (kind === 'entry' || isAsInstalled(name))
+  );
+}
+
+function hear(access: Access, boundary: CallableFunction): void {
+  if (access.kind === 'temporary') {
+    temporaries.add(access.name);
+    forgiveDrawsIn(access.name);
+    return;
+  }
+  if (isHarmlessFromAnyone(access)) return;
+  const caller = callerOf(boundary, [...plugins.keys()]);
+  // Programs and connections are always started by Node, on someone's behalf.
+  if (!caller || (caller.isNested && access.kind !== 'program' && access.kind !== 'host')) return;
+  if (caller.isImport && access.kind === 'variable') return;
+  const watched = ownerOf(caller, access);
+  if (watched) judge(watched, access, caller, boundary);
+}
+
+const INPUTS = z
+  .strictObject({ files: z.array(z.string()), env: z.array(z.string()), ignore: z.array(z.string()) })
+  .partial();
+
+/** Says what the plugin's components read by themselves. Call it at the top level of the plugin. */
+export function declareInputs(inputs: Inputs): void {
+  const { complaints } = check(INPUTS, inputs);
+  if (complaints) throw new UserError(`In declareInputs: ${sentenceOf(complaints[0])}`);
+  if (!loading && period.job)
+    throw new UserError('declareInputs comes too late in a step. Call it at the top level of the plugin.');
+  // A program, such as a test, may import the plugin's file itself.
+  if (!loading) return;
+  const [watched, { files = [], env = [], ignore = [] }] = [loading, inputs];
+  watched.ignored.push(...ignore);
+  unheard(() => {
+    for (const file of files)
+      record(watched, { kind: 'content', name: resolve(dirname(watched.script.path), file) });
+    for (const name of env) if (!isCredentialName(name)) record(watched, { kind: 'variable', name });
+  });
+}
+
+/** A linked package that holds the plugin is the project itself. Of that, only what is read counts. */
+function editablePackages({ path, packages }: Script): string[] {
+  return packages.flatMap(({ folder, isEditable }) =>
+    isEditable && !isWithin(folder, realPath(path)) ? folder : [],
+  );
+}
+
+/** Node reads a module once. The next plugin to require it, or this one after an edit, has to read it again. */
+function forgetModules({ reads }: Watched): void {
+  const { cache } = createRequire(import.meta.url);
+  for (const name of Object.keys(cache))
+    if (!name.endsWith('.node') && reads.some((read) => covers(read, { kind: 'content', name })))
+      delete cache[name];
+}
+
+/** Runs a plugin's script. With `hashed`, its version is settled, and these are the reads that are in it. */
+export function load<Value>(
+  script: Script,
+  hashed: readonly Read[] | undefined,
+  evaluate: () => Value,
+): { value: Value; watched: Watched } {
+  const watched: Watched = { script, reads: [], ignored: [] };
+  for (const name of editablePackages(script)) record(watched, { kind: 'package', name });
+  for (const earlier of plugins.values()) forgetModules(earlier);
+  plugins.set(scriptUrl(script), watched);
+  dependencies = undefined;
+
+  if (script.packages.length > 0) interceptAddons();
+  const [outer, stop] = [period, intercept(hear)];
+  [loading, period] = [watched, { created: new Set(), suspects: [] }];
+  try {
+    const value = evaluate();
+    unheard(() => settle(watched, hashed));
+    for (const path of period.created) temporaries.add(path);
+    return { value, watched };
+  } finally {
+    [loading, period] = [undefined, outer];
+    stop();
+  }
+}
+
+function settle(watched: Watched, hashed: readonly Read[] | undefined): void {
+  const { script } = watched;
+  for (const { folder } of script.packages)
+    for (const source of readsOnLoad.get(folder) ?? []) record(watched, source);
+  watched.reads = watched.reads.filter((read) => !isIgnored(watched, read));
+  const suspect = period.suspects.find(({ access }) => !isIgnored(watched, access));
+  watched.refusal = suspect && refusal(script, suspect.access, suspect.place);
+  if (!hashed) return;
+  const own = watched.reads;
+  watched.reads = [...hashed];
+  for (const read of own) {
+    const same = hashed.find(({ kind, name }) => kind === read.kind && name === read.name);
+    if (same && same.found !== read.found) watched.refusal ??= changeSinceHashed(script, read);
+    else if (!isKnown(watched.reads, read)) watched.refusal ??= refusal(script, read, '');
+  }
+}
+
+function checkUnchanged({ script, reads, refusal }: Watched): void {
+  if (refusal) throw refusal;
+  const changed = unheard(() => reads.find(hasChanged));
+  if (changed) throw changeSinceHashed(script, changed);
+}
+
+/** Called before any of a plugin's components is. */
+export function enter(watched: Watched): void {
+  if (!period.job || watched.isUsed) return;
+  checkUnchanged(watched);
+  watched.isUsed = true;
+}
+
+/** For a path that a plugin asks pipe to read. `boundary` is the function that the plugin called. */
+export function checkRead(path: string, boundary: CallableFunction): void {
+  if (period.job) unheard(() => hear({ kind: 'content', name: resolve(path) }, boundary));
+}
+
+/** Runs a step in a worker. It has no result if a plugin read what is not in its key, even one that caught the error. */
+export async function watchStep<Result>(job: Job, run: () => Promise<Result>): Promise<Result> {
+  if (!isWatchingSteps) intercept(hear);
+  isWatchingSteps = true;
+  const own: Period = { job, created: new Set(), suspects: [] };
+  const checkUsed = (): void => {
+    for (const watched of plugins.values()) if (watched.isUsed) checkUnchanged(watched);
+  };
+  period = own;
+  try {
+    // What is saved in the middle of a step is used again too.
+    const { save } = job;
+    job.save = (files) => {
+      checkUsed();
+      return save(files);
+    };
+    const result = await run();
+    if (own.suspects.length > 0) refuse(own.suspects[0]);
+    if (own.refused) {
+      // It went on without, and may keep what it made of that for its next step.
+      own.refused.watched.refusal = own.refused.error;
+      throw own.refused.error;
+    }
+    checkUsed();
+    return result;
+  } catch (error) {
+    throw own.refused?.error ?? error;
+  }
+}

@@ -1,0 +1,60 @@
+// The outputs that reports read: an epoch's curve, and pictures. One that was collected is left out.
+import { chunks, mean, range, sum } from '../common/collections.ts';
+import type { Digest } from '../common/identity.ts';
+import { LostBlob, readBlob } from '../engine/store/blobs.ts';
+import type { Store } from '../engine/store/store.ts';
+import { decodeSafetensors } from '../tensors/safetensors.ts';
+import type { StepResult } from './records/results.ts';
+
+export interface CurvePoint {
+  /** Updates since the stage's start. */
+  update: number;
+  /** 2.5 is halfway through the third epoch. */
+  epoch: number;
+  loss: number;
+  gradNorm: number;
+  lr: number;
+}
+
+export interface Picture {
+  name: string;
+  kind: 'png' | 'svg';
+  digest: Digest;
+  size: number;
+}
+
+export function bytesIfKept(store: Store, digest: Digest): Buffer | undefined {
+  try {
+    return Buffer.from(readBlob(store, digest));
+  } catch (error) {
+    if (error instanceof LostBlob) return undefined;
+    throw error;
+  }
+}
+
+export function curveOf(store: Store, { outputs, rates, metrics, epoch = 1 }: StepResult): CurvePoint[] {
+  const bytes = rates && outputs.curve && bytesIfKept(store, outputs.curve.digest);
+  if (!bytes) return [];
+  const { loss, size, norm, updates } = decodeSafetensors(bytes).tensors;
+  // In a very long epoch, an entry stands for several updates.
+  const [count, stride] = updates ? [sum(updates.values), updates.values[0]] : [loss.shape[0], 1];
+  return chunks(range(loss.shape[0]), rates.every).map((stretch, index) => {
+    const done = Math.min(count, (stretch[stretch.length - 1] + 1) * stride);
+    const [losses, sizes, norms] = [loss, size, norm].map(({ values }) => stretch.map((at) => values[at]));
+    return {
+      update: metrics.updates - count + done,
+      epoch: epoch - 1 + done / count,
+      loss: sum(losses) / sum(sizes),
+      gradNorm: mean(norms),
+      lr: rates.values[index],
+    };
+  });
+}
+
+export function picturesOf({ outputs }: StepResult): Picture[] {
+  return Object.entries(outputs).flatMap(([name, { digest, size, extension, folder }]) => {
+    // A command's output is named by its path.
+    const kind = /\.(png|svg)$/.exec((extension ?? name).toLowerCase())?.[1] as Picture['kind'] | undefined;
+    return kind && !folder ? [{ name, kind, digest, size }] : [];
+  });
+}

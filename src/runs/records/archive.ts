@@ -1,0 +1,100 @@
+// The files that follow from a run's results. This is loaded only when there are new ones.
+import { execFileSync } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { stringify } from 'yaml';
+import { withoutVersions } from '../../common/registry.ts';
+import type { Verdict } from '../../engine/claims.ts';
+import type { Pipeline, Step } from '../../engine/node-type.ts';
+import type { Run } from '../../engine/run.ts';
+import { removeScratch } from '../../engine/store/locks.ts';
+import { type StepRecord, seal } from '../../engine/store/records.ts';
+import { initialise, type Store } from '../../engine/store/store.ts';
+import { createEventFiles } from '../trackers/tensorboard.ts';
+import { replaceFile, shelfPath } from './folders.ts';
+import type { RunInfo } from './info.ts';
+import { updateLatest } from './latest.ts';
+import { type Pointer, pointerPath, readPointer } from './pointer.ts';
+import { type NodeResult, nodeResult, type Results, type StepResult, stepResult } from './results.ts';
+
+/** Runs with the same results share these files, so an edit of one would reach them all. */
+const READ_ONLY = 0o444;
+const GIT_TIMEOUT_MS = 2000;
+
+export interface Archive {
+  lookAtGit(): void;
+  /** While the run goes on. */
+  update(steps: readonly Step[]): void;
+  /** Gives what the user should be told. */
+  finish(run: Run, fingerprint: string): Promise<string[]>;
+}
+
+interface ArchiveOptions {
+  pipeline: Pipeline;
+  store: Store;
+  info: RunInfo;
+  /** The run's folder, below runs/. */
+  place: string;
+  onError(error: unknown): void;
+}
+
+function resolvedYaml({ seed, claims }: Pipeline, nodes: readonly NodeResult[]): string {
+  const entries = nodes.map(({ id, type, options }) => [
+    id,
+    { type, ...(withoutVersions(options) as object) },
+  ]);
+  const document = { seed, nodes: Object.fromEntries(entries), claims: claims.map(({ says }) => ({ says })) };
+  const heading =
+    '# The pipeline as it ran: overrides, params and defaults filled in, and sweeps copied out.\n';
+  return heading + stringify(document, { aliasDuplicateObjects: false, lineWidth: 0 });
+}
+
+export function createArchive({ pipeline, store, info, place, onError }: ArchiveOptions): Archive {
+  const folder = shelfPath(store, 'runs', place);
+  const nodes = pipeline.nodes.map(nodeResult);
+  const order = new Map(nodes.map(({ id }, index) => [id, index]));
+  const events = createEventFiles(store, folder, nodes, onError);
+  const known = new Map<string, { record?: StepRecord; result: StepResult }>();
+  replaceFile(join(folder, 'pipeline.yaml'), resolvedYaml(pipeline, nodes), READ_ONLY);
+
+  function resultOf(step: Step): StepResult {
+    const before = known.get(step.id);
+    if (before?.record && before.record === step.record) return before.result;
+    const result = stepResult(store, step);
+    known.set(step.id, { record: step.record, result });
+    return result;
+  }
+
+  function write(all: readonly Step[], claims: Verdict[]): void {
+    const rank = ({ node }: StepResult): number => order.get(node) ?? 0;
+    const steps = all.map(resultOf).sort((a, b) => rank(a) - rank(b) || (a.epoch ?? 0) - (b.epoch ?? 0));
+    replaceFile(join(folder, 'results.json'), seal({ nodes, steps, claims } satisfies Results), READ_ONLY);
+    events.add(steps);
+  }
+
+  return {
+    lookAtGit() {
+      if (!info.git) return;
+      try {
+        const words = ['--no-optional-locks', 'status', '--porcelain', '--untracked-files=no'];
+        const options = { cwd: pipeline.folder, timeout: GIT_TIMEOUT_MS, stdio: 'pipe' } as const;
+        info.git.dirty = execFileSync('git', words, options).length > 0;
+      } catch {
+        // Without git, or in a huge repository, the commit alone is kept.
+      }
+    },
+    update: (steps) => write(steps, []),
+    async finish(run, fingerprint) {
+      write(run.steps, run.claims);
+      const shared = ['pipeline.yaml', 'results.json', ...(await events.close())];
+      const before = readPointer(store, info.pipeline)?.copies ?? {};
+      const { copies, notices } = await updateLatest(store, info, pipeline, run.steps, before);
+      await initialise(store);
+      const path = pointerPath(store, info.pipeline);
+      mkdirSync(dirname(path), { recursive: true });
+      replaceFile(path, seal({ fingerprint, run: place, shared, copies } satisfies Pointer));
+      removeScratch(store);
+      return notices;
+    },
+  };
+}

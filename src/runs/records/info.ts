@@ -1,0 +1,127 @@
+// run.json: who ran what, where, and how it went. Gathering it starts no program.
+import { availableParallelism, cpus, hostname, totalmem } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { manifest } from '../../common/package.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import type { Pipeline, Status, Step } from '../../engine/node-type.ts';
+import type { RunOptions } from '../../engine/run.ts';
+import type { Progress } from '../../engine/running-step.ts';
+import { readIfPresent } from '../../engine/store/store.ts';
+import { pipelineName } from './folders.ts';
+
+export interface Outcome {
+  status: Status | 'running';
+  reason?: string;
+  error?: string;
+  seconds?: number;
+  progress?: Progress;
+}
+
+export interface RunInfo {
+  id: string;
+  name?: string;
+  pipeline: string;
+  file: string;
+  overrides: string[];
+  seed: number;
+  /** `killed` is never written: it is a `running` whose process is gone. */
+  state: 'running' | 'done' | 'failed' | 'interrupted' | 'killed';
+  error?: string;
+  startedAt: string;
+  seconds: number;
+  /** How long the cached steps took when they ran. */
+  savedSeconds: number;
+  runtime: string;
+  threads: number;
+  device?: string;
+  versions: Record<string, string>;
+  hardware: { machine: string; system: string; processor: string; cores: number; memoryBytes: number };
+  peakBytes: { engine: number; worker: number };
+  /** `dirty` is looked up only when a step runs. */
+  git?: { commit: string; branch?: string; dirty?: boolean };
+  /** The same for runs that have the same nodes, options and results. */
+  fingerprint?: string;
+  owner: string;
+  stepCount: number;
+  /** By step. Those that are not listed were cached. */
+  outcomes: Record<string, Outcome>;
+}
+
+function gitFolder(start: string): string | undefined {
+  const path = join(start, '.git');
+  const stats = statIfPresent(path);
+  if (!stats) return dirname(start) === start ? undefined : gitFolder(dirname(start));
+  // In a work tree or a submodule, it is a file that says where the folder is.
+  return stats.isFile() ? resolve(start, readIfPresent(path)?.replace('gitdir:', '').trim() ?? '') : path;
+}
+
+export function gitHead(start: string): RunInfo['git'] {
+  const folder = gitFolder(start);
+  const head = folder && readIfPresent(join(folder, 'HEAD'))?.trim();
+  if (!folder || !head) return undefined;
+  if (!head.startsWith('ref: ')) return { commit: head };
+  const reference = head.slice('ref: '.length);
+  const common = resolve(folder, readIfPresent(join(folder, 'commondir'))?.trim() ?? '');
+  const commit =
+    readIfPresent(join(common, reference))?.trim() ??
+    readIfPresent(join(common, 'packed-refs'))
+      ?.split('\n')
+      .find((line) => line.endsWith(` ${reference}`))
+      ?.split(' ')[0];
+  return commit ? { commit, branch: reference.replace('refs/heads/', '') } : undefined;
+}
+
+export function startInfo(
+  { file, folder, overrides, seed }: Pipeline,
+  { id, name, settings, store, device }: RunOptions & { id: string; device?: string },
+): RunInfo {
+  return {
+    ...{ id, name, pipeline: pipelineName(file), file, overrides, seed },
+    ...{ state: 'running', startedAt: new Date().toISOString(), seconds: 0, savedSeconds: 0 },
+    ...{ runtime: settings.runtime, threads: settings.threads, device },
+    versions: {
+      pipe: manifest.version,
+      node: process.versions.node,
+      tfjs: manifest.dependencies['@tensorflow/tfjs'],
+      ...(settings.runtime === 'onnx' && { onnxruntime: manifest.optionalDependencies['onnxruntime-node'] }),
+    },
+    hardware: {
+      machine: hostname(),
+      system: `${process.platform} ${process.arch}`,
+      processor: cpus()[0]?.model ?? 'unknown',
+      cores: availableParallelism(),
+      memoryBytes: totalmem(),
+    },
+    peakBytes: { engine: 0, worker: 0 },
+    git: gitHead(folder),
+    owner: store.owner,
+    stepCount: 0,
+    outcomes: {},
+  };
+}
+
+export function outcomeOf({ status, reason, error, seconds }: Step): Outcome {
+  return { status, reason, error, seconds };
+}
+
+export function savedSeconds(steps: readonly Step[]): number {
+  let seconds = 0;
+  for (const { status, record } of steps) if (status === 'cached') seconds += record?.provenance.seconds ?? 0;
+  return Math.round(seconds * 1000) / 1000;
+}
+
+/** `info` as of these steps. */
+export function withSteps(info: RunInfo, steps: readonly Step[]): RunInfo {
+  const worked = steps.filter(({ status }) => status !== 'cached');
+  return {
+    ...info,
+    seconds: (Date.now() - Date.parse(info.startedAt)) / 1000,
+    savedSeconds: savedSeconds(steps),
+    peakBytes: {
+      engine: process.resourceUsage().maxRSS * 1024,
+      worker: worked.reduce((most, { peakBytes = 0 }) => Math.max(most, peakBytes), 0),
+    },
+    stepCount: steps.length,
+    outcomes: Object.fromEntries(worked.map((step) => [step.id, outcomeOf(step)])),
+  };
+}

@@ -1,0 +1,108 @@
+// results.json: a run's nodes, steps and claims as plain data. It outlives the store's records.
+
+import { chunks, unique } from '../../common/collections.ts';
+import { withoutPlaceholders } from '../../common/credentials.ts';
+import type { Offer } from '../../common/links.ts';
+import type { Verdict } from '../../engine/claims.ts';
+import type { PipelineNode, Step } from '../../engine/node-type.ts';
+import { asWritten } from '../../engine/store/history.ts';
+import {
+  type Output,
+  type Provenance,
+  readSealedOrNothing,
+  recordPath,
+  type StepRecord,
+} from '../../engine/store/records.ts';
+import type { Store } from '../../engine/store/store.ts';
+import type { Matrix } from '../../expressions/axes.ts';
+
+/** Unless `logEvery` says otherwise, an epoch's curve has at most this many points. */
+const POINTS_AN_EPOCH = 100;
+
+export interface NodeResult {
+  id: string;
+  name: string;
+  type: string;
+  version: number | string;
+  offers: Offer;
+  matrix: Matrix;
+  /** With defaults filled in, and each component's version. */
+  options: Record<string, unknown>;
+  upstream: string[];
+  series?: string;
+}
+
+export interface StepResult {
+  id: string;
+  /** The id of its node. */
+  node: string;
+  epoch?: number;
+  key?: string;
+  metrics: Record<string, number>;
+  outputs: Record<string, Output>;
+  /** The digests of the files that it read, by their paths as written. */
+  files: Record<string, string>;
+  /** There if it has a result. */
+  made?: Provenance;
+  /** The layers that train in this epoch, and did not in the one before. */
+  unfrozen?: string[];
+  /** The rate at the end of each stretch of `every` updates. */
+  rates?: { every: number; values: number[] };
+}
+
+export interface Results {
+  nodes: NodeResult[];
+  steps: StepResult[];
+  claims: Verdict[];
+}
+
+export function nodeResult(node: PipelineNode): NodeResult {
+  const { id, name, matrix, upstream, series } = node;
+  const { type, version, offers, seeded } = node.type;
+  const { seed, ...options } = withoutPlaceholders(asWritten(node));
+  return {
+    id,
+    name,
+    type,
+    version,
+    offers,
+    matrix,
+    options: seeded ? { ...options, seed } : options,
+    upstream,
+    series,
+  };
+}
+
+function trainableIn(record?: StepRecord): string[] | undefined {
+  const trainable = (record?.ingredients.options as { trainable?: object } | undefined)?.trainable;
+  return trainable && Object.keys(trainable);
+}
+
+function unfrozenIn(store: Store, record?: StepRecord): string[] | undefined {
+  const before = record?.continues && trainableIn(readSealedOrNothing(recordPath(store, record.continues)));
+  if (!before) return undefined;
+  const added = (trainableIn(record) ?? []).filter((name) => !before.includes(name));
+  return added.length > 0 ? unique(added.map((name) => name.replace(/\.(weight|bias)$/, ''))) : undefined;
+}
+
+function ratesIn({ node, task }: Step): StepResult['rates'] {
+  if (node.series !== node.id || !task) return undefined;
+  const { rates, logEvery } = (task.details ?? {}) as { rates?: number[]; logEvery?: number };
+  if (!rates) return undefined;
+  const every = logEvery ?? Math.ceil(rates.length / POINTS_AN_EPOCH);
+  return { every, values: chunks(rates, every).map((stretch) => stretch[stretch.length - 1]) };
+}
+
+export function stepResult(store: Store, step: Step): StepResult {
+  const { id, node, epoch, key, record, task } = step;
+  const files = Object.entries(record?.ingredients.files ?? {});
+  return {
+    ...{ id, node: node.id, epoch, key },
+    metrics: record?.metrics ?? {},
+    outputs: record?.outputs ?? {},
+    files: Object.fromEntries(files.map(([name, digest]) => [task?.files?.[name]?.text ?? name, digest])),
+    made: record?.provenance,
+    unfrozen: unfrozenIn(store, record),
+    rates: record && ratesIn(step),
+  };
+}

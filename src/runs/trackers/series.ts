@@ -1,0 +1,64 @@
+// A run as trackers want it: a run of theirs for each point of a sweep, each with parameters and scalars.
+
+import type { Store } from '../../engine/store/store.ts';
+import { labelOf } from '../../expressions/axes.ts';
+import { curveOf } from '../outputs.ts';
+import { pointOf } from '../records/folders.ts';
+import type { NodeResult, StepResult } from '../records/results.ts';
+import { groupBy, plainOptions } from '../view.ts';
+
+export type Parameters = Record<string, string | number | boolean>;
+
+export interface Scalar {
+  /** The node's name, and then the metric's. */
+  path: string[];
+  value: number;
+  step: number;
+}
+
+/** Gives a point's axes, and the options of its nodes and of all that they follow from. */
+export function parameterFinder(nodes: readonly NodeResult[]): (point: string) => Parameters {
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  const byPoint = groupBy(nodes, ({ matrix }) => pointOf(matrix));
+  return (point) => {
+    const own = byPoint.get(point) ?? [];
+    const reached = new Set(own);
+    for (const { upstream } of reached) for (const id of upstream) reached.add(byId.get(id) as NodeResult);
+    const entries = Object.entries(own[0]?.matrix ?? {});
+    const copies = groupBy([...reached], ({ name }) => name);
+    for (const [name, [node, ...others]] of copies) {
+      // A node that gathers a sweep follows from many values of each option.
+      if (others.length > 0) continue;
+      for (const [path, value] of plainOptions(node)) entries.push([`${name}.${path}`, value]);
+    }
+    const simple = entries.map(([name, value]) => [name, typeof value === 'object' ? labelOf(value) : value]);
+    return Object.fromEntries(simple);
+  };
+}
+
+/** Metrics count in epochs, and what is under `update` in updates. */
+export function scalarsOf(store: Store, node: string, step: StepResult): Scalar[] {
+  const metrics = Object.entries(step.metrics).map(([name, value]) => ({
+    path: [node, name],
+    value,
+    step: step.epoch ?? 0,
+  }));
+  const curve = curveOf(store, step).flatMap((point) =>
+    (['loss', 'lr', 'gradNorm'] as const).map((name) => ({
+      path: [node, 'update', name],
+      value: point[name],
+      step: point.update,
+    })),
+  );
+  return [...metrics, ...curve];
+}
+
+/** Gives the steps with results that it has not been given before. */
+export function newsFilter(): (steps: readonly StepResult[]) => StepResult[] {
+  const seen = new Set<string>();
+  return (steps) =>
+    steps.filter(({ id, key, made }) => {
+      const mark = `${id} ${key} ${made?.finishedAt}`;
+      return made && !seen.has(mark) && seen.add(mark);
+    });
+}

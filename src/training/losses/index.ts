@@ -1,0 +1,202 @@
+// The losses for targets and for views, and whether a loss fits a model.
+import * as z from 'zod';
+import { range } from '../../common/collections.ts';
+import { UserError, within } from '../../common/errors.ts';
+import type { Choice } from '../../common/registry.ts';
+import { check, positive, share } from '../../common/schema.ts';
+import { type Tensor, tf } from '../../compute/tf.ts';
+import { describeColumn, outputCount } from '../../data/columns.ts';
+import { RECONSTRUCTION } from '../../models/architectures/each-frame.ts';
+import { presenceOf } from '../../models/layers/modules.ts';
+import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
+import { sameShape } from '../../tensors/arrays.ts';
+import { huberOf, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
+import './videos.ts';
+
+export { type Loss, lossContext, losses } from './loss.ts';
+
+function oneHot(ids: Tensor, classes: number): Tensor {
+  return tf.oneHot(tf.reshape(ids, [-1]), classes, 1, 0, 'float32');
+}
+
+function lastAxis(x: Tensor): number {
+  return x.shape[x.rank - 1];
+}
+
+losses.define({
+  type: 'crossEntropy',
+  version: 1,
+  description: 'For classes, text (padding does not count) and soft targets. In nats.',
+  options: {
+    labelSmoothing: share.default(0),
+    smoothOver: z
+      .enum(['all', 'others'])
+      .default('all')
+      .describe('Who shares the smoothing: `all` classes, as in PyTorch, or the `others`, as in fairseq.'),
+    normalizeTargets: z.boolean().default(false).describe('Scales soft targets to sum to 1.'),
+  },
+  create({ labelSmoothing, smoothOver, normalizeTargets }) {
+    if (smoothOver !== 'all' && labelSmoothing === 0)
+      throw new UserError('`smoothOver` needs a `labelSmoothing`.', ['smoothOver']);
+    const likelihoods: Loss['sum'] = (output, targets, { column }) => {
+      const classes = lastAxis(output);
+      let wanted = targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
+      if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
+      if (labelSmoothing > 0) {
+        const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
+        wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
+      }
+      if (column?.kind === 'text') wanted = tf.mul(wanted, presenceOf(tf.reshape(targets, [-1, 1])));
+      return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
+    };
+    return {
+      takes: ['classes', 'text', 'values'],
+      isBySample: true,
+      sum: (...given) => tf.neg(tf.sum(likelihoods(...given))),
+      rows: (...given) => tf.neg(tf.sum(likelihoods(...given), 1)),
+    };
+  },
+});
+
+losses.define({
+  type: 'binaryCrossEntropy',
+  version: 1,
+  description:
+    "PyTorch's `BCEWithLogitsLoss`: for targets from 0 to 1, for classes one against the rest, or for two classes with one output.",
+  options: {},
+  create: () => ({
+    takes: ['values', 'classes'],
+    singleLogit: true,
+    isBySample: true,
+    sum(output, targets, { column }) {
+      let wanted = targets;
+      if (column?.kind === 'classes') {
+        if (targets.dtype === 'int32') wanted = oneHot(targets, column.names.length);
+        if (lastAxis(output) < column.names.length) wanted = tf.slice(wanted, [0, 1], [-1, 1]);
+      }
+      return sumOfMeans(tf.sub(softplus(output), tf.mul(output, wanted)));
+    },
+  }),
+});
+
+losses.define({
+  type: 'mse',
+  version: 1,
+  description: 'The mean squared error.',
+  options: {},
+  create: () => ({
+    takes: ['values'],
+    isBySample: true,
+    sum: (output, targets) => sumOfMeans(tf.square(tf.sub(output, targets))),
+  }),
+});
+
+losses.define({
+  type: 'huber',
+  version: 1,
+  description: 'Half the squared error up to `delta`, and linear beyond.',
+  options: { delta: positive.default(1) },
+  create: ({ delta }) => ({
+    takes: ['values'],
+    isBySample: true,
+    sum: (output, targets) => sumOfMeans(huberOf(tf.sub(output, targets), delta)),
+  }),
+});
+
+losses.define({
+  type: 'infoNce',
+  version: 1,
+  description:
+    "SimCLR's contrastive loss: each view must pick its sample's other views out of the batch, by cosine similarity. It needs `views` and `augment`, and no targets.",
+  options: { temperature: positive.default(0.1) },
+  create: ({ temperature }) => ({
+    takes: [],
+    sum(output, _, { views }) {
+      const rows = output.shape[0];
+      const flat = tf.reshape(output, [rows, -1]);
+      const unit = tf.mul(flat, tf.rsqrt(tf.add(tf.sum(tf.square(flat), 1, true), 1e-24)));
+      const table = (entry: (row: number, column: number) => number): Tensor =>
+        tf.tensor2d(range(rows).map((row) => range(rows).map((column) => entry(row, column))));
+      const notSelf = table((row, column) => (row === column ? -1e9 : 0));
+      const positives = table((row, column) =>
+        row !== column && (row - column) % (rows / views) === 0 ? 1 / (views - 1) : 0,
+      );
+      const logits = tf.add(tf.mul(tf.matMul(unit, unit, false, true), 1 / temperature), notSelf);
+      return tf.neg(tf.sum(tf.mul(positives, tf.logSoftmax(logits))));
+    },
+  }),
+});
+
+export function isContrastive(loss: Choice): boolean {
+  return losses.create(loss).takes.length === 0;
+}
+
+export function defaultLoss({ columns: { targets }, eachFrame }: Output): Choice {
+  if (!targets && eachFrame)
+    throw new UserError(
+      'The model gives a vector for each frame. Use a loss such as `loss: tcc`, or give it `heads` to learn targets.',
+    );
+  if (!targets)
+    throw new UserError('The model has no targets to learn. Give its data targets, or use `loss: infoNce`.');
+  // As if it were written out, so that a plugin's loss of this name is meant here too.
+  const checked = check(losses.schema, targets.kind === 'values' ? 'mse' : 'crossEntropy');
+  if (checked.complaints)
+    throw new UserError(`The default loss is a plugin's, and needs options. Give a \`loss\`.`);
+  return checked.value;
+}
+
+function checkNeeds({ type }: Choice, { layers = [], videos }: Loss, output: Output): void {
+  if (videos && !(output.eachFrame && output.shape.length === 2))
+    throw new UserError(
+      `${type} needs a vector for each frame of a video. Use a model of \`arch: eachFrame\`, without \`heads\`.`,
+      ['loss'],
+    );
+  if (videos?.units && videos.units !== output.shape[1])
+    throw new UserError(`${type} needs a model with \`units: ${videos.units}\`, not ${output.shape[1]}.`, [
+      'loss',
+    ]);
+  const missing = layers.find((name) => !output.layers.has(name));
+  const advice = missing === RECONSTRUCTION ? ' Give it `decoder: {hidden: 128}`.' : '';
+  if (missing)
+    throw new UserError(`${type} reads the layer "${missing}", which the model lacks.${advice}`, ['loss']);
+}
+
+/** Throws a UserError unless the loss can compare this output with its targets. */
+export function checkLoss(choice: Choice, output: Output): void {
+  const loss = losses.create(choice);
+  const { takes, singleLogit } = loss;
+  checkNeeds(choice, loss, output);
+  const { targets } = output.columns;
+  if (takes.length === 0) return;
+  if (!targets || !takes.includes(targets.kind)) {
+    const fitting = losses
+      .defaults()
+      .filter((other) => targets && losses.create(other).takes.includes(targets.kind));
+    const advice = fitting.length > 0 ? ` These can: ${fitting.map(({ type }) => type).join(', ')}.` : '';
+    throw new UserError(
+      `${choice.type} cannot be used when the targets are ${describeColumn(targets)}.${advice}`,
+      ['loss'],
+    );
+  }
+  if (['crossEntropy', 'binaryCrossEntropy'].includes(choice.type))
+    within(['loss'], () => checkGivesLogits(output, choice.type));
+  if (loss.check) {
+    within(['loss'], () => loss.check?.(output.shape, targets));
+    return;
+  }
+  const wanted =
+    targets.kind === 'values'
+      ? targets.shape
+      : [...(targets.kind === 'text' ? [-1] : []), outputCount(targets)];
+  const isSingleLogit =
+    singleLogit && targets.kind === 'classes' && targets.names.length === 2 && sameShape(output.shape, [1]);
+  if (sameShape(output.shape, wanted) || isSingleLogit) return;
+  const advice =
+    targets.kind === 'text'
+      ? 'Use a transformer.'
+      : 'End it with `flatten`, if need be, and a `dense` with no `units`.';
+  throw new UserError(
+    `The model gives ${describeOutput(output)} for each sample, but its targets need ${describeOutput({ ...output, shape: wanted })}. ${advice}`,
+    ['model'],
+  );
+}

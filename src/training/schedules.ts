@@ -1,4 +1,0 @@
-import './schedules-stepped.ts';
-import './schedules-smooth.ts';
-
-export { type Course, schedules } from './schedule.ts';

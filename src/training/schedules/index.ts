@@ -1,0 +1,4 @@
+import './stepped.ts';
+import './smooth.ts';
+
+export { type Course, schedules } from './schedule.ts';
