@@ -73,20 +73,20 @@ const named = batches.flatMap(({ targets, ...inputs }, index) => [
 writeFileSync(file, encodeSafetensors({ ...weights, ...Object.fromEntries(named) }));
 
 const normalize = columns.targets.kind === 'text' ? 'tokens' : 'samples';
-const recipe = {
+const spec = {
   ...inForce([], network.weights, 1),
-  lessons: [{ output: 'output', loss: losses.choose('crossEntropy'), views: 1, normalize }],
+  tasks: [{ output: 'output', loss: losses.choose('crossEntropy'), views: 1, normalize }],
   span: { accumulate: 1 },
   optimizer: optimizers.choose('adam'),
   undecayed: [],
 };
 const runtime = await loadRuntime(runtimeName, Number(threads), console.error, true);
-const trainer = createTrainer(runtime, network, recipe, { weights, optimizer: {} });
+const trainer = createTrainer(runtime, network, spec, { weights, optimizer: {} });
 const results = { milliseconds: [], losses: [] };
 for (const update of range(Number(updates))) {
-  const portion = { lesson: 0, batch: batches[update % BATCHES], random: [] };
+  const microBatch = { task: 0, batch: batches[update % BATCHES], random: [] };
   const start = performance.now();
-  const { loss, size } = await trainer.update([portion], 1e-3, update);
+  const { loss, size } = await trainer.update([microBatch], 1e-3, update);
   results.milliseconds.push(performance.now() - start);
   results.losses.push(loss / size);
 }

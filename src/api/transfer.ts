@@ -6,7 +6,7 @@ import { isDone, type Pipeline, type Step } from '../engine/node-type.ts';
 import { type Amount, openRemote, type Remote, type RemoteOptions } from '../engine/remote/remote.ts';
 import { runPipeline } from '../engine/run.ts';
 import { blobState } from '../engine/store/blobs.ts';
-import { enter } from '../engine/store/locks.ts';
+import { openLocks } from '../engine/store/locks.ts';
 import {
   allKeys,
   type Output,
@@ -100,11 +100,11 @@ export function pullResults(
     Object.assign(remote.traffic, traffic);
     const chosen = steps.filter(isDone).filter(({ node }) => wanted.size === 0 || wanted.has(node));
     const incomplete = new Set<Step>();
-    const presence = await enter(store);
+    const locks = await openLocks(store);
     await forEach(chosen, async (step) => {
       for (const output of Object.values(step.record.outputs)) await remote.download(output);
       if (!(await isWhole(store, step.record))) incomplete.add(step);
-    }).finally(presence.leave);
+    }).finally(locks.leave);
     return {
       ok: steps.every(({ status }) => status !== 'failed'),
       downloaded: remote.traffic.downloaded,

@@ -10,7 +10,7 @@ import type { Settings } from './running-step.ts';
 import type { Attempt, Executed } from './scheduler/execute.ts';
 import type { Digests } from './store/digests.ts';
 import type { History } from './store/history.ts';
-import type { Presence } from './store/locks.ts';
+import type { Locks } from './store/locks.ts';
 import type { Store } from './store/store.ts';
 
 /**
@@ -49,10 +49,10 @@ export interface Context {
   digests: Digests;
   downloads: Downloads;
   history: History;
-  /** Notes digests and keys as in use. They reach the store with the next call of `presence`. */
+  /** Notes digests and keys as in use. They reach the store with the next call of `locks`. */
   use(names: readonly (Digest | string)[]): void;
   /** Enters the store on first use, so that a run with nothing to do takes no part in locking. */
-  presence(): Promise<Presence>;
+  locks(): Promise<Locks>;
   /** Why no further step may start, once that is so. */
   halted?: string;
 }

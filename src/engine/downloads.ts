@@ -17,7 +17,7 @@ import { Interrupted } from './running-step.ts';
 import { digestFile } from './store/blobs.ts';
 import { type Digests, stampAt } from './store/digests.ts';
 import { downloadedCopies, downloadedFile, downloadFolder, unpackedFolder } from './store/downloads.ts';
-import { GC_LOCK, lock, type Presence } from './store/locks.ts';
+import { GC_LOCK, type Locks, lock } from './store/locks.ts';
 import { namesIn, readIfPresent, type Store, scratchPath, touch, writeAtomically } from './store/store.ts';
 
 const AT_ONCE = 4;
@@ -37,7 +37,7 @@ interface Surroundings {
   emit: Listener;
   digests: Digests;
   use(names: readonly string[]): void;
-  presence(): Promise<Presence>;
+  locks(): Promise<Locks>;
 }
 
 async function isSound({ digests }: Surroundings, path: string, sha256: string): Promise<boolean> {
@@ -142,15 +142,15 @@ async function obtain(around: Surroundings, download: Download): Promise<boolean
   const { store, signal } = around;
   if (around.onlyLooks) return isReady(around, download);
   around.use([download.sha256]);
-  const presence = await around.presence();
-  await presence.untilFree([GC_LOCK], signal);
+  const locks = await around.locks();
+  await locks.untilFree([GC_LOCK], signal);
   touch(downloadFolder(store, download.sha256));
   if (await isReady(around, download)) return true;
 
   const staged = scratchPath(store);
   let release: (() => void) | undefined;
   try {
-    release = await lock(presence, [`download-${download.sha256}`], signal);
+    release = await lock(locks, [`download-${download.sha256}`], signal);
     if (await isReady(around, download)) return true;
     await storeFile(around, download, staged);
     if (download.path !== undefined) await storeUnpacked(around, download, staged);

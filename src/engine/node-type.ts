@@ -7,7 +7,7 @@ import type { Span } from '../common/source.ts';
 import type { CopiesOf, Copy } from '../expressions/axes.ts';
 import type { Expression } from '../expressions/parse.ts';
 import type { Resources } from './resources.ts';
-import type { Job } from './running-step.ts';
+import type { RunningStep } from './running-step.ts';
 import type { Output, Result, StepRecord } from './store/records.ts';
 
 /** One copy of a node. A node that no sweep reaches has one. */
@@ -102,7 +102,7 @@ export interface Step {
   /** The most memory that its worker had held when it ended. */
   peakBytes?: number;
   key?: string;
-  task?: Task;
+  action?: Action;
   /** The paths in its key that the pipeline does not list. */
   inferred?: string[];
   /** There for a step that ran or was cached. */
@@ -117,7 +117,7 @@ export interface Input {
 }
 
 /** Puts stored outputs into the project. In `pipe status` it only looks. */
-export interface Delivery {
+export interface Restorer {
   /** Whatever else is at `path`, and that pipe did not write, is saved first. */
   place(output: Output, path: string): Promise<void>;
   /** Removes the file if it has this digest, and so is as pipe wrote it. */
@@ -125,7 +125,7 @@ export interface Delivery {
 }
 
 export interface Change {
-  /** The name of the entry of the task's `options` that differs from the last run's. */
+  /** The name of the entry of the action's `options` that differs from the last run's. */
   name: string;
   before: unknown;
   after: unknown;
@@ -134,7 +134,7 @@ export interface Change {
 }
 
 /** One step's work. Its key is made of `options`, `inputs` and `files`, and `run` must read nothing else. */
-export interface Task<Options = unknown, Details = unknown> {
+export interface Action<Options = unknown, Details = unknown> {
   options: Options;
   inputs?: Record<string, Input>;
   files?: Record<string, PathLink>;
@@ -146,7 +146,7 @@ export interface Task<Options = unknown, Details = unknown> {
   continues?: Step;
   /** `pipe gc` spares its outputs. */
   kept?: boolean;
-  deliver?(record: StepRecord, delivery: Delivery): Promise<void>;
+  restore?(record: StepRecord, restorer: Restorer): Promise<void>;
   /** Words a change to an option that was derived from the node's. Nothing means the usual wording. */
   explain?(change: Change): string[] | undefined;
 }
@@ -155,8 +155,8 @@ export interface StepRequest<Options, Details> {
   epoch?: number;
   /** The step is unknown or skipped unless all of these have results. */
   needs?: readonly Step[];
-  /** Called only once they do. It gives nothing if `pipe status` cannot tell the task without running something. */
-  task(): Task<Options, Details> | undefined | Promise<Task<Options, Details> | undefined>;
+  /** Called only once they do. It gives nothing if `pipe status` cannot tell the action without running something. */
+  action(): Action<Options, Details> | undefined | Promise<Action<Options, Details> | undefined>;
 }
 
 /** What is known of a node's results before anything is trained. */
@@ -188,7 +188,7 @@ export interface Planner<Options, Details> extends Plan {
   pass(epoch: number): void;
 }
 
-export interface NodeType<Options = unknown, TaskOptions = unknown, Details = unknown> {
+export interface NodeType<Options = unknown, ActionOptions = unknown, Details = unknown> {
   type: string;
   /** Raise it whenever the results of `run` change. */
   version: number | string;
@@ -216,8 +216,8 @@ export interface NodeType<Options = unknown, TaskOptions = unknown, Details = un
   /** Checks that need the outlines of nodes downstream. */
   check?(node: PipelineNode<Options>, plan: Plan): Promise<void>;
   /** Asks for the node's steps. */
-  plan(node: PipelineNode<Options>, planner: Planner<TaskOptions, Details>): Promise<unknown>;
-  run(job: Job<TaskOptions, Details>): Promise<Partial<Result>>;
+  plan(node: PipelineNode<Options>, planner: Planner<ActionOptions, Details>): Promise<unknown>;
+  run(step: RunningStep<ActionOptions, Details>): Promise<Partial<Result>>;
 }
 
 export type NodeTypes = Readonly<Record<string, NodeType>>;
@@ -237,8 +237,8 @@ export function neededBy(
 }
 
 /** Ties a node type's functions to its schema. Built-in types and users' own are defined alike. */
-export function defineNode<Options, TaskOptions, Details = undefined>(
-  type: NodeType<Options, TaskOptions, Details>,
+export function defineNode<Options, ActionOptions, Details = undefined>(
+  type: NodeType<Options, ActionOptions, Details>,
 ): NodeType {
   return type;
 }

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { hashOf } from '../common/identity.ts';
 import { realPath } from '../common/paths.ts';
 import type { Context } from './context.ts';
-import type { Delivery, Step } from './node-type.ts';
+import type { Restorer, Step } from './node-type.ts';
 import { blobState, LostBlob } from './store/blobs.ts';
 import { lock } from './store/locks.ts';
 import type { Output } from './store/records.ts';
@@ -29,7 +29,7 @@ export async function isInPlace(context: Context, output: Output, path: string):
 }
 
 async function restore(context: Context, { node }: Step, output: Output, path: string): Promise<void> {
-  const release = await lock(await context.presence(), [pathLock(path)]);
+  const release = await lock(await context.locks(), [pathLock(path)]);
   const staged = scratchPath(context.store);
   try {
     if (await isInPlace(context, output, path)) return;
@@ -43,7 +43,7 @@ async function restore(context: Context, { node }: Step, output: Output, path: s
 }
 
 /** Throws LostBlob if an output is neither in place nor in the store. */
-export function deliveryFor(context: Context, step: Step): Delivery {
+export function restorerFor(context: Context, step: Step): Restorer {
   const onlyLooks = context.mode === 'status';
   return {
     async place(output, path) {

@@ -18,7 +18,7 @@ import { planAll } from './scheduler/planner.ts';
 import { INTERRUPTED, REPLAN } from './scheduler/steps.ts';
 import { openDigests } from './store/digests.ts';
 import { readHistory, updateHistory } from './store/history.ts';
-import { enter, type Presence, removeScratch } from './store/locks.ts';
+import { type Locks, openLocks, removeScratch } from './store/locks.ts';
 import type { Store } from './store/store.ts';
 
 export interface RunOptions {
@@ -84,10 +84,10 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   setMaxListeners(0, signal);
   pipeline.plugins?.use();
   const unpinned: string[] = [];
-  let entered: Promise<Presence> | undefined;
+  let entered: Promise<Locks> | undefined;
   const use = (names: readonly string[]): void => void unpinned.push(...names);
-  async function presence(): Promise<Presence> {
-    entered ??= enter(store);
+  async function locks(): Promise<Locks> {
+    entered ??= openLocks(store);
     const present = await entered;
     present.pin(unpinned.splice(0));
     return present;
@@ -108,10 +108,10 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     emit,
     executor: localExecutor({ workers, settings, jobs: options.cluster ? undefined : jobs }, signal),
     digests,
-    downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, presence }),
+    downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, locks }),
     history: readHistory(store, pipeline.file),
     use,
-    presence,
+    locks,
   };
   signal.addEventListener('abort', () => Object.assign(context, { halted: INTERRUPTED }));
 

@@ -37,22 +37,22 @@ export type Report =
   | { kind: 'resumed'; at: number }
   | { kind: 'memory'; peakBytes: number };
 
-/** A job as plain data, which can be sent to another process. */
-export interface JobSpec<Options = unknown, Details = unknown> {
+/** A step as plain data, which can be sent to another process. */
+export interface StepSpec<Options = unknown, Details = unknown> {
   type: string;
   key: string;
   options: Options;
   details: Details;
   inputs: Record<string, Output>;
-  /** Absolute paths, by the task's names for them. */
+  /** Absolute paths, by the action's names for them. */
   files: Record<string, string>;
   settings: Settings;
   store: Store;
   plugins?: unknown;
 }
 
-export interface Job<Options = unknown, Details = unknown> extends JobSpec<Options, Details> {
-  /** Aborted when the run is asked to stop. A long job then saves, and throws Interrupted. */
+export interface RunningStep<Options = unknown, Details = unknown> extends StepSpec<Options, Details> {
+  /** Aborted when the run is asked to stop. A long step then saves, and throws Interrupted. */
   signal: AbortSignal;
   /** There if several processes do the step together. Only the first one's writes and reports count. */
   ranks?: Ranks;
@@ -85,7 +85,11 @@ async function writeAll(
   return Object.fromEntries(await allOf(written));
 }
 
-export function createJob(spec: JobSpec, signal: AbortSignal, report: (report: Report) => void): Job {
+export function startStep(
+  spec: StepSpec,
+  signal: AbortSignal,
+  report: (report: Report) => void,
+): RunningStep {
   const { store, key, inputs } = spec;
   return {
     ...spec,

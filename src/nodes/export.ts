@@ -5,7 +5,7 @@ import { nodeLink, type PathLink, pathLink } from '../common/links.ts';
 import { complain, count, oneOrMany } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { defineNode } from '../engine/node-type.ts';
-import type { Job } from '../engine/running-step.ts';
+import type { RunningStep } from '../engine/running-step.ts';
 import type { Output } from '../engine/store/records.ts';
 import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../models/checkpoints/export.ts';
 import { PYTORCH_MARK } from '../models/checkpoints/foreign.ts';
@@ -84,16 +84,16 @@ interface Exporting extends OnnxOptions {
   layout?: Layout;
 }
 
-async function convert(job: Job<Exporting>): Promise<Record<string, Output>> {
-  const { format, layout } = job.options;
-  if (layout === 'pipe') return job.inputs;
-  const [network, stored] = [readNetwork(job), readTensors(job, 'weights')];
+async function convert(step: RunningStep<Exporting>): Promise<Record<string, Output>> {
+  const { format, layout } = step.options;
+  if (layout === 'pipe') return step.inputs;
+  const [network, stored] = [readNetwork(step), readTensors(step, 'weights')];
   if (format === 'onnx') {
-    const { model, description } = asOnnx(network, stored, job.options);
-    return job.write({ 'model.onnx': model, 'description.json': description });
+    const { model, description } = asOnnx(network, stored, step.options);
+    return step.write({ 'model.onnx': model, 'description.json': description });
   }
-  const { weights, definition } = await asPyTorch(network, stored, () => runtimeFor(job));
-  return job.write({
+  const { weights, definition } = await asPyTorch(network, stored, () => runtimeFor(step));
+  return step.write({
     'weights.safetensors': encodeSafetensors(weights, PYTORCH_MARK),
     'definition.json': encodeDefinition(definition),
   });
@@ -127,24 +127,24 @@ export const exportModel = defineNode<Options, Exporting>({
     const model = await planner.result(options.model);
     return planner.step({
       needs: [model],
-      async task() {
+      async action() {
         const definition = format === 'onnx' && (await definitionOf(planner, options.model, model));
         if (definition) checkOnnxOptions(networkOf(definition), options);
         return {
           options: format === 'onnx' ? { format, inputs: inputs?.toSorted(), length } : { format, layout },
           inputs: modelInputs(model, useEma ? 'ema' : 'weights'),
           kept: true,
-          async deliver({ outputs }, delivery) {
+          async restore({ outputs }, restorer) {
             for (const [output, path] of Object.entries(to ? pathsOf(format, to) : {}))
-              await delivery.place(outputs[output], path);
+              await restorer.place(outputs[output], path);
           },
         };
       },
     });
   },
 
-  async run(job) {
-    const outputs = await convert(job);
+  async run(step) {
+    const outputs = await convert(step);
     return { outputs, metrics: { bytes: (outputs.model ?? outputs.weights).size } };
   },
 });

@@ -49,7 +49,8 @@ export const freeze = defineNode<FreezeOptions, unknown>({
     return { metrics: {}, outputs: [] };
   },
 
-  plan: ({ options: { model: _, ...rules } }, planner) => planner.step({ task: () => ({ options: rules }) }),
+  plan: ({ options: { model: _, ...rules } }, planner) =>
+    planner.step({ action: () => ({ options: rules }) }),
 
   run: async () => ({}),
 });

@@ -145,7 +145,7 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
         : 'weights';
     return planner.step({
       needs,
-      async task() {
+      async action() {
         const steps = await chosen();
         const inputs = steps.flatMap((step, index) => [
           [`weights${index}`, { step, output }],
@@ -167,22 +167,22 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
     });
   },
 
-  async run(job) {
-    const { shares } = job.options;
-    const networks = shares.map((_, index) => readNetwork(job, `definition${index}`));
+  async run(step) {
+    const { shares } = step.options;
+    const networks = shares.map((_, index) => readNetwork(step, `definition${index}`));
     within(['models'], () => checkAlike(networks.map(({ definition }) => definition)));
     // Summed in double precision, so that a weight on which all the models agree keeps its bytes.
-    const first = readTensors(job, 'weights0');
+    const first = readTensors(step, 'weights0');
     const totals = mapValues(first, ({ values }) => new Float64Array(values.length));
     for (const [index, share] of shares.entries()) {
       for (const [name, { values }] of Object.entries(
-        index === 0 ? first : readTensors(job, `weights${index}`),
+        index === 0 ? first : readTensors(step, `weights${index}`),
       )) {
         const total = totals[name];
         for (let at = 0; at < total.length; at++) total[at] += share * values[at];
       }
     }
-    const outputs = await job.write(
+    const outputs = await step.write(
       modelFiles(
         mapValues(first, ({ shape: size }, name) => floats(size, totals[name])),
         networks[0].definition,

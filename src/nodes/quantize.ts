@@ -57,14 +57,14 @@ export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed
     const model = await planner.result(link);
     return planner.step({
       needs: [model],
-      task: () => ({ options: { ...rest, seed }, inputs: modelInputs(model) }),
+      action: () => ({ options: { ...rest, seed }, inputs: modelInputs(model) }),
     });
   },
 
-  async run(job) {
-    const { method, seed } = job.options;
-    const { specs, definition } = quantized(readNetwork(job).definition, job.options);
-    const weights = readTensors(job, 'weights');
+  async run(step) {
+    const { method, seed } = step.options;
+    const { specs, definition } = quantized(readNetwork(step).definition, step.options);
+    const weights = readTensors(step, 'weights');
     for (const spec of specs) {
       const parts = quantizers
         .create(method)
@@ -72,7 +72,7 @@ export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed
       delete weights[spec.name];
       for (const [suffix, part] of Object.entries(parts)) weights[`${spec.name}.${suffix}`] = part;
     }
-    const outputs = await job.write(modelFiles(weights, definition));
+    const outputs = await step.write(modelFiles(weights, definition));
     const plainBytes =
       4 * sum(networkOf({ ...definition, packed: undefined }).weights.map(({ shape }) => sizeOf(shape)));
     const packedBytes = sum(Object.values(weights).map(({ values }) => values.byteLength));

@@ -136,7 +136,7 @@ export const select = defineNode<
     const read = (await Promise.all(node.upstream.map((id) => planner.steps(id)))).flat();
     return planner.step({
       needs: read,
-      async task() {
+      async action() {
         const steps = stepsByNode(read);
         const scored = candidates.map((copy, index) => ({
           copy,

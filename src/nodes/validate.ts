@@ -167,20 +167,20 @@ export const validate = defineNode<Options, Validating>({
       };
     }),
 
-  run: (job) =>
-    withModel(job, async (session, network) => {
+  run: (step) =>
+    withModel(step, async (session, network) => {
       const all = { metrics: {}, files: {} };
-      for (const [index, prefix] of job.options.prefixes.entries()) {
+      for (const [index, prefix] of step.options.prefixes.entries()) {
         const found = await validateSplit(
           session,
           network,
-          readSplit(job, `data${index}`),
-          job.options,
-          batchReporter(job),
+          readSplit(step, `data${index}`),
+          step.options,
+          batchReporter(step),
         );
         Object.assign(all.metrics, prefixed(prefix, found.metrics));
         Object.assign(all.files, prefixed(prefix, found.files));
       }
-      return { metrics: all.metrics, outputs: await job.write(all.files) };
+      return { metrics: all.metrics, outputs: await step.write(all.files) };
     }),
 });

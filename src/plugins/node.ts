@@ -15,7 +15,7 @@ import { collator } from '../data/batching/collate.ts';
 import type { Columns } from '../data/columns.ts';
 import type { Split } from '../data/splits/split.ts';
 import { defineNode as defineNodeType, type Input, type NodeType, type Step } from '../engine/node-type.ts';
-import type { Job } from '../engine/running-step.ts';
+import type { RunningStep } from '../engine/running-step.ts';
 import { scratchPath } from '../engine/store/store.ts';
 import { type Model, openModel } from '../evaluation/trained-model.ts';
 import { readSplit } from '../nodes/load-data/splits.ts';
@@ -88,12 +88,12 @@ interface Slot {
 const BATCH_SIZE = 128;
 const columnsOf = new WeakMap<Model, Columns>();
 
-function datasetOf(job: Job, name: string): Dataset {
-  const splits = Object.keys(job.inputs).flatMap((input) =>
+function datasetOf(step: RunningStep, name: string): Dataset {
+  const splits = Object.keys(step.inputs).flatMap((input) =>
     input.startsWith(`${name}:`) ? input.slice(name.length + 1) : [],
   );
   function read(wanted: string): Split {
-    if (splits.includes(wanted)) return readSplit(job, `${name}:${wanted}`);
+    if (splits.includes(wanted)) return readSplit(step, `${name}:${wanted}`);
     throw new UserError(`There is no split "${wanted}". ${suggestion(wanted, splits)}`, [name]);
   }
   return {
@@ -107,20 +107,24 @@ function datasetOf(job: Job, name: string): Dataset {
   };
 }
 
-async function filled(value: unknown, job: Job, opened: Model[]): Promise<unknown> {
-  if (Array.isArray(value)) return Promise.all(value.map((item) => filled(item, job, opened)));
+async function filled(value: unknown, step: RunningStep, opened: Model[]): Promise<unknown> {
+  if (Array.isArray(value)) return Promise.all(value.map((item) => filled(item, step, opened)));
   if (!isPlainObject(value)) return value;
   if (!value.$slot) {
     const entries = Object.entries(value).map(async ([name, item]) => [
       name,
-      await filled(item, job, opened),
+      await filled(item, step, opened),
     ]);
     return Object.fromEntries(await Promise.all(entries));
   }
   const { $slot, name } = value as unknown as Slot;
-  if ($slot !== 'model') return $slot === 'file' ? job.files[name] : datasetOf(job, name);
-  const network = readNetwork(job, `${name}:definition`);
-  const { predict, ...rest } = openModel(network, readTensors(job, `${name}:weights`), await runtimeFor(job));
+  if ($slot !== 'model') return $slot === 'file' ? step.files[name] : datasetOf(step, name);
+  const network = readNetwork(step, `${name}:definition`);
+  const { predict, ...rest } = openModel(
+    network,
+    readTensors(step, `${name}:weights`),
+    await runtimeFor(step),
+  );
   const model: Model = {
     ...rest,
     predict(paths, options) {
@@ -135,7 +139,7 @@ async function filled(value: unknown, job: Job, opened: Model[]): Promise<unknow
 }
 
 /** A download lies in the store, where a program or native code that the plugin calls could change it unseen. */
-function withDownloadsCopied({ files, store }: Job, folder: string): Job['files'] {
+function withDownloadsCopied({ files, store }: RunningStep, folder: string): RunningStep['files'] {
   return Object.fromEntries(
     Object.entries(files).map(([name, path], index) => {
       if (!isWithin(store.folder, path)) return [name, path];
@@ -154,8 +158,8 @@ function checkPromised(type: string, field: string, promised: readonly string[],
   );
 }
 
-function changedModel(job: Job, type: string, changes: NdArrays): ReturnType<typeof modelFiles> {
-  const weights = readTensors(job, 'model:weights');
+function changedModel(step: RunningStep, type: string, changes: NdArrays): ReturnType<typeof modelFiles> {
+  const weights = readTensors(step, 'model:weights');
   for (const [name, { shape, dtype }] of Object.entries(changes)) {
     const old = weights[name];
     if (!old)
@@ -167,7 +171,7 @@ function changedModel(job: Job, type: string, changes: NdArrays): ReturnType<typ
         `${type} gave ${name} as ${dtype} ${shapeText(shape)}, but it is ${old.dtype} ${shapeText(old.shape)}.`,
       );
   }
-  return modelFiles({ ...weights, ...changes }, readNetwork(job, 'model:definition').definition);
+  return modelFiles({ ...weights, ...changes }, readNetwork(step, 'model:definition').definition);
 }
 
 function inputsOf(name: string, { expects }: NodeLink, step: Step): [string, Input][] {
@@ -223,7 +227,7 @@ export function asNodeType(definition: NodeDefinition & { description: string },
       );
       return planner.step({
         needs,
-        task: () => ({
+        action: () => ({
           options: { ...(keyed as Options), seed: seeded ? seed : undefined },
           inputs: Object.fromEntries(
             links.flatMap((found, at) => inputsOf(found.path.join('.'), found.link, needs[at])),
@@ -234,15 +238,15 @@ export function asNodeType(definition: NodeDefinition & { description: string },
       });
     },
 
-    async run(job) {
-      const { seed, ...given } = reveal(inKeyOrder(job.options));
+    async run(step) {
+      const { seed, ...given } = reveal(inKeyOrder(step.options));
       const opened: Model[] = [];
-      const copies = scratchPath(job.store);
+      const copies = scratchPath(step.store);
       try {
-        const lent = { ...job, files: withDownloadsCopied(job, copies) };
+        const lent = { ...step, files: withDownloadsCopied(step, copies) };
         const options = (await filled(given, lent, opened)) as Options;
         const random = seed === undefined ? unseeded : randomStream(seed, 'node', type);
-        const result = (await definition.run({ options, random, progress: batchReporter(job) })) ?? {};
+        const result = (await definition.run({ options, random, progress: batchReporter(step) })) ?? {};
         checkPromised(type, 'reports', Object.keys(reportsOf(options)), result.metrics);
         checkPromised(type, 'files', files, result.files);
         const notNumber = Object.entries(result.metrics ?? {}).find(([, value]) => typeof value !== 'number');
@@ -250,8 +254,8 @@ export function asNodeType(definition: NodeDefinition & { description: string },
           throw new UserError(`${type} gave ${notNumber[1]} as ${notNumber[0]}, and a metric is a number.`);
         if (result.weights && !givesModel)
           throw new UserError(`${type} gave weights. Give it \`givesModel: true\`.`);
-        const model = givesModel ? changedModel(job, type, result.weights ?? {}) : {};
-        return { metrics: result.metrics, outputs: await job.write({ ...result.files, ...model }) };
+        const model = givesModel ? changedModel(step, type, result.weights ?? {}) : {};
+        return { metrics: result.metrics, outputs: await step.write({ ...result.files, ...model }) };
       } finally {
         for (const model of opened) model.close();
         rmSync(copies, { recursive: true, force: true });

@@ -6,13 +6,13 @@ import { collateFrames, frameDraws, hasFrameTargets, overFrames } from '../data/
 import { type Columns, videoOf } from '../data/columns.ts';
 import type { Split } from '../data/splits/split.ts';
 import type { Output } from '../models/network.ts';
-import type { Lesson } from './epoch-spec.ts';
+import type { TrainingTask } from './epoch-spec.ts';
 import { isContrastive, losses } from './losses/index.ts';
 
-export type Preparation = Pick<Lesson, 'loss' | 'frames' | 'augment' | 'views'>;
+export type Preparation = Pick<TrainingTask, 'loss' | 'frames' | 'augment' | 'views'>;
 
 /** What a model's output needs of the data under this loss. */
-export function columnsFor({ columns }: Output, loss: Lesson['loss']): Columns {
+export function columnsFor({ columns }: Output, loss: TrainingTask['loss']): Columns {
   return isContrastive(loss) ? { inputs: columns.inputs } : columns;
 }
 

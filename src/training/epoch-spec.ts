@@ -9,7 +9,7 @@ import type { Regularisers } from './losses/regularisers.ts';
 import type { Ema } from './optimizers/ema.ts';
 
 /** What is done with the batches of one data set. */
-export interface Lesson {
+export interface TrainingTask {
   output: string;
   loss: Choice;
   batching: Batching;
@@ -25,9 +25,9 @@ export interface Lesson {
   normalize: 'samples' | 'tokens';
 }
 
-export interface Recipe extends InForce, Regularisers, Pick<SessionOptions, 'precision'> {
+export interface EpochSpec extends InForce, Regularisers, Pick<SessionOptions, 'precision'> {
   seed: number;
-  lessons: Lesson[];
+  tasks: TrainingTask[];
   span: EpochSpan;
   /** Without its rate. */
   optimizer: Choice;

@@ -10,8 +10,8 @@ import type { Network } from '../models/network.ts';
 import { concatRows, floats, type NdArrays } from '../tensors/arrays.ts';
 import { batchMaker } from './batches.ts';
 import { strideOf } from './epoch-spans.ts';
-import type { Recipe } from './epoch-spec.ts';
-import { createTrainer, type Outcome, type Portion, type TrainingState } from './trainer.ts';
+import type { EpochSpec } from './epoch-spec.ts';
+import { createTrainer, type MicroBatch, type Outcome, type TrainingState } from './trainer.ts';
 
 /** One update or, in a very long epoch, `updates` of them: their summed loss and size, and their mean norm. */
 export interface Entry extends Outcome {
@@ -27,9 +27,9 @@ export interface Checkpoint {
 export interface EpochWork {
   runtime: Runtime;
   network: Network;
-  recipe: Recipe;
+  spec: EpochSpec;
   ranks?: Ranks;
-  /** One for each lesson. */
+  /** One for each task. */
   splits: readonly Split[];
   /** By the updates that this epoch has completed. */
   rateAt(update: number): number;
@@ -37,26 +37,26 @@ export interface EpochWork {
   afterUpdate(curve: readonly Entry[], checkpoint: () => Checkpoint): Promise<void>;
 }
 
-function* portionsFrom(
-  { network, recipe, splits }: EpochWork,
+function* microBatchesFrom(
+  { network, spec, splits }: EpochWork,
   from: number,
   purpose: string,
-): Generator<Portion, never> {
-  const makers = recipe.lessons.map((lesson, index) =>
-    batchMaker(splits[index], network.outputs[lesson.output], lesson),
+): Generator<MicroBatch, never> {
+  const makers = spec.tasks.map((task, index) =>
+    batchMaker(splits[index], network.outputs[task.output], task),
   );
-  const sources = recipe.lessons.map(({ batching, weight }, index) => ({
+  const sources = spec.tasks.map(({ batching, weight }, index) => ({
     split: splits[index],
     batching,
     weight,
   }));
-  const stream = batchStream(sources, recipe.seed, from);
+  const stream = batchStream(sources, spec.seed, from);
   for (let position = from; ; position++) {
     const { source, samples } = stream.next().value;
-    const random = [recipe.seed, purpose, position];
+    const random = [spec.seed, purpose, position];
     const batch = makers[source](samples, random);
-    const twice = recipe.rDrop && mapValues(batch, (array) => concatRows([array, array]));
-    yield { lesson: source, batch: twice || batch, random };
+    const twice = spec.rDrop && mapValues(batch, (array) => concatRows([array, array]));
+    yield { task: source, batch: twice || batch, random };
   }
 }
 
@@ -92,15 +92,15 @@ function record(curve: Entry[], { loss, size, norm }: Outcome, stride: number): 
 }
 
 export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<Checkpoint> {
-  const { recipe, rateAt } = work;
-  const { start, accumulate, batches, updates } = recipe.span;
+  const { spec, rateAt } = work;
+  const { start, accumulate, batches, updates } = spec.span;
   const curve = [...resumed.curve];
-  const trainer = createTrainer(work.runtime, work.network, recipe, resumed.state, work.ranks);
+  const trainer = createTrainer(work.runtime, work.network, spec, resumed.state, work.ranks);
   try {
-    const portions = portionsFrom(work, start.batches + updatesIn(curve) * accumulate, 'batch');
+    const microBatches = microBatchesFrom(work, start.batches + updatesIn(curve) * accumulate, 'batch');
     for (let done = updatesIn(curve); done < updates; done++) {
       const group = phase('batching', () => [
-        ...take(portions, Math.min(accumulate, batches - done * accumulate)),
+        ...take(microBatches, Math.min(accumulate, batches - done * accumulate)),
       ]);
       const completed = start.updates + done;
       const { loss, size, norm } = await phase('updates', () =>
@@ -108,12 +108,12 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
       );
       if (!Number.isFinite(loss)) throw diverged(`The loss is ${loss}`, completed + 1);
       if (!Number.isFinite(norm)) throw diverged(`The gradient's norm is ${norm}`, completed + 1);
-      record(curve, { loss, size, norm }, strideOf(recipe.span));
+      record(curve, { loss, size, norm }, strideOf(spec.span));
       await work.afterUpdate(curve, () => ({ state: trainer.state(), curve }));
     }
-    if (recipe.preciseBatches)
+    if (spec.preciseBatches)
       await trainer.refreshStatistics(
-        take(portionsFrom(work, start.batches, 'statistics'), recipe.preciseBatches),
+        take(microBatchesFrom(work, start.batches, 'statistics'), spec.preciseBatches),
       );
 
     const state = trainer.state();

@@ -13,7 +13,7 @@ import { fromRows, toRows } from '../models/quantization/packing.ts';
 import { quantizers } from '../models/quantization/quantizers.ts';
 import type { NdArrays } from '../tensors/arrays.ts';
 import { type Share, type Sharer, sharerFor } from './data-parallel/rank-rows.ts';
-import type { Lesson, Recipe } from './epoch-spec.ts';
+import type { EpochSpec, TrainingTask } from './epoch-spec.ts';
 import { lossContext, losses } from './losses/index.ts';
 import { regularisedSum } from './losses/regularisers.ts';
 import { clipByNorm } from './optimizers/clipping.ts';
@@ -28,13 +28,13 @@ export const gradientOf = (weight: string): string => `gradient:${weight}`;
 /** The input that carries one of the optimizer's scalars for a group of weights. */
 export const scalarOf = (group: number, name: string): string => `${name}:${group}`;
 
-/** The part of a recipe that programs are made from. It stays the same from epoch to epoch, and so do they. */
-export type Method = Pick<
-  Recipe,
+/** The part of a spec that programs are made from. It stays the same from epoch to epoch, and so do they. */
+export type UpdateRule = Pick<
+  EpochSpec,
   'optimizer' | 'undecayed' | 'clipNorm' | 'statistics' | 'quantNoise' | 'rDrop' | 'dropWorst'
 >;
 
-export function methodOf({
+export function updateRuleOf({
   optimizer,
   undecayed,
   clipNorm,
@@ -42,14 +42,14 @@ export function methodOf({
   quantNoise,
   rDrop,
   dropWorst,
-}: Recipe): Method {
+}: EpochSpec): UpdateRule {
   return { optimizer, undecayed, clipNorm, statistics, quantNoise, rDrop, dropWorst };
 }
 
-type Scoring = Pick<Lesson, 'output' | 'loss' | 'views'>;
+type Scoring = Pick<TrainingTask, 'output' | 'loss' | 'views'>;
 
-export interface Variant {
-  lesson: Scoring;
+export interface ProgramSpec {
+  task: Scoring;
   /** The weights that this batch gives a gradient. */
   learning: readonly string[];
   /** Those that earlier batches of the update have given one. */
@@ -61,7 +61,12 @@ export interface Variant {
   share?: Share;
 }
 
-function trainingMode(method: Method, effects: Effects, observe: Mode['observe'], { share }: Sharer): Mode {
+function trainingMode(
+  method: UpdateRule,
+  effects: Effects,
+  observe: Mode['observe'],
+  { share }: Sharer,
+): Mode {
   const noise = method.quantNoise;
   const disturb: Mode['disturb'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
@@ -71,7 +76,7 @@ function trainingMode(method: Method, effects: Effects, observe: Mode['observe']
 }
 
 function applyGradients(
-  method: Method,
+  method: UpdateRule,
   groups: readonly (readonly string[])[],
   gradients: Tensors,
   inputs: Tensors,
@@ -99,28 +104,28 @@ function applyGradients(
 }
 
 /** If not, the loss compares or ranks samples, and each replica needs the outputs of all. */
-function isBySample({ rDrop, dropWorst }: Method, { loss }: Scoring): boolean {
+function isBySample({ rDrop, dropWorst }: UpdateRule, { loss }: Scoring): boolean {
   return !!losses.create(loss).isBySample && !rDrop && !dropWorst;
 }
 
 function summedLoss(
-  method: Method,
-  lesson: Scoring,
+  method: UpdateRule,
+  task: Scoring,
   head: Output,
   batch: Tensors,
   pass: Pass,
   sharer: Sharer,
 ): Tensor {
-  const { sum, rows, layers = [] } = losses.create(lesson.loss);
+  const { sum, rows, layers = [] } = losses.create(task.loss);
   const own = sharer.own(batch);
   const ownOutput = head.forward(own, pass);
-  if (isBySample(method, lesson))
-    return sharer.counted(sum(ownOutput, own.targets, lossContext(head, own, pass, lesson.views)));
+  if (isBySample(method, task))
+    return sharer.counted(sum(ownOutput, own.targets, lossContext(head, own, pass, task.views)));
 
   const { targets, kept } = batch;
   const output = sharer.gathered(ownOutput);
   const read = Object.fromEntries(layers.map((name) => [name, sharer.gathered(pass.seen[name])]));
-  const context = lossContext(head, batch, { ...pass, seen: { ...pass.seen, ...read } }, lesson.views);
+  const context = lossContext(head, batch, { ...pass, seen: { ...pass.seen, ...read } }, task.views);
   if (!rows || !(method.rDrop || method.dropWorst)) return sum(output, targets, context);
   return regularisedSum(method, {
     rows: rows(output, targets, context),
@@ -134,10 +139,10 @@ function summedLoss(
 /** Takes a batch, `scale` (one over the update's size), `kept` (for `dropWorst`) and the scalars. Gives the summed `loss`, and the gradient's `norm`. */
 export function batchProgram(
   network: Network,
-  method: Method,
-  { lesson, learning, carried, groups, averaging, share }: Variant,
+  method: UpdateRule,
+  { task, learning, carried, groups, averaging, share }: ProgramSpec,
 ): Program {
-  const output = network.outputs[lesson.output];
+  const output = network.outputs[task.output];
   return (inputs, outer) => {
     const written: Tensors = {};
     let hasMasks = false;
@@ -159,7 +164,7 @@ export function batchProgram(
     const computeLoss = (): Tensor =>
       summedLoss(
         method,
-        lesson,
+        task,
         output,
         inputs,
         network.pass(effects, trainingMode(method, effects, observe, sharer)),
@@ -175,7 +180,7 @@ export function batchProgram(
       gradients[name] = gradients[name] ? tf.add(earlier, gradients[name]) : earlier;
     }
 
-    const results: Tensors = { loss: isBySample(method, lesson) ? sharer.summed(loss) : loss };
+    const results: Tensors = { loss: isBySample(method, task) ? sharer.summed(loss) : loss };
     if (groups) {
       // Once an update, however many batches it has.
       const clipped = clipByNorm(mapValues(gradients, sharer.summed), method.clipNorm);
@@ -196,37 +201,42 @@ export function batchProgram(
 }
 
 /** Gives each live statistic's value on this batch alone, and changes nothing. */
-export function statisticsProgram(network: Network, method: Method, lesson: Scoring, share?: Share): Program {
+export function statisticsProgram(
+  network: Network,
+  method: UpdateRule,
+  task: Scoring,
+  share?: Share,
+): Program {
   return (inputs, effects) => {
     const observed: Tensors = {};
     const sharer = sharerFor(share, effects);
     const observe = (name: string, value: Tensor): unknown => Object.assign(observed, { [name]: value });
     const mode = trainingMode(method, effects, observe, sharer);
-    const result = network.outputs[lesson.output].forward(sharer.own(inputs), network.pass(effects, mode));
-    // A program needs a result even if this lesson meets no live statistic.
+    const result = network.outputs[task.output].forward(sharer.own(inputs), network.pass(effects, mode));
+    // A program needs a result even if this task meets no live statistic.
     return Object.keys(observed).length > 0 ? observed : { '': tf.sum(result) };
   };
 }
 
-/** The trainable weights that a lesson's loss depends on. As in PyTorch, the others take no step and no decay. */
+/** The trainable weights that a task's loss depends on. As in PyTorch, the others take no step and no decay. */
 export function weightsReached(
   network: Network,
-  recipe: Recipe,
-  lesson: Lesson,
+  spec: EpochSpec,
+  task: TrainingTask,
   batch: NdArrays,
   variables: NdArrays,
 ): string[] {
-  const { layers = [] } = losses.create(lesson.loss);
-  const forward = sharedProgram(network, ['forward', lesson.output, layers], () => (inputs, effects) => {
+  const { layers = [] } = losses.create(task.loss);
+  const forward = sharedProgram(network, ['forward', task.output, layers], () => (inputs, effects) => {
     const pass = network.pass(effects);
-    const result = network.outputs[lesson.output].forward(inputs, pass);
+    const result = network.outputs[task.output].forward(inputs, pass);
     return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.seen[name]])) };
   });
   const read = new Set(
     inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),
   );
   // Sorted, since the order of a sum changes its rounding, and the order of a map is not in the key.
-  return Object.keys(recipe.trainable)
+  return Object.keys(spec.trainable)
     .filter((name) => read.has(name))
     .sort();
 }

@@ -9,7 +9,7 @@ import { sharedProgram } from '../models/programs.ts';
 import { ints, type NdArrays, scalar, zeros } from '../tensors/arrays.ts';
 import { checkSharable } from './data-parallel/checks.ts';
 import { type Share, shareOf } from './data-parallel/rank-rows.ts';
-import type { Recipe } from './epoch-spec.ts';
+import type { EpochSpec } from './epoch-spec.ts';
 import { keptCount } from './losses/regularisers.ts';
 import { emaDecay } from './optimizers/ema.ts';
 import { optimizers } from './optimizers/index.ts';
@@ -17,11 +17,11 @@ import {
   averageOf,
   batchProgram,
   gradientOf,
-  methodOf,
+  type ProgramSpec,
   scalarOf,
   slotOf,
   statisticsProgram,
-  type Variant,
+  updateRuleOf,
   weightsReached,
 } from './programs.ts';
 
@@ -33,8 +33,8 @@ export interface TrainingState {
   ema?: NdArrays;
 }
 
-export interface Portion {
-  lesson: number;
+export interface MicroBatch {
+  task: number;
   batch: Batch;
   /** Names the batch's dropout masks. */
   random: RandomKey;
@@ -49,9 +49,9 @@ export interface Outcome {
 
 export interface Trainer {
   /** `completed` counts the updates before this one. */
-  update(portions: readonly Portion[], lr: number, completed: number): Promise<Outcome>;
+  update(microBatches: readonly MicroBatch[], lr: number, completed: number): Promise<Outcome>;
   /** Sets each live statistic to its mean over the batches. */
-  refreshStatistics(portions: Iterable<Portion>): Promise<void>;
+  refreshStatistics(microBatches: Iterable<MicroBatch>): Promise<void>;
   state(): TrainingState;
   close(): void;
 }
@@ -59,14 +59,14 @@ export interface Trainer {
 export function createTrainer(
   runtime: Runtime,
   network: Network,
-  recipe: Recipe,
+  spec: EpochSpec,
   start: TrainingState,
   ranks?: Ranks,
 ): Trainer {
-  const method = methodOf(recipe);
-  const optimizer = optimizers.create(recipe.optimizer);
+  const method = updateRuleOf(spec);
+  const optimizer = optimizers.create(spec.optimizer);
   const changing = network.weights.filter(({ role }) => role !== 'fixed').map(({ name }) => name);
-  const trainable = Object.keys(recipe.trainable);
+  const trainable = Object.keys(spec.trainable);
   const steps = new Map(trainable.map((name) => [name, start.optimizer[`${name}.step`]?.values[0] ?? 0]));
 
   const variables = asVariables(start.weights);
@@ -74,26 +74,24 @@ export function createTrainer(
     const blank = (): NdArrays[string] => zeros(start.weights[name].shape);
     for (const slot of optimizer.slots)
       variables[slotOf(name, slot)] = start.optimizer[`${name}.${slot}`] ?? blank();
-    if (recipe.span.accumulate > 1) variables[gradientOf(name)] = blank();
+    if (spec.span.accumulate > 1) variables[gradientOf(name)] = blank();
   }
-  for (const name of recipe.ema ? changing : [])
+  for (const name of spec.ema ? changing : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
-  const session = runtime.open(variables, { precision: recipe.precision, ranks });
+  const session = runtime.open(variables, { precision: spec.precision, ranks });
   const shareIn = (batch: Batch): Share | undefined => ranks && shareOf(ranks, sampleCount(batch));
   // Each rank draws masks of its own, or the rows of every share would lose the same units.
   const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);
 
   const reached = new Map<number, string[]>();
   const programs = new Map<string, Program>();
-  const learningOf = ({ lesson, batch }: Portion): string[] =>
-    remember(reached, lesson, () =>
-      weightsReached(network, recipe, recipe.lessons[lesson], batch, variables),
-    );
+  const learningOf = ({ task, batch }: MicroBatch): string[] =>
+    remember(reached, task, () => weightsReached(network, spec, spec.tasks[task], batch, variables));
 
   function groupsOf(names: readonly string[]): string[][] {
     const groups = new Map<string, string[]>();
     for (const name of names)
-      remember(groups, `${recipe.trainable[name]} ${steps.get(name)}`, () => []).push(name);
+      remember(groups, `${spec.trainable[name]} ${steps.get(name)}`, () => []).push(name);
     return [...groups.values()];
   }
 
@@ -102,25 +100,25 @@ export function createTrainer(
     const entries = groups.flatMap((names, group) => {
       const step = (steps.get(names[0]) ?? 0) + 1;
       for (const name of names) steps.set(name, step);
-      const scalars = optimizer.scalars(lr * recipe.trainable[names[0]], step);
+      const scalars = optimizer.scalars(lr * spec.trainable[names[0]], step);
       return Object.entries(scalars).map(([name, value]) => [scalarOf(group, name), scalar(value)]);
     });
     return Object.fromEntries(entries);
   }
 
   async function run(
-    portion: Portion,
-    rest: Omit<Variant, 'lesson' | 'learning'>,
+    microBatch: MicroBatch,
+    rest: Omit<ProgramSpec, 'task' | 'learning'>,
     inputs: NdArrays,
   ): Promise<NdArrays> {
-    const share = shareIn(portion.batch);
-    const program = remember(programs, JSON.stringify([portion.lesson, rest, share]), () => {
-      const { output, loss, views } = recipe.lessons[portion.lesson];
-      if (share) checkSharable(network, output, method.statistics, portion.batch, variables);
-      const variant = { lesson: { output, loss, views }, learning: learningOf(portion), share, ...rest };
+    const share = shareIn(microBatch.batch);
+    const program = remember(programs, JSON.stringify([microBatch.task, rest, share]), () => {
+      const { output, loss, views } = spec.tasks[microBatch.task];
+      if (share) checkSharable(network, output, method.statistics, microBatch.batch, variables);
+      const variant = { task: { output, loss, views }, learning: learningOf(microBatch), share, ...rest };
       return sharedProgram(network, ['batch', method, variant], () => batchProgram(network, method, variant));
     });
-    return session.run(program, { ...portion.batch, ...inputs }, ownKey(portion.random));
+    return session.run(program, { ...microBatch.batch, ...inputs }, ownKey(microBatch.random));
   }
 
   const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
@@ -129,25 +127,25 @@ export function createTrainer(
   };
 
   return {
-    async update(portions, lr, completed) {
-      const keptOf = ({ batch }: Portion): number => keptCount(recipe, tokenCount(batch), completed);
-      const sizes = portions.map((portion) =>
-        recipe.lessons[portion.lesson].normalize === 'samples' && portion.batch.previous
-          ? sampleCount(portion.batch)
-          : keptOf(portion),
+    async update(microBatches, lr, completed) {
+      const keptOf = ({ batch }: MicroBatch): number => keptCount(spec, tokenCount(batch), completed);
+      const sizes = microBatches.map((microBatch) =>
+        spec.tasks[microBatch.task].normalize === 'samples' && microBatch.batch.previous
+          ? sampleCount(microBatch.batch)
+          : keptOf(microBatch),
       );
       const scale = scalar(1 / sum(sizes));
-      const touchedBy = (some: readonly Portion[]): string[] => unique(some.flatMap(learningOf)).sort();
+      const touchedBy = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(learningOf)).sort();
       let loss = 0;
-      for (const [index, portion] of portions.slice(0, -1).entries()) {
-        const carried = touchedBy(portions.slice(0, index));
-        const results = await run(portion, { carried }, { scale, kept: scalar(keptOf(portion)) });
+      for (const [index, microBatch] of microBatches.slice(0, -1).entries()) {
+        const carried = touchedBy(microBatches.slice(0, index));
+        const results = await run(microBatch, { carried }, { scale, kept: scalar(keptOf(microBatch)) });
         loss += results.loss.values[0];
       }
-      const groups = groupsOf(touchedBy(portions));
-      const decay = recipe.ema && emaDecay(recipe.ema, completed + 1);
-      const last = { carried: touchedBy(portions.slice(0, -1)), groups, averaging: decay !== undefined };
-      const final = portions[portions.length - 1];
+      const groups = groupsOf(touchedBy(microBatches));
+      const decay = spec.ema && emaDecay(spec.ema, completed + 1);
+      const last = { carried: touchedBy(microBatches.slice(0, -1)), groups, averaging: decay !== undefined };
+      const final = microBatches[microBatches.length - 1];
       const results = await run(final, last, {
         scale,
         kept: scalar(keptOf(final)),
@@ -157,15 +155,15 @@ export function createTrainer(
       return { loss: loss + results.loss.values[0], size: sum(sizes), norm: results.norm.values[0] };
     },
 
-    async refreshStatistics(portions) {
+    async refreshStatistics(microBatches) {
       const totals = new Map<string, { values: Float64Array; count: number }>();
-      for (const { lesson, batch, random } of portions) {
+      for (const { task, batch, random } of microBatches) {
         const share = shareIn(batch);
-        const program = remember(programs, JSON.stringify(['statistics', lesson, share]), () =>
-          statisticsProgram(network, method, recipe.lessons[lesson], share),
+        const program = remember(programs, JSON.stringify(['statistics', task, share]), () =>
+          statisticsProgram(network, method, spec.tasks[task], share),
         );
         const observed = filterEntries(await session.run(program, batch, ownKey(random)), (_, name) =>
-          recipe.statistics.includes(name),
+          spec.statistics.includes(name),
         );
         for (const [name, { values }] of Object.entries(observed)) {
           const total = remember(totals, name, () => ({ values: new Float64Array(values.length), count: 0 }));
@@ -192,7 +190,7 @@ export function createTrainer(
       return {
         weights,
         optimizer: slots,
-        ema: recipe.ema && { ...start.weights, ...read(changing, averageOf) },
+        ema: spec.ema && { ...start.weights, ...read(changing, averageOf) },
       };
     },
 

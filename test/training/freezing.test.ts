@@ -61,10 +61,10 @@ test('a frozen trunk costs no backward pass', () => {
   const weights = unevenWeights(network);
   const gradientsOfConvolutions = (preset) => {
     const rules = inForce(resolveRules({ preset }, network.weights), network.weights, 1);
-    const recipe = { ...rules, optimizer: optimizers.choose('sgd'), undecayed: [] };
-    const lesson = { output: 'output', loss: losses.choose('crossEntropy'), views: 1 };
+    const spec = { ...rules, optimizer: optimizers.choose('sgd'), undecayed: [] };
+    const task = { output: 'output', loss: losses.choose('crossEntropy'), views: 1 };
     const learning = Object.keys(rules.trainable);
-    const program = batchProgram(network, recipe, { lesson, learning, carried: [], groups: [learning] });
+    const program = batchProgram(network, spec, { task, learning, carried: [], groups: [learning] });
     const { graph } = trace(
       program,
       { ...randomBatch(network), scale: scalar(1), 'lr:0': scalar(1) },

@@ -1,10 +1,10 @@
 // The messages between the engine and a worker process.
 import { errorCode, errorMessage, type OptionPath, UserError } from '../../common/errors.ts';
-import { Interrupted, type JobSpec, type Report } from '../running-step.ts';
+import { Interrupted, type Report, type StepSpec } from '../running-step.ts';
 import { LostBlob } from '../store/blobs.ts';
 import type { Result } from '../store/records.ts';
 
-export type Request = { kind: 'job'; spec: JobSpec } | { kind: 'stop' };
+export type Request = { kind: 'step'; spec: StepSpec } | { kind: 'stop' };
 
 export type Failure =
   | { kind: 'user'; message: string; option?: OptionPath }

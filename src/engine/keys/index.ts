@@ -4,7 +4,7 @@ import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
 import type { Context } from '../context.ts';
-import type { Input, Step, Task } from '../node-type.ts';
+import type { Action, Input, Step } from '../node-type.ts';
 import { fileIngredient, type Ingredients, type Output } from '../store/records.ts';
 import { type Candidate, noteChanges, readCandidates } from './inferred.ts';
 import { type FileInput, readInput, wasTouched } from './inputs.ts';
@@ -12,7 +12,7 @@ import { type FileInput, readInput, wasTouched } from './inputs.ts';
 /** A step whose key is known. */
 export interface Work {
   step: Step;
-  task: Task;
+  action: Action;
   key: string;
   ingredients: Ingredients;
   /** The declared ones, and the inferred ones. */
@@ -32,12 +32,12 @@ export function outputOf({ step, output }: Input): Output {
 export async function prepare(
   context: Context,
   step: Step,
-  task: Task,
+  action: Action,
   needs: readonly Step[],
 ): Promise<Work | undefined> {
   const declared: Work['files'] = {};
-  for (const [name, link] of Object.entries(task.files ?? {})) {
-    const file = await readInput(context, link, task, needs);
+  for (const [name, link] of Object.entries(action.files ?? {})) {
+    const file = await readInput(context, link, action, needs);
     if (file === 'unknown') return undefined;
     if (file === 'absent') {
       const blame = link.awaited ? ` The node that writes its folder did not make it.` : '';
@@ -45,7 +45,7 @@ export async function prepare(
     }
     declared[name] = file;
   }
-  const candidates = await readCandidates(context, step, task, needs);
+  const candidates = await readCandidates(context, step, action, needs);
   if (!candidates) return undefined;
   const inferred = candidates.flatMap(({ link, keyed }) => (keyed ? [[link.relative, keyed] as const] : []));
   const files = { ...Object.fromEntries(inferred), ...declared };
@@ -53,19 +53,19 @@ export async function prepare(
   const ingredients: Ingredients = {
     type,
     version,
-    options: task.options,
-    inputs: mapValues(task.inputs ?? {}, (input) => outputOf(input).digest),
+    options: action.options,
+    inputs: mapValues(action.inputs ?? {}, (input) => outputOf(input).digest),
     files: mapValues(files, ({ output }) => fileIngredient(output)),
   };
   step.inferred = inferred.map(([name]) => name);
-  return { step, task, key: hashOf(ingredients), ingredients, files, candidates };
+  return { step, action, key: hashOf(ingredients), ingredients, files, candidates };
 }
 
 /** The inputs that somebody else wrote to while the step ran. */
 export async function touchedSince(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
-  const { step, task, files, candidates } = work;
-  const touched = await noteChanges(context, step, task, candidates, startedAt);
-  for (const name of Object.keys(task.files ?? {}))
+  const { step, action, files, candidates } = work;
+  const touched = await noteChanges(context, step, action, candidates, startedAt);
+  for (const name of Object.keys(action.files ?? {}))
     if (await wasTouched(context, files[name])) touched.push(files[name]);
   return touched;
 }

@@ -5,7 +5,7 @@ import type { PathLink } from '../../common/links.ts';
 import { realPath } from '../../common/paths.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
-import type { InferredPath, Step, Task } from '../node-type.ts';
+import type { Action, InferredPath, Step } from '../node-type.ts';
 import { readNote, writeNote } from '../store/written.ts';
 import { type FileInput, readInput } from './inputs.ts';
 
@@ -40,7 +40,7 @@ function withoutRepeats(links: readonly InferredPath[]): InferredPath[] {
 export async function readCandidates(
   context: Context,
   step: Step,
-  task: Task,
+  action: Action,
   needs: readonly Step[],
 ): Promise<Candidate[] | undefined> {
   const { inferred, writers } = step.node;
@@ -48,7 +48,7 @@ export async function readCandidates(
   const madeUpstream = writers.length > 0 ? inferNow(context, step) : [];
   const candidates: Candidate[] = [];
   for (const link of withoutRepeats([...inferred.paths, ...madeUpstream])) {
-    const found = await readInput(context, link, task, needs);
+    const found = await readInput(context, link, action, needs);
     if (found === 'unknown') return undefined;
     if (found === 'absent') continue;
     const { change } = readNote(context.store, noteName(link));
@@ -64,7 +64,7 @@ export async function readCandidates(
 export async function noteChanges(
   context: Context,
   step: Step,
-  task: Task,
+  action: Action,
   candidates: readonly Candidate[],
   startedAt: number,
 ): Promise<FileInput[]> {
@@ -74,7 +74,7 @@ export async function noteChanges(
   const touched: FileInput[] = [];
   for (const link of withoutRepeats([...candidates.map((each) => each.link), ...inferNow(context, step)])) {
     const { found, keyed, isEdited } = candidates.find((each) => each.link === link) ?? {};
-    const now = await readInput(context, link, task, []);
+    const now = await readInput(context, link, action, []);
     const after = typeof now === 'object' ? now.output.digest : undefined;
     if (after === found?.output.digest) continue;
 

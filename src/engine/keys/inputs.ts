@@ -5,7 +5,7 @@ import type { PathLink } from '../../common/links.ts';
 import { overlap, realPath } from '../../common/paths.ts';
 import type { WalkOptions } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
-import type { Step, Task } from '../node-type.ts';
+import type { Action, Step } from '../node-type.ts';
 import { isInPlace } from '../restore.ts';
 import type { Snapshot } from '../store/digests.ts';
 import type { Output } from '../store/records.ts';
@@ -16,11 +16,11 @@ export interface FileInput extends Snapshot {
 }
 
 /** A folder is read without the store, and without the step's own outputs. */
-export function viewOf({ store }: Context, link: PathLink, task: Task): WalkOptions {
+export function viewOf({ store }: Context, link: PathLink, action: Action): WalkOptions {
   const own = ['store', 'rescued', 'runs', 'latest'].map((name) => join(store.folder, name));
   return {
     glob: link.glob,
-    skip: [...own, ...Object.values(task.writes ?? {})].filter((path) => path !== link.absolute),
+    skip: [...own, ...Object.values(action.writes ?? {})].filter((path) => path !== link.absolute),
   };
 }
 
@@ -46,10 +46,10 @@ function placedAt({ absolute }: PathLink, needs: readonly Step[]): Placed[] {
 export async function readInput(
   context: Context,
   link: PathLink,
-  task: Task,
+  action: Action,
   needs: readonly Step[],
 ): Promise<FileInput | 'absent' | 'unknown'> {
-  const view = viewOf(context, link, task);
+  const view = viewOf(context, link, action);
   const placed = placedAt(link, needs);
   const pending = placed.find(({ inPlace }) => !inPlace);
   if (pending?.isWhole && !pending.output.folder)

@@ -58,8 +58,8 @@ export function describeChange(path: string, before: unknown, after: unknown): s
   });
 }
 
-function optionCauses({ step, task }: Work, before: Ingredients, writtenBefore: unknown): string[] {
-  const [old, now] = [before.options, task.options] as Record<string, unknown>[];
+function optionCauses({ step, action }: Work, before: Ingredients, writtenBefore: unknown): string[] {
+  const [old, now] = [before.options, action.options] as Record<string, unknown>[];
   const [oldNode, node] = [writtenBefore as Record<string, unknown>, asWritten(step.node)];
   const inNode = (...names: string[]): string[] =>
     names.flatMap((name) => describeChange(name, oldNode[name], node[name]));
@@ -67,7 +67,7 @@ function optionCauses({ step, task }: Work, before: Ingredients, writtenBefore: 
     .filter((name) => !sameValue(old[name], now[name]))
     .flatMap((name) => {
       const change = { name, before: old[name], after: now[name], inNode };
-      return task.explain?.(change) ?? describeChange(name, change.before, change.after);
+      return action.explain?.(change) ?? describeChange(name, change.before, change.after);
     });
 }
 
@@ -106,8 +106,8 @@ async function fileCauses(
   return (await Promise.all(causes)).flat();
 }
 
-function inputCauses({ task, ingredients }: Work, before: Ingredients): string[] {
-  return Object.entries(task.inputs ?? {})
+function inputCauses({ action, ingredients }: Work, before: Ingredients): string[] {
+  return Object.entries(action.inputs ?? {})
     .filter(([name]) => before.inputs[name] !== ingredients.inputs[name])
     .map(([, { step }]) => `its input from ${step.id} changed`);
 }

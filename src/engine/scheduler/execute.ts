@@ -1,4 +1,4 @@
-// Runs one step's job: takes its locks and a slot, runs it, and stores its record.
+// Runs one step: takes its locks and a slot, runs it, and stores its record.
 
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -12,7 +12,7 @@ import type { FileInput } from '../keys/inputs.ts';
 import type { Step } from '../node-type.ts';
 import { settingsFor } from '../resources.ts';
 import { pathLock, siteOf } from '../restore.ts';
-import { Interrupted, type JobSpec, type Report, type Settings } from '../running-step.ts';
+import { Interrupted, type Report, type Settings, type StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
 import { GC_LOCK } from '../store/locks.ts';
 import {
@@ -58,7 +58,7 @@ function reporter({ emit }: Context, { step }: Work): (report: Report) => void {
 
 function recordOf(
   { id, name, settings }: Context,
-  { step, task, ingredients }: Work,
+  { step, action, ingredients }: Work,
   result: Result,
 ): StepRecord {
   const { runtime, threads } = settingsFor(step.node, settings);
@@ -72,7 +72,7 @@ function recordOf(
     finishedAt: new Date().toISOString(),
     seconds: step.seconds,
   };
-  return { ...result, ingredients, provenance, continues: task.continues?.key, kept: task.kept };
+  return { ...result, ingredients, provenance, continues: action.continues?.key, kept: action.kept };
 }
 
 function changeOfRuntime({ id, record }: Step, now: Settings): string | undefined {
@@ -87,11 +87,11 @@ function changeOfRuntime({ id, record }: Step, now: Settings): string | undefine
 /** Clears the paths that the step writes, and afterwards leaves each the link that it was, or no link. */
 async function withOutputs(
   context: Context,
-  { step, task }: Work,
+  { step, action }: Work,
   run: () => Promise<Result>,
 ): Promise<Result> {
   const site = siteOf(context);
-  const outputs = Object.entries(task.writes ?? {}).map(([name, path]) => ({
+  const outputs = Object.entries(action.writes ?? {}).map(([name, path]) => ({
     name,
     path,
     link: linkTarget(path),
@@ -125,22 +125,22 @@ function touchedNotice({ id, inferred = [] }: Step, touched: readonly FileInput[
   return `${listed(names)} changed while ${id} ran, so its result is not cached. The next run repeats it.${advice}`;
 }
 
-async function runJob(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
-  const { step, task, key, files } = work;
+async function runStep(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
+  const { step, action, key, files } = work;
   const { store, settings } = context;
-  const spec: JobSpec = {
+  const spec: StepSpec = {
     type: step.node.type.type,
     key,
-    options: task.options,
-    details: task.details,
-    inputs: mapValues(task.inputs ?? {}, outputOf),
+    options: action.options,
+    details: action.details,
+    inputs: mapValues(action.inputs ?? {}, outputOf),
     files: mapValues(files, ({ link }) => link.absolute),
     settings: settingsFor(step.node, settings),
     store,
     plugins: context.pipeline.plugins?.code,
   };
   context.emit({ kind: 'started', step });
-  const message = task.continues && changeOfRuntime(task.continues, spec.settings);
+  const message = action.continues && changeOfRuntime(action.continues, spec.settings);
   if (message) context.emit({ kind: 'notice', message });
   const [start, startedAt] = [performance.now(), Date.now()];
   let result: Result;
@@ -174,28 +174,28 @@ async function runJob(context: Context, work: Work, { commit }: Attempt): Promis
 }
 
 /** Evaluations come first, and then the next epoch, so that a series is seen through before another begins. */
-function priorityOf({ step: { node }, task }: Work): number {
+function priorityOf({ step: { node }, action }: Work): number {
   if (node.series !== undefined && node.series !== node.id) return 2;
-  return task.continues ? 1 : 0;
+  return action.continues ? 1 : 0;
 }
 
 export async function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
-  const { step, task, key } = work;
+  const { step, action, key } = work;
   if (context.cluster?.takes(step.node)) return context.cluster.execute(work, attempt);
   if (context.scope?.has(step.node.id) === false) throw new Halted('it belongs to another job');
-  const locks = [key, ...Object.values(task.writes ?? {}).map(pathLock)];
+  const names = [key, ...Object.values(action.writes ?? {}).map(pathLock)];
 
   async function tryOnce(): Promise<Executed | undefined> {
     if (context.halted) throw new Halted(context.halted);
-    const presence = await context.presence();
-    await presence.untilFree([GC_LOCK], context.signal);
-    const release = presence.tryLock(locks);
+    const locks = await context.locks();
+    await locks.untilFree([GC_LOCK], context.signal);
+    const release = locks.tryLock(names);
     if (!release) return undefined;
     try {
       const theirs = attempt.accept && readSealedOrNothing<StepRecord>(recordPath(context.store, key));
       if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
       if (context.signal.aborted) throw new Interrupted();
-      return { record: await runJob(context, work, attempt), ran: true };
+      return { record: await runStep(context, work, attempt), ran: true };
     } finally {
       release();
     }
@@ -208,7 +208,7 @@ export async function execute(context: Context, work: Work, attempt: Attempt): P
     );
     if (executed) return executed;
     if (!told) context.emit({ kind: 'waiting', step });
-    await (await context.presence()).untilFree(locks, context.signal);
+    await (await context.locks()).untilFree(names, context.signal);
   }
 }
 

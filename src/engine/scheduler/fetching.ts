@@ -7,7 +7,7 @@ import { blobsOf, isUsable } from '../store/trees.ts';
 export async function fetchRecord(context: Context, key: string): Promise<StepRecord | undefined> {
   const record = await context.remote?.record(key);
   if (!record || context.mode === 'status') return record;
-  await context.presence();
+  await context.locks();
   return writeRecord(context.store, key, record, false);
 }
 
@@ -24,7 +24,7 @@ export function outputWith(
 export async function fetchLost(context: Context, record: StepRecord, loss: LostBlob): Promise<boolean> {
   const [, output] = context.remote ? outputWith(context, record, loss) : [];
   if (!output) return false;
-  await context.presence();
+  await context.locks();
   await context.remote?.download(output);
   return isUsable(context.store, output, loss.digest);
 }

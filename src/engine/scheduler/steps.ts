@@ -8,7 +8,7 @@ import { describeFailure } from '../failures.ts';
 import { outputOf, prepare, type Work } from '../keys/index.ts';
 import { describeChange, reasonToRun } from '../keys/reasons.ts';
 import { type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
-import { deliveryFor } from '../restore.ts';
+import { restorerFor } from '../restore.ts';
 import { Interrupted } from '../running-step.ts';
 import { blobState, LostBlob, readBlob, removeBlob } from '../store/blobs.ts';
 import { DamagedFile, type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
@@ -68,12 +68,12 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
 
   /** Runs the step, first rebuilding any input that turns out to be lost. */
   async function compute(work: Work, attempt: Attempt): Promise<{ record: StepRecord; ran: boolean }> {
-    const inputs = Object.values(work.task.inputs ?? {});
+    const inputs = Object.values(work.action.inputs ?? {});
     // Its mid-epoch save, if it has one, is needed now.
     context.use([work.key]);
     for (let tries = 0; ; tries++) {
       try {
-        await context.presence();
+        await context.locks();
         for (const input of inputs) {
           const { digest } = outputOf(input);
           const state = await blobState(store, digest);
@@ -153,14 +153,14 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       ...describeChange('metrics', stored.metrics, record.metrics),
     ];
     if (differences.length > 0) work.step.error = `Computed again, it differs: ${differences.join('; ')}.`;
-    return deliver(work, differences.length > 0 ? 'failed' : 'ran');
+    return restore(work, differences.length > 0 ? 'failed' : 'ran');
   }
 
-  async function deliver(work: Work, status: Step['status']): Promise<Step> {
-    const { step, task } = work;
+  async function restore(work: Work, status: Step['status']): Promise<Step> {
+    const { step, action } = work;
     for (let tries = 0; ; tries++) {
       try {
-        await task.deliver?.(step.record as StepRecord, deliveryFor(context, step));
+        await action.restore?.(step.record as StepRecord, restorerFor(context, step));
         return step.status === 'ran' ? step : finish(step, status);
       } catch (error) {
         if (!(error instanceof LostBlob) || tries >= MOST_REBUILDS) throw error;
@@ -184,10 +184,10 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       adopt(work, stored);
       if (mode === 'rerun') return rerun(work, stored);
       if (mode === 'run') touch(recordPath(store, key));
-      if (earlier?.id !== step.id) return deliver(work, 'cached');
+      if (earlier?.id !== step.id) return restore(work, 'cached');
       const { reason, seconds, resumedAt } = earlier;
       Object.assign(step, { status: 'ran', reason, seconds, resumedAt });
-      return deliver(work, 'ran');
+      return restore(work, 'ran');
     }
     step.reason ??= stored && isForced ? 'it was forced' : await reasonToRun(context, work);
     if (mode !== 'run') return finish(step, 'stale');
@@ -197,7 +197,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     );
     adopt(work, executed.record);
     if (!executed.ran) step.reason = undefined;
-    return deliver(work, executed.ran ? 'ran' : 'cached');
+    return restore(work, executed.ran ? 'ran' : 'cached');
   }
 
   /** Of the steps that share a key, the first does the work. */
@@ -206,7 +206,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     if (!isDone(first)) return waitOn(work.step, first);
     if (context.forced.has(work.step.node.id) && !ran.has(work.key)) return obtain(work);
     adopt(work, first.record);
-    return deliver(work, 'cached');
+    return restore(work, 'cached');
   }
 
   function waitOn(step: Step, blocker: Step): Step {
@@ -229,11 +229,11 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         if (blocker) return waitOn(step, blocker);
         const [absent] = context.downloads.absent(step.node);
         if (absent) return finish(step, 'stale', `${absent} has yet to be downloaded`);
-        const task = await request.task();
-        const work = task && (await prepare(context, step, task, needs));
+        const action = await request.action();
+        const work = action && (await prepare(context, step, action, needs));
         if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);
         if (!work) return finish(step, 'unknown', 'it reads files that have yet to be restored');
-        Object.assign(step, { key: work.key, task });
+        Object.assign(step, { key: work.key, action });
         works.set(step, work);
         context.cluster?.note(work.key);
         const first = firstWithKey.get(work.key);

@@ -7,7 +7,7 @@ import { statIfPresent } from '../../common/walk.ts';
 import { allBlobs, blobPath, removeBlob } from './blobs.ts';
 import { allDownloads, downloadFolder, downloadSize } from './downloads.ts';
 import { allHistories } from './history.ts';
-import { enter, GC_LOCK, inUse, lock } from './locks.ts';
+import { GC_LOCK, inUse, lock, openLocks } from './locks.ts';
 import {
   allKeys,
   allSaves,
@@ -161,12 +161,12 @@ function collect(store: Store, policy: Policy): Collected {
 
 export async function collectGarbage(store: Store, policy: Policy): Promise<Collected> {
   if (policy.dryRun || namesIn(join(store.folder, 'store')).length === 0) return collect(store, policy);
-  const presence = await enter(store);
-  const release = await lock(presence, [GC_LOCK]);
+  const locks = await openLocks(store);
+  const release = await lock(locks, [GC_LOCK]);
   try {
     return collect(store, policy);
   } finally {
     release();
-    presence.leave();
+    locks.leave();
   }
 }

@@ -1,4 +1,4 @@
-// A process's presence in a store: the locks that it holds, and the digests that `pipe gc` must spare.
+// The locks that a process holds in a store, and its pins: the digests that `pipe gc` must spare.
 // Locks only save work. A dead owner's locks are free at once, and a live owner's never expire.
 import { appendFileSync, linkSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -12,7 +12,7 @@ const HEARTBEAT_MS = 10_000;
 const SILENCE_MS = 120_000;
 const POLL_MS = 50;
 
-export interface Presence {
+export interface Locks {
   /** Takes all of the locks or none. Gives the way to release them. */
   tryLock(names: readonly string[]): (() => void) | undefined;
   untilFree(names: readonly string[], signal?: AbortSignal): Promise<void>;
@@ -81,7 +81,7 @@ function freeIfAbandoned(store: Store, name: string): boolean {
   return true;
 }
 
-export async function enter(store: Store): Promise<Presence> {
+export async function openLocks(store: Store): Promise<Locks> {
   await initialise(store);
   const marker = pathIn(store, 'active', store.owner);
   for (const area of ['active', 'locks'] as const) mkdirSync(pathIn(store, area), { recursive: true });
@@ -131,15 +131,15 @@ export async function enter(store: Store): Promise<Presence> {
 export const GC_LOCK = 'gc';
 
 export async function lock(
-  presence: Presence,
+  locks: Locks,
   names: readonly string[],
   signal?: AbortSignal,
 ): Promise<() => void> {
   for (;;) {
     signal?.throwIfAborted();
-    const release = presence.tryLock(names);
+    const release = locks.tryLock(names);
     if (release) return release;
-    await presence.untilFree(names, signal);
+    await locks.untilFree(names, signal);
   }
 }
 

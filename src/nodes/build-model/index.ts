@@ -65,7 +65,7 @@ export const buildModel = defineNode<Options, Building>({
     ];
     return planner.step({
       needs,
-      async task() {
+      async action() {
         const made = await designOf(node, planner, source);
         if (!made) return undefined;
         const specs = networkOf(made.definition).weights;
@@ -93,21 +93,21 @@ export const buildModel = defineNode<Options, Building>({
     });
   },
 
-  async run(job) {
-    const { fresh, seed = 0, layout: _, rename: __, parameters: ___, ...definition } = job.options;
+  async run(step) {
+    const { fresh, seed = 0, layout: _, rename: __, parameters: ___, ...definition } = step.options;
     const specs = networkOf(definition).weights;
     const work = `Building a model of ${counted(parameterCount(specs), 'parameter')}`;
     // Once as arrays, and once as a file.
     checkMemory(2 * bytesFor(specs), work, 'Make it smaller, or use a machine with more.');
     const kept = specs.filter(({ name }) => !fresh.includes(name));
-    const fromFile = job.files.weights ? readFile(job.files, job.options, kept) : {};
-    const source = job.inputs.weights ? readTensors(job, 'weights') : fromFile;
+    const fromFile = step.files.weights ? readFile(step.files, step.options, kept) : {};
+    const source = step.inputs.weights ? readTensors(step, 'weights') : fromFile;
     const weights = specs.map((spec) => [
       spec.name,
       fresh.includes(spec.name) ? freshWeight(spec, seed) : source[spec.name],
     ]);
     return {
-      outputs: await job.write(modelFiles(Object.fromEntries(weights), definition)),
+      outputs: await step.write(modelFiles(Object.fromEntries(weights), definition)),
       metrics: { parameters: parameterCount(specs) },
     };
   },

@@ -1,7 +1,7 @@
 // Keeps a folder of checkpoints under plain names. Its manifest lists the files that pipe wrote, and only those are ever pruned.
 import { basename, join } from 'node:path';
 import { type Digest, isPlainObject } from '../../common/identity.ts';
-import type { Delivery } from '../../engine/node-type.ts';
+import type { Restorer } from '../../engine/node-type.ts';
 import type { Output } from '../../engine/store/records.ts';
 import { readIfPresent } from '../../engine/store/store.ts';
 
@@ -51,12 +51,12 @@ export async function updateFolder(
   folder: string,
   kept: readonly Kept[],
   outputs: Record<string, Output>,
-  delivery: Delivery,
+  restorer: Restorer,
 ): Promise<void> {
   const files = new Map(filesOf(kept, outputs));
   // In this order, a crash leaves no file of pipe's that the manifest on disk does not list.
   for (const [name, digest] of writtenBefore(folder))
-    if (!files.has(name)) await delivery.withdraw(digest, join(folder, name));
-  await delivery.place(outputs.manifest, join(folder, MANIFEST));
-  for (const [name, output] of files) await delivery.place(output, join(folder, name));
+    if (!files.has(name)) await restorer.withdraw(digest, join(folder, name));
+  await restorer.place(outputs.manifest, join(folder, MANIFEST));
+  for (const [name, output] of files) await restorer.place(output, join(folder, name));
 }

@@ -70,7 +70,7 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
     const output = scoredOutput(given, planner);
     return planner.step({
       needs,
-      async task() {
+      async action() {
         const chosen = keptEpochs(given, all, await best());
         const kept = chosen.map(({ name, epoch, step, evaluation }) => ({
           name,
@@ -83,7 +83,7 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
           options: { kept },
           inputs: { ...modelInputs(chosen[0].step, output), ...Object.fromEntries(others) },
           kept: true,
-          deliver: to && ((record, delivery) => updateFolder(to.absolute, kept, record.outputs, delivery)),
+          restore: to && ((record, restorer) => updateFolder(to.absolute, kept, record.outputs, restorer)),
           explain: ({ inNode, before }) => {
             const moved =
               (before as Kept[])[0].epoch === kept[0].epoch

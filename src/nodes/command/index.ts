@@ -16,15 +16,15 @@ import {
 } from '../../common/links.ts';
 import { either, oneOrMany } from '../../common/schema.ts';
 import {
+  type Action,
   defineNode,
   type Inferred,
   type Input,
   type PipelineNode,
   type Plan,
   type Step,
-  type Task,
 } from '../../engine/node-type.ts';
-import type { Job } from '../../engine/running-step.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import type { Output } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput, importPath } from '../../engine/store/trees.ts';
@@ -133,11 +133,11 @@ function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | unde
   );
 }
 
-function taskFor(
+function actionFor(
   { options: given, inferred }: PipelineNode<Options>,
   plan: Plan,
   steps: ReadonlyMap<string, Step>,
-): Task<Command, string> {
+): Action<Command, string> {
   const read = given.inputs ?? [];
   const downloads = read.filter(({ download }) => download);
   const nameOf = (link: PathLink): string =>
@@ -178,8 +178,8 @@ function taskFor(
     inputs,
     files,
     writes: Object.fromEntries(outputs.map(({ relative, absolute }) => [relative, absolute])),
-    async deliver(record, delivery) {
-      for (const { relative, absolute } of outputs) await delivery.place(record.outputs[relative], absolute);
+    async restore(record, restorer) {
+      for (const { relative, absolute } of outputs) await restorer.place(record.outputs[relative], absolute);
     },
     explain({ name, before, after, inNode }) {
       if (name === 'quoting' && inNode('run').length === 0)
@@ -193,32 +193,35 @@ function taskFor(
 }
 
 /** Each stored input is copied out, so that no script can damage the store. */
-async function copyInputs({ inputs, store }: Job, folder: string): Promise<Record<string, string>> {
+async function copyInputs({ inputs, store }: RunningStep, folder: string): Promise<Record<string, string>> {
   const paths = mapValues(inputs, ({ extension = '' }, name) => join(folder, name + extension));
   for (const [name, output] of Object.entries(inputs)) await exportOutput(store, output, paths[name]);
   return paths;
 }
 
-async function runCommand(job: Job<Command, string>, scratch: string): Promise<Record<string, number>> {
-  const { run, env = {} } = reveal(job.options);
-  const paths = await copyInputs(job, scratch);
+async function runCommand(
+  step: RunningStep<Command, string>,
+  scratch: string,
+): Promise<Record<string, number>> {
+  const { run, env = {} } = reveal(step.options);
+  const paths = await copyInputs(step, scratch);
   const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
   const metricsFile = `${scratch}.json`;
-  const downloads = Object.entries(job.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));
+  const downloads = Object.entries(step.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));
   await runProcess({
     words:
       'words' in run
         ? run.words.map((pieces) => plainText(pieces, paths))
         : ['/bin/sh', '-c', script?.text ?? ''],
-    folder: job.details,
+    folder: step.details,
     variables: {
       ...mapValues(env, (pieces) => plainText(pieces, paths)),
       ...script?.variables,
       ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
       PIPE_METRICS: metricsFile,
     },
-    signal: job.signal,
-    onLine: (line) => job.report({ kind: 'output', line }),
+    signal: step.signal,
+    onLine: (line) => step.report({ kind: 'output', line }),
   });
   return readMetrics(metricsFile);
 }
@@ -249,16 +252,16 @@ export const command = defineNode<Options, Command, string>({
     const steps = new Map(
       await Promise.all(links.map(async ({ link }) => [link.text, await planner.result(link)] as const)),
     );
-    return planner.step({ needs: [...steps.values()], task: () => taskFor(node, planner, steps) });
+    return planner.step({ needs: [...steps.values()], action: () => actionFor(node, planner, steps) });
   },
 
-  async run(job) {
-    const scratch = scratchPath(job.store);
+  async run(step) {
+    const scratch = scratchPath(step.store);
     try {
-      const metrics = await runCommand(job, scratch);
+      const metrics = await runCommand(step, scratch);
       const outputs: Record<string, Output> = {};
-      for (const name of job.options.outputs) {
-        const output = await importPath(job.store, resolve(job.details, name));
+      for (const name of step.options.outputs) {
+        const output = await importPath(step.store, resolve(step.details, name));
         if (!output)
           throw new UserError(`The command did not write ${name}. Write it, or take it out of \`outputs\`.`, [
             'outputs',

@@ -66,5 +66,5 @@ export const downstreamEval = defineNode<Options, Evaluating>({
       };
     }),
 
-  run: (job) => withModel(job, (session, network) => evaluateAll(job, session, network)),
+  run: (step) => withModel(step, (session, network) => evaluateAll(step, session, network)),
 });

@@ -6,7 +6,7 @@ import { type Random, randomStream } from '../../common/random.ts';
 import type { Session } from '../../compute/program.ts';
 import { outputCount } from '../../data/columns.ts';
 import { labelsOf, type Split } from '../../data/splits/split.ts';
-import type { Job } from '../../engine/running-step.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result as StepResult } from '../../engine/store/records.ts';
 import { featureBatches, featureReader } from '../../evaluation/evaluators/features.ts';
 import {
@@ -33,11 +33,11 @@ export interface Evaluating {
   seed: number;
 }
 
-type Reading = [job: Job<Evaluating>, session: Session, network: Network];
+type Reading = [step: RunningStep<Evaluating>, session: Session, network: Network];
 
-async function readSamples([job, session, network]: Reading, splits: readonly Split[]): Promise<Labelled[]> {
-  const read = featureReader(session, network, job.options.layer ?? FEATURES);
-  const [report, total] = [batchReporter(job), sum(splits.map(featureBatches))];
+async function readSamples([step, session, network]: Reading, splits: readonly Split[]): Promise<Labelled[]> {
+  const read = featureReader(session, network, step.options.layer ?? FEATURES);
+  const [report, total] = [batchReporter(step), sum(splits.map(featureBatches))];
   const labelled: Labelled[] = [];
   let done = 0;
   for (const split of splits)
@@ -45,10 +45,10 @@ async function readSamples([job, session, network]: Reading, splits: readonly Sp
   return labelled;
 }
 
-async function readVideos([job, session, network]: Reading, splits: readonly Split[]): Promise<Video[][]> {
-  const read = videoReader(session, network, job.options.layer ?? MAIN_OUTPUT);
-  const chosen = splits.map((split) => chosenVideos(split, job.options.maxVideos));
-  const [report, total] = [batchReporter(job), chosen.flat().length];
+async function readVideos([step, session, network]: Reading, splits: readonly Split[]): Promise<Video[][]> {
+  const read = videoReader(session, network, step.options.layer ?? MAIN_OUTPUT);
+  const chosen = splits.map((split) => chosenVideos(split, step.options.maxVideos));
+  const [report, total] = [batchReporter(step), chosen.flat().length];
   const videos = splits.map((): Video[] => []);
   let done = 0;
   for (const [index, split] of splits.entries()) {
@@ -72,12 +72,12 @@ function checkKept(type: string, { reports = {}, files = [] }: Evaluator, result
 }
 
 export async function evaluateAll(...reading: Reading): Promise<Partial<StepResult>> {
-  const [job] = reading;
-  const { evaluators: chosen, prefixes, seed } = job.options;
+  const [step] = reading;
+  const { evaluators: chosen, prefixes, seed } = step.options;
   const all = chosen.map(evaluators.create);
   const ofVideos = all.filter(({ reads }) => reads === 'videos');
-  const tests = prefixes.map((_, index) => readSplit(job, `data${index + 1}`));
-  const fit = job.inputs.data0 ? [readSplit(job, 'data0')] : [];
+  const tests = prefixes.map((_, index) => readSplit(step, `data${index + 1}`));
+  const fit = step.inputs.data0 ? [readSplit(step, 'data0')] : [];
   const samples = ofVideos.length < all.length ? await readSamples(reading, [...fit, ...tests]) : [];
   const videos =
     ofVideos.length > 0 ? await readVideos(reading, [...tests, ...(ofVideos.some(fits) ? fit : [])]) : [];
@@ -85,7 +85,7 @@ export async function evaluateAll(...reading: Reading): Promise<Partial<StepResu
   async function resultsOf(evaluator: Evaluator, stream: () => Random): Promise<Result[]> {
     if (evaluator.reads !== 'videos') {
       const classes = fit[0].targets ? outputCount(fit[0].targets) : 0;
-      const runtime = await runtimeFor(job);
+      const runtime = await runtimeFor(step);
       return evaluator.evaluate({
         fit: samples[0],
         tests: samples.slice(1),
@@ -111,5 +111,5 @@ export async function evaluateAll(...reading: Reading): Promise<Partial<StepResu
       Object.assign(found.files, prefixed(`${prefix}${name}.`, result?.files ?? {}));
     }
   }
-  return { metrics: found.metrics, outputs: await job.write(found.files) };
+  return { metrics: found.metrics, outputs: await step.write(found.files) };
 }

@@ -13,7 +13,7 @@ import { textOrNumber } from '../../data/formats/tables/index.ts';
 import { openWorkspace } from '../../data/reading.ts';
 import { hasHoldout, type Selection } from '../../data/splits/selection.ts';
 import { type Change, defineNode } from '../../engine/node-type.ts';
-import { Interrupted, type Job } from '../../engine/running-step.ts';
+import { Interrupted, type RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { splitFolder } from './splits.ts';
@@ -169,7 +169,7 @@ export interface Loading extends Selection {
 }
 
 interface Details {
-  /** For each split and role, the name of its file among the task's. */
+  /** For each split and role, the name of its file among the action's. */
   splits: Record<string, Record<string, string>>;
   /** Each of those files, as the pipeline spells it. */
   spellings: Record<string, Omit<Source, 'path'>>;
@@ -179,7 +179,10 @@ function fileInFormat(path: readonly (string | number)[]): string {
   return `format ${path.join('.')}`;
 }
 
-function breather({ signal, report }: Job): (done: number, total: number) => Promise<void> | undefined {
+function breather({
+  signal,
+  report,
+}: RunningStep): (done: number, total: number) => Promise<void> | undefined {
   let last = performance.now();
   return (done, total) => {
     if (signal.aborted) throw new Interrupted();
@@ -190,15 +193,15 @@ function breather({ signal, report }: Job): (done: number, total: number) => Pro
   };
 }
 
-async function load(job: Job<Loading, Details>): Promise<Result> {
-  const { options, details, store } = job;
-  const sourceOf = (name: string): Source => ({ ...details.spellings[name], path: job.files[name] });
+async function load(step: RunningStep<Loading, Details>): Promise<Result> {
+  const { options, details, store } = step;
+  const sourceOf = (name: string): Source => ({ ...details.spellings[name], path: step.files[name] });
   const reader = readers.create(
     mapLinks(options.format, (_, path) => sourceOf(fileInFormat(path))) as Choice,
   );
   const workspace = openWorkspace(
     () => scratchPath(store),
-    (message) => job.report({ kind: 'notice', message }),
+    (message) => step.report({ kind: 'notice', message }),
   );
   const reading = { ...workspace, target: options.target, groupBy: options.groupBy, skip: [store.folder] };
   const folders = mapValues({ ...details.splits, ...options.holdout }, () => splitFolder(store));
@@ -217,10 +220,10 @@ async function load(job: Job<Loading, Details>): Promise<Result> {
         listed(Object.values(details.splits[split]).map((name) => sourceOf(name).name)) ||
         `the format ${options.format.type}`,
       selection: options,
-      decoders: 2 * job.settings.threads,
+      decoders: 2 * step.settings.threads,
       fileWriter: (split) => folders[split].put,
       warn: workspace.warn,
-      progress: breather(job),
+      progress: breather(step),
     });
     const names = Object.keys(facts.splits);
     return {
@@ -275,7 +278,7 @@ export const loadData = defineNode<Options, Loading, Details>({
       runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
     };
     return planner.step({
-      task: () => ({
+      action: () => ({
         options: { ...options, format, generated, ...versions },
         files,
         details,

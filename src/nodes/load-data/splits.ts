@@ -4,7 +4,7 @@ import type { Digest } from '../../common/identity.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { openSplit } from '../../data/storage/read.ts';
 import type { PutFile } from '../../data/storage/write.ts';
-import type { Job } from '../../engine/running-step.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import { blobPath, LostBlob, readBlob, writeBlob } from '../../engine/store/blobs.ts';
 import type { Listing } from '../../engine/store/digests.ts';
 import type { Output } from '../../engine/store/records.ts';
@@ -47,7 +47,7 @@ export function storedSplit(store: Store, digest: Digest, heldWholeBytes?: numbe
 /** In order of last use. A worker keeps them, so that each epoch does not open its data again. */
 const opened = new Map<string, Split>();
 
-export function readSplit({ store, inputs }: Job, input: string): Split {
+export function readSplit({ store, inputs }: RunningStep, input: string): Split {
   const key = blobPath(store, inputs[input].digest);
   const split = opened.get(key) ?? storedSplit(store, inputs[input].digest);
   opened.delete(key);

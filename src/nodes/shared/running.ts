@@ -3,7 +3,7 @@
 import { phase, startProfile } from '../../compute/profile.ts';
 import type { Runtime, Session } from '../../compute/program.ts';
 import { flushProfiles, loadRuntime } from '../../compute/runtimes/index.ts';
-import { Interrupted, type Job, type Progress } from '../../engine/running-step.ts';
+import { Interrupted, type Progress, type RunningStep } from '../../engine/running-step.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../../models/definition.ts';
 import { asVariables, type Network, networkOf } from '../../models/network.ts';
 import type { NdArrays } from '../../tensors/arrays.ts';
@@ -11,12 +11,12 @@ import { decodeSafetensors, encodeSafetensors } from '../../tensors/safetensors.
 
 const REPORT_EVERY_MS = 100;
 
-export function readTensors(job: Job, input: string): NdArrays {
-  return decodeSafetensors(job.read(input)).tensors;
+export function readTensors(step: RunningStep, input: string): NdArrays {
+  return decodeSafetensors(step.read(input)).tensors;
 }
 
-export function readNetwork(job: Job, input = 'definition'): Network {
-  return networkOf(decodeDefinition(job.read(input)));
+export function readNetwork(step: RunningStep, input = 'definition'): Network {
+  return networkOf(decodeDefinition(step.read(input)));
 }
 
 export function modelFiles(weights: NdArrays, definition: Definition): Record<string, Uint8Array | string> {
@@ -26,32 +26,32 @@ export function modelFiles(weights: NdArrays, definition: Definition): Record<st
   };
 }
 
-export function runtimeFor({ settings, report }: Job, ownsProcess = false): Promise<Runtime> {
+export function runtimeFor({ settings, report }: RunningStep, ownsProcess = false): Promise<Runtime> {
   const notify = (message: string): void => report({ kind: 'notice', message });
   return phase('loading the runtime', () =>
     loadRuntime(settings.runtime, settings.threads, notify, ownsProcess),
   );
 }
 
-/** Runs a worker's job. Under --profile, it reports where the time went. */
-export async function profiled<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
+/** Runs a worker's step. Under --profile, it reports where the time went. */
+export async function profiled<Result>(step: RunningStep, work: () => Promise<Result>): Promise<Result> {
   // It flushes subnormal numbers in the whole process, and a result must not depend on what that ran before.
-  if (job.settings.runtime === 'onnx') await runtimeFor(job, true);
-  if (!job.settings.profile) return work();
+  if (step.settings.runtime === 'onnx') await runtimeFor(step, true);
+  if (!step.settings.profile) return work();
   const profile = startProfile();
   const result = await phase('other work', work);
   await flushProfiles();
-  job.report({ kind: 'profile', ...profile });
+  step.report({ kind: 'profile', ...profile });
   return result;
 }
 
-/** Calls `use` with the job's model loaded into a session. */
+/** Calls `use` with the step's model loaded into a session. */
 export async function withModel<T>(
-  job: Job,
+  step: RunningStep,
   use: (session: Session, network: Network) => Promise<T>,
 ): Promise<T> {
-  const network = readNetwork(job);
-  const session = (await runtimeFor(job)).open(asVariables(readTensors(job, 'weights')));
+  const network = readNetwork(step);
+  const session = (await runtimeFor(step)).open(asVariables(readTensors(step, 'weights')));
   try {
     return await phase('evaluating', () => use(session, network));
   } finally {
@@ -60,20 +60,20 @@ export async function withModel<T>(
 }
 
 /** Reports a few times a second, and whenever the progress is to be logged. */
-export function progressReporter(job: Job): (progress: Progress) => void {
+export function progressReporter(step: RunningStep): (progress: Progress) => void {
   let last = 0;
   return (progress) => {
     if (!progress.logged && performance.now() - last < REPORT_EVERY_MS) return;
     last = performance.now();
-    job.report({ kind: 'progress', progress });
+    step.report({ kind: 'progress', progress });
   };
 }
 
 /** For work that is not worth saving: reports, and gives up if the run is stopping. */
-export function batchReporter(job: Job): (done: number, total: number) => void {
-  const report = progressReporter(job);
+export function batchReporter(step: RunningStep): (done: number, total: number) => void {
+  const report = progressReporter(step);
   return (done, total) => {
-    if (job.signal.aborted) throw new Interrupted();
+    if (step.signal.aborted) throw new Interrupted();
     report({ done, total });
   };
 }

@@ -69,12 +69,12 @@ function startOf(plan: Plan, series: string): Promise<Step> {
 export async function evaluateSeries<Options, Details>(
   { series, options }: PipelineNode<SeriesOptions>,
   planner: Planner<Options, Details>,
-  taskFor: (model: Step, data: Step, epoch?: number) => ReturnType<StepRequest<Options, Details>['task']>,
+  actionFor: (model: Step, data: Step, epoch?: number) => ReturnType<StepRequest<Options, Details>['action']>,
 ): Promise<void> {
   const data = await planner.result(options.data);
   // Not awaited, so that the evaluations of several epochs can run side by side.
   const evaluate = (model: Step, epoch?: number): unknown =>
-    planner.step({ epoch, needs: [model, data], task: () => taskFor(model, data, epoch) });
+    planner.step({ epoch, needs: [model, data], action: () => actionFor(model, data, epoch) });
   if (!series) return void evaluate(await planner.result(options.model));
 
   if (options.untrained) evaluate(await startOf(planner, series), 0);

@@ -4,7 +4,7 @@ import { unique } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
 import type { Change } from '../../engine/node-type.ts';
 import { TASKS_ENTRY } from '../../training/epoch-key.ts';
-import type { Lesson } from '../../training/epoch-spec.ts';
+import type { TrainingTask } from '../../training/epoch-spec.ts';
 import type { InForce } from '../../training/freezing.ts';
 import type { TrainOptions } from './options.ts';
 
@@ -73,7 +73,8 @@ export function explainEpoch(
   if (name === 'parameters') return ['its share of trainable parameters changed'];
   if (name === 'statistics') return ['other batchNorm statistics are frozen in this epoch'];
   if (name === 'rates') return rateChanges(change, options, followsLength);
-  const moves = (lessons: unknown): boolean => (lessons as Lesson[]).some(({ movesTargets }) => movesTargets);
+  const moves = (tasks: unknown): boolean =>
+    (tasks as TrainingTask[]).some(({ movesTargets }) => movesTargets);
   if (name === TASKS_ENTRY && moves(after) && !moves(before) && inNode(...WRITTEN_AS[name]).length === 0)
     return ['augmentation now moves the targets with the inputs'];
   return WRITTEN_AS[name] && inNode(...WRITTEN_AS[name]);

@@ -1,4 +1,4 @@
-// Settles which frames a lesson on videos draws, and checks that its loss can work with them.
+// Settles which frames a task on videos draws, and checks that its loss can work with them.
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { randomStream } from '../../common/random.ts';

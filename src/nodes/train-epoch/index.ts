@@ -88,12 +88,12 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   let [previous, needs] = [model, [model, ...data]];
   if (!stage || (options.carryOver && !isDone(model))) {
     for (const index of range(options.epochs ?? 1))
-      await planner.step({ epoch: index + 1, needs, task: () => undefined });
+      await planner.step({ epoch: index + 1, needs, action: () => undefined });
     return;
   }
 
   const dataInputs = Object.fromEntries(
-    data.map((step, index) => [`data${index}`, { step, output: stage.lessons[index].split }]),
+    data.map((step, index) => [`data${index}`, { step, output: stage.tasks[index].split }]),
   );
   const spans = stage.spans(options.carryOver ? (model.record?.facts as Position) : undefined);
   let hasBeenAboveMin = false;
@@ -104,13 +104,13 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
     if (hasBeenAboveMin && first <= minLr) return;
     hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
 
-    const [from, recipe] = [previous, stage.recipe(epoch, span)];
+    const [from, spec] = [previous, stage.spec(epoch, span)];
     previous = await planner.step({
       epoch,
       needs,
-      task: () => ({
-        options: epochKey(recipe, digest),
-        details: { recipe, rates, plan, logEvery: options.logEvery },
+      action: () => ({
+        options: epochKey(spec, digest),
+        details: { spec, rates, plan, logEvery: options.logEvery },
         inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
         continues: epoch > 1 ? from : undefined,
         explain: (change) => explainEpoch(change, options, followsLength),

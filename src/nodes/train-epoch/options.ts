@@ -22,7 +22,7 @@ import { optimizers } from '../../training/optimizers/index.ts';
 import { schedules } from '../../training/schedules/index.ts';
 
 /** Each of several data sets may have its own. */
-const lessonOptions = {
+const taskOptions = {
   split: z.string().optional().describe('Default: `train`.'),
   head: z.string().optional().describe("Which of the model's `heads` to train."),
   loss: losses.schema
@@ -48,7 +48,7 @@ const lessonOptions = {
 
 const source = withShorthand(
   'data',
-  z.strictObject({ data: nodeLink('data'), weight: positive.optional(), ...lessonOptions }),
+  z.strictObject({ data: nodeLink('data'), weight: positive.optional(), ...taskOptions }),
 );
 
 const shape = z.strictObject({
@@ -56,7 +56,7 @@ const shape = z.strictObject({
   data: oneOrMany(source).describe(
     'A data node, or several to mix: each a name, or `{data, weight}` with any of the next eight options.',
   ),
-  ...lessonOptions,
+  ...taskOptions,
   batchMultiple: count
     .optional()
     .describe('With `maxTokens`, batches hold a multiple of this many samples. Default: 8.'),
@@ -181,13 +181,13 @@ function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
 /** Turns down an option that the others leave with nothing to do. */
 function checkAllUsed(options: TrainOptions, context: z.RefinementCtx): void {
   const { data } = options;
-  const isOverridden = (name: keyof typeof lessonOptions): boolean =>
+  const isOverridden = (name: keyof typeof taskOptions): boolean =>
     data.every(
       (each) =>
         (name === 'batchSize' || name === 'maxTokens' ? (each.batchSize ?? each.maxTokens) : each[name]) !==
         undefined,
     );
-  for (const name of Object.keys(lessonOptions) as (keyof typeof lessonOptions)[]) {
+  for (const name of Object.keys(taskOptions) as (keyof typeof taskOptions)[]) {
     if (options[name] !== undefined && isOverridden(name))
       complain(context, 'would do nothing, since each entry of `data` has its own. Remove it.', [name], true);
   }

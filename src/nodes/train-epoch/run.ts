@@ -2,7 +2,7 @@
 import { mean } from '../../common/collections.ts';
 import { decodeText } from '../../common/text.ts';
 import { phase } from '../../compute/profile.ts';
-import { Interrupted, type Job } from '../../engine/running-step.ts';
+import { Interrupted, type RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/network.ts';
@@ -18,7 +18,7 @@ import {
 } from '../../training/epoch.ts';
 import type { EpochKey } from '../../training/epoch-key.ts';
 import { endOf } from '../../training/epoch-spans.ts';
-import type { Recipe } from '../../training/epoch-spec.ts';
+import type { EpochSpec } from '../../training/epoch-spec.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
 import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import { readSplit } from '../load-data/splits.ts';
@@ -27,7 +27,7 @@ import { type Origin, originNotice, originOf } from './origin.ts';
 import { trainedDefinition } from './tasks.ts';
 
 export interface EpochDetails {
-  recipe: Recipe;
+  spec: EpochSpec;
   /** One for each entry of the curve. */
   rates: number[];
   /** Where that is not one for each update. */
@@ -35,7 +35,7 @@ export interface EpochDetails {
   logEvery?: number;
 }
 
-type EpochJob = Job<EpochKey, EpochDetails>;
+type RunningEpoch = RunningStep<EpochKey, EpochDetails>;
 
 /** The loss that is shown while an epoch runs is the mean over this many updates. */
 const RECENT_UPDATES = 20;
@@ -47,12 +47,12 @@ function filesOf({ state, curve }: Checkpoint): Record<string, Uint8Array> {
   );
 }
 
-function startOf(job: EpochJob, origin: Origin): Checkpoint {
-  const saved = job.saved();
+function startOf(step: RunningEpoch, origin: Origin): Checkpoint {
+  const saved = step.saved();
   const message = saved?.origin && originNotice(JSON.parse(decodeText(saved.origin)), origin);
-  if (message) job.report({ kind: 'notice', message });
+  if (message) step.report({ kind: 'notice', message });
   const tensors = (name: string): Checkpoint['state']['weights'] | undefined => {
-    const bytes = saved ? saved[name] : job.inputs[name] && job.read(name);
+    const bytes = saved ? saved[name] : step.inputs[name] && step.read(name);
     return bytes && decodeSafetensors(bytes).tensors;
   };
   const curve = tensors('curve');
@@ -62,19 +62,17 @@ function startOf(job: EpochJob, origin: Origin): Checkpoint {
   };
 }
 
-function ratesOf({ details: { recipe, rates, plan } }: EpochJob): EpochWork['rateAt'] {
+function ratesOf({ details: { spec, rates, plan } }: RunningEpoch): EpochWork['rateAt'] {
   const rateAt = plan && rateFunction(plan);
-  return (update) => (rateAt ? rateAt(recipe.span.start.updates + update) : rates[update]);
+  return (update) => (rateAt ? rateAt(spec.span.start.updates + update) : rates[update]);
 }
 
-function watcher(job: EpochJob, origin: Origin): EpochWork['afterUpdate'] {
-  const { start, updates } = job.details.recipe.span;
-  const { logEvery } = job.details;
-  const rateAt = ratesOf(job);
-  const report = progressReporter(job);
-  const unit = job.details.recipe.lessons.some(({ normalize }) => normalize === 'tokens')
-    ? 'tokens'
-    : undefined;
+function watcher(step: RunningEpoch, origin: Origin): EpochWork['afterUpdate'] {
+  const { start, updates } = step.details.spec.span;
+  const { logEvery } = step.details;
+  const rateAt = ratesOf(step);
+  const report = progressReporter(step);
+  const unit = step.details.spec.tasks.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
   let [savedAt, samples, counted] = [performance.now(), 0, 0];
   return async (curve, checkpoint) => {
     const [done, completed] = [updatesIn(curve), start.updates + updatesIn(curve)];
@@ -94,52 +92,52 @@ function watcher(job: EpochJob, origin: Origin): EpochWork['afterUpdate'] {
       logged: logEvery !== undefined && completed % logEvery === 0,
     });
 
-    const isStopping = job.signal.aborted;
-    if (done === updates || (!isStopping && performance.now() - savedAt < job.settings.saveEvery * 1000))
+    const isStopping = step.signal.aborted;
+    if (done === updates || (!isStopping && performance.now() - savedAt < step.settings.saveEvery * 1000))
       return;
     await phase('hashing and saving', () =>
-      job.save({ ...filesOf(checkpoint()), 'origin.json': JSON.stringify(origin) }),
+      step.save({ ...filesOf(checkpoint()), 'origin.json': JSON.stringify(origin) }),
     );
     savedAt = performance.now();
     if (isStopping) throw new Interrupted(`it was interrupted, and saved at update ${completed}`);
   };
 }
 
-export async function runEpoch(job: EpochJob): Promise<Result> {
-  const { recipe, rates } = job.details;
-  const network = readNetwork(job);
-  const runtime = await runtimeFor(job);
-  checkTrainingMemory(network, recipe, runtime.onGpu);
-  const origin = originOf(runtime, job.settings.threads);
-  const splits = phase('reading', () => recipe.lessons.map((_, index) => readSplit(job, `data${index}`)));
-  const start = phase('reading', () => startOf(job, origin));
+export async function runEpoch(step: RunningEpoch): Promise<Result> {
+  const { spec, rates } = step.details;
+  const network = readNetwork(step);
+  const runtime = await runtimeFor(step);
+  checkTrainingMemory(network, spec, runtime.onGpu);
+  const origin = originOf(runtime, step.settings.threads);
+  const splits = phase('reading', () => spec.tasks.map((_, index) => readSplit(step, `data${index}`)));
+  const start = phase('reading', () => startOf(step, origin));
   if (start.curve.length > 0)
-    job.report({ kind: 'resumed', at: recipe.span.start.updates + updatesIn(start.curve) });
+    step.report({ kind: 'resumed', at: spec.span.start.updates + updatesIn(start.curve) });
 
   const end = await trainEpoch(
     {
       runtime,
       network,
-      recipe,
-      ranks: job.ranks,
+      spec,
+      ranks: step.ranks,
       splits,
-      rateAt: ratesOf(job),
-      afterUpdate: watcher(job, origin),
+      rateAt: ratesOf(step),
+      afterUpdate: watcher(step, origin),
     },
     start,
   );
-  const definition = encodeDefinition(trainedDefinition(network.definition, recipe.lessons));
+  const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
   return {
     outputs: await phase('hashing and saving', () =>
-      job.write({ ...filesOf(end), 'definition.json': definition }),
+      step.write({ ...filesOf(end), 'definition.json': definition }),
     ),
-    facts: endOf(recipe.span),
+    facts: endOf(spec.span),
     metrics: {
       loss: meanLoss(end.curve),
       lr: rates[rates.length - 1],
-      updates: endOf(recipe.span).updates,
+      updates: endOf(spec.span).updates,
       gradNorm: mean(end.curve.map(({ norm }) => norm)),
-      trainable: trainableShare(network.weights, recipe.trainable),
+      trainable: trainableShare(network.weights, spec.trainable),
     },
   };
 }

@@ -1,4 +1,4 @@
-// A stage of training, worked out from its options before anything runs: each epoch's recipe and rates.
+// A stage of training, worked out from its options before anything runs: each epoch's spec and rates.
 import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
@@ -15,7 +15,7 @@ import { countForKey, type Network, networkOf, trainableShare } from '../../mode
 import { quantizable, quantizers } from '../../models/quantization/quantizers.ts';
 import { bytesOf } from '../../tensors/arrays.ts';
 import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/epoch-spans.ts';
-import type { Lesson, Recipe } from '../../training/epoch-spec.ts';
+import type { EpochSpec, TrainingTask } from '../../training/epoch-spec.ts';
 import { inForce, resolveRules, type Setting } from '../../training/freezing.ts';
 import { checkTrainable } from '../../training/requirements.ts';
 import type { Course } from '../../training/schedules/index.ts';
@@ -23,43 +23,43 @@ import { listRates, type RatePlan, rateFunction } from '../../training/schedules
 import type { FreezeOptions } from '../freeze.ts';
 import { dataFacts, definitionOf } from '../shared/upstream.ts';
 import type { TrainOptions } from './options.ts';
-import { type PlannedLesson, planLessons, trainedDefinition } from './tasks.ts';
+import { type PlannedTask, planTasks, trainedDefinition } from './tasks.ts';
 
 export interface Stage {
   /** Of the trained model. */
   definition: Definition;
-  lessons: PlannedLesson[];
+  tasks: PlannedTask[];
   spans(start?: Position): EpochSpan[];
-  recipe(epoch: number, span: EpochSpan): Recipe;
+  spec(epoch: number, span: EpochSpan): EpochSpec;
 }
 
 /** The curriculum as far as this epoch can feel it, so that a longer one keeps the epochs before. */
-function lessonsAsOf(lessons: readonly PlannedLesson[], span: EpochSpan): Lesson[] {
-  const lastPass = lessons.map(() => 0);
-  const isOpen = ({ batching }: PlannedLesson, index: number): boolean =>
+function tasksAsOf(tasks: readonly PlannedTask[], span: EpochSpan): TrainingTask[] {
+  const lastPass = tasks.map(() => 0);
+  const isOpen = ({ batching }: PlannedTask, index: number): boolean =>
     lastPass[index] < (batching.curriculum ?? 0);
-  if (lessons.some(isOpen)) {
+  if (tasks.some(isOpen)) {
     const order = turns(
-      lessons.map(({ weight }) => weight),
+      tasks.map(({ weight }) => weight),
       span.start.batches,
     );
-    for (let batch = 0; batch < span.batches && lessons.some(isOpen); batch++) {
+    for (let batch = 0; batch < span.batches && tasks.some(isOpen); batch++) {
       const [source, taken] = order.next().value;
-      lastPass[source] = Math.floor(taken / lessons[source].perPass) + 1;
+      lastPass[source] = Math.floor(taken / tasks[source].perPass) + 1;
     }
   }
-  return lessons.map(({ split: _, perPass: __, batching, ...lesson }, index) => ({
-    ...lesson,
+  return tasks.map(({ split: _, perPass: __, batching, ...task }, index) => ({
+    ...task,
     batching: { ...batching, curriculum: Math.min(batching.curriculum ?? 0, lastPass[index]) },
   }));
 }
 
-function recipeMaker(
+function specMaker(
   node: PipelineNode<TrainOptions>,
   network: Network,
-  lessons: PlannedLesson[],
+  tasks: PlannedTask[],
   freezer?: PipelineNode<FreezeOptions>,
-): Stage['recipe'] {
+): Stage['spec'] {
   const { optimizer, clipNorm, ema, quantNoise, preciseBatchNorm, rDrop, dropWorst, precision } =
     node.options;
   const { weights } = network;
@@ -103,7 +103,7 @@ function recipeMaker(
     const { trainable, statistics } = inForce(settings, weights, epoch, freezer?.options.liveStatistics);
     return {
       seed: node.seed,
-      lessons: lessonsAsOf(lessons, span),
+      tasks: tasksAsOf(tasks, span),
       span,
       optimizer: rule,
       trainable,
@@ -133,8 +133,8 @@ export async function stageOf(
   const definition = await definitionOf(plan, options.model, model);
   if (!definition || !datasets.every(Boolean)) return undefined;
   const network = networkOf(definition);
-  const lessons = planLessons(options, datasets as DataFacts[], network);
-  const perPass = sum(lessons.map((lesson) => lesson.perPass));
+  const tasks = planTasks(options, datasets as DataFacts[], network);
+  const perPass = sum(tasks.map((task) => task.perPass));
   if (options.shards > perPass)
     throw new UserError(
       `The data makes only ${counted(perPass, 'batch', 'batches')}, so some shards would be empty.`,
@@ -157,10 +157,10 @@ export async function stageOf(
 
   const freezer = options.freeze && (plan.node(options.freeze.id) as PipelineNode<FreezeOptions>);
   return {
-    definition: trainedDefinition(definition, lessons),
-    lessons,
+    definition: trainedDefinition(definition, tasks),
+    tasks,
     spans,
-    recipe: recipeMaker(node, network, lessons, freezer),
+    spec: specMaker(node, network, tasks, freezer),
   };
 }
 

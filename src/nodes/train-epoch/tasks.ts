@@ -6,13 +6,13 @@ import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import type { Definition, Objective } from '../../models/definition.ts';
 import { type Network, outputNamed } from '../../models/network.ts';
 import { augmenterFor, columnsFor } from '../../training/batches.ts';
-import type { Lesson } from '../../training/epoch-spec.ts';
+import type { TrainingTask } from '../../training/epoch-spec.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses/index.ts';
 import { checkFits, splitNamed } from '../shared/upstream.ts';
 import { checkBatchSizes, settleFrames } from './frames.ts';
 import type { TrainOptions } from './options.ts';
 
-export interface PlannedLesson extends Lesson {
+export interface PlannedTask extends TrainingTask {
   split: string;
   perPass: number;
 }
@@ -53,12 +53,7 @@ function atSource<T>(source: Source, index: number, action: () => T): T {
   }
 }
 
-function planLesson(
-  options: TrainOptions,
-  source: Source,
-  facts: DataFacts,
-  network: Network,
-): PlannedLesson {
+function planTask(options: TrainOptions, source: Source, facts: DataFacts, network: Network): PlannedTask {
   const splitName = source.split ?? options.split ?? 'train';
   const split = within(['split'], () => splitNamed(facts, source.data, splitName));
   const name = outputNamed(network, source.head ?? options.head);
@@ -108,33 +103,33 @@ function planLesson(
   };
 }
 
-export function planLessons(
+export function planTasks(
   options: TrainOptions,
   datasets: readonly DataFacts[],
   network: Network,
-): PlannedLesson[] {
-  const lessons = options.data.map((source, index) =>
-    atSource(source, index, () => planLesson(options, source, datasets[index], network)),
+): PlannedTask[] {
+  const tasks = options.data.map((source, index) =>
+    atSource(source, index, () => planTask(options, source, datasets[index], network)),
   );
-  if (options.curriculum > 0 && !lessons.some(({ batching }) => batching.curriculum)) {
+  if (options.curriculum > 0 && !tasks.some(({ batching }) => batching.curriculum)) {
     throw new UserError('A curriculum puts short samples first, and all of these have one size.', [
       'curriculum',
     ]);
   }
-  if (options.curriculum > 0 && !options.shuffle && lessons.every(({ batching }) => batching.maxTokens)) {
+  if (options.curriculum > 0 && !options.shuffle && tasks.every(({ batching }) => batching.maxTokens)) {
     throw new UserError('With `maxTokens` and no shuffling, short samples come first anyway. Remove this.', [
       'curriculum',
     ]);
   }
-  if (options.normalize === 'tokens' && !lessons.some(({ normalize }) => normalize === 'tokens')) {
+  if (options.normalize === 'tokens' && !tasks.some(({ normalize }) => normalize === 'tokens')) {
     throw new UserError('Only text targets have tokens. Remove `normalize`.', ['normalize']);
   }
-  return lessons;
+  return tasks;
 }
 
-/** The model remembers each output's loss, so that `validate` can report it. Of several lessons, the first counts. */
-export function trainedDefinition(definition: Definition, lessons: readonly Lesson[]): Definition {
-  const objectives = lessons
+/** The model remembers each output's loss, so that `validate` can report it. Of several tasks, the first counts. */
+export function trainedDefinition(definition: Definition, tasks: readonly TrainingTask[]): Definition {
+  const objectives = tasks
     .toReversed()
     .map(({ output, loss, frames, augment, views }): [string, Objective] => [
       output,

@@ -3,11 +3,11 @@ import { tmpdir } from 'node:os';
 import { relative, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { isWithin, realPath } from '../../common/paths.ts';
-import type { Job } from '../../engine/running-step.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import { pathIn } from '../../engine/store/store.ts';
 import { covers, type Source } from './recorded.ts';
 
-/** Among a task's details: which of a folder's files are in the key. */
+/** Among an action's details: which of a folder's files are in the key. */
 export interface Spellings {
   spellings?: Record<string, { glob?: string }>;
 }
@@ -17,15 +17,15 @@ function liesIn(folder: string, path: string): boolean {
   return isWithin(folder, path) || isWithin(realPath(folder), realPath(path));
 }
 
-function isScratch({ store }: Job, path: string): boolean {
+function isScratch({ store }: RunningStep, path: string): boolean {
   return isWithin(pathIn(store, 'scratch'), path);
 }
 
-export function isHandedOver(job: Job, { kind, name }: Source): boolean {
-  if (isScratch(job, name)) return true;
-  return Object.entries(job.files).some(([input, path]) => {
+export function isHandedOver(step: RunningStep, { kind, name }: Source): boolean {
+  if (isScratch(step, name)) return true;
+  return Object.entries(step.files).some(([input, path]) => {
     if (kind === 'entry' && isWithin(name, path)) return true;
-    const glob = (job.details as Spellings | undefined)?.spellings?.[input]?.glob;
+    const glob = (step.details as Spellings | undefined)?.spellings?.[input]?.glob;
     if (glob === undefined || kind !== 'content') return liesIn(path, name);
     // A folder that matches counts with all that is in it.
     const below = relative(path, name).replaceAll(sep, '/');
@@ -34,10 +34,10 @@ export function isHandedOver(job: Job, { kind, name }: Source): boolean {
 }
 
 /** It lies in the store, or among the step's inputs. */
-export function isReadOnly(job: Job, path: string): boolean {
+export function isReadOnly(step: RunningStep, path: string): boolean {
   return (
-    !isScratch(job, path) &&
-    [job.store.folder, ...Object.values(job.files)].some((each) => liesIn(each, path))
+    !isScratch(step, path) &&
+    [step.store.folder, ...Object.values(step.files)].some((each) => liesIn(each, path))
   );
 }
 

@@ -10,7 +10,7 @@ import { packageFolder } from '../../common/package.ts';
 import { isWithin, realPath, upwards } from '../../common/paths.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import type { Job } from '../../engine/running-step.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import type { Script } from '../bundle.ts';
 import { isAsInstalled, packageOf, reachableFrom } from '../packages.ts';
 import { type Access, unheard } from './access.ts';
@@ -49,7 +49,7 @@ interface Suspect {
 
 /** A plugin's loading, or a step. */
 interface Period {
-  job?: Job;
+  step?: RunningStep;
   created: Set<string>;
   suspects: Suspect[];
   refused?: { watched: Watched; error: UserError };
@@ -106,7 +106,7 @@ function forgiveDrawsIn(path: string): void {
 }
 
 function onWrite({ kind, name }: Access, suspect: () => Suspect): void {
-  if (period.job && isReadOnly(period.job, name)) refuse(suspect());
+  if (period.step && isReadOnly(period.step, name)) refuse(suspect());
   if (kind === 'create' || !statIfPresent(name)) period.created.add(name);
   forgiveDrawsIn(name);
 }
@@ -114,7 +114,7 @@ function onWrite({ kind, name }: Access, suspect: () => Suspect): void {
 function onRead(watched: Watched, source: Source, caller: Caller, suspect: () => Suspect): void {
   if (
     source.kind !== 'variable' &&
-    (isCreated(source.name) || (period.job && isHandedOver(period.job, source)))
+    (isCreated(source.name) || (period.step && isHandedOver(period.step, source)))
   )
     return;
   if (watched !== loading) {
@@ -225,7 +225,7 @@ const INPUTS = z
 export function declareInputs(inputs: Inputs): void {
   const { complaints } = check(INPUTS, inputs);
   if (complaints) throw new UserError(`In declareInputs: ${sentenceOf(complaints[0])}`);
-  if (!loading && period.job)
+  if (!loading && period.step)
     throw new UserError('declareInputs comes too late in a step. Call it at the top level of the plugin.');
   // A program, such as a test, may import the plugin's file itself.
   if (!loading) return;
@@ -304,29 +304,29 @@ function checkUnchanged({ script, reads, refusal }: Watched): void {
 
 /** Called before any of a plugin's components is. */
 export function enter(watched: Watched): void {
-  if (!period.job || watched.isUsed) return;
+  if (!period.step || watched.isUsed) return;
   checkUnchanged(watched);
   watched.isUsed = true;
 }
 
 /** For a path that a plugin asks pipe to read. `boundary` is the function that the plugin called. */
 export function checkRead(path: string, boundary: CallableFunction): void {
-  if (period.job) unheard(() => hear({ kind: 'content', name: resolve(path) }, boundary));
+  if (period.step) unheard(() => hear({ kind: 'content', name: resolve(path) }, boundary));
 }
 
 /** Runs a step in a worker. It has no result if a plugin read what is not in its key, even one that caught the error. */
-export async function watchStep<Result>(job: Job, run: () => Promise<Result>): Promise<Result> {
+export async function watchStep<Result>(step: RunningStep, run: () => Promise<Result>): Promise<Result> {
   if (!isWatchingSteps) intercept(hear);
   isWatchingSteps = true;
-  const own: Period = { job, created: new Set(), suspects: [] };
+  const own: Period = { step, created: new Set(), suspects: [] };
   const checkUsed = (): void => {
     for (const watched of plugins.values()) if (watched.isUsed) checkUnchanged(watched);
   };
   period = own;
   try {
     // What is saved in the middle of a step is used again too.
-    const { save } = job;
-    job.save = (files) => {
+    const { save } = step;
+    step.save = (files) => {
       checkUsed();
       return save(files);
     };

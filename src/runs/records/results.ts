@@ -85,22 +85,22 @@ function unfrozenIn(store: Store, record?: StepRecord): string[] | undefined {
   return added.length > 0 ? unique(added.map((name) => name.replace(/\.(weight|bias)$/, ''))) : undefined;
 }
 
-function ratesIn({ node, task }: Step): StepResult['rates'] {
-  if (node.series !== node.id || !task) return undefined;
-  const { rates, logEvery } = (task.details ?? {}) as { rates?: number[]; logEvery?: number };
+function ratesIn({ node, action }: Step): StepResult['rates'] {
+  if (node.series !== node.id || !action) return undefined;
+  const { rates, logEvery } = (action.details ?? {}) as { rates?: number[]; logEvery?: number };
   if (!rates) return undefined;
   const every = logEvery ?? Math.ceil(rates.length / POINTS_AN_EPOCH);
   return { every, values: chunks(rates, every).map((stretch) => stretch[stretch.length - 1]) };
 }
 
 export function stepResult(store: Store, step: Step): StepResult {
-  const { id, node, epoch, key, record, task } = step;
+  const { id, node, epoch, key, record, action } = step;
   const files = Object.entries(record?.ingredients.files ?? {});
   return {
     ...{ id, node: node.id, epoch, key },
     metrics: record?.metrics ?? {},
     outputs: record?.outputs ?? {},
-    files: Object.fromEntries(files.map(([name, digest]) => [task?.files?.[name]?.text ?? name, digest])),
+    files: Object.fromEntries(files.map(([name, digest]) => [action?.files?.[name]?.text ?? name, digest])),
     made: record?.provenance,
     unfrozen: unfrozenIn(store, record),
     rates: record && ratesIn(step),

@@ -5,7 +5,7 @@ import PQueue from 'p-queue';
 import { range } from '../../../common/collections.ts';
 import type { PipelineNode } from '../../node-type.ts';
 import { replicasOf } from '../../resources.ts';
-import { completed, createJob, type JobSpec, type Report, type Settings } from '../../running-step.ts';
+import { completed, type Report, type Settings, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import type { Gangs } from '../mpi/process-groups.ts';
 import { createWorkers, type WorkerSetup } from './workers.ts';
@@ -13,7 +13,7 @@ import { createWorkers, type WorkerSetup } from './workers.ts';
 export interface Executor {
   /** Calls `work` when there is room for one of this node's steps. */
   inSlot<T>(node: PipelineNode, priority: number, work: () => Promise<T>): Promise<T>;
-  run(node: PipelineNode, spec: JobSpec, report: (report: Report) => void): Promise<Result>;
+  run(node: PipelineNode, spec: StepSpec, report: (report: Report) => void): Promise<Result>;
   close(): Promise<void>;
 }
 
@@ -66,7 +66,7 @@ export function localExecutor({ workers: setup, settings, jobs }: LocalOptions, 
         else inModelSlots(slotsOf(node), priority, hold);
       }),
     async run(node, spec, report) {
-      if (node.type.runsIn === 'engine') return completed(await node.type.run(createJob(spec, stop, report)));
+      if (node.type.runsIn === 'engine') return completed(await node.type.run(startStep(spec, stop, report)));
       if (replicasOf(node) > 1) {
         gangs ??= import('../mpi/process-groups.ts').then(({ createGangs }) => createGangs(setup, stop));
         return (await gangs).run(replicasOf(node), spec, report);

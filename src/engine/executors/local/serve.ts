@@ -1,19 +1,19 @@
 // The worker's side: runs the jobs that the engine sends, one at a time.
-import { completed, createJob, type Job, type JobSpec } from '../../running-step.ts';
+import { completed, type RunningStep, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import { type Reply, type Request, toFailure } from '../protocol.ts';
 
-export function serve(run: (job: Job) => Promise<Partial<Result>>): void {
+export function serve(run: (step: RunningStep) => Promise<Partial<Result>>): void {
   const stopping = new AbortController();
   const reply = (message: Reply): void => {
     if (process.connected) process.send?.(message, () => undefined);
   };
 
-  async function work(spec: JobSpec): Promise<void> {
+  async function work(spec: StepSpec): Promise<void> {
     const tellMemory = (): void =>
       reply({ kind: 'memory', peakBytes: process.resourceUsage().maxRSS * 1024 });
     try {
-      const result = await run(createJob(spec, stopping.signal, reply)).finally(tellMemory);
+      const result = await run(startStep(spec, stopping.signal, reply)).finally(tellMemory);
       reply({ kind: 'done', result: completed(result) });
     } catch (error) {
       reply({ kind: 'failed', failure: toFailure(error) });

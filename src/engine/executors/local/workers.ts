@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { credentialVariables } from '../../../common/credentials.ts';
 import { UserError } from '../../../common/errors.ts';
-import { Interrupted, type JobSpec, type Report } from '../../running-step.ts';
+import { Interrupted, type Report, type StepSpec } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import { fromFailure, type Reply, type Request } from '../protocol.ts';
 import { startWatched } from '../reaper.ts';
@@ -22,7 +22,7 @@ export interface WorkerSetup {
 }
 
 interface Errand {
-  spec: JobSpec;
+  spec: StepSpec;
   /** Jobs that have this in common go to the same worker, if it is free. */
   affinity: string;
   /** It needs a device. */
@@ -53,7 +53,7 @@ function send(worker: ChildProcess, request: Request): void {
 
 function runIn(
   worker: ChildProcess,
-  spec: JobSpec,
+  spec: StepSpec,
   report: (report: Report) => void,
   stop: AbortSignal,
 ): Promise<Result> {
@@ -71,16 +71,16 @@ function runIn(
       // Ctrl-C can reach a worker that is still starting, and before it reaches this process.
       reject(stop.aborted || signal === 'SIGINT' ? new Interrupted() : death(code, signal));
     }, reject);
-    send(worker, { kind: 'job', spec });
+    send(worker, { kind: 'step', spec });
   }).finally(() => listening.abort());
 }
 
 interface Worker {
   child: ChildProcess;
   environment: Environment;
-  /** The job that it is running. */
+  /** The step that it is running. */
   errand?: Errand;
-  /** Hears what it prints, also just after its job has ended. */
+  /** Hears what it prints, also just after its step has ended. */
   report?: Errand['report'];
 }
 
@@ -114,7 +114,7 @@ export function createWorkers(
     return worker;
   }
 
-  /** A job that computes goes to one of the least busy devices. */
+  /** A step that computes goes to one of the least busy devices. */
   function choose({ affinity, computes }: Errand): Worker {
     const loads = environments.map((environment) =>
       computes

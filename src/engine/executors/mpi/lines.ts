@@ -4,8 +4,8 @@ import type { Reply } from '../protocol.ts';
 
 const MARK = '\u001epipe:';
 
-/** Launchers take little at a time, so a job lies in a file. */
-export type Command = { kind: 'job'; file: string } | { kind: 'stop' };
+/** Launchers take little at a time, so a step lies in a file. */
+export type Command = { kind: 'step'; file: string } | { kind: 'stop' };
 
 export interface RankSetup {
   size: number;

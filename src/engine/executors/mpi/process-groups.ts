@@ -7,7 +7,7 @@ import { serialize } from 'node:v8';
 import { credentialVariables } from '../../../common/credentials.ts';
 import { visibleGpus } from '../../../common/devices.ts';
 import { UserError } from '../../../common/errors.ts';
-import { Interrupted, type JobSpec, type Report } from '../../running-step.ts';
+import { Interrupted, type Report, type StepSpec } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import { scratchPath } from '../../store/store.ts';
 import type { WorkerSetup } from '../local/workers.ts';
@@ -23,13 +23,13 @@ interface Gang {
   size: number;
   launcher: ChildProcessWithoutNullStreams;
   ended: Promise<void>;
-  /** Whoever has given it a job. */
+  /** Whoever has given it a step. */
   hear?(reply: Reply): void;
   isDismissed?: boolean;
 }
 
 export interface Gangs {
-  run(size: number, spec: JobSpec, report: (report: Report) => void): Promise<Result>;
+  run(size: number, spec: StepSpec, report: (report: Report) => void): Promise<Result>;
   close(): Promise<void>;
 }
 
@@ -94,7 +94,7 @@ function runIn(
     };
     gang.ended.then(() => reject(stop.aborted ? new Interrupted() : new UserError(death)));
     stop.addEventListener('abort', onStop);
-    send({ kind: 'job', file });
+    send({ kind: 'step', file });
     if (stop.aborted) onStop();
   }).finally(() => {
     gang.hear = undefined;

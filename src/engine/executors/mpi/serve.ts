@@ -3,13 +3,13 @@ import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { deserialize } from 'node:v8';
 import { visibleGpus } from '../../../common/devices.ts';
-import { completed, createJob, type Job, type JobSpec } from '../../running-step.ts';
+import { completed, type RunningStep, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import { type Reply, toFailure } from '../protocol.ts';
 import { joinWorld, type World } from './library.ts';
 import { type Command, type RankSetup, replyLine } from './lines.ts';
 
-type Runner = (job: Job) => Promise<Partial<Result>>;
+type Runner = (step: RunningStep) => Promise<Partial<Result>>;
 
 function reply(message: Reply): void {
   process.stdout.write(replyLine(message));
@@ -18,8 +18,12 @@ function reply(message: Reply): void {
 async function lead(world: World, run: Runner, stopping: AbortController): Promise<void> {
   async function work(file: string): Promise<void> {
     await world.rest();
-    const job = createJob(world.broadcast<JobSpec>(deserialize(readFileSync(file))), stopping.signal, reply);
-    const result = await run({ ...job, ranks: world, saved: () => world.broadcast(job.saved()) });
+    const step = startStep(
+      world.broadcast<StepSpec>(deserialize(readFileSync(file))),
+      stopping.signal,
+      reply,
+    );
+    const result = await run({ ...step, ranks: world, saved: () => world.broadcast(step.saved()) });
     reply({ kind: 'memory', peakBytes: process.resourceUsage().maxRSS * 1024 });
     reply({ kind: 'done', result: completed(result) });
   }
@@ -36,12 +40,12 @@ async function lead(world: World, run: Runner, stopping: AbortController): Promi
 async function follow(world: World, run: Runner): Promise<never> {
   for (;;) {
     await world.rest();
-    const spec = world.broadcast<JobSpec | undefined>(undefined) as JobSpec;
+    const spec = world.broadcast<StepSpec | undefined>(undefined) as StepSpec;
     const settings = { ...spec.settings, saveEvery: Number.POSITIVE_INFINITY };
     // It is never asked to stop: the first rank saves, and the engine then ends them all.
-    const job = createJob({ ...spec, settings }, new AbortController().signal, () => undefined);
+    const step = startStep({ ...spec, settings }, new AbortController().signal, () => undefined);
     await run({
-      ...job,
+      ...step,
       ranks: world,
       saved: () => world.broadcast(undefined),
       save: async () => undefined,
