@@ -6,6 +6,8 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const BUNDLED = [
+  '@dagrejs/graphlib',
+  'lru-cache',
   'commander',
   'fastest-levenshtein',
   'p-queue',
