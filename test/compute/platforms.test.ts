@@ -5,7 +5,7 @@ import { allSaves, readSave, writeSave } from '../../src/engine/store/records.ts
 import { openStore } from '../../src/engine/store/store.ts';
 import { originNotice } from '../../src/nodes/train-epoch/origin.ts';
 import { clusters } from '../support/data.ts';
-import { basics, createStudio } from '../support/in-process.ts';
+import { basics, inProcessProject } from '../support/in-process.ts';
 import { createProject, ROOT } from '../support/project.ts';
 
 /** Runs pipe with `script` preloaded into each of its processes. */
@@ -40,17 +40,17 @@ test('falling back to WebAssembly says why the native build did not load', async
 });
 
 async function interruptedOnOnnx() {
-  const studio = createStudio();
+  const project = inProcessProject();
   const nodes = basics({ train: { logEvery: 1 } });
-  await studio.interrupted(nodes, ({ step, progress }) => step?.id === 'train@1' && progress?.done === 2);
+  await project.interrupted(nodes, ({ step, progress }) => step?.id === 'train@1' && progress?.done === 2);
   const resume = async (runtime) => {
     const notices = [];
     const listener = ({ kind, message }) => kind === 'notice' && notices.push(message);
-    const report = await studio.run(nodes, { runtime, listener });
+    const report = await project.run(nodes, { runtime, listener });
     expect(report.step('train@1').resumedAt).toBe(2);
     return notices;
   };
-  return { studio, resume };
+  return { project, resume };
 }
 
 test.each([
@@ -61,8 +61,8 @@ test.each([
 });
 
 test('a save that does not record its runtime still resumes', async () => {
-  const { studio, resume } = await interruptedOnOnnx();
-  const store = openStore(studio.path('artifacts'));
+  const { project, resume } = await interruptedOnOnnx();
+  const store = openStore(project.path('artifacts'));
   const [key] = allSaves(store);
   const { origin, ...others } = readSave(store, key);
   expect(origin).toBeDefined();

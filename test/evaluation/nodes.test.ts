@@ -5,7 +5,13 @@ import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { evaluators } from '../../src/evaluation/evaluators/index.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
+import {
+  basics,
+  inProcessProject,
+  REVERSAL_DATA,
+  reversals,
+  TINY_TRANSFORMER,
+} from '../support/in-process.ts';
 import { expectClose, floatsOf, intsOf, runtimeNamed } from '../support/numbers.ts';
 
 const validating = (options) => ({ type: 'validate', model: 'train', data: 'data', ...options });
@@ -17,7 +23,7 @@ const stepsOf = (report, node) =>
 
 describe('validate', () => {
   test('runs on the epochs and splits that it is asked for', async () => {
-    const report = await createStudio().run(
+    const report = await inProcessProject().run(
       basics({
         train: { epochs: 5, batchSize: 18 },
         even: validating({ every: 2, untrained: true }),
@@ -65,8 +71,8 @@ describe('validate', () => {
         train: { seed },
       });
     const [first, second] = [
-      await createStudio(sorted).run(nodes(1), { seed: 1 }),
-      await createStudio(sorted).run(nodes(2), { seed: 2 }),
+      await inProcessProject(sorted).run(nodes(1), { seed: 1 }),
+      await inProcessProject(sorted).run(nodes(2), { seed: 2 }),
     ];
     const perClass = JSON.parse(readFileSync(first.path('capped', 'confusion'))).counts.map(
       (row) => row[0] + row[1] + row[2],
@@ -78,7 +84,7 @@ describe('validate', () => {
 
   test('reports the loss that the model was trained with, unless given another', async () => {
     const loss = { type: 'crossEntropy', labelSmoothing: 0.5 };
-    const report = await createStudio().run(
+    const report = await inProcessProject().run(
       basics({
         train: { loss },
         usual: validating({ untrained: true }),
@@ -96,7 +102,7 @@ describe('validate', () => {
     const files = reversals(10);
     const writing = (decode) =>
       validating({ split: 'train', metrics: ['sequenceErrorRate', 'texts'], decode });
-    const report = await createStudio(files).run(
+    const report = await inProcessProject(files).run(
       basics({
         data: { ...REVERSAL_DATA, holdout: undefined },
         net: { arch: { ...TINY_TRANSFORMER, width: 16, maxLength: 6 } },
@@ -129,7 +135,7 @@ describe('validate', () => {
     [{ model: 'net', every: 2 }, 'is a single model'],
     [{ loss: 'infoNce' }, 'trained with it'],
   ])('refuses %j', async (options, message) => {
-    expect(await createStudio().refusal(basics({ valid: validating(options) }))).toContain(message);
+    expect(await inProcessProject().refusal(basics({ valid: validating(options) }))).toContain(message);
   });
 });
 
@@ -196,7 +202,7 @@ describe('downstreamEval', () => {
         split: ['train', 'valid'],
         evaluators: [{ type: 'knn', k: 1, name: 'nearest' }, 'linearProbe'],
       });
-    const report = await createStudio(clusters({ count: 96 })).run(
+    const report = await inProcessProject(clusters({ count: 96 })).run(
       basics({
         net: { arch: { type: 'mlp', hidden: [1], activation: 'tanh' } },
         usual: evaluated(),
@@ -212,7 +218,7 @@ describe('downstreamEval', () => {
 
   test('probes a trunk that was trained on views alone, and any of its heads', async () => {
     const made = (seed) => clusters({ count: 96, shape: [4, 4, 1], seed });
-    const report = await createStudio({ ...made(1), 'others.npy': made(2)['x.npy'] }).run(
+    const report = await inProcessProject({ ...made(1), 'others.npy': made(2)['x.npy'] }).run(
       basics({
         unlabelled: { ...CLUSTER_DATA, splits: { train: { inputs: 'others.npy' } } },
         net: {
@@ -245,6 +251,6 @@ describe('downstreamEval', () => {
     [{ fitSplit: 'dev' }, 'has no split "dev"'],
     [{ evaluators: ['knn', 'knn'] }, 'the same name'],
   ])('refuses %j', async (options, message) => {
-    expect(await createStudio().refusal(basics({ probe: probing(options) }))).toContain(message);
+    expect(await inProcessProject().refusal(basics({ probe: probing(options) }))).toContain(message);
   });
 });

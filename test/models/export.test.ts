@@ -5,7 +5,7 @@ import { asOnnx } from '../../src/models/checkpoints/export.ts';
 import { fromPyTorch, toPyTorch } from '../../src/models/checkpoints/layout.ts';
 import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { clusters } from '../support/data.ts';
-import { basics, createStudio } from '../support/in-process.ts';
+import { basics, inProcessProject } from '../support/in-process.ts';
 import { modelOf, networkFrom, predict, randomBatch, unevenWeights, ZOO } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
 
@@ -69,7 +69,7 @@ describe('the export node', () => {
   const exporting = (options) => ({ type: 'export', model: 'train', ...options });
 
   test('writes each format with a description beside it, and puts back what was deleted', async () => {
-    const studio = createStudio(files);
+    const project = inProcessProject(files);
     const nodes = basics({
       net: { arch },
       train: { ema: 0.9 },
@@ -77,30 +77,30 @@ describe('the export node', () => {
       plain: exporting({ to: 'out/net.safetensors' }),
       folder: exporting({ format: 'safetensors', to: 'average', useEma: true }),
     });
-    const report = await studio.run(nodes);
-    expect(readdirSync(studio.path('out')).sort()).toEqual([
+    const report = await project.run(nodes);
+    expect(readdirSync(project.path('out')).sort()).toEqual([
       'net.json',
       'net.onnx',
       'net.onnx.json',
       'net.safetensors',
     ]);
-    expect(readFileSync(studio.path('out/net.safetensors'))).toEqual(readFileSync(report.path('train@1')));
-    expect(readFileSync(studio.path('average/model.safetensors'))).toEqual(
+    expect(readFileSync(project.path('out/net.safetensors'))).toEqual(readFileSync(report.path('train@1')));
+    expect(readFileSync(project.path('average/model.safetensors'))).toEqual(
       readFileSync(report.path('train@1', 'ema')),
     );
-    expect(JSON.parse(studio.read('out/net.onnx.json'))).toMatchObject({
+    expect(JSON.parse(project.read('out/net.onnx.json'))).toMatchObject({
       inputs: { image: { dtype: 'float32', shape: ['batch', 4, 4, 2], preprocessing: { kind: 'values' } } },
       outputs: { output: { shape: ['batch', 3], predicts: { names: ['0', '1', '2'] } } },
     });
 
-    rmSync(studio.path('out'), { recursive: true });
-    expect((await studio.run(nodes)).ran).toEqual([]);
-    await expectSamePredictions(studio.path('out/net.onnx'), modelOf(report, 'train@1'));
+    rmSync(project.path('out'), { recursive: true });
+    expect((await project.run(nodes)).ran).toEqual([]);
+    await expectSamePredictions(project.path('out/net.onnx'), modelOf(report, 'train@1'));
   });
 
   test("merges LoRA and unpacks quantized weights for PyTorch's layout, and keeps them small in ONNX", async () => {
-    const studio = createStudio(clusters({ shape: [8, 8, 2] }));
-    const report = await studio.run(
+    const project = inProcessProject(clusters({ shape: [8, 8, 2] }));
+    const report = await project.run(
       basics({
         net: { arch, lora: 2 },
         train: { optimizer: { type: 'adam', lr: 0.05 } },
@@ -111,7 +111,7 @@ describe('the export node', () => {
         onnx: exporting({ model: 'small', format: 'onnx' }),
       }),
     );
-    const { tensors } = decodeSafetensors(readFileSync(studio.path('torch.safetensors')));
+    const { tensors } = decodeSafetensors(readFileSync(project.path('torch.safetensors')));
     expect(Object.entries(tensors).map(([name, { shape }]) => `${name} ${shape}`)).toEqual([
       'conv2d1.bias 4',
       'conv2d1.weight 4,2,3,3',
@@ -133,6 +133,6 @@ describe('the export node', () => {
     [{ format: 'onnx', inputs: 'tokens' }, 'has no input "tokens"'],
     [{ useEma: true }, 'keeps no EMA'],
   ])('refuses %j', async (options, message) => {
-    expect(await createStudio(files).refusal(basics({ out: exporting(options) }))).toContain(message);
+    expect(await inProcessProject(files).refusal(basics({ out: exporting(options) }))).toContain(message);
   });
 });

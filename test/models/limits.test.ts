@@ -6,7 +6,7 @@ import { tf } from '../../src/compute/tf.ts';
 import { fromLayers } from '../../src/models/tfjs/architecture.ts';
 import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA } from '../support/data.ts';
-import { basics, createStudio } from '../support/in-process.ts';
+import { basics, inProcessProject } from '../support/in-process.ts';
 import { launch, PIPE, reportOf } from '../support/project.ts';
 
 afterEach(() => vi.restoreAllMocks());
@@ -31,7 +31,7 @@ test.each([
   ],
   ['depth', { net: { arch: { type: 'vit', layers: 1e9 } } }, /at most 10000/],
 ])('a model with too much %s is refused while the run is planned', async (_, nodes, message) => {
-  expect(await createStudio().refusal(basics(nodes))).toMatch(message);
+  expect(await inProcessProject().refusal(basics(nodes))).toMatch(message);
 });
 
 test('a tf.layers model is refused before its variables are made', () => {
@@ -42,11 +42,11 @@ test('a tf.layers model is refused before its variables are made', () => {
 });
 
 test("a container's limit stops the step that would pass it, and no step that is cached", async () => {
-  const studio = createStudio();
+  const project = inProcessProject();
   const nodes = basics({ net: mlp(500, 500), train: { optimizer: 'adam' } });
   const within = (bytes) => {
     vi.spyOn(process, 'constrainedMemory').mockReturnValue(bytes);
-    return studio.attempt(nodes);
+    return project.attempt(nodes);
   };
   expect((await within(1.5e6)).step('net').error).toMatch(
     /255,503 parameters needs at least 2\.0 MB.*allows 1\.5 MB/,
@@ -59,9 +59,9 @@ test("a container's limit stops the step that would pass it, and no step that is
 });
 
 test.runIf(process.platform === 'linux')('so does a limit that ulimit sets', async () => {
-  const studio = createStudio();
+  const project = inProcessProject();
   const { train: _, ...nodes } = basics({ net: mlp(22_000, 22_000) });
-  studio.write({ 'pipeline.yaml': { nodes } });
+  project.write({ 'pipeline.yaml': { nodes } });
   const words = [
     '-c',
     'ulimit -d 3000000 && exec "$@"',
@@ -74,23 +74,23 @@ test.runIf(process.platform === 'linux')('so does a limit that ulimit sets', asy
     '--threads',
     '1',
   ];
-  const report = reportOf(await launch('sh', words, { cwd: studio.folder }).done);
+  const report = reportOf(await launch('sh', words, { cwd: project.folder }).done);
   expect(report.step('net').error).toMatch(/needs at least 3\.9 GB of memory/);
 });
 
 test('a file of tensors that is too large is refused unread', async () => {
-  const studio = createStudio();
+  const project = inProcessProject();
   const { train: _, ...small } = basics();
   const file = safetensors({ x: tensor(1e9) });
-  studio.write({
+  project.write({
     'w.safetensors': file,
     'w.json': JSON.stringify({ format: 1, ...mlp(), inputs: { vector: { kind: 'values', shape: [6] } } }),
   });
   const nodes = { data: CLUSTER_DATA, net: { ...small.net, weights: 'w.safetensors', drop: 'x' } };
-  expect(await studio.refusal(nodes)).toContain('it ends before x does');
-  truncateSync(studio.path('w.safetensors'), file.length + 4e9);
-  expect(await studio.refusal(nodes)).toMatch(/w\.safetensors has 4\.0 GB.*limit/);
-  await expect(loadModel(studio.path('w.safetensors'))).rejects.toThrow(/has 4\.0 GB.*limit/);
+  expect(await project.refusal(nodes)).toContain('it ends before x does');
+  truncateSync(project.path('w.safetensors'), file.length + 4e9);
+  expect(await project.refusal(nodes)).toMatch(/w\.safetensors has 4\.0 GB.*limit/);
+  await expect(loadModel(project.path('w.safetensors'))).rejects.toThrow(/has 4\.0 GB.*limit/);
 });
 
 test('tensors may not share their bytes, and metadata may be null', () => {

@@ -7,7 +7,13 @@ import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
 import { kMeans } from '../../src/models/quantization/kmeans.ts';
 import { quantizers } from '../../src/models/quantization/quantizers.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
+import {
+  basics,
+  inProcessProject,
+  REVERSAL_DATA,
+  reversals,
+  TINY_TRANSFORMER,
+} from '../support/in-process.ts';
 import { modelOf } from '../support/networks.ts';
 import { compute, expectClose, floatsOf } from '../support/numbers.ts';
 
@@ -18,7 +24,7 @@ describe('mergeModels', () => {
   const merge = (options) => ({ type: 'mergeModels', ...options });
 
   test('interpolates two models, and averages several or the best or last epochs', async () => {
-    const report = await createStudio().run(
+    const report = await inProcessProject().run(
       basics({
         train: { epochs: 4, optimizer, ema: 0.5 },
         valid: score('train'),
@@ -43,20 +49,20 @@ describe('mergeModels', () => {
   });
 
   test('takes models that differ in dropout, and refuses those that compute something else', async () => {
-    const studio = createStudio();
+    const project = inProcessProject();
     const pair = (arch, data = 'data') =>
       basics({
         reordered: { ...CLUSTER_DATA, classes: [2, 1, 0] },
         other: { type: 'buildModel', data, arch: { type: 'mlp', hidden: [8], ...arch } },
         both: merge({ models: ['net', 'other'] }),
       });
-    expect(await studio.refusal(pair({ hidden: [9] }))).toContain('other weights');
-    expect(await studio.refusal(pair({ activation: 'tanh' }))).toContain('another architecture');
-    expect(await studio.refusal(pair({}, 'reordered'))).toContain('other inputs, classes or tokens');
-    expect(await studio.refusal(basics({ both: merge({ model: 'train', last: 2 }) }))).toContain(
+    expect(await project.refusal(pair({ hidden: [9] }))).toContain('other weights');
+    expect(await project.refusal(pair({ activation: 'tanh' }))).toContain('another architecture');
+    expect(await project.refusal(pair({}, 'reordered'))).toContain('other inputs, classes or tokens');
+    expect(await project.refusal(basics({ both: merge({ model: 'train', last: 2 }) }))).toContain(
       'only 1 epoch',
     );
-    expect((await studio.run(pair({ dropout: 0.5 }))).ran).toContain('both');
+    expect((await project.run(pair({ dropout: 0.5 }))).ran).toContain('both');
   });
 });
 
@@ -66,7 +72,7 @@ describe('quantize', () => {
   const product = { type: 'product', blockSize: 4, centroids: 4 };
 
   test('to int8 keeps each weight within half a step, and the score with it', async () => {
-    const report = await createStudio(files).run(
+    const report = await inProcessProject(files).run(
       basics({
         ...wide,
         small: { type: 'quantize', model: 'train' },
@@ -90,7 +96,7 @@ describe('quantize', () => {
   test('by stages trains the centroids between them, and never moves a code', async () => {
     const stage = (model, weights) => ({ type: 'quantize', model, method: product, weights });
     const retrain = (model) => ({ ...basics(wide).train, model });
-    const report = await createStudio(files).run(
+    const report = await inProcessProject(files).run(
       basics({
         ...wide,
         first: stage('train', 'fc1.*'),
@@ -111,7 +117,7 @@ describe('quantize', () => {
   });
 
   test('takes the tables of a transformer, which can then be tuned with LoRA', async () => {
-    const report = await createStudio(reversals()).run(
+    const report = await inProcessProject(reversals()).run(
       basics({
         data: REVERSAL_DATA,
         net: { arch: { ...TINY_TRANSFORMER, tieEmbeddings: true } },
@@ -130,7 +136,7 @@ describe('quantize', () => {
 
   test('says which weight a block size does not fit', async () => {
     const small = { type: 'quantize', model: 'net', method: 'product', weights: 'fc1.*' };
-    expect(await createStudio().refusal(basics({ small }))).toContain(
+    expect(await inProcessProject().refusal(basics({ small }))).toContain(
       'its 6 inputs are not a multiple of the block size 8',
     );
   });

@@ -5,7 +5,7 @@ import { tf } from '../../src/compute/tf.ts';
 import { fromLayers } from '../../src/models/tfjs/architecture.ts';
 import { floats, ints } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
-import { createStudio } from '../support/in-process.ts';
+import { inProcessProject } from '../support/in-process.ts';
 
 const { layers } = tf;
 const head = () => layers.dense({ units: 3, activation: 'softmax', name: 'my_head' });
@@ -78,7 +78,7 @@ test.each([
   'a %s model predicts what TensorFlow.js does, and trains as on the reference runtime',
   async (_, make, data, batch) => {
     const theirs = make();
-    const studio = createStudio({ ...data, ...(await savedFiles(theirs)) });
+    const project = inProcessProject({ ...data, ...(await savedFiles(theirs)) });
     const train = {
       type: 'trainEpoch',
       model: 'net',
@@ -87,14 +87,14 @@ test.each([
       batchSize: 18,
       optimizer: { type: 'sgd', lr: 0.5 },
     };
-    const report = await studio.run({ ...NODES, train });
+    const report = await project.run({ ...NODES, train });
 
     const model = await loadModel(report.step('net'), { threads: 1 });
     const found = tf.softmax(tf.tensor((await model.forward(batch)).values, [2, 3])).dataSync();
     const wanted = theirs.predict(tf.tensor(batch.values, batch.shape)).dataSync();
     expect([...found]).toEqual([...wanted].map((share) => expect.closeTo(share, 5)));
 
-    const oracle = await studio.run({ ...NODES, train }, { runtime: 'reference', store: 'other' });
+    const oracle = await project.run({ ...NODES, train }, { runtime: 'reference', store: 'other' });
     const [before, after] = [report.weights('net'), report.weights('train@1')];
     expect(Object.keys(after)).toContain('my_head.weight');
     for (const [name, values] of Object.entries(oracle.weights('train@1'))) {
@@ -106,9 +106,9 @@ test.each([
 );
 
 test('fresh weights follow the seed, whatever was built before', async () => {
-  const studio = createStudio({ ...IMAGES, ...(await savedFiles(convolutional())) });
+  const project = inProcessProject({ ...IMAGES, ...(await savedFiles(convolutional())) });
   const headAt = async (seed, store) =>
-    (await studio.run({ ...NODES, net: { ...NODES.net, reset: 'my_head.*' } }, { seed, store })).weights(
+    (await project.run({ ...NODES, net: { ...NODES.net, reset: 'my_head.*' } }, { seed, store })).weights(
       'net',
     )['my_head.weight'];
   const first = await headAt(1, 'a');
@@ -119,23 +119,23 @@ test('fresh weights follow the seed, whatever was built before', async () => {
 
 test('an edited, short or missing weight file is noticed', async () => {
   const files = await savedFiles(convolutional());
-  const studio = createStudio({ ...IMAGES, ...files });
-  await studio.run(NODES);
-  studio.write({ 'saved/two.bin': files['saved/two.bin'].slice(0, -8) });
-  expect((await studio.attempt(NODES)).step('net').error).toContain('not what model.json lists');
-  studio.write({ 'saved/model.json': files['saved/model.json'].replace('two.bin', 'three.bin') });
-  expect(await studio.refusal(NODES)).toContain('lists three.bin, which is not beside it');
-  studio.write({ 'saved/model.json': files['saved/model.json'].replace('"Dropout"', '"Lambda"') });
-  expect(await studio.refusal(NODES)).toContain('cannot be built: Unknown layer: Lambda');
-  studio.write({
+  const project = inProcessProject({ ...IMAGES, ...files });
+  await project.run(NODES);
+  project.write({ 'saved/two.bin': files['saved/two.bin'].slice(0, -8) });
+  expect((await project.attempt(NODES)).step('net').error).toContain('not what model.json lists');
+  project.write({ 'saved/model.json': files['saved/model.json'].replace('two.bin', 'three.bin') });
+  expect(await project.refusal(NODES)).toContain('lists three.bin, which is not beside it');
+  project.write({ 'saved/model.json': files['saved/model.json'].replace('"Dropout"', '"Lambda"') });
+  expect(await project.refusal(NODES)).toContain('cannot be built: Unknown layer: Lambda');
+  project.write({
     'saved/model.json': '{"format": "graph-model", "modelTopology": {"node": []}, "weightsManifest": []}',
   });
-  expect(await studio.refusal(NODES)).toContain('not a TensorFlow.js layers model');
+  expect(await project.refusal(NODES)).toContain('not a TensorFlow.js layers model');
 });
 
 test('data of another shape is refused, and so is a regularizer that would not be applied', async () => {
-  const studio = createStudio({ ...clusters(), ...(await savedFiles(convolutional())) });
-  expect(await studio.refusal(NODES)).toContain('takes [6, 6, 2] for each sample, but the data has [6]');
+  const project = inProcessProject({ ...clusters(), ...(await savedFiles(convolutional())) });
+  expect(await project.refusal(NODES)).toContain('takes [6, 6, 2] for each sample, but the data has [6]');
   const penalised = fromLayers(({ inputShape }) =>
     tf.sequential({ layers: [layers.dense({ inputShape, units: 2, kernelRegularizer: 'l1l2' })] }),
   );
@@ -143,35 +143,35 @@ test('data of another shape is refused, and so is a regularizer that would not b
 });
 
 const dense = (options) => layers.dense({ inputShape: [6], units: 3, ...options });
-const studioWith = async (list, files = clusters()) =>
-  createStudio({ ...files, ...(await savedFiles(tf.sequential({ layers: list }))) });
+const projectWith = async (list, files = clusters()) =>
+  inProcessProject({ ...files, ...(await savedFiles(tf.sequential({ layers: list }))) });
 const TRAIN = { type: 'trainEpoch', model: 'net', data: 'data', epochs: 1, batchSize: 8 };
 const SCORE = { type: 'validate', model: 'net', data: 'data' };
 
 test.each([{ kernelRegularizer: 'l1l2' }, { biasConstraint: 'nonNeg' }])(
   'a saved model with %j is scored, but trains only once that is dropped or frozen',
   async (option) => {
-    const studio = await studioWith([dense({ ...option, name: 'first' }), head()]);
-    await studio.run({ ...NODES, score: SCORE });
-    expect(await studio.refusal({ ...NODES, train: TRAIN })).toContain(
+    const project = await projectWith([dense({ ...option, name: 'first' }), head()]);
+    await project.run({ ...NODES, score: SCORE });
+    expect(await project.refusal({ ...NODES, train: TRAIN })).toContain(
       'a regularizer or a constraint on first.',
     );
-    await studio.run({ ...NODES, net: { ...NODES.net, dropRegularizers: true }, train: TRAIN });
+    await project.run({ ...NODES, net: { ...NODES.net, dropRegularizers: true }, train: TRAIN });
     const rules = { type: 'freeze', model: 'net', preset: 'frozenTrunk' };
-    await studio.run({ ...NODES, rules, train: { ...TRAIN, freeze: 'rules' } });
+    await project.run({ ...NODES, rules, train: { ...TRAIN, freeze: 'rules' } });
   },
 );
 
 test('the weights of a layer that is not trainable count as parameters', async () => {
-  const studio = await studioWith([dense({ trainable: false }), head()]);
-  const report = await studio.run({ ...NODES, train: TRAIN });
+  const project = await projectWith([dense({ trainable: false }), head()]);
+  const report = await project.run({ ...NODES, train: TRAIN });
   expect([report.metrics('net').parameters, report.metrics('train@1').trainable]).toEqual([21 + 12, 12 / 33]);
 });
 
 test('a softmax before a last reshape is left to the loss too', async () => {
   const lossOf = async (...more) => {
-    const studio = await studioWith([dense({ activation: 'softmax' }), ...more]);
-    return (await studio.run({ ...NODES, score: SCORE })).metrics('score').loss;
+    const project = await projectWith([dense({ activation: 'softmax' }), ...more]);
+    return (await project.run({ ...NODES, score: SCORE })).metrics('score').loss;
   };
   expect(await lossOf(layers.reshape({ targetShape: [3] }))).toBe(await lossOf());
 });
@@ -181,10 +181,10 @@ test('a last sigmoid on float targets is refused by what takes logits', async ()
     Float32Array.from({ length: 48 * 3 }, (_, at) => at % 2),
     [48, 3],
   );
-  const studio = await studioWith([dense({ activation: 'sigmoid' })], { ...clusters(), 'y.npy': labels });
-  await studio.run({ ...NODES, score: SCORE });
+  const project = await projectWith([dense({ activation: 'sigmoid' })], { ...clusters(), 'y.npy': labels });
+  await project.run({ ...NODES, score: SCORE });
   for (const options of [{ loss: 'binaryCrossEntropy' }, { metrics: 'f1' }])
-    expect(await studio.refusal({ ...NODES, score: { ...SCORE, ...options } })).toContain(
+    expect(await project.refusal({ ...NODES, score: { ...SCORE, ...options } })).toContain(
       'ends in a sigmoid',
     );
 });

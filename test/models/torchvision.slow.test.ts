@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { floats } from '../../src/tensors/arrays.ts';
-import { createStudio } from '../support/in-process.ts';
+import { inProcessProject } from '../support/in-process.ts';
 import { modelOf, predict } from '../support/networks.ts';
 import { launch } from '../support/project.ts';
 
@@ -17,15 +17,15 @@ describe.skipIf(!PYTHON)(PYTHON ? 'torchvision' : 'torchvision (skipped: set PIP
   test.each([18, 50])(
     "'s ResNet-%i loads as it is, gives its logits, and goes back out after training",
     async (depth) => {
-      const studio = createStudio({});
+      const project = inProcessProject({});
       const python = async (command) => {
         const words = [join(import.meta.dirname, 'peer.py'), command, `${depth}`];
-        const { status, stdout, stderr } = await launch(PYTHON, words, { cwd: studio.folder }).done;
+        const { status, stdout, stderr } = await launch(PYTHON, words, { cwd: project.folder }).done;
         expect(status, stderr).toBe(0);
         return stdout;
       };
       await python('save');
-      const report = await studio.run({
+      const report = await project.run({
         data: { type: 'loadData', format: 'npy', splits: { train: { inputs: 'x.npy', targets: 'y.npy' } } },
         net: {
           type: 'buildModel',
@@ -42,7 +42,7 @@ describe.skipIf(!PYTHON)(PYTHON ? 'torchvision' : 'torchvision (skipped: set PIP
       });
       const theirs = JSON.parse(await python('load'));
 
-      const pixels = readFileSync(studio.path('x.npy')).subarray(-SHAPE.reduce((a, b) => a * b));
+      const pixels = readFileSync(project.path('x.npy')).subarray(-SHAPE.reduce((a, b) => a * b));
       const logitsOf = async (id) => {
         const { network, weights } = modelOf(report, id);
         const image = floats(

@@ -6,7 +6,13 @@ import { mapValues } from '../../src/common/collections.ts';
 import { floats, zeros } from '../../src/tensors/arrays.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
+import {
+  basics,
+  inProcessProject,
+  REVERSAL_DATA,
+  reversals,
+  TINY_TRANSFORMER,
+} from '../support/in-process.ts';
 import { classes, modelOf, numbers, predict, randomBatch, text } from '../support/networks.ts';
 import { casesOf, expectClose, floatsOf, intsOf } from '../support/numbers.ts';
 import { FIXTURES } from '../support/project.ts';
@@ -51,7 +57,7 @@ const changed = (name, change) =>
 describe('a file that PyTorch saved', () => {
   // The mlp is F16, and the vit BF16.
   test.each(casesOf('torch/models'))("gives PyTorch's outputs as $name", async ({ name, inputs, output }) => {
-    const { network, weights } = modelOf(await createStudio(filesFor(name)).run(loading()), 'net');
+    const { network, weights } = modelOf(await inProcessProject(filesFor(name)).run(loading()), 'net');
     const batch = mapValues(inputs, (values, port) => (port === 'image' ? floatsOf : intsOf)(values));
     expectClose((await predict(network, weights, batch)).output, output);
   });
@@ -77,28 +83,32 @@ describe('a file that PyTorch saved', () => {
   });
 
   test("lists each mismatch by name, with the file's own shapes", async () => {
-    const studio = createStudio(changed('mlp', ({ 'fc1.bias': extra, ...rest }) => ({ ...rest, extra })));
-    studio.write({ 'w.json': JSON.stringify({ format: 1, ...DEFINITIONS.mlp, targets: classes(5) }) });
-    const message = await studio.refusal(loading());
+    const project = inProcessProject(
+      changed('mlp', ({ 'fc1.bias': extra, ...rest }) => ({ ...rest, extra })),
+    );
+    project.write({ 'w.json': JSON.stringify({ format: 1, ...DEFINITIONS.mlp, targets: classes(5) }) });
+    const message = await project.refusal(loading());
     expect(message).toContain('head.weight is [5, 6] here, but [3, 6] in the source');
     expect(message).toContain('fc1.bias [6] is not in the source');
     expect(message).toContain('extra [6] is only in the source');
-    await studio.run(loading({ reset: ['head.*', 'fc1.bias'], drop: 'extra' }));
+    await project.run(loading({ reset: ['head.*', 'fc1.bias'], drop: 'extra' }));
   });
 
   test("loses a wrapper's prefix with `rename`, which the mismatch suggests", async () => {
     const wrap = (tensors) =>
       Object.fromEntries(Object.entries(tensors).map(([name, each]) => [`model.${name}`, each]));
-    const studio = createStudio(changed('mlp', wrap));
-    expect(await studio.refusal(loading())).toContain('rename: {"model.": ""}');
-    expect(await studio.refusal(loading({ rename: { 'module.': '' } }))).toContain('starts with "module."');
-    const plain = await createStudio(filesFor('mlp')).run(loading());
-    expect((await studio.run(loading({ rename: { 'model.': '' } }))).digest('net')).toBe(plain.digest('net'));
+    const project = inProcessProject(changed('mlp', wrap));
+    expect(await project.refusal(loading())).toContain('rename: {"model.": ""}');
+    expect(await project.refusal(loading({ rename: { 'module.': '' } }))).toContain('starts with "module."');
+    const plain = await inProcessProject(filesFor('mlp')).run(loading());
+    expect((await project.run(loading({ rename: { 'model.': '' } }))).digest('net')).toBe(
+      plain.digest('net'),
+    );
   });
 
   test('is told by its mark or by `layout` when all its matrices are square, and is otherwise asked about', async () => {
     const tensors = { 'head.weight': floats([2, 2], [1, 2, 3, 4]), 'head.bias': floats([2], [0, 0]) };
-    const studio = createStudio({
+    const project = inProcessProject({
       ...clusters({ shape: [2], classes: 2 }),
       'w.safetensors': encodeSafetensors(tensors),
       'marked.safetensors': encodeSafetensors(tensors, { format: 'pt' }),
@@ -109,11 +119,11 @@ describe('a file that PyTorch saved', () => {
       told: from({ layout: 'pytorch' }),
       marked: from({ weights: 'marked.safetensors' }),
     };
-    const report = await studio.run({ data: CLUSTER_DATA, ...nodes });
+    const report = await project.run({ data: CLUSTER_DATA, ...nodes });
     const found = Object.keys(nodes).map((id) => report.weights(id)['head.weight'].join(''));
     expect(found).toEqual(['1234', '1324', '1324']);
-    expect(await studio.refusal({ data: CLUSTER_DATA, net: from() })).toContain('Add `layout: pytorch`');
-    await studio.run({ data: CLUSTER_DATA, net: from({ reset: 'head.weight' }) });
+    expect(await project.refusal({ data: CLUSTER_DATA, net: from() })).toContain('Add `layout: pytorch`');
+    await project.run({ data: CLUSTER_DATA, net: from({ reset: 'head.weight' }) });
   });
 
   test.each([
@@ -124,7 +134,7 @@ describe('a file that PyTorch saved', () => {
     const file = (more) => ({
       'w.safetensors': encodeSafetensors({ ...trunk, 'head.weight': zeros(head), ...more }),
     });
-    const studio = createStudio({
+    const project = inProcessProject({
       ...clusters({ shape: [3], classes: 4 }),
       ...file({ 'head.bias': zeros(bias) }),
     });
@@ -132,24 +142,24 @@ describe('a file that PyTorch saved', () => {
       data: CLUSTER_DATA,
       ...loading({ data: 'data', arch: { type: 'mlp', hidden: [3] }, reset: 'head.*' }),
     };
-    expect((await studio.run(nodes)).weights('net')['fc1.weight'].join('')).toBe(wanted);
-    studio.write(file());
-    expect(await studio.refusal(nodes)).toContain('fit both layouts');
+    expect((await project.run(nodes)).weights('net')['fc1.weight'].join('')).toBe(wanted);
+    project.write(file());
+    expect(await project.refusal(nodes)).toContain('fit both layouts');
   });
 
   test('needs the number of attention heads, which no shape tells', async () => {
-    const studio = createStudio({ ...clusters({ shape: [4, 4, 3] }), 'w.safetensors': fixture('vit') });
+    const project = inProcessProject({ ...clusters({ shape: [4, 4, 3] }), 'w.safetensors': fixture('vit') });
     const nodes = (heads) => ({
       data: CLUSTER_DATA,
       ...loading({ data: 'data', arch: { ...DEFINITIONS.vit.arch, heads } }),
     });
-    expect(await studio.refusal(nodes(undefined))).toContain('Give `heads`');
-    await studio.run(nodes(2));
+    expect(await project.refusal(nodes(undefined))).toContain('Give `heads`');
+    await project.run(nodes(2));
   });
 
   test('with no definition needs the order of named classes, or a fresh head', async () => {
     const rows = Array.from({ length: 8 }, (_, row) => `${row},${['cat', 'dog'][row % 2]}`);
-    const studio = createStudio({
+    const project = inProcessProject({
       'pets.csv': ['size,kind', ...rows].join('\n'),
       'w.safetensors': encodeSafetensors({ 'head.weight': zeros([2, 1]), 'head.bias': zeros([2]) }),
     });
@@ -163,39 +173,39 @@ describe('a file that PyTorch saved', () => {
       },
       ...loading({ data: 'data', arch: { type: 'mlp', hidden: [] }, reset }),
     });
-    expect(await studio.refusal(nodes())).toContain('`classes: [cat, dog]`');
-    const { network } = modelOf(await studio.run(nodes(['dog', 'cat'])), 'net');
+    expect(await project.refusal(nodes())).toContain('`classes: [cat, dog]`');
+    const { network } = modelOf(await project.run(nodes(['dog', 'cat'])), 'net');
     expect(network.definition.targets.names).toEqual(['dog', 'cat']);
-    await studio.run(nodes(undefined, 'head.*'));
+    await project.run(nodes(undefined, 'head.*'));
   });
 
   test("with no definition cannot give a token table to pipe's own vocabulary", async () => {
-    const studio = createStudio(reversals());
+    const project = inProcessProject(reversals());
     const nodes = (options) => ({
       data: REVERSAL_DATA,
       net: { type: 'buildModel', data: 'data', arch: TINY_TRANSFORMER, ...options },
     });
-    studio.write({ 'w.safetensors': readFileSync((await studio.run(nodes())).path('net')) });
-    expect(await studio.refusal(nodes({ weights: 'w.safetensors' }))).toContain('which token each row');
-    await studio.run(nodes({ weights: 'w.safetensors', reset: '*.embed_tokens.*' }));
+    project.write({ 'w.safetensors': readFileSync((await project.run(nodes())).path('net')) });
+    expect(await project.refusal(nodes({ weights: 'w.safetensors' }))).toContain('which token each row');
+    await project.run(nodes({ weights: 'w.safetensors', reset: '*.embed_tokens.*' }));
   });
 
   test('is turned down with advice if it is a pickle, is cut short, or holds NaN', async () => {
-    const refusal = (bytes) => createStudio(filesFor('mlp', bytes)).refusal(loading());
+    const refusal = (bytes) => inProcessProject(filesFor('mlp', bytes)).refusal(loading());
     expect(await refusal(Buffer.from('PK\x03\x04 archive/data.pkl'))).toContain('save_file');
     expect(await refusal(fixture('mlp').subarray(0, -4))).toContain('it ends before');
     const broken = changed('mlp', (tensors) => ({ ...tensors, 'head.bias': floats([3], [0, NaN, 0]) }));
-    expect((await createStudio(broken).attempt(loading())).step('net').error).toContain(
+    expect((await inProcessProject(broken).attempt(loading())).step('net').error).toContain(
       'head.bias holds NaN',
     );
   });
 });
 
 test("a colleague's checkpoint scores new data with no training node, matching classes by name", async () => {
-  const studio = createStudio();
+  const project = inProcessProject();
   const score = (model, data) => ({ type: 'validate', model, data });
   const only = (names) => ({ ...CLUSTER_DATA, classes: names });
-  const theirs = await studio.run(
+  const theirs = await project.run(
     basics({
       train: {
         epochs: 5,
@@ -207,7 +217,7 @@ test("a colleague's checkpoint scores new data with no training node, matching c
       score: score('best', 'fewer'),
     }),
   );
-  const ours = await studio.run(
+  const ours = await project.run(
     {
       fewer: only([1, 2]),
       reordered: only([2, 0, 1]),
@@ -227,7 +237,7 @@ describe('a model that is built from another', () => {
   test.each(['int8', { type: 'product', blockSize: 2, centroids: 2 }])(
     'has as many parameters after quantizing by %j',
     async (method) => {
-      const report = await createStudio().run(
+      const report = await inProcessProject().run(
         basics({
           small: { type: 'quantize', model: 'net', method },
           again: { type: 'buildModel', from: 'small' },
@@ -241,24 +251,24 @@ describe('a model that is built from another', () => {
   );
 
   test('is strict, and starts afresh only what `reset` names', async () => {
-    const studio = createStudio();
+    const project = inProcessProject();
     const nodes = (options) =>
       basics({
         two: { ...CLUSTER_DATA, classes: [0, 1] },
         next: { type: 'buildModel', from: 'train', data: 'two', ...options },
       });
-    expect(await studio.refusal(nodes())).toContain('head.weight is [8, 2] here, but [8, 3] in the source');
-    expect(await studio.refusal(nodes({ reset: 'haed.*' }))).toContain('Did you mean "head.*"?');
-    const report = await studio.run(nodes({ reset: 'head.*' }));
+    expect(await project.refusal(nodes())).toContain('head.weight is [8, 2] here, but [8, 3] in the source');
+    expect(await project.refusal(nodes({ reset: 'haed.*' }))).toContain('Did you mean "head.*"?');
+    const report = await project.run(nodes({ reset: 'head.*' }));
     expect(report.weights('next')['fc1.weight']).toEqual(report.weights('train@1')['fc1.weight']);
     expect(report.weights('next')['head.weight']).toHaveLength(16);
   });
 
   test("keeps the source's vocabulary, unless that table is reset", async () => {
     const files = reversals();
-    const studio = createStudio({ ...files, 'upper.txt': files['target.txt'].toUpperCase() });
+    const project = inProcessProject({ ...files, 'upper.txt': files['target.txt'].toUpperCase() });
     const from = (reset) => ({ type: 'buildModel', from: 'net', data: 'upper', reset });
-    const report = await studio.run({
+    const report = await project.run({
       data: REVERSAL_DATA,
       upper: { ...REVERSAL_DATA, splits: { train: { inputs: 'source.txt', targets: 'upper.txt' } } },
       net: { type: 'buildModel', data: 'data', arch: TINY_TRANSFORMER },
@@ -273,7 +283,7 @@ describe('a model that is built from another', () => {
   test.each([{ adapters: 3 }, { lora: 2 }, { prompts: 2 }])(
     'trains only %j and the head under the preset `additions`',
     async (addition) => {
-      const report = await createStudio(reversals()).run(
+      const report = await inProcessProject(reversals()).run(
         basics({
           data: REVERSAL_DATA,
           net: { arch: TINY_TRANSFORMER },

@@ -40,7 +40,7 @@ const IN_PROCESS = Object.fromEntries(
 );
 
 /** A project whose `run` takes the pipeline's nodes. */
-export function createStudio(files = clusters(), projectOptions = {}) {
+export function inProcessProject(files = clusters(), projectOptions = {}) {
   const project = createProject(files, projectOptions);
 
   async function attempt(nodes, { runtime = 'onnx', mode = 'run', seed, ...options } = {}) {

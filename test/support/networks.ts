@@ -76,7 +76,7 @@ export function predict(network, weights, batch, runtime = 'onnx') {
   return compute(runtime, program, batch, asVariables(weights));
 }
 
-/** The model that a step of a studio's report gave. */
+/** The model that a step of an in-process run's report gave. */
 export function modelOf(report, id) {
   return {
     network: networkOf(decodeDefinition(readFileSync(report.path(id, 'definition')))),

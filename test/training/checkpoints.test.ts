@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { basics, createStudio, scoring } from '../support/in-process.ts';
+import { basics, inProcessProject, scoring } from '../support/in-process.ts';
 
 const keeping = (scores, options) =>
   basics({
@@ -9,8 +9,8 @@ const keeping = (scores, options) =>
     best: { type: 'checkpoint', model: 'train', metric: 'valid.score', mode: 'max', to: 'kept', ...options },
   });
 
-const weightsIn = (studio) =>
-  readdirSync(studio.path('kept'))
+const weightsIn = (project) =>
+  readdirSync(project.path('kept'))
     .flatMap((name) => name.match(/^(.*)\.safetensors$/)?.[1] ?? [])
     .sort()
     .join(' ');
@@ -30,14 +30,14 @@ test.each([
     'best epoch-1 epoch-2 epoch-4 epoch-5 last',
   ],
 ])('a checkpoint keeps %s', async (_, scores, options, epoch, files) => {
-  const studio = createStudio();
-  const report = await studio.run(keeping(scores, { keepBest: 2, ...options }));
+  const project = inProcessProject();
+  const report = await project.run(keeping(scores, { keepBest: 2, ...options }));
   expect(report.metrics('best')).toEqual({ epoch, score: scores[epoch - 1] });
-  expect(weightsIn(studio)).toBe(files);
-  expect(readFileSync(studio.path('kept/best.safetensors'))).toEqual(
+  expect(weightsIn(project)).toBe(files);
+  expect(readFileSync(project.path('kept/best.safetensors'))).toEqual(
     readFileSync(report.path(`train@${epoch}`)),
   );
-  expect(JSON.parse(studio.read('kept/manifest.json')).checkpoints[0]).toEqual({
+  expect(JSON.parse(project.read('kept/manifest.json')).checkpoints[0]).toEqual({
     name: 'best',
     epoch,
     metrics: { score: scores[epoch - 1] },
@@ -45,45 +45,45 @@ test.each([
 });
 
 test('a longer run prunes the files that pipe wrote, and no others', async () => {
-  const studio = createStudio();
-  await studio.run(keeping([2, 3, 1], { keepBest: 3 }));
-  studio.write({
+  const project = inProcessProject();
+  await project.run(keeping([2, 3, 1], { keepBest: 3 }));
+  project.write({
     'kept/epoch-1.json': 'edited by hand',
     'kept/epoch-9.safetensors': 'a namesake',
     'kept/notes.txt': 'mine',
   });
-  const report = await studio.run(keeping([2, 3, 1, 6, 4], { keepBest: 2 }));
+  const report = await project.run(keeping([2, 3, 1, 6, 4], { keepBest: 2 }));
   expect(report.ran).toEqual(['best', 'train@4', 'train@5', 'valid@4', 'valid@5']);
-  expect(weightsIn(studio)).toBe('best epoch-4 epoch-5 epoch-9');
-  expect(['epoch-1.json', 'notes.txt'].map((name) => studio.read(`kept/${name}`))).toEqual([
+  expect(weightsIn(project)).toBe('best epoch-4 epoch-5 epoch-9');
+  expect(['epoch-1.json', 'notes.txt'].map((name) => project.read(`kept/${name}`))).toEqual([
     'edited by hand',
     'mine',
   ]);
-  expect(existsSync(studio.path('kept/epoch-2.json'))).toBe(false);
+  expect(existsSync(project.path('kept/epoch-2.json'))).toBe(false);
 });
 
 test('a manifest cannot have a file outside its folder removed', async () => {
-  const studio = createStudio();
-  await studio.run(keeping([1]));
-  const { files } = JSON.parse(studio.read('kept/manifest.json'));
-  studio.write({
-    'mine.json': studio.read('kept/best.json'),
+  const project = inProcessProject();
+  await project.run(keeping([1]));
+  const { files } = JSON.parse(project.read('kept/manifest.json'));
+  project.write({
+    'mine.json': project.read('kept/best.json'),
     'kept/manifest.json': JSON.stringify({ files: { '../mine.json': files['best.json'] } }),
   });
-  await studio.run(keeping([1, 2]));
-  expect(existsSync(studio.path('mine.json'))).toBe(true);
+  await project.run(keeping([1, 2]));
+  expect(existsSync(project.path('mine.json'))).toBe(true);
 });
 
 test('a deleted folder comes back with nothing trained', async () => {
-  const studio = createStudio();
-  await studio.run(keeping([1, 2]));
-  rmSync(studio.path('kept'), { recursive: true });
-  expect((await studio.run(keeping([1, 2]))).ran).toEqual([]);
-  expect(weightsIn(studio)).toBe('best');
+  const project = inProcessProject();
+  await project.run(keeping([1, 2]));
+  rmSync(project.path('kept'), { recursive: true });
+  expect((await project.run(keeping([1, 2]))).ran).toEqual([]);
+  expect(weightsIn(project)).toBe('best');
 });
 
 test('a known metric knows its direction, and the EMA is kept if that was scored', async () => {
-  const report = await createStudio().run(
+  const report = await inProcessProject().run(
     basics({
       train: { epochs: 3, ema: 0.5, optimizer: { type: 'adam', lr: 0.02 } },
       valid: { type: 'validate', model: 'train', data: 'data', useEma: true },
@@ -95,8 +95,10 @@ test('a known metric knows its direction, and the EMA is kept if that was scored
 });
 
 test('an unknown metric needs a direction, and one that was always NaN chooses nothing', async () => {
-  expect(await createStudio().refusal(keeping([1], { mode: undefined }))).toContain(
+  expect(await inProcessProject().refusal(keeping([1], { mode: undefined }))).toContain(
     'Add `mode: max` or `mode: min`',
   );
-  expect((await createStudio().attempt(keeping([NaN]))).step('best').error).toContain('NaN at every epoch');
+  expect((await inProcessProject().attempt(keeping([NaN]))).step('best').error).toContain(
+    'NaN at every epoch',
+  );
 });

@@ -10,7 +10,7 @@ import { losses } from '../../src/training/losses/index.ts';
 import { optimizers } from '../../src/training/optimizers/index.ts';
 import { batchProgram } from '../../src/training/programs.ts';
 import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
-import { basics, createStudio } from '../support/in-process.ts';
+import { basics, inProcessProject } from '../support/in-process.ts';
 import { networkFrom, randomBatch, unevenWeights, ZOO } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
 import { createProject } from '../support/project.ts';
@@ -89,21 +89,21 @@ describe('a frozen backbone', () => {
   };
 
   test('keeps every byte, statistics included, under weight decay and in the EMA', async () => {
-    const report = await createStudio().run(nodes());
+    const report = await inProcessProject().run(nodes());
     for (const output of ['weights', 'ema'])
       expect(moved(report, output)).toEqual(['head.bias', 'head.weight']);
     expect(report.metrics('train@1').trainable).toBe(27 / (56 + 16 + 27));
   });
 
   test('has its statistics follow the data if that is asked for', async () => {
-    const report = await createStudio().run(nodes({ liveStatistics: true }));
+    const report = await inProcessProject().run(nodes({ liveStatistics: true }));
     expect(moved(report)).toEqual(['head.bias', 'head.weight', 'norm1.running_mean', 'norm1.running_var']);
   });
 });
 
 test('of two layers of one shape, the one that thaws late starts its own Adam at step 0', async () => {
   const [x, y, lr] = [1.5, 4, 0.1];
-  const studio = createStudio({
+  const project = inProcessProject({
     'x.npy': npy(Float32Array.of(x, x), [2, 1]),
     'y.npy': npy(Float32Array.of(y, y), [2]),
   });
@@ -120,8 +120,8 @@ test('of two layers of one shape, the one that thaws late starts its own Adam at
   });
   // Stopped in the middle of the epochs on both sides of the thaw.
   for (const epoch of [2, 3])
-    await studio.interrupted(nodes, ({ kind, step }) => kind === 'progress' && step.id === `train@${epoch}`);
-  const report = await studio.run(nodes);
+    await project.interrupted(nodes, ({ kind, step }) => kind === 'progress' && step.id === `train@${epoch}`);
+  const report = await project.run(nodes);
   expect(report.step('train@3').resumedAt).toBe(5);
 
   const [a, b] = ['a', 'b'].map((name) => ({
@@ -196,14 +196,14 @@ describe('a pattern that matches nothing', () => {
       },
     ],
   ])('is found before any training in %s', async (_, more) => {
-    expect(await createStudio().refusal(later('source', more))).toMatch(
+    expect(await inProcessProject().refusal(later('source', more))).toMatch(
       /pipeline\.yaml:\d+:\d+: The pattern "fc9\.\*"/,
     );
   });
 
   test('in a file that the run has yet to write is found as soon as that is there', async () => {
     const out = { type: 'export', model: 'train', to: 'w.safetensors' };
-    const report = await createStudio().attempt(
+    const report = await inProcessProject().attempt(
       later('source', { out, source: { type: 'buildModel', weights: 'w.safetensors' } }),
     );
     expect(report.step('rules').error).toMatch(/pipeline\.yaml:\d+:\d+: The pattern/);
@@ -213,7 +213,7 @@ describe('a pattern that matches nothing', () => {
 
 test('rules that leave nothing to train, or statistics that the model lacks, are refused', async () => {
   const refusal = (options) =>
-    createStudio().refusal(
+    inProcessProject().refusal(
       basics({ rules: { type: 'freeze', model: 'net', ...options }, train: { freeze: 'rules', epochs: 3 } }),
     );
   expect(await refusal({ rules: [{ freeze: '*', fromEpoch: 2 }] })).toContain(

@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
-import { basics, createStudio } from '../support/in-process.ts';
+import { basics, inProcessProject } from '../support/in-process.ts';
 import { RUNTIMES } from '../support/numbers.ts';
 
 const { InferenceSession } = createRequire(import.meta.url)('onnxruntime-node');
@@ -32,15 +32,15 @@ test.each(RUNTIMES)('on %s, later updates and epochs add no tensor and compile n
   const before = tf.memory().numTensors;
   const tensors = [];
   const listener = ({ progress }) => progress?.logged && tensors.push(tf.memory().numTensors);
-  const studio = createStudio();
-  const first = await studio.run(nodes, { runtime, listener });
+  const project = inProcessProject();
+  const first = await project.run(nodes, { runtime, listener });
   const compiled = compile.mock.calls.length;
   expect(tensors).toEqual(Array(12).fill(tensors[0]));
   expect(tf.memory().numTensors).toBe(before);
   expect(compiled > 0).toBe(runtime === 'onnx');
 
   // Other rates, decays and step counts are inputs of the same compiled programs.
-  const longer = await studio.run({ ...nodes, train: { ...nodes.train, epochs: 6, ema: 0.5 } }, { runtime });
+  const longer = await project.run({ ...nodes, train: { ...nodes.train, epochs: 6, ema: 0.5 } }, { runtime });
   expect(longer.digest('train@2')).not.toBe(first.digest('train@2'));
   expect(compile.mock.calls.length).toBe(compiled);
   expect(compiled).toBeLessThan(12);

@@ -2,7 +2,13 @@
 import { afterAll, describe, expect, test } from 'vitest';
 import { trainOptions } from '../../src/nodes/train-epoch/options.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
-import { basics, createStudio, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
+import {
+  basics,
+  inProcessProject,
+  REVERSAL_DATA,
+  reversals,
+  TINY_TRANSFORMER,
+} from '../support/in-process.ts';
 
 const files = {
   ...clusters({ count: 32, shape: [4, 4, 1] }),
@@ -18,8 +24,8 @@ const files = {
     [32, 4, 4, 3],
   ),
 };
-const studio = createStudio(files, { keep: true });
-afterAll(studio.remove);
+const project = inProcessProject(files, { keep: true });
+afterAll(project.remove);
 
 const mlp = { type: 'mlp', hidden: [8], norm: 'batchNorm', dropout: 0.1 };
 const others = {
@@ -132,7 +138,7 @@ const CHANGES = [
 ];
 
 async function outcomeOf(train) {
-  const { steps, ran } = await studio.run(pipelineFor(train));
+  const { steps, ran } = await project.run(pipelineFor(train));
   const { weights, ema } = steps.findLast(({ node }) => node === 'train').outputs;
   return { digests: [weights.digest, ema?.digest], ran };
 }
@@ -223,19 +229,19 @@ describe('an option that would do nothing, or does not fit', () => {
     [{ model: 'earlier', carryOver: true, optimizer: 'sgd' }, 'does not fit this optimizer'],
     [{ earlyStopping: { metric: 'valid.bleu', patience: 1 } }, 'bleu'],
   ])('is refused with its place: %j', async (train, message) => {
-    const refusal = await studio.refusal(pipelineFor(train));
+    const refusal = await project.refusal(pipelineFor(train));
     expect(refusal).toContain(message);
     expect(refusal).toMatch(/pipeline\.yaml:\d+:\d+: /);
   });
 
   test('stops the step, for a precision that the runtime lacks, even if float32 is cached', async () => {
     await outcomeOf({ precision: 'float32' });
-    const report = await studio.attempt(pipelineFor({ precision: 'bfloat16' }));
+    const report = await project.attempt(pipelineFor({ precision: 'bfloat16' }));
     expect(report.step('train@1').error).toContain('cannot compute in bfloat16');
   });
 
   test('stops the first update, for R-Drop without dropout', async () => {
-    const report = await studio.attempt(pipelineFor({ ...TEXT, rDrop: 1 }));
+    const report = await project.attempt(pipelineFor({ ...TEXT, rDrop: 1 }));
     expect(report.step('train@1').error).toContain('the model has none');
   });
 });

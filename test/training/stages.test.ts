@@ -6,7 +6,7 @@ import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
 import {
   basics,
-  createStudio,
+  inProcessProject,
   REVERSAL_DATA,
   reversals,
   scoring,
@@ -43,7 +43,7 @@ const counting = (train, more) =>
 
 /** The samples of each epoch, in the order in which they were seen. */
 async function samplesSeen(train, more) {
-  const report = await createStudio(COUNTING).run(counting(train, more));
+  const report = await inProcessProject(COUNTING).run(counting(train, more));
   const [bias] = report.weights('net')['head.bias'];
   const samplesOf = (epoch) =>
     Array.from(
@@ -79,13 +79,13 @@ describe('the data of a stage', () => {
       holdout: undefined,
       splits: { train: { inputs: 'x2.npy', targets: 'y2.npy' } },
     };
-    const studio = createStudio({
+    const project = inProcessProject({
       ...COUNTING,
       'x2.npy': npy(new Float32Array(2), [2, 1]),
       'y2.npy': npy(Float32Array.of(9, 9), [2]),
     });
     const sources = async (data) => {
-      const report = await studio.run(counting({ data }, { few }));
+      const report = await project.run(counting({ data }, { few }));
       return Array.from(tensorsOf(report, 'train@1', 'curve').loss.values, (loss) =>
         loss > 99 ? 'A' : 'b',
       ).join('');
@@ -103,7 +103,7 @@ describe('the data of a stage', () => {
     const train = { batchSize: 1, epochs: 2, curriculum: 1, optimizer: 'sgd' };
     const data = { ...REVERSAL_DATA, holdout: undefined };
     const arch = { ...TINY_TRANSFORMER, width: 2, heads: 1 };
-    const report = await createStudio(reversals(10)).run(basics({ data, net: { arch }, train }));
+    const report = await inProcessProject(reversals(10)).run(basics({ data, net: { arch }, train }));
     const sizes = (id) => [...tensorsOf(report, id, 'curve').size.values];
     expect(sizes('train@1')).toEqual([2, 2, 3, 3, 4, 4, 5, 5, 6, 6]);
     expect(sizes('train@2')).not.toEqual(sizes('train@1'));
@@ -119,7 +119,7 @@ describe('an update', () => {
       net: { arch: TINY_TRANSFORMER },
       train: { ...same, batchSize: 12 },
     });
-    const report = await createStudio(reversals(16)).run({
+    const report = await inProcessProject(reversals(16)).run({
       ...nodes,
       parts: { ...nodes.train, batchSize: 4, accumulate: 3 },
     });
@@ -130,7 +130,7 @@ describe('an update', () => {
 
   test('decays every weight but those under noDecay', async () => {
     const optimizer = { type: 'adamw', lr: 0.1, eps: 1e9, weightDecay: 1, noDecay: '*.bias' };
-    const report = await createStudio().run(basics({ train: { optimizer, maxUpdates: 1 } }));
+    const report = await inProcessProject().run(basics({ train: { optimizer, maxUpdates: 1 } }));
     const [before, after] = [report.weights('net'), report.weights('train@1')];
     expectClose(
       after['fc1.weight'],
@@ -141,7 +141,7 @@ describe('an update', () => {
   });
 
   test('leaves a head, and its optimizer state, alone on batches of another task', async () => {
-    const studio = createStudio({
+    const project = inProcessProject({
       ...clusters(),
       'w.npy': clusters({ seed: 2 })['x.npy'],
       'z.npy': npy(
@@ -149,7 +149,7 @@ describe('an update', () => {
         [48],
       ),
     });
-    const report = await studio.run(
+    const report = await project.run(
       basics({
         amounts: { ...CLUSTER_DATA, splits: { train: { inputs: 'w.npy', targets: 'z.npy' } } },
         net: {
@@ -187,14 +187,14 @@ describe('an update', () => {
       /head.bias is no longer finite at update 1/,
     ],
   ])('whose %s is not finite stops the step, is named, and is never cached', async (_, train, message) => {
-    const studio = createStudio(COUNTING);
+    const project = inProcessProject(COUNTING);
     for (const _attempt of range(2))
-      expect((await studio.attempt(counting(train))).step('train@1').error).toMatch(message);
+      expect((await project.attempt(counting(train))).step('train@1').error).toMatch(message);
   });
 
   test('whose gradient alone is not finite does too', async () => {
-    const studio = createStudio({ ...COUNTING, 'x.npy': npy(new Float32Array(6).fill(1e30), [6, 1]) });
-    expect((await studio.attempt(counting())).step('train@1').error).toContain(
+    const project = inProcessProject({ ...COUNTING, 'x.npy': npy(new Float32Array(6).fill(1e30), [6, 1]) });
+    expect((await project.attempt(counting())).step('train@1').error).toContain(
       "The gradient's norm is Infinity at update 1",
     );
   });
@@ -202,9 +202,9 @@ describe('an update', () => {
 
 test("preciseBatchNorm sets the statistics to the plain mean of the batches'", async () => {
   const inputs = [1, 3, 2, 8, 5, 5];
-  const studio = createStudio({ ...COUNTING, 'x.npy': npy(Float32Array.from(inputs), [6, 1]) });
+  const project = inProcessProject({ ...COUNTING, 'x.npy': npy(Float32Array.from(inputs), [6, 1]) });
   const nodes = counting({ batchSize: 2, shuffle: false, preciseBatchNorm: 3 });
-  const report = await studio.run({
+  const report = await project.run({
     ...nodes,
     net: { ...nodes.net, arch: { type: 'sequential', layers: ['batchNorm', 'dense'] } },
   });
@@ -219,13 +219,13 @@ test.each([
 ])(
   '%s applies the rates of its table, wherever the run is stopped and resumed',
   async (_, schedule, rates) => {
-    const studio = createStudio(COUNTING);
+    const project = inProcessProject(COUNTING);
     const train = { epochs: 3, batchSize: 3, logEvery: 1, schedule, optimizer: { type: 'sgd', lr: 1 } };
     const nodes = counting(train, { valid: scoring([1, 2, 3]) });
     for (const done of [1, 2, 3, 4, 5]) {
       const options = { store: `stopped-at-${done}` };
-      await studio.interrupted(nodes, afterUpdates(done), options);
-      const report = await studio.run(nodes, options);
+      await project.interrupted(nodes, afterUpdates(done), options);
+      const report = await project.run(nodes, options);
       expect(report.step(`train@${Math.ceil(done / 2)}`).resumedAt).toBe(done % 2 ? done : undefined);
       const moved = (epoch) =>
         report.weights(`train@${epoch}`)['head.bias'][0] - report.weights('net')['head.bias'][0];
@@ -250,15 +250,15 @@ describe('a stage ends', () => {
     );
 
   test('when patience runs out, from any point of resuming, and more patience trains only what is new', async () => {
-    const studio = createStudio(COUNTING);
+    const project = inProcessProject(COUNTING);
     for (const epoch of [1, 2, 3, 4])
-      await studio.interrupted(
+      await project.interrupted(
         stopping(3),
         ({ kind, step }) => kind === 'finished' && step.id === `valid@${epoch}`,
       );
-    expect(epochsOf(await studio.run(stopping(3)))).toEqual([1, 2, 3, 4, 5]);
-    expect((await studio.run(stopping(3))).ran).toEqual([]);
-    expect((await studio.run(stopping(4))).ran).toEqual(['train@6', 'valid@6']);
+    expect(epochsOf(await project.run(stopping(3)))).toEqual([1, 2, 3, 4, 5]);
+    expect((await project.run(stopping(3))).ran).toEqual([]);
+    expect((await project.run(stopping(4))).ran).toEqual(['train@6', 'valid@6']);
   });
 
   test.each([
@@ -267,7 +267,7 @@ describe('a stage ends', () => {
     ['only evaluated epochs count', [9, 3, 1, 4, 1, 4, 1, 1], { every: 2 }, 6],
     ['not those before fromUpdate', [1, 2, 3, 4, 5, 6, 7], { fromUpdate: 3 }, 5],
   ])('early, where %s', async (_, scores, options, last) => {
-    expect(epochsOf(await createStudio(COUNTING).run(stopping(2, scores, options))).at(-1)).toBe(last);
+    expect(epochsOf(await inProcessProject(COUNTING).run(stopping(2, scores, options))).at(-1)).toBe(last);
   });
 
   test('at minLr, but not in a warm-up that starts below it', async () => {
@@ -279,7 +279,7 @@ describe('a stage ends', () => {
       schedule,
       optimizer: { type: 'sgd', lr: 1 },
     });
-    const report = await createStudio(COUNTING).run(nodes);
+    const report = await inProcessProject(COUNTING).run(nodes);
     expect(epochsOf(report).map((epoch) => report.metrics(`train@${epoch}`).lr)).toEqual([
       0, 0.5, 1, 0.75, 0.5,
     ]);
@@ -298,7 +298,7 @@ describe('the next stage', () => {
   test('has its own optimizer, counters, patience and best score', async () => {
     const nodes = basics({ net, train, valid: scoring([0.2, 0.1]) });
     const earlyStopping = { metric: 'again.score', mode: 'min', patience: 1 };
-    const report = await createStudio().run({
+    const report = await inProcessProject().run({
       ...nodes,
       tune: { ...nodes.train, model: 'train', epochs: 4, earlyStopping },
       again: scoring([2.2, 2, 2.1, 1], { model: 'tune' }),
@@ -311,8 +311,8 @@ describe('the next stage', () => {
 
   test('with carryOver gives the bytes of one longer stage', async () => {
     const nodes = basics({ net, train });
-    const whole = await createStudio().run(nodes);
-    const halves = await createStudio().run({
+    const whole = await inProcessProject().run(nodes);
+    const halves = await inProcessProject().run({
       ...nodes,
       train: { ...nodes.train, epochs: 1 },
       next: { ...nodes.train, epochs: 1, model: 'train', carryOver: true },

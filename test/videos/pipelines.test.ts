@@ -5,7 +5,7 @@ import { range } from '../../src/common/collections.ts';
 import { asOnnx } from '../../src/models/checkpoints/export.ts';
 import { floats, takeRows } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
-import { basics, createStudio } from '../support/in-process.ts';
+import { basics, inProcessProject } from '../support/in-process.ts';
 import { networkFrom, numbers, predict, randomBatch, unevenWeights } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
 
@@ -16,7 +16,7 @@ const FRAME = {
 const EACH_FRAME = { type: 'eachFrame', units: 3, arch: FRAME };
 
 /** 24 videos of 10 frames, in three classes. A quarter are for validation. */
-const videoStudio = () => createStudio(clusters({ count: 24, shape: [10, 4, 4, 1] }));
+const videoProject = () => inProcessProject(clusters({ count: 24, shape: [10, 4, 4, 1] }));
 const onVideos = ({ net, train, ...more } = {}) =>
   basics({ net: { arch: EACH_FRAME, ...net }, train: { loss: 'tcc', batchSize: 6, ...train }, ...more });
 const judging = (evaluators, more) => ({
@@ -85,20 +85,20 @@ test('a stage that draws frames, cycles and augmentations resumes to the same by
     },
     valid: { type: 'validate', model: 'train@last', data: 'data', batchSize: 4 },
   });
-  const studio = videoStudio();
-  const whole = await studio.run(nodes, { store: 'whole' });
-  await studio.interrupted(
+  const project = videoProject();
+  const whole = await project.run(nodes, { store: 'whole' });
+  await project.interrupted(
     nodes,
     ({ kind, step, progress }) => kind === 'progress' && step.id === 'train@2' && progress.done === 1,
   );
-  const resumed = await studio.run(nodes);
+  const resumed = await project.run(nodes);
   expect(resumed.step('train@2').resumedAt).toBe(4);
   expect(resumed.results).toEqual(whole.results);
   expect(whole.metrics('valid').loss).toBeGreaterThan(0);
 });
 
 test('lifs trains the decoder, and evaluators of both kinds share a node', async () => {
-  const report = await videoStudio().run(
+  const report = await videoProject().run(
     onVideos({
       net: { arch: { ...EACH_FRAME, decoder: 4 } },
       train: { loss: 'lifs' },
@@ -119,7 +119,7 @@ test('lifs trains the decoder, and evaluators of both kinds share a node', async
 });
 
 test('with a head, the frames are averaged and videos are classified', async () => {
-  const report = await videoStudio().run(
+  const report = await videoProject().run(
     onVideos({
       net: { heads: { kind: 'data' } },
       train: { loss: undefined, frames: 'uniform', epochs: 6, optimizer: { type: 'adam', lr: 0.05 } },
@@ -156,7 +156,7 @@ test.each([
   [{ judge: judging('kendallsTau', { fitSplit: 'train' }) }, 'none of these evaluators learns'],
   [{ judge: judging('knn', { maxVideos: 2 }) }, 'is for evaluators of videos'],
 ])('%j is refused before anything is trained', async (parts, message) => {
-  expect(await videoStudio().refusal(onVideos(parts))).toContain(message);
+  expect(await videoProject().refusal(onVideos(parts))).toContain(message);
 });
 
 test.each([
@@ -171,5 +171,5 @@ test.each([
     'has no classes',
   ],
 ])('on pictures, %j is refused', async (parts, message) => {
-  expect(await createStudio(clusters({ shape: [4, 4, 1] })).refusal(basics(parts))).toContain(message);
+  expect(await inProcessProject(clusters({ shape: [4, 4, 1] })).refusal(basics(parts))).toContain(message);
 });
