@@ -5,8 +5,8 @@ import { resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { loadRuntime } from '../compute/runtimes/index.ts';
-import { type Model, openModel } from '../evaluation/trained-model.ts';
-import { layoutMarked, layoutOf, underOwnNames } from '../models/checkpoints/foreign.ts';
+import { type Model, openModel } from '../evaluation/inference/trained-model.ts';
+import { declaredLayout, layoutOf, renameTensors } from '../models/checkpoints/imported.ts';
 import { fromPyTorch, shapeIn } from '../models/checkpoints/layout.ts';
 import { inherited } from '../models/checkpoints/transfer.ts';
 import { decodeDefinition } from '../models/definition.ts';
@@ -46,13 +46,13 @@ export async function readModel(
   }
   const network = networkOf(decodeDefinition(readFileSync(definitionFile), definitionFile));
   const header = readHeader(weightsFile, weightsFile);
-  const layout = layoutOf(network.weights, header.tensors, layoutMarked(header, true));
+  const layout = layoutOf(network.weights, header.tensors, declaredLayout(header, true));
   if (!layout) {
     throw new UserError(
       `The shapes in ${weightsFile} do not tell its layout. Load it with a buildModel node that has a \`layout\`, and export that.`,
     );
   }
-  const tensors = underOwnNames(decodeSafetensors(readFileSync(weightsFile), weightsFile).tensors);
+  const tensors = renameTensors(decodeSafetensors(readFileSync(weightsFile), weightsFile).tensors);
   // Throws, with the names and shapes, unless the file has just these weights.
   inherited(
     network.weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) })),

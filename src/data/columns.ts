@@ -4,7 +4,6 @@ import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed, shapeText } from '../common/format.ts';
 import { sameValue } from '../common/identity.ts';
-import type { Carving } from './splits/carving.ts';
 
 /** The first entries of every vocabulary. */
 export const SPECIAL_TOKENS = ['<pad>', '<s>', '</s>', '<unk>'];
@@ -75,14 +74,29 @@ export interface SplitFacts {
   classCounts?: number[];
 }
 
+/** A set of indices: one bit for each, deflated, in Base64. */
+export type Bitset = string;
+
+/** Which samples a holdout put into which split. With it, two nodes' splits can be compared without reading them. */
+export interface Membership {
+  /** How many samples the files of `train` have. */
+  count: number;
+  /** The digest of those samples, in their order. */
+  digest: string;
+  /** For each split, the indices of its samples. */
+  rows: Record<string, Bitset>;
+  /** For each split, the indices of its groups, numbered in the order in which they first occur. */
+  groups?: Record<string, Bitset>;
+}
+
 export interface DataFacts extends Columns {
   splits: Record<string, SplitFacts>;
   /** For a table whose target is a quantity: where the training split's targets lie. */
   targetScale?: { mean: number; std: number };
   /** For a table: all of its columns, also those that are no feature. */
   cells?: string[];
-  /** With a holdout: which samples went where. */
-  carving?: Carving;
+  /** Present if there is a holdout. Records in the store have it under this name. */
+  carving?: Membership;
 }
 
 export function portOf(column: Column): Port {

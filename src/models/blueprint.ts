@@ -16,15 +16,15 @@ export const blockCount = count.max(10_000);
 /** Draws one element of a fresh weight. */
 export type Initialiser = (random: Random) => number;
 
-export const constantly =
+export const constantInit =
   (value: number): Initialiser =>
   () =>
     value;
-export const gaussian =
+export const normalInit =
   (deviation: number): Initialiser =>
   (random) =>
     deviation * normal(random);
-export const evenly =
+export const uniformInit =
   (bound: number): Initialiser =>
   (random) =>
     uniform(random, -bound, bound);
@@ -82,9 +82,9 @@ export interface Pass {
   /** @internal With `replicas`: the part of the batch that this pass sees. */
   share?: BatchShare;
   /** For a sequence with padding: [batch, length], 1 where there is a token. Averages over positions go by it. */
-  present?: Tensor;
+  paddingMask?: Tensor;
   /** The layers' outputs so far, by name. */
-  seen: Tensors;
+  activations: Tensors;
 }
 
 export type Module = (x: Tensor, pass: Pass) => Tensor;
@@ -99,7 +99,7 @@ export interface Body {
   shape: Shape;
   forward(batch: Tensors, pass: Pass): Tensor;
   /** For a model that writes text: `forward` in two halves, so that decoding encodes only once. */
-  writer?: {
+  generator?: {
     encode(batch: Tensors, pass: Pass): Tensors;
     /** With `positions`, it scores only those. */
     decode(encoded: Tensors, previous: Tensor, pass: Pass, positions?: Tensor): Tensor;
@@ -109,11 +109,11 @@ export interface Body {
   /** For a model that reads each frame of a video on its own, and so takes any number of them. */
   eachFrame?: { unitLength: boolean };
   /** @internal The softmax or sigmoid that a tf.layers model ends in, if that is applied. */
-  squashedBy?: string;
+  finalActivation?: string;
   /** @internal Goes into the definition, and so into keys, for the few models that an earlier release computed otherwise. */
   revision?: number;
   /** The most tokens that a text may have, if its positions are learned. */
-  longest?: number;
+  maxLength?: number;
 }
 
 export type Architecture = (blueprint: Blueprint, purpose: Purpose) => Body;

@@ -48,12 +48,12 @@ export const additionOptions = {
     ),
 };
 
-const packing = z.discriminatedUnion('type', [
+const scheme = z.discriminatedUnion('type', [
   z.object({ type: z.literal('int8') }),
   z.object({ type: z.literal('product'), blockSize: count, centroids: count }),
 ]);
 
-export type Packing = z.output<typeof packing>;
+export type QuantizationScheme = z.output<typeof scheme>;
 
 /** The loss is checked by whoever computes it, since models know nothing of training. */
 const objective = z.object({
@@ -83,7 +83,7 @@ const definitionSchema = z.strictObject({
   heads: z.record(z.string(), z.object({ ...headOptions, targets: columnSchema.optional() })).optional(),
   ...additionOptions,
   /** The weights that are stored quantized, by name. */
-  packed: z.record(z.string(), packing).optional(),
+  packed: z.record(z.string(), scheme).optional(),
   /** What each output was last trained for. */
   objectives: z.record(z.string(), objective).optional(),
 });

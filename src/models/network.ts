@@ -15,26 +15,26 @@ import {
   type Blueprint,
   type Body,
   chain,
-  constantly,
-  evenly,
+  constantInit,
   type Module,
   type Part,
   type Pass,
   parametersIn,
   readingFlattened,
+  uniformInit,
   type WeightSpec,
 } from './blueprint.ts';
 import { type Definition, MAIN_OUTPUT } from './definition.ts';
 import { ACTIVATIONS, dense, globalAvgPool } from './layers/modules.ts';
 import { withNormalizedImages } from './layers/normalize.ts';
-import { packedSpecs, unpack } from './quantization/packing.ts';
+import { dequantize, quantizedSpecs } from './quantization/storage.ts';
 
 /** The name under which a network shows what its last layer with weights reads. No layer can have it. */
 export const FEATURES = '(features)';
 
 const MOST_WEIGHTS = 100_000;
 
-export interface Output extends Pick<Body, 'shape' | 'eachFrame' | 'squashedBy'> {
+export interface Output extends Pick<Body, 'shape' | 'eachFrame' | 'finalActivation'> {
   /** The model's, for a loss that reads some. */
   layers: ReadonlyMap<string, Shape>;
   /** The model's inputs, and what this output predicts. */
@@ -49,7 +49,7 @@ export interface Mode {
   observe?: Pass['observe'];
   share?: BatchShare;
   /** Changes a weight on its way into the layers, as quantization noise does. */
-  disturb?(weight: Tensor, spec: WeightSpec): Tensor;
+  addNoise?(weight: Tensor, spec: WeightSpec): Tensor;
 }
 
 export interface Network {
@@ -85,7 +85,7 @@ function startDraft(definition: Definition): Draft {
     if (layers.has(name) || name === MAIN_OUTPUT) throw taken(name);
     layers.set(name, shape);
     return (x, pass) => {
-      pass.seen[name] = x;
+      pass.activations[name] = x;
       return x;
     };
   }
@@ -156,7 +156,10 @@ function buildHeads(
       columns: { inputs, targets },
       forward(batch, pass) {
         const trunk = showFeatures(globalAvgPool(body.forward(batch, pass), pass), pass);
-        return chain(modules)(layer === undefined ? trunk : globalAvgPool(pass.seen[layer], pass), pass);
+        return chain(modules)(
+          layer === undefined ? trunk : globalAvgPool(pass.activations[layer], pass),
+          pass,
+        );
       },
     };
   });
@@ -184,11 +187,11 @@ function declareLora(
   for (const name of names) {
     const { shape, block } = weights.get(name) as WeightSpec;
     const [inputs, outputs] = [sizeOf(shape.slice(0, -1)), shape[shape.length - 1]];
-    blueprint.weight(`${name}.lora_a`, [inputs, rank], evenly(1 / Math.sqrt(inputs)), {
+    blueprint.weight(`${name}.lora_a`, [inputs, rank], uniformInit(1 / Math.sqrt(inputs)), {
       part: 'added',
       block,
     });
-    blueprint.weight(`${name}.lora_b`, [rank, outputs], constantly(0), { part: 'added', block });
+    blueprint.weight(`${name}.lora_b`, [rank, outputs], constantInit(0), { part: 'added', block });
   }
   return new Set(names);
 }
@@ -229,9 +232,9 @@ function assemble(definition: Definition): Network {
     function compute(name: string): Tensor {
       const spec = draft.weights.get(name) as WeightSpec;
       const stored = packed[name]
-        ? unpack(spec, packed[name], (suffix) => effects.read(`${name}.${suffix}`))
+        ? dequantize(spec, packed[name], (suffix) => effects.read(`${name}.${suffix}`))
         : effects.read(name);
-      const weight = mode.disturb && !packed[name] ? mode.disturb(stored, spec) : stored;
+      const weight = mode.addNoise && !packed[name] ? mode.addNoise(stored, spec) : stored;
       if (!lora || !adapted.has(name)) return weight;
       const change = tf.matMul(
         tf.mul(effects.read(`${name}.lora_a`), lora.alpha / lora.rank),
@@ -247,12 +250,12 @@ function assemble(definition: Definition): Network {
       observe: mode.observe ?? (() => undefined),
       mask: effects.mask,
       share: mode.share,
-      seen: {},
+      activations: {},
     };
   }
 
   const weights = [...draft.weights.values()].flatMap((spec) =>
-    packed[spec.name] ? packedSpecs(spec, packed[spec.name]) : [spec],
+    packed[spec.name] ? quantizedSpecs(spec, packed[spec.name]) : [spec],
   );
   return { definition, weights, layers: draft.layers, body, outputs, pass };
 }
@@ -282,10 +285,10 @@ export function outputNamed({ outputs, definition }: Network, head?: string): st
 }
 
 /** For a loss or a metric that takes logits. */
-export function checkGivesLogits({ squashedBy }: Output, reader: string): void {
-  if (!squashedBy) return;
+export function checkGivesLogits({ finalActivation }: Output, reader: string): void {
+  if (!finalActivation) return;
   throw new UserError(
-    `${reader} takes logits, and this model ends in a ${squashedBy}. Remove that activation from its last layer.`,
+    `${reader} takes logits, and this model ends in a ${finalActivation}. Remove that activation from its last layer.`,
   );
 }
 

@@ -8,7 +8,7 @@ import { defineNode } from '../engine/node-type.ts';
 import type { RunningStep } from '../engine/running-step.ts';
 import type { Output } from '../engine/store/records.ts';
 import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../models/checkpoints/export.ts';
-import { PYTORCH_MARK } from '../models/checkpoints/foreign.ts';
+import { PYTORCH_MARK } from '../models/checkpoints/imported.ts';
 import { type Layout, layoutSchema } from '../models/checkpoints/layout.ts';
 import { encodeDefinition, portSchema } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';

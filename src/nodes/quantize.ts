@@ -8,8 +8,8 @@ import { defineNode } from '../engine/node-type.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
-import { rowShape } from '../models/quantization/packing.ts';
 import { quantizable, quantizers, weightAsRows } from '../models/quantization/quantizers.ts';
+import { rowShape } from '../models/quantization/storage.ts';
 import { sizeOf } from '../tensors/arrays.ts';
 import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
 import { definitionOf, modelInputs, modelOutline } from './shared/upstream.ts';
@@ -31,7 +31,7 @@ function quantized(
 ): { specs: WeightSpec[]; definition: Definition } {
   const quantizer = quantizers.create(method);
   const specs = quantizable(networkOf(definition).weights, quantizer, weights);
-  const packed = Object.fromEntries(specs.map((spec) => [spec.name, quantizer.packing(...rowShape(spec))]));
+  const packed = Object.fromEntries(specs.map((spec) => [spec.name, quantizer.scheme(...rowShape(spec))]));
   return { specs, definition: { ...definition, packed: { ...definition.packed, ...packed } } };
 }
 
@@ -68,7 +68,7 @@ export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed
     for (const spec of specs) {
       const parts = quantizers
         .create(method)
-        .pack(weightAsRows(weights[spec.name], spec), randomStream(seed, 'quantize', spec.name));
+        .quantize(weightAsRows(weights[spec.name], spec), randomStream(seed, 'quantize', spec.name));
       delete weights[spec.name];
       for (const [suffix, part] of Object.entries(parts)) weights[`${spec.name}.${suffix}`] = part;
     }

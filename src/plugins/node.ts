@@ -17,7 +17,7 @@ import type { Split } from '../data/splits/split.ts';
 import { defineNode as defineNodeType, type Input, type NodeType, type Step } from '../engine/node-type.ts';
 import type { RunningStep } from '../engine/running-step.ts';
 import { scratchPath } from '../engine/store/store.ts';
-import { type Model, openModel } from '../evaluation/trained-model.ts';
+import { type Model, openModel } from '../evaluation/inference/trained-model.ts';
 import { readSplit } from '../nodes/load-data/splits.ts';
 import { batchReporter, modelFiles, readNetwork, readTensors, runtimeFor } from '../nodes/shared/running.ts';
 import { definitionOf, MODEL_OUTPUTS } from '../nodes/shared/upstream.ts';

@@ -9,8 +9,8 @@ import { trace } from '../compute/trace/tracer.ts';
 import type { Pass } from '../models/blueprint.ts';
 import type { Mode, Network, Output } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
-import { fromRows, toRows } from '../models/quantization/packing.ts';
 import { quantizers } from '../models/quantization/quantizers.ts';
+import { fromRows, toRows } from '../models/quantization/storage.ts';
 import type { NdArrays } from '../tensors/arrays.ts';
 import { type Share, type Sharer, sharerFor } from './data-parallel/rank-rows.ts';
 import type { EpochSpec, TrainingTask } from './epoch-spec.ts';
@@ -68,11 +68,11 @@ function trainingMode(
   { share }: Sharer,
 ): Mode {
   const noise = method.quantNoise;
-  const disturb: Mode['disturb'] = (weight, spec) =>
+  const addNoise: Mode['addNoise'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  return { training: true, live: new Set(method.statistics), observe, disturb, share };
+  return { training: true, live: new Set(method.statistics), observe, addNoise, share };
 }
 
 function applyGradients(
@@ -124,8 +124,13 @@ function summedLoss(
 
   const { targets, kept } = batch;
   const output = sharer.gathered(ownOutput);
-  const read = Object.fromEntries(layers.map((name) => [name, sharer.gathered(pass.seen[name])]));
-  const context = lossContext(head, batch, { ...pass, seen: { ...pass.seen, ...read } }, task.views);
+  const read = Object.fromEntries(layers.map((name) => [name, sharer.gathered(pass.activations[name])]));
+  const context = lossContext(
+    head,
+    batch,
+    { ...pass, activations: { ...pass.activations, ...read } },
+    task.views,
+  );
   if (!rows || !(method.rDrop || method.dropWorst)) return sum(output, targets, context);
   return regularisedSum(method, {
     rows: rows(output, targets, context),
@@ -230,7 +235,7 @@ export function weightsReached(
   const forward = sharedProgram(network, ['forward', task.output, layers], () => (inputs, effects) => {
     const pass = network.pass(effects);
     const result = network.outputs[task.output].forward(inputs, pass);
-    return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.seen[name]])) };
+    return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
   });
   const read = new Set(
     inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),

@@ -4,7 +4,7 @@ import { parse } from 'csv-parse/sync';
 import sharp from 'sharp';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { csvCell } from '../../src/common/csv.ts';
-import { interpret } from '../../src/evaluation/predictions.ts';
+import { interpret } from '../../src/evaluation/inference/predictions.ts';
 import { floats } from '../../src/tensors/arrays.ts';
 import { basics, REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { createProject } from '../support/project.ts';

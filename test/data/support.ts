@@ -2,7 +2,7 @@
 import sharp from 'sharp';
 import { range } from '../../src/common/collections.ts';
 import { collator } from '../../src/data/batching/collate.ts';
-import { readUnlabelled } from '../../src/data/unlabelled.ts';
+import { readUnlabelled } from '../../src/data/loading/unlabelled.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { storedSplit } from '../../src/nodes/load-data/splits.ts';
 import { attempt, run } from '../support/engine.ts';

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { END } from '../../src/data/columns.ts';
-import { beamSearch, searchOptions } from '../../src/evaluation/beam.ts';
+import { beamSearch, searchOptions } from '../../src/evaluation/decoding/beam-search.ts';
 import { metrics, versioned } from '../../src/evaluation/metrics/index.ts';
 import { argMax } from '../../src/tensors/arrays.ts';
 import { classes, numbers, text } from '../support/networks.ts';

@@ -163,7 +163,7 @@ describe('quantization noise', () => {
   };
 
   test('for int8 gives what packing will, and lets the gradient through', async () => {
-    const { codes, scale, zero } = quantizers.create(quantizers.choose('int8')).pack(rows);
+    const { codes, scale, zero } = quantizers.create(quantizers.choose('int8')).quantize(rows);
     const unpacked = Array.from(
       codes.values,
       (code, at) => (code - zero.values[at >> 2]) * scale.values[at >> 2],

@@ -8,7 +8,7 @@ import { BYTE_ORDER_MARK } from '../../common/csv.ts';
 import { UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { checkDestination, type Site, writeUserFile } from '../../engine/user-files.ts';
-import type { Model, PredictOptions } from '../../evaluation/trained-model.ts';
+import type { Model, PredictOptions } from '../../evaluation/inference/trained-model.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
 import { type Tree, toPlain } from '../../pipeline/yaml/tree.ts';
 import {

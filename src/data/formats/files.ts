@@ -18,7 +18,7 @@ import { counted, listed } from '../../common/format.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { decodeText } from '../../common/text.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
-import { naturalOrder } from '../names.ts';
+import { naturalOrder } from './names.ts';
 import type { Reading, Source, SourceFile } from './reader.ts';
 
 const CHUNK_BYTES = 1 << 18;

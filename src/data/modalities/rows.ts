@@ -4,7 +4,7 @@ import { UserError } from '../../common/errors.ts';
 import { counted, listed, suggestion } from '../../common/format.ts';
 import type { Feature, ValuesColumn } from '../columns.ts';
 import type { Cell, Header, Value } from '../formats/reader.ts';
-import { count, featureOf, noProfile, type Profile, unseenIn } from '../formats/tables/profiles.ts';
+import { count, featureOf, noProfile, type Profile, unseenIn } from '../formats/tables/column-stats.ts';
 import { type Fill, type Keeper, type Keeping, textFromArray, textToArray } from './modality.ts';
 
 type Row = Extract<Value, { kind: 'row' }>;

@@ -22,7 +22,7 @@ export function featureReader(
   const program: Program = (inputs, effects) => {
     const pass = network.pass(effects);
     const result = output.forward(inputs, pass);
-    const seen = layer === MAIN_OUTPUT ? result : pass.seen[layer];
+    const seen = layer === MAIN_OUTPUT ? result : pass.activations[layer];
     const varies = (network.layers.get(layer) ?? output.shape).includes(-1);
     return { features: tf.cast((varies ? globalAvgPool : flatten)(seen, pass), 'float32') };
   };

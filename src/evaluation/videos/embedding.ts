@@ -31,7 +31,7 @@ export function videoReader(
     remember(programs, name, () => (inputs, effects) => {
       const pass = network.pass(effects);
       const result = network.body.forward(inputs, pass);
-      return { seen: tf.squeeze(name === MAIN_OUTPUT ? result : pass.seen[name], [0]) };
+      return { seen: tf.squeeze(name === MAIN_OUTPUT ? result : pass.activations[name], [0]) };
     });
 
   return async (split, sample) => {

@@ -8,10 +8,10 @@ import {
   type Blueprint,
   blockCount,
   chain,
-  constantly,
-  gaussian,
+  constantInit,
   type Initialiser,
   type Module,
+  normalInit,
   type Pass,
   withTraits,
 } from '../blueprint.ts';
@@ -45,7 +45,7 @@ export interface StackOptions extends z.output<z.ZodObject<typeof stackOptions>>
 /** A sequence: [batch, length, width], and [batch, length] with 1 where it is not padding. */
 export interface Sequence {
   states: Tensor;
-  present?: Tensor;
+  paddingMask?: Tensor;
 }
 
 /** Finite, so that no gradient meets an infinity. */
@@ -60,13 +60,13 @@ function linear(
 ): Module {
   return dense(blueprint, name, inputs, outputs, {
     initialiser: options.initialiser(inputs, outputs),
-    biasInitialiser: constantly(0),
+    biasInitialiser: constantInit(0),
   });
 }
 
 /** What is added to the scores. The first `prefix` keys are prompts, which every query sees. */
 function scoreBias(
-  present: Tensor | undefined,
+  paddingMask: Tensor | undefined,
   length: number,
   causal: boolean,
   prefix: number,
@@ -77,12 +77,12 @@ function scoreBias(
       range(length).map((query) => range(prefix + length).map((key) => (key - prefix > query ? HIDDEN : 0))),
     );
   }
-  if (!present) return undefined;
-  const hidden = tf.pad(tf.mul(tf.sub(1, present), HIDDEN), [
+  if (!paddingMask) return undefined;
+  const hidden = tf.pad(tf.mul(tf.sub(1, paddingMask), HIDDEN), [
     [0, 0],
     [prefix, 0],
   ]);
-  return tf.reshape(hidden, [present.shape[0], 1, 1, -1]);
+  return tf.reshape(hidden, [paddingMask.shape[0], 1, 1, -1]);
 }
 
 function attend(
@@ -103,7 +103,7 @@ export function repeatForBatch(x: Tensor, batch: number): Tensor {
   return tf.add(tf.zeros([batch, ...x.shape.slice(1)]), x);
 }
 
-type Sublayer = (x: Tensor, pass: Pass, present?: Tensor, memory?: Sequence) => Tensor;
+type Sublayer = (x: Tensor, pass: Pass, paddingMask?: Tensor, memory?: Sequence) => Tensor;
 
 function selfAttention(blueprint: Blueprint, name: string, options: StackOptions): Sublayer {
   const { width } = options;
@@ -111,14 +111,14 @@ function selfAttention(blueprint: Blueprint, name: string, options: StackOptions
   const merge = linear(blueprint, `${name}.proj`, width, width, options);
   const prefix = blueprint.addition('prompts') ?? 0;
   const prompts = (prefix ? ['prompt_keys', 'prompt_values'] : []).map((kind) =>
-    blueprint.weight(`${name}.${kind}`, [1, prefix, width], gaussian(0.02), { part: 'added' }),
+    blueprint.weight(`${name}.${kind}`, [1, prefix, width], normalInit(0.02), { part: 'added' }),
   );
-  return (x, pass, present) => {
+  return (x, pass, paddingMask) => {
     const [queries, ...own] = tf.split(project(x, pass), 3, 2);
     const memory = own.map((part, index) =>
       prefix ? tf.concat([repeatForBatch(pass.weight(prompts[index]), x.shape[0]), part], 1) : part,
     );
-    const bias = scoreBias(present, x.shape[1] as number, options.causal ?? false, prefix);
+    const bias = scoreBias(paddingMask, x.shape[1] as number, options.causal ?? false, prefix);
     return merge(attend([queries, ...memory], bias, options, pass), pass);
   };
 }
@@ -133,11 +133,11 @@ function crossAttention(blueprint: Blueprint, name: string, options: StackOption
     ] as const
   ).map(([part, times]) => linear(blueprint, `${name}.${part}`, width, times * width, options));
   return (x, pass, _, memory) => {
-    const { states, present } = memory as Sequence;
+    const { states, paddingMask } = memory as Sequence;
     return merge(
       attend(
         [ask(x, pass), ...tf.split(offer(states, pass), 2, 2)],
-        scoreBias(present, 0, false, 0),
+        scoreBias(paddingMask, 0, false, 0),
         options,
         pass,
       ),
@@ -158,10 +158,10 @@ function feedForward(blueprint: Blueprint, block: string, options: StackOptions)
   if (!size) return network;
 
   const added = withTraits(blueprint, () => ({ part: 'added' }));
-  const zero = constantly(0);
+  const zero = constantInit(0);
   // The way up starts at zero, so that adding adapters does not change the model until they are trained.
   const down = dense(added, `${block}.adapter.down`, width, size, {
-    initialiser: gaussian(0.02),
+    initialiser: normalInit(0.02),
     biasInitialiser: zero,
   });
   const up = dense(added, `${block}.adapter.up`, size, width, { initialiser: zero, biasInitialiser: zero });
@@ -179,10 +179,10 @@ export function blockStack(blueprint: Blueprint, prefix: string, options: StackO
   const drop = dropout(options.dropout);
   const residual = (normName: string, make: () => Sublayer): Sublayer => {
     const [norm, sublayer] = [layerNorm(blueprint, normName, width, eps), make()];
-    return (x, pass, present, memory) =>
+    return (x, pass, paddingMask, memory) =>
       options.norm === 'pre'
-        ? tf.add(x, drop(sublayer(norm(x, pass), pass, present, memory), pass))
-        : norm(tf.add(x, drop(sublayer(x, pass, present, memory), pass)), pass);
+        ? tf.add(x, drop(sublayer(norm(x, pass), pass, paddingMask, memory), pass))
+        : norm(tf.add(x, drop(sublayer(x, pass, paddingMask, memory), pass)), pass);
   };
 
   const sublayers = range(options.layers).flatMap((index): Sublayer[] => {
@@ -198,6 +198,6 @@ export function blockStack(blueprint: Blueprint, prefix: string, options: StackO
     ];
   });
   if (options.norm === 'pre') sublayers.push(layerNorm(blueprint, `${prefix}norm`, width, eps));
-  return ({ states, present }, pass, memory) =>
-    sublayers.reduce((x, sublayer) => sublayer(x, pass, present, memory), drop(states, pass));
+  return ({ states, paddingMask }, pass, memory) =>
+    sublayers.reduce((x, sublayer) => sublayer(x, pass, paddingMask, memory), drop(states, pass));
 }

@@ -80,7 +80,7 @@ architectures.define({
           const raw = body.forward({ image: tf.reshape(array, [-1, ...frame]) }, pass);
           const vectors = unitLength ? toUnitLength(raw) : raw;
           decode?.(vectors, pass);
-          Object.assign(pass.seen, mapValues(pass.seen, byVideo));
+          Object.assign(pass.activations, mapValues(pass.activations, byVideo));
           return byVideo(vectors);
         },
       };

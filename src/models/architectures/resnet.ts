@@ -10,8 +10,8 @@ import {
   type Blueprint,
   blockCount,
   chain,
-  gaussian,
   type Module,
+  normalInit,
   onlyInput,
 } from '../blueprint.ts';
 import {
@@ -62,7 +62,7 @@ interface Convolution {
 function convolveAndNorm(blueprint: Blueprint, [height, width, channels]: Size, options: Convolution): Stage {
   const { names, filters, kernel, stride = 1, gain } = options;
   const window = { kernel, stride, padding: Math.floor(kernel / 2) };
-  const initialiser = gaussian(Math.sqrt(2 / (kernel * kernel * filters)));
+  const initialiser = normalInit(Math.sqrt(2 / (kernel * kernel * filters)));
   const convolve = conv2d(blueprint, names[0], channels, filters, { ...window, bias: false, initialiser });
   const size: Size = [windowCount(height, window), windowCount(width, window), filters];
   return { size, apply: chain([convolve, batchNorm(blueprint, names[1], filters, { gain })]) };

@@ -3,7 +3,7 @@ import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { tf } from '../../compute/tf.ts';
 import type { Shape } from '../../tensors/arrays.ts';
-import { type Blueprint, gaussian, type Module } from '../blueprint.ts';
+import { type Blueprint, type Module, normalInit } from '../blueprint.ts';
 import { conv2d } from '../layers/modules.ts';
 
 /** As in "Attention is all you need", with the sines in the first half, as fairseq lays them out. */
@@ -20,7 +20,7 @@ export const addSinusoids: Module = (x) =>
   tf.add(x, tf.tensor2d(sinusoids(x.shape[1] as number, x.shape[2] as number)));
 
 export function learnedPositions(blueprint: Blueprint, name: string, longest: number, width: number): Module {
-  const table = blueprint.weight(name, [1, longest, width], gaussian(0.02));
+  const table = blueprint.weight(name, [1, longest, width], normalInit(0.02));
   return (x, pass) => {
     const length = x.shape[1] as number;
     // Only padding can lie beyond the table: the data's lengths are checked before anything runs.

@@ -15,7 +15,7 @@ import {
   withTraits,
 } from '../blueprint.ts';
 import { layers } from '../layers/index.ts';
-import { presenceOf } from '../layers/modules.ts';
+import { paddingMaskOf } from '../layers/modules.ts';
 
 type Named = Choice & { name?: string };
 
@@ -68,7 +68,7 @@ function stack(choices: readonly Named[]): Architecture {
       shape,
       flattened,
       forward(batch, pass) {
-        if (input.kind === 'text') pass.present = presenceOf(batch[port]);
+        if (input.kind === 'text') pass.paddingMask = paddingMaskOf(batch[port]);
         return chain(modules)(batch[port], pass);
       },
     };

@@ -11,13 +11,13 @@ import {
   type Body,
   blockCount,
   chain,
-  evenly,
-  gaussian,
   type Module,
+  normalInit,
   type Pass,
   type Purpose,
+  uniformInit,
 } from '../blueprint.ts';
-import { dense, embedding, globalAvgPool, onRows, presenceOf } from '../layers/modules.ts';
+import { dense, embedding, globalAvgPool, onRows, paddingMaskOf } from '../layers/modules.ts';
 import { blockStack, checkHeads, type Sequence, type StackOptions, stackOptions } from './attention.ts';
 import { addSinusoids, type Embedder, learnedPositions, patches, videoPatches } from './sequences.ts';
 
@@ -48,7 +48,7 @@ function stackOf(options: Options): StackOptions {
   return {
     ...options,
     eps: 1e-5,
-    initialiser: (inputs, outputs) => evenly(Math.sqrt(6 / (inputs + outputs))),
+    initialiser: (inputs, outputs) => uniformInit(Math.sqrt(6 / (inputs + outputs))),
   };
 }
 
@@ -118,11 +118,13 @@ function encoder(
     const parts = given.map(({ port, embed }) => embed(batch[port], pass));
     const presence = (): Tensor[] =>
       given.map(({ port, column }, index) =>
-        column.kind === 'text' ? presenceOf(batch[port]) : tf.ones(parts[index].shape.slice(0, 2)),
+        column.kind === 'text' ? paddingMaskOf(batch[port]) : tf.ones(parts[index].shape.slice(0, 2)),
       );
-    const present = given.some(({ column }) => column.kind === 'text') ? tf.concat(presence(), 1) : undefined;
-    pass.present = present;
-    return { states: show(blocks({ states: tf.concat(parts, 1), present }, pass), pass), present };
+    const paddingMask = given.some(({ column }) => column.kind === 'text')
+      ? tf.concat(presence(), 1)
+      : undefined;
+    pass.paddingMask = paddingMask;
+    return { states: show(blocks({ states: tf.concat(parts, 1), paddingMask }, pass), pass), paddingMask };
   };
 }
 
@@ -136,12 +138,12 @@ function classifier(blueprint: Blueprint, purpose: Purpose, options: Options): B
   }
   return {
     shape: [purpose.outputs ?? width],
-    longest: options.maxLength,
+    maxLength: options.maxLength,
     forward: (batch, pass) => chain(top)(encode(batch, pass).states, pass),
   };
 }
 
-function writer(blueprint: Blueprint, purpose: Purpose, targets: Column, options: Options): Body {
+function generator(blueprint: Blueprint, purpose: Purpose, targets: Column, options: Options): Body {
   const { width } = options;
   const tokens = vocabularySize(targets);
   const read = inputsOf(purpose).length > 0 ? encoder(blueprint, purpose, options) : undefined;
@@ -161,24 +163,32 @@ function writer(blueprint: Blueprint, purpose: Purpose, targets: Column, options
   const project: Module = options.tieEmbeddings
     ? (x, pass) =>
         onRows(x, (rows) => tf.matMul(rows, pass.weight('decoder.embed_tokens.weight'), false, true))
-    : dense(blueprint, 'head', width, tokens, { bias: false, initialiser: gaussian(width ** -0.5) });
+    : dense(blueprint, 'head', width, tokens, { bias: false, initialiser: normalInit(width ** -0.5) });
 
   function encode(batch: Tensors, pass: Pass): Tensors {
     if (!read) return {};
-    const { states, present } = read(batch, pass);
+    const { states, paddingMask } = read(batch, pass);
     showEncoded?.(globalAvgPool(states, pass), pass);
-    return present ? { states, present } : { states };
+    return paddingMask ? { states, paddingMask } : { states };
   }
 
-  function decode({ states, present }: Tensors, previous: Tensor, pass: Pass, positions?: Tensor): Tensor {
-    const all = show(blocks({ states: embed(previous, pass) }, pass, states && { states, present }), pass);
+  function decode(
+    { states, paddingMask }: Tensors,
+    previous: Tensor,
+    pass: Pass,
+    positions?: Tensor,
+  ): Tensor {
+    const all = show(
+      blocks({ states: embed(previous, pass) }, pass, states && { states, paddingMask }),
+      pass,
+    );
     return project(positions ? tf.gather(all, positions, 1) : all, pass);
   }
 
   return {
     shape: [-1, tokens],
-    longest: options.maxLength,
-    writer: { encode, decode },
+    maxLength: options.maxLength,
+    generator: { encode, decode },
     forward(batch, pass) {
       const encoded = encode(batch, pass);
       // A probe gives no targets, and reads the encoder alone.
@@ -229,7 +239,7 @@ architectures.define({
         );
       }
       checkAllUsed(options, purpose, text !== undefined);
-      return text ? writer(blueprint, purpose, text, options) : classifier(blueprint, purpose, options);
+      return text ? generator(blueprint, purpose, text, options) : classifier(blueprint, purpose, options);
     };
   },
 });

@@ -3,7 +3,7 @@ import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
 import { describeColumn } from '../../data/columns.ts';
-import { architectures, chain, constantly, gaussian, onlyInput } from '../blueprint.ts';
+import { architectures, chain, constantInit, normalInit, onlyInput } from '../blueprint.ts';
 import { dense } from '../layers/modules.ts';
 import { blockStack, checkHeads, repeatForBatch, stackOptions } from './attention.ts';
 import { learnedPositions, patches } from './sequences.ts';
@@ -24,9 +24,9 @@ architectures.define({
         throw new UserError(`A vit needs images, not ${describeColumn(input)}.`);
       blueprint.startBlock('projection');
       const embed = patches(blueprint, 'patch_embed.proj', input.shape, options.patch, width);
-      const token = blueprint.weight('cls_token', [1, 1, width], gaussian(1e-6));
+      const token = blueprint.weight('cls_token', [1, 1, width], normalInit(1e-6));
       const addPositions = learnedPositions(blueprint, 'pos_embed', embed.length + 1, width);
-      const initialiser = gaussian(0.02);
+      const initialiser = normalInit(0.02);
       const blocks = blockStack(blueprint, '', {
         ...options,
         activation: 'gelu',
@@ -40,7 +40,7 @@ architectures.define({
       if (outputs !== undefined) {
         blueprint.startBlock('head');
         top.push(
-          dense(blueprint, 'head', width, outputs, { initialiser, biasInitialiser: constantly(0) }),
+          dense(blueprint, 'head', width, outputs, { initialiser, biasInitialiser: constantInit(0) }),
           blueprint.layer('head', [outputs]),
         );
       }

@@ -24,14 +24,14 @@ const PREVIOUS = 'previous';
 /** The inputs of the exported model. */
 function columnsFor({ definition, body }: Network, { inputs }: OnnxOptions): Record<string, Column> {
   const chosen = inputsOf(definition).filter(([port]) => inputs?.includes(port) ?? true);
-  const previous = body.writer && { [PREVIOUS]: definition.targets as Column };
+  const previous = body.generator && { [PREVIOUS]: definition.targets as Column };
   return { ...Object.fromEntries(chosen), ...previous };
 }
 
 /** Throws a UserError for options that do not fit the model. */
 export function checkOnnxOptions(network: Network, options: OnnxOptions): void {
   const { inputs = [], length } = options;
-  const { longest = Number.POSITIVE_INFINITY } = network.body;
+  const { maxLength = Number.POSITIVE_INFINITY } = network.body;
   const ports = Object.keys(network.definition.inputs);
   const unknown = inputs.findIndex((port) => !ports.includes(port));
   if (unknown >= 0)
@@ -47,8 +47,8 @@ export function checkOnnxOptions(network: Network, options: OnnxOptions): void {
   if (length === undefined) return;
   if (Object.values(columnsFor(network, options)).every(({ kind }) => kind !== 'text'))
     throw new UserError('The model reads no text. Remove `length`.', ['length']);
-  if (length > longest)
-    throw new UserError(`The model's maxLength is ${longest}. Use at most that.`, ['length']);
+  if (length > maxLength)
+    throw new UserError(`The model's maxLength is ${maxLength}. Use at most that.`, ['length']);
 }
 
 /** The ONNX file, and a description of its inputs and outputs with their preprocessing and classes. */
@@ -57,7 +57,7 @@ export function asOnnx(
   weights: NdArrays,
   options: OnnxOptions,
 ): { model: Uint8Array; description: string } {
-  const { length = network.body.longest ?? DEFAULT_LENGTH } = options;
+  const { length = network.body.maxLength ?? DEFAULT_LENGTH } = options;
   const columns = columnsFor(network, options);
   const samples = mapValues(
     columns,

@@ -6,12 +6,12 @@ import { PAD } from '../../data/columns.ts';
 import { sizeOf } from '../../tensors/arrays.ts';
 import {
   type Blueprint,
-  constantly,
-  evenly,
-  gaussian,
+  constantInit,
   type Initialiser,
   type Module,
+  normalInit,
   type Pass,
+  uniformInit,
   type WeightSpec,
 } from '../blueprint.ts';
 
@@ -29,7 +29,7 @@ function declareLinear(
   shape: number[],
   options: LinearOptions,
 ): [string, Module] {
-  const standard = evenly(1 / Math.sqrt(sizeOf(shape.slice(0, -1))));
+  const standard = uniformInit(1 / Math.sqrt(sizeOf(shape.slice(0, -1))));
   const weight = blueprint.weight(`${name}.weight`, shape, options.initialiser ?? standard, {
     form: 'matrix',
   });
@@ -89,13 +89,13 @@ export function avgPool({ kernel, stride }: WindowOptions): Module {
 }
 
 /** The mean over every axis between the batch and the channels, leaving padding out. */
-export const globalAvgPool: Module = (x, { present }) => {
+export const globalAvgPool: Module = (x, { paddingMask }) => {
   if (x.rank <= 2) return x;
-  if (!present || x.rank > 3) return tf.mean(x, range(x.rank - 1).slice(1));
-  return tf.div(tf.sum(tf.mul(x, tf.expandDims(present, 2)), 1), tf.sum(present, 1, true));
+  if (!paddingMask || x.rank > 3) return tf.mean(x, range(x.rank - 1).slice(1));
+  return tf.div(tf.sum(tf.mul(x, tf.expandDims(paddingMask, 2)), 1), tf.sum(paddingMask, 1, true));
 };
 
-export function presenceOf(tokens: Tensor): Tensor {
+export function paddingMaskOf(tokens: Tensor): Tensor {
   return tf.cast(tf.notEqual(tokens, tf.scalar(PAD, 'int32')), 'float32');
 }
 
@@ -120,7 +120,7 @@ export function embedding(
   size: number,
   { deviation = 1, vocabularyOf = 'tokens' }: Pick<WeightSpec, 'vocabularyOf'> & { deviation?: number } = {},
 ): Module {
-  const table = blueprint.weight(`${name}.weight`, [rows, size], gaussian(deviation), {
+  const table = blueprint.weight(`${name}.weight`, [rows, size], normalInit(deviation), {
     form: 'table',
     vocabularyOf,
   });
@@ -131,8 +131,8 @@ export function embedding(
 /** The names of a norm's scale and shift. */
 function declareAffine(blueprint: Blueprint, name: string, size: number, gain = 1): [string, string] {
   return [
-    blueprint.weight(`${name}.weight`, [size], constantly(gain)),
-    blueprint.weight(`${name}.bias`, [size], constantly(0)),
+    blueprint.weight(`${name}.weight`, [size], constantInit(gain)),
+    blueprint.weight(`${name}.bias`, [size], constantInit(0)),
   ];
 }
 
@@ -169,8 +169,10 @@ export function batchNorm(
   { eps = 1e-5, momentum = 0.1, gain = 1 } = {},
 ): Module {
   const [weight, bias] = declareAffine(blueprint, name, size, gain);
-  const runningMean = blueprint.weight(`${name}.running_mean`, [size], constantly(0), { role: 'statistic' });
-  const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantly(1), {
+  const runningMean = blueprint.weight(`${name}.running_mean`, [size], constantInit(0), {
+    role: 'statistic',
+  });
+  const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantInit(1), {
     role: 'statistic',
   });
   const norm = { runningMean, runningVariance, eps, momentum };

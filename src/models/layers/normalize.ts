@@ -29,10 +29,13 @@ export function withNormalizedImages(body: Body, columns: Columns, { mean, std }
     );
   const normalized = (batch: Tensors): Tensors =>
     batch[port] ? { ...batch, [port]: tf.div(tf.sub(batch[port], mean), std) } : batch;
-  const { forward, writer } = body;
+  const { forward, generator } = body;
   return {
     ...body,
     forward: (batch, pass) => forward(normalized(batch), pass),
-    writer: writer && { ...writer, encode: (batch, pass) => writer.encode(normalized(batch), pass) },
+    generator: generator && {
+      ...generator,
+      encode: (batch, pass) => generator.encode(normalized(batch), pass),
+    },
   };
 }

@@ -11,17 +11,17 @@ import { type Tensor, tf } from '../../compute/tf.ts';
 import { straightThrough } from '../../compute/trace/gradients.ts';
 import { floats, type NdArray, type NdArrays, rowOf, zeros } from '../../tensors/arrays.ts';
 import type { WeightSpec } from '../blueprint.ts';
-import type { Packing } from '../definition.ts';
+import type { QuantizationScheme } from '../definition.ts';
 import { kMeans } from './kmeans.ts';
-import { rowShape } from './packing.ts';
+import { rowShape } from './storage.ts';
 
 /** All of its functions see a weight as one row for each output. */
 export interface Quantizer {
   /** Why it cannot take rows of this length, if it cannot. */
   refusal?(columns: number): string | undefined;
-  packing(rows: number, columns: number): Packing;
+  scheme(rows: number, columns: number): QuantizationScheme;
   /** The stored tensors, by suffix. */
-  pack(rows: NdArray, random: Random): NdArrays;
+  quantize(rows: NdArray, random: Random): NdArrays;
   /** Disturbs a share `rate` of the weight as packing will. */
   noise(rows: Tensor, rate: number, mask: Effects['mask']): Tensor;
 }
@@ -39,8 +39,8 @@ quantizers.define({
     'One byte for each number, with a scale and a zero point for each output, from its lowest and highest value.',
   options: {},
   create: () => ({
-    packing: () => ({ type: 'int8' }),
-    pack(rows) {
+    scheme: () => ({ type: 'int8' }),
+    quantize(rows) {
       const [codes, scale, zero] = [
         zeros(rows.shape, 'uint8'),
         zeros([rows.shape[0], 1]),
@@ -92,8 +92,8 @@ quantizers.define({
         columns % blockSize === 0
           ? undefined
           : `its ${columns} inputs are not a multiple of the block size ${blockSize}`,
-      packing: (rows, columns) => ({ type: 'product', blockSize, centroids: clustersFor(rows * columns) }),
-      pack({ values }, random) {
+      scheme: (rows, columns) => ({ type: 'product', blockSize, centroids: clustersFor(rows * columns) }),
+      quantize({ values }, random) {
         const clusters = clustersFor(values.length);
         const found = kMeans(values as Float32Array, blockSize, clusters, iterations, random);
         return {

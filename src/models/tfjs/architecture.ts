@@ -169,7 +169,7 @@ export function declareLayers(
   }
   return {
     shape: sampleShape(model.outputs[0]),
-    squashedBy: givesLogits ? undefined : squash,
+    finalActivation: givesLogits ? undefined : squash,
     revision: givesLogits && squash && last !== layers.at(-1) ? 2 : undefined,
     forward: (batch, pass) => evaluate(model, [batch[port]], pass, applies)[0],
   };

@@ -15,7 +15,7 @@ import {
   videoOf,
 } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
-import { layoutOf } from '../../models/checkpoints/foreign.ts';
+import { layoutOf } from '../../models/checkpoints/imported.ts';
 import { type Layout, shapeIn } from '../../models/checkpoints/layout.ts';
 import { inherited } from '../../models/checkpoints/transfer.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';

@@ -7,7 +7,7 @@ import type { PathLink } from '../../common/links.ts';
 import { isDone, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
 import { architectures } from '../../models/architectures/index.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
-import { layoutMarked, underOwnNames } from '../../models/checkpoints/foreign.ts';
+import { declaredLayout, renameTensors } from '../../models/checkpoints/imported.ts';
 import { fromPyTorch, type Layout } from '../../models/checkpoints/layout.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
@@ -57,7 +57,7 @@ function savedLayersSource(model: PathLink, rename: Options['rename']): Source {
   });
   const bytes = sum(parts.map(({ absolute }) => statSync(absolute).size));
   checkFileSize(bytes, `The weight files of ${model.text} have`, 'Use a smaller model.');
-  return { arch: architectures.choose(saved.arch), parts, tensors: underOwnNames(savedSpecs(saved), rename) };
+  return { arch: architectures.choose(saved.arch), parts, tensors: renameTensors(savedSpecs(saved), rename) };
 }
 
 export async function sourceOf(
@@ -80,9 +80,9 @@ export async function sourceOf(
   const beside = definitionBeside(weights);
   const header = within(['weights'], () => readHeader(weights.absolute, weights.text));
   return {
-    tensors: underOwnNames(header.tensors, rename),
+    tensors: renameTensors(header.tensors, rename),
     isSafetensors: true,
-    marked: layoutMarked(header, !!beside),
+    marked: declaredLayout(header, !!beside),
     definition:
       beside && within(['weights'], () => decodeDefinition(readFileSync(beside.absolute), beside.text)),
   };
@@ -100,7 +100,7 @@ export function readFile(
   { layout, rename }: Pick<Options, 'layout' | 'rename'>,
   wanted: readonly WeightSpec[],
 ): NdArrays {
-  const tensors = underOwnNames(tensorsIn(files), rename);
+  const tensors = renameTensors(tensorsIn(files), rename);
   const entries = wanted.map((spec) => {
     const tensor = tensors[spec.name];
     const stray = tensor.values.find((value: number) => !Number.isFinite(value));

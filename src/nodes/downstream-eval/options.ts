@@ -73,7 +73,7 @@ function checkProbing({ layer }: Options, network: Network, facts: DataFacts): v
       `These evaluators need classes, and the targets are ${describeColumn(facts.targets)}.`,
       ['data'],
     );
-  if (network.body.writer && !(layer ?? 'encoder').startsWith('encoder'))
+  if (network.body.generator && !(layer ?? 'encoder').startsWith('encoder'))
     throw new UserError(
       'A decoder needs a text to read, so only the layers of the encoder can be evaluated.',
       ['layer'],

@@ -6,11 +6,11 @@ import { findLinks, mapLinks, type PathLink, pathLink } from '../../common/links
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { complain, count, countFromZero, either, plainName } from '../../common/schema.ts';
-import { buildSplits } from '../../data/dataset.ts';
 import { readers } from '../../data/formats/index.ts';
 import { type Reading, rolesOf, type Source } from '../../data/formats/reader.ts';
 import { textOrNumber } from '../../data/formats/tables/index.ts';
-import { openWorkspace } from '../../data/reading.ts';
+import { buildSplits } from '../../data/loading/dataset.ts';
+import { openWorkspace } from '../../data/loading/workspace.ts';
 import { hasHoldout, type Selection } from '../../data/splits/selection.ts';
 import { type Change, defineNode } from '../../engine/node-type.ts';
 import { Interrupted, type RunningStep } from '../../engine/running-step.ts';

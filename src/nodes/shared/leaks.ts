@@ -5,8 +5,8 @@ import { UserError } from '../../common/errors.ts';
 import { counted, grouped } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import { findLinks, type NodeLink } from '../../common/links.ts';
-import type { DataFacts } from '../../data/columns.ts';
-import { type Carving, sharedCount } from '../../data/splits/carving.ts';
+import type { DataFacts, Membership } from '../../data/columns.ts';
+import { sharedCount } from '../../data/splits/membership.ts';
 import type { PipelineNode, Plan } from '../../engine/node-type.ts';
 import { type Loading, loadData } from '../load-data/index.ts';
 import type { TrainOptions } from '../train-epoch/options.ts';
@@ -23,7 +23,7 @@ interface Subset {
   files: string[];
   targetFile?: string;
   /** If it is a holdout, or what the holdouts left. */
-  carving?: Carving;
+  carving?: Membership;
 }
 
 async function subsetOf(plan: Plan, id: string, split: string): Promise<Subset | undefined> {

@@ -76,7 +76,7 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
   if (model.targets && !split.hasTargets)
     throw new UserError('This split has no targets, and they are needed here.');
   collator(facts, model);
-  const { longest = Number.POSITIVE_INFINITY } = network.body;
+  const { maxLength: longest = Number.POSITIVE_INFINITY } = network.body;
   const length = (split.lengths ?? []).reduce((most, [input, target]) => Math.max(most, input, target), 0);
   if (length > longest) {
     throw new UserError(

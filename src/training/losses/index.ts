@@ -7,7 +7,7 @@ import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { describeColumn, outputCount } from '../../data/columns.ts';
 import { RECONSTRUCTION } from '../../models/architectures/each-frame.ts';
-import { presenceOf } from '../../models/layers/modules.ts';
+import { paddingMaskOf } from '../../models/layers/modules.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
 import { huberOf, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
@@ -46,7 +46,7 @@ losses.define({
         const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
         wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
       }
-      if (column?.kind === 'text') wanted = tf.mul(wanted, presenceOf(tf.reshape(targets, [-1, 1])));
+      if (column?.kind === 'text') wanted = tf.mul(wanted, paddingMaskOf(tf.reshape(targets, [-1, 1])));
       return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
     };
     return {

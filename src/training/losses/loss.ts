@@ -53,7 +53,7 @@ export interface Loss {
 export const losses = createRegistry<Loss>('loss');
 
 export function lossContext(output: Output, batch: Tensors, pass: Pass, views: number): LossContext {
-  return { column: output.columns.targets, views, batch, layers: pass.seen, ...output.eachFrame };
+  return { column: output.columns.targets, views, batch, layers: pass.activations, ...output.eachFrame };
 }
 
 /** The mean over each sample's numbers, summed over the samples. */

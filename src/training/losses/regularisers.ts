@@ -5,7 +5,7 @@ import { countFromZero, positive, withShorthand } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
 import type { Column } from '../../data/columns.ts';
-import { presenceOf } from '../../models/layers/modules.ts';
+import { paddingMaskOf } from '../../models/layers/modules.ts';
 
 export const dropWorstOptions = withShorthand(
   'ratio',
@@ -64,7 +64,7 @@ export function regularisedSum(
 ): Tensor {
   const copies = rDrop ? 2 : 1;
   const firstCopy = (x: Tensor): Tensor => tf.slice(tf.reshape(x, [-1]), 0, rows.size / copies);
-  let counts = column?.kind === 'text' ? firstCopy(presenceOf(targets)) : tf.ones([rows.size / copies]);
+  let counts = column?.kind === 'text' ? firstCopy(paddingMaskOf(targets)) : tf.ones([rows.size / copies]);
   if (dropWorst)
     counts = lowest(tf.add(firstCopy(rows), tf.mul(tf.sub(1, counts), PADDING_LOSS)), tf.div(kept, copies));
   const total = tf.sum(tf.mul(tf.reshape(rows, [copies, -1]), counts));

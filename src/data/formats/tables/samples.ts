@@ -5,7 +5,7 @@ import { suggestion } from '../../../common/format.ts';
 import { tidyLine } from '../files.ts';
 import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../reader.ts';
 import { columnName, type Decimal, MISSING, type Spelling, toCell } from './cells.ts';
-import { lookalikeOf } from './profiles.ts';
+import { lookalikeOf } from './column-stats.ts';
 import type { Heading, TableRow, TableSource } from './source.ts';
 
 /** Names are in lower case. */

@@ -2,11 +2,11 @@
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
+import { sortedNames, warnOfTwins } from '../formats/names.ts';
 import type { Sample } from '../formats/reader.ts';
-import { sortedNames, warnOfTwins } from '../names.ts';
-import type { Pool } from './holdout.ts';
-import { printOf } from './identity.ts';
-import type { Selection, Source } from './selection.ts';
+import type { Pool } from '../splits/holdout.ts';
+import { printOf } from '../splits/identity.ts';
+import type { Selection, Source } from '../splits/selection.ts';
 
 /** Whole numbers are classes if there are only a few. Up to the most, they are if they also repeat. */
 const FEW_NUMBERED_CLASSES = 5;

@@ -1,22 +1,22 @@
 // From a reader's samples to stored splits. The files are gone through up to three times: to count and select,
 // to learn a vocabulary, and to decode and store. Only a few numbers for each sample stay in memory.
-import { filterEntries, mapValues, sum, unique } from '../common/collections.ts';
-import { UserError, withinAsync } from '../common/errors.ts';
-import { counted } from '../common/format.ts';
-import { floats, ints, type NdArray } from '../tensors/arrays.ts';
-import { type Column, type DataFacts, portOf } from './columns.ts';
-import type { Sample, Value } from './formats/reader.ts';
-import { keeperFor } from './modalities/index.ts';
-import { type Keeper, type Keeping, noMoments, observe, scaleOf } from './modalities/modality.ts';
-import { decoded } from './reading.ts';
-import { carvingOf } from './splits/carving.ts';
-import { fingerprint, overlapOf } from './splits/duplicates.ts';
-import { hasHoldout, type Picked, pickSplits, type Selection } from './splits/selection.ts';
-import { countClasses, countLengths } from './splits/split.ts';
-import { type Survey, settleClasses, survey } from './splits/survey.ts';
-import { type PutFile, type SplitWriter, splitWriter } from './storage/write.ts';
+import { filterEntries, mapValues, sum, unique } from '../../common/collections.ts';
+import { UserError, withinAsync } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
+import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
+import { type Column, type DataFacts, portOf } from '../columns.ts';
+import type { Sample, Value } from '../formats/reader.ts';
+import { keeperFor } from '../modalities/index.ts';
+import { type Keeper, type Keeping, noMoments, observe, scaleOf } from '../modalities/modality.ts';
+import { fingerprint, overlapOf } from '../splits/duplicates.ts';
+import { membershipOf } from '../splits/membership.ts';
+import { hasHoldout, type Picked, pickSplits, type Selection } from '../splits/selection.ts';
+import { countClasses, countLengths } from '../splits/split.ts';
+import { type PutFile, type SplitWriter, splitWriter } from '../storage/write.ts';
+import { type Survey, settleClasses, survey } from './scan.ts';
+import { decoded } from './workspace.ts';
 
-export interface Building {
+export interface SplitsOptions {
   /** The splits that are read from files, `train` first. */
   sources: readonly string[];
   read(source: string): AsyncIterable<Sample>;
@@ -56,7 +56,7 @@ interface Keepers {
 
 /** The samples of a source that belong to any of `drafts`. */
 async function* chosenFrom(
-  { read }: Building,
+  { read }: SplitsOptions,
   source: string,
   drafts: readonly Draft[],
 ): AsyncGenerator<Chosen> {
@@ -76,7 +76,7 @@ async function* chosenFrom(
 }
 
 async function visit(
-  building: Building,
+  building: SplitsOptions,
   drafts: readonly Draft[],
   use: (chosen: Chosen, inputs: Value[]) => Promise<void> | void,
 ): Promise<void> {
@@ -108,7 +108,7 @@ function keepersFrom(
   };
 }
 
-async function warnOfOverlaps(building: Building, drafts: readonly Draft[]): Promise<void> {
+async function warnOfOverlaps(building: SplitsOptions, drafts: readonly Draft[]): Promise<void> {
   async function nameAt(draft: Draft, place: number): Promise<string> {
     const only = { ...draft, rows: [draft.rows[place]] };
     for await (const { sample } of chosenFrom(building, draft.source, [only])) return sample.name;
@@ -136,7 +136,7 @@ async function surveyAll({
   filesOf,
   selection,
   progress,
-}: Building): Promise<Record<string, Survey>> {
+}: SplitsOptions): Promise<Record<string, Survey>> {
   async function* watched(source: string): AsyncGenerator<Sample> {
     for await (const sample of read(source)) {
       await progress(0, 0);
@@ -196,7 +196,7 @@ async function finishAll(
   return { ...facts, cells: cellsOf && unique(drafts.flatMap(({ name }) => cellsOf(name))) };
 }
 
-export async function buildSplits(building: Building): Promise<DataFacts> {
+export async function buildSplits(building: SplitsOptions): Promise<DataFacts> {
   const { selection, warn } = building;
   const surveys = await surveyAll(building);
   const { classes, sources } = settleClasses(surveys, selection, warn);
@@ -264,7 +264,7 @@ export async function buildSplits(building: Building): Promise<DataFacts> {
     targetScale: quantities.count > 0 ? scaleOf(quantities) : undefined,
     carving:
       pool &&
-      carvingOf(
+      membershipOf(
         pool,
         mapValues(carved, ({ rows }) => rows),
       ),

@@ -1,9 +1,9 @@
 // Beam search, over any function that scores the next token. A beam of 1 is greedy decoding.
 import * as z from 'zod';
-import { range } from '../common/collections.ts';
-import { count, countFromZero, nonNegative, withShorthand } from '../common/schema.ts';
-import { END, PAD, START } from '../data/columns.ts';
-import { type NdArray, rowOf } from '../tensors/arrays.ts';
+import { range } from '../../common/collections.ts';
+import { count, countFromZero, nonNegative, withShorthand } from '../../common/schema.ts';
+import { END, PAD, START } from '../../data/columns.ts';
+import { type NdArray, rowOf } from '../../tensors/arrays.ts';
 
 /** As in fairseq. Ending at once often scores better than any whole text does. */
 export const MIN_LENGTH = 1;

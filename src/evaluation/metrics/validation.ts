@@ -1,20 +1,20 @@
 // A model's loss and metrics on one split.
-import { UserError } from '../common/errors.ts';
-import type { Choice } from '../common/registry.ts';
-import type { Program, Session } from '../compute/program.ts';
-import { tokenCount } from '../data/batching/collate.ts';
-import { batchesOfPass } from '../data/batching/index.ts';
-import type { Column } from '../data/columns.ts';
-import type { Split } from '../data/splits/split.ts';
-import { wantedWords, writtenWords } from '../data/text/words.ts';
-import type { Objective } from '../models/definition.ts';
-import type { Network } from '../models/network.ts';
-import { sharedProgram } from '../models/programs.ts';
-import { batchMaker } from '../training/batches.ts';
-import { lossContext, losses } from '../training/losses/index.ts';
-import type { Search } from './beam.ts';
-import { decoder } from './decoding.ts';
-import { metrics, type Predictions } from './metrics/index.ts';
+import { UserError } from '../../common/errors.ts';
+import type { Choice } from '../../common/registry.ts';
+import type { Program, Session } from '../../compute/program.ts';
+import { tokenCount } from '../../data/batching/collate.ts';
+import { batchesOfPass } from '../../data/batching/index.ts';
+import type { Column } from '../../data/columns.ts';
+import type { Split } from '../../data/splits/split.ts';
+import { wantedWords, writtenWords } from '../../data/text/words.ts';
+import type { Objective } from '../../models/definition.ts';
+import type { Network } from '../../models/network.ts';
+import { sharedProgram } from '../../models/programs.ts';
+import { batchMaker } from '../../training/batches.ts';
+import { lossContext, losses } from '../../training/losses/index.ts';
+import type { Search } from '../decoding/beam-search.ts';
+import { decoder } from '../decoding/decoder.ts';
+import { metrics, type Predictions } from './index.ts';
 
 export interface Validation extends Objective {
   output: string;

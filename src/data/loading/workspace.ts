@@ -1,7 +1,7 @@
 // What the passes over a data set share: scratch files, warnings, and decoding several samples at a time.
 import { rmSync } from 'node:fs';
-import { remember } from '../common/collections.ts';
-import { inputsOfSample, type Reading, type Sample, type Value } from './formats/reader.ts';
+import { remember } from '../../common/collections.ts';
+import { inputsOfSample, type Reading, type Sample, type Value } from '../formats/reader.ts';
 
 export interface Workspace extends Pick<Reading, 'scratch' | 'warn'> {
   close(): void;

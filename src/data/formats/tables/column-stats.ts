@@ -3,7 +3,7 @@ import { UserError } from '../../../common/errors.ts';
 import { counted } from '../../../common/format.ts';
 import type { Feature } from '../../columns.ts';
 import { type Keeping, type Moments, noMoments, observe, scaleOf } from '../../modalities/modality.ts';
-import { sortedNames, warnOfTwins } from '../../names.ts';
+import { sortedNames, warnOfTwins } from '../names.ts';
 import type { Cell } from '../reader.ts';
 
 const MOST_CATEGORIES = 10_000;

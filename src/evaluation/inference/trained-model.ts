@@ -1,19 +1,19 @@
 // A trained model as a program or a plugin's node holds it.
 import { AsyncResource } from 'node:async_hooks';
-import { mapValues, remember } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
-import { listed, shapeText, suggestion } from '../common/format.ts';
-import type { Choice } from '../common/registry.ts';
-import { check, sentenceOf } from '../common/schema.ts';
-import type { Program, Runtime } from '../compute/program.ts';
-import { type Column, END, inputsOf } from '../data/columns.ts';
-import { readers } from '../data/formats/index.ts';
-import { tokenizerOf } from '../data/text/tokenizers.ts';
-import { readUnlabelled } from '../data/unlabelled.ts';
-import { asVariables, layerNames, type Network, outputNamed } from '../models/network.ts';
-import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../tensors/arrays.ts';
-import { MIN_LENGTH } from './beam.ts';
-import { decoder } from './decoding.ts';
+import { mapValues, remember } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { listed, shapeText, suggestion } from '../../common/format.ts';
+import type { Choice } from '../../common/registry.ts';
+import { check, sentenceOf } from '../../common/schema.ts';
+import type { Program, Runtime } from '../../compute/program.ts';
+import { type Column, END, inputsOf } from '../../data/columns.ts';
+import { readers } from '../../data/formats/index.ts';
+import { readUnlabelled } from '../../data/loading/unlabelled.ts';
+import { tokenizerOf } from '../../data/text/tokenizers.ts';
+import { asVariables, layerNames, type Network, outputNamed } from '../../models/network.ts';
+import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
+import { MIN_LENGTH } from '../decoding/beam-search.ts';
+import { decoder } from '../decoding/decoder.ts';
 import { interpret, type Prediction } from './predictions.ts';
 
 export interface PredictOptions {
@@ -105,7 +105,7 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
     const program = remember(programs, JSON.stringify([head, layer]), () => (tensors, effects) => {
       const pass = network.pass(effects);
       const result = output.forward(tensors, pass);
-      return { result: layer === undefined ? result : pass.seen[layer] };
+      return { result: layer === undefined ? result : pass.activations[layer] };
     });
     const checked = checkedBatch(batch, inputs);
     return inTurn(async () => copyOf((await session.run(program, checked)).result));

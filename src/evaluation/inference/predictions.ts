@@ -1,7 +1,7 @@
 // A model's raw output, in its users' terms: a class, numbers, or a text.
-import { range, sum } from '../common/collections.ts';
-import type { Column } from '../data/columns.ts';
-import { argMax, type NdArray, rowOf } from '../tensors/arrays.ts';
+import { range, sum } from '../../common/collections.ts';
+import type { Column } from '../../data/columns.ts';
+import { argMax, type NdArray, rowOf } from '../../tensors/arrays.ts';
 
 export interface Prediction {
   /** Where the input came from: a file, or a file and a line. */

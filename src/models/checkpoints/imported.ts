@@ -16,7 +16,7 @@ const BATCH_COUNTER = '.num_batches_tracked';
 export const PYTORCH_MARK = { format: 'pt' };
 
 /** What shows who wrote a file, if anything does. pipe writes its definition beside it, and only its own number types. */
-export function layoutMarked({ tensors, metadata }: Header, hasDefinition: boolean): Layout | undefined {
+export function declaredLayout({ tensors, metadata }: Header, hasDefinition: boolean): Layout | undefined {
   const isMarked =
     metadata.format === PYTORCH_MARK.format ||
     Object.keys(tensors).some((name) => name.endsWith(BATCH_COUNTER));
@@ -68,7 +68,7 @@ export function layoutOf(
 }
 
 /** A file's tensors under the model's names. Of the starts in `rename` that fit a name, the longest is replaced. */
-export function underOwnNames<Tensor>(
+export function renameTensors<Tensor>(
   tensors: Record<string, Tensor>,
   rename: Record<string, string> = {},
 ): Record<string, Tensor> {

@@ -2,8 +2,8 @@
 
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { type Shape, sizeOf } from '../../tensors/arrays.ts';
-import { constantly, parametersIn, type WeightSpec } from '../blueprint.ts';
-import type { Packing } from '../definition.ts';
+import { constantInit, parametersIn, type WeightSpec } from '../blueprint.ts';
+import type { QuantizationScheme } from '../definition.ts';
 
 /** A weight seen as one row for each output, or for each token. Quantization works along those rows. */
 export function rowShape({ shape, form }: WeightSpec): [rows: number, columns: number] {
@@ -21,21 +21,21 @@ export function fromRows(rows: Tensor, spec: WeightSpec): Tensor {
 }
 
 /** The tensors that stand in for a weight. Of them, only a product quantizer's centroids can be trained. */
-export function packedSpecs(spec: WeightSpec, packing: Packing): WeightSpec[] {
+export function quantizedSpecs(spec: WeightSpec, scheme: QuantizationScheme): WeightSpec[] {
   const [rows, columns] = rowShape(spec);
   const parameters = parametersIn(spec);
   const part = (suffix: string, shape: Shape, traits: Partial<WeightSpec>): WeightSpec => ({
     ...spec,
     form: undefined,
     flattened: undefined,
-    initialiser: constantly(0),
+    initialiser: constantInit(0),
     role: 'fixed',
     parameters: 0,
     name: `${spec.name}.${suffix}`,
     shape,
     ...traits,
   });
-  if (packing.type === 'int8') {
+  if (scheme.type === 'int8') {
     return [
       part('codes', [rows, columns], { dtype: 'uint8', parameters }),
       part('scale', [rows, 1], {}),
@@ -43,13 +43,17 @@ export function packedSpecs(spec: WeightSpec, packing: Packing): WeightSpec[] {
     ];
   }
   return [
-    part('codes', [(rows * columns) / packing.blockSize], { dtype: 'uint8' }),
-    part('centroids', [packing.centroids, packing.blockSize], { role: 'parameter', parameters }),
+    part('codes', [(rows * columns) / scheme.blockSize], { dtype: 'uint8' }),
+    part('centroids', [scheme.centroids, scheme.blockSize], { role: 'parameter', parameters }),
   ];
 }
 
 /** `read` gives a stored tensor by its suffix. Bytes arrive as int32. */
-export function unpack(spec: WeightSpec, packing: Packing, read: (suffix: string) => Tensor): Tensor {
-  if (packing.type === 'product') return fromRows(tf.gather(read('centroids'), read('codes')), spec);
+export function dequantize(
+  spec: WeightSpec,
+  scheme: QuantizationScheme,
+  read: (suffix: string) => Tensor,
+): Tensor {
+  if (scheme.type === 'product') return fromRows(tf.gather(read('centroids'), read('codes')), spec);
   return fromRows(tf.mul(tf.cast(tf.sub(read('codes'), read('zero')), 'float32'), read('scale')), spec);
 }

@@ -1,15 +1,15 @@
 // Lets a model write: its inputs are encoded once, and its decoder then runs once for each token.
-import { filterEntries, mapValues, range } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
-import type { Session } from '../compute/program.ts';
-import { tf } from '../compute/tf.ts';
-import { type Batch, padRows, sampleCount } from '../data/batching/collate.ts';
-import { START } from '../data/columns.ts';
-import type { Body } from '../models/blueprint.ts';
-import type { Network } from '../models/network.ts';
-import { sharedProgram } from '../models/programs.ts';
-import { copyOf, ints, takeRows } from '../tensors/arrays.ts';
-import { beamSearch, type Search } from './beam.ts';
+import { filterEntries, mapValues, range } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import type { Session } from '../../compute/program.ts';
+import { tf } from '../../compute/tf.ts';
+import { type Batch, padRows, sampleCount } from '../../data/batching/collate.ts';
+import { START } from '../../data/columns.ts';
+import type { Body } from '../../models/blueprint.ts';
+import type { Network } from '../../models/network.ts';
+import { sharedProgram } from '../../models/programs.ts';
+import { copyOf, ints, takeRows } from '../../tensors/arrays.ts';
+import { beamSearch, type Search } from './beam-search.ts';
 
 /** Each number of rows is a compiled graph of its own, so a batch shrinks only when a quarter of it holds what is left. */
 function roomFor(active: number, room: number): number {
@@ -23,17 +23,17 @@ export function decoder(
   network: Network,
   search: Search,
 ): (batch: Batch, onToken: () => void) => Promise<number[][]> {
-  const writer = network.body.writer as NonNullable<Body['writer']>;
+  const generator = network.body.generator as NonNullable<Body['generator']>;
   const encode = sharedProgram(
     network,
     'encode',
-    () => (inputs, effects) => writer.encode(inputs, network.pass(effects)),
+    () => (inputs, effects) => generator.encode(inputs, network.pass(effects)),
   );
   const step = sharedProgram(network, 'decode', () => ({ previous, position, ...encoded }, effects) => {
-    const logits = writer.decode(encoded, previous, network.pass(effects), position);
+    const logits = generator.decode(encoded, previous, network.pass(effects), position);
     return { scores: tf.logSoftmax(tf.reshape(logits, [previous.shape[0], -1])) };
   });
-  const maxLength = Math.min(search.maxLength, (network.body.longest ?? Number.POSITIVE_INFINITY) - 1);
+  const maxLength = Math.min(search.maxLength, (network.body.maxLength ?? Number.POSITIVE_INFINITY) - 1);
   if (search.minLength > maxLength)
     throw new UserError(
       `A text can have at most ${maxLength} tokens here, and \`minLength\` is ${search.minLength}.`,

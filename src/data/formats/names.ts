@@ -1,5 +1,5 @@
 // The order of classes, categories and files. None of it depends on the locale.
-import { compareText, unique } from '../common/collections.ts';
+import { compareText, unique } from '../../common/collections.ts';
 
 /** By value if all are numbers, and otherwise as text. */
 export function sortedNames(names: Iterable<string>): string[] {
