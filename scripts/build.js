@@ -8,6 +8,8 @@ import { build } from 'esbuild';
 const BUNDLED = [
   '@dagrejs/graphlib',
   'lru-cache',
+  'ms',
+  'xbytes',
   'commander',
   'fastest-levenshtein',
   'p-queue',

@@ -1,9 +1,11 @@
 // What the commands share: finding the pipeline and its store, and reading flags' values.
+
 import { readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UserError } from '../common/errors.ts';
 import { closest } from '../common/format.ts';
+import { parseBytes, parseSeconds } from '../common/quantities.ts';
 import { statIfPresent } from '../common/walk.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
@@ -29,39 +31,28 @@ export function wholeNumber(text: string): number {
   return Number(text);
 }
 
-function quantity(text: string, units: Record<string, number>, advice: string): number {
-  const [, amount, unit = ''] = /^(\d+\.?\d*|\.\d+) ?([a-z]*)$/i.exec(text) ?? [];
-  if (amount === undefined || !Object.hasOwn(units, unit.toLowerCase()))
-    throw new InvalidArgumentError(advice);
-  return Number(amount) * units[unit.toLowerCase()];
-}
-
 export function seconds(text: string): number {
-  const units = { '': 1, ms: 0.001, s: 1, m: 60, min: 60, h: 3600, d: 86_400, w: 604_800 };
-  return quantity(text, units, 'Give a time such as 90s, 15m, 2h or 30d.');
+  if (parseSeconds(text) >= 0) return parseSeconds(text);
+  throw new InvalidArgumentError('Give a time such as 90s, 15m, 2h or 30d.');
 }
 
 export function bytes(text: string): number {
-  const prefixes = ['k', 'm', 'g', 't'].flatMap((prefix, index) => [
-    [prefix, 1000 ** (index + 1)],
-    [`${prefix}b`, 1000 ** (index + 1)],
-    [`${prefix}ib`, 1024 ** (index + 1)],
-  ]);
-  return quantity(
-    text,
-    { '': 1, b: 1, ...Object.fromEntries(prefixes) },
-    'Give a size such as 500MB or 20GB.',
-  );
+  if (parseBytes(text) >= 0) return parseBytes(text);
+  throw new InvalidArgumentError('Give a size such as 500MB or 20GB.');
 }
 
-export function withPipelineFlags(command: Command): Command {
+export function withOverrideFlags(command: Command): Command {
   return command
     .option(
       '--set <PATH=VALUE>',
       "change seed, a param, or a node's option (NODE.option.sub); repeatable",
       collect,
     )
-    .option('--sweep <PATH=A,B>', 'make one copy for each value; repeatable', collect)
+    .option('--sweep <PATH=A,B>', 'make one copy for each value; repeatable', collect);
+}
+
+export function withPipelineFlags(command: Command): Command {
+  return withOverrideFlags(command)
     .option('--store <DIR>', 'where results are kept (default: artifacts/ in the project)')
     .option('--json', 'print one JSON object on stdout');
 }

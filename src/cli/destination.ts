@@ -1,6 +1,8 @@
 // For the flags that name a file to write: `predict --to`, `report --output` and `export --to`.
+
 import { dirname, resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
+import { graphOf } from '../common/graph.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { newRunId } from '../engine/run.ts';
 import type { Store } from '../engine/store/store.ts';
@@ -11,8 +13,12 @@ export function warn(message: string): void {
   process.stderr.write(`! ${message}\n`);
 }
 
-export function siteFor(store: Store, project: Project): Site {
+function siteFor(store: Store, project: Project): Site {
   return { store, project, run: newRunId(), warn };
+}
+
+export function siteWithoutPipeline(store: Store, folder: string, sources: string[] = []): Site {
+  return siteFor(store, { folder: resolve(folder), sources, graph: graphOf([]) });
 }
 
 export async function siteOfPipeline(file: string, flags: PipelineFlags): Promise<Site> {
@@ -27,5 +33,5 @@ export async function siteOfRun(store: Store, file: string): Promise<Site> {
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
   }
-  return siteFor(store, { folder: resolve(dirname(file)), sources: [file], allNodes: [] });
+  return siteWithoutPipeline(store, dirname(file), [file]);
 }

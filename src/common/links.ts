@@ -117,7 +117,8 @@ export function metricLink(role?: 'feedback'): z.ZodType<MetricLink> {
 const download = z.strictObject({
   url: z
     .string()
-    .refine((url) => /^https?:\/\//i.test(url) && URL.canParse(url), 'must start with https:// or http://.'),
+    .refine((url) => /^https?:\/\//i.test(url) && URL.canParse(url), 'must start with https:// or http://.')
+    .describe('The address to download from.'),
   sha256: z
     .string()
     .regex(/^(sha256:)?[0-9a-f]{64}$/i, 'must be the 64 hexadecimal digits that `sha256sum FILE` prints.')

@@ -1,6 +1,8 @@
 // What the engine needs to know of a node type, and what it offers one. It imports none of them.
+
 import type * as z from 'zod';
 import type { OptionPath } from '../common/errors.ts';
+import { type GraphOf, upstreamOf } from '../common/graph.ts';
 import type { NodeLink, Offer, PathLink } from '../common/links.ts';
 import type { Direction } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
@@ -16,9 +18,7 @@ export interface PipelineNode<Options = unknown> extends Copy {
   options: Options;
   seed: number;
   resources?: Resources;
-  /** The ids of the nodes that it waits for. */
-  upstream: string[];
-  /** Those among them that write a path which it reads. */
+  /** The ids of the nodes that write a path which it reads. */
   writers: string[];
   /** Nodes that evaluate its epochs, and whose results steer its next epoch. */
   feedback: string[];
@@ -50,6 +50,9 @@ export interface Inferred {
   variables?: Record<string, string>;
 }
 
+/** An edge that only inferred inputs make has them as its label. */
+export type PipelineGraph = GraphOf<PipelineNode, InferredPath[] | undefined>;
+
 export type Copies = CopiesOf<PipelineNode>;
 
 export interface Claim {
@@ -63,8 +66,8 @@ export interface Pipeline {
   folder: string;
   /** Those to run, each after its upstream. */
   nodes: PipelineNode[];
-  /** Also those that the targets left out. */
-  allNodes: readonly PipelineNode[];
+  /** All nodes, also those that the targets left out. */
+  graph: PipelineGraph;
   /** The pipeline's file, those that it extends, and its plugins. */
   sources: readonly string[];
   /** False if targets left some nodes out. */
@@ -227,12 +230,10 @@ export function isDone(step: Step): step is Step & { record: StepRecord } {
 }
 
 /** The targets, and every node that they wait for. */
-export function neededBy(
-  targets: readonly PipelineNode[],
-  nodeOf: (id: string) => PipelineNode,
-): Set<PipelineNode> {
+export function neededBy(graph: PipelineGraph, targets: readonly string[]): Set<string> {
   const needed = new Set(targets);
-  for (const node of needed) for (const id of [...node.upstream, ...node.feedback]) needed.add(nodeOf(id));
+  for (const id of needed)
+    for (const each of [...upstreamOf(graph, id), ...graph.node(id).feedback]) needed.add(each);
   return needed;
 }
 

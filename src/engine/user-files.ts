@@ -1,6 +1,7 @@
 // Every write and removal among the user's files is decided here, on real paths.
 // Some paths are never replaced. Elsewhere, a file is removed only if pipe wrote it there and the store has a sound
 // copy. Anything else is moved to `rescued/`.
+
 import {
   cpSync,
   mkdirSync,
@@ -14,6 +15,7 @@ import {
 import { basename, dirname, join, relative, sep } from 'node:path';
 import { errorCode, UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
+import { itemsOf } from '../common/graph.ts';
 import type { Digest } from '../common/identity.ts';
 import { findLinks, type PathLink } from '../common/links.ts';
 import { isWithin, lstatIfPresent, overlap, realPath, spellingsOf, upwards } from '../common/paths.ts';
@@ -25,7 +27,7 @@ import { readListing } from './store/trees.ts';
 import { readNote, type Written, writeNote } from './store/written.ts';
 
 /** What a project is made of, as far as pipe knows it. */
-export type Project = Pick<Pipeline, 'folder' | 'sources' | 'allNodes'>;
+export type Project = Pick<Pipeline, 'folder' | 'sources' | 'graph'>;
 
 interface Protected {
   paths: string[];
@@ -36,7 +38,7 @@ interface Protected {
 
 /** Gives a check that throws a UserError if writing to a path would replace the project, the store or the pipeline. */
 export function protection(
-  { folder, sources }: Omit<Project, 'allNodes'>,
+  { folder, sources }: Project,
   storeFolder: string,
 ): (path: string, shown: string, options?: { sharesFolder?: boolean }) => void {
   const guard = (what: string, path: string, isClosed = false): Protected => ({
@@ -85,8 +87,8 @@ function readsOf({ options, inferred }: PipelineNode): PathLink[] {
 }
 
 /** Throws if replacing the path would take an input away from a node. One that waits for `writer` expects just that. */
-function checkNotRead({ allNodes }: Project, real: string, shown: string, writer?: PipelineNode): void {
-  for (const node of allNodes) {
+function checkNotRead({ graph }: Project, real: string, shown: string, writer?: PipelineNode): void {
+  for (const node of itemsOf(graph)) {
     if (writer && node.writers.includes(writer.id)) continue;
     const link = readsOf(node).find((each) => {
       const isOwnFolder = node.id === writer?.id && !isWithin(real, realPath(each.absolute));
@@ -310,7 +312,12 @@ export async function checkDestination(
   if (stats?.isDirectory()) throw new UserError(`${shown} is a folder. Name a file.`);
   protection(project, store.folder)(path, shown);
   if (!stats) return;
-  const read = [...inputs, ...project.allNodes.flatMap(readsOf).map(({ absolute }) => absolute)];
+  const read = [
+    ...inputs,
+    ...itemsOf(project.graph)
+      .flatMap(readsOf)
+      .map(({ absolute }) => absolute),
+  ];
   // An earlier report that merely lies in a folder which is read is no input to speak of.
   const isEarlier = readNote(store, real).written?.digest === (await digestFile(real)).digest;
   if (isEarlier && !read.some((each) => realPath(each) === real)) return;

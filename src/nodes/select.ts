@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { filterEntries } from '../common/collections.ts';
 import { UserError, withinAsync } from '../common/errors.ts';
+import { upstreamOf } from '../common/graph.ts';
 import { sameValue } from '../common/identity.ts';
 import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
 import { type Direction, direction, oneOrMany } from '../common/schema.ts';
@@ -133,7 +134,9 @@ export const select = defineNode<
     const models = await Promise.all(
       candidates.map(({ id }) => planner.result({ id, epoch: node.options.model.epoch })),
     );
-    const read = (await Promise.all(node.upstream.map((id) => planner.steps(id)))).flat();
+    const read = (
+      await Promise.all(upstreamOf(planner.pipeline.graph, node.id).map((id) => planner.steps(id)))
+    ).flat();
     return planner.step({
       needs: read,
       async action() {

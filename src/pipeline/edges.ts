@@ -1,10 +1,12 @@
 // The edges that references alone do not give (feedback, expressions), and the checks on references.
+
 import { unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
+import { itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
 import { mapAll, placed } from '../common/source.ts';
-import type { Copies, PipelineNode } from '../engine/node-type.ts';
+import type { Copies, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
 import { agree, pinnedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
@@ -48,14 +50,14 @@ function evaluatorOf(link: NodeLink, series: PipelineNode, copies: Copies): Pipe
   );
 }
 
-export function linkNodes(nodes: readonly PipelineNode[], copies: Copies): void {
-  const byId = new Map(nodes.map((node) => [node.id, node]));
+export function linkNodes(graph: PipelineGraph, copies: Copies): void {
+  const nodes = itemsOf(graph);
   const linksOf = (node: PipelineNode): Found<NodeLink>[] => findLinks(node.options, 'node');
   for (const node of nodes) {
     const followed = linksOf(node).find(({ link }) => link.role === 'perEpoch' && link.epoch === undefined)
       ?.link.id;
     if (node.type.epochs) node.series = node.id;
-    else if (followed && byId.get(followed)?.type.epochs) node.series = followed;
+    else if (followed && graph.node(followed).type.epochs) node.series = followed;
   }
   forEachNode(nodes, (node) => {
     for (const { link, path } of linksOf(node)) {
@@ -64,15 +66,15 @@ export function linkNodes(nodes: readonly PipelineNode[], copies: Copies): void 
           link.id = evaluatorOf(link, node, copies).id;
           node.feedback.push(link.id);
         }
-        const target = byId.get(link.id) as PipelineNode;
+        const target = graph.node(link.id);
         checkOffer(link, target, nodes);
-        checkEpoch(link, target, byId.get(target.series ?? ''));
+        checkEpoch(link, target, target.series ? graph.node(target.series) : undefined);
       });
     }
     for (const { link, path } of findLinks(node.options, 'expression')) {
       const read = within(path, () => nodesRead(parseExpression(link.text), copies));
       const needed = read.filter(({ copy, reduced }) => reduced || agree(copy.matrix, node.matrix));
-      node.upstream.push(...needed.map(({ copy }) => copy.id));
+      for (const { copy } of needed) graph.setEdge(copy.id, node.id);
     }
   });
 }
@@ -85,4 +87,9 @@ function checkEpoch({ epoch, name }: NodeLink, target: PipelineNode, series: Pip
   throw new UserError(
     `${name} has no epoch ${epoch}. Epochs count from 1${most < Number.POSITIVE_INFINITY ? ` to ${most}` : ''}.`,
   );
+}
+
+export function cycleMessage(names: readonly string[]): string {
+  const shown = names.length > 12 ? [...names.slice(0, 6), '…', ...names.slice(-3)] : names;
+  return `These nodes form a cycle, each needing the next: ${[...shown, names[0]].join(' → ')}. Remove one of the references.`;
 }

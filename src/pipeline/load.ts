@@ -4,11 +4,20 @@ import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { itemsOf } from '../common/graph.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference } from '../common/links.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
 import { mapAll, placed, problemAt, type Source } from '../common/source.ts';
-import type { Claim, Copies, NodeTypes, Pipeline, PipelineNode, Plugins } from '../engine/node-type.ts';
+import type {
+  Claim,
+  Copies,
+  NodeTypes,
+  Pipeline,
+  PipelineGraph,
+  PipelineNode,
+  Plugins,
+} from '../engine/node-type.ts';
 import { neededBy } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
 import { copiesByName, pinnedCopies } from '../expressions/axes.ts';
@@ -16,7 +25,6 @@ import { nodesRead } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
 import { concealCredentials, shownOverrides } from './credentials.ts';
 import { linkNodes } from './edges.ts';
-import { cycleMessage, inDependencyOrder } from './graph.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
 import { checkFiles, linkPaths } from './path-edges.ts';
@@ -104,9 +112,10 @@ export function nodesNamed(text: string, copies: Copies): PipelineNode[] {
   return pinnedCopies(reference, copies(reference.name)).matches;
 }
 
-function checkStepCount(nodes: readonly PipelineNode[], nodeOf: (id: string) => PipelineNode): void {
+function checkStepCount(graph: PipelineGraph): void {
+  const nodes = itemsOf(graph);
   const stepsOf = ({ series }: PipelineNode): number =>
-    series === undefined ? 1 : (nodeOf(series).type.epochs?.(nodeOf(series).options) ?? 1);
+    series === undefined ? 1 : (graph.node(series).type.epochs?.(graph.node(series).options) ?? 1);
   if (sum(nodes.map(stepsOf)) <= LIMITS.steps) return;
   const longest = nodes.reduce((best, node) => (stepsOf(node) > stepsOf(best) ? node : best));
   const message = `The pipeline has more than ${limitText('steps')} steps, which is the limit. Use fewer, longer epochs.`;
@@ -146,25 +155,22 @@ export function loadPipeline(
   const seed = readSeed(fillParams(params.get('seed') as Tree, params));
   const drafts = readDrafts(document, plugins?.use() ?? types, params, sweeps);
 
-  const all = copyOut(drafts, params, { pipeline: folder, store });
+  const graph = copyOut(drafts, params, { pipeline: folder, store });
+  const all = itemsOf(graph);
   checkNothingIgnored({ document, params, drafts, nodes: all, sets, sweeps });
-  const byId = new Map(all.map((node) => [node.id, node]));
-  const nodeOf = (id: string): PipelineNode => byId.get(id) as PipelineNode;
   const copies = copiesByName(all);
-  linkNodes(all, copies);
-  const project = { folder, allNodes: all, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };
-  linkPaths(project, store);
-  const ordered = inDependencyOrder(
-    all,
-    (node) => node.upstream.map(nodeOf),
-    (cycle) => problemAt(cycle[0].locate([]), cycleMessage(cycle.map(({ id }) => id))),
-  );
-  checkStepCount(ordered, nodeOf);
+  linkNodes(graph, copies);
+  const project = { folder, graph, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };
+  const ordered = linkPaths(project, store);
+  checkStepCount(graph);
   const claims = readClaims(document, params, copies);
 
   const targets = (options.targets ?? []).flatMap((text) => nodesNamed(text, copies));
-  const needed = neededBy(targets.length > 0 ? targets : all, nodeOf);
-  const nodes = ordered.filter((node) => needed.has(node));
+  const needed = neededBy(
+    graph,
+    targets.map(({ id }) => id),
+  );
+  const nodes = targets.length > 0 ? ordered.filter(({ id }) => needed.has(id)) : ordered;
   if (!options.allowMissingFiles) checkFiles(nodes);
   return {
     file,

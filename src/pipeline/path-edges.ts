@@ -5,14 +5,14 @@ import picomatch from 'picomatch';
 import { remember, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
+import { inDependencyOrder, itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type PathLink } from '../common/links.ts';
 import { spellingsOf, upwards } from '../common/paths.ts';
 import { mapAll, positionOf, problemAt } from '../common/source.ts';
 import { linksIn, matchesGlob } from '../common/walk.ts';
-import type { InferredPath, PipelineNode } from '../engine/node-type.ts';
+import type { InferredPath, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
 import { type Project, protection } from '../engine/user-files.ts';
-import { forEachNode } from './edges.ts';
-import { inDependencyOrder } from './graph.ts';
+import { cycleMessage, forEachNode } from './edges.ts';
 import { unreadable } from './paths.ts';
 
 /** An output, under one of its spellings. */
@@ -52,7 +52,7 @@ function indexOutputs(project: Project, storeFolder: string): Outputs {
     inside: (folder) => below.get(folder) ?? [],
     writers: new Set(),
   };
-  forEachNode(project.allNodes, (node) => {
+  forEachNode(itemsOf(project.graph), (node) => {
     for (const found of pathsOf(node, true)) {
       const { absolute, text } = found.link;
       within(found.path, () => checkWritable(absolute, text, node.type));
@@ -113,112 +113,98 @@ function writerFinder(
   };
 }
 
-class Cycle extends Error {
-  nodes: PipelineNode[] = [];
-}
-
-type InferredEdges = Map<PipelineNode, Map<InferredPath, string[]>>;
-
+/** An inferred edge of a cycle: its reader, its writer, and the paths that make it. */
 interface Suspect {
   node: PipelineNode;
-  path: InferredPath;
+  writer: PipelineNode;
+  paths: InferredPath[];
 }
 
-/** Of the inferred edges in a cycle. Throws if only a guess could tell. */
-function falseEdgesAmong(suspects: readonly Suspect[]): readonly Suspect[] {
-  const quoted = suspects.filter(({ path }) => path.isQuoted);
+/** A node cannot read what is made from its own results, so some of these are mere mentions. Throws if only a guess could tell which. */
+function mentionsAmong(suspects: readonly Suspect[]): readonly Suspect[] {
+  const quoted = suspects.filter(({ paths }) => paths.every(({ isQuoted }) => isQuoted));
   const weakest = quoted.length > 0 ? quoted : suspects;
   const unlisted = weakest.filter(({ node }) => node.inferred?.hasListed);
-  const nodes = unique(weakest.map(({ node }) => node));
-  if (unlisted.length > 0 || nodes.length === 1) return unlisted.length > 0 ? unlisted : weakest;
-  const mentions = weakest.map(({ node, path }) => `${node.name} names ${path.text}`);
+  if (unlisted.length > 0 || weakest.length === 1) return unlisted.length > 0 ? unlisted : weakest;
+  const mentions = weakest.map(({ node, paths }) => `${node.name} names ${paths[0].text}`);
   throw problemAt(
-    nodes[0].locate([]),
+    weakest[0].node.locate([]),
     `These commands name each other's outputs, so pipe cannot tell which reads which: ${listed(mentions, 4)}. List what each reads under \`inputs\`, or give it \`inputs: []\`.`,
   );
 }
 
-/** A node cannot read what is made from its own results. A path that it seems to read so is only mentioned. */
-function dropCycles(nodes: readonly PipelineNode[], edges: InferredEdges): void {
-  const byId = new Map(nodes.map((node) => [node.id, node]));
-  const upstreamOf = (node: PipelineNode): PipelineNode[] =>
-    [...node.upstream, ...[...(edges.get(node)?.values() ?? [])].flat()].map(
-      (id) => byId.get(id) as PipelineNode,
-    );
-  while (edges.size > 0) {
-    try {
-      inDependencyOrder(nodes, upstreamOf, (cycle) => Object.assign(new Cycle(), { nodes: cycle }));
-      return;
-    } catch (error) {
-      if (!(error instanceof Cycle)) throw error;
-      const { nodes: cycle } = error;
-      const suspects = cycle.flatMap((node, at) => {
-        const next = cycle[(at + 1) % cycle.length];
-        const paths = node.upstream.includes(next.id) ? [] : [...(edges.get(node) ?? [])];
-        return paths.filter(([, ids]) => ids.includes(next.id)).map(([path]) => ({ node, path }));
-      });
-      // The user's own references form this one, and the caller reports it.
-      if (suspects.length === 0) return;
-      for (const { node, path } of falseEdgesAmong(suspects)) edges.get(node)?.delete(path);
+function exclude({ inferred }: PipelineNode, paths: readonly InferredPath[]): void {
+  if (!inferred) return;
+  inferred.excluded.push(...paths.map((link) => link.relative));
+  inferred.paths = inferred.paths.filter((link) => !paths.includes(link));
+}
+
+/** Drops the inferred edges that close a cycle, and refuses any other cycle. */
+function sortedNodes(graph: PipelineGraph): PipelineNode[] {
+  for (;;) {
+    const sorted = inDependencyOrder(graph);
+    if (!sorted.cycle) return sorted.order;
+    const { cycle } = sorted;
+    const suspects = cycle.flatMap((node, at) => {
+      const writer = cycle[(at + 1) % cycle.length];
+      const paths = graph.edge(writer.id, node.id);
+      return paths ? [{ node, writer, paths }] : [];
+    });
+    if (suspects.length === 0) throw problemAt(cycle[0].locate([]), cycleMessage(cycle.map(({ id }) => id)));
+    for (const { node, writer, paths } of mentionsAmong(suspects)) {
+      graph.removeEdge(writer.id, node.id);
+      node.writers = node.writers.filter((id) => id !== writer.id);
+      exclude(node, paths);
     }
   }
 }
 
-export function linkPaths(project: Project, storeFolder: string): void {
-  const { allNodes: nodes, folder } = project;
+/** Adds the edges to the graph, and gives its nodes, each after those that it needs. */
+export function linkPaths(project: Project, storeFolder: string): PipelineNode[] {
+  const { graph, folder } = project;
   const outputs = indexOutputs(project, storeFolder);
   const writersOf = writerFinder(outputs, storeFolder);
   const holding = (path: string): Written[] => spellingsOf(path).flatMap(outputs.holding);
-  function waitFor(node: PipelineNode, link: PathLink, writers: readonly string[]): void {
-    link.awaited = writers.length > 0;
-    if (!link.awaited) return;
-    node.writers = unique([...node.writers, ...writers]);
-    node.upstream = [...node.upstream, ...writers];
-  }
-
-  const edges: InferredEdges = new Map();
-  const names = new Map(nodes.map(({ id, name }) => [id, name]));
   const isWritten = (path: string): boolean => holding(path).length + outputs.inside(path).length > 0;
-  forEachNode(nodes, (node) => {
-    for (const { link, path } of pathsOf(node, false)) {
-      const own = holding(link.absolute).find((written) => written.node === node);
-      if (own) {
-        const alias = link.absolute.startsWith(own.link.absolute) ? '' : `, as ${own.link.text}`;
-        throw new UserError(
-          `${link.text} is both read and written by this node${alias}. Write the result to another path.`,
-          path,
-        );
-      }
-      waitFor(node, link, writersOf(link, node));
-    }
-    node.inferred = node.type.infer?.(node, folder, isWritten);
-    const paths = node.inferred?.paths ?? [];
-    // A module that holds all of a project's paths says nothing of this node, once it lists whom it reads from.
-    const isMeant = ([link, writers]: readonly [InferredPath, string[]]): boolean =>
-      !writers.some(
-        (id) =>
-          names.get(id) === node.name ||
-          (link.isQuoted && node.writers.length > 0 && !node.writers.includes(id)),
-      );
-    if (paths.length > 0)
-      edges.set(
-        node,
-        new Map(
-          paths.map((link) => [link, writersOf(link, node)] as [InferredPath, string[]]).filter(isMeant),
-        ),
-      );
-  });
 
-  dropCycles(nodes, edges);
-  for (const node of nodes) {
-    const kept = edges.get(node);
-    if (kept && node.inferred) {
-      node.inferred.excluded = node.inferred.paths.flatMap((link) => (kept.has(link) ? [] : link.relative));
-      node.inferred.paths = [...kept.keys()];
-      for (const [link, writers] of kept) waitFor(node, link, writers);
+  function linkListed(node: PipelineNode, { link, path }: Found<PathLink>): string[] {
+    const own = holding(link.absolute).find((written) => written.node === node);
+    if (own) {
+      const alias = link.absolute.startsWith(own.link.absolute) ? '' : `, as ${own.link.text}`;
+      throw new UserError(
+        `${link.text} is both read and written by this node${alias}. Write the result to another path.`,
+        path,
+      );
     }
-    node.upstream = unique(node.upstream);
+    const writers = writersOf(link, node);
+    link.awaited = writers.length > 0;
+    for (const id of writers) graph.setEdge(id, node.id);
+    return writers;
   }
+
+  function linkInferred(node: PipelineNode, link: InferredPath, listedWriters: readonly string[]): string[] {
+    const writers = writersOf(link, node);
+    // A module that holds all of a project's paths says nothing of this node, once it lists whom it reads from.
+    const isMention =
+      link.isQuoted && listedWriters.length > 0 && writers.some((id) => !listedWriters.includes(id));
+    if (isMention || writers.some((id) => graph.node(id).name === node.name)) {
+      exclude(node, [link]);
+      return [];
+    }
+    for (const id of writers) {
+      if (graph.hasEdge(id, node.id)) graph.edge(id, node.id)?.push(link);
+      else graph.setEdge(id, node.id, [link]);
+    }
+    return writers;
+  }
+
+  forEachNode(itemsOf(graph), (node) => {
+    const listedWriters = pathsOf(node, false).flatMap((found) => linkListed(node, found));
+    node.inferred = node.type.infer?.(node, folder, isWritten);
+    const others = (node.inferred?.paths ?? []).flatMap((link) => linkInferred(node, link, listedWriters));
+    node.writers = unique([...listedWriters, ...others]);
+  });
+  return sortedNodes(graph);
 }
 
 /** Every path that is read must exist, unless another node is going to write it. */

@@ -12,7 +12,13 @@ import type { Store } from '../engine/store/store.ts';
 import type { KeptRun } from './records/catalogue.ts';
 import { pipelineName } from './records/folders.ts';
 import { type Outcome, outcomeOf } from './records/info.ts';
-import { type NodeResult, nodeResult, type Results, type StepResult, stepResult } from './records/results.ts';
+import {
+  type NodeResult,
+  nodeResults,
+  type Results,
+  type StepResult,
+  stepResult,
+} from './records/results.ts';
 
 export type ViewStep = StepResult & Outcome;
 
@@ -59,7 +65,7 @@ export function viewOfRun(store: Store, run: KeptRun): View {
 export function viewOfStatus(store: Store, pipeline: Pipeline, { steps, claims }: Run): View {
   const name = pipelineName(pipeline.file);
   const shown = steps.map((step) => ({ ...stepResult(store, step), ...outcomeOf(step) }));
-  const nodes = withTheirSteps(pipeline.nodes.map(nodeResult), shown);
+  const nodes = withTheirSteps(nodeResults(pipeline), shown);
   return { pipeline: name, label: name, store, nodes, claims };
 }
 

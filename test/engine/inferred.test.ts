@@ -266,11 +266,11 @@ describe('edges', () => {
         { c: step('c', 'a.txt'), b: step('b', 'a.txt'), a: step('a', 'raw.txt') },
         files,
       );
-      expect(load(project).nodes.map(({ id, upstream }) => [id, upstream])).toEqual([
-        ['a', []],
-        ['c', ['a']],
-        ['b', ['a']],
-      ]);
+      expect(
+        load(project)
+          .graph.edges()
+          .map(({ v, w }) => v + w),
+      ).toEqual(['ac', 'ab']);
     });
 
     test('is no ground for a guess where none is listed', () => {
@@ -283,7 +283,7 @@ describe('edges', () => {
   test("a sweep's copies are not each other's inputs", () => {
     const a = command('sh make.sh ${n}', [], 'made/${n}.txt', { matrix: { n: [1, 2] } });
     const project = projectOf({ a }, { 'make.sh': 'tool "made/$1.txt"', 'made/1.txt': '' }, { n: 1 });
-    expect(load(project).nodes.flatMap(({ upstream }) => upstream)).toEqual([]);
+    expect(load(project).graph.edges()).toEqual([]);
   });
 
   test('a script that another node writes is read for its imports once it is there', async () => {

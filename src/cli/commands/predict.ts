@@ -22,7 +22,7 @@ import {
   withPipelineFlags,
   withRemoteFlags,
 } from '../arguments.ts';
-import { siteFor, siteOfPipeline, warn } from '../destination.ts';
+import { siteOfPipeline, siteWithoutPipeline, warn } from '../destination.ts';
 import { runForOne } from '../one-step.ts';
 import { type LineFormat, predictionLines } from './predict-lines.ts';
 
@@ -65,9 +65,7 @@ function checkInputs(inputs: readonly string[]): void {
 /** Throws unless `--to` may be written. */
 async function siteOfOutput(to: string, file: string, inputs: string[], flags: PredictFlags): Promise<Site> {
   const isModel = MODEL_FILE.test(file);
-  const site = isModel
-    ? siteFor(storeFor({}), { folder: resolve('.'), sources: [], allNodes: [] })
-    : await siteOfPipeline(file, flags);
+  const site = isModel ? siteWithoutPipeline(storeFor({}), '.') : await siteOfPipeline(file, flags);
   const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
   await checkDestination(
     site,

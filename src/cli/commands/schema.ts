@@ -3,7 +3,7 @@ import type { NodeTypes } from '../../engine/node-type.ts';
 import { NODE_TYPES } from '../../nodes/index.ts';
 import { readPipelineFile } from '../../pipeline/yaml/files.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
-import { checkNoOverrides, findPipeline, load, type PipelineFlags, withPipelineFlags } from '../arguments.ts';
+import { checkNoOverrides, findPipeline, load, type PipelineFlags, withOverrideFlags } from '../arguments.ts';
 
 /** The pipeline need not be right yet, since its schema is wanted for writing it. */
 async function typesOf(file: string): Promise<NodeTypes> {
@@ -31,5 +31,5 @@ export function addSchema(program: Command): void {
     .command('schema')
     .description('print the JSON Schema of a pipeline, for editors')
     .argument('[FILE]', "also describe the components of this pipeline's plugins");
-  withPipelineFlags(command).action(schema);
+  withOverrideFlags(command).action(schema);
 }

@@ -1,12 +1,14 @@
 // Runs every node's plan at once. Each waits for the results that it needs, so the graph unrolls as it runs.
 // Before anything is trained, the data is loaded and every node is checked against it.
+
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { upstreamOf } from '../../common/graph.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { mapAll, placed } from '../../common/source.ts';
 import { checkClaims } from '../claims.ts';
 import type { Context } from '../context.ts';
-import type { Outline, PipelineNode, Plan, Planner, Step } from '../node-type.ts';
+import type { Outline, Pipeline, PipelineNode, Plan, Planner, Step } from '../node-type.ts';
 import { type Channel, createChannel } from './channel.ts';
 import { createResolver } from './steps.ts';
 
@@ -17,9 +19,10 @@ interface Phases {
   deferred: Set<string>;
 }
 
-function phasesOf(nodes: readonly PipelineNode[]): Phases {
+function phasesOf({ nodes, graph }: Pipeline): Phases {
   const [early, deferred] = [new Set<string>(), new Set<string>()];
-  for (const { id, type, upstream, writers } of nodes) {
+  for (const { id, type, writers } of nodes) {
+    const upstream = upstreamOf(graph, id);
     if (['data', 'files'].includes(type.offers) && upstream.every((each) => early.has(each))) early.add(id);
     const readsLateFile = type.offers !== 'files' && writers.some((each) => !early.has(each));
     if (readsLateFile || upstream.some((each) => deferred.has(each))) deferred.add(id);
@@ -31,11 +34,10 @@ function phasesOf(nodes: readonly PipelineNode[]): Phases {
 export async function planAll(context: Context, ran: Map<string, Step>): Promise<Step[]> {
   const { pipeline } = context;
   const resolver = createResolver(context, ran);
-  const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
   const channels = new Map(pipeline.nodes.map((node) => [node.id, createChannel()]));
   const channelOf = (id: string): Channel => channels.get(id) as Channel;
   const outlines = new Map<string, Promise<Outline | undefined>>();
-  const { early, deferred } = phasesOf(pipeline.nodes);
+  const { early, deferred } = phasesOf(pipeline);
   let stepCount = 0;
 
   const placing = <T>(node: PipelineNode, work: Promise<T>): Promise<T> =>
@@ -43,7 +45,7 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
 
   const plan: Plan = {
     pipeline,
-    node: (id) => nodes.get(id) as PipelineNode,
+    node: (id) => pipeline.graph.node(id),
     outline(id) {
       const node = plan.node(id);
       // Starting on a later turn keeps a long chain of outlines off the stack. A failed download fails the node's step.
@@ -79,7 +81,7 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
     const checkable = pipeline.nodes.filter(
       ({ id, feedback }) => ![id, ...feedback].some((each) => deferred.has(each)),
     );
-    const isCheckable = (id: string): boolean => nodes.has(id) && !deferred.has(id);
+    const isCheckable = (id: string): boolean => channels.has(id) && !deferred.has(id);
     const outcomes = await Promise.allSettled([...checkable.map(check), checkClaims(plan, isCheckable)]);
     mapAll(outcomes, (outcome) => {
       if (outcome.status === 'rejected') throw outcome.reason;

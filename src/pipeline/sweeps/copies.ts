@@ -2,13 +2,14 @@
 import { filterEntries, remember, unique } from '../../common/collections.ts';
 import type { OptionPath } from '../../common/errors.ts';
 import { listed, suggestion } from '../../common/format.ts';
+import { graphOf, inDependencyOrder } from '../../common/graph.ts';
 import { LIMITS } from '../../common/limits.ts';
 import { type Found, findLinks, mapLinks, type NodeLink } from '../../common/links.ts';
 import { upwards } from '../../common/paths.ts';
 import { mapAll, placed, problemAt } from '../../common/source.ts';
-import type { PipelineNode } from '../../engine/node-type.ts';
+import type { PipelineGraph, PipelineNode } from '../../engine/node-type.ts';
 import { agree, axisNamed, idOf, type Matrix, pinnedCopies } from '../../expressions/axes.ts';
-import { cycleMessage, inDependencyOrder } from '../graph.ts';
+import { cycleMessage } from '../edges.ts';
 import type { Params } from '../params.ts';
 import type { Folders } from '../paths.ts';
 import { type Draft, tooManyCopies } from './drafts.ts';
@@ -16,10 +17,11 @@ import { type Instance, instantiate, type Point } from './instance.ts';
 
 interface Copy extends PipelineNode {
   point: Point;
+  upstream: string[];
 }
 
 /** A draft at one combination of its own axes, with what it reads. */
-interface Variant {
+interface Combination {
   own: Point;
   instance: Instance;
   links: Found<NodeLink>[];
@@ -36,7 +38,7 @@ function matrixOf(point: Point): Matrix {
   return Object.fromEntries([...point.keys()].sort().map((axis) => [axis, point.get(axis)?.value]));
 }
 
-function combinations({ axes }: Draft): Point[] {
+function pointsOf({ axes }: Draft): Point[] {
   return axes.reduce<Point[]>(
     (points, values) =>
       points.flatMap((point) => values.map((value) => new Map(point).set(value.axis, value))),
@@ -49,23 +51,24 @@ function forwardLinks({ options }: Instance): Found<NodeLink>[] {
 }
 
 /** A node that reads `out/${lr}.txt` follows the sweep of the node that writes `out/${lr}.txt`. */
-function followSweptPaths(variants: ReadonlyMap<Draft, Variant[]>): void {
-  const templatedPaths = ({ instance }: Variant, written: boolean): { raw: string; path: OptionPath }[] =>
+function followSweptPaths(combinations: ReadonlyMap<Draft, Combination[]>): void {
+  const templatedPaths = ({ instance }: Combination, written: boolean): { raw: string; path: OptionPath }[] =>
     findLinks(instance.options, 'path')
       .filter(({ link }) => (link.access === 'write') === written)
       .flatMap(({ path }) => [instance.rawText(path) ?? []].flat().map((raw) => ({ raw, path })));
 
   const writers = new Map<string, string>();
-  for (const [{ name }, list] of variants) {
-    for (const { raw } of list.flatMap((variant) => templatedPaths(variant, true))) writers.set(raw, name);
+  for (const [{ name }, list] of combinations) {
+    for (const { raw } of list.flatMap((combination) => templatedPaths(combination, true)))
+      writers.set(raw, name);
   }
   if (writers.size === 0) return;
-  for (const [draft, list] of variants) {
-    for (const variant of list) {
-      for (const { raw, path } of templatedPaths(variant, false)) {
+  for (const [draft, list] of combinations) {
+    for (const combination of list) {
+      for (const { raw, path } of templatedPaths(combination, false)) {
         const name = [...upwards(raw)].map((folder) => writers.get(folder)).find(Boolean);
         if (!name || name === draft.name) continue;
-        variant.links.push({ path, link: { $link: 'node', text: name, name, selector: {}, id: '' } });
+        combination.links.push({ path, link: { $link: 'node', text: name, name, selector: {}, id: '' } });
       }
     }
   }
@@ -98,7 +101,7 @@ interface Joined extends Omit<Reading, 'ids'> {
 /** Axes of the same name join, and others cross. */
 function joinLinks(
   draft: Draft,
-  { own, instance, links }: Variant,
+  { own, instance, links }: Combination,
   readings: (link: NodeLink) => Reading[],
 ): Joined[] {
   let joined: Joined[] = [{ point: own, matrix: matrixOf(own), chosen: new Map() }];
@@ -156,12 +159,12 @@ function copyAt(draft: Draft, instance: Instance, { point, matrix, chosen }: Joi
   };
 }
 
-export function copyOut(drafts: readonly Draft[], params: Params, folders: Folders): PipelineNode[] {
+export function copyOut(drafts: readonly Draft[], params: Params, folders: Folders): PipelineGraph {
   const byName = new Map(drafts.map((draft) => [draft.name, draft]));
-  let variantCount = 0;
-  const variantsOf = (draft: Draft): Variant[] =>
-    combinations(draft).map((own) => {
-      if (++variantCount > LIMITS.nodeCopies) throw tooManyCopies(draft);
+  let combinationCount = 0;
+  const combinationsOf = (draft: Draft): Combination[] =>
+    pointsOf(draft).map((own) => {
+      if (++combinationCount > LIMITS.nodeCopies) throw tooManyCopies(draft);
       const instance = instantiate(draft, own, own, params, folders);
       mapAll(findLinks(instance.options, 'node'), ({ link: { name }, path }) => {
         if (byName.has(name)) return;
@@ -172,35 +175,34 @@ export function copyOut(drafts: readonly Draft[], params: Params, folders: Folde
       });
       return { own, instance, links: forwardLinks(instance) };
     });
-  const variants = new Map(mapAll(drafts, (draft) => [draft, variantsOf(draft)] as const));
-  followSweptPaths(variants);
+  const combinations = new Map(mapAll(drafts, (draft) => [draft, combinationsOf(draft)] as const));
+  followSweptPaths(combinations);
 
   const linksOf = (draft: Draft): Found<NodeLink>[] =>
-    (variants.get(draft) ?? []).flatMap(({ links }) => links);
-  const ordered = inDependencyOrder(
-    drafts,
-    (draft) => unique(linksOf(draft).map(({ link }) => byName.get(link.name) as Draft)),
-    (cycle) => {
-      const { path = [] } =
-        linksOf(cycle[0]).find(({ link }) => link.name === (cycle[1] ?? cycle[0]).name) ?? {};
-      const span = variants.get(cycle[0])?.[0].instance.locate(path) ?? cycle[0].key;
-      return problemAt(span, cycleMessage(cycle.map(({ name }) => name)));
-    },
+    (combinations.get(draft) ?? []).flatMap(({ links }) => links);
+  const sorted = inDependencyOrder(
+    graphOf(drafts.map((draft) => [draft.name, draft, linksOf(draft).map(({ link }) => link.name)])),
   );
+  if (sorted.cycle) {
+    const [first, next = first] = sorted.cycle;
+    const { path = [] } = linksOf(first).find(({ link }) => link.name === next.name) ?? {};
+    const span = combinations.get(first)?.[0].instance.locate(path) ?? first.key;
+    throw problemAt(span, cycleMessage(sorted.cycle.map(({ name }) => name)));
+  }
 
   const copies = new Map<string, Copy[]>();
   const readings = new Map<string, Reading[]>();
   const readingsFor = (link: NodeLink): Reading[] =>
     remember(readings, linkName(link), () => readingsOf(link, copies.get(link.name) ?? []));
   let copyCount = 0;
-  for (const draft of ordered) {
-    const made = (variants.get(draft) ?? []).flatMap((variant) =>
-      joinLinks(draft, variant, readingsFor).map((joined) => {
+  for (const draft of sorted.order) {
+    const made = (combinations.get(draft) ?? []).flatMap((combination) =>
+      joinLinks(draft, combination, readingsFor).map((joined) => {
         if (++copyCount > LIMITS.nodeCopies) throw tooManyCopies(draft);
-        const inherits = joined.point.size > variant.own.size;
+        const inherits = joined.point.size > combination.own.size;
         const instance = inherits
-          ? instantiate(draft, variant.own, joined.point, params, folders)
-          : variant.instance;
+          ? instantiate(draft, combination.own, joined.point, params, folders)
+          : combination.instance;
         return copyAt(draft, instance, joined);
       }),
     );
@@ -213,5 +215,6 @@ export function copyOut(drafts: readonly Draft[], params: Params, folders: Folde
     }
     copies.set(draft.name, made);
   }
-  return drafts.flatMap(({ name }) => copies.get(name) ?? []).map(({ point: _, ...node }) => node);
+  const all = drafts.flatMap(({ name }) => copies.get(name) ?? []);
+  return graphOf(all.map(({ point: _, upstream, ...node }) => [node.id, node, upstream]));
 }

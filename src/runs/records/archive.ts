@@ -15,7 +15,7 @@ import { replaceFile, shelfPath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { updateLatest } from './latest.ts';
 import { type Pointer, pointerPath, readPointer } from './pointer.ts';
-import { type NodeResult, nodeResult, type Results, type StepResult, stepResult } from './results.ts';
+import { type NodeResult, nodeResults, type Results, type StepResult, stepResult } from './results.ts';
 
 /** Runs with the same results share these files, so an edit of one would reach them all. */
 const READ_ONLY = 0o444;
@@ -51,7 +51,7 @@ function resolvedYaml({ seed, claims }: Pipeline, nodes: readonly NodeResult[]):
 
 export function createArchive({ pipeline, store, info, place, onError }: ArchiveOptions): Archive {
   const folder = shelfPath(store, 'runs', place);
-  const nodes = pipeline.nodes.map(nodeResult);
+  const nodes = nodeResults(pipeline);
   const order = new Map(nodes.map(({ id }, index) => [id, index]));
   const events = createEventFiles(store, folder, nodes, onError);
   const known = new Map<string, { record?: StepRecord; result: StepResult }>();

@@ -2,9 +2,10 @@
 
 import { chunks, unique } from '../../common/collections.ts';
 import { withoutPlaceholders } from '../../common/credentials.ts';
+import { upstreamOf } from '../../common/graph.ts';
 import type { Offer } from '../../common/links.ts';
 import type { Verdict } from '../../engine/claims.ts';
-import type { PipelineNode, Step } from '../../engine/node-type.ts';
+import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { asWritten } from '../../engine/store/history.ts';
 import {
   type Output,
@@ -56,21 +57,14 @@ export interface Results {
   claims: Verdict[];
 }
 
-export function nodeResult(node: PipelineNode): NodeResult {
-  const { id, name, matrix, upstream, series } = node;
-  const { type, version, offers, seeded } = node.type;
-  const { seed, ...options } = withoutPlaceholders(asWritten(node));
-  return {
-    id,
-    name,
-    type,
-    version,
-    offers,
-    matrix,
-    options: seeded ? { ...options, seed } : options,
-    upstream,
-    series,
-  };
+export function nodeResults({ nodes, graph }: Pipeline): NodeResult[] {
+  return nodes.map((node) => {
+    const { id, name, matrix, series } = node;
+    const { type, version, offers, seeded } = node.type;
+    const { seed, ...given } = withoutPlaceholders(asWritten(node));
+    const options = seeded ? { ...given, seed } : given;
+    return { id, name, type, version, offers, matrix, options, upstream: upstreamOf(graph, id), series };
+  });
 }
 
 function trainableIn(record?: StepRecord): string[] | undefined {

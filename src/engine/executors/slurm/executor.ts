@@ -54,7 +54,6 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
   const watch = createWatch(warn);
   const start = jobStarter(context, setup, setup.remote, watch);
   const submissions = new PQueue({ concurrency: 1 });
-  const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
   const lines = new Map<string, Line>();
   const seen = new Set<string>();
   const blamed = new Set<WatchedJob>();
@@ -151,7 +150,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
       if (job !== line.job) continue;
       if (wasOver && Date.now() - (heard.doneAt ?? 0) > VISIBLE_MS) {
         if (job && !starting) checkEnding(line, job, work);
-        line.starting ??= startJob(line, nodes.get(headOf(work.step.node)) as PipelineNode).finally(() => {
+        line.starting ??= startJob(line, pipeline.graph.node(headOf(work.step.node))).finally(() => {
           line.starting = undefined;
         });
         await line.starting;

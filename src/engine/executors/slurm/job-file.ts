@@ -2,18 +2,18 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
-import { remember } from '../../../common/collections.ts';
+import { graphOf, itemsOf, upstreamOf } from '../../../common/graph.ts';
 import { hashOf } from '../../../common/identity.ts';
 import { excerptOf, type Span } from '../../../common/source.ts';
 import { copiesByName } from '../../../expressions/axes.ts';
-import type { NodeTypes, Pipeline, PipelineNode } from '../../node-type.ts';
+import type { NodeTypes, Pipeline, PipelineGraph, PipelineNode } from '../../node-type.ts';
 import { neededBy } from '../../node-type.ts';
 import type { RemoteOptions } from '../../remote/remote.ts';
 import type { Settings } from '../../running-step.ts';
 
 const ORDER_FILE = 'order.bin';
 
-type PlainNode = Omit<PipelineNode, 'type' | 'locate'> & { type: string; span?: Span };
+type PlainNode = Omit<PipelineNode, 'type' | 'locate'> & { type: string; span: Span; upstream: string[] };
 
 export interface Piece extends Pick<Pipeline, 'file' | 'folder' | 'sources' | 'seed'> {
   /** The ids of the nodes that the job runs. */
@@ -46,29 +46,22 @@ export function headOf({ id, series, resources }: PipelineNode): string {
   return resources ? id : (series ?? id);
 }
 
-/** Gives the piece of the pipeline that the jobs of a head node need. */
-export function pieceCutter({
-  file,
-  folder,
-  sources,
-  seed,
-  nodes,
-  plugins,
-}: Pipeline): (head: string) => Piece {
-  const places = new Map(nodes.map(({ id }, place) => [id, place]));
-  const placeOf = (id: string): number => places.get(id) as number;
-  const nodeOf = (id: string): PipelineNode => nodes[placeOf(id)];
-  const scopes = new Map<string, string[]>();
-  for (const node of nodes) remember(scopes, headOf(node), () => []).push(node.id);
-  return (head) => {
-    const scope = scopes.get(head) ?? [];
-    const plain = [...neededBy(scope.map(nodeOf), nodeOf)]
-      .sort((a, b) => placeOf(a.id) - placeOf(b.id))
-      .map(
-        ({ type, locate, ...node }): PlainNode => ({ ...node, type: type.type, span: excerptOf(locate([])) }),
-      );
-    return { file, folder, sources, seed, scope, nodes: plain, plugins: plugins?.code };
-  };
+/** The part of the pipeline that the jobs of a head node need. */
+export function pieceFor(
+  { file, folder, sources, seed, nodes, graph, plugins }: Pipeline,
+  head: string,
+): Piece {
+  const scope = nodes.filter((node) => headOf(node) === head).map(({ id }) => id);
+  const needed = neededBy(graph, scope);
+  const plain = nodes
+    .filter(({ id }) => needed.has(id))
+    .map(({ type, locate, ...node }) => ({
+      ...node,
+      type: type.type,
+      span: excerptOf(locate([])),
+      upstream: upstreamOf(graph, node.id),
+    }));
+  return { file, folder, sources, seed, scope, nodes: plain, plugins: plugins?.code };
 }
 
 /** The same for two runs that would submit the same job. */
@@ -78,23 +71,16 @@ export function identityOf({ piece, store, settings, device }: Omit<Order, 'aske
 }
 
 export function pipelineOf({ file, folder, sources, seed, nodes: plain }: Piece, types: NodeTypes): Pipeline {
-  const nodes = plain.map(({ type, span, ...node }) => ({
-    ...node,
-    type: types[type],
-    locate: () => span as Span,
-  }));
-  return {
-    file,
-    folder,
-    sources,
-    seed,
-    nodes,
-    allNodes: nodes,
-    isWhole: false,
-    overrides: [],
-    claims: [],
-    copies: copiesByName(nodes),
-  };
+  const graph: PipelineGraph = graphOf(
+    plain.map(({ type, span, upstream, ...node }) => [
+      node.id,
+      { ...node, type: types[type], locate: () => span },
+      upstream,
+    ]),
+  );
+  const nodes = itemsOf(graph);
+  const copies = copiesByName(nodes);
+  return { file, folder, sources, seed, nodes, graph, copies, isWhole: false, overrides: [], claims: [] };
 }
 
 export function writeOrder(folder: string, order: Order): void {

@@ -1,6 +1,8 @@
 // Starts the job of a head node: attaches to one that an earlier `pipe run` left running, or else submits one.
+
 import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
+import pRetry from 'p-retry';
 import { errorMessage, UserError } from '../../../common/errors.ts';
 import { manifest } from '../../../common/package.ts';
 import { statIfPresent } from '../../../common/walk.ts';
@@ -10,7 +12,7 @@ import type { RemoteOptions } from '../../remote/remote.ts';
 import { replicasOf, settingsFor } from '../../resources.ts';
 import { namesIn, pathIn } from '../../store/store.ts';
 import { hasEnded, listJobs, type Queued, type Submission, submit, triesFor } from './commands.ts';
-import { identityOf, type Order, pieceCutter, readOrder, writeOrder } from './job-file.ts';
+import { identityOf, type Order, pieceFor, readOrder, writeOrder } from './job-file.ts';
 import { logPath, pollMs, type Watch, type WatchedJob } from './watch.ts';
 
 const KEEP_LOGS_MS = 7 * 86_400_000;
@@ -58,23 +60,19 @@ export function jobStarter(
   watch: Watch,
 ): (request: Request) => Promise<WatchedJob> {
   const { store, pipeline, emit } = context;
-  const pieceOf = pieceCutter(pipeline);
   let earlier: Set<Queued> | undefined;
 
   /** A busy scheduler, or a limit on the user's jobs, must not end a run that is days old. */
-  async function patiently<T>(
-    { checkGoingOn }: Request,
-    attempt: (isRepeat: boolean) => Promise<T>,
-  ): Promise<T> {
-    for (let tries = 1; ; tries++) {
-      try {
-        return await attempt(tries > 1);
-      } catch (error) {
-        if (tries >= triesFor(errorMessage(error))) throw error;
-        emit({ kind: 'notice', message: `Slurm will be asked again: ${errorMessage(error)}` });
-      }
-      for (const start = Date.now(); Date.now() - start < pollMs(); checkGoingOn()) await watch.tick();
-    }
+  function patiently<T>({ checkGoingOn }: Request, attempt: (isRepeat: boolean) => Promise<T>): Promise<T> {
+    return pRetry((number) => attempt(number > 1), {
+      retries: Number.POSITIVE_INFINITY,
+      minTimeout: 0,
+      async onFailedAttempt({ error, attemptNumber }) {
+        if (attemptNumber >= triesFor(error.message)) throw error;
+        emit({ kind: 'notice', message: `Slurm will be asked again: ${error.message}` });
+        for (const start = Date.now(); Date.now() - start < pollMs(); checkGoingOn()) await watch.tick();
+      },
+    });
   }
 
   async function findEarlier(): Promise<Set<Queued>> {
@@ -100,7 +98,7 @@ export function jobStarter(
 
   function orderFor({ head, asked, again }: Request): Order {
     const { cpus } = head.resources ?? {};
-    const piece = pieceOf(head.id);
+    const piece = pieceFor(pipeline, head.id);
     const threads = (context.settings.sharesThreads && cpus) || settingsFor(head, context.settings).threads;
     return {
       piece,
