@@ -1,6 +1,8 @@
 // What programs and plugins hear of a run. Its fields are a promise to users.
+
 import type { RunEvent } from '../engine/events.ts';
 import type { Status } from '../engine/node-type.ts';
+import { wordsFor } from '../runs/messages.ts';
 
 export type PipelineEvent =
   | { kind: 'started'; step: string; reason: string }
@@ -12,7 +14,8 @@ export type PipelineEvent =
 export function publicEvent(event: RunEvent): PipelineEvent | undefined {
   if (event.kind === 'notice') return event;
   if (!('step' in event)) return undefined;
-  const { id: step, reason = '', status, record, error } = event.step;
+  const { id: step, status, record } = event.step;
+  const { reason = '', error } = wordsFor(event.step);
   if (event.kind === 'started') return { kind: 'started', step, reason };
   if (event.kind === 'output') return { kind: 'output', step, line: event.line };
   if (event.kind === 'finished')

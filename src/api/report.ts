@@ -1,4 +1,5 @@
 // A run as plain data: what `--json` prints, and what the library returns. Its fields are a promise to users.
+
 import { mapValues } from '../common/collections.ts';
 import type { Status, Step } from '../engine/node-type.ts';
 import type { Traffic } from '../engine/remote/remote.ts';
@@ -7,6 +8,7 @@ import { blobPath, blobState } from '../engine/store/blobs.ts';
 import type { Output } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import type { Matrix } from '../expressions/axes.ts';
+import { wordsFor } from '../runs/messages.ts';
 
 export interface StepReport {
   id: string;
@@ -64,7 +66,8 @@ export function inferredInputsOf({ inferred, node }: Step): string[] | undefined
 }
 
 async function stepReport(store: Store, step: Step): Promise<StepReport> {
-  const { id, node, epoch, status, reason, error, seconds, resumedAt, record } = step;
+  const { id, node, epoch, status, seconds, resumedAt, record } = step;
+  const { reason, error } = wordsFor(step);
   const paths = new Map<Output, string | null>();
   for (const output of Object.values(record?.outputs ?? {}))
     paths.set(output, await pathOf(store, step, output));

@@ -7,13 +7,14 @@ import { manifest } from '../common/package.ts';
 import { requeue, WARNING_SIGNAL } from '../engine/executors/slurm/commands.ts';
 import { pipelineOf, readOrder } from '../engine/executors/slurm/job-file.ts';
 import { addEntry, journalWriter } from '../engine/executors/slurm/journal.ts';
-import { describeFailure } from '../engine/failures.ts';
+import { toFailure } from '../engine/failures.ts';
 import type { Step } from '../engine/node-type.ts';
 import { runPipeline } from '../engine/run.ts';
 import { readSave } from '../engine/store/records.ts';
 import { openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type Bundle, usePlugins } from '../plugins/index.ts';
+import { failureText } from '../runs/messages.ts';
 
 const folder = process.argv[2];
 const stopping = new AbortController();
@@ -52,6 +53,6 @@ async function work(): Promise<void> {
 }
 
 await work().catch((error) => {
-  process.stderr.write(`${describeFailure(error)}\n`);
+  process.stderr.write(`${failureText(toFailure(error))}\n`);
   process.exitCode = 1;
 });

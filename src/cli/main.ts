@@ -2,7 +2,8 @@ import { Command, CommanderError } from 'commander';
 import { redact } from '../common/credentials.ts';
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
-import { describeFailure } from '../engine/failures.ts';
+import { toFailure } from '../engine/failures.ts';
+import { failureText } from '../runs/messages.ts';
 import { EXIT, printJson } from './arguments.ts';
 import { addDoctor } from './commands/doctor.ts';
 import { addExport } from './commands/export.ts';
@@ -52,7 +53,7 @@ for (const stream of [process.stdout, process.stderr]) {
 program.parseAsync().catch((error) => {
   // Commander has printed its own message by now.
   const isUsage = error instanceof CommanderError;
-  if (!isUsage) process.stderr.write(`${describeFailure(error)}\n`);
+  if (!isUsage) process.stderr.write(`${failureText(toFailure(error))}\n`);
   process.exitCode = error instanceof UserError || isUsage ? EXIT.mistake : EXIT.failed;
   if (isUsage && error.exitCode === 0) process.exitCode = EXIT.done;
   else if (process.argv.includes('--json'))

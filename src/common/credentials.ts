@@ -164,6 +164,10 @@ export function redact(text: string): string {
   return withoutPlaceholders(replaceRanges(plain, credentialsInUrls(plain), () => MASK));
 }
 
+export function redactAll<Value>(value: Value): Value {
+  return mapTexts(value, redact);
+}
+
 /** Options as a person should see them. */
 export function withoutPlaceholders<Value>(value: Value): Value {
   return mapTexts(value, (text) => text.replaceAll(PLACEHOLDER, MASK));

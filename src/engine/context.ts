@@ -1,17 +1,18 @@
 // What the parts of one run share.
+
 import type { Digest } from '../common/identity.ts';
 import type { Downloads } from './downloads.ts';
 import type { Listener } from './events.ts';
 import type { Executor } from './executors/local/executor.ts';
-import type { Work } from './keys/index.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
+import type { Halt } from './reasons.ts';
 import type { Remote } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
-import type { Attempt, Executed } from './scheduler/execute.ts';
 import type { Digests } from './store/digests.ts';
 import type { History } from './store/history.ts';
 import type { Locks } from './store/locks.ts';
 import type { Store } from './store/store.ts';
+import type { Attempt, Executed, Work } from './work.ts';
 
 /**
  * `status` only looks. `pull` takes results from the remote and restores their files, and runs nothing.
@@ -54,5 +55,5 @@ export interface Context {
   /** Enters the store on first use, so that a run with nothing to do takes no part in locking. */
   locks(): Promise<Locks>;
   /** Why no further step may start, once that is so. */
-  halted?: string;
+  halted?: Halt;
 }

@@ -13,7 +13,7 @@ import { statIfPresent } from '../common/walk.ts';
 import { PastLimit } from '../downloads/limits.ts';
 import type { Listener } from './events.ts';
 import type { PipelineNode } from './node-type.ts';
-import { Interrupted } from './running-step.ts';
+import { Interrupted } from './reasons.ts';
 import { digestFile } from './store/blobs.ts';
 import { type Digests, stampAt } from './store/digests.ts';
 import { downloadedCopies, downloadedFile, downloadFolder, unpackedFolder } from './store/downloads.ts';

@@ -8,6 +8,8 @@ import type { Direction } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
 import type { CopiesOf, Copy } from '../expressions/axes.ts';
 import type { Expression } from '../expressions/parse.ts';
+import type { Failure } from './failures.ts';
+import type { Cause, Reason } from './reasons.ts';
 import type { Resources } from './resources.ts';
 import type { RunningStep } from './running-step.ts';
 import type { Output, Result, StepRecord } from './store/records.ts';
@@ -97,9 +99,9 @@ export interface Step {
   node: PipelineNode;
   epoch?: number;
   status: Status;
-  reason?: string;
+  reason?: Reason;
   /** What went wrong, for a step that failed. */
-  error?: string;
+  failure?: Failure;
   seconds: number;
   resumedAt?: number;
   /** The most memory that its worker had held when it ended. */
@@ -132,8 +134,8 @@ export interface Change {
   name: string;
   before: unknown;
   after: unknown;
-  /** How the named options of the node differ from the last run's, in words. */
-  inNode(...options: string[]): string[];
+  /** How the named options of the node differ from the last run's. */
+  inNode(...options: string[]): Cause[];
 }
 
 /** One step's work. Its key is made of `options`, `inputs` and `files`, and `run` must read nothing else. */
@@ -150,8 +152,8 @@ export interface Action<Options = unknown, Details = unknown> {
   /** `pipe gc` spares its outputs. */
   kept?: boolean;
   restore?(record: StepRecord, restorer: Restorer): Promise<void>;
-  /** Words a change to an option that was derived from the node's. Nothing means the usual wording. */
-  explain?(change: Change): string[] | undefined;
+  /** Traces a change of `options` back to what the user wrote. Nothing means that it is that already. */
+  explain?(change: Change): Cause[] | undefined;
 }
 
 export interface StepRequest<Options, Details> {

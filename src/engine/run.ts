@@ -3,6 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { redact } from '../common/credentials.ts';
+import { errorMessage } from '../common/errors.ts';
 import { judgeClaims, type Verdict } from './claims.ts';
 import type { Context, Mode } from './context.ts';
 import { createDownloads } from './downloads.ts';
@@ -10,12 +11,10 @@ import type { Listener } from './events.ts';
 import { localExecutor } from './executors/local/executor.ts';
 import type { WorkerSetup } from './executors/local/workers.ts';
 import type { ClusterOptions } from './executors/slurm/jobs.ts';
-import { describeFailure } from './failures.ts';
 import type { Pipeline, Step } from './node-type.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
 import { planAll } from './scheduler/planner.ts';
-import { INTERRUPTED, REPLAN } from './scheduler/steps.ts';
 import { openDigests } from './store/digests.ts';
 import { readHistory, updateHistory } from './store/history.ts';
 import { type Locks, openLocks, removeScratch } from './store/locks.ts';
@@ -113,7 +112,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     use,
     locks,
   };
-  signal.addEventListener('abort', () => Object.assign(context, { halted: INTERRUPTED }));
+  signal.addEventListener('abort', () => Object.assign(context, { halted: { kind: 'interrupted' } }));
 
   if (options.remote) {
     const { forgivingRemote } = await import('./remote/best-effort.ts');
@@ -129,19 +128,20 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   /** Neither file holds a result, so failing to write one fails nothing. */
   const note = (what: string, saving: Promise<void>): Promise<void> =>
     saving.catch((error) =>
-      context.emit({ kind: 'notice', message: `${what} could not be saved. ${describeFailure(error)}` }),
+      context.emit({ kind: 'notice', message: `${what} could not be saved: ${errorMessage(error)}.` }),
     );
 
   try {
     const ran = new Map<string, Step>();
     let steps = await planAll(context, ran);
-    while (context.halted === REPLAN) {
+    while (context.halted?.kind === 'replan') {
       context.halted = undefined;
       steps = await planAll(context, ran);
     }
     if (mode === 'run' && !options.scope)
       await note("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
-    const interrupted = context.halted === INTERRUPTED && steps.some(({ status }) => status === 'skipped');
+    const interrupted =
+      context.halted?.kind === 'interrupted' && steps.some(({ status }) => status === 'skipped');
     const traffic = context.remote?.traffic;
     return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted, traffic };
   } finally {

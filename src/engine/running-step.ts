@@ -67,10 +67,6 @@ export interface RunningStep<Options = unknown, Details = unknown> extends StepS
   saved(): Record<string, Uint8Array> | undefined;
 }
 
-export class Interrupted extends Error {
-  override name = 'Interrupted';
-}
-
 async function writeAll(
   store: Store,
   files: Record<string, Uint8Array | string>,

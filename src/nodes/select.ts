@@ -7,6 +7,7 @@ import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
 import { type Direction, direction, oneOrMany } from '../common/schema.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
 import { defineNode, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
+import { note } from '../engine/reasons.ts';
 import { agree } from '../expressions/axes.ts';
 import { evaluate, nodesRead } from '../expressions/evaluate.ts';
 import { type Expression, parseExpression } from '../expressions/parse.ts';
@@ -164,7 +165,9 @@ export const select = defineNode<
           inputs: modelInputs(winner.model, scoredOutputOf(winner.copy, scorer?.node)),
           kept: true,
           explain: ({ name }) =>
-            name === 'winner' ? [`the winner is now ${winner.copy.id}`] : ["the winner's metrics changed"],
+            name === 'winner'
+              ? [note(`the winner is now ${winner.copy.id}`)]
+              : [note("the winner's metrics changed")],
         };
       },
     });

@@ -1,4 +1,5 @@
 // The engine run inside the test's own process: quick, and with every event in reach, so that races can be scripted.
+
 import { chmodSync, existsSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { runReport } from '../../src/api/report.ts';
@@ -7,6 +8,7 @@ import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
+import { wordsFor } from '../../src/runs/messages.ts';
 import { CLUSTER_DATA } from './data.ts';
 import { reportOf } from './project.ts';
 
@@ -52,7 +54,7 @@ export async function attempt(project, options = {}) {
     events,
     notices: events.filter(({ kind }) => kind === 'notice').map(({ message }) => message),
     keys: Object.fromEntries(run.steps.map(({ id, key }) => [id, key])),
-    errors: run.steps.flatMap(({ error }) => error ?? []).join('\n'),
+    errors: run.steps.flatMap((step) => wordsFor(step).error ?? []).join('\n'),
   };
 }
 

@@ -6,6 +6,7 @@ import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { runPipeline } from '../../engine/run.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { verifyStore } from '../../engine/store/verify.ts';
+import { wordsFor } from '../../runs/messages.ts';
 import {
   checkNoOverrides,
   EXIT,
@@ -47,7 +48,7 @@ async function compare(pipeline: Pipeline, store: Store, flags: VerifyFlags): Pr
   return {
     interrupted,
     same: having('ran', 'cached').map(({ id }) => id),
-    different: having('failed').map(({ id, error }) => ({ id, error })),
+    different: having('failed').map((step) => ({ id: step.id, error: wordsFor(step).error })),
     notCompared: having('stale', 'unknown', 'skipped').map(({ id }) => id),
   };
 }

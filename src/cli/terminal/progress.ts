@@ -1,11 +1,15 @@
 // Shows a run on stderr as it goes: a line for each step that runs and, in a terminal, a bar for those running now.
+
 import { basename } from 'node:path';
 import { bytesText, listed } from '../../common/format.ts';
+import { canonical } from '../../common/identity.ts';
 import { stepsByNode } from '../../engine/claims.ts';
 import type { Listener, RunEvent } from '../../engine/events.ts';
 import type { PipelineNode, Step } from '../../engine/node-type.ts';
+import type { Reason } from '../../engine/reasons.ts';
 import type { Progress } from '../../engine/running-step.ts';
 import { oneLine, spanText } from '../../runs/format.ts';
+import { wordsFor } from '../../runs/messages.ts';
 import { barLine, paceOf, type Reading, type Running } from './bars.ts';
 import { flowed, metricsText, painterFor, secondsText } from './text.ts';
 
@@ -16,8 +20,13 @@ const TELL_MS = { quiet: Number.POSITIVE_INFINITY, normal: 15_000, verbose: 1000
 const FRAME_MS = 100;
 const MOST_FOLDED = 5;
 const WIDEST_ID = 32;
-/** Reasons that go without saying. */
-const OBVIOUS = /^(it has not run before|this epoch is new)$/;
+
+/** A reason without its epochs, so that a series tells it once. Nothing for one that goes without saying. */
+function gistOf(reason?: Reason): string | undefined {
+  if (reason?.kind === 'new' || reason?.kind === 'newEpoch') return undefined;
+  if (reason?.kind !== 'changed') return canonical(reason);
+  return canonical(reason.causes.map((cause) => (cause.kind === 'input' ? cause.node : cause)));
+}
 
 /** Each node's neighbouring epochs as one name. */
 function folded(steps: readonly Step[]): string[] {
@@ -37,7 +46,7 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
   const paint = painterFor(stream);
   const isLive = stream.isTTY && process.env.TERM !== 'dumb' && detail !== 'quiet';
   const running = new Map<Step | string, Running>();
-  const reasons = new Map<PipelineNode, string>();
+  const reasons = new Map<PipelineNode, string | undefined>();
   /** They are told of only before another line, so that a run with nothing to do is silent. */
   const cached: Step[] = [];
   let [drawn, idWidth] = [0, 12];
@@ -70,12 +79,12 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
 
   /** In a terminal the bar shows that a step has started, so only a reason that is news gets a line. */
   function onStarted(step: Step): void {
-    const { id, node, reason = '' } = step;
-    const gist = reason.replace(/@\d+ changed$/, '');
-    const isNews = !OBVIOUS.test(reason) && reasons.get(node) !== gist;
+    const { id, node } = step;
+    const gist = gistOf(step.reason);
+    const isNews = gist !== undefined && reasons.get(node) !== gist;
     reasons.set(node, gist);
     begin(step, id);
-    const line = paint('dim', oneLine(`▸ ${id}: ${reason}${keyText(step)}`));
+    const line = paint('dim', oneLine(`▸ ${id}: ${wordsFor(step).reason}${keyText(step)}`));
     print(...(isNews || !isLive || detail === 'verbose' ? [line] : []));
   }
 
@@ -119,6 +128,7 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
   function onFinished(step: Step): void {
     const wasRunning = running.delete(step);
     const id = oneLine(step.id);
+    const { reason, error } = wordsFor(step);
     if (step.status === 'ran') {
       const resumed = step.resumedAt === undefined ? '' : ` (resumed at update ${step.resumedAt})`;
       idWidth = Math.min(WIDEST_ID, Math.max(idWidth, id.length));
@@ -126,10 +136,9 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
       const head = `${paint('green', '✓')} ${id.padEnd(isLive ? idWidth : 0)}  ${paint('dim', time)}`;
       const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
       print(flowed([head, ...pieces(step.record?.metrics)], room).join('\n    '));
-    } else if (step.status === 'failed') draw([`${paint('red', `✗ ${id} failed:`)} ${step.error}`]);
-    else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${step.reason}`);
-    else if (detail === 'verbose')
-      print(paint('dim', `≡ ${id}: ${step.reason ?? step.status}${keyText(step)}`));
+    } else if (step.status === 'failed') draw([`${paint('red', `✗ ${id} failed:`)} ${error}`]);
+    else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${reason}`);
+    else if (detail === 'verbose') print(paint('dim', `≡ ${id}: ${reason ?? step.status}${keyText(step)}`));
     else if (step.status === 'cached') cached.push(step);
   }
 

@@ -3,12 +3,14 @@
 import { hasFailed, inferredInputsOf, winnerOf } from '../../api/report.ts';
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { bytesText, counted, listed } from '../../common/format.ts';
+import { sameValue } from '../../common/identity.ts';
 import { stepsByNode, type Verdict } from '../../engine/claims.ts';
 import type { Status, Step } from '../../engine/node-type.ts';
 import type { Amount } from '../../engine/remote/remote.ts';
 import type { Run } from '../../engine/run.ts';
 import { idOf } from '../../expressions/axes.ts';
 import { oneLine, spanText, tellingValues } from '../../runs/format.ts';
+import { wordsFor } from '../../runs/messages.ts';
 import { savedSeconds } from '../../runs/records/info.ts';
 import { EXIT } from '../arguments.ts';
 import { flowed, metricsText, type Painter, STATUS_STYLES, secondsText, table, widthOf } from './text.ts';
@@ -99,7 +101,7 @@ export function statusAsTable(run: Run, paint: Painter): string {
     const joins =
       first?.node === step.node &&
       first.status === step.status &&
-      (step.status !== 'stale' || first.reason === step.reason);
+      (step.status !== 'stale' || sameValue(first.reason, step.reason));
     if (joins) groups[groups.length - 1].push(step);
     else groups.push([step]);
   }
@@ -107,7 +109,8 @@ export function statusAsTable(run: Run, paint: Painter): string {
     const variables = Object.keys(first.node.inferred?.variables ?? {}).map((name) => `$${name}`);
     const unlisted = [...(inferredInputsOf(first) ?? []), ...variables];
     const reads = unlisted.length > 0 && paint('dim', oneLine(`it reads ${listed(unlisted)}`));
-    const [remark = '', ...more] = [first.error ?? first.reason, reads].flatMap((text) => text || []);
+    const { reason, error } = wordsFor(first);
+    const [remark = '', ...more] = [error ?? reason, reads].flatMap((text) => text || []);
     const row = [spanText([first, ...rest]), paint(STATUS_STYLES[first.status], first.status), remark];
     return [row, ...more.map((text) => ['', '', text])];
   });

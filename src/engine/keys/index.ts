@@ -1,24 +1,15 @@
 // A step's key: its node type and that type's version, its options, and the content of all that it reads.
 // docs/keys.md says what is in a key and what is not.
+
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
 import type { Context } from '../context.ts';
 import type { Action, Input, Step } from '../node-type.ts';
 import { fileIngredient, type Ingredients, type Output } from '../store/records.ts';
-import { type Candidate, noteChanges, readCandidates } from './inferred.ts';
-import { type FileInput, readInput, wasTouched } from './inputs.ts';
-
-/** A step whose key is known. */
-export interface Work {
-  step: Step;
-  action: Action;
-  key: string;
-  ingredients: Ingredients;
-  /** The declared ones, and the inferred ones. */
-  files: Record<string, FileInput>;
-  candidates: Candidate[];
-}
+import type { FileInput, Work } from '../work.ts';
+import { noteChanges, readCandidates } from './inferred.ts';
+import { readInput, wasTouched } from './inputs.ts';
 
 export function outputOf({ step, output }: Input): Output {
   const outputs = step.record?.outputs ?? {};

@@ -1,5 +1,6 @@
 // Inferred inputs: the paths that a command names without listing them. It may as well write such a path, as it does
 // a log. Its own changes must not make it stale, so a path that is as it left it counts as what it was before.
+
 import { filterEntries } from '../../common/collections.ts';
 import type { PathLink } from '../../common/links.ts';
 import { realPath } from '../../common/paths.ts';
@@ -7,20 +8,11 @@ import { statIfPresent } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
 import type { Action, InferredPath, Step } from '../node-type.ts';
 import { readNote, writeNote } from '../store/written.ts';
-import { type FileInput, readInput } from './inputs.ts';
+import type { Candidate, FileInput } from '../work.ts';
+import { readInput } from './inputs.ts';
 
 /** A file's times come from a clock that lags by up to this much. */
 const CLOCK_TICK_MS = 20;
-
-/** An inferred path before its step runs. */
-export interface Candidate {
-  link: InferredPath;
-  found: FileInput;
-  /** What stands for it in the key. Nothing if the command made it. */
-  keyed?: FileInput;
-  /** It is not as a command last left it. */
-  isEdited: boolean;
-}
 
 /** Looks again, since scripts and files may have been made after the pipeline was loaded. */
 function inferNow({ pipeline }: Context, { node }: Step): InferredPath[] {

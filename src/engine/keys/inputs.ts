@@ -1,4 +1,5 @@
 // The files that a step reads, as they are now.
+
 import { join } from 'node:path';
 import { UserError } from '../../common/errors.ts';
 import type { PathLink } from '../../common/links.ts';
@@ -7,13 +8,8 @@ import type { WalkOptions } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
 import type { Action, Step } from '../node-type.ts';
 import { isInPlace } from '../restore.ts';
-import type { Snapshot } from '../store/digests.ts';
 import type { Output } from '../store/records.ts';
-
-export interface FileInput extends Snapshot {
-  link: PathLink;
-  view: WalkOptions;
-}
+import type { FileInput } from '../work.ts';
 
 /** A folder is read without the store, and without the step's own outputs. */
 export function viewOf({ store }: Context, link: PathLink, action: Action): WalkOptions {

@@ -7,12 +7,12 @@ import { credentialValues } from '../../common/credentials.ts';
 import { counted, listed } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
 import type { Context } from '../context.ts';
-import { outputOf, touchedSince, type Work } from '../keys/index.ts';
-import type { FileInput } from '../keys/inputs.ts';
+import { outputOf, touchedSince } from '../keys/index.ts';
 import type { Step } from '../node-type.ts';
+import { Halted, Interrupted } from '../reasons.ts';
 import { settingsFor } from '../resources.ts';
 import { pathLock, siteOf } from '../restore.ts';
-import { Interrupted, type Report, type Settings, type StepSpec } from '../running-step.ts';
+import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
 import { GC_LOCK } from '../store/locks.ts';
 import {
@@ -25,28 +25,11 @@ import {
 } from '../store/records.ts';
 import { blobsOf } from '../store/trees.ts';
 import { clearPath, linkTarget, noteWritten, restoreLink } from '../user-files.ts';
+import type { Attempt, Executed, FileInput, Work } from '../work.ts';
 
 const SIGNAL_LAG_MS = 500;
 /** A shorter text turns up in a large file by chance. */
 const SHORTEST_SEARCHED = 6;
-
-/** The run stopped starting steps before this one's turn came. */
-export class Halted extends Error {
-  override name = 'Halted';
-}
-
-export interface Attempt {
-  /** `first`: the first record wins. `replace`: this one does. `discard`: the result is only compared. */
-  commit: 'first' | 'replace' | 'discard';
-  /** A record that another run stored while this one waited for the lock, if it will do. */
-  accept?(record: StepRecord): Promise<boolean>;
-}
-
-export interface Executed {
-  record: StepRecord;
-  /** False if another run did the work. */
-  ran: boolean;
-}
 
 function reporter({ emit }: Context, { step }: Work): (report: Report) => void {
   return (report) => {
@@ -151,7 +134,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   } catch (error) {
     // A command that fails has still written its log.
     await touchedSince(context, work, startedAt);
-    if (!context.scope || error instanceof Interrupted || error instanceof LostBlob) throw error;
+    if (!context.scope || error instanceof Halted || error instanceof LostBlob) throw error;
     // Slurm signals a job's processes one by one, so a step may die just before the job hears that it is cancelled.
     await sleep(SIGNAL_LAG_MS);
     throw context.signal.aborted ? new Interrupted() : error;
@@ -182,7 +165,7 @@ function priorityOf({ step: { node }, action }: Work): number {
 export async function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
   const { step, action, key } = work;
   if (context.cluster?.takes(step.node)) return context.cluster.execute(work, attempt);
-  if (context.scope?.has(step.node.id) === false) throw new Halted('it belongs to another job');
+  if (context.scope?.has(step.node.id) === false) throw new Halted({ kind: 'otherJob' });
   const names = [key, ...Object.values(action.writes ?? {}).map(pathLock)];
 
   async function tryOnce(): Promise<Executed | undefined> {
@@ -217,12 +200,11 @@ async function haltOnFailure<T>(context: Context, { step }: Work, attempt: () =>
   try {
     return await attempt();
   } catch (error) {
-    if (!(error instanceof LostBlob || error instanceof Halted || error instanceof Interrupted))
-      haltFor(context, step);
+    if (!(error instanceof LostBlob || error instanceof Halted)) haltFor(context, step);
     throw error;
   }
 }
 
 export function haltFor(context: Context, failed: Step): void {
-  if (!context.keepGoing) context.halted ??= `${failed.id} failed`;
+  if (!context.keepGoing) context.halted ??= { kind: 'stepFailed', step: failed.id };
 }

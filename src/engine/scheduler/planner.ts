@@ -135,7 +135,7 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
   const checked = checks.then(
     () => true,
     () => {
-      context.halted ??= 'the pipeline has a mistake';
+      context.halted ??= { kind: 'mistake' };
       return false;
     },
   );

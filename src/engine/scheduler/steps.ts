@@ -1,25 +1,24 @@
 // Gives a step its result: from the store if it is there, and otherwise by running it.
 // A record is a hit without its blobs. A lost blob is rebuilt only when something needs it.
+
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { sameValue } from '../../common/identity.ts';
+import { placed } from '../../common/source.ts';
 import type { Context } from '../context.ts';
-import { describeFailure } from '../failures.ts';
-import { outputOf, prepare, type Work } from '../keys/index.ts';
-import { describeChange, reasonToRun } from '../keys/reasons.ts';
+import { toFailure } from '../failures.ts';
+import { reasonToRun } from '../keys/changes.ts';
+import { outputOf, prepare } from '../keys/index.ts';
 import { type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
+import { Halted } from '../reasons.ts';
 import { restorerFor } from '../restore.ts';
-import { Interrupted } from '../running-step.ts';
 import { blobState, LostBlob, readBlob, removeBlob } from '../store/blobs.ts';
 import { DamagedFile, type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
 import { touch } from '../store/store.ts';
 import { blobsOf } from '../store/trees.ts';
-import { type Attempt, execute, Halted, haltFor } from './execute.ts';
+import type { Attempt, Work } from '../work.ts';
+import { execute, haltFor } from './execute.ts';
 import { fetchLost, fetchRecord, outputWith } from './fetching.ts';
-
-export const REPLAN = 'a rebuilt result differs from the stored one';
-
-export const INTERRUPTED = 'the run was interrupted';
 
 /** Each rebuild mends one input. More than this means that something keeps destroying blobs. */
 const MOST_REBUILDS = 200;
@@ -45,18 +44,19 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
 
   function finish(step: Step, status: Step['status'], reason = step.reason): Step {
     Object.assign(step, { status, reason });
-    if (reason !== REPLAN) context.emit({ kind: 'finished', step });
+    if (reason?.kind !== 'replan') context.emit({ kind: 'finished', step });
     return step;
   }
 
   function fail(step: Step, error: unknown): Step {
     step.record = undefined;
-    if (error instanceof Halted) return finish(step, 'skipped', error.message);
-    if (error instanceof Interrupted) {
-      context.halted ??= INTERRUPTED;
-      return finish(step, 'skipped', error.message || INTERRUPTED);
+    if (error instanceof Halted) {
+      if (error.halt.kind === 'interrupted') context.halted ??= { kind: 'interrupted' };
+      return finish(step, 'skipped', error.halt);
     }
-    step.error = describeFailure(error, step.node);
+    step.failure = toFailure(
+      error instanceof UserError && error.option ? placed(error, step.node.locate) : error,
+    );
     haltFor(context, step);
     return finish(step, 'failed');
   }
@@ -106,7 +106,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       });
       removeBlob(store, loss.digest);
     }
-    step.reason = `its output ${name} is needed, and was ${loss.how === 'damaged' ? 'damaged' : 'no longer in the store'}`;
+    step.reason = { kind: 'lostOutput', output: String(name), how: loss.how };
     const accept = async (theirs: StepRecord): Promise<boolean> =>
       !sameValue(essence(theirs), essence(stored)) || (await blobState(store, loss.digest)) === 'sound';
     const rebuilt = await compute(work, { commit: mode === 'rerun' ? 'discard' : 'replace', accept });
@@ -117,8 +117,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       throw new UserError(`${step.id}, which it needs, came out differently when it was rebuilt.`);
     const message = `${step.id} came out differently when it was rebuilt. Its record is replaced, and the steps after it follow.`;
     context.emit({ kind: 'notice', message });
-    context.halted ??= REPLAN;
-    throw new Halted(REPLAN);
+    context.halted ??= { kind: 'replan' };
+    throw new Halted({ kind: 'replan' });
   }
 
   /** Gets a lost blob back, from the remote or by running its step. False if this run may do neither. */
@@ -138,22 +138,20 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       return readRecord(store, key);
     } catch (error) {
       if (!(error instanceof DamagedFile)) throw error;
-      step.reason = 'its record in the store was damaged';
+      step.reason = { kind: 'damagedRecord' };
       return undefined;
     }
   }
 
   async function rerun(work: Work, stored: StepRecord): Promise<Step> {
-    work.step.reason = 'to compare it with the stored result';
+    work.step.reason = { kind: 'compared' };
     const { record } = await compute(work, { commit: 'discard' });
-    const differences = [
-      ...Object.keys({ ...stored.outputs, ...record.outputs })
-        .filter((name) => stored.outputs[name]?.digest !== record.outputs[name]?.digest)
-        .map((name) => `the output ${name} has other bytes`),
-      ...describeChange('metrics', stored.metrics, record.metrics),
-    ];
-    if (differences.length > 0) work.step.error = `Computed again, it differs: ${differences.join('; ')}.`;
-    return restore(work, differences.length > 0 ? 'failed' : 'ran');
+    const outputs = Object.keys({ ...stored.outputs, ...record.outputs }).filter(
+      (name) => stored.outputs[name]?.digest !== record.outputs[name]?.digest,
+    );
+    if (outputs.length === 0 && sameValue(stored.metrics, record.metrics)) return restore(work, 'ran');
+    work.step.failure = { kind: 'differs', outputs, before: stored.metrics, after: record.metrics };
+    return restore(work, 'failed');
   }
 
   async function restore(work: Work, status: Step['status']): Promise<Step> {
@@ -167,7 +165,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         if (await recover(step, error)) continue;
         if (mode === 'status' && (await remote?.has(error.digest))) return finish(step, status);
         step.record = undefined;
-        return finish(step, 'stale', 'an output is neither in place nor in the store');
+        return finish(step, 'stale', { kind: 'unrestorable' });
       }
     }
   }
@@ -189,7 +187,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       Object.assign(step, { status: 'ran', reason, seconds, resumedAt });
       return restore(work, 'ran');
     }
-    step.reason ??= stored && isForced ? 'it was forced' : await reasonToRun(context, work);
+    step.reason ??= stored && isForced ? { kind: 'forced' } : await reasonToRun(context, work);
     if (mode !== 'run') return finish(step, 'stale');
     const executed = await compute(
       work,
@@ -210,14 +208,13 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   }
 
   function waitOn(step: Step, blocker: Step): Step {
-    if (blocker.status === 'skipped')
-      return finish(
-        step,
-        'skipped',
-        blocker.reason === REPLAN ? REPLAN : `it needs ${blocker.id}, which did not finish`,
-      );
-    if (blocker.status === 'failed') return finish(step, 'skipped', `it needs ${blocker.id}, which failed`);
-    return finish(step, 'unknown', `it waits on ${blocker.id}`);
+    if (blocker.reason?.kind === 'replan') return finish(step, 'skipped', blocker.reason);
+    const by = blocker.status === 'failed' ? 'failure' : blocker.status === 'skipped' ? 'skip' : 'staleness';
+    return finish(step, by === 'staleness' ? 'unknown' : 'skipped', {
+      kind: 'blocked',
+      step: blocker.id,
+      by,
+    });
   }
 
   return {
@@ -228,11 +225,11 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         const blocker = needs.find((need) => !isDone(need));
         if (blocker) return waitOn(step, blocker);
         const [absent] = context.downloads.absent(step.node);
-        if (absent) return finish(step, 'stale', `${absent} has yet to be downloaded`);
+        if (absent) return finish(step, 'stale', { kind: 'download', url: absent });
         const action = await request.action();
         const work = action && (await prepare(context, step, action, needs));
         if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);
-        if (!work) return finish(step, 'unknown', 'it reads files that have yet to be restored');
+        if (!work) return finish(step, 'unknown', { kind: 'unrestored' });
         Object.assign(step, { key: work.key, action });
         works.set(step, work);
         context.cluster?.note(work.key);

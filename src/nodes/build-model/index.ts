@@ -2,6 +2,7 @@ import { counted } from '../../common/format.ts';
 import { findLinks } from '../../common/links.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { defineNode, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
+import { note } from '../../engine/reasons.ts';
 import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
 import { countForKey, freshWeight, networkOf, parameterCount } from '../../models/network.ts';
@@ -85,7 +86,7 @@ export const buildModel = defineNode<Options, Building>({
             ...Object.fromEntries((made.parts ?? []).map((part, at) => [`part${at}`, part])),
           },
           explain({ name, inNode }) {
-            if (name === 'parameters') return ['its parameter count changed'];
+            if (name === 'parameters') return [note('its parameter count changed')];
             return name === 'fresh' ? inNode('reset', 'drop') : undefined;
           },
         };

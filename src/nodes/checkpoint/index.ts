@@ -5,6 +5,7 @@ import { metricLink, nodeLink, pathLink } from '../../common/links.ts';
 import { count, countFromZero, direction } from '../../common/schema.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { defineNode } from '../../engine/node-type.ts';
+import { note } from '../../engine/reasons.ts';
 import { type Candidate, checkRanking, epochsOf, scoredOutput } from '../shared/ranking.ts';
 import { definitionOf, modelInputs, modelOutline } from '../shared/upstream.ts';
 import { type Kept, manifestText, updateFolder } from './folder.ts';
@@ -88,7 +89,7 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
             const moved =
               (before as Kept[])[0].epoch === kept[0].epoch
                 ? []
-                : [`the chosen epoch is now ${kept[0].epoch}`];
+                : [note(`the chosen epoch is now ${kept[0].epoch}`)];
             return [...inNode('metric', 'mode', 'keepBest', 'keepLast', 'keepEvery'), ...moved];
           },
         };

@@ -24,6 +24,7 @@ import {
   type Plan,
   type Step,
 } from '../../engine/node-type.ts';
+import { note } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Output } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
@@ -183,11 +184,11 @@ function actionFor(
     },
     explain({ name, before, after, inNode }) {
       if (name === 'quoting' && inNode('run').length === 0)
-        return ['this version of pipe quotes its params differently'];
+        return [note('this version of pipe quotes its params differently')];
       if (name !== 'variables') return inNode(name);
       const [old, now] = [before ?? {}, after ?? {}] as Record<string, string>[];
       const changed = Object.keys({ ...old, ...now }).filter((variable) => old[variable] !== now[variable]);
-      return changed.map((variable) => `the variable ${variable} changed`);
+      return changed.map((variable) => note(`the variable ${variable} changed`));
     },
   };
 }

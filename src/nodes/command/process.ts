@@ -1,10 +1,11 @@
 // Runs one program to its end, in a process group of its own, so that all that it starts can be stopped with it.
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { startWatched } from '../../engine/executors/reaper.ts';
-import { Interrupted } from '../../engine/running-step.ts';
+import { Interrupted } from '../../engine/reasons.ts';
 
 const GRACE_MS = 5000;
 const LINES_KEPT = 10;

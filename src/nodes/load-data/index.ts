@@ -13,7 +13,8 @@ import { buildSplits } from '../../data/loading/dataset.ts';
 import { openWorkspace } from '../../data/loading/workspace.ts';
 import { hasHoldout, type Selection } from '../../data/splits/selection.ts';
 import { type Change, defineNode } from '../../engine/node-type.ts';
-import { Interrupted, type RunningStep } from '../../engine/running-step.ts';
+import { type Cause, Interrupted, note } from '../../engine/reasons.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { splitFolder } from './splits.ts';
@@ -238,9 +239,9 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
   }
 }
 
-function explainVersion(name: string, inNode: Change['inNode']): string[] | undefined {
+function explainVersion(name: string, inNode: Change['inNode']): Cause[] | undefined {
   const [option, news] = REVISED[name] ?? [];
-  return option === undefined ? undefined : inNode(option).length > 0 ? [] : [news];
+  return option === undefined ? undefined : inNode(option).length > 0 ? [] : [note(news)];
 }
 
 export const loadData = defineNode<Options, Loading, Details>({

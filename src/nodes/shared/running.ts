@@ -3,7 +3,8 @@
 import { phase, startProfile } from '../../compute/profile.ts';
 import type { Runtime, Session } from '../../compute/program.ts';
 import { flushProfiles, loadRuntime } from '../../compute/runtimes/index.ts';
-import { Interrupted, type Progress, type RunningStep } from '../../engine/running-step.ts';
+import { Interrupted } from '../../engine/reasons.ts';
+import type { Progress, RunningStep } from '../../engine/running-step.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../../models/definition.ts';
 import { asVariables, type Network, networkOf } from '../../models/network.ts';
 import type { NdArrays } from '../../tensors/arrays.ts';

@@ -1,8 +1,9 @@
-// An epoch's key holds what was in force in it. This words a change to that in terms of what the user wrote.
+// An epoch's key holds what was in force in it. This traces a change of that back to what the user wrote.
 
 import { unique } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
 import type { Change } from '../../engine/node-type.ts';
+import { type Cause, note } from '../../engine/reasons.ts';
 import { TASKS_ENTRY } from '../../training/epoch-key.ts';
 import type { TrainingTask } from '../../training/epoch-spec.ts';
 import type { InForce } from '../../training/freezing.ts';
@@ -29,7 +30,7 @@ const WRITTEN_AS: Record<string, string[]> = {
   preciseBatches: ['preciseBatchNorm'],
 };
 
-function freezingChanges(before: InForce['trainable'], after: InForce['trainable']): string[] {
+function freezingChanges(before: InForce['trainable'], after: InForce['trainable']): Cause[] {
   const names = unique([...Object.keys(before), ...Object.keys(after)]);
   const groups = {
     'is now frozen': names.filter((name) => !(name in after)),
@@ -40,13 +41,13 @@ function freezingChanges(before: InForce['trainable'], after: InForce['trainable
   };
   return Object.entries(groups).flatMap(([what, group]) => {
     const layers = unique(group.map((name) => name.replace(/\.(weight|bias)$/, '')));
-    return layers.length > 0 ? [`in this epoch, ${listed(layers, 3)} ${what}`] : [];
+    return layers.length > 0 ? [note(`in this epoch, ${listed(layers, 3)} ${what}`)] : [];
   });
 }
 
-function rateChanges({ inNode }: Change, { schedule }: TrainOptions, followsLength: boolean): string[] {
+function rateChanges({ inNode }: Change, { schedule }: TrainOptions, followsLength: boolean): Cause[] {
   const direct = [
-    ...inNode('optimizer').filter((text) => text.startsWith('optimizer.lr')),
+    ...inNode('optimizer').filter((cause) => cause.kind === 'option' && cause.path === 'optimizer.lr'),
     ...inNode('schedule'),
   ];
   const lengths = followsLength ? inNode('epochs', 'maxUpdates') : [];
@@ -57,25 +58,24 @@ function rateChanges({ inNode }: Change, { schedule }: TrainOptions, followsLeng
       : 'totalUpdates' in schedule || !schedule.warmupRatio
         ? 'schedule.totalUpdates'
         : 'schedule.warmupUpdates';
-  return [
-    `${lengths.join(' and ')}, which moves every rate of the ${schedule.type} schedule (set ${fix} to keep the earlier epochs when the length changes)`,
-  ];
+  const advice = `set ${fix} to keep the earlier epochs when the length changes`;
+  return [note(`which moves every rate of the ${schedule.type} schedule (${advice})`, lengths)];
 }
 
 export function explainEpoch(
   change: Change,
   options: TrainOptions,
   followsLength: boolean,
-): string[] | undefined {
+): Cause[] | undefined {
   const { name, before, after, inNode } = change;
   if (name === 'trainable')
     return freezingChanges(before as InForce['trainable'], after as InForce['trainable']);
-  if (name === 'parameters') return ['its share of trainable parameters changed'];
-  if (name === 'statistics') return ['other batchNorm statistics are frozen in this epoch'];
+  if (name === 'parameters') return [note('its share of trainable parameters changed')];
+  if (name === 'statistics') return [note('other batchNorm statistics are frozen in this epoch')];
   if (name === 'rates') return rateChanges(change, options, followsLength);
   const moves = (tasks: unknown): boolean =>
     (tasks as TrainingTask[]).some(({ movesTargets }) => movesTargets);
   if (name === TASKS_ENTRY && moves(after) && !moves(before) && inNode(...WRITTEN_AS[name]).length === 0)
-    return ['augmentation now moves the targets with the inputs'];
+    return [note('augmentation now moves the targets with the inputs')];
   return WRITTEN_AS[name] && inNode(...WRITTEN_AS[name]);
 }

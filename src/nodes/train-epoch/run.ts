@@ -1,8 +1,10 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
+
 import { mean } from '../../common/collections.ts';
 import { decodeText } from '../../common/text.ts';
 import { phase } from '../../compute/profile.ts';
-import { Interrupted, type RunningStep } from '../../engine/running-step.ts';
+import { Interrupted } from '../../engine/reasons.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/network.ts';
@@ -99,7 +101,7 @@ function watcher(step: RunningEpoch, origin: Origin): EpochWork['afterUpdate'] {
       step.save({ ...filesOf(checkpoint()), 'origin.json': JSON.stringify(origin) }),
     );
     savedAt = performance.now();
-    if (isStopping) throw new Interrupted(`it was interrupted, and saved at update ${completed}`);
+    if (isStopping) throw new Interrupted(completed);
   };
 }
 

@@ -1,4 +1,5 @@
 // run.json: who ran what, where, and how it went. Gathering it starts no program.
+
 import { availableParallelism, cpus, hostname, totalmem } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { manifest } from '../../common/package.ts';
@@ -7,6 +8,7 @@ import type { Pipeline, Status, Step } from '../../engine/node-type.ts';
 import type { RunOptions } from '../../engine/run.ts';
 import type { Progress } from '../../engine/running-step.ts';
 import { readIfPresent } from '../../engine/store/store.ts';
+import { wordsFor } from '../messages.ts';
 import { pipelineName } from './folders.ts';
 
 export interface Outcome {
@@ -100,8 +102,8 @@ export function startInfo(
   };
 }
 
-export function outcomeOf({ status, reason, error, seconds }: Step): Outcome {
-  return { status, reason, error, seconds };
+export function outcomeOf(step: Step): Outcome {
+  return { status: step.status, ...wordsFor(step), seconds: step.seconds };
 }
 
 export function savedSeconds(steps: readonly Step[]): number {

@@ -1,9 +1,11 @@
 // log.jsonl: all that a run says, a JSON object a line.
+
 import { appendFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import type winston from 'winston';
 import { requireOwn } from '../../common/package.ts';
 import type { RunEvent } from '../../engine/events.ts';
+import { wordsFor } from '../messages.ts';
 
 export interface LogEntry {
   level: 'error' | 'warn' | 'info' | 'verbose';
@@ -28,7 +30,8 @@ export function entryFor(event: RunEvent): LogEntry {
     const url = event.url.replaceAll(/(?<=\/\/)[^/]*@|\?.*/g, '');
     return { level: 'verbose', message: 'download', url, done: event.done, total: event.total };
   }
-  const { id: step, key, status, reason, error, seconds, resumedAt, record } = event.step;
+  const { id: step, key, status, seconds, resumedAt, record } = event.step;
+  const { reason, error } = wordsFor(event.step);
   if (event.kind === 'started') return { level: 'info', message: 'started', step, key, reason };
   if (event.kind === 'progress') return { level: 'verbose', message: 'progress', step, ...event.progress };
   if (event.kind !== 'finished') {

@@ -1,11 +1,13 @@
 // Keeps a run's record in runs/NAME/ID/. It sleeps until a step starts: a run with nothing to do loads no
 // more than this, writes two small files, and links the rest. Failing to keep the record never fails a run.
+
 import { join } from 'node:path';
 import type { Listener, RunEvent } from '../../engine/events.ts';
-import { describeFailure } from '../../engine/failures.ts';
+import { toFailure } from '../../engine/failures.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import type { Run } from '../../engine/run.ts';
 import { makeIgnoredFolder, type Store } from '../../engine/store/store.ts';
+import { failureText, wordsFor } from '../messages.ts';
 import type { Archive } from './archive.ts';
 import { fileName, replaceFile, shelfPath } from './folders.ts';
 import { type Outcome, type RunInfo, withSteps } from './info.ts';
@@ -46,7 +48,7 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
   let [hasWarned, hasNews, hasResults, refreshedAt] = [false, false, false, 0];
 
   function complain(error: unknown): undefined {
-    if (!hasWarned) warn(`This run's record could not be kept whole. ${describeFailure(error)}`);
+    if (!hasWarned) warn(`This run's record could not be kept whole. ${failureText(toFailure(error))}`);
     hasWarned = true;
     return undefined;
   }
@@ -93,11 +95,11 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
   function hear(event: RunEvent): void {
     hasNews = true;
     if (event.kind === 'started' || event.kind === 'finished') {
-      const { id, reason } = event.step;
+      const { id } = event.step;
       steps.set(id, event.step);
       hasResults = true;
       if (event.kind === 'finished') running.delete(id);
-      else running.set(id, { status: 'running', reason, loggedAt: performance.now() });
+      else running.set(id, { status: 'running', ...wordsFor(event.step), loggedAt: performance.now() });
     }
     if (event.kind === 'started') archive ??= wake().catch(complain);
     const current = event.kind === 'progress' && running.get(event.step.id);

@@ -1,7 +1,8 @@
 // The worker's side: runs the jobs that the engine sends, one at a time.
+import { toFailure } from '../../failures.ts';
 import { completed, type RunningStep, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
-import { type Reply, type Request, toFailure } from '../protocol.ts';
+import type { Reply, Request } from '../protocol.ts';
 
 export function serve(run: (step: RunningStep) => Promise<Partial<Result>>): void {
   const stopping = new AbortController();

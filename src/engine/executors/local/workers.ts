@@ -5,9 +5,11 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { credentialVariables } from '../../../common/credentials.ts';
 import { UserError } from '../../../common/errors.ts';
-import { Interrupted, type Report, type StepSpec } from '../../running-step.ts';
+import { fromFailure } from '../../failures.ts';
+import { Interrupted } from '../../reasons.ts';
+import type { Report, StepSpec } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
-import { fromFailure, type Reply, type Request } from '../protocol.ts';
+import type { Reply, Request } from '../protocol.ts';
 import { startWatched } from '../reaper.ts';
 
 type Environment = Record<string, string>;

@@ -1,11 +1,13 @@
 // A rank's side: the first takes jobs from the engine and hands them to the others. It alone reports, saves and writes.
+
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { deserialize } from 'node:v8';
 import { visibleGpus } from '../../../common/devices.ts';
+import { toFailure } from '../../failures.ts';
 import { completed, type RunningStep, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
-import { type Reply, toFailure } from '../protocol.ts';
+import type { Reply } from '../protocol.ts';
 import { joinWorld, type World } from './library.ts';
 import { type Command, type RankSetup, replyLine } from './lines.ts';
 

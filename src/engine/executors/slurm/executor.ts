@@ -1,15 +1,16 @@
 // Gets steps done by Slurm jobs. A job is a run of its own on the same store, and a step is done when its record is there.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { remember } from '../../../common/collections.ts';
-import { errorMessage, UserError } from '../../../common/errors.ts';
+import { errorMessage } from '../../../common/errors.ts';
 import type { Cluster, Context } from '../../context.ts';
-import type { Work } from '../../keys/index.ts';
+import { type Failure, fromFailure } from '../../failures.ts';
 import type { PipelineNode } from '../../node-type.ts';
+import { Halted, Interrupted } from '../../reasons.ts';
 import type { RemoteOptions } from '../../remote/remote.ts';
-import { Interrupted } from '../../running-step.ts';
-import { type Attempt, type Executed, Halted } from '../../scheduler/execute.ts';
 import { readSealedOrNothing, recordPath, type StepRecord } from '../../store/records.ts';
+import type { Attempt, Executed, Work } from '../../work.ts';
 import { cancel, describeEnding, isFault } from './commands.ts';
 import { headOf, isSubmitted } from './job-file.ts';
 import { type ClusterOptions, jobStarter, removeJobFolder } from './jobs.ts';
@@ -64,9 +65,10 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     if (context.halted) throw new Halted(context.halted);
   }
 
-  function failure(job: WatchedJob, message: string): UserError {
+  function blame(job: WatchedJob, cause: Failure | string): Error {
     blamed.add(job);
-    return new UserError(`${message}\n${logExcerpt(job)}`);
+    const failure: Failure = typeof cause === 'string' ? { kind: 'user', message: cause } : cause;
+    return fromFailure({ kind: 'inJob', failure, log: logExcerpt(job) });
   }
 
   function passOn(job: WatchedJob, { step, key }: Work, heard: Heard): void {
@@ -75,7 +77,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
         heard.isStarted = true;
         emit({ kind: 'started', step });
       } else if (entry.kind === 'finished') {
-        if (entry.status === 'failed') throw failure(job, entry.error ?? '');
+        if (entry.failure) throw blame(job, entry.failure);
         step.resumedAt = entry.resumedAt ?? step.resumedAt;
         step.peakBytes = entry.peakBytes ?? step.peakBytes;
         if (entry.status === 'ran') heard.doneAt = Date.now();
@@ -92,18 +94,19 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
   /** Throws unless another job might give the step its result. */
   function checkEnding(line: Line, job: WatchedJob, { step, key }: Work): void {
     // The failure stopped the job's other steps, as it is about to stop this run's.
-    if (!context.keepGoing && isFailureAwaited(line, job)) throw new Halted(`a step of job ${job.id} failed`);
+    if (!context.keepGoing && isFailureAwaited(line, job))
+      throw new Halted({ kind: 'jobFailed', job: job.id });
     if (job.isComplete && job.asked.includes(key)) {
       const causes = 'Its input files changed meanwhile, or the node sees other ones. Run again.';
-      throw failure(job, `Job ${job.id} ended, and stored no result for ${step.id}. ${causes}`);
+      throw blame(job, `Job ${job.id} ended, and stored no result for ${step.id}. ${causes}`);
     }
     if (job.isComplete) return;
     const ending = `Job ${job.id} ${describeEnding(job.state)}.`;
-    if (isFault(job.state)) throw failure(job, ending);
+    if (isFault(job.state)) throw blame(job, ending);
     if (!job.hasProgressed && job.state === 'TIMEOUT')
-      throw failure(job, `${ending} Raise \`resources.time\`.`);
+      throw blame(job, `${ending} Raise \`resources.time\`.`);
     if (!job.hasProgressed && line.fruitless + 1 >= MOST_FRUITLESS)
-      throw failure(job, `${ending} That makes ${MOST_FRUITLESS} in a row with nothing done.`);
+      throw blame(job, `${ending} That makes ${MOST_FRUITLESS} in a row with nothing done.`);
     warn(`${ending} ${headOf(step.node)} goes on in another. Ctrl-C stops the run.`);
   }
 

@@ -1,6 +1,8 @@
 // What a job says as it goes, in a file that any `pipe run` can follow. No result travels this way: those are in the store.
+
 import { appendFileSync, closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { join } from 'node:path';
+import { redactAll } from '../../../common/credentials.ts';
 import { errorCode } from '../../../common/errors.ts';
 import type { Listener, RunEvent } from '../../events.ts';
 import type { Step } from '../../node-type.ts';
@@ -12,7 +14,7 @@ const PROGRESS_EVERY_MS = 1000;
 export type StepEntry = { key: string } & (
   | { kind: 'started' }
   | Extract<Report, { kind: 'progress' | 'output' | 'profile' }>
-  | ({ kind: 'finished' } & Pick<Step, 'status' | 'error' | 'resumedAt' | 'peakBytes'>)
+  | ({ kind: 'finished' } & Pick<Step, 'status' | 'failure' | 'resumedAt' | 'peakBytes'>)
 );
 
 export type Entry =
@@ -32,9 +34,11 @@ export function addEntry(folder: string, entry: Entry): void {
 function entryFor(event: RunEvent): Entry | undefined {
   if (event.kind === 'notice') return event;
   if (!('step' in event) || event.kind === 'waiting') return undefined;
-  const { key, status, error, resumedAt, peakBytes } = event.step;
+  const { key, status, failure, resumedAt, peakBytes } = event.step;
   if (key === undefined) return undefined;
-  if (event.kind === 'finished') return { kind: 'finished', key, status, error, resumedAt, peakBytes };
+  // The job's folder is read by others, and an error may quote a credential.
+  if (event.kind === 'finished')
+    return { kind: 'finished', key, status, failure: redactAll(failure), resumedAt, peakBytes };
   const { step: _, ...rest } = event;
   return { ...rest, key };
 }
