@@ -1,5 +1,6 @@
 // The public API: what a plugin can import, and what a program needs to run pipelines and use their models.
-export type { PipelineEvent } from './api/events.ts';
+import './api/bundled-plugins.ts';
+
 export type { ModelOptions } from './api/model.ts';
 export { loadModel } from './api/model.ts';
 export type {
@@ -9,5 +10,5 @@ export type {
   RunOptions,
 } from './api/pipeline.ts';
 export { definePipeline, loadPipeline } from './api/pipeline.ts';
-export type { RunReport, StepReport } from './api/report.ts';
 export * from './plugins/kit.ts';
+export type { PipelineEvent, RunReport, StepReport } from './plugins/run-report.ts';

@@ -1,15 +1,8 @@
 // What programs and plugins hear of a run. Its fields are a promise to users.
 
 import type { RunEvent } from '../engine/events.ts';
-import type { Status } from '../engine/node-type.ts';
+import type { PipelineEvent } from '../plugins/run-report.ts';
 import { wordsFor } from '../runs/messages.ts';
-
-export type PipelineEvent =
-  | { kind: 'started'; step: string; reason: string }
-  | { kind: 'progress'; step: string; done: number; total: number; values: Record<string, number> }
-  | { kind: 'output'; step: string; line: string }
-  | { kind: 'finished'; step: string; status: Status; metrics: Record<string, number>; error?: string }
-  | { kind: 'notice'; message: string };
 
 export function publicEvent(event: RunEvent): PipelineEvent | undefined {
   if (event.kind === 'notice') return event;

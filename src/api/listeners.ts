@@ -3,8 +3,8 @@ import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import type { Listener } from '../engine/events.ts';
 import type { ListenerDefinition, RunListener, RunStart } from '../plugins/define.ts';
+import type { RunReport } from '../plugins/run-report.ts';
 import { publicEvent } from './events.ts';
-import type { RunReport } from './report.ts';
 
 /** How long a listener may take once the run is over. */
 const PATIENCE_SECONDS = 30;

@@ -12,8 +12,8 @@ import { inherited } from '../models/checkpoints/transfer.ts';
 import { decodeDefinition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { bundlePlugin, usePlugins } from '../plugins/index.ts';
+import type { StepReport } from '../plugins/run-report.ts';
 import { decodeSafetensors, readHeader } from '../tensors/safetensors.ts';
-import type { StepReport } from './report.ts';
 
 export interface ModelOptions {
   /** The plugins that define its architecture. */

@@ -12,10 +12,11 @@ import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { loadPipeline as loadGraph } from '../pipeline/load.ts';
 import { loadPlugins } from '../plugins/index.ts';
+import type { PipelineEvent, RunReport } from '../plugins/run-report.ts';
 import { computeOptions, forcedNodes, placementOptions } from './compute.ts';
-import { type PipelineEvent, publicEvent } from './events.ts';
+import { publicEvent } from './events.ts';
 import { runRecorded } from './recorded.ts';
-import { hasFailed, type RunReport, runReport } from './report.ts';
+import { hasFailed, runReport } from './report.ts';
 
 /** What a pipeline's YAML holds. */
 export interface PipelineDefinition {

@@ -1,46 +1,14 @@
 // A run as plain data: what `--json` prints, and what the library returns. Its fields are a promise to users.
 
 import { mapValues } from '../common/collections.ts';
-import type { Status, Step } from '../engine/node-type.ts';
-import type { Traffic } from '../engine/remote/remote.ts';
+import type { Step } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
 import { blobPath, blobState } from '../engine/store/blobs.ts';
 import type { Output } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import type { Matrix } from '../expressions/axes.ts';
+import type { RunReport, StepReport } from '../plugins/run-report.ts';
 import { wordsFor } from '../runs/messages.ts';
-
-export interface StepReport {
-  id: string;
-  node: string;
-  type: string;
-  epoch: number | null;
-  matrix: Matrix;
-  status: Status;
-  reason: string | null;
-  error?: string;
-  seconds: number;
-  resumedAt?: number;
-  winner?: Matrix;
-  /** The files that a command reads, although its `inputs` do not list them. */
-  inferredInputs?: string[];
-  metrics: Record<string, number>;
-  /** `path` is null where the bytes were collected, or not downloaded. */
-  outputs: Record<string, { digest: string; path: string | null }>;
-}
-
-export interface RunReport {
-  ok: boolean;
-  run: string;
-  name?: string;
-  runtime: string;
-  /** Holds the run's log and its record. */
-  folder?: string;
-  /** What went to and from the remote, if there is one. */
-  remote?: Traffic;
-  steps: StepReport[];
-  claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
-}
 
 export function hasFailed({ steps, claims }: Run): boolean {
   return (

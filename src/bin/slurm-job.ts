@@ -1,5 +1,6 @@
 // Where a Slurm job starts: it runs its piece of the pipeline on the shared store.
 
+import '../api/bundled-plugins.ts';
 import { computeOptions } from '../api/compute.ts';
 import { showProgress } from '../cli/terminal/progress.ts';
 import { UserError } from '../common/errors.ts';

@@ -1,4 +1,5 @@
 // Where a worker process starts. With an argument, it is one of the ranks of an MPI launch.
+import '../api/bundled-plugins.ts';
 import { serve } from '../engine/executors/local/serve.ts';
 import type { RunningStep } from '../engine/running-step.ts';
 import type { Result } from '../engine/store/records.ts';

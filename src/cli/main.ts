@@ -1,3 +1,4 @@
+import '../api/bundled-plugins.ts';
 import { Command, CommanderError } from 'commander';
 import { redact } from '../common/credentials.ts';
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';

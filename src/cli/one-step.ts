@@ -2,12 +2,13 @@
 
 import { type ComputeFlags, computeOptions, remoteOptions } from '../api/compute.ts';
 import { runRecorded } from '../api/recorded.ts';
-import { runReport, type StepReport } from '../api/report.ts';
+import { runReport } from '../api/report.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { parseReference } from '../common/links.ts';
 import type { Plugins } from '../engine/node-type.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
+import type { StepReport } from '../plugins/run-report.ts';
 import { EXIT, openPipeline, type PipelineFlags } from './arguments.ts';
 import { stopSignal } from './stopping.ts';
 import { showProgress } from './terminal/progress.ts';

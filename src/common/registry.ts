@@ -64,8 +64,12 @@ export function useComponents(added: readonly AddedComponent[]): void {
 /** A choice goes into keys, and into models' definitions, from which it is read again. */
 function pluginFault(schema: z.ZodType, parsed: unknown): string | undefined {
   if (!isPlainData(parsed)) return 'must be plain data';
-  const again = schema.safeParse(parsed).data;
-  return isPlainData(again) && sameValue(again, parsed)
+  const readsBack = (stored: unknown): boolean => {
+    const again = schema.safeParse(stored).data;
+    return isPlainData(again) && sameValue(again, parsed);
+  };
+  // An option that is itself a component is read again without its version.
+  return [parsed, withoutVersions(parsed)].some(readsBack)
     ? undefined
     : 'must stay the same when they are read again';
 }
@@ -101,13 +105,13 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
     const own = remember(schemas, component, () => z.strictObject({ ...common, ...component.options }));
     const parsed = checkInner(own, given, context);
     if (context.issues.length > 0) return z.NEVER;
-    const fault = builtIn.get(type) === component ? undefined : pluginFault(own, parsed);
+    const options = { ...parsed, ...component.derive?.(parsed) };
+    const fault = builtIn.get(type) === component ? undefined : pluginFault(own, options);
     if (fault)
       return complain(
         context,
         `The options of ${type} ${fault}. Convert them in \`create\`, and not in their schema.`,
       );
-    const options = { ...parsed, ...component.derive?.(parsed) };
     try {
       component.create(options);
     } catch (error) {

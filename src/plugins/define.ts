@@ -1,9 +1,8 @@
 // How a plugin describes its components. Describing registers nothing: pipe takes what the plugin's file exports.
 import type * as z from 'zod';
-import type { PipelineEvent } from '../api/events.ts';
-import type { RunReport } from '../api/report.ts';
-import type { Registry } from '../common/registry.ts';
+import type { Component, Registry } from '../common/registry.ts';
 import { type Augmentation, augmentations } from '../data/augmentation/index.ts';
+import { type FrameSampler, frameSamplers } from '../data/batching/frames.ts';
 import { readers } from '../data/formats/index.ts';
 import type { Reader } from '../data/formats/reader.ts';
 import { type Evaluator, evaluators } from '../evaluation/evaluators/index.ts';
@@ -16,6 +15,7 @@ import { type Loss, losses } from '../training/losses/index.ts';
 import { type Optimizer, optimizers } from '../training/optimizers/index.ts';
 import { schedules } from '../training/schedules/index.ts';
 import type { Schedule } from '../training/schedules/schedule.ts';
+import type { PipelineEvent, RunReport } from './run-report.ts';
 
 export interface ComponentDefinition<Shape extends z.ZodRawShape, Implementation> {
   /** Its name in a pipeline. */
@@ -23,6 +23,8 @@ export interface ComponentDefinition<Shape extends z.ZodRawShape, Implementation
   description?: string;
   /** A zod schema for each option. */
   options?: Shape;
+  /** Fills in the defaults that depend on other options, so that writing one out reruns nothing. */
+  derive?: Component<Shape, Implementation>['derive'];
   /** Runs while a pipeline is read, so it should not use `tf` itself. What it returns may. */
   create(options: z.output<z.ZodObject<Shape>>): Implementation;
 }
@@ -37,7 +39,10 @@ type Definer<Implementation> = <Shape extends z.ZodRawShape = Record<never, neve
   definition: ComponentDefinition<Shape, Implementation>,
 ) => Part;
 
+const registries = new Map<string, Registry<unknown>>();
+
 function definer<Implementation>(registry: Registry<Implementation>): Definer<Implementation> {
+  registries.set(registry.kind, registry);
   return (definition) => ({ pipePart: registry.kind, definition });
 }
 
@@ -50,6 +55,13 @@ export const defineReader: Definer<Reader> = definer(readers);
 export const defineAugmentation: Definer<Augmentation> = definer(augmentations);
 export const defineMetric: Definer<Metric> = definer(metrics);
 export const defineEvaluator: Definer<Evaluator> = definer(evaluators);
+export const defineFrameSampler: Definer<FrameSampler> = definer(frameSamplers);
+
+/** For a plugin that ships with pipe. Keys hold `version`, where those of a user's plugin hold a hash of its code. */
+export function addBuiltIn({ pipePart: kind, definition }: Part, version: number): void {
+  const component = definition as ComponentDefinition<z.ZodRawShape, unknown>;
+  registries.get(kind)?.define({ description: '', options: {}, ...component, version });
+}
 
 export const LISTENER_PART = 'listener';
 
@@ -76,7 +88,7 @@ export interface ListenerDefinition {
   create(run: RunStart): RunListener | Promise<RunListener>;
 }
 
-/** It hears every run of the pipelines that list its file. */
+/** A listener is told of every run of the pipelines that list its file. */
 export function defineListener(definition: ListenerDefinition): Part {
   return { pipePart: LISTENER_PART, definition };
 }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
 import { augmentations, augmenter } from '../../src/data/augmentation/index.ts';
 import { frameSamplers } from '../../src/data/batching/frames.ts';

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Ajv from 'ajv';
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { parse } from 'yaml';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { pipelineSchema } from '../../src/pipeline/json-schema.ts';

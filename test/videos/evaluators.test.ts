@@ -1,11 +1,12 @@
 // The evaluators of videos, against XIRL's, and on videos whose answers are plain.
 import sharp from 'sharp';
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { evaluators } from '../../src/evaluation/evaluators/index.ts';
-import { everyNth, kendallsTau, nearestFrames, spearman } from '../../src/evaluation/videos/measures.ts';
-import { principalPlane } from '../../src/evaluation/videos/pictures.ts';
+import { everyNth, kendallsTau, nearestFrames, spearman } from '../../src/xirl/evaluators/measures.ts';
+import { principalPlane } from '../../src/xirl/evaluators/pictures.ts';
 import { casesOf, expectClose, floatsOf } from '../support/numbers.ts';
 
 /** A frame's one grey pixel is a tenth of its number. */

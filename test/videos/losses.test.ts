@@ -1,5 +1,6 @@
 // The losses on videos and their gradients, against XIRL's, and against their formulas where it has no case.
 import { describe, expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { mean, range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { tf } from '../../src/compute/tf.ts';

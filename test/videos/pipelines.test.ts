@@ -1,6 +1,7 @@
 // Models of videos in whole pipelines.
 import { InferenceSession, Tensor } from 'onnxruntime-node';
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
 import { asOnnx } from '../../src/models/checkpoints/export.ts';
 import { floats, takeRows } from '../../src/tensors/arrays.ts';
@@ -130,7 +131,7 @@ test('with a head, the frames are averaged and videos are classified', async () 
 });
 
 test.each([
-  [{ train: { loss: undefined } }, 'Use a loss such as `loss: tcc`'],
+  [{ train: { loss: undefined } }, 'use a loss on frames: tcc, tcn'],
   [{ train: { batchSize: 17 } }, 'a batch would hold 1 video. Add `dropLast: true`'],
   [{ train: { batchSize: 2, loss: { type: 'tcc', cycleLength: 3 } } }, 'Raise `batchSize`'],
   [{ train: { batchSize: 7, sameClass: true, dropLast: true } }, 'No batch would be full'],

@@ -1,6 +1,7 @@
 // Which frames and which videos a batch holds, and how videos are augmented.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { augmentations } from '../../src/data/augmentation/index.ts';

@@ -1,36 +1,29 @@
-// Which of a video's frames a training batch holds. The samplers are XIRL's, and never leave the video.
-import * as z from 'zod';
+// Batches of videos: which frames they hold, and how they are augmented.
+import type * as z from 'zod';
 import { mapValues, range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { below, permutation, type Random, type RandomKey, randomStream } from '../../common/random.ts';
+import { inline } from '../../common/format.ts';
+import { type Random, type RandomKey, randomStream } from '../../common/random.ts';
 import { type Choice, createRegistry } from '../../common/registry.ts';
-import { count, countFromZero } from '../../common/schema.ts';
-import { concatRows, copyOf, floats, type NdArray, takeRows } from '../../tensors/arrays.ts';
+import { count } from '../../common/schema.ts';
+import { concatRows, copyOf, floats, takeRows } from '../../tensors/arrays.ts';
 import type { Augment } from '../augmentation/index.ts';
 import { type Columns, describeColumn, type ValuesColumn, videoOf } from '../columns.ts';
-import { framesToShow, roundToEven } from '../modalities/pictures.ts';
+import { framesToShow } from '../modalities/pictures.ts';
 import type { Split } from '../splits/split.ts';
 import { type Batch, collator } from './collate.ts';
 
 /** Gives `wanted` frame numbers of a video of `length` frames. */
-type FrameSampler = (length: number, wanted: number, random: Random) => number[];
+export type FrameSampler = (length: number, wanted: number, random: Random) => number[];
 
 export const frameSamplers = createRegistry<FrameSampler, { count: z.ZodOptional<typeof count> }>(
   'frame sampler',
-  { count: count.optional().describe("Frames from each video. Default: the format's `frames`.") },
+  {
+    count: count
+      .optional()
+      .describe("How many frames to take from each video. Default: the format's `frames`."),
+  },
 );
-
-const ascending = (numbers: readonly number[]): number[] => numbers.toSorted((a, b) => a - b);
-
-function stepping(length: number, wanted: number, start: number, stride: number): number[] {
-  return range(wanted).map((step) => Math.min(start + step * stride, length - 1));
-}
-
-/** Distinct frames, in order. A video with too few gives them all, and repeats its last. */
-function distinct(length: number, wanted: number, random: Random): number[] {
-  if (wanted >= length) return stepping(length, wanted, 0, 1);
-  return ascending(permutation(random, length).slice(0, wanted));
-}
 
 frameSamplers.define({
   type: 'even',
@@ -38,82 +31,6 @@ frameSamplers.define({
   description: 'Spread evenly from the first frame to the last, with no chance involved.',
   options: {},
   create: () => framesToShow,
-});
-
-frameSamplers.define({
-  type: 'uniform',
-  version: 1,
-  description: 'Distinct random frames, in order.',
-  options: { offset: countFromZero.default(0).describe('Leaves out this many frames at the start.') },
-  create:
-    ({ offset }) =>
-    (length, wanted, random) => {
-      const first = Math.min(offset, length - 1);
-      return distinct(length - first, wanted, random).map((frame) => first + frame);
-    },
-});
-
-frameSamplers.define({
-  type: 'strided',
-  version: 1,
-  description: 'Every so many frames.',
-  options: {
-    stride: count.default(3),
-    randomStart: z.boolean().default(true).describe('Otherwise it starts at the first frame.'),
-  },
-  create:
-    ({ stride, randomStart }) =>
-    (length, wanted, random) => {
-      const starts = Math.max(1, length - stride * (wanted - 1));
-      return stepping(length, wanted, randomStart ? below(random, starts) : 0, stride);
-    },
-});
-
-frameSamplers.define({
-  type: 'variableStrided',
-  version: 1,
-  description: 'The frames at 0, 1/count, 2/count, … of the length, with no chance involved.',
-  options: {},
-  create: () => (length, wanted) =>
-    range(wanted).map((step) => Math.min(roundToEven((step * length) / wanted), length - 1)),
-});
-
-frameSamplers.define({
-  type: 'window',
-  version: 1,
-  description: 'Consecutive frames, from a random start.',
-  options: {},
-  create: () => (length, wanted, random) =>
-    stepping(length, wanted, below(random, Math.max(1, length - wanted + 1)), 1),
-});
-
-frameSamplers.define({
-  type: 'lastAndRandoms',
-  version: 1,
-  description: 'One of the last frames, as the goal, and then distinct random frames from before those.',
-  options: { goalFrames: count.default(5).describe('How many of the last frames show the goal.') },
-  create:
-    ({ goalFrames }) =>
-    (length, wanted, random) => {
-      const before = Math.max(1, length - goalFrames);
-      const goal = Math.min(before + below(random, length - before), length - 1);
-      return [goal, ...distinct(before, wanted - 1, random)];
-    },
-});
-
-frameSamplers.define({
-  type: 'uniformWithPositives',
-  version: 1,
-  description:
-    'The second half are distinct random anchors. The first half has, for each anchor, a frame at or shortly before it.',
-  options: { window: count.default(3).describe('How far before its anchor such a frame may be.') },
-  create:
-    ({ window }) =>
-    (length, wanted, random) => {
-      if (wanted % 2 === 1) throw new UserError(`It gives pairs, so \`count\` must be even, not ${wanted}.`);
-      const anchors = distinct(length, wanted / 2, random);
-      return [...anchors.map((anchor) => anchor - below(random, Math.min(window, anchor) + 1)), ...anchors];
-    },
 });
 
 export function requireVideos(columns: Columns): ValuesColumn {
@@ -132,11 +49,6 @@ export function hasFrameTargets(columns: Columns): boolean {
 
 export function frameCount(sampler: Choice, model: Columns): number {
   return (sampler.count as number | undefined) ?? requireVideos(model).shape[0];
-}
-
-/** The stored frames of each sample, at the size at which they were stored. */
-export function storedVideos(split: Split, samples: readonly number[]): NdArray[] {
-  return split.read(samples).map(({ array }) => array[0]);
 }
 
 /** Collates `picks` of each sample's frames, as the model's own columns say. */
@@ -169,7 +81,14 @@ export function frameDraws(
   key: RandomKey,
 ): (length: number, row: number) => number[] {
   const [sample, wanted] = [frameSamplers.create(sampler), frameCount(sampler, model)];
-  return (length, row) => sample(length, wanted, randomStream(...key, 'frames', row));
+  return (length, row) => {
+    const frames = sample(length, wanted, randomStream(...key, 'frames', row));
+    const isFrame = (frame: number): boolean => Number.isInteger(frame) && frame >= 0 && frame < length;
+    if (Array.isArray(frames) && frames.length === wanted && frames.every(isFrame)) return frames;
+    throw new UserError(
+      `${sampler.type} must give a list of ${wanted} whole numbers from 0 to ${length - 1}, and gave ${inline(frames)}.`,
+    );
+  };
 }
 
 /** Applies an augmentation of images to videos. Every frame meets the same draws, so a video changes as a whole. */

@@ -2,7 +2,6 @@ import './sequential.ts';
 import './resnet.ts';
 import './transformer.ts';
 import './vit.ts';
-import './each-frame.ts';
 import '../tfjs/saved.ts';
 
 export { architectures } from '../blueprint.ts';

@@ -16,7 +16,7 @@ import {
   type Result,
   type Video,
 } from '../../evaluation/evaluators/index.ts';
-import { chosenVideos, videoReader } from '../../evaluation/videos/embedding.ts';
+import { chosenVideos, videoReader } from '../../evaluation/evaluators/videos.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, type Network } from '../../models/network.ts';
 import { readSplit } from '../load-data/splits.ts';

@@ -1,26 +1,38 @@
 // Settles which frames a task on videos draws, and checks that its loss can work with them.
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
-import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
-import { frameCount, frameSamplers, hasFrameTargets, requireVideos } from '../../data/batching/frames.ts';
+import { check, sentenceOf } from '../../common/schema.ts';
+import {
+  frameCount,
+  frameDraws,
+  frameSamplers,
+  hasFrameTargets,
+  requireVideos,
+} from '../../data/batching/frames.ts';
 import type { Output } from '../../models/network.ts';
 import { isContrastive, losses } from '../../training/losses/index.ts';
 
+/** Read as if the pipeline had named it, so that it may be a plugin's. */
+function samplerOf(loss: Choice, name: string): Choice {
+  const checked = check(frameSamplers.schema, name);
+  if (!checked.complaints) return checked.value;
+  throw new UserError(`${loss.type} asks for the frames of ${name}. ${sentenceOf(checked.complaints[0])}`, [
+    'loss',
+  ]);
+}
+
 export function settleFrames(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
   const needs = losses.create(loss).videos;
-  const sampler = given ?? (needs && frameSamplers.choose(needs.sampler));
+  const sampler = given ?? (needs && samplerOf(loss, needs.sampler));
   if (!sampler) return undefined;
   return within([given ? 'frames' : 'loss'], () => {
     const [usual] = requireVideos(output.columns).shape;
     const count = frameCount(sampler, output.columns);
     if (count !== usual && !output.eachFrame)
       throw new UserError(`The model takes ${usual} frames. Remove \`count\`, or use \`eachFrame\`.`);
-    if (
-      !isContrastive(loss) &&
-      hasFrameTargets(output.columns) &&
-      (sampler.type !== 'even' || count !== usual)
-    )
+    const isAsStored = sampler.type === 'even' && typeof sampler.version === 'number' && count === usual;
+    if (!isContrastive(loss) && hasFrameTargets(output.columns) && !isAsStored)
       throw new UserError(
         'Each frame has a target, and those would not follow the frames drawn. Remove this.',
       );
@@ -31,7 +43,7 @@ export function settleFrames(given: Choice | undefined, loss: Choice, output: Ou
         `${loss.type} needs at least ${needs?.leastFrames} frames of each video, and gets ${count}. Raise \`count\` under \`frames\`.`,
       );
     // A sampler that cannot give this many says so now, before anything is trained.
-    frameSamplers.create(sampler)(count, count, randomStream('trial'));
+    frameDraws(sampler, output.columns, ['trial'])(Math.max(count, usual), 0);
     return { ...sampler, count };
   });
 }

@@ -2,16 +2,15 @@
 import * as z from 'zod';
 import { range } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { describeColumn, outputCount } from '../../data/columns.ts';
-import { RECONSTRUCTION } from '../../models/architectures/each-frame.ts';
 import { paddingMaskOf } from '../../models/layers/modules.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
-import { huberOf, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
-import './videos.ts';
+import { huber, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
 
 export { type Loss, lossContext, losses } from './loss.ts';
 
@@ -99,7 +98,7 @@ losses.define({
   create: ({ delta }) => ({
     takes: ['values'],
     isBySample: true,
-    sum: (output, targets) => sumOfMeans(huberOf(tf.sub(output, targets), delta)),
+    sum: (output, targets) => sumOfMeans(huber(tf.sub(output, targets), delta)),
   }),
 });
 
@@ -131,10 +130,16 @@ export function isContrastive(loss: Choice): boolean {
   return losses.create(loss).takes.length === 0;
 }
 
+/** For a message: the names of the losses that pass the test. */
+function lossesThat(test: (loss: Loss) => boolean): string {
+  const passing = losses.defaults().filter((choice) => test(losses.create(choice)));
+  return listed(passing.map(({ type }) => type));
+}
+
 export function defaultLoss({ columns: { targets }, eachFrame }: Output): Choice {
   if (!targets && eachFrame)
     throw new UserError(
-      'The model gives a vector for each frame. Use a loss such as `loss: tcc`, or give it `heads` to learn targets.',
+      `The model gives a vector for each frame. Give it \`heads\` to learn targets, or use a loss on frames: ${lossesThat(({ videos }) => !!videos)}.`,
     );
   if (!targets)
     throw new UserError('The model has no targets to learn. Give its data targets, or use `loss: infoNce`.');
@@ -155,10 +160,9 @@ function checkNeeds({ type }: Choice, { layers = [], videos }: Loss, output: Out
     throw new UserError(`${type} needs a model with \`units: ${videos.units}\`, not ${output.shape[1]}.`, [
       'loss',
     ]);
+  within(['loss'], () => videos?.check?.({ layers: [...output.layers.keys()] }));
   const missing = layers.find((name) => !output.layers.has(name));
-  const advice = missing === RECONSTRUCTION ? ' Give it `decoder: {hidden: 128}`.' : '';
-  if (missing)
-    throw new UserError(`${type} reads the layer "${missing}", which the model lacks.${advice}`, ['loss']);
+  if (missing) throw new UserError(`${type} reads the layer "${missing}", which the model lacks.`, ['loss']);
 }
 
 /** Throws a UserError unless the loss can compare this output with its targets. */
@@ -169,10 +173,8 @@ export function checkLoss(choice: Choice, output: Output): void {
   const { targets } = output.columns;
   if (takes.length === 0) return;
   if (!targets || !takes.includes(targets.kind)) {
-    const fitting = losses
-      .defaults()
-      .filter((other) => targets && losses.create(other).takes.includes(targets.kind));
-    const advice = fitting.length > 0 ? ` These can: ${fitting.map(({ type }) => type).join(', ')}.` : '';
+    const fitting = targets && lossesThat((other) => other.takes.includes(targets.kind));
+    const advice = fitting ? ` These can: ${fitting}.` : '';
     throw new UserError(
       `${choice.type} cannot be used when the targets are ${describeColumn(targets)}.${advice}`,
       ['loss'],

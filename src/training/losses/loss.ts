@@ -24,11 +24,15 @@ export interface LossContext {
 export interface VideoNeeds {
   /** The frame sampler, unless the stage names another. */
   sampler: string;
+  /** The loss relies on the order in which its sampler gives frames, so no other is accepted. */
   needsItsSampler?: boolean;
-  /** In a batch, and from each video. */
+  /** The fewest videos in a batch, and the fewest frames of each, that it can work with. */
   leastVideos?: number;
   leastFrames?: number;
+  /** The size of a frame's vector, if only one size will do. */
   units?: number;
+  /** Throws a UserError if the loss cannot work with a model that has these layers. */
+  check?(model: { layers: readonly string[] }): void;
   /** A compiled loss cannot draw, so this adds random arrays to each batch. */
   draw?(random: Random, videos: number, frames: number): NdArrays;
 }
@@ -70,7 +74,7 @@ export function softplus(x: Tensor): Tensor {
   );
 }
 
-export function huberOf(error: Tensor, delta: number): Tensor {
+export function huber(error: Tensor, delta: number): Tensor {
   const size = tf.abs(error);
   const near = tf.minimum(size, delta);
   return tf.mul(near, tf.sub(size, tf.mul(near, 0.5)));

@@ -1,11 +1,8 @@
 // Do the nearest neighbours of a video's frames, in another video, keep their order and lead back?
 import * as z from 'zod';
-import { mean, range, remember, sum } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
-import { count } from '../../common/schema.ts';
-import { floats, type NdArray } from '../../tensors/arrays.ts';
-import { evaluators, type Video, type VideoEvaluator } from '../evaluators/evaluator.ts';
-import { checkHeldOut, heldOutOption, meanOverClasses } from './classes.ts';
+import { defineEvaluator, floats, type NdArray, UserError } from '../../plugins/component-kit.ts';
+import { count, mean, range } from '../numbers.ts';
+import { checkHeldOut, type HasClass, heldOutOption, meanOverClasses } from './classes.ts';
 import { asPng } from './drawing.ts';
 import {
   type Distance,
@@ -22,9 +19,9 @@ const matchingOptions = {
     .enum(['within', 'across'])
     .optional()
     .describe(
-      'A video is matched with those of its own class, or of the others. Default: `within`, but with `heldOut`.',
+      'Whether a video is matched `within` its own class or `across` the others. Default: `across` with `heldOut`, and otherwise `within`.',
     ),
-  heldOut: heldOutOption.describe('A class. Only its videos are matched with others.'),
+  heldOut: heldOutOption.describe('Only the videos of this class are scored.'),
 };
 
 type Matching = z.output<z.ZodObject<typeof matchingOptions>>;
@@ -34,16 +31,12 @@ const derive = ({ pairs, heldOut }: Matching): Partial<Matching> => ({
 });
 
 /** A video, and those that it is matched with, by their numbers. */
-interface Query extends Pick<Video, 'class'> {
+interface Query extends HasClass {
   from: number;
   partners: number[];
 }
 
-function queriesOf(
-  videos: readonly Pick<Video, 'class'>[],
-  { pairs, heldOut }: Matching,
-  least: number,
-): Query[] {
+function queriesOf(videos: readonly HasClass[], { pairs, heldOut }: Matching, least: number): Query[] {
   const isPartner = (from: number, to: number): boolean =>
     from !== to && (videos[from].class === videos[to].class) === (pairs === 'within');
   return videos
@@ -55,20 +48,12 @@ function queriesOf(
     .filter((query) => query.partners.length >= least && (heldOut === undefined || query.class === heldOut));
 }
 
-function checker(matching: Matching, least: number): VideoEvaluator['check'] {
-  return ({ videos }) => {
-    checkHeldOut(videos, matching.heldOut);
-    if (queriesOf(videos, matching, least).length > 0) return;
-    const wanted = matching.pairs === 'within' ? 'more of its own class' : 'of another class';
-    throw new UserError(`A video needs ${least} ${wanted} to be matched with, and the split has too few.`);
-  };
-}
-
-/** Gives the nearest frames from one video to another, and works each out once. */
-function matcher(frames: readonly NdArray[], distance: Distance): (from: number, to: number) => number[] {
-  const known = new Map<number, number[]>();
-  return (from, to) =>
-    remember(known, from * frames.length + to, () => nearestFrames(distance, frames[from], frames[to]));
+/** `least` is how many partners a video needs. */
+function checkMatches(videos: readonly HasClass[], matching: Matching, least: number): void {
+  checkHeldOut(videos, matching.heldOut);
+  if (queriesOf(videos, matching, least).length > 0) return;
+  const wanted = matching.pairs === 'within' ? 'more of its own class' : 'of another class';
+  throw new UserError(`A video needs ${least} ${wanted} to be matched with, and the split has too few.`);
 }
 
 /** A row for each frame of `from`: its softmax over minus the distances, scaled so that the nearest is white. */
@@ -82,11 +67,10 @@ function heatMap(distance: Distance, from: NdArray, to: NdArray): NdArray {
 }
 
 const strideOption = (usual: number): z.ZodDefault<typeof count> =>
-  count.default(usual).describe('Looks at every so many frames.');
+  count.default(usual).describe('Only one frame in this many is matched.');
 
-evaluators.define({
+export const tau = defineEvaluator({
   type: 'kendallsTau',
-  version: 1,
   description:
     'For videos: do the nearest frames in another video keep their order? Reports `tau`, from -1 to 1, and `dropped`, the share of pairs left out because all had one neighbour. Draws `alignment`.',
   options: { stride: strideOption(3), ...matchingOptions },
@@ -95,7 +79,7 @@ evaluators.define({
     reads: 'videos',
     reports: { tau: 'max', dropped: 'min' },
     files: ['alignment.png'],
-    check: checker(matching, 1),
+    check: ({ videos }) => checkMatches(videos, matching, 1),
     evaluate({ videos }) {
       const frames = videos.map(({ features }) => everyNth(features, stride));
       const queries = queriesOf(videos, matching, 1);
@@ -112,17 +96,14 @@ evaluators.define({
           tau: meanOverClasses(taus, (some) => mean(defined(some)) || 0),
           dropped: 1 - defined(taus).length / taus.length,
         },
-        files: {
-          'alignment.png': asPng([heatMap(matching.distance, frames[from], frames[partners[0]])]),
-        },
+        files: { 'alignment.png': asPng([heatMap(matching.distance, frames[from], frames[partners[0]])]) },
       };
     },
   }),
 });
 
-evaluators.define({
+export const cycleConsistency = defineEvaluator({
   type: 'cycleConsistency',
-  version: 1,
   description:
     'For videos: goes from nearest frame to nearest frame, through other videos and back. Reports `share`, of the frames that land within one step of their start.',
   options: {
@@ -137,10 +118,15 @@ evaluators.define({
   create: ({ ways, stride, ...matching }) => ({
     reads: 'videos',
     reports: { share: 'max' },
-    check: checker(matching, ways - 1),
+    check: ({ videos }) => checkMatches(videos, matching, ways - 1),
     evaluate({ videos }) {
       const frames = videos.map(({ features }) => everyNth(features, stride));
-      const nearest = matcher(frames, matching.distance);
+      // Many cycles share a pair of videos, so each pair is matched once.
+      const matches = frames.map((): number[][] => []);
+      function nearest(from: number, to: number): number[] {
+        matches[from][to] ??= nearestFrames(matching.distance, frames[from], frames[to]);
+        return matches[from][to];
+      }
       function shareReturning(from: number, through: number[]): number {
         const directions = (ways === 2 ? [through] : [through, through.toReversed()]).map((stops) =>
           [from, ...stops].map((stop, at) => nearest(stop, stops[at] ?? from)),
@@ -157,10 +143,7 @@ evaluators.define({
       }
       const queries = queriesOf(videos, matching, ways - 1);
       // The queries of a class have as many cycles each, so this is the mean over its cycles.
-      const share = meanOverClasses(
-        queries,
-        (some) => sum(some.map((query) => mean(sharesOf(query)))) / some.length,
-      );
+      const share = meanOverClasses(queries, (some) => mean(some.map((query) => mean(sharesOf(query)))));
       return { metrics: { share } };
     },
   }),

@@ -1,25 +1,31 @@
 // Evaluators that only draw: nearest frames, the paths that videos take, and reconstructions.
-import { mean, range, sum } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
-import { normal, type Random } from '../../common/random.ts';
-import { count } from '../../common/schema.ts';
-import { framesToShow } from '../../data/modalities/pictures.ts';
-import { RECONSTRUCTION } from '../../models/architectures/each-frame.ts';
-import { rowOf, takeRows } from '../../tensors/arrays.ts';
-import { evaluators, type Video } from '../evaluators/evaluator.ts';
+import {
+  defineEvaluator,
+  draw,
+  type Random,
+  rowOf,
+  takeRows,
+  UserError,
+  type Video,
+} from '../../plugins/component-kit.ts';
+import { RECONSTRUCTION } from '../each-frame.ts';
+import { count, dot, mean, range, sum } from '../numbers.ts';
 import { checkHeldOut, heldOutOption, someVideos } from './classes.ts';
 import { asChart, asPng } from './drawing.ts';
 import { distanceOption, nearestFrames } from './measures.ts';
 
 const videosOption = (usual: number): ReturnType<typeof count.default> =>
-  count.default(usual).describe('How many are drawn. The classes take turns.');
-const framesOption = count.default(8).describe('How many are drawn, spread evenly.');
+  count.default(usual).describe('How many videos are drawn. The classes take turns.');
+const framesOption = count.default(8).describe('How many frames of each video are drawn, spread evenly.');
 
-const spreadOver = ({ features }: Video, frames: number): number[] => framesToShow(features.shape[0], frames);
+/** The numbers of `frames` frames, spread evenly from the first to the last. */
+function spreadOver({ features }: Video, frames: number): number[] {
+  const last = features.shape[0] - 1;
+  return range(frames).map((at) => Math.round(frames === 1 ? last / 2 : (at * last) / (frames - 1)));
+}
 
-evaluators.define({
+export const nearest = defineEvaluator({
   type: 'nearestFrames',
-  version: 1,
   description:
     'For videos: draws `frames`, with one video in the top row, and below each frame the nearest in other videos.',
   options: {
@@ -44,14 +50,12 @@ evaluators.define({
 
 const POWER_STEPS = 100;
 
-const dot = (a: readonly number[], b: readonly number[]): number => sum(a.map((value, at) => value * b[at]));
-
 /** Each row's place along the first two principal components, which are found by power iteration. */
 export function principalPlane(rows: readonly number[][], random: Random): [number, number][] {
   const centre = rows[0].map((_, at) => mean(rows.map((row) => row[at])));
   let rest = rows.map((row) => row.map((value, at) => value - centre[at]));
   const [xs, ys] = range(2).map(() => {
-    let axis = centre.map(() => normal(random));
+    let axis = centre.map(() => draw.normal(random));
     const along = (): number[] => rest.map((row) => dot(row, axis));
     for (const _ of range(POWER_STEPS)) {
       const places = along();
@@ -66,9 +70,8 @@ export function principalPlane(rows: readonly number[][], random: Random): [numb
   return xs.map((x, index) => [x, ys[index]]);
 }
 
-evaluators.define({
+export const embeddings = defineEvaluator({
   type: 'embeddings',
-  version: 1,
   description:
     "For videos: draws `paths`, each video's frames in the plane of their first two principal components.",
   options: { videos: videosOption(4) },
@@ -92,9 +95,8 @@ evaluators.define({
   }),
 });
 
-evaluators.define({
+export const reconstructions = defineEvaluator({
   type: 'reconstructions',
-  version: 1,
   description: "For videos: draws `frames`, each above what the model's `decoder` makes of it.",
   options: { videos: videosOption(2), frames: framesOption },
   create: ({ videos: shown, frames }) => ({

@@ -1,9 +1,12 @@
 // Distances between frames, and how well two orders agree.
 import * as z from 'zod';
-import { mean, range, sum } from '../../common/collections.ts';
-import { type NdArray, takeRows } from '../../tensors/arrays.ts';
+import { type NdArray, takeRows } from '../../plugins/component-kit.ts';
+import { dot, mean, range } from '../numbers.ts';
 
-export const distanceOption = z.enum(['sqeuclidean', 'cosine']).default('sqeuclidean');
+export const distanceOption = z
+  .enum(['sqeuclidean', 'cosine'])
+  .default('sqeuclidean')
+  .describe('How the distance between two frames is measured.');
 
 export type Distance = z.output<typeof distanceOption>;
 
@@ -38,10 +41,8 @@ export function nearestFrames(kind: Distance, from: NdArray, to: NdArray): numbe
 }
 
 export function everyNth(frames: NdArray, stride: number): NdArray {
-  return takeRows(
-    frames,
-    range(Math.ceil(frames.shape[0] / stride)).map((step) => step * stride),
-  );
+  const kept = range(frames.shape[0]).filter((frame) => frame % stride === 0);
+  return takeRows(frames, kept);
 }
 
 /** Kendall's tau-b between `values` and their positions. NaN if they are all the same. */
@@ -63,6 +64,5 @@ export function spearman(values: readonly number[]): number {
   const middle = (values.length - 1) / 2;
   const ranks = values.map((value) => mean([sorted.indexOf(value), sorted.lastIndexOf(value)]) - middle);
   const places = values.map((_, at) => at - middle);
-  const dot = (a: number[], b: number[]): number => sum(a.map((value, at) => value * b[at]));
   return dot(ranks, places) / (Math.sqrt(dot(ranks, ranks) * dot(places, places)) || 1);
 }

@@ -1,10 +1,14 @@
 // XIRL's reward: how near a frame is to the goal, which is where demonstrations end.
 import * as z from 'zod';
-import { mean, range } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
-import { count } from '../../common/schema.ts';
-import { floats, type NdArray, rowOf } from '../../tensors/arrays.ts';
-import { evaluators, type Video } from '../evaluators/evaluator.ts';
+import {
+  defineEvaluator,
+  floats,
+  type NdArray,
+  rowOf,
+  UserError,
+  type Video,
+} from '../../plugins/component-kit.ts';
+import { count, mean, range } from '../numbers.ts';
 import { checkHeldOut, heldOutOption, meanOverClasses, someVideos } from './classes.ts';
 import { asChart } from './drawing.ts';
 import { distanceBetween, spearman } from './measures.ts';
@@ -14,11 +18,8 @@ type Reward = (features: NdArray, frame: number) => number;
 /** Minus the distance from the demonstrations' mean last frame, scaled so that their first frames get -1 on average. */
 function goalDistance(demonstrations: readonly Video[], kind: 'euclidean' | 'cosine'): Reward {
   const lasts = demonstrations.map(({ features }) => rowOf(features, features.shape[0] - 1));
-  const width = lasts[0].length;
-  const goal = floats(
-    [1, width],
-    range(width).map((at) => mean(lasts.map((last) => last[at]))),
-  );
+  const meanLast = range(lasts[0].length).map((at) => mean(lasts.map((last) => last[at])));
+  const goal = floats([1, meanLast.length], meanLast);
   const distance: Reward = (features, frame) =>
     kind === 'cosine'
       ? distanceBetween(kind, features, frame, goal, 0)
@@ -29,18 +30,21 @@ function goalDistance(demonstrations: readonly Video[], kind: 'euclidean' | 'cos
 
 const goalProbability: Reward = ({ values }, frame) => 1 / (1 + Math.exp(-values[frame]));
 
-evaluators.define({
+export const reward = defineEvaluator({
   type: 'reward',
-  version: 1,
   description:
     "For videos: minus each frame's distance from the goal, the mean last frame of `fitSplit`, whose first frames get -1. Reports `spearman`, its rank correlation with time, and its mean at the `first` and `last` frames. Draws `curves`.",
   options: {
     from: z
       .enum(['euclidean', 'cosine', 'logit'])
       .default('euclidean')
-      .describe("The distance. With `logit`, the reward is the sigmoid of a `goalClassifier`'s output."),
-    heldOut: heldOutOption.describe('A class. Only its videos are scored, and only the others set the goal.'),
-    plots: count.default(6).describe('The videos in the picture.'),
+      .describe(
+        "How the distance from the goal is measured. With `logit`, the reward is the sigmoid of a `goalClassifier`'s output.",
+      ),
+    heldOut: heldOutOption.describe(
+      'Only the videos of this class are scored, and only the others set the goal.',
+    ),
+    plots: count.default(6).describe('How many videos are drawn in `curves`.'),
   },
   create: ({ from, heldOut, plots }) => ({
     reads: 'videos',

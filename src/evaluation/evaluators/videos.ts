@@ -3,13 +3,13 @@ import { chunks, range, remember } from '../../common/collections.ts';
 import { permutation, randomStream } from '../../common/random.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
-import { collateFrames, storedVideos } from '../../data/batching/frames.ts';
+import { collateFrames } from '../../data/batching/frames.ts';
 import { byLabel } from '../../data/splits/selection.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { concatRows, type NdArray, takeRows } from '../../tensors/arrays.ts';
-import type { Video } from '../evaluators/evaluator.ts';
+import type { Video } from './evaluator.ts';
 
 /** Videos go through the model in pieces of one length, so that it is compiled once. */
 const FRAMES_AT_ONCE = 32;
@@ -47,7 +47,7 @@ export function videoReader(
       return concatRows(parts);
     }
 
-    const [length] = storedVideos(split, [sample])[0].shape;
+    const [length] = split.read([sample])[0].array[0].shape;
     const features = await read(layer, range(length));
     const { targets, labels } = split;
     return {

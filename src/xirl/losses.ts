@@ -1,14 +1,21 @@
-// Losses that learn from the order of a video's frames, with no targets: those of XIRL (Zakka et al., 2021).
+// Losses that learn from the order of a video's frames, with no targets.
 // Each takes [videos, frames, units], and gives its mean times the number of videos.
 import * as z from 'zod';
-import { range } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
-import { below, permutation } from '../../common/random.ts';
-import { count, countFromZero, nonNegative, positive, shareBelowOne } from '../../common/schema.ts';
-import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
-import { RECONSTRUCTION } from '../../models/architectures/each-frame.ts';
-import { ints } from '../../tensors/arrays.ts';
-import { huberOf, losses, softplus, sumOfMeans } from './loss.ts';
+import {
+  defineLoss,
+  draw,
+  functional,
+  ints,
+  type NdArray,
+  type Tensor,
+  tf,
+  UserError,
+} from '../plugins/component-kit.ts';
+import { RECONSTRUCTION } from './each-frame.ts';
+import { count, range } from './numbers.ts';
+
+const positive = z.number().positive();
+const nonNegative = z.number().min(0);
 
 /** Keeps the loss finite where a cycle is sure of one frame. */
 const LEAST_VARIANCE = 1e-6;
@@ -23,17 +30,17 @@ function allFrames(videos: Tensor): Tensor {
   return tf.reshape(videos, [-1, ...videos.shape.slice(2)]);
 }
 
-/** Minus the squared distance from each query to each frame, but for a term of the query's own, which no softmax sees. */
+/** Minus the squared distance from each query to each frame. The query's own norm is left out: a softmax cancels it. */
 function closeness(queries: Tensor, frames: Tensor): Tensor {
   const products = tf.matMul(queries, frames, false, true);
   return tf.sub(tf.mul(products, 2), tf.expandDims(tf.sum(tf.square(frames), 2), 1));
 }
 
-/** Groups of cycles that take one way through the videos. */
+/** Cycles, in groups that pass through the same videos. */
 interface Cycles {
   /** [groups, cycles]: the frames that they start from, within their first video. */
   starts: Tensor;
-  /** For each stop, from the first: [groups] video numbers. */
+  /** The videos that they pass through, in order. Each tensor has one video's number for each group. */
   stops: Tensor[];
 }
 
@@ -41,35 +48,26 @@ function everyCycle(videos: number, frames: number): Cycles {
   const pairs = range(videos).flatMap((from) =>
     range(videos).flatMap((to) => (from === to ? [] : [[from, to]])),
   );
+  const asTensor = (numbers: number[] | number[][]): Tensor => tf.tensor(numbers, undefined, 'int32');
   return {
-    starts: tf.tensor2d(
-      pairs.map(() => range(frames)),
-      undefined,
-      'int32',
-    ),
-    stops: [0, 1].map((stop) =>
-      tf.tensor1d(
-        pairs.map((pair) => pair[stop]),
-        'int32',
-      ),
-    ),
+    starts: asTensor(pairs.map(() => range(frames))),
+    stops: [0, 1].map((stop) => asTensor(pairs.map((pair) => pair[stop]))),
   };
 }
 
-function drawnCycles({ cycleStarts, ...batch }: Tensors, length: number): Cycles {
-  return { starts: cycleStarts, stops: range(length).map((stop) => batch[`cycleStop${stop}`]) };
+function drawnCycles(batch: Record<string, Tensor>, length: number): Cycles {
+  return { starts: batch.cycleStarts, stops: range(length).map((stop) => batch[`cycleStop${stop}`]) };
 }
 
-/** The option of each kind of TCC loss, and its default. */
+/** The options that go with only one `kind` of TCC loss, each with that kind and its default. */
 const TCC_OPTIONS = {
   labelSmoothing: ['classification', 0.1],
   varianceLambda: ['regressionMseVar', 0.001],
   huberDelta: ['regressionHuber', 0.1],
 } as const;
 
-losses.define({
+export const tcc = defineLoss({
   type: 'tcc',
-  version: 1,
   description:
     "Temporal cycle-consistency: a frame's soft nearest neighbour in another video must lead back to that frame.",
   options: {
@@ -81,7 +79,7 @@ losses.define({
       .enum(['l2', 'cosine'])
       .default('l2')
       .describe('`cosine` is the dot product, and so goes with a model that has `unitLength`.'),
-    temperature: positive.default(0.1),
+    temperature: positive.default(0.1).describe('Divides the similarities before each softmax.'),
     cycleLength: z
       .int()
       .min(2)
@@ -93,9 +91,16 @@ losses.define({
       .boolean()
       .default(true)
       .describe("For a regression: time is a share of the video's length, not a frame number."),
-    labelSmoothing: shareBelowOne.optional().describe('For `classification`. Default: 0.1.'),
-    varianceLambda: nonNegative.optional().describe('For `regressionMseVar`. Default: 0.001.'),
-    huberDelta: positive.optional().describe('For `regressionHuber`. Default: 0.1.'),
+    labelSmoothing: nonNegative
+      .lt(1)
+      .optional()
+      .describe('For `classification`: the share of the target that goes to the other frames. Default: 0.1.'),
+    varianceLambda: nonNegative
+      .optional()
+      .describe('For `regressionMseVar`: the weight of the log variance. Default: 0.001.'),
+    huberDelta: positive
+      .optional()
+      .describe('For `regressionHuber`: the error beyond which the loss is linear. Default: 0.1.'),
   },
   derive: (options) =>
     Object.fromEntries(
@@ -124,7 +129,7 @@ losses.define({
       const timeOf = (shares: Tensor): Tensor => tf.sum(tf.mul(shares, times), 2, true);
       const error = tf.sub(timeOf(wanted), timeOf(landing));
       if (kind === 'regressionMse') return tf.square(error);
-      if (kind === 'regressionHuber') return huberOf(error, huberDelta);
+      if (kind === 'regressionHuber') return functional.huber(error, huberDelta);
       const spread = tf.sum(tf.mul(landing, tf.square(tf.sub(times, timeOf(landing)))), 2, true);
       const variance = tf.maximum(spread, LEAST_VARIANCE);
       return tf.add(tf.div(tf.square(error), variance), tf.mul(tf.log(variance), varianceLambda));
@@ -138,19 +143,14 @@ losses.define({
         leastFrames: 2,
         draw(random, videos, frames) {
           if (!cycleLength) return {};
-          const ways = range(videos * frames).map(() => permutation(random, videos));
-          const stops = range(cycleLength).map((stop) => [
-            `cycleStop${stop}`,
-            ints(
-              [ways.length],
-              ways.map((way) => way[stop]),
-            ),
-          ]);
-          const cycleStarts = ints(
-            [ways.length, 1],
-            ways.map(() => below(random, frames)),
-          );
-          return { cycleStarts, ...Object.fromEntries(stops) };
+          const cycles = videos * frames;
+          const orders = range(cycles).map(() => draw.shuffled(random, range(videos)));
+          const starts = orders.map(() => draw.below(random, frames));
+          const stops = range(cycleLength).map((stop) => {
+            const visited = orders.map((order) => order[stop]);
+            return [`cycleStop${stop}`, ints([cycles], visited)];
+          });
+          return { cycleStarts: ints([cycles, 1], starts), ...Object.fromEntries(stops) };
         },
       },
       sum(output, _, { batch, unitLength }) {
@@ -163,10 +163,8 @@ losses.define({
           );
         const { starts, stops } = cycleLength ? drawnCycles(batch, cycleLength) : everyCycle(videos, frames);
         const [home, ...away] = stops.map((stop) => pick(output, stop));
-        const wanted = tf.reshape(tf.oneHot(tf.reshape(starts, [-1]), frames, 1, 0, 'float32'), [
-          ...starts.shape,
-          frames,
-        ]);
+        const oneHot = tf.oneHot(tf.reshape(starts, [-1]), frames, 1, 0, 'float32');
+        const wanted = tf.reshape(oneHot, [...starts.shape, frames]);
         const arrived = away.reduce(
           (queries, video) => tf.matMul(tf.softmax(logitsOf(queries, video)), video),
           tf.matMul(wanted, home),
@@ -180,17 +178,16 @@ losses.define({
   },
 });
 
-losses.define({
+export const tcn = defineLoss({
   type: 'tcn',
-  version: 1,
   description:
     'Single-view time-contrastive learning: frames near in time are drawn together, and others pushed a margin apart.',
   options: {
     temperature: positive.default(0.1).describe('Divides the squared distances.'),
     positiveRadius: count.default(1).describe('A positive is this many sampled frames before or after.'),
-    negativeRadius: countFromZero.default(4).describe('A negative is further away than this.'),
-    pairs: count.default(2).describe('Positives, and negatives, for each frame.'),
-    margin: positive.default(1),
+    negativeRadius: z.int().min(0).default(4).describe('A negative is further away than this.'),
+    pairs: count.default(2).describe('How many positives, and how many negatives, are drawn for each frame.'),
+    margin: positive.default(1).describe('A negative adds to the loss while its distance is below this.'),
   },
   create({ temperature, positiveRadius, negativeRadius, pairs, margin }) {
     if (negativeRadius < positiveRadius)
@@ -202,11 +199,11 @@ losses.define({
         leastFrames: 2 * negativeRadius + 2,
         /** Partners are numbered through the whole batch. */
         draw(random, videos, frames) {
-          const partners = (choices: (anchor: number) => number[]): ReturnType<typeof ints> => {
+          const partners = (choices: (anchor: number) => number[]): NdArray => {
             const lists = range(frames).map(choices);
             const drawn = range(videos).flatMap((video) =>
               lists.flatMap((list) =>
-                range(pairs).map(() => video * frames + list[below(random, list.length)]),
+                range(pairs).map(() => video * frames + list[draw.below(random, list.length)]),
               ),
             );
             return ints([videos, frames, pairs], drawn);
@@ -223,27 +220,23 @@ losses.define({
         },
       },
       sum(output, _, { batch }) {
-        const distanceTo = (partners: Tensor): Tensor =>
-          tf.div(
-            tf.sum(tf.square(tf.sub(tf.expandDims(output, 2), pick(allFrames(output), partners))), 3),
-            temperature,
-          );
+        function distanceTo(partners: Tensor): Tensor {
+          const differences = tf.sub(tf.expandDims(output, 2), pick(allFrames(output), partners));
+          return tf.div(tf.sum(tf.square(differences), 3), temperature);
+        }
         const tooNear = tf.relu(tf.sub(margin, distanceTo(batch.negatives)));
-        return tf.div(
-          tf.sum(tf.add(distanceTo(batch.positives), tf.square(tooNear))),
-          output.shape[1] as number,
-        );
+        const total = tf.sum(tf.add(distanceTo(batch.positives), tf.square(tooNear)));
+        return tf.div(total, output.shape[1] as number);
       },
     };
   },
 });
 
-losses.define({
+export const tcnCrossEntropy = defineLoss({
   type: 'tcnCrossEntropy',
-  version: 1,
   description:
     "Time-contrastive learning as a choice: a frame must pick the anchor near it among its video's anchors.",
-  options: { temperature: positive.default(0.1) },
+  options: { temperature: positive.default(0.1).describe('Divides the squared distances.') },
   create: ({ temperature }) => ({
     takes: [],
     videos: { sampler: 'uniformWithPositives', needsItsSampler: true, leastFrames: 4 },
@@ -257,9 +250,8 @@ losses.define({
   }),
 });
 
-losses.define({
+export const lifs = defineLoss({
   type: 'lifs',
-  version: 1,
   description:
     "Learned invariant feature spaces: frames at the same place in different videos are drawn together, and the model's `decoder` must redraw each.",
   options: {
@@ -269,7 +261,16 @@ losses.define({
   create: ({ temperature, reconstruction }) => ({
     takes: [],
     layers: reconstruction > 0 ? [RECONSTRUCTION] : [],
-    videos: { sampler: 'variableStrided', leastVideos: 2 },
+    videos: {
+      sampler: 'variableStrided',
+      leastVideos: 2,
+      check({ layers }) {
+        if (reconstruction > 0 && !layers.includes(RECONSTRUCTION))
+          throw new UserError(
+            'lifs needs a model that redraws its frames. Give it `decoder: {hidden: 128}`.',
+          );
+      },
+    },
     sum(output, _, { batch, layers }) {
       const [videos, frames] = output.shape;
       // The squared distances of all ordered pairs sum to twice their number times those from the mean.
@@ -278,29 +279,23 @@ losses.define({
       if (reconstruction === 0) return apart;
       const drawn = layers[RECONSTRUCTION];
       const originals = allFrames(batch.array) as Parameters<typeof tf.image.resizeBilinear>[0];
-      const small = tf.image.resizeBilinear(
-        originals,
-        drawn.shape.slice(2, 4) as [number, number],
-        false,
-        true,
-      );
-      const error = sumOfMeans(tf.square(tf.sub(drawn, tf.reshape(small, drawn.shape))));
+      const size = drawn.shape.slice(2, 4) as [number, number];
+      const small = tf.image.resizeBilinear(originals, size, false, true);
+      const error = functional.sumOfMeans(tf.square(tf.sub(drawn, tf.reshape(small, drawn.shape))));
       return tf.add(apart, tf.mul(error, reconstruction));
     },
   }),
 });
 
-losses.define({
+export const goalClassifier = defineLoss({
   type: 'goalClassifier',
-  version: 1,
   description: "Binary cross entropy on one logit a frame: is it one of its video's last?",
-  options: {},
   create: () => ({
     takes: [],
     videos: { sampler: 'lastAndRandoms', needsItsSampler: true, leastFrames: 2, units: 1 },
     sum(output) {
       const isGoal = tf.tensor2d(range(output.shape[1] as number).map((frame) => [+(frame === 0)]));
-      return sumOfMeans(tf.sub(softplus(output), tf.mul(output, isGoal)));
+      return functional.sumOfMeans(tf.sub(functional.softplus(output), tf.mul(output, isGoal)));
     },
   }),
 });

@@ -1,7 +1,6 @@
 // The two kinds of picture that evaluators give: a grid of frames as PNG, and lines on axes as SVG.
-import { range, unique } from '../../common/collections.ts';
-import { png } from '../../data/modalities/png.ts';
-import type { NdArray } from '../../tensors/arrays.ts';
+import { type NdArray, png } from '../../plugins/component-kit.ts';
+import { range } from '../numbers.ts';
 
 const GAP = 2;
 /** Small frames are magnified, by a whole factor, to fill about this width. */
@@ -19,11 +18,8 @@ export function asPng(rows: readonly NdArray[]): Uint8Array {
   const [height, width] = [rows.length * (cellHeight + GAP) - GAP, columns * (cellWidth + GAP) - GAP];
   const pixels = new Uint8ClampedArray(height * width * 3).fill(255);
 
-  function paint(
-    { shape: [, ownHeight, ownWidth, channels], values }: NdArray,
-    row: number,
-    column: number,
-  ): void {
+  function paint({ shape, values }: NdArray, row: number, column: number): void {
+    const [, ownHeight, ownWidth, channels] = shape;
     for (let y = 0; y < cellHeight; y++) {
       const line = column * ownHeight + Math.floor((y * ownHeight) / cellHeight);
       for (let x = 0; x < cellWidth; x++) {
@@ -75,18 +71,9 @@ const escaped = (text: string): string => text.replaceAll(/[<>&]/g, (mark) => `&
 /** A dot marks where each line ends. */
 export function asChart(lines: readonly Line[], labels: { x: string; y: string }): string {
   const { width, height, left, right, top, bottom } = CHART;
-  const all = lines.flatMap(({ points }) => points);
-  const across = axisOf(
-    all.map(([x]) => x),
-    left,
-    right,
-  );
-  const up = axisOf(
-    all.map(([, y]) => y),
-    bottom,
-    top,
-  );
-  const names = unique(lines.flatMap(({ name }) => name ?? []));
+  const [xs, ys] = [0, 1].map((axis) => lines.flatMap(({ points }) => points.map((point) => point[axis])));
+  const [across, up] = [axisOf(xs, left, right), axisOf(ys, bottom, top)];
+  const names = [...new Set(lines.flatMap(({ name }) => name ?? []))];
   const colour = (index: number): string => COLOURS[index % COLOURS.length];
   const drawn = lines.flatMap(({ name, points }, index) => {
     const stroke = colour(names.length > 1 ? names.indexOf(name as string) : index);

@@ -1,0 +1,5 @@
+// Makes the plugins that ship with pipe known, so that no pipeline has to list them. Every entry point imports this.
+import { addBuiltIn } from '../plugins/define.ts';
+import { components, raisedVersions } from '../xirl/index.ts';
+
+for (const part of components) addBuiltIn(part, raisedVersions.get(part) ?? 1);

@@ -1,0 +1,51 @@
+// The part of kit.ts that components are written with. src/xirl imports it at every start, so it may import only
+// what a run with nothing to do loads anyway.
+import { below, normal, shuffled } from '../common/random.ts';
+import type { Registry } from '../common/registry.ts';
+import {
+  type Architecture,
+  constantInit,
+  normalInit,
+  architectures as registry,
+  uniformInit,
+} from '../models/blueprint.ts';
+import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/layers/modules.ts';
+import { huber, softplus, sumOfMeans } from '../training/losses/loss.ts';
+
+export { UserError } from '../common/errors.ts';
+export type { Random } from '../common/random.ts';
+export { type Tensor, tf } from '../compute/tf.ts';
+export { png } from '../data/modalities/png.ts';
+export type { Video } from '../evaluation/evaluators/evaluator.ts';
+export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
+export { floats, ints, type NdArray, type NdArrays, rowOf, takeRows } from '../tensors/arrays.ts';
+export {
+  defineArchitecture,
+  defineAugmentation,
+  defineEvaluator,
+  defineFrameSampler,
+  defineLayer,
+  defineLoss,
+  defineMetric,
+  defineOptimizer,
+  defineReader,
+  defineSchedule,
+} from './define.ts';
+
+/** The pieces of the built-in architectures. Each declares its weights, and gives the function that applies them. */
+export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };
+
+/** The pieces of the built-in losses. */
+export const functional = { huber, softplus, sumOfMeans };
+
+/** For an architecture that wraps another. `schema` is the option that names the inner one, and `create` makes it. */
+export const architectures: Pick<Registry<Architecture>, 'schema' | 'create'> = {
+  schema: registry.schema,
+  create: registry.create,
+};
+
+/** How a weight of one's own starts. */
+export const init = { constant: constantInit, normal: normalInit, uniform: uniformInit };
+
+/** Draws from a `Random`. */
+export const draw = { below, normal, shuffled };

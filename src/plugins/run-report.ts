@@ -1,0 +1,43 @@
+// What listeners and programs are told of a run, and what `--json` prints. Its fields are a promise to users.
+import type { Status } from '../engine/node-type.ts';
+import type { Traffic } from '../engine/remote/remote.ts';
+import type { Matrix } from '../expressions/axes.ts';
+
+export type PipelineEvent =
+  | { kind: 'started'; step: string; reason: string }
+  | { kind: 'progress'; step: string; done: number; total: number; values: Record<string, number> }
+  | { kind: 'output'; step: string; line: string }
+  | { kind: 'finished'; step: string; status: Status; metrics: Record<string, number>; error?: string }
+  | { kind: 'notice'; message: string };
+
+export interface StepReport {
+  id: string;
+  node: string;
+  type: string;
+  epoch: number | null;
+  matrix: Matrix;
+  status: Status;
+  reason: string | null;
+  error?: string;
+  seconds: number;
+  resumedAt?: number;
+  winner?: Matrix;
+  /** The files that a command reads, although its `inputs` do not list them. */
+  inferredInputs?: string[];
+  metrics: Record<string, number>;
+  /** `path` is null where the bytes were collected, or not downloaded. */
+  outputs: Record<string, { digest: string; path: string | null }>;
+}
+
+export interface RunReport {
+  ok: boolean;
+  run: string;
+  name?: string;
+  runtime: string;
+  /** Holds the run's log and its record. */
+  folder?: string;
+  /** What went to and from the remote, if there is one. */
+  remote?: Traffic;
+  steps: StepReport[];
+  claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
+}
