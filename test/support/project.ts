@@ -83,7 +83,9 @@ export function createProject(files = {}, { keep = false } = {}) {
 
   // One thread, so that test files run side by side and their bytes do not depend on the machine's cores.
   const oneThread = (words) =>
-    ['run', 'verify'].includes(words[0]) && !words.includes('--threads') ? ['--threads', '1'] : [];
+    (words[0] === 'run' || words.includes('--rerun')) && !words.includes('--threads')
+      ? ['--threads', '1']
+      : [];
   const start = (words, options) =>
     launch(process.execPath, [PIPE, ...words, ...oneThread(words)], { cwd: folder, ...options });
   const pipe = (...words) => start(words).done;
