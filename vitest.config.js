@@ -1,10 +1,9 @@
 import { devNull } from 'node:os';
 import { defineConfig } from 'vitest/config';
-import { tensorflowEnvironment, tensorflowSetup } from './src/compute/runtimes/home.ts';
+import { tensorflow } from './src/compute/runtimes/tensorflow/index.ts';
 
 // The tests' processes start after this, and so can load TensorFlow.
-const setup = tensorflowSetup();
-if (setup) Object.assign(process.env, tensorflowEnvironment(setup));
+if (tensorflow.isAvailable()) Object.assign(process.env, tensorflow.environment());
 else console.log('Skipping the tests of the tensorflow runtime. `pipe setup tensorflow` installs it.');
 
 if (!process.env.PIPE_TEST_ISOLATED)

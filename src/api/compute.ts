@@ -5,7 +5,12 @@ import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { packageFolder } from '../common/package.ts';
 import { NEEDS_WSL } from '../common/platform.ts';
-import { chooseRuntime, RUNTIME_NOISE, workerEnvironments } from '../compute/runtimes/index.ts';
+import {
+  automaticRuntime,
+  chooseRuntime,
+  providerOf,
+  workerEnvironments,
+} from '../compute/runtimes/index.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import { parseAddress } from '../engine/remote/bucket.ts';
 import type { RemoteOptions } from '../engine/remote/remote.ts';
@@ -57,13 +62,15 @@ export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings'
   // On a cluster, the GPU is the job's to find.
   const isElsewhere = flags.executor === 'slurm' && /^gpu(:\d+)?$/.test(flags.device ?? '');
   const device = isElsewhere ? undefined : flags.device;
-  const chosen = chooseRuntime(isElsewhere && runtime === 'auto' ? 'tensorflow' : runtime, device);
+  const chosen = chooseRuntime(isElsewhere && runtime === 'auto' ? automaticRuntime(true) : runtime, device);
+  const { supportsGpu, noise } = providerOf(chosen);
+  const sharesThreads = flags.threads === undefined;
   return {
-    settings: { runtime: chosen, threads, sharesThreads: flags.threads === undefined, saveEvery, profile },
+    settings: { runtime: chosen, supportsGpu, threads, sharesThreads, saveEvery, profile },
     workers: {
       script: join(packageFolder, 'dist', 'worker.js'),
       environments: workerEnvironments(chosen, device),
-      noise: RUNTIME_NOISE,
+      noise,
     },
     jobs,
   };

@@ -4,7 +4,7 @@ import { availableParallelism } from 'node:os';
 import { resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/walk.ts';
-import { loadRuntime } from '../compute/runtimes/index.ts';
+import { FALLBACK_RUNTIME, loadRuntime } from '../compute/runtimes/index.ts';
 import { type Model, openModel } from '../evaluation/inference/trained-model.ts';
 import { declaredLayout, layoutOf, renameTensors } from '../models/checkpoints/imported.ts';
 import { fromPyTorch, shapeIn } from '../models/checkpoints/layout.ts';
@@ -32,7 +32,7 @@ function pathsOf(source: string | StepReport): [weights: string, definition: str
   );
 }
 
-/** With whatever plugins are in use. It runs on `onnx`, which needs nothing of the process that it is in. */
+/** As `loadModel`, but with the plugins that are in use already. */
 export async function readModel(
   source: string | StepReport,
   { threads = availableParallelism(), onWarning = () => undefined }: ModelOptions,
@@ -63,7 +63,8 @@ export async function readModel(
     spec.name,
     layout === 'pytorch' ? fromPyTorch(tensors[spec.name], spec) : tensors[spec.name],
   ]);
-  return openModel(network, Object.fromEntries(weights), await loadRuntime('onnx', threads, onWarning));
+  const runtime = await loadRuntime(FALLBACK_RUNTIME, threads, onWarning);
+  return openModel(network, Object.fromEntries(weights), runtime);
 }
 
 /** From `NAME.safetensors` with `NAME.json` beside it, or from a step of a run's report. */

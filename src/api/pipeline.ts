@@ -1,10 +1,12 @@
 // A pipeline as a program holds it.
+
 import { resolve } from 'node:path';
 import { stringify } from 'yaml';
 import * as z from 'zod';
 import { UserError } from '../common/errors.ts';
 import { check, count, positive, sentenceOf } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
+import type { RuntimeName } from '../compute/runtimes/index.ts';
 import type { Mode } from '../engine/context.ts';
 import type { RunEvent } from '../engine/events.ts';
 import { runPipeline } from '../engine/run.ts';
@@ -42,7 +44,7 @@ export interface RunOptions {
   force?: readonly string[];
   keepGoing?: boolean;
   name?: string;
-  runtime?: 'auto' | 'onnx' | 'tensorflow' | 'reference';
+  runtime?: 'auto' | RuntimeName;
   device?: string;
   threads?: number;
   jobs?: number;

@@ -7,6 +7,7 @@ import { UserError } from '../common/errors.ts';
 import { closest } from '../common/format.ts';
 import { parseBytes, parseSeconds } from '../common/quantities.ts';
 import { statIfPresent } from '../common/walk.ts';
+import { RUNTIME_NAMES } from '../compute/runtimes/index.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
@@ -61,7 +62,7 @@ export function withComputeFlags(command: Command): Command {
   return command
     .option('-j, --jobs <N>', 'steps at once (default: as many as fit the cores)', wholeNumber)
     .option('--threads <N>', "threads of each model step (default: the machine's cores)", wholeNumber)
-    .option('--runtime <NAME>', 'auto, onnx, tensorflow or reference', 'auto')
+    .option('--runtime <NAME>', `one of auto, ${RUNTIME_NAMES.join(', ')}`, 'auto')
     .option('--device <NAME>', 'cpu, gpu or gpu:N');
 }
 

@@ -10,4 +10,5 @@ export const manifest: {
   version: string;
   dependencies: Record<string, string>;
   optionalDependencies: Record<string, string>;
+  peerDependencies: Record<string, string>;
 } = requireOwn('pipe-ml/package.json');

@@ -1,5 +1,4 @@
 // What a runtime runs, and what it offers. Nothing here says how.
-import { UserError } from '../common/errors.ts';
 import { type RandomKey, randomStream } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { NdArrays, Shape, Values } from '../tensors/arrays.ts';
@@ -46,12 +45,6 @@ export interface Runtime {
   open(variables: NdArrays, options?: SessionOptions): Session;
   /** Hands the profiler the timings that the runtime still holds. */
   flushProfile?(): Promise<void>;
-}
-
-export function refusePrecision(runtime: string, { precision }: SessionOptions = {}): void {
-  if (!precision) return;
-  const advice = 'Use --runtime tensorflow, or remove `precision`.';
-  throw new UserError(`The ${runtime} runtime cannot compute in ${precision}. ${advice}`, ['precision']);
 }
 
 export interface MaskOptions {

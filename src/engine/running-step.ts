@@ -9,6 +9,8 @@ import type { Store } from './store/store.ts';
 /** How steps run. None of it is in any key. */
 export interface Settings {
   runtime: string;
+  /** Whether that runtime can use a GPU. */
+  supportsGpu?: boolean;
   threads: number;
   /** Nobody asked for that many threads: they are the machine's cores, which a step's replicas share. */
   sharesThreads?: boolean;

@@ -6,7 +6,7 @@ import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { homeOf } from '../../src/compute/runtimes/home.ts';
+import { homeOf } from '../../src/compute/runtimes/provider.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { basics } from '../support/in-process.ts';
 import { createProject, launch, PIPE, ROOT } from '../support/project.ts';

@@ -41,7 +41,7 @@ test.each([
   ['', false, 'onxx', undefined, /Did you mean "onnx"/],
 ])('GPUs "%s", set up %s: --runtime %s --device %s is refused', (gpus, isSetUp, runtime, device, message) => {
   machine(gpus, isSetUp);
-  expect(() => chooseRuntime(runtime, device)).toThrow(message);
+  expect(() => workerEnvironments(chooseRuntime(runtime, device), device)).toThrow(message);
 });
 
 test('doctor finds what works, and gives the fix for what does not', async () => {

@@ -1,10 +1,9 @@
 import { describe } from 'vitest';
-import { tensorflowSetup } from '../../src/compute/runtimes/home.ts';
-import { loadRuntime } from '../../src/compute/runtimes/index.ts';
+import { loadRuntime, providerOf } from '../../src/compute/runtimes/index.ts';
 import { nativeLibrary, wasmLibrary } from '../../src/compute/runtimes/onnx/library.ts';
 import { onnxRuntime } from '../../src/compute/runtimes/onnx/runtime.ts';
 
-export const HAS_TENSORFLOW = !!tensorflowSetup();
+export const HAS_TENSORFLOW = providerOf('tensorflow').isAvailable();
 
 export const RUNTIMES = ['onnx', 'reference', ...(HAS_TENSORFLOW ? ['tensorflow'] : [])];
 

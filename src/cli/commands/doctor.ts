@@ -3,13 +3,12 @@ import type { Command } from 'commander';
 import { visibleGpus } from '../../common/devices.ts';
 import { counted } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
-import { automaticRuntime } from '../../compute/runtimes/index.ts';
+import { automaticRuntime, providerOf, RUNTIME_NAMES } from '../../compute/runtimes/index.ts';
 import { EXIT, printJson } from '../arguments.ts';
 import { painterFor, table } from '../terminal/text.ts';
 
-async function doctor({ json }: { json?: boolean }): Promise<void> {
-  const { diagnose } = await import('../../compute/setup/diagnosis.ts');
-  const runtimes = diagnose();
+function doctor({ json }: { json?: boolean }): void {
+  const runtimes = RUNTIME_NAMES.map((runtime) => ({ runtime, ...providerOf(runtime).diagnose() }));
   const auto = automaticRuntime();
   const ok = runtimes.some(({ runtime, works }) => runtime === auto && works);
   const machine = {
@@ -18,15 +17,10 @@ async function doctor({ json }: { json?: boolean }): Promise<void> {
     gpus: visibleGpus().length,
   };
   process.exitCode = ok ? EXIT.done : EXIT.failed;
-  if (json)
-    return printJson({
-      ok,
-      version: manifest.version,
-      node: process.versions.node,
-      ...machine,
-      auto,
-      runtimes,
-    });
+  if (json) {
+    printJson({ ok, version: manifest.version, node: process.versions.node, ...machine, auto, runtimes });
+    return;
+  }
 
   const paint = painterFor(process.stdout);
   const rows = runtimes.map(({ runtime, works, version = '', device = '' }) => [

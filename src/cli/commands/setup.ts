@@ -1,26 +1,24 @@
-import { Argument, type Command } from 'commander';
+import { Argument, type Command, Option } from 'commander';
 import { UserError } from '../../common/errors.ts';
-
-async function setup(runtime: string, { libtensorflow }: { libtensorflow?: string }): Promise<void> {
-  if (runtime === 'onnx' && libtensorflow !== undefined)
-    throw new UserError('--libtensorflow belongs to `pipe setup tensorflow`.');
-  const { setUpOnnx, setUpTensorflow } = await import('../../compute/setup/install.ts');
-  const say = (message: string): void => void process.stderr.write(`${message}\n`);
-  if (runtime === 'onnx') {
-    process.stdout.write(`ONNX Runtime ${setUpOnnx(say).version} runs natively.\n`);
-    return;
-  }
-  const { version, device } = setUpTensorflow(libtensorflow, say);
-  process.stdout.write(
-    `TensorFlow ${version} runs on the ${device?.toUpperCase()}, and \`pipe run\` now uses it. \`--runtime onnx\` does not.\n`,
-  );
-}
+import { providerOf, RUNTIME_NAMES } from '../../compute/runtimes/index.ts';
 
 export function addSetup(program: Command): void {
-  program
+  const runtimes = RUNTIME_NAMES.filter((name) => providerOf(name).setUp);
+  const options = runtimes.flatMap((owner) =>
+    Object.entries(providerOf(owner).setupFlags ?? {}).map((flag) => ({
+      owner,
+      option: new Option(...flag),
+    })),
+  );
+  const command = program
     .command('setup')
     .description('install a native runtime, for this user (in ~/.pipe, or PIPE_HOME)')
-    .addArgument(new Argument('<RUNTIME>').choices(['onnx', 'tensorflow']))
-    .option('--libtensorflow <DIR>', "use this build of TensorFlow, such as conda-forge's, and download none")
-    .action(setup);
+    .addArgument(new Argument('<RUNTIME>').choices(runtimes));
+  for (const { option } of options) command.addOption(option);
+  command.action((runtime: string, flags: Record<string, string>) => {
+    const stray = options.find(({ owner, option }) => owner !== runtime && option.attributeName() in flags);
+    if (stray) throw new UserError(`${stray.option.long} belongs to \`pipe setup ${stray.owner}\`.`);
+    const result = providerOf(runtime).setUp?.((message) => process.stderr.write(`${message}\n`), flags);
+    process.stdout.write(`${result}\n`);
+  });
 }

@@ -1,69 +1,57 @@
+// The registry of runtimes. Outside a runtime's own folder, only this file names it.
 import { remember } from '../../common/collections.ts';
 import { gpusFor, visibleGpus } from '../../common/devices.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/format.ts';
 import type { Runtime } from '../program.ts';
-import { hasTensorflow, type TensorflowSetup, tensorflowEnvironment, tensorflowSetup } from './home.ts';
-import { NO_TELEMETRY } from './onnx/telemetry.ts';
+import { onnx } from './onnx/index.ts';
+import type { Notify, RuntimeProvider } from './provider.ts';
+import { reference } from './reference/index.ts';
+import { tensorflow } from './tensorflow/index.ts';
 
-const NAMES = ['onnx', 'tensorflow', 'reference'] as const;
+const PROVIDERS = { onnx, tensorflow, reference };
 
-export type RuntimeName = (typeof NAMES)[number];
+export type RuntimeName = keyof typeof PROVIDERS;
 
-function requiredSetup(): TensorflowSetup {
-  const setup = tensorflowSetup();
-  if (!setup)
-    throw new UserError(
-      'The tensorflow runtime is not set up. Run `pipe setup tensorflow`, or use --runtime onnx.',
-    );
-  return setup;
+export const RUNTIME_NAMES = Object.keys(PROVIDERS) as RuntimeName[];
+
+/** It comes with pipe, and needs nothing of the process that it runs in. */
+export const FALLBACK_RUNTIME: RuntimeName = 'onnx';
+/** `auto` takes it when it is available, or when a GPU is asked for. */
+const PREFERRED_RUNTIME: RuntimeName = 'tensorflow';
+
+export function providerOf(name: string): RuntimeProvider {
+  if (Object.hasOwn(PROVIDERS, name)) return PROVIDERS[name as RuntimeName];
+  throw new UserError(`There is no runtime "${name}". ${suggestion(name, ['auto', ...RUNTIME_NAMES])}`);
 }
 
-export function automaticRuntime(): RuntimeName {
-  return hasTensorflow() ? 'tensorflow' : 'onnx';
+export function automaticRuntime(needsGpu = false): RuntimeName {
+  return needsGpu || PROVIDERS[PREFERRED_RUNTIME].isAvailable() ? PREFERRED_RUNTIME : FALLBACK_RUNTIME;
 }
 
 /** The runtime that `--runtime` and `--device` ask for. Loads nothing. */
-export function chooseRuntime(wanted: string, device?: string): RuntimeName {
-  const wantsGpu = device !== undefined && gpusFor(device, visibleGpus()).length > 0;
-
-  const automatic = wantsGpu ? 'tensorflow' : automaticRuntime();
-  const name = wanted === 'auto' ? automatic : NAMES.find((known) => known === wanted);
-  if (!name)
-    throw new UserError(`There is no runtime "${wanted}". ${suggestion(wanted, ['auto', ...NAMES])}`);
-  if (name === 'tensorflow') requiredSetup();
-  else if (wantsGpu)
-    throw new UserError(`The ${name} runtime runs on the CPU only. For a GPU, use --runtime tensorflow.`);
-  return name;
+export function chooseRuntime(wanted: string, device?: string): string {
+  const needsGpu = device !== undefined && gpusFor(device, visibleGpus()).length > 0;
+  const name = wanted === 'auto' ? automaticRuntime(needsGpu) : wanted;
+  if (providerOf(name).supportsGpu || !needsGpu) return name;
+  throw new UserError(
+    `The ${name} runtime runs on the CPU only. For a GPU, use --runtime ${PREFERRED_RUNTIME}.`,
+  );
 }
-
-/** TensorFlow prints these whatever its log level, and they tell a user nothing. */
-export const RUNTIME_NOISE = /^(WARNING: All log messages before absl::InitializeLog|I0000 00:00:)/;
-
-/** glibc would give each large tensor back to the system, and fault it in again for the next update. */
-const KEEP_FREED_MEMORY = { MALLOC_MMAP_THRESHOLD_: `${2 ** 25}`, MALLOC_TRIM_THRESHOLD_: `${2 ** 28}` };
 
 /** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
-export function workerEnvironments(runtime: RuntimeName, device?: string): Record<string, string>[] {
-  // A plugin may load ONNX Runtime before pipe does, or on another runtime.
-  if (runtime !== 'tensorflow') return [{ ...NO_TELEMETRY, ...KEEP_FREED_MEMORY }];
-  const common = { ...NO_TELEMETRY, ...tensorflowEnvironment(requiredSetup()), PIPE_DEVICE: device ?? '' };
+export function workerEnvironments(name: string, device?: string): Record<string, string>[] {
+  const provider = providerOf(name);
+  const globals = Object.values(PROVIDERS).map(({ globalEnvironment }) => globalEnvironment);
+  const common: Record<string, string> = Object.assign({}, ...globals, provider.environment());
+  if (!provider.supportsGpu) return [common];
   const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
-  return (gpus.length > 0 ? gpus : ['-1']).map((gpu) => ({ ...common, CUDA_VISIBLE_DEVICES: gpu }));
-}
-
-async function loadTensorflow(threads: number, notify: (notice: string) => void): Promise<Runtime> {
-  const [{ loadBinding }, { tensorflowRuntime }] = await Promise.all([
-    import('./tensorflow/binding.ts'),
-    import('./tensorflow/runtime.ts'),
-  ]);
-  const binding = loadBinding(requiredSetup().binding, threads);
-  if (visibleGpus().length > 0 && !binding.isUsingGpuDevice()) {
-    const problem = `TensorFlow ${binding.TF_Version} cannot use the GPU`;
-    if (process.env.PIPE_DEVICE) throw new UserError(`${problem}. \`pipe doctor\` says why.`);
-    notify(`${problem}, and runs on the CPU. \`pipe doctor\` says why.`);
-  }
-  return tensorflowRuntime(binding);
+  const withGpu = (gpu: string): Record<string, string> => ({
+    ...common,
+    PIPE_DEVICE: device ?? '',
+    CUDA_VISIBLE_DEVICES: gpu,
+  });
+  return gpus.length > 0 ? gpus.map(withGpu) : [withGpu('-1')];
 }
 
 const loaded = new Map<string, Promise<Runtime>>();
@@ -73,24 +61,21 @@ export async function flushProfiles(): Promise<void> {
   for (const runtime of loaded.values()) await (await runtime).flushProfile?.();
 }
 
-/** One runtime a process, so that its compiled steps serve every later epoch. Only in a process that pipe owns
- * may it change how the processor rounds. */
+/** A process loads a runtime once, so that its compiled programs serve every later epoch. */
 export function loadRuntime(
   name: string,
   threads: number,
-  notify: (notice: string) => void,
+  notify: Notify,
   ownsProcess = false,
 ): Promise<Runtime> {
   return remember(loaded, `${name} ${threads}`, async () => {
-    if (name === 'reference') return (await import('./reference/index.ts')).referenceRuntime();
-    if (name === 'tensorflow') return loadTensorflow(threads, notify);
-    const [{ onnxRuntime }, { loadLibrary }] = await Promise.all([
-      import('./onnx/runtime.ts'),
-      import('./onnx/library.ts'),
-    ]);
-    const library = loadLibrary(threads, ownsProcess, notify);
-    // This loads a first model, so that subnormal numbers are flushed from here on.
-    await library.machine();
-    return onnxRuntime(library);
+    const provider = providerOf(name);
+    const runtime = await provider.load(threads, notify, ownsProcess);
+    const open: Runtime['open'] = (variables, options) => {
+      if (!options?.precision || provider.supportsBfloat16) return runtime.open(variables, options);
+      const advice = `Use --runtime ${PREFERRED_RUNTIME}, or remove \`precision\`.`;
+      throw new UserError(`The ${name} runtime cannot compute in bfloat16. ${advice}`, ['precision']);
+    };
+    return { ...runtime, open };
   });
 }

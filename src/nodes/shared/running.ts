@@ -2,7 +2,7 @@
 
 import { phase, startProfile } from '../../compute/profile.ts';
 import type { Runtime, Session } from '../../compute/program.ts';
-import { flushProfiles, loadRuntime } from '../../compute/runtimes/index.ts';
+import { flushProfiles, loadRuntime, providerOf } from '../../compute/runtimes/index.ts';
 import { Interrupted } from '../../engine/reasons.ts';
 import type { Progress, RunningStep } from '../../engine/running-step.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../../models/definition.ts';
@@ -37,7 +37,7 @@ export function runtimeFor({ settings, report }: RunningStep, ownsProcess = fals
 /** Runs a worker's step. Under --profile, it reports where the time went. */
 export async function profiled<Result>(step: RunningStep, work: () => Promise<Result>): Promise<Result> {
   // It flushes subnormal numbers in the whole process, and a result must not depend on what that ran before.
-  if (step.settings.runtime === 'onnx') await runtimeFor(step, true);
+  if (providerOf(step.settings.runtime).changesRounding) await runtimeFor(step, true);
   if (!step.settings.profile) return work();
   const profile = startProfile();
   const result = await phase('other work', work);

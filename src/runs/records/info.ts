@@ -4,6 +4,7 @@ import { availableParallelism, cpus, hostname, totalmem } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { manifest } from '../../common/package.ts';
 import { statIfPresent } from '../../common/walk.ts';
+import { providerOf } from '../../compute/runtimes/index.ts';
 import type { Pipeline, Status, Step } from '../../engine/node-type.ts';
 import type { RunOptions } from '../../engine/run.ts';
 import type { Progress } from '../../engine/running-step.ts';
@@ -85,7 +86,7 @@ export function startInfo(
       pipe: manifest.version,
       node: process.versions.node,
       tfjs: manifest.dependencies['@tensorflow/tfjs'],
-      ...(settings.runtime === 'onnx' && { onnxruntime: manifest.optionalDependencies['onnxruntime-node'] }),
+      ...providerOf(settings.runtime).versions,
     },
     hardware: {
       machine: hostname(),

@@ -8,12 +8,12 @@ import { errorMessage } from '../../../common/errors.ts';
 import { requireOwn } from '../../../common/package.ts';
 import { floats, type NdArray, type NdArrays, type Values, zeros } from '../../../tensors/arrays.ts';
 import { isProfiling } from '../../profile.ts';
-import { homeOf } from '../home.ts';
+import { homeOf } from '../provider.ts';
 import type { Machine } from './builder.ts';
 import { BLOCKED_OPS } from './lower-blocked.ts';
 import { encodeModel, type Model } from './model.ts';
-import { whyNoNativeBuild } from './platforms.ts';
 import { startProfiling } from './profiling.ts';
+import { whyNoNativeBuild } from './setup.ts';
 import { disableTelemetry } from './telemetry.ts';
 
 export interface Executable {

@@ -2,7 +2,7 @@
 import { sum } from '../../../common/collections.ts';
 import type { Graph } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
-import { type Runtime, refusePrecision } from '../../program.ts';
+import type { Runtime } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
 import { acrossRanks } from '../ranks.ts';
 import { planWithoutTail, planWithTail } from './fused-optimizer/plan.ts';
@@ -82,7 +82,6 @@ export function onnxRuntime(library: Library): Runtime {
   return {
     name: library.name,
     open(variables, options) {
-      refusePrecision('onnx', options);
       const fits = sum(Object.values(variables).map(byteLength)) <= MOST_WORKSPACE_BYTES;
       const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
       workspace?.clear();

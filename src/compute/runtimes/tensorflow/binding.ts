@@ -1,5 +1,4 @@
 // tfjs-node-gpu's native module, used directly. Its JavaScript would run one kernel at a time.
-import { errorMessage, UserError } from '../../../common/errors.ts';
 import { requireOwn } from '../../../common/package.ts';
 import type { Shape, Values } from '../../../tensors/arrays.ts';
 
@@ -26,21 +25,10 @@ const DEFAULTS = {
   NVIDIA_TF32_OVERRIDE: '0',
 };
 
-export function configure(threads: number): void {
+export function loadBinding(path: string, threads: number): Binding {
   for (const [name, value] of Object.entries(DEFAULTS)) process.env[name] ??= value;
   process.env.TF_NUM_INTRAOP_THREADS = `${threads}`;
   // A second operator at a time fills the gaps that small ones leave, and changes no result.
   process.env.TF_NUM_INTEROP_THREADS = `${Math.min(2, threads)}`;
-}
-
-export function loadBinding(path: string, threads: number): Binding {
-  configure(threads);
-  try {
-    return requireOwn(path);
-  } catch (error) {
-    const cause = errorMessage(error).split('\n')[0];
-    throw new UserError(
-      `TensorFlow does not load (${cause}). Run \`pipe setup tensorflow\` again, or use --runtime onnx.`,
-    );
-  }
+  return requireOwn(path);
 }

@@ -89,9 +89,9 @@ export function jobStarter(
     if (type.runsIn !== 'compute') return undefined;
     if (gpus === undefined || device === 'cpu') return device;
     if (gpus === 0) return 'cpu';
-    if (context.settings.runtime === 'tensorflow') return device ?? 'gpu';
+    if (context.settings.supportsGpu) return device ?? 'gpu';
     throw new UserError(
-      `The ${context.settings.runtime} runtime cannot use a GPU. Run \`pipe setup tensorflow\`, or add --device cpu.`,
+      `The ${context.settings.runtime} runtime cannot use a GPU. Set up one that can (\`pipe doctor\` says how), or add --device cpu.`,
       ['resources', 'gpus'],
     );
   }

@@ -1,0 +1,46 @@
+// What each runtime's folder gives the registry. A provider loads its library only when it is asked to compute.
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import type { Runtime } from '../program.ts';
+
+export type Notify = (message: string) => void;
+
+export interface Diagnosis {
+  works: boolean;
+  version?: string;
+  /** Where a trial computation really ran. */
+  device?: 'cpu' | 'gpu';
+  problem?: string;
+  fix?: string;
+}
+
+export interface RuntimeProvider {
+  supportsGpu?: boolean;
+  supportsBfloat16?: boolean;
+  /** Loading it changes how the whole process rounds, so a worker must load it before any other work. */
+  changesRounding?: boolean;
+  /** The versions of its libraries, for a run's record. */
+  versions?: Record<string, string>;
+  /** Matches the lines that its library prints, and that tell a user nothing. */
+  noise?: RegExp;
+  /** Variables for every worker, whichever runtime that uses. */
+  globalEnvironment?: Record<string, string>;
+  /** The variables that a process must start with to use it. Throws if it is not installed. */
+  environment(): Record<string, string>;
+  /** Whether `auto` may choose it. Every run asks, so the answer must be quick. */
+  isAvailable(): boolean;
+  /** Only in a process that pipe owns may it change how the processor rounds. */
+  load(threads: number, notify: Notify, ownsProcess: boolean): Promise<Runtime>;
+  /** Loads it with no fallback, in the process that `probe` starts. */
+  loadForProbe(path: string): Promise<{ runtime: Runtime; version?: string }>;
+  diagnose(): Diagnosis;
+  /** The flags of `pipe setup` that belong to it, each with its description. */
+  setupFlags?: Record<string, string>;
+  /** Installs it, and gives a sentence on the result. */
+  setUp?(notify: Notify, flags: Record<string, string | undefined>): string;
+}
+
+/** A folder outside any project, so that what is installed there serves them all and survives `npm install`. */
+export function homeOf(name: string): string {
+  return resolve(process.env.PIPE_HOME || join(homedir(), '.pipe'), name);
+}
