@@ -50,7 +50,9 @@ export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote'
 
 const DEFAULT_SAVE_EVERY = 300;
 
-export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings' | 'workers' | 'jobs'> {
+export function computeOptions(
+  flags: ComputeFlags,
+): Pick<RunOptions, 'settings' | 'workers' | 'concurrency'> {
   if (process.platform === 'win32') throw new UserError(NEEDS_WSL);
   const {
     runtime = 'auto',
@@ -72,7 +74,7 @@ export function computeOptions(flags: ComputeFlags): Pick<RunOptions, 'settings'
       environments: workerEnvironments(chosen, device),
       noise,
     },
-    jobs,
+    concurrency: jobs,
   };
 }
 

@@ -7,7 +7,7 @@ import { newRunId, type Run, type RunOptions, runPipeline } from '../engine/run.
 import type { ListenerDefinition } from '../plugins/define.ts';
 import { startInfo } from '../runs/records/info.ts';
 import { createRecorder } from '../runs/records/recorder.ts';
-import { createCourier, trackingServer } from '../runs/trackers/uploader.ts';
+import { createUploader, trackingServer } from '../runs/trackers/uploader.ts';
 import { startListeners } from './listeners.ts';
 import { hasFailed, runReport } from './report.ts';
 
@@ -17,19 +17,27 @@ export interface RecordedOptions extends Omit<RunOptions, 'mode'> {
   mlflow?: string;
   /** The run is only a means to something else, and is worth a record only if a step runs. */
   isIncidental?: boolean;
+  isDebug?: boolean;
 }
 
 export async function runRecorded(
   pipeline: Pipeline,
   options: RecordedOptions,
 ): Promise<Run & { folder: string }> {
-  const { store, name, settings, isIncidental } = options;
+  const { store, name, settings, isIncidental, isDebug } = options;
   const id = newRunId();
   const warn = (message: string): void => options.listener?.({ kind: 'notice', message });
   const server = trackingServer(options.mlflow);
-  const courier = server ? createCourier(server, store, id, warn) : undefined;
+  const uploader = server ? createUploader(server, store, id, warn) : undefined;
   const info = startInfo(pipeline, { ...options, mode: 'run', id });
-  const recorder = createRecorder({ pipeline, store, info, warn, onReadable: () => courier?.start() });
+  const recorder = createRecorder({
+    pipeline,
+    store,
+    info,
+    isDebug,
+    warn,
+    onReadable: () => uploader?.start(),
+  });
   const definitions = (isIncidental ? [] : (pipeline.plugins?.listeners ?? [])) as ListenerDefinition[];
   const start = { id, name, pipeline: info.pipeline, folder: recorder.folder };
   const listeners = startListeners(definitions, start, warn);
@@ -57,6 +65,6 @@ export async function runRecorded(
     await endListeners(run, state === 'done');
     return { ...run, folder: recorder.folder };
   } finally {
-    await courier?.close();
+    await uploader?.close();
   }
 }

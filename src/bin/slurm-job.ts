@@ -1,12 +1,13 @@
-// Where a Slurm job starts: it runs its piece of the pipeline on the shared store.
+// Where a Slurm job starts: it runs its part of the pipeline on the shared store.
 
 import '../api/bundled-plugins.ts';
 import { computeOptions } from '../api/compute.ts';
+import { log } from '../cli/terminal/log.ts';
 import { showProgress } from '../cli/terminal/progress.ts';
 import { UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
 import { requeue, WARNING_SIGNAL } from '../engine/executors/slurm/commands.ts';
-import { pipelineOf, readOrder } from '../engine/executors/slurm/job-file.ts';
+import { pipelineOf, readJobFile } from '../engine/executors/slurm/job-file.ts';
 import { addEntry, journalWriter } from '../engine/executors/slurm/journal.ts';
 import { toFailure } from '../engine/failures.ts';
 import type { Step } from '../engine/node-type.ts';
@@ -23,17 +24,17 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', WARNING_SIGNAL])
   process.on(signal, () => stopping.abort(signal));
 
 async function work(): Promise<void> {
-  const { piece, run, settings, device, remote, forced, ...order } = readOrder(folder);
+  const { subgraph, run, settings, device, remote, forced, ...jobFile } = readJobFile(folder);
   if (run.version !== manifest.version)
     throw new UserError(`pipe ${run.version} submitted this job, and is now ${manifest.version}. Run again.`);
-  const store = openStore(order.store);
-  const use = (): typeof NODE_TYPES => usePlugins((piece.plugins ?? []) as Bundle[], NODE_TYPES);
-  const pipeline = { ...pipelineOf(piece, use()), plugins: { code: piece.plugins, use } };
-  const listeners = [journalWriter(folder), showProgress(process.stderr)];
+  const store = openStore(jobFile.store);
+  const use = (): typeof NODE_TYPES => usePlugins((subgraph.plugins ?? []) as Bundle[], NODE_TYPES);
+  const pipeline = { ...pipelineOf(subgraph, use()), plugins: { code: subgraph.plugins, use } };
+  const listeners = [journalWriter(folder), showProgress()];
 
   const { steps } = await runPipeline(pipeline, {
     ...computeOptions({ runtime: settings.runtime, device }),
-    ...{ mode: 'run', store, settings, remote, forced, scope: piece.scope, jobs: 1 },
+    ...{ mode: 'run', store, settings, remote, forced, scope: subgraph.scope, concurrency: 1 },
     ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, signal: stopping.signal },
     listener(event) {
       for (const listener of listeners) listener(event);
@@ -54,6 +55,6 @@ async function work(): Promise<void> {
 }
 
 await work().catch((error) => {
-  process.stderr.write(`${failureText(toFailure(error))}\n`);
+  log('error', failureText(toFailure(error)));
   process.exitCode = 1;
 });

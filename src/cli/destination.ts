@@ -8,10 +8,7 @@ import { newRunId } from '../engine/run.ts';
 import type { Store } from '../engine/store/store.ts';
 import type { Project, Site } from '../engine/user-files.ts';
 import { load, type PipelineFlags, storeFor } from './arguments.ts';
-
-export function warn(message: string): void {
-  process.stderr.write(`! ${message}\n`);
-}
+import { warn } from './terminal/log.ts';
 
 function siteFor(store: Store, project: Project): Site {
   return { store, project, run: newRunId(), warn };

@@ -1,7 +1,8 @@
 import '../api/bundled-plugins.ts';
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import { redact } from '../common/credentials.ts';
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';
+import { LOG_LEVELS } from '../common/logger.ts';
 import { manifest } from '../common/package.ts';
 import { toFailure } from '../engine/failures.ts';
 import { failureText } from '../runs/messages.ts';
@@ -19,6 +20,7 @@ import { addSetup } from './commands/setup.ts';
 import { addStatus } from './commands/status.ts';
 import { addTransfers } from './commands/transfer.ts';
 import { addVerify } from './commands/verify.ts';
+import { log, setLogLevel } from './terminal/log.ts';
 
 const program = new Command('pipe')
   .description(
@@ -44,6 +46,15 @@ for (const add of [
 ])
   add(program);
 
+const logLevel = new Option('--log-level <LEVEL>', 'how much stderr shows (default: info)')
+  .choices(LOG_LEVELS)
+  .conflicts(['quiet', 'verbose']);
+for (const command of program.commands) command.addOption(logLevel);
+program.hook('preAction', (_, command) => {
+  const { logLevel: level, quiet, verbose } = command.opts();
+  setLogLevel(level ?? (quiet ? 'warn' : verbose ? 'verbose' : 'info'));
+});
+
 // A reader that leaves early, as `head` does, or a terminal that is gone, must not end a run.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {
@@ -54,7 +65,7 @@ for (const stream of [process.stdout, process.stderr]) {
 program.parseAsync().catch((error) => {
   // Commander has printed its own message by now.
   const isUsage = error instanceof CommanderError;
-  if (!isUsage) process.stderr.write(`${failureText(toFailure(error))}\n`);
+  if (!isUsage) log('error', failureText(toFailure(error)));
   process.exitCode = error instanceof UserError || isUsage ? EXIT.mistake : EXIT.failed;
   if (isUsage && error.exitCode === 0) process.exitCode = EXIT.done;
   else if (process.argv.includes('--json'))

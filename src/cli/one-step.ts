@@ -29,14 +29,13 @@ export async function runForOne(
       `${target} has several copies. Name one: ${listed([node, ...others].map(({ id }) => id))}.`,
     );
 
-  const listener = showProgress(process.stderr);
-  const stopping = stopSignal((message) => listener({ kind: 'notice', message }));
+  const listener = showProgress();
   const run = await runRecorded(pipeline, {
     isIncidental: true,
     device: flags.device,
     store,
     ...compute,
-    signal: stopping,
+    signal: stopSignal(),
     listener,
   });
   // What follows has nothing to save, so a signal may end it at once.

@@ -1,4 +1,5 @@
 import { EXIT } from './arguments.ts';
+import { warn } from './terminal/log.ts';
 
 /** The longest wait that a timer can be set to. */
 const LONGEST_MS = 2 ** 31 - 1;
@@ -6,13 +7,13 @@ const LONGEST_MS = 2 ** 31 - 1;
 const ECHO_MS = 500;
 
 /** Aborts at the first Ctrl-C, SIGTERM or hang-up, or when the time is up. A second Ctrl-C exits at once. */
-export function stopSignal(tell: (message: string) => void, maxSeconds?: number): AbortSignal {
+export function stopSignal(maxSeconds?: number): AbortSignal {
   const stopping = new AbortController();
   let stoppedAt = 0;
   const stop = (why: string): void => {
     stoppedAt = performance.now();
     stopping.abort();
-    tell(`${why} Saving and stopping; Ctrl-C quits at once.`);
+    warn(`${why} Saving and stopping; Ctrl-C quits at once.`);
   };
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     process.on(signal, () => {

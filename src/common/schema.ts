@@ -1,4 +1,4 @@
-// Shared pieces of option schemas, and the wording of what is wrong with a value.
+// Shared pieces of option schemas, and the messages for what is wrong with a value.
 import * as z from 'zod';
 import type { OptionPath } from './errors.ts';
 import { inline, suggestion } from './format.ts';
@@ -135,6 +135,7 @@ export interface Complaint {
   message: string;
   /** The option's name is at fault, not its value. */
   atKey: boolean;
+  isMissing: boolean;
 }
 
 export type Checked<Value> = { value: Value; complaints?: undefined } | { complaints: Complaint[] };
@@ -143,13 +144,20 @@ function complaintsOf(issue: z.core.$ZodIssue): Complaint[] {
   const path = issue.path as OptionPath;
   if (issue.code === 'unrecognized_keys') {
     const messages = issue.message.split('\0');
-    return issue.keys.map((key, index) => ({ path: [...path, key], message: messages[index], atKey: true }));
+    return issue.keys.map((key, index) => ({
+      path: [...path, key],
+      message: messages[index],
+      atKey: true,
+      isMissing: false,
+    }));
   }
-  return [{ path, message: issue.message, atKey: issue.code === 'custom' && issue.params?.atKey === true }];
+  const { atKey = false, isMissing = issue.input === undefined } =
+    (issue.code === 'custom' && issue.params) || {};
+  return [{ path, message: issue.message, atKey, isMissing }];
 }
 
 export function check<Value>(schema: z.ZodType<Value>, input: unknown): Checked<Value> {
-  const result = schema.safeParse(input, { error: word });
+  const result = schema.safeParse(input, { error: word, reportInput: true });
   return result.success ? { value: result.data } : { complaints: result.error.issues.flatMap(complaintsOf) };
 }
 
@@ -168,7 +176,8 @@ export function complain(
 export function checkInner<Value>(schema: z.ZodType<Value>, input: unknown, context: z.RefinementCtx): Value {
   const checked = check(schema, input);
   if (!checked.complaints) return checked.value;
-  for (const { message, path, atKey } of checked.complaints) complain(context, message, path, atKey);
+  for (const { message, path, ...params } of checked.complaints)
+    context.issues.push({ code: 'custom', message, path: [...path], input, params });
   return z.NEVER;
 }
 

@@ -58,26 +58,31 @@ async function receive(
   await pipeline(body, file).finally(() => closed);
 }
 
-async function tryOnce(job: Transfer, from: number): Promise<void> {
+async function tryOnce(download: Transfer, from: number): Promise<void> {
   const silence = new AbortController();
   const timer = setTimeout(() => silence.abort(), SILENCE_MS);
   const headers = { 'accept-encoding': 'identity', range: from > 0 ? `bytes=${from}-` : undefined };
   const onProgress: Transfer['onProgress'] = (...progress) => {
     timer.refresh();
-    job.onProgress(...progress);
+    download.onProgress(...progress);
   };
   try {
-    await request(job.url, { headers, signal: AbortSignal.any([job.signal, silence.signal]) }, (response) => {
-      const { status, body } = response;
-      // Flushing a large file may take longer than a server may be silent.
-      body.once('end', () => clearTimeout(timer));
-      const goesOn = status === 206 && response.headers['content-range']?.startsWith(`bytes ${from}-`);
-      if (status === 200 || goesOn) return receive({ ...job, onProgress }, response, goesOn ? from : 0);
-      if (from === 0 || (status !== 206 && status !== 416)) throw new Refusal(response);
-      clearTimeout(timer);
-      body.destroy();
-      return tryOnce(job, 0);
-    });
+    await request(
+      download.url,
+      { headers, signal: AbortSignal.any([download.signal, silence.signal]) },
+      (response) => {
+        const { status, body } = response;
+        // Flushing a large file may take longer than a server may be silent.
+        body.once('end', () => clearTimeout(timer));
+        const goesOn = status === 206 && response.headers['content-range']?.startsWith(`bytes ${from}-`);
+        if (status === 200 || goesOn)
+          return receive({ ...download, onProgress }, response, goesOn ? from : 0);
+        if (from === 0 || (status !== 206 && status !== 416)) throw new Refusal(response);
+        clearTimeout(timer);
+        body.destroy();
+        return tryOnce(download, 0);
+      },
+    );
   } catch (error) {
     throw silence.signal.aborted ? new Error('the server fell silent') : error;
   } finally {
@@ -89,23 +94,23 @@ function isDiskError(error: unknown): boolean {
   return error instanceof Error && ('path' in error || ['ENOSPC', 'EDQUOT'].includes(errorCode(error) ?? ''));
 }
 
-export async function transfer(job: Transfer): Promise<void> {
-  const { url, signal } = job;
-  const sizeNow = (): number => statIfPresent(job.path)?.size ?? 0;
+export async function transfer(download: Transfer): Promise<void> {
+  const { url, signal } = download;
+  const sizeNow = (): number => statIfPresent(download.path)?.size ?? 0;
   const isLocal = (error: unknown): boolean =>
     signal.aborted || isDiskError(error) || error instanceof PastLimit;
 
   async function shouldRetry({ error }: { error: Error }): Promise<boolean> {
     const askedMs = error instanceof Refusal ? error.retryMs : 0;
     if (isLocal(error) || isLasting(error) || askedMs === undefined) return false;
-    job.onRetry(causeOf(error));
+    download.onRetry(causeOf(error));
     return sleep(askedMs, true, { signal });
   }
 
   // A try that gets further than those before it starts the count again.
   async function goOnFrom(furthest: number): Promise<void> {
     const tryOrAdvance = (): Promise<Error | undefined> =>
-      tryOnce(job, sizeNow()).then(
+      tryOnce(download, sizeNow()).then(
         () => undefined,
         (error) => (sizeNow() > furthest ? error : Promise.reject(error)),
       );

@@ -28,7 +28,8 @@ export interface RunOptions {
   id?: string;
   /** The user's label for the run. */
   name?: string;
-  jobs?: number;
+  /** How many steps run at once. */
+  concurrency?: number;
   forced?: readonly string[];
   keepGoing?: boolean;
   remote?: RemoteOptions;
@@ -79,7 +80,7 @@ function withoutCredentials(listener: Listener): Listener {
 }
 
 export async function runPipeline(pipeline: Pipeline, options: RunOptions): Promise<Run> {
-  const { store, mode, settings, workers, jobs, signal = new AbortController().signal } = options;
+  const { store, mode, settings, workers, concurrency, signal = new AbortController().signal } = options;
   setMaxListeners(0, signal);
   pipeline.plugins?.use();
   const unpinned: string[] = [];
@@ -105,7 +106,10 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     scope: options.scope && new Set(options.scope),
     keepGoing: options.keepGoing ?? false,
     emit,
-    executor: localExecutor({ workers, settings, jobs: options.cluster ? undefined : jobs }, signal),
+    executor: localExecutor(
+      { workers, settings, concurrency: options.cluster ? undefined : concurrency },
+      signal,
+    ),
     digests,
     downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, locks }),
     history: readHistory(store, pipeline.file),
@@ -115,14 +119,14 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   signal.addEventListener('abort', () => Object.assign(context, { halted: { kind: 'interrupted' } }));
 
   if (options.remote) {
-    const { forgivingRemote } = await import('./remote/best-effort.ts');
+    const { bestEffortRemote } = await import('./remote/best-effort.ts');
     const warn = (message: string): void => emit({ kind: 'notice', message });
     const role = options.scope ? 'job' : mode === 'run' || mode === 'pull' ? mode : 'look';
-    context.remote = forgivingRemote(options.remote, { store, signal, warn }, role);
+    context.remote = bestEffortRemote(options.remote, { store, signal, warn }, role);
   }
   if (options.cluster && mode === 'run') {
     const { slurmCluster } = await import('./executors/slurm/executor.ts');
-    context.cluster = slurmCluster(context, { ...options.cluster, remote: options.remote, jobs });
+    context.cluster = slurmCluster(context, { ...options.cluster, remote: options.remote, concurrency });
   }
 
   /** Neither file holds a result, so failing to write one fails nothing. */

@@ -154,21 +154,21 @@ function rescue({ store, project, run, warn }: Site, paths: readonly string[]): 
   if (paths.length === 0) return;
   const [latest, home] = [realPath(join(store.folder, 'latest')), realPath(project.folder)];
   const names = paths.map((path) => relative(isWithin(latest, path) ? dirname(latest) : home, path));
-  const placeIn = (shelf: string, name: string): string =>
-    join(shelf, ...name.split(sep).map((part) => (part === '..' ? '_up' : part)));
-  const isTaken = (shelf: string, name: string): boolean =>
-    [...upwards(placeIn(shelf, name))].some((path, above) => {
-      const stats = isWithin(shelf, path) && lstatIfPresent(path);
+  const placeIn = (folder: string, name: string): string =>
+    join(folder, ...name.split(sep).map((part) => (part === '..' ? '_up' : part)));
+  const isTaken = (folder: string, name: string): boolean =>
+    [...upwards(placeIn(folder, name))].some((path, above) => {
+      const stats = isWithin(folder, path) && lstatIfPresent(path);
       return stats && (above === 0 || !stats.isDirectory());
     });
   // One run may replace a path twice.
-  let shelf = join(store.folder, 'rescued', run);
-  for (let count = 2; names.some((name) => isTaken(shelf, name)); count++)
-    shelf = join(store.folder, 'rescued', `${run}-${count}`);
-  makeIgnoredFolder(store, shelf);
-  for (const [at, path] of paths.entries()) move(path, placeIn(shelf, names[at]));
+  let folder = join(store.folder, 'rescued', run);
+  for (let count = 2; names.some((name) => isTaken(folder, name)); count++)
+    folder = join(store.folder, 'rescued', `${run}-${count}`);
+  makeIgnoredFolder(store, folder);
+  for (const [at, path] of paths.entries()) move(path, placeIn(folder, names[at]));
   warn(
-    `To make room for an output, ${listed(names, 3)} ${names.length === 1 ? 'was' : 'were'} moved to ${shelf}.`,
+    `To make room for an output, ${listed(names, 3)} ${names.length === 1 ? 'was' : 'were'} moved to ${folder}.`,
   );
 }
 

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { isCredentialName } from '../../src/common/credentials.ts';
-import { pieceFor } from '../../src/engine/executors/slurm/job-file.ts';
+import { subgraphFor } from '../../src/engine/executors/slurm/job-file.ts';
 import { attempt, command, load, run } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 
@@ -81,7 +81,7 @@ describe('a credential reaches its command, and no job file or event', () => {
     const pipeline = load(project);
     const lines = report.events.flatMap(({ line }) => line ?? []);
     expect(lines).toEqual([expect.stringMatching(/^got .*\*\*\*/)]);
-    expect(JSON.stringify([lines, report.steps, pieceFor(pipeline, pipeline.nodes[0].id)])).not.toContain(
+    expect(JSON.stringify([lines, report.steps, subgraphFor(pipeline, pipeline.nodes[0].id)])).not.toContain(
       SECRET,
     );
     expect(filesHolding(project, SECRET)).toEqual(['pipeline.yaml']);

@@ -96,7 +96,7 @@ test('readable copies follow the last run, and an edit of one harms nothing and 
   expect(project.read(`artifacts/rescued/${again.id}/latest/pipeline/train/weights.safetensors`)).toBe(
     'mine',
   );
-  expect(again.notices).toEqual([expect.stringContaining('had been edited')]);
+  expect(again.notices).toEqual([expect.stringContaining('weights.safetensors was moved to')]);
 
   await record(project, { targets: ['net'] });
   expect(existsSync(project.path(path))).toBe(true);

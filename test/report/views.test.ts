@@ -1,6 +1,7 @@
 import { parse } from 'csv-parse/sync';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { barLine } from '../../src/cli/terminal/bars.ts';
+import { setLogLevel } from '../../src/cli/terminal/log.ts';
 import { showProgress } from '../../src/cli/terminal/progress.ts';
 import { boxesOf } from '../../src/report/graph/boxes.ts';
 import { lanesOf } from '../../src/report/graph/lanes.ts';
@@ -113,22 +114,21 @@ test('curves mark the unfreeze, the best epoch and an early stop, and a sweep sh
 });
 
 describe('progress', () => {
-  async function shown(epochs, detail, isTTY = false) {
+  async function shown(epochs, level, isTTY = false) {
     let text = '';
     const stream = { isTTY, columns: 80, hasColors: () => false, write: (more) => (text += more) };
-    await record(project, {
-      set: [`epochs=${epochs}`],
-      targets: ['train'],
-      listener: showProgress(stream, detail),
-    });
+    const stderr = vi.spyOn(process, 'stderr', 'get').mockReturnValue(stream);
+    setLogLevel(level);
+    await record(project, { set: [`epochs=${epochs}`], targets: ['train'], listener: showProgress() });
+    stderr.mockRestore();
     return text;
   }
 
   test('folds cached epochs into one line, and moves the cursor only in a terminal', async () => {
     vi.stubEnv('TERM', 'xterm');
-    expect(await shown(5, 'normal')).toMatch(/^≡ cached: train@1…4, .*\n▸ train@5: .*\n✓ train@5 [ -~]*\n$/);
-    expect(await shown(6, 'normal', true)).toContain('\x1b[1A\x1b[J');
-    expect(await shown(7, 'quiet', true)).toBe('');
+    expect(await shown(5, 'info')).toMatch(/^≡ cached: train@1…4, .*\n▸ train@5: .*\n✓ train@5 [ -~]*\n$/);
+    expect(await shown(6, 'info', true)).toContain('\x1b[1A\x1b[J');
+    expect(await shown(7, 'warn', true)).toBe('');
     expect(await shown(7, 'verbose')).toMatch(/^≡ train@7: cached \(key \w{12}\)$/m);
   });
 

@@ -36,7 +36,7 @@ export async function attempt(project, options = {}) {
   const run = await runPipeline(load(project, options), {
     mode,
     store,
-    jobs,
+    concurrency: jobs,
     forced,
     keepGoing,
     settings: { runtime: 'onnx', threads: 1, saveEvery },

@@ -48,7 +48,14 @@ export function inProcessProject(files = clusters(), projectOptions = {}) {
     const store = openStore(project.path(options.store ?? 'artifacts'));
     const pipeline = await loadPipeline(project.path('pipeline.yaml'), IN_PROCESS);
     const settings = { runtime, threads: 1, saveEvery: 300 };
-    const run = await runPipeline(pipeline, { ...options, mode, store, settings, workers: {}, jobs: 1 });
+    const run = await runPipeline(pipeline, {
+      ...options,
+      mode,
+      store,
+      settings,
+      workers: {},
+      concurrency: 1,
+    });
     const report = reportOf({ stdout: JSON.stringify(await runReport(run, store, { runtime })) });
     const path = (id, output = 'weights') => report.step(id).outputs[output].path;
     return {

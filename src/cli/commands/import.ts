@@ -8,6 +8,7 @@ import { decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { NODE_TYPES } from '../../nodes/index.ts';
 import { loadPipeline } from '../../pipeline/load.ts';
+import { log } from '../terminal/log.ts';
 
 interface ImportFlags {
   output?: string;
@@ -66,11 +67,10 @@ async function importConfig(_tool: string, file: string, { output, data }: Impor
   if (output === undefined) process.stdout.write(text);
   else save(output, text);
   const { notes } = imported;
-  const lines =
-    notes.length > 0 ? [`The pipeline differs from ${file} in ${counted(notes.length, 'place')}:`] : [];
-  lines.push(...notes.map((note) => `  ${noteText(note)}`));
-  if (output !== undefined) lines.push(`Wrote ${output}. Next: pipe run ${output}`);
-  process.stderr.write(lines.map((line) => `${line}\n`).join(''));
+  if (notes.length > 0)
+    log('warn', `The pipeline differs from ${file} in ${counted(notes.length, 'place')}:`);
+  for (const note of notes) log('warn', `  ${noteText(note)}`);
+  if (output !== undefined) log('info', `Wrote ${output}. Next: pipe run ${output}`);
 }
 
 export function addImport(program: Command): void {

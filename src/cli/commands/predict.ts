@@ -22,8 +22,9 @@ import {
   withPipelineFlags,
   withRemoteFlags,
 } from '../arguments.ts';
-import { siteOfPipeline, siteWithoutPipeline, warn } from '../destination.ts';
+import { siteOfPipeline, siteWithoutPipeline } from '../destination.ts';
 import { runForOne } from '../one-step.ts';
+import { log, warn } from '../terminal/log.ts';
 import { type LineFormat, predictionLines } from './predict-lines.ts';
 
 interface PredictFlags extends PipelineFlags, ComputeFlags {
@@ -118,7 +119,7 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
       if (format === 'csv') stream.write(BYTE_ORDER_MARK);
       return pipeline(lines, stream);
     });
-    process.stderr.write(`Wrote ${to}\n`);
+    log('info', `Wrote ${to}`);
     return;
   }
   for await (const line of lines) {

@@ -15,6 +15,7 @@ import {
   withPlacementFlags,
 } from '../arguments.ts';
 import { stopSignal } from '../stopping.ts';
+import { isShown } from '../terminal/log.ts';
 import { collectProfile } from '../terminal/profile.ts';
 import { showProgress } from '../terminal/progress.ts';
 import { exitStatusOf, runAsTable } from '../terminal/summary.ts';
@@ -26,21 +27,19 @@ interface RunFlags extends PipelineFlags, ComputeFlags {
   keepGoing?: boolean;
   maxTime?: number;
   mlflow?: string;
-  quiet?: boolean;
-  verbose?: boolean;
 }
 
 async function run(file: string, targets: string[], flags: RunFlags): Promise<void> {
   const compute = { ...computeOptions(flags), ...placementOptions(flags) };
   const { pipeline, store } = await openPipeline(file, flags, targets);
-  const detail = flags.quiet ? 'quiet' : flags.verbose ? 'verbose' : 'normal';
-  const [progress, profile] = [showProgress(process.stderr, detail), collectProfile()];
+  const [progress, profile] = [showProgress(), collectProfile()];
   const listener: Listener = (event) => (event.kind === 'profile' ? profile.add(event) : progress(event));
-  const signal = stopSignal((message) => listener({ kind: 'notice', message }), flags.maxTime);
+  const signal = stopSignal(flags.maxTime);
   const { name, keepGoing, device, mlflow } = flags;
   const result = await runRecorded(pipeline, {
     device,
     mlflow,
+    isDebug: isShown('debug'),
     store,
     ...compute,
     name,
@@ -57,7 +56,7 @@ async function run(file: string, targets: string[], flags: RunFlags): Promise<vo
     return printJson(
       await runReport(result, store, { ok: status === EXIT.done, runtime: compute.settings.runtime, name }),
     );
-  const gap = !flags.quiet && result.steps.some((step) => step.status !== 'cached') ? '\n' : '';
+  const gap = isShown('info') && result.steps.some((step) => step.status !== 'cached') ? '\n' : '';
   process.stdout.write(
     gap + runAsTable(result, performance.now() / 1000, painterFor(process.stdout), process.stdout.columns),
   );
@@ -77,7 +76,14 @@ export function addRun(program: Command): void {
     .option('--save-every <TIME>', 'how often a long epoch saves (default: 5m)', seconds)
     .option('--profile', 'show where the time goes, by phase and by operator')
     .option('--mlflow <URL>', 'log to this MLflow tracking server (default: $MLFLOW_TRACKING_URI)')
-    .addOption(new Option('-q, --quiet', 'show only failures, warnings and the results').conflicts('verbose'))
-    .option('-v, --verbose', 'also show each cached step, every key, and progress each second')
+    .addOption(
+      new Option('-q, --quiet', 'show only failures, warnings and the results (--log-level warn)').conflicts(
+        'verbose',
+      ),
+    )
+    .option(
+      '-v, --verbose',
+      'also show each cached step, every key, and progress each second (--log-level verbose)',
+    )
     .action(run);
 }

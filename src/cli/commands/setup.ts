@@ -1,6 +1,7 @@
 import { Argument, type Command, Option } from 'commander';
 import { UserError } from '../../common/errors.ts';
 import { providerOf, RUNTIME_NAMES } from '../../compute/runtimes/index.ts';
+import { log } from '../terminal/log.ts';
 
 export function addSetup(program: Command): void {
   const runtimes = RUNTIME_NAMES.filter((name) => providerOf(name).setUp);
@@ -18,7 +19,7 @@ export function addSetup(program: Command): void {
   command.action((runtime: string, flags: Record<string, string>) => {
     const stray = options.find(({ owner, option }) => owner !== runtime && option.attributeName() in flags);
     if (stray) throw new UserError(`${stray.option.long} belongs to \`pipe setup ${stray.owner}\`.`);
-    const result = providerOf(runtime).setUp?.((message) => process.stderr.write(`${message}\n`), flags);
+    const result = providerOf(runtime).setUp?.((message) => log('info', message), flags);
     process.stdout.write(`${result}\n`);
   });
 }

@@ -12,7 +12,7 @@ import {
   withPipelineFlags,
   withPlacementFlags,
 } from '../arguments.ts';
-import { showProgress } from '../terminal/progress.ts';
+import { warn } from '../terminal/log.ts';
 import { statusAsTable } from '../terminal/summary.ts';
 import { painterFor } from '../terminal/text.ts';
 
@@ -23,14 +23,13 @@ async function status(
 ): Promise<void> {
   const compute = { ...computeOptions(flags), ...placementOptions(flags) };
   const { pipeline, store } = await openPipeline(file, flags, targets);
-  const showNotice = showProgress(process.stderr, 'quiet');
   const result = await runPipeline(pipeline, {
     mode: 'status',
     store,
     ...compute,
     forced: forcedNodes(pipeline, flags.force),
     keepGoing: true,
-    listener: (event) => event.kind === 'notice' && showNotice(event),
+    listener: (event) => event.kind === 'notice' && warn(event.message),
   });
   const ok = result.steps.every((step) => step.status !== 'failed');
   process.exitCode = ok ? EXIT.done : EXIT.failed;

@@ -14,7 +14,7 @@ import {
   storeFor,
   withPipelineFlags,
 } from '../arguments.ts';
-import { showProgress } from '../terminal/progress.ts';
+import { showProblems } from '../terminal/progress.ts';
 import { amountText } from '../terminal/summary.ts';
 
 interface TransferFlags extends PipelineFlags {
@@ -33,7 +33,7 @@ async function push(file: string | undefined, targets: string[], flags: Transfer
   const remote = requiredRemote(flags);
   const pipeline = file ? await load(file, flags, { targets }) : undefined;
   const { pushResults } = await import('../../api/transfer.ts');
-  const setting = { store: storeFor(flags, pipeline), remote, listener: showProgress(process.stderr) };
+  const setting = { store: storeFor(flags, pipeline), remote, listener: showProblems() };
   const { uploaded, results } = await pushResults(setting, pipeline, flags.force ?? false);
   if (flags.json) return printJson({ ok: true, results, uploaded });
   const looked = `${counted(results, 'result')} ${results === 1 ? 'is' : 'are'} on ${remote.address.text}.`;
@@ -47,7 +47,7 @@ async function pull(file: string, targets: string[], flags: TransferFlags): Prom
   const setting = {
     store: storeFor(flags, pipeline),
     remote,
-    listener: showProgress(process.stderr, 'quiet'),
+    listener: showProblems(),
   };
   const { downloaded, missing, incomplete, ok } = await pullResults(setting, pipeline, targets);
   process.exitCode = ok ? EXIT.done : EXIT.failed;

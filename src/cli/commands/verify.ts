@@ -33,15 +33,13 @@ interface Comparison {
 }
 
 async function compare(pipeline: Pipeline, store: Store, flags: VerifyFlags): Promise<Comparison> {
-  const listener = showProgress(process.stderr);
-  const signal = stopSignal((message) => listener({ kind: 'notice', message }));
   const { steps, interrupted } = await runPipeline(pipeline, {
     mode: 'rerun',
     store,
     ...computeOptions(flags),
     keepGoing: true,
-    signal,
-    listener,
+    signal: stopSignal(),
+    listener: showProgress(),
   });
   const having = (...statuses: Step['status'][]): Step[] =>
     steps.filter(({ status }) => statuses.includes(status));

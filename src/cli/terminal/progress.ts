@@ -11,13 +11,11 @@ import type { Progress } from '../../engine/running-step.ts';
 import { oneLine, spanText } from '../../runs/format.ts';
 import { wordsFor } from '../../runs/messages.ts';
 import { barLine, paceOf, type Reading, type Running } from './bars.ts';
+import { isShown, log, redraw, showBars, warn } from './log.ts';
 import { flowed, metricsText, painterFor, secondsText } from './text.ts';
 
-export type Detail = 'quiet' | 'normal' | 'verbose';
-
 /** Where there is no terminal, a long step says this often that it is alive. */
-const TELL_MS = { quiet: Number.POSITIVE_INFINITY, normal: 15_000, verbose: 1000 };
-const FRAME_MS = 100;
+const TELL_MS = { info: 15_000, verbose: 1000 };
 const MOST_FOLDED = 5;
 const WIDEST_ID = 32;
 
@@ -42,31 +40,25 @@ function folded(steps: readonly Step[]): string[] {
   });
 }
 
-export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'normal'): Listener {
+export function showProgress(): Listener {
+  const stream = process.stderr;
   const paint = painterFor(stream);
-  const isLive = stream.isTTY && process.env.TERM !== 'dumb' && detail !== 'quiet';
+  const isLive = stream.isTTY && process.env.TERM !== 'dumb' && isShown('info');
+  const isVerbose = isShown('verbose');
   const running = new Map<Step | string, Running>();
   const reasons = new Map<PipelineNode, string | undefined>();
   /** They are told of only before another line, so that a run with nothing to do is silent. */
   const cached: Step[] = [];
-  let [drawn, idWidth] = [0, 12];
-  let ticker: NodeJS.Timeout | undefined;
-
-  function draw(lines: readonly string[] = []): void {
-    const erase = drawn > 0 ? `\x1b[${drawn}A\x1b[J` : '';
+  let idWidth = 12;
+  showBars(() => {
     const shown = isLive ? [...running.values()].slice(0, Math.max(1, (stream.rows || 24) - 2)) : [];
-    const bars = shown.map((entry) => barLine(entry, performance.now(), stream.columns || 80, paint));
-    drawn = bars.length;
-    const text = erase + [...lines, ...bars].map((line) => `${line}\n`).join('');
-    if (text) stream.write(text);
-    clearTimeout(ticker);
-    if (drawn > 0) ticker = setTimeout(draw, FRAME_MS).unref();
-  }
+    return shown.map((entry) => barLine(entry, performance.now(), stream.columns || 80, paint));
+  });
 
-  function print(...lines: string[]): void {
-    if (detail === 'quiet') return;
-    const names = lines.length > 0 ? folded(cached.splice(0)) : [];
-    draw([...(names.length > 0 ? [paint('dim', `≡ cached: ${listed(names, MOST_FOLDED)}`)] : []), ...lines]);
+  function print(line: string): void {
+    const names = folded(cached.splice(0));
+    if (names.length > 0) log('info', paint('dim', `≡ cached: ${listed(names, MOST_FOLDED)}`));
+    log('info', line);
   }
 
   function begin(subject: Step | string, label: string): void {
@@ -74,7 +66,7 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
   }
 
   function keyText({ key = '' }: Step): string {
-    return detail === 'verbose' ? ` (key ${key.slice(0, 12)})` : '';
+    return isVerbose ? ` (key ${key.slice(0, 12)})` : '';
   }
 
   /** In a terminal the bar shows that a step has started, so only a reason that is news gets a line. */
@@ -85,7 +77,8 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
     reasons.set(node, gist);
     begin(step, id);
     const line = paint('dim', oneLine(`▸ ${id}: ${wordsFor(step).reason}${keyText(step)}`));
-    print(...(isNews || !isLive || detail === 'verbose' ? [line] : []));
+    if (isNews || !isLive || isVerbose) print(line);
+    else redraw();
   }
 
   function onReading(subject: Step | string, reading: Omit<Reading, 'at'>, logged = false): void {
@@ -93,7 +86,8 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
     if (!entry) return;
     entry.latest = { ...reading, at: performance.now() };
     if (!entry.first || reading.done < entry.first.done) entry.first = entry.latest;
-    const isSilent = (isLive && detail !== 'verbose') || performance.now() - entry.toldAt < TELL_MS[detail];
+    const isSilent =
+      (isLive && !isVerbose) || performance.now() - entry.toldAt < TELL_MS[isVerbose ? 'verbose' : 'info'];
     if (isSilent && !logged) return;
     entry.toldAt = performance.now();
     const pieces = [
@@ -117,7 +111,8 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
     const amount = bytesText(done) + (total ? ` of ${bytesText(total)}` : '');
     if (isOver) {
       running.delete(url);
-      print(...(done > 0 ? [`  ${basename(url)}  ${amount}`] : []));
+      if (done > 0) print(`  ${basename(url)}  ${amount}`);
+      else redraw();
     } else if (running.has(url)) onReading(url, { done, total, amount });
     else {
       begin(url, basename(url));
@@ -136,10 +131,12 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
       const head = `${paint('green', '✓')} ${id.padEnd(isLive ? idWidth : 0)}  ${paint('dim', time)}`;
       const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
       print(flowed([head, ...pieces(step.record?.metrics)], room).join('\n    '));
-    } else if (step.status === 'failed') draw([`${paint('red', `✗ ${id} failed:`)} ${error}`]);
+    } else if (step.status === 'failed') log('error', `${paint('red', `✗ ${id} failed:`)} ${error}`);
     else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${reason}`);
-    else if (detail === 'verbose') print(paint('dim', `≡ ${id}: ${reason ?? step.status}${keyText(step)}`));
+    else if (isVerbose) print(paint('dim', `≡ ${id}: ${reason ?? step.status}${keyText(step)}`));
     else if (step.status === 'cached') cached.push(step);
+    if (isShown('debug') && step.record)
+      log('debug', paint('dim', `  its key is the hash of ${canonical(step.record.ingredients)}`));
   }
 
   return (event: RunEvent) => {
@@ -154,6 +151,14 @@ export function showProgress(stream: NodeJS.WriteStream, detail: Detail = 'norma
       const what = event.isAttached ? 'attached to' : 'submitted as';
       print(paint('dim', `… ${oneLine(event.node)}: ${what} Slurm job ${event.id}`));
     }
-    if (event.kind === 'notice') draw([`${paint('yellow', '!')} ${event.message}`]);
+    if (event.kind === 'notice') warn(event.message);
+  };
+}
+
+/** For a command that runs no step. */
+export function showProblems(): Listener {
+  const show = showProgress();
+  return (event) => {
+    if (event.kind === 'notice' || (event.kind === 'finished' && event.step.failure)) show(event);
   };
 }

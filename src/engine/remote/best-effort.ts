@@ -2,18 +2,18 @@
 import { errorMessage } from '../../common/errors.ts';
 import { readSealedOrNothing, recordPath, type StepRecord } from '../store/records.ts';
 import { RemoteFailure } from './bucket.ts';
-import { allOwed, owe, settle } from './pending.ts';
+import { clearPending, markPending, pendingUploads } from './pending.ts';
 import { type Overwrite, openRemote, type Remote, type RemoteOptions, type Surroundings } from './remote.ts';
 
 const SLOW_MS = 15_000;
 
 /**
- * `run` uploads its results, and what earlier runs still owe. A cluster's `job` leaves that to the run that submitted it.
+ * `run` uploads its results, and those that earlier runs left pending. A cluster's `job` leaves that to the run that submitted it.
  * For `pull`, a failure is no warning, but is thrown by `close`.
  */
 export type Role = 'run' | 'job' | 'pull' | 'look';
 
-export function forgivingRemote(options: RemoteOptions, around: Surroundings, role: Role): Remote {
+export function bestEffortRemote(options: RemoteOptions, around: Surroundings, role: Role): Remote {
   const { store, signal, warn } = around;
   const uploads = role === 'run' && !options.isReadOnly;
   const remote = openRemote(options, around);
@@ -33,21 +33,21 @@ export function forgivingRemote(options: RemoteOptions, around: Surroundings, ro
     return work.finally(() => clearTimeout(timer));
   }
 
-  async function pay(key: string, record: StepRecord | undefined, overwrite: Overwrite): Promise<void> {
+  async function upload(key: string, record: StepRecord | undefined, overwrite: Overwrite): Promise<void> {
     try {
       if (record) await remote.upload(key, record, overwrite);
-      settle(store, key);
+      clearPending(store, key);
     } catch (error) {
       if (error instanceof RemoteFailure || signal.aborted) doWithout(error);
       else warn(`A result was not uploaded: ${errorMessage(error)}`);
     }
   }
 
-  async function payAll(): Promise<void> {
+  async function uploadAll(): Promise<void> {
     await Promise.all(pending);
-    const owed = uploads && !failure && !signal.aborted ? allOwed(store) : [];
+    const earlier = uploads && !failure && !signal.aborted ? pendingUploads(store) : [];
     await Promise.all(
-      owed.map(([key, overwrite]) => pay(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
+      earlier.map(([key, overwrite]) => upload(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
     );
   }
 
@@ -60,11 +60,11 @@ export function forgivingRemote(options: RemoteOptions, around: Surroundings, ro
     read: (digest) => remote.read(digest).catch(doWithout),
     async upload(key, record, overwrite) {
       if (options.isReadOnly) return;
-      owe(store, key, overwrite);
-      if (uploads) pending.push(pay(key, record, overwrite));
+      markPending(store, key, overwrite);
+      if (uploads) pending.push(upload(key, record, overwrite));
     },
     async close() {
-      await tellingIfSlow('Waiting for the uploads. Ctrl-C leaves them to the next run.', payAll());
+      await tellingIfSlow('Waiting for the uploads. Ctrl-C leaves them to the next run.', uploadAll());
       await remote.close();
       if (failure && role === 'pull') throw failure;
     },

@@ -91,7 +91,7 @@ export function readSealed<Content>(path: string): Content | undefined {
   return content;
 }
 
-/** For files that only save time or improve wording: a damaged one counts as absent. */
+/** For files that only save time or improve a message: a damaged one counts as absent. */
 export function readSealedOrNothing<Content>(path: string): Content | undefined {
   try {
     return readSealed(path);

@@ -36,6 +36,7 @@ type Area =
   | 'downloads'
   | 'parsed'
   | 'jobs'
+  // Pending uploads.
   | 'owed'
   | 'written'
   | 'locks'

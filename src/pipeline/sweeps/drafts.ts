@@ -50,8 +50,7 @@ export function checkTree<Value>(schema: z.ZodType<Value>, root: Entry): Value {
   // A misspelt option is usually also a missing one, and the first message is the one that helps.
   const unknown = checked.complaints.filter(({ atKey }) => atKey).map(({ path }) => path.slice(0, -1).join());
   const useful = checked.complaints.filter(
-    ({ path }) =>
-      path.reduce<Tree | undefined>(child, root.value) || !unknown.includes(path.slice(0, -1).join()),
+    ({ path, isMissing }) => !isMissing || !unknown.includes(path.slice(0, -1).join()),
   );
   throw new SourceError(
     useful.map((complaint) => {

@@ -11,7 +11,7 @@ import { removeScratch } from '../../engine/store/locks.ts';
 import { type StepRecord, seal } from '../../engine/store/records.ts';
 import { initialise, type Store } from '../../engine/store/store.ts';
 import { createEventFiles } from '../trackers/tensorboard.ts';
-import { replaceFile, shelfPath } from './folders.ts';
+import { replaceFile, storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { updateLatest } from './latest.ts';
 import { type Pointer, pointerPath, readPointer } from './pointer.ts';
@@ -50,7 +50,7 @@ function resolvedYaml({ seed, claims }: Pipeline, nodes: readonly NodeResult[]):
 }
 
 export function createArchive({ pipeline, store, info, place, onError }: ArchiveOptions): Archive {
-  const folder = shelfPath(store, 'runs', place);
+  const folder = storePath(store, 'runs', place);
   const nodes = nodeResults(pipeline);
   const order = new Map(nodes.map(({ id }, index) => [id, index]));
   const events = createEventFiles(store, folder, nodes, onError);

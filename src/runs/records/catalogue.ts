@@ -6,7 +6,7 @@ import { listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { isRunning } from '../../engine/store/owner.ts';
 import { namesIn, readIfPresent, type Store } from '../../engine/store/store.ts';
-import { shelfPath } from './folders.ts';
+import { storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 
 const RUN_ID = /^\d{8}-\d{6}-[0-9a-f]{4}$/;
@@ -35,10 +35,10 @@ export function readRun(folder: string): KeptRun | undefined {
 }
 
 export function runFolders(store: Store): string[] {
-  return namesIn(shelfPath(store, 'runs')).flatMap((name) =>
-    namesIn(shelfPath(store, 'runs', name))
+  return namesIn(storePath(store, 'runs')).flatMap((name) =>
+    namesIn(storePath(store, 'runs', name))
       .filter((id) => RUN_ID.test(id))
-      .map((id) => shelfPath(store, 'runs', name, id)),
+      .map((id) => storePath(store, 'runs', name, id)),
   );
 }
 

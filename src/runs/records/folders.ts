@@ -32,8 +32,8 @@ export function pipelineName(file: string): string {
   return path.replaceAll(/^pipelines\/|(\/pipeline)?\.ya?ml$/g, '').replaceAll('/', '.');
 }
 
-export function shelfPath(store: Pick<Store, 'folder'>, shelf: 'runs' | 'latest', ...rest: string[]): string {
-  return join(store.folder, shelf, ...rest);
+export function storePath(store: Pick<Store, 'folder'>, area: 'runs' | 'latest', ...rest: string[]): string {
+  return join(store.folder, area, ...rest);
 }
 
 /** A reader sees the old text or the new. It is not synced, since no result depends on it. */

@@ -6,7 +6,7 @@ import { statIfPresent, walk } from '../../common/walk.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { removeCollected } from '../../engine/user-files.ts';
 import { allRuns, type KeptRun } from './catalogue.ts';
-import { fileName, shelfPath } from './folders.ts';
+import { fileName, storePath } from './folders.ts';
 import { pointerPath, readPointer, stampOf } from './pointer.ts';
 
 /** What pipe writes into a run's folder. Anything else there is the user's, such as notes, and stays. */
@@ -48,7 +48,7 @@ export function collectRuns(store: Store, { olderThan, spared, dryRun }: RunPoli
   for (const { pipeline } of [...newest.values()].filter(
     (run) => isOld(run) && !spared.includes(run.pipeline),
   )) {
-    const root = shelfPath(store, 'latest', fileName(pipeline));
+    const root = storePath(store, 'latest', fileName(pipeline));
     for (const [name, { stamp }] of Object.entries(readPointer(store, pipeline)?.copies ?? {})) {
       if (!stamp || stampOf(join(root, name)) !== stamp) continue;
       if (!dryRun) removeCollected(root, [join(root, name)]);
@@ -66,8 +66,8 @@ export function collectRuns(store: Store, { olderThan, spared, dryRun }: RunPoli
     );
   }
 
-  const shelves = [shelfPath(store, 'runs'), shelfPath(store, 'latest')].filter(statIfPresent);
-  const files = shelves.flatMap((shelf) => [...walk(shelf)]).filter(({ stats }) => stats.isFile());
+  const folders = [storePath(store, 'runs'), storePath(store, 'latest')].filter(statIfPresent);
+  const files = folders.flatMap((area) => [...walk(area)]).filter(({ stats }) => stats.isFile());
   const sizes = new Map(files.map(({ stats }) => [stats.ino, stats.size]));
   return { runs: victims.length, copies, runBytes: sum(sizes.values()) };
 }

@@ -8,7 +8,7 @@ import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { blobPath, blobState, digestFile } from '../../engine/store/blobs.ts';
 import { makeIgnoredFolder, type Store, scratchPath } from '../../engine/store/store.ts';
 import { removeEmptyFolders, replacePath, type Site, withdrawFile } from '../../engine/user-files.ts';
-import { fileName, pointFolder, shelfPath } from './folders.ts';
+import { fileName, pointFolder, storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { type Copied, type Pointer, stampOf } from './pointer.ts';
 
@@ -64,7 +64,7 @@ export async function updateLatest(
   steps: readonly Step[],
   before: Pointer['copies'],
 ): Promise<{ copies: Pointer['copies']; notices: string[] }> {
-  const root = shelfPath(store, 'latest', fileName(info.pipeline));
+  const root = storePath(store, 'latest', fileName(info.pipeline));
   const finals = new Map([...stepsByNode(steps)].map(([id, own]) => [id, own[own.length - 1]]));
   const wanted = new Map([...finals.values()].flatMap(filesOf));
   const copies: Pointer['copies'] = {};

@@ -1,35 +1,25 @@
 // log.jsonl: all that a run says, a JSON object a line.
 
 import { appendFileSync } from 'node:fs';
-import { Writable } from 'node:stream';
 import type winston from 'winston';
-import { requireOwn } from '../../common/package.ts';
+import { createLogger, isLogged, type LogEntry, type LogLevel } from '../../common/logger.ts';
 import type { RunEvent } from '../../engine/events.ts';
 import { wordsFor } from '../messages.ts';
 
-export interface LogEntry {
-  level: 'error' | 'warn' | 'info' | 'verbose';
-  /** The kind of event. */
-  message: string;
-  [field: string]: unknown;
-}
-
 export interface Log {
   add(entry: LogEntry): void;
-  /** Until now lines are only held, since loading winston takes a third as long as a run with nothing to do. */
+  /** Until then, entries are only held. */
   open(): void;
-  close(): Promise<void>;
+  close(): void;
 }
 
+/** Its `message` is the kind of event. */
 export function entryFor(event: RunEvent): LogEntry {
   if (event.kind === 'notice') return { level: 'warn', message: 'notice', text: event.message };
   if (event.kind === 'job')
     return { level: 'info', message: 'job', job: event.id, node: event.node, attached: event.isAttached };
-  // A signed address holds a secret.
-  if (event.kind === 'download') {
-    const url = event.url.replaceAll(/(?<=\/\/)[^/]*@|\?.*/g, '');
-    return { level: 'verbose', message: 'download', url, done: event.done, total: event.total };
-  }
+  if (event.kind === 'download')
+    return { level: 'verbose', message: 'download', url: event.url, done: event.done, total: event.total };
   const { id: step, key, status, seconds, resumedAt, record } = event.step;
   const { reason, error } = wordsFor(event.step);
   if (event.kind === 'started') return { level: 'info', message: 'started', step, key, reason };
@@ -43,15 +33,13 @@ export function entryFor(event: RunEvent): LogEntry {
   return { level, message: 'finished', step, status, ...ending, metrics: record?.metrics };
 }
 
-export function createLog(path: string, onError: (error: unknown) => void): Log {
+export function createLog(path: string, level: LogLevel, onError: (error: unknown) => void): Log {
   const held: LogEntry[] = [];
   let logger: winston.Logger | undefined;
-  let flushed: Promise<unknown> | undefined;
 
-  // Line by line, so that a killed run's log is whole.
-  function append(text: string | Uint8Array): void {
+  function append(lines: string): void {
     try {
-      appendFileSync(path, text);
+      appendFileSync(path, `${lines}\n`);
     } catch (error) {
       onError(error);
     }
@@ -61,29 +49,15 @@ export function createLog(path: string, onError: (error: unknown) => void): Log 
     add(entry) {
       const stamped = { timestamp: new Date().toISOString(), ...entry };
       if (logger) logger.log(stamped);
-      else held.push(stamped);
+      else if (isLogged(entry.level, level)) held.push(stamped);
     },
     open() {
-      const { createLogger, format, transports }: typeof winston = requireOwn('winston');
-      const stream = new Writable({
-        write(line, _, done) {
-          append(line);
-          done();
-        },
-      });
-      const transport = new transports.Stream({ stream, eol: '\n' });
-      flushed = new Promise((resolve) => transport.once('finish', resolve));
-      const lines = format.json({ deterministic: false });
-      logger = createLogger({ level: 'verbose', format: lines, transports: [transport] });
+      logger = createLogger(level, 'json', append);
       for (const entry of held.splice(0)) logger.log(entry);
     },
-    async close() {
-      if (!logger) return append(held.map((entry) => `${JSON.stringify(entry)}\n`).join(''));
-      // Ending a logger ends its transport at once, with whatever was still on its way.
-      while (logger.writableLength > 0 || logger.readableLength > 0) await new Promise(setImmediate);
-      logger.end();
-      logger = undefined;
-      await flushed;
+    close() {
+      // A run with nothing to do never opens its logger, and writes its few lines at once.
+      if (!logger) append(held.map((entry) => JSON.stringify(entry)).join('\n'));
     },
   };
 }

@@ -8,7 +8,7 @@ import type { Pipeline } from '../../engine/node-type.ts';
 import type { Run } from '../../engine/run.ts';
 import { readSealedOrNothing } from '../../engine/store/records.ts';
 import { lacksHardLinks, pathIn, type Store } from '../../engine/store/store.ts';
-import { fileName, shelfPath } from './folders.ts';
+import { fileName, storePath } from './folders.ts';
 
 export interface Copied {
   node: string;
@@ -52,7 +52,7 @@ export function reuse(
   { run, shared, copies }: Pointer,
   folder: string,
 ): boolean {
-  const [source, latest] = [shelfPath(store, 'runs', run), shelfPath(store, 'latest', fileName(pipeline))];
+  const [source, latest] = [storePath(store, 'runs', run), storePath(store, 'latest', fileName(pipeline))];
   const isWhole =
     Object.entries(copies).every(([name, { stamp }]) => stampOf(join(latest, name)) === stamp) &&
     shared.every((name) => statIfPresent(join(source, name)));

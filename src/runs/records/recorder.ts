@@ -1,4 +1,4 @@
-// Keeps a run's record in runs/NAME/ID/. It sleeps until a step starts: a run with nothing to do loads no
+// Keeps a run's record in runs/NAME/ID/. Nothing is written until a step starts: a run with nothing to do loads no
 // more than this, writes two small files, and links the rest. Failing to keep the record never fails a run.
 
 import { join } from 'node:path';
@@ -9,7 +9,7 @@ import type { Run } from '../../engine/run.ts';
 import { makeIgnoredFolder, type Store } from '../../engine/store/store.ts';
 import { failureText, wordsFor } from '../messages.ts';
 import type { Archive } from './archive.ts';
-import { fileName, replaceFile, shelfPath } from './folders.ts';
+import { fileName, replaceFile, storePath } from './folders.ts';
 import { type Outcome, type RunInfo, withSteps } from './info.ts';
 import { createLog, entryFor } from './log.ts';
 import { fingerprintOf, readPointer, reuse } from './pointer.ts';
@@ -33,14 +33,23 @@ export interface RecorderOptions {
   pipeline: Pipeline;
   store: Store;
   info: RunInfo;
+  /** Its log also gets what each key is made of. */
+  isDebug?: boolean;
   warn(message: string): void;
   /** The folder now holds a record that can be read. */
   onReadable(): void;
 }
 
-export function createRecorder({ pipeline, store, info, warn, onReadable }: RecorderOptions): Recorder {
+export function createRecorder({
+  pipeline,
+  store,
+  info,
+  isDebug,
+  warn,
+  onReadable,
+}: RecorderOptions): Recorder {
   const place = join(fileName(info.name ?? info.pipeline), info.id);
-  const folder = shelfPath(store, 'runs', place);
+  const folder = storePath(store, 'runs', place);
   const steps = new Map<string, Step>();
   const running = new Map<string, Outcome & { loggedAt: number }>();
   let archive: Promise<Archive | undefined> | undefined;
@@ -52,7 +61,7 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
     hasWarned = true;
     return undefined;
   }
-  const log = createLog(join(folder, 'log.jsonl'), complain);
+  const log = createLog(join(folder, 'log.jsonl'), isDebug ? 'debug' : 'verbose', complain);
   log.add({ level: 'info', message: 'run started', run: info.id, name: info.name, pipeline: info.file });
 
   const writeInfo = (now: RunInfo): void =>
@@ -109,6 +118,10 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
       current.loggedAt = performance.now();
     }
     if (event.kind !== 'download' || event.isOver) log.add(entryFor(event));
+    if (event.kind === 'finished' && event.step.record) {
+      const { id: step, key, record } = event.step;
+      log.add({ level: 'debug', message: 'key', step, key, ingredients: record.ingredients });
+    }
   }
 
   async function keepResults(run: Run): Promise<void> {
@@ -130,7 +143,7 @@ export function createRecorder({ pipeline, store, info, warn, onReadable }: Reco
     const final = { ...withSteps(info, all), ...ending };
     for (const claim of run?.claims ?? []) log.add({ level: 'info', message: 'claim', ...claim });
     log.add({ level: 'info', message: 'run ended', ...ending, seconds: final.seconds });
-    await log.close();
+    log.close();
     writeInfo(final);
     if (!opened) onReadable();
   }

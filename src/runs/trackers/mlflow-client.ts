@@ -15,7 +15,7 @@ import {
   retryAfterMs,
 } from '../../common/http/client.ts';
 import type { MlflowSettings } from './mlflow-settings.ts';
-import type { CourierNews } from './uploader.ts';
+import type { UploadStatus } from './uploader.ts';
 
 const LONGEST_BACKOFF_MS = 120_000;
 
@@ -66,7 +66,7 @@ function parsed(body: string): Record<string, string> | undefined {
 export function mlflowClient(
   uri: string,
   settings: MlflowSettings,
-  tell: (news: CourierNews) => void,
+  tell: (news: UploadStatus) => void,
 ): MlflowClient {
   const url = new URL(uri);
   const address = url.origin + url.pathname.replace(/\/+$/, '');

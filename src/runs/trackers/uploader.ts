@@ -10,9 +10,9 @@ import { mlflowSettings } from './mlflow-settings.ts';
 /** Batch systems end what a job leaves behind. So a run waits for a server while it keeps answering, within these. */
 const [SILENCE_MS, LONGEST_WAIT_MS] = [1000, 10_000];
 
-export type CourierNews = { kind: 'answered' } | { kind: 'failed'; message: string };
+export type UploadStatus = { kind: 'answered' } | { kind: 'failed'; message: string };
 
-export interface Courier {
+export interface Uploader {
   start(): void;
   close(): Promise<void>;
 }
@@ -29,38 +29,38 @@ export function trackingServer(given?: string): string | undefined {
   );
 }
 
-export function createCourier(
+export function createUploader(
   uri: string,
   store: Store,
   run: string,
   warn: (message: string) => void,
-): Courier {
+): Uploader {
   let child: ChildProcess | undefined;
   let [isAnswering, hasWarned] = [false, false];
 
-  function hear(news: CourierNews): void {
+  function hear(news: UploadStatus): void {
     isAnswering = news.kind === 'answered';
     if (news.kind !== 'failed' || hasWarned) return;
     hasWarned = true;
     warn(`${news.message} The run goes on, and \`pipe mlflow ${run}\` sends it later.`);
   }
 
-  function untilDelivered(courier: ChildProcess): Promise<void> {
+  function untilSent(uploader: ChildProcess): Promise<void> {
     return new Promise((resolve) => {
       const timers = [SILENCE_MS, LONGEST_WAIT_MS].map((ms) => setTimeout(stop, ms));
       function stop(): void {
         timers.forEach(clearTimeout);
         resolve();
       }
-      courier.once('exit', stop).on('message', () => (isAnswering ? timers[0].refresh() : stop()));
-      courier.send('ended', () => undefined);
+      uploader.once('exit', stop).on('message', () => (isAnswering ? timers[0].refresh() : stop()));
+      uploader.send('ended', () => undefined);
     });
   }
 
   return {
     start() {
       try {
-        // Here too, since a short run would be over before the courier could tell of a bad setting.
+        // Here too, since a short run would be over before the uploader could tell of a bad setting.
         mlflowSettings();
       } catch (error) {
         return hear({ kind: 'failed', message: errorMessage(error) });
@@ -74,7 +74,7 @@ export function createCourier(
       child.on('message', hear).on('error', ({ message }) => hear({ kind: 'failed', message }));
     },
     async close() {
-      if (child?.connected && isAnswering) await untilDelivered(child);
+      if (child?.connected && isAnswering) await untilSent(child);
       child?.removeAllListeners('message').unref();
       if (child?.connected) child.disconnect();
     },

@@ -1,18 +1,20 @@
-// Sends a run to MLflow, and follows it if it is still going. `pipe run` starts this as its courier.
+// Sends a run to MLflow, and follows it if it is still going. `pipe run` starts this as its uploader.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage, UserError } from '../../../common/errors.ts';
 import { readRun } from '../../../runs/records/catalogue.ts';
 import { mlflowSender } from '../../../runs/trackers/mlflow.ts';
 import { MlflowError, mlflowClient } from '../../../runs/trackers/mlflow-client.ts';
 import { mlflowSettings } from '../../../runs/trackers/mlflow-settings.ts';
-import { type CourierNews, trackingServer } from '../../../runs/trackers/uploader.ts';
+import { trackingServer, type UploadStatus } from '../../../runs/trackers/uploader.ts';
 import { type View, viewOfRun } from '../../../runs/view.ts';
 import { EXIT, storeFor } from '../../arguments.ts';
-import { runCalled, tell } from './sources.ts';
+import { log } from '../../terminal/log.ts';
+import { runCalled } from './sources.ts';
 
 const [FOLLOW_MS, RETRY_MS] = [3000, 30_000];
 
-function tellRun(news: CourierNews): void {
+function tellRun(news: UploadStatus): void {
   if (process.connected) process.send?.(news, () => undefined);
 }
 
@@ -41,7 +43,7 @@ export async function mlflow(
     } catch (error) {
       if (!(error instanceof MlflowError)) throw error;
       tellRun({ kind: 'failed', message: errorMessage(error) });
-      tell(errorMessage(error));
+      log('error', errorMessage(error));
       // The next sender starts over, since this one may have lost some of what it took for sent.
       send = undefined;
       if (run.state !== 'running') break;

@@ -1,8 +1,8 @@
 import { oneLine } from '../../../runs/format.ts';
 import { allRuns, type KeptRun } from '../../../runs/records/catalogue.ts';
 import { type PipelineFlags, printJson, storeFor } from '../../arguments.ts';
+import { log } from '../../terminal/log.ts';
 import { painterFor, type Style, secondsText, table } from '../../terminal/text.ts';
-import { tell } from './sources.ts';
 
 const STYLES: Record<KeptRun['state'], Style> = {
   running: 'cyan',
@@ -31,6 +31,6 @@ export function runs(flags: PipelineFlags & { all?: boolean }): void {
     oneLine([pipeline, ...overrides].join(' ')),
   ]);
   const heading = ['run', 'name', 'state', 'ran', 'took', 'pipeline'].map((text) => paint('bold', text));
-  if (rows.length === 0) tell(`There is no run in ${store.folder} that did any work.`);
+  if (rows.length === 0) log('info', `There is no run in ${store.folder} that did any work.`);
   else process.stdout.write(table([heading, ...rows]));
 }

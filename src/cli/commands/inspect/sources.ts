@@ -14,10 +14,7 @@ import {
   type PipelineFlags,
   storeFor,
 } from '../../arguments.ts';
-
-export function tell(message: string): void {
-  process.stderr.write(`${message}\n`);
-}
+import { log } from '../../terminal/log.ts';
 
 export function lastRun(store: Store, runs = allRuns(store)): KeptRun {
   if (runs.length > 0) return runs[0];
@@ -68,7 +65,7 @@ async function resultsOfFile(file: string, flags: PipelineFlags): Promise<View> 
   const shown = run
     ? `its last run, ${[run.name ?? run.id, ...run.overrides].join(' ')}`
     : 'what the store has of it';
-  tell(`Not every step of ${file} has a result as it stands. This is ${shown}.`);
+  log('warn', `Not every step of ${file} has a result as it stands. This is ${shown}.`);
   return run ? viewOfRun(view.store, run) : view;
 }
 

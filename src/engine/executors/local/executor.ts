@@ -7,7 +7,7 @@ import type { PipelineNode } from '../../node-type.ts';
 import { replicasOf } from '../../resources.ts';
 import { completed, type Report, type Settings, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
-import type { Gangs } from '../mpi/process-groups.ts';
+import type { ProcessGroups } from '../mpi/process-groups.ts';
 import { createWorkers, type WorkerSetup } from './workers.ts';
 
 export interface Executor {
@@ -20,23 +20,26 @@ export interface Executor {
 export interface LocalOptions {
   workers: WorkerSetup;
   settings: Settings;
-  jobs?: number;
+  concurrency?: number;
 }
 
-export function localExecutor({ workers: setup, settings, jobs }: LocalOptions, stop: AbortSignal): Executor {
+export function localExecutor(
+  { workers: setup, settings, concurrency }: LocalOptions,
+  stop: AbortSignal,
+): Executor {
   const cores = availableParallelism();
   const devices = setup.environments?.length ?? 1;
   const fitting = devices > 1 ? devices : Math.max(1, Math.floor(cores / settings.threads));
-  const anySteps = new PQueue({ concurrency: jobs ?? Math.max(cores, fitting) });
-  const modelSteps = new PQueue({ concurrency: jobs ?? fitting });
+  const anySteps = new PQueue({ concurrency: concurrency ?? Math.max(cores, fitting) });
+  const modelSteps = new PQueue({ concurrency: concurrency ?? fitting });
   const workers = createWorkers(setup, stop);
   // One step at a time collects its slots, or two could each hold half of them for ever.
   const collecting = new PQueue({ concurrency: 1 });
-  let gangs: Promise<Gangs> | undefined;
+  let groups: Promise<ProcessGroups> | undefined;
 
   /** Each replica needs cores or a GPU of its own, unless `-j` has said how many steps run at once. */
   function slotsOf(node: PipelineNode): number {
-    const isShared = jobs !== undefined || (settings.sharesThreads && devices === 1);
+    const isShared = concurrency !== undefined || (settings.sharesThreads && devices === 1);
     return isShared ? 1 : Math.min(replicasOf(node), fitting);
   }
 
@@ -68,8 +71,10 @@ export function localExecutor({ workers: setup, settings, jobs }: LocalOptions, 
     async run(node, spec, report) {
       if (node.type.runsIn === 'engine') return completed(await node.type.run(startStep(spec, stop, report)));
       if (replicasOf(node) > 1) {
-        gangs ??= import('../mpi/process-groups.ts').then(({ createGangs }) => createGangs(setup, stop));
-        return (await gangs).run(replicasOf(node), spec, report);
+        groups ??= import('../mpi/process-groups.ts').then(({ createProcessGroups }) =>
+          createProcessGroups(setup, stop),
+        );
+        return (await groups).run(replicasOf(node), spec, report);
       }
       return workers.run({
         spec,
@@ -79,7 +84,7 @@ export function localExecutor({ workers: setup, settings, jobs }: LocalOptions, 
       });
     },
     async close() {
-      await Promise.all([workers.close(), (await gangs)?.close()]);
+      await Promise.all([workers.close(), (await groups)?.close()]);
     },
   };
 }

@@ -1,4 +1,4 @@
-// The worker's side: runs the jobs that the engine sends, one at a time.
+// The worker's side: runs the steps that the engine sends, one at a time.
 import { toFailure } from '../../failures.ts';
 import { completed, type RunningStep, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';

@@ -23,7 +23,7 @@ export interface WorkerSetup {
   noise?: RegExp;
 }
 
-interface Errand {
+interface PendingStep {
   spec: StepSpec;
   /** Jobs that have this in common go to the same worker, if it is free. */
   affinity: string;
@@ -33,7 +33,7 @@ interface Errand {
 }
 
 export interface Workers {
-  run(errand: Errand): Promise<Result>;
+  run(request: PendingStep): Promise<Result>;
   close(): Promise<void>;
 }
 
@@ -81,9 +81,9 @@ interface Worker {
   child: ChildProcess;
   environment: Environment;
   /** The step that it is running. */
-  errand?: Errand;
+  request?: PendingStep;
   /** Hears what it prints, also just after its step has ended. */
-  report?: Errand['report'];
+  report?: PendingStep['report'];
 }
 
 export function createWorkers(
@@ -117,25 +117,25 @@ export function createWorkers(
   }
 
   /** A step that computes goes to one of the least busy devices. */
-  function choose({ affinity, computes }: Errand): Worker {
+  function choose({ affinity, computes }: PendingStep): Worker {
     const loads = environments.map((environment) =>
       computes
-        ? [...alive].filter((each) => each.environment === environment && each.errand?.computes).length
+        ? [...alive].filter((each) => each.environment === environment && each.request?.computes).length
         : 0,
     );
     const free = environments.filter((_, index) => loads[index] === Math.min(...loads));
-    const idle = [...alive].filter(({ errand, environment }) => !errand && free.includes(environment));
+    const idle = [...alive].filter(({ request, environment }) => !request && free.includes(environment));
     return idle.find((worker) => worker === lastUsed.get(affinity)) ?? idle[0] ?? start(free[0]);
   }
 
   return {
-    async run(errand) {
-      const worker = Object.assign(choose(errand), { errand, report: errand.report }) as Worker;
-      lastUsed.set(errand.affinity, worker);
+    async run(request) {
+      const worker = Object.assign(choose(request), { request, report: request.report }) as Worker;
+      lastUsed.set(request.affinity, worker);
       try {
-        return await runIn(worker.child, errand.spec, errand.report, stop);
+        return await runIn(worker.child, request.spec, request.report, stop);
       } finally {
-        worker.errand = undefined;
+        worker.request = undefined;
       }
     },
     async close() {

@@ -4,7 +4,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { UserError } from '../../../common/errors.ts';
 
-const FAMILIES = {
+const IMPLEMENTATIONS = {
   mpich: {
     libraries: ['libmpich.so.12', 'libmpi.so.12', 'libmpi.12.dylib'],
     slurm: 'pmi2',
@@ -49,21 +49,19 @@ export function launcherFor(replicas: number, threads: number): Launcher {
     );
   }
   const version = path ? spawnSync(program, ['--version'], { encoding: 'utf8' }).stdout : '';
-  const family = /Open ?(MPI|RTE)/.test(version ?? '') ? FAMILIES.openMpi : FAMILIES.mpich;
-  const beside = path ? family.libraries.map((name) => join(dirname(path), '..', 'lib', name)) : [];
-  const libraries = PIPE_MPI_LIBRARY
-    ? [PIPE_MPI_LIBRARY]
-    : [...beside.filter(existsSync), ...family.libraries];
+  const mpi = /Open ?(MPI|RTE)/.test(version ?? '') ? IMPLEMENTATIONS.openMpi : IMPLEMENTATIONS.mpich;
+  const beside = path ? mpi.libraries.map((name) => join(dirname(path), '..', 'lib', name)) : [];
+  const libraries = PIPE_MPI_LIBRARY ? [PIPE_MPI_LIBRARY] : [...beside.filter(existsSync), ...mpi.libraries];
   if (!isSlurm)
     return {
-      words: [program, ...family.flags, ...flags, '-n', `${replicas}`],
+      words: [program, ...mpi.flags, ...flags, '-n', `${replicas}`],
       libraries,
-      localRank: family.localRank,
+      localRank: mpi.localRank,
       isSlurm,
     };
   const words = [
     'srun',
-    `--mpi=${SLURM_MPI_TYPE ?? family.slurm}`,
+    `--mpi=${SLURM_MPI_TYPE ?? mpi.slurm}`,
     `--ntasks=${replicas}`,
     `--cpus-per-task=${process.env.SLURM_CPUS_PER_TASK ?? threads}`,
     '--input=0',

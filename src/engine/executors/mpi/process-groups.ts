@@ -1,4 +1,4 @@
-// A gang is the ranks of one launch. Like a worker, it stays for the next epoch, with its compiled update.
+// A process group is the ranks of one launch. Like a worker, it stays for the next epoch, with its compiled update.
 
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
@@ -21,21 +21,25 @@ import { type Command, parseLine, type RankSetup } from './lines.ts';
 /** How long a launcher gets to end its ranks. */
 const LEAVE_MS = 5000;
 
-interface Gang {
+interface ProcessGroup {
   size: number;
   launcher: ChildProcessWithoutNullStreams;
   ended: Promise<void>;
   /** Whoever has given it a step. */
   hear?(reply: Reply): void;
-  isDismissed?: boolean;
+  isStopping?: boolean;
 }
 
-export interface Gangs {
+export interface ProcessGroups {
   run(size: number, spec: StepSpec, report: (report: Report) => void): Promise<Result>;
   close(): Promise<void>;
 }
 
-function launch({ script, environments = [{}], noise }: WorkerSetup, size: number, threads: number): Gang {
+function launch(
+  { script, environments = [{}], noise }: WorkerSetup,
+  size: number,
+  threads: number,
+): ProcessGroup {
   const { words, libraries, localRank, isSlurm } = launcherFor(size, threads);
   const gpus = environments.flatMap(({ CUDA_VISIBLE_DEVICES: gpu }) => (gpu && gpu !== '-1' ? gpu : []));
   const { CUDA_VISIBLE_DEVICES: _, ...common } = environments[0];
@@ -57,78 +61,78 @@ function launch({ script, environments = [{}], noise }: WorkerSetup, size: numbe
   const ended = new Promise<void>((resolve) =>
     launcher.once('close', resolve).once('error', () => resolve()),
   );
-  const gang: Gang = { size, launcher, ended };
+  const group: ProcessGroup = { size, launcher, ended };
   launcher.stdin.on('error', () => undefined);
   for (const input of [launcher.stdout, launcher.stderr]) {
     createInterface({ input }).on('line', (line) => {
       const { printed, reply } = parseLine(line);
-      if (printed && !noise?.test(printed)) gang.hear?.({ kind: 'output', line: printed });
-      if (reply) gang.hear?.(reply);
+      if (printed && !noise?.test(printed)) group.hear?.({ kind: 'output', line: printed });
+      if (reply) group.hear?.(reply);
     });
   }
-  return gang;
+  return group;
 }
 
-function dismiss(gang: Gang): void {
-  gang.isDismissed = true;
+function stopGroup(group: ProcessGroup): void {
+  group.isStopping = true;
   // At the end of its input the first rank leaves, unless it is waiting inside MPI.
-  gang.launcher.stdin.end();
-  gang.launcher.kill('SIGTERM');
-  const force = setTimeout(() => gang.launcher.kill('SIGKILL'), LEAVE_MS);
-  gang.ended.then(() => clearTimeout(force));
+  group.launcher.stdin.end();
+  group.launcher.kill('SIGTERM');
+  const force = setTimeout(() => group.launcher.kill('SIGKILL'), LEAVE_MS);
+  group.ended.then(() => clearTimeout(force));
 }
 
 function runIn(
-  gang: Gang,
+  group: ProcessGroup,
   file: string,
   report: (report: Report) => void,
   stop: AbortSignal,
 ): Promise<Result> {
-  const send = (command: Command): unknown => gang.launcher.stdin.write(`${JSON.stringify(command)}\n`);
+  const send = (command: Command): unknown => group.launcher.stdin.write(`${JSON.stringify(command)}\n`);
   const onStop = (): unknown => send({ kind: 'stop' });
   const death =
     'A rank died, and the others were ended. Finished epochs and saves are safe, and the next run goes on from them.';
   return new Promise<Result>((resolve, reject) => {
-    gang.hear = (reply) => {
+    group.hear = (reply) => {
       if (reply.kind === 'done') resolve(reply.result);
       else if (reply.kind === 'failed') reject(fromFailure(reply.failure));
       else report(reply);
     };
-    gang.ended.then(() => reject(stop.aborted ? new Interrupted() : new UserError(death)));
+    group.ended.then(() => reject(stop.aborted ? new Interrupted() : new UserError(death)));
     stop.addEventListener('abort', onStop);
     send({ kind: 'step', file });
     if (stop.aborted) onStop();
   }).finally(() => {
-    gang.hear = undefined;
+    group.hear = undefined;
     stop.removeEventListener('abort', onStop);
   });
 }
 
-export function createGangs(setup: WorkerSetup, stop: AbortSignal): Gangs {
-  const alive = new Set<Gang>();
+export function createProcessGroups(setup: WorkerSetup, stop: AbortSignal): ProcessGroups {
+  const alive = new Set<ProcessGroup>();
   return {
     async run(size, spec, report) {
-      let gang = [...alive].find((each) => each.size === size && !each.hear && !each.isDismissed);
-      if (!gang) {
+      let group = [...alive].find((each) => each.size === size && !each.hear && !each.isStopping);
+      if (!group) {
         const fresh = launch(setup, size, spec.settings.threads);
         fresh.ended.then(() => alive.delete(fresh));
         alive.add(fresh);
-        gang = fresh;
+        group = fresh;
       }
       const file = scratchPath(spec.store);
       try {
         writeFileSync(file, serialize(spec));
-        return await runIn(gang, file, report, stop);
+        return await runIn(group, file, report, stop);
       } catch (error) {
         // The other ranks may be waiting for the one that gave up.
-        dismiss(gang);
+        stopGroup(group);
         throw error;
       } finally {
         rmSync(file, { force: true });
       }
     },
     async close() {
-      for (const gang of alive) if (!gang.isDismissed) dismiss(gang);
+      for (const group of alive) if (!group.isStopping) stopGroup(group);
       await Promise.all([...alive].map(({ ended }) => ended));
     },
   };

@@ -1,4 +1,4 @@
-// A rank's side: the first takes jobs from the engine and hands them to the others. It alone reports, saves and writes.
+// A rank's side: the first takes steps from the engine and hands them to the others. It alone reports, saves and writes.
 
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';

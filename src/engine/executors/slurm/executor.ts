@@ -19,7 +19,7 @@ import { createWatch, logExcerpt, type WatchedJob } from './watch.ts';
 
 /** Steps that become ready together are asked of one job. */
 const GATHER_MS = 50;
-const MOST_FRUITLESS = 3;
+const MOST_IDLE_JOBS = 3;
 /** How long a network file system may take to show a record that a job has written. */
 const VISIBLE_MS = 90_000;
 /** How long a job whose steps are all done gets to end by itself. */
@@ -28,12 +28,12 @@ const MOST_TICKS_TO_SAY = 4;
 const DEFAULT_MOST_JOBS = 500;
 
 /** The steps of one head node, which have one job at a time. */
-interface Line {
+interface JobQueue {
   waiting: Map<Work, Attempt>;
   job?: WatchedJob;
   starting?: Promise<void>;
   /** How many jobs in a row have ended with nothing done. */
-  fruitless: number;
+  idleJobs: number;
 }
 
 /** What a job has said of one step. */
@@ -46,7 +46,7 @@ const isFailure = (entry: StepEntry): boolean => entry.kind === 'finished' && en
 
 export interface ClusterSetup extends ClusterOptions {
   remote?: RemoteOptions;
-  jobs?: number;
+  concurrency?: number;
 }
 
 export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
@@ -55,12 +55,12 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
   const watch = createWatch(warn);
   const start = jobStarter(context, setup, setup.remote, watch);
   const submissions = new PQueue({ concurrency: 1 });
-  const lines = new Map<string, Line>();
+  const queues = new Map<string, JobQueue>();
   const seen = new Set<string>();
   const blamed = new Set<WatchedJob>();
   const liveJobs = (): WatchedJob[] => watch.jobs().filter(({ isOver }) => !isOver);
 
-  function checkGoingOn(): void {
+  function throwIfStopped(): void {
     if (signal.aborted) throw new Interrupted();
     if (context.halted) throw new Halted(context.halted);
   }
@@ -88,13 +88,13 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     }
   }
 
-  const isFailureAwaited = (line: Line, job: WatchedJob): boolean =>
-    blamed.has(job) || [...line.waiting.keys()].some(({ key }) => job.unheard.get(key)?.some(isFailure));
+  const isFailureAwaited = (queue: JobQueue, job: WatchedJob): boolean =>
+    blamed.has(job) || [...queue.waiting.keys()].some(({ key }) => job.unheard.get(key)?.some(isFailure));
 
   /** Throws unless another job might give the step its result. */
-  function checkEnding(line: Line, job: WatchedJob, { step, key }: Work): void {
+  function checkEnding(queue: JobQueue, job: WatchedJob, { step, key }: Work): void {
     // The failure stopped the job's other steps, as it is about to stop this run's.
-    if (!context.keepGoing && isFailureAwaited(line, job))
+    if (!context.keepGoing && isFailureAwaited(queue, job))
       throw new Halted({ kind: 'jobFailed', job: job.id });
     if (job.isComplete && job.asked.includes(key)) {
       const causes = 'Its input files changed meanwhile, or the node sees other ones. Run again.';
@@ -105,18 +105,18 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     if (isFault(job.state)) throw blame(job, ending);
     if (!job.hasProgressed && job.state === 'TIMEOUT')
       throw blame(job, `${ending} Raise \`resources.time\`.`);
-    if (!job.hasProgressed && line.fruitless + 1 >= MOST_FRUITLESS)
-      throw blame(job, `${ending} That makes ${MOST_FRUITLESS} in a row with nothing done.`);
+    if (!job.hasProgressed && queue.idleJobs + 1 >= MOST_IDLE_JOBS)
+      throw blame(job, `${ending} That makes ${MOST_IDLE_JOBS} in a row with nothing done.`);
     warn(`${ending} ${headOf(step.node)} goes on in another. Ctrl-C stops the run.`);
   }
 
-  async function startJob(line: Line, head: PipelineNode): Promise<void> {
-    if (line.job && !line.job.isComplete) line.fruitless = line.job.hasProgressed ? 0 : line.fruitless + 1;
+  async function startJob(queue: JobQueue, head: PipelineNode): Promise<void> {
+    if (queue.job && !queue.job.isComplete) queue.idleJobs = queue.job.hasProgressed ? 0 : queue.idleJobs + 1;
     await sleep(GATHER_MS);
-    line.job = await submissions.add(async () => {
-      for (checkGoingOn(); liveJobs().length >= (setup.jobs ?? DEFAULT_MOST_JOBS); checkGoingOn())
+    queue.job = await submissions.add(async () => {
+      for (throwIfStopped(); liveJobs().length >= (setup.concurrency ?? DEFAULT_MOST_JOBS); throwIfStopped())
         await watch.tick();
-      const waiting = [...line.waiting];
+      const waiting = [...queue.waiting];
       return start({
         head,
         asked: waiting.map(([{ key }]) => key),
@@ -124,7 +124,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
           commit === 'replace' && accept ? key : [],
         ),
         knows: (key) => seen.has(key),
-        checkGoingOn,
+        throwIfStopped,
       });
     });
   }
@@ -135,10 +135,10 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     return willDo ? record : undefined;
   }
 
-  async function waitFor(line: Line, work: Work, attempt: Attempt): Promise<Executed> {
+  async function waitFor(queue: JobQueue, work: Work, attempt: Attempt): Promise<Executed> {
     const heard: Heard = {};
     for (let [isNews, ticksWaited] = [true, 0]; ; ) {
-      const { job, starting } = line;
+      const { job, starting } = queue;
       const wasOver = !job || job.isOver;
       if (job) passOn(job, work, heard);
       const record: StepRecord | undefined =
@@ -149,16 +149,16 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
         work.step.seconds = record.provenance.seconds;
         return { record, ran: heard.doneAt !== undefined || record.provenance.run === context.id };
       }
-      if (signal.aborted || wasOver || !heard.isStarted) checkGoingOn();
-      if (job !== line.job) continue;
+      if (signal.aborted || wasOver || !heard.isStarted) throwIfStopped();
+      if (job !== queue.job) continue;
       if (wasOver && Date.now() - (heard.doneAt ?? 0) > VISIBLE_MS) {
-        if (job && !starting) checkEnding(line, job, work);
-        line.starting ??= startJob(line, pipeline.graph.node(headOf(work.step.node))).finally(() => {
-          line.starting = undefined;
+        if (job && !starting) checkEnding(queue, job, work);
+        queue.starting ??= startJob(queue, pipeline.graph.node(headOf(work.step.node))).finally(() => {
+          queue.starting = undefined;
         });
-        await line.starting;
+        await queue.starting;
       } else await watch.tick();
-      isNews = record !== undefined || !!line.job?.unheard.get(work.key)?.length;
+      isNews = record !== undefined || !!queue.job?.unheard.get(work.key)?.length;
     }
   }
 
@@ -166,13 +166,13 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     note: (key) => void seen.add(key),
     takes: isSubmitted,
     execute(work, attempt) {
-      const line = remember(
-        lines,
+      const queue = remember(
+        queues,
         headOf(work.step.node),
-        (): Line => ({ waiting: new Map(), fruitless: 0 }),
+        (): JobQueue => ({ waiting: new Map(), idleJobs: 0 }),
       );
-      line.waiting.set(work, attempt);
-      return waitFor(line, work, attempt).finally(() => line.waiting.delete(work));
+      queue.waiting.set(work, attempt);
+      return waitFor(queue, work, attempt).finally(() => queue.waiting.delete(work));
     },
     async close() {
       for (

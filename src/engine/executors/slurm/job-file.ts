@@ -1,4 +1,4 @@
-// What a job is told to do: a piece of the loaded pipeline, so that a later edit of the YAML cannot reach a waiting job.
+// What a job is told to do: a part of the loaded pipeline, so that a later edit of the YAML cannot reach a waiting job.
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
@@ -11,11 +11,11 @@ import { neededBy } from '../../node-type.ts';
 import type { RemoteOptions } from '../../remote/remote.ts';
 import type { Settings } from '../../running-step.ts';
 
-const ORDER_FILE = 'order.bin';
+const JOB_FILE = 'order.bin';
 
 type PlainNode = Omit<PipelineNode, 'type' | 'locate'> & { type: string; span: Span; upstream: string[] };
 
-export interface Piece extends Pick<Pipeline, 'file' | 'folder' | 'sources' | 'seed'> {
+export interface Subgraph extends Pick<Pipeline, 'file' | 'folder' | 'sources' | 'seed'> {
   /** The ids of the nodes that the job runs. */
   scope: string[];
   /** Those, and all that they need. */
@@ -23,8 +23,8 @@ export interface Piece extends Pick<Pipeline, 'file' | 'folder' | 'sources' | 's
   plugins?: unknown;
 }
 
-export interface Order {
-  piece: Piece;
+export interface JobFile {
+  subgraph: Subgraph;
   /** Of the `pipe run` that submitted it. */
   run: { id: string; name?: string; keepGoing: boolean; version: string };
   store: string;
@@ -47,10 +47,10 @@ export function headOf({ id, series, resources }: PipelineNode): string {
 }
 
 /** The part of the pipeline that the jobs of a head node need. */
-export function pieceFor(
+export function subgraphFor(
   { file, folder, sources, seed, nodes, graph, plugins }: Pipeline,
   head: string,
-): Piece {
+): Subgraph {
   const scope = nodes.filter((node) => headOf(node) === head).map(({ id }) => id);
   const needed = neededBy(graph, scope);
   const plain = nodes
@@ -65,12 +65,15 @@ export function pieceFor(
 }
 
 /** The same for two runs that would submit the same job. */
-export function identityOf({ piece, store, settings, device }: Omit<Order, 'asked' | 'forced'>): string {
-  const nodes = piece.nodes.map(({ span: _, ...node }) => node);
-  return hashOf([{ ...piece, nodes }, store, settings.runtime, settings.threads, device]).slice(0, 12);
+export function identityOf({ subgraph, store, settings, device }: Omit<JobFile, 'asked' | 'forced'>): string {
+  const nodes = subgraph.nodes.map(({ span: _, ...node }) => node);
+  return hashOf([{ ...subgraph, nodes }, store, settings.runtime, settings.threads, device]).slice(0, 12);
 }
 
-export function pipelineOf({ file, folder, sources, seed, nodes: plain }: Piece, types: NodeTypes): Pipeline {
+export function pipelineOf(
+  { file, folder, sources, seed, nodes: plain }: Subgraph,
+  types: NodeTypes,
+): Pipeline {
   const graph: PipelineGraph = graphOf(
     plain.map(({ type, span, upstream, ...node }) => [
       node.id,
@@ -83,11 +86,11 @@ export function pipelineOf({ file, folder, sources, seed, nodes: plain }: Piece,
   return { file, folder, sources, seed, nodes, graph, copies, isWhole: false, overrides: [], claims: [] };
 }
 
-export function writeOrder(folder: string, order: Order): void {
+export function writeJobFile(folder: string, jobFile: JobFile): void {
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, ORDER_FILE), serialize(order), { flush: true });
+  writeFileSync(join(folder, JOB_FILE), serialize(jobFile), { flush: true });
 }
 
-export function readOrder(folder: string): Order {
-  return deserialize(readFileSync(join(folder, ORDER_FILE)));
+export function readJobFile(folder: string): JobFile {
+  return deserialize(readFileSync(join(folder, JOB_FILE)));
 }

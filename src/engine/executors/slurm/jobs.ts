@@ -12,7 +12,7 @@ import type { RemoteOptions } from '../../remote/remote.ts';
 import { replicasOf, settingsFor } from '../../resources.ts';
 import { namesIn, pathIn } from '../../store/store.ts';
 import { hasEnded, listJobs, type Queued, type Submission, submit, triesFor } from './commands.ts';
-import { identityOf, type Order, pieceFor, readOrder, writeOrder } from './job-file.ts';
+import { identityOf, type JobFile, readJobFile, subgraphFor, writeJobFile } from './job-file.ts';
 import { logPath, pollMs, type Watch, type WatchedJob } from './watch.ts';
 
 const KEEP_LOGS_MS = 7 * 86_400_000;
@@ -31,7 +31,7 @@ export interface Request {
   /** Whether this run has come across a key. A job for unknown ones works on files that have since changed. */
   knows(key: string): boolean;
   /** Throws if the run no longer wants the job. */
-  checkGoingOn(): void;
+  throwIfStopped(): void;
 }
 
 export function removeJobFolder(folder: string): void {
@@ -47,7 +47,7 @@ const folderNameOf = ({ name }: Queued): string => name.slice(name.lastIndexOf('
 
 function askedOf(folder: string): string[] {
   try {
-    return readOrder(folder).asked;
+    return readJobFile(folder).asked;
   } catch {
     return [];
   }
@@ -63,14 +63,17 @@ export function jobStarter(
   let earlier: Set<Queued> | undefined;
 
   /** A busy scheduler, or a limit on the user's jobs, must not end a run that is days old. */
-  function patiently<T>({ checkGoingOn }: Request, attempt: (isRepeat: boolean) => Promise<T>): Promise<T> {
+  function withRetries<T>(
+    { throwIfStopped }: Request,
+    attempt: (isRepeat: boolean) => Promise<T>,
+  ): Promise<T> {
     return pRetry((number) => attempt(number > 1), {
       retries: Number.POSITIVE_INFINITY,
       minTimeout: 0,
       async onFailedAttempt({ error, attemptNumber }) {
         if (attemptNumber >= triesFor(error.message)) throw error;
         emit({ kind: 'notice', message: `Slurm will be asked again: ${error.message}` });
-        for (const start = Date.now(); Date.now() - start < pollMs(); checkGoingOn()) await watch.tick();
+        for (const start = Date.now(); Date.now() - start < pollMs(); throwIfStopped()) await watch.tick();
       },
     });
   }
@@ -96,32 +99,32 @@ export function jobStarter(
     );
   }
 
-  function orderFor({ head, asked, again }: Request): Order {
+  function jobFileFor({ head, asked, again }: Request): JobFile {
     const { cpus } = head.resources ?? {};
-    const piece = pieceFor(pipeline, head.id);
+    const subgraph = subgraphFor(pipeline, head.id);
     const threads = (context.settings.sharesThreads && cpus) || settingsFor(head, context.settings).threads;
     return {
-      piece,
+      subgraph,
       run: { id: context.id, name: context.name, keepGoing: context.keepGoing, version: manifest.version },
       store: store.folder,
       settings: { ...context.settings, threads, sharesThreads: false },
       device: deviceFor(head),
       remote,
       asked,
-      forced: [...piece.scope.filter((id) => context.forced.has(id)), ...again],
+      forced: [...subgraph.scope.filter((id) => context.forced.has(id)), ...again],
     };
   }
 
-  async function submitNew(request: Request, order: Order): Promise<WatchedJob> {
+  async function submitNew(request: Request, jobFile: JobFile): Promise<WatchedJob> {
     const { head } = request;
-    const name = `${identityOf(order)}-${randomBytes(3).toString('hex')}`;
+    const name = `${identityOf(jobFile)}-${randomBytes(3).toString('hex')}`;
     const folder = pathIn(store, 'jobs', name);
-    writeOrder(folder, order);
+    writeJobFile(folder, jobFile);
     const job: Submission = {
-      cpus: head.type.runsIn === 'compute' ? order.settings.threads : 1,
+      cpus: head.type.runsIn === 'compute' ? jobFile.settings.threads : 1,
       isWarned: head.type.epochs !== undefined,
       ...head.resources,
-      gpus: order.device === 'cpu' ? 0 : (head.resources?.gpus ?? (order.device ? 1 : 0)),
+      gpus: jobFile.device === 'cpu' ? 0 : (head.resources?.gpus ?? (jobFile.device ? 1 : 0)),
       name: `${head.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
       tasks: replicasOf(head),
       words: [process.execPath, script, folder],
@@ -129,11 +132,11 @@ export function jobStarter(
     };
     try {
       // A submission that timed out may have gone through.
-      const id = await patiently(request, async (isRepeat) => {
+      const id = await withRetries(request, async (isRepeat) => {
         const listed = isRepeat ? await listJobs() : [];
         return listed.find((each) => each.name === job.name)?.id ?? submit(job);
       });
-      return watch.add(id, folder, order.asked);
+      return watch.add(id, folder, jobFile.asked);
     } catch (error) {
       removeJobFolder(folder);
       if (!(error instanceof UserError)) throw error;
@@ -143,9 +146,9 @@ export function jobStarter(
   }
 
   return async (request) => {
-    const order = orderFor(request);
-    const identity = identityOf(order);
-    earlier ??= await patiently(request, findEarlier);
+    const jobFile = jobFileFor(request);
+    const identity = identityOf(jobFile);
+    earlier ??= await withRetries(request, findEarlier);
     for (const queued of earlier) {
       const folder = pathIn(store, 'jobs', folderNameOf(queued));
       const asked = folderNameOf(queued).startsWith(identity) ? askedOf(folder) : [];
@@ -154,7 +157,7 @@ export function jobStarter(
       emit({ kind: 'job', id: queued.id, node: request.head.id, isAttached: true });
       return watch.add(queued.id, folder, []);
     }
-    const job = await submitNew(request, order);
+    const job = await submitNew(request, jobFile);
     emit({ kind: 'job', id: job.id, node: request.head.id, isAttached: false });
     return job;
   };
