@@ -3,7 +3,7 @@ import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
-import { isLitter } from '../data/formats/files.ts';
+import { isSystemFile } from '../data/formats/files.ts';
 
 const WORDS = {
   train: /^train(ing|val)?(set|data)?$/,
@@ -62,7 +62,7 @@ export function findSplits(
   isData: (name: string) => boolean,
 ): [split: string, files: string][] {
   const entries = statIfPresent(folder)?.isDirectory() ? [...walk(folder)] : [];
-  const paths = entries.flatMap(({ name }) => (isData(name) && !isLitter(name) ? [name.split('/')] : []));
+  const paths = entries.flatMap(({ name }) => (isData(name) && !isSystemFile(name) ? [name.split('/')] : []));
   const tops = unique(paths.map(([top]) => top));
   const deepest = paths.reduce((most, { length }) => Math.max(most, length), 0);
   for (let depth = 0; depth < deepest; depth++) {

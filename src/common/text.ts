@@ -1,22 +1,27 @@
+// Text files as editors save them: UTF-8, UTF-16 or Windows-1252.
 import { isUtf8 } from 'node:buffer';
+import { errorMessage, UserError } from './errors.ts';
 
-/** What Windows-1252 has where Latin-1 has control codes, from 0x80. Node's own decoder leaves them as they are. */
-const WINDOWS_1252 = '€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008dŽ\u008f\u0090‘’“”•–—˜™š›œ\u009džŸ';
-
-function decode(bytes: Uint8Array): string {
+/** UTF-16 starts with a byte-order mark, or else with an ASCII character, of which one byte is zero. */
+export function encodingOf(bytes: Uint8Array): string {
   const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first > 0 && second === 0)) {
-    return new TextDecoder('utf-16le').decode(bytes);
-  }
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second > 0)) {
-    return new TextDecoder('utf-16be').decode(bytes);
-  }
-  if (isUtf8(bytes)) return new TextDecoder().decode(bytes);
-  const latin1 = Buffer.from(bytes).toString('latin1');
-  return latin1.replaceAll(/[\u0080-\u009f]/g, (code) => WINDOWS_1252[code.charCodeAt(0) - 0x80]);
+  if ((first === 0xff && second === 0xfe) || (first > 0 && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second > 0)) return 'utf-16be';
+  return isUtf8(bytes) ? 'utf-8' : 'windows-1252';
 }
 
-/** A text file as editors save it (UTF-8, UTF-16 or Windows-1252), with no byte-order mark and with `\n` line ends. */
+/** The text, with no byte-order mark and with `\n` line ends. */
 export function decodeText(bytes: Uint8Array): string {
-  return decode(bytes).replaceAll(/\r\n?/g, '\n');
+  const decoder = new TextDecoder(encodingOf(bytes));
+  // Without `stream`, Node 20 decodes Windows-1252 as Latin-1, and so loses curly quotes, dashes and the euro sign.
+  const text = decoder.decode(bytes, { stream: true }) + decoder.decode();
+  return text.replaceAll(/\r\n?/g, '\n');
+}
+
+export function decodeJson(bytes: Uint8Array, name: string): unknown {
+  try {
+    return JSON.parse(decodeText(bytes));
+  } catch (error) {
+    throw new UserError(`${name} is not JSON: ${errorMessage(error)}.`);
+  }
 }

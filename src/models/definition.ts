@@ -1,11 +1,11 @@
 // A model's `definition`: all that is needed, besides its weights, to compute with it.
 import * as z from 'zod';
-import { errorMessage, UserError } from '../common/errors.ts';
+import { UserError } from '../common/errors.ts';
 import { canonical } from '../common/identity.ts';
 import { patterns } from '../common/patterns.ts';
 import { type Choice, withoutVersions } from '../common/registry.ts';
 import { check, count, positive, sentenceOf, withShorthand } from '../common/schema.ts';
-import { decodeText } from '../common/text.ts';
+import { decodeJson } from '../common/text.ts';
 import { augmentations } from '../data/augmentation/index.ts';
 import { frameSamplers } from '../data/batching/frames.ts';
 import { columnSchema } from '../data/columns.ts';
@@ -97,13 +97,7 @@ export function encodeDefinition(definition: Definition): string {
 
 /** The components' versions become those of the code that is now running. */
 export function decodeDefinition(bytes: Uint8Array, file = 'A stored definition'): Definition {
-  let json: unknown;
-  try {
-    json = JSON.parse(decodeText(bytes));
-  } catch (error) {
-    throw new UserError(`${file} is not JSON: ${errorMessage(error)}.`);
-  }
-  const checked = check(definitionSchema, withoutVersions(json));
+  const checked = check(definitionSchema, withoutVersions(decodeJson(bytes, file)));
   if (!checked.complaints) return checked.value;
   const [first] = checked.complaints;
   throw new UserError(

@@ -15,7 +15,7 @@ import { huber, softplus, sumOfMeans } from '../training/losses/loss.ts';
 export { UserError } from '../common/errors.ts';
 export type { Random } from '../common/random.ts';
 export { type Tensor, tf } from '../compute/tf.ts';
-export { png } from '../data/modalities/png.ts';
+export { png } from '../data/formats/png.ts';
 export type { Video } from '../evaluation/evaluators/evaluator.ts';
 export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
 export { floats, ints, type NdArray, type NdArrays, rowOf, takeRows } from '../tensors/arrays.ts';

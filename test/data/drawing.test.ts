@@ -2,7 +2,7 @@ import sharp from 'sharp';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { augmentations } from '../../src/data/augmentation/index.ts';
-import { png } from '../../src/data/modalities/png.ts';
+import { png } from '../../src/data/formats/png.ts';
 import { floats } from '../../src/tensors/arrays.ts';
 import { expectClose } from '../support/numbers.ts';
 

@@ -8,7 +8,7 @@ import { loaded, png, rowsOf } from './support.ts';
 function carve(samples, sizes, { seed = 1, classes = [0, 1, 2], groupOf } = {}) {
   const names = groupOf && [...new Set(samples.map(groupOf))];
   const pool = {
-    prints: samples,
+    fingerprints: samples,
     strata: samples.map((sample) => sample % 3),
     groups: groupOf && { names, codes: samples.map((sample) => names.indexOf(groupOf(sample))) },
     isKept: (row) => classes.includes(samples[row] % 3),

@@ -4,7 +4,7 @@ import { inflateSync } from 'node:zlib';
 import sharp from 'sharp';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { plainPng } from '../../src/data/formats/png.ts';
+import { decodeSmallPng } from '../../src/data/formats/png.ts';
 import { npy, seeded } from '../support/data.ts';
 import { FIXTURES } from '../support/project.ts';
 import { bytesOf, loaded, newFiles, picture, png, refusal, rowsOf } from './support.ts';
@@ -85,14 +85,14 @@ test('the short cut for small PNG files gives the pixels that sharp does, under 
       .toColourspace(channels === 1 ? 'b-w' : 'srgb')
       .raw()
       .toBuffer();
-    expect(plainPng(file)).toEqual({
+    expect(decodeSmallPng(file)).toEqual({
       shape: [24, 19, channels],
       dtype: 'uint8',
       values: new Uint8Array(theirs),
     });
     const rows = inflateSync(file.subarray(file.indexOf('IDAT') + 4));
     for (const row of range(24)) filters.add(rows[row * (19 * channels + 1)]);
-    expect(plainPng(file.fill(file[60] ^ 1, 60, 61))).toBeUndefined();
+    expect(decodeSmallPng(file.fill(file[60] ^ 1, 60, 61))).toBeUndefined();
   }
   expect([...filters].sort()).toEqual(range(5));
 });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { range } from '../../src/common/collections.ts';
-import { png } from '../../src/data/modalities/png.ts';
+import { png } from '../../src/data/formats/png.ts';
 import { importClassy } from '../../src/import/classy/index.ts';
 import { pipelineText } from '../../src/import/write.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';

@@ -3,7 +3,7 @@ import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { png } from '../../src/data/modalities/png.ts';
+import { png } from '../../src/data/formats/png.ts';
 import { createProject, ROOT } from '../support/project.ts';
 
 const METHODS = ['classifier', 'lifs', 'tcc', 'tcn'];

@@ -1,20 +1,20 @@
 // The pipelines that `pipe init` writes for a user's own data.
 import { UserError } from '../../common/errors.ts';
-import { statIfPresent, walk } from '../../common/walk.ts';
-import { extensionOf, isLitter } from '../../data/formats/files.ts';
+import { extensionOf, namesIn } from '../../data/formats/files.ts';
 import { PICTURE_EXTENSIONS } from '../../data/formats/images.ts';
 import { TABLE_EXTENSIONS, tableFormatOf } from '../../data/formats/tables/index.ts';
 import { TEXT_EXTENSIONS } from '../../data/formats/text.ts';
 import { findSplits } from '../found-splits.ts';
 
-export interface Subject {
-  /** Where the data is, from here, and as the pipeline will spell it. */
+export interface DataSource {
+  /** The data's path from the working directory. */
   path: string;
+  /** The same path as the pipeline will write it. */
   spelled: string;
   target?: string;
 }
 
-/** A param's `${` would be read as one. */
+/** As a YAML string. `${` is escaped, or it would be read as the start of a param. */
 const quoted = (text: string): string => JSON.stringify(text).replaceAll('${', '$$${');
 
 function endsIn(extensions: readonly string[]): (name: string) => boolean {
@@ -25,12 +25,7 @@ const isPicture = endsIn(PICTURE_EXTENSIONS);
 const isTable = endsIn(Object.values(TABLE_EXTENSIONS).flat());
 const isText = endsIn(TEXT_EXTENSIONS);
 
-function namesIn(path: string): string[] {
-  if (!statIfPresent(path)?.isDirectory()) return [path];
-  return [...walk(path)].map(({ name }) => name).filter((name) => !isLitter(name));
-}
-
-function splitLines({ path, spelled }: Subject, isData: (name: string) => boolean): string {
+function splitLines({ path, spelled }: DataSource, isData: (name: string) => boolean): string {
   const splits = findSplits(path, spelled, isData);
   const missing = ['valid', 'test'].filter((split) => !splits.some(([name]) => name === split));
   const holdout = `    holdout: { ${missing.map((split) => `${split}: 0.1`).join(', ')} } # Carved out of train.`;
@@ -59,11 +54,11 @@ ${nodes}
 `;
 }
 
-function images(subject: Subject): string {
+function images(source: DataSource): string {
   const nodes = `  data:
     type: loadData
     format: { type: images, size: 32 } # One folder for each class. A larger size sees more, and takes longer.
-${splitLines(subject, isPicture)}
+${splitLines(source, isPicture)}
   net: { type: buildModel, data: data, arch: { type: resnet, depth: 8 } }
   train:
     type: trainEpoch
@@ -77,15 +72,15 @@ ${splitLines(subject, isPicture)}
   return pipelineOf('images', 'Classifies pictures with a small ResNet.', 10, nodes);
 }
 
-function table(subject: Subject): string {
-  if (subject.target === undefined) throw new UserError('Say which column to predict: --target COLUMN');
-  const format = tableFormatOf(namesIn(subject.path));
+function table(source: DataSource): string {
+  if (source.target === undefined) throw new UserError('Say which column to predict: --target COLUMN');
+  const format = tableFormatOf(namesIn(source.path));
   const isOfFormat = endsIn(TABLE_EXTENSIONS[format]);
   const nodes = `  data:
     type: loadData
     format: { type: ${format} } # Add \`ignore: [id, name]\` for columns that should not be learned from.
-    target: ${quoted(subject.target)}
-${splitLines(subject, isOfFormat)}
+    target: ${quoted(source.target)}
+${splitLines(source, isOfFormat)}
   net: { type: buildModel, data: data, arch: { type: mlp, hidden: [64, 64] } }
   train:
     type: trainEpoch
@@ -98,11 +93,11 @@ ${splitLines(subject, isOfFormat)}
   return pipelineOf('table', 'Predicts one column of a table from the others.', 50, nodes);
 }
 
-function text(subject: Subject): string {
+function text(source: DataSource): string {
   const nodes = `  data:
     type: loadData
     format: { type: text, length: 64 } # By characters. For longer texts, add \`tokens: { type: bpe, size: 2000 }\`.
-${splitLines(subject, isText)}
+${splitLines(source, isText)}
   net: { type: buildModel, data: data, arch: { type: transformer, layers: 2, width: 64 } }
   train:
     type: trainEpoch
@@ -122,7 +117,7 @@ const KINDS: [template: string, isOwn: (name: string) => boolean][] = [
   ['text', endsIn(['txt'])],
 ];
 
-/** By the kind of file that the data has most of. */
+/** Chooses the template for the kind of file that the data has most of. */
 export function templateFor(path: string): string {
   const names = namesIn(path);
   const counts = KINDS.map(([, isOwn]) => names.filter(isOwn).length);
@@ -132,4 +127,4 @@ export function templateFor(path: string): string {
   );
 }
 
-export const TEMPLATES: Record<string, (subject: Subject) => string> = { images, table, text };
+export const TEMPLATES: Record<string, (source: DataSource) => string> = { images, table, text };

@@ -21,10 +21,10 @@ import {
   START,
   type ValuesColumn,
 } from '../columns.ts';
-import type { Fill } from '../modalities/modality.ts';
-import { canReshape, pictureFiller, pixelFiller } from '../modalities/pictures.ts';
-import { rowFiller } from '../modalities/rows.ts';
-import { soundFiller } from '../modalities/sounds.ts';
+import type { Transform } from '../modalities/modality.ts';
+import { canReshape, pictureTransform, pixelTransform } from '../modalities/pictures.ts';
+import { rowTransform } from '../modalities/rows.ts';
+import { soundTransform } from '../modalities/sounds.ts';
 import { tokenReader } from '../modalities/texts.ts';
 import type { Split } from '../splits/split.ts';
 
@@ -35,7 +35,7 @@ export type Batch = NdArrays;
 type DataColumns = Columns & Pick<Split, 'cells'>;
 
 /** Takes each sample's stored arrays for one column. */
-type Gather = (stored: readonly NdArray[][]) => NdArray;
+type CollateColumn = (stored: readonly NdArray[][]) => NdArray;
 
 /** Every length is a compiled graph of its own, so text is padded to one of four lengths in each doubling. */
 export function bucketLength(length: number): number {
@@ -50,7 +50,7 @@ export function padRows(rows: readonly ArrayLike<number>[]): NdArray {
   return padded;
 }
 
-function filling(shape: Shape, fill: Fill, dtype: 'float32' | 'int32' = 'float32'): Gather {
+function filling(shape: Shape, fill: Transform, dtype: 'float32' | 'int32' = 'float32'): CollateColumn {
   return (stored) => {
     const batch = zeros([stored.length, ...shape], dtype);
     for (const [row, arrays] of stored.entries()) fill(arrays, rowOf(batch, row) as Float32Array);
@@ -58,21 +58,21 @@ function filling(shape: Shape, fill: Fill, dtype: 'float32' | 'int32' = 'float32
   };
 }
 
-const copy: Fill = ([{ values }], row) => row.set(values);
+const copy: Transform = ([{ values }], row) => row.set(values);
 
-export function valuesFiller(
+export function valuesTransform(
   data: ValuesColumn,
   model: ValuesColumn,
   cells: readonly string[] = [],
-): Fill | undefined {
-  if (data.table || model.table) return data.table && model.table && rowFiller(cells, model);
-  if (data.sound || model.sound) return data.sound && model.sound && soundFiller(data, model);
+): Transform | undefined {
+  if (data.table || model.table) return data.table && model.table && rowTransform(cells, model);
+  if (data.sound || model.sound) return data.sound && model.sound && soundTransform(data, model);
   const isAlike = sameShape(data.shape, model.shape);
   // Floats are used as they are, also by a model that was built on bytes.
   if (!data.divisor) return isAlike ? copy : undefined;
   if ((data.picture || model.picture) && canReshape(data.shape, model.shape))
-    return pictureFiller(data, model);
-  const fill = pixelFiller(model.divisor ?? data.divisor);
+    return pictureTransform(data, model);
+  const fill = pixelTransform(model.divisor ?? data.divisor);
   return isAlike ? ([{ values }], row) => fill(values, row) : undefined;
 }
 
@@ -83,7 +83,7 @@ function unknownClasses(unknown: readonly string[], known: readonly string[]): U
   );
 }
 
-function gatherClasses(names: readonly string[], known: readonly string[], asText: boolean): Gather {
+function gatherClasses(names: readonly string[], known: readonly string[], asText: boolean): CollateColumn {
   const numbers = new Map(known.map((name, id) => [name, id]));
   const unknown = names.filter((name) => !numbers.has(name));
   if (unknown.length > 0) throw unknownClasses(unknown, known);
@@ -93,22 +93,24 @@ function gatherClasses(names: readonly string[], known: readonly string[], asTex
   };
 }
 
-/** Many whole numbers were taken for a quantity, but they are this model's classes. */
-function gatherNumberedClasses(known: readonly string[]): Gather | undefined {
+/** For targets that were loaded as a quantity, but whose numbers are the names of this model's classes. */
+function gatherNumberedClasses(known: readonly string[]): CollateColumn | undefined {
   const numbers = new Map(known.map((name, id) => [Math.fround(Number(name)), id]));
   if (numbers.has(Number.NaN) || numbers.size < known.length) return undefined;
   return (stored) => {
     const found = stored.map(([{ values }]) => values[0]);
     const unknown = found.filter((value) => !numbers.has(value));
     if (unknown.length > 0) throw unknownClasses(unique(unknown).map(String), known);
-    return ints(
-      [found.length],
-      found.map((value) => numbers.get(value) as number),
-    );
+    const ids = found.map((value) => numbers.get(value) as number);
+    return ints([ids.length], ids);
   };
 }
 
-function gatherFor(data: Column, model: Column | undefined, cells?: readonly string[]): Gather | undefined {
+function gatherFor(
+  data: Column,
+  model: Column | undefined,
+  cells?: readonly string[],
+): CollateColumn | undefined {
   if (data.kind === 'classes' && model?.kind === 'classes')
     return gatherClasses(data.names, model.names, false);
   if (data.kind === 'classes' && model?.kind === 'text')
@@ -130,7 +132,7 @@ function gatherFor(data: Column, model: Column | undefined, cells?: readonly str
       ? filling(model.shape, copy, 'int32')
       : undefined;
   if (data.kind !== 'values' || model?.kind !== 'values') return undefined;
-  const fill = valuesFiller(data, model, cells);
+  const fill = valuesTransform(data, model, cells);
   return fill && filling(model.shape, fill);
 }
 
@@ -147,7 +149,7 @@ export type Collate = (split: Split, samples: readonly number[]) => Batch;
 
 /** Throws a UserError if the data does not fit the model. Targets are left out if the model has none. */
 export function collator(data: DataColumns, model: Columns): Collate {
-  function fitting(column: Column, counterpart: Column | undefined, what: string): Gather {
+  function fitting(column: Column, counterpart: Column | undefined, what: string): CollateColumn {
     const gather = gatherFor(column, counterpart, data.cells);
     if (gather) return gather;
     throw new UserError(
@@ -156,7 +158,7 @@ export function collator(data: DataColumns, model: Columns): Collate {
   }
 
   const [only, ...others] = inputsOf(model);
-  const gathers = inputsOf(data).map(([port, column]): [string, Gather] => {
+  const gathers = inputsOf(data).map(([port, column]): [string, CollateColumn] => {
     const counterpart = model.inputs[port] ?? (others.length === 0 ? only?.[1] : undefined);
     return [port, fitting(column, counterpart, 'inputs')];
   });

@@ -28,14 +28,10 @@ export interface Batching extends Limits {
 
 /** Cuts samples, in the order given, into batches as fairseq's `batch_by_size` does. Gives each batch's size. */
 export function batchSizes(lengths: readonly number[], limits: Limits): number[] {
-  const {
-    batchSize = Number.POSITIVE_INFINITY,
-    maxTokens = Number.POSITIVE_INFINITY,
-    batchMultiple = 1,
-  } = limits;
+  const { batchSize = Infinity, maxTokens = Infinity, batchMultiple = 1 } = limits;
   const sizes: number[] = [];
   // Samples before `kept` are sure to be in the open batch. Those after it join once they make a whole multiple.
-  let [start, kept, longestKept, longestTail] = [0, 0, 0, 0];
+  let [start, kept, longestKept, longestPending] = [0, 0, 0, 0];
   const closeAt = (end: number): void => {
     if (end > start) sizes.push(end - start);
     [start, kept] = [end, end];
@@ -48,19 +44,19 @@ export function batchSizes(lengths: readonly number[], limits: Limits): number[]
         ['maxTokens'],
       );
     }
-    longestTail = Math.max(longestTail, length);
+    longestPending = Math.max(longestPending, length);
     const count = index + 1 - start;
-    const overflows = count > batchSize || count * Math.max(longestKept, longestTail) > maxTokens;
+    const overflows = count > batchSize || count * Math.max(longestKept, longestPending) > maxTokens;
     if (overflows) {
       closeAt(kept);
-      if ((index + 1 - start) * longestTail > maxTokens) {
+      if ((index + 1 - start) * longestPending > maxTokens) {
         closeAt(index);
-        longestTail = length;
+        longestPending = length;
       }
       longestKept = 0;
     }
     if (overflows || count < batchMultiple || count % batchMultiple === 0) {
-      [kept, longestKept, longestTail] = [index + 1, Math.max(longestKept, longestTail), 0];
+      [kept, longestKept, longestPending] = [index + 1, Math.max(longestKept, longestPending), 0];
     }
   }
   closeAt(kept);
@@ -101,20 +97,13 @@ export function batchesOfPass(
   key: readonly (string | number)[],
   pass: number,
 ): number[][] {
-  const {
-    shuffle,
-    curriculum = 0,
-    overfitBatches,
-    maxTokens,
-    batchSize = split.count,
-    dropLast,
-    sameClass,
-  } = batching;
+  const { shuffle, curriculum = 0, overfitBatches, maxTokens, dropLast, sameClass } = batching;
   const position = overfitBatches ? 0 : pass;
   const random = randomStream(...key, position);
   const isCurriculum = position < curriculum;
   const order = shuffle ? permutation(random, split.count) : range(split.count);
   if (!maxTokens) {
+    const { batchSize = split.count } = batching;
     const ordered = isCurriculum ? shortestFirst(split, order) : order;
     const batches = (sameClass ? byLabel(ordered, labelsOf(split).values) : [ordered])
       .flatMap((samples) => chunks(samples, batchSize))
@@ -123,11 +112,9 @@ export function batchesOfPass(
   }
 
   const sorted = shortestFirst(split, order);
+  const lengths = sorted.map((index) => Math.max(...lengthsOf(split, index)));
   let end = 0;
-  const batches = batchSizes(
-    sorted.map((index) => Math.max(...lengthsOf(split, index))),
-    batching,
-  ).map((size) => {
+  const batches = batchSizes(lengths, batching).map((size) => {
     end += size;
     return sorted.slice(end - size, end);
   });

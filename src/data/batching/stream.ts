@@ -15,17 +15,17 @@ export interface Draw {
  * Takes turns by weight, with no chance involved: each batch comes from the source that is furthest behind its share.
  * Yields the source of each position from `from` on, and how many batches it gave before.
  */
-export function* turns(
+export function* interleave(
   weights: readonly number[],
   from: number,
 ): Generator<[source: number, taken: number], never> {
   const total = sum(weights);
   const taken = weights.map(() => (weights.length === 1 ? from : 0));
   for (let position = sum(taken); ; position++) {
-    const owed = (source: number): number => weights[source] * (position + 1) - taken[source] * total;
-    // A source's next batch is due when its share reaches it. Of those that have begun to be owed, the soonest goes.
+    const deficit = (source: number): number => weights[source] * (position + 1) - taken[source] * total;
+    // Among the sources that are behind their share, the one whose next batch is due first is chosen.
     const due = (source: number): number =>
-      owed(source) > 0 ? (taken[source] + 1) / weights[source] : Number.POSITIVE_INFINITY;
+      deficit(source) > 0 ? (taken[source] + 1) / weights[source] : Number.POSITIVE_INFINITY;
     const source = range(weights.length).reduce((best, each) => (due(each) < due(best) ? each : best));
     if (position >= from) yield [source, taken[source]];
     taken[source]++;
@@ -48,7 +48,7 @@ export function* batchStream(
     batches: batchesOfPass(sources[source].split, sources[source].batching, [seed, 'order', source], pass),
   });
   const current = sources.map((_, source) => load(source, 0));
-  const order = turns(
+  const order = interleave(
     sources.map(({ weight }) => weight),
     from,
   );

@@ -1,7 +1,8 @@
-// What the formats with one file or one folder for each sample share: where a sample's class and group come from.
+// For formats with one file or one folder for each sample, whose class and group come from its path.
 import * as z from 'zod';
 import { errorMessage, UserError } from '../../common/errors.ts';
-import type { Reading, Sample, Source } from './reader.ts';
+import { contentsOf, type FoundFile, filesIn } from './files.ts';
+import type { Reader, Reading, Sample, Source, Value } from './reader.ts';
 
 export function expression(text: string | undefined, option: string): RegExp | undefined {
   try {
@@ -19,12 +20,9 @@ export const classFromOption = z
     "A regular expression that finds a sample's class in its path below the split's folder: its first group, such as `^(\\d)_`. Default: the top folder.",
   );
 
-interface Placed {
-  name: string;
-  relative: string;
-}
+type SamplePath = Pick<FoundFile, 'name' | 'relative'>;
 
-function matchIn({ name, relative }: Placed, pattern: RegExp, option: string): string {
+function matchIn({ name, relative }: SamplePath, pattern: RegExp, option: string): string {
   const match = pattern.exec(relative);
   if (match?.[1] ?? match?.[0]) return match[1] ?? match[0];
   throw new UserError(
@@ -33,29 +31,51 @@ function matchIn({ name, relative }: Placed, pattern: RegExp, option: string): s
 }
 
 /** Only `train` has holdouts, so only its samples need a group. */
-export function groupOf(placed: Placed, { groupBy, split }: Reading): string | undefined {
+export function groupOf(path: SamplePath, { groupBy, split }: Reading): string | undefined {
   const pattern = split === 'train' ? expression(groupBy, 'groupBy') : undefined;
-  return pattern && matchIn(placed, pattern, 'groupBy');
+  return pattern && matchIn(path, pattern, 'groupBy');
 }
 
 /** Gives each of a split's samples its name, class and group. */
 export function labeller(
-  all: readonly Placed[],
+  all: readonly SamplePath[],
   source: Source,
   classFrom: RegExp | undefined,
   reading: Reading,
-): (placed: Placed) => Omit<Sample, 'inputs'> {
+): (path: SamplePath) => Omit<Sample, 'inputs'> {
   if (reading.forModel) return ({ name }) => ({ name });
-  const topOf = ({ relative }: Placed): string | undefined => /^([^/]*)\//.exec(relative)?.[1].trim();
+  const topOf = ({ relative }: SamplePath): string | undefined => /^([^/]*)\//.exec(relative)?.[1].trim();
   const splitFolder = classFrom ? undefined : all.map(topOf).find((top) => top?.toLowerCase() === 'train');
   if (splitFolder && all.some((each) => /^(test|val|valid|validation)$/i.test(topOf(each) ?? ''))) {
     throw new UserError(
       `The folders in ${source.name} are splits, not classes. Give each as a split of its own: \`train: ${source.name.replace(/\/*$/, '/')}${splitFolder}\`.`,
     );
   }
-  return (placed) => ({
-    name: placed.name,
-    target: classFrom ? matchIn(placed, classFrom, 'classFrom') : topOf(placed),
-    group: groupOf(placed, reading),
+  return (path) => ({
+    name: path.name,
+    target: classFrom ? matchIn(path, classFrom, 'classFrom') : topOf(path),
+    group: groupOf(path, reading),
   });
+}
+
+/** A reader for which each file is one sample. */
+export function fileReader(
+  extensions: readonly string[],
+  classFrom: string | undefined,
+  decode: (file: FoundFile) => Promise<Value>,
+): Reader {
+  const pattern = expression(classFrom, 'classFrom');
+  return {
+    takes: ['groupBy'],
+    *read({ inputs }, reading) {
+      const files = filesIn(inputs, extensions, reading);
+      const label = labeller(files, inputs, pattern, reading);
+      for (const file of files)
+        yield {
+          ...label(file),
+          identity: () => contentsOf([file]),
+          inputs: async () => [await decode(file)],
+        };
+    },
+  };
 }

@@ -1,4 +1,5 @@
 // The formats `images` and `videos`. sharp decodes on threads of its own, several files at a time.
+import { parse } from 'node:path';
 import { dirname } from 'node:path/posix';
 import * as z from 'zod';
 import { allOf, chunks, remember } from '../../common/collections.ts';
@@ -8,9 +9,9 @@ import { count, oneOrMany } from '../../common/schema.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
 import { fittedFrame } from '../modalities/pictures.ts';
 import { withChannels } from '../modalities/resize.ts';
-import { contentsOf, type FoundFile, filesIn, readWhole, stemOf } from './files.ts';
-import { classFromOption, expression, labeller } from './folders.ts';
-import { plainPng } from './png.ts';
+import { contentsOf, type FoundFile, filesIn, readWhole } from './files.ts';
+import { classFromOption, expression, fileReader, labeller } from './folders.ts';
+import { decodeSmallPng } from './png.ts';
 import { type PictureSettings, readers, type SourceFile } from './reader.ts';
 
 export const PICTURE_EXTENSIONS = ['png', 'jpg', 'jpeg', 'jfif', 'webp', 'gif', 'tif', 'tiff', 'avif'];
@@ -91,10 +92,10 @@ function hasColour({ shape, values }: NdArray): boolean {
   return false;
 }
 
-/** At `size`, if there is one. Grey if no pixel has colour. */
+/** The picture at `size`, if that is given. It has one channel if no pixel has colour. */
 async function decode({ path, name }: SourceFile, settings: PictureSettings): Promise<NdArray> {
   const bytes = await readWhole(path);
-  const picture = plainPng(bytes) ?? (await decodeAny(bytes, name, settings));
+  const picture = decodeSmallPng(bytes) ?? (await decodeAny(bytes, name, settings));
   return fittedFrame(hasColour(picture) ? picture : withChannels(picture, 1), settings);
 }
 
@@ -106,37 +107,30 @@ readers.define({
   options: pictureOptions,
   create(options) {
     const settings = settingsOf(options);
-    const classFrom = expression(options.classFrom, 'classFrom');
-    return {
-      takes: ['groupBy'],
-      *read({ inputs }, reading) {
-        const files = filesIn(inputs, PICTURE_EXTENSIONS, reading);
-        const label = labeller(files, inputs, classFrom, reading);
-        for (const file of files) {
-          yield {
-            ...label(file),
-            identity: () => contentsOf([file]),
-            inputs: async () => [{ kind: 'picture', frames: [await decode(file, settings)], settings }],
-          };
-        }
-      },
-    };
+    return fileReader(PICTURE_EXTENSIONS, options.classFrom, async (file) => ({
+      kind: 'picture',
+      frames: [await decode(file, settings)],
+      settings,
+    }));
   },
 });
 
 /** By the last number in each one's name. */
 function inFrameOrder(files: readonly FoundFile[]): FoundFile[] {
-  const numbered = files.map((file) => ({ file, number: Number(/(\d+)\D*$/.exec(stemOf(file.path))?.[1]) }));
+  const numbered = files.map((file) => ({
+    file,
+    number: Number(/(\d+)\D*$/.exec(parse(file.path).name)?.[1]),
+  }));
   const unnumbered = numbered.find(({ number }) => Number.isNaN(number));
   if (unnumbered)
     throw new UserError(
       `${unnumbered.file.name} has no number in its name, so it has no place in its video. Number it, or take it out.`,
     );
   numbered.sort((a, b) => a.number - b.number);
-  const twin = numbered.findIndex(({ number }, index) => number === numbered[index + 1]?.number);
-  if (twin >= 0)
+  const repeat = numbered.findIndex(({ number }, index) => number === numbered[index + 1]?.number);
+  if (repeat >= 0)
     throw new UserError(
-      `${numbered[twin].file.name} and ${numbered[twin + 1].file.name} are both frame ${numbered[twin].number}. Give each video a folder of its own.`,
+      `${numbered[repeat].file.name} and ${numbered[repeat + 1].file.name} are both frame ${numbered[repeat].number}. Give each video a folder of its own.`,
     );
   return numbered.map(({ file }) => file);
 }

@@ -22,7 +22,11 @@ export function naturalOrder<Item>(items: readonly Item[], nameOf: (item: Item) 
     .map(({ item }) => item);
 }
 
-export function warnOfTwins(names: readonly string[], holder: string, warn: (message: string) => void): void {
+export function warnOfNearDuplicates(
+  names: readonly string[],
+  holder: string,
+  warn: (message: string) => void,
+): void {
   const seen = new Map<string, string>();
   for (const name of names) {
     const key = name.toLowerCase().replace(/\.$/, '');

@@ -4,9 +4,10 @@ import { counted } from '../../common/format.ts';
 import { count } from '../../common/schema.ts';
 import { inputAt, sampleName } from './arrays.ts';
 import { arrayFormatOf, openIdx, openNpy } from './binary.ts';
-import { filesIn, linesOf, plainText, unpacked } from './files.ts';
+import { filesIn, unpacked } from './files.ts';
 import { groupOf } from './folders.ts';
 import { type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
+import { linesOf, plainText } from './text-files.ts';
 import { tokensOption } from './tokens.ts';
 
 export const TEXT_EXTENSIONS = ['txt', 'text', 'md'];

@@ -4,8 +4,8 @@ import { errorMessage, UserError } from '../../common/errors.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { requireOwn } from '../../common/package.ts';
 import { count, positive } from '../../common/schema.ts';
-import { contentsOf, filesIn, readWhole } from './files.ts';
-import { classFromOption, expression, labeller } from './folders.ts';
+import { readWhole } from './files.ts';
+import { classFromOption, fileReader } from './folders.ts';
 import { readers, type SourceFile } from './reader.ts';
 
 const ENCODINGS = { aLaw: 6, muLaw: 7, extensible: 0xfffe };
@@ -21,6 +21,7 @@ interface Layout {
   subformat: number[];
 }
 
+type Recording = { wave: Float32Array; rate: number };
 type NumberReader = (view: DataView, at: number, littleEndian: boolean) => number;
 
 /** By encoding (1 is whole numbers, 3 floats) and bits. They give -1 to 1. */
@@ -34,8 +35,8 @@ const NUMBERS: Record<string, NumberReader | undefined> = {
   '3:64': (view, at, little) => view.getFloat64(at, little),
 };
 
-/** The mean of its channels. */
-function decode(bytes: Buffer): { wave: Float32Array; rate: number } {
+/** Several channels are averaged into one. */
+function decode(bytes: Buffer): Recording {
   const wav = new (requireOwn('wavefile') as typeof wavefile).WaveFile(bytes);
   const { chunkSize, samples: present } = wav.data as { chunkSize: number; samples: Uint8Array };
   if (present.length < chunkSize && chunkSize < UNKNOWN_LENGTH)
@@ -57,10 +58,7 @@ function decode(bytes: Buffer): { wave: Float32Array; rate: number } {
   return { wave, rate: sampleRate };
 }
 
-async function readWav(
-  { path, name }: SourceFile,
-  wanted: number,
-): Promise<{ wave: Float32Array; rate: number }> {
+async function readWav({ path, name }: SourceFile, wanted: number): Promise<Recording> {
   const bytes = await readWhole(path);
   try {
     const { wave, rate } = decode(bytes);
@@ -101,20 +99,11 @@ readers.define({
       );
     if (hop < 1 || hop > window)
       throw new UserError('`hop` is in seconds, from one sample up to the `window`.', ['hop']);
-    const classFrom = expression(options.classFrom, 'classFrom');
     const settings = { rate, mels, window, hop, seconds };
-    return {
-      takes: ['groupBy'],
-      *read({ inputs }, reading) {
-        const files = filesIn(inputs, ['wav', 'wave'], reading);
-        const label = labeller(files, inputs, classFrom, reading);
-        for (const file of files)
-          yield {
-            ...label(file),
-            identity: () => contentsOf([file]),
-            inputs: async () => [{ kind: 'sound', ...(await readWav(file, rate)), settings }],
-          };
-      },
-    };
+    return fileReader(['wav', 'wave'], options.classFrom, async (file) => ({
+      kind: 'sound',
+      ...(await readWav(file, rate)),
+      settings,
+    }));
   },
 });

@@ -1,4 +1,4 @@
-// From a reader's samples to stored splits. The files are gone through up to three times: to count and select,
+// From a reader's samples to stored splits. The files are read up to three times: to count and select,
 // to learn a vocabulary, and to decode and store. Only a few numbers for each sample stay in memory.
 import { filterEntries, mapValues, sum, unique } from '../../common/collections.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
@@ -6,21 +6,22 @@ import { counted } from '../../common/format.ts';
 import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
 import { type Column, type DataFacts, portOf } from '../columns.ts';
 import type { Sample, Value } from '../formats/reader.ts';
-import { keeperFor } from '../modalities/index.ts';
-import { type Keeper, type Keeping, noMoments, observe, scaleOf } from '../modalities/modality.ts';
+import { encoderFor } from '../modalities/index.ts';
+import type { ColumnEncoder } from '../modalities/modality.ts';
+import { emptyMoments, observe, scaleOf } from '../modalities/moments.ts';
 import { fingerprint, overlapOf } from '../splits/duplicates.ts';
 import { membershipOf } from '../splits/membership.ts';
-import { hasHoldout, type Picked, pickSplits, type Selection } from '../splits/selection.ts';
+import { hasHoldout, pickSplits, type Selection, type SplitRows } from '../splits/selection.ts';
 import { countClasses, countLengths } from '../splits/split.ts';
 import { type PutFile, type SplitWriter, splitWriter } from '../storage/write.ts';
-import { type Survey, settleClasses, survey } from './scan.ts';
+import { resolveClasses, type Scan, scan } from './scan.ts';
 import { decoded } from './workspace.ts';
 
 export interface SplitsOptions {
   /** The splits that are read from files, `train` first. */
   sources: readonly string[];
   read(source: string): AsyncIterable<Sample>;
-  /** For messages. */
+  /** Names the source's files, for messages. */
   filesOf(source: string): string;
   selection: Selection;
   /** How many samples are decoded at a time. */
@@ -31,12 +32,13 @@ export interface SplitsOptions {
   progress(done: number, total: number): Promise<void> | undefined;
 }
 
-interface Draft extends Picked {
+/** A split that is being written. */
+interface OpenSplit extends SplitRows {
   name: string;
   writer: SplitWriter;
   labels: number[];
   lengths: number[];
-  prints: number[];
+  fingerprints: number[];
   /** How many arrays each of a sample's values became. */
   widths: number[];
 }
@@ -44,30 +46,30 @@ interface Draft extends Picked {
 interface Chosen {
   sample: Sample;
   row: number;
-  draft: Draft;
+  split: OpenSplit;
 }
 
-interface Keepers {
-  inputs: Keeper<Value>[];
-  /** Nothing for classes. */
-  targets?: Keeper<Value>;
+interface Encoders {
+  inputs: ColumnEncoder<Value>[];
+  /** Absent if the targets are classes. */
+  targets?: ColumnEncoder<Value>;
   firstName: string;
 }
 
-/** The samples of a source that belong to any of `drafts`. */
+/** The samples of a source that belong to any of `splits`. */
 async function* chosenFrom(
   { read }: SplitsOptions,
   source: string,
-  drafts: readonly Draft[],
+  splits: readonly OpenSplit[],
 ): AsyncGenerator<Chosen> {
-  const cursors = drafts.filter((draft) => draft.source === source).map((draft) => ({ draft, next: 0 }));
-  let [row, left] = [0, sum(cursors.map(({ draft }) => draft.rows.length))];
+  const cursors = splits.filter((split) => split.source === source).map((split) => ({ split, next: 0 }));
+  let [row, left] = [0, sum(cursors.map(({ split }) => split.rows.length))];
   if (left === 0) return;
   for await (const sample of read(source)) {
-    const cursor = cursors.find(({ draft, next }) => draft.rows[next] === row);
+    const cursor = cursors.find(({ split, next }) => split.rows[next] === row);
     if (cursor) {
       cursor.next++;
-      yield { sample, row, draft: cursor.draft };
+      yield { sample, row, split: cursor.split };
       if (--left === 0) return;
     }
     row++;
@@ -76,53 +78,38 @@ async function* chosenFrom(
 }
 
 async function visit(
-  building: SplitsOptions,
-  drafts: readonly Draft[],
+  options: SplitsOptions,
+  splits: readonly OpenSplit[],
   use: (chosen: Chosen, inputs: Value[]) => Promise<void> | void,
 ): Promise<void> {
-  const total = sum(drafts.map(({ rows }) => rows.length));
+  const total = sum(splits.map(({ rows }) => rows.length));
   let done = 0;
   async function visitSource(source: string): Promise<void> {
-    for await (const [chosen, inputs] of decoded(chosenFrom(building, source, drafts), building.decoders)) {
+    for await (const [chosen, inputs] of decoded(chosenFrom(options, source, splits), options.decoders)) {
       await use(chosen, inputs);
-      await building.progress(++done, total);
+      await options.progress(++done, total);
     }
   }
-  for (const source of building.sources) await withinAsync(['splits', source], visitSource(source));
+  for (const source of options.sources) await withinAsync(['splits', source], visitSource(source));
 }
 
 function targetValue({ target }: Sample): Value | undefined {
   return target === undefined || typeof target === 'object' ? target : floats([1], [Number(target)]);
 }
 
-function keepersFrom(
-  inputs: readonly Value[],
-  name: string,
-  labelled: Sample | undefined,
-  keeping: Keeping,
-): Keepers {
-  return {
-    inputs: inputs.map((value) => keeperFor(value, name, keeping)),
-    targets: labelled && keeperFor(targetValue(labelled) as Value, labelled.name, keeping),
-    firstName: name,
-  };
-}
-
-async function warnOfOverlaps(building: SplitsOptions, drafts: readonly Draft[]): Promise<void> {
-  async function nameAt(draft: Draft, place: number): Promise<string> {
-    const only = { ...draft, rows: [draft.rows[place]] };
-    for await (const { sample } of chosenFrom(building, draft.source, [only])) return sample.name;
-    return draft.name;
+async function warnOfOverlaps(options: SplitsOptions, splits: readonly OpenSplit[]): Promise<void> {
+  async function nameAt(split: OpenSplit, place: number): Promise<string> {
+    const only = { ...split, rows: [split.rows[place]] };
+    for await (const { sample } of chosenFrom(options, split.source, [only])) return sample.name;
+    return split.name;
   }
-  for (const [index, second] of drafts.entries()) {
-    for (const first of drafts.slice(0, index)) {
-      const overlap = overlapOf(first.prints, second.prints);
+  for (const [index, second] of splits.entries()) {
+    for (const first of splits.slice(0, index)) {
+      const overlap = overlapOf(first.fingerprints, second.fingerprints);
       if (!overlap) continue;
-      const [original, copy] = [
-        await nameAt(first, overlap.example[0]),
-        await nameAt(second, overlap.example[1]),
-      ];
-      building.warn(
+      const original = await nameAt(first, overlap.example[0]);
+      const copy = await nameAt(second, overlap.example[1]);
+      options.warn(
         `${overlap.count} of the ${counted(second.rows.length, 'sample')} of ${second.name} ${overlap.count === 1 ? 'is' : 'are'} in ${first.name} too, ` +
           `which flatters scores: ${copy === original ? `both read ${copy}` : `${copy} is the same as ${original}`}.`,
       );
@@ -130,38 +117,25 @@ async function warnOfOverlaps(building: SplitsOptions, drafts: readonly Draft[])
   }
 }
 
-async function surveyAll({
-  sources,
-  read,
-  filesOf,
-  selection,
-  progress,
-}: SplitsOptions): Promise<Record<string, Survey>> {
-  async function* watched(source: string): AsyncGenerator<Sample> {
-    for await (const sample of read(source)) {
-      await progress(0, 0);
-      yield sample;
-    }
-  }
-  const surveys: Record<string, Survey> = {};
+async function scanAll(options: SplitsOptions): Promise<Record<string, Scan>> {
+  const { sources, read, filesOf, selection, progress } = options;
+  const scans: Record<string, Scan> = {};
   for (const source of sources) {
-    const isCarved = source === 'train' && hasHoldout(selection);
-    surveys[source] = await withinAsync(['splits', source], survey(watched(source), selection, isCarved));
-    if (surveys[source].count === 0)
-      throw new UserError(`The split ${source} has no samples: there are none in ${filesOf(source)}.`, [
-        'splits',
-        source,
-      ]);
+    const place = ['splits', source];
+    const hasHoldouts = source === 'train' && hasHoldout(selection);
+    scans[source] = await withinAsync(place, scan(read(source), selection, hasHoldouts, progress));
+    if (scans[source].count === 0)
+      throw new UserError(`The split ${source} has no samples: there are none in ${filesOf(source)}.`, place);
   }
-  return surveys;
+  return scans;
 }
 
 async function finishAll(
-  drafts: readonly Draft[],
-  keepers: Keepers,
+  splits: readonly OpenSplit[],
+  encoders: Encoders,
   classes: string[] | undefined,
 ): Promise<DataFacts> {
-  const columns = keepers.inputs.map((keeper) => keeper.column());
+  const columns = encoders.inputs.map((encoder) => encoder.column());
   const ports = columns.map(portOf);
   if (unique(ports).length < ports.length) {
     throw new UserError(
@@ -172,11 +146,11 @@ async function finishAll(
   const inputs = Object.fromEntries(ports.map((port, index) => [port, columns[index]]));
   const targets: Column | undefined = classes
     ? { kind: 'classes', names: classes }
-    : keepers.targets?.column();
-  const cellsOf = keepers.inputs.find(({ cells }) => cells)?.cells;
+    : encoders.targets?.column();
+  const cellsOf = encoders.inputs.find(({ cells }) => cells)?.cells;
   const facts: DataFacts = { inputs, targets, splits: {} };
 
-  for (const { name, writer, labels, lengths, widths, rows } of drafts) {
+  for (const { name, writer, labels, lengths, widths, rows } of splits) {
     const hasTargets = widths.length > ports.length;
     const fields = widths.map((width, index): [string, number] => [ports[index] ?? 'targets', width]);
     const index = Object.fromEntries(
@@ -193,80 +167,79 @@ async function finishAll(
       classCounts: index.labels && classes && countClasses(labels, classes.length),
     };
   }
-  return { ...facts, cells: cellsOf && unique(drafts.flatMap(({ name }) => cellsOf(name))) };
+  return { ...facts, cells: cellsOf && unique(splits.flatMap(({ name }) => cellsOf(name))) };
 }
 
-export async function buildSplits(building: SplitsOptions): Promise<DataFacts> {
-  const { selection, warn } = building;
-  const surveys = await surveyAll(building);
-  const { classes, sources } = settleClasses(surveys, selection, warn);
+export async function buildSplits(options: SplitsOptions): Promise<DataFacts> {
+  const { selection, warn } = options;
+  const scans = await scanAll(options);
+  const { classes, sources } = resolveClasses(scans, selection, warn);
   const picks = pickSplits(sources, selection);
-  const drafts = Object.values(
-    mapValues(picks, (picked, name): Draft => {
-      const writer = splitWriter(building.fileWriter(name));
-      return { ...picked, name, writer, labels: [], lengths: [], prints: [], widths: [] };
-    }),
-  );
-  const hasTraining = 'train' in sources;
-  const teachers = hasTraining ? drafts.slice(0, 1) : drafts;
+  const splits = Object.entries(picks).map(([name, rows]): OpenSplit => {
+    const writer = splitWriter(options.fileWriter(name));
+    return { ...rows, name, writer, labels: [], lengths: [], fingerprints: [], widths: [] };
+  });
+  const context = { hasTraining: 'train' in sources, warn };
+  const forFitting = context.hasTraining ? splits.slice(0, 1) : splits;
   const labelled = classes
     ? undefined
-    : Object.values(surveys).find(({ firstLabelled }) => firstLabelled)?.first;
-  const firstOnly = { ...drafts[0], rows: drafts[0].rows.slice(0, 1) };
-  let keepers!: Keepers;
-  await visit(building, [firstOnly], ({ sample }, inputs) => {
-    keepers = keepersFrom(inputs, sample.name, labelled, { hasTraining, warn });
+    : Object.values(scans).find(({ firstLabelled }) => firstLabelled)?.first;
+  const firstOnly = { ...splits[0], rows: splits[0].rows.slice(0, 1) };
+  let encoders!: Encoders;
+  await visit(options, [firstOnly], ({ sample }, inputs) => {
+    encoders = {
+      inputs: inputs.map((value) => encoderFor(value, sample.name, context)),
+      targets: labelled && encoderFor(targetValue(labelled) as Value, labelled.name, context),
+      firstName: sample.name,
+    };
   });
 
-  /** Each of a sample's values, with its keeper. */
-  function paired(sample: Sample, inputs: readonly Value[]): [Value, Keeper<Value>][] {
-    if (inputs.length !== keepers.inputs.length)
+  /** Each of a sample's values, with its encoder. */
+  function paired(sample: Sample, inputs: readonly Value[]): [Value, ColumnEncoder<Value>][] {
+    if (inputs.length !== encoders.inputs.length)
       throw new UserError(
-        `${sample.name} has ${counted(inputs.length, 'input')}, but ${keepers.firstName} has ${keepers.inputs.length}.`,
+        `${sample.name} has ${counted(inputs.length, 'input')}, but ${encoders.firstName} has ${encoders.inputs.length}.`,
       );
-    const target = keepers.targets && targetValue(sample);
-    const all = inputs.map((value, index): [Value, Keeper<Value>] => [value, keepers.inputs[index]]);
-    return target && keepers.targets ? [...all, [target, keepers.targets]] : all;
+    const target = encoders.targets && targetValue(sample);
+    const all = inputs.map((value, index): [Value, ColumnEncoder<Value>] => [value, encoders.inputs[index]]);
+    return target && encoders.targets ? [...all, [target, encoders.targets]] : all;
   }
 
-  if ([...keepers.inputs, keepers.targets].some((keeper) => keeper?.study)) {
-    await visit(building, teachers, ({ sample }, inputs) => {
-      for (const [value, keeper] of paired(sample, inputs)) if (value.kind === 'text') keeper.study?.(value);
+  if ([...encoders.inputs, encoders.targets].some((encoder) => encoder?.fit)) {
+    await visit(options, forFitting, ({ sample }, inputs) => {
+      for (const [value, encoder] of paired(sample, inputs)) if (value.kind === 'text') encoder.fit?.(value);
     });
   }
-  const quantities = noMoments();
-  await visit(building, drafts, ({ sample, row, draft }, inputs) => {
-    const origin = { name: sample.name, split: draft.name, teaches: teachers.includes(draft) };
+  const quantities = emptyMoments();
+  await visit(options, splits, ({ sample, row, split }, inputs) => {
+    const origin = { name: sample.name, split: split.name, isForFitting: forFitting.includes(split) };
     const values = paired(sample, inputs);
-    const stored: NdArray[][] = values.map(([value, keeper]) => keeper.store(value, origin));
+    const stored: NdArray[][] = values.map(([value, encoder]) => encoder.encode(value, origin));
     const lengths = values.map(([{ kind }], index) => (kind === 'text' ? stored[index][0].shape[0] : 0));
     if (lengths.some(Boolean))
-      draft.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
-    const telling = stored.slice(0, inputs.length || 1).flat();
-    if (drafts.length > 1) draft.prints.push(fingerprint(telling.map((array) => array.values)));
+      split.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
+    // Copies are told by their inputs, or by their target if they have no inputs.
+    const identifying = stored.slice(0, inputs.length || 1).flat();
+    if (splits.length > 1) split.fingerprints.push(fingerprint(identifying.map((array) => array.values)));
     const [target] = stored[inputs.length] ?? [];
-    if (origin.teaches && inputs[0]?.kind === 'row' && target?.dtype === 'float32')
+    if (origin.isForFitting && inputs[0]?.kind === 'row' && target?.dtype === 'float32')
       observe(quantities, target.values[0]);
-    const label = sources[draft.source].labels?.[row];
+    const label = sources[split.source].labels?.[row];
     if (label !== undefined) {
-      draft.labels.push(label);
+      split.labels.push(label);
       stored.push([ints([], [label])]);
     }
-    draft.widths = stored.map(({ length }) => length);
-    return draft.writer.add(stored.flat());
+    split.widths = stored.map(({ length }) => length);
+    return split.writer.add(stored.flat());
   });
-  const facts = await finishAll(drafts, keepers, classes);
-  await warnOfOverlaps(building, drafts);
+  const facts = await finishAll(splits, encoders, classes);
+  await warnOfOverlaps(options, splits);
   const pool = sources.train?.pool;
-  const carved = filterEntries(picks, ({ source }) => source === 'train');
+  const fromTrain = filterEntries(picks, ({ source }) => source === 'train');
+  const rowsBySplit = mapValues(fromTrain, ({ rows }) => rows);
   return {
     ...facts,
     targetScale: quantities.count > 0 ? scaleOf(quantities) : undefined,
-    carving:
-      pool &&
-      membershipOf(
-        pool,
-        mapValues(carved, ({ rows }) => rows),
-      ),
+    carving: pool && membershipOf(pool, rowsBySplit),
   };
 }

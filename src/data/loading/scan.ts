@@ -2,13 +2,13 @@
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import { sortedNames, warnOfTwins } from '../formats/names.ts';
+import { sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
 import type { Sample } from '../formats/reader.ts';
 import type { Pool } from '../splits/holdout.ts';
-import { printOf } from '../splits/identity.ts';
+import { sampleFingerprint } from '../splits/identity.ts';
 import type { Selection, Source } from '../splits/selection.ts';
 
-/** Whole numbers are classes if there are only a few. Up to the most, they are if they also repeat. */
+/** Up to 5 different whole numbers are always classes. Up to 20 are classes if they repeat. */
 const FEW_NUMBERED_CLASSES = 5;
 const MOST_NUMBERED_CLASSES = 20;
 
@@ -18,36 +18,37 @@ const MOST_KEPT = 10_000;
 type Warn = (message: string) => void;
 
 /** A list of values that repeat. Each is kept once, with the first sample that has it. */
-interface Coded {
+interface Categorical {
   numbers: Map<string | number, number>;
   firstNames: string[];
   codes: number[];
 }
 
-export interface Survey {
+export interface Scan {
   count: number;
   first?: Sample;
   firstLabelled?: string;
   firstUnlabelled?: string;
   /** Nothing once the targets have turned out not to be classes. */
-  labels?: Coded;
-  groups: Coded;
-  /** If holdouts are carved out of it. */
-  prints?: number[];
+  labels?: Categorical;
+  groups: Categorical;
+  /** Present if holdouts are taken from this split. */
+  fingerprints?: number[];
+  /** How many of the targets are numbers. */
   numbers: number;
   firstText?: { text: string; name: string };
 }
 
-function noCodes(): Coded {
+function emptyCategorical(): Categorical {
   return { numbers: new Map(), firstNames: [], codes: [] };
 }
 
-function encode({ numbers, firstNames, codes }: Coded, value: string | number, name: string): void {
+function encode({ numbers, firstNames, codes }: Categorical, value: string | number, name: string): void {
   codes.push(remember(numbers, value, () => firstNames.push(name) - 1));
 }
 
 /** Whether numbers are something to be measured, and not the names of classes. */
-function isQuantity({ numbers, codes }: Coded, warn: Warn): boolean {
+function isQuantity({ numbers, codes }: Categorical, warn: Warn): boolean {
   if ([...numbers.keys()].some((value) => !Number.isInteger(value))) return true;
   if (numbers.size <= Math.min(MOST_NUMBERED_CLASSES, Math.max(FEW_NUMBERED_CLASSES, codes.length / 2)))
     return false;
@@ -57,22 +58,30 @@ function isQuantity({ numbers, codes }: Coded, warn: Warn): boolean {
   return true;
 }
 
-export async function survey(
+export async function scan(
   samples: AsyncIterable<Sample>,
   { classes, perClass }: Selection,
-  isCarved: boolean,
-): Promise<Survey> {
+  hasHoldouts: boolean,
+  progress: (done: number, total: number) => Promise<void> | undefined,
+): Promise<Scan> {
   // With either, numbers are known to be classes, however many there are.
   const keepsLabels = !!(classes ?? perClass);
   const kept = classes && new Set(classes);
-  const prints = isCarved ? [] : undefined;
-  const found: Survey = { count: 0, labels: noCodes(), groups: noCodes(), numbers: 0, prints };
+  const fingerprints = hasHoldouts ? [] : undefined;
+  const found: Scan = {
+    count: 0,
+    labels: emptyCategorical(),
+    groups: emptyCategorical(),
+    numbers: 0,
+    fingerprints,
+  };
   for await (const sample of samples) {
+    await progress(0, 0);
     const { name, target, group } = sample;
     found.count++;
     found.first ??= sample;
     found[target === undefined ? 'firstUnlabelled' : 'firstLabelled'] ??= name;
-    found.prints?.push(kept?.has(String(target)) === false ? 0 : await printOf(sample));
+    found.fingerprints?.push(kept?.has(String(target)) === false ? 0 : await sampleFingerprint(sample));
     if (group !== undefined) encode(found.groups, group, name);
     if (typeof target === 'number') found.numbers++;
     if (typeof target === 'string') found.firstText ??= { text: target, name };
@@ -90,24 +99,24 @@ export async function survey(
 }
 
 /** Whether the targets are classes. Throws a UserError for text among numbers. */
-function hasClasses(surveys: Record<string, Survey>, { classes, perClass }: Selection, warn: Warn): boolean {
-  const labelled = Object.values(surveys).filter(({ firstLabelled }) => firstLabelled);
-  const teacher = surveys.train?.firstLabelled ? surveys.train : labelled[0];
-  if (!teacher || typeof teacher.first?.target === 'object') return false;
-  if (classes || perClass || teacher.numbers <= teacher.count / 2) return true;
+function hasClasses(scans: Record<string, Scan>, { classes, perClass }: Selection, warn: Warn): boolean {
+  const labelled = Object.values(scans).filter(({ firstLabelled }) => firstLabelled);
+  const reference = scans.train?.firstLabelled ? scans.train : labelled[0];
+  if (!reference || typeof reference.first?.target === 'object') return false;
+  if (classes || perClass || reference.numbers <= reference.count / 2) return true;
   const stray = labelled.find(({ firstText }) => firstText)?.firstText;
   if (!stray)
     return (
-      teacher.labels !== undefined && !isQuantity(teacher.labels, surveys.train ? warn : () => undefined)
+      reference.labels !== undefined && !isQuantity(reference.labels, scans.train ? warn : () => undefined)
     );
   throw new UserError(
     `${stray.name}: the target is a number in most rows, but here it is "${stray.text}". Mend it, or list the column under the format's \`categorical\`.`,
   );
 }
 
-function chooseClasses(surveys: Record<string, Survey>, selection: Selection): string[] {
-  const namesIn = ({ labels }: Survey): string[] => [...(labels?.numbers.keys() ?? [])].map(String);
-  const all = sortedNames(Object.values(surveys).flatMap(namesIn));
+function chooseClasses(scans: Record<string, Scan>, selection: Selection): string[] {
+  const namesIn = ({ labels }: Scan): string[] => [...(labels?.numbers.keys() ?? [])].map(String);
+  const all = sortedNames(Object.values(scans).flatMap(namesIn));
   const absent = selection.classes?.findIndex((name) => !all.includes(name)) ?? -1;
   if (absent >= 0) {
     throw new UserError(
@@ -115,9 +124,9 @@ function chooseClasses(surveys: Record<string, Survey>, selection: Selection): s
       ['classes', absent],
     );
   }
-  if (selection.classes || !surveys.train?.labels) return selection.classes ?? all;
-  const known = new Set(namesIn(surveys.train));
-  for (const [split, each] of Object.entries(surveys)) {
+  if (selection.classes || !scans.train?.labels) return selection.classes ?? all;
+  const known = new Set(namesIn(scans.train));
+  for (const [split, each] of Object.entries(scans)) {
     const unseen = namesIn(each).findIndex((name) => !known.has(name));
     if (unseen < 0) continue;
     throw new UserError(
@@ -128,33 +137,35 @@ function chooseClasses(surveys: Record<string, Survey>, selection: Selection): s
   return sortedNames(known);
 }
 
-function poolOf({ prints, labels, groups, count }: Survey, kept: Source['labels']): Pool | undefined {
-  if (!prints) return undefined;
+function poolOf({ fingerprints, labels, groups, count }: Scan, kept: Source['labels']): Pool | undefined {
+  if (!fingerprints) return undefined;
   const names = [...(labels?.numbers.keys() ?? [])].map(String);
   const places = new Map(sortedNames(names).map((name, place) => [name, place]));
   const groupNames = [...groups.numbers.keys()].map(String);
   return {
-    prints,
+    fingerprints,
     strata: kept && labels && Int32Array.from(labels.codes, (code) => places.get(names[code]) as number),
     groups: groups.codes.length === count ? { codes: groups.codes, names: groupNames } : undefined,
     isKept: (row) => kept?.[row] !== -1,
   };
 }
 
-export interface Surveyed {
+export interface ScannedData {
   /** In the order in which they are numbered. Nothing if the targets are not classes. */
   classes?: string[];
   sources: Record<string, Source>;
 }
 
-export function settleClasses(surveys: Record<string, Survey>, selection: Selection, warn: Warn): Surveyed {
-  const classes = hasClasses(surveys, selection, warn) ? chooseClasses(surveys, selection) : undefined;
-  const needy = (['classes', 'perClass'] as const).find((option) => selection[option]);
-  if (!classes && needy)
-    throw new UserError(`\`${needy}\` needs targets that are classes, and this data has none.`, [needy]);
-  warnOfTwins(classes ?? [], 'The classes include', warn);
+export function resolveClasses(scans: Record<string, Scan>, selection: Selection, warn: Warn): ScannedData {
+  const classes = hasClasses(scans, selection, warn) ? chooseClasses(scans, selection) : undefined;
+  const classOption = (['classes', 'perClass'] as const).find((option) => selection[option]);
+  if (!classes && classOption)
+    throw new UserError(`\`${classOption}\` needs targets that are classes, and this data has none.`, [
+      classOption,
+    ]);
+  warnOfNearDuplicates(classes ?? [], 'The classes include', warn);
   const numbers = new Map(classes?.map((name, id) => [name, id]));
-  const sources = mapValues(surveys, (found, split): Source => {
+  const sources = mapValues(scans, (found, split): Source => {
     const { count, labels, firstLabelled } = found;
     if (classes && firstLabelled && !labels)
       throw new UserError(`The targets are classes, but that of ${firstLabelled} is not.`, ['splits', split]);

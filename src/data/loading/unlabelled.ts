@@ -6,19 +6,19 @@ import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/format.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
-import { statIfPresent, walk } from '../../common/walk.ts';
-import { concatRows, type NdArray, zeros } from '../../tensors/arrays.ts';
-import { type Batch, padRows, valuesFiller } from '../batching/collate.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { concatRows, ints, type NdArray, sameShape, zeros } from '../../tensors/arrays.ts';
+import { type Batch, padRows, valuesTransform } from '../batching/collate.ts';
 import { type Column, type Columns, describeColumn, inputsOf, type ValuesColumn } from '../columns.ts';
 import { arrayFormatOf } from '../formats/binary.ts';
-import { unpacked } from '../formats/files.ts';
+import { namesIn, unpacked } from '../formats/files.ts';
 import { readers } from '../formats/index.ts';
 import { type Reading, rolesOf, type Sample, type SourceFile, type Value } from '../formats/reader.ts';
 import { tableFormatOf } from '../formats/tables/index.ts';
 import { checkFinite } from '../modalities/arrays.ts';
-import { canReshape, pictureFiller, storedPicture } from '../modalities/pictures.ts';
-import { cellFiller } from '../modalities/rows.ts';
-import { soundFiller, storedWave } from '../modalities/sounds.ts';
+import { canReshape, pictureTransform, storedPicture } from '../modalities/pictures.ts';
+import { cellTransform } from '../modalities/rows.ts';
+import { soundTransform, storedWave } from '../modalities/sounds.ts';
 import { tokenizerOf } from '../text/tokenizers.ts';
 import { decoded, openWorkspace } from './workspace.ts';
 
@@ -36,17 +36,11 @@ export interface UnlabelledBatch {
   samples: { name: string; row?: Record<string, unknown> }[];
 }
 
-function tableFormat(path: string): string {
-  const names = statIfPresent(path)?.isDirectory() ? [...walk(path)].map(({ name }) => name) : [path];
-  return tableFormatOf(names);
-}
-
 async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {
   if (column.kind === 'text')
-    return column.cell ? { type: tableFormat(file.path), text: column.cell } : 'parallelText';
-  const { table, sound, divisor, shape = [], picture } = column as Partial<ValuesColumn>;
-  if (table)
-    return { type: tableFormat(file.path), missing: column.kind === 'values' ? column.missing : undefined };
+    return column.cell ? { type: tableFormatOf(namesIn(file.path)), text: column.cell } : 'parallelText';
+  const { table, sound, divisor, shape = [], picture, missing } = column as Partial<ValuesColumn>;
+  if (table) return { type: tableFormatOf(namesIn(file.path)), missing };
   if (sound) return 'wav';
   const type = statIfPresent(file.path)?.isFile() && arrayFormatOf((await unpacked(file, reading)).path);
   if (type) return { type, inputs: column.kind === 'ids' ? 'ids' : divisor ? undefined : 'values' };
@@ -70,14 +64,14 @@ function fillRow(value: Value, column: ValuesColumn, row: Float32Array, { warn }
   if (value.kind === 'row' && column.table) {
     const onUnseen = (name: string): void =>
       warn(`The column "${name}" has values that the training data lacked. They are taken as missing.`);
-    cellFiller(value.header.names, column, onUnseen)(value.cells, row);
+    cellTransform(value.header.names, column, onUnseen)(value.cells, row);
   } else if (value.kind === 'sound' && column.sound) {
-    soundFiller(undefined, column)(storedWave(value), row);
+    soundTransform(undefined, column)(storedWave(value), row);
   } else if (value.kind === 'picture' && column.divisor && canReshape(column.shape, column.shape)) {
-    pictureFiller({ ...column, picture: value.settings }, column)(storedPicture(value), row);
+    pictureTransform({ ...column, picture: value.settings }, column)(storedPicture(value), row);
   } else {
     const divisor = !value.kind && value.dtype === 'uint8' ? 255 : undefined;
-    const fill = !value.kind && valuesFiller({ kind: 'values', shape: [...value.shape], divisor }, column);
+    const fill = !value.kind && valuesTransform({ kind: 'values', shape: [...value.shape], divisor }, column);
     if (!fill) return false;
     fill([value], row);
   }
@@ -88,13 +82,13 @@ function fillRow(value: Value, column: ValuesColumn, row: Float32Array, { warn }
 function prepared(value: Value, column: Column, reading: Reading): NdArray {
   if (value.kind === 'text' && column.kind === 'text') {
     const ids = tokenizerOf(column).encode(value.text);
-    return { shape: [1, ids.length], dtype: 'int32', values: Int32Array.from(ids) };
+    return ints([1, ids.length], ids);
   }
   if (
     !value.kind &&
     column.kind === 'ids' &&
     value.dtype === 'int32' &&
-    shapeText(value.shape) === shapeText(column.shape)
+    sameShape(value.shape, column.shape)
   ) {
     const stray = value.values.find((id: number) => id >= column.size);
     if (stray === undefined) return { ...value, shape: [1, ...value.shape] };

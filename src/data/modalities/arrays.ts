@@ -2,7 +2,7 @@
 import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/format.ts';
 import { type NdArray, sameShape } from '../../tensors/arrays.ts';
-import type { Keeper } from './modality.ts';
+import type { ColumnEncoder } from './modality.ts';
 
 const NOUNS = { float32: 'values', uint8: 'pixels', bool: 'pixels', int32: 'token numbers' };
 
@@ -17,11 +17,11 @@ export function checkFinite({ dtype, values }: NdArray, name: string): void {
   }
 }
 
-export function arrayKeeper(first: NdArray, firstName: string): Keeper<NdArray> {
+export function arrayEncoder(first: NdArray, firstName: string): ColumnEncoder<NdArray> {
   const { shape, dtype } = first;
   let largest = 0;
   return {
-    store(array, { name }) {
+    encode(array, { name }) {
       if (array.dtype !== dtype || !sameShape(array.shape, shape))
         throw new UserError(`${name} holds ${formOf(array)}, but ${firstName} holds ${formOf(first)}.`);
       checkFinite(array, name);

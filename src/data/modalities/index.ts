@@ -1,35 +1,35 @@
 import { UserError } from '../../common/errors.ts';
 import type { Value } from '../formats/reader.ts';
-import { arrayKeeper } from './arrays.ts';
-import type { Keeper, Keeping } from './modality.ts';
-import { pictureKeeper } from './pictures.ts';
-import { rowKeeper } from './rows.ts';
-import { soundKeeper } from './sounds.ts';
-import { textKeeper } from './texts.ts';
+import { arrayEncoder } from './arrays.ts';
+import type { ColumnEncoder, EncoderContext } from './modality.ts';
+import { pictureEncoder } from './pictures.ts';
+import { rowEncoder } from './rows.ts';
+import { soundEncoder } from './sounds.ts';
+import { textEncoder } from './texts.ts';
 
-function keeperOfKind(first: Value, name: string, keeping: Keeping): Keeper<Value> {
+function encoderOfKind(first: Value, name: string, context: EncoderContext): ColumnEncoder<Value> {
   switch (first.kind) {
     case 'picture':
-      return pictureKeeper(first, keeping);
+      return pictureEncoder(first, context);
     case 'sound':
-      return soundKeeper(first, keeping);
+      return soundEncoder(first, context);
     case 'text':
-      return textKeeper(first);
+      return textEncoder(first);
     case 'row':
-      return rowKeeper(first, keeping);
+      return rowEncoder(first, context);
     default:
-      return arrayKeeper(first, name);
+      return arrayEncoder(first, name);
   }
 }
 
-/** For the values in one place of every sample. The first of them, from the sample `name`, sets their kind. */
-export function keeperFor(first: Value, name: string, keeping: Keeping): Keeper<Value> {
-  const keeper = keeperOfKind(first, name, keeping);
+/** The encoder for one input, or for the targets. Its kind is that of the first value, which is from the sample `name`. */
+export function encoderFor(first: Value, name: string, context: EncoderContext): ColumnEncoder<Value> {
+  const encoder = encoderOfKind(first, name, context);
   const kindOf = ({ kind }: Value): string => (kind ? `a ${kind}` : 'an array');
   return {
-    ...keeper,
-    store(value, origin) {
-      if (value.kind === first.kind) return keeper.store(value, origin);
+    ...encoder,
+    encode(value, origin) {
+      if (value.kind === first.kind) return encoder.encode(value, origin);
       throw new UserError(`${origin.name} has ${kindOf(value)} where ${name} has ${kindOf(first)}.`);
     },
   };

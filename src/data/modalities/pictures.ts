@@ -4,7 +4,7 @@ import { range } from '../../common/collections.ts';
 import { concatRows, type NdArray, rowOf, type Shape, sizeOf } from '../../tensors/arrays.ts';
 import type { ValuesColumn } from '../columns.ts';
 import type { PictureSettings, Value } from '../formats/reader.ts';
-import type { Fill, Keeper, Keeping } from './modality.ts';
+import type { ColumnEncoder, EncoderContext, Transform } from './modality.ts';
 import { type Cut, resized, withChannels } from './resize.ts';
 
 type Picture = Extract<Value, { kind: 'picture' }>;
@@ -31,42 +31,39 @@ function fitted(frame: NdArray, size: Shape, { fit, resize }: Framing): NdArray 
     const full = fit === 'stretch' ? length : Math.max(length, Math.floor((side * wanted) / actual));
     return { resized: full, from: roundToEven((full - length) / 2), length };
   });
-  const isUnchanged = [rows, columns].every(
-    ({ resized: full, length }, axis) => full === length && length === frame.shape[axis],
-  );
-  return isUnchanged ? frame : resized(frame, rows, columns);
+  const keeps = (cut: Cut, side: number): boolean => cut.resized === side && cut.length === side;
+  return keeps(rows, height) && keeps(columns, width) ? frame : resized(frame, rows, columns);
 }
 
-/** Readers call it on each frame as it is decoded, so that only small ones pile up. */
+/** Readers call it on each frame as it is decoded, so that no full-size frames are held in memory. */
 export function fittedFrame(frame: NdArray, settings: PictureSettings): NdArray {
-  const toned = withChannels(frame, Math.min(settings.channels ?? 3, frame.shape[2]));
-  return settings.size ? fitted(toned, settings.size, settings) : toned;
+  const converted = withChannels(frame, Math.min(settings.channels ?? 3, frame.shape[2]));
+  return settings.size ? fitted(converted, settings.size, settings) : converted;
 }
 
 /** All frames as one array. Those of a video take the first one's size, and colour if any has it. */
 export function storedPicture({ frames, settings }: Picture): NdArray[] {
   const channels: number =
     settings.channels ?? frames.reduce<number>((most, { shape }) => Math.max(most, shape[2]), 1);
+  const size = settings.size ?? frames[0].shape;
   const alike = frames.map((frame) => {
-    const { shape, ...rest } = fitted(withChannels(frame, channels), settings.size ?? frames[0].shape, {
-      fit: settings.fit,
-    });
-    return { ...rest, shape: [1, ...shape] };
+    const result = fitted(withChannels(frame, channels), size, { fit: settings.fit });
+    return { ...result, shape: [1, ...result.shape] };
   });
   return [alike.length === 1 ? alike[0] : concatRows(alike)];
 }
 
-export function pictureKeeper(
+export function pictureEncoder(
   { settings, framesKept }: Picture,
-  { hasTraining, warn }: Keeping,
-): Keeper<Picture> {
+  { hasTraining, warn }: EncoderContext,
+): ColumnEncoder<Picture> {
   let size: Shape | undefined;
   let [channels, isMixed] = [1, false];
   return {
-    store(picture, { teaches }) {
+    encode(picture, { isForFitting }) {
       const stored = storedPicture(picture);
       const [, height, width, own] = stored[0].shape;
-      if (teaches) {
+      if (isForFitting) {
         size ??= [height, width];
         isMixed ||= size[0] !== height || size[1] !== width;
         channels = Math.max(channels, own);
@@ -104,7 +101,7 @@ export function framesToShow(length: number, count: number): number[] {
   );
 }
 
-export function pixelFiller(
+export function pixelTransform(
   divisor: number,
 ): (bytes: ArrayLike<number>, row: Float32Array, from?: number) => void {
   const table = Float32Array.from({ length: 256 }, (_, byte) => byte / divisor);
@@ -113,10 +110,10 @@ export function pixelFiller(
   };
 }
 
-export function pictureFiller(data: ValuesColumn | undefined, model: ValuesColumn): Fill {
+export function pictureTransform(data: ValuesColumn | undefined, model: ValuesColumn): Transform {
   const shape = model.shape.slice(-3);
   const [count, frameSize] = [model.shape.length === 4 ? model.shape[0] : 1, sizeOf(shape)];
-  const fill = pixelFiller(model.divisor ?? 255);
+  const fill = pixelTransform(model.divisor ?? 255);
   // Pictures that were stored with a `resize` have lost their margins already.
   const framing: Framing = {
     fit: 'crop',

@@ -4,15 +4,21 @@ import { UserError } from '../../common/errors.ts';
 import { counted, listed, suggestion } from '../../common/format.ts';
 import type { Feature, ValuesColumn } from '../columns.ts';
 import type { Cell, Header, Value } from '../formats/reader.ts';
-import { count, featureOf, noProfile, type Profile, unseenIn } from '../formats/tables/column-stats.ts';
-import { type Fill, type Keeper, type Keeping, textFromArray, textToArray } from './modality.ts';
+import { type ColumnStats, count, emptyStats, featureOf, unseenIn } from '../formats/tables/column-stats.ts';
+import {
+  type ColumnEncoder,
+  type EncoderContext,
+  type Transform,
+  textFromArray,
+  textToArray,
+} from './modality.ts';
 
 type Row = Extract<Value, { kind: 'row' }>;
 
 interface Table {
   /** Each column's place in a stored row. */
   places: Map<string, number>;
-  profiles: Profile[];
+  columnStats: ColumnStats[];
   rows: number;
   firstName: string;
 }
@@ -25,26 +31,31 @@ function add(table: Table, { header, cells }: Row, name: string): Cell[] {
   // Sorted, so that the order of a file's columns changes nothing.
   if (header.names.some((column) => !table.places.has(column))) {
     for (const column of header.names.toSorted(compareText))
-      remember(table.places, column, () => table.profiles.push(noProfile()) - 1);
+      remember(table.places, column, () => table.columnStats.push(emptyStats()) - 1);
   }
   const placed: Cell[] = Array(table.places.size).fill(null);
   for (const [index, cell] of cells.entries()) {
     const place = table.places.get(header.names[index]) as number;
     placed[place] = cell;
-    count(table.profiles[place], cell, name);
+    count(table.columnStats[place], cell, name);
   }
   table.rows++;
   return placed;
 }
 
-function checkSplit(features: readonly Feature[], split: string, table: Table, { warn }: Keeping): void {
+function checkSplit(
+  features: readonly Feature[],
+  split: string,
+  table: Table,
+  { warn }: EncoderContext,
+): void {
   for (const feature of features) {
-    const profile = table.profiles[table.places.get(feature.name) ?? -1];
-    if (!profile) {
+    const stats = table.columnStats[table.places.get(feature.name) ?? -1];
+    if (!stats) {
       const hint = suggestion(feature.name, [...table.places.keys()]);
       throw new UserError(`${table.firstName} has no column "${feature.name}", which train has. ${hint}`);
     }
-    const unseen = unseenIn(profile, feature);
+    const unseen = unseenIn(stats, feature);
     if (unseen.length > 0) {
       warn(
         `In the split ${split}, "${feature.name}" has ${counted(unseen.length, 'value')} that train lacks, taken as missing: ${listed(unseen, 5)}.`,
@@ -53,29 +64,34 @@ function checkSplit(features: readonly Feature[], split: string, table: Table, {
   }
 }
 
-export function rowKeeper({ header: { kinds, missing } }: Row, keeping: Keeping): Keeper<Row> {
+export function rowEncoder({ header: { kinds, missing } }: Row, context: EncoderContext): ColumnEncoder<Row> {
   const tables = new Map<string, Table>();
-  const emptyTable = (firstName: string): Table => ({ places: new Map(), profiles: [], rows: 0, firstName });
+  const emptyTable = (firstName: string): Table => ({
+    places: new Map(),
+    columnStats: [],
+    rows: 0,
+    firstName,
+  });
   const everything = emptyTable('');
   return {
-    store(row, { name, split }) {
-      if (!keeping.hasTraining) add(everything, row, name);
+    encode(row, { name, split }) {
+      if (!context.hasTraining) add(everything, row, name);
       const table = remember(tables, split, () => emptyTable(name));
       return [textToArray(JSON.stringify(add(table, row, name)))];
     },
     column() {
-      const { places, profiles, rows } = tables.get('train') ?? everything;
+      const { places, columnStats, rows } = tables.get('train') ?? everything;
       const table = [...places]
         .sort(([a], [b]) => compareText(a, b))
         .flatMap(
           ([name, place]) =>
-            featureOf(name, profiles[place], { ...keeping, rows, kind: kinds?.[name] }) ?? [],
+            featureOf(name, columnStats[place], { ...context, rows, kind: kinds?.[name] }) ?? [],
         );
       if (table.length === 0)
         throw new UserError(
           'The table has no column to learn from. If its columns are not told apart, give the format a `delimiter`.',
         );
-      if (keeping.hasTraining) for (const [split, each] of tables) checkSplit(table, split, each, keeping);
+      if (context.hasTraining) for (const [split, each] of tables) checkSplit(table, split, each, context);
       return { kind: 'values', shape: [sum(table.map(widthOf))], table, missing };
     },
     cells: (split) => [...(tables.get(split)?.places.keys() ?? [])],
@@ -83,7 +99,7 @@ export function rowKeeper({ header: { kinds, missing } }: Row, keeping: Keeping)
 }
 
 /** `onUnseen` is told of each category that the features lack. */
-export function cellFiller(
+export function cellTransform(
   names: Header['names'],
   { table: features = [], missing = [] }: ValuesColumn,
   onUnseen?: (column: string, category: string) => void,
@@ -124,8 +140,8 @@ function checkHasColumns(names: Header['names'], features: readonly Feature[]): 
     );
 }
 
-export function rowFiller(names: Header['names'], model: ValuesColumn): Fill {
+export function rowTransform(names: Header['names'], model: ValuesColumn): Transform {
   checkHasColumns(names, model.table ?? []);
-  const fill = cellFiller(names, model);
+  const fill = cellTransform(names, model);
   return ([json], row) => fill(JSON.parse(textFromArray(json)), row);
 }

@@ -6,7 +6,8 @@ import { sameValue } from '../../common/identity.ts';
 import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
 import { type Spectrogram, spectrogramOf, type ValuesColumn } from '../columns.ts';
 import type { Value } from '../formats/reader.ts';
-import { type Fill, type Keeper, type Keeping, noMoments, observe, scaleOf } from './modality.ts';
+import type { ColumnEncoder, EncoderContext, Transform } from './modality.ts';
+import { emptyMoments, observe, scaleOf } from './moments.ts';
 import { frameCount, logMel, resampled, SILENCE } from './spectrogram.ts';
 
 type Sound = Extract<Value, { kind: 'sound' }>;
@@ -22,13 +23,13 @@ function analysed([wave, rate]: readonly NdArray[], settings: Spectrogram): NdAr
   return logMel(resampled(wave.values as Float32Array, rate.values[0], settings.rate), settings);
 }
 
-export function soundKeeper(first: Sound, { hasTraining }: Keeping): Keeper<Sound> {
+export function soundEncoder(first: Sound, { hasTraining }: EncoderContext): ColumnEncoder<Sound> {
   const { seconds, ...settings } = first.settings;
-  const [moments, lengths] = [noMoments(), [] as number[]];
+  const [moments, lengths] = [emptyMoments(), [] as number[]];
   return {
-    store(sound, { teaches }) {
+    encode(sound, { isForFitting }) {
       const spectrogram = analysed(storedWave(sound), settings);
-      if (teaches) {
+      if (isForFitting) {
         lengths.push(spectrogram.shape[0]);
         for (const value of spectrogram.values) observe(moments, value);
       }
@@ -44,7 +45,7 @@ export function soundKeeper(first: Sound, { hasTraining }: Keeping): Keeper<Soun
   };
 }
 
-export function soundFiller(data: ValuesColumn | undefined, model: ValuesColumn): Fill {
+export function soundTransform(data: ValuesColumn | undefined, model: ValuesColumn): Transform {
   const settings = spectrogramOf(model) as Spectrogram;
   const { mean = 0, std = 1 } = model.sound ?? {};
   const isAlike = data && sameValue(spectrogramOf(data), settings);

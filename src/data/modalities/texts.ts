@@ -9,7 +9,7 @@ import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
 import type { SourceFile, Tokens, Value } from '../formats/reader.ts';
 import { learnMerges, piecesOf } from '../text/bpe.ts';
 import { huggingFace, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
-import { type Keeper, textFromArray, textToArray } from './modality.ts';
+import { type ColumnEncoder, textFromArray, textToArray } from './modality.ts';
 
 type Text = Extract<Value, { kind: 'text' }>;
 type Vocabulary = Omit<TextColumn, 'kind'>;
@@ -53,7 +53,7 @@ function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): V
   };
 }
 
-export function textKeeper({ tokens, cell }: Text): Keeper<Text> {
+export function textEncoder({ tokens, cell }: Text): ColumnEncoder<Text> {
   const counts = new Map<string, number>();
   let learned: TextColumn | undefined;
   const column = (): TextColumn => {
@@ -61,7 +61,7 @@ export function textKeeper({ tokens, cell }: Text): Keeper<Text> {
     return learned;
   };
   return {
-    study({ text }) {
+    fit({ text }) {
       if (tokens.type === 'huggingFace') return;
       for (const token of COUNTED[tokens.type](text)) {
         const count = counts.get(token);
@@ -69,7 +69,7 @@ export function textKeeper({ tokens, cell }: Text): Keeper<Text> {
         counts.set(count ? token : Buffer.from(token).toString(), (count ?? 0) + 1);
       }
     },
-    store({ text }) {
+    encode({ text }) {
       const ids = tokenizerOf(column()).encode(text);
       return [ints([ids.length], ids), textToArray(text)];
     },

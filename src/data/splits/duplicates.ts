@@ -36,7 +36,7 @@ function includes(sorted: Float64Array, value: number): boolean {
 
 export function overlapOf(first: readonly number[], second: readonly number[]): Overlap | undefined {
   const sorted = Float64Array.from(first).sort();
-  const shared = second.filter((print) => includes(sorted, print));
+  const shared = second.filter((fingerprint) => includes(sorted, fingerprint));
   if (shared.length === 0) return undefined;
   return { count: shared.length, example: [first.indexOf(shared[0]), second.indexOf(shared[0])] };
 }

@@ -1,17 +1,17 @@
-// Which samples of `train` are held out. Each is ranked by a hash of the seed and of the sample itself, so its side
-// does not depend on where it stands in its file, and on the other samples only where it is at the boundary.
+// Chooses the samples of `train` to hold out. Each is ranked by a hash of the seed and of its content. So its split does
+// not depend on its place in the file, and adding samples moves only those next to the boundary.
 import { compareText, range, remember, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { fingerprintOf } from './duplicates.ts';
 
-/** Where values that occur more often than this make up more than that share of a class, they are no copies. */
+/** Samples that occur over 10 times, and together fill over 20% of a class, are common values and not copies. */
 const MOST_COPIES = 10;
 const LARGEST_SHARE_OF_COPIES = 0.2;
 
 export interface Pool {
   /** For each row: the fingerprint of its sample. */
-  prints: ArrayLike<number>;
+  fingerprints: ArrayLike<number>;
   /** For each row: its class among all that the files have, in the order of their names. */
   strata?: ArrayLike<number>;
   /** For each row: its place in `names`. */
@@ -41,34 +41,36 @@ function rankedFor<Item>(split: string, seed: number, items: Item[], nameOf: (it
 }
 
 /** Rows that go to one side together, and what they are ranked by. */
-type Lot = [name: string, rows: number[]];
+type Unit = [name: string, rows: number[]];
 
 /**
- * Copies of a sample are one lot. The common values of a table of a few categories are spread instead,
+ * Copies of a sample are one unit. The common values of a table of a few categories are spread instead,
  * or a holdout would have only values that train lacks.
  */
-function lotsOf(rows: readonly number[], prints: Pool['prints']): Lot[] {
-  const alike = [...groupBy(rows, (row) => prints[row])];
+function unitsOf(rows: readonly number[], fingerprints: Pool['fingerprints']): Unit[] {
+  const alike = [...groupBy(rows, (row) => fingerprints[row])];
   const common = sum(alike.map(([, { length }]) => (length > MOST_COPIES ? length : 0)));
   const most = common > LARGEST_SHARE_OF_COPIES * rows.length ? MOST_COPIES : rows.length;
-  return alike.flatMap(([print, copies]): Lot[] =>
-    copies.length > most ? copies.map((row, copy) => [`${print} ${copy}`, [row]]) : [[`${print}`, copies]],
+  return alike.flatMap(([fingerprint, copies]): Unit[] =>
+    copies.length > most
+      ? copies.map((row, copy) => [`${fingerprint} ${copy}`, [row]])
+      : [[`${fingerprint}`, copies]],
   );
 }
 
-/** Exactly `size` rows. A lot that does not fit is passed over, and is parted only if nothing else fits. */
-function takeExactly(lots: readonly Lot[], size: number): number[] {
+/** Exactly `size` rows. A unit that does not fit is skipped, and is divided only if nothing else fits. */
+function takeExactly(units: readonly Unit[], size: number): number[] {
   const taken: number[] = [];
-  let passedOver: number[] | undefined;
-  for (const [, rows] of lots) {
-    if (taken.length + rows.length > size) passedOver ??= rows;
+  let skipped: number[] | undefined;
+  for (const [, rows] of units) {
+    if (taken.length + rows.length > size) skipped ??= rows;
     else for (const row of rows) taken.push(row);
   }
-  return taken.concat(passedOver?.slice(0, size - taken.length) ?? []);
+  return taken.concat(skipped?.slice(0, size - taken.length) ?? []);
 }
 
 /** Whole groups, for as long as one more brings the count nearer to `size`. The last is never taken. */
-function takeNearly([[, first], ...others]: readonly Lot[], size: number): number[] {
+function takeNearly([[, first], ...others]: readonly Unit[], size: number): number[] {
   const taken = [first];
   let count = first.length;
   for (const [, rows] of others.slice(0, -1)) {
@@ -90,20 +92,22 @@ function quotasOf(counts: readonly number[], size: number): number[] {
 }
 
 function take(pool: Pool, rows: number[], split: string, size: number, seed: number): number[] {
-  const { prints, strata, groups, isKept } = pool;
-  const inRank = (lots: Lot[]): Lot[] => rankedFor(split, seed, lots, ([name]) => name);
+  const { fingerprints, strata, groups, isKept } = pool;
+  const inRank = (units: Unit[]): Unit[] => rankedFor(split, seed, units, ([name]) => name);
   if (groups) {
-    const lots = [...groupBy(rows, (row) => groups.names[groups.codes[row]])];
-    if (lots.filter(([, members]) => members.some(isKept)).length < 2)
+    const units = [...groupBy(rows, (row) => groups.names[groups.codes[row]])];
+    if (units.filter(([, members]) => members.some(isKept)).length < 2)
       throw new UserError('All samples are of one group, so none can be held out.', ['groupBy']);
-    return takeNearly(inRank(lots), size);
+    return takeNearly(inRank(units), size);
   }
   const classes = [...groupBy(rows, (row) => strata?.[row] ?? 0)].sort(([a], [b]) => a - b);
   const quotas = quotasOf(
     classes.map(([, members]) => members.length),
     size,
   );
-  return classes.flatMap(([, members], index) => takeExactly(inRank(lotsOf(members, prints)), quotas[index]));
+  return classes.flatMap(([, members], index) =>
+    takeExactly(inRank(unitsOf(members, fingerprints)), quotas[index]),
+  );
 }
 
 /** The rows of `train` and of each holdout, in their original order. */
@@ -113,12 +117,12 @@ export function holdOut(pool: Pool, sizes: Record<string, number>, seed: number)
   const order = Object.keys(sizes).sort(
     (a, b) => +(sizes[b] < 1) - +(sizes[a] < 1) || +isNamed(b) - +isNamed(a) || compareText(a, b),
   );
-  const carved: Record<string, number[]> = {};
-  let rest = range(pool.prints.length);
+  const heldOut: Record<string, number[]> = {};
+  let rest = range(pool.fingerprints.length);
   for (const split of order) {
     const kept = rest.filter(pool.isKept);
     const isShare = sizes[split] < 1;
-    const size = isShare ? Math.round(sizes[split] * pool.prints.length) : sizes[split];
+    const size = isShare ? Math.round(sizes[split] * pool.fingerprints.length) : sizes[split];
     const offered = isShare ? rest : kept;
     const emptiness = (count: number): UserError =>
       new UserError(
@@ -127,9 +131,9 @@ export function holdOut(pool: Pool, sizes: Record<string, number>, seed: number)
       );
     if (size === 0 || size >= offered.length) throw emptiness(size);
     const held = new Set(take(pool, offered, split, size, seed));
-    carved[split] = kept.filter((row) => held.has(row));
-    if ([0, kept.length].includes(carved[split].length)) throw emptiness(carved[split].length);
+    heldOut[split] = kept.filter((row) => held.has(row));
+    if ([0, kept.length].includes(heldOut[split].length)) throw emptiness(heldOut[split].length);
     rest = rest.filter((row) => !held.has(row));
   }
-  return { train: rest.filter(pool.isKept), ...carved };
+  return { train: rest.filter(pool.isKept), ...heldOut };
 }

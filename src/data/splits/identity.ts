@@ -1,5 +1,4 @@
-// What a sample is, whatever its name and its place. A holdout ranks samples by this.
-
+// The fingerprint of a sample's content, which does not depend on its name or its place. A holdout ranks samples by it.
 import { inputsOfSample, type Part, type Sample, type Value } from '../formats/reader.ts';
 import { fingerprint } from './duplicates.ts';
 
@@ -19,7 +18,7 @@ function partsOf(value: Value): Part[] {
 }
 
 /** A target counts only where there is no input, so that mending a label moves no sample. */
-export async function printOf(sample: Sample): Promise<number> {
+export async function sampleFingerprint(sample: Sample): Promise<number> {
   if (sample.identity) return fingerprint(sample.identity());
   const inputs = await inputsOfSample(sample);
   const { target = '' } = sample;

@@ -13,14 +13,14 @@ function bitsetOf(places: readonly number[], count: number): Bitset {
 }
 
 export function membershipOf(
-  { prints, groups }: Pool,
+  { fingerprints, groups }: Pool,
   splits: Record<string, readonly number[]>,
 ): Membership {
   const groupsIn = (rows: readonly number[]): number[] => rows.map((row) => groups?.codes[row] ?? 0);
   return {
-    count: prints.length,
-    digest: digestOf(bytesOf(Float64Array.from(prints))),
-    rows: mapValues(splits, (rows) => bitsetOf(rows, prints.length)),
+    count: fingerprints.length,
+    digest: digestOf(bytesOf(Float64Array.from(fingerprints))),
+    rows: mapValues(splits, (rows) => bitsetOf(rows, fingerprints.length)),
     groups: groups && mapValues(splits, (rows) => bitsetOf(groupsIn(rows), groups.names.length)),
   };
 }

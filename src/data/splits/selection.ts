@@ -20,12 +20,12 @@ export interface Source {
   count: number;
   /** -1 for a class that is not kept. */
   labels?: ArrayLike<number>;
-  /** If holdouts are carved out of it. */
+  /** Present if holdouts are taken from this split. */
   pool?: Pool;
 }
 
 /** Rows of one of the splits that were read, in their original order. */
-export interface Picked {
+export interface SplitRows {
   source: string;
   rows: number[];
 }
@@ -36,7 +36,7 @@ export function byLabel(rows: readonly number[], labels: Source['labels']): numb
 
 type Draw = (rows: readonly number[], size: number) => number[];
 
-/** What a holdout carved is thinned by rank too, so that a further row does not change which are kept. */
+/** Where there is a holdout, `limit` and `perClass` also choose by rank, so that adding a row does not change the choice. */
 function drawFor({ pool }: Source, seed: number, option: string, split: string): Draw {
   if (!pool) {
     const random = randomStream(seed, option, split);
@@ -46,17 +46,17 @@ function drawFor({ pool }: Source, seed: number, option: string, split: string):
     // Copies are ranked one by one, so that a common value keeps its share.
     const copies = new Map<number, number>();
     const nameOf = (row: number): string => {
-      const print = pool.prints[row];
-      copies.set(print, (copies.get(print) ?? 0) + 1);
-      return `${print} ${copies.get(print)}`;
+      const fingerprint = pool.fingerprints[row];
+      copies.set(fingerprint, (copies.get(fingerprint) ?? 0) + 1);
+      return `${fingerprint} ${copies.get(fingerprint)}`;
     };
     return ranked(rows, nameOf, `${seed} ${option} ${split}`).slice(0, size);
   };
 }
 
-export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, Picked> {
+export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, SplitRows> {
   const { holdout = {}, perClass = {}, limit = {}, splitSeed } = selection;
-  const picked: Record<string, Picked> = {};
+  const picked: Record<string, SplitRows> = {};
   for (const [source, { count, labels }] of Object.entries(sources)) {
     picked[source] = { source, rows: range(count).filter((row) => labels?.[row] !== -1) };
   }

@@ -3,7 +3,7 @@ import { remember } from '../../common/collections.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
 import type { Columns, Lengths } from '../columns.ts';
 
-/** By port, and `targets`: the arrays that stand for one value. kinds/ says which those are. */
+/** By port, and `targets`: the arrays that stand for one value. modalities/ says which those are. */
 export type StoredSample = Record<string, NdArray[]>;
 
 export interface Split extends Columns {

@@ -5,7 +5,7 @@ export const DESCRIPTION_FILE = 'split.json';
 
 /**
  * For each sample: its record's `sizes` and CRC-32 `checks`, and where they apply `labels` and `lengths` [input, target].
- * The store checks the index against its digest, and the index vouches for each record as it is read.
+ * The store checks the index against its digest, and each record is checked against the index as it is read.
  */
 export const INDEX_FILE = 'index.safetensors';
 

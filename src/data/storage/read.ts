@@ -1,7 +1,8 @@
-// Reads any records of a stored split. A small split is held whole. Of a large one, only the batches at hand are.
+// Reads any records of a stored split. A small split is held in memory, and a large one is read batch by batch.
 import { closeSync, openSync, read, readSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
+import { LRUCache } from 'lru-cache';
 import { allOf, range, remember, sum } from '../../common/collections.ts';
 import { errorCode } from '../../common/errors.ts';
 import { decodeSafetensors } from '../../tensors/safetensors.ts';
@@ -9,23 +10,22 @@ import type { Split, StoredSample } from '../splits/split.ts';
 import { DESCRIPTION_FILE, type Description, INDEX_FILE, shardFile } from './layout.ts';
 import { parseRecord } from './records.ts';
 
-const HELD_WHOLE_BYTES = 64 * 2 ** 20;
+const IN_MEMORY_BYTES = 64 * 2 ** 20;
 
 /** A batch that was read ahead and never asked for is dropped after this many more. */
 const MOST_AHEAD = 4;
 
 const readInto = promisify(read);
 
-/** A split's files. */
-export interface Shelf {
-  /** Checked against its digest. */
+export interface SplitFiles {
+  /** The file's content, checked against its digest. */
   read(name: string): Uint8Array;
   path(name: string): string;
-  /** The error that has the file rebuilt. */
+  /** The error to throw so that the file is rebuilt. */
   lost(name: string, how: 'missing' | 'damaged'): Error;
 }
 
-interface Places {
+interface RecordIndex {
   shards: Uint32Array;
   starts: Uint32Array;
   sizes: Int32Array;
@@ -37,7 +37,7 @@ interface Records {
   readAhead(samples: readonly number[]): Promise<void>;
 }
 
-function placesOf(counts: readonly number[], sizes: Int32Array, checks: Int32Array): Places {
+function indexOf(counts: readonly number[], sizes: Int32Array, checks: Int32Array): RecordIndex {
   const [shards, starts] = [new Uint32Array(sizes.length), new Uint32Array(sizes.length)];
   let sample = 0;
   for (const [shard, count] of counts.entries()) {
@@ -49,9 +49,9 @@ function placesOf(counts: readonly number[], sizes: Int32Array, checks: Int32Arr
   return { shards, starts, sizes, checks };
 }
 
-function heldWhole(shelf: Shelf, { shards, starts, sizes }: Places, shardCount: number): Records {
+function inMemory(files: SplitFiles, { shards, starts, sizes }: RecordIndex, shardCount: number): Records {
   const contents = range(shardCount).map((shard) => {
-    const { buffer, byteOffset, length } = shelf.read(shardFile(shard));
+    const { buffer, byteOffset, length } = files.read(shardFile(shard));
     return Buffer.from(buffer, byteOffset, length);
   });
   return {
@@ -63,10 +63,10 @@ function heldWhole(shelf: Shelf, { shards, starts, sizes }: Places, shardCount: 
   };
 }
 
-function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): Records {
-  const ahead = new Map<string, Buffer[]>();
+function readOnDemand(files: SplitFiles, { shards, starts, sizes, checks }: RecordIndex): Records {
+  const ahead = new LRUCache<string, Buffer[]>({ max: MOST_AHEAD });
 
-  /** Room for the samples' records, and for each shard the rows that come from it. */
+  /** Allocates the samples' records, and lists for each shard the rows that come from it. */
   function prepare(samples: readonly number[]): [records: Buffer[], rows: Map<string, number[]>] {
     const room = Buffer.allocUnsafeSlow(sum(samples.map((sample) => sizes[sample])));
     const rows = new Map<string, number[]>();
@@ -84,9 +84,9 @@ function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): 
     for (const [name, wanted] of rows) {
       let file: number;
       try {
-        file = openSync(shelf.path(name), 'r');
+        file = openSync(files.path(name), 'r');
       } catch (error) {
-        throw errorCode(error) === 'ENOENT' ? shelf.lost(name, 'missing') : error;
+        throw errorCode(error) === 'ENOENT' ? files.lost(name, 'missing') : error;
       }
       try {
         for (const row of wanted) readSync(file, records[row], { position: starts[samples[row]] });
@@ -101,7 +101,7 @@ function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): 
     const [records, rows] = prepare(samples);
     // Every read is started now, since training lets the event loop turn only about once a batch.
     const reads = [...rows].map(async ([name, wanted]) => {
-      const file = openSync(shelf.path(name), 'r');
+      const file = openSync(files.path(name), 'r');
       const started = wanted.map((row) =>
         readInto(file, records[row], 0, records[row].length, starts[samples[row]]),
       );
@@ -120,7 +120,7 @@ function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): 
       ahead.delete(key);
       expected.delete(key);
       const bad = samples.find((sample, row) => (crc32(records[row]) | 0) !== checks[sample]);
-      if (bad !== undefined) throw shelf.lost(shardFile(shards[bad]), 'damaged');
+      if (bad !== undefined) throw files.lost(shardFile(shards[bad]), 'damaged');
       return records;
     },
     async readAhead(samples) {
@@ -133,20 +133,19 @@ function readOnDemand(shelf: Shelf, { shards, starts, sizes, checks }: Places): 
       const records = await readLater(samples).catch(() => undefined);
       busy--;
       if (expected.delete(key) && records) ahead.set(key, records);
-      for (const old of [...ahead.keys()].slice(0, -MOST_AHEAD)) ahead.delete(old);
     },
   };
 }
 
-export function openSplit(shelf: Shelf, heldWholeBytes = HELD_WHOLE_BYTES): Split {
+export function openSplit(files: SplitFiles, inMemoryBytes = IN_MEMORY_BYTES): Split {
   const { fields, shards, ...columns }: Description = JSON.parse(
-    Buffer.from(shelf.read(DESCRIPTION_FILE)).toString(),
+    Buffer.from(files.read(DESCRIPTION_FILE)).toString(),
   );
-  const { sizes, checks, labels, lengths } = decodeSafetensors(shelf.read(INDEX_FILE)).tensors;
-  const places = placesOf(shards, sizes.values as Int32Array, checks.values as Int32Array);
-  const bytes = sum(places.sizes);
-  const isSmall = bytes <= heldWholeBytes;
-  const records = isSmall ? heldWhole(shelf, places, shards.length) : readOnDemand(shelf, places);
+  const { sizes, checks, labels, lengths } = decodeSafetensors(files.read(INDEX_FILE)).tensors;
+  const index = indexOf(shards, sizes.values as Int32Array, checks.values as Int32Array);
+  const bytes = sum(index.sizes);
+  const isSmall = bytes <= inMemoryBytes;
+  const records = isSmall ? inMemory(files, index, shards.length) : readOnDemand(files, index);
 
   function toSample(record: Buffer): StoredSample {
     const arrays = parseRecord(record);
@@ -157,7 +156,7 @@ export function openSplit(shelf: Shelf, heldWholeBytes = HELD_WHOLE_BYTES): Spli
 
   return {
     ...columns,
-    count: places.sizes.length,
+    count: index.sizes.length,
     labels,
     lengths: lengths?.values,
     bytesHeld: isSmall ? bytes : 0,

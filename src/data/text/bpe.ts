@@ -1,12 +1,11 @@
 // Byte-pair encoding over characters (Sennrich et al., 2016). A word takes the space before it, so no text is lost.
+import { LRUCache } from 'lru-cache';
 import { remember } from '../../common/collections.ts';
 
 export type Merge = [left: string, right: string];
 
-/** No token reaches across two of these. They are of bounded length, since merging takes its square. */
+/** No token spans two of these pieces. Their length is bounded, since merging takes quadratic time. */
 const PIECES = / ?[\p{L}\p{M}]{1,64}| ?\p{N}{1,64}| ?[^\s\p{L}\p{M}\p{N}]{1,64}|\s/gu;
-
-const MOST_REMEMBERED = 100_000;
 
 export function piecesOf(text: string): string[] {
   return text.match(PIECES) ?? [];
@@ -85,7 +84,6 @@ export function learnMerges(counts: ReadonlyMap<string, number>, most: number): 
 
 export function bpeSplitter(merges: readonly Merge[]): (text: string) => string[] {
   const ranks = new Map(merges.map((merge, rank) => [keyOf(...merge), rank] as const).reverse());
-  const known = new Map<string, string[]>();
 
   function split(piece: string): string[] {
     for (let symbols = [...piece]; ; ) {
@@ -97,8 +95,6 @@ export function bpeSplitter(merges: readonly Merge[]): (text: string) => string[
     }
   }
 
-  return (text) => {
-    if (known.size > MOST_REMEMBERED) known.clear();
-    return piecesOf(text).flatMap((piece) => remember(known, piece, () => split(piece)));
-  };
+  const cache = new LRUCache<string, string[]>({ max: 100_000, memoMethod: split });
+  return (text) => piecesOf(text).flatMap((piece) => cache.memo(piece));
 }

@@ -1,10 +1,10 @@
 // A layers model as TensorFlow.js and its Keras converter save it: model.json, and the weight files that it lists.
 import { readFileSync } from 'node:fs';
 import * as z from 'zod';
-import { errorMessage, UserError } from '../../common/errors.ts';
+import { UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import type { Choice } from '../../common/registry.ts';
-import { decodeText } from '../../common/text.ts';
+import { decodeJson } from '../../common/text.ts';
 import { tf } from '../../compute/tf.ts';
 import { floats, type NdArrays, type Spec } from '../../tensors/arrays.ts';
 import { architectures } from '../blueprint.ts';
@@ -67,12 +67,7 @@ export function withoutRegularizers<Arch extends Choice>(arch: Arch): Arch {
 }
 
 export function readSavedLayers(path: string, name: string): SavedLayers {
-  let json: unknown;
-  try {
-    json = JSON.parse(decodeText(readFileSync(path)));
-  } catch (error) {
-    throw new UserError(`${name} is not JSON: ${errorMessage(error)}.`);
-  }
+  const json = decodeJson(readFileSync(path), name);
   const { modelTopology, weightsManifest } = savedSchema.safeParse(json).data ?? {};
   const topology = modelTopology?.model_config ?? modelTopology;
   if (!weightsManifest || !isPlainObject(topology) || !topology.class_name) {

@@ -7,7 +7,7 @@ import { LIMITS, limitText } from '../../common/limits.ts';
 import { mapLinks } from '../../common/links.ts';
 import { matching } from '../../common/patterns.ts';
 import { placed } from '../../common/source.ts';
-import { turns } from '../../data/batching/stream.ts';
+import { interleave } from '../../data/batching/stream.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
@@ -39,7 +39,7 @@ function tasksAsOf(tasks: readonly PlannedTask[], span: EpochSpan): TrainingTask
   const isOpen = ({ batching }: PlannedTask, index: number): boolean =>
     lastPass[index] < (batching.curriculum ?? 0);
   if (tasks.some(isOpen)) {
-    const order = turns(
+    const order = interleave(
       tasks.map(({ weight }) => weight),
       span.start.batches,
     );

@@ -4,7 +4,7 @@ import type { Cell } from '../reader.ts';
 
 export type Decimal = '.' | ',';
 
-/** Whatever their letter case. */
+/** What stands for a missing value by default, in any letter case. */
 export const MISSING = ['NA', 'N/A', '#N/A', 'NaN', 'null', '?', '-', '–', '—', '.', '<NA>', '\\N'];
 
 const SPELLINGS: Record<Decimal, RegExp> = {
@@ -12,10 +12,10 @@ const SPELLINGS: Record<Decimal, RegExp> = {
   ',': /^[-+]?((\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?$/i,
 };
 
-/** As programs write numbers, and the same with either mark unless it has three decimals. */
+/** A number as programs write it. It needs no cleaning, so it is read on a fast path. */
 const PLAIN = /^-?(0|[1-9]\d{0,14})(\.\d+)?$/;
 
-/** 1,234 or 1.234: a thousand and more, or one and a little. */
+/** In 1,234 or 1.234, the mark may stand for decimals or for thousands. */
 const AMBIGUOUS = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
 
 /** Without what cannot be seen in a spreadsheet: kinds and runs of spaces, marks of no width, and the wide forms of ASCII. */
@@ -42,7 +42,7 @@ export function isNumber(text: string): boolean {
   return SPELLINGS['.'].test(text) || SPELLINGS[','].test(text);
 }
 
-/** The mark that most of the cells which can be read in only one way have. */
+/** The decimal mark, by a vote among the cells that are numbers with only one of the two. */
 export function decimalIn(cells: Iterable<string>): Decimal | undefined {
   let lead = 0;
   for (const cell of cells) {
@@ -52,15 +52,15 @@ export function decimalIn(cells: Iterable<string>): Decimal | undefined {
   return lead === 0 ? undefined : lead > 0 ? '.' : ',';
 }
 
-export interface Spelling {
+export interface CellFormat {
   /** In lower case. */
   missing: ReadonlySet<string>;
   decimal?: Decimal;
-  /** Without `decimal`: whether 1.234 is one and a little, as it is everywhere but among semicolons. */
-  trustsPoints: boolean;
+  /** Without `decimal`: whether the point in 1.234 marks decimals. It is in doubt only in a file with semicolons. */
+  pointIsDecimal: boolean;
 }
 
-function fromText(raw: string, { missing, decimal, trustsPoints }: Spelling): Cell {
+function fromText(raw: string, { missing, decimal, pointIsDecimal }: CellFormat): Cell {
   if (decimal === '.' && PLAIN.test(raw) && !missing.has(raw)) return Number(raw);
   const text = tidy(raw);
   const lower = text.toLowerCase();
@@ -69,7 +69,7 @@ function fromText(raw: string, { missing, decimal, trustsPoints }: Spelling): Ce
   // Codes such as 007, and identifiers too long for a number, would lose digits.
   if (/^(0\d+|\d{16,})$/.test(text)) return text;
   const plain = withPlainSigns(text);
-  if (!decimal && AMBIGUOUS.test(plain) && (plain.includes(',') || !trustsPoints)) {
+  if (!decimal && AMBIGUOUS.test(plain) && (plain.includes(',') || !pointIsDecimal)) {
     throw new UserError(
       `holds ${text}, in which "${plain.at(-4)}" may mark decimals or thousands. Give the format \`decimal: ","\` or \`decimal: "."\`.`,
     );
@@ -79,15 +79,15 @@ function fromText(raw: string, { missing, decimal, trustsPoints }: Spelling): Ce
   return Number(plain.replaceAll(mark === '.' ? /[,' ]/g : /[.' ]/g, '').replace(',', '.'));
 }
 
-/** A UserError's message goes on from the column's name. */
-export function toCell(value: unknown, spelling: Spelling): Cell {
+/** The caller puts the column's name before the message of a UserError. */
+export function toCell(value: unknown, cellFormat: CellFormat): Cell {
   if (value === null || value === undefined) return null;
   if (value instanceof Date) return value.toISOString();
   if (typeof value === 'object')
     throw new UserError("holds a list or a map. Flatten it, or list the column under the format's `ignore`.");
-  const cell = typeof value === 'number' ? value : fromText(String(value), spelling);
+  const cell = typeof value === 'number' ? value : fromText(String(value), cellFormat);
   if (typeof cell !== 'number') return cell;
-  if (Number.isNaN(cell) || spelling.missing.has(String(cell))) return null;
+  if (Number.isNaN(cell) || cellFormat.missing.has(String(cell))) return null;
   if (Number.isFinite(Math.fround(cell))) return cell;
   throw new UserError(`holds ${value}, which is too large to compute with. Mend it, or leave it empty.`);
 }

@@ -2,8 +2,9 @@
 import { UserError } from '../../../common/errors.ts';
 import { counted } from '../../../common/format.ts';
 import type { Feature } from '../../columns.ts';
-import { type Keeping, type Moments, noMoments, observe, scaleOf } from '../../modalities/modality.ts';
-import { sortedNames, warnOfTwins } from '../names.ts';
+import type { EncoderContext } from '../../modalities/modality.ts';
+import { emptyMoments, type Moments, observe, scaleOf } from '../../modalities/moments.ts';
+import { sortedNames, warnOfNearDuplicates } from '../names.ts';
 import type { Cell } from '../reader.ts';
 
 const MOST_CATEGORIES = 10_000;
@@ -21,9 +22,10 @@ const LOOKALIKES = {
 
 const IDENTIFIER = /(^|[ _.])(id|index)$/;
 
-export interface Profile {
-  /** Of the numbers, and of digits that are kept as text, such as 007. */
+export interface ColumnStats {
+  /** The moments of the numbers, and of the codes. */
   moments: Moments;
+  /** How many cells are digits that are kept as text, such as 007. */
   codes: number;
   texts: number;
   firstText?: { cell: string; name: string };
@@ -31,23 +33,23 @@ export interface Profile {
   distinct: Set<string | number>;
 }
 
-export function noProfile(): Profile {
-  return { moments: noMoments(), codes: 0, texts: 0, distinct: new Set() };
+export function emptyStats(): ColumnStats {
+  return { moments: emptyMoments(), codes: 0, texts: 0, distinct: new Set() };
 }
 
-export function count(profile: Profile, cell: Cell, name: string): void {
+export function count(stats: ColumnStats, cell: Cell, name: string): void {
   if (cell === null) return;
-  if (profile.distinct.size <= MOST_CATEGORIES) profile.distinct.add(cell);
+  if (stats.distinct.size <= MOST_CATEGORIES) stats.distinct.add(cell);
   if (typeof cell === 'number' || /^[-+]?\d+$/.test(cell)) {
-    observe(profile.moments, Number(cell));
-    profile.codes += +(typeof cell === 'string');
+    observe(stats.moments, Number(cell));
+    stats.codes += +(typeof cell === 'string');
   } else {
-    profile.texts++;
-    profile.firstText ??= { cell, name };
+    stats.texts++;
+    stats.firstText ??= { cell, name };
   }
 }
 
-function checkNumeric(column: string, { firstText }: Profile): void {
+function checkNumeric(column: string, { firstText }: ColumnStats): void {
   if (!firstText) return;
   throw new UserError(
     `${firstText.name}: "${column}" is a column of numbers, but holds "${firstText.cell}". Mend it, list it under the format's \`missing\`, or list the column under \`categorical\`.`,
@@ -62,7 +64,7 @@ export function lookalikeOf(texts: readonly string[]): string | undefined {
 }
 
 /** Why a column of text is unlikely to hold categories, if it is. */
-function doubtAbout({ firstText, distinct, texts, moments }: Profile): string | undefined {
+function whyNotCategorical({ firstText, distinct, texts, moments }: ColumnStats): string | undefined {
   const what = texts > 0 && lookalikeOf([...distinct].filter((value) => typeof value === 'string'));
   if (what) return `holds ${what}, such as "${firstText?.cell}" (${firstText?.name})`;
   const rows = texts + moments.count;
@@ -72,7 +74,7 @@ function doubtAbout({ firstText, distinct, texts, moments }: Profile): string | 
     : undefined;
 }
 
-interface Setting extends Keeping {
+interface FeatureContext extends EncoderContext {
   rows: number;
   kind?: 'numeric' | 'categorical';
 }
@@ -80,16 +82,17 @@ interface Setting extends Keeping {
 /** Nothing for a column that a model cannot use. */
 export function featureOf(
   name: string,
-  profile: Profile,
-  { kind, rows, hasTraining, warn }: Setting,
+  stats: ColumnStats,
+  { kind, rows, hasTraining, warn }: FeatureContext,
 ): Feature | undefined {
-  const { moments, texts, codes, distinct } = profile;
+  const { moments, texts, codes, distinct } = stats;
   if (distinct.size === 0) {
     if (hasTraining) warn(`The column "${name}" is empty in train, so it is left out.`);
     return undefined;
   }
-  if (kind ? kind === 'numeric' : moments.count - codes >= texts && (codes === 0 || texts > 0)) {
-    checkNumeric(name, profile);
+  const looksNumeric = moments.count - codes >= texts && (codes === 0 || texts > 0);
+  if (kind ? kind === 'numeric' : looksNumeric) {
+    checkNumeric(name, stats);
     if (!kind && hasTraining && IDENTIFIER.test(name) && distinct.size >= Math.min(rows, MOST_CATEGORIES))
       warn(
         `The column "${name}" looks like an identifier, and the model learns from it. List it under the format's \`ignore\`, or under \`numeric\` to keep it.`,
@@ -99,7 +102,7 @@ export function featureOf(
   const isTooMany = distinct.size > MOST_CATEGORIES;
   const doubt = isTooMany
     ? `has more than ${counted(MOST_CATEGORIES, 'different value')}`
-    : !kind && doubtAbout(profile);
+    : !kind && whyNotCategorical(stats);
   if (doubt && !hasTraining) return undefined;
   if (doubt) {
     const otherwise = isTooMany ? '' : ', or under `categorical` if each value is a category';
@@ -110,16 +113,16 @@ export function featureOf(
       `The column "${name}" has codes such as ${[...distinct].find((cell) => typeof cell === 'string')}, so it is taken as categories. To settle it, list it under the format's \`numeric\` or \`categorical\`.`,
     );
   const categories = sortedNames([...distinct].map(String));
-  warnOfTwins(categories, `The column "${name}" has`, warn);
+  warnOfNearDuplicates(categories, `The column "${name}" has`, warn);
   return { name, categories };
 }
 
-/** The categories that a feature lacks. Throws a UserError if it is a number, and the profile has text. */
-export function unseenIn(profile: Profile, feature: Feature): string[] {
+/** The categories that a feature lacks. Throws a UserError if it is a number, and the column has text. */
+export function unseenIn(stats: ColumnStats, feature: Feature): string[] {
   if (!('categories' in feature)) {
-    checkNumeric(feature.name, profile);
+    checkNumeric(feature.name, stats);
     return [];
   }
   const known = new Set(feature.categories);
-  return [...profile.distinct].map(String).filter((category) => !known.has(category));
+  return [...stats.distinct].map(String).filter((category) => !known.has(category));
 }

@@ -4,8 +4,8 @@ import type { Options } from 'csv-parse';
 import { errorCode, UserError } from '../../../common/errors.ts';
 import { counted } from '../../../common/format.ts';
 import { LIMITS, limitText } from '../../../common/limits.ts';
-import { textOf } from '../files.ts';
 import type { Reading, SourceFile } from '../reader.ts';
+import { textOf } from '../text-files.ts';
 import { columnName, type Decimal, decimalIn, isNumber } from './cells.ts';
 import type { Heading, TableRow } from './source.ts';
 
@@ -93,17 +93,9 @@ async function sniff(
     .map((delimiter) => layoutOf(delimiter, rowsOf(delimiter, ROWS_FOR_LAYOUT), expected))
     .sort((a, b) => b.score - a.score);
   const header = options.columns ? -1 : layout.header;
-  return {
-    ...layout,
-    header,
-    decimal:
-      options.decimal ??
-      decimalIn(
-        rowsOf(layout.delimiter)
-          .slice(header + 1)
-          .flat(),
-      ),
-  };
+  if (options.decimal) return { ...layout, header, decimal: options.decimal };
+  const body = rowsOf(layout.delimiter).slice(header + 1);
+  return { ...layout, header, decimal: decimalIn(body.flat()) };
 }
 
 /** Each row, with the line on which it starts. */
@@ -129,11 +121,8 @@ async function* rowsIn(
   try {
     for await (const { record, raw } of parser as AsyncIterable<{ record: string[]; raw: string }>) {
       if (failure?.records === records++) break;
-      const lines = record.reduce(
-        (count, cell) => count + (cell.includes('\n') ? cell.split('\n').length - 1 : 0),
-        1,
-      );
-      // A row of several lines may be several rows, joined by a stray quote. The strict rules tell, by throwing.
+      const lines = record.join('').split('\n').length;
+      // A row of several lines may be several rows, joined by a stray quote. The strict parser throws if so.
       if (lines > 1) parseWhole(raw, { delimiter, trim: true });
       yield [record.map((cell) => (cell.startsWith('"') ? cell.replace(/^"(.*)"\s+$/s, '$1') : cell)), line];
       line += lines;
@@ -152,15 +141,11 @@ async function* rowsIn(
 
 function checkIsHeader(names: readonly string[], place: string): void {
   const filled = names.filter(isFilled);
+  const numbers = filled.filter(isNumber).map(Number);
   // pandas numbers the columns that have no names.
-  const isNumbering = filled
-    .filter(isNumber)
-    .every((name, index, all) => index === 0 || Number(name) === Number(all[index - 1]) + 1);
-  if (
-    filled.filter(isNumber).length < filled.length / 2 ||
-    (isNumbering && filled.filter(isNumber).length > 1)
-  )
-    return;
+  const isNumbering =
+    numbers.length > 1 && numbers.slice(1).every((number, at) => number === numbers[at] + 1);
+  if (numbers.length < filled.length / 2 || isNumbering) return;
   throw new UserError(
     `${place} should name the columns, but holds numbers. Add a header, or list the names under the format's \`columns\`.`,
   );
@@ -173,7 +158,11 @@ export async function* csvRows(
   expected: readonly string[],
 ): AsyncGenerator<TableRow> {
   const { delimiter, header, decimal } = await sniff(file, options, reading, expected);
-  const headed = (names: readonly string[]): Heading => ({ names, decimal, trustsPoints: delimiter !== ';' });
+  const headed = (names: readonly string[]): Heading => ({
+    names,
+    decimal,
+    pointIsDecimal: delimiter !== ';',
+  });
   let heading = options.columns && headed(options.columns);
   let [index, width] = [0, heading?.names.length ?? 0];
   let [summaries, summary] = [0, ''];

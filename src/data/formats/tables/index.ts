@@ -1,4 +1,4 @@
-// The formats `csv`, `tsv`, `jsonl` and `parquet`. tables/ reads them.
+// The formats `csv`, `tsv`, `jsonl` and `parquet`.
 import * as z from 'zod';
 import { UserError } from '../../../common/errors.ts';
 import { either, oneOrMany } from '../../../common/schema.ts';

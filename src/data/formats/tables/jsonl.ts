@@ -2,8 +2,8 @@
 import { errorMessage, UserError } from '../../../common/errors.ts';
 import { isPlainObject } from '../../../common/identity.ts';
 import { LIMITS, limitText } from '../../../common/limits.ts';
-import { linesOf, lineTooLong } from '../files.ts';
 import type { Reading, SourceFile } from '../reader.ts';
+import { linesOf, lineTooLong } from '../text-files.ts';
 import type { Heading, TableRow } from './source.ts';
 
 /** Python writes NaN and Infinity, which JSON lacks. */
@@ -33,7 +33,7 @@ export function flattened(object: Record<string, unknown>, prefix = ''): [string
 
 /** Makes rows of objects, which share a heading while their names stay the same. */
 export function objectRows(file: SourceFile): (object: unknown, place: string) => TableRow {
-  let heading: Heading = { names: [], isSparse: true, trustsPoints: true };
+  let heading: Heading = { names: [], isSparse: true, pointIsDecimal: true };
   return (object, place) => {
     if (!isPlainObject(object))
       throw new UserError(`${file.name}, ${place}, is not an object, such as {"size": 3, "kind": "a"}.`);

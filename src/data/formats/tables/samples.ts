@@ -2,9 +2,10 @@
 import { compareText, unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { suggestion } from '../../../common/format.ts';
-import { tidyLine } from '../files.ts';
+import { floats } from '../../../tensors/arrays.ts';
 import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../reader.ts';
-import { columnName, type Decimal, MISSING, type Spelling, toCell } from './cells.ts';
+import { tidyLine } from '../text-files.ts';
+import { type CellFormat, columnName, type Decimal, MISSING, toCell } from './cells.ts';
 import { lookalikeOf } from './column-stats.ts';
 import type { Heading, TableRow, TableSource } from './source.ts';
 
@@ -25,13 +26,13 @@ const UNNAMED = /^(unnamed: \d+)?$/;
 
 interface Plan {
   heading: Heading;
-  spelling: Spelling;
+  cellFormat: CellFormat;
   names: string[];
   header: Header;
-  /** Of the features, and of the columns without a name, among the row's values. */
+  /** The indices of the features, and of the columns without a name, among the row's values. */
   places: number[];
   unnamed: number[];
-  /** Of all named columns but the target, in the order of their names. */
+  /** The indices of all named columns but the target, in the order of their names. */
   identifying: number[];
 }
 
@@ -73,7 +74,7 @@ function planFor(heading: Heading, file: SourceFile, options: TableOptions, read
   ]);
   return {
     heading,
-    spelling: {
+    cellFormat: {
       ...heading,
       decimal: options.decimal ?? heading.decimal,
       missing: new Set(missing.map((word) => word.toLowerCase())),
@@ -91,8 +92,7 @@ function planFor(heading: Heading, file: SourceFile, options: TableOptions, read
 function targetFrom(cell: Cell, kind: string | undefined, name: string): Sample['target'] {
   if (cell === null || !kind) return cell ?? undefined;
   if (kind === 'categorical') return String(cell);
-  if (Number.isFinite(Number(cell)))
-    return { shape: [1], dtype: 'float32', values: Float32Array.of(Number(cell)) };
+  if (Number.isFinite(Number(cell))) return floats([1], [Number(cell)]);
   throw new UserError(`${name}: the target is listed under \`numeric\`, but here it is "${cell}".`);
 }
 
@@ -112,10 +112,10 @@ function checkTarget({ name, target }: Sample, column: string, { names, header }
 }
 
 /** Columns that are no features count too, so that choosing other features moves no row to another split. */
-function identityOf(values: TableRow['values'], { identifying, spelling }: Plan): string[] {
+function identityOf(values: TableRow['values'], { identifying, cellFormat }: Plan): string[] {
   const cells = identifying.map((at) => {
     try {
-      return toCell(values[at], spelling);
+      return toCell(values[at], cellFormat);
     } catch (error) {
       // A column that is not read may hold anything.
       if (error instanceof UserError) return String(values[at]);
@@ -135,7 +135,7 @@ function sampleOf(
   const name = `${file.name}, ${place}`;
   function cellAt(at: number): Cell {
     try {
-      return toCell(values[at], plan.spelling);
+      return toCell(values[at], plan.cellFormat);
     } catch (error) {
       throw error instanceof UserError
         ? new UserError(`${name}: "${plan.heading.names[at]}" ${error.message}`)
@@ -172,6 +172,16 @@ function sampleOf(
   };
 }
 
+type FileColumns = { file: SourceFile; names: string[] };
+
+function checkHasColumnsOf(has: FileColumns, other: FileColumns): void {
+  const absent = has.names.find((name) => !other.names.includes(name));
+  if (absent)
+    throw new UserError(
+      `${has.file.name} has the column "${absent}", but ${other.file.name} does not. Add it there, or list it under the format's \`ignore\`.`,
+    );
+}
+
 export async function* tableSamples(
   files: readonly SourceFile[],
   source: TableSource,
@@ -188,7 +198,7 @@ export async function* tableSamples(
     ...named.filter(([, option]) => reading.split === 'train' || option === 'text' || option === 'features'),
     ...(reading.forModel?.columns ?? []).map((column): [string, string] => [column, '']),
   ];
-  let first: { file: SourceFile; names: string[] } | undefined;
+  let first: FileColumns | undefined;
 
   function check(file: SourceFile, names: string[]): void {
     const [absent, option] = needed.find(([column]) => !names.includes(column)) ?? [];
@@ -201,18 +211,9 @@ export async function* tableSamples(
       names: names.filter((name) => !UNNAMED.test(name) && !options.ignore?.includes(name)),
     };
     first ??= own;
-    for (const [has, lacks] of reading.forModel || options.features
-      ? []
-      : [
-          [first, own],
-          [own, first],
-        ]) {
-      const odd = has.names.find((name) => !lacks.names.includes(name));
-      if (odd)
-        throw new UserError(
-          `${has.file.name} has the column "${odd}", but ${lacks.file.name} does not. Add it there, or list it under the format's \`ignore\`.`,
-        );
-    }
+    if (reading.forModel || options.features) return;
+    checkHasColumnsOf(first, own);
+    checkHasColumnsOf(own, first);
   }
 
   for (const file of files) {

@@ -9,7 +9,7 @@ export interface Heading {
   /** Each row has names of its own, and one that it lacks is a missing value. */
   isSparse?: boolean;
   decimal?: Decimal;
-  trustsPoints: boolean;
+  pointIsDecimal: boolean;
 }
 
 export interface TableRow {
