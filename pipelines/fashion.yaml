@@ -1,4 +1,5 @@
-# Tells clothes apart, from a folder of pictures with a folder for each class: Fashion-MNIST (Zalando Research, MIT).
+# Classifies images of clothes, which are stored in one folder for each class.
+# The data is Fashion-MNIST (Zalando Research, MIT).
 #
 #   node pipelines/prepare/fashion.js fashion      writes fashion/train/coat/19.png, and so on
 #   pipe run fashion.yaml --set folder="$PWD/fashion"
@@ -10,7 +11,7 @@ params:
 nodes:
   clothes:
     type: loadData
-    format: images # All are 28 × 28 and grey, and stay so. For photographs: {type: images, size: 64}.
+    format: images # These are all 28 × 28 and grey. For photographs, use {type: images, size: 64}.
     splits:
       train: ${folder}/train
       test: ${folder}/test

@@ -1,4 +1,4 @@
-# Tells a penguin's species from a table of measurements, with numbers, categories and missing values.
+# Predicts a penguin's species from a table of measurements that has numbers, categories and missing values.
 #
 #   node pipelines/prepare/penguins.js penguins.csv
 #   pipe run penguins.yaml --set table="$PWD/penguins.csv"
@@ -10,7 +10,7 @@ params:
 nodes:
   birds:
     type: loadData
-    format: csv # Numbers are standardised and categories made one-hot, by what train holds.
+    format: csv # pipe standardises the numbers and makes the categories one-hot, using the train split.
     splits:
       train: ${table}
     target: Species

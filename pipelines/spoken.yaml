@@ -1,4 +1,4 @@
-# Tells spoken digits apart. It needs the Free Spoken Digit Dataset (Zohar Jackson and contributors, CC BY-SA 4.0),
+# Recognises spoken digits. It needs the Free Spoken Digit Dataset (Zohar Jackson and contributors, CC BY-SA 4.0),
 # whose folder `recordings` holds files named DIGIT_SPEAKER_TAKE.wav.
 #
 #   pipe run spoken.yaml --set recordings="$PWD/recordings"
@@ -11,7 +11,7 @@ nodes:
   digits:
     type: loadData
     format: { type: wav, rate: 8000, hop: 0.02, classFrom: '^(\d)_' } # The class is in the file's name.
-    splits: # Takes 0 to 4 are the data set's own test split.
+    splits: # The data set's own test split is the recordings whose TAKE is 0 to 4.
       train: ${recordings}/*_{[5-9],[1-9][0-9]}.wav
       test: ${recordings}/*_[0-4].wav
     holdout: { valid: 0.1 }

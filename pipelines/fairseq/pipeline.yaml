@@ -8,8 +8,8 @@ plugins: [./cmudict.ts]
 
 params:
   epochs: 10
-  updates: 200 # In an epoch, after which the model is validated.
-  heldOut: 2000 # Words to validate on, and as many to test on.
+  updates: 200 # The number of updates in an epoch. The model is validated after each epoch.
+  heldOut: 2000 # The number of validation words, and also of test words.
 
 x-recipe: &recipe
   type: trainEpoch
@@ -40,21 +40,21 @@ nodes:
     epochs: ${epochs}
     updatesPerEpoch: ${updates}
     maxTokens: 1024
-    accumulate: [1, 1, 1, 1, 1, 1, 2] # By epoch: batches twice as large from the seventh on.
+    accumulate: [1, 1, 1, 1, 1, 1, 2] # From the seventh epoch on, each update takes two batches.
     earlyStopping: { metric: valid.loss, patience: 2 }
   valid: { type: validate, model: train, data: words }
 
   best: { type: checkpoint, model: train, metric: valid.loss }
   average: { type: mergeModels, model: train, best: 2, metric: valid.loss }
   int8: { type: quantize, model: average }
-  # A control. If quantized weights were not really used, this one would do no harm either.
+  # This control is quantized so coarsely that it must score badly. That shows that quantized weights are really used.
   crushed: { type: quantize, model: average, method: { type: product, centroids: 16 } }
 
   test:
     type: validate
     data: words
     split: test
-    metrics: [sequenceErrorRate, tokenErrorRate, texts] # A sequence is a word, and a token a phoneme.
+    metrics: [sequenceErrorRate, tokenErrorRate, texts] # A sequence is a word, and a token is a phoneme.
     matrix:
       of:
         untrained: { model: net, decode: { maxLength: 8 } }
@@ -64,7 +64,8 @@ nodes:
         int8: { model: int8 }
         crushed: { model: crushed, decode: { maxLength: 16 } }
 
-  # The same 20 updates in three ways. Batches hold unequal numbers of tokens, so a mean of their means would show.
+  # Checks that four accumulated batches of 16 train like one batch of 64. The batches have different numbers
+  # of tokens, so the check would fail if accumulation simply averaged the batches' mean losses.
   brief:
     <<: *recipe
     maxUpdates: 20
@@ -73,7 +74,7 @@ nodes:
       batch:
         large: { batchSize: 64 }
         accumulated: { batchSize: 16, accumulate: 4 }
-        small: { batchSize: 16 } # A control.
+        small: { batchSize: 16 } # This control should give a different result.
   after: { type: validate, model: brief@last, data: words, maxBatches: 2 }
 
 claims:

@@ -1,8 +1,9 @@
-# Localises a camera in a 2-D map, on generated towns, and learns to from poses alone. See README.md.
+# Learns to find where on a 2-D map a photo was taken, in generated towns. The only labels are the camera's
+# true positions and directions. See README.md.
 plugins: [./towns.ts, ./model.ts, ./recall.ts, ./fusion.ts, ./picture.ts]
 
 params:
-  views: 64000 # Each is seen once.
+  views: 64000 # The number of training photos. The model sees each of them once.
   validViews: 500
   tracks: 200
   testYaws: 64
@@ -12,7 +13,7 @@ nodes:
     type: loadData
     format: { type: towns, towns: 40, tracks: { train: "${views}", valid: "${validViews}" } }
     splits: { train: {}, valid: {} }
-    splitSeed: ${seed} # Each seed has towns of its own.
+    splitSeed: ${seed} # Each seed generates its own towns.
   net: { type: buildModel, data: views, arch: { type: orienter, yaws: 16 } }
   train:
     type: trainEpoch
@@ -28,7 +29,8 @@ nodes:
       parts: [{ share: 0.5, schedule: constant }, { schedule: linear }]
   valid: { type: validate, model: train, data: views, batchSize: 20, metrics: poseRecall }
 
-  # Tracks through other towns. The controls have the weights from before training, or another town's map.
+  # The test data is sequences of photos from towns that training never saw. There are three controls: an
+  # untrained model, a map on which only the roads are right, and another town's map.
   tracks:
     type: loadData
     format: { type: towns, towns: 10, tracks: { test: "${tracks}" }, frames: 10 }
@@ -40,7 +42,7 @@ nodes:
         untrained: {}
         sameRoads: { format: { map: sameRoads } }
         wrongMap: { format: { map: wrong } }
-  # The same weights, on the tracks' larger tiles and with finer yaws.
+  # Rebuilds the model with the same weights, for the test's larger map tiles and to try more directions (yaws).
   localiser:
     type: buildModel
     data: tracks
@@ -58,7 +60,7 @@ nodes:
     data: tracks[trial=real]
     frames: [1, 5, 10]
 
-# A guess is within 3 m of the truth at most 3 times in 100.
+# xy3 is the share of tracks that are located to within 3 m. A random guess would score at most 0.03.
 claims:
   - says: From poses alone, it learns to localise one view in a town that it has never seen
     check: test[trial=real].frames1.xy3 > 0.3
