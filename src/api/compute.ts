@@ -11,11 +11,9 @@ import {
   providerOf,
   workerEnvironments,
 } from '../compute/runtimes/index.ts';
-import type { Pipeline } from '../engine/node-type.ts';
 import { parseAddress } from '../engine/remote/bucket.ts';
 import type { RemoteOptions } from '../engine/remote/remote.ts';
 import type { RunOptions } from '../engine/run.ts';
-import { nodesNamed } from '../pipeline/load.ts';
 
 export interface ComputeFlags {
   runtime?: string;
@@ -76,15 +74,4 @@ export function computeOptions(
     },
     concurrency: jobs,
   };
-}
-
-export function forcedNodes(pipeline: Pipeline, names: readonly string[] = []): string[] {
-  return names.flatMap((name) => {
-    const included = nodesNamed(name, pipeline.copies).filter((node) => pipeline.nodes.includes(node));
-    if (included.length === 0)
-      throw new UserError(
-        `--force ${name} would do nothing, since the targets do not need it. Add it to them.`,
-      );
-    return included.map(({ id }) => id);
-  });
 }

@@ -9,16 +9,13 @@ import { statIfPresent } from '../common/walk.ts';
 import type { RuntimeName } from '../compute/runtimes/index.ts';
 import type { Mode } from '../engine/context.ts';
 import type { RunEvent } from '../engine/events.ts';
-import { runPipeline } from '../engine/run.ts';
 import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { loadPipeline as loadGraph } from '../pipeline/load.ts';
 import { loadPlugins } from '../plugins/index.ts';
 import type { PipelineEvent, RunReport } from '../plugins/run-report.ts';
-import { computeOptions, forcedNodes, placementOptions } from './compute.ts';
 import { publicEvent } from './events.ts';
-import { runRecorded } from './recorded.ts';
-import { hasFailed, runReport } from './report.ts';
+import { runWith } from './run.ts';
 
 /** What a pipeline's YAML holds. */
 export interface PipelineDefinition {
@@ -120,8 +117,7 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
 
   async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
     checkOptions(runOptions, options);
-    const { targets, force, name, keepGoing = mode === 'status', signal, onEvent, device, mlflow } = options;
-    const compute = { ...computeOptions(options), ...placementOptions(options) };
+    const { targets, signal, onEvent } = options;
     const graph = load(targets);
     const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
     // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.
@@ -135,24 +131,9 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
       }
     };
     const stop = AbortSignal.any(signal ? [signal, broken.signal] : [broken.signal]);
-    const common = {
-      store,
-      ...compute,
-      name,
-      keepGoing,
-      forced: forcedNodes(graph, force),
-      signal: stop,
-      listener,
-    };
-    const result = await (mode === 'run'
-      ? runRecorded(graph, { ...common, device, mlflow })
-      : runPipeline(graph, { ...common, mode }));
+    const result = await runWith(mode, graph, store, { ...options, signal: stop, listener });
     broken.signal.throwIfAborted();
-    const ok =
-      mode === 'run'
-        ? !result.interrupted && !hasFailed(result)
-        : result.steps.every(({ status }) => status !== 'failed');
-    return runReport(result, store, { ok, runtime: compute.settings.runtime, name });
+    return result.report();
   }
   return { run: (options = {}) => run('run', options), status: (options = {}) => run('status', options) };
 }

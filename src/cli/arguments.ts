@@ -1,7 +1,4 @@
-// What the commands share: finding the pipeline and its store, and reading flags' values.
-
-import { readdirSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UserError } from '../common/errors.ts';
 import { closest } from '../common/format.ts';
@@ -9,7 +6,7 @@ import { parseBytes, parseSeconds } from '../common/quantities.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { RUNTIME_NAMES } from '../compute/runtimes/index.ts';
 import type { Pipeline } from '../engine/node-type.ts';
-import { defaultStoreFolder, openStore, type Store } from '../engine/store/store.ts';
+import { defaultStoreFolder, namesIn, openStore, projectFolder, type Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type LoadOptions, loadPipeline, readPipeline } from '../pipeline/load.ts';
 import { createParseCache } from '../pipeline/yaml/parse-cache.ts';
@@ -68,34 +65,29 @@ export function withComputeFlags(command: Command): Command {
 
 export const REMOTE_HELP = 'a shared cache: a folder, or s3://BUCKET/PREFIX (default: $PIPE_REMOTE)';
 
-export function withRemoteFlags(command: Command): Command {
-  return command
+/** For the commands that may run steps, and share their results. */
+export function withStepFlags(command: Command): Command {
+  return withComputeFlags(withPipelineFlags(command))
     .option('--remote <URL>', REMOTE_HELP)
     .option('--remote-read-only', 'take results from the remote, and upload none');
 }
 
-export function withPlacementFlags(command: Command): Command {
-  return withRemoteFlags(command).option(
-    '--executor <NAME>',
-    'local, or slurm to submit the steps as jobs',
-    'local',
-  );
+export function withRunFlags(command: Command): Command {
+  return withStepFlags(command)
+    .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
+    .argument('[NODE...]', 'only these, and what they need')
+    .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
 }
 
 export function findPipeline(name: string): string {
-  const folders = ['.', 'pipelines', join(dirname(defaultStoreFolder('.')), 'pipelines')];
+  const folders = ['.', 'pipelines', join(projectFolder('.'), 'pipelines')];
   const candidates = folders.flatMap((folder) =>
     ['', '.yaml', '.yml', '/pipeline.yaml'].map((ending) => resolve(folder, name + ending)),
   );
   const found = candidates.find((path) => statIfPresent(path)?.isFile());
   if (found) return found;
-  const nearby = folders.flatMap((folder) =>
-    statIfPresent(folder)?.isDirectory() ? readdirSync(folder) : [],
-  );
-  const match = closest(
-    name,
-    nearby.filter((file) => /\.ya?ml$/.test(file)),
-  );
+  const nearby = folders.flatMap(namesIn).filter((file) => /\.ya?ml$/.test(file));
+  const match = closest(name, nearby);
   throw new UserError(
     `There is no pipeline ${name}, here or in pipelines/. ${match ? `Did you mean "${match}"?` : '`pipe init` writes one to start from.'}`,
   );

@@ -1,12 +1,11 @@
 // For the commands that want one node's result: runs whatever is stale on the way to it.
 
-import { type ComputeFlags, computeOptions, remoteOptions } from '../api/compute.ts';
-import { runRecorded } from '../api/recorded.ts';
-import { runReport } from '../api/report.ts';
+import type { ComputeFlags } from '../api/compute.ts';
+import { runWith } from '../api/run.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { parseReference } from '../common/links.ts';
-import type { Plugins } from '../engine/node-type.ts';
+import type { Plugins, Step } from '../engine/node-type.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import type { StepReport } from '../plugins/run-report.ts';
 import { EXIT, openPipeline, type PipelineFlags } from './arguments.ts';
@@ -20,7 +19,6 @@ export async function runForOne(
   flags: PipelineFlags & ComputeFlags,
   options: LoadOptions = {},
 ): Promise<{ report: StepReport; plugins?: Plugins } | undefined> {
-  const compute = { ...computeOptions(flags), remote: remoteOptions(flags) };
   const target = wanted.replace(/@(\d+|last)$/, '');
   const { pipeline, store } = await openPipeline(file, flags, [target], options);
   const [node, ...others] = nodesNamed(target, pipeline.copies);
@@ -29,14 +27,17 @@ export async function runForOne(
       `${target} has several copies. Name one: ${listed([node, ...others].map(({ id }) => id))}.`,
     );
 
-  const listener = showProgress();
-  const run = await runRecorded(pipeline, {
+  const { epoch = 'last' } = parseReference(wanted) ?? {};
+  const isWanted = (step: Step): boolean => step.node === node && (epoch === 'last' || step.epoch === epoch);
+  const run = await runWith('run', pipeline, store, {
+    ...flags,
     isIncidental: true,
-    device: flags.device,
-    store,
-    ...compute,
     signal: stopSignal(),
-    listener,
+    listener: showProgress(),
+    wanted(steps) {
+      const { weights, definition } = steps.findLast(isWanted)?.record?.outputs ?? {};
+      return weights && node.type.offers === 'model' ? [weights, definition] : [];
+    },
   });
   // What follows has nothing to save, so a signal may end it at once.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.removeAllListeners(signal);
@@ -44,17 +45,7 @@ export async function runForOne(
     process.exitCode = run.interrupted ? EXIT.interrupted : EXIT.failed;
     return undefined;
   }
-  const { epoch = 'last' } = parseReference(wanted) ?? {};
-  const step = run.steps.findLast((each) => each.node === node && (epoch === 'last' || each.epoch === epoch));
-  if (!step) throw new UserError(`${node.id} has no epoch ${epoch}.`);
-  const { weights, definition } = step.record?.outputs ?? {};
-  if (compute.remote && node.type.offers === 'model') {
-    const { pullOutputs } = await import('../api/transfer.ts');
-    await pullOutputs({ store, remote: compute.remote, listener }, [weights, definition]);
-  }
-  const { steps } = await runReport({ ...run, steps: [step] }, store, {
-    ok: true,
-    runtime: compute.settings.runtime,
-  });
-  return { report: steps[0], plugins: pipeline.plugins };
+  const report = (await run.report()).steps[run.steps.findLastIndex(isWanted)];
+  if (!report) throw new UserError(`${node.id} has no epoch ${epoch}.`);
+  return { report, plugins: pipeline.plugins };
 }

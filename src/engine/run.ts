@@ -2,6 +2,7 @@
 
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
+import { allOf } from '../common/collections.ts';
 import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import { judgeClaims, type Verdict } from './claims.ts';
@@ -9,7 +10,7 @@ import type { Context, Mode } from './context.ts';
 import { createDownloads } from './downloads.ts';
 import type { Listener } from './events.ts';
 import { localExecutor } from './executors/local/executor.ts';
-import type { WorkerSetup } from './executors/local/workers.ts';
+import type { WorkerSetup } from './executors/protocol.ts';
 import type { ClusterOptions } from './executors/slurm/jobs.ts';
 import type { Pipeline, Step } from './node-type.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
@@ -18,6 +19,7 @@ import { planAll } from './scheduler/planner.ts';
 import { openDigests } from './store/digests.ts';
 import { readHistory, updateHistory } from './store/history.ts';
 import { type Locks, openLocks, removeScratch } from './store/locks.ts';
+import type { Output } from './store/records.ts';
 import type { Store } from './store/store.ts';
 
 export interface RunOptions {
@@ -33,6 +35,8 @@ export interface RunOptions {
   forced?: readonly string[];
   keepGoing?: boolean;
   remote?: RemoteOptions;
+  /** The outputs that are to come down from the remote, although no step reads them. */
+  wanted?(steps: readonly Step[]): Output[];
   /** Steps are submitted to Slurm. */
   cluster?: ClusterOptions;
   /** Inside a cluster's job: the ids of the only nodes that it may run. */
@@ -142,6 +146,9 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
       context.halted = undefined;
       steps = await planAll(context, ran);
     }
+    const wanted = options.wanted?.(steps) ?? [];
+    if (context.remote && wanted.length > 0) await locks();
+    await allOf(wanted.map(async (output) => context.remote?.download(output)));
     if (mode === 'run' && !options.scope)
       await note("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
     const interrupted =

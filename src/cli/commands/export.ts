@@ -4,15 +4,7 @@ import type { ComputeFlags } from '../../api/compute.ts';
 import { bytesText } from '../../common/format.ts';
 import { checkDestination } from '../../engine/user-files.ts';
 import { type Format, formatOf, pathsOf } from '../../nodes/export.ts';
-import {
-  collect,
-  type PipelineFlags,
-  printJson,
-  wholeNumber,
-  withComputeFlags,
-  withPipelineFlags,
-  withRemoteFlags,
-} from '../arguments.ts';
+import { collect, type PipelineFlags, printJson, wholeNumber, withStepFlags } from '../arguments.ts';
 import { siteOfPipeline } from '../destination.ts';
 import { runForOne } from '../one-step.ts';
 
@@ -55,12 +47,9 @@ export function addExport(program: Command): void {
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('<NODE>', 'a node that gives a model, such as best or train@3')
     .requiredOption('--to <PATH>', 'a file that ends in .onnx or .safetensors, or a folder');
-  withRemoteFlags(withComputeFlags(withPipelineFlags(command)))
+  withStepFlags(command)
     .addOption(
-      new Option('--format <NAME>', 'default: by the ending of --to, or else safetensors').choices([
-        'onnx',
-        'safetensors',
-      ]),
+      new Option('--format <NAME>', 'default: by --to, or else safetensors').choices(['onnx', 'safetensors']),
     )
     .addOption(new Option('--layout <NAME>', 'for safetensors (default: pipe)').choices(['pipe', 'pytorch']))
     .option('--input <NAME>', 'for ONNX: take only this input of several; repeatable', collect)

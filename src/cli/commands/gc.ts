@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { keysOf } from '../../api/status.ts';
+import { keysOf } from '../../api/run.ts';
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { bytesText, counted } from '../../common/format.ts';

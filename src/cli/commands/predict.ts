@@ -18,9 +18,7 @@ import {
   type PipelineFlags,
   storeFor,
   wholeNumber,
-  withComputeFlags,
-  withPipelineFlags,
-  withRemoteFlags,
+  withStepFlags,
 } from '../arguments.ts';
 import { siteOfPipeline, siteWithoutPipeline } from '../destination.ts';
 import { runForOne } from '../one-step.ts';
@@ -136,7 +134,7 @@ export function addPredict(program: Command): void {
     .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
     .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
     .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables');
-  withRemoteFlags(withComputeFlags(withPipelineFlags(command)))
+  withStepFlags(command)
     .option('--to <PATH>', 'write here, and not to stdout')
     .addOption(
       new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),

@@ -1,4 +1,5 @@
 // `pipe push` and `pipe pull`.
+
 import type { Command } from 'commander';
 import { remoteOptions } from '../../api/compute.ts';
 import { UserError } from '../../common/errors.ts';
@@ -14,6 +15,7 @@ import {
   storeFor,
   withPipelineFlags,
 } from '../arguments.ts';
+import { warn } from '../terminal/log.ts';
 import { showProblems } from '../terminal/progress.ts';
 import { amountText } from '../terminal/summary.ts';
 
@@ -33,23 +35,27 @@ async function push(file: string | undefined, targets: string[], flags: Transfer
   const remote = requiredRemote(flags);
   const pipeline = file ? await load(file, flags, { targets }) : undefined;
   const { pushResults } = await import('../../api/transfer.ts');
-  const setting = { store: storeFor(flags, pipeline), remote, listener: showProblems() };
-  const { uploaded, results } = await pushResults(setting, pipeline, flags.force ?? false);
+  const { uploaded, results } = await pushResults(storeFor(flags, pipeline), pipeline, {
+    ...remote,
+    force: flags.force,
+    warn,
+  });
   if (flags.json) return printJson({ ok: true, results, uploaded });
   const looked = `${counted(results, 'result')} ${results === 1 ? 'is' : 'are'} on ${remote.address.text}.`;
   process.stdout.write(`${looked} Uploaded ${amountText(uploaded)}.\n`);
 }
 
 async function pull(file: string, targets: string[], flags: TransferFlags): Promise<void> {
-  const remote = { ...requiredRemote(flags), isReadOnly: true };
+  requiredRemote(flags);
   const pipeline = await load(file, flags, { targets });
   const { pullResults } = await import('../../api/transfer.ts');
-  const setting = {
-    store: storeFor(flags, pipeline),
-    remote,
-    listener: showProblems(),
-  };
-  const { downloaded, missing, incomplete, ok } = await pullResults(setting, pipeline, targets);
+  const options = { remote: flags.remote, listener: showProblems() };
+  const { downloaded, missing, incomplete, ok } = await pullResults(
+    storeFor(flags, pipeline),
+    pipeline,
+    targets,
+    options,
+  );
   process.exitCode = ok ? EXIT.done : EXIT.failed;
   if (flags.json) return printJson({ ok, downloaded, missing, incomplete });
   const lines = [

@@ -1,6 +1,6 @@
 // What a word on the command line means: a pipeline as the store has it now, or a kept run.
 
-import { statusOf } from '../../../api/status.ts';
+import { statusOf } from '../../../api/run.ts';
 import { UserError } from '../../../common/errors.ts';
 import { closest } from '../../../common/format.ts';
 import type { Store } from '../../../engine/store/store.ts';

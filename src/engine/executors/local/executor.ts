@@ -1,4 +1,5 @@
 // Runs steps on this machine: decides how many at once, in which order, and in which process.
+
 import { availableParallelism } from 'node:os';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import PQueue from 'p-queue';
@@ -8,7 +9,8 @@ import { replicasOf } from '../../resources.ts';
 import { completed, type Report, type Settings, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import type { ProcessGroups } from '../mpi/process-groups.ts';
-import { createWorkers, type WorkerSetup } from './workers.ts';
+import type { WorkerSetup } from '../protocol.ts';
+import { createWorkers } from './workers.ts';
 
 export interface Executor {
   /** Calls `work` when there is room for one of this node's steps. */

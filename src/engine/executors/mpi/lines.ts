@@ -4,7 +4,6 @@ import type { Reply } from '../protocol.ts';
 
 const MARK = '\u001epipe:';
 
-/** Launchers take little at a time, so a step lies in a file. */
 export type Command = { kind: 'step'; file: string } | { kind: 'stop' };
 
 export interface RankSetup {

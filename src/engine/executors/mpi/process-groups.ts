@@ -1,19 +1,15 @@
 // A process group is the ranks of one launch. Like a worker, it stays for the next epoch, with its compiled update.
 
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { serialize } from 'node:v8';
 import { credentialVariables } from '../../../common/credentials.ts';
 import { visibleGpus } from '../../../common/devices.ts';
-import { UserError } from '../../../common/errors.ts';
-import { fromFailure } from '../../failures.ts';
-import { Interrupted } from '../../reasons.ts';
 import type { Report, StepSpec } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import { scratchPath } from '../../store/store.ts';
-import type { WorkerSetup } from '../local/workers.ts';
-import type { Reply } from '../protocol.ts';
+import { type Peer, type Request, reportDeath, runOn, type WorkerSetup } from '../protocol.ts';
 import { startWatched } from '../reaper.ts';
 import { launcherFor } from './launcher.ts';
 import { type Command, parseLine, type RankSetup } from './lines.ts';
@@ -21,18 +17,24 @@ import { type Command, parseLine, type RankSetup } from './lines.ts';
 /** How long a launcher gets to end its ranks. */
 const LEAVE_MS = 5000;
 
-interface ProcessGroup {
+interface ProcessGroup extends Peer {
   size: number;
   launcher: ChildProcessWithoutNullStreams;
   ended: Promise<void>;
-  /** Whoever has given it a step. */
-  hear?(reply: Reply): void;
   isStopping?: boolean;
 }
 
 export interface ProcessGroups {
   run(size: number, spec: StepSpec, report: (report: Report) => void): Promise<Result>;
   close(): Promise<void>;
+}
+
+/** Launchers take little at a time, so a step lies in a file, which goes with the run's other scratch files. */
+function commandFor(request: Request): Command {
+  if (request.kind === 'stop') return request;
+  const file = scratchPath(request.spec.store);
+  writeFileSync(file, serialize(request.spec));
+  return { kind: 'step', file };
 }
 
 function launch(
@@ -61,7 +63,12 @@ function launch(
   const ended = new Promise<void>((resolve) =>
     launcher.once('close', resolve).once('error', () => resolve()),
   );
-  const group: ProcessGroup = { size, launcher, ended };
+  const group: ProcessGroup = {
+    size,
+    launcher,
+    ended,
+    send: (request) => launcher.stdin.write(`${JSON.stringify(commandFor(request))}\n`),
+  };
   launcher.stdin.on('error', () => undefined);
   for (const input of [launcher.stdout, launcher.stderr]) {
     createInterface({ input }).on('line', (line) => {
@@ -82,54 +89,24 @@ function stopGroup(group: ProcessGroup): void {
   group.ended.then(() => clearTimeout(force));
 }
 
-function runIn(
-  group: ProcessGroup,
-  file: string,
-  report: (report: Report) => void,
-  stop: AbortSignal,
-): Promise<Result> {
-  const send = (command: Command): unknown => group.launcher.stdin.write(`${JSON.stringify(command)}\n`);
-  const onStop = (): unknown => send({ kind: 'stop' });
-  const death =
-    'A rank died, and the others were ended. Finished epochs and saves are safe, and the next run goes on from them.';
-  return new Promise<Result>((resolve, reject) => {
-    group.hear = (reply) => {
-      if (reply.kind === 'done') resolve(reply.result);
-      else if (reply.kind === 'failed') reject(fromFailure(reply.failure));
-      else report(reply);
-    };
-    group.ended.then(() => reject(stop.aborted ? new Interrupted() : new UserError(death)));
-    stop.addEventListener('abort', onStop);
-    send({ kind: 'step', file });
-    if (stop.aborted) onStop();
-  }).finally(() => {
-    group.hear = undefined;
-    stop.removeEventListener('abort', onStop);
-  });
-}
-
 export function createProcessGroups(setup: WorkerSetup, stop: AbortSignal): ProcessGroups {
   const alive = new Set<ProcessGroup>();
   return {
-    async run(size, spec, report) {
-      let group = [...alive].find((each) => each.size === size && !each.hear && !each.isStopping);
-      if (!group) {
-        const fresh = launch(setup, size, spec.settings.threads);
-        fresh.ended.then(() => alive.delete(fresh));
-        alive.add(fresh);
-        group = fresh;
-      }
-      const file = scratchPath(spec.store);
-      try {
-        writeFileSync(file, serialize(spec));
-        return await runIn(group, file, report, stop);
-      } catch (error) {
+    run(size, spec, report) {
+      const idle = [...alive].find((each) => each.size === size && !each.spec && !each.isStopping);
+      const group = idle ?? launch(setup, size, spec.settings.threads);
+      alive.add(group);
+      if (!idle)
+        group.ended.then(() => {
+          alive.delete(group);
+          reportDeath(group, stop.aborted, 'A rank died, and the others were ended.');
+        });
+      return runOn(group, spec, report, stop).catch((error) => {
         // The other ranks may be waiting for the one that gave up.
+        group.hear = undefined;
         stopGroup(group);
         throw error;
-      } finally {
-        rmSync(file, { force: true });
-      }
+      });
     },
     async close() {
       for (const group of alive) if (!group.isStopping) stopGroup(group);

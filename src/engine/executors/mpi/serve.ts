@@ -5,35 +5,27 @@ import { createInterface } from 'node:readline';
 import { deserialize } from 'node:v8';
 import { visibleGpus } from '../../../common/devices.ts';
 import { toFailure } from '../../failures.ts';
-import { completed, type RunningStep, type StepSpec, startStep } from '../../running-step.ts';
-import type { Result } from '../../store/records.ts';
-import type { Reply } from '../protocol.ts';
+import { type StepSpec, startStep } from '../../running-step.ts';
+import { abortOnSignals, type Reply, type Runner, replyWith } from '../protocol.ts';
 import { joinWorld, type World } from './library.ts';
 import { type Command, type RankSetup, replyLine } from './lines.ts';
-
-type Runner = (step: RunningStep) => Promise<Partial<Result>>;
 
 function reply(message: Reply): void {
   process.stdout.write(replyLine(message));
 }
 
 async function lead(world: World, run: Runner, stopping: AbortController): Promise<void> {
-  async function work(file: string): Promise<void> {
+  async function work(file: string): ReturnType<Runner> {
     await world.rest();
-    const step = startStep(
-      world.broadcast<StepSpec>(deserialize(readFileSync(file))),
-      stopping.signal,
-      reply,
-    );
-    const result = await run({ ...step, ranks: world, saved: () => world.broadcast(step.saved()) });
-    reply({ kind: 'memory', peakBytes: process.resourceUsage().maxRSS * 1024 });
-    reply({ kind: 'done', result: completed(result) });
+    const spec = world.broadcast<StepSpec>(deserialize(readFileSync(file)));
+    const step = startStep(spec, stopping.signal, reply);
+    return run({ ...step, ranks: world, saved: () => world.broadcast(step.saved()) });
   }
 
   for await (const line of createInterface({ input: process.stdin })) {
     const command: Command = JSON.parse(line);
     if (command.kind === 'stop') stopping.abort();
-    else work(command.file).catch((error) => reply({ kind: 'failed', failure: toFailure(error) }));
+    else replyWith(reply, work(command.file));
   }
   // The engine is gone. A rank that leaves so makes the launcher end the others.
   process.exit(1);
@@ -64,13 +56,10 @@ function takeGpu({ localRank, gpus = visibleGpus(), onlyGpu }: RankSetup, world:
 
 export async function serveAsRank(setup: RankSetup, run: Runner): Promise<void> {
   const stopping = new AbortController();
-  const listen = (): void => {
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stopping.abort());
-  };
   try {
     const world = joinWorld(setup.libraries, setup.size);
     // After MPI has started, since it may install handlers of its own.
-    listen();
+    abortOnSignals(stopping);
     takeGpu(setup, world);
     await (world.rank === 0 ? lead(world, run, stopping) : follow(world, run));
   } catch (error) {
