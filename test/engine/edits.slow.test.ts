@@ -130,8 +130,8 @@ test('after any edits and interruptions, a run does just the new work, and gives
     }
   });
   await fc.assert(property, {
-    seed: 3,
-    numRuns: Number(process.env.PIPE_PROPERTY_RUNS ?? 6),
+    seed: Number(process.env.PIPE_TEST_SEED ?? 3),
+    numRuns: Number(process.env.PIPE_TEST_RUNS ?? 6),
     endOnFailure: true,
   });
   for (const [name, count] of Object.entries(met)) expect(count, name).toBeGreaterThan(3);

@@ -1,26 +1,16 @@
 // Nothing piles up as training goes on. bench/memory.js measures the memory itself.
+// Each runtime is asked about what it holds: tensors on `reference`, and compiled graphs and their memory on `onnx`.
 import { createRequire } from 'node:module';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
-import { RUNTIMES } from '../support/numbers.ts';
 
 const { InferenceSession } = createRequire(import.meta.url)('onnxruntime-node');
 
-test.each(RUNTIMES)('on %s, later updates and epochs add no tensor and compile nothing', async (runtime) => {
-  const compile = vi.spyOn(InferenceSession, 'create');
-  onTestFinished(() => compile.mockRestore());
-  const nodes = basics({
+const nodesWith = (train) =>
+  basics({
     net: { arch: { type: 'mlp', hidden: [4], norm: 'batchNorm', dropout: 0.1 } },
-    train: {
-      epochs: 4,
-      accumulate: 2,
-      ema: 0.9,
-      clipNorm: 1,
-      schedule: 'cosine',
-      preciseBatchNorm: 1,
-      logEvery: 1,
-    },
+    train: { accumulate: 2, clipNorm: 1, schedule: 'cosine', preciseBatchNorm: 1, logEvery: 1, ...train },
     valid: { type: 'validate', model: 'train', data: 'data' },
     probe: {
       type: 'downstreamEval',
@@ -29,19 +19,36 @@ test.each(RUNTIMES)('on %s, later updates and epochs add no tensor and compile n
       evaluators: [{ type: 'linearProbe', steps: 3 }, 'knn'],
     },
   });
+
+test('on reference, later updates add no tensor, and a run leaves none', async () => {
   const before = tf.memory().numTensors;
   const tensors = [];
   const listener = ({ progress }) => progress?.logged && tensors.push(tf.memory().numTensors);
-  const project = inProcessProject();
-  const first = await project.run(nodes, { runtime, listener });
-  const compiled = compile.mock.calls.length;
+  await inProcessProject().run(nodesWith({ epochs: 4, ema: 0.9 }), { runtime: 'reference', listener });
+  expect(tensors[0]).toBeGreaterThan(before);
   expect(tensors).toEqual(Array(12).fill(tensors[0]));
   expect(tf.memory().numTensors).toBe(before);
-  expect(compiled > 0).toBe(runtime === 'onnx');
+});
 
-  // Other rates, decays and step counts are inputs of the same compiled programs.
-  const longer = await project.run({ ...nodes, train: { ...nodes.train, epochs: 6, ema: 0.5 } }, { runtime });
-  expect(longer.digest('train@2')).not.toBe(first.digest('train@2'));
-  expect(compile.mock.calls.length).toBe(compiled);
-  expect(compiled).toBeLessThan(12);
+test('on onnx, later epochs compile nothing, and work in the memory of the first', async () => {
+  const graphs = vi.spyOn(InferenceSession, 'create');
+  const { Memory } = WebAssembly;
+  // biome-ignore lint/complexity/useArrowFunction: It is called with `new`.
+  const memories = vi.spyOn(WebAssembly, 'Memory').mockImplementation(function (limits) {
+    return new Memory(limits);
+  });
+  onTestFinished(() => vi.restoreAllMocks());
+  const made = () => ({ graphs: graphs.mock.calls.length, memories: memories.mock.calls.length });
+
+  const project = inProcessProject();
+  const first = await project.run(nodesWith({ epochs: 1, ema: 0.9 }));
+  const atFirst = made();
+  expect(atFirst.graphs).toBeGreaterThan(0);
+  expect(atFirst.graphs).toBeLessThan(12);
+  expect(atFirst.memories).toBeGreaterThan(0);
+
+  // Other rates, decays and step counts are inputs of the same compiled graphs.
+  const longer = await project.run(nodesWith({ epochs: 6, ema: 0.5 }));
+  expect(longer.digest('train@1')).not.toBe(first.digest('train@1'));
+  expect(made()).toEqual(atFirst);
 });
