@@ -15,8 +15,11 @@ import { reportOf } from './project.ts';
 // No worker is started, so TensorFlow.js is loaded once for a whole test file.
 for (const type of Object.values(NODE_TYPES)) type.runsIn = 'engine';
 
-export function load(project, { file = 'pipeline.yaml', store = 'artifacts', ...options } = {}) {
-  return loadPipeline(project.path(file), NODE_TYPES, { store: project.path(store), ...options });
+export function load(
+  project,
+  { file = 'pipeline.yaml', store = 'artifacts', types = NODE_TYPES, ...options } = {},
+) {
+  return loadPipeline(project.path(file), types, { store: project.path(store), ...options });
 }
 
 /** Gives what `--json` would print, and the run's `events` and `notices`. `on(event, stop)` hears of each event. */
