@@ -7,7 +7,7 @@ import { architectures } from '../src/models/architectures/index.ts';
 import { freshWeight, networkOf } from '../src/models/network.ts';
 import { floats, ints, sizeOf } from '../src/tensors/arrays.ts';
 import { encodeSafetensors } from '../src/tensors/safetensors.ts';
-import { inForce } from '../src/training/freezing.ts';
+import { unfrozenIn } from '../src/training/freezing.ts';
 import { losses } from '../src/training/losses/index.ts';
 import { optimizers } from '../src/training/optimizers/index.ts';
 import { createTrainer } from '../src/training/trainer.ts';
@@ -74,7 +74,7 @@ writeFileSync(file, encodeSafetensors({ ...weights, ...Object.fromEntries(named)
 
 const normalize = columns.targets.kind === 'text' ? 'tokens' : 'samples';
 const spec = {
-  ...inForce([], network.weights, 1),
+  ...unfrozenIn([], network.weights, 1),
   tasks: [{ output: 'output', loss: losses.choose('crossEntropy'), views: 1, normalize }],
   span: { accumulate: 1 },
   optimizer: optimizers.choose('adam'),

@@ -1,4 +1,5 @@
-// From samples to what a loss works on: their frames are picked, they are collated and augmented, and the loss draws.
+// Makes a training batch from samples. Their frames are picked,
+// they are collated and augmented, and the loss adds its random draws.
 import { type RandomKey, randomStream } from '../common/random.ts';
 import { type Augment, augmenter } from '../data/augmentation/index.ts';
 import { type Batch, collator, sampleCount } from '../data/batching/collate.ts';
@@ -9,7 +10,7 @@ import type { Output } from '../models/network.ts';
 import type { TrainingTask } from './epoch-spec.ts';
 import { isContrastive, losses } from './losses/index.ts';
 
-export type Preparation = Pick<TrainingTask, 'loss' | 'frames' | 'augment' | 'views'>;
+export type BatchOptions = Pick<TrainingTask, 'loss' | 'frames' | 'augment' | 'views'>;
 
 /** What a model's output needs of the data under this loss. */
 export function columnsFor({ columns }: Output, loss: TrainingTask['loss']): Columns {
@@ -17,12 +18,12 @@ export function columnsFor({ columns }: Output, loss: TrainingTask['loss']): Col
 }
 
 /** Throws a UserError if the augmentations do not apply to such data. */
-export function augmenterFor({ augment, views }: Preparation, columns: Columns): Augment {
+export function augmenterFor({ augment, views }: BatchOptions, columns: Columns): Augment {
   const video = videoOf(columns);
   if (!video || augment.length === 0) return augmenter(augment, views, columns);
   const { array: _, ...others } = columns.inputs;
   const inputs = { image: { ...video, shape: video.shape.slice(1) }, ...others };
-  // A vector for each frame is no picture.
+  // Targets of [frames, features] would be taken for a picture, and moved with the frames.
   const targets =
     columns.targets?.kind === 'values' && columns.targets.shape.length === 2 && hasFrameTargets(columns)
       ? { ...columns.targets, shape: [1] }
@@ -35,12 +36,12 @@ export function augmenterFor({ augment, views }: Preparation, columns: Columns):
 export function batchMaker(
   split: Split,
   output: Output,
-  preparation: Preparation,
+  options: BatchOptions,
 ): (samples: readonly number[], key: RandomKey) => Batch {
-  const { loss, frames } = preparation;
+  const { loss, frames } = options;
   const columns = columnsFor(output, loss);
   const collate = collator(split, columns);
-  const augment = augmenterFor(preparation, { ...columns, inputs: split.inputs });
+  const augment = augmenterFor(options, { ...columns, inputs: split.inputs });
   const { draw } = losses.create(loss).videos ?? {};
   return (samples, key) => {
     const plain = frames

@@ -1,7 +1,7 @@
-// Which batches and updates fall into each epoch of a stage. It needs only the number of batches in a pass.
+// Which batches and updates fall into each epoch of a stage. Of the data, it needs only the number of batches in a pass.
 
-export interface Pacing {
-  /** By epoch. The last one goes on. */
+export interface EpochOptions {
+  /** The batches in an update, for each epoch. The last number also holds for all later epochs. */
   accumulate: readonly number[];
   epochs?: number;
   maxUpdates?: number;
@@ -39,22 +39,18 @@ export function endOf({ start, batches, updates }: EpochSpan): Position {
 
 /** A stage that goes on from `start` begins with a fresh pass, unless its data is one continuing stream. */
 export function* epochSpans(
-  pacing: Pacing,
+  options: EpochOptions,
   perPass: number,
   start: Position = { updates: 0, batches: 0 },
 ): Generator<EpochSpan> {
-  const {
-    epochs = Number.POSITIVE_INFINITY,
-    maxUpdates = Number.POSITIVE_INFINITY,
-    updatesPerEpoch,
-    shards,
-  } = pacing;
+  const { epochs = Number.POSITIVE_INFINITY, maxUpdates = Number.POSITIVE_INFINITY } = options;
+  const { updatesPerEpoch, shards } = options;
   const shardStart = (shard: number): number => Math.floor((perPass * shard) / shards);
   let shard = Math.ceil((start.batches * shards) / perPass);
   let position = updatesPerEpoch ? start : { ...start, batches: shardStart(shard) };
 
   for (let epoch = 1; epoch <= epochs && position.updates < maxUpdates; epoch++, shard++) {
-    const accumulate = pacing.accumulate[Math.min(epoch, pacing.accumulate.length) - 1];
+    const accumulate = options.accumulate[Math.min(epoch, options.accumulate.length) - 1];
     const offered = updatesPerEpoch
       ? updatesPerEpoch * accumulate
       : shardStart(shard + 1) - shardStart(shard);

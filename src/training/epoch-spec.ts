@@ -4,7 +4,7 @@ import type { Choice } from '../common/registry.ts';
 import type { SessionOptions } from '../compute/program.ts';
 import type { Batching } from '../data/batching/index.ts';
 import type { EpochSpan } from './epoch-spans.ts';
-import type { InForce } from './freezing.ts';
+import type { Unfrozen } from './freezing.ts';
 import type { Regularisers } from './losses/regularisers.ts';
 import type { Ema } from './optimizers/ema.ts';
 
@@ -25,7 +25,7 @@ export interface TrainingTask {
   normalize: 'samples' | 'tokens';
 }
 
-export interface EpochSpec extends InForce, Regularisers, Pick<SessionOptions, 'precision'> {
+export interface EpochSpec extends Unfrozen, Regularisers, Pick<SessionOptions, 'precision'> {
   seed: number;
   tasks: TrainingTask[];
   span: EpochSpan;

@@ -11,17 +11,17 @@ import { concatRows, floats, type NdArrays } from '../tensors/arrays.ts';
 import { batchMaker } from './batches.ts';
 import { strideOf } from './epoch-spans.ts';
 import type { EpochSpec } from './epoch-spec.ts';
-import { createTrainer, type MicroBatch, type Outcome, type TrainingState } from './trainer.ts';
+import { createTrainer, type MicroBatch, type TrainingState, type UpdateResult } from './trainer.ts';
 
 /** One update or, in a very long epoch, `updates` of them: their summed loss and size, and their mean norm. */
-export interface Entry extends Outcome {
+export interface CurveEntry extends UpdateResult {
   updates?: number;
 }
 
 export interface Checkpoint {
   state: TrainingState;
-  /** Of this epoch so far. */
-  curve: Entry[];
+  /** The losses of this epoch so far. */
+  curve: CurveEntry[];
 }
 
 export interface EpochWork {
@@ -31,10 +31,10 @@ export interface EpochWork {
   ranks?: Ranks;
   /** One for each task. */
   splits: readonly Split[];
-  /** By the updates that this epoch has completed. */
+  /** The learning rate after this epoch has completed so many updates. */
   rateAt(update: number): number;
   /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
-  afterUpdate(curve: readonly Entry[], checkpoint: () => Checkpoint): Promise<void>;
+  afterUpdate(curve: readonly CurveEntry[], checkpoint: () => Checkpoint): Promise<void>;
 }
 
 function* microBatchesFrom(
@@ -45,11 +45,7 @@ function* microBatchesFrom(
   const makers = spec.tasks.map((task, index) =>
     batchMaker(splits[index], network.outputs[task.output], task),
   );
-  const sources = spec.tasks.map(({ batching, weight }, index) => ({
-    split: splits[index],
-    batching,
-    weight,
-  }));
+  const sources = spec.tasks.map((task, index) => ({ ...task, split: splits[index] }));
   const stream = batchStream(sources, spec.seed, from);
   for (let position = from; ; position++) {
     const { source, samples } = stream.next().value;
@@ -70,13 +66,13 @@ function diverged(what: string, update: number): UserError {
   );
 }
 
-export function updatesIn(curve: readonly Entry[]): number {
+export function updatesIn(curve: readonly CurveEntry[]): number {
   if (curve.length === 0) return 0;
   return (curve.length - 1) * (curve[0].updates ?? 1) + (curve[curve.length - 1].updates ?? 1);
 }
 
 /** Rounded as a saved curve will be, so that a resumed epoch reports the same mean. */
-function record(curve: Entry[], { loss, size, norm }: Outcome, stride: number): void {
+function record(curve: CurveEntry[], { loss, size, norm }: UpdateResult, stride: number): void {
   if (stride === 1) {
     curve.push({ loss: Math.fround(loss), size, norm });
     return;
@@ -103,12 +99,11 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
         ...take(microBatches, Math.min(accumulate, batches - done * accumulate)),
       ]);
       const completed = start.updates + done;
-      const { loss, size, norm } = await phase('updates', () =>
-        trainer.update(group, rateAt(done), completed),
-      );
+      const result = await phase('updates', () => trainer.update(group, rateAt(done), completed));
+      const { loss, norm } = result;
       if (!Number.isFinite(loss)) throw diverged(`The loss is ${loss}`, completed + 1);
       if (!Number.isFinite(norm)) throw diverged(`The gradient's norm is ${norm}`, completed + 1);
-      record(curve, { loss, size, norm }, strideOf(spec.span));
+      record(curve, result, strideOf(spec.span));
       await work.afterUpdate(curve, () => ({ state: trainer.state(), curve }));
     }
     if (spec.preciseBatches)
@@ -127,25 +122,18 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
   }
 }
 
-export function meanLoss(curve: readonly Outcome[]): number {
+export function meanLoss(curve: readonly UpdateResult[]): number {
   return sum(curve.map(({ loss }) => loss)) / sum(curve.map(({ size }) => size));
 }
 
-export function curveToArrays(curve: readonly Entry[]): NdArrays {
-  const fields: (keyof Entry)[] = ['loss', 'size', 'norm'];
+export function curveToArrays(curve: readonly CurveEntry[]): NdArrays {
+  const fields: (keyof CurveEntry)[] = ['loss', 'size', 'norm'];
   if (curve[0]?.updates) fields.push('updates');
-  return Object.fromEntries(
-    fields.map((field) => [
-      field,
-      floats(
-        [curve.length],
-        curve.map((entry) => entry[field] ?? 1),
-      ),
-    ]),
-  );
+  const columns = fields.map((field) => curve.map((entry) => entry[field] ?? 1));
+  return Object.fromEntries(fields.map((field, at) => [field, floats([curve.length], columns[at])]));
 }
 
-export function curveFromArrays({ loss, size, norm, updates }: NdArrays): Entry[] {
+export function curveFromArrays({ loss, size, norm, updates }: NdArrays): CurveEntry[] {
   return range(loss.shape[0]).map((index) => ({
     loss: loss.values[index],
     size: size.values[index],

@@ -9,10 +9,10 @@ import type { WeightSpec } from '../models/blueprint.ts';
 
 export const ruleSchema = z
   .strictObject({
-    freeze: patterns.optional(),
-    unfreeze: patterns.optional(),
-    fromEpoch: count.default(1),
-    lrScale: positive.default(1),
+    freeze: patterns.optional().describe('The weights that stop training.'),
+    unfreeze: patterns.optional().describe('The weights that train.'),
+    fromEpoch: count.default(1).describe('The first epoch in which the rule holds.'),
+    lrScale: positive.default(1).describe('With `unfreeze`: multiplies the learning rate of those weights.'),
   })
   .transform((rule, context) => {
     if (!rule.freeze === !rule.unfreeze)
@@ -29,62 +29,54 @@ export interface Freezing {
 }
 
 /** A rule with its patterns resolved. A scale of 0 freezes. */
-export interface Setting {
+export interface ResolvedRule {
   names: readonly string[];
   fromEpoch: number;
   lrScale: number;
 }
 
 /** Gives the weights that train, and when. All others are frozen. */
-export type Preset = (weights: readonly WeightSpec[]) => Setting[];
+export type Preset = (weights: readonly WeightSpec[]) => ResolvedRule[];
 
 export const presets = createRegistry<Preset>('preset');
 
-function from(fromEpoch: number, weights: readonly WeightSpec[], lrScale = 1): Setting {
+function from(fromEpoch: number, weights: readonly WeightSpec[], lrScale = 1): ResolvedRule {
   return { names: weights.map(({ name }) => name), fromEpoch, lrScale };
 }
 
-const PRESETS: { type: string; description: string; wanted?: string; trains(weight: WeightSpec): boolean }[] =
-  [
-    { type: 'frozenTrunk', description: 'Trains only the output layer, or the heads.', trains: () => false },
-    {
-      type: 'bitfit',
-      description: 'Trains only the biases and the head.',
-      wanted: 'biases',
-      trains: ({ name }) => name.endsWith('.bias'),
-    },
-    {
-      type: 'projections',
-      description:
-        'Trains only the head, and the projections and positions of images, videos and audio frames.',
-      wanted: 'input projections',
-      trains: ({ part }) => part === 'projection',
-    },
-    {
-      type: 'additions',
-      description: "Trains only the head, and the model's `adapters`, `prompts` and `lora`.",
-      wanted: 'adapters, prompts or LoRA',
-      trains: ({ part }) => part === 'added',
-    },
-  ];
-
-for (const { type, description, wanted, trains } of PRESETS) {
-  presets.define({
-    type,
-    version: 1,
-    description,
-    options: {},
-    create: () => (weights) => {
-      if (wanted && !weights.some(trains)) throw new UserError(`The model has no ${wanted} to train.`);
-      return [
-        from(
-          1,
-          weights.filter((weight) => weight.part === 'head' || trains(weight)),
-        ),
-      ];
-    },
-  });
+/** Trains the head, and the weights that pass `trains`. `wanted` names those, if the model must have some. */
+function headAnd(trains: (weight: WeightSpec) => boolean, wanted?: string): Preset {
+  return (weights) => {
+    if (wanted && !weights.some(trains)) throw new UserError(`The model has no ${wanted} to train.`);
+    const trained = weights.filter((weight) => weight.part === 'head' || trains(weight));
+    return [from(1, trained)];
+  };
 }
+
+function definePreset(type: string, description: string, preset: Preset): void {
+  presets.define({ type, version: 1, description, options: {}, create: () => preset });
+}
+
+definePreset(
+  'frozenTrunk',
+  'Trains only the output layer, or the heads.',
+  headAnd(() => false),
+);
+definePreset(
+  'bitfit',
+  'Trains only the biases and the head.',
+  headAnd(({ name }) => name.endsWith('.bias'), 'biases'),
+);
+definePreset(
+  'projections',
+  'Trains only the head, and the projections and positions of images, videos and audio frames.',
+  headAnd(({ part }) => part === 'projection', 'input projections'),
+);
+definePreset(
+  'additions',
+  "Trains only the head, and the model's `adapters`, `prompts` and `lora`.",
+  headAnd(({ part }) => part === 'added', 'adapters, prompts or LoRA'),
+);
 
 presets.define({
   type: 'gradual',
@@ -100,20 +92,20 @@ presets.define({
       const depthOf = ({ part, block }: WeightSpec): number =>
         part === 'head' ? Number.MAX_SAFE_INTEGER : block;
       const blocks = unique(weights.map(depthOf)).sort((a, b) => b - a);
-      return blocks.map((block, depth) =>
-        from(
-          1 + depth * every,
-          weights.filter((weight) => depthOf(weight) === block),
-          lrFactor ** depth,
-        ),
-      );
+      return blocks.map((block, depth) => {
+        const inBlock = weights.filter((weight) => depthOf(weight) === block);
+        return from(1 + depth * every, inBlock, lrFactor ** depth);
+      });
     },
 });
 
-/** Later settings win. Throws a UserError for a pattern that matches nothing. */
-export function resolveRules({ preset, rules = [] }: Freezing, weights: readonly WeightSpec[]): Setting[] {
+/** Later rules win. Throws a UserError for a pattern that matches nothing. */
+export function resolveRules(
+  { preset, rules = [] }: Freezing,
+  weights: readonly WeightSpec[],
+): ResolvedRule[] {
   const names = weights.map(({ name }) => name);
-  const ready = preset
+  const ofPreset = preset
     ? [from(1, weights, 0), ...within(['preset'], () => presets.create(preset)(weights))]
     : [];
   const written = rules.map(({ freeze, unfreeze = [], fromEpoch, lrScale }, index) => ({
@@ -123,10 +115,10 @@ export function resolveRules({ preset, rules = [] }: Freezing, weights: readonly
     fromEpoch,
     lrScale: freeze ? 0 : lrScale,
   }));
-  return [...ready, ...written];
+  return [...ofPreset, ...written];
 }
 
-export interface InForce {
+export interface Unfrozen {
   /** The parameters that train, each with its multiple of the rate. */
   trainable: Record<string, number>;
   /** The statistics that follow the data. */
@@ -138,21 +130,21 @@ function layerOf(name: string): string {
 }
 
 /** A batchNorm's statistics are frozen by a rule that names them, and also when all of its parameters are. */
-export function inForce(
-  settings: readonly Setting[],
+export function unfrozenIn(
+  rules: readonly ResolvedRule[],
   weights: readonly WeightSpec[],
   epoch: number,
   liveStatistics = false,
-): InForce {
+): Unfrozen {
   const scales = new Map<string, number>();
-  for (const { names, fromEpoch, lrScale } of settings)
+  for (const { names, fromEpoch, lrScale } of rules)
     if (fromEpoch <= epoch) for (const name of names) scales.set(name, lrScale);
-  const thawed = weights.filter(({ name }) => scales.get(name) !== 0);
-  const trainable = thawed
+  const unfrozen = weights.filter(({ name }) => scales.get(name) !== 0);
+  const trainable = unfrozen
     .filter(({ role }) => role === 'parameter')
     .map(({ name }) => [name, scales.get(name) ?? 1] as const);
   const trainingLayers = new Set(trainable.map(([name]) => layerOf(name)));
-  const live = liveStatistics ? weights : thawed.filter(({ name }) => trainingLayers.has(layerOf(name)));
+  const live = liveStatistics ? weights : unfrozen.filter(({ name }) => trainingLayers.has(layerOf(name)));
   return {
     trainable: Object.fromEntries(trainable),
     statistics: live.filter(({ role }) => role === 'statistic').map(({ name }) => name),

@@ -12,16 +12,15 @@ import { sharedProgram } from '../models/programs.ts';
 import { quantizers } from '../models/quantization/quantizers.ts';
 import { fromRows, toRows } from '../models/quantization/storage.ts';
 import type { NdArrays } from '../tensors/arrays.ts';
-import { type Share, type Sharer, sharerFor } from './data-parallel/rank-rows.ts';
+import { type RankRows, type Replica, replicaFor } from './data-parallel/rank-rows.ts';
 import type { EpochSpec, TrainingTask } from './epoch-spec.ts';
 import { lossContext, losses } from './losses/index.ts';
 import { regularisedSum } from './losses/regularisers.ts';
 import { clipByNorm } from './optimizers/clipping.ts';
 import { averaged } from './optimizers/ema.ts';
-import { optimizers } from './optimizers/index.ts';
+import { optimizers, updateWeight } from './optimizers/index.ts';
 
-// A weight's variable has the weight's name. These are the others.
-export const slotOf = (weight: string, slot: string): string => `optimizer:${weight}.${slot}`;
+// A weight's variable has the weight's name. These, and `slotOf`, name the others.
 export const averageOf = (weight: string): string => `ema:${weight}`;
 export const gradientOf = (weight: string): string => `gradient:${weight}`;
 
@@ -34,118 +33,92 @@ export type UpdateRule = Pick<
   'optimizer' | 'undecayed' | 'clipNorm' | 'statistics' | 'quantNoise' | 'rDrop' | 'dropWorst'
 >;
 
-export function updateRuleOf({
-  optimizer,
-  undecayed,
-  clipNorm,
-  statistics,
-  quantNoise,
-  rDrop,
-  dropWorst,
-}: EpochSpec): UpdateRule {
+export function updateRuleOf(spec: EpochSpec): UpdateRule {
+  const { optimizer, undecayed, clipNorm, statistics, quantNoise, rDrop, dropWorst } = spec;
   return { optimizer, undecayed, clipNorm, statistics, quantNoise, rDrop, dropWorst };
 }
 
-type Scoring = Pick<TrainingTask, 'output' | 'loss' | 'views'>;
+type TaskLoss = Pick<TrainingTask, 'output' | 'loss' | 'views'>;
 
 export interface ProgramSpec {
-  task: Scoring;
-  /** The weights that this batch gives a gradient. */
-  learning: readonly string[];
-  /** Those that earlier batches of the update have given one. */
-  carried: readonly string[];
+  task: TaskLoss;
+  /** The weights that get a gradient from this batch. */
+  trained: readonly string[];
+  /** The weights that have a gradient from earlier batches of the update. */
+  accumulated: readonly string[];
   /** On an update's last batch: its weights, in groups that share the optimizer's scalars. */
   groups?: readonly (readonly string[])[];
-  averaging?: boolean;
+  updatesEma?: boolean;
   /** With replicas: this rank's rows. */
-  share?: Share;
+  rankRows?: RankRows;
 }
 
 function trainingMode(
-  method: UpdateRule,
+  rule: UpdateRule,
   effects: Effects,
   observe: Mode['observe'],
-  { share }: Sharer,
+  { share }: Replica,
 ): Mode {
-  const noise = method.quantNoise;
+  const noise = rule.quantNoise;
   const addNoise: Mode['addNoise'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  return { training: true, live: new Set(method.statistics), observe, addNoise, share };
+  return { training: true, live: new Set(rule.statistics), observe, addNoise, share };
 }
 
 function applyGradients(
-  method: UpdateRule,
+  rule: UpdateRule,
   groups: readonly (readonly string[])[],
   gradients: Tensors,
   inputs: Tensors,
   effects: Effects,
 ): void {
-  const optimizer = optimizers.create(method.optimizer);
+  const optimizer = optimizers.create(rule.optimizer);
   for (const [group, names] of groups.entries()) {
     const scalars = mapValues(optimizer.scalars(0, 1), (_, name) => inputs[scalarOf(group, name)]);
     for (const name of names) {
-      const slots = Object.fromEntries(
-        optimizer.slots.map((slot) => [slot, effects.read(slotOf(name, slot))]),
-      );
-      const decays = !method.undecayed.includes(name);
-      const updated = optimizer.update({
-        weight: effects.read(name),
-        gradient: gradients[name],
-        slots,
-        scalars,
-        decays,
-      });
-      effects.write(name, updated.weight);
-      for (const slot of optimizer.slots) effects.write(slotOf(name, slot), updated.slots[slot]);
+      const decays = !rule.undecayed.includes(name);
+      updateWeight(optimizer, effects, name, { gradient: gradients[name], scalars, decays });
     }
   }
 }
 
-/** If not, the loss compares or ranks samples, and each replica needs the outputs of all. */
-function isBySample({ rDrop, dropWorst }: UpdateRule, { loss }: Scoring): boolean {
+/** Whether each sample's loss depends on it alone. If not, each replica needs the outputs of all the others. */
+function isBySample({ rDrop, dropWorst }: UpdateRule, { loss }: TaskLoss): boolean {
   return !!losses.create(loss).isBySample && !rDrop && !dropWorst;
 }
 
 function summedLoss(
-  method: UpdateRule,
-  task: Scoring,
+  rule: UpdateRule,
+  task: TaskLoss,
   head: Output,
   batch: Tensors,
   pass: Pass,
-  sharer: Sharer,
+  replica: Replica,
 ): Tensor {
   const { sum, rows, layers = [] } = losses.create(task.loss);
-  const own = sharer.own(batch);
+  const own = replica.ownRows(batch);
   const ownOutput = head.forward(own, pass);
-  if (isBySample(method, task))
-    return sharer.counted(sum(ownOutput, own.targets, lossContext(head, own, pass, task.views)));
+  if (isBySample(rule, task))
+    return replica.unlessIdle(sum(ownOutput, own.targets, lossContext(head, own, pass, task.views)));
 
-  const { targets, kept } = batch;
-  const output = sharer.gathered(ownOutput);
-  const read = Object.fromEntries(layers.map((name) => [name, sharer.gathered(pass.activations[name])]));
-  const context = lossContext(
-    head,
-    batch,
-    { ...pass, activations: { ...pass.activations, ...read } },
-    task.views,
-  );
-  if (!rows || !(method.rDrop || method.dropWorst)) return sum(output, targets, context);
-  return regularisedSum(method, {
-    rows: rows(output, targets, context),
-    output,
-    targets,
-    column: context.column,
-    kept,
-  });
+  const output = replica.allGather(ownOutput);
+  const context = lossContext(head, batch, pass, task.views);
+  const gathered = layers.map((name) => [name, replica.allGather(context.layers[name])]);
+  context.layers = { ...context.layers, ...Object.fromEntries(gathered) };
+  if (!rows || !(rule.rDrop || rule.dropWorst)) return sum(output, batch.targets, context);
+  return regularisedSum(rule, rows(output, batch.targets, context), output, context);
 }
 
-/** Takes a batch, `scale` (one over the update's size), `kept` (for `dropWorst`) and the scalars. Gives the summed `loss`, and the gradient's `norm`. */
+/**
+ * The program's inputs are a batch, `scale` (one over the update's size), `kept` (for `dropWorst`) and the
+ * optimizer's scalars. It gives the summed `loss` and, on an update's last batch, the gradient's `norm`.
+ */
 export function batchProgram(
   network: Network,
-  method: UpdateRule,
-  { task, learning, carried, groups, averaging, share }: ProgramSpec,
+  rule: UpdateRule,
+  { task, trained, accumulated, groups, updatesEma, rankRows }: ProgramSpec,
 ): Program {
   const output = network.outputs[task.output];
   return (inputs, outer) => {
@@ -165,40 +138,32 @@ export function batchProgram(
     };
     const observe = (name: string, value: Tensor, momentum: number): void =>
       effects.write(name, tf.add(tf.mul(effects.read(name), 1 - momentum), tf.mul(value, momentum)));
-    const sharer = sharerFor(share, effects);
+    const replica = replicaFor(rankRows, effects);
+    const mode = trainingMode(rule, effects, observe, replica);
     const computeLoss = (): Tensor =>
-      summedLoss(
-        method,
-        task,
-        output,
-        inputs,
-        network.pass(effects, trainingMode(method, effects, observe, sharer)),
-        sharer,
-      );
+      summedLoss(rule, task, output, inputs, network.pass(effects, mode), replica);
 
-    const weights = Object.fromEntries(learning.map((name) => [name, effects.read(name)]));
+    const weights = Object.fromEntries(trained.map((name) => [name, effects.read(name)]));
     const { value: loss, gradients } = valueAndGradients(computeLoss, weights, inputs.scale);
-    if (method.rDrop && !hasMasks)
+    if (rule.rDrop && !hasMasks)
       throw new UserError('R-Drop compares two passes through dropout, and the model has none.', ['rDrop']);
-    for (const name of carried) {
+    for (const name of accumulated) {
       const earlier = effects.read(gradientOf(name));
       gradients[name] = gradients[name] ? tf.add(earlier, gradients[name]) : earlier;
     }
 
-    const results: Tensors = { loss: isBySample(method, task) ? sharer.summed(loss) : loss };
+    const results: Tensors = { loss: isBySample(rule, task) ? replica.allReduce(loss) : loss };
     if (groups) {
       // Once an update, however many batches it has.
-      const clipped = clipByNorm(mapValues(gradients, sharer.summed), method.clipNorm);
-      applyGradients(method, groups, clipped.gradients, inputs, effects);
+      const clipped = clipByNorm(mapValues(gradients, replica.allReduce), rule.clipNorm);
+      applyGradients(rule, groups, clipped.gradients, inputs, effects);
       results.norm = clipped.norm;
     } else {
-      for (const name of learning) outer.write(gradientOf(name), gradients[name]);
+      for (const name of trained) outer.write(gradientOf(name), gradients[name]);
     }
-    for (const { name } of averaging ? network.weights.filter(({ role }) => role !== 'fixed') : []) {
-      outer.write(
-        averageOf(name),
-        averaged(effects.read(averageOf(name)), written[name] ?? effects.read(name), inputs.emaDecay),
-      );
+    for (const { name } of updatesEma ? network.weights.filter(({ role }) => role !== 'fixed') : []) {
+      const [average, weight] = [effects.read(averageOf(name)), written[name] ?? effects.read(name)];
+      outer.write(averageOf(name), averaged(average, weight, inputs.emaDecay));
     }
     tf.dispose(written);
     return results;
@@ -208,16 +173,16 @@ export function batchProgram(
 /** Gives each live statistic's value on this batch alone, and changes nothing. */
 export function statisticsProgram(
   network: Network,
-  method: UpdateRule,
-  task: Scoring,
-  share?: Share,
+  rule: UpdateRule,
+  task: TaskLoss,
+  rankRows?: RankRows,
 ): Program {
   return (inputs, effects) => {
     const observed: Tensors = {};
-    const sharer = sharerFor(share, effects);
+    const replica = replicaFor(rankRows, effects);
     const observe = (name: string, value: Tensor): unknown => Object.assign(observed, { [name]: value });
-    const mode = trainingMode(method, effects, observe, sharer);
-    const result = network.outputs[task.output].forward(sharer.own(inputs), network.pass(effects, mode));
+    const mode = trainingMode(rule, effects, observe, replica);
+    const result = network.outputs[task.output].forward(replica.ownRows(inputs), network.pass(effects, mode));
     // A program needs a result even if this task meets no live statistic.
     return Object.keys(observed).length > 0 ? observed : { '': tf.sum(result) };
   };

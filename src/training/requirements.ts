@@ -6,23 +6,21 @@ import { bytesFor, checkFileSize, checkMemory } from '../tensors/memory.ts';
 import type { EpochSpec } from './epoch-spec.ts';
 import { optimizers } from './optimizers/index.ts';
 
-type UpdateRule = Pick<EpochSpec, 'optimizer' | 'trainable'>;
+type Training = Pick<EpochSpec, 'optimizer' | 'trainable'>;
 
 const ADVICE = 'Use a smaller model, freeze some of it, or choose an optimizer with less state, such as sgd.';
 
-function sizesOf(
-  { weights }: Network,
-  { optimizer, trainable }: UpdateRule,
-): { gradients: number; slots: number } {
-  const gradients = bytesFor(weights.filter(({ name }) => name in trainable));
-  return { gradients, slots: gradients * optimizers.create(optimizer).slots.length };
+/** In bytes. */
+function sizesOf({ weights }: Network, spec: Training): Record<'gradients' | 'slots', number> {
+  const gradients = bytesFor(weights.filter(({ name }) => name in spec.trainable));
+  return { gradients, slots: gradients * optimizers.create(spec.optimizer).slots.length };
 }
 
 /** What holds on any machine, and so is checked while a run is planned. */
-export function checkTrainable(network: Network, method: UpdateRule): void {
-  const trained = network.weights.filter(({ name }) => name in method.trainable);
+export function checkTrainable(network: Network, training: Training): void {
+  const trained = network.weights.filter(({ name }) => name in training.trainable);
   const parameters = counted(parameterCount(trained), 'parameter');
-  checkFileSize(sizesOf(network, method).slots, `The optimizer's state for ${parameters} takes`, ADVICE);
+  checkFileSize(sizesOf(network, training).slots, `The optimizer's state for ${parameters} takes`, ADVICE);
 
   const regularized = trained.filter((spec) => spec.regularized).map(({ name }) => name);
   if (regularized.length === 0) return;
@@ -38,11 +36,8 @@ export function checkTrainingMemory(network: Network, spec: EpochSpec, onGpu = f
   const weights = bytesFor(network.weights);
   const { gradients, slots } = sizesOf(network, spec);
   const state = weights + slots + (spec.ema ? weights : 0);
-  // The weights as they were read, and at the end the state as files, and what was trained as arrays.
+  // Saving holds the weights that were read, the state as files, and all that was trained as arrays.
   const forSaving = weights + state + gradients + slots;
-  checkMemory(
-    forSaving + (onGpu ? 0 : state),
-    `Training a model of ${counted(parameterCount(network.weights), 'parameter')}`,
-    ADVICE,
-  );
+  const what = `Training a model of ${counted(parameterCount(network.weights), 'parameter')}`;
+  checkMemory(forSaving + (onGpu ? 0 : state), what, ADVICE);
 }

@@ -1,5 +1,5 @@
 // Holds a training state inside a runtime, and applies one update after another to it.
-import { filterEntries, mapValues, remember, sum, unique } from '../common/collections.ts';
+import { mapValues, remember, sum, unique } from '../common/collections.ts';
 import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
@@ -7,28 +7,27 @@ import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts
 import { asVariables, type Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
 import { ints, type NdArrays, scalar, zeros } from '../tensors/arrays.ts';
-import { checkSharable } from './data-parallel/checks.ts';
-import { type Share, shareOf } from './data-parallel/rank-rows.ts';
+import { checkNoMixing } from './data-parallel/checks.ts';
+import { type RankRows, rankRowsOf } from './data-parallel/rank-rows.ts';
 import type { EpochSpec } from './epoch-spec.ts';
 import { keptCount } from './losses/regularisers.ts';
 import { emaDecay } from './optimizers/ema.ts';
-import { optimizers } from './optimizers/index.ts';
+import { optimizers, slotOf } from './optimizers/index.ts';
 import {
   averageOf,
   batchProgram,
   gradientOf,
   type ProgramSpec,
   scalarOf,
-  slotOf,
   statisticsProgram,
   updateRuleOf,
   weightsReached,
 } from './programs.ts';
 
-/** It holds no best score, schedule or total, and nothing for a weight that was never trained. */
+/** What one epoch hands to the next. Scores and schedules are worked out anew, so they are not part of it. */
 export interface TrainingState {
   weights: NdArrays;
-  /** `WEIGHT.SLOT`, and `WEIGHT.step`, which counts that weight's updates. */
+  /** `WEIGHT.SLOT`, and `WEIGHT.step`, which counts its updates. Only for weights that have been trained. */
   optimizer: NdArrays;
   ema?: NdArrays;
 }
@@ -40,7 +39,7 @@ export interface MicroBatch {
   random: RandomKey;
 }
 
-export interface Outcome {
+export interface UpdateResult {
   /** Summed over the update's `size` samples or tokens. */
   loss: number;
   size: number;
@@ -49,7 +48,7 @@ export interface Outcome {
 
 export interface Trainer {
   /** `completed` counts the updates before this one. */
-  update(microBatches: readonly MicroBatch[], lr: number, completed: number): Promise<Outcome>;
+  update(microBatches: readonly MicroBatch[], lr: number, completed: number): Promise<UpdateResult>;
   /** Sets each live statistic to its mean over the batches. */
   refreshStatistics(microBatches: Iterable<MicroBatch>): Promise<void>;
   state(): TrainingState;
@@ -63,7 +62,7 @@ export function createTrainer(
   start: TrainingState,
   ranks?: Ranks,
 ): Trainer {
-  const method = updateRuleOf(spec);
+  const rule = updateRuleOf(spec);
   const optimizer = optimizers.create(spec.optimizer);
   const changing = network.weights.filter(({ role }) => role !== 'fixed').map(({ name }) => name);
   const trainable = Object.keys(spec.trainable);
@@ -79,15 +78,16 @@ export function createTrainer(
   for (const name of spec.ema ? changing : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
   const session = runtime.open(variables, { precision: spec.precision, ranks });
-  const shareIn = (batch: Batch): Share | undefined => ranks && shareOf(ranks, sampleCount(batch));
-  // Each rank draws masks of its own, or the rows of every share would lose the same units.
+  const rankRowsIn = (batch: Batch): RankRows | undefined => ranks && rankRowsOf(ranks, sampleCount(batch));
+  // Each rank draws masks of its own, or the rows of every rank would lose the same units.
   const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);
 
   const reached = new Map<number, string[]>();
   const programs = new Map<string, Program>();
-  const learningOf = ({ task, batch }: MicroBatch): string[] =>
+  const trainedBy = ({ task, batch }: MicroBatch): string[] =>
     remember(reached, task, () => weightsReached(network, spec, spec.tasks[task], batch, variables));
 
+  /** Weights with the same rate and step count share the optimizer's scalars. */
   function groupsOf(names: readonly string[]): string[][] {
     const groups = new Map<string, string[]>();
     for (const name of names)
@@ -95,7 +95,7 @@ export function createTrainer(
     return [...groups.values()];
   }
 
-  /** The inputs of an update's last batch. It counts the step for each weight. */
+  /** The inputs of an update's last batch. It also advances each weight's step count. */
   function scalarsFor(groups: readonly string[][], lr: number): NdArrays {
     const entries = groups.flatMap((names, group) => {
       const step = (steps.get(names[0]) ?? 0) + 1;
@@ -108,15 +108,22 @@ export function createTrainer(
 
   async function run(
     microBatch: MicroBatch,
-    rest: Omit<ProgramSpec, 'task' | 'learning'>,
+    rest: Omit<ProgramSpec, 'task' | 'trained'>,
     inputs: NdArrays,
   ): Promise<NdArrays> {
-    const share = shareIn(microBatch.batch);
-    const program = remember(programs, JSON.stringify([microBatch.task, rest, share]), () => {
+    const rankRows = rankRowsIn(microBatch.batch);
+    const program = remember(programs, JSON.stringify([microBatch.task, rest, rankRows]), () => {
       const { output, loss, views } = spec.tasks[microBatch.task];
-      if (share) checkSharable(network, output, method.statistics, microBatch.batch, variables);
-      const variant = { task: { output, loss, views }, learning: learningOf(microBatch), share, ...rest };
-      return sharedProgram(network, ['batch', method, variant], () => batchProgram(network, method, variant));
+      if (rankRows) checkNoMixing(network, output, rule.statistics, microBatch.batch, variables);
+      const programSpec = {
+        task: { output, loss, views },
+        trained: trainedBy(microBatch),
+        rankRows,
+        ...rest,
+      };
+      return sharedProgram(network, ['batch', rule, programSpec], () =>
+        batchProgram(network, rule, programSpec),
+      );
     });
     return session.run(program, { ...microBatch.batch, ...inputs }, ownKey(microBatch.random));
   }
@@ -135,16 +142,20 @@ export function createTrainer(
           : keptOf(microBatch),
       );
       const scale = scalar(1 / sum(sizes));
-      const touchedBy = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(learningOf)).sort();
+      const trainedByAny = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(trainedBy)).sort();
       let loss = 0;
       for (const [index, microBatch] of microBatches.slice(0, -1).entries()) {
-        const carried = touchedBy(microBatches.slice(0, index));
-        const results = await run(microBatch, { carried }, { scale, kept: scalar(keptOf(microBatch)) });
+        const accumulated = trainedByAny(microBatches.slice(0, index));
+        const results = await run(microBatch, { accumulated }, { scale, kept: scalar(keptOf(microBatch)) });
         loss += results.loss.values[0];
       }
-      const groups = groupsOf(touchedBy(microBatches));
+      const groups = groupsOf(trainedByAny(microBatches));
       const decay = spec.ema && emaDecay(spec.ema, completed + 1);
-      const last = { carried: touchedBy(microBatches.slice(0, -1)), groups, averaging: decay !== undefined };
+      const last = {
+        accumulated: trainedByAny(microBatches.slice(0, -1)),
+        groups,
+        updatesEma: decay !== undefined,
+      };
       const final = microBatches[microBatches.length - 1];
       const results = await run(final, last, {
         scale,
@@ -158,14 +169,13 @@ export function createTrainer(
     async refreshStatistics(microBatches) {
       const totals = new Map<string, { values: Float64Array; count: number }>();
       for (const { task, batch, random } of microBatches) {
-        const share = shareIn(batch);
-        const program = remember(programs, JSON.stringify(['statistics', task, share]), () =>
-          statisticsProgram(network, method, spec.tasks[task], share),
+        const rankRows = rankRowsIn(batch);
+        const program = remember(programs, JSON.stringify(['statistics', task, rankRows]), () =>
+          statisticsProgram(network, rule, spec.tasks[task], rankRows),
         );
-        const observed = filterEntries(await session.run(program, batch, ownKey(random)), (_, name) =>
-          spec.statistics.includes(name),
-        );
-        for (const [name, { values }] of Object.entries(observed)) {
+        const observed = await session.run(program, batch, ownKey(random));
+        for (const name of spec.statistics.filter((name) => name in observed)) {
+          const { values } = observed[name];
           const total = remember(totals, name, () => ({ values: new Float64Array(values.length), count: 0 }));
           for (const [index, value] of values.entries()) total.values[index] += value;
           total.count++;
@@ -187,11 +197,8 @@ export function createTrainer(
           slots[`${name}.${slot}`] = value;
       }
       const weights = { ...start.weights, ...session.get(changing) };
-      return {
-        weights,
-        optimizer: slots,
-        ema: spec.ema && { ...start.weights, ...read(changing, averageOf) },
-      };
+      const ema = spec.ema && { ...start.weights, ...read(changing, averageOf) };
+      return { weights, optimizer: slots, ema };
     },
 
     close: () => session.close(),

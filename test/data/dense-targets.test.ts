@@ -3,7 +3,7 @@ import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
 import { augmentations, augmenter } from '../../src/data/augmentation/index.ts';
 import { frameSamplers } from '../../src/data/batching/frames.ts';
-import { settleFrames } from '../../src/nodes/train-epoch/frames.ts';
+import { frameSamplerFor } from '../../src/nodes/train-epoch/frames.ts';
 import { floats } from '../../src/tensors/arrays.ts';
 import { augmenterFor } from '../../src/training/batches.ts';
 import { losses } from '../../src/training/losses/index.ts';
@@ -97,7 +97,8 @@ test('frames are not drawn away from their own targets', () => {
     eachFrame: true,
     columns: { inputs: { array: values([3, 6, 8, 1]) }, targets: values([3, 2]) },
   };
-  const settle = (sampler) => () => settleFrames(frameSamplers.choose(sampler), losses.choose('mse'), output);
+  const settle = (sampler) => () =>
+    frameSamplerFor(frameSamplers.choose(sampler), losses.choose('mse'), output);
   expect(settle('uniform')).toThrow('Each frame has a target');
   expect(settle('even')).not.toThrow();
   expect(

@@ -5,7 +5,7 @@ import { inOrder } from '../../src/compute/ir/graph.ts';
 import { trace } from '../../src/compute/trace/tracer.ts';
 import { scalar } from '../../src/tensors/arrays.ts';
 import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
-import { inForce, presets, resolveRules } from '../../src/training/freezing.ts';
+import { presets, resolveRules, unfrozenIn } from '../../src/training/freezing.ts';
 import { losses } from '../../src/training/losses/index.ts';
 import { optimizers } from '../../src/training/optimizers/index.ts';
 import { batchProgram } from '../../src/training/programs.ts';
@@ -17,7 +17,7 @@ import { createProject } from '../support/project.ts';
 
 function trainableIn(model, preset, epoch = 1) {
   const { weights } = networkFrom(ZOO[model]);
-  return inForce(resolveRules({ preset: presets.choose(preset) }, weights), weights, epoch).trainable;
+  return unfrozenIn(resolveRules({ preset: presets.choose(preset) }, weights), weights, epoch).trainable;
 }
 
 describe('a preset', () => {
@@ -60,7 +60,7 @@ test('a frozen trunk costs no backward pass', () => {
   const network = networkFrom(ZOO['small resnet']);
   const weights = unevenWeights(network);
   const gradientsOfConvolutions = (preset) => {
-    const rules = inForce(resolveRules({ preset }, network.weights), network.weights, 1);
+    const rules = unfrozenIn(resolveRules({ preset }, network.weights), network.weights, 1);
     const spec = { ...rules, optimizer: optimizers.choose('sgd'), undecayed: [] };
     const task = { output: 'output', loss: losses.choose('crossEntropy'), views: 1 };
     const learning = Object.keys(rules.trainable);

@@ -35,7 +35,7 @@ export interface Result {
   files?: Record<string, string | Uint8Array>;
 }
 
-interface Promises {
+interface DeclaredOutputs {
   /** Its metrics, each with its better direction, or null. */
   reports?: Record<string, Direction | null>;
   /** Its files. `plot.svg` becomes the output `NAME.plot`. */
@@ -43,9 +43,9 @@ interface Promises {
 }
 
 /** It learns from `fit`, once, and gives a result for each of `tests`. */
-export interface SampleEvaluator extends Promises {
+export interface SampleEvaluator extends DeclaredOutputs {
   reads?: 'samples';
-  evaluate(trial: {
+  evaluate(given: {
     fit: Labelled;
     tests: readonly Labelled[];
     classes: number;
@@ -55,13 +55,13 @@ export interface SampleEvaluator extends Promises {
 }
 
 /** It is called for each split. */
-export interface VideoEvaluator extends Promises {
+export interface VideoEvaluator extends DeclaredOutputs {
   reads: 'videos';
   /** It wants the videos of `fitSplit` too. Otherwise `fit` is empty. */
   fits?: boolean;
   /** Throws a UserError if it could not evaluate such a split. */
   check?(preview: VideoPreview): void;
-  evaluate(trial: {
+  evaluate(given: {
     videos: readonly Video[];
     fit: readonly Video[];
     random: Random;

@@ -1,22 +1,29 @@
 // What a layer gives for every sample of a split, as one row each.
-import { chunks, range } from '../../common/collections.ts';
+import { chunks, range, sum } from '../../common/collections.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
 import { collator } from '../../data/batching/collate.ts';
-import type { Split } from '../../data/splits/split.ts';
+import { labelsOf, type Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { flatten, globalAvgPool } from '../../models/layers/modules.ts';
-import type { Network } from '../../models/network.ts';
+import { FEATURES, type Network } from '../../models/network.ts';
 import { concatRows, copyOf, type NdArray } from '../../tensors/arrays.ts';
+import type { Labelled } from './evaluator.ts';
 
 const BATCH_SIZE = 128;
 
+export interface FeatureSource {
+  session: Session;
+  network: Network;
+  layer?: string;
+  onProgress(done: number, total: number): void;
+}
+
 /** A layer's output is flattened, or averaged over its positions if their number varies. */
-export function featureReader(
-  session: Session,
-  network: Network,
-  layer: string,
-): (split: Split, onBatch: () => void) => Promise<NdArray> {
+export async function readSamples(
+  { session, network, layer = FEATURES, onProgress }: FeatureSource,
+  splits: readonly Split[],
+): Promise<Labelled[]> {
   const outputs = Object.entries(network.outputs);
   const [, output] = outputs.find(([name]) => layer === `heads.${name}`) ?? outputs[0];
   const program: Program = (inputs, effects) => {
@@ -26,17 +33,17 @@ export function featureReader(
     const varies = (network.layers.get(layer) ?? output.shape).includes(-1);
     return { features: tf.cast((varies ? globalAvgPool : flatten)(seen, pass), 'float32') };
   };
-  return async (split, onBatch) => {
+  const total = sum(splits.map(({ count }) => Math.ceil(count / BATCH_SIZE)));
+  const labelled: Labelled[] = [];
+  let done = 0;
+  for (const split of splits) {
     const collate = collator(split, { inputs: network.definition.inputs });
     const parts: NdArray[] = [];
     for (const samples of chunks(range(split.count), BATCH_SIZE)) {
       parts.push(copyOf((await session.run(program, collate(split, samples))).features));
-      onBatch();
+      onProgress(++done, total);
     }
-    return concatRows(parts);
-  };
-}
-
-export function featureBatches({ count }: Split): number {
-  return Math.ceil(count / BATCH_SIZE);
+    labelled.push({ features: concatRows(parts), labels: labelsOf(split) });
+  }
+  return labelled;
 }

@@ -15,20 +15,22 @@ import {
   zeros,
 } from '../../tensors/arrays.ts';
 import { losses } from '../../training/losses/index.ts';
-import { optimizers } from '../../training/optimizers/index.ts';
+import { optimizers, slotOf, updateWeight } from '../../training/optimizers/index.ts';
 import { evaluators, type Labelled, type Result } from './evaluator.ts';
 
 const ROWS_AT_ONCE = 256;
 
-/** `score` gives a row of numbers for each sample, and `decide` the class that such a row stands for. */
+/** `score` gives a row of numbers for each sample's prepared features, and `decide` the class that such a row stands for. */
 async function accuracies(
   session: Session,
+  prepare: (features: NdArray) => NdArray,
   score: Program,
   decide: (row: Values) => number,
   tests: readonly Labelled[],
 ): Promise<Result[]> {
   const results: Result[] = [];
-  for (const { features, labels } of tests) {
+  for (const { features: raw, labels } of tests) {
+    const features = prepare(raw);
     let right = 0;
     for (const rows of chunks(range(features.shape[0]), ROWS_AT_ONCE)) {
       const { scores } = await session.run(score, { features: takeRows(features, rows) });
@@ -46,11 +48,8 @@ function standardiser({ shape: [rows, width], values }: NdArray): (features: NdA
   for (let at = 0; at < values.length; at++)
     variance[at % width] += (values[at] - centre[at % width]) ** 2 / rows;
   const deviation = mean(Array.from(variance, Math.sqrt)) || 1;
-  return (features) =>
-    floats(
-      features.shape,
-      (features.values as Float32Array).map((value, at) => (value - centre[at % width]) / deviation),
-    );
+  const standardise = (value: number, at: number): number => (value - centre[at % width]) / deviation;
+  return (features) => floats(features.shape, (features.values as Float32Array).map(standardise));
 }
 
 evaluators.define({
@@ -59,9 +58,9 @@ evaluators.define({
   description:
     'Logistic regression on standardised features, by full-batch Adam with a rate that falls to 0. Reports `accuracy`.',
   options: {
-    steps: count.default(200),
+    steps: count.default(200).describe('How many updates it trains for.'),
     lr: positive.default(1).describe('The first rate, times the square root of the number of features.'),
-    weightDecay: nonNegative.default(1e-3),
+    weightDecay: nonNegative.default(1e-3).describe('How strongly its weights are pulled towards 0.'),
   },
   create: ({ steps, lr, weightDecay }) => ({
     reports: { accuracy: 'max' },
@@ -72,54 +71,35 @@ evaluators.define({
       const rateAt = (done: number): number => (lr / Math.sqrt(width)) * (1 - done / steps);
       const weights = { weight: zeros([width, classes]), bias: zeros([classes]) };
       const slots = Object.entries(weights).flatMap(([name, { shape }]) =>
-        adam.slots.map((slot) => [name + slot, zeros(shape)]),
+        adam.slots.map((slot) => [slotOf(name, slot), zeros(shape)]),
       );
+      const crossEntropy = losses.create(losses.choose('crossEntropy')).sum;
 
       const logits = (features: Tensor, { read }: Effects): Tensor =>
         tf.add(tf.matMul(features, read('weight')), read('bias'));
       const step: Program = (scalars, effects) => {
-        const { read, write } = effects;
+        const { read } = effects;
         const loss = (): Tensor =>
-          losses
-            .create(losses.choose('crossEntropy'))
-            .sum(logits(read('features'), effects), read('labels'), { views: 1, batch: {}, layers: {} });
-        const { gradients } = valueAndGradients(
-          loss,
-          mapValues(weights, (_, name) => read(name)),
-          tf.scalar(1 / rows),
-        );
-        for (const [name, gradient] of Object.entries(gradients)) {
-          const before = Object.fromEntries(adam.slots.map((slot) => [slot, read(name + slot)]));
-          const after = adam.update({
-            weight: read(name),
-            gradient,
-            slots: before,
-            scalars,
-            decays: name === 'weight',
+          crossEntropy(logits(read('features'), effects), read('labels'), {
+            views: 1,
+            batch: {},
+            layers: {},
           });
-          write(name, after.weight);
-          for (const slot of adam.slots) write(name + slot, after.slots[slot]);
-        }
+        const current = mapValues(weights, (_, name) => read(name));
+        const { gradients } = valueAndGradients(loss, current, tf.scalar(1 / rows));
+        for (const [name, gradient] of Object.entries(gradients))
+          updateWeight(adam, effects, name, { gradient, scalars, decays: name === 'weight' });
         return {};
       };
+      const score: Program = ({ features }, effects) => ({ scores: logits(features, effects) });
 
       const standardise = standardiser(fit.features);
-      const session = runtime.open({
-        ...weights,
-        ...Object.fromEntries(slots),
-        features: standardise(fit.features),
-        labels: fit.labels,
-      });
+      const data = { features: standardise(fit.features), labels: fit.labels };
+      const session = runtime.open({ ...weights, ...Object.fromEntries(slots), ...data });
       try {
         for (const done of range(steps))
           await session.run(step, mapValues(adam.scalars(rateAt(done), done + 1), scalar));
-        const score: Program = ({ features }, effects) => ({ scores: logits(features, effects) });
-        return await accuracies(
-          session,
-          score,
-          argMax,
-          tests.map((test) => ({ ...test, features: standardise(test.features) })),
-        );
+        return await accuracies(session, standardise, score, argMax, tests);
       } finally {
         session.close();
       }
@@ -153,7 +133,10 @@ evaluators.define({
   version: 1,
   description:
     'A vote of the nearest samples by cosine similarity, each weighted by `exp(similarity / temperature)`. Reports `accuracy`.',
-  options: { k: count.default(5), temperature: positive.default(0.1) },
+  options: {
+    k: count.default(5).describe('How many neighbours vote.'),
+    temperature: positive.default(0.1).describe('The lower it is, the more the nearest neighbour counts.'),
+  },
   create: ({ k, temperature }) => ({
     reports: { accuracy: 'max' },
     async evaluate({ fit, tests, classes, runtime }) {
@@ -171,12 +154,7 @@ evaluators.define({
       };
       const session = runtime.open({ known: unitRows(fit.features) });
       try {
-        return await accuracies(
-          session,
-          score,
-          vote,
-          tests.map((test) => ({ ...test, features: unitRows(test.features) })),
-        );
+        return await accuracies(session, unitRows, score, vote, tests);
       } finally {
         session.close();
       }

@@ -1,31 +1,31 @@
 // What a layer gives for every frame of a split's videos.
 import { chunks, range, remember } from '../../common/collections.ts';
 import { permutation, randomStream } from '../../common/random.ts';
-import type { Program, Session } from '../../compute/program.ts';
+import type { Program } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
 import { collateFrames } from '../../data/batching/frames.ts';
 import { byLabel } from '../../data/splits/selection.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
-import type { Network } from '../../models/network.ts';
 import { concatRows, type NdArray, takeRows } from '../../tensors/arrays.ts';
 import type { Video } from './evaluator.ts';
+import type { FeatureSource } from './features.ts';
 
 /** Videos go through the model in pieces of one length, so that it is compiled once. */
 const FRAMES_AT_ONCE = 32;
 
 /** At most `most` of each class: the same ones at every epoch, and under every seed. */
-export function chosenVideos({ count, labels }: Split, most = count): number[] {
+function chosenVideos({ count, labels }: Split, most = count): number[] {
   return byLabel(permutation(randomStream('videos'), count), labels?.values)
     .flatMap((samples) => samples.slice(0, most))
     .sort((a, b) => a - b);
 }
 
-export function videoReader(
-  session: Session,
-  network: Network,
-  layer: string,
-): (split: Split, sample: number) => Promise<Video> {
+export async function readVideos(
+  { session, network, layer = MAIN_OUTPUT, onProgress }: FeatureSource,
+  splits: readonly Split[],
+  maxVideos?: number,
+): Promise<Video[][]> {
   const programs = new Map<string, Program>();
   const programFor = (name: string): Program =>
     remember(programs, name, () => (inputs, effects) => {
@@ -34,7 +34,7 @@ export function videoReader(
       return { seen: tf.squeeze(name === MAIN_OUTPUT ? result : pass.activations[name], [0]) };
     });
 
-  return async (split, sample) => {
+  async function readVideo(split: Split, sample: number): Promise<Video> {
     const asBatch = (frames: readonly number[]): NdArray =>
       collateFrames(split, { inputs: network.definition.inputs }, [sample], () => [...frames]).array;
     async function read(name: string, frames: readonly number[]): Promise<NdArray> {
@@ -59,5 +59,15 @@ export function videoReader(
       },
       layer: read,
     };
-  };
+  }
+
+  const chosen = splits.flatMap((split, index) =>
+    chosenVideos(split, maxVideos).map((sample) => [index, sample]),
+  );
+  const videos = splits.map((): Video[] => []);
+  for (const [done, [index, sample]] of chosen.entries()) {
+    videos[index].push(await readVideo(splits[index], sample));
+    onProgress(done + 1, chosen.length);
+  }
+  return videos;
 }

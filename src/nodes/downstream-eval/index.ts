@@ -1,14 +1,14 @@
-import { mapValues } from '../../common/collections.ts';
+import type { Direction } from '../../common/schema.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { defineNode } from '../../engine/node-type.ts';
 import { evaluators } from '../../evaluation/evaluators/index.ts';
 import { withModel } from '../shared/running.ts';
-import { evaluateSeries, prefixed, prefixedSplits, subjectOf } from '../shared/series.ts';
+import { evaluateSeries, prefixedSplits, subjectOf } from '../shared/series.ts';
 import { definitionOf, modelInputs } from '../shared/upstream.ts';
 import { check, fitSplitOf, type Options, options } from './options.ts';
-import { type Evaluating, evaluateAll } from './run.ts';
+import { type EvaluationKey, evaluateAll } from './run.ts';
 
-export const downstreamEval = defineNode<Options, Evaluating>({
+export const downstreamEval = defineNode<Options, EvaluationKey>({
   type: 'downstreamEval',
   version: 1,
   description:
@@ -21,23 +21,17 @@ export const downstreamEval = defineNode<Options, Evaluating>({
   async outline(node, plan) {
     const { definition, facts } = await subjectOf(node, plan);
     if (definition && facts) check(node.options, definition, facts);
-    const promised = prefixedSplits(node.options).flatMap(([, prefix]) =>
-      node.options.evaluators.map((choice) => {
+    const metrics: Record<string, Direction | undefined> = {};
+    const outputs: string[] = [];
+    for (const [, prefix] of prefixedSplits(node.options)) {
+      for (const choice of node.options.evaluators) {
         const { reports = {}, files = [] } = evaluators.create(choice);
         const start = `${prefix}${choice.name}.`;
-        return {
-          metrics: prefixed(
-            start,
-            mapValues(reports, (direction) => direction ?? undefined),
-          ),
-          outputs: files.map((file) => start + file.replace(/\.[^.]*$/, '')),
-        };
-      }),
-    );
-    return {
-      metrics: Object.assign({}, ...promised.map(({ metrics }) => metrics)),
-      outputs: promised.flatMap(({ outputs }) => outputs),
-    };
+        for (const [name, better] of Object.entries(reports)) metrics[start + name] = better ?? undefined;
+        outputs.push(...files.map((file) => start + file.replace(/\.[^.]*$/, '')));
+      }
+    }
+    return { metrics, outputs };
   },
 
   plan: (node, planner) =>
@@ -50,14 +44,9 @@ export const downstreamEval = defineNode<Options, Evaluating>({
       const dataInputs = [fitSplitOf(node.options), ...splits.map(([name]) => name)].flatMap(
         (output, index) => (output === undefined ? [] : [[`data${index}`, { step: data, output }]]),
       );
+      const prefixes = splits.map(([, prefix]) => prefix);
       return {
-        options: {
-          evaluators: chosen,
-          layer,
-          maxVideos,
-          prefixes: splits.map(([, prefix]) => prefix),
-          seed: node.seed,
-        },
+        options: { evaluators: chosen, layer, maxVideos, prefixes, seed: node.seed },
         inputs: {
           ...modelInputs(model, useEma && epoch !== 0 ? 'ema' : 'weights'),
           ...Object.fromEntries(dataInputs),

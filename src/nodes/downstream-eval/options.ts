@@ -24,13 +24,14 @@ const shape = z.strictObject({
       (all) => unique(all.map(({ name }) => name)).length === all.length,
       'Two evaluators have the same name. Give each its own `name`.',
     )
+    .describe('The evaluators, which all read the same features.')
     .meta({ kind: 'evaluator' }),
   fitSplit: z.string().optional().describe('The split that the evaluators learn from. Default: `train`.'),
   layer: z
     .string()
     .optional()
     .describe(
-      "A layer's name, or `output`. Default: for probes, what the last layer with weights reads, and for evaluators of videos `output`.",
+      'The layer whose output is judged, or `output`. Default: `output` for evaluators of videos, and otherwise the input of the last layer with weights.',
     ),
   maxVideos: count
     .optional()
@@ -53,12 +54,7 @@ export function fitSplitOf({ evaluators: chosen, fitSplit = 'train' }: Options):
 
 function checkAllUsed(given: Options, context: z.RefinementCtx): void {
   if (given.fitSplit !== undefined && !fitSplitOf(given))
-    complain(
-      context,
-      'would do nothing, since none of these evaluators learns. Remove it.',
-      ['fitSplit'],
-      true,
-    );
+    complain(context, 'is unused, since none of these evaluators learns. Remove it.', ['fitSplit'], true);
   if (given.maxVideos && !given.evaluators.some(readsVideos))
     complain(context, 'is for evaluators of videos, and there are none. Remove it.', ['maxVideos'], true);
 }
@@ -80,12 +76,7 @@ function checkProbing({ layer }: Options, network: Network, facts: DataFacts): v
     );
 }
 
-function previewOf(
-  given: Options,
-  network: Network,
-  { targets }: DataFacts,
-  split: SplitFacts,
-): VideoPreview {
+function previewOf(given: Options, network: Network, facts: DataFacts, split: SplitFacts): VideoPreview {
   const frames = network.layers.get(given.layer ?? MAIN_OUTPUT) ?? network.body.shape;
   if (!network.body.eachFrame)
     throw new UserError('This needs a vector for each frame of a video. Use a model of `arch: eachFrame`.');
@@ -93,7 +84,7 @@ function previewOf(
     throw new UserError(
       `This needs a vector for each frame, and ${given.layer} has one for the whole video.`,
     );
-  const names = split.classCounts && targets?.kind === 'classes' ? targets.names : [];
+  const names = split.classCounts && facts.targets?.kind === 'classes' ? facts.targets.names : [];
   const videos = (split.classCounts ?? [split.count]).flatMap((all, label) =>
     range(Math.min(all, given.maxVideos ?? all)).map(() => ({ class: names[label] })),
   );
@@ -124,11 +115,9 @@ export function check(given: Options, definition: Definition, facts: DataFacts):
   const tests = prefixedSplits(given).map(([name], index) => usable(name, ['split', index]));
   for (const [index, evaluator] of given.evaluators.map(evaluators.create).entries()) {
     if (evaluator.reads !== 'videos') continue;
-    for (const split of tests) {
-      within(['evaluators', index], () => {
-        const preview = previewOf(given, network, facts, split);
-        evaluator.check?.(preview);
-      });
-    }
+    within(['evaluators', index], () => {
+      const previews = tests.map((split) => previewOf(given, network, facts, split));
+      for (const preview of previews) evaluator.check?.(preview);
+    });
   }
 }

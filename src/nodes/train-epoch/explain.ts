@@ -6,7 +6,7 @@ import type { Change } from '../../engine/node-type.ts';
 import { type Cause, note } from '../../engine/reasons.ts';
 import { TASKS_ENTRY } from '../../training/epoch-key.ts';
 import type { TrainingTask } from '../../training/epoch-spec.ts';
-import type { InForce } from '../../training/freezing.ts';
+import type { Unfrozen } from '../../training/freezing.ts';
 import type { TrainOptions } from './options.ts';
 
 const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches', 'dropLast', 'sameClass'];
@@ -30,7 +30,7 @@ const WRITTEN_AS: Record<string, string[]> = {
   preciseBatches: ['preciseBatchNorm'],
 };
 
-function freezingChanges(before: InForce['trainable'], after: InForce['trainable']): Cause[] {
+function freezingChanges(before: Unfrozen['trainable'], after: Unfrozen['trainable']): Cause[] {
   const names = unique([...Object.keys(before), ...Object.keys(after)]);
   const groups = {
     'is now frozen': names.filter((name) => !(name in after)),
@@ -69,7 +69,7 @@ export function explainEpoch(
 ): Cause[] | undefined {
   const { name, before, after, inNode } = change;
   if (name === 'trainable')
-    return freezingChanges(before as InForce['trainable'], after as InForce['trainable']);
+    return freezingChanges(before as Unfrozen['trainable'], after as Unfrozen['trainable']);
   if (name === 'parameters') return [note('its share of trainable parameters changed')];
   if (name === 'statistics') return [note('other batchNorm statistics are frozen in this epoch')];
   if (name === 'rates') return rateChanges(change, options, followsLength);

@@ -1,4 +1,4 @@
-// Settles which frames a task on videos draws, and checks that its loss can work with them.
+// Works out which frames a task on videos draws, and checks that its loss can work with them.
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
@@ -22,7 +22,7 @@ function samplerOf(loss: Choice, name: string): Choice {
   ]);
 }
 
-export function settleFrames(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
+export function frameSamplerFor(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
   const needs = losses.create(loss).videos;
   const sampler = given ?? (needs && samplerOf(loss, needs.sampler));
   if (!sampler) return undefined;

@@ -3,6 +3,7 @@
 import { range } from '../../common/collections.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
 import type { MetricLink } from '../../common/links.ts';
+import type { Choice } from '../../common/registry.ts';
 import type { Direction } from '../../common/schema.ts';
 import {
   defineNode,
@@ -25,28 +26,18 @@ import { ratesOf, stageOf } from './stage.ts';
 
 type Node = PipelineNode<TrainOptions>;
 
-/** A metric that steers the stage, and its values so far. */
-interface Watch {
+/** A metric that early stopping or the schedule follows, and its values so far. */
+interface Monitor {
   metric: MetricLink;
   direction: Direction;
   scores: Score[];
 }
 
-async function watchesOf(
-  { options }: Node,
-  plan: Plan,
-): Promise<Partial<Record<'earlyStopping' | 'schedule', Watch>>> {
-  const watch = async (option: 'earlyStopping' | 'schedule'): Promise<Watch | undefined> => {
-    const { metric, mode } = (options[option] ?? {}) as { metric?: MetricLink; mode?: Direction };
-    return (
-      metric && {
-        metric,
-        direction: await withinAsync([option, 'metric'], directionFor(plan, metric, mode)),
-        scores: [],
-      }
-    );
-  };
-  return { earlyStopping: await watch('earlyStopping'), schedule: await watch('schedule') };
+async function monitorOf(node: Node, plan: Plan, option: keyof TrainOptions): Promise<Monitor | undefined> {
+  const { metric, mode } = (node.options[option] ?? {}) as { metric?: MetricLink; mode?: Direction };
+  if (!metric) return undefined;
+  const direction = await withinAsync([option, 'metric'], directionFor(plan, metric, mode));
+  return { metric, direction, scores: [] };
 }
 
 function checkCarryOver({ options }: Node, plan: Plan): void {
@@ -58,10 +49,8 @@ function checkCarryOver({ options }: Node, plan: Plan): void {
     );
   }
   const theirs = (source.options as TrainOptions).optimizer;
-  if (
-    theirs.type !== options.optimizer.type ||
-    optimizers.create(theirs).slots.join() !== optimizers.create(options.optimizer).slots.join()
-  ) {
+  const slotsOf = (choice: Choice): string => optimizers.create(choice).slots.join();
+  if (theirs.type !== options.optimizer.type || slotsOf(theirs) !== slotsOf(options.optimizer)) {
     throw new UserError(
       `The state of ${source.name}'s ${theirs.type} does not fit this optimizer. Use the same kind, or remove \`carryOver\`.`,
       ['optimizer'],
@@ -69,14 +58,11 @@ function checkCarryOver({ options }: Node, plan: Plan): void {
   }
 }
 
-function stateInputs(previous: Step, withOptimizer: boolean, withEma: boolean): Record<string, Input> {
-  const carried = withOptimizer
-    ? ['optimizer', ...(withEma && previous.record?.outputs.ema ? ['ema'] : [])]
-    : [];
-  return {
-    ...modelInputs(previous),
-    ...Object.fromEntries(carried.map((output) => [output, { step: previous, output }])),
-  };
+function stateInputs(step: Step, withOptimizer: boolean, withEma: boolean): Record<string, Input> {
+  const inputs: Record<string, Input> = modelInputs(step);
+  if (withOptimizer) inputs.optimizer = { step, output: 'optimizer' };
+  if (withOptimizer && withEma && step.record?.outputs.ema) inputs.ema = { step, output: 'ema' };
+  return inputs;
 }
 
 async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Promise<void> {
@@ -84,7 +70,8 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   const model = await planner.result(options.model);
   const data = await Promise.all(options.data.map((source) => planner.result(source.data)));
   const stage = await stageOf(node, planner, model);
-  const watches = await watchesOf(node, planner);
+  const stopping = await monitorOf(node, planner, 'earlyStopping');
+  const plateau = await monitorOf(node, planner, 'schedule');
   let [previous, needs] = [model, [model, ...data]];
   if (!stage || (options.carryOver && !isDone(model))) {
     for (const index of range(options.epochs ?? 1))
@@ -99,7 +86,7 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   let hasBeenAboveMin = false;
   for (const [index, span] of spans.entries()) {
     const epoch = index + 1;
-    const { rates, first, plan, digest, followsLength } = ratesOf(options, spans, epoch, watches.schedule);
+    const { rates, first, plan, digest, followsLength } = ratesOf(options, spans, epoch, plateau);
     const { minLr = Number.NEGATIVE_INFINITY } = options;
     if (hasBeenAboveMin && first <= minLr) return;
     hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
@@ -118,18 +105,18 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
     });
 
     needs = [previous];
-    for (const watch of Object.values(watches).filter(Boolean)) {
-      const evaluation = await planner.epoch(watch.metric.id, epoch);
+    for (const { metric, scores } of [stopping, plateau].filter((monitor) => !!monitor)) {
+      const evaluation = await planner.epoch(metric.id, epoch);
       if (evaluation) needs.push(evaluation);
       if (evaluation?.record)
-        watch.scores.push({
-          epoch,
-          updates: endOf(span).updates,
-          value: metricOf(evaluation, watch.metric.member),
-        });
+        scores.push({ epoch, updates: endOf(span).updates, value: metricOf(evaluation, metric.member) });
     }
-    const [watch, rule] = [watches.earlyStopping, options.earlyStopping];
-    if (watch && rule && sinceImprovement(watch.scores, watch.direction, rule.minDelta) >= rule.patience)
+    const rule = options.earlyStopping;
+    if (
+      rule &&
+      stopping &&
+      sinceImprovement(stopping.scores, stopping.direction, rule.minDelta) >= rule.patience
+    )
       return;
   }
 }
@@ -157,13 +144,12 @@ export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
       gradNorm: undefined,
       trainable: undefined,
     } as const;
-    return modelOutline(stage?.definition, metrics, [
-      'optimizer',
-      'curve',
-      ...(node.options.ema ? ['ema'] : []),
-    ]);
+    const outputs = node.options.ema ? ['optimizer', 'curve', 'ema'] : ['optimizer', 'curve'];
+    return modelOutline(stage?.definition, metrics, outputs);
   },
-  check: async (node, plan) => void (await watchesOf(node, plan)),
+  async check(node, plan) {
+    for (const option of ['earlyStopping', 'schedule'] as const) await monitorOf(node, plan, option);
+  },
   plan: unroll,
   run: runEpoch,
 });

@@ -23,14 +23,14 @@ import { schedules } from '../../training/schedules/index.ts';
 
 /** Each of several data sets may have its own. */
 const taskOptions = {
-  split: z.string().optional().describe('Default: `train`.'),
+  split: z.string().optional().describe('The split to train on. Default: `train`.'),
   head: z.string().optional().describe("Which of the model's `heads` to train."),
   loss: losses.schema
     .optional()
-    .describe('Default: `crossEntropy` for classes and text, and `mse` for numbers.'),
-  batchSize: count
-    .optional()
-    .describe('Samples in a batch. The last short batch is kept, but for `dropLast`.'),
+    .describe(
+      'What training minimises. Default: `crossEntropy` for classes and text, and `mse` for numbers.',
+    ),
+  batchSize: count.optional().describe('The samples in a batch. The last may hold fewer.'),
   maxTokens: count
     .optional()
     .describe('For text: batches of similar lengths, each of at most this many tokens, padding included.'),
@@ -39,7 +39,7 @@ const taskOptions = {
     .describe('For videos: which frames a batch holds. Default: what the loss is made for, or `even`.'),
   augment: oneOrMany(augmentations.schema)
     .optional()
-    .describe('Applied in order.')
+    .describe('The random changes to each sample, which are applied in order.')
     .meta({ kind: 'augmentation' }),
   views: count
     .optional()
@@ -48,19 +48,25 @@ const taskOptions = {
 
 const source = withShorthand(
   'data',
-  z.strictObject({ data: nodeLink('data'), weight: positive.optional(), ...taskOptions }),
+  z.strictObject({
+    data: nodeLink('data').describe('The data node.'),
+    weight: positive
+      .optional()
+      .describe("Its share of the batches, relative to the others'. Default: its number of batches."),
+    ...taskOptions,
+  }),
 );
 
+const batches = count.describe('How many training batches the mean is taken over.');
+
 const shape = z.strictObject({
-  model: nodeLink('model'),
-  data: oneOrMany(source).describe(
-    'A data node, or several to mix: each a name, or `{data, weight}` with any of the next eight options.',
-  ),
+  model: nodeLink('model').describe('The model that training starts from.'),
+  data: oneOrMany(source).describe('A data node, or a list of several to mix, each with options of its own.'),
   ...taskOptions,
   batchMultiple: count
     .optional()
     .describe('With `maxTokens`, batches hold a multiple of this many samples. Default: 8.'),
-  shuffle: z.boolean().default(true),
+  shuffle: z.boolean().default(true).describe('Gives each pass over the data a new random order.'),
   dropLast: z
     .boolean()
     .default(false)
@@ -74,7 +80,8 @@ const shape = z.strictObject({
 
   epochs: count
     .max(LIMITS.steps, `must be at most ${limitText('steps')}, which is the limit on steps.`)
-    .optional(),
+    .optional()
+    .describe('How many epochs to train for.'),
   maxUpdates: count.optional().describe('Stops here, even within an epoch.'),
   updatesPerEpoch: count
     .optional()
@@ -84,22 +91,20 @@ const shape = z.strictObject({
     .describe('Stops before an epoch that would start at or below this rate. A warm-up does not count.'),
   earlyStopping: z
     .strictObject({
-      metric: metricLink('feedback'),
-      patience: count,
-      mode: direction.optional(),
-      minDelta: nonNegative.default(0),
+      metric: metricLink('feedback').describe('The metric to watch, such as `valid.loss`.'),
+      patience: count.describe('It stops after this many evaluations in a row without improvement.'),
+      mode: direction.optional().describe("Which way is better. Default: the metric's own direction."),
+      minDelta: nonNegative.default(0).describe('An improvement must be larger than this.'),
     })
     .optional()
-    .describe(
-      '`{metric, patience, mode, minDelta=0}`: stops after `patience` evaluations in a row without a strict improvement.',
-    ),
+    .describe('Stops training when a metric no longer improves.'),
 
-  optimizer: optimizers.schema.prefault('adam'),
-  schedule: schedules.schema.prefault('constant'),
-  freeze: nodeLink('freeze').optional(),
+  optimizer: optimizers.schema.prefault('adam').describe('How the gradients change the weights.'),
+  schedule: schedules.schema.prefault('constant').describe('How the learning rate changes over time.'),
+  freeze: nodeLink('freeze').optional().describe('A freeze node, which says which weights train when.'),
   accumulate: oneOrMany(count)
     .prefault(1)
-    .describe('The batches in one update, or a list by epoch, whose last entry goes on.'),
+    .describe('The batches in one update, or a list by epoch, whose last entry holds from then on.'),
   normalize: z
     .enum(['samples', 'tokens'])
     .optional()
@@ -112,40 +117,32 @@ const shape = z.strictObject({
     ),
   dropWorst: dropWorstOptions
     .optional()
-    .describe(
-      "`{ratio, afterUpdate=0}`: leaves this share of each batch's tokens or samples, those with the highest loss, out of the cross entropy.",
-    ),
-  ema: emaOptions
+    .describe('Leaves the tokens or samples with the highest loss out of the cross entropy.'),
+  ema: emaOptions.optional().describe('Also keeps a moving average of the weights, as the output `ema`.'),
+  preciseBatchNorm: withShorthand('batches', z.strictObject({ batches }))
     .optional()
-    .describe(
-      '`{decay=0.9999, startUpdate=0, every=1}`: also keeps a moving average of the weights, as the output `ema`.',
-    ),
-  preciseBatchNorm: withShorthand('batches', z.strictObject({ batches: count }))
-    .optional()
-    .describe(
-      '`{batches}`: after each epoch, sets the statistics to their plain mean over this many training batches.',
-    ),
+    .describe("After each epoch, sets each batchNorm's statistics to their plain mean over some batches."),
   quantNoise: z
     .strictObject({
-      method: quantizers.schema.prefault('int8'),
-      rate: positive.max(1),
-      weights: patterns.optional(),
+      method: quantizers.schema.prefault('int8').describe('The quantizer whose errors are imitated.'),
+      rate: positive.max(1).describe('The share of the numbers that is disturbed in each batch.'),
+      weights: patterns.optional().describe('The weights to disturb. Default: all that it can quantize.'),
     })
     .refine(({ method, rate }) => method.type !== 'product' || rate < 1, {
       path: ['rate'],
       error: 'must be less than 1, or every block is dropped.',
     })
     .optional()
-    .describe('`{method=int8, rate, weights}`: disturbs this share of the weights as that quantizer would.'),
+    .describe('Disturbs the weights during training, so that the model withstands quantization.'),
   precision: z
     .enum(['float32', 'bfloat16'])
     .default('float32')
     .describe(
-      'Of matrix products and convolutions. Weights stay float32. `bfloat16` needs the tensorflow runtime.',
+      'The precision of matrix products and convolutions. Weights stay float32. `bfloat16` needs the tensorflow runtime.',
     ),
   replicas: count
     .default(1)
-    .describe('Shares each batch among this many processes, over MPI. `batchSize` stays the whole batch.'),
+    .describe('Divides each batch among this many processes, over MPI. `batchSize` stays the whole batch.'),
   carryOver: z
     .boolean()
     .default(false)
@@ -163,14 +160,13 @@ function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
     complain(context, 'Say how long to train: add `epochs`, or `maxUpdates`.');
   if (options.updatesPerEpoch && options.shards > 1)
     complain(context, '`updatesPerEpoch` already sets the length of an epoch. Remove `shards`.', ['shards']);
-  if (options.batchMultiple && !options.maxTokens && !data.some(({ maxTokens }) => maxTokens)) {
-    complain(context, 'goes with `maxTokens`.', ['batchMultiple']);
-  }
+  const hasMaxTokens = [options, ...data].some(({ maxTokens }) => maxTokens);
+  if (options.batchMultiple && !hasMaxTokens) complain(context, 'goes with `maxTokens`.', ['batchMultiple']);
   if (!options.batchSize && !options.maxTokens && data.some((each) => !each.batchSize && !each.maxTokens)) {
     complain(context, 'Say how large a batch is: add `batchSize`, or for text `maxTokens`.');
   }
   for (const option of ['dropLast', 'sameClass'] as const) {
-    if (options[option] && (options.maxTokens || data.some(({ maxTokens }) => maxTokens)))
+    if (options[option] && hasMaxTokens)
       complain(context, 'goes with `batchSize`, and not with `maxTokens`.', [option], true);
   }
   const unweighted = data.findIndex(({ weight }) => weight === undefined);
@@ -181,23 +177,14 @@ function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
 /** Turns down an option that the others leave with nothing to do. */
 function checkAllUsed(options: TrainOptions, context: z.RefinementCtx): void {
   const { data } = options;
-  const isOverridden = (name: keyof typeof taskOptions): boolean =>
-    data.every(
-      (each) =>
-        (name === 'batchSize' || name === 'maxTokens' ? (each.batchSize ?? each.maxTokens) : each[name]) !==
-        undefined,
-    );
   for (const name of Object.keys(taskOptions) as (keyof typeof taskOptions)[]) {
-    if (options[name] !== undefined && isOverridden(name))
+    const isSize = name === 'batchSize' || name === 'maxTokens';
+    const own = data.map((each) => (isSize ? (each.batchSize ?? each.maxTokens) : each[name]));
+    if (options[name] !== undefined && !own.includes(undefined))
       complain(context, 'would do nothing, since each entry of `data` has its own. Remove it.', [name], true);
   }
   if (data.length === 1 && data[0].weight)
-    complain(
-      context,
-      'shares the batches out among several data sets, and there is only one.',
-      ['data', 0, 'weight'],
-      true,
-    );
+    complain(context, 'is for several data sets, and there is only one.', ['data', 0, 'weight'], true);
   const sizes = data.map((each) =>
     (each.maxTokens ?? options.maxTokens)
       ? Number.POSITIVE_INFINITY

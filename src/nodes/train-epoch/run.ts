@@ -32,7 +32,7 @@ export interface EpochDetails {
   spec: EpochSpec;
   /** One for each entry of the curve. */
   rates: number[];
-  /** Where that is not one for each update. */
+  /** For an epoch that is too long for `rates` to list every update's. */
   plan?: RatePlan;
   logEvery?: number;
 }
@@ -69,12 +69,12 @@ function ratesOf({ details: { spec, rates, plan } }: RunningEpoch): EpochWork['r
   return (update) => (rateAt ? rateAt(spec.span.start.updates + update) : rates[update]);
 }
 
-function watcher(step: RunningEpoch, origin: Origin): EpochWork['afterUpdate'] {
-  const { start, updates } = step.details.spec.span;
-  const { logEvery } = step.details;
+function reportingAndSaving(step: RunningEpoch, origin: Origin): EpochWork['afterUpdate'] {
+  const { spec, logEvery } = step.details;
+  const { start, updates } = spec.span;
   const rateAt = ratesOf(step);
   const report = progressReporter(step);
-  const unit = step.details.spec.tasks.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
+  const unit = spec.tasks.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
   let [savedAt, samples, counted] = [performance.now(), 0, 0];
   return async (curve, checkpoint) => {
     const [done, completed] = [updatesIn(curve), start.updates + updatesIn(curve)];
@@ -85,14 +85,8 @@ function watcher(step: RunningEpoch, origin: Origin): EpochWork['afterUpdate'] {
       gradNorm: latest.norm,
     };
     for (; counted < curve.length - 1; counted++) samples += curve[counted].size;
-    report({
-      done,
-      total: updates,
-      samples: samples + latest.size,
-      unit,
-      values,
-      logged: logEvery !== undefined && completed % logEvery === 0,
-    });
+    const logged = logEvery !== undefined && completed % logEvery === 0;
+    report({ done, total: updates, samples: samples + latest.size, unit, values, logged });
 
     const isStopping = step.signal.aborted;
     if (done === updates || (!isStopping && performance.now() - savedAt < step.settings.saveEvery * 1000))
@@ -116,18 +110,8 @@ export async function runEpoch(step: RunningEpoch): Promise<Result> {
   if (start.curve.length > 0)
     step.report({ kind: 'resumed', at: spec.span.start.updates + updatesIn(start.curve) });
 
-  const end = await trainEpoch(
-    {
-      runtime,
-      network,
-      spec,
-      ranks: step.ranks,
-      splits,
-      rateAt: ratesOf(step),
-      afterUpdate: watcher(step, origin),
-    },
-    start,
-  );
+  const work = { runtime, network, spec, ranks: step.ranks, splits, rateAt: ratesOf(step) };
+  const end = await trainEpoch({ ...work, afterUpdate: reportingAndSaving(step, origin) }, start);
   const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
   return {
     outputs: await phase('hashing and saving', () =>

@@ -16,9 +16,9 @@ import { quantizable, quantizers } from '../../models/quantization/quantizers.ts
 import { bytesOf } from '../../tensors/arrays.ts';
 import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/epoch-spans.ts';
 import type { EpochSpec, TrainingTask } from '../../training/epoch-spec.ts';
-import { inForce, resolveRules, type Setting } from '../../training/freezing.ts';
+import { type ResolvedRule, resolveRules, unfrozenIn } from '../../training/freezing.ts';
 import { checkTrainable } from '../../training/requirements.ts';
-import type { Course } from '../../training/schedules/index.ts';
+import type { ScheduleContext } from '../../training/schedules/index.ts';
 import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import type { FreezeOptions } from '../freeze.ts';
 import { dataFacts, definitionOf } from '../shared/upstream.ts';
@@ -26,24 +26,22 @@ import type { TrainOptions } from './options.ts';
 import { type PlannedTask, planTasks, trainedDefinition } from './tasks.ts';
 
 export interface Stage {
-  /** Of the trained model. */
+  /** The trained model's definition. */
   definition: Definition;
   tasks: PlannedTask[];
   spans(start?: Position): EpochSpan[];
   spec(epoch: number, span: EpochSpan): EpochSpec;
 }
 
-/** The curriculum as far as this epoch can feel it, so that a longer one keeps the epochs before. */
+/** Cuts each task's `curriculum` to the passes that this epoch reaches, so that lengthening it reruns no earlier epoch. */
 function tasksAsOf(tasks: readonly PlannedTask[], span: EpochSpan): TrainingTask[] {
   const lastPass = tasks.map(() => 0);
-  const isOpen = ({ batching }: PlannedTask, index: number): boolean =>
+  const isInCurriculum = ({ batching }: PlannedTask, index: number): boolean =>
     lastPass[index] < (batching.curriculum ?? 0);
-  if (tasks.some(isOpen)) {
-    const order = interleave(
-      tasks.map(({ weight }) => weight),
-      span.start.batches,
-    );
-    for (let batch = 0; batch < span.batches && tasks.some(isOpen); batch++) {
+  if (tasks.some(isInCurriculum)) {
+    const weights = tasks.map(({ weight }) => weight);
+    const order = interleave(weights, span.start.batches);
+    for (let batch = 0; batch < span.batches && tasks.some(isInCurriculum); batch++) {
       const [source, taken] = order.next().value;
       lastPass[source] = Math.floor(taken / tasks[source].perPass) + 1;
     }
@@ -58,18 +56,14 @@ function specMaker(
   node: PipelineNode<TrainOptions>,
   network: Network,
   tasks: PlannedTask[],
-  freezer?: PipelineNode<FreezeOptions>,
+  freezeNode?: PipelineNode<FreezeOptions>,
 ): Stage['spec'] {
   const { optimizer, clipNorm, ema, quantNoise, preciseBatchNorm, rDrop, dropWorst, precision } =
     node.options;
   const { weights } = network;
-  const { lr: _, noDecay = [], ...rule } = optimizer;
-  const exempt = within(['optimizer', 'noDecay'], () =>
-    matching(
-      noDecay,
-      weights.map(({ name }) => name),
-    ),
-  );
+  const { lr: _, noDecay = [], ...withoutRate } = optimizer;
+  const names = weights.map(({ name }) => name);
+  const exempt = within(['optimizer', 'noDecay'], () => matching(noDecay, names));
   const noisy =
     quantNoise &&
     within(['quantNoise'], () =>
@@ -78,34 +72,30 @@ function specMaker(
   if (preciseBatchNorm && !weights.some(({ role }) => role === 'statistic')) {
     throw new UserError('The model has no batchNorm. Remove this.', ['preciseBatchNorm']);
   }
-  let settings: Setting[];
+  let rules: ResolvedRule[];
   try {
-    settings = freezer ? resolveRules(freezer.options, weights) : [];
+    rules = freezeNode ? resolveRules(freezeNode.options, weights) : [];
   } catch (error) {
-    throw placed(error, (freezer ?? node).locate);
+    throw placed(error, (freezeNode ?? node).locate);
   }
-  for (const epoch of [1, ...settings.map(({ fromEpoch }) => fromEpoch)].filter(
-    (each) => each <= (node.options.epochs ?? each),
-  )) {
-    const { trainable } = inForce(settings, weights, epoch);
+  for (const epoch of [1, ...rules.map(({ fromEpoch }) => fromEpoch)]) {
+    if (epoch > (node.options.epochs ?? epoch)) continue;
+    const { trainable } = unfrozenIn(rules, weights, epoch);
     checkTrainable(network, { optimizer, trainable });
     if (Object.keys(trainable).length > 0) continue;
-    throw new UserError(
-      freezer
-        ? `Every weight is frozen in epoch ${epoch}. Unfreeze some.`
-        : 'The model has no weights to train.',
-      [freezer ? 'freeze' : 'model'],
-    );
+    if (freezeNode)
+      throw new UserError(`Every weight is frozen in epoch ${epoch}. Unfreeze some.`, ['freeze']);
+    throw new UserError('The model has no weights to train.', ['model']);
   }
 
   const parameters = countForKey(weights);
   return (epoch, span) => {
-    const { trainable, statistics } = inForce(settings, weights, epoch, freezer?.options.liveStatistics);
+    const { trainable, statistics } = unfrozenIn(rules, weights, epoch, freezeNode?.options.liveStatistics);
     return {
       seed: node.seed,
       tasks: tasksAsOf(tasks, span),
       span,
-      optimizer: rule,
+      optimizer: withoutRate,
       trainable,
       statistics,
       parameters: trainableShare(weights, trainable) < 1 ? parameters : undefined,
@@ -155,19 +145,15 @@ export async function stageOf(
     ]);
   }
 
-  const freezer = options.freeze && (plan.node(options.freeze.id) as PipelineNode<FreezeOptions>);
-  return {
-    definition: trainedDefinition(definition, tasks),
-    tasks,
-    spans,
-    spec: specMaker(node, network, tasks, freezer),
-  };
+  const freezeNode = options.freeze && (plan.node(options.freeze.id) as PipelineNode<FreezeOptions>);
+  const spec = specMaker(node, network, tasks, freezeNode);
+  return { definition: trainedDefinition(definition, tasks), tasks, spans, spec };
 }
 
 export interface Rates {
   /** One for each entry of the epoch's curve. */
   rates: number[];
-  /** That of the first update. */
+  /** The rate of the epoch's first update. */
   first: number;
   /** For an epoch that is too long for a list of every rate. */
   plan?: RatePlan;
@@ -182,17 +168,17 @@ export function ratesOf(
   options: TrainOptions,
   spans: readonly EpochSpan[],
   epoch: number,
-  watched: Course['watched'],
+  watched: ScheduleContext['watched'],
 ): Rates {
   const span = spans[epoch - 1];
   const length = { totalUpdates: endOf(spans[spans.length - 1]).updates, totalEpochs: spans.length };
-  const course = {
+  const context = {
     schedule: mapLinks(options.schedule, () => undefined) as RatePlan['schedule'],
     lr: options.optimizer.lr,
     epoch,
     watched: watched && { scores: [...watched.scores], direction: watched.direction },
   };
-  const plan = { ...course, ...length };
+  const plan = { ...context, ...length };
   let followsLength = false;
   const rateAt = rateFunction({ ...plan, schedule: options.schedule }, () => {
     followsLength = true;
@@ -200,7 +186,7 @@ export function ratesOf(
   const [first, rates] = [rateAt(span.start.updates), listRates(span, rateAt)];
   if (strideOf(span) === 1)
     return { rates, first, digest: digestOf(bytesOf(Float64Array.from(rates))), followsLength };
-  // These may look at the length only between the updates that were tried.
+  // Only some rates were computed, and a composite or a plugin's schedule may read the length for the others.
   followsLength ||= options.schedule.type === 'composite' || typeof options.schedule.version === 'string';
-  return { rates, first, plan, digest: digestOf(canonical(followsLength ? plan : course)), followsLength };
+  return { rates, first, plan, digest: digestOf(canonical(followsLength ? plan : context)), followsLength };
 }

@@ -1,4 +1,4 @@
-// Checks each of a stage's data sets against its model, and settles how its batches are made and scored.
+// Checks each of a stage's data sets against its model, and works out how its batches are made and scored.
 import { UserError, within } from '../../common/errors.ts';
 import { withoutVersions } from '../../common/registry.ts';
 import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching/index.ts';
@@ -9,7 +9,7 @@ import { augmenterFor, columnsFor } from '../../training/batches.ts';
 import type { TrainingTask } from '../../training/epoch-spec.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses/index.ts';
 import { checkFits, splitNamed } from '../shared/upstream.ts';
-import { checkBatchSizes, settleFrames } from './frames.ts';
+import { checkBatchSizes, frameSamplerFor } from './frames.ts';
 import type { TrainOptions } from './options.ts';
 
 export interface PlannedTask extends TrainingTask {
@@ -64,7 +64,7 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
 
   checkLoss(loss, output);
   checkFits(network, columns, facts, split);
-  const frames = settleFrames(source.frames ?? options.frames, loss, output);
+  const frames = frameSamplerFor(source.frames ?? options.frames, loss, output);
   const { movesTargets } = within(['augment'], () =>
     augmenterFor({ loss, augment, views }, { ...columns, inputs: facts.inputs }),
   );
@@ -88,19 +88,8 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   if (videos) checkBatchSizes(loss, plainBatchSizes(split, batching));
   const normalize = columns.targets?.kind === 'text' ? (options.normalize ?? 'tokens') : 'samples';
   const weight = options.data.length === 1 ? 1 : (source.weight ?? perPass);
-  return {
-    split: splitName,
-    perPass,
-    output: name,
-    loss,
-    batching,
-    weight,
-    frames,
-    augment,
-    views,
-    movesTargets,
-    normalize,
-  };
+  const task = { output: name, loss, batching, weight, frames, augment, views, movesTargets, normalize };
+  return { ...task, split: splitName, perPass };
 }
 
 export function planTasks(

@@ -1,4 +1,4 @@
-// A rank sees only its own samples, so replicas would train another model than one process if its layers mixed them.
+// A rank sees only its own samples. If a layer mixes samples, replicas would train a different model from one process.
 import { UserError } from '../../common/errors.ts';
 import type { Graph } from '../../compute/ir/graph.ts';
 import { mixesSamples } from '../../compute/passes/samples.ts';
@@ -9,7 +9,7 @@ import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import type { NdArrays } from '../../tensors/arrays.ts';
 
-/** The forward pass in training, on the whole batch, since a share may be a single sample. */
+/** The forward pass in training, on the whole batch, since a rank's part may be a single sample. */
 export function forwardGraph(
   network: Network,
   output: string,
@@ -29,7 +29,7 @@ export function forwardGraph(
   return trace(program, batch, (name) => variables[name]).graph;
 }
 
-export function checkSharable(...given: Parameters<typeof forwardGraph>): void {
+export function checkNoMixing(...given: Parameters<typeof forwardGraph>): void {
   const count = sampleCount(given[3]);
   if (count < 2 || !mixesSamples(forwardGraph(...given), count)) return;
   throw new UserError(

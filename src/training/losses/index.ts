@@ -27,11 +27,11 @@ losses.define({
   version: 1,
   description: 'For classes, text (padding does not count) and soft targets. In nats.',
   options: {
-    labelSmoothing: share.default(0),
+    labelSmoothing: share.default(0).describe('The share of each target that is spread over the classes.'),
     smoothOver: z
       .enum(['all', 'others'])
       .default('all')
-      .describe('Who shares the smoothing: `all` classes, as in PyTorch, or the `others`, as in fairseq.'),
+      .describe('Smoothing goes to `all` classes, as in PyTorch, or only to the `others`, as in fairseq.'),
     normalizeTargets: z.boolean().default(false).describe('Scales soft targets to sum to 1.'),
   },
   create({ labelSmoothing, smoothOver, normalizeTargets }) {
@@ -94,7 +94,7 @@ losses.define({
   type: 'huber',
   version: 1,
   description: 'Half the squared error up to `delta`, and linear beyond.',
-  options: { delta: positive.default(1) },
+  options: { delta: positive.default(1).describe('The error beyond which the loss is linear.') },
   create: ({ delta }) => ({
     takes: ['values'],
     isBySample: true,
@@ -107,7 +107,7 @@ losses.define({
   version: 1,
   description:
     "SimCLR's contrastive loss: each view must pick its sample's other views out of the batch, by cosine similarity. It needs `views` and `augment`, and no targets.",
-  options: { temperature: positive.default(0.1) },
+  options: { temperature: positive.default(0.1).describe('Divides the similarities.') },
   create: ({ temperature }) => ({
     takes: [],
     sum(output, _, { views }) {

@@ -4,12 +4,17 @@ import { range } from '../../common/collections.ts';
 import { countFromZero, positive, withShorthand } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
-import type { Column } from '../../data/columns.ts';
 import { paddingMaskOf } from '../../models/layers/modules.ts';
+import type { LossContext } from './loss.ts';
 
 export const dropWorstOptions = withShorthand(
   'ratio',
-  z.strictObject({ ratio: positive.lt(1), afterUpdate: countFromZero.default(0) }),
+  z.strictObject({
+    ratio: positive.lt(1).describe("The share of each batch's tokens or samples that is left out."),
+    afterUpdate: countFromZero
+      .default(0)
+      .describe('Nothing is left out until more updates than this are done.'),
+  }),
 );
 
 export interface Regularisers {
@@ -48,19 +53,12 @@ function divergences(output: Tensor): Tensor {
   return tf.mul(tf.sum(tf.mul(tf.sub(tf.exp(p), tf.exp(q)), tf.sub(p, q)), 1), 0.5);
 }
 
-export interface Scored {
-  /** The loss of each sample or token. */
-  rows: Tensor;
-  output: Tensor;
-  targets: Tensor;
-  column?: Column;
-  /** As `keptCount` gives it. */
-  kept: Tensor;
-}
-
+/** `rows` is the loss of each sample or token. The batch's `kept` comes from `keptCount`. */
 export function regularisedSum(
   { rDrop, dropWorst }: Regularisers,
-  { rows, output, targets, column, kept }: Scored,
+  rows: Tensor,
+  output: Tensor,
+  { column, batch: { targets, kept } }: LossContext,
 ): Tensor {
   const copies = rDrop ? 2 : 1;
   const firstCopy = (x: Tensor): Tensor => tf.slice(tf.reshape(x, [-1]), 0, rows.size / copies);

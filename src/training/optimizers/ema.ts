@@ -6,9 +6,11 @@ import { type Tensor, tf } from '../../compute/tf.ts';
 export const emaOptions = withShorthand(
   'decay',
   z.strictObject({
-    decay: shareBelowOne.default(0.9999),
-    startUpdate: countFromZero.default(0),
-    every: count.default(1),
+    decay: shareBelowOne.default(0.9999).describe('The share of the old average that each step keeps.'),
+    startUpdate: countFromZero
+      .default(0)
+      .describe('Before this update, the average is a copy of the weights.'),
+    every: count.default(1).describe('The average moves once in this many updates.'),
   }),
 );
 

@@ -5,6 +5,7 @@ import { UserError } from '../../common/errors.ts';
 import { patterns } from '../../common/patterns.ts';
 import { createRegistry } from '../../common/registry.ts';
 import { nonNegative, shareBelowOne } from '../../common/schema.ts';
+import type { Effects } from '../../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { fused } from '../../compute/trace/tracer.ts';
 
@@ -25,17 +26,42 @@ export interface Optimizer {
   update(update: WeightUpdate): { weight: Tensor; slots: Tensors };
 }
 
+/** The name of the variable that holds one of a weight's slots. */
+export const slotOf = (weight: string, slot: string): string => `optimizer:${weight}.${slot}`;
+
+/** Within a program: reads a weight and its slots, and writes them back updated. */
+export function updateWeight(
+  optimizer: Optimizer,
+  { read, write }: Effects,
+  name: string,
+  update: Omit<WeightUpdate, 'weight' | 'slots'>,
+): void {
+  const slots = Object.fromEntries(optimizer.slots.map((slot) => [slot, read(slotOf(name, slot))]));
+  const updated = optimizer.update({ ...update, weight: read(name), slots });
+  write(name, updated.weight);
+  for (const slot of optimizer.slots) write(slotOf(name, slot), updated.slots[slot]);
+}
+
+const lrOption = (usual: number): z.ZodDefault<z.ZodNumber> =>
+  nonNegative.default(usual).describe('The learning rate, which a schedule starts from.');
+const decayOption = (usual: number): z.ZodDefault<z.ZodNumber> =>
+  nonNegative.default(usual).describe('How strongly the weights are pulled towards 0.');
+
 const common = {
-  lr: nonNegative.default(1e-3).describe('The learning rate, which a schedule starts from.'),
-  weightDecay: nonNegative.default(0),
+  lr: lrOption(1e-3),
+  weightDecay: decayOption(0),
   noDecay: patterns.optional().describe('Weights that are exempt from `weightDecay`, such as `"*.bias"`.'),
 };
 
 export const optimizers = createRegistry<Optimizer, typeof common>('optimizer', common);
 
 const { weightDecay } = common;
-const eps = nonNegative.default(1e-8);
-const momentum = nonNegative.default(0);
+const eps = nonNegative.default(1e-8).describe('Added to the divisor, to keep it above 0.');
+const momentum = nonNegative.default(0).describe('The share of the last step that the next one keeps.');
+const betas = z
+  .tuple([shareBelowOne, shareBelowOne])
+  .default([0.9, 0.999])
+  .describe('The decays of the moving averages of the gradient and of its square.');
 
 function movingAverage(average: Tensor, value: Tensor, decay: number): Tensor {
   return tf.add(tf.mul(average, decay), tf.mul(value, 1 - decay));
@@ -50,7 +76,11 @@ optimizers.define({
   type: 'sgd',
   version: 1,
   description: "PyTorch's SGD.",
-  options: { momentum, nesterov: z.boolean().default(false), weightDecay },
+  options: {
+    momentum,
+    nesterov: z.boolean().default(false).describe("Uses Nesterov's momentum."),
+    weightDecay,
+  },
   create(options) {
     if (options.nesterov && options.momentum === 0)
       throw new UserError('`nesterov` needs a `momentum`.', ['nesterov']);
@@ -70,37 +100,13 @@ optimizers.define({
   },
 });
 
-const ADAMS = [
-  {
-    type: 'adam',
-    decoupled: false,
-    decay: 0,
-    description: "PyTorch's Adam. Weight decay is added to the gradient.",
-  },
-  {
-    type: 'adamw',
-    decoupled: true,
-    decay: 0.01,
-    description: "PyTorch's AdamW. Weight decay shrinks the weight directly.",
-  },
-  {
-    type: 'fairseqAdam',
-    decoupled: true,
-    decay: 0,
-    description: "fairseq's Adam: as AdamW, but `eps` is added before the bias correction.",
-  },
-];
-
-for (const { type, decoupled, decay, description } of ADAMS) {
+function defineAdam(type: 'adam' | 'adamw' | 'fairseqAdam', usualDecay: number, description: string): void {
+  const decoupled = type !== 'adam';
   optimizers.define({
     type,
     version: 1,
     description,
-    options: {
-      betas: z.tuple([shareBelowOne, shareBelowOne]).default([0.9, 0.999]),
-      eps,
-      weightDecay: nonNegative.default(decay),
-    },
+    options: { betas, eps, weightDecay: decayOption(usualDecay) },
     create: ({ betas: [beta1, beta2], ...options }) => ({
       slots: ['exp_avg', 'exp_avg_sq'],
       scalars(lr, step) {
@@ -128,16 +134,23 @@ for (const { type, decoupled, decay, description } of ADAMS) {
   });
 }
 
+defineAdam('adam', 0, "PyTorch's Adam. Weight decay is added to the gradient.");
+defineAdam('adamw', 0.01, "PyTorch's AdamW. Weight decay shrinks the weight directly.");
+defineAdam('fairseqAdam', 0, "fairseq's Adam: as AdamW, but `eps` is added before the bias correction.");
+
 optimizers.define({
   type: 'rmsprop',
   version: 1,
   description: "PyTorch's RMSprop.",
   options: {
-    lr: nonNegative.default(1e-2),
-    alpha: shareBelowOne.default(0.99),
+    lr: lrOption(1e-2),
+    alpha: shareBelowOne.default(0.99).describe("The decay of the moving average of the gradient's square."),
     eps,
     momentum,
-    centered: z.boolean().default(false),
+    centered: z
+      .boolean()
+      .default(false)
+      .describe("Divides by the gradient's deviation, not its root mean square."),
     weightDecay,
   },
   create: (options) => ({

@@ -1,4 +1,4 @@
 import './stepped.ts';
 import './smooth.ts';
 
-export { type Course, schedules } from './schedule.ts';
+export { type ScheduleContext, schedules } from './schedule.ts';

@@ -2,29 +2,24 @@
 import { range } from '../../common/collections.ts';
 import type { Choice } from '../../common/registry.ts';
 import { type EpochSpan, strideOf } from '../epoch-spans.ts';
-import { type Course, schedules } from './index.ts';
+import { type ScheduleContext, schedules } from './index.ts';
 
 /** All that an epoch's rates follow from, as plain data. */
-export interface RatePlan extends Pick<Course, 'lr' | 'epoch' | 'watched'> {
+export interface RatePlan extends Pick<ScheduleContext, 'lr' | 'epoch' | 'watched'> {
   schedule: Choice;
   totalUpdates: number;
   totalEpochs: number;
 }
 
-/** By the updates that the stage has completed. `onLength` is told whenever the schedule asks how long the run is. */
-export function rateFunction(
-  { schedule, totalUpdates, totalEpochs, ...course }: RatePlan,
-  onLength?: () => void,
-): (update: number) => number {
-  const noting = (value: number) => (): number => {
+/** Gives the rate after so many updates of the stage. `onLength` is called if the schedule asks how long the stage is. */
+export function rateFunction(plan: RatePlan, onLength?: () => void): (update: number) => number {
+  const { schedule, totalUpdates, totalEpochs, ...context } = plan;
+  const getter = (value: number) => (): number => {
     onLength?.();
     return value;
   };
-  return schedules.create(schedule)({
-    ...course,
-    totalUpdates: noting(totalUpdates),
-    totalEpochs: noting(totalEpochs),
-  });
+  const lengths = { totalUpdates: getter(totalUpdates), totalEpochs: getter(totalEpochs) };
+  return schedules.create(schedule)({ ...context, ...lengths });
 }
 
 /** One for each entry of the epoch's curve: that of the entry's last update. */

@@ -6,30 +6,32 @@ import { countFromZero, type Direction, nonNegative, share } from '../../common/
 import type { Score } from './scores.ts';
 
 /** What a schedule may know of the run, as of the epoch that is being planned. */
-export interface Course {
+export interface ScheduleContext {
   /** The optimizer's rate. */
   lr: number;
   /** From 1. */
   epoch: number;
-  /** Asking for either ties every rate to the length of the run. */
+  /** A schedule that calls either one reruns every epoch when the stage's length changes. */
   totalUpdates(): number;
   totalEpochs(): number;
-  /** The watched metric so far, for a schedule that has a `metric`. */
+  /** For a schedule that has a `metric`: its values so far. This name is in the keys of very long epochs. */
   watched?: { scores: readonly Score[]; direction: Direction };
 }
 
 /** Gives the rate as a function of the updates completed, which is 0 for the first. */
-export type Schedule = (course: Course) => (update: number) => number;
+export type Schedule = (context: ScheduleContext) => (update: number) => number;
 
 export const schedules = createRegistry<Schedule>('schedule');
 
 export const warmupOptions = {
   warmupUpdates: countFromZero.default(0).describe('The rate rises linearly over this many updates.'),
-  warmupRatio: share.optional().describe('The same, as a share of the whole run.'),
+  warmupRatio: share.optional().describe('The length of the warm-up, as a share of all updates.'),
   warmupFrom: nonNegative.default(0).describe('The rate of the first update of a warm-up.'),
 };
 
-export const totalOption = { totalUpdates: z.int().min(1).optional().describe('Default: the whole run.') };
+export const totalOption = {
+  totalUpdates: z.int().min(1).optional().describe('The updates that the schedule spans. Default: all.'),
+};
 
 export type Warmup = z.output<z.ZodObject<typeof warmupOptions>> & { totalUpdates?: number };
 
@@ -41,10 +43,10 @@ export function checkNoTotal({ totalUpdates, warmupRatio }: Partial<Warmup>, opt
     ]);
 }
 
-/** `after` is given the course with the schedule's own total, and the warm-up's length. */
+/** `after` gives the rates that follow the warm-up. Its context has the schedule's own `totalUpdates`, if any. */
 export function withWarmup(
   options: Warmup,
-  after: (course: Course, warmup: number) => (update: number) => number,
+  after: (context: ScheduleContext, warmup: number) => (update: number) => number,
   usualStart = 0,
 ): Schedule {
   const { warmupUpdates, warmupRatio, warmupFrom, totalUpdates } = options;
@@ -54,11 +56,11 @@ export function withWarmup(
   if (warmupFrom !== usualStart && warmupUpdates === 0 && warmupRatio === undefined)
     throw new UserError('`warmupFrom` needs a warm-up. Add `warmupUpdates`.', ['warmupFrom']);
   return (run) => {
-    const course = totalUpdates === undefined ? run : { ...run, totalUpdates: () => totalUpdates };
+    const context = totalUpdates === undefined ? run : { ...run, totalUpdates: () => totalUpdates };
     const warmup =
-      warmupRatio === undefined ? warmupUpdates : Math.floor(course.totalUpdates() * warmupRatio);
-    const rateAfter = after(course, warmup);
+      warmupRatio === undefined ? warmupUpdates : Math.floor(context.totalUpdates() * warmupRatio);
+    const rateAfter = after(context, warmup);
     return (update) =>
-      update < warmup ? warmupFrom + (update * (course.lr - warmupFrom)) / warmup : rateAfter(update);
+      update < warmup ? warmupFrom + (update * (context.lr - warmupFrom)) / warmup : rateAfter(update);
   };
 }

@@ -4,13 +4,21 @@ import { range, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { metricLink } from '../../common/links.ts';
 import { count, countFromZero, direction, nonNegative, positive, share } from '../../common/schema.ts';
-import { type Course, checkNoTotal, schedules, totalOption, warmupOptions, withWarmup } from './schedule.ts';
+import {
+  checkNoTotal,
+  type ScheduleContext,
+  schedules,
+  totalOption,
+  warmupOptions,
+  withWarmup,
+} from './schedule.ts';
 import { improves } from './scores.ts';
 
 const DEFAULT_FACTOR = 0.1;
 
 const factor = positive.default(DEFAULT_FACTOR).describe('What each drop multiplies the rate by.');
-const scales = z.array(nonNegative).min(1).optional();
+const multiples = z.array(nonNegative).min(1);
+const scales = multiples.optional();
 
 function checkScalesAlone(options: { scales?: number[]; factor: number }): void {
   if (options.scales && options.factor !== DEFAULT_FACTOR)
@@ -22,13 +30,7 @@ schedules.define({
   version: 1,
   description: "The optimizer's rate.",
   options: warmupOptions,
-  create: (options) =>
-    withWarmup(
-      options,
-      ({ lr }) =>
-        () =>
-          lr,
-    ),
+  create: (options) => withWarmup(options, (context) => () => context.lr),
 });
 
 schedules.define({
@@ -36,8 +38,8 @@ schedules.define({
   version: 1,
   description: 'Drops at even intervals. Give one of `everyEpochs`, `everyUpdates`, `drops` and `scales`.',
   options: {
-    everyEpochs: count.optional(),
-    everyUpdates: count.optional(),
+    everyEpochs: count.optional().describe('The epochs between two drops.'),
+    everyUpdates: count.optional().describe('The updates between two drops.'),
     drops: count.optional().describe('This many drops, spread evenly over the run.'),
     scales: scales.describe("Multiples of the optimizer's rate, each for an equal share of the run."),
     factor,
@@ -52,13 +54,11 @@ schedules.define({
     checkScalesAlone(options);
     if (everyEpochs || everyUpdates) checkNoTotal(options, everyEpochs ? 'everyEpochs' : 'everyUpdates');
     const levels = options.scales ?? range(drops + 1).map((drop) => options.factor ** drop);
-    return withWarmup(options, (course) => (update) => {
-      if (everyEpochs) return course.lr * options.factor ** Math.floor((course.epoch - 1) / everyEpochs);
-      if (everyUpdates) return course.lr * options.factor ** Math.floor(update / everyUpdates);
-      return (
-        course.lr *
-        levels[Math.min(levels.length - 1, Math.floor((update * levels.length) / course.totalUpdates()))]
-      );
+    return withWarmup(options, (context) => (update) => {
+      if (everyEpochs) return context.lr * options.factor ** Math.floor((context.epoch - 1) / everyEpochs);
+      if (everyUpdates) return context.lr * options.factor ** Math.floor(update / everyUpdates);
+      const level = Math.floor((update * levels.length) / context.totalUpdates());
+      return context.lr * levels[Math.min(levels.length - 1, level)];
     });
   },
 });
@@ -99,11 +99,9 @@ schedules.define({
   version: 1,
   description: "fairseq's default: a rate for each epoch, and then a drop every epoch.",
   options: {
-    scales: z
-      .array(nonNegative)
-      .min(1)
+    scales: multiples
       .default([1])
-      .describe("Multiples of the optimizer's rate, by epoch. The last one goes on."),
+      .describe("Multiples of the optimizer's rate, by epoch. The last one holds from then on."),
     annealFrom: count.optional().describe('The first epoch that drops.'),
     factor,
     warmupUpdates: countFromZero
@@ -113,15 +111,12 @@ schedules.define({
   create({ scales: levels, annealFrom = Number.POSITIVE_INFINITY, ...options }) {
     if (options.factor !== DEFAULT_FACTOR && !Number.isFinite(annealFrom))
       throw new UserError('Nothing drops without `annealFrom`. Add it, or remove `factor`.', ['factor']);
-    return ({ lr, epoch }) =>
-      (update) => {
-        const last = levels[levels.length - 1];
-        const scale =
-          epoch < annealFrom
-            ? (levels[epoch - 1] ?? last)
-            : last * options.factor ** (epoch + 1 - annealFrom);
-        return lr * scale * Math.min(1, (update + 1) / options.warmupUpdates);
-      };
+    const last = levels[levels.length - 1];
+    return ({ lr, epoch }) => {
+      const drops = epoch + 1 - annealFrom;
+      const scale = drops > 0 ? last * options.factor ** drops : (levels[epoch - 1] ?? last);
+      return (update) => lr * scale * Math.min(1, (update + 1) / options.warmupUpdates);
+    };
   },
 });
 
@@ -130,14 +125,14 @@ schedules.define({
   version: 1,
   description: "Drops when a metric stops improving, as PyTorch's `ReduceLROnPlateau` does.",
   options: {
-    metric: metricLink('feedback').describe('Such as `valid.loss`.'),
-    mode: direction.optional().describe('Known metrics know theirs.'),
+    metric: metricLink('feedback').describe('The metric to watch, such as `valid.loss`.'),
+    mode: direction.optional().describe("Which way is better. Default: the metric's own direction."),
     factor,
     patience: countFromZero
       .default(0)
       .describe('The evaluations without improvement that pass before a drop.'),
     threshold: share.default(1e-4).describe('An improvement must exceed this share of the best score.'),
-    minLr: nonNegative.default(0),
+    minLr: nonNegative.default(0).describe('No drop goes below this rate.'),
     ...warmupOptions,
   },
   create: (options) =>
@@ -155,29 +150,25 @@ schedules.define({
 });
 
 const part = z.strictObject({
-  schedule: schedules.schema,
-  share: share.positive().optional(),
-  updates: count.optional(),
-  lr: nonNegative.optional(),
-  rescale: z.boolean().default(true),
+  schedule: schedules.schema.describe("The part's schedule."),
+  share: share.positive().optional().describe('Its length, as a share of all updates.'),
+  updates: count.optional().describe('Its length in updates.'),
+  lr: nonNegative.optional().describe("It uses this rate in place of the optimizer's."),
+  rescale: z
+    .boolean()
+    .default(true)
+    .describe('Its schedule spans just this part. If false, it spans all parts.'),
 });
 
-/** The first update that is not before `position`, forgiving the rounding of shares. */
-function ceiling(position: number): number {
-  return Math.ceil(position - 1e-6);
-}
+/** Rounds up to a whole update, but not for a mere rounding error in a share. */
+const ceiling = (position: number): number => Math.ceil(position - 1e-6);
 
 schedules.define({
   type: 'composite',
   version: 1,
   description: 'One schedule after another.',
   options: {
-    parts: z
-      .array(part)
-      .min(2)
-      .describe(
-        "Each `{schedule, share or updates, lr, rescale=true}`. The last needs no length. `lr` stands in for the optimizer's. A part sees itself as the whole run, unless `rescale` is false.",
-      ),
+    parts: z.array(part).min(2).describe('The parts in order. All but the last need `share` or `updates`.'),
     ...totalOption,
   },
   create({ parts, totalUpdates }) {
@@ -201,8 +192,12 @@ schedules.define({
           (_, each) => each === parts.length - 1 || update < ceiling(startOf(each + 1)),
         );
         const { schedule, lr = run.lr, rescale } = parts[index];
-        const course: Course = { ...run, lr, totalUpdates: rescale ? () => lengthOf(index) : total };
-        return schedules.create(schedule)(course)(rescale ? Math.max(0, update - startOf(index)) : update);
+        const context: ScheduleContext = {
+          ...run,
+          lr,
+          totalUpdates: rescale ? () => lengthOf(index) : total,
+        };
+        return schedules.create(schedule)(context)(rescale ? Math.max(0, update - startOf(index)) : update);
       };
     };
   },
