@@ -61,12 +61,8 @@ describe.each(RUNTIMES)('on %s', (runtime) => {
 
   function regularised(regularisers, loss, logits, labels, column) {
     const kept = keptCount(regularisers, labels.filter((label) => !column || label > 0).length, 1);
-    const summed = (given) =>
-      regularisedSum(regularisers, {
-        ...given,
-        column,
-        rows: loss.rows(given.output, given.targets, { column }),
-      });
+    const summed = ({ output, ...batch }) =>
+      regularisedSum(regularisers, loss.rows(output, batch.targets, { column }), output, { column, batch });
     const inputs = { output: floatsOf(logits), targets: intsOf(labels), kept: scalar(kept) };
     return differentiate(summed, inputs).then((found) => ({ ...found, kept }));
   }
