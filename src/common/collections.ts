@@ -12,8 +12,14 @@ export function filterEntries<Value>(
   return Object.fromEntries(Object.entries(record).filter(([name, value]) => keep(value, name)));
 }
 
+interface MapLike<Key, Value> {
+  has(key: Key): boolean;
+  get(key: Key): Value | undefined;
+  set(key: Key, value: Value): unknown;
+}
+
 /** The value under `key`, made and stored on first use. */
-export function remember<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
+export function remember<Key, Value>(map: MapLike<Key, Value>, key: Key, make: () => Value): Value {
   if (!map.has(key)) map.set(key, make());
   return map.get(key) as Value;
 }

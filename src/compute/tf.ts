@@ -1,7 +1,7 @@
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { requireOwn } from '../common/package.ts';
 
-import { correctGradients } from './trace/gradient-overrides.ts';
+import { overrideGradients } from './trace/gradient-overrides.ts';
 
 export type Tensor = TensorFlow.Tensor;
 export type Tensors = Record<string, Tensor>;
@@ -17,12 +17,12 @@ function load(): typeof TensorFlow {
   // Silences the advice to install tfjs-node. `enableProdMode` would also drop the shape checks' warnings.
   library.env().set('IS_NODE', false);
   library.setBackend('cpu');
-  correctGradients(library);
+  overrideGradients(library);
   return library;
 }
 
 /**
- * TensorFlow.js, loaded when it is first used. A component can so keep its schema and its
+ * TensorFlow.js, loaded when it is first used. That lets a component keep its schema and its
  * mathematics in one file, while reading a pipeline loads no tensor library.
  */
 export const tf: typeof TensorFlow = new Proxy({} as typeof TensorFlow, {

@@ -203,7 +203,9 @@ export function weightsReached(
     return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
   });
   const read = new Set(
-    inOrder(trace(forward, batch, (name) => variables[name]).graph).map(({ attributes }) => attributes.name),
+    inOrder(trace(forward, batch, (name) => variables[name]).graph).flatMap(({ op, attributes }) =>
+      op === 'Variable' ? attributes.name : [],
+    ),
   );
   // Sorted, since the order of a sum changes its rounding, and the order of a map is not in the key.
   return Object.keys(spec.trainable)

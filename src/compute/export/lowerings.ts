@@ -1,8 +1,17 @@
 // Graph operations as ONNX nodes that hold no batch size. Convolutions and pools are ONNX's own, which every engine tunes for.
 import { UserError } from '../../common/errors.ts';
-import type { Shape, Values } from '../../tensors/arrays.ts';
-import type { Operation, Window } from '../ir/graph.ts';
-import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../ir/operations.ts';
+import type { Shape } from '../../tensors/arrays.ts';
+import type { Lowerings } from '../ir/graph.ts';
+import {
+  type CoreOp,
+  ELEMENTWISE,
+  forEachOp,
+  paddingAfter,
+  type ReductionOp,
+  type Window,
+  type WindowGradientOp,
+  type WindowOp,
+} from '../ir/ops.ts';
 import type { Builder, Lowering, Value } from '../runtimes/onnx/builder.ts';
 import { LOWERINGS } from '../runtimes/onnx/lowerings.ts';
 import type { Attribute } from '../runtimes/onnx/model.ts';
@@ -14,15 +23,27 @@ export interface FreeBatch {
   input: Value;
 }
 
-/** The runtime's lowerings of these serve as they are. */
-const SHAPELESS = [
-  ...FLOAT_FUNCTIONS,
-  ...ARITHMETIC,
-  ...COMPARISONS,
-  ...'Cast LogicalNot Select Step LeakyRelu ClipByValue Transpose Concat GatherV2 Tile Reverse PadV2 ArgMax Softmax'.split(
-    ' ',
-  ),
-];
+type Exportable = Exclude<CoreOp, WindowGradientOp | 'ReluGrad' | 'OneHot' | 'UnsortedSegmentSum'>;
+
+/** The runtime's lowerings of these hold no shape, and so serve as they are. */
+const SHAPELESS = picked([
+  ...ELEMENTWISE,
+  ...([
+    'Transpose',
+    'Concat',
+    'GatherV2',
+    'Tile',
+    'Reverse',
+    'PadV2',
+    'ArgMax',
+    'Softmax',
+    'BatchMatMul',
+  ] as const),
+]);
+
+function picked<Name extends Exportable>(names: readonly Name[]): Lowerings<Builder, Name> {
+  return forEachOp(names, (name) => LOWERINGS[name]) as Lowerings<Builder, Name>;
+}
 
 const TO_THE_END = 2 ** 31 - 1;
 
@@ -43,40 +64,36 @@ function shapeValue(b: Builder, shape: Shape, batch: FreeBatch): Value {
   return b.node('Add', [b.node('Mul', [size, b.integers(perSample)]), b.integers(fixed)]);
 }
 
-function windowAttributes({ attributes }: Operation): Record<string, Attribute> {
-  const { input, output, kernel, stride, dilation, padding } = attributes.window as Window;
-  const reach = (axis: number): number =>
-    (output[axis] - 1) * stride[axis] + (kernel[axis] - 1) * dilation[axis] + 1;
-  const after = padding.map((before, axis) => Math.max(before, reach(axis) - input[axis] - before));
+function windowAttributes(window: Window): Record<string, Attribute> {
+  const { kernel, stride, dilation, padding } = window;
+  const after = paddingAfter(window).map((rows, axis) => Math.max(rows, padding[axis]));
   return { kernel_shape: kernel, strides: stride, dilations: dilation, pads: [...padding, ...after] };
 }
 
 /** ONNX wants the channels first. Engines cancel the transposes between one such operator and the next. */
-function windowed(op: string): Lowering {
-  return (b, [x, filter, ...bias], operation) => {
+function windowed(op: string): Lowering<WindowOp> {
+  return (b, [x, filter, ...bias], { attributes }) => {
     const weights = filter ? [b.node('Transpose', [filter], { perm: [3, 2, 0, 1] }), ...bias] : [];
-    const result = b.node(
-      op,
-      [b.node('Transpose', [x], { perm: [0, 3, 1, 2] }), ...weights],
-      windowAttributes(operation),
-    );
+    const image = b.node('Transpose', [x], { perm: [0, 3, 1, 2] });
+    const result = b.node(op, [image, ...weights], windowAttributes(attributes.window));
     return b.node('Transpose', [result], { perm: [0, 2, 3, 1] });
   };
 }
 
-function reduction(op: string): Lowering {
-  return (b, [x], { attributes: { axes = [] } }) => b.node(op, [x, b.integers(axes)]);
+function reduction(op: string): Lowering<ReductionOp> {
+  return (b, [x], { attributes: { axes } }) => b.node(op, [x, b.integers(axes)]);
 }
 
-function loweringsFor(batch: FreeBatch): Record<string, Lowering> {
+export function portableLowerings(batch: FreeBatch): Lowerings<Builder, Exportable> {
   return {
+    ...SHAPELESS,
     Constant(b, _, { shape, dtype, attributes }) {
       if (shape.some((length) => follows(length, batch)))
         throw tiedToBatch('has a constant for each sample of a batch');
-      return b.constant({ shape, dtype, values: attributes.values as Values });
+      return b.constant({ shape, dtype, values: attributes.values });
     },
     Fill(b, _, { shape, dtype, attributes }) {
-      const value = b.scalar(attributes.value as number, dtype);
+      const value = b.scalar(attributes.value, dtype);
       return shape.length === 0 ? value : b.node('Expand', [value, shapeValue(b, shape, batch)]);
     },
     Broadcast: (b, [x], { shape }) => b.node('Expand', [x, shapeValue(b, shape, batch)]),
@@ -85,23 +102,13 @@ function loweringsFor(batch: FreeBatch): Record<string, Lowering> {
       const isInferable = free.indexOf(-1) === free.lastIndexOf(-1);
       return b.node('Reshape', [x, isInferable ? b.integers(free) : shapeValue(b, shape, batch)]);
     },
-    Slice(b, [x], { inputs: [whole], shape, attributes: { offsets = [] } }) {
+    Slice(b, [x], { inputs: [whole], shape, attributes: { offsets } }) {
       const ends = shape.map((length, axis) => {
         if (length === whole.shape[axis]) return TO_THE_END;
         if (follows(whole.shape[axis], batch)) throw tiedToBatch('takes a part of the batch');
         return offsets[axis] + length;
       });
       return b.node('Slice', [x, b.integers(offsets), b.integers(ends)]);
-    },
-    BatchMatMul(b, values, { inputs, shape, attributes: { transpose = [false, false] } }) {
-      if (shape.length === 2) return b.node('Gemm', values, { transA: +transpose[0], transB: +transpose[1] });
-      const operands = values.map((x, side) => {
-        const axes = [...inputs[side].shape.keys()];
-        return transpose[side]
-          ? b.node('Transpose', [x], { perm: [...axes.slice(0, -2), ...axes.slice(-2).reverse()] })
-          : x;
-      });
-      return b.node('MatMul', operands);
     },
     Sum: reduction('ReduceSum'),
     Mean: reduction('ReduceMean'),
@@ -111,10 +118,4 @@ function loweringsFor(batch: FreeBatch): Record<string, Lowering> {
     MaxPool: windowed('MaxPool'),
     AvgPool: windowed('AveragePool'),
   };
-}
-
-export function portableLowering(op: string, batch: FreeBatch): Lowering {
-  const lowering = loweringsFor(batch)[op] ?? (SHAPELESS.includes(op) ? LOWERINGS[op] : undefined);
-  if (!lowering) throw new UserError(`The model uses the operation ${op}, which cannot be exported to ONNX.`);
-  return lowering;
 }

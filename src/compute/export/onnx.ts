@@ -1,14 +1,14 @@
 // A program and its variables as one ONNX file that takes any batch size, in standard operators.
-// The program is traced at a prime batch size that divides no other length, so the axes that follow the batch give themselves away.
+// The program is traced at a prime batch size that divides no other length, so an axis follows the batch if that prime divides its length.
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { DType, NdArrays, Spec } from '../../tensors/arrays.ts';
-import { type Graph, inOrder, type Operation } from '../ir/graph.ts';
+import { applyLowering, type Graph, inOrder, type Operation } from '../ir/graph.ts';
 import type { Program } from '../program.ts';
 import { createBuilder, type Value } from '../runtimes/onnx/builder.ts';
 import { encodeModel } from '../runtimes/onnx/model.ts';
 import { trace } from '../trace/tracer.ts';
-import { type FreeBatch, portableLowering } from './lowerings.ts';
+import { type FreeBatch, portableLowerings } from './lowerings.ts';
 
 const PRIMES = [101, 103, 107, 109, 113, 127, 131, 137, 139, 149];
 
@@ -49,8 +49,8 @@ export function portableModel(
   const builder = createBuilder();
   const { model } = builder;
   const operations = inOrder(graph);
-  const read = operations.filter(({ op }) => op === 'Input');
-  const inputs = Object.fromEntries(read.map((input) => [input.attributes.name as string, typeOf(input)]));
+  const read = operations.filter((each) => each.op === 'Input');
+  const inputs = Object.fromEntries(read.map((input) => [input.attributes.name, typeOf(input)]));
   const batch: FreeBatch = { size, input: Object.keys(inputs)[0] };
 
   function variable(name: string): Value {
@@ -58,18 +58,17 @@ export function portableModel(
     return variables[name].dtype === 'uint8' ? builder.cast(name, 'int32') : name;
   }
 
+  const lowerings = portableLowerings(batch);
   const values = new Map<Operation, Value>();
   const lowered = (operation: Operation): Value => values.get(operation) as Value;
-  for (const operation of operations) {
-    const {
-      op,
-      attributes: { name = '' },
-    } = operation;
-    if (op === 'Input') values.set(operation, name);
-    else if (op === 'Variable') values.set(operation, variable(name));
-    else
-      values.set(operation, portableLowering(op, batch)(builder, operation.inputs.map(lowered), operation));
+  function add(operation: Operation): Value {
+    if (operation.op === 'Input') return operation.attributes.name;
+    if (operation.op === 'Variable') return variable(operation.attributes.name);
+    const value = applyLowering(lowerings, builder, operation.inputs.map(lowered), operation);
+    if (value) return value;
+    throw new UserError(`The model uses the operation ${operation.op}, which cannot be exported to ONNX.`);
   }
+  for (const operation of operations) values.set(operation, add(operation));
 
   const outputs = mapValues(graph.outputs, typeOf);
   for (const [output, operation] of Object.entries(graph.outputs))

@@ -1,52 +1,17 @@
-// A traced program: plain data that any runtime can lower. Operations carry TensorFlow.js's kernel names.
+// A traced program: plain data that any runtime can lower.
+import { remember } from '../../common/collections.ts';
 import { canonical, digestOf, hashOf } from '../../common/identity.ts';
-import { bytesOf, type Spec, type Values } from '../../tensors/arrays.ts';
-import type { MaskOptions } from '../program.ts';
+import { bytesOf, type Spec } from '../../tensors/arrays.ts';
+import type { AttributesOf, Op } from './ops.ts';
 
-/** Where a sliding window goes over an image. Pairs are [height, width]. */
-export interface Window {
-  input: [number, number];
-  output: [number, number];
-  kernel: [number, number];
-  stride: [number, number];
-  dilation: [number, number];
-  /** Before the first row and column. What is needed after the last follows from `output`. */
-  padding: [number, number];
-}
-
-/** The rows and columns of padding after the last. It is negative where the window never reaches the edge. */
-export function paddingAfter({ input, output, kernel, stride, dilation, padding }: Window): number[] {
-  const reach = (axis: number): number =>
-    (output[axis] - 1) * stride[axis] + (kernel[axis] - 1) * dilation[axis] + 1;
-  return [0, 1].map((axis) => reach(axis) - padding[axis] - input[axis]);
-}
-
-export interface Attributes {
-  name?: string;
-  value?: number;
-  values?: Values;
-  mask?: MaskOptions;
-  axis?: number;
-  axes?: readonly number[];
-  /** One number for each axis: where a slice starts, or the padding before. */
-  offsets?: readonly number[];
-  bounds?: readonly [number, number];
-  transpose?: readonly [boolean, boolean];
-  window?: Window;
-  /** For a fused operation: which of its results this is, and its settings. */
-  result?: number;
-  settings?: readonly number[];
-}
-
-export function windowOf({ attributes }: Operation): Window {
-  return attributes.window as Window;
-}
-
-export interface Operation extends Spec {
-  op: string;
+interface OperationNamed<Name extends Op> extends Spec {
+  op: Name;
   inputs: readonly Operation[];
-  attributes: Attributes;
+  attributes: AttributesOf<Name>;
 }
+
+/** A union over the names, so that testing `op` tells which attributes there are. */
+export type Operation<Names extends Op = Op> = { [Name in Names]: OperationNamed<Name> }[Names];
 
 export interface Graph {
   outputs: Record<string, Operation>;
@@ -54,17 +19,38 @@ export interface Graph {
   writes: Record<string, Operation>;
 }
 
-/** The operations whose values come from outside. */
-export const SOURCES: readonly string[] = ['Input', 'Variable', 'Mask'];
+export function isOneOf<const Name extends Op>(
+  target: Operation,
+  names: readonly Name[],
+): target is Extract<Operation, { op: Name }> {
+  return (names as readonly Op[]).includes(target.op);
+}
 
-/** No runtime has this operation: the graph is cut into stages there. Its `result` counts the program's sums. */
-export const SUM_OVER_RANKS = 'SumOverRanks';
+/** For each operation, a function that writes it in a runtime's own terms, given the names of its inputs there. */
+export type Lowerings<Builder, Names extends Op, Result = string> = {
+  [Name in Names]: (builder: Builder, inputs: string[], operation: Operation<Name>) => Result;
+};
+
+export type SomeLowerings<Builder, Result = string> = Partial<Lowerings<Builder, Op, Result>>;
+
+/** Gives nothing if the table has no entry for the operation. */
+export function applyLowering<Builder, Name extends Op>(
+  table: SomeLowerings<Builder, string | undefined>,
+  builder: Builder,
+  inputs: string[],
+  operation: Operation<Name>,
+): string | undefined {
+  return table[operation.op]?.(builder, inputs, operation);
+}
 
 export function resultsOf(graph: Graph): Operation[] {
   return [...Object.values(graph.outputs), ...Object.values(graph.writes)];
 }
 
-/** The operations that the graph's results need, each after its inputs. */
+/**
+ * The operations that the graph's results need, each after its inputs. An operation is made after its inputs, so there is
+ * no cycle to look for. This order names the nodes of an exported model, and must not change.
+ */
 export function inOrder(graph: Graph): Operation[] {
   const ordered = new Set<Operation>();
   const pending = resultsOf(graph).reverse();
@@ -78,20 +64,19 @@ export function inOrder(graph: Graph): Operation[] {
 }
 
 // Every pass asks again for each operation, and a constant is costly to hash.
-const attributeTexts = new WeakMap<Attributes, string>();
+const attributeTexts = new WeakMap<object, string>();
 
-function attributesText(attributes: Attributes): string {
-  if (!attributeTexts.has(attributes)) {
-    const { values, ...others } = attributes;
-    attributeTexts.set(attributes, canonical([others, values && digestOf(bytesOf(values))]));
-  }
-  return attributeTexts.get(attributes) as string;
+function attributesText({ op, attributes }: Operation): string {
+  if (!attributes) return '';
+  const make = (): string =>
+    op === 'Constant' ? digestOf(bytesOf(attributes.values)) : canonical(attributes);
+  return remember(attributeTexts, attributes, make);
 }
 
 /** Equal for two operations exactly when they compute the same thing from the same inputs. */
 export function signature(operation: Operation, idOf: (input: Operation) => number | undefined): string {
-  const { op, dtype, shape, inputs, attributes } = operation;
-  return `${op} ${dtype} ${shape} ${inputs.map(idOf)} ${attributesText(attributes)}`;
+  const { op, dtype, shape, inputs } = operation;
+  return `${op} ${dtype} ${shape} ${inputs.map(idOf)} ${attributesText(operation)}`;
 }
 
 /** Names the whole computation, constants included. */

@@ -1,22 +1,18 @@
 // Makers of graph operations, each of which works out its result's shape.
 import { type DType, type NdArray, type Shape, type Spec, sizeOf } from '../../tensors/arrays.ts';
-import type { Attributes, Operation } from './graph.ts';
+import type { Operation } from './graph.ts';
+import type { AttributesOf, BinaryOp, Op } from './ops.ts';
 
-export const FLOAT_FUNCTIONS: readonly string[] =
-  'Abs Neg Exp Log Log1p Sqrt Rsqrt Square Reciprocal Tanh Sigmoid Erf Relu Softplus Sin Cos Atan Floor Round Sign'.split(
-    ' ',
-  );
-export const ARITHMETIC: readonly string[] = 'Add Sub Multiply RealDiv Maximum Minimum Pow'.split(' ');
-export const COMPARISONS: readonly string[] =
-  'Greater GreaterEqual Less LessEqual Equal NotEqual LogicalAnd LogicalOr'.split(' ');
+/** An operation that has attributes must be given them, and any other must not. */
+type AttributesArgument<Name extends Op> = AttributesOf<Name> extends undefined ? [] : [AttributesOf<Name>];
 
-export function operation(
-  op: string,
+export function operation<Name extends Op>(
+  op: Name,
   inputs: readonly Operation[],
   spec: Spec,
-  attributes: Attributes = {},
+  ...[attributes]: AttributesArgument<Name>
 ): Operation {
-  return { op, inputs, attributes, shape: [...spec.shape], dtype: spec.dtype };
+  return { op, inputs, attributes, shape: [...spec.shape], dtype: spec.dtype } as Operation;
 }
 
 export function fill(spec: Spec, value: number): Operation {
@@ -52,12 +48,8 @@ export function sliceAlong(x: Operation, axis: number, start: number, length: nu
 
 export function concat(parts: readonly Operation[], axis: number): Operation {
   const length = parts.reduce((total, part) => total + part.shape[axis], 0);
-  return operation(
-    'Concat',
-    parts,
-    { shape: parts[0].shape.with(axis, length), dtype: parts[0].dtype },
-    { axis },
-  );
+  const [{ shape, dtype }] = parts;
+  return operation('Concat', parts, { shape: shape.with(axis, length), dtype }, { axis });
 }
 
 export function broadcastShape(shapes: readonly Shape[]): number[] {
@@ -71,18 +63,9 @@ export function broadcastShape(shapes: readonly Shape[]): number[] {
   });
 }
 
-export function elementwise(
-  op: string,
-  inputs: readonly Operation[],
-  dtype: DType,
-  attributes?: Attributes,
-): Operation {
-  return operation(
-    op,
-    inputs,
-    { shape: broadcastShape(inputs.map((input) => input.shape)), dtype },
-    attributes,
-  );
+/** An operation whose inputs are broadcast together. */
+export function elementwise(op: BinaryOp | 'Select', inputs: readonly Operation[], dtype: DType): Operation {
+  return operation(op, inputs, { shape: broadcastShape(inputs.map((input) => input.shape)), dtype });
 }
 
 export function transpose(x: Operation, axes: readonly number[]): Operation {

@@ -1,19 +1,12 @@
 // The rewrites that make a traced graph cheaper on any runtime.
 import { sameShape, sizeOf } from '../../tensors/arrays.ts';
-import type { Graph, Operation } from '../ir/graph.ts';
-import {
-  ARITHMETIC,
-  broadcastShape,
-  COMPARISONS,
-  elementwise,
-  fill,
-  operation,
-  reshape,
-} from '../ir/operations.ts';
+import { type Graph, isOneOf, type Operation } from '../ir/graph.ts';
+import { broadcastShape, elementwise, fill, operation, reshape } from '../ir/operations.ts';
+import { BINARY, type FusedOp, type Op } from '../ir/ops.ts';
 import { type Rule, rewrite } from '../ir/rewrite.ts';
 
-const LAYOUT_OPS = ['Reshape', 'Transpose', 'Reverse', 'Tile', 'Slice', 'Broadcast'];
-const NO_OP_AT_SAME_SHAPE = ['Reshape', 'Tile', 'Slice', 'Broadcast', 'PadV2', 'Concat', 'Sum', 'Mean'];
+const LAYOUT_OPS: Op[] = ['Reshape', 'Transpose', 'Reverse', 'Tile', 'Slice', 'Broadcast'];
+const NO_OP_AT_SAME_SHAPE: Op[] = ['Reshape', 'Tile', 'Slice', 'Broadcast', 'PadV2', 'Concat', 'Sum', 'Mean'];
 
 const dropNoOp: Rule = ({ op, inputs, shape }) =>
   NO_OP_AT_SAME_SHAPE.includes(op) && sameShape(inputs[0].shape, shape) ? inputs[0] : undefined;
@@ -27,7 +20,7 @@ const foldFill: Rule = (target) => {
   const [x] = target.inputs;
   if (x?.op !== 'Fill') return undefined;
   const keepsValue = LAYOUT_OPS.includes(target.op) || (target.op === 'Cast' && target.dtype === 'float32');
-  return keepsValue ? fill(target, x.attributes.value as number) : undefined;
+  return keepsValue ? fill(target, x.attributes.value) : undefined;
 };
 
 function isFillOf(value: number, { op, attributes }: Operation): boolean {
@@ -36,19 +29,19 @@ function isFillOf(value: number, { op, attributes }: Operation): boolean {
 
 /** The gradients of sum and mean multiply by an activation-sized tensor of ones. */
 const dropNeutralOperand: Rule = (target) => {
-  const neutral = { Multiply: 1, Add: 0 }[target.op];
-  if (neutral === undefined) return undefined;
+  if (!isOneOf(target, ['Multiply', 'Add'])) return undefined;
+  const neutral = target.op === 'Add' ? 0 : 1;
   const at = target.inputs.findIndex((input) => isFillOf(neutral, input));
   return at < 0 ? undefined : operation('Broadcast', [target.inputs[1 - at]], target);
 };
 
 /** Computes on the small tensor and broadcasts the result, rather than the other way round. */
 const delayBroadcast: Rule = (target) => {
-  if (!ARITHMETIC.includes(target.op) && !COMPARISONS.includes(target.op)) return undefined;
+  if (!isOneOf(target, BINARY)) return undefined;
   const inputs = target.inputs.map((input) => {
     if (input.op === 'Broadcast') return input.inputs[0];
     const isLargeFill = input.op === 'Fill' && input.shape.length > 0;
-    return isLargeFill ? fill({ shape: [], dtype: input.dtype }, input.attributes.value as number) : input;
+    return isLargeFill ? fill({ shape: [], dtype: input.dtype }, input.attributes.value) : input;
   });
   if (inputs.every((input, index) => input === target.inputs[index])) return undefined;
   const small = { ...target, inputs, shape: broadcastShape(inputs.map((input) => input.shape)) };
@@ -56,12 +49,12 @@ const delayBroadcast: Rule = (target) => {
 };
 
 const dropIdentityTranspose: Rule = ({ op, inputs, attributes }) =>
-  op === 'Transpose' && attributes.axes?.every((axis, at) => axis === at) ? inputs[0] : undefined;
+  op === 'Transpose' && attributes.axes.every((axis, at) => axis === at) ? inputs[0] : undefined;
 
 /** ReLU's gradient reads the sign of its output, so that its input need not be kept. */
 const findReluGradient: Rule = (target) => {
   const [dy, step] = target.inputs;
-  if (target.op !== 'Multiply' || step.op !== 'Step' || step.attributes.value || step.dtype !== 'float32')
+  if (target.op !== 'Multiply' || step.op !== 'Step' || step.attributes.alpha || step.dtype !== 'float32')
     return undefined;
   if (!sameShape(step.shape, target.shape)) return undefined;
   return operation(
@@ -99,7 +92,7 @@ const sumBeforePoolGradient: Rule = (target) => {
  * of its channels, such as a batchNorm with stored statistics. Each saves a pass over the activations.
  */
 const foldIntoProduct: Rule = (target, uses) => {
-  if (!['Add', 'Sub', 'Multiply'].includes(target.op)) return undefined;
+  if (!isOneOf(target, ['Add', 'Sub', 'Multiply'])) return undefined;
   const [product, operand] = target.inputs;
   const isMatrix = product.op === 'BatchMatMul' && product.shape.length === 2;
   if (!isMatrix && product.op !== 'Conv2D') return undefined;
@@ -119,12 +112,12 @@ const foldIntoProduct: Rule = (target, uses) => {
 export const LAYOUT_RULES: readonly Rule[] = [dropNoOp, dropIdentityTranspose, mergeReshapes];
 
 /** `fusions` are those that the runtime has a kernel for. The others fall back to their plain operations. */
-export function simplify(graph: Graph, fusions: readonly string[] = []): Graph {
+export function simplify(graph: Graph, fusions: readonly FusedOp[] = []): Graph {
   const resolveFusion: Rule = (target) => {
     if (target.op !== 'Fusion') return undefined;
     const [plain, ...operands] = target.inputs;
-    const { name = '', ...attributes } = target.attributes;
-    return fusions.includes(name) ? operation(name, operands, target, attributes) : plain;
+    const { kernel, ...attributes } = target.attributes;
+    return fusions.includes(kernel) ? operation(kernel, operands, target, attributes) : plain;
   };
   const cleaned = rewrite(graph, [
     resolveFusion,

@@ -1,8 +1,8 @@
 // Follows the samples of a batch through a traced graph, to tell whether one's result depends on another's.
 import { range } from '../../common/collections.ts';
 import { type Shape, sizeOf } from '../../tensors/arrays.ts';
-import { type Graph, inOrder, type Operation, resultsOf, SUM_OVER_RANKS } from '../ir/graph.ts';
-import { ARITHMETIC, COMPARISONS, FLOAT_FUNCTIONS } from '../ir/operations.ts';
+import { type Graph, inOrder, isOneOf, type Operation, resultsOf } from '../ir/graph.ts';
+import { ELEMENTWISE, REDUCTIONS } from '../ir/ops.ts';
 
 /** The value at flat index i comes from `samples[floor(i / stride) % samples.length]`. So a reshape changes nothing. */
 interface Layout {
@@ -10,21 +10,15 @@ interface Layout {
   samples: readonly number[];
 }
 
-/** `common` values depend on no sample. `lost` ones went a way that cannot be followed. */
+/** `common` values depend on no sample, `mixed` ones on several, and `lost` ones went a way that cannot be followed. */
 export type Origin = Layout | 'common' | 'mixed' | 'lost';
 
-/** Of an operation's input, where its samples lie along one axis. */
+/** The axis along which an operation's input has its samples. */
 interface Place extends Layout {
   axis: number;
   /** How many entries of the axis belong together. */
   run: number;
 }
-
-const POINTWISE = new Set([
-  ...[...FLOAT_FUNCTIONS, ...ARITHMETIC, ...COMPARISONS],
-  ...'Cast Broadcast Select LogicalNot Step LeakyRelu ClipByValue'.split(' '),
-]);
-const REDUCTIONS = ['Sum', 'Mean', 'Max', 'Min', 'ArgMax'];
 
 const isLayout = (origin: Origin): origin is Layout => typeof origin === 'object';
 const strideOf = (shape: Shape, axis: number): number => sizeOf(shape.slice(axis + 1));
@@ -61,7 +55,7 @@ function along(origin: Origin, shape: Shape, axis: number): number[] | undefined
   return range(shape[axis]).map((at) => samples[Math.floor(at / place.run) % samples.length]);
 }
 
-/** Of values that meet, place by place. */
+/** The origin of a result that combines these values element by element. */
 function joined(origins: readonly Origin[]): Origin {
   const layouts = origins.filter(isLayout);
   const differs = ({ stride, samples }: Layout): boolean =>
@@ -70,26 +64,26 @@ function joined(origins: readonly Origin[]): Origin {
   return origins.includes('lost') ? 'lost' : (layouts[0] ?? 'common');
 }
 
-/** What becomes of an input whose samples lie along this axis: the result's axis that has them, or a verdict. */
+/** What becomes of an input whose samples lie along this axis: the result's axis that has them, or why none has. */
 function destination(target: Operation, input: number, axis: number): number | 'mixed' | 'lost' {
   const { op, shape, inputs, attributes } = target;
   const rank = inputs[input].shape.length;
   const aligned = axis + shape.length - rank;
-  if (POINTWISE.has(op)) return aligned;
-  if (REDUCTIONS.includes(op)) return attributes.axes?.includes(axis) ? 'mixed' : axis;
-  if (attributes.window) return input === 0 && axis === 0 ? 0 : 'lost';
+  if (op === 'Broadcast' || isOneOf(target, ELEMENTWISE)) return aligned;
+  if (isOneOf(target, REDUCTIONS)) return target.attributes.axes.includes(axis) ? 'mixed' : axis;
+  if (attributes && 'window' in attributes) return input === 0 && axis === 0 ? 0 : 'lost';
   switch (op) {
     case 'Softmax':
       return axis === rank - 1 ? 'mixed' : axis;
     case 'Transpose':
-      return attributes.axes?.indexOf(axis) ?? 'lost';
+      return attributes.axes.indexOf(axis);
     case 'BatchMatMul': {
       if (input === 2) return shape.length - 1;
-      const summed = rank - (attributes.transpose?.[input] ? 2 - input : 1 + input);
+      const summed = rank - (attributes.transpose[input] ? 2 - input : 1 + input);
       return axis === summed ? 'mixed' : axis < rank - 2 ? aligned : shape.length - 2 + input;
     }
     case 'GatherV2': {
-      const gathered = attributes.axis as number;
+      const gathered = attributes.axis;
       if (input === 1) return gathered + axis;
       return axis === gathered ? 'lost' : axis < gathered ? axis : aligned;
     }
@@ -115,11 +109,11 @@ function rearranged(
   const sampleAt = (at: number): number => samples[Math.floor(at / run) % samples.length];
   const length = inputs[0].shape[axis];
   if (op === 'Slice' && shape[axis] < length)
-    return range(shape[axis]).map((at) => sampleAt(at + (attributes.offsets?.[axis] ?? 0)));
-  if (op === 'Reverse' && attributes.axes?.includes(axis)) return range(length).map(sampleAt).reverse();
+    return range(shape[axis]).map((at) => sampleAt(at + attributes.offsets[axis]));
+  if (op === 'Reverse' && attributes.axes.includes(axis)) return range(length).map(sampleAt).reverse();
   const indices = op === 'GatherV2' && attributes.axis === axis ? inputs[1] : undefined;
   if (indices?.op === 'Constant' && indices.shape.length === 1)
-    return Array.from(indices.attributes.values ?? [], sampleAt);
+    return Array.from(indices.attributes.values, sampleAt);
   return undefined;
 }
 
@@ -136,9 +130,9 @@ function carried(target: Operation, input: number, origin: Origin): Origin {
 
 function originOf(target: Operation, origins: readonly Origin[]): Origin {
   const { op, shape, inputs, attributes } = target;
-  if (op === SUM_OVER_RANKS) return 'common';
+  if (op === 'SumOverRanks') return 'common';
   if (op === 'Concat' && !origins.includes('mixed')) {
-    const axis = attributes.axis as number;
+    const axis = attributes.axis;
     const parts = origins.map((origin, input) => along(origin, inputs[input].shape, axis));
     if (parts.every((part) => part !== undefined)) return layoutOf(parts.flat(), strideOf(shape, axis));
     if (parts.some(Boolean)) return 'lost';
@@ -146,7 +140,7 @@ function originOf(target: Operation, origins: readonly Origin[]): Origin {
   return joined(origins.map((origin, input) => carried(target, input, origin)));
 }
 
-/** Of each of the graph's results. An input has the samples along its first axis, if that is `count` long. */
+/** The origin of each of the graph's results. An input has the samples along its first axis, if that is `count` long. */
 export function originsOf(graph: Graph, count: number): Origin[] {
   const known = new Map<Operation, Origin>();
   const originAt = (each: Operation): Origin => known.get(each) as Origin;

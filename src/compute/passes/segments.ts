@@ -1,63 +1,65 @@
 // Cuts a graph where it sums over ranks, so that a runtime can run each piece and MPI the sums between them.
 import { mapValues, range, remember } from '../../common/collections.ts';
-import { type Graph, inOrder, type Operation, resultsOf, SUM_OVER_RANKS } from '../ir/graph.ts';
+import { type Graph, inOrder, type Operation, resultsOf } from '../ir/graph.ts';
 import { cast, operation } from '../ir/operations.ts';
 
-export interface Stage {
+export interface Segment {
   graph: Graph;
-  /** The outputs to sum over the ranks, in an order that is the same on all of them. Later stages read the sums. */
+  /** The outputs to sum over the ranks, in an order that is the same on all of them. Later segments read the sums. */
   summed: string[];
 }
 
-const isSum = ({ op }: Operation): boolean => op === SUM_OVER_RANKS;
+type Sum = Operation<'SumOverRanks'>;
 
-/** Cheaper to make again in each stage than to hand on. */
+const isSum = (each: Operation): each is Sum => each.op === 'SumOverRanks';
+
+/** Cheaper to make again in each segment than to pass from one to the next. */
 const isRepeated = ({ op, inputs }: Operation): boolean => inputs.length === 0 || op === 'Broadcast';
 
 /** A sum is taken as early as it can be, so that those which do not wait on each other travel together. */
-function roundsOf(operations: readonly Operation[]): Map<Operation, number> {
+function roundsOf(operations: readonly Operation[]): Map<Sum, number> {
   const before = new Map<Operation, number>();
   const after = (input: Operation): number => (before.get(input) as number) + +isSum(input);
   for (const each of operations) before.set(each, Math.max(0, ...each.inputs.map(after)));
-  return new Map([...before].filter(([each]) => isSum(each)));
+  return new Map(operations.filter(isSum).map((sum) => [sum, before.get(sum) as number]));
 }
 
-/** All else is computed in the first stage that needs it. Variables are written in the last, so every read sees the old value. */
-function homesOf(
+/** All else is computed in the first segment that needs it. Variables are written in the last, so every read sees the old value. */
+function assignSegments(
   graph: Graph,
   operations: readonly Operation[],
-  rounds: Map<Operation, number>,
+  rounds: ReadonlyMap<Operation, number>,
   last: number,
 ): Map<Operation, number> {
-  const homes = new Map(resultsOf(graph).map((result) => [result, last]));
+  const assigned = new Map(resultsOf(graph).map((result) => [result, last]));
   for (const each of operations.toReversed()) {
-    const home = rounds.get(each) ?? (homes.get(each) as number);
-    homes.set(each, home);
-    for (const input of each.inputs) homes.set(input, Math.min(home, homes.get(input) ?? last));
+    const producer = rounds.get(each) ?? (assigned.get(each) as number);
+    assigned.set(each, producer);
+    for (const input of each.inputs) assigned.set(input, Math.min(producer, assigned.get(input) ?? last));
   }
-  return homes;
+  return assigned;
 }
 
-/** The last stage has the graph's own outputs and writes. The others' outputs are inputs of later ones, by name. */
-export function stagesOf(graph: Graph): Stage[] {
+/** The last segment has the graph's own outputs and writes. The others' outputs are inputs of later ones, by name. */
+export function segmentsOf(graph: Graph): Segment[] {
   const operations = inOrder(graph);
   const rounds = roundsOf(operations);
   const last = Math.max(-1, ...rounds.values()) + 1;
-  const homes = homesOf(graph, operations, rounds, last);
-  const names = new Map(operations.map((each, index) => [each, `handed:${index}`]));
-  const stages = range(last + 1).map((): Stage => ({ graph: { outputs: {}, writes: {} }, summed: [] }));
-  const copies = stages.map(() => new Map<Operation, Operation>());
+  const assigned = assignSegments(graph, operations, rounds, last);
+  const names = new Map(operations.map((each, index) => [each, `segment:${index}`]));
+  const segments = range(last + 1).map((): Segment => ({ graph: { outputs: {}, writes: {} }, summed: [] }));
+  const copies = segments.map(() => new Map<Operation, Operation>());
 
-  /** `target` as a stage sees it. Those that are at home there have been copied already. */
-  function within(stage: number, target: Operation): Operation {
-    return remember(copies[stage], target, () => {
-      const [home, name] = [homes.get(target) as number, names.get(target) as string];
-      if (!isSum(target) && (home === stage || isRepeated(target)))
-        return { ...target, inputs: target.inputs.map((input) => within(stage, input)) };
+  /** `target` as a segment sees it. Those that the segment itself computes have been copied already. */
+  function within(segment: number, target: Operation): Operation {
+    return remember(copies[segment], target, () => {
+      const [producer, name] = [assigned.get(target) as number, names.get(target) as string];
+      if (!isSum(target) && (producer === segment || isRepeated(target)))
+        return { ...target, inputs: target.inputs.map((input) => within(segment, input)) };
       // Not every runtime takes truth values in.
       const dtype = target.dtype === 'bool' ? 'int32' : target.dtype;
-      stages[home].graph.outputs[name] ??= cast(
-        within(home, isSum(target) ? target.inputs[0] : target),
+      segments[producer].graph.outputs[name] ??= cast(
+        within(producer, isSum(target) ? target.inputs[0] : target),
         dtype,
       );
       return cast(operation('Input', [], { shape: target.shape, dtype }, { name }), target.dtype);
@@ -65,11 +67,13 @@ export function stagesOf(graph: Graph): Stage[] {
   }
 
   // In order, so that the copying never recurses far.
-  for (const each of operations) if (!isSum(each)) within(homes.get(each) as number, each);
+  for (const each of operations) if (!isSum(each)) within(assigned.get(each) as number, each);
   const inLast = (result: Operation): Operation => within(last, result);
-  stages[last].graph = { outputs: mapValues(graph.outputs, inLast), writes: mapValues(graph.writes, inLast) };
-  const indexOf = ({ attributes }: Operation): number => attributes.result as number;
-  for (const [sum, round] of [...rounds].sort(([a], [b]) => indexOf(a) - indexOf(b)))
-    stages[round].summed.push(names.get(sum) as string);
-  return stages;
+  segments[last].graph = {
+    outputs: mapValues(graph.outputs, inLast),
+    writes: mapValues(graph.writes, inLast),
+  };
+  for (const [sum, round] of [...rounds].sort(([a], [b]) => a.attributes.index - b.attributes.index))
+    segments[round].summed.push(names.get(sum) as string);
+  return segments;
 }

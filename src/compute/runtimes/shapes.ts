@@ -8,8 +8,7 @@ type Maker<Result> = (program: Program, inputs: NdArrays) => Result;
 export function byShapes<Result>(make: Maker<Result>): Maker<Result> {
   const byProgram = new WeakMap<Program, Map<string, Result>>();
   return (program, inputs) => {
-    const known = byProgram.get(program) ?? new Map<string, Result>();
-    byProgram.set(program, known);
+    const known = remember(byProgram, program, () => new Map<string, Result>());
     const shapes = Object.entries(inputs).map(([name, { dtype, shape }]) => `${name} ${dtype} ${shape}`);
     return remember(known, shapes.join(), () => make(program, inputs));
   };

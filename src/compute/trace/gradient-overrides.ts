@@ -4,12 +4,12 @@ import type * as TensorFlow from '@tensorflow/tfjs';
 type Tensor = TensorFlow.Tensor;
 
 /** Kernels whose gradient is zero, and the names of their inputs. */
-const FLAT: [string, string[]][] = [
+const ZERO_GRADIENT: [string, string[]][] = [
   ['Greater GreaterEqual Less LessEqual Equal NotEqual LogicalAnd LogicalOr', ['a', 'b']],
   ['LogicalNot All Any ArgMax ArgMin IsNan IsInf IsFinite', ['x']],
 ];
 
-export function correctGradients(tf: typeof TensorFlow): void {
+export function overrideGradients(tf: typeof TensorFlow): void {
   /** Sums a gradient over the axes along which its input was broadcast. */
   const unbroadcast = (gradient: Tensor, { shape }: Tensor): Tensor => {
     const axes = tf.backend_util.getReductionAxes(shape, gradient.shape);
@@ -37,7 +37,7 @@ export function correctGradients(tf: typeof TensorFlow): void {
   }
 
   // Without these, a mask that is computed from the model's own values stops the gradient with an error.
-  for (const [names, inputs] of FLAT) {
+  for (const [names, inputs] of ZERO_GRADIENT) {
     for (const kernelName of names.split(' ')) {
       tf.registerGradient({
         kernelName,

@@ -1,11 +1,13 @@
 // Runs a program over a TensorFlow.js backend that holds no values, and keeps the operations it asked for.
+
 import type { KernelBackend, NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { usersFrame } from '../../common/stack.ts';
 import type { DType, Spec, Values } from '../../tensors/arrays.ts';
-import { fingerprint, type Graph, inOrder, type Operation, SUM_OVER_RANKS } from '../ir/graph.ts';
+import { fingerprint, type Graph, inOrder, type Operation } from '../ir/graph.ts';
 import { constant, operation } from '../ir/operations.ts';
+import type { FusedOp } from '../ir/ops.ts';
 import { simplify } from '../passes/index.ts';
 import type { Effects, Program } from '../program.ts';
 import { type Tensor, type Tensors, tf } from '../tf.ts';
@@ -90,11 +92,11 @@ function useTracingBackend(): void {
 }
 
 /**
- * Tells the compiler that `results` are what the well-known kernel `name` makes of `operands`. A runtime that has
+ * Tells the compiler that `results` are what the well-known `kernel` makes of `operands`. A runtime that has
  * that kernel uses it, and any other the plain operations. Use it only where no gradient has to be derived.
  */
 export function fused(
-  name: string,
+  kernel: FusedOp,
   operands: readonly Tensor[],
   settings: readonly number[],
   results: Tensor[],
@@ -102,8 +104,7 @@ export function fused(
   if (tf.getBackend() !== BACKEND) return results;
   return results.map((plain, result) => {
     const inputs = [plain, ...operands].map(operationOf);
-    const fusion = operation('Fusion', inputs, inputs[0], { name, result, settings });
-    return tensorOf(fusion);
+    return tensorOf(operation('Fusion', inputs, inputs[0], { kernel, result, settings }));
   });
 }
 
@@ -113,23 +114,23 @@ function traceOnce(
   specOf: (variable: string) => Spec,
 ): Graph {
   const graph: Graph = { outputs: {}, writes: {} };
-  const source = (op: string, spec: Spec, attributes: Operation['attributes']): Tensor =>
-    tensorOf(operation(op, [], spec, attributes));
+  const source = (op: 'Input' | 'Variable', spec: Spec, name: string): Tensor =>
+    tensorOf(operation(op, [], spec, { name }));
   const variables = new Map<string, Tensor>();
   let [masks, sums] = [0, 0];
   const effects: Effects = {
-    read: (name) => remember(variables, name, () => tf.keep(source('Variable', specOf(name), { name }))),
+    read: (name) => remember(variables, name, () => tf.keep(source('Variable', specOf(name), name))),
     write: (name, value) => {
       graph.writes[name] = operationOf(value);
     },
     mask: (shape, probability, value) =>
-      source('Mask', { shape, dtype: 'float32' }, { mask: { index: masks++, probability, value } }),
+      tensorOf(operation('Mask', [], { shape, dtype: 'float32' }, { index: masks++, probability, value })),
     sumOverRanks: (value) =>
-      tensorOf(operation(SUM_OVER_RANKS, [operationOf(value)], operationOf(value), { result: sums++ })),
+      tensorOf(operation('SumOverRanks', [operationOf(value)], operationOf(value), { index: sums++ })),
   };
   try {
     tf.tidy(() => {
-      const tensors = mapValues(inputs, (spec, name) => source('Input', spec, { name }));
+      const tensors = mapValues(inputs, (spec, name) => source('Input', spec, name));
       graph.outputs = mapValues(program(tensors, effects), operationOf);
     });
   } finally {
@@ -155,7 +156,7 @@ function traceAnew(
   program: Program,
   inputs: Record<string, Spec>,
   specOf: (variable: string) => Spec,
-  fusions: readonly string[],
+  fusions: readonly FusedOp[],
 ): Traced {
   useTracingBackend();
   const { stackTraceLimit } = Error;
@@ -182,23 +183,25 @@ function traceAnew(
   }
 }
 
-const traces = new WeakMap<Program, Map<string, Traced & { variables: Operation[] }>>();
+/** By the shapes of the inputs. A trace holds only while its variables keep their shapes too. */
+type Traces = Map<string, Traced & { variables: Operation<'Variable'>[] }>;
+
+const traces = new WeakMap<Program, Traces>();
 
 /** A program is traced once for each set of shapes, however many sessions run it. */
 export function trace(
   program: Program,
   inputs: Record<string, Spec>,
   specOf: (variable: string) => Spec,
-  fusions: readonly string[] = [],
+  fusions: readonly FusedOp[] = [],
 ): Traced {
-  const known = traces.get(program) ?? new Map<string, Traced & { variables: Operation[] }>();
-  traces.set(program, known);
+  const known = remember(traces, program, (): Traces => new Map());
   const textOf = (spec?: Spec): string => `${spec?.dtype} ${spec?.shape}`;
   const name = JSON.stringify([mapValues(inputs, textOf), fusions]);
   const earlier = known.get(name);
-  if (earlier?.variables.every((each) => textOf(each) === textOf(specOf(each.attributes.name ?? ''))))
+  if (earlier?.variables.every((each) => textOf(each) === textOf(specOf(each.attributes.name))))
     return earlier;
   const traced = traceAnew(program, inputs, specOf, fusions);
-  known.set(name, { ...traced, variables: inOrder(traced.graph).filter(({ op }) => op === 'Variable') });
+  known.set(name, { ...traced, variables: inOrder(traced.graph).filter((each) => each.op === 'Variable') });
   return traced;
 }

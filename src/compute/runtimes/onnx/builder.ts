@@ -4,6 +4,7 @@ import { remember } from '../../../common/collections.ts';
 import { canonical, digestOf } from '../../../common/identity.ts';
 import { ARRAY_TYPES, bytesOf, type DType, type Shape } from '../../../tensors/arrays.ts';
 import type { Operation } from '../../ir/graph.ts';
+import type { Op } from '../../ir/ops.ts';
 import { type Attribute, type Constant, ELEMENT_TYPES, type ElementType, type Model } from './model.ts';
 
 /** The name of a tensor in the model being built. */
@@ -11,6 +12,7 @@ export type Value = string;
 
 export interface Builder {
   model: Model;
+  machine: Machine;
   node(op: string, inputs: readonly Value[], attributes?: Record<string, Attribute>): Value;
   constant(tensor: Omit<Constant, 'name'>): Value;
   scalar(value: number, dtype?: DType): Value;
@@ -28,12 +30,16 @@ export interface Machine {
 }
 
 /** Turns one graph operation into ONNX nodes, given its inputs' values. */
-export type Lowering = (builder: Builder, inputs: Value[], operation: Operation) => Value;
+export type Lowering<Name extends Op, Result = Value> = (
+  builder: Builder,
+  inputs: Value[],
+  operation: Operation<Name>,
+) => Result;
 
-/** A lowering that declines the shapes which it does not suit. */
-export type TunedLowering = (...all: [...Parameters<Lowering>, machine: Machine]) => Value | undefined;
+/** A lowering that gives nothing for the shapes that it does not suit. */
+export type TunedLowering<Name extends Op> = Lowering<Name, Value | undefined>;
 
-export function createBuilder(): Builder {
+export function createBuilder(machine: Machine = {}): Builder {
   const model: Model = { inputs: [], outputs: [], constants: [], nodes: [] };
   const known = new Map<string, Value>();
   const reshapedFrom = new Map<Value, Value>();
@@ -56,6 +62,7 @@ export function createBuilder(): Builder {
 
   return {
     model,
+    machine,
     node,
     constant,
     integers,

@@ -2,7 +2,7 @@
 // as a vector register, and need none of the memory of unfolded windows. passes.ts has made the blocks whole.
 import { range } from '../../../common/collections.ts';
 import { ints } from '../../../tensors/arrays.ts';
-import { paddingAfter, type Window, windowOf } from '../../ir/graph.ts';
+import { paddingAfter, type Window } from '../../ir/ops.ts';
 import type { Builder, TunedLowering, Value } from './builder.ts';
 
 export const BLOCKED_OPS = {
@@ -25,8 +25,9 @@ function padded(b: Builder, x: Value, shape: number[], before: number[], after: 
   return pads.some(Boolean) ? b.node('Pad', [b.reshape(x, shape), b.integers(pads)]) : x;
 }
 
-const convolution: TunedLowering = (b, [x, filter, ...bias], operation, { block }) => {
-  const window = windowOf(operation);
+const convolution: TunedLowering<'Conv2D'> = (b, [x, filter, ...bias], operation) => {
+  const { block } = b.machine;
+  const { window } = operation.attributes;
   const [batch, height, width, channels] = operation.inputs[0].shape;
   const filters = operation.shape[3];
   if (!block || !suitsDirectKernels(window)) return undefined;
@@ -55,8 +56,9 @@ const convolution: TunedLowering = (b, [x, filter, ...bias], operation, { block 
  * A filter's gradient is a convolution too: of the input, with the samples as its channels, by the output's gradient.
  * Each row of pixels is read as one long row of numbers, so that the input's channels need not be moved.
  */
-const filterGradient: TunedLowering = (b, [x, dy], operation, { block }) => {
-  const window = windowOf(operation);
+const filterGradient: TunedLowering<'Conv2DBackpropFilter'> = (b, [x, dy], operation) => {
+  const { block } = b.machine;
+  const { window } = operation.attributes;
   const { kernel, stride, padding, output } = window;
   const [batch, height, width, channels] = operation.inputs[0].shape;
   const filters = operation.shape[3];
@@ -94,16 +96,8 @@ const filterGradient: TunedLowering = (b, [x, dy], operation, { block }) => {
     },
   );
   const total = b.node('ReduceSum', [b.reshape(shares, [groups, -1]), b.integers([0])]);
-  return rearranged(
-    b,
-    total,
-    [filterBlocks, kernel[0] * kernel[1] * channels, block],
-    [1, 0, 2],
-    [...operation.shape],
-  );
+  const split = [filterBlocks, kernel[0] * kernel[1] * channels, block];
+  return rearranged(b, total, split, [1, 0, 2], [...operation.shape]);
 };
 
-export const BLOCKED: Record<string, TunedLowering> = {
-  Conv2D: convolution,
-  Conv2DBackpropFilter: filterGradient,
-};
+export const BLOCKED = { Conv2D: convolution, Conv2DBackpropFilter: filterGradient };

@@ -1,6 +1,9 @@
 // Operations that move elements about, reduce them, or multiply matrices.
+
 import { range } from '../../../common/collections.ts';
 import { ints, type Shape, sizeOf } from '../../../tensors/arrays.ts';
+import type { SomeLowerings } from '../../ir/graph.ts';
+import type { ReductionOp } from '../../ir/ops.ts';
 import type { Builder, Lowering, Value } from './builder.ts';
 
 /** Up to this many rows, a product with a one-hot matrix is faster than a scatter. */
@@ -22,9 +25,9 @@ function mergeAxes(shape: Shape, axes: readonly number[]): { shape: number[]; ax
   return merged;
 }
 
-function reduction(name: string): Lowering {
+function reduction(name: string): Lowering<ReductionOp> {
   return (b, [x], { inputs, attributes, shape }) => {
-    const merged = mergeAxes(inputs[0].shape, attributes.axes ?? []);
+    const merged = mergeAxes(inputs[0].shape, attributes.axes);
     return b.reshape(b.node(name, [b.reshape(x, merged.shape), b.integers(merged.axes)]), shape);
   };
 }
@@ -38,17 +41,17 @@ function swapLastAxes(b: Builder, x: Value, rank: number): Value {
   return b.node('Transpose', [x], { perm: [...range(rank - 2), rank - 1, rank - 2] });
 }
 
-export const LAYOUT: Record<string, Lowering> = {
+export const LAYOUT = {
   Reshape: (b, [x], { shape }) => b.reshape(x, shape),
   Broadcast: (b, [x], { shape }) => b.node('Expand', [x, b.integers(shape)]),
-  Transpose: (b, [x], { attributes }) => b.node('Transpose', [x], { perm: attributes.axes ?? [] }),
-  Concat: (b, parts, { attributes }) => b.node('Concat', parts, { axis: attributes.axis as number }),
-  GatherV2: (b, inputs, { attributes }) => b.node('Gather', inputs, { axis: attributes.axis as number }),
+  Transpose: (b, [x], { attributes }) => b.node('Transpose', [x], { perm: attributes.axes }),
+  Concat: (b, parts, { attributes }) => b.node('Concat', parts, { axis: attributes.axis }),
+  GatherV2: (b, inputs, { attributes }) => b.node('Gather', inputs, { axis: attributes.axis }),
   Tile: (b, [x], { inputs, shape }) =>
     b.node('Tile', [x, b.integers(shape.map((length, axis) => length / inputs[0].shape[axis]))]),
-  Slice: (b, [x], { shape, attributes: { offsets = [] } }) =>
+  Slice: (b, [x], { shape, attributes: { offsets } }) =>
     b.node('Slice', [x, b.integers(offsets), b.integers(offsets.map((start, axis) => start + shape[axis]))]),
-  Reverse: (b, [x], { attributes: { axes = [] } }) => {
+  Reverse: (b, [x], { attributes: { axes } }) => {
     const forEachAxis = (value: number): Value => b.integers(axes.map(() => value));
     return b.node('Slice', [
       x,
@@ -58,11 +61,11 @@ export const LAYOUT: Record<string, Lowering> = {
       forEachAxis(-1),
     ]);
   },
-  PadV2: (b, [x], { inputs, shape, dtype, attributes: { offsets = [], value = 0 } }) => {
+  PadV2: (b, [x], { inputs, shape, dtype, attributes: { offsets, value } }) => {
     const after = shape.map((length, axis) => length - inputs[0].shape[axis] - offsets[axis]);
     return b.node('Pad', [x, b.integers([...offsets, ...after]), b.scalar(value, dtype)]);
   },
-  OneHot: (b, [indices], { shape, dtype, attributes: { bounds: [off, on] = [0, 1] } }) => {
+  OneHot: (b, [indices], { shape, dtype, attributes: { on, off } }) => {
     const mask = hotMask(b, indices, shape[shape.length - 1]);
     const isPlain = off === 0 && on === 1;
     const hot = isPlain
@@ -86,14 +89,13 @@ export const LAYOUT: Record<string, Lowering> = {
   Mean: reduction('ReduceMean'),
   Max: reduction('ReduceMax'),
   Min: reduction('ReduceMin'),
-  ArgMax: (b, [x], { attributes: { axes = [] } }) =>
-    b.cast(b.node('ArgMax', [x], { axis: axes[0] }), 'int32'),
+  ArgMax: (b, [x], { attributes: { axes } }) => b.cast(b.node('ArgMax', [x], { axis: axes[0] }), 'int32'),
   Softmax: (b, [x]) => b.node('Softmax', [x], { axis: -1 }),
-  BatchMatMul: (b, values, { inputs, shape, attributes: { transpose = [false, false] } }) => {
+  BatchMatMul: (b, values, { inputs, shape, attributes: { transpose } }) => {
     if (shape.length === 2) return b.node('Gemm', values, { transA: +transpose[0], transB: +transpose[1] });
     const operands = values.map((x, side) =>
       transpose[side] ? swapLastAxes(b, x, inputs[side].shape.length) : x,
     );
     return b.node('MatMul', operands);
   },
-};
+} satisfies SomeLowerings<Builder>;

@@ -1,24 +1,11 @@
 // Operations on each element alone.
-import { mapValues } from '../../../common/collections.ts';
-import type { Values } from '../../../tensors/arrays.ts';
-import type { Builder, Lowering, Value } from './builder.ts';
+import type { SomeLowerings } from '../../ir/graph.ts';
+import { forEachOp } from '../../ir/ops.ts';
+import type { Builder, Value } from './builder.ts';
 
-const SAME_NAME =
-  'Abs Neg Exp Log Sqrt Reciprocal Tanh Sigmoid Erf Relu Softplus Sin Cos Atan Floor Round Sign Add Sub Pow Greater Less Equal';
-
-const ONNX_NAMES: Record<string, string> = {
-  ...Object.fromEntries(SAME_NAME.split(' ').map((name) => [name, name])),
-  Multiply: 'Mul',
-  RealDiv: 'Div',
-  Maximum: 'Max',
-  Minimum: 'Min',
-  GreaterEqual: 'GreaterOrEqual',
-  LessEqual: 'LessOrEqual',
-  LogicalAnd: 'And',
-  LogicalOr: 'Or',
-  LogicalNot: 'Not',
-  Select: 'Where',
-};
+function named(op: string): (b: Builder, inputs: Value[]) => Value {
+  return (b, inputs) => b.node(op, inputs);
+}
 
 /**
  * 1 where x > 0 and 0 where x < 0, with `atZero` between. A ramp this steep is a step for every normal float,
@@ -28,17 +15,23 @@ export function step(b: Builder, x: Value, atZero: 0 | 1): Value {
   return b.node('HardSigmoid', [x], { alpha: { float: 2 ** 127 }, beta: { float: atZero } });
 }
 
-export const POINTWISE: Record<string, Lowering> = {
-  ...mapValues(
-    ONNX_NAMES,
-    (name): Lowering =>
-      (b, inputs) =>
-        b.node(name, inputs),
-  ),
-  Constant: (b, _, { shape, dtype, attributes }) =>
-    b.constant({ shape, dtype, values: attributes.values as Values }),
+export const POINTWISE = {
+  ...forEachOp(['Abs', 'Neg', 'Sign', 'Floor', 'Round', 'Sqrt', 'Reciprocal', 'Exp', 'Log', 'Erf'], named),
+  ...forEachOp(['Sin', 'Cos', 'Atan', 'Tanh', 'Sigmoid', 'Relu', 'Softplus'], named),
+  ...forEachOp(['Add', 'Sub', 'Pow', 'Greater', 'Less', 'Equal'], named),
+  Multiply: named('Mul'),
+  RealDiv: named('Div'),
+  Maximum: named('Max'),
+  Minimum: named('Min'),
+  GreaterEqual: named('GreaterOrEqual'),
+  LessEqual: named('LessOrEqual'),
+  LogicalAnd: named('And'),
+  LogicalOr: named('Or'),
+  LogicalNot: named('Not'),
+  Select: named('Where'),
+  Constant: (b, _, { shape, dtype, attributes: { values } }) => b.constant({ shape, dtype, values }),
   Fill: (b, _, { shape, dtype, attributes }) => {
-    const value = b.scalar(attributes.value as number, dtype);
+    const value = b.scalar(attributes.value, dtype);
     return shape.length === 0 ? value : b.node('Expand', [value, b.integers(shape)]);
   },
   Cast: (b, [x], { dtype }) => b.cast(x, dtype),
@@ -52,14 +45,13 @@ export const POINTWISE: Record<string, Lowering> = {
     const corrected = b.node('Mul', [b.node('Log', [sum]), b.node('Div', [x, kept])]);
     return b.node('Where', [b.node('Equal', [kept, b.scalar(0)]), x, corrected]);
   },
-  LeakyRelu: (b, [x], { attributes }) =>
-    b.node('LeakyRelu', [x], { alpha: { float: attributes.value as number } }),
-  ClipByValue: (b, [x], { dtype, attributes }) =>
-    b.node('Clip', [x, ...(attributes.bounds ?? []).map((bound) => b.scalar(bound, dtype))]),
+  LeakyRelu: (b, [x], { attributes }) => b.node('LeakyRelu', [x], { alpha: { float: attributes.alpha } }),
+  ClipByValue: (b, [x], { dtype, attributes: { min, max } }) =>
+    b.node('Clip', [x, b.scalar(min, dtype), b.scalar(max, dtype)]),
   ReluGrad: (b, [dy, y]) => b.node('Mul', [dy, step(b, y, 0)]),
   Step: (b, [x], { dtype, attributes }) => {
     const positive = b.node('Greater', [x, b.scalar(0, dtype)]);
-    if (!attributes.value) return b.cast(positive, dtype);
-    return b.node('Where', [positive, b.scalar(1, dtype), b.scalar(attributes.value, dtype)]);
+    if (!attributes.alpha) return b.cast(positive, dtype);
+    return b.node('Where', [positive, b.scalar(1, dtype), b.scalar(attributes.alpha, dtype)]);
   },
-};
+} satisfies SomeLowerings<Builder>;

@@ -1,8 +1,11 @@
-// ONNX Runtime pays a toll for each row that it broadcasts over or sums. An image's rows, its few channels, are too
+// ONNX Runtime has a fixed cost for each row that it broadcasts over or sums. An image's rows, its few channels, are too
 // short for that, so several are read as one.
+
 import { range } from '../../../common/collections.ts';
 import { sameShape, sizeOf } from '../../../tensors/arrays.ts';
-import type { TunedLowering } from './builder.ts';
+import { applyLowering, type Operation } from '../../ir/graph.ts';
+import { forEachOp } from '../../ir/ops.ts';
+import type { Builder, TunedLowering, Value } from './builder.ts';
 import { LOWERINGS } from './lowerings.ts';
 
 const SHORT_ROW = 128;
@@ -17,7 +20,7 @@ function rowsToJoin(size: number, width: number): number | undefined {
   return range(Math.floor(LONG_ROW / width) + 1).findLast((count) => count > 1 && rows % count === 0);
 }
 
-const byChannel: TunedLowering = (b, values, operation) => {
+function byChannel(b: Builder, values: Value[], operation: Operation): Value | undefined {
   const { inputs, shape } = operation;
   const width = shape[shape.length - 1];
   const small = inputs.findIndex((input) => input.shape.at(-1) === width && sizeOf(input.shape) === width);
@@ -28,11 +31,11 @@ const byChannel: TunedLowering = (b, values, operation) => {
       ? b.node('Tile', [b.reshape(value, [width]), b.integers([joined])])
       : b.reshape(value, [sizeOf(shape) / width / joined, joined * width]),
   );
-  return b.reshape(LOWERINGS[operation.op](b, operands, operation), shape);
-};
+  return b.reshape(applyLowering(LOWERINGS, b, operands, operation) as Value, shape);
+}
 
-function overRows(reduce: string): TunedLowering {
-  return (b, [x], { inputs, shape, attributes: { axes = [] } }) => {
+function overRows(reduce: string): TunedLowering<'Sum' | 'Mean'> {
+  return (b, [x], { inputs, shape, attributes: { axes } }) => {
     const [size, width] = [sizeOf(inputs[0].shape), sizeOf(shape)];
     const joined = axes.every((axis, at) => axis === at) && rowsToJoin(size, width);
     if (!joined) return undefined;
@@ -41,11 +44,8 @@ function overRows(reduce: string): TunedLowering {
   };
 }
 
-export const LONG_ROWS: Record<string, TunedLowering> = {
-  Add: byChannel,
-  Sub: byChannel,
-  Multiply: byChannel,
-  RealDiv: byChannel,
+export const LONG_ROWS = {
+  ...forEachOp(['Add', 'Sub', 'Multiply', 'RealDiv'], () => byChannel),
   Sum: overRows('ReduceSum'),
   Mean: overRows('ReduceMean'),
 };

@@ -2,8 +2,9 @@
 
 import { range } from '../../../common/collections.ts';
 import { floats, ints, type Shape } from '../../../tensors/arrays.ts';
-import { type Window, windowOf } from '../../ir/graph.ts';
-import type { Builder, Lowering, Value } from './builder.ts';
+import type { SomeLowerings } from '../../ir/graph.ts';
+import type { Window } from '../../ir/ops.ts';
+import type { Builder, Value } from './builder.ts';
 import { step } from './lower-pointwise.ts';
 
 /** A position in the padding. ONNX counts it from the end, where `pickPixels` puts the filler. */
@@ -71,59 +72,48 @@ function tapsForMax(b: Builder, image: Value, shape: Shape, window: Window): Val
   return eachTap(b, image, shape, window, Number.NEGATIVE_INFINITY);
 }
 
-export const WINDOWS: Record<string, Lowering> = {
-  Conv2D: (b, [x, filter, ...bias], operation) => {
-    const columns = columnsOf(b, x, operation.inputs[0].shape, windowOf(operation));
-    const weights = matrixOf(b, filter, operation.inputs[1].shape);
-    return b.reshape(b.node('Gemm', [columns, weights, ...bias]), operation.shape);
+export const WINDOWS = {
+  Conv2D: (b, [x, filter, ...bias], { inputs, shape, attributes: { window } }) => {
+    const columns = columnsOf(b, x, inputs[0].shape, window);
+    return b.reshape(b.node('Gemm', [columns, matrixOf(b, filter, inputs[1].shape), ...bias]), shape);
   },
 
-  Conv2DBackpropFilter: (b, [x, dy], operation) => {
-    const columns = columnsOf(b, x, operation.inputs[0].shape, windowOf(operation));
-    const gradient = b.node('Gemm', [columns, matrixOf(b, dy, operation.inputs[1].shape)], { transA: 1 });
-    return b.reshape(gradient, operation.shape);
+  Conv2DBackpropFilter: (b, [x, dy], { inputs, shape, attributes: { window } }) => {
+    const columns = columnsOf(b, x, inputs[0].shape, window);
+    return b.reshape(b.node('Gemm', [columns, matrixOf(b, dy, inputs[1].shape)], { transA: 1 }), shape);
   },
 
-  MaxPool: (b, [x], operation) => {
-    const taps = tapsForMax(b, x, operation.inputs[0].shape, windowOf(operation));
+  MaxPool: (b, [x], { inputs, shape, attributes: { window } }) => {
+    const taps = tapsForMax(b, x, inputs[0].shape, window);
     const largest = taps.reduce((best, tap) => b.node('Max', [best, tap]));
-    return b.reshape(largest, operation.shape);
+    return b.reshape(largest, shape);
   },
 
-  MaxPoolGrad: (b, [dy, x, y], operation) => {
-    const [batch, , , channels] = operation.shape;
-    const window = windowOf(operation);
+  MaxPoolGrad: (b, [dy, x, y], { shape, attributes: { window } }) => {
+    const [batch, , , channels] = shape;
     const largest = b.reshape(y, [batch, -1, channels]);
     // The first tap that holds the maximum takes the whole gradient, and leaves none for an equal one.
     let left = b.reshape(dy, [batch, -1, channels]);
-    const shares = tapsForMax(b, x, operation.shape, window)
+    const shares = tapsForMax(b, x, shape, window)
       .slice(0, -1)
       .map((tap) => {
         const share = b.node('Mul', [left, step(b, b.node('Sub', [tap, largest]), 1)]);
         left = b.node('Sub', [left, share]);
         return share;
       });
-    return spreadPixels(
-      b,
-      b.node('Concat', [...shares, left], { axis: 1 }),
-      byTap(window).flat(),
-      operation.shape,
-    );
+    return spreadPixels(b, b.node('Concat', [...shares, left], { axis: 1 }), byTap(window).flat(), shape);
   },
 
-  AvgPool: (b, [x], operation) => {
-    const window = windowOf(operation);
-    const total = b.node('Sum', eachTap(b, x, operation.inputs[0].shape, window, 0));
+  AvgPool: (b, [x], { inputs, shape, attributes: { window } }) => {
+    const total = b.node('Sum', eachTap(b, x, inputs[0].shape, window, 0));
     const counts = tapsOf(window).map((pixels) => pixels.filter((pixel) => pixel !== OUTSIDE).length);
-    return b.reshape(b.node('Div', [total, b.constant(floats([counts.length, 1], counts))]), operation.shape);
+    return b.reshape(b.node('Div', [total, b.constant(floats([counts.length, 1], counts))]), shape);
   },
 
-  AvgPoolGrad: (b, [dy], operation) => {
-    const window = windowOf(operation);
+  AvgPoolGrad: (b, [dy], { shape, attributes: { window } }) => {
     const taps = tapsOf(window);
-
     const share = b.node('Div', [dy, b.scalar(taps[0].length)]);
     const owners = taps.flatMap((pixels, owner) => pixels.map(() => owner));
-    return spreadPixels(b, pickPixels(b, share, operation.shape, owners), taps.flat(), operation.shape);
+    return spreadPixels(b, pickPixels(b, share, shape, owners), taps.flat(), shape);
   },
-};
+} satisfies SomeLowerings<Builder>;

@@ -1,25 +1,24 @@
-import { inOrder, type Operation, SOURCES } from '../../ir/graph.ts';
-import { createBuilder, type Machine, type TunedLowering, type Value } from './builder.ts';
+import { applyLowering, inOrder, isOneOf, type Operation } from '../../ir/graph.ts';
+import type { SourceOp } from '../../ir/ops.ts';
+import { createBuilder, type Machine, type Value } from './builder.ts';
 import { BLOCKED } from './lower-blocked.ts';
 import { LONG_ROWS } from './lower-rows.ts';
 import { LOWERINGS } from './lowerings.ts';
 import type { Model } from './model.ts';
 
-export { LOWERINGS };
-
 /** Faster for the shapes that they accept. They go by rule and never by timing, so that results repeat. */
-const TUNED: Readonly<Record<string, TunedLowering>> = { ...BLOCKED, ...LONG_ROWS };
+const TUNED = { ...BLOCKED, ...LONG_ROWS };
 
 export interface Lowered {
   model: Model;
   /** What to feed under each of the model's input names. */
-  sources: Record<string, Operation>;
+  sources: Record<string, Operation<SourceOp>>;
   /** The model's output name for each result. */
   ports: string[];
 }
 
 export function lower(results: readonly Operation[], machine: Machine): Lowered {
-  const builder = createBuilder();
+  const builder = createBuilder(machine);
   const { model } = builder;
   const sources: Lowered['sources'] = {};
   const values = new Map<Operation, Value>();
@@ -27,14 +26,18 @@ export function lower(results: readonly Operation[], machine: Machine): Lowered 
 
   function add(operation: Operation): Value {
     const { op, shape, dtype } = operation;
-    if (SOURCES.includes(op)) {
+    if (isOneOf(operation, ['Input', 'Variable', 'Mask'])) {
       const name = `input_${model.inputs.length}`;
       model.inputs.push({ name, type: { shape, dtype } });
       sources[name] = operation;
       return name;
     }
     const inputs = operation.inputs.map(lowered);
-    return TUNED[op]?.(builder, inputs, operation, machine) ?? LOWERINGS[op](builder, inputs, operation);
+    const value =
+      applyLowering(TUNED, builder, inputs, operation) ??
+      applyLowering(LOWERINGS, builder, inputs, operation);
+    if (!value) throw new Error(`A pass should have removed the operation ${op}.`);
+    return value;
   }
 
   for (const operation of inOrder({ outputs: Object.fromEntries(results.entries()), writes: {} })) {

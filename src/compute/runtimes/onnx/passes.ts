@@ -1,12 +1,11 @@
 // Rewrites that bring convolutions, and their gradients, to the forms that ONNX Runtime is fast at.
-import { type Graph, type Operation, type Window, windowOf } from '../../ir/graph.ts';
+import { type Graph, isOneOf, type Operation } from '../../ir/graph.ts';
 import { operation, pad, reshape, slice, transpose } from '../../ir/operations.ts';
+import type { Pair, Window } from '../../ir/ops.ts';
 import { type Rule, rewrite } from '../../ir/rewrite.ts';
 import { LAYOUT_RULES } from '../../passes/index.ts';
 import type { Machine } from './builder.ts';
 import { suitsDirectKernels } from './lower-blocked.ts';
-
-type Pair = [number, number];
 
 function bothAxes(value: (axis: number) => number): Pair {
   return [value(0), value(1)];
@@ -19,7 +18,7 @@ function bothAxes(value: (axis: number) => number): Pair {
 const convolveInputGradient: Rule = (target) => {
   if (target.op !== 'Conv2DBackpropInput') return undefined;
   const [dy, filter] = target.inputs;
-  const { input, output, kernel, stride, padding, dilation } = windowOf(target);
+  const { input, output, kernel, stride, padding, dilation } = target.attributes.window;
   const [batch, , , channels] = target.shape;
   const filters = filter.shape[3];
 
@@ -42,9 +41,7 @@ const convolveInputGradient: Rule = (target) => {
     padding: bothAxes(before),
   };
   const spec = { shape: [batch, ...cells, stride[0] * stride[1] * channels], dtype: target.dtype };
-  const spread: Operation = operation('Conv2D', [dy, reshape(flipped, [...taps, filters, -1])], spec, {
-    window,
-  });
+  const spread = operation('Conv2D', [dy, reshape(flipped, [...taps, filters, -1])], spec, { window });
   const placed =
     stride[0] === 1
       ? spread
@@ -54,18 +51,15 @@ const convolveInputGradient: Rule = (target) => {
 
 /** With zeros at the end of the last axes, up to these lengths. */
 function widened(x: Operation, ...lengths: number[]): Operation {
-  return pad(
-    x,
-    x.shape.map(() => 0),
-    [...x.shape.slice(0, -lengths.length), ...lengths],
-  );
+  const offsets = x.shape.map(() => 0);
+  return pad(x, offsets, [...x.shape.slice(0, -lengths.length), ...lengths]);
 }
 
 /** The direct kernels take whole blocks of channels. Computing on zeros costs less than unfolding the windows. */
 function fillBlocks(block: number): Rule {
   const whole = (length: number): number => Math.ceil(length / block) * block;
   return (target) => {
-    if (!['Conv2D', 'Conv2DBackpropFilter'].includes(target.op) || !suitsDirectKernels(windowOf(target)))
+    if (!isOneOf(target, ['Conv2D', 'Conv2DBackpropFilter']) || !suitsDirectKernels(target.attributes.window))
       return undefined;
     const [x, other, ...bias] = target.inputs;
     const isForward = target.op === 'Conv2D';

@@ -5,7 +5,7 @@ import { phase } from '../../profile.ts';
 import type { Runtime } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
 import { acrossRanks } from '../ranks.ts';
-import { planWithoutTail, planWithTail } from './fused-optimizer/plan.ts';
+import { fusedPlan, unfusedPlan } from './fused-optimizer/plan.ts';
 import { byteLength, createWorkspace, type Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable, Library } from './library.ts';
 import { lower } from './lower.ts';
@@ -17,15 +17,14 @@ const MOST_IDLE = 48;
 /** A workspace holds 4 GiB, and the gradients must fit beside the variables. */
 const MOST_WORKSPACE_BYTES = 1.5 * 2 ** 30;
 
-/** For a graph that is all tail. ONNX Runtime refuses a model without outputs. */
+/** For a graph that the fused optimizer computes alone. ONNX Runtime refuses a model without outputs. */
 const NOTHING: Executable = { run: async () => undefined, release: async () => undefined };
 
 async function compileGraph(library: Library, traced: Graph, hasWorkspace: boolean): Promise<Compiled> {
   const machine = await library.machine();
   const graph = forOnnx(traced, machine);
-  const plan =
-    hasWorkspace && Object.keys(graph.writes).length > 0 ? planWithTail(graph) : planWithoutTail(graph);
-  const { model, sources, ports } = lower(plan.head, machine);
+  const plan = hasWorkspace && Object.keys(graph.writes).length > 0 ? fusedPlan(graph) : unfusedPlan(graph);
+  const { model, sources, ports } = lower(plan.onnxResults, machine);
   const executable = ports.length > 0 ? await library.load(model) : NOTHING;
   return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
 }

@@ -1,4 +1,5 @@
 // A session's variables, and the running of compiled programs on them.
+
 import { mapValues, remember, sum, unique } from '../../../common/collections.ts';
 import type { RandomKey } from '../../../common/random.ts';
 import {
@@ -11,6 +12,7 @@ import {
   zeros,
 } from '../../../tensors/arrays.ts';
 import type { Graph, Operation } from '../../ir/graph.ts';
+import type { SourceOp } from '../../ir/ops.ts';
 import { addOperator } from '../../profile.ts';
 import { fillMask, type Program, type Session } from '../../program.ts';
 import { byShapes } from '../shapes.ts';
@@ -23,8 +25,8 @@ export interface Compiled {
   plan: Plan;
   outputs: Graph['outputs'];
   /** What to feed under each of the model's input names. */
-  sources: Record<string, Operation>;
-  /** The model's output names, in the order of the plan's head. */
+  sources: Record<string, Operation<SourceOp>>;
+  /** The model's output names, in the order of the plan's `onnxResults`. */
   ports: string[];
   /** The arrays of the results that need no workspace. */
   arrays: Map<Operation, NdArray>;
@@ -66,9 +68,8 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
   }
 
   function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled): Call {
-    const isVariable = ({ op }: Operation): boolean => op === 'Variable';
     const looped = plan.loops.flatMap((loop) => [
-      ...loop.operands.filter((each) => !isVariable(each)),
+      ...loop.operands.filter((each) => each.op !== 'Variable'),
       ...(loop.variables ? [] : loop.results),
     ]);
     // Only one program runs at a time, so all of them use the same space after the variables.
@@ -78,16 +79,16 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
       remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
     const arrayOf = (operation: Operation): NdArray => slots.get(operation) ?? own(operation);
     const operandOf = (each: Operation): NdArray =>
-      isVariable(each) ? variables[each.attributes.name ?? ''] : arrayOf(each);
+      each.op === 'Variable' ? variables[each.attributes.name] : arrayOf(each);
 
     const masks = maskArrays(Object.values(sources).filter(({ op }) => op === 'Mask'));
-    const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.head[at])]));
+    const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.onnxResults[at])]));
     const loops = plan.loops.map((loop) => {
       const results = loop.variables?.map((name) => variables[name]) ?? loop.results.map(arrayOf);
       const addresses = [...loop.operands.map(operandOf), ...results].map(({ values }) => values.byteOffset);
       return (workspace as Workspace).compile(loop).bind(undefined, 4 * loop.size, ...addresses);
     });
-    const tail = (): void => {
+    const applyWrites = (): void => {
       const start = performance.now();
       for (const loop of loops) loop();
       set(mapValues(plan.copies, arrayOf));
@@ -96,14 +97,13 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
 
     return async (inputs, random) => {
       const feeds = mapValues(sources, (source) => {
-        const { name = '', mask } = source.attributes;
-        if (!mask) return isVariable(source) ? variables[name] : inputs[name];
+        if (source.op !== 'Mask') return (source.op === 'Input' ? inputs : variables)[source.attributes.name];
         const array = masks.get(source) as NdArray;
-        fillMask(array.values, mask, random);
+        fillMask(array.values, source.attributes, random);
         return array;
       });
       await executable.run(feeds, targets);
-      tail();
+      applyWrites();
       return mapValues(outputs, (output) => (slots.has(output) ? copyOf(arrayOf(output)) : own(output)));
     };
   }

@@ -1,8 +1,10 @@
 // Writes TensorFlow nodes. Asking for the same node twice gives the same one.
+
 import { remember } from '../../../common/collections.ts';
 import { canonical, digestOf } from '../../../common/identity.ts';
 import { ARRAY_TYPES, bytesOf, type DType, ints, type NdArray, type Shape } from '../../../tensors/arrays.ts';
 import type { Operation } from '../../ir/graph.ts';
+import type { Op } from '../../ir/ops.ts';
 import type { SessionOptions } from '../../program.ts';
 import type { Attribute, ElementType, Node } from './saved-model.ts';
 
@@ -29,7 +31,11 @@ export interface Builder {
 }
 
 /** Turns one graph operation into TensorFlow nodes, given its inputs' values. */
-export type Lowering = (builder: Builder, inputs: Value[], operation: Operation) => Value;
+export type Lowering<Name extends Op> = (
+  builder: Builder,
+  inputs: Value[],
+  operation: Operation<Name>,
+) => Value;
 
 /** `scope` starts every name, so that several programs can share a graph. */
 export function createBuilder(scope: string, { precision }: SessionOptions): Builder {
@@ -68,14 +74,8 @@ export function createBuilder(scope: string, { precision }: SessionOptions): Bui
     reshape: (x, shape, type = 'float32') => typed('Reshape', [x, integers(shape)], type),
     product(operands, make) {
       const type = precision ?? 'float32';
-      return cast(
-        make(
-          operands.map((operand) => cast(operand, 'float32', type)),
-          type,
-        ),
-        type,
-        'float32',
-      );
+      const converted = operands.map((operand) => cast(operand, 'float32', type));
+      return cast(make(converted, type), type, 'float32');
     },
   };
 }

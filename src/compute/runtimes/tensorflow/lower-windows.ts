@@ -1,13 +1,15 @@
 // Convolution, pooling and batch normalisation, on the kernels that oneDNN and cuDNN provide.
+
 import { range } from '../../../common/collections.ts';
 import { floats, type Shape } from '../../../tensors/arrays.ts';
-import { type Operation, paddingAfter, type Window, windowOf } from '../../ir/graph.ts';
-import type { Builder, Lowering, Value } from './builder.ts';
+import type { Operation, SomeLowerings } from '../../ir/graph.ts';
+import { type FusedOp, paddingAfter, type Window, type WindowOp } from '../../ir/ops.ts';
+import type { Builder, Value } from './builder.ts';
 import { padded } from './lower-plain.ts';
 import type { Attribute } from './saved-model.ts';
 
 /** A window in TensorFlow's terms. Its fast kernels take only SAME and VALID, so any other padding is done first. */
-interface Framing {
+interface TensorflowWindow {
   attributes: Record<string, Attribute>;
   /** The image's shape once it is padded. */
   shape: Shape;
@@ -30,12 +32,17 @@ function isSame(window: Window): boolean {
   });
 }
 
-function frame(b: Builder, window: Window, shape: Shape): Framing {
+function windowOf(
+  b: Builder,
+  { op, attributes: { window } }: Operation<WindowOp>,
+  shape: Shape,
+): TensorflowWindow {
   const after = paddingAfter(window).map((rows) => Math.max(rows, 0));
   const isPadded = [...window.padding, ...after].some(Boolean);
-  const attributes = {
+  const attributes: Record<string, Attribute> = {
     strides: spatial(window.stride),
     padding: isPadded && isSame(window) ? 'SAME' : 'VALID',
+    ...(op.startsWith('Conv') ? { dilations: spatial(window.dilation) } : { ksize: spatial(window.kernel) }),
   };
   if (!isPadded || isSame(window))
     return { attributes, shape, pad: (image) => image, unpad: (gradient) => gradient };
@@ -51,21 +58,8 @@ function frame(b: Builder, window: Window, shape: Shape): Framing {
   };
 }
 
-function convolving(b: Builder, operation: Operation, image: Shape): Framing {
-  const framing = frame(b, windowOf(operation), image);
-  return {
-    ...framing,
-    attributes: { ...framing.attributes, dilations: spatial(windowOf(operation).dilation) },
-  };
-}
-
-function pooling(b: Builder, operation: Operation, image: Shape): Framing {
-  const framing = frame(b, windowOf(operation), image);
-  return { ...framing, attributes: { ...framing.attributes, ksize: spatial(windowOf(operation).kernel) } };
-}
-
 /** What turns a mean over the whole window into one over the part of it that lies in the image. */
-function paddingCorrection({ input, output, kernel, stride, padding }: Window): number[] {
+function paddingFactors({ input, output, kernel, stride, padding }: Window): number[] {
   const inside = (axis: number, position: number): number => {
     const start = position * stride[axis] - padding[axis];
     return Math.min(start + kernel[axis], input[axis]) - Math.max(start, 0);
@@ -79,39 +73,39 @@ function asImages(b: Builder, x: Value, shape: Shape): Value {
   return shape.length === 4 ? x : b.reshape(x, [shape[0], -1, 1, shape[shape.length - 1]]);
 }
 
-function normAttributes({ attributes: { settings = [] } }: Operation): Record<string, Attribute> {
+function normAttributes({ attributes: { settings } }: Operation<FusedOp>): Record<string, Attribute> {
   return { U: { type: 'float32' }, epsilon: { float: settings[0] }, is_training: true };
 }
 
 /** The gradient asks for this node again, and so shares it. */
-function normalise(b: Builder, [x, gain, shift]: Value[], operation: Operation): Value {
+function normalise(b: Builder, [x, gain, shift]: Value[], operation: Operation<FusedOp>): Value {
   const none = b.constant(floats([0], []));
   const operands = [asImages(b, x, operation.inputs[0].shape), gain, shift, none, none];
   return b.typed('FusedBatchNormV3', operands, 'float32', normAttributes(operation));
 }
 
-function resultOf(b: Builder, node: Value, { shape, attributes }: Operation): Value {
+function resultOf(b: Builder, node: Value, { shape, attributes }: Operation<FusedOp>): Value {
   return attributes.result === 0 && shape.length !== 4
     ? b.reshape(node, shape)
     : `${node}:${attributes.result}`;
 }
 
-export const WINDOWS: Record<string, Lowering> = {
+export const WINDOWS = {
   Conv2D(b, [x, filter, bias], operation) {
-    const { attributes, pad } = convolving(b, operation, operation.inputs[0].shape);
+    const { attributes, pad } = windowOf(b, operation, operation.inputs[0].shape);
     const result = b.product([pad(x), filter], (operands, type) =>
       b.typed('Conv2D', operands, type, attributes),
     );
     return bias ? b.typed('BiasAdd', [result, bias], 'float32') : result;
   },
   Conv2DBackpropFilter(b, [x, dy], operation) {
-    const { attributes, pad } = convolving(b, operation, operation.inputs[0].shape);
+    const { attributes, pad } = windowOf(b, operation, operation.inputs[0].shape);
     return b.product([pad(x), dy], ([image, gradient], type) =>
       b.typed('Conv2DBackpropFilter', [image, b.integers(operation.shape), gradient], type, attributes),
     );
   },
   Conv2DBackpropInput(b, [dy, filter], operation) {
-    const { attributes, shape, unpad } = convolving(b, operation, operation.shape);
+    const { attributes, shape, unpad } = windowOf(b, operation, operation.shape);
     return unpad(
       b.product([filter, dy], (operands, type) =>
         b.typed('Conv2DBackpropInput', [b.integers(shape), ...operands], type, attributes),
@@ -119,31 +113,25 @@ export const WINDOWS: Record<string, Lowering> = {
     );
   },
   MaxPool(b, [x], operation) {
-    const { attributes, pad } = pooling(b, operation, operation.inputs[0].shape);
+    const { attributes, pad } = windowOf(b, operation, operation.inputs[0].shape);
     return b.typed('MaxPool', [pad(x, Number.NEGATIVE_INFINITY)], 'float32', attributes);
   },
   MaxPoolGrad(b, [dy, x, y], operation) {
-    const { attributes, pad, unpad } = pooling(b, operation, operation.shape);
+    const { attributes, pad, unpad } = windowOf(b, operation, operation.shape);
     return unpad(b.typed('MaxPoolGrad', [pad(x, Number.NEGATIVE_INFINITY), y, dy], 'float32', attributes));
   },
   AvgPool(b, [x], operation) {
-    const { attributes, pad } = pooling(b, operation, operation.inputs[0].shape);
+    const { attributes, pad } = windowOf(b, operation, operation.inputs[0].shape);
     const mean = b.typed('AvgPool', [pad(x)], 'float32', attributes);
     if (pad(x) === x) return mean;
-    const window = windowOf(operation);
-    return b.typed(
-      'Mul',
-      [mean, b.constant(floats([...window.output, 1], paddingCorrection(window)))],
-      'float32',
-    );
+    const { window } = operation.attributes;
+    const factors = b.constant(floats([...window.output, 1], paddingFactors(window)));
+    return b.typed('Mul', [mean, factors], 'float32');
   },
-  AvgPoolGrad: (b, [dy], operation) =>
-    b.typed(
-      'AvgPoolGrad',
-      [b.integers(operation.shape), dy],
-      'float32',
-      pooling(b, operation, operation.shape).attributes,
-    ),
+  AvgPoolGrad(b, [dy], operation) {
+    const { attributes } = windowOf(b, operation, operation.shape);
+    return b.typed('AvgPoolGrad', [b.integers(operation.shape), dy], 'float32', attributes);
+  },
 
   BatchNorm: (b, values, operation) => resultOf(b, normalise(b, values, operation), operation),
   BatchNormGrad(b, values, operation) {
@@ -151,10 +139,7 @@ export const WINDOWS: Record<string, Lowering> = {
     const { shape } = operation.inputs[0];
     const kept = [3, 4, 5].map((output) => `${normalise(b, values, operation)}:${output}`);
     const operands = [asImages(b, dy, shape), asImages(b, x, shape), gain, ...kept];
-    return resultOf(
-      b,
-      b.typed('FusedBatchNormGradV3', operands, 'float32', normAttributes(operation)),
-      operation,
-    );
+    const gradients = b.typed('FusedBatchNormGradV3', operands, 'float32', normAttributes(operation));
+    return resultOf(b, gradients, operation);
   },
-};
+} satisfies SomeLowerings<Builder>;

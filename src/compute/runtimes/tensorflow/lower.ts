@@ -1,21 +1,29 @@
 // A traced graph as TensorFlow nodes, which read and update variables that stay on the device.
 import { mapValues, remember, unique } from '../../../common/collections.ts';
-import { type Graph, inOrder, type Operation } from '../../ir/graph.ts';
+import {
+  applyLowering,
+  type Graph,
+  inOrder,
+  isOneOf,
+  type Lowerings,
+  type Operation,
+} from '../../ir/graph.ts';
+import type { CoreOp, FusedOp } from '../../ir/ops.ts';
 import type { SessionOptions } from '../../program.ts';
-import { createBuilder, type Lowering, type Value } from './builder.ts';
+import { type Builder, createBuilder, type Value } from './builder.ts';
 import { PLAIN } from './lower-plain.ts';
 import { WINDOWS } from './lower-windows.ts';
 import type { Node } from './saved-model.ts';
 import { handleOf } from './variables.ts';
 
-export const LOWERINGS: Readonly<Record<string, Lowering>> = { ...PLAIN, ...WINDOWS };
+export const LOWERINGS: Lowerings<Builder, CoreOp | 'BatchNorm' | 'BatchNormGrad'> = { ...PLAIN, ...WINDOWS };
 
-export const FUSIONS: readonly string[] = ['BatchNorm', 'BatchNormGrad', 'Adam'];
+export const FUSIONS: readonly FusedOp[] = ['BatchNorm', 'BatchNormGrad', 'Adam'];
 
 export interface Lowered {
   nodes: Node[];
   /** The input or mask to feed to each placeholder. */
-  sources: Record<Value, Operation>;
+  sources: Record<Value, Operation<'Input' | 'Mask'>>;
   outputs: Record<string, Value>;
   /** Fetching it makes the writes happen. */
   done: Value;
@@ -25,14 +33,14 @@ export interface Lowered {
 function adamTargets({ writes }: Graph): Map<Operation, string[]> {
   const targets = new Map<Operation, string[]>();
   for (const [name, { op, inputs, attributes }] of Object.entries(writes)) {
-    if (op === 'Adam') remember(targets, inputs[1], () => [])[attributes.result as number] = name;
+    if (op === 'Adam') remember(targets, inputs[1], () => [])[attributes.result] = name;
   }
   return targets;
 }
 
 function isViewOfSource(operation: Operation): boolean {
   if (operation.op === 'Input' || operation.op === 'Mask') return true;
-  return ['Reshape', 'Slice'].includes(operation.op) && isViewOfSource(operation.inputs[0]);
+  return isOneOf(operation, ['Reshape', 'Slice']) && isViewOfSource(operation.inputs[0]);
 }
 
 export function lower(graph: Graph, scope: string, options: SessionOptions): Lowered {
@@ -56,16 +64,15 @@ export function lower(graph: Graph, scope: string, options: SessionOptions): Low
   };
 
   const targets = adamTargets(graph);
-  function applyAdam(operation: Operation): Value {
-    const {
-      inputs,
-      attributes: { settings = [], result = 0 },
-    } = operation;
+  function applyAdam(operation: Operation<'Adam'>): Value {
+    const { inputs } = operation;
+    const { settings, result } = operation.attributes;
     const names = targets.get(inputs[1]) as string[];
     // AdamW hands over a weight that it has already shrunk.
-    const prepared = names.flatMap((name, at) =>
-      inputs[at].attributes.name === name ? [] : assign(name, inputs[at]),
-    );
+    const prepared = names.flatMap((name, at) => {
+      const input = inputs[at];
+      return input.op === 'Variable' && input.attributes.name === name ? [] : assign(name, input);
+    });
     const [gradient, stepSize, eps] = inputs.slice(3).map(lowered);
     awaited.push(gradient);
     // The bias corrections are in `stepSize` and `eps` already, and powers of 0 switch TensorFlow's own off.
@@ -77,13 +84,17 @@ export function lower(graph: Graph, scope: string, options: SessionOptions): Low
   }
 
   function add(operation: Operation): Value {
-    const { op, dtype, shape, attributes } = operation;
+    const { op, dtype, shape } = operation;
     if (op === 'Adam') return applyAdam(operation);
     if (op === 'Variable') {
-      awaited.push(read(attributes.name as string, operation));
+      awaited.push(read(operation.attributes.name, operation));
       return awaited[awaited.length - 1];
     }
-    if (op !== 'Input' && op !== 'Mask') return LOWERINGS[op](b, operation.inputs.map(lowered), operation);
+    if (op !== 'Input' && op !== 'Mask') {
+      const value = applyLowering(LOWERINGS, b, operation.inputs.map(lowered), operation);
+      if (!value) throw new Error(`A pass should have removed the operation ${op}.`);
+      return value;
+    }
     const name = `${scope}/input${Object.keys(sources).length}`;
     b.nodes.push({
       name,

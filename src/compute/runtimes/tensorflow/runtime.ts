@@ -41,10 +41,10 @@ function openSession(family: Family, initial: NdArrays, options: SessionOptions)
       // The binding never leaves the event loop by itself, and signals and messages must get in.
       await new Promise((resolve) => setImmediate(resolve));
       const { graph, lowered } = compiledFor(program, inputs);
-      const feeds = mapValues(lowered.sources, ({ shape, attributes: { name = '', mask } }) => {
-        if (!mask) return inputs[name];
+      const feeds = mapValues(lowered.sources, ({ op, shape, attributes }) => {
+        if (op === 'Input') return inputs[attributes.name];
         const array = zeros(shape);
-        fillMask(array.values, mask, random);
+        fillMask(array.values, attributes, random);
         return array;
       });
       const results = family

@@ -1,22 +1,20 @@
 // Kernels that reduce axes or multiply matrices.
+
 import { range } from '../../../common/collections.ts';
 import { broadcastShape, cast, operation, reshape } from '../../ir/operations.ts';
+import { forEachOp, REDUCTIONS, type ReductionOp } from '../../ir/ops.ts';
 import { type Tensor, type Tensors, tf } from '../../tf.ts';
-import { axesOf, type Composite, each, type Kernel, type KernelAttributes } from './kernel.ts';
+import { axesOf, type Composite, type Kernel, type KernelAttributes } from './kernel.ts';
 
-function reduction(op: string): Kernel {
+function reduction(op: ReductionOp): Kernel {
   return ({ x }, { axis, reductionIndices, keepDims }) => {
     const axes = axesOf(op === 'Max' ? reductionIndices : axis, x.shape);
     const input = op === 'Mean' ? cast(x, 'float32') : x;
     const kept = x.shape.map((length, index) => (axes.includes(index) ? 1 : length));
     const spec = { shape: kept, dtype: op === 'ArgMax' ? 'int32' : input.dtype } as const;
     const reduced = axes.length === 0 ? input : operation(op, [input], spec, { axes });
-    return keepDims
-      ? reduced
-      : reshape(
-          reduced,
-          x.shape.filter((_, index) => !axes.includes(index)),
-        );
+    const dropped = x.shape.filter((_, index) => !axes.includes(index));
+    return keepDims ? reduced : reshape(reduced, dropped);
   };
 }
 
@@ -46,19 +44,15 @@ export function withEpilogue(
 }
 
 export const algebraKernels: Record<string, Kernel> = {
-  ...each(['Sum', 'Mean', 'Max', 'Min', 'ArgMax'], reduction),
+  ...forEachOp(REDUCTIONS, reduction),
   Softmax: ({ logits }) => operation('Softmax', [logits], logits),
   BatchMatMul: ({ a, b }, { transposeA, transposeB }) => {
     const [rows, inner] = transposeA ? a.shape.slice(-2).reverse() : a.shape.slice(-2);
     const [depth, columns] = transposeB ? b.shape.slice(-2).reverse() : b.shape.slice(-2);
     if (inner !== depth) throw new Error(`The shapes [${a.shape}] and [${b.shape}] cannot be multiplied.`);
     const shape = [...broadcastShape([a.shape.slice(0, -2), b.shape.slice(0, -2)]), rows, columns];
-    return operation(
-      'BatchMatMul',
-      [a, b],
-      { shape, dtype: 'float32' },
-      { transpose: [transposeA, transposeB] },
-    );
+    const transpose = [transposeA, transposeB] as const;
+    return operation('BatchMatMul', [a, b], { shape, dtype: 'float32' }, { transpose });
   },
 };
 

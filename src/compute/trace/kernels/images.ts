@@ -1,9 +1,9 @@
 // Resizing and the rarer convolutions, made of gathers and products.
 import { range } from '../../../common/collections.ts';
-import type { Window } from '../../ir/graph.ts';
+import type { Pair, Window } from '../../ir/ops.ts';
 import { type Tensor, tf } from '../../tf.ts';
 import { alongAxis, withEpilogue } from './algebra.ts';
-import type { Composite, KernelAttributes, Pair, Shape4 } from './kernel.ts';
+import type { Composite, KernelAttributes, Shape4 } from './kernel.ts';
 import { convolution } from './windows.ts';
 
 type Images = Parameters<typeof tf.conv2d>[0];

@@ -1,10 +1,11 @@
 // What the tables of kernels share.
+
 import { range } from '../../../common/collections.ts';
 import type { DType, Shape } from '../../../tensors/arrays.ts';
 import type { Operation } from '../../ir/graph.ts';
+import type { Pair } from '../../ir/ops.ts';
 import { type Tensor, type Tensors, tf } from '../../tf.ts';
 
-export type Pair = [number, number];
 export type Shape4 = [number, number, number, number];
 
 /** The attributes that TensorFlow.js passes to its kernels. Each kernel gets only its own. */
@@ -65,10 +66,6 @@ export type Kernel = (
 
 /** A kernel, as other TensorFlow.js operations. No runtime needs to know it. */
 export type Composite = (inputs: Tensors, attributes: KernelAttributes) => Tensor;
-
-export function each(names: readonly string[], make: (name: string) => Kernel): Record<string, Kernel> {
-  return Object.fromEntries(names.map((name) => [name, make(name)]));
-}
 
 export function axesOf(axis: number | number[] | undefined, shape: Shape): number[] {
   return tf.util.parseAxisParam(axis ?? range(shape.length), [...shape]).sort((a, b) => a - b);

@@ -96,13 +96,8 @@ export const layoutKernels: Record<string, Kernel> = {
     const shape = [numSegments, ...x.shape.slice(segmentIds.shape.length)];
     return operation('UnsortedSegmentSum', [x, segmentIds], { shape, dtype: x.dtype });
   },
-  OneHot: ({ indices }, { depth, onValue, offValue, dtype }) =>
-    operation(
-      'OneHot',
-      [indices],
-      { shape: [...indices.shape, depth], dtype },
-      { bounds: [offValue, onValue] },
-    ),
+  OneHot: ({ indices }, { depth, onValue: on, offValue: off, dtype }) =>
+    operation('OneHot', [indices], { shape: [...indices.shape, depth], dtype }, { on, off }),
 };
 
 export const layoutComposites: Record<string, Composite> = {

@@ -1,43 +1,44 @@
 // Kernels that work on each element alone.
+
+import type { DType } from '../../../tensors/arrays.ts';
+import { cast, elementwise, fill, operation } from '../../ir/operations.ts';
 import {
   ARITHMETIC,
+  type BinaryOp,
   COMPARISONS,
-  cast,
-  elementwise,
   FLOAT_FUNCTIONS,
-  fill,
-  operation,
-} from '../../ir/operations.ts';
+  forEachOp,
+  LOGIC,
+  type Op,
+} from '../../ir/ops.ts';
 import { tf } from '../../tf.ts';
-import { type Composite, each, type Kernel } from './kernel.ts';
+import type { Composite, Kernel } from './kernel.ts';
 
-const KEEPS_INTEGERS = ['Abs', 'Neg', 'Square', 'Sign'];
+const KEEPS_INTEGERS: Op[] = ['Abs', 'Neg', 'Square', 'Sign'];
 const SELU = { scale: 1.0507009873554805, alpha: 1.6732632423543772 };
 
+function binary(op: BinaryOp, dtype?: DType): Kernel {
+  return ({ a, b }) => elementwise(op, [a, b], dtype ?? a.dtype);
+}
+
 export const pointwiseKernels: Record<string, Kernel> = {
-  ...each(FLOAT_FUNCTIONS, (op) => ({ x }) => {
-    const input = KEEPS_INTEGERS.includes(op) ? x : cast(x, 'float32');
-    return operation(op, [input], input);
-  }),
-  ...each(
-    ARITHMETIC,
-    (op) =>
-      ({ a, b }) =>
-        elementwise(op, [a, b], a.dtype),
+  ...forEachOp(
+    FLOAT_FUNCTIONS,
+    (op): Kernel =>
+      ({ x }) => {
+        const input = KEEPS_INTEGERS.includes(op) ? x : cast(x, 'float32');
+        return operation(op, [input], input);
+      },
   ),
-  ...each(
-    COMPARISONS,
-    (op) =>
-      ({ a, b }) =>
-        elementwise(op, [a, b], 'bool'),
-  ),
+  ...forEachOp(ARITHMETIC, (op) => binary(op)),
+  ...forEachOp([...COMPARISONS, ...LOGIC], (op) => binary(op, 'bool')),
   Identity: ({ x }) => x,
   Cast: ({ x }, { dtype }) => cast(x, dtype),
   LogicalNot: ({ x }) => operation('LogicalNot', [x], x),
-  Step: ({ x }, { alpha }) => operation('Step', [x], x, { value: alpha }),
-  LeakyRelu: ({ x }, { alpha }) => operation('LeakyRelu', [x], x, { value: alpha }),
+  Step: ({ x }, { alpha }) => operation('Step', [x], x, { alpha }),
+  LeakyRelu: ({ x }, { alpha }) => operation('LeakyRelu', [x], x, { alpha }),
   ClipByValue: ({ x }, { clipValueMin, clipValueMax }) =>
-    operation('ClipByValue', [x], x, { bounds: [clipValueMin, clipValueMax] }),
+    operation('ClipByValue', [x], x, { min: clipValueMin, max: clipValueMax }),
   Select: ({ condition, t, e }) => elementwise('Select', [condition, t, cast(e, t.dtype)], t.dtype),
   AddN: (terms) =>
     Object.values(terms).reduce((total, term) => elementwise('Add', [total, term], total.dtype)),

@@ -1,8 +1,9 @@
 // Kernels that slide a window over images.
 import type { backend_util } from '@tensorflow/tfjs';
 import type { Shape } from '../../../tensors/arrays.ts';
-import { type Operation, paddingAfter, type Window } from '../../ir/graph.ts';
+import type { Operation } from '../../ir/graph.ts';
 import { operation } from '../../ir/operations.ts';
+import { paddingAfter, type Window, type WindowOp } from '../../ir/ops.ts';
 import { tf } from '../../tf.ts';
 import type { Kernel, KernelAttributes, Shape4 } from './kernel.ts';
 
@@ -32,11 +33,11 @@ function pooling(input: Shape, { filterSize, strides, pad, dimRoundingMode }: Ke
   );
 }
 
-function windowed(op: string, inputs: Operation[], shape: Shape, window: Window): Operation {
+function windowed(op: WindowOp, inputs: Operation[], shape: Shape, window: Window): Operation {
   return operation(op, inputs, { shape, dtype: 'float32' }, { window });
 }
 
-function pool(op: string, x: Operation, attributes: KernelAttributes): Operation {
+function pool(op: WindowOp, x: Operation, attributes: KernelAttributes): Operation {
   const window = pooling(x.shape, attributes);
   return windowed(op, [x], [x.shape[0], ...window.output, x.shape[3]], window);
 }

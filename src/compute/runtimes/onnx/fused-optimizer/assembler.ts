@@ -1,7 +1,8 @@
 // Writes an elementwise loop as a WebAssembly module, four floats at a time. The numbers are the binary format's.
 import { remember } from '../../../../common/collections.ts';
 import { bytesOf, sizeOf } from '../../../../tensors/arrays.ts';
-import type { Operation } from '../../../ir/graph.ts';
+import { isOneOf, type Operation } from '../../../ir/graph.ts';
+import type { Op } from '../../../ir/ops.ts';
 
 /**
  * Becomes `run(bytes, ...operands, ...results)`, which takes the length and each one's address, and may overrun by
@@ -32,7 +33,7 @@ const repeated = (value: number): Code => lanes(new Float32Array(4).fill(value))
 /** Alignment and offset, which follow every access to memory. */
 const ACCESS = [0, 0];
 
-const ARITHMETIC: Record<string, number> = {
+const ARITHMETIC = {
   Abs: 0xe0,
   Neg: 0xe1,
   Sqrt: 0xe3,
@@ -42,7 +43,7 @@ const ARITHMETIC: Record<string, number> = {
   RealDiv: 0xe7,
   Minimum: 0xe8,
   Maximum: 0xe9,
-};
+} satisfies Partial<Record<Op, number>>;
 const VECTOR = {
   load: 0x00,
   loadRepeated: 0x09,
@@ -72,7 +73,7 @@ const SMALLEST_NORMAL = 2 ** -126;
 
 export function canAssemble(operation: Operation): boolean {
   const { op, inputs } = operation;
-  const isKnown = ['Reshape', 'Fill', 'Square', 'Sum'].includes(op) || Object.hasOwn(ARITHMETIC, op);
+  const isKnown = isOneOf(operation, ['Reshape', 'Fill', 'Square', 'Sum']) || Object.hasOwn(ARITHMETIC, op);
   return isKnown && [operation, ...inputs].every(({ dtype }) => dtype === 'float32');
 }
 
@@ -95,13 +96,11 @@ function functionBody({ operands, results }: Loop): Code {
     if (operand >= firstOperand && sizeOf(shape) === 1)
       return define(before, [vector(VECTOR.loadRepeated, get(operand)), ACCESS]);
     if (operand >= firstOperand) return define(inside, [vector(VECTOR.load, address(operand)), ACCESS]);
-    if (op === 'Fill') return define(before, repeated(attributes.value as number));
+    if (op === 'Fill') return define(before, repeated(attributes.value));
     const values = inputs.map(lanesOf);
     if (op === 'Reshape') return define(inside, values);
-    return define(
-      inside,
-      op === 'Square' ? vector(ARITHMETIC.Multiply, values, values) : vector(ARITHMETIC[op], values),
-    );
+    if (op === 'Square') return define(inside, vector(ARITHMETIC.Multiply, values, values));
+    return define(inside, vector(ARITHMETIC[op as keyof typeof ARITHMETIC], values));
   }
 
   /** In double precision, and without the lanes that lie past the end. */

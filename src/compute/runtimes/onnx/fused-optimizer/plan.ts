@@ -1,5 +1,5 @@
 // An optimizer is a dozen cheap operations on each weight, and ONNX Runtime would make a pass over memory for each.
-// So a graph is cut in two: a head for ONNX Runtime, and an elementwise tail that updates each weight in one loop.
+// So the elementwise operations at the end of a graph are taken from it, and fused into one loop for each weight.
 import { unique } from '../../../../common/collections.ts';
 import { sizeOf } from '../../../../tensors/arrays.ts';
 import { type Graph, inOrder, type Operation, resultsOf } from '../../../ir/graph.ts';
@@ -13,7 +13,7 @@ export interface PlannedLoop extends Loop {
 
 export interface Plan {
   /** What ONNX Runtime computes. */
-  head: Operation[];
+  onnxResults: Operation[];
   /** These run next, in order. */
   loops: PlannedLoop[];
   /** The writes that no loop makes. They are copied last. */
@@ -36,24 +36,24 @@ function canLoop(operation: Operation, weightSizes: ReadonlySet<number>): boolea
   return operation.inputs.every((input) => isScalar(input) || sizeOf(input.shape) === size);
 }
 
-/** The operations that can be looped, and that the head does not need. A constant can be in both. */
-function tailOf(graph: Graph): Set<Operation> {
+/** The operations that can be looped, and that ONNX Runtime's part does not need. A constant can be in both. */
+function fusedOperations(graph: Graph): Set<Operation> {
   const weightSizes = new Set(Object.values(graph.writes).map(({ shape }) => sizeOf(shape)));
-  const [tail, needed] = [new Set<Operation>(), new Set<Operation>()];
+  const [fused, needed] = [new Set<Operation>(), new Set<Operation>()];
   for (const operation of inOrder(graph).reverse()) {
     const isFree = operation.op === 'Fill' || !needed.has(operation);
-    if (isFree && canLoop(operation, weightSizes)) tail.add(operation);
+    if (isFree && canLoop(operation, weightSizes)) fused.add(operation);
     else for (const input of operation.inputs) needed.add(input);
   }
-  return tail;
+  return fused;
 }
 
-/** A loop reads scalars and what is outside the tail. Whatever else it needs, it computes itself. */
-function loopFor(result: Operation, tail: ReadonlySet<Operation>): PlannedLoop {
+/** A loop reads scalars and what is not fused. Whatever else it needs, it computes itself. */
+function loopFor(result: Operation, fused: ReadonlySet<Operation>): PlannedLoop {
   const [reached, operands] = [new Set([result]), new Set<Operation>()];
   for (const operation of reached) {
     const isStored = operation !== result && isScalar(operation) && operation.op !== 'Fill';
-    if (isStored || !tail.has(operation)) operands.add(operation);
+    if (isStored || !fused.has(operation)) operands.add(operation);
     else for (const input of operation.inputs) reached.add(input);
   }
   return { size: lengthOf(result), results: [result], operands: [...operands] };
@@ -61,45 +61,45 @@ function loopFor(result: Operation, tail: ReadonlySet<Operation>): PlannedLoop {
 
 /** Joins the loops that share a variable or a tensor, so that each is read once, and before it is overwritten. */
 function joined(loops: readonly PlannedLoop[]): PlannedLoop[] {
-  const tiesOf = ({ variables = [], operands }: PlannedLoop): unknown[] => [
+  const sharedBy = ({ variables = [], operands }: PlannedLoop): unknown[] => [
     ...variables,
     ...operands
       .filter((each) => !isScalar(each))
       .map((each) => (each.op === 'Variable' ? each.attributes.name : each)),
   ];
-  const byTie = new Map<unknown, PlannedLoop>();
+  const byShared = new Map<unknown, PlannedLoop>();
   for (const loop of loops) {
-    const parts = [...unique(tiesOf(loop).flatMap((tie) => byTie.get(tie) ?? [])), loop];
+    const parts = [...unique(sharedBy(loop).flatMap((shared) => byShared.get(shared) ?? [])), loop];
     const whole: PlannedLoop = {
       size: loop.size,
       results: parts.flatMap(({ results }) => results),
       variables: parts.flatMap(({ variables = [] }) => variables),
       operands: unique(parts.flatMap(({ operands }) => operands)),
     };
-    for (const tie of tiesOf(whole)) byTie.set(tie, whole);
+    for (const shared of sharedBy(whole)) byShared.set(shared, whole);
   }
-  return unique(byTie.values());
+  return unique(byShared.values());
 }
 
-export function planWithoutTail(graph: Graph): Plan {
-  return { head: unique(resultsOf(graph)), loops: [], copies: graph.writes };
+export function unfusedPlan(graph: Graph): Plan {
+  return { onnxResults: unique(resultsOf(graph)), loops: [], copies: graph.writes };
 }
 
-export function planWithTail(graph: Graph): Plan {
-  const tail = tailOf(graph);
+export function fusedPlan(graph: Graph): Plan {
+  const fused = fusedOperations(graph);
   const writes = Object.entries(graph.writes);
-  const inPlace = writes.filter(([, value]) => tail.has(value) && !isScalar(value));
+  const inPlace = writes.filter(([, value]) => fused.has(value) && !isScalar(value));
   const copies = Object.fromEntries(writes.filter((write) => !inPlace.includes(write)));
   const kept = new Set(resultsOf({ outputs: graph.outputs, writes: copies }));
 
   // Only the last loops change variables, so that all the others see them as they were.
-  const stored = [...tail]
+  const stored = [...fused]
     .reverse()
     .filter((each) => kept.has(each) || (isScalar(each) && each.op !== 'Fill'));
   const loops = [
-    ...stored.map((result) => loopFor(result, tail)),
-    ...joined(inPlace.map(([name, value]) => ({ ...loopFor(value, tail), variables: [name] }))),
+    ...stored.map((result) => loopFor(result, fused)),
+    ...joined(inPlace.map(([name, value]) => ({ ...loopFor(value, fused), variables: [name] }))),
   ];
   const read = loops.flatMap(({ operands }) => operands).filter(({ op }) => op !== 'Variable');
-  return { head: unique([...kept, ...read]).filter((each) => !tail.has(each)), loops, copies };
+  return { onnxResults: unique([...kept, ...read]).filter((each) => !fused.has(each)), loops, copies };
 }

@@ -1,4 +1,4 @@
-// The memory that ONNX Runtime and the tail's loops both work in, so that nothing is copied between them.
+// The memory that ONNX Runtime and the fused optimizer both work in, so that nothing is copied between them.
 import { remember } from '../../../../common/collections.ts';
 import { ARRAY_TYPES, type NdArray, type Spec, sizeOf } from '../../../../tensors/arrays.ts';
 import { assemble, type Loop } from './assembler.ts';
