@@ -44,7 +44,7 @@ export interface Runtime {
   onGpu?: boolean;
   open(variables: NdArrays, options?: SessionOptions): Session;
   /** Hands the profiler the timings that the runtime still holds. */
-  flushProfile?(): Promise<void>;
+  flushProfile?(): void;
 }
 
 export interface MaskOptions {

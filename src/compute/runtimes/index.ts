@@ -58,7 +58,7 @@ const loaded = new Map<string, Promise<Runtime>>();
 
 /** Hands the profile the timings that the runtimes still hold. */
 export async function flushProfiles(): Promise<void> {
-  for (const runtime of loaded.values()) await (await runtime).flushProfile?.();
+  for (const runtime of loaded.values()) (await runtime).flushProfile?.();
 }
 
 /** A process loads a runtime once, so that its compiled programs serve every later epoch. */

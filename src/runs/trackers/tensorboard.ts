@@ -1,14 +1,29 @@
-// TensorBoard's event files: Event messages in TFRecord frames. The field numbers are those of its event.proto,
-// summary.proto and the hparams plugin's plugin_data.proto.
+// TensorBoard's event files: Event messages in TFRecord frames.
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { range } from '../../common/collections.ts';
-import { encodeMessage, type Field, field } from '../../common/protobuf.ts';
+import { mapValues, range } from '../../common/collections.ts';
+import { encoderFor } from '../../common/protobuf.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { bytesIfKept, type Picture, picturesOf } from '../outputs.ts';
 import { pointFolder, pointOf } from '../records/folders.ts';
 import type { NodeResult, StepResult } from '../records/results.ts';
 import { newsFilter, type Parameters, parameterFinder, scalarsOf } from './series.ts';
+
+/** The parts that pipe writes of TensorBoard's event.proto and summary.proto, and of its hparams plugin's plugin_data.proto. */
+const encode = encoderFor(`
+  syntax = "proto2";
+  message Event { optional double wall_time = 1; optional int64 step = 2;
+    oneof what { string file_version = 3; Summary summary = 5; } }
+  message Summary { repeated SummaryValue value = 1; }
+  message SummaryValue { optional string tag = 1; optional SummaryMetadata metadata = 9;
+    oneof value { float simple_value = 2; Image image = 4; } }
+  message Image { optional int32 height = 1; optional int32 width = 2; optional bytes encoded_image_string = 4; }
+  message SummaryMetadata { optional PluginData plugin_data = 1; }
+  message PluginData { optional string plugin_name = 1; optional bytes content = 2; }
+  message HParamsPluginData { optional SessionStartInfo session_start_info = 3; }
+  message SessionStartInfo { map<string, Value> hparams = 1; optional double start_time_secs = 5; }
+  message Value { oneof kind { double number_value = 2; string string_value = 3; bool bool_value = 4; } }
+`);
 
 const CRC32C = Uint32Array.from(range(256), (byte) =>
   range(8).reduce((crc) => (crc & 1 ? (crc >>> 1) ^ 0x82f63b78 : crc >>> 1), byte),
@@ -21,8 +36,8 @@ function maskedCrc(bytes: Uint8Array): number {
   return (((~crc >>> 15) | (~crc << 17)) + 0xa282ead8) >>> 0;
 }
 
-function framed(seconds: number, fields: Field[]): Buffer {
-  const event = encodeMessage([[1, { double: seconds }], ...fields]);
+function framed(seconds: number, fields: object): Buffer {
+  const event = encode('Event', { wall_time: seconds, ...fields });
   const frame = Buffer.alloc(event.length + 16);
   frame.writeUInt32LE(event.length);
   frame.writeUInt32LE(maskedCrc(frame.subarray(0, 8)), 8);
@@ -31,25 +46,22 @@ function framed(seconds: number, fields: Field[]): Buffer {
   return frame;
 }
 
-function summary(seconds: number, step: number, tag: string, content: Field): Buffer {
-  return framed(seconds, [field(2, step), field(5, [field(1, [field(1, tag), content])])]);
+function summary(seconds: number, step: number, tag: string, content: object): Buffer {
+  return framed(seconds, { step, summary: { value: [{ tag, ...content }] } });
 }
 
 function hyperparameters(seconds: number, parameters: Parameters): Buffer {
-  const asValue = (value: Parameters[string]): Field => {
-    if (typeof value === 'boolean') return field(4, Number(value));
-    return typeof value === 'number' ? field(2, { double: value }) : field(3, value);
-  };
-  const entries = Object.entries(parameters).map(([name, value]) =>
-    field(1, [field(1, name), field(2, [asValue(value)])]),
-  );
-  const session = encodeMessage([field(3, [...entries, field(5, { double: seconds })])]);
-  const metadata = field(9, [field(1, [field(1, 'hparams'), field(2, session)])]);
-  return summary(seconds, 0, '_hparams_/session_start_info', metadata);
+  const hparams = mapValues(parameters, (value) => {
+    if (typeof value === 'boolean') return { bool_value: value };
+    return typeof value === 'number' ? { number_value: value } : { string_value: value };
+  });
+  const content = encode('HParamsPluginData', { session_start_info: { hparams, start_time_secs: seconds } });
+  const metadata = { plugin_data: { plugin_name: 'hparams', content } };
+  return summary(seconds, 0, '_hparams_/session_start_info', { metadata });
 }
 
 /** TensorBoard shows no SVG, so that is drawn first. A picture that cannot be read is left out. */
-async function imageOf(store: Store, { kind, digest }: Picture): Promise<Field | undefined> {
+async function imageOf(store: Store, { kind, digest }: Picture): Promise<object | undefined> {
   try {
     let png = bytesIfKept(store, digest);
     if (png && kind === 'svg') {
@@ -60,7 +72,7 @@ async function imageOf(store: Store, { kind, digest }: Picture): Promise<Field |
         .toBuffer();
     }
     if (png?.toString('latin1', 1, 4) !== 'PNG') return undefined;
-    return field(4, [field(1, png.readUInt32BE(20)), field(2, png.readUInt32BE(16)), field(4, png)]);
+    return { height: png.readUInt32BE(20), width: png.readUInt32BE(16), encoded_image_string: png };
   } catch {
     return undefined;
   }
@@ -90,7 +102,7 @@ export function createEventFiles(
     if (!files.has(name)) {
       mkdirSync(dirname(join(folder, name)), { recursive: true });
       frames.unshift(
-        framed(now, [field(3, 'brain.Event:2')]),
+        framed(now, { file_version: 'brain.Event:2' }),
         hyperparameters(now, parametersOf(pointOf(matrix))),
       );
       files.add(name);
@@ -102,11 +114,11 @@ export function createEventFiles(
     const { name, matrix } = byId.get(step.node) as NodeResult;
     const seconds = Date.parse(step.made?.finishedAt ?? '') / 1000;
     const frames = scalarsOf(store, name, step).map((scalar) =>
-      summary(seconds, scalar.step, scalar.path.join('/'), field(2, { float: scalar.value })),
+      summary(seconds, scalar.step, scalar.path.join('/'), { simple_value: scalar.value }),
     );
     for (const picture of picturesOf(step)) {
       const image = await imageOf(store, picture);
-      if (image) frames.push(summary(seconds, step.epoch ?? 0, `${name}/${picture.name}`, image));
+      if (image) frames.push(summary(seconds, step.epoch ?? 0, `${name}/${picture.name}`, { image }));
     }
     if (frames.length > 0) append(matrix, frames);
   }

@@ -28,11 +28,11 @@ export interface Library {
   machine(): Promise<Machine>;
 }
 
-const STOPPER = 'stopper';
+const SENTINEL = 'sentinel';
 /** An arena holds on to a model's working memory. Text has dozens of batch shapes, and the later ones share malloc's. */
 const MOST_ARENAS = 4;
 
-function sessionOptions(threads: number, flushes = false): Ort.InferenceSession.SessionOptions {
+function sessionOptions(threads: number, flushesSubnormals = false): Ort.InferenceSession.SessionOptions {
   return {
     intraOpNumThreads: threads,
     interOpNumThreads: 1,
@@ -41,7 +41,9 @@ function sessionOptions(threads: number, flushes = false): Ort.InferenceSession.
     // Reusing the memory that was freed last takes less of it, and is kinder to the caches, than a fixed plan.
     enableMemPattern: false,
     // Each model has threads of its own. Waiting any longer for work, they would starve those of the next batch's shape.
-    extra: { session: { intra_op: { spin_duration_us: '1000' }, set_denormal_as_zero: `${+flushes}` } },
+    extra: {
+      session: { intra_op: { spin_duration_us: '1000' }, set_denormal_as_zero: `${+flushesSubnormals}` },
+    },
   };
 }
 
@@ -61,16 +63,21 @@ function tensorMaker(ort: typeof Ort): (array: NdArray) => Ort.Tensor {
  * For a small model that copy of the weights costs more than the update. So the first output is a sequence,
  * which the binding refuses to convert: the call ends there, with the arrays filled and nothing copied.
  */
-function withStopper(model: Model): Model {
-  const seed = { name: `${STOPPER}.seed`, shape: [], dtype: 'float32', values: new Float32Array(1) } as const;
+function withSentinelOutput(model: Model): Model {
+  const seed = {
+    name: `${SENTINEL}.seed`,
+    shape: [],
+    dtype: 'float32',
+    values: new Float32Array(1),
+  } as const;
   return {
     ...model,
     constants: [...model.constants, seed],
     nodes: [
       ...model.nodes,
-      { op: 'SequenceConstruct', inputs: [seed.name], output: STOPPER, attributes: {} },
+      { op: 'SequenceConstruct', inputs: [seed.name], output: SENTINEL, attributes: {} },
     ],
-    outputs: [{ name: STOPPER }, ...model.outputs],
+    outputs: [{ name: SENTINEL }, ...model.outputs],
   };
 }
 
@@ -109,10 +116,10 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
 }
 
 /**
- * A confident model's gradients are subnormal numbers, on which a matrix product is ten times slower. `flushes` has the
+ * A confident model's gradients are subnormal numbers, on which a matrix product is ten times slower. `flushesSubnormals` has the
  * processor take them for 0. That also holds for this thread's JavaScript, from the first model on.
  */
-export function nativeLibrary(threads: number, flushes = false): Library {
+export function nativeLibrary(threads: number, flushesSubnormals = false): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
   let arenas = 0;
@@ -120,8 +127,12 @@ export function nativeLibrary(threads: number, flushes = false): Library {
     const enableCpuMemArena = arenas < MOST_ARENAS;
     arenas += +enableCpuMemArena;
     const profiling = isProfiling() ? startProfiling() : undefined;
-    const options = { ...sessionOptions(threads, flushes), enableCpuMemArena, ...profiling?.options };
-    const session = await ort.InferenceSession.create(encodeModel(withStopper(model)), options);
+    const options = {
+      ...sessionOptions(threads, flushesSubnormals),
+      enableCpuMemArena,
+      ...profiling?.options,
+    };
+    const session = await ort.InferenceSession.create(encodeModel(withSentinelOutput(model)), options);
     return {
       release() {
         arenas -= +enableCpuMemArena;
@@ -131,7 +142,7 @@ export function nativeLibrary(threads: number, flushes = false): Library {
       async run(inputs, outputs) {
         try {
           await session.run(mapValues(inputs, toTensor), {
-            [STOPPER]: null,
+            [SENTINEL]: null,
             ...mapValues(outputs, toTensor),
           });
         } catch (error) {
@@ -163,9 +174,13 @@ export function wasmLibrary(threads: number): Library {
   return { name: 'onnx as WebAssembly', load, machine: async () => ({}) };
 }
 
-export function loadLibrary(threads: number, flushes: boolean, notify: (notice: string) => void): Library {
+export function loadLibrary(
+  threads: number,
+  flushesSubnormals: boolean,
+  notify: (notice: string) => void,
+): Library {
   try {
-    return nativeLibrary(threads, flushes);
+    return nativeLibrary(threads, flushesSubnormals);
   } catch (error) {
     const cause = errorMessage(error).split('\n')[0];
     const why = whyNoNativeBuild() ?? `The native one does not load (${cause}). Try: pipe setup onnx`;

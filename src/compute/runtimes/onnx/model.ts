@@ -1,7 +1,6 @@
-// An ONNX model as plain data, and its protobuf encoding. Field numbers are those of onnx.proto.
-
+// An ONNX model as plain data, and its protobuf encoding.
 import { unique } from '../../../common/collections.ts';
-import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
+import { encoderFor } from '../../../common/protobuf.ts';
 import { bytesOf, type DType, type Shape, type Values } from '../../../tensors/arrays.ts';
 
 export type ElementType = DType | 'int64';
@@ -23,7 +22,6 @@ export interface Node {
   inputs: readonly string[];
   output: string;
   attributes: Record<string, Attribute>;
-
   /** The graph operation that it is part of, for profiles. */
   origin?: string;
 }
@@ -51,54 +49,74 @@ export interface Model {
 const IR_VERSION = 9;
 const OPSET = 20;
 
-function attributeFields([name, value]: [string, Attribute]): Field[] {
-  const typed = (type: number, content: Field[]): Field[] => [field(1, name), ...content, field(20, type)];
-  if (typeof value === 'number') return typed(2, [field(3, value)]);
-  if (typeof value === 'string') return typed(3, [field(4, value)]);
-  return 'float' in value ? typed(1, [field(2, value)]) : typed(7, repeated(8, value));
+/**
+ * The parts of onnx.proto that pipe writes. onnxruntime-web ships an encoder of the whole, but that packs lists of
+ * numbers, which would change the bytes of exported models.
+ */
+const encode = encoderFor(`
+  syntax = "proto2";
+  message ModelProto { optional int64 ir_version = 1; optional GraphProto graph = 7;
+    repeated OperatorSetIdProto opset_import = 8; }
+  message OperatorSetIdProto { optional string domain = 1; optional int64 version = 2; }
+  message GraphProto { repeated NodeProto node = 1; optional string name = 2; repeated TensorProto initializer = 5;
+    repeated ValueInfoProto input = 11; repeated ValueInfoProto output = 12; }
+  message NodeProto { repeated string input = 1; repeated string output = 2; optional string name = 3;
+    optional string op_type = 4; repeated AttributeProto attribute = 5; optional string domain = 7; }
+  message AttributeProto { optional string name = 1; optional float f = 2; optional int64 i = 3;
+    optional bytes s = 4; repeated int64 ints = 8; optional int32 type = 20; }
+  message TensorProto { repeated int64 dims = 1; optional int32 data_type = 2; optional string name = 8;
+    optional bytes raw_data = 9; }
+  message ValueInfoProto { optional string name = 1; optional TypeProto type = 2; }
+  message TypeProto { optional Tensor tensor_type = 1; }
+  message Tensor { optional int32 elem_type = 1; optional TensorShapeProto shape = 2; }
+  message TensorShapeProto { repeated Dimension dim = 1; }
+  message Dimension { oneof value { int64 dim_value = 1; string dim_param = 2; } }
+`);
+const ATTRIBUTE_TYPES = { float: 1, int: 2, string: 3, ints: 7 };
+
+function attributeProto([name, value]: [string, Attribute]): object {
+  if (typeof value === 'number') return { name, type: ATTRIBUTE_TYPES.int, i: value };
+  if (typeof value === 'string') return { name, type: ATTRIBUTE_TYPES.string, s: Buffer.from(value) };
+  if ('float' in value) return { name, type: ATTRIBUTE_TYPES.float, f: value.float };
+  return { name, type: ATTRIBUTE_TYPES.ints, ints: value };
 }
 
-function domainOf({ op }: Node): string {
+function domainOf(op: string): string {
   return op.slice(0, Math.max(0, op.lastIndexOf('.')));
 }
 
-function nodeFields(node: Node): Field[] {
-  const { op, inputs, output, attributes, origin } = node;
-  const encoded = Object.entries(attributes).map(attributeFields);
-  return [
-    ...repeated(1, inputs),
-    field(2, output),
-    field(3, origin ? `${origin}/${output}` : output),
-    field(4, op.slice(op.lastIndexOf('.') + 1)),
-    ...repeated(5, encoded),
-    field(7, domainOf(node)),
-  ];
+function nodeProto({ op, inputs, output, attributes, origin }: Node): object {
+  return {
+    input: inputs,
+    output: [output],
+    name: origin ? `${origin}/${output}` : output,
+    op_type: op.slice(op.lastIndexOf('.') + 1),
+    attribute: Object.entries(attributes).map(attributeProto),
+    domain: domainOf(op),
+  };
 }
 
-function constantFields({ name, shape, dtype, values }: Constant): Field[] {
-  return [...repeated(1, shape), field(2, ELEMENT_TYPES[dtype]), field(8, name), field(9, bytesOf(values))];
+function tensorProto({ name, shape, dtype, values }: Constant): object {
+  return { name, dims: shape, data_type: ELEMENT_TYPES[dtype], raw_data: bytesOf(values) };
 }
 
-function portFields({ name, type }: Port): Field[] {
-  if (!type) return [field(1, name)];
-  const dimensions = type.shape.map((length) => [field(typeof length === 'string' ? 2 : 1, length)]);
-  const tensorType = [field(1, ELEMENT_TYPES[type.dtype]), field(2, repeated(1, dimensions))];
-  return [field(1, name), field(2, [field(1, tensorType)])];
+function valueInfoProto({ name, type }: Port): object {
+  if (!type) return { name };
+  const dim = type.shape.map((length) =>
+    typeof length === 'string' ? { dim_param: length } : { dim_value: length },
+  );
+  return { name, type: { tensor_type: { elem_type: ELEMENT_TYPES[type.dtype], shape: { dim } } } };
 }
 
-export function encodeModel(model: Model): Uint8Array {
-  const graph = [
-    ...repeated(1, model.nodes.map(nodeFields)),
-    field(2, 'pipe'),
-    ...repeated(5, model.constants.map(constantFields)),
-    ...repeated(11, model.inputs.map(portFields)),
-    ...repeated(12, model.outputs.map(portFields)),
-  ];
-  return encodeMessage([
-    field(1, IR_VERSION),
-    field(7, graph),
-    ...unique(['', ...model.nodes.map(domainOf)]).map((domain) =>
-      field(8, [field(1, domain), field(2, domain ? 1 : OPSET)]),
-    ),
-  ]);
+export function encodeModel({ nodes, constants, inputs, outputs }: Model): Uint8Array {
+  const graph = {
+    name: 'pipe',
+    node: nodes.map(nodeProto),
+    initializer: constants.map(tensorProto),
+    input: inputs.map(valueInfoProto),
+    output: outputs.map(valueInfoProto),
+  };
+  const domains = unique(['', ...nodes.map(({ op }) => domainOf(op))]);
+  const opsets = domains.map((domain) => ({ domain, version: domain ? 1 : OPSET }));
+  return encode('ModelProto', { ir_version: IR_VERSION, graph, opset_import: opsets });
 }

@@ -1,9 +1,11 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
+
 import { sum } from '../../../common/collections.ts';
 import type { Graph } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
 import type { Runtime } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
+import { compiledCache } from '../cache.ts';
 import { acrossRanks } from '../ranks.ts';
 import { fusedPlan, unfusedPlan } from './fused-optimizer/plan.ts';
 import { byteLength, createWorkspace, type Workspace } from './fused-optimizer/workspace.ts';
@@ -40,17 +42,8 @@ function workspaceIfPossible(): Workspace | undefined {
 }
 
 export function onnxRuntime(library: Library): Runtime {
-  // In order of last use.
-  const cache = new Map<string, { compiled: Compiled; users: Set<Compiler> }>();
+  const cache = compiledCache<Compiled>(MOST_IDLE, ({ executable }) => executable.release());
   const spareWorkspaces: Workspace[] = [];
-
-  async function dropIdle(keep: number): Promise<void> {
-    const idle = [...cache].filter(([, { users }]) => users.size === 0);
-    for (const [name, { compiled }] of idle.slice(0, Math.max(0, idle.length - keep))) {
-      cache.delete(name);
-      await compiled.executable.release();
-    }
-  }
 
   function compilerFor(workspace: Workspace | undefined): Compiler {
     let isOpen = true;
@@ -58,19 +51,14 @@ export function onnxRuntime(library: Library): Runtime {
       compile: (program, inputs, specOf) =>
         phase('compiling', async () => {
           const { graph, fingerprint } = trace(program, inputs, specOf);
-          const name = `${fingerprint} ${!!workspace}`;
-          const entry = cache.get(name) ?? {
-            compiled: await compileGraph(library, graph, !!workspace),
-            users: new Set(),
-          };
-          entry.users.add(compiler);
-          cache.delete(name);
-          cache.set(name, entry);
-          await dropIdle(MOST_IDLE);
-          return entry.compiled;
+          const key = `${fingerprint} ${!!workspace}`;
+          return (
+            cache.get(key, compiler) ??
+            cache.set(key, compiler, await compileGraph(library, graph, !!workspace))
+          );
         }),
       release() {
-        for (const { users } of cache.values()) users.delete(compiler);
+        cache.release(compiler);
         if (workspace && isOpen) spareWorkspaces.push(workspace);
         isOpen = false;
       },
@@ -84,13 +72,10 @@ export function onnxRuntime(library: Library): Runtime {
       const fits = sum(Object.values(variables).map(byteLength)) <= MOST_WORKSPACE_BYTES;
       const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
       workspace?.clear();
-      return acrossRanks(
-        openSession(compilerFor(workspace), variables, workspace),
-        variables,
-        options?.ranks,
-      );
+      const session = openSession(compilerFor(workspace), variables, workspace);
+      return acrossRanks(session, variables, options?.ranks);
     },
     // ONNX Runtime gives its timings only when a model is released.
-    flushProfile: () => dropIdle(0),
+    flushProfile: cache.disposeIdle,
   };
 }

@@ -75,7 +75,7 @@ export function lower(graph: Graph, scope: string, options: SessionOptions): Low
     });
     const [gradient, stepSize, eps] = inputs.slice(3).map(lowered);
     awaited.push(gradient);
-    // The bias corrections are in `stepSize` and `eps` already, and powers of 0 switch TensorFlow's own off.
+    // Adam's bias correction is in `stepSize` and `eps` already, and powers of 0 switch TensorFlow's own off.
     const scalars = [b.scalar(0), b.scalar(0), stepSize, ...settings.map((beta) => b.scalar(beta)), eps];
     const operands = [...names.map(handleOf), ...scalars, gradient, ...[barrier, ...prepared].map(after)];
     const update = b.typed('ResourceApplyAdam', operands, 'float32');

@@ -17,7 +17,7 @@ export interface State {
   isChanged?: boolean;
 }
 
-export interface Family {
+export interface ProgramGroup {
   /** By their graphs' fingerprints. */
   programs: Map<string, Lowered>;
   /** The model that runs a program, with `state` in its variables. */
@@ -29,17 +29,18 @@ export interface Family {
   unload(): void;
 }
 
-export function createFamily(binding: Binding, variables: Record<string, Spec>): Family {
+export function createProgramGroup(binding: Binding, variables: Record<string, Spec>): ProgramGroup {
   const models = new Map<Lowered, Model>();
-  const tenants = new Map<Model, State>();
+  // A model holds the variables of one session at a time.
+  const stateIn = new Map<Model, State>();
   let moves = 0;
 
-  const read: Family['read'] = (state) => {
+  const read: ProgramGroup['read'] = (state) => {
     if (state.model && state.isChanged) state.arrays = state.model.get(Object.keys(variables));
     state.isChanged = false;
   };
-  const leave: Family['leave'] = (state) => {
-    if (state.model) tenants.delete(state.model);
+  const leave: ProgramGroup['leave'] = (state) => {
+    if (state.model) stateIn.delete(state.model);
     state.model = undefined;
   };
   const evict = (state: State): void => {
@@ -47,7 +48,7 @@ export function createFamily(binding: Binding, variables: Record<string, Spec>):
     leave(state);
   };
   const unload = (): void => {
-    for (const state of tenants.values()) evict(state);
+    for (const state of stateIn.values()) evict(state);
     for (const model of unique(models.values())) model.unload();
   };
 
@@ -69,10 +70,10 @@ export function createFamily(binding: Binding, variables: Record<string, Spec>):
       if (state.model && ++moves >= MOVES_PER_PROGRAM * models.size) merge();
       const model = modelOf();
       evict(state);
-      const tenant = tenants.get(model);
-      if (tenant) evict(tenant);
+      const previous = stateIn.get(model);
+      if (previous) evict(previous);
       model.set(state.arrays);
-      tenants.set(model, state);
+      stateIn.set(model, state);
       state.model = model;
       return model;
     },

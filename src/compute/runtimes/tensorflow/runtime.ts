@@ -1,29 +1,27 @@
 // Runs programs as TensorFlow graphs. Weights and optimizer slots stay on the device between updates.
+
 import { mapValues, remember } from '../../../common/collections.ts';
 import { canonical } from '../../../common/identity.ts';
-import { copyOf, type NdArrays, zeros } from '../../../tensors/arrays.ts';
+import { copyOf, zeros } from '../../../tensors/arrays.ts';
 import { phase } from '../../profile.ts';
 import { fillMask, type Runtime, type Session, type SessionOptions } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
+import { compiledCache } from '../cache.ts';
 import { acrossRanks } from '../ranks.ts';
 import { byShapes } from '../shapes.ts';
 import type { Binding } from './binding.ts';
 import { FUSIONS, lower } from './lower.ts';
-import { createFamily, type Family, type State } from './program-group.ts';
+import { createProgramGroup, type ProgramGroup, type State } from './program-group.ts';
 
-/** Each holds a copy of its variables on the device, so those that no session uses are kept to a few. */
+/** Each group holds a copy of its variables on the device, so those that no session uses are kept to a few. */
 const MOST_IDLE = 4;
 
-function openSession(family: Family, initial: NdArrays, options: SessionOptions): Session {
-  const state: State = { arrays: mapValues(initial, copyOf) };
+function openSession(group: ProgramGroup, state: State, options: SessionOptions): Session {
   const compiledFor = byShapes((program, inputs) =>
     phase('compiling', () => {
       const { graph, fingerprint } = trace(program, inputs, (name) => state.arrays[name], FUSIONS);
-      const { programs } = family;
-      return {
-        graph,
-        lowered: remember(programs, fingerprint, () => lower(graph, `p${programs.size}`, options)),
-      };
+      const scope = `p${group.programs.size}`;
+      return { graph, lowered: remember(group.programs, fingerprint, () => lower(graph, scope, options)) };
     }),
   );
 
@@ -33,10 +31,10 @@ function openSession(family: Family, initial: NdArrays, options: SessionOptions)
       state.model?.set(variables);
     },
     get(names) {
-      family.read(state);
+      group.read(state);
       return Object.fromEntries(names.map((name) => [name, copyOf(state.arrays[name])]));
     },
-    close: () => family.leave(state),
+    close: () => group.leave(state),
     async run(program, inputs, random = []) {
       // The binding never leaves the event loop by itself, and signals and messages must get in.
       await new Promise((resolve) => setImmediate(resolve));
@@ -47,7 +45,7 @@ function openSession(family: Family, initial: NdArrays, options: SessionOptions)
         fillMask(array.values, attributes, random);
         return array;
       });
-      const results = family
+      const results = group
         .enter(lowered, state)
         .run(feeds, [...Object.values(lowered.outputs), lowered.done]);
       state.isChanged ||= Object.keys(graph.writes).length > 0;
@@ -61,34 +59,21 @@ function openSession(family: Family, initial: NdArrays, options: SessionOptions)
 }
 
 export function tensorflowRuntime(binding: Binding): Runtime {
-  // In order of last use.
-  const families = new Map<string, { family: Family; users: Set<Session> }>();
-
-  function dropIdle(): void {
-    const idle = [...families].filter(([, { users }]) => users.size === 0);
-    for (const [name, { family }] of idle.slice(0, -MOST_IDLE)) {
-      families.delete(name);
-      family.unload();
-    }
-  }
-
+  const groups = compiledCache<ProgramGroup>(MOST_IDLE, (group) => group.unload());
   return {
     name: 'tensorflow',
     onGpu: binding.isUsingGpuDevice(),
     open(variables, { ranks, ...options } = {}) {
       const specs = mapValues(variables, ({ shape, dtype }) => ({ shape, dtype }));
-      const name = canonical([specs, options]);
-      const entry = families.get(name) ?? { family: createFamily(binding, specs), users: new Set() };
-      families.delete(name);
-      families.set(name, entry);
-      const session = openSession(entry.family, variables, options);
-      entry.users.add(session);
+      const key = canonical([specs, options]);
+      const state: State = { arrays: mapValues(variables, copyOf) };
+      const group = groups.get(key, state) ?? groups.set(key, state, createProgramGroup(binding, specs));
+      const session = openSession(group, state, options);
       return {
         ...acrossRanks(session, variables, ranks),
         close() {
           session.close();
-          entry.users.delete(session);
-          dropIdle();
+          groups.release(state);
         },
       };
     },

@@ -1,5 +1,6 @@
-// A TensorFlow graph as plain data, and its encoding as a SavedModel. Field numbers are those of TensorFlow's protos.
-import { encodeMessage, type Field, field, repeated } from '../../../common/protobuf.ts';
+// A TensorFlow graph as plain data, and its encoding as a SavedModel.
+import { mapValues } from '../../../common/collections.ts';
+import { encoderFor } from '../../../common/protobuf.ts';
 import { bytesOf, type DType, type NdArray, type Shape } from '../../../tensors/arrays.ts';
 
 export type ElementType = DType | 'bfloat16';
@@ -35,32 +36,50 @@ export const TAG = 'serve';
 /** The version of the graph format that TensorFlow 2.7 wrote. */
 const PRODUCER = 898;
 
-function shapeFields(shape: Shape): Field[] {
-  return shape.map((length) => field(2, [field(1, length)]));
+/** The parts that pipe writes of TensorFlow's saved_model.proto, and of the files that it imports. */
+const encode = encoderFor(`
+  syntax = "proto2";
+  message SavedModel { optional int64 saved_model_schema_version = 1; repeated MetaGraphDef meta_graphs = 2; }
+  message MetaGraphDef { optional MetaInfoDef meta_info_def = 1; optional GraphDef graph_def = 2; }
+  message MetaInfoDef { repeated string tags = 4; }
+  message GraphDef { repeated NodeDef node = 1; optional VersionDef versions = 4; }
+  message VersionDef { optional int32 producer = 1; }
+  message NodeDef { optional string name = 1; optional string op = 2; repeated string input = 3;
+    map<string, AttrValue> attr = 5; }
+  message AttrValue { oneof value { ListValue list = 1; bytes s = 2; int64 i = 3; float f = 4; bool b = 5;
+    int32 type = 6; TensorShapeProto shape = 7; TensorProto tensor = 8; } }
+  message ListValue { repeated int64 i = 3; }
+  message TensorShapeProto { repeated Dim dim = 2; }
+  message Dim { optional int64 size = 1; }
+  message TensorProto { optional int32 dtype = 1; optional TensorShapeProto tensor_shape = 2;
+    optional bytes tensor_content = 4; }
+`);
+
+function shapeProto(shape: Shape): object {
+  return { dim: shape.map((size) => ({ size })) };
 }
 
-function attributeField(value: Attribute): Field {
-  if (typeof value === 'string') return field(2, value);
-  if (typeof value === 'number') return field(3, value);
-  if (typeof value === 'boolean') return field(5, +value);
-  if ('integers' in value) return field(1, repeated(3, value.integers));
-  if ('float' in value) return field(4, value);
-  if ('type' in value) return field(6, ELEMENT_TYPES[value.type]);
-  if ('shape' in value) return field(7, shapeFields(value.shape));
+function attrValue(value: Attribute): object {
+  if (typeof value === 'string') return { s: Buffer.from(value) };
+  if (typeof value === 'number') return { i: value };
+  if (typeof value === 'boolean') return { b: value };
+  if ('integers' in value) return { list: { i: value.integers } };
+  if ('float' in value) return { f: value.float };
+  if ('type' in value) return { type: ELEMENT_TYPES[value.type] };
+  if ('shape' in value) return { shape: shapeProto(value.shape) };
   const { dtype, shape, values } = value.tensor;
-  return field(8, [field(1, ELEMENT_TYPES[dtype]), field(2, shapeFields(shape)), field(4, bytesOf(values))]);
+  return {
+    tensor: { dtype: ELEMENT_TYPES[dtype], tensor_shape: shapeProto(shape), tensor_content: bytesOf(values) },
+  };
 }
 
-function nodeFields({ name, op, inputs, attributes }: Node): Field[] {
-  const entries = Object.entries(attributes).map(([key, value]) => [
-    field(1, key),
-    field(2, [attributeField(value)]),
-  ]);
-  return [field(1, name), field(2, op), ...repeated(3, inputs), ...repeated(5, entries)];
+function nodeDef({ name, op, inputs, attributes }: Node): object {
+  return { name, op, input: inputs, attr: mapValues(attributes, attrValue) };
 }
 
 /** The bytes of saved_model.pb. */
 export function encodeSavedModel(nodes: readonly Node[]): Uint8Array {
-  const graph = [...repeated(1, nodes.map(nodeFields)), field(4, [field(1, PRODUCER)])];
-  return encodeMessage([field(1, 1), field(2, [field(1, [field(4, TAG)]), field(2, graph)])]);
+  const graph = { node: nodes.map(nodeDef), versions: { producer: PRODUCER } };
+  const metaGraph = { meta_info_def: { tags: [TAG] }, graph_def: graph };
+  return encode('SavedModel', { saved_model_schema_version: 1, meta_graphs: [metaGraph] });
 }
