@@ -10,7 +10,7 @@ function moments(x: Tensor, axes: number[]): { mean: Tensor; centred: Tensor; va
   return { mean, centred, variance: tf.mean(tf.square(centred), axes, true) };
 }
 
-/** To zero mean and unit variance along the last axis. */
+/** Brings `x` to zero mean and unit variance along the last axis. */
 export function standardise(x: Tensor, eps: number): Tensor {
   const axes = [x.rank - 1];
   return withGradient(
@@ -34,31 +34,32 @@ function normaliseForward(x: Tensor, gain: Tensor, shift: Tensor, eps: number): 
   const value = tf.add(tf.mul(centred, tf.mul(tf.rsqrt(tf.add(variance, eps)), gain)), shift);
   const count = x.size / gain.size;
   const unbiased = tf.mul(variance, count / Math.max(1, count - 1));
-  return fused(
-    'BatchNorm',
-    [x, gain, shift],
-    [eps],
-    [value, tf.reshape(mean, [-1]), tf.reshape(unbiased, [-1])],
-  );
+  const results = [value, tf.reshape(mean, [-1]), tf.reshape(unbiased, [-1])];
+  return fused('BatchNorm', [x, gain, shift], [eps], results);
 }
 
-function normaliseBackward(dy: Tensor, x: Tensor, gain: Tensor, shift: Tensor, eps: number): Tensor[] {
-  const axes = range(x.rank - 1);
-  const count = x.size / gain.size;
-  const { centred, variance } = moments(x, axes);
-  const scale = tf.reshape(tf.rsqrt(tf.add(variance, eps)), [-1]);
-  const byShift = tf.sum(dy, axes);
-  const byGain = tf.mul(tf.sum(tf.mul(dy, centred), axes), scale);
-  const along = tf.mul(centred, tf.div(tf.mul(byGain, scale), count));
-  const byInput = tf.mul(tf.sub(tf.sub(dy, tf.div(byShift, count)), along), tf.mul(scale, gain));
-  return fused('BatchNormGrad', [x, gain, shift, dy], [eps], [byInput, byGain, byShift]);
-}
-
-/** The part of a batch that this rank has. One that would have no row has a stand-in, which counts for nothing. */
-export interface BatchShare {
+/** The part of a batch that this rank has. A rank that would have no row has a stand-in, which counts for nothing. */
+export interface BatchShard {
   rows: number;
   total: number;
   sumOverRanks(value: Tensor): Tensor;
+}
+
+/** The gradients of the input, the gain and the shift. The last two are this rank's own, and are summed later. */
+function normaliseBackward(
+  dy: Tensor,
+  [centred, gain, scale]: Tensor[],
+  count: number,
+  shard?: BatchShard,
+): Tensor[] {
+  const axes = range(dy.rank - 1);
+  const overRanks = (own: Tensor): Tensor => shard?.sumOverRanks(own) ?? own;
+  const byShift = tf.sum(dy, axes);
+  const byGain = tf.mul(tf.sum(tf.mul(dy, centred), axes), scale);
+  const along = tf.mul(centred, tf.div(tf.mul(overRanks(byGain), scale), count));
+  const level = tf.div(overRanks(byShift), count);
+  const factor = shard ? tf.mul(tf.mul(scale, gain), Math.sign(shard.rows)) : tf.mul(scale, gain);
+  return [tf.mul(tf.sub(tf.sub(dy, level), along), factor), byGain, byShift];
 }
 
 export interface Normalised {
@@ -70,8 +71,8 @@ export interface Normalised {
 
 type Saver = (tensors: Tensor[]) => void;
 
-function normaliseShare(x: Tensor, gain: Tensor, shift: Tensor, eps: number, share: BatchShare): Normalised {
-  const { rows, total, sumOverRanks } = share;
+function normaliseShard(x: Tensor, gain: Tensor, shift: Tensor, eps: number, shard: BatchShard): Normalised {
+  const { rows, total, sumOverRanks } = shard;
   const axes = range(x.rank - 1);
   const count = ((x.size / gain.size) * total) / Math.max(1, rows);
   const meanOfAll = (terms: Tensor): Tensor => sumOverRanks(tf.mul(tf.mean(terms, axes), rows / total));
@@ -84,15 +85,7 @@ function normaliseShare(x: Tensor, gain: Tensor, shift: Tensor, eps: number, sha
     save([centred, weight, scale]);
     return {
       value: tf.add(tf.mul(centred, tf.mul(scale, weight)), bias),
-      // The gain's and the shift's stay this rank's own, since all weights' gradients are summed later.
-      gradFunc(dy: Tensor, [centred, weight, scale]: Tensor[]) {
-        const byShift = tf.sum(dy, axes);
-        const byGain = tf.mul(tf.sum(tf.mul(dy, centred), axes), scale);
-        const along = tf.mul(centred, tf.div(tf.mul(sumOverRanks(byGain), scale), count));
-        const level = tf.div(sumOverRanks(byShift), count);
-        const factor = tf.mul(tf.mul(scale, weight), Math.sign(rows));
-        return [tf.mul(tf.sub(tf.sub(dy, level), along), factor), byGain, byShift];
-      },
+      gradFunc: (dy: Tensor, saved: Tensor[]) => normaliseBackward(dy, saved, count, shard),
     };
   })(x, gain, shift);
   return { value, mean, unbiasedVariance: count > 1 ? tf.mul(variance, count / (count - 1)) : undefined };
@@ -104,16 +97,21 @@ export function normaliseBatch(
   gain: Tensor,
   shift: Tensor,
   eps: number,
-  share?: BatchShare,
+  shard?: BatchShard,
 ): Normalised {
-  if (share) return normaliseShare(x, gain, shift, eps, share);
+  if (shard) return normaliseShard(x, gain, shift, eps, shard);
   const [, mean, unbiasedVariance] = normaliseForward(x, gain, shift, eps);
   const value = tf.customGrad((...all) => {
     const [input, weight, bias, save] = all as [Tensor, Tensor, Tensor, Saver];
     save([input, weight, bias]);
     return {
       value: normaliseForward(input, weight, bias, eps)[0],
-      gradFunc: (dy: Tensor, saved: Tensor[]) => normaliseBackward(dy, saved[0], saved[1], saved[2], eps),
+      gradFunc(dy: Tensor, saved: Tensor[]) {
+        const { centred, variance } = moments(saved[0], range(x.rank - 1));
+        const scale = tf.reshape(tf.rsqrt(tf.add(variance, eps)), [-1]);
+        const gradients = normaliseBackward(dy, [centred, saved[1], scale], x.size / gain.size);
+        return fused('BatchNormGrad', [...saved, dy], [eps], gradients);
+      },
     };
   })(x, gain, shift);
   return { value, mean, unbiasedVariance: x.size > gain.size ? unbiasedVariance : undefined };

@@ -1,4 +1,4 @@
-// What a runtime runs, and what it offers. Nothing here says how.
+// The interfaces between the code that describes a computation and the runtime that runs it.
 import { type RandomKey, randomStream } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { NdArrays, Shape, Values } from '../tensors/arrays.ts';

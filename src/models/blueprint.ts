@@ -4,7 +4,7 @@ import { UserError } from '../common/errors.ts';
 import { normal, type Random, uniform } from '../common/random.ts';
 import { createRegistry } from '../common/registry.ts';
 import { count } from '../common/schema.ts';
-import type { BatchShare } from '../compute/normalisation.ts';
+import type { BatchShard } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import type { Tensor, Tensors } from '../compute/tf.ts';
 import { type Column, type Columns, describeColumn, inputsOf, type Port } from '../data/columns.ts';
@@ -80,7 +80,7 @@ export interface Pass {
   observe(statistic: string, value: Tensor, momentum: number): void;
   mask: Effects['mask'];
   /** @internal With `replicas`: the part of the batch that this pass sees. */
-  share?: BatchShare;
+  share?: BatchShard;
   /** For a sequence with padding: [batch, length], 1 where there is a token. Averages over positions go by it. */
   paddingMask?: Tensor;
   /** The layers' outputs so far, by name. */

@@ -4,7 +4,7 @@ import { UserError, within } from '../common/errors.ts';
 import { counted, grouped, listed, shapeText, suggestion } from '../common/format.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import type { BatchShare } from '../compute/normalisation.ts';
+import type { BatchShard } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { type Columns, outputCount } from '../data/columns.ts';
@@ -47,7 +47,7 @@ export interface Mode {
   /** The statistics that are being gathered. */
   live?: ReadonlySet<string>;
   observe?: Pass['observe'];
-  share?: BatchShare;
+  share?: BatchShard;
   /** Changes a weight on its way into the layers, as quantization noise does. */
   addNoise?(weight: Tensor, spec: WeightSpec): Tensor;
 }

@@ -108,10 +108,11 @@ test('the cases reach every kernel and every lowering', () => {
   const spies = [KERNELS, COMPOSITES].flatMap((table) =>
     Object.keys(table).map((name) => [name, vi.spyOn(table, name)]),
   );
+  // Each program is copied, since one that has been traced before would reach no kernel.
   const reached = new Set(
-    CASES.flatMap(([, inputs, program]) => inOrder(trace(program, inputs, undefined, FUSIONS).graph)).map(
-      ({ op }) => op,
-    ),
+    CASES.flatMap(([, inputs, program]) =>
+      inOrder(trace(program.bind(), inputs, undefined, FUSIONS).graph),
+    ).map(({ op }) => op),
   );
   expect(spies.filter(([, spy]) => spy.mock.calls.length === 0).map(([name]) => name)).toEqual([]);
   expect(Object.keys({ ...ONNX, ...TENSORFLOW }).filter((op) => !reached.has(op))).toEqual([]);

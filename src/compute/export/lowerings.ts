@@ -1,7 +1,7 @@
 // Graph operations as ONNX nodes that hold no batch size. Convolutions and pools are ONNX's own, which every engine tunes for.
 import { UserError } from '../../common/errors.ts';
 import type { Shape } from '../../tensors/arrays.ts';
-import type { Lowerings } from '../ir/graph.ts';
+import type { Lowering, Lowerings } from '../ir/lowering.ts';
 import {
   type CoreOp,
   ELEMENTWISE,
@@ -12,7 +12,7 @@ import {
   type WindowGradientOp,
   type WindowOp,
 } from '../ir/ops.ts';
-import type { Builder, Lowering, Value } from '../runtimes/onnx/builder.ts';
+import type { Builder, Value } from '../runtimes/onnx/builder.ts';
 import { LOWERINGS } from '../runtimes/onnx/lowerings.ts';
 import type { Attribute } from '../runtimes/onnx/model.ts';
 
@@ -20,30 +20,10 @@ export interface FreeBatch {
   /** The batch size of the trace. A length follows the batch if and only if this divides it. */
   size: number;
   /** An input whose first axis gives the real batch size. */
-  input: Value;
+  input?: Value;
 }
 
 type Exportable = Exclude<CoreOp, WindowGradientOp | 'ReluGrad' | 'OneHot' | 'UnsortedSegmentSum'>;
-
-/** The runtime's lowerings of these hold no shape, and so serve as they are. */
-const SHAPELESS = picked([
-  ...ELEMENTWISE,
-  ...([
-    'Transpose',
-    'Concat',
-    'GatherV2',
-    'Tile',
-    'Reverse',
-    'PadV2',
-    'ArgMax',
-    'Softmax',
-    'BatchMatMul',
-  ] as const),
-]);
-
-function picked<Name extends Exportable>(names: readonly Name[]): Lowerings<Builder, Name> {
-  return forEachOp(names, (name) => LOWERINGS[name]) as Lowerings<Builder, Name>;
-}
 
 const TO_THE_END = 2 ** 31 - 1;
 
@@ -58,6 +38,7 @@ function tiedToBatch(what: string): UserError {
 /** A shape that is computed from the batch size when the model runs. */
 function shapeValue(b: Builder, shape: Shape, batch: FreeBatch): Value {
   if (!shape.some((length) => follows(length, batch))) return b.integers(shape);
+  if (!batch.input) throw tiedToBatch('reads none of its inputs');
   const perSample = shape.map((length) => (follows(length, batch) ? length / batch.size : 0));
   const fixed = shape.map((length) => (follows(length, batch) ? 0 : length));
   const size = b.node('Shape', [batch.input], { start: 0, end: 1 });
@@ -71,7 +52,7 @@ function windowAttributes(window: Window): Record<string, Attribute> {
 }
 
 /** ONNX wants the channels first. Engines cancel the transposes between one such operator and the next. */
-function windowed(op: string): Lowering<WindowOp> {
+function windowed(op: string): Lowering<Builder, WindowOp> {
   return (b, [x, filter, ...bias], { attributes }) => {
     const weights = filter ? [b.node('Transpose', [filter], { perm: [3, 2, 0, 1] }), ...bias] : [];
     const image = b.node('Transpose', [x], { perm: [0, 3, 1, 2] });
@@ -80,13 +61,29 @@ function windowed(op: string): Lowering<WindowOp> {
   };
 }
 
-function reduction(op: string): Lowering<ReductionOp> {
+function reduction(op: string): Lowering<Builder, ReductionOp> {
   return (b, [x], { attributes: { axes } }) => b.node(op, [x, b.integers(axes)]);
+}
+
+function reused<Name extends Exportable>(names: readonly Name[]): Lowerings<Builder, Name> {
+  return forEachOp(names, (name) => LOWERINGS[name]) as Lowerings<Builder, Name>;
 }
 
 export function portableLowerings(batch: FreeBatch): Lowerings<Builder, Exportable> {
   return {
-    ...SHAPELESS,
+    // The runtime's lowerings of these hold no shape, and so serve as they are.
+    ...reused(ELEMENTWISE),
+    ...reused([
+      'Transpose',
+      'Concat',
+      'GatherV2',
+      'Tile',
+      'Reverse',
+      'PadV2',
+      'ArgMax',
+      'Softmax',
+      'BatchMatMul',
+    ]),
     Constant(b, _, { shape, dtype, attributes }) {
       if (shape.some((length) => follows(length, batch)))
         throw tiedToBatch('has a constant for each sample of a batch');

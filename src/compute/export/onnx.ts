@@ -3,7 +3,8 @@
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { DType, NdArrays, Spec } from '../../tensors/arrays.ts';
-import { applyLowering, type Graph, inOrder, type Operation } from '../ir/graph.ts';
+import { type Graph, inOrder } from '../ir/graph.ts';
+import { applyLowering, lowerGraph } from '../ir/lowering.ts';
 import type { Program } from '../program.ts';
 import { createBuilder, type Value } from '../runtimes/onnx/builder.ts';
 import { encodeModel } from '../runtimes/onnx/model.ts';
@@ -48,8 +49,7 @@ export function portableModel(
 
   const builder = createBuilder();
   const { model } = builder;
-  const operations = inOrder(graph);
-  const read = operations.filter((each) => each.op === 'Input');
+  const read = inOrder(graph).filter((each) => each.op === 'Input');
   const inputs = Object.fromEntries(read.map((input) => [input.attributes.name, typeOf(input)]));
   const batch: FreeBatch = { size, input: Object.keys(inputs)[0] };
 
@@ -59,16 +59,13 @@ export function portableModel(
   }
 
   const lowerings = portableLowerings(batch);
-  const values = new Map<Operation, Value>();
-  const lowered = (operation: Operation): Value => values.get(operation) as Value;
-  function add(operation: Operation): Value {
+  const lowered = lowerGraph(graph, (operation, operands) => {
     if (operation.op === 'Input') return operation.attributes.name;
     if (operation.op === 'Variable') return variable(operation.attributes.name);
-    const value = applyLowering(lowerings, builder, operation.inputs.map(lowered), operation);
+    const value = applyLowering(lowerings, builder, operands, operation);
     if (value) return value;
     throw new UserError(`The model uses the operation ${operation.op}, which cannot be exported to ONNX.`);
-  }
-  for (const operation of operations) values.set(operation, add(operation));
+  });
 
   const outputs = mapValues(graph.outputs, typeOf);
   for (const [output, operation] of Object.entries(graph.outputs))

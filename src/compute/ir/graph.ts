@@ -4,7 +4,7 @@ import { canonical, digestOf, hashOf } from '../../common/identity.ts';
 import { bytesOf, type Spec } from '../../tensors/arrays.ts';
 import type { AttributesOf, Op } from './ops.ts';
 
-interface OperationNamed<Name extends Op> extends Spec {
+export interface OperationNamed<Name extends Op> extends Spec {
   op: Name;
   inputs: readonly Operation[];
   attributes: AttributesOf<Name>;
@@ -24,23 +24,6 @@ export function isOneOf<const Name extends Op>(
   names: readonly Name[],
 ): target is Extract<Operation, { op: Name }> {
   return (names as readonly Op[]).includes(target.op);
-}
-
-/** For each operation, a function that writes it in a runtime's own terms, given the names of its inputs there. */
-export type Lowerings<Builder, Names extends Op, Result = string> = {
-  [Name in Names]: (builder: Builder, inputs: string[], operation: Operation<Name>) => Result;
-};
-
-export type SomeLowerings<Builder, Result = string> = Partial<Lowerings<Builder, Op, Result>>;
-
-/** Gives nothing if the table has no entry for the operation. */
-export function applyLowering<Builder, Name extends Op>(
-  table: SomeLowerings<Builder, string | undefined>,
-  builder: Builder,
-  inputs: string[],
-  operation: Operation<Name>,
-): string | undefined {
-  return table[operation.op]?.(builder, inputs, operation);
 }
 
 export function resultsOf(graph: Graph): Operation[] {

@@ -8,8 +8,10 @@ import { type Rule, rewrite } from '../ir/rewrite.ts';
 const LAYOUT_OPS: Op[] = ['Reshape', 'Transpose', 'Reverse', 'Tile', 'Slice', 'Broadcast'];
 const NO_OP_AT_SAME_SHAPE: Op[] = ['Reshape', 'Tile', 'Slice', 'Broadcast', 'PadV2', 'Concat', 'Sum', 'Mean'];
 
-const dropNoOp: Rule = ({ op, inputs, shape }) =>
-  NO_OP_AT_SAME_SHAPE.includes(op) && sameShape(inputs[0].shape, shape) ? inputs[0] : undefined;
+const dropNoOp: Rule = ({ op, inputs, shape, attributes }) => {
+  if (op === 'Transpose') return attributes.axes.every((axis, at) => axis === at) ? inputs[0] : undefined;
+  return NO_OP_AT_SAME_SHAPE.includes(op) && sameShape(inputs[0].shape, shape) ? inputs[0] : undefined;
+};
 
 const mergeReshapes: Rule = (target) =>
   target.op === 'Reshape' && target.inputs[0].op === 'Reshape'
@@ -48,20 +50,14 @@ const delayBroadcast: Rule = (target) => {
   return operation('Broadcast', [small], target);
 };
 
-const dropIdentityTranspose: Rule = ({ op, inputs, attributes }) =>
-  op === 'Transpose' && attributes.axes.every((axis, at) => axis === at) ? inputs[0] : undefined;
-
 /** ReLU's gradient reads the sign of its output, so that its input need not be kept. */
 const findReluGradient: Rule = (target) => {
   const [dy, step] = target.inputs;
   if (target.op !== 'Multiply' || step.op !== 'Step' || step.attributes.alpha || step.dtype !== 'float32')
     return undefined;
   if (!sameShape(step.shape, target.shape)) return undefined;
-  return operation(
-    'ReluGrad',
-    [operation('Broadcast', [dy], target), operation('Relu', step.inputs, step)],
-    target,
-  );
+  const activated = operation('Relu', step.inputs, step);
+  return operation('ReluGrad', [operation('Broadcast', [dy], target), activated], target);
 };
 
 /** ReLU commutes with a maximum, and has fewer values to work on after it. */
@@ -109,7 +105,7 @@ const foldIntoProduct: Rule = (target, uses) => {
   return { ...product, inputs: [x, target.op === 'Multiply' ? changed(weights) : weights, newBias] };
 };
 
-export const LAYOUT_RULES: readonly Rule[] = [dropNoOp, dropIdentityTranspose, mergeReshapes];
+export const LAYOUT_RULES: readonly Rule[] = [dropNoOp, mergeReshapes];
 
 /** `fusions` are those that the runtime has a kernel for. The others fall back to their plain operations. */
 export function simplify(graph: Graph, fusions: readonly FusedOp[] = []): Graph {

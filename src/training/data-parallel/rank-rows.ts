@@ -1,7 +1,7 @@
 // How replicas divide a batch. Every rank makes the whole batch, as a single process would, and computes its own rows.
 import { mapValues } from '../../common/collections.ts';
 import type { Ranks } from '../../common/ranks.ts';
-import type { BatchShare } from '../../compute/normalisation.ts';
+import type { BatchShard } from '../../compute/normalisation.ts';
 import type { Effects } from '../../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
@@ -15,7 +15,7 @@ export interface RankRows {
 
 /** What one rank does with tensors to train together with the others. */
 export interface Replica {
-  share?: BatchShare;
+  share?: BatchShard;
   /** This rank's rows of each of a batch's arrays. */
   ownRows(batch: Tensors): Tensors;
   /** All ranks' rows of something computed from those. Every rank must go on to compute the same loss from it. */

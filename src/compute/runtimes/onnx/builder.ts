@@ -3,8 +3,6 @@
 import { remember } from '../../../common/collections.ts';
 import { canonical, digestOf } from '../../../common/identity.ts';
 import { ARRAY_TYPES, bytesOf, type DType, type Shape } from '../../../tensors/arrays.ts';
-import type { Operation } from '../../ir/graph.ts';
-import type { Op } from '../../ir/ops.ts';
 import { type Attribute, type Constant, ELEMENT_TYPES, type ElementType, type Model } from './model.ts';
 
 /** The name of a tensor in the model being built. */
@@ -28,16 +26,6 @@ export interface Machine {
   /** The channels in a block of ONNX Runtime's direct convolutions, if it has them for this processor. */
   block?: number;
 }
-
-/** Turns one graph operation into ONNX nodes, given its inputs' values. */
-export type Lowering<Name extends Op, Result = Value> = (
-  builder: Builder,
-  inputs: Value[],
-  operation: Operation<Name>,
-) => Result;
-
-/** A lowering that gives nothing for the shapes that it does not suit. */
-export type TunedLowering<Name extends Op> = Lowering<Name, Value | undefined>;
 
 export function createBuilder(machine: Machine = {}): Builder {
   const model: Model = { inputs: [], outputs: [], constants: [], nodes: [] };

@@ -29,10 +29,10 @@ export interface Library {
 }
 
 const SENTINEL = 'sentinel';
-/** An arena holds on to a model's working memory. Text has dozens of batch shapes, and the later ones share malloc's. */
+/** An arena holds on to a model's working memory. Text has dozens of batch shapes, so only the first few get one. */
 const MOST_ARENAS = 4;
 
-function sessionOptions(threads: number, flushesSubnormals = false): Ort.InferenceSession.SessionOptions {
+function sessionOptions(threads: number, flushes = false): Ort.InferenceSession.SessionOptions {
   return {
     intraOpNumThreads: threads,
     interOpNumThreads: 1,
@@ -42,7 +42,7 @@ function sessionOptions(threads: number, flushesSubnormals = false): Ort.Inferen
     enableMemPattern: false,
     // Each model has threads of its own. Waiting any longer for work, they would starve those of the next batch's shape.
     extra: {
-      session: { intra_op: { spin_duration_us: '1000' }, set_denormal_as_zero: `${+flushesSubnormals}` },
+      session: { intra_op: { spin_duration_us: '1000' }, set_denormal_as_zero: `${+flushes}` },
     },
   };
 }
@@ -81,7 +81,7 @@ function withSentinelOutput(model: Model): Model {
   };
 }
 
-/** The one that npm installed with pipe, or else the one from `pipe setup onnx`. */
+/** The package that npm installed with pipe, or else the one from `pipe setup onnx`. */
 export function nativePackage(): typeof Ort {
   disableTelemetry();
   const setUp = join(homeOf('onnx'), 'node_modules', 'onnxruntime-node');
@@ -116,10 +116,10 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
 }
 
 /**
- * A confident model's gradients are subnormal numbers, on which a matrix product is ten times slower. `flushesSubnormals` has the
+ * A confident model's gradients are subnormal numbers, on which a matrix product is ten times slower. `flushes` has the
  * processor take them for 0. That also holds for this thread's JavaScript, from the first model on.
  */
-export function nativeLibrary(threads: number, flushesSubnormals = false): Library {
+export function nativeLibrary(threads: number, flushes = false): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
   let arenas = 0;
@@ -128,7 +128,7 @@ export function nativeLibrary(threads: number, flushesSubnormals = false): Libra
     arenas += +enableCpuMemArena;
     const profiling = isProfiling() ? startProfiling() : undefined;
     const options = {
-      ...sessionOptions(threads, flushesSubnormals),
+      ...sessionOptions(threads, flushes),
       enableCpuMemArena,
       ...profiling?.options,
     };
@@ -174,13 +174,9 @@ export function wasmLibrary(threads: number): Library {
   return { name: 'onnx as WebAssembly', load, machine: async () => ({}) };
 }
 
-export function loadLibrary(
-  threads: number,
-  flushesSubnormals: boolean,
-  notify: (notice: string) => void,
-): Library {
+export function loadLibrary(threads: number, flushes: boolean, notify: (notice: string) => void): Library {
   try {
-    return nativeLibrary(threads, flushesSubnormals);
+    return nativeLibrary(threads, flushes);
   } catch (error) {
     const cause = errorMessage(error).split('\n')[0];
     const why = whyNoNativeBuild() ?? `The native one does not load (${cause}). Try: pipe setup onnx`;

@@ -1,9 +1,11 @@
 // Convolutions on ONNX Runtime's direct kernels, which it has on most processors. They hold channels in blocks as wide
 // as a vector register, and need none of the memory of unfolded windows. passes.ts has made the blocks whole.
+
 import { range } from '../../../common/collections.ts';
 import { ints } from '../../../tensors/arrays.ts';
+import type { Lowering } from '../../ir/lowering.ts';
 import { paddingAfter, type Window } from '../../ir/ops.ts';
-import type { Builder, TunedLowering, Value } from './builder.ts';
+import type { Builder, Value } from './builder.ts';
 
 export const BLOCKED_OPS = {
   convolve: 'com.microsoft.nchwc.Conv',
@@ -25,7 +27,7 @@ function padded(b: Builder, x: Value, shape: number[], before: number[], after: 
   return pads.some(Boolean) ? b.node('Pad', [b.reshape(x, shape), b.integers(pads)]) : x;
 }
 
-const convolution: TunedLowering<'Conv2D'> = (b, [x, filter, ...bias], operation) => {
+const convolution: Lowering<Builder, 'Conv2D', Value | undefined> = (b, [x, filter, ...bias], operation) => {
   const { block } = b.machine;
   const { window } = operation.attributes;
   const [batch, height, width, channels] = operation.inputs[0].shape;
@@ -56,7 +58,11 @@ const convolution: TunedLowering<'Conv2D'> = (b, [x, filter, ...bias], operation
  * A filter's gradient is a convolution too: of the input, with the samples as its channels, by the output's gradient.
  * Each row of pixels is read as one long row of numbers, so that the input's channels need not be moved.
  */
-const filterGradient: TunedLowering<'Conv2DBackpropFilter'> = (b, [x, dy], operation) => {
+const filterGradient: Lowering<Builder, 'Conv2DBackpropFilter', Value | undefined> = (
+  b,
+  [x, dy],
+  operation,
+) => {
   const { block } = b.machine;
   const { window } = operation.attributes;
   const { kernel, stride, padding, output } = window;

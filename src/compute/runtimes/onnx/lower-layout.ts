@@ -2,9 +2,9 @@
 
 import { range } from '../../../common/collections.ts';
 import { ints, type Shape, sizeOf } from '../../../tensors/arrays.ts';
-import type { SomeLowerings } from '../../ir/graph.ts';
+import type { Lowering, SomeLowerings } from '../../ir/lowering.ts';
 import type { ReductionOp } from '../../ir/ops.ts';
-import type { Builder, Lowering, Value } from './builder.ts';
+import type { Builder, Value } from './builder.ts';
 
 /** Up to this many rows, a product with a one-hot matrix is faster than a scatter. */
 const SMALL_TABLE = 256;
@@ -25,7 +25,7 @@ function mergeAxes(shape: Shape, axes: readonly number[]): { shape: number[]; ax
   return merged;
 }
 
-function reduction(name: string): Lowering<ReductionOp> {
+function reduction(name: string): Lowering<Builder, ReductionOp> {
   return (b, [x], { inputs, attributes, shape }) => {
     const merged = mergeAxes(inputs[0].shape, attributes.axes);
     return b.reshape(b.node(name, [b.reshape(x, merged.shape), b.integers(merged.axes)]), shape);

@@ -1,5 +1,5 @@
 // Operations on each element alone.
-import type { SomeLowerings } from '../../ir/graph.ts';
+import type { SomeLowerings } from '../../ir/lowering.ts';
 import { forEachOp } from '../../ir/ops.ts';
 import type { Builder, Value } from './builder.ts';
 
@@ -11,7 +11,7 @@ function named(op: string): (b: Builder, inputs: Value[]) => Value {
  * 1 where x > 0 and 0 where x < 0, with `atZero` between. A ramp this steep is a step for every normal float,
  * and takes one fast pass where a comparison and a cast take two slow ones.
  */
-export function step(b: Builder, x: Value, atZero: 0 | 1): Value {
+export function stepFunction(b: Builder, x: Value, atZero: 0 | 1): Value {
   return b.node('HardSigmoid', [x], { alpha: { float: 2 ** 127 }, beta: { float: atZero } });
 }
 
@@ -48,7 +48,7 @@ export const POINTWISE = {
   LeakyRelu: (b, [x], { attributes }) => b.node('LeakyRelu', [x], { alpha: { float: attributes.alpha } }),
   ClipByValue: (b, [x], { dtype, attributes: { min, max } }) =>
     b.node('Clip', [x, b.scalar(min, dtype), b.scalar(max, dtype)]),
-  ReluGrad: (b, [dy, y]) => b.node('Mul', [dy, step(b, y, 0)]),
+  ReluGrad: (b, [dy, y]) => b.node('Mul', [dy, stepFunction(b, y, 0)]),
   Step: (b, [x], { dtype, attributes }) => {
     const positive = b.node('Greater', [x, b.scalar(0, dtype)]);
     if (!attributes.alpha) return b.cast(positive, dtype);

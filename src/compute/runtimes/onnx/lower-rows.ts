@@ -3,9 +3,10 @@
 
 import { range } from '../../../common/collections.ts';
 import { sameShape, sizeOf } from '../../../tensors/arrays.ts';
-import { applyLowering, type Operation } from '../../ir/graph.ts';
+import type { Operation } from '../../ir/graph.ts';
+import { applyLowering, type Lowering } from '../../ir/lowering.ts';
 import { forEachOp } from '../../ir/ops.ts';
-import type { Builder, TunedLowering, Value } from './builder.ts';
+import type { Builder, Value } from './builder.ts';
 import { LOWERINGS } from './lowerings.ts';
 
 const SHORT_ROW = 128;
@@ -34,7 +35,7 @@ function byChannel(b: Builder, values: Value[], operation: Operation): Value | u
   return b.reshape(applyLowering(LOWERINGS, b, operands, operation) as Value, shape);
 }
 
-function overRows(reduce: string): TunedLowering<'Sum' | 'Mean'> {
+function overRows(reduce: string): Lowering<Builder, 'Sum' | 'Mean', Value | undefined> {
   return (b, [x], { inputs, shape, attributes: { axes } }) => {
     const [size, width] = [sizeOf(inputs[0].shape), sizeOf(shape)];
     const joined = axes.every((axis, at) => axis === at) && rowsToJoin(size, width);

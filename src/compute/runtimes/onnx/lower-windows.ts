@@ -2,10 +2,10 @@
 
 import { range } from '../../../common/collections.ts';
 import { floats, ints, type Shape } from '../../../tensors/arrays.ts';
-import type { SomeLowerings } from '../../ir/graph.ts';
+import type { SomeLowerings } from '../../ir/lowering.ts';
 import type { Window } from '../../ir/ops.ts';
 import type { Builder, Value } from './builder.ts';
-import { step } from './lower-pointwise.ts';
+import { stepFunction } from './lower-pointwise.ts';
 
 /** A position in the padding. ONNX counts it from the end, where `pickPixels` puts the filler. */
 const OUTSIDE = -1;
@@ -97,7 +97,7 @@ export const WINDOWS = {
     const shares = tapsForMax(b, x, shape, window)
       .slice(0, -1)
       .map((tap) => {
-        const share = b.node('Mul', [left, step(b, b.node('Sub', [tap, largest]), 1)]);
+        const share = b.node('Mul', [left, stepFunction(b, b.node('Sub', [tap, largest]), 1)]);
         left = b.node('Sub', [left, share]);
         return share;
       });

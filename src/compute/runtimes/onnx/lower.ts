@@ -1,4 +1,5 @@
-import { applyLowering, inOrder, isOneOf, type Operation } from '../../ir/graph.ts';
+import { isOneOf, type Operation } from '../../ir/graph.ts';
+import { applyLowering, lowerGraph } from '../../ir/lowering.ts';
 import type { SourceOp } from '../../ir/ops.ts';
 import { createBuilder, type Machine, type Value } from './builder.ts';
 import { BLOCKED } from './lower-blocked.ts';
@@ -6,7 +7,7 @@ import { LONG_ROWS } from './lower-rows.ts';
 import { LOWERINGS } from './lowerings.ts';
 import type { Model } from './model.ts';
 
-/** Faster for the shapes that they accept. They go by rule and never by timing, so that results repeat. */
+/** These are faster, and give nothing for the shapes that they do not suit. They go by rule and never by timing, so that results repeat. */
 const TUNED = { ...BLOCKED, ...LONG_ROWS };
 
 export interface Lowered {
@@ -21,30 +22,26 @@ export function lower(results: readonly Operation[], machine: Machine): Lowered 
   const builder = createBuilder(machine);
   const { model } = builder;
   const sources: Lowered['sources'] = {};
-  const values = new Map<Operation, Value>();
-  const lowered = (operation: Operation): Value => values.get(operation) as Value;
 
-  function add(operation: Operation): Value {
-    const { op, shape, dtype } = operation;
-    if (isOneOf(operation, ['Input', 'Variable', 'Mask'])) {
-      const name = `input_${model.inputs.length}`;
-      model.inputs.push({ name, type: { shape, dtype } });
-      sources[name] = operation;
-      return name;
-    }
-    const inputs = operation.inputs.map(lowered);
-    const value =
-      applyLowering(TUNED, builder, inputs, operation) ??
-      applyLowering(LOWERINGS, builder, inputs, operation);
-    if (!value) throw new Error(`A pass should have removed the operation ${op}.`);
-    return value;
+  function add(operation: Operation, inputs: Value[]): Value | undefined {
+    if (!isOneOf(operation, ['Input', 'Variable', 'Mask']))
+      return (
+        applyLowering(TUNED, builder, inputs, operation) ??
+        applyLowering(LOWERINGS, builder, inputs, operation)
+      );
+    const name = `input_${model.inputs.length}`;
+    model.inputs.push({ name, type: operation });
+    sources[name] = operation;
+    return name;
   }
 
-  for (const operation of inOrder({ outputs: Object.fromEntries(results.entries()), writes: {} })) {
+  const graph = { outputs: Object.fromEntries(results.entries()), writes: {} };
+  const lowered = lowerGraph(graph, (operation, inputs) => {
     const first = model.nodes.length;
-    values.set(operation, builder.shaped(add(operation), operation.shape));
+    const value = add(operation, inputs);
     for (const node of model.nodes.slice(first)) node.origin = operation.op;
-  }
+    return value && builder.shaped(value, operation.shape);
+  });
 
   // A node writes straight into the caller's array. Only what no node makes, or a second name for a result, is copied.
   const unclaimed = new Set(model.nodes.map(({ output }) => output));
@@ -54,7 +51,7 @@ export function lower(results: readonly Operation[], machine: Machine): Lowered 
       name = `output_${model.outputs.length}`;
       model.nodes.push({ op: 'Identity', inputs: [lowered(operation)], output: name, attributes: {} });
     }
-    model.outputs.push({ name, type: { shape: operation.shape, dtype: operation.dtype } });
+    model.outputs.push({ name, type: operation });
     return name;
   };
   const ports = results.map(expose);

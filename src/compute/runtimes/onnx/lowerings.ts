@@ -1,4 +1,4 @@
-import type { Lowerings } from '../../ir/graph.ts';
+import type { Lowerings } from '../../ir/lowering.ts';
 import type { CoreOp } from '../../ir/ops.ts';
 import type { Builder } from './builder.ts';
 import { LAYOUT } from './lower-layout.ts';

@@ -31,7 +31,7 @@ async function compileGraph(library: Library, traced: Graph, hasWorkspace: boole
   return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
 }
 
-/** Nothing where a limit on virtual memory leaves no room for one. */
+/** Gives nothing where a limit on virtual memory leaves no room for a workspace. */
 function workspaceIfPossible(): Workspace | undefined {
   try {
     return createWorkspace();

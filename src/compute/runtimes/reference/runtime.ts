@@ -1,4 +1,4 @@
-// The oracle: the program itself, run eagerly on TensorFlow.js's plain JavaScript backend. Slow and simple.
+// Runs the program itself, eagerly, on TensorFlow.js's plain JavaScript backend. The other runtimes are tested against it.
 import type { KernelFunc, NamedTensorInfoMap, TensorInfo } from '@tensorflow/tfjs';
 import { mapValues } from '../../../common/collections.ts';
 import {

@@ -3,8 +3,6 @@
 import { remember } from '../../../common/collections.ts';
 import { canonical, digestOf } from '../../../common/identity.ts';
 import { ARRAY_TYPES, bytesOf, type DType, ints, type NdArray, type Shape } from '../../../tensors/arrays.ts';
-import type { Operation } from '../../ir/graph.ts';
-import type { Op } from '../../ir/ops.ts';
 import type { SessionOptions } from '../../program.ts';
 import type { Attribute, ElementType, Node } from './saved-model.ts';
 
@@ -29,13 +27,6 @@ export interface Builder {
   /** A matrix product or convolution of `operands`, in the session's precision. */
   product(operands: readonly Value[], make: (operands: Value[], type: ElementType) => Value): Value;
 }
-
-/** Turns one graph operation into TensorFlow nodes, given its inputs' values. */
-export type Lowering<Name extends Op> = (
-  builder: Builder,
-  inputs: Value[],
-  operation: Operation<Name>,
-) => Value;
 
 /** `scope` starts every name, so that several programs can share a graph. */
 export function createBuilder(scope: string, { precision }: SessionOptions): Builder {

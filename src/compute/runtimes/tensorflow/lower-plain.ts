@@ -1,7 +1,7 @@
 // The operations that TensorFlow has as they are, or nearly.
 
 import { ints } from '../../../tensors/arrays.ts';
-import type { SomeLowerings } from '../../ir/graph.ts';
+import type { Lowering, SomeLowerings } from '../../ir/lowering.ts';
 import {
   ARITHMETIC,
   COMPARISONS,
@@ -11,18 +11,18 @@ import {
   type Op,
   type ReductionOp,
 } from '../../ir/ops.ts';
-import type { Builder, Lowering, Value } from './builder.ts';
+import type { Builder, Value } from './builder.ts';
 import type { ElementType } from './saved-model.ts';
 
 const RENAMED: Partial<Record<Op, string>> = { Add: 'AddV2', Multiply: 'Mul' };
 const INDEX = { type: 'int32' } as const;
 
-const typed: Lowering<Op> = (b, values, { op, inputs }) =>
+const typed: Lowering<Builder, Op> = (b, values, { op, inputs }) =>
   b.typed(RENAMED[op] ?? op, values, inputs[0].dtype);
 
-const logical: Lowering<Op> = (b, values, { op }) => b.node(op, values);
+const logical: Lowering<Builder, Op> = (b, values, { op }) => b.node(op, values);
 
-const reduction: Lowering<ReductionOp> = (b, [x], { op, dtype, attributes: { axes } }) =>
+const reduction: Lowering<Builder, ReductionOp> = (b, [x], { op, dtype, attributes: { axes } }) =>
   b.typed(op, [x, b.integers(axes)], dtype, { keep_dims: true });
 
 export function padded(

@@ -2,7 +2,8 @@
 
 import { range } from '../../../common/collections.ts';
 import { floats, type Shape } from '../../../tensors/arrays.ts';
-import type { Operation, SomeLowerings } from '../../ir/graph.ts';
+import type { Operation } from '../../ir/graph.ts';
+import type { SomeLowerings } from '../../ir/lowering.ts';
 import { type FusedOp, paddingAfter, type Window, type WindowOp } from '../../ir/ops.ts';
 import type { Builder, Value } from './builder.ts';
 import { padded } from './lower-plain.ts';

@@ -1,13 +1,7 @@
 // A traced graph as TensorFlow nodes, which read and update variables that stay on the device.
 import { mapValues, remember, unique } from '../../../common/collections.ts';
-import {
-  applyLowering,
-  type Graph,
-  inOrder,
-  isOneOf,
-  type Lowerings,
-  type Operation,
-} from '../../ir/graph.ts';
+import { type Graph, isOneOf, type Operation } from '../../ir/graph.ts';
+import { applyLowering, type Lowerings, lowerGraph } from '../../ir/lowering.ts';
 import type { CoreOp, FusedOp } from '../../ir/ops.ts';
 import type { SessionOptions } from '../../program.ts';
 import { type Builder, createBuilder, type Value } from './builder.ts';
@@ -46,8 +40,6 @@ function isViewOfSource(operation: Operation): boolean {
 export function lower(graph: Graph, scope: string, options: SessionOptions): Lowered {
   const b = createBuilder(scope, options);
   const sources: Lowered['sources'] = {};
-  const values = new Map<Operation, Value>();
-  const lowered = (operation: Operation): Value => values.get(operation) as Value;
 
   // No variable changes until all have been read and the gradients are known. One that is still in use would be copied.
   const barrier = `${scope}/barrier`;
@@ -55,25 +47,24 @@ export function lower(graph: Graph, scope: string, options: SessionOptions): Low
   const after = (value: Value): Value => `^${value.split(':')[0]}`;
   const read = (name: string, { dtype }: Operation, ...controls: Value[]): Value =>
     b.node('ReadVariableOp', [handleOf(name), ...controls], { dtype: { type: dtype } });
-  const assign = (name: string, value: Operation): Value => {
+  const assign = (name: string, operation: Operation, value: Value): Value => {
     // A variable shares the memory that it is given, and an input's belongs to the caller.
-    const owned = isViewOfSource(value) ? b.typed('DeepCopy', [lowered(value)], value.dtype) : lowered(value);
-    return b.node('AssignVariableOp', [handleOf(name), owned, after(barrier)], {
-      dtype: { type: value.dtype },
-    });
+    const owned = isViewOfSource(operation) ? b.typed('DeepCopy', [value], operation.dtype) : value;
+    const attributes = { dtype: { type: operation.dtype } };
+    return b.node('AssignVariableOp', [handleOf(name), owned, after(barrier)], attributes);
   };
 
   const targets = adamTargets(graph);
-  function applyAdam(operation: Operation<'Adam'>): Value {
+  function applyAdam(operation: Operation<'Adam'>, values: Value[]): Value {
     const { inputs } = operation;
     const { settings, result } = operation.attributes;
     const names = targets.get(inputs[1]) as string[];
     // AdamW hands over a weight that it has already shrunk.
     const prepared = names.flatMap((name, at) => {
       const input = inputs[at];
-      return input.op === 'Variable' && input.attributes.name === name ? [] : assign(name, input);
+      return input.op === 'Variable' && input.attributes.name === name ? [] : assign(name, input, values[at]);
     });
-    const [gradient, stepSize, eps] = inputs.slice(3).map(lowered);
+    const [gradient, stepSize, eps] = values.slice(3);
     awaited.push(gradient);
     // Adam's bias correction is in `stepSize` and `eps` already, and powers of 0 switch TensorFlow's own off.
     const scalars = [b.scalar(0), b.scalar(0), stepSize, ...settings.map((beta) => b.scalar(beta)), eps];
@@ -83,32 +74,21 @@ export function lower(graph: Graph, scope: string, options: SessionOptions): Low
     return read(names[result], operation, after(update));
   }
 
-  function add(operation: Operation): Value {
-    const { op, dtype, shape } = operation;
-    if (op === 'Adam') return applyAdam(operation);
-    if (op === 'Variable') {
+  const lowered = lowerGraph(graph, (operation, inputs) => {
+    if (operation.op === 'Adam') return applyAdam(operation, inputs);
+    if (operation.op === 'Variable') {
       awaited.push(read(operation.attributes.name, operation));
-      return awaited[awaited.length - 1];
+      return awaited.at(-1);
     }
-    if (op !== 'Input' && op !== 'Mask') {
-      const value = applyLowering(LOWERINGS, b, operation.inputs.map(lowered), operation);
-      if (!value) throw new Error(`A pass should have removed the operation ${op}.`);
-      return value;
-    }
+    if (!isOneOf(operation, ['Input', 'Mask'])) return applyLowering(LOWERINGS, b, inputs, operation);
     const name = `${scope}/input${Object.keys(sources).length}`;
-    b.nodes.push({
-      name,
-      op: 'Placeholder',
-      inputs: [],
-      attributes: { dtype: { type: dtype }, shape: { shape } },
-    });
+    const attributes = { dtype: { type: operation.dtype }, shape: { shape: operation.shape } };
+    b.nodes.push({ name, op: 'Placeholder', inputs: [], attributes });
     sources[name] = operation;
     return name;
-  }
-
-  for (const operation of inOrder(graph)) values.set(operation, add(operation));
+  });
   for (const [name, value] of Object.entries(graph.writes))
-    if (value.op !== 'Adam') changes.push(assign(name, value));
+    if (value.op !== 'Adam') changes.push(assign(name, value, lowered(value)));
   b.nodes.push({ name: barrier, op: 'NoOp', inputs: unique(awaited.map(after)), attributes: {} });
   return {
     nodes: b.nodes,

@@ -27,26 +27,16 @@ const nearest: Blend = (old, fresh, from, to, attributes) => {
   return +(old === Math.min(from - 1, attributes.alignCorners ? Math.round(source) : Math.floor(source)));
 };
 
+/** Resizes each axis by a matrix product. The gradient, which is given `dy`, takes the transposed matrices. */
 function resize(blend: Blend): Composite {
-  return ({ images }, attributes) =>
-    [1, 2].reduce((x, axis) => {
-      const [from, to] = [x.shape[axis], (attributes.size as Pair)[axis - 1]];
-      const matrix = range(from).map((old) =>
-        range(to).map((fresh) => blend(old, fresh, from, to, attributes)),
-      );
-      return alongAxis(x, axis, matrix);
-    }, images);
-}
-
-function resizeGradient(blend: Blend): Composite {
   return ({ images, dy }, attributes) =>
     [1, 2].reduce((x, axis) => {
-      const [from, to] = [images.shape[axis], x.shape[axis]];
-      const matrix = range(to).map((fresh) =>
-        range(from).map((old) => blend(old, fresh, from, to, attributes)),
-      );
+      const [from, to] = [images.shape[axis], dy?.shape[axis] ?? (attributes.size as Pair)[axis - 1]];
+      const matrix = dy
+        ? range(to).map((fresh) => range(from).map((old) => blend(old, fresh, from, to, attributes)))
+        : range(from).map((old) => range(to).map((fresh) => blend(old, fresh, from, to, attributes)));
       return alongAxis(x, axis, matrix);
-    }, dy);
+    }, dy ?? images);
 }
 
 /** For each tap of the window, and each axis: the input position under each output position. */
@@ -90,9 +80,9 @@ function byChannel(dy: Tensor, channels: number): Tensor {
 
 export const imageComposites: Record<string, Composite> = {
   ResizeBilinear: resize(bilinear),
-  ResizeBilinearGrad: resizeGradient(bilinear),
+  ResizeBilinearGrad: resize(bilinear),
   ResizeNearestNeighbor: resize(nearest),
-  ResizeNearestNeighborGrad: resizeGradient(nearest),
+  ResizeNearestNeighborGrad: resize(nearest),
   FusedConv2D(inputs, attributes) {
     const { strides, pad, dataFormat, dilations, dimRoundingMode } = attributes;
     const operands = [inputs.x as Images, inputs.filter as Filter] as const;
