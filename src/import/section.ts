@@ -22,7 +22,7 @@ export interface Section {
   /** The map under a key. An empty one, if it is missing. */
   child(key: string): Section;
   children(key: string): Section[];
-  /** These keys have no effect that the pipeline lacks. */
+  /** Marks keys as read that need no counterpart in the pipeline. */
   skip(...keys: string[]): void;
   /** Says how the pipeline differs at this key. */
   note(key: string, says: string): void;
@@ -90,12 +90,14 @@ export function sectionOf(values: Record<string, unknown>, path = ''): Section {
   };
 }
 
+export const flag = z.boolean().default(false);
+
 export const nameOf = (section: Section): string => section.get('name', z.string());
 
-/** Without the tail that division leaves: 0.01 / 0.1 is 0.1. */
+/** Drops the rounding error of a division, so that 0.01 / 0.1 is 0.1. */
 export const tidy = (value: number): number => Number(value.toPrecision(12));
 
-/** Nothing if the value is what pipe would take anyway. */
+/** The value, or undefined if it is pipe's default and so need not be written. */
 export function unless<Value>(usual: Value, value: Value): Value | undefined {
   return JSON.stringify(value) === JSON.stringify(usual) ? undefined : value;
 }

@@ -1,5 +1,5 @@
 // How an architecture is written. It first declares its weights, with no tensor library, and then gives a function
-// that computes with them. Names and shapes are so known to the planner, long before anything runs.
+// that computes with them. So the planner knows every name and shape before anything runs.
 import { UserError } from '../common/errors.ts';
 import { normal, type Random, uniform } from '../common/random.ts';
 import { createRegistry } from '../common/registry.ts';
@@ -10,26 +10,25 @@ import type { Tensor, Tensors } from '../compute/tf.ts';
 import { type Column, type Columns, describeColumn, inputsOf, type Port } from '../data/columns.ts';
 import { type DType, type Shape, sizeOf } from '../tensors/arrays.ts';
 
-/** Far above real use. Just declaring many more would run out of memory. */
+/** The limit is far above real use. Merely declaring many more blocks would run out of memory. */
 export const blockCount = count.max(10_000);
 
 /** Draws one element of a fresh weight. */
 export type Initialiser = (random: Random) => number;
 
-export const constantInit =
-  (value: number): Initialiser =>
-  () =>
-    value;
-export const normalInit =
-  (deviation: number): Initialiser =>
-  (random) =>
-    deviation * normal(random);
-export const uniformInit =
-  (bound: number): Initialiser =>
-  (random) =>
-    uniform(random, -bound, bound);
+export function constantInit(value: number): Initialiser {
+  return () => value;
+}
 
-/** What the ready-made freezing rules go by. `added` are adapters, prompts and LoRA. */
+export function normalInit(deviation: number): Initialiser {
+  return (random) => deviation * normal(random);
+}
+
+export function uniformInit(bound: number): Initialiser {
+  return (random) => uniform(random, -bound, bound);
+}
+
+/** The freezing presets select weights by their part. Adapters, prompts and LoRA are `added`. */
 export type Part = 'trunk' | 'projection' | 'head' | 'added';
 
 export interface WeightSpec {
@@ -63,9 +62,9 @@ export interface Blueprint {
   weight(name: string, shape: Shape, initialiser: Initialiser, traits?: Partial<WeightSpec>): string;
   /** The weights declared from here on form a new block. */
   startBlock(part?: Part): void;
-  /** Declares an output that evaluators and heads can read, and gives the function that shows it to them. */
+  /** Declares an output that evaluators and heads can read, and gives the function that records it for them. */
   layer(name: string, shape: Shape): Module;
-  /** Marks what the last layer with weights reads. Probes use it unless they name a layer. */
+  /** Marks the input of the last layer with weights. Probes read it unless they name a layer. */
   features(shape: Shape): Module;
   /** The size of the adapters or the length of the prompts to add, if any were asked for. */
   addition(kind: 'adapters' | 'prompts'): number | undefined;
@@ -81,7 +80,7 @@ export interface Pass {
   mask: Effects['mask'];
   /** @internal With `replicas`: the part of the batch that this pass sees. */
   share?: BatchShard;
-  /** For a sequence with padding: [batch, length], 1 where there is a token. Averages over positions go by it. */
+  /** For a sequence with padding: [batch, length], 1 where there is a token. Averages over positions leave the rest out. */
   paddingMask?: Tensor;
   /** The layers' outputs so far, by name. */
   activations: Tensors;
@@ -89,11 +88,13 @@ export interface Pass {
 
 export type Module = (x: Tensor, pass: Pass) => Tensor;
 
+/** What a model is built for: its inputs and its targets. */
 export interface Purpose extends Columns {
   /** The size of the output layer. Nothing if the model has no targets, or heads of its own. */
   outputs?: number;
 }
 
+/** What an architecture gives: the model without `heads`, LoRA or quantization. */
 export interface Body {
   /** For one sample. An axis of varying length is -1. */
   shape: Shape;
@@ -129,7 +130,13 @@ export function onlyInput(purpose: Purpose): [Port, Column] {
   );
 }
 
-/** A blueprint that gives each weight further traits. */
+export function onlyImage(purpose: Purpose, architecture: string): Shape {
+  const [port, input] = onlyInput(purpose);
+  if (port === 'image' && input.kind === 'values') return input.shape;
+  throw new UserError(`A ${architecture} needs images, not ${describeColumn(input)}.`);
+}
+
+/** A blueprint that adds fields to the spec of each weight that is declared on it. */
 export function withTraits(
   blueprint: Blueprint,
   more: (traits: Partial<WeightSpec>) => Partial<WeightSpec>,

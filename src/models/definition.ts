@@ -20,32 +20,45 @@ export const MAIN_OUTPUT = 'output';
 export const portSchema = z.enum(['vector', 'frames', 'image', 'array', 'tokens']);
 
 export const headOptions = {
-  units: count.optional().describe('Default: one for each class or target of its data.'),
-  hidden: z.array(count).default([]).describe('The units of hidden layers, each followed by a relu.'),
+  units: count
+    .optional()
+    .describe('The head has this many outputs. Default: one for each class or target of its data.'),
+  hidden: z
+    .array(count)
+    .default([])
+    .describe('Hidden layers of these sizes come first, each followed by a relu.'),
   layer: z
     .string()
     .optional()
-    .describe("The layer that it reads, averaged over positions. Default: the trunk's output."),
+    .describe("The head reads this layer, averaged over positions. Default: the trunk's output."),
 };
 
 export const additionOptions = {
-  adapters: withShorthand('size', z.strictObject({ size: count }))
+  adapters: withShorthand(
+    'size',
+    z.strictObject({ size: count.describe('An adapter has this many hidden units.') }),
+  )
     .optional()
-    .describe('`{size}`: a small residual network after each feed-forward sublayer of a transformer or vit.'),
-  prompts: withShorthand('length', z.strictObject({ length: count }))
+    .describe('Adds a small residual network after each feed-forward sublayer of a transformer or vit.'),
+  prompts: withShorthand(
+    'length',
+    z.strictObject({ length: count.describe('Each layer gets this many keys and values.') }),
+  )
     .optional()
-    .describe(
-      '`{length}`: learned keys and values before each self-attention of a transformer or vit (prefix tuning).',
-    ),
+    .describe('Adds learned keys and values to each self-attention of a transformer or vit (prefix tuning).'),
   lora: withShorthand(
     'rank',
-    z.strictObject({ rank: count, alpha: positive.optional(), weights: patterns.optional() }),
+    z.strictObject({
+      rank: count.describe('The update is the product of two matrices of this rank.'),
+      alpha: positive.optional().describe('The update is scaled by `alpha / rank`. Default: `rank`.'),
+      weights: patterns
+        .optional()
+        .describe("The weights that match are adapted. Default: all of the trunk's matrices."),
+    }),
   )
     .transform((lora) => ({ ...lora, alpha: lora.alpha ?? lora.rank }))
     .optional()
-    .describe(
-      "`{rank, alpha=rank, weights}`: adds `alpha/rank × A·B` to each matching weight. Default: all of the trunk's matrices.",
-    ),
+    .describe('Adds a low-rank update to weights (LoRA). A number is the `rank`.'),
 };
 
 const scheme = z.discriminatedUnion('type', [
@@ -73,7 +86,7 @@ export type Objective = z.output<typeof objective>;
 const definitionSchema = z.strictObject({
   format: z.literal(DEFINITION_FORMAT),
   arch: architectures.schema,
-  /** The architecture's, if it gives one. */
+  /** The architecture's revision, if it has one. */
   revision: count.optional(),
   inputs: z.partialRecord(portSchema, columnSchema),
   targets: columnSchema.optional(),

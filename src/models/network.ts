@@ -1,15 +1,12 @@
 // A definition made ready to compute: its weights' names and shapes, and its forward pass.
-import { mapValues, remember, sum } from '../common/collections.ts';
+import { mapValues, remember } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
-import { counted, grouped, listed, shapeText, suggestion } from '../common/format.ts';
-import { matching } from '../common/patterns.ts';
-import { randomStream } from '../common/random.ts';
+import { grouped, listed, shapeText, suggestion } from '../common/format.ts';
 import type { BatchShard } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
 import { type Columns, outputCount } from '../data/columns.ts';
-import { ints, type NdArray, type NdArrays, type Shape, sizeOf, zeros } from '../tensors/arrays.ts';
-import { bytesFor, checkFileSize } from '../tensors/memory.ts';
+import { type Shape, sizeOf } from '../tensors/arrays.ts';
 import { architectures } from './architectures/index.ts';
 import {
   type Blueprint,
@@ -19,7 +16,6 @@ import {
   type Module,
   type Part,
   type Pass,
-  parametersIn,
   readingFlattened,
   uniformInit,
   type WeightSpec,
@@ -28,14 +24,15 @@ import { type Definition, MAIN_OUTPUT } from './definition.ts';
 import { ACTIVATIONS, dense, globalAvgPool } from './layers/modules.ts';
 import { withNormalizedImages } from './layers/normalize.ts';
 import { dequantize, quantizedSpecs } from './quantization/storage.ts';
+import { matchingSpecs } from './weights.ts';
 
-/** The name under which a network shows what its last layer with weights reads. No layer can have it. */
+/** The layer name of the features, which are the input of the last layer with weights. No real layer can have it. */
 export const FEATURES = '(features)';
 
 const MOST_WEIGHTS = 100_000;
 
 export interface Output extends Pick<Body, 'shape' | 'eachFrame' | 'finalActivation'> {
-  /** The model's, for a loss that reads some. */
+  /** The model's layers, for a loss that reads some of them. */
   layers: ReadonlyMap<string, Shape>;
   /** The model's inputs, and what this output predicts. */
   columns: Columns;
@@ -64,19 +61,18 @@ export interface Network {
   pass(effects: Effects, mode?: Mode): Pass;
 }
 
-interface Draft {
+/** A blueprint, and what has been declared on it so far. */
+interface Declarations {
   blueprint: Blueprint;
   weights: Map<string, WeightSpec>;
   layers: Map<string, Shape>;
   additionsUsed: Set<string>;
 }
 
-function startDraft(definition: Definition): Draft {
-  const [weights, layers, additionsUsed] = [
-    new Map<string, WeightSpec>(),
-    new Map<string, Shape>(),
-    new Set<string>(),
-  ];
+function newDeclarations(definition: Definition): Declarations {
+  const weights = new Map<string, WeightSpec>();
+  const layers = new Map<string, Shape>();
+  const additionsUsed = new Set<string>();
   let current: { block: number; part: Part } = { block: 0, part: 'trunk' };
   const taken = (name: string): UserError =>
     new UserError(`The name "${name}" is taken. Give this layer another.`, ['name']);
@@ -100,15 +96,8 @@ function startDraft(definition: Definition): Draft {
       if (weights.has(name)) throw taken(name.slice(0, name.lastIndexOf('.')));
       if (weights.size === MOST_WEIGHTS)
         throw new UserError(`This model has more than ${grouped(MOST_WEIGHTS)} tensors, which is the limit.`);
-      weights.set(name, {
-        name,
-        shape,
-        initialiser,
-        dtype: 'float32',
-        role: 'parameter',
-        ...current,
-        ...traits,
-      });
+      const defaults = { dtype: 'float32', role: 'parameter', ...current } as const;
+      weights.set(name, { name, shape, initialiser, ...defaults, ...traits });
       return name;
     },
     startBlock(part = 'trunk') {
@@ -123,20 +112,18 @@ function startDraft(definition: Definition): Draft {
 }
 
 function buildHeads(
-  { blueprint, layers }: Draft,
+  { blueprint, layers }: Declarations,
   { heads = {}, inputs }: Definition,
   body: Body,
 ): Record<string, Output> {
-  const showFeatures = blueprint.features(body.shape.slice(-1));
+  const recordFeatures = blueprint.features(body.shape.slice(-1));
   blueprint.startBlock('head');
   return mapValues(heads, ({ targets, units = targets && outputCount(targets), hidden, layer }, name) => {
     const shape = layer === undefined ? body.shape : layers.get(layer);
-    if (!shape)
-      throw new UserError(`There is no layer "${layer}". ${suggestion(layer ?? '', layerNames(layers))}`, [
-        'heads',
-        name,
-        'layer',
-      ]);
+    if (!shape) {
+      const hint = suggestion(layer ?? '', layerNames(layers));
+      throw new UserError(`There is no layer "${layer}". ${hint}`, ['heads', name, 'layer']);
+    }
     if (units === undefined)
       throw new UserError('This head needs `units`, or `data` with targets.', ['heads', name]);
     const sizes = [shape[shape.length - 1], ...hidden];
@@ -155,7 +142,7 @@ function buildHeads(
       layers,
       columns: { inputs, targets },
       forward(batch, pass) {
-        const trunk = showFeatures(globalAvgPool(body.forward(batch, pass), pass), pass);
+        const trunk = recordFeatures(globalAvgPool(body.forward(batch, pass), pass), pass);
         return chain(modules)(
           layer === undefined ? trunk : globalAvgPool(pass.activations[layer], pass),
           pass,
@@ -167,33 +154,21 @@ function buildHeads(
 
 /** Declares LoRA's two factors for each weight that it applies to, and gives those weights' names. */
 function declareLora(
-  { blueprint, weights }: Draft,
+  { blueprint, weights }: Declarations,
   { rank, weights: wanted }: NonNullable<Definition['lora']>,
 ): Set<string> {
   const matrices = [...weights.values()].filter(({ form }) => form);
-  const inTrunk = matrices
-    .filter(({ form, part }) => form === 'matrix' && part === 'trunk')
-    .map(({ name }) => name);
-  const names = wanted
-    ? within(['lora', 'weights'], () =>
-        matching(
-          wanted,
-          matrices.map(({ name }) => name),
-        ),
-      )
-    : inTrunk;
-  if (names.length === 0)
+  const inTrunk = matrices.filter(({ form, part }) => form === 'matrix' && part === 'trunk');
+  const adapted = wanted ? within(['lora', 'weights'], () => matchingSpecs(wanted, matrices)) : inTrunk;
+  if (adapted.length === 0)
     throw new UserError('The trunk has no matrix for LoRA to adapt. Name some under `weights`.', ['lora']);
-  for (const name of names) {
-    const { shape, block } = weights.get(name) as WeightSpec;
+  for (const { name, shape, block } of adapted) {
     const [inputs, outputs] = [sizeOf(shape.slice(0, -1)), shape[shape.length - 1]];
-    blueprint.weight(`${name}.lora_a`, [inputs, rank], uniformInit(1 / Math.sqrt(inputs)), {
-      part: 'added',
-      block,
-    });
-    blueprint.weight(`${name}.lora_b`, [rank, outputs], constantInit(0), { part: 'added', block });
+    const traits = { part: 'added', block } as const;
+    blueprint.weight(`${name}.lora_a`, [inputs, rank], uniformInit(1 / Math.sqrt(inputs)), traits);
+    blueprint.weight(`${name}.lora_b`, [rank, outputs], constantInit(0), traits);
   }
-  return new Set(names);
+  return new Set(adapted.map(({ name }) => name));
 }
 
 function rescaled(output: Tensor, { outputScale }: Definition): Tensor {
@@ -202,14 +177,14 @@ function rescaled(output: Tensor, { outputScale }: Definition): Tensor {
 
 function assemble(definition: Definition): Network {
   const { inputs, targets, heads, lora, normalize, packed = {} } = definition;
-  const draft = startDraft(definition);
+  const declared = newDeclarations(definition);
   const purpose = { inputs, targets, outputs: targets && !heads ? outputCount(targets) : undefined };
-  const bare = within(['arch'], () => architectures.create(definition.arch)(draft.blueprint, purpose));
+  const bare = within(['arch'], () => architectures.create(definition.arch)(declared.blueprint, purpose));
   const body = normalize
     ? within(['normalize'], () => withNormalizedImages(bare, { inputs }, normalize))
     : bare;
   for (const kind of ['adapters', 'prompts'] as const) {
-    if (definition[kind] && !draft.additionsUsed.has(kind)) {
+    if (definition[kind] && !declared.additionsUsed.has(kind)) {
       throw new UserError(
         `A ${definition.arch.type} has no place for ${kind}: they go into a transformer or a vit. \`lora\` fits any model.`,
         [kind],
@@ -217,20 +192,20 @@ function assemble(definition: Definition): Network {
     }
   }
   const outputs = heads
-    ? buildHeads(draft, definition, body)
+    ? buildHeads(declared, definition, body)
     : {
         [MAIN_OUTPUT]: {
           ...body,
           forward: (batch: Tensors, pass: Pass) => rescaled(body.forward(batch, pass), definition),
-          layers: draft.layers,
+          layers: declared.layers,
           columns: { inputs, targets: body.eachFrame ? undefined : targets },
         },
       };
-  const adapted = lora ? declareLora(draft, lora) : new Set<string>();
+  const adapted = lora ? declareLora(declared, lora) : new Set<string>();
 
   function pass(effects: Effects, mode: Mode = {}): Pass {
     function compute(name: string): Tensor {
-      const spec = draft.weights.get(name) as WeightSpec;
+      const spec = declared.weights.get(name) as WeightSpec;
       const stored = packed[name]
         ? dequantize(spec, packed[name], (suffix) => effects.read(`${name}.${suffix}`))
         : effects.read(name);
@@ -254,10 +229,10 @@ function assemble(definition: Definition): Network {
     };
   }
 
-  const weights = [...draft.weights.values()].flatMap((spec) =>
+  const weights = [...declared.weights.values()].flatMap((spec) =>
     packed[spec.name] ? quantizedSpecs(spec, packed[spec.name]) : [spec],
   );
-  return { definition, weights, layers: draft.layers, body, outputs, pass };
+  return { definition, weights, layers: declared.layers, body, outputs, pass };
 }
 
 const networks = new WeakMap<Definition, Network>();
@@ -294,38 +269,4 @@ export function checkGivesLogits({ finalActivation }: Output, reader: string): v
 
 export function describeOutput({ shape }: Output): string {
   return shapeText(shape).replace('-1', 'length');
-}
-
-/** Each weight has a stream of its own, so that adding a layer changes no other layer's start. */
-export function freshWeight({ name, shape, dtype, initialiser }: WeightSpec, seed: number): NdArray {
-  const weight = zeros(shape, dtype);
-  const random = randomStream(seed, 'weight', name);
-  for (let at = 0; at < weight.values.length; at++) weight.values[at] = initialiser(random);
-  return weight;
-}
-
-/** A quantized weight has as many as it had before. */
-export function parameterCount(weights: readonly WeightSpec[]): number {
-  return sum(weights.map(parametersIn));
-}
-
-export function checkSize(weights: readonly WeightSpec[]): void {
-  const subject = `This model has ${counted(parameterCount(weights), 'parameter')}. Its weights take`;
-  checkFileSize(bytesFor(weights), subject, 'Make it smaller.');
-}
-
-export function trainableShare(weights: readonly WeightSpec[], trainable: Record<string, number>): number {
-  return parameterCount(weights.filter(({ name }) => name in trainable)) / parameterCount(weights);
-}
-
-/** For the key of a step that reports the count. Nothing for a model whose parameters are just its trainable tensors. */
-export function countForKey(weights: readonly WeightSpec[]): number | undefined {
-  return weights.some(({ parameters }) => parameters !== undefined) ? parameterCount(weights) : undefined;
-}
-
-/** Stored weights as a session takes them: the runtimes have no bytes. */
-export function asVariables(weights: NdArrays): NdArrays {
-  return mapValues(weights, (weight) =>
-    weight.dtype === 'uint8' ? ints(weight.shape, weight.values) : weight,
-  );
 }

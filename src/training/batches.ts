@@ -1,7 +1,7 @@
 // Makes a training batch from samples. Their frames are picked,
 // they are collated and augmented, and the loss adds its random draws.
 import { type RandomKey, randomStream } from '../common/random.ts';
-import { type Augment, augmenter } from '../data/augmentation/index.ts';
+import { type Augment, augmenter } from '../data/augmentation/augmenter.ts';
 import { type Batch, collator, sampleCount } from '../data/batching/collate.ts';
 import { collateFrames, frameDraws, hasFrameTargets, overFrames } from '../data/batching/frames.ts';
 import { type Columns, videoOf } from '../data/columns.ts';

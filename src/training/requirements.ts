@@ -1,7 +1,8 @@
 // What a model must meet to be trained in a given way.
 import { UserError } from '../common/errors.ts';
 import { counted, listed } from '../common/format.ts';
-import { type Network, parameterCount } from '../models/network.ts';
+import type { Network } from '../models/network.ts';
+import { parameterCount } from '../models/weights.ts';
 import { bytesFor, checkFileSize, checkMemory } from '../tensors/memory.ts';
 import type { EpochSpec } from './epoch-spec.ts';
 import { optimizers } from './optimizers/index.ts';

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
-import { augmentations, augmenter } from '../../src/data/augmentation/index.ts';
+import { augmenter } from '../../src/data/augmentation/augmenter.ts';
+import { augmentations } from '../../src/data/augmentation/index.ts';
 import { frameSamplers } from '../../src/data/batching/frames.ts';
 import { frameSamplerFor } from '../../src/nodes/train-epoch/frames.ts';
 import { floats } from '../../src/tensors/arrays.ts';

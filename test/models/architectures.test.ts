@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { filterEntries } from '../../src/common/collections.ts';
 import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
-import { freshWeight, parameterCount } from '../../src/models/network.ts';
+import { freshWeight, parameterCount } from '../../src/models/weights.ts';
 import { ints, rowOf, takeRows } from '../../src/tensors/arrays.ts';
 import { defaultLoss, losses } from '../../src/training/losses/index.ts';
 import {

@@ -5,7 +5,7 @@ import type { NdArray } from '../../tensors/arrays.ts';
 import type { Columns } from '../columns.ts';
 import { type Image, type Mapping, scaledMapping, warp } from './images.ts';
 
-/** A target is one or, for a video, several such planes. */
+/** The size of one plane of a target. A video's target has one plane for each frame. */
 export type DenseLayout = Omit<Image, 'values'>;
 
 /** What was done to an input of this `height`. */
@@ -23,7 +23,7 @@ export interface Box {
   right: number;
 }
 
-/** Nothing for targets that describe the whole picture. Throws a UserError if their places cannot be told. */
+/** Undefined for targets that describe the whole picture. Throws a UserError if they cannot be aligned with its pixels. */
 export function denseLayoutOf({ inputs, targets }: Columns, augmentation: string): DenseLayout | undefined {
   if (inputs.image?.kind !== 'values' || !targets || !('shape' in targets)) return undefined;
   const [{ shape }, [rows, columns, colours]] = [targets, inputs.image.shape];

@@ -20,7 +20,7 @@ export interface Mapping {
 export const IDENTITY: Mapping = { xx: 1, xy: 0, dx: 0, yx: 0, yy: 1, dy: 0 };
 
 export interface Resampling {
-  /** Beyond the edge lies the edge itself, and not 0. */
+  /** Repeats the edge pixels beyond the edge, in place of zeros. */
   clamp?: boolean;
   /** Takes the nearest pixel, so that no new value is made. */
   nearest?: boolean;
@@ -74,10 +74,8 @@ export function greyOf({ channels, values }: Image): Float32Array {
 /** Moves each value to `factor` times its distance from `other(pixel)`, within 0 to 1. */
 export function blend({ channels, values }: Image, factor: number, other: (pixel: number) => number): void {
   for (let at = 0; at < values.length; at++) {
-    values[at] = Math.min(
-      1,
-      Math.max(0, factor * values[at] + (1 - factor) * other(Math.floor(at / channels))),
-    );
+    const blended = factor * values[at] + (1 - factor) * other(Math.floor(at / channels));
+    values[at] = Math.min(1, Math.max(0, blended));
   }
 }
 

@@ -7,7 +7,7 @@ import { type Random, type RandomKey, randomStream } from '../../common/random.t
 import { type Choice, createRegistry } from '../../common/registry.ts';
 import { count } from '../../common/schema.ts';
 import { concatRows, copyOf, floats, takeRows } from '../../tensors/arrays.ts';
-import type { Augment } from '../augmentation/index.ts';
+import type { Augment } from '../augmentation/augmenter.ts';
 import { type Columns, describeColumn, type ValuesColumn, videoOf } from '../columns.ts';
 import { framesToShow } from '../modalities/pictures.ts';
 import type { Split } from '../splits/split.ts';

@@ -108,9 +108,9 @@ readers.define({
   options: {
     inputs: inputsOption,
     x: arrayName.describe(
-      `The array of inputs. \`{split}\` stands for the split's name, as in \`"x_{split}"\`. Default: ${USUAL_NAMES.inputs.join(', ')}, or the only one.`,
+      `This array holds the inputs. \`{split}\` stands for the split's name, as in \`"x_{split}"\`. Default: ${USUAL_NAMES.inputs.join(', ')}, or the only one.`,
     ),
-    y: arrayName.describe(`The array of targets. Default: ${USUAL_NAMES.targets.join(', ')}.`),
+    y: arrayName.describe(`This array holds the targets. Default: ${USUAL_NAMES.targets.join(', ')}.`),
   },
   create: (options) => ({
     async *read({ inputs: file }, reading) {

@@ -17,7 +17,7 @@ export const classFromOption = z
   .min(1)
   .optional()
   .describe(
-    "A regular expression that finds a sample's class in its path below the split's folder: its first group, such as `^(\\d)_`. Default: the top folder.",
+    "This regular expression, such as `^(\\d)_`, is matched in a sample's path below the split's folder. Its first group is the class. Default: the top folder.",
   );
 
 type SamplePath = Pick<FoundFile, 'name' | 'relative'>;

@@ -27,7 +27,7 @@ const pictureOptions = {
     .transform(([height, width = height]) => [height, width] as const)
     .optional()
     .describe(
-      "One number, or [height, width]. Default: the pictures' own, if they share one of up to 256, and otherwise 64.",
+      "Pictures are resized to this: one number, or [height, width]. Default: the pictures' own, if they share one of up to 256, and otherwise 64.",
     ),
   fit: z
     .enum(['crop', 'stretch'])
@@ -36,12 +36,12 @@ const pictureOptions = {
   resize: count
     .optional()
     .describe(
-      "The shorter side before the middle is cut out. torchvision's ResNets expect 256, with a `size` of 224.",
+      "The shorter side is resized to this before the middle is cut out. torchvision's ResNets expect 256, with a `size` of 224.",
     ),
   channels: z
     .literal([1, 3])
     .optional()
-    .describe('1 for grey, 3 for colour. Default: 3 if any training picture has colour.'),
+    .describe('Pictures get 1 channel (grey) or 3 (colour). Default: 3 if any training picture has colour.'),
   classFrom: classFromOption,
 };
 
@@ -142,7 +142,9 @@ readers.define({
     'Folders of numbered pictures, of any length. A split is a folder of CLASS/VIDEO/FRAME, or of VIDEO/FRAME.',
   options: {
     ...pictureOptions,
-    frames: count.default(16).describe('How many a model gets, spread evenly from the first to the last.'),
+    frames: count
+      .default(16)
+      .describe('A model gets this many frames, spread evenly from the first to the last.'),
   },
   create(options) {
     const settings = settingsOf(options);

@@ -15,7 +15,9 @@ const SCHEMES = {
   huggingFace: z.strictObject({ type: z.literal('huggingFace'), file: pathLink('read') }),
 };
 
-const schemeName = z.enum(['characters', 'words', 'bpe', 'huggingFace']);
+const schemeName = z
+  .enum(['characters', 'words', 'bpe', 'huggingFace'])
+  .describe('The text is cut into tokens of this kind.');
 
 /** A `file` is a link while the pipeline is planned. loadData makes it a SourceFile before anything is read. */
 export const tokensSchema = either((value) => {
@@ -26,7 +28,7 @@ export const tokensSchema = either((value) => {
 }) as z.ZodType<Tokens>;
 
 export function tokensText(of: string): string {
-  return `What one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, or \`{type: huggingFace, file: tokenizer.json}\`.`;
+  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, or \`{type: huggingFace, file: tokenizer.json}\`.`;
 }
 
 export function tokensOption(fallback: 'characters' | 'words', of: string): z.ZodType<Tokens> {

@@ -79,10 +79,10 @@ readers.define({
   description:
     'Recordings, as standardised log-mel spectrograms of [time, mels]. A split is a folder that holds a folder for each class, or just recordings.',
   options: {
-    rate: count.default(16_000).describe('Samples a second. Recordings at another rate are resampled.'),
-    mels: count.default(40).describe('The number of frequency bands.'),
-    window: positive.default(0.025).describe('The seconds that one frame hears.'),
-    hop: positive.default(0.01).describe('The seconds from one frame to the next.'),
+    rate: count.default(16_000).describe('Recordings are resampled to this many samples a second.'),
+    mels: count.default(40).describe('The spectrogram has this many frequency bands.'),
+    window: positive.default(0.025).describe('One frame covers this many seconds.'),
+    hop: positive.default(0.01).describe('Frames start this many seconds apart.'),
     seconds: positive
       .optional()
       .describe(

@@ -5,17 +5,19 @@ import { count, countFromZero, nonNegative, withShorthand } from '../../common/s
 import { END, PAD, START } from '../../data/columns.ts';
 import { type NdArray, rowOf } from '../../tensors/arrays.ts';
 
-/** As in fairseq. Ending at once often scores better than any whole text does. */
+/** As in fairseq. Without a minimum, the empty text often scores best. */
 export const MIN_LENGTH = 1;
 
 export const searchOptions = withShorthand(
   'beam',
   z
     .strictObject({
-      beam: count.default(1),
-      minLength: countFromZero.default(MIN_LENGTH).describe('The fewest tokens of a text.'),
-      maxLength: count.optional(),
-      lengthPenalty: nonNegative.default(1),
+      beam: count.default(1).describe('The search keeps this many texts at a time. 1 is greedy decoding.'),
+      minLength: countFromZero.default(MIN_LENGTH).describe('A text has at least this many tokens.'),
+      maxLength: count.optional().describe('A text has at most this many tokens.'),
+      lengthPenalty: nonNegative
+        .default(1)
+        .describe("A text's score is divided by its length to this power."),
     })
     .refine(({ beam, lengthPenalty }) => beam > 1 || lengthPenalty === 1, {
       path: ['lengthPenalty'],
@@ -42,7 +44,7 @@ interface Beam {
   finished: Hypothesis[];
 }
 
-/** The best `wanted` ways to go on, the best first. */
+/** The `wanted` best hypotheses that are one token longer, the best first. */
 function extensions(
   open: readonly Hypothesis[],
   scoresOf: (index: number) => ArrayLike<number>,
@@ -69,14 +71,11 @@ function advance(
   { beam, lengthPenalty }: Search,
 ): Beam {
   const hasEnded = ({ tokens }: Hypothesis): boolean => tokens[tokens.length - 1] === END;
-  const ended = candidates.slice(0, beam).filter(hasEnded);
-  const all = [
-    ...finished,
-    ...ended.map(({ tokens, score }) => ({
-      tokens: tokens.slice(0, -1),
-      score: score / tokens.length ** lengthPenalty,
-    })),
-  ];
+  const normalised = ({ tokens, score }: Hypothesis): Hypothesis => ({
+    tokens: tokens.slice(0, -1),
+    score: score / tokens.length ** lengthPenalty,
+  });
+  const all = [...finished, ...candidates.slice(0, beam).filter(hasEnded).map(normalised)];
   return {
     finished: all,
     open: all.length >= beam ? [] : candidates.filter((each) => !hasEnded(each)).slice(0, beam),

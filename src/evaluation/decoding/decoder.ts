@@ -1,4 +1,4 @@
-// Lets a model write: its inputs are encoded once, and its decoder then runs once for each token.
+// Generates text with a model: its inputs are encoded once, and its decoder then runs once for each token.
 import { filterEntries, mapValues, range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Session } from '../../compute/program.ts';
@@ -11,10 +11,10 @@ import { sharedProgram } from '../../models/programs.ts';
 import { copyOf, ints, takeRows } from '../../tensors/arrays.ts';
 import { beamSearch, type Search } from './beam-search.ts';
 
-/** Each number of rows is a compiled graph of its own, so a batch shrinks only when a quarter of it holds what is left. */
-function roomFor(active: number, room: number): number {
-  const smaller = Math.ceil(room / 4);
-  return room > 4 && active <= smaller ? roomFor(active, smaller) : room;
+/** Each batch size is compiled anew, so a batch shrinks only when the samples that are left fit into a quarter of it. */
+function batchSizeFor(active: number, size: number): number {
+  const smaller = Math.ceil(size / 4);
+  return size > 4 && active <= smaller ? batchSizeFor(active, smaller) : size;
 }
 
 /** `onToken` is called before each run of the decoder, and may throw to stop it. */
@@ -48,7 +48,7 @@ export function decoder(
     return beamSearch(samples, { ...search, maxLength }, async (prefixes, active) => {
       onToken();
       // Spare rows repeat the last one.
-      const rows = range(roomFor(active.length, samples) * search.beam).map((row) =>
+      const rows = range(batchSizeFor(active.length, samples) * search.beam).map((row) =>
         Math.min(row, prefixes.length - 1),
       );
       const owners = rows.map((row) => active[Math.floor(row / search.beam)]);

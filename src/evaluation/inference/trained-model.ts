@@ -1,5 +1,6 @@
-// A trained model as a program or a plugin's node holds it.
+// A trained model, as programs and plugins' nodes use it for inference.
 import { AsyncResource } from 'node:async_hooks';
+import PQueue from 'p-queue';
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, shapeText, suggestion } from '../../common/format.ts';
@@ -10,7 +11,8 @@ import { type Column, END, inputsOf } from '../../data/columns.ts';
 import { readers } from '../../data/formats/index.ts';
 import { readUnlabelled } from '../../data/loading/unlabelled.ts';
 import { tokenizerOf } from '../../data/text/tokenizers.ts';
-import { asVariables, layerNames, type Network, outputNamed } from '../../models/network.ts';
+import { layerNames, type Network, outputNamed } from '../../models/network.ts';
+import { asVariables } from '../../models/weights.ts';
 import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
 import { MIN_LENGTH } from '../decoding/beam-search.ts';
 import { decoder } from '../decoding/decoder.ts';
@@ -41,6 +43,8 @@ export interface Model {
   close(): void;
 }
 
+type Predictor = (batch: NdArrays) => Promise<Omit<Prediction, 'sample'>[]>;
+
 const LONGEST_TEXT = 128;
 
 function shapeOf(column: Column): Shape {
@@ -53,9 +57,8 @@ function checkedBatch(given: NdArray | NdArrays, inputs: Model['inputs']): NdArr
   const { targets: _, ...batch } = ArrayBuffer.isView(given.values)
     ? { [ports[0]]: given as NdArray }
     : (given as NdArrays);
-  for (const [port, { shape, dtype, values }] of Object.entries(batch).filter(
-    ([name]) => name !== 'previous',
-  )) {
+  for (const [port, { shape, dtype, values }] of Object.entries(batch)) {
+    if (port === 'previous') continue;
     if (!ports.includes(port))
       throw new UserError(`The model has no input "${port}". It has: ${listed(ports)}.`);
     const wanted = [shape[0], ...inputs[port].map((length, axis) => (length < 0 ? shape[axis + 1] : length))];
@@ -86,16 +89,11 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       eachFrame ? shapeOf(column).with(0, -1) : shapeOf(column),
     ]),
   );
-  // With the plugins that are in use now, wherever `predict` is called from.
+  // Bound, so that `predict` sees the plugins that are in use now, wherever it is called from.
   const formatOf = AsyncResource.bind(readFormat);
   const programs = new Map<string, Program>();
-  let latest: Promise<unknown> = Promise.resolve();
-  /** A session runs one call at a time, and a server may ask for several. */
-  const inTurn = <Result>(call: () => Promise<Result>): Promise<Result> => {
-    const result = latest.then(call);
-    latest = result.catch(() => undefined);
-    return result;
-  };
+  // A session runs one call at a time, and a server may ask for several.
+  const queue = new PQueue({ concurrency: 1 });
 
   const forward: Model['forward'] = async (batch, { head, layer } = {}) => {
     const layers = layerNames(network.layers);
@@ -108,14 +106,10 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       return { result: layer === undefined ? result : pass.activations[layer] };
     });
     const checked = checkedBatch(batch, inputs);
-    return inTurn(async () => copyOf((await session.run(program, checked)).result));
+    return queue.add(async () => copyOf((await session.run(program, checked)).result));
   };
 
-  function predictor({
-    head,
-    beam,
-    maxLength,
-  }: PredictOptions): (batch: NdArrays) => Promise<Omit<Prediction, 'sample'>[]> {
+  function predictor({ head, beam, maxLength }: PredictOptions): Predictor {
     const name = outputNamed(network, head);
     const { targets } = network.outputs[name].columns;
     if (targets?.kind !== 'text') {
@@ -131,7 +125,7 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       lengthPenalty: 1,
     });
     return async (batch) => {
-      const written = await inTurn(() => write(batch, () => undefined));
+      const written = await queue.add(() => write(batch, () => undefined));
       return written.map((ids) => ({ text: tokenizerOf(targets).decode(ids.filter((id) => id !== END)) }));
     };
   }

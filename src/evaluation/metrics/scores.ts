@@ -59,7 +59,7 @@ metrics.define({
   type: 'topK',
   version: 1,
   description: 'The share whose class is among the `k` highest. Reported as `top5`, for example.',
-  options: { k: count.default(5) },
+  options: { k: count.default(5).describe('The right class must be among this many.') },
   create: ({ k }) => ({
     reports: { [`top${k}`]: 'max' },
     takes: ['classes', 'text'],
@@ -163,7 +163,9 @@ for (const [type, score] of Object.entries(FROM_TALLY)) {
       average: z
         .enum(['macro', 'micro', 'weighted'])
         .default('macro')
-        .describe('As in scikit-learn: over the classes that occur or are predicted, or over all labels.'),
+        .describe(
+          'The score is averaged as in scikit-learn, over the classes that occur or are predicted, or over all labels.',
+        ),
     },
     create: ({ average }) => ({
       reports: { [type]: 'max' },

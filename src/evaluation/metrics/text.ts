@@ -1,7 +1,9 @@
 // Metrics of the text that a model writes. Words are what lies between spaces, whatever the model's tokens are.
+import { distance } from 'fastest-levenshtein';
 import * as z from 'zod';
-import { mean, range } from '../../common/collections.ts';
+import { mean, range, unique } from '../../common/collections.ts';
 import type { Column } from '../../data/columns.ts';
+import { wordsOf } from '../../data/text/tokenizers.ts';
 import { metrics, ratioMeter } from './metric.ts';
 
 const ORDERS = 4;
@@ -10,8 +12,8 @@ function textOf(tokens: readonly string[], column: Column): string {
   return tokens.join(column.kind === 'text' ? column.separator : ' ');
 }
 
-function wordsOf(tokens: readonly string[], column: Column): string[] {
-  return textOf(tokens, column).split(/\s+/).filter(Boolean);
+function wordsIn(tokens: readonly string[], column: Column): string[] {
+  return wordsOf(textOf(tokens, column));
 }
 
 function nGrams(tokens: readonly string[], order: number): Map<string, number> {
@@ -28,7 +30,12 @@ metrics.define({
   version: 1,
   description: "Corpus BLEU from 0 to 100, as sacreBLEU's with `tokenize: none`.",
   options: {
-    smoothing: z.enum(['exp', 'none']).default('exp').describe('What an order with no match counts as.'),
+    smoothing: z
+      .enum(['exp', 'none'])
+      .default('exp')
+      .describe(
+        'With `exp`, an n-gram order with no match counts a little. With `none`, it makes the score 0.',
+      ),
   },
   create: ({ smoothing }) => ({
     reports: { bleu: 'max' },
@@ -40,7 +47,7 @@ metrics.define({
       return {
         add({ texts = [] }) {
           for (const pair of texts) {
-            const [written, wanted] = [wordsOf(pair.written, column), wordsOf(pair.wanted, column)];
+            const [written, wanted] = [wordsIn(pair.written, column), wordsIn(pair.wanted, column)];
             wantedLength += wanted.length;
             for (const [index, order] of orders.entries()) {
               const allowed = nGrams(wanted, index + 1);
@@ -65,21 +72,17 @@ metrics.define({
   }),
 });
 
-/** Levenshtein's distance between lists of tokens. */
-function editDistance(a: readonly string[], b: readonly string[]): number {
-  let row = range(b.length + 1);
-  for (const [done, token] of a.entries()) {
-    const next = [done + 1];
-    for (const [index, other] of b.entries())
-      next.push(Math.min(next[index] + 1, row[index + 1] + 1, row[index] + +(token !== other)));
-    row = next;
-  }
-  return row[b.length];
+/** Levenshtein's distance between lists of tokens. The library compares characters, so each token becomes one. */
+function editDistance(written: readonly string[], wanted: readonly string[]): number {
+  const codes = new Map(unique(written).map((token, index) => [token, String.fromCharCode(index + 1)]));
+  const spell = (tokens: readonly string[]): string =>
+    tokens.map((token) => codes.get(token) ?? '\0').join('');
+  return distance(spell(written), spell(wanted));
 }
 
 const UNITS: Record<string, (tokens: readonly string[], column: Column) => readonly string[]> = {
   token: (tokens) => tokens,
-  word: wordsOf,
+  word: wordsIn,
   character: (tokens, column) => [...textOf(tokens, column)],
 };
 

@@ -25,7 +25,7 @@ export interface Validation extends Objective {
   decode?: Search;
 }
 
-export interface Findings {
+export interface ValidationResult {
   metrics: Record<string, number>;
   files: Record<string, string>;
 }
@@ -39,7 +39,7 @@ export async function validate(
   split: Split,
   options: Validation,
   onBatch: (done: number, total: number) => void,
-): Promise<Findings> {
+): Promise<ValidationResult> {
   const { contrast = { views: 1, augment: [] }, batchSize, maxBatches } = options;
   const output = network.outputs[options.output];
   const columns = options.contrast ? { inputs: output.columns.inputs } : output.columns;

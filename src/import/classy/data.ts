@@ -2,8 +2,9 @@
 import * as z from 'zod';
 import { sameValue } from '../../common/identity.ts';
 import { count } from '../../common/schema.ts';
+import { IMAGENET } from '../../models/layers/normalize.ts';
 import { nameOf, type Options, type Section } from '../section.ts';
-import { IMAGENET, type Preparation, preparationOf } from './transforms.ts';
+import { type Preparation, preparationOf } from './transforms.ts';
 
 export interface Data {
   node: Options;
@@ -53,7 +54,7 @@ export function dataOf(datasets: Section, splits: string[], folder?: string): Da
   const sections = splits.map((split) => datasets.child(split));
   const folders = splits.map((split, at) => [`${split}Folder`, folderOf(sections[at], split, folder)]);
   const prepared = sections.map(preparationOf);
-  // There is one way to load pictures, and it is the test's. They are the same if there is only one split.
+  // pipe loads all splits in one way, so it follows the test split's transforms, if there is one.
   const [train, test] = [prepared[0], prepared[prepared.length - 1]];
   const testSection = sections[sections.length - 1];
   const [generated] = sections.map((section) => section.get('crop_size', count.optional()));

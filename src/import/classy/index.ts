@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { mapValues, unique } from '../../common/collections.ts';
 import { count, nonNegative, shareBelowOne } from '../../common/schema.ts';
-import { nameOf, type Options, type Section, sectionOf, unless } from '../section.ts';
+import { flag, nameOf, type Options, type Section, sectionOf, unless } from '../section.ts';
 import type { Imported } from '../write.ts';
 import { dataOf } from './data.ts';
 import { type Model, modelOf } from './model.ts';
@@ -14,8 +14,6 @@ export interface ImportOptions {
   /** Turns a path from the working directory, as Classy Vision reads it, into one from the pipeline's folder. */
   spell(path: string): string;
 }
-
-const flag = z.boolean().default(false);
 
 /** Where the starting weights are expected, once they have been converted. */
 function weightsOf(task: Section): string {
@@ -58,12 +56,8 @@ function hooksOf(
     const name = nameOf(hook);
     if (name === 'checkpoint') {
       const to = spell(hook.get('checkpoint_folder', z.string()));
-      checkpoint = {
-        type: 'checkpoint',
-        model: 'train',
-        keepEvery: hook.get('checkpoint_period', count.default(1)),
-        to,
-      };
+      const keepEvery = hook.get('checkpoint_period', count.default(1));
+      checkpoint = { type: 'checkpoint', model: 'train', keepEvery, to };
     } else if (name === 'precise_bn') {
       const batches = Math.ceil(hook.get('num_samples', count) / batchSize);
       hook.skip('cache_samples');
@@ -121,10 +115,8 @@ function metricsOf(meters: Section): Options[] | undefined {
     meters.note(name, 'Left out: pipe has no such meter.');
   const ranks = meters.child('accuracy').get('topk', z.array(count).default([]));
   // `accuracy` is always reported.
-  return unless(
-    [],
-    unique(ranks).flatMap((k) => (k > 1 ? { type: 'topK', k } : [])),
-  );
+  const metrics = unique(ranks).flatMap((k) => (k > 1 ? { type: 'topK', k } : []));
+  return unless([], metrics);
 }
 
 function testOf(task: Section, train?: Options): Options {

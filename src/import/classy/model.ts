@@ -1,7 +1,8 @@
 // Classy Vision's models and heads.
 import * as z from 'zod';
 import { count, oneOrMany, shareBelowOne } from '../../common/schema.ts';
-import { nameOf, type Options, type Section, unless } from '../section.ts';
+import { RESNET_BLOCKS } from '../../models/architectures/resnet.ts';
+import { flag, nameOf, type Options, type Section, unless } from '../section.ts';
 
 interface Trunk {
   arch: Options;
@@ -18,16 +19,6 @@ export interface Model extends Trunk {
   heads?: Options;
 }
 
-const flag = z.boolean().default(false);
-
-const BLOCKS: Record<string, number[] | undefined> = {
-  18: [2, 2, 2, 2],
-  34: [3, 4, 6, 3],
-  50: [3, 4, 6, 3],
-  101: [3, 4, 23, 3],
-  152: [3, 8, 36, 3],
-};
-
 const NO_GROUPS = 'pipe has no grouped convolutions, so a plain ResNet stands in.';
 
 function resnetTrunk(arch: Options, blocks: number[], isBottleneck: boolean): Trunk {
@@ -40,10 +31,8 @@ function resnet(model: Section): Trunk {
   const blocks = model.get('num_blocks', z.array(count).min(1));
   const isSmall = model.get('small_input', flag);
   const isBottleneck = !(model.get('basic_layer', flag) || isSmall);
-  const [planes, reduction] = [
-    model.get('init_planes', count.default(64)),
-    model.get('reduction', count.default(4)),
-  ];
+  const planes = model.get('init_planes', count.default(64));
+  const reduction = model.get('reduction', count.default(4));
   if (isBottleneck && reduction !== 4) model.note('reduction', 'A bottleneck always reduces by 4.');
   if (!isBottleneck && reduction !== 1)
     model.note(
@@ -55,13 +44,13 @@ function resnet(model: Section): Trunk {
     model.note('final_bn_relu', 'The last block keeps its batchNorm and relu.');
 
   const depths = isBottleneck ? [50, 101, 152] : [18, 34];
-  const depth = depths.find((each) => String(BLOCKS[each]) === String(blocks)) ?? depths[0];
+  const depth = depths.find((each) => String(RESNET_BLOCKS[each]) === String(blocks)) ?? depths[0];
   const widths = blocks.map((_, stage) => planes * 2 ** stage * (isBottleneck ? 1 : reduction));
   const arch = {
     depth,
     stem: isSmall ? 'small' : undefined,
     widths: unless([64, 128, 256, 512], widths),
-    blocks: unless(BLOCKS[depth], blocks),
+    blocks: unless(RESNET_BLOCKS[depth], blocks),
     zeroInitResidual: unless(false, model.get('zero_init_bn_residuals', flag)),
   };
   return resnetTrunk(arch, blocks, isBottleneck);
@@ -98,10 +87,10 @@ function trunkOf(model: Section): Trunk | undefined {
   if (name === 'resnet' || name === 'resnext') return resnet(model);
   if (name === 'vision_transformer') return vit(model);
   if (name === 'mlp') return mlp(model);
-  const [, family, depth] = /^(resnet|resnext)(\d+)(?:_\d+x\d+d)?$/.exec(name) ?? [];
-  const blocks = BLOCKS[depth];
+  const [, kind, depth] = /^(resnet|resnext)(\d+)(?:_\d+x\d+d)?$/.exec(name) ?? [];
+  const blocks = RESNET_BLOCKS[depth];
   if (!blocks) return undefined;
-  if (family === 'resnext') model.note('name', NO_GROUPS);
+  if (kind === 'resnext') model.note('name', NO_GROUPS);
   return resnetTrunk({ depth: Number(depth), zeroInitResidual: true }, blocks, Number(depth) >= 50);
 }
 

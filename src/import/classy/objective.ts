@@ -1,10 +1,8 @@
 // Classy Vision's optimizers, losses and mixup.
 import * as z from 'zod';
 import { nonNegative, positive, share, shareBelowOne } from '../../common/schema.ts';
-import { nameOf, type Options, type Section, tidy, unless } from '../section.ts';
+import { flag, nameOf, type Options, type Section, tidy, unless } from '../section.ts';
 import { type Rates, ratesOf } from './schedule.ts';
-
-const flag = z.boolean().default(false);
 
 function ruleOf(section: Section, name: string): Options & { type: string } {
   const momentum = (): number | undefined => unless(0, section.get('momentum', shareBelowOne.default(0)));

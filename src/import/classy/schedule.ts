@@ -10,11 +10,11 @@ export interface Rates {
   schedule?: Options;
 }
 
-interface Place {
+interface Span {
   epochs: number;
-  /** Of a composite, which decides for its parts when the rate may change. */
+  /** It is a part of a composite, which decides when the rate may change. */
   isPart?: boolean;
-  /** It sees its own stretch as the whole run. */
+  /** It takes its own part of training for the whole. */
   rescaled?: boolean;
 }
 
@@ -37,7 +37,7 @@ function evenSteps(rates: number[], epochs: number, byEpoch: boolean): Rates {
   return { lr, schedule: { type: 'multistep', milestones, scales } };
 }
 
-function multistep(section: Section, { epochs, rescaled }: Place): Rates {
+function multistep(section: Section, { epochs, rescaled }: Span): Rates {
   const rates = section.get('values', values);
   const evenly = range(rates.length - 1).map((drop) => (drop + 1) * Math.ceil(epochs / rates.length));
   const milestones = section.get('milestones', z.array(count).default(evenly));
@@ -58,7 +58,7 @@ function multistep(section: Section, { epochs, rescaled }: Place): Rates {
   return parts.length > 1 ? { lr, schedule: { type: 'composite', parts } } : { lr: parts[0].lr };
 }
 
-function composite(section: Section, place: Place): Rates {
+function composite(section: Section, span: Span): Rates {
   const schedulers = section.children('schedulers');
   const each = <Item>(item: z.ZodType<Item>): z.ZodType<Item[]> =>
     z.array(item).length(schedulers.length, 'needs one entry for each of `schedulers`.');
@@ -66,7 +66,7 @@ function composite(section: Section, place: Place): Rates {
   if (Math.abs(sum(lengths) - 1) > 1e-3) section.fail('lengths', 'They must add up to 1.');
   const scaling = section.get('interval_scaling', each(z.enum(['rescaled', 'fixed'])).optional());
   const translated = schedulers.map((part, at) =>
-    ratesOf(part, { ...place, isPart: true, rescaled: place.rescaled || scaling?.[at] !== 'fixed' }),
+    ratesOf(part, { ...span, isPart: true, rescaled: span.rescaled || scaling?.[at] !== 'fixed' }),
   );
   if (translated.length === 1) return translated[0];
   const lr = Math.max(...translated.map((part) => part.lr));
@@ -82,44 +82,40 @@ function composite(section: Section, place: Place): Rates {
 /** The rate of a scheduler that pipe lacks, which is the default of Classy Vision's `sgd`. */
 const STAND_IN = 0.1;
 
-export function ratesOf(section: Section, place: Place): Rates {
+export function ratesOf(section: Section, span: Span): Rates {
   const name = nameOf(section);
   section.skip('num_epochs');
   const interval = section.get(
     'update_interval',
     z.enum(['step', 'epoch']).default(name === 'step' ? 'epoch' : 'step'),
   );
-  const byEpoch = interval === 'epoch' && !place.isPart;
+  const byEpoch = interval === 'epoch' && !span.isPart;
   if (byEpoch && ['linear', 'cosine', 'polynomial', 'composite'].includes(name))
     section.note('update_interval', 'The rate changes with every update, and not once an epoch.');
   switch (name) {
     case 'constant':
       return { lr: section.get('value', nonNegative) };
     case 'linear':
-      return {
-        lr: rateOf(section, 'start'),
-        schedule: { type: name, endLr: unless(0, rateOf(section, 'end')) },
-      };
-    case 'cosine':
-      return {
-        lr: rateOf(section, 'start'),
-        schedule: { type: name, minLr: unless(0, rateOf(section, 'end')) },
-      };
+    case 'cosine': {
+      const lr = rateOf(section, 'start');
+      const end = unless(0, rateOf(section, 'end'));
+      return { lr, schedule: { type: name, [name === 'linear' ? 'endLr' : 'minLr']: end } };
+    }
     case 'polynomial':
       return { lr: rateOf(section, 'base'), schedule: { type: name, power: section.get('power', positive) } };
     case 'step':
-      return evenSteps(section.get('values', values), place.epochs, byEpoch);
+      return evenSteps(section.get('values', values), span.epochs, byEpoch);
     case 'step_with_fixed_gamma': {
       const [base, gamma] = [rateOf(section, 'base'), section.get('gamma', positive)];
       const rates = range(section.get('num_decays', countFromZero.max(1000)) + 1).map(
         (drop) => base * gamma ** drop,
       );
-      return evenSteps(rates, place.epochs, byEpoch);
+      return evenSteps(rates, span.epochs, byEpoch);
     }
     case 'multistep':
-      return multistep(section, place);
+      return multistep(section, span);
     case 'composite':
-      return composite(section, place);
+      return composite(section, span);
     default:
       section.leaveOut(`pipe has no scheduler "${name}". A constant rate of ${STAND_IN} stands in.`);
       return { lr: STAND_IN };

@@ -1,6 +1,7 @@
 // One list of torchvision transforms is three things in pipe: how pictures are loaded, augmented and normalized.
 import * as z from 'zod';
 import { count, countFromZero, nonNegative, oneOrMany, positive, share } from '../../common/schema.ts';
+import { IMAGENET } from '../../models/layers/normalize.ts';
 import { nameOf, type Options, type Section, unless } from '../section.ts';
 
 export interface Preparation {
@@ -11,8 +12,6 @@ export interface Preparation {
   augment: Options[];
   normalize?: { mean: number[]; std: number[] };
 }
-
-export const IMAGENET = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] };
 
 const size = oneOrMany(count);
 const interval = z.tuple([positive, positive]).optional();
@@ -98,22 +97,16 @@ function apply(section: Section, found: Preparation): void {
     case 'RandomHorizontalFlip':
     case 'RandomVerticalFlip': {
       const direction = name === 'RandomVerticalFlip' ? 'vertical' : undefined;
-      found.augment.push({
-        type: 'flip',
-        direction,
-        probability: unless(0.5, section.get('p', share.default(0.5))),
-      });
+      const probability = unless(0.5, section.get('p', share.default(0.5)));
+      found.augment.push({ type: 'flip', direction, probability });
       break;
     }
     case 'RandomRotation':
       addIfAny(found, 'affine', { degrees: amountOf(section, 'degrees') });
       break;
     case 'ColorJitter': {
-      const amounts = ['brightness', 'contrast', 'saturation', 'hue'].map((key) => [
-        key,
-        amountOf(section, key),
-      ]);
-      addIfAny(found, 'colour', Object.fromEntries(amounts));
+      const keys = ['brightness', 'contrast', 'saturation', 'hue'];
+      addIfAny(found, 'colour', Object.fromEntries(keys.map((key) => [key, amountOf(section, key)])));
       break;
     }
     case 'GaussianBlur': {

@@ -18,12 +18,18 @@ import {
 import { ACTIVATIONS, dense, dropout, layerNorm } from '../layers/modules.ts';
 
 export const stackOptions = {
-  width: count.default(128).describe("The size of each position's vector."),
-  layers: blockCount.default(4),
-  heads: count.default(4).describe('Attention heads. They must divide `width`.'),
-  feedForward: count.optional().describe('The hidden size of each block. Default: 4 × `width`.'),
-  dropout: shareBelowOne.default(0).describe('On the embeddings, and on what each sublayer adds.'),
-  attentionDropout: shareBelowOne.default(0),
+  width: count.default(128).describe('Each position is a vector of this size.'),
+  layers: blockCount
+    .default(4)
+    .describe('The model has this many blocks of attention and feed-forward layers.'),
+  heads: count.default(4).describe('Attention has this many heads. The number must divide `width`.'),
+  feedForward: count
+    .optional()
+    .describe('Each feed-forward layer has this many units. Default: 4 × `width`.'),
+  dropout: shareBelowOne
+    .default(0)
+    .describe("This share of the embeddings and of each sublayer's output is dropped."),
+  attentionDropout: shareBelowOne.default(0).describe('This share of the attention weights is dropped.'),
 };
 
 export function checkHeads({ width, heads }: { width: number; heads: number }): void {
@@ -48,8 +54,8 @@ export interface Sequence {
   paddingMask?: Tensor;
 }
 
-/** Finite, so that no gradient meets an infinity. */
-const HIDDEN = -1e9;
+/** Added to the scores that are masked. It is finite, so that no gradient meets an infinity. */
+const MASKED = -1e9;
 
 function linear(
   blueprint: Blueprint,
@@ -74,11 +80,11 @@ function scoreBias(
   if (causal) {
     // Padding comes last, so the causal mask already hides it from every real token.
     return tf.tensor2d(
-      range(length).map((query) => range(prefix + length).map((key) => (key - prefix > query ? HIDDEN : 0))),
+      range(length).map((query) => range(prefix + length).map((key) => (key - prefix > query ? MASKED : 0))),
     );
   }
   if (!paddingMask) return undefined;
-  const hidden = tf.pad(tf.mul(tf.sub(1, paddingMask), HIDDEN), [
+  const hidden = tf.pad(tf.mul(tf.sub(1, paddingMask), MASKED), [
     [0, 0],
     [prefix, 0],
   ]);
@@ -125,41 +131,27 @@ function selfAttention(blueprint: Blueprint, name: string, options: StackOptions
 
 function crossAttention(blueprint: Blueprint, name: string, options: StackOptions): Sublayer {
   const { width } = options;
-  const [ask, offer, merge] = (
-    [
-      ['q', 1],
-      ['kv', 2],
-      ['proj', 1],
-    ] as const
-  ).map(([part, times]) => linear(blueprint, `${name}.${part}`, width, times * width, options));
+  const toQueries = linear(blueprint, `${name}.q`, width, width, options);
+  const toKeysAndValues = linear(blueprint, `${name}.kv`, width, 2 * width, options);
+  const merge = linear(blueprint, `${name}.proj`, width, width, options);
   return (x, pass, _, memory) => {
     const { states, paddingMask } = memory as Sequence;
-    return merge(
-      attend(
-        [ask(x, pass), ...tf.split(offer(states, pass), 2, 2)],
-        scoreBias(paddingMask, 0, false, 0),
-        options,
-        pass,
-      ),
-      pass,
-    );
+    const projected = [toQueries(x, pass), ...tf.split(toKeysAndValues(states, pass), 2, 2)];
+    return merge(attend(projected, scoreBias(paddingMask, 0, false, 0), options, pass), pass);
   };
 }
 
 function feedForward(blueprint: Blueprint, block: string, options: StackOptions): Sublayer {
   const { width, feedForward: hidden = 4 * width } = options;
   const expand = linear(blueprint, `${block}.mlp.fc1`, width, hidden, options);
-  const network = chain([
-    expand,
-    ACTIVATIONS[options.activation],
-    linear(blueprint, `${block}.mlp.fc2`, hidden, width, options),
-  ]);
+  const contract = linear(blueprint, `${block}.mlp.fc2`, hidden, width, options);
+  const network = chain([expand, ACTIVATIONS[options.activation], contract]);
   const size = blueprint.addition('adapters');
   if (!size) return network;
 
   const added = withTraits(blueprint, () => ({ part: 'added' }));
   const zero = constantInit(0);
-  // The way up starts at zero, so that adding adapters does not change the model until they are trained.
+  // The up-projection starts at zero, so that adding adapters does not change the model until they are trained.
   const down = dense(added, `${block}.adapter.down`, width, size, {
     initialiser: normalInit(0.02),
     biasInitialiser: zero,

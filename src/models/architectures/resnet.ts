@@ -4,7 +4,6 @@ import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
-import { describeColumn } from '../../data/columns.ts';
 import {
   architectures,
   type Blueprint,
@@ -12,7 +11,7 @@ import {
   chain,
   type Module,
   normalInit,
-  onlyInput,
+  onlyImage,
 } from '../blueprint.ts';
 import {
   ACTIVATIONS,
@@ -24,29 +23,26 @@ import {
   windowCount,
 } from '../layers/modules.ts';
 
-const IMAGENET = { stem: 'large', widths: [64, 128, 256, 512] } as const;
+/** The blocks of each stage, for the depths of the ImageNet networks. */
+export const RESNET_BLOCKS: Record<string, number[] | undefined> = {
+  18: [2, 2, 2, 2],
+  34: [3, 4, 6, 3],
+  50: [3, 4, 6, 3],
+  101: [3, 4, 23, 3],
+  152: [3, 8, 36, 3],
+};
 
 /** Depths of 6n + 2 are the small networks that the ResNet paper made for CIFAR-10. */
-function variantOf(depth: number): {
-  stem: 'large' | 'small';
-  widths: number[];
-  blocks: number[];
-  bottleneck: boolean;
-} {
-  const blocks = {
-    18: [2, 2, 2, 2],
-    34: [3, 4, 6, 3],
-    50: [3, 4, 6, 3],
-    101: [3, 4, 23, 3],
-    152: [3, 8, 36, 3],
-  }[depth];
-  if (blocks) return { stem: IMAGENET.stem, widths: [...IMAGENET.widths], blocks, bottleneck: depth >= 50 };
-  return { stem: 'small', widths: [16, 32, 64], blocks: Array(3).fill((depth - 2) / 6), bottleneck: false };
+function defaultsFor(depth: number): { stem: 'large' | 'small'; widths: number[]; blocks: number[] } {
+  const blocks = RESNET_BLOCKS[depth];
+  if (blocks) return { stem: 'large', widths: [64, 128, 256, 512], blocks: [...blocks] };
+  return { stem: 'small', widths: [16, 32, 64], blocks: Array(3).fill((depth - 2) / 6) };
 }
 
 type Size = [height: number, width: number, channels: number];
 
-interface Stage {
+/** A module, and the size of its output. */
+interface SizedModule {
   size: Size;
   apply: Module;
 }
@@ -59,7 +55,11 @@ interface Convolution {
   gain?: number;
 }
 
-function convolveAndNorm(blueprint: Blueprint, [height, width, channels]: Size, options: Convolution): Stage {
+function convolveAndNorm(
+  blueprint: Blueprint,
+  [height, width, channels]: Size,
+  options: Convolution,
+): SizedModule {
   const { names, filters, kernel, stride = 1, gain } = options;
   const window = { kernel, stride, padding: Math.floor(kernel / 2) };
   const initialiser = normalInit(Math.sqrt(2 / (kernel * kernel * filters)));
@@ -80,7 +80,7 @@ function residualBlock(
   blueprint: Blueprint,
   input: Size,
   { name, width, stride, bottleneck, zeroInitResidual }: BlockOptions,
-): Stage {
+): SizedModule {
   blueprint.startBlock();
   const steps = bottleneck
     ? [
@@ -96,24 +96,24 @@ function residualBlock(
   const branch = steps.flatMap((step, index) => {
     const isLast = index === steps.length - 1;
     const names: Convolution['names'] = [`${name}.conv${index + 1}`, `${name}.bn${index + 1}`];
-    const stage = convolveAndNorm(blueprint, size, {
-      ...step,
-      names,
-      gain: isLast && zeroInitResidual ? 0 : 1,
-    });
-    size = stage.size;
-    return isLast ? [stage.apply] : [stage.apply, ACTIVATIONS.relu];
+    const gain = isLast && zeroInitResidual ? 0 : 1;
+    const layer = convolveAndNorm(blueprint, size, { ...step, names, gain });
+    size = layer.size;
+    return isLast ? [layer.apply] : [layer.apply, ACTIVATIONS.relu];
   });
   const names: Convolution['names'] = [`${name}.downsample.0`, `${name}.downsample.1`];
   const needsProjection = stride > 1 || size[2] !== input[2];
   const shortcut = needsProjection
     ? convolveAndNorm(blueprint, input, { names, filters: size[2], kernel: 1, stride }).apply
     : chain([]);
-  const show = blueprint.layer(name, size);
-  return { size, apply: (x, pass) => show(tf.relu(tf.add(chain(branch)(x, pass), shortcut(x, pass))), pass) };
+  const record = blueprint.layer(name, size);
+  return {
+    size,
+    apply: (x, pass) => record(tf.relu(tf.add(chain(branch)(x, pass), shortcut(x, pass))), pass),
+  };
 }
 
-function stemOf(blueprint: Blueprint, input: Size, filters: number, isLarge: boolean): Stage {
+function stemOf(blueprint: Blueprint, input: Size, filters: number, isLarge: boolean): SizedModule {
   blueprint.startBlock();
   const window = isLarge ? { kernel: 7, stride: 2 } : { kernel: 3 };
   const { size, apply } = convolveAndNorm(blueprint, input, { names: ['conv1', 'bn1'], filters, ...window });
@@ -143,16 +143,24 @@ architectures.define({
       .describe(
         '`large` is a 7×7 convolution of stride 2 and a pool, `small` one 3×3 convolution. Default: by depth.',
       ),
-    widths: z.array(count).min(1).optional().describe('The channels of each stage. Default: by depth.'),
-    blocks: z.array(blockCount).min(1).optional().describe('The blocks of each stage. Default: by depth.'),
+    widths: z
+      .array(count)
+      .min(1)
+      .optional()
+      .describe('Each stage has this many channels. Default: by depth.'),
+    blocks: z
+      .array(blockCount)
+      .min(1)
+      .optional()
+      .describe('Each stage has this many blocks. Default: by depth.'),
     zeroInitResidual: z
       .boolean()
       .default(false)
       .describe("Starts each block's last batchNorm at 0, so that the block starts as the identity."),
   },
   derive({ depth, stem, widths, blocks }) {
-    const variant = variantOf(depth);
-    return { stem: stem ?? variant.stem, widths: widths ?? variant.widths, blocks: blocks ?? variant.blocks };
+    const usual = defaultsFor(depth);
+    return { stem: stem ?? usual.stem, widths: widths ?? usual.widths, blocks: blocks ?? usual.blocks };
   },
   create({ depth, stem, widths = [], blocks = [], zeroInitResidual }) {
     if (widths.length !== blocks.length) {
@@ -161,23 +169,16 @@ architectures.define({
         ['widths'],
       );
     }
+    const bottleneck = depth in RESNET_BLOCKS && depth >= 50;
     return (blueprint, purpose) => {
-      const [port, input] = onlyInput(purpose);
-      if (port !== 'image' || input.kind !== 'values')
-        throw new UserError(`A resnet needs images, not ${describeColumn(input)}.`);
-      const first = stemOf(blueprint, input.shape as Size, widths[0], stem === 'large');
+      const image = onlyImage(purpose, 'resnet');
+      const first = stemOf(blueprint, image as Size, widths[0], stem === 'large');
       let { size } = first;
       const modules = [first.apply, blueprint.layer('stem', size)];
       for (const [stage, width] of widths.entries()) {
         for (const index of range(blocks[stage])) {
           const [name, stride] = [`layer${stage + 1}.${index}`, stage > 0 && index === 0 ? 2 : 1];
-          const block = residualBlock(blueprint, size, {
-            name,
-            width,
-            stride,
-            bottleneck: variantOf(depth).bottleneck,
-            zeroInitResidual,
-          });
+          const block = residualBlock(blueprint, size, { name, width, stride, bottleneck, zeroInitResidual });
           modules.push(block.apply);
           size = block.size;
         }

@@ -79,7 +79,7 @@ architectures.define({
   type: 'sequential',
   version: 1,
   description: 'Layers, one after the other.',
-  options: { layers: z.array(layers.schema).min(1) },
+  options: { layers: z.array(layers.schema).min(1).describe('These layers are applied in order.') },
   derive: (options) => ({ layers: withNames(options.layers) }),
   create: (options) => stack(options.layers),
 });
@@ -89,13 +89,16 @@ architectures.define({
   version: 1,
   description: 'Flattens its input, and applies the dense layers `fc1`, `fc2`, … and then `head`.',
   options: {
-    hidden: z.array(count).default([256]).describe('The units of each hidden layer.'),
-    activation: z.enum(['relu', 'gelu', 'tanh', 'sigmoid']).default('relu'),
+    hidden: z.array(count).default([256]).describe('The hidden layers have this many units each.'),
+    activation: z
+      .enum(['relu', 'gelu', 'tanh', 'sigmoid'])
+      .default('relu')
+      .describe('This function follows each hidden layer.'),
     norm: z
       .enum(['batchNorm', 'layerNorm'])
       .optional()
-      .describe('Comes before each activation, as `norm1`, `norm2`, ….'),
-    dropout: shareBelowOne.default(0).describe('Comes after each activation.'),
+      .describe('This layer comes before each activation, as `norm1`, `norm2` and so on.'),
+    dropout: shareBelowOne.default(0).describe('This share of the values is dropped after each activation.'),
   },
   create:
     ({ hidden, activation, norm, dropout }) =>

@@ -23,26 +23,30 @@ import { addSinusoids, type Embedder, learnedPositions, patches, videoPatches } 
 
 const DEFAULT_PATCH = 4;
 
-const shape = {
+const transformerOptions = {
   kind: z
     .enum(['encoder', 'decoder', 'encoderDecoder'])
     .optional()
-    .describe('Default: by the data. Text targets need a decoder, and inputs an encoder.'),
+    .describe(
+      'This says which halves the model has. Default: a decoder for text targets, and an encoder for inputs.',
+    ),
   ...stackOptions,
-  decoderLayers: blockCount.optional().describe('Default: `layers`.'),
-  activation: z.enum(['relu', 'gelu']).default('relu'),
+  decoderLayers: blockCount.optional().describe('The decoder has this many blocks. Default: `layers`.'),
+  activation: z.enum(['relu', 'gelu']).default('relu').describe('The feed-forward layers use this function.'),
   norm: z
     .enum(['pre', 'post'])
     .default('pre')
-    .describe('Whether layerNorm comes before each sublayer, or after its sum.'),
+    .describe('layerNorm comes before each sublayer (`pre`), or after its residual sum (`post`).'),
   maxLength: count
     .optional()
     .describe('Learns the positions of texts up to this long. Without it they are sinusoids, of any length.'),
   tieEmbeddings: z.boolean().default(false).describe("Uses the decoder's token table as its output layer."),
-  patch: count.default(DEFAULT_PATCH).describe('The side of a patch of an image or a video, in pixels.'),
+  patch: count
+    .default(DEFAULT_PATCH)
+    .describe('Images and videos are cut into squares of this many pixels a side.'),
 };
 
-type Options = z.output<z.ZodObject<typeof shape>>;
+type Options = z.output<z.ZodObject<typeof transformerOptions>>;
 
 function stackOf(options: Options): StackOptions {
   return {
@@ -112,19 +116,19 @@ function encoder(
     embed: embedInput(blueprint, port, column, options),
   }));
   const blocks = blockStack(blueprint, 'encoder.', stackOf(options));
-  const show = blueprint.layer('encoder', [-1, options.width]);
+  const record = blueprint.layer('encoder', [-1, options.width]);
   return (batch, pass) => {
     const given = embedders.filter(({ port }) => batch[port]);
     const parts = given.map(({ port, embed }) => embed(batch[port], pass));
-    const presence = (): Tensor[] =>
+    const masks = (): Tensor[] =>
       given.map(({ port, column }, index) =>
         column.kind === 'text' ? paddingMaskOf(batch[port]) : tf.ones(parts[index].shape.slice(0, 2)),
       );
     const paddingMask = given.some(({ column }) => column.kind === 'text')
-      ? tf.concat(presence(), 1)
+      ? tf.concat(masks(), 1)
       : undefined;
     pass.paddingMask = paddingMask;
-    return { states: show(blocks({ states: tf.concat(parts, 1), paddingMask }, pass), pass), paddingMask };
+    return { states: record(blocks({ states: tf.concat(parts, 1), paddingMask }, pass), pass), paddingMask };
   };
 }
 
@@ -154,11 +158,11 @@ function generator(blueprint: Blueprint, purpose: Purpose, targets: Column, opti
     causal: true,
     cross: !!read,
   });
-  const show = chain([
+  const record = chain([
     blueprint.layer('decoder', [-1, width]),
     ...(read ? [] : [blueprint.features([-1, width])]),
   ]);
-  const showEncoded = read && blueprint.features([width]);
+  const recordEncoded = read && blueprint.features([width]);
   blueprint.startBlock('head');
   const project: Module = options.tieEmbeddings
     ? (x, pass) =>
@@ -168,7 +172,7 @@ function generator(blueprint: Blueprint, purpose: Purpose, targets: Column, opti
   function encode(batch: Tensors, pass: Pass): Tensors {
     if (!read) return {};
     const { states, paddingMask } = read(batch, pass);
-    showEncoded?.(globalAvgPool(states, pass), pass);
+    recordEncoded?.(globalAvgPool(states, pass), pass);
     return paddingMask ? { states, paddingMask } : { states };
   }
 
@@ -178,7 +182,7 @@ function generator(blueprint: Blueprint, purpose: Purpose, targets: Column, opti
     pass: Pass,
     positions?: Tensor,
   ): Tensor {
-    const all = show(
+    const all = record(
       blocks({ states: embed(previous, pass) }, pass, states && { states, paddingMask }),
       pass,
     );
@@ -215,7 +219,7 @@ architectures.define({
   version: 1,
   description:
     'A Transformer over tokens, patches of images and videos, and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`).',
-  options: shape,
+  options: transformerOptions,
   derive: ({ width, layers, feedForward = 4 * width, decoderLayers = layers }) => ({
     feedForward,
     decoderLayers,

@@ -1,9 +1,7 @@
 // The Vision Transformer, with timm's structure and parameter names.
-import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
-import { describeColumn } from '../../data/columns.ts';
-import { architectures, chain, constantInit, normalInit, onlyInput } from '../blueprint.ts';
+import { architectures, chain, constantInit, normalInit, onlyImage } from '../blueprint.ts';
 import { dense } from '../layers/modules.ts';
 import { blockStack, checkHeads, repeatForBatch, stackOptions } from './attention.ts';
 import { learnedPositions, patches } from './sequences.ts';
@@ -13,17 +11,18 @@ architectures.define({
   version: 1,
   description:
     "A Vision Transformer with a class token, and timm's parameter names. Its layers are `blocks.0`, …, `pooled` and `head`.",
-  options: { ...stackOptions, patch: count.default(4).describe('The side of a patch, in pixels.') },
+  options: {
+    ...stackOptions,
+    patch: count.default(4).describe('A patch is a square of this many pixels a side.'),
+  },
   derive: ({ width, feedForward = 4 * width }) => ({ feedForward }),
   create(options) {
     checkHeads(options);
     return (blueprint, purpose) => {
       const { width } = options;
-      const [port, input] = onlyInput(purpose);
-      if (port !== 'image' || input.kind !== 'values')
-        throw new UserError(`A vit needs images, not ${describeColumn(input)}.`);
+      const imageShape = onlyImage(purpose, 'vit');
       blueprint.startBlock('projection');
-      const embed = patches(blueprint, 'patch_embed.proj', input.shape, options.patch, width);
+      const embed = patches(blueprint, 'patch_embed.proj', imageShape, options.patch, width);
       const token = blueprint.weight('cls_token', [1, 1, width], normalInit(1e-6));
       const addPositions = learnedPositions(blueprint, 'pos_embed', embed.length + 1, width);
       const initialiser = normalInit(0.02);
@@ -47,10 +46,8 @@ architectures.define({
       return {
         shape: [outputs ?? width],
         forward({ image }, pass) {
-          const sequence = tf.concat(
-            [repeatForBatch(pass.weight(token), image.shape[0]), embed.apply(image, pass)],
-            1,
-          );
+          const tokens = repeatForBatch(pass.weight(token), image.shape[0]);
+          const sequence = tf.concat([tokens, embed.apply(image, pass)], 1);
           const states = blocks({ states: addPositions(sequence, pass) }, pass);
           return chain(top)(tf.reshape(tf.slice(states, [0, 0, 0], [-1, 1, -1]), [-1, width]), pass);
         },

@@ -6,7 +6,8 @@ import type { Program, Runtime } from '../../compute/program.ts';
 import { type Column, inputsOf, type Port } from '../../data/columns.ts';
 import { copyOf, type NdArrays, type Spec } from '../../tensors/arrays.ts';
 import type { Definition } from '../definition.ts';
-import { asVariables, type Network, networkOf } from '../network.ts';
+import { type Network, networkOf } from '../network.ts';
+import { asVariables } from '../weights.ts';
 import { toPyTorch } from './layout.ts';
 
 export interface OnnxOptions {
@@ -59,16 +60,13 @@ export function asOnnx(
 ): { model: Uint8Array; description: string } {
   const { length = network.body.maxLength ?? DEFAULT_LENGTH } = options;
   const columns = columnsFor(network, options);
-  const samples = mapValues(
-    columns,
-    (column): Spec => ({
-      shape: 'shape' in column ? column.shape : [length],
-      dtype: column.kind === 'values' ? 'float32' : 'int32',
-    }),
-  );
+  const specOf = (column: Column): Spec => ({
+    shape: 'shape' in column ? column.shape : [length],
+    dtype: column.kind === 'values' ? 'float32' : 'int32',
+  });
   const program: Program = (inputs, effects) =>
     mapValues(network.outputs, (output) => output.forward(inputs, network.pass(effects)));
-  const { bytes, inputs, outputs } = portableModel(program, samples, weights);
+  const { bytes, inputs, outputs } = portableModel(program, mapValues(columns, specOf), weights);
   const description = {
     inputs: mapValues(inputs, (type, name) => ({ ...type, preprocessing: columns[name] })),
     outputs: mapValues(outputs, (type, name) => ({

@@ -1,4 +1,4 @@
-// Weights files that pipe may not have written: their names, and the signs that PyTorch did.
+// Reads weights files that another tool may have written: finds their layout, and renames their tensors.
 import { filterEntries, sum, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
@@ -15,7 +15,7 @@ const BATCH_COUNTER = '.num_batches_tracked';
 /** What transformers, timm and pipe's own export write into the metadata of a file in PyTorch's layout. */
 export const PYTORCH_MARK = { format: 'pt' };
 
-/** What shows who wrote a file, if anything does. pipe writes its definition beside it, and only its own number types. */
+/** The layout that a file's own marks show, if any. pipe's files have a definition beside them, and only its number types. */
 export function declaredLayout({ tensors, metadata }: Header, hasDefinition: boolean): Layout | undefined {
   const isMarked =
     metadata.format === PYTORCH_MARK.format ||
@@ -49,7 +49,7 @@ function layoutByBiases(weights: readonly WeightSpec[], tensors: Tensors): Layou
   return unique(signs).length === 1 ? signs[0] : undefined;
 }
 
-/** Nothing if it cannot be told, and matters. `isTaken` says which weights are to come from the file. */
+/** Undefined if the layout matters and cannot be told. `isTaken` says which weights are to come from the file. */
 export function layoutOf(
   weights: readonly WeightSpec[],
   tensors: Tensors,
@@ -61,13 +61,13 @@ export function layoutOf(
     taken.every((spec) => sameShape(shapeIn(layout, spec), tensors[spec.name].shape)),
   );
   if (fitting.length === 1) return fitting[0];
-  // Here the layout only words the mismatch, or moves no number.
+  // A guess is safe here: it either only shapes the error message, or rearranges nothing.
   if (fitting.length === 0 || !taken.some(isRearranged))
     return closestLayout(weights, tensors, marked ?? 'pipe');
   return layoutByBiases(weights, tensors) ?? marked;
 }
 
-/** A file's tensors under the model's names. Of the starts in `rename` that fit a name, the longest is replaced. */
+/** A file's tensors under the model's names. The longest prefix in `rename` that fits a name is replaced. */
 export function renameTensors<Tensor>(
   tensors: Record<string, Tensor>,
   rename: Record<string, string> = {},

@@ -2,7 +2,7 @@
 // and it flattens an image channel by channel, which reorders whatever reads the flattened image.
 import * as z from 'zod';
 import { range } from '../../common/collections.ts';
-import { type NdArray, type Shape, zeros } from '../../tensors/arrays.ts';
+import { type NdArray, type Shape, sizeOf, zeros } from '../../tensors/arrays.ts';
 import type { WeightSpec } from '../blueprint.ts';
 
 export const layoutSchema = z.enum(['pipe', 'pytorch']);
@@ -24,7 +24,7 @@ export function shapeIn(layout: Layout, { shape, form }: WeightSpec): Shape {
 /** Calls `visit` with each element's position in pipe's layout and in PyTorch's. */
 function pairUp(spec: WeightSpec, visit: (ours: number, theirs: number) => void): void {
   const { axes, order } = arrangementOf(spec);
-  const strides = order.map((axis) => axes.slice(axis + 1).reduce((stride, length) => stride * length, 1));
+  const strides = order.map((axis) => sizeOf(axes.slice(axis + 1)));
   let theirs = 0;
   const walk = (depth: number, ours: number): void => {
     for (let index = 0; index < axes[order[depth]]; index++) {

@@ -9,23 +9,23 @@ import { type Shape, sizeOf } from '../../tensors/arrays.ts';
 import type { Blueprint, Module } from '../blueprint.ts';
 import * as modules from './modules.ts';
 
-/** Where a layer stands. */
-export interface Place {
+/** What a layer is built from. */
+export interface LayerContext {
   blueprint: Blueprint;
   name: string;
-  /** Of one sample as it arrives. An axis of varying length is -1. */
+  /** The shape of one sample of its input. An axis of varying length is -1. */
   shape: Shape;
   /** The number of distinct tokens, while the input is still token numbers. */
   tokens?: number;
-  /** One for each class or target. */
+  /** How many outputs the model needs: one for each class or target. */
   outputs?: number;
 }
 
 export interface Layer {
-  /** `opens`: it starts a block, and the layers up to the next such one belong to it. */
+  /** For a layer with weights: whether it `opens` a new block, or `joins` that of the layer before it. */
   weights?: 'opens' | 'joins';
   takesTokens?: boolean;
-  build(place: Place): { shape: Shape; apply: Module };
+  build(context: LayerContext): { shape: Shape; apply: Module };
 }
 
 const layerName = z.string().regex(/^[\p{L}\p{N}_.-]+$/u, 'A layer name is letters, digits, _, - and dots.');
@@ -33,11 +33,13 @@ const layerName = z.string().regex(/^[\p{L}\p{N}_.-]+$/u, 'A layer name is lette
 export const layers = createRegistry<Layer, { name: z.ZodOptional<z.ZodString> }>('layer', {
   name: layerName
     .optional()
-    .describe("Starts its weights' names. Default: its type and count, such as `dense2`."),
+    .describe('The names of its weights start with this. Default: its type and count, such as `dense2`.'),
 });
 
-const bias = z.boolean().default(true);
-const eps = positive.default(1e-5);
+const bias = z.boolean().default(true).describe('A learned bias is added to each output.');
+const eps = positive
+  .default(1e-5)
+  .describe('This is added to the variance, so that nothing is divided by 0.');
 
 function lastOf(shape: Shape): number {
   return shape[shape.length - 1];
@@ -45,7 +47,7 @@ function lastOf(shape: Shape): number {
 
 /** A layer with a sliding window. An image without a channel axis is taken to have one channel. */
 function sliding(
-  { name, shape }: Place,
+  { name, shape }: LayerContext,
   window: modules.WindowOptions,
   make: (channels: number) => [channels: number, Module],
 ): ReturnType<Layer['build']> {
@@ -71,17 +73,20 @@ layers.define({
   type: 'dense',
   version: 1,
   description: 'A linear map of the last axis. Its weight is [in, out].',
-  options: { units: count.optional().describe('Default: one for each class or target.'), bias },
+  options: {
+    units: count
+      .optional()
+      .describe('The layer has this many outputs. Default: one for each class or target.'),
+    bias,
+  },
   create: (options) => ({
     weights: 'opens',
     build({ blueprint, name, shape, outputs }) {
       const units = options.units ?? outputs;
       if (units === undefined)
         throw new UserError(`${name} needs \`units\`, since the model has no targets to count them from.`);
-      return {
-        shape: shape.with(-1, units),
-        apply: modules.dense(blueprint, name, lastOf(shape), units, options),
-      };
+      const apply = modules.dense(blueprint, name, lastOf(shape), units, options);
+      return { shape: shape.with(-1, units), apply };
     },
   }),
 });
@@ -91,20 +96,22 @@ layers.define({
   version: 1,
   description: 'A convolution. Its weight is [height, width, in, out].',
   options: {
-    filters: count,
-    kernel: count,
-    stride: count.default(1),
-    padding: countFromZero.optional().describe('Default: half the kernel, rounded down.'),
+    filters: count.describe('The output has this many channels.'),
+    kernel: count.describe('The window is a square of this many pixels a side.'),
+    stride: count.default(1).describe('The window moves by this many pixels.'),
+    padding: countFromZero
+      .optional()
+      .describe('This many zeros are added on each side. Default: half the kernel, rounded down.'),
     bias,
   },
   derive: (options) => ({ padding: options.padding ?? Math.floor(options.kernel / 2) }),
   create: ({ filters, padding = 0, ...options }) => ({
     weights: 'opens',
-    build(place) {
+    build(context) {
       const window = { ...options, padding };
-      return sliding(place, window, (channels) => [
+      return sliding(context, window, (channels) => [
         filters,
-        modules.conv2d(place.blueprint, place.name, channels, filters, window),
+        modules.conv2d(context.blueprint, context.name, channels, filters, window),
       ]);
     },
   }),
@@ -118,12 +125,15 @@ for (const [type, pool] of [
     type,
     version: 1,
     description: `The ${type === 'maxPool' ? 'largest value' : 'mean'} of each window.`,
-    options: { size: count.default(2), stride: count.optional().describe('Default: `size`.') },
+    options: {
+      size: count.default(2).describe('The window is a square of this many pixels a side.'),
+      stride: count.optional().describe('The window moves by this many pixels. Default: `size`.'),
+    },
     derive: ({ size, stride = size }) => ({ stride }),
     create: ({ size, stride = size }) => ({
-      build(place) {
+      build(context) {
         const window = { kernel: size, stride, padding: 0 };
-        return sliding(place, window, (channels) => [channels, pool(window)]);
+        return sliding(context, window, (channels) => [channels, pool(window)]);
       },
     }),
   });
@@ -136,7 +146,7 @@ layers.define({
     'Normalises each channel over the batch. When frozen or evaluated, it uses its stored statistics.',
   options: {
     eps,
-    momentum: share.default(0.1).describe("The newest batch's share of the stored statistics."),
+    momentum: share.default(0.1).describe('The newest batch has this share in the stored statistics.'),
   },
   create: (options) => ({
     weights: 'joins',
@@ -205,7 +215,7 @@ layers.define({
   type: 'dropout',
   version: 1,
   description: 'While training, zeroes a share of the values and scales the rest up.',
-  options: { rate: shareBelowOne.default(0.5) },
+  options: { rate: shareBelowOne.default(0.5).describe('This share of the values is zeroed.') },
   create: ({ rate }) => ({ build: ({ shape }) => ({ shape, apply: modules.dropout(rate) }) }),
 });
 
@@ -213,7 +223,7 @@ layers.define({
   type: 'embedding',
   version: 1,
   description: 'A learned vector for each token. Its weight is [tokens, size].',
-  options: { size: count },
+  options: { size: count.describe('Each token becomes a vector of this size.') },
   create: ({ size }) => ({
     weights: 'opens',
     takesTokens: true,

@@ -1,4 +1,4 @@
-// The pieces that architectures are made of. Each computes, and starts from, what its PyTorch namesake does.
+// The pieces that architectures are made of. Each computes the same as its PyTorch namesake, and is initialised alike.
 import { range } from '../../common/collections.ts';
 import { normaliseBatch, standardise } from '../../compute/normalisation.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
@@ -169,12 +169,9 @@ export function batchNorm(
   { eps = 1e-5, momentum = 0.1, gain = 1 } = {},
 ): Module {
   const [weight, bias] = declareAffine(blueprint, name, size, gain);
-  const runningMean = blueprint.weight(`${name}.running_mean`, [size], constantInit(0), {
-    role: 'statistic',
-  });
-  const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantInit(1), {
-    role: 'statistic',
-  });
+  const statistic = { role: 'statistic' } as const;
+  const runningMean = blueprint.weight(`${name}.running_mean`, [size], constantInit(0), statistic);
+  const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantInit(1), statistic);
   const norm = { runningMean, runningVariance, eps, momentum };
   return (x, pass) => applyBatchNorm(x, pass.weight(weight), pass.weight(bias), norm, pass);
 }

@@ -7,11 +7,14 @@ import { type Tensors, tf } from '../../compute/tf.ts';
 import { type Columns, videoOf } from '../../data/columns.ts';
 import type { Body } from '../blueprint.ts';
 
-const moments = z.strictObject({ mean: oneOrMany(z.number()), std: oneOrMany(positive) });
+const moments = z.strictObject({
+  mean: oneOrMany(z.number()).describe('This is subtracted from each channel.'),
+  std: oneOrMany(positive).describe('Each channel is then divided by this.'),
+});
 
 type Moments = z.output<typeof moments>;
 
-const IMAGENET: Moments = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] };
+export const IMAGENET: Moments = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] };
 
 export const normalizeSchema = either<Moments>((value) =>
   typeof value === 'string' ? z.literal('imagenet').transform(() => IMAGENET) : moments,

@@ -6,12 +6,10 @@ export interface Clustering {
   codes: Uint8Array;
 }
 
+type Assignment = { codes: Uint8Array; errors: Float64Array };
+
 /** The nearest centroid of each point, and the squared distance to it. */
-function assign(
-  points: Float32Array,
-  size: number,
-  centroids: Float32Array,
-): { codes: Uint8Array; errors: Float64Array } {
+function assign(points: Float32Array, size: number, centroids: Float32Array): Assignment {
   const codes = new Uint8Array(points.length / size);
   const errors = new Float64Array(codes.length).fill(Number.POSITIVE_INFINITY);
   for (let point = 0; point < codes.length; point++) {
@@ -39,11 +37,8 @@ export function kMeans(
 ): Clustering {
   const pointAt = (index: number): Float32Array => points.subarray(index * size, (index + 1) * size);
   const centroids = new Float32Array(clusters * size);
-  for (const [cluster, index] of permutation(random, points.length / size)
-    .slice(0, clusters)
-    .entries()) {
-    centroids.set(pointAt(index), cluster * size);
-  }
+  const starts = permutation(random, points.length / size).slice(0, clusters);
+  for (const [cluster, index] of starts.entries()) centroids.set(pointAt(index), cluster * size);
 
   for (const _ of range(iterations)) {
     const { codes, errors } = assign(points, size, centroids);

@@ -2,7 +2,6 @@
 import * as z from 'zod';
 import { range } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
-import { matching } from '../../common/patterns.ts';
 import type { Random } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import { count } from '../../common/schema.ts';
@@ -12,17 +11,18 @@ import { straightThrough } from '../../compute/trace/gradients.ts';
 import { floats, type NdArray, type NdArrays, rowOf, zeros } from '../../tensors/arrays.ts';
 import type { WeightSpec } from '../blueprint.ts';
 import type { QuantizationScheme } from '../definition.ts';
+import { matchingSpecs } from '../weights.ts';
 import { kMeans } from './kmeans.ts';
 import { rowShape } from './storage.ts';
 
 /** All of its functions see a weight as one row for each output. */
 export interface Quantizer {
   /** Why it cannot take rows of this length, if it cannot. */
-  refusal?(columns: number): string | undefined;
+  whyUnfit?(columns: number): string | undefined;
   scheme(rows: number, columns: number): QuantizationScheme;
   /** The stored tensors, by suffix. */
   quantize(rows: NdArray, random: Random): NdArrays;
-  /** Disturbs a share `rate` of the weight as packing will. */
+  /** Changes a share `rate` of the weight as quantization will. */
   noise(rows: Tensor, rate: number, mask: Effects['mask']): Tensor;
 }
 
@@ -41,21 +41,16 @@ quantizers.define({
   create: () => ({
     scheme: () => ({ type: 'int8' }),
     quantize(rows) {
-      const [codes, scale, zero] = [
-        zeros(rows.shape, 'uint8'),
-        zeros([rows.shape[0], 1]),
-        zeros([rows.shape[0], 1], 'uint8'),
-      ];
+      const codes = zeros(rows.shape, 'uint8');
+      const scale = zeros([rows.shape[0], 1]);
+      const zero = zeros([rows.shape[0], 1], 'uint8');
       for (const row of range(rows.shape[0])) {
         const values = rowOf(rows, row) as Float32Array;
         const [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), 0));
         scale.values[row] = Math.max(high - low, LEAST_RANGE) / LEVELS;
         zero.values[row] = Math.round(-low / scale.values[row]);
-        rowOf(codes, row).set(
-          values.map((value) =>
-            Math.min(LEVELS, Math.max(0, Math.round(value / scale.values[row]) + zero.values[row])),
-          ),
-        );
+        const unclipped = values.map((value) => Math.round(value / scale.values[row]) + zero.values[row]);
+        rowOf(codes, row).set(Uint8ClampedArray.from(unclipped));
       }
       return { codes, scale, zero };
     },
@@ -76,19 +71,19 @@ quantizers.define({
   description:
     "Product quantization: each block of an output's inputs becomes one byte, which picks a centroid. The centroids can be trained further.",
   options: {
-    blockSize: count.default(8).describe('The numbers in a block.'),
+    blockSize: count.default(8).describe('A block holds this many numbers.'),
     centroids: z
       .int()
       .min(2)
       .max(256)
       .default(256)
-      .describe('For each weight. A weight with fewer blocks gets one for each.'),
-    iterations: count.default(15).describe('Of k-means.'),
+      .describe('Each weight gets this many centroids, or one for each block if it has fewer blocks.'),
+    iterations: count.default(15).describe('k-means runs for this many iterations.'),
   },
   create({ blockSize, centroids, iterations }) {
     const clustersFor = (size: number): number => Math.min(centroids, size / blockSize);
     return {
-      refusal: (columns) =>
+      whyUnfit: (columns) =>
         columns % blockSize === 0
           ? undefined
           : `its ${columns} inputs are not a multiple of the block size ${blockSize}`,
@@ -116,18 +111,12 @@ export function quantizable(
   wanted?: readonly string[],
 ): WeightSpec[] {
   const candidates = weights.filter(({ form }) => form);
-  const refusal = (spec: WeightSpec): string | undefined => quantizer.refusal?.(rowShape(spec)[1]);
-  const names =
-    wanted &&
-    within(['weights'], () =>
-      matching(
-        wanted,
-        candidates.map(({ name }) => name),
-      ),
-    );
-  const chosen = candidates.filter((spec) => (names ? names.includes(spec.name) : !refusal(spec)));
-  const refused = chosen.find(refusal);
-  if (refused) throw new UserError(`${refused.name} cannot be quantized: ${refusal(refused)}.`, ['weights']);
+  const whyUnfit = (spec: WeightSpec): string | undefined => quantizer.whyUnfit?.(rowShape(spec)[1]);
+  const chosen = wanted
+    ? within(['weights'], () => matchingSpecs(wanted, candidates))
+    : candidates.filter((spec) => !whyUnfit(spec));
+  const refused = chosen.find(whyUnfit);
+  if (refused) throw new UserError(`${refused.name} cannot be quantized: ${whyUnfit(refused)}.`, ['weights']);
   if (chosen.length === 0) throw new UserError('The model has no weight left that this method can quantize.');
   return chosen;
 }

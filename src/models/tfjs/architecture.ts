@@ -23,7 +23,7 @@ import {
   type KerasLayer,
   type LayersModel,
   layerNamesOf,
-  leavesOf,
+  leafLayers,
   type Variable,
   weightNamesOf,
 } from './building.ts';
@@ -82,13 +82,13 @@ function asWritten(layer: KerasLayer, weights: Map<Variable, string>): Apply {
 
 const REARRANGING = ['Reshape', 'Flatten', 'Dropout'];
 
-function squashOf(layer: KerasLayer): string | undefined {
+function finalActivationOf(layer: KerasLayer): string | undefined {
   const activation = layer.getClassName() === 'Softmax' ? 'softmax' : layer.getConfig().activation;
   return ['softmax', 'sigmoid'].find((name) => name === activation);
 }
 
 /** pipe's losses take logits, so a last softmax or sigmoid is left to them. */
-function withoutSquash(layer: KerasLayer, apply: Apply): Apply {
+function withoutActivation(layer: KerasLayer, apply: Apply): Apply {
   if (layer.getClassName() === 'Softmax') return (inputs) => inputs;
   Object.assign(layer, {
     activation: { apply: (x: Tensor): Tensor => x, getClassName: (): string => 'linear' },
@@ -134,11 +134,11 @@ export function declareLayers(
   port: string,
   givesLogits: boolean,
 ): Body {
-  const layers = leavesOf(model);
+  const layers = leafLayers(model);
   const lastWithWeights = layers.findLast(({ weights }) => weights.length > 0);
   // Keras's MobileNet has a reshape after its softmax.
   const last = layers.findLast((layer) => !REARRANGING.includes(layer.getClassName()));
-  const squash = last && squashOf(last);
+  const activation = last && finalActivationOf(last);
   const applies = new Map<KerasLayer, Apply>();
   for (const [layer, name] of layerNamesOf(layers)) {
     const kind = layer.getClassName();
@@ -157,7 +157,7 @@ export function declareLayers(
     let apply = asWritten(layer, weights);
     if (kind === 'BatchNormalization') apply = batchNorm(layer, name);
     if (kind === 'Dropout' || kind === 'SpatialDropout1D') apply = dropout(layer);
-    if (givesLogits && squash && layer === last) apply = withoutSquash(layer, apply);
+    if (givesLogits && activation && layer === last) apply = withoutActivation(layer, apply);
     const [{ inputTensors, outputTensors }] = layer.inboundNodes;
     const before: Module =
       layer === lastWithWeights ? blueprint.features(sampleShape(inputTensors[0])) : (x) => x;
@@ -169,8 +169,8 @@ export function declareLayers(
   }
   return {
     shape: sampleShape(model.outputs[0]),
-    finalActivation: givesLogits ? undefined : squash,
-    revision: givesLogits && squash && last !== layers.at(-1) ? 2 : undefined,
+    finalActivation: givesLogits ? undefined : activation,
+    revision: givesLogits && activation && last !== layers.at(-1) ? 2 : undefined,
     forward: (batch, pass) => evaluate(model, [batch[port]], pass, applies)[0],
   };
 }

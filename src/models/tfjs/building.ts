@@ -54,16 +54,8 @@ export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
   const initialisers = new Map<Variable, Initialiser>();
   const regularized = new Set<Variable>();
   let bytes = 0;
-  prototype.addWeight = function (
-    name,
-    shape,
-    dtype,
-    initializer,
-    regularizer,
-    trainable,
-    constraint,
-    ...rest
-  ) {
+  prototype.addWeight = function (name, shape, dtype, initializer, ...options) {
+    const [regularizer, trainable, constraint, ...rest] = options;
     if (isStrict && (regularizer || constraint)) {
       throw new UserError(
         `${this.name} has a regularizer or a constraint, which pipe does not apply. Use the optimizer's \`weightDecay\`.`,
@@ -71,17 +63,8 @@ export function buildLayers(make: () => LayersModel, isStrict: boolean): Built {
     }
     bytes += bytesFor([{ shape: shape as number[], dtype: 'float32' }]);
     checkFileSize(bytes, `Up to ${this.name}, this model's weights take`, 'Make it smaller.');
-    const variable = addWeight.call(
-      this,
-      name,
-      shape,
-      dtype,
-      tf.initializers.zeros(),
-      undefined,
-      trainable,
-      undefined,
-      ...rest,
-    );
+    const plainOptions = [undefined, trainable, undefined, ...rest];
+    const variable = addWeight.call(this, name, shape, dtype, tf.initializers.zeros(), ...plainOptions);
     initialisers.set(variable, asInitialiser(initializer, shape));
     if (regularizer || constraint) regularized.add(variable);
     return variable;
@@ -106,8 +89,8 @@ export function isModel(layer: KerasLayer): layer is LayersModel {
 }
 
 /** The layers that compute, with those of nested models in their place. */
-export function leavesOf(model: LayersModel): KerasLayer[] {
-  const leaves = model.layers.flatMap((layer) => (isModel(layer) ? leavesOf(layer) : [layer]));
+export function leafLayers(model: LayersModel): KerasLayer[] {
+  const leaves = model.layers.flatMap((layer) => (isModel(layer) ? leafLayers(layer) : [layer]));
   return [...new Set(leaves)].filter((layer) => layer.getClassName() !== 'InputLayer');
 }
 
@@ -118,12 +101,8 @@ export function layerNamesOf(layers: readonly KerasLayer[]): Map<KerasLayer, str
     const kind = layer.getClassName();
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
     const isGenerated = new RegExp(`_${kind}\\d+$`).test(layer.name);
-    return [
-      layer,
-      isGenerated
-        ? `${kind.replace(/^[A-Z]+/, (start) => start.toLowerCase())}${counts.get(kind)}`
-        : layer.name,
-    ];
+    const prefix = kind.replace(/^[A-Z]+/, (start) => start.toLowerCase());
+    return [layer, isGenerated ? `${prefix}${counts.get(kind)}` : layer.name];
   });
   return new Map(names);
 }

@@ -9,7 +9,7 @@ import { tf } from '../../compute/tf.ts';
 import { floats, type NdArrays, type Spec } from '../../tensors/arrays.ts';
 import { architectures } from '../blueprint.ts';
 import { layersArchitecture } from './architecture.ts';
-import { buildLayers, type LayersModel, layerNamesOf, leavesOf, weightNamesOf } from './building.ts';
+import { buildLayers, type LayersModel, layerNamesOf, leafLayers, weightNamesOf } from './building.ts';
 
 const entry = z.looseObject({
   name: z.string(),
@@ -54,7 +54,7 @@ architectures.define({
   type: 'tfjsLayers',
   version: 1,
   description: 'A TensorFlow.js layers model. `weights: model.json` chooses it, and fills in its option.',
-  options: { topology: z.string().describe("The model's structure, as JSON.") },
+  options: { topology: z.string().describe("This is the model's structure, as JSON.") },
   create: ({ topology }) => layersArchitecture(() => modelOf(topology), false),
 });
 
@@ -88,7 +88,9 @@ export function readSavedLayers(path: string, name: string): SavedLayers {
 /** pipe's name for each of the file's weights. Those of an optimizer have none. */
 function ownNames({ arch }: SavedLayers): Map<string, string> {
   const { model } = buildLayers(() => modelOf(arch.topology), false);
-  const all = [...layerNamesOf(leavesOf(model))].flatMap(([layer, name]) => [...weightNamesOf(layer, name)]);
+  const all = [...layerNamesOf(leafLayers(model))].flatMap(([layer, name]) => [
+    ...weightNamesOf(layer, name),
+  ]);
   return new Map(all.map(([variable, name]) => [variable.originalName, name]));
 }
 

@@ -19,8 +19,9 @@ import { layoutOf } from '../../models/checkpoints/imported.ts';
 import { type Layout, shapeIn } from '../../models/checkpoints/layout.ts';
 import { inherited } from '../../models/checkpoints/transfer.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
-import { checkSize, networkOf } from '../../models/network.ts';
+import { networkOf } from '../../models/network.ts';
 import { withoutRegularizers } from '../../models/tfjs/saved.ts';
+import { checkSize } from '../../models/weights.ts';
 import type { Options } from './options.ts';
 import type { Source } from './source.ts';
 

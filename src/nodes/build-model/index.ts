@@ -5,7 +5,8 @@ import { defineNode, type PipelineNode, type Plan, type Step } from '../../engin
 import { note } from '../../engine/reasons.ts';
 import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
-import { countForKey, freshWeight, networkOf, parameterCount } from '../../models/network.ts';
+import { networkOf } from '../../models/network.ts';
+import { countForKey, freshWeight, parameterCount } from '../../models/weights.ts';
 import { bytesFor, checkMemory } from '../../tensors/memory.ts';
 import { modelFiles, readTensors } from '../shared/running.ts';
 import { dataFacts, modelOutline } from '../shared/upstream.ts';

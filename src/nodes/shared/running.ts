@@ -6,7 +6,8 @@ import { flushProfiles, loadRuntime, providerOf } from '../../compute/runtimes/i
 import { Interrupted } from '../../engine/reasons.ts';
 import type { Progress, RunningStep } from '../../engine/running-step.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../../models/definition.ts';
-import { asVariables, type Network, networkOf } from '../../models/network.ts';
+import { type Network, networkOf } from '../../models/network.ts';
+import { asVariables } from '../../models/weights.ts';
 import type { NdArrays } from '../../tensors/arrays.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../tensors/safetensors.ts';
 

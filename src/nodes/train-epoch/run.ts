@@ -7,7 +7,7 @@ import { Interrupted } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
-import { trainableShare } from '../../models/network.ts';
+import { trainableShare } from '../../models/weights.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../tensors/safetensors.ts';
 import {
   type Checkpoint,

@@ -41,17 +41,19 @@ const column = textOrNumber.transform(columnName);
 const columns = oneOrMany(column).optional();
 
 const tableOptions = {
-  features: columns.describe('The columns to learn from. Default: all but `target`, `groupBy` and `ignore`.'),
-  ignore: columns.describe('Columns to leave out, such as names and identifiers.'),
-  numeric: columns.describe('Columns that are quantities. As the target, such a column is for regression.'),
-  categorical: columns.describe('Columns whose values are categories, even where they are numbers.'),
+  features: columns.describe(
+    'The model learns from these columns. Default: all but `target`, `groupBy` and `ignore`.',
+  ),
+  ignore: columns.describe('These columns, such as names and identifiers, are left out.'),
+  numeric: columns.describe('These columns are quantities. A target among them is for regression.'),
+  categorical: columns.describe('These columns hold categories, even where they are numbers.'),
   missing: oneOrMany(textOrNumber, 0)
     .optional()
     .describe(
-      `What stands for a missing value, besides an empty cell. Default: ${MISSING.map((word) => `\`${word}\``).join(' ')}.`,
+      `These words stand for a missing value, as an empty cell does. Default: ${MISSING.map((word) => `\`${word}\``).join(' ')}.`,
     ),
-  decimal: z.enum(['.', ',']).optional().describe('The decimal mark. Default: the one that the file shows.'),
-  text: column.optional().describe('A column of free text, which is then the only input.'),
+  decimal: z.enum(['.', ',']).optional().describe("This marks decimals. Default: the file's own mark."),
+  text: column.optional().describe('This column holds free text, which is then the only input.'),
   tokens: tokensSchema.optional().describe(`${tokensText('`text`')} Default: words.`),
 };
 
@@ -93,12 +95,12 @@ for (const [type, description] of [
         .string()
         .min(1)
         .optional()
-        .describe('What stands between cells. Default: the one that the file shows.'),
+        .describe('This stands between cells. Default: the one that the file shows.'),
       columns: z
         .array(textOrNumber)
         .min(1)
         .optional()
-        .describe('The names of the columns, for a file that has no header.'),
+        .describe('These names are given to the columns of a file that has no header.'),
     },
     create: (options) =>
       tableReader(

@@ -1,0 +1,49 @@
+// Initialises, counts and selects a model's weights.
+import { mapValues, sum } from '../common/collections.ts';
+import { counted } from '../common/format.ts';
+import { matching } from '../common/patterns.ts';
+import { randomStream } from '../common/random.ts';
+import { ints, type NdArray, type NdArrays, zeros } from '../tensors/arrays.ts';
+import { bytesFor, checkFileSize } from '../tensors/memory.ts';
+import { parametersIn, type WeightSpec } from './blueprint.ts';
+
+/** Each weight has a random stream of its own, so that adding a layer does not change the others' initial values. */
+export function freshWeight({ name, shape, dtype, initialiser }: WeightSpec, seed: number): NdArray {
+  const weight = zeros(shape, dtype);
+  const random = randomStream(seed, 'weight', name);
+  for (let at = 0; at < weight.values.length; at++) weight.values[at] = initialiser(random);
+  return weight;
+}
+
+/** A quantized weight counts as many parameters as it had before. */
+export function parameterCount(weights: readonly WeightSpec[]): number {
+  return sum(weights.map(parametersIn));
+}
+
+export function checkSize(weights: readonly WeightSpec[]): void {
+  const subject = `This model has ${counted(parameterCount(weights), 'parameter')}. Its weights take`;
+  checkFileSize(bytesFor(weights), subject, 'Make it smaller.');
+}
+
+export function trainableShare(weights: readonly WeightSpec[], trainable: Record<string, number>): number {
+  return parameterCount(weights.filter(({ name }) => name in trainable)) / parameterCount(weights);
+}
+
+/** The count as it goes into a key. It is undefined for a model with no quantized or fixed weights, whose old keys hold. */
+export function countForKey(weights: readonly WeightSpec[]): number | undefined {
+  return weights.some(({ parameters }) => parameters !== undefined) ? parameterCount(weights) : undefined;
+}
+
+/** Stored weights as a session takes them. The runtimes have no uint8, so bytes become int32. */
+export function asVariables(weights: NdArrays): NdArrays {
+  return mapValues(weights, (weight) =>
+    weight.dtype === 'uint8' ? ints(weight.shape, weight.values) : weight,
+  );
+}
+
+/** Throws a UserError for a pattern that matches none of the weights. */
+export function matchingSpecs(patterns: readonly string[], weights: readonly WeightSpec[]): WeightSpec[] {
+  const names = weights.map(({ name }) => name);
+  const matched = new Set(matching(patterns, names));
+  return weights.filter(({ name }) => matched.has(name));
+}
