@@ -118,6 +118,7 @@ async function play(project, rounds, met) {
       let events = 0;
       const on = ({ kind }, stop) => kind !== 'finished' && ++events === after && stop();
       expect((await attempt(project, { types, jobs, on })).errors).toBe('');
+      if (afterwards === 'gc') await collectGarbage(store, {});
     }
     const report = abandoned ? undefined : await run(project, { types, jobs });
 
