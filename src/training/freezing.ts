@@ -44,38 +44,33 @@ function from(fromEpoch: number, weights: readonly WeightSpec[], lrScale = 1): R
   return { names: weights.map(({ name }) => name), fromEpoch, lrScale };
 }
 
-/** Trains the head, and the weights that pass `trains`. `wanted` names those, if the model must have some. */
-function headAnd(trains: (weight: WeightSpec) => boolean, wanted?: string): Preset {
-  return (weights) => {
+type Filter = (weight: WeightSpec) => boolean;
+
+/** The preset trains the head, and the weights that pass `trains`. The model must have some, if they are `wanted`. */
+function definePreset(type: string, description: string, trains: Filter, wanted?: string): void {
+  const preset: Preset = (weights) => {
     if (wanted && !weights.some(trains)) throw new UserError(`The model has no ${wanted} to train.`);
     const trained = weights.filter((weight) => weight.part === 'head' || trains(weight));
     return [from(1, trained)];
   };
-}
-
-function definePreset(type: string, description: string, preset: Preset): void {
   presets.define({ type, version: 1, description, options: {}, create: () => preset });
 }
 
-definePreset(
-  'frozenTrunk',
-  'Trains only the output layer, or the heads.',
-  headAnd(() => false),
-);
-definePreset(
-  'bitfit',
-  'Trains only the biases and the head.',
-  headAnd(({ name }) => name.endsWith('.bias'), 'biases'),
-);
+const isBias: Filter = ({ name }) => name.endsWith('.bias');
+
+definePreset('frozenTrunk', 'Trains only the output layer, or the heads.', () => false);
+definePreset('bitfit', 'Trains only the biases and the head.', isBias, 'biases');
 definePreset(
   'projections',
   'Trains only the head, and the projections and positions of images, videos and audio frames.',
-  headAnd(({ part }) => part === 'projection', 'input projections'),
+  ({ part }) => part === 'projection',
+  'input projections',
 );
 definePreset(
   'additions',
   "Trains only the head, and the model's `adapters`, `prompts` and `lora`.",
-  headAnd(({ part }) => part === 'added', 'adapters, prompts or LoRA'),
+  ({ part }) => part === 'added',
+  'adapters, prompts or LoRA',
 );
 
 presets.define({
@@ -100,10 +95,8 @@ presets.define({
 });
 
 /** Later rules win. Throws a UserError for a pattern that matches nothing. */
-export function resolveRules(
-  { preset, rules = [] }: Freezing,
-  weights: readonly WeightSpec[],
-): ResolvedRule[] {
+export function resolveRules(freezing: Freezing, weights: readonly WeightSpec[]): ResolvedRule[] {
+  const { preset, rules = [] } = freezing;
   const names = weights.map(({ name }) => name);
   const ofPreset = preset
     ? [from(1, weights, 0), ...within(['preset'], () => presets.create(preset)(weights))]

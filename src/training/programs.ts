@@ -53,18 +53,13 @@ export interface ProgramSpec {
   rankRows?: RankRows;
 }
 
-function trainingMode(
-  rule: UpdateRule,
-  effects: Effects,
-  observe: Mode['observe'],
-  { share }: Replica,
-): Mode {
+function trainingMode(rule: UpdateRule, effects: Effects, observe: Mode['observe'], replica: Replica): Mode {
   const noise = rule.quantNoise;
   const addNoise: Mode['addNoise'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  return { training: true, live: new Set(rule.statistics), observe, addNoise, share };
+  return { training: true, live: new Set(rule.statistics), observe, addNoise, share: replica.share };
 }
 
 function applyGradients(
@@ -202,10 +197,9 @@ export function weightsReached(
     const result = network.outputs[task.output].forward(inputs, pass);
     return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
   });
+  const { graph } = trace(forward, batch, (name) => variables[name]);
   const read = new Set(
-    inOrder(trace(forward, batch, (name) => variables[name]).graph).flatMap(({ op, attributes }) =>
-      op === 'Variable' ? attributes.name : [],
-    ),
+    inOrder(graph).flatMap(({ op, attributes }) => (op === 'Variable' ? attributes.name : [])),
   );
   // Sorted, since the order of a sum changes its rounding, and the order of a map is not in the key.
   return Object.keys(spec.trainable)

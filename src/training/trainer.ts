@@ -116,15 +116,8 @@ export function createTrainer(
     const program = remember(programs, JSON.stringify([microBatch.task, rest, rankRows]), () => {
       const { output, loss, views } = spec.tasks[microBatch.task];
       if (rankRows) checkNoMixing(network, output, rule.statistics, microBatch.batch, variables);
-      const programSpec = {
-        task: { output, loss, views },
-        trained: trainedBy(microBatch),
-        rankRows,
-        ...rest,
-      };
-      return sharedProgram(network, ['batch', rule, programSpec], () =>
-        batchProgram(network, rule, programSpec),
-      );
+      const whole = { ...rest, task: { output, loss, views }, trained: trainedBy(microBatch), rankRows };
+      return sharedProgram(network, ['batch', rule, whole], () => batchProgram(network, rule, whole));
     });
     return session.run(program, { ...microBatch.batch, ...inputs }, ownKey(microBatch.random));
   }
@@ -152,11 +145,8 @@ export function createTrainer(
       }
       const groups = groupsOf(trainedByAny(microBatches));
       const decay = spec.ema && emaDecay(spec.ema, completed + 1);
-      const last = {
-        accumulated: trainedByAny(microBatches.slice(0, -1)),
-        groups,
-        updatesEma: decay !== undefined,
-      };
+      const accumulated = trainedByAny(microBatches.slice(0, -1));
+      const last = { accumulated, groups, updatesEma: decay !== undefined };
       const final = microBatches[microBatches.length - 1];
       const results = await run(final, last, {
         scale,
@@ -182,12 +172,11 @@ export function createTrainer(
           total.count++;
         }
       }
-      session.set(
-        mapValues(Object.fromEntries(totals), ({ values, count }, name) => ({
-          ...start.weights[name],
-          values: Float32Array.from(values, (total) => total / count),
-        })),
-      );
+      const means = mapValues(Object.fromEntries(totals), ({ values, count }, name) => ({
+        ...start.weights[name],
+        values: Float32Array.from(values, (total) => total / count),
+      }));
+      session.set(means);
     },
 
     state() {

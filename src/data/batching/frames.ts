@@ -1,5 +1,4 @@
 // Batches of videos: which frames they hold, and how they are augmented.
-import type * as z from 'zod';
 import { mapValues, range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { inline } from '../../common/format.ts';
@@ -16,14 +15,11 @@ import { type Batch, collator } from './collate.ts';
 /** Gives `wanted` frame numbers of a video of `length` frames. */
 export type FrameSampler = (length: number, wanted: number, random: Random) => number[];
 
-export const frameSamplers = createRegistry<FrameSampler, { count: z.ZodOptional<typeof count> }>(
-  'frame sampler',
-  {
-    count: count
-      .optional()
-      .describe("How many frames to take from each video. Default: the format's `frames`."),
-  },
-);
+const common = {
+  count: count.optional().describe("Frames to take from each video. Default: the format's `frames`."),
+};
+
+export const frameSamplers = createRegistry<FrameSampler, typeof common>('frame sampler', common);
 
 frameSamplers.define({
   type: 'even',
@@ -51,12 +47,15 @@ export function frameCount(sampler: Choice, model: Columns): number {
   return (sampler.count as number | undefined) ?? requireVideos(model).shape[0];
 }
 
-/** Collates `picks` of each sample's frames, as the model's own columns say. */
+/** Gives the numbers of the frames to take from the video in a batch's `row`. */
+type PickFrames = (length: number, row: number) => number[];
+
+/** Collates the picked frames of each sample, and prepares them as the model's columns say. */
 export function collateFrames(
   split: Split,
   model: Columns,
   samples: readonly number[],
-  pick: (length: number, row: number) => number[],
+  pick: PickFrames,
 ): Batch {
   const stored = split.read(samples);
   const lengths = stored.map(({ array }) => array[0].shape[0]);
@@ -75,11 +74,7 @@ export function collateFrames(
 }
 
 /** Each video has a stream of its own, named by the batch's key and its row. */
-export function frameDraws(
-  sampler: Choice,
-  model: Columns,
-  key: RandomKey,
-): (length: number, row: number) => number[] {
+export function frameDraws(sampler: Choice, model: Columns, key: RandomKey): PickFrames {
   const [sample, wanted] = [frameSamplers.create(sampler), frameCount(sampler, model)];
   return (length, row) => {
     const frames = sample(length, wanted, randomStream(...key, 'frames', row));

@@ -17,9 +17,7 @@ import { isContrastive, losses } from '../../training/losses/index.ts';
 function samplerOf(loss: Choice, name: string): Choice {
   const checked = check(frameSamplers.schema, name);
   if (!checked.complaints) return checked.value;
-  throw new UserError(`${loss.type} asks for the frames of ${name}. ${sentenceOf(checked.complaints[0])}`, [
-    'loss',
-  ]);
+  throw new UserError(`${loss.type} asks for ${name}. ${sentenceOf(checked.complaints[0])}`, ['loss']);
 }
 
 export function frameSamplerFor(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
@@ -31,11 +29,10 @@ export function frameSamplerFor(given: Choice | undefined, loss: Choice, output:
     const count = frameCount(sampler, output.columns);
     if (count !== usual && !output.eachFrame)
       throw new UserError(`The model takes ${usual} frames. Remove \`count\`, or use \`eachFrame\`.`);
+    // Only the built-in `even` picks the frames that the targets are for. A plugin's version is a hash.
     const isAsStored = sampler.type === 'even' && typeof sampler.version === 'number' && count === usual;
     if (!isContrastive(loss) && hasFrameTargets(output.columns) && !isAsStored)
-      throw new UserError(
-        'Each frame has a target, and those would not follow the frames drawn. Remove this.',
-      );
+      throw new UserError('Each frame has a target, which would not follow the frames drawn. Remove this.');
     if (needs?.needsItsSampler && sampler.type !== needs.sampler)
       throw new UserError(`${loss.type} needs the frames that ${needs.sampler} gives.`);
     if (count < (needs?.leastFrames ?? 1))

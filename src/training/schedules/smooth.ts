@@ -78,16 +78,13 @@ schedules.define({
     if (period === undefined && (periodFactor !== 1 || restartFactor !== 1))
       throw new UserError('Restarts need a `period`.');
     if (period) checkNoTotal(options, 'period');
-    const after =
-      (context: ScheduleContext, warmup: number) =>
-      (update: number): number => {
-        const { cycle, phase } = period
-          ? cycleAt(update - warmup, period, periodFactor)
-          : { cycle: 0, phase: progress(context, warmup, update) };
-        return (
-          restartFactor ** cycle * (minLr + ((context.lr - minLr) * (1 + Math.cos(Math.PI * phase))) / 2)
-        );
-      };
+    const after = (context: ScheduleContext, warmup: number) => (update: number) => {
+      const { cycle, phase } = period
+        ? cycleAt(update - warmup, period, periodFactor)
+        : { cycle: 0, phase: progress(context, warmup, update) };
+      const aboveMin = ((context.lr - minLr) * (1 + Math.cos(Math.PI * phase))) / 2;
+      return restartFactor ** cycle * (minLr + aboveMin);
+    };
     return withWarmup({ ...options, warmupFrom }, after, minLr);
   },
 });
@@ -98,9 +95,7 @@ schedules.define({
   description: 'After the warm-up, falls with the square root of the update count.',
   options: {
     ...warmupOptions,
-    warmupUpdates: count
-      .optional()
-      .describe('The rate rises linearly over this many updates. Default: 4000.'),
+    warmupUpdates: count.optional().describe('The updates of the linear warm-up. Default: 4000.'),
   },
   derive: ({ warmupUpdates = 4000, warmupRatio }) => (warmupRatio === undefined ? { warmupUpdates } : {}),
   create: ({ warmupUpdates = 0, ...options }) =>
