@@ -238,10 +238,3 @@ export function neededBy(graph: PipelineGraph, targets: readonly string[]): Set<
     for (const each of [...upstreamOf(graph, id), ...graph.node(id).feedback]) needed.add(each);
   return needed;
 }
-
-/** Ties a node type's functions to its schema. Built-in types and users' own are defined alike. */
-export function defineNode<Options, ActionOptions, Details = undefined>(
-  type: NodeType<Options, ActionOptions, Details>,
-): NodeType {
-  return type;
-}

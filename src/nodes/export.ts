@@ -4,7 +4,6 @@ import { UserError } from '../common/errors.ts';
 import { nodeLink, type PathLink, pathLink } from '../common/links.ts';
 import { complain, count, oneOrMany } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
-import { defineNode } from '../engine/node-type.ts';
 import type { RunningStep } from '../engine/running-step.ts';
 import type { Output } from '../engine/store/records.ts';
 import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../models/checkpoints/export.ts';
@@ -13,6 +12,7 @@ import { type Layout, layoutSchema } from '../models/checkpoints/layout.ts';
 import { encodeDefinition, portSchema } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { encodeSafetensors } from '../tensors/safetensors.ts';
+import { defineNode } from './define.ts';
 import { readNetwork, readTensors, runtimeFor } from './shared/running.ts';
 import { checkHasEma, definitionOf, modelInputs } from './shared/upstream.ts';
 
@@ -105,7 +105,6 @@ export const exportModel = defineNode<Options, Exporting>({
   description:
     'Writes a model for other programs, with its preprocessing and classes beside it. The outputs are `weights` and `definition`, or for ONNX `model` and `description`. Reports `bytes`.',
   offers: 'files',
-  runsIn: 'compute',
   sharesFolder: true,
   options: shape.superRefine(checkFormat, { when: ({ issues }) => issues.length === 0 }),
 
@@ -121,26 +120,21 @@ export const exportModel = defineNode<Options, Exporting>({
     };
   },
 
-  async plan({ options }, planner) {
+  async action({ options }, stepOf, plan) {
     const { to, inputs, length, layout = 'pipe', useEma } = options;
     const format = formatOf(options);
-    const model = await planner.result(options.model);
-    return planner.step({
-      needs: [model],
-      async action() {
-        const definition = format === 'onnx' && (await definitionOf(planner, options.model, model));
-        if (definition) checkOnnxOptions(networkOf(definition), options);
-        return {
-          options: format === 'onnx' ? { format, inputs: inputs?.toSorted(), length } : { format, layout },
-          inputs: modelInputs(model, useEma ? 'ema' : 'weights'),
-          kept: true,
-          async restore({ outputs }, restorer) {
-            for (const [output, path] of Object.entries(to ? pathsOf(format, to) : {}))
-              await restorer.place(outputs[output], path);
-          },
-        };
+    const model = stepOf(options.model);
+    const definition = format === 'onnx' && (await definitionOf(plan, options.model, model));
+    if (definition) checkOnnxOptions(networkOf(definition), options);
+    return {
+      options: format === 'onnx' ? { format, inputs: inputs?.toSorted(), length } : { format, layout },
+      inputs: modelInputs(model, useEma ? 'ema' : 'weights'),
+      kept: true,
+      async restore({ outputs }, restorer) {
+        for (const [output, path] of Object.entries(to ? pathsOf(format, to) : {}))
+          await restorer.place(outputs[output], path);
       },
-    });
+    };
   },
 
   async run(step) {

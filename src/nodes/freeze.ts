@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { UserError } from '../common/errors.ts';
 import { nodeLink } from '../common/links.ts';
-import { defineNode } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { presets, resolveRules, ruleSchema } from '../training/freezing.ts';
+import { defineNode } from './define.ts';
 import { possibleDefinitions } from './shared/upstream.ts';
 
 const options = z

@@ -4,13 +4,13 @@ import { nodeLink } from '../common/links.ts';
 import { patterns } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
 import type { Choice } from '../common/registry.ts';
-import { defineNode } from '../engine/node-type.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { quantizable, quantizers, weightAsRows } from '../models/quantization/quantizers.ts';
 import { rowShape } from '../models/quantization/storage.ts';
 import { sizeOf } from '../tensors/arrays.ts';
+import { defineNode } from './define.ts';
 import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
 import { definitionOf, modelInputs, modelOutline } from './shared/upstream.ts';
 
@@ -53,13 +53,10 @@ export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed
     });
   },
 
-  async plan({ options: { model: link, ...rest }, seed }, planner) {
-    const model = await planner.result(link);
-    return planner.step({
-      needs: [model],
-      action: () => ({ options: { ...rest, seed }, inputs: modelInputs(model) }),
-    });
-  },
+  action: ({ options: { model, ...rest }, seed }, stepOf) => ({
+    options: { ...rest, seed },
+    inputs: modelInputs(stepOf(model)),
+  }),
 
   async run(step) {
     const { method, seed } = step.options;

@@ -6,12 +6,13 @@ import { sameValue } from '../common/identity.ts';
 import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
 import { type Direction, direction, oneOrMany } from '../common/schema.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
-import { defineNode, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
+import type { PipelineNode, Plan, Step } from '../engine/node-type.ts';
 import { note } from '../engine/reasons.ts';
 import { agree } from '../expressions/axes.ts';
 import { evaluate, nodesRead } from '../expressions/evaluate.ts';
 import { type Expression, parseExpression } from '../expressions/parse.ts';
 import { ranked } from '../training/schedules/scores.ts';
+import { defineNode } from './define.ts';
 import { definitionOf, directionFor, modelInputs, modelOutline } from './shared/upstream.ts';
 
 const options = z

@@ -3,21 +3,28 @@ import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import { check, count, type Direction, oneOrMany, sentenceOf } from '../common/schema.ts';
 import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
-import { defineNode } from '../engine/node-type.ts';
 import { type Search, searchOptions } from '../evaluation/decoding/beam-search.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/metrics/validation.ts';
 import type { Definition } from '../models/definition.ts';
 import { checkGivesLogits, networkOf, outputNamed } from '../models/network.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses/index.ts';
+import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
 import { batchReporter, withModel } from './shared/running.ts';
-import { evaluateSeries, prefixed, prefixedSplits, seriesOptions, subjectOf } from './shared/series.ts';
+import {
+  epochOptions,
+  evaluateSeries,
+  prefixed,
+  prefixedSplits,
+  seriesOptions,
+  subjectOf,
+} from './shared/series.ts';
 import { checkFits, definitionOf, modelInputs, splitNamed } from './shared/upstream.ts';
 
 const options = z.strictObject({
   ...seriesOptions,
-  useEma: z.boolean().default(false).describe('Scores the moving average of the weights.'),
+  useEma: epochOptions.useEma,
   head: z.string().optional().describe("Which of the model's `heads` to score."),
   loss: losses.schema.optional().describe('Default: the loss that the model was trained with.'),
   metrics: oneOrMany(metrics.schema)
@@ -125,8 +132,6 @@ export const validate = defineNode<Options, Validating>({
   type: 'validate',
   version: 1,
   description: 'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`.',
-  offers: 'metrics',
-  runsIn: 'compute',
   options,
 
   async outline(node, plan) {

@@ -1,18 +1,21 @@
 // Makes plugins' components known, for the work that follows from the call.
 import { reveal } from '../common/credentials.ts';
 import { errorMessage, UserError } from '../common/errors.ts';
+import { suggestion } from '../common/format.ts';
 import { type AddedComponent, useComponents } from '../common/registry.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
 import { placed } from '../common/source.ts';
 import { usersFrame } from '../common/stack.ts';
 import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
+import type { RunningStep } from '../engine/running-step.ts';
+import { type DefinedNode, NODE_PART } from '../nodes/define.ts';
+import type { LinkedStep } from '../nodes/shared/linked.ts';
 import type { PluginFile } from '../pipeline/yaml/files.ts';
 import { type Bundle, type Script, scriptOf } from './bundle.ts';
 import { type ComponentDefinition, LISTENER_PART, type Part } from './define.ts';
 import { evaluate } from './evaluate.ts';
-import { asNodeType, NODE_PART, type NodeDefinition } from './node.ts';
 import { hasChanged, versionWith } from './reads/recorded.ts';
-import { enter, load, type Watched } from './reads/watch.ts';
+import { checkRead, enter, load, type Watched } from './reads/watch.ts';
 
 export { watchStep } from './reads/watch.ts';
 export type { Bundle };
@@ -23,6 +26,17 @@ interface Plugin {
   nodes: NodeType[];
   listeners: Part['definition'][];
 }
+
+const NODE_FIELDS = [
+  'description',
+  'reports',
+  'files',
+  'givesModel',
+  'givesData',
+  'everyEpoch',
+  'seeded',
+  'run',
+];
 
 function isPart(value: unknown): value is Part {
   return typeof value === 'object' && value !== null && Object.hasOwn(value, 'pipePart');
@@ -44,6 +58,8 @@ function checkPart({ pipePart: kind, definition }: Part, file: string): void {
   const main = kind === NODE_PART ? 'run' : 'create';
   if (typeof (rest as Record<string, unknown>)[main] !== 'function')
     throw fault(`needs a function \`${main}\`.`);
+  const stray = kind === NODE_PART && Object.keys(rest).find((name) => !NODE_FIELDS.includes(name));
+  if (stray) throw fault(`cannot have \`${stray}\`. ${suggestion(stray, ['options', ...NODE_FIELDS])}`);
   if (kind === LISTENER_PART && 'options' in definition)
     throw fault('cannot have options, since no pipeline names it. Read its settings from process.env.');
   if ('_zod' in options)
@@ -83,8 +99,9 @@ function readPlugin(script: Script | Bundle): Plugin {
     const defaults = { description: `From ${bundle.name}.`, options: {} };
     if (part.pipePart === LISTENER_PART) plugin.listeners.push(part.definition);
     else if (part.pipePart === NODE_PART) {
-      const type = asNodeType({ ...defaults, ...(part.definition as NodeDefinition) }, version);
-      plugin.nodes.push({ ...type, run: entering(watched, type.run) });
+      const type = part as DefinedNode;
+      const run = entering(watched, (step: RunningStep) => type.run({ ...step, checkRead } as LinkedStep));
+      plugin.nodes.push({ ...type, version, description: type.description || defaults.description, run });
     } else {
       const definition = part.definition as ComponentDefinition<Record<string, never>, unknown>;
       const create = entering(watched, (options: Record<string, never>) =>

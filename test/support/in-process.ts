@@ -2,9 +2,9 @@
 import * as z from 'zod';
 import { runReport } from '../../src/api/report.ts';
 import { UserError } from '../../src/common/errors.ts';
-import { defineNode } from '../../src/engine/node-type.ts';
 import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
+import { defineNode } from '../../src/nodes/define.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { evaluateSeries, seriesOptions } from '../../src/nodes/shared/series.ts';
 import { modelInputs } from '../../src/nodes/shared/upstream.ts';

@@ -1,13 +1,13 @@
 import { counted } from '../../common/format.ts';
-import { findLinks } from '../../common/links.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import { defineNode, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
+import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
 import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { countForKey, freshWeight, parameterCount } from '../../models/weights.ts';
 import { bytesFor, checkMemory } from '../../tensors/memory.ts';
+import { defineNode } from '../define.ts';
 import { modelFiles, readTensors } from '../shared/running.ts';
 import { dataFacts, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
@@ -57,42 +57,32 @@ export const buildModel = defineNode<Options, Building>({
   outline: async (node, plan) =>
     modelOutline((await designOf(node, plan))?.definition, { parameters: undefined }),
 
-  async plan(node, planner) {
+  async action(node, stepOf, plan) {
     const { from, weights, rename } = node.options;
-    const source = from && (await planner.result(from));
-    const data = findLinks(node.options, 'node').filter(({ link }) => link.expects === 'data');
-    const needs = [
-      ...(await Promise.all(data.map(({ link }) => planner.result(link)))),
-      ...(source ? [source] : []),
-    ];
-    return planner.step({
-      needs,
-      async action() {
-        const made = await designOf(node, planner, source);
-        if (!made) return undefined;
-        const specs = networkOf(made.definition).weights;
-        const fresh = specs.map(({ name }) => name).filter((name) => !made.inherited.includes(name));
-        return {
-          options: {
-            ...made.definition,
-            fresh,
-            parameters: countForKey(specs),
-            seed: fresh.length > 0 ? node.seed : undefined,
-            layout: weights && made.layout,
-            rename,
-          },
-          inputs: source && { weights: { step: source, output: 'weights' } },
-          files: weights && {
-            weights,
-            ...Object.fromEntries((made.parts ?? []).map((part, at) => [`part${at}`, part])),
-          },
-          explain({ name, inNode }) {
-            if (name === 'parameters') return [note('its parameter count changed')];
-            return name === 'fresh' ? inNode('reset', 'drop') : undefined;
-          },
-        };
+    const source = from && stepOf(from);
+    const made = await designOf(node, plan, source);
+    if (!made) return undefined;
+    const specs = networkOf(made.definition).weights;
+    const fresh = specs.map(({ name }) => name).filter((name) => !made.inherited.includes(name));
+    return {
+      options: {
+        ...made.definition,
+        fresh,
+        parameters: countForKey(specs),
+        seed: fresh.length > 0 ? node.seed : undefined,
+        layout: weights && made.layout,
+        rename,
       },
-    });
+      inputs: source && { weights: { step: source, output: 'weights' } },
+      files: weights && {
+        weights,
+        ...Object.fromEntries((made.parts ?? []).map((part, at) => [`part${at}`, part])),
+      },
+      explain({ name, inNode }) {
+        if (name === 'parameters') return [note('its parameter count changed')];
+        return name === 'fresh' ? inNode('reset', 'drop') : undefined;
+      },
+    };
   },
 
   async run(step) {

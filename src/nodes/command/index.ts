@@ -15,20 +15,13 @@ import {
   type Template,
 } from '../../common/links.ts';
 import { either, oneOrMany } from '../../common/schema.ts';
-import {
-  type Action,
-  defineNode,
-  type Inferred,
-  type Input,
-  type PipelineNode,
-  type Plan,
-  type Step,
-} from '../../engine/node-type.ts';
+import type { Action, Inferred, Input, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Output } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput, importPath } from '../../engine/store/trees.ts';
+import { defineNode } from '../define.ts';
 import { inferReads } from './infer.ts';
 import { readMetrics } from './metrics.ts';
 import { runProcess } from './process.ts';
@@ -136,8 +129,8 @@ function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | unde
 
 function actionFor(
   { options: given, inferred }: PipelineNode<Options>,
+  stepOf: (link: NodeLink) => Step,
   plan: Plan,
-  steps: ReadonlyMap<string, Step>,
 ): Action<Command, string> {
   const read = given.inputs ?? [];
   const downloads = read.filter(({ download }) => download);
@@ -152,7 +145,7 @@ function actionFor(
     if (file) return { param: [file.relative] };
     // Named by position, since a node's name is not part of any key.
     const input = `input${Object.keys(inputs).length}`;
-    inputs[input] = { step: steps.get(part.text) as Step, output: part.member as string };
+    inputs[input] = { step: stepOf(part), output: part.member as string };
     return { input };
   };
   const piecesOf = ({ parts }: Template): Piece[] => parts.map(pieceOf);
@@ -248,13 +241,7 @@ export const command = defineNode<Options, Command, string>({
     }
   },
 
-  async plan(node, planner) {
-    const links = findLinks(node.options, 'node');
-    const steps = new Map(
-      await Promise.all(links.map(async ({ link }) => [link.text, await planner.result(link)] as const)),
-    );
-    return planner.step({ needs: [...steps.values()], action: () => actionFor(node, planner, steps) });
-  },
+  action: actionFor,
 
   async run(step) {
     const scratch = scratchPath(step.store);

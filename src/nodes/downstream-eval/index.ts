@@ -1,7 +1,7 @@
 import type { Direction } from '../../common/schema.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import { defineNode } from '../../engine/node-type.ts';
 import { evaluators } from '../../evaluation/evaluators/index.ts';
+import { defineNode } from '../define.ts';
 import { withModel } from '../shared/running.ts';
 import { evaluateSeries, prefixedSplits, subjectOf } from '../shared/series.ts';
 import { definitionOf, modelInputs } from '../shared/upstream.ts';

@@ -1,16 +1,24 @@
-// A split as a step's output: a folder of blobs. How loadData writes one, and how later steps open it.
-import { compareText, sum } from '../../common/collections.ts';
+// A split as a step's output: a folder of blobs. How a data node writes one, and how later steps open it.
+import { LRUCache } from 'lru-cache';
+import { compareText } from '../../common/collections.ts';
 import type { Digest } from '../../common/identity.ts';
+import type { DataFacts } from '../../data/columns.ts';
+import type { Reader } from '../../data/formats/reader.ts';
+import { buildSplits, type SplitsOptions } from '../../data/loading/dataset.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { openSplit } from '../../data/storage/read.ts';
 import type { PutFile } from '../../data/storage/write.ts';
+import { Interrupted } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import { blobPath, LostBlob, readBlob, writeBlob } from '../../engine/store/blobs.ts';
 import type { Listing } from '../../engine/store/digests.ts';
-import type { Output } from '../../engine/store/records.ts';
+import type { Output, Result } from '../../engine/store/records.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { readListing } from '../../engine/store/trees.ts';
+import { countsOf } from '../shared/upstream.ts';
 
+/** Progress is reported, and a request to stop is heard, this often. */
+const BREATHE_EVERY_MS = 100;
 const SPLITS_KEPT = 8;
 const BYTES_KEPT = 128 * 2 ** 20;
 
@@ -32,6 +40,44 @@ export function splitFolder(store: Store): SplitFolder {
   };
 }
 
+function breather({
+  signal,
+  report,
+}: RunningStep): (done: number, total: number) => Promise<void> | undefined {
+  let last = performance.now();
+  return (done, total) => {
+    if (signal.aborted) throw new Interrupted();
+    if (performance.now() - last < BREATHE_EVERY_MS) return undefined;
+    last = performance.now();
+    if (total > 0) report({ kind: 'progress', progress: { done, total } });
+    return new Promise((resolve) => setImmediate(resolve));
+  };
+}
+
+interface Sources extends Pick<SplitsOptions, 'sources' | 'filesOf' | 'selection' | 'warn'> {
+  read(split: string): ReturnType<Reader['read']>;
+}
+
+/** Checks, selects and stores the samples of a data node. */
+export async function storeSplits(step: RunningStep, given: Sources): Promise<Result & { facts: DataFacts }> {
+  const names = [...given.sources, ...Object.keys(given.selection.holdout ?? {})];
+  const folders = Object.fromEntries(names.map((name) => [name, splitFolder(step.store)]));
+  const facts = await buildSplits({
+    ...given,
+    // In a fixed order, since the order in which a pipeline lists its splits is not in the key.
+    sources: given.sources.toSorted((a, b) => +(b === 'train') - +(a === 'train') || compareText(a, b)),
+    async *read(split) {
+      yield* given.read(split);
+    },
+    decoders: 2 * step.settings.threads,
+    fileWriter: (split) => folders[split].put,
+    progress: breather(step),
+  });
+  const outputs: Record<string, Output> = {};
+  for (const name of Object.keys(facts.splits)) outputs[name] = await folders[name].close();
+  return { facts, metrics: countsOf(facts), outputs };
+}
+
 export function storedSplit(store: Store, digest: Digest, heldWholeBytes?: number): Split {
   const files = Object.fromEntries(readListing(store, digest));
   return openSplit(
@@ -44,17 +90,16 @@ export function storedSplit(store: Store, digest: Digest, heldWholeBytes?: numbe
   );
 }
 
-/** In order of last use. A worker keeps them, so that each epoch does not open its data again. */
-const opened = new Map<string, Split>();
+/** A worker keeps them, so that each epoch does not open its data again. */
+const opened = new LRUCache<string, Split>({
+  max: SPLITS_KEPT,
+  maxSize: BYTES_KEPT,
+  sizeCalculation: ({ bytesHeld }) => bytesHeld || 1,
+});
 
 export function readSplit({ store, inputs }: RunningStep, input: string): Split {
   const key = blobPath(store, inputs[input].digest);
   const split = opened.get(key) ?? storedSplit(store, inputs[input].digest);
-  opened.delete(key);
   opened.set(key, split);
-  for (const old of opened.keys()) {
-    const held = sum([...opened.values()].map(({ bytesHeld }) => bytesHeld));
-    if (opened.size > SPLITS_KEPT || held > BYTES_KEPT) opened.delete(old);
-  }
   return split;
 }

@@ -1,22 +1,31 @@
-// Refuses to score a model on samples that it was trained on, where two loadData nodes carve one source differently.
+// Refuses to score a model on samples that it was trained on, where two loadData nodes carve one source differently,
+// or where a plugin's data node passes on another node's samples.
 // It reads only options and records, so it speaks before anything is trained, and costs a cached run next to nothing.
+import { deflateSync, inflateSync } from 'node:zlib';
 import { sum } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
 import { counted, grouped } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import { findLinks, type NodeLink } from '../../common/links.ts';
-import type { DataFacts, Membership } from '../../data/columns.ts';
+import type { Bitset, DataFacts, Membership } from '../../data/columns.ts';
 import { sharedCount } from '../../data/splits/membership.ts';
 import type { PipelineNode, Plan } from '../../engine/node-type.ts';
-import { type Loading, loadData } from '../load-data/index.ts';
-import type { TrainOptions } from '../train-epoch/options.ts';
+import type { StepRecord } from '../../engine/store/records.ts';
+import type { Loading } from '../load-data/options.ts';
+import { type Origins, unpackRows } from '../load-data/origins.ts';
+import { dataRecord } from './upstream.ts';
 
-/** One split of a loadData node. */
-interface Subset {
+/** One split of a data node, or the rows of it that a plugin's node passed on. */
+interface Part {
   id: string;
   split: string;
+  rows?: number[];
+  record: StepRecord;
+  facts: DataFacts & { origins?: Record<string, Origins> };
+}
+
+/** A part of a loadData node. */
+interface Subset extends Part {
   options: Loading;
-  facts: DataFacts;
   /** The name of the split whose files it was read from. */
   source: string;
   /** The digests of the files of its inputs, and of that of its targets. */
@@ -26,11 +35,36 @@ interface Subset {
   carving?: Membership;
 }
 
-async function subsetOf(plan: Plan, id: string, split: string): Promise<Subset | undefined> {
-  if (plan.node(id).type.type !== loadData.type) return undefined;
-  const { record } = await plan.result({ id });
-  const facts = record?.facts as DataFacts | undefined;
-  if (!record || !facts || !Object.hasOwn(facts.splits, split)) return undefined;
+/** The split, and the parts of other splits that its samples were taken from. */
+async function partsOf(plan: Plan, id: string, split: string, rows?: number[]): Promise<Part[]> {
+  const record = await dataRecord(plan, id);
+  const facts = record?.facts as Part['facts'] | undefined;
+  if (!record || !facts || !Object.hasOwn(facts.splits, split)) return [];
+  const parts: Part[] = [{ id, split, rows, record, facts }];
+  for (const [input, packed] of Object.entries(facts.origins?.[split] ?? {})) {
+    const all = unpackRows(packed);
+    const taken = (rows?.map((row) => all[row]) ?? all).filter((row) => row >= 0);
+    for (const { link, path } of findLinks(plan.node(id).options, 'node')) {
+      const start = `${path.join('.')}:`;
+      if (input.startsWith(start))
+        parts.push(...(await partsOf(plan, link.id, input.slice(start.length), taken)));
+    }
+  }
+  return parts;
+}
+
+/** Keeps the places that come at these rows among all of them. */
+function narrowed(places: Bitset, rows: readonly number[]): Bitset {
+  const [bits, kept] = [inflateSync(Buffer.from(places, 'base64')), new Set(rows)];
+  for (let place = 0, row = 0; place < 8 * bits.length; place++) {
+    const bit = 1 << (place & 7);
+    if (bits[place >>> 3] & bit && !kept.has(row++)) bits[place >>> 3] ^= bit;
+  }
+  return deflateSync(bits).toString('base64');
+}
+
+function subsetOf(part: Part): Subset {
+  const { split, rows, record, facts } = part;
   const options = record.ingredients.options as Loading;
   const source = Object.hasOwn(options.holdout ?? {}, split) ? 'train' : split;
   const { [`${source}.targets`]: targetFile, ...others } = record.ingredients.files;
@@ -38,8 +72,9 @@ async function subsetOf(plan: Plan, id: string, split: string): Promise<Subset |
     .filter((name) => name.startsWith(`${source}.`))
     .map((name) => others[name])
     .sort();
-  const carving = source === 'train' ? facts.carving : undefined;
-  return { id, split, options, facts, source, files, targetFile, carving };
+  const whole = source === 'train' ? facts.carving : undefined;
+  const carving = whole && rows ? { ...whole, rows: { [split]: narrowed(whole.rows[split], rows) } } : whole;
+  return { ...part, options, source, files, targetFile, carving };
 }
 
 /** The nodes that its weights may come from: by name, or through a file. A freeze node passes on none. */
@@ -51,17 +86,19 @@ function parentsOf({ type, options, writers }: PipelineNode, plan: Plan): string
 }
 
 /** Every split that the model, or one that it descends from, is trained on. */
-async function trainingOf(plan: Plan, model: string): Promise<[stage: string, subset: Subset][]> {
-  const found: [string, Subset][] = [];
+async function trainingOf(plan: Plan, model: string): Promise<[stage: string, part: Part][]> {
+  const found: [string, Part][] = [];
   const lineage = new Set([model]);
   for (const id of lineage) {
     const node = plan.node(id);
     for (const parent of parentsOf(node, plan)) lineage.add(parent);
     if (node.type.type !== 'trainEpoch') continue;
-    const { data, split: usual = 'train' } = node.options as TrainOptions;
+    const { data, split: usual = 'train' } = node.options as {
+      data: { data: NodeLink; split?: string }[];
+      split?: string;
+    };
     for (const { data: link, split = usual } of data) {
-      const subset = await subsetOf(plan, link.id, split);
-      if (subset) found.push([id, subset]);
+      for (const part of await partsOf(plan, link.id, split)) found.push([id, part]);
     }
   }
   return found;
@@ -133,17 +170,43 @@ function adviceFor(train: Subset, test: Subset): string {
   return 'Give both the same `holdout`, as shares, and the same `splitSeed` and `groupBy`';
 }
 
-/** Throws a UserError if the model has learned from samples of the split. A split called `train` is scored on purpose. */
-export async function checkUnseen(plan: Plan, model: NodeLink, data: NodeLink, split: string): Promise<void> {
-  const test = split === 'train' ? undefined : await subsetOf(plan, data.id, split);
-  if (!test) return;
-  for (const [stage, train] of await trainingOf(plan, model.id)) {
-    const overlap = overlapOf(train, test);
-    if (!overlap) continue;
-    throw new UserError(
-      `This would score ${model.text} on what it learned from: ${overlap} ${train.id}'s ${train.split}, on which ${stage} trains. ` +
-        `The two nodes read one source. ${adviceFor(train, test)}, or keep the ${split} samples in files of their own.`,
-      ['data'],
-    );
+/** Of one split that both draw on. To name it whole in both places is meant. */
+function sharedRows(train: Part, test: Part): number {
+  if (!train.rows || !test.rows) return new Set(train.rows ?? test.rows).size;
+  const learned = new Set(train.rows);
+  return new Set(test.rows.filter((row) => learned.has(row))).size;
+}
+
+function describeLeak(stage: string, train: Part, test: Part): string | undefined {
+  const trained = `${train.id}'s ${train.split}`;
+  if (train.id === test.id && train.split === test.split) {
+    const shared = sharedRows(train, test);
+    if (shared === 0) return undefined;
+    return `${stage} trains on ${counted(shared, 'sample')} of ${trained} that would be scored too. Pass each sample on to one side only.`;
   }
+  // What a plugin made up by itself is not known.
+  if (train.facts.origins || test.facts.origins) return undefined;
+  const subsets = [subsetOf(train), subsetOf(test)] as const;
+  const overlap = overlapOf(...subsets);
+  return (
+    overlap &&
+    `${overlap} ${trained}, on which ${stage} trains. ` +
+      `The two nodes read one source. ${adviceFor(...subsets)}, or keep the ${test.split} samples in files of their own.`
+  );
+}
+
+/** A message, if the model has learned from samples of the split. A split called `train` is scored on purpose. */
+export async function leakOf(
+  plan: Plan,
+  model: NodeLink,
+  data: NodeLink,
+  split: string,
+): Promise<string | undefined> {
+  const tests = split === 'train' ? [] : await partsOf(plan, data.id, split);
+  if (tests.length === 0) return undefined;
+  for (const [stage, train] of await trainingOf(plan, model.id)) {
+    const leak = tests.map((test) => describeLeak(stage, train, test)).find(Boolean);
+    if (leak) return `This would score ${model.text} on what it learned from: ${leak}`;
+  }
+  return undefined;
 }

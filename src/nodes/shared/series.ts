@@ -6,12 +6,14 @@ import { count, countFromZero, either } from '../../common/schema.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Planner, Step, StepRequest } from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
-import { checkUnseen } from './leaks.ts';
+import { leakOf } from './leaks.ts';
 import { checkHasEma, dataFacts, definitionOf } from './upstream.ts';
 
+const model = nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.');
+
 export const seriesOptions = {
-  model: nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.'),
-  data: nodeLink('data'),
+  model,
+  data: nodeLink('data').describe('The node whose data it is scored on.'),
   split: either<string | string[]>((value) =>
     Array.isArray(value) ? z.array(z.string()).min(1) : z.string(),
   )
@@ -26,6 +28,17 @@ export const seriesOptions = {
 
 type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>>;
 
+/** What `everyEpoch` adds to a node's own options. */
+export const epochOptions = {
+  model,
+  every: seriesOptions.every,
+  fromUpdate: seriesOptions.fromUpdate,
+  untrained: seriesOptions.untrained,
+  useEma: z.boolean().default(false).describe('Scores the moving average of the weights.'),
+};
+
+export type EpochOptions = z.output<z.ZodObject<typeof epochOptions>>;
+
 /** The splits to evaluate, each with what its metrics' names start with. */
 export function prefixedSplits({ split }: SeriesOptions): [name: string, prefix: string][] {
   return Array.isArray(split) ? split.map((name) => [name, `${name}.`]) : [[split, '']];
@@ -35,7 +48,10 @@ export function prefixed<Value>(prefix: string, record: Record<string, Value>): 
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [prefix + name, value]));
 }
 
-function checkSeriesOptions({ series, options }: PipelineNode<SeriesOptions>): void {
+export async function checkEpochOptions(
+  { series, options }: PipelineNode<EpochOptions>,
+  plan: Plan,
+): Promise<void> {
   const used = {
     every: options.every !== 1,
     fromUpdate: options.fromUpdate !== 0,
@@ -47,6 +63,14 @@ function checkSeriesOptions({ series, options }: PipelineNode<SeriesOptions>): v
       `\`${option}\` picks among epochs, and ${options.model.text} is a single model. Remove it.`,
       [option],
     );
+  if (options.useEma) await checkHasEma(plan, options.model);
+}
+
+async function checkUnseen(options: SeriesOptions, plan: Plan): Promise<void> {
+  for (const [split] of prefixedSplits(options)) {
+    const leak = await leakOf(plan, options.model, options.data, split);
+    if (leak) throw new UserError(leak, ['data']);
+  }
 }
 
 /** What the node evaluates, as far as that is known before training. Throws a UserError for options that do not fit it. */
@@ -54,11 +78,12 @@ export async function subjectOf(
   node: PipelineNode<SeriesOptions & { useEma: boolean }>,
   plan: Plan,
 ): Promise<{ definition?: Definition; facts?: DataFacts }> {
-  const { model, data, useEma } = node.options;
-  checkSeriesOptions(node);
-  if (useEma) await checkHasEma(plan, model);
-  for (const [split] of prefixedSplits(node.options)) await checkUnseen(plan, model, data, split);
-  return { definition: await definitionOf(plan, model), facts: await dataFacts(plan, data) };
+  await checkEpochOptions(node, plan);
+  await checkUnseen(node.options, plan);
+  return {
+    definition: await definitionOf(plan, node.options.model),
+    facts: await dataFacts(plan, node.options.data),
+  };
 }
 
 /** The model that a series starts from. */
@@ -66,15 +91,12 @@ function startOf(plan: Plan, series: string): Promise<Step> {
   return plan.result((plan.node(series).options as { model: NodeLink }).model);
 }
 
-export async function evaluateSeries<Options, Details>(
-  { series, options }: PipelineNode<SeriesOptions>,
-  planner: Planner<Options, Details>,
-  actionFor: (model: Step, data: Step, epoch?: number) => ReturnType<StepRequest<Options, Details>['action']>,
+/** `evaluate` is not awaited, so that the evaluations of several epochs can run side by side. */
+export async function forEachEpoch(
+  { series, options }: PipelineNode<Omit<EpochOptions, 'useEma'>>,
+  planner: Plan & Pick<Planner<unknown, unknown>, 'pass'>,
+  evaluate: (model: Step, epoch?: number) => unknown,
 ): Promise<void> {
-  const data = await planner.result(options.data);
-  // Not awaited, so that the evaluations of several epochs can run side by side.
-  const evaluate = (model: Step, epoch?: number): unknown =>
-    planner.step({ epoch, needs: [model, data], action: () => actionFor(model, data, epoch) });
   if (!series) return void evaluate(await planner.result(options.model));
 
   if (options.untrained) evaluate(await startOf(planner, series), 0);
@@ -93,4 +115,17 @@ export async function evaluateSeries<Options, Details>(
   }
   const last = await planner.result({ id: series });
   if (last !== latest) evaluate(last, last.epoch);
+}
+
+export async function evaluateSeries<Options, Details>(
+  node: PipelineNode<SeriesOptions>,
+  planner: Planner<Options, Details>,
+  actionFor: (model: Step, data: Step, epoch?: number) => ReturnType<StepRequest<Options, Details>['action']>,
+): Promise<void> {
+  const data = await planner.result(node.options.data);
+  // Data that is made with a model was not there when the node was outlined.
+  await checkUnseen(node.options, planner);
+  return forEachEpoch(node, planner, (model, epoch) =>
+    planner.step({ epoch, needs: [model, data], action: () => actionFor(model, data, epoch) }),
+  );
 }

@@ -1,12 +1,13 @@
 // What node types ask about the nodes that they refer to, while a run is planned.
 import { UserError } from '../../common/errors.ts';
 import { listed, suggestion } from '../../common/format.ts';
-import type { MetricLink, NodeLink } from '../../common/links.ts';
+import { findLinks, type MetricLink, type NodeLink } from '../../common/links.ts';
 import type { Direction } from '../../common/schema.ts';
 import { collator } from '../../data/batching/collate.ts';
 import type { Columns, DataFacts, SplitFacts } from '../../data/columns.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
+import type { StepRecord } from '../../engine/store/records.ts';
 import { metrics } from '../../evaluation/metrics/index.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
@@ -21,8 +22,24 @@ export function modelOutline(
   return { facts: definition, metrics: reported, outputs: [...MODEL_OUTPUTS, ...more] };
 }
 
+function needsModel(plan: Plan, id: string): boolean {
+  const links = findLinks(plan.node(id).options, 'node');
+  return links.some(({ link }) => link.expects === 'model' || needsModel(plan, link.id));
+}
+
+/** The checks come before any training, so they go without the data that is made with a model. A planner waits for it. */
+export async function dataRecord(plan: Plan, id: string): Promise<StepRecord | undefined> {
+  const isPlanner = 'step' in plan;
+  return isPlanner || !needsModel(plan, id) ? (await plan.result({ id })).record : undefined;
+}
+
 export async function dataFacts(plan: Plan, link: NodeLink): Promise<DataFacts | undefined> {
-  return (await plan.outline(link.id))?.facts as DataFacts | undefined;
+  return (await dataRecord(plan, link.id))?.facts as DataFacts | undefined;
+}
+
+/** What every data node reports. */
+export function countsOf({ splits }: DataFacts): Record<string, number> {
+  return Object.fromEntries(Object.entries(splits).map(([name, { count }]) => [`${name}.count`, count]));
 }
 
 /** A model's definition from its outline. Where that depends on training, it comes from `step`, once that has a result. */

@@ -6,7 +6,6 @@ import type { MetricLink } from '../../common/links.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Direction } from '../../common/schema.ts';
 import {
-  defineNode,
   type Input,
   isDone,
   type PipelineNode,
@@ -18,6 +17,7 @@ import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
 import { endOf, type Position } from '../../training/epoch-spans.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
+import { defineNode } from '../define.ts';
 import { directionFor, metricOf, modelInputs, modelOutline } from '../shared/upstream.ts';
 import { explainEpoch } from './explain.ts';
 import { type TrainOptions, trainOptions } from './options.ts';

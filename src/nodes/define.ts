@@ -1,0 +1,179 @@
+// How a node type is written down, by pipe and by plugins alike. It needs only its options and `run`:
+// what it waits for, what its key is made of and what it promises all follow from the links among the options.
+// A built-in type replaces the parts that are particular to it.
+import * as z from 'zod';
+import { mapValues } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { isPlainData } from '../common/identity.ts';
+import { findLinks, mapLinks, type NodeLink } from '../common/links.ts';
+import type { DataFacts } from '../data/columns.ts';
+import type { NodeType, Outline, PipelineNode, Plan, Step, StepRequest } from '../engine/node-type.ts';
+import type { LinkedDetails, NodeDefinition, Slot } from './definition.ts';
+import { leakOf } from './shared/leaks.ts';
+import { checkEpochOptions, type EpochOptions, epochOptions, forEachEpoch } from './shared/series.ts';
+import { countsOf, dataRecord, definitionOf, MODEL_OUTPUTS } from './shared/upstream.ts';
+
+export const NODE_PART = 'node type';
+
+type Planned<Keyed, Details> = ReturnType<StepRequest<Keyed, Details>['action']>;
+type Defaulted = 'offers' | 'runsIn' | 'plan';
+
+/** The definition of a type that makes its own key, in `action` or in `plan`. Its `run` gets the step as it was keyed. */
+interface KeyedDefinition<Options, Keyed, Details>
+  extends Omit<NodeType<Options, Keyed, Details>, Defaulted>,
+    Partial<Pick<NodeType<Options, Keyed, Details>, Defaulted>> {
+  /** The node's one step. It is called once every node that the options link to has a result. */
+  action?(node: PipelineNode<Options>, stepOf: (link: NodeLink) => Step, plan: Plan): Planned<Keyed, Details>;
+}
+
+export type DefinedNode = NodeType & { readonly pipePart: string; readonly definition: { type: string } };
+
+type Options = Record<string, unknown>;
+
+function checkDefinition(definition: NodeDefinition): void {
+  const { type, options = {}, files = [], givesData, everyEpoch } = definition;
+  const fault = (problem: string): UserError => new UserError(`The node type "${type}" ${problem}`);
+  const [role, other] = (['givesModel', 'givesData', 'everyEpoch'] as const).filter(
+    (each) => definition[each],
+  );
+  if (other) throw fault(`cannot have both \`${role}\` and \`${other}\`. Make it two node types.`);
+  const model = options.model && (z.safeParse(options.model, 'name').data as NodeLink | undefined);
+  if (role && !givesData && model?.expects !== 'model')
+    throw fault(`has \`${role}\`, and so needs the option \`model: link.model\`.`);
+  if (givesData && files.length > 0)
+    throw fault('gives data, so its outputs are its splits. Remove `files`.');
+  const taken = everyEpoch && Object.keys(epochOptions).find((name) => name !== 'model' && name in options);
+  if (taken) throw fault(`gets the option \`${taken}\` from \`everyEpoch\`. Remove or rename its own.`);
+}
+
+async function outlineOf(
+  definition: NodeDefinition,
+  node: PipelineNode<Options>,
+  plan: Plan,
+): Promise<Outline> {
+  const { reports = {}, files = [], givesModel, givesData, everyEpoch } = definition;
+  if (everyEpoch) await checkEpochOptions(node as PipelineNode<EpochOptions>, plan);
+  const reported = typeof reports === 'function' ? reports(node.options) : reports;
+  const metrics = mapValues(reported, (direction) => direction ?? undefined);
+  const outputs = files.map((file) => file.replace(/\.[^.]*$/, ''));
+  if (givesModel) {
+    const facts = await definitionOf(plan, node.options.model as NodeLink);
+    return { metrics, outputs: [...outputs, ...MODEL_OUTPUTS], facts };
+  }
+  if (!givesData) return { metrics, outputs };
+  // Only its result tells which splits it has.
+  const facts = (await dataRecord(plan, node.id))?.facts as DataFacts | undefined;
+  if (!facts) return {};
+  const counts = mapValues(countsOf(facts), () => undefined);
+  return { metrics: { ...counts, ...metrics }, outputs: Object.keys(facts.splits) };
+}
+
+/** By input: why one of the node's models may not be scored on that split. Only `run` knows which splits it reads. */
+async function leaksOf(
+  options: Options,
+  stepOf: (link: NodeLink) => Step,
+  plan: Plan,
+): Promise<Record<string, string>> {
+  const links = findLinks(options, 'node');
+  const leaks: Record<string, string> = {};
+  for (const { link: model } of links.filter((each) => each.link.expects === 'model')) {
+    for (const { link: data, path } of links.filter((each) => each.link.expects === 'data')) {
+      for (const split of Object.keys(stepOf(data).record?.outputs ?? {})) {
+        const leak = await leakOf(plan, model, data, split);
+        if (leak) leaks[`${path.join('.')}:${split}`] = leak;
+      }
+    }
+  }
+  return leaks;
+}
+
+/** The key has the options, with a slot in place of each link, and the content of all that they link to. */
+async function linkedAction(
+  definition: NodeDefinition,
+  node: PipelineNode<Options>,
+  stepOf: (link: NodeLink) => Step,
+  plan: Plan,
+): Promise<Awaited<Planned<Options, LinkedDetails>>> {
+  const { givesModel, givesData, everyEpoch, seeded } = definition;
+  // These choose the steps and their inputs, so that a change to one reruns no epoch that has a result.
+  const { every: _, fromUpdate: __, untrained: ___, useEma, ...own } = node.options;
+  const options = everyEpoch ? own : node.options;
+  const slots = mapLinks(options, (each, path): Slot => {
+    const kind = each.$link === 'node' ? (each.expects as 'model' | 'data') : 'file';
+    return { $slot: kind, name: path.join('.') };
+  });
+  const inputs = findLinks(options, 'node').flatMap(({ link: each, path }) => {
+    const step = stepOf(each);
+    const outputs = each.expects === 'model' ? MODEL_OUTPUTS : Object.keys(step.record?.outputs ?? {});
+    // The untrained model has no average yet.
+    const weights = each.role === 'perEpoch' && useEma && step.node.id === each.id ? 'ema' : 'weights';
+    return outputs.map((name) => [
+      `${path.join('.')}:${name}`,
+      { step, output: name === 'weights' ? weights : name },
+    ]);
+  });
+  const files = Object.fromEntries(
+    findLinks(options, 'path').map((each) => [each.path.join('.'), each.link]),
+  );
+  const scores = !givesModel && !givesData && definition.reports;
+  return {
+    options: { ...(slots as Options), seed: seeded ? node.seed : undefined },
+    inputs: Object.fromEntries(inputs),
+    files,
+    details: {
+      spellings: mapValues(files, ({ glob }) => ({ glob })),
+      leaks: scores ? await leaksOf(options, stepOf, plan) : {},
+    },
+  };
+}
+
+/** Fills in all that a definition leaves out when it has only options and `run`. */
+function keyedByLinks(definition: NodeDefinition): KeyedDefinition<Options, Options, LinkedDetails> {
+  checkDefinition(definition);
+  const { type, description = '', options, givesModel, givesData, everyEpoch, seeded } = definition;
+  const advice = `The options of ${type} must be plain data. Convert them in \`run\`, and not in their schema.`;
+  return {
+    type,
+    version: 1,
+    description,
+    seeded,
+    offers: givesData ? 'data' : givesModel ? 'model' : 'metrics',
+    options: z.strictObject({ ...options, ...(everyEpoch && epochOptions) }).refine(isPlainData, advice),
+    outline: (node, plan) => outlineOf(definition, node, plan),
+    action: (node, stepOf, plan) => linkedAction(definition, node, stepOf, plan),
+    run: async (step) => (await import('./shared/linked.ts')).runLinked(definition, step),
+  };
+}
+
+export function defineNode<Shape extends z.ZodRawShape = Record<never, never>>(
+  definition: NodeDefinition<Shape>,
+): DefinedNode;
+/** @internal A plugin cannot make its own key, since what it leaves out would go stale unseen. */
+export function defineNode<Options, Keyed, Details = undefined>(
+  definition: KeyedDefinition<Options, Keyed, Details>,
+): DefinedNode;
+export function defineNode(
+  definition: NodeDefinition | KeyedDefinition<unknown, unknown, unknown>,
+): DefinedNode {
+  const isKeyed = 'action' in definition || 'plan' in definition;
+  const { action, ...type }: KeyedDefinition<unknown, unknown, unknown> = isKeyed
+    ? (definition as KeyedDefinition<unknown, unknown, unknown>)
+    : keyedByLinks(definition as NodeDefinition);
+
+  const plan: NodeType['plan'] = async (node, planner) => {
+    const links = findLinks(node.options, 'node').map((found) => found.link);
+    // The epochs are taken as they come, since the next one may be waiting for this node's metrics.
+    const followed = links.find(({ role }) => role === 'perEpoch');
+    const others = links.filter((each) => each !== followed);
+    const results = await Promise.all(others.map((each) => planner.result(each)));
+    const ask = (model?: Step, epoch?: number): unknown =>
+      planner.step({
+        epoch,
+        needs: model ? [model, ...results] : results,
+        action: () => action?.(node, (each) => results[others.indexOf(each)] ?? model, planner),
+      });
+    return followed ? forEachEpoch(node as PipelineNode<EpochOptions>, planner, ask) : ask();
+  };
+
+  return { offers: 'metrics', runsIn: 'compute', plan, ...type, pipePart: NODE_PART, definition };
+}

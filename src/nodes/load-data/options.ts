@@ -1,0 +1,154 @@
+import * as z from 'zod';
+import { unique } from '../../common/collections.ts';
+import { suggestion } from '../../common/format.ts';
+import { isPlainObject } from '../../common/identity.ts';
+import { type PathLink, pathLink } from '../../common/links.ts';
+import type { Choice } from '../../common/registry.ts';
+import { complain, count, countFromZero, either, plainName } from '../../common/schema.ts';
+import { readers } from '../../data/formats/index.ts';
+import { rolesOf } from '../../data/formats/reader.ts';
+import { textOrNumber } from '../../data/formats/tables/index.ts';
+import type { Selection } from '../../data/splits/selection.ts';
+
+const file = pathLink('search');
+
+/** A bare path stands under the empty role until the format is known. */
+const splitFiles = either<Record<string, PathLink>>((value) =>
+  isPlainObject(value) && !('url' in value)
+    ? z.record(z.string(), file)
+    : file.transform((path) => ({ '': path })),
+);
+
+const perSplit = either<Record<string, number>>((value) =>
+  isPlainObject(value) ? z.record(plainName, count) : count.transform((size) => ({ train: size })),
+);
+
+const holdoutSize = z
+  .number()
+  .positive()
+  .refine(
+    (size) => size < 1 || Number.isInteger(size),
+    'must be a share below 1, or a whole number of samples.',
+  );
+
+const shape = z.strictObject({
+  format: readers.schema.describe('How the files are read.'),
+  splits: z
+    .record(plainName, splitFiles)
+    .describe("Each split's files: a path or a pattern, or a map such as `{inputs, targets}`."),
+  target: textOrNumber.optional().describe('For a table: the column to predict.'),
+  classes: z
+    .array(
+      either((value) =>
+        typeof value === 'string' ? z.string() : z.union([z.number(), z.boolean()]).transform(String),
+      ),
+    )
+    .min(1)
+    .refine((names) => unique(names).length === names.length, 'lists a class twice.')
+    .optional()
+    .describe("Keeps only these, numbered as listed. Default: the training split's, sorted."),
+  holdout: z
+    .record(plainName, holdoutSize)
+    .optional()
+    .describe('New splits, carved out of `train` class by class: `{valid: 0.1}`, or a number of samples.'),
+  groupBy: textOrNumber
+    .optional()
+    .describe(
+      'Holds out whole groups, not class by class. For a table, a column. For files, a regular expression that finds the group in the path: `_([a-z]+)_`.',
+    ),
+  perClass: perSplit
+    .optional()
+    .describe('Keeps at most this many of each class in `train`, or `{SPLIT: n}`.'),
+  limit: perSplit
+    .optional()
+    .describe('Keeps at most this many samples of `train`, or `{SPLIT: n}`, drawn at random.'),
+  splitSeed: countFromZero
+    .default(1)
+    .describe(
+      'Seeds `holdout`, `perClass`, `limit` and generated samples. `seed` does not, so that runs with several seeds share one split.',
+    ),
+});
+
+export type Options = z.output<typeof shape>;
+
+function checkSplits({ format, splits, holdout = {}, ...options }: Options, context: z.RefinementCtx): void {
+  const roles = rolesOf(readers.create(format));
+  const read = Object.keys(splits);
+  if (read.length === 0) complain(context, 'needs at least one split, such as `train`.', ['splits']);
+  for (const [split, files] of Object.entries(splits)) {
+    if (roles.length === 0 && Object.keys(files).length > 0) {
+      complain(context, `The format ${format.type} reads no files. Write \`${split}: {}\`.`, [
+        'splits',
+        split,
+      ]);
+      continue;
+    }
+    if (roles.length > 0 && Object.keys(files).length === 0)
+      complain(context, `needs files: ${roles.join(', ')}.`, ['splits', split]);
+    for (const role of Object.keys(files).filter((each) => each !== '' && !roles.includes(each))) {
+      complain(
+        context,
+        `A split in the format ${format.type} has no "${role}". ${suggestion(role, roles)}`,
+        ['splits', split, role],
+        true,
+      );
+    }
+  }
+  for (const split of Object.keys(holdout)) {
+    if (read.includes(split))
+      complain(
+        context,
+        `The split ${split} exists already. Give the holdout another name.`,
+        ['holdout', split],
+        true,
+      );
+    if (!read.includes('train'))
+      complain(context, 'A holdout is carved out of `train`, and there is no such split.', ['holdout']);
+  }
+  const all = [...read, ...Object.keys(holdout)];
+  for (const option of ['perClass', 'limit'] as const) {
+    for (const split of Object.keys(options[option] ?? {}).filter((each) => !all.includes(each))) {
+      complain(
+        context,
+        `There is no split "${split}" for \`${option}\`. ${suggestion(split, all)}`,
+        [option, split],
+        true,
+      );
+    }
+  }
+}
+
+function checkOptions(options: Options, context: z.RefinementCtx): void {
+  checkSplits(options, context);
+  const { takes = [] } = readers.create(options.format);
+  for (const option of ['target', 'groupBy'] as const) {
+    if (options[option] !== undefined && !takes.includes(option))
+      complain(
+        context,
+        `The format ${options.format.type} has no use for \`${option}\`. Remove it.`,
+        [option],
+        true,
+      );
+  }
+  if (options.groupBy !== undefined && !options.holdout)
+    complain(
+      context,
+      '`groupBy` only says how a `holdout` is drawn. Add one, or remove this.',
+      ['groupBy'],
+      true,
+    );
+}
+
+export const loadOptions = shape.superRefine(checkOptions, { when: ({ issues }) => issues.length === 0 });
+
+export interface Loading extends Selection {
+  /** A file among its options is a bare link, since only the file's content belongs in the key. */
+  format: Choice;
+  target?: string;
+  groupBy?: string;
+  /** The splits of a format that reads no files. */
+  generated?: string[];
+  /** The versions of what only some nodes use, so that raising one leaves the others' keys alone. */
+  holdoutVersion?: number;
+  runningTextVersion?: number;
+}
