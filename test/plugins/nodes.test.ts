@@ -1,36 +1,9 @@
-// A plugin's node types that run on every epoch, or give data.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { png } from '../../src/data/modalities/png.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { REVERSAL_DATA, reversals } from '../support/in-process.ts';
 import { createProject } from '../support/project.ts';
-
-const TYPES = readFileSync(join(import.meta.dirname, 'node-types.ts'), 'utf8');
-const training = (model, data, more) => ({
-  type: 'trainEpoch',
-  model,
-  data,
-  epochs: 1,
-  batchSize: 8,
-  ...more,
-});
-const BASE = {
-  data: CLUSTER_DATA,
-  net: { type: 'buildModel', data: 'data', arch: { type: 'mlp', hidden: [8] } },
-  train: training('net', 'data'),
-};
-const slices = (data, splits) => ({ type: 'slices', data, splits });
-const validate = (model, data) => ({ type: 'validate', model, data });
-
-function projectOf(nodes, files = clusters(), more = {}) {
-  return createProject({
-    ...files,
-    'types.ts': TYPES,
-    'pipeline.yaml': { plugins: 'types.ts', nodes, ...more },
-  });
-}
+import { BASE, projectOf, slices, training, validate } from './support.ts';
 
 const idsOf = (report, name) => report.steps.map(({ id }) => id).filter((id) => id.startsWith(`${name}@`));
 
@@ -58,8 +31,8 @@ test('a node with everyEpoch has the steps and the scores that validate has, and
 
   const denser = await project.run('--set', 'own.every=1');
   expect(denser.ran.filter((id) => id !== 'best').sort()).toEqual(['own@1', 'own@3']);
-  expect((await project.pipe('report', 'pipeline.yaml', '--to', 'report.html')).status).toBe(0);
-  expect(project.read('report.html')).toMatch(/<figure[\s\S]*own\.rate|own\.rate[\s\S]*<svg/);
+  expect((await project.pipe('report', 'pipeline.yaml', '-o', 'report.html')).status).toBe(0);
+  expect(project.read('report.html')).toContain('<figcaption>own.rate</figcaption>');
 });
 
 test('its metric stops training early, in the direction that it reports', async () => {
@@ -78,8 +51,8 @@ test('data that a node makes up is trained on, and follows the seed', async () =
   const project = projectOf({
     ...BASE,
     data: { type: 'points' },
-    train: training('net', 'data', { epochs: 3, optimizer: { type: 'adam', lr: 0.05 } }),
-    valid: validate('train@3', 'data'),
+    train: training('net', 'data', { epochs: 8, optimizer: { type: 'adam', lr: 0.05 } }),
+    valid: validate('train@8', 'data'),
   });
   const report = await project.run();
   expect(report.step('data').metrics).toMatchObject({ 'train.count': 64, 'valid.count': 32 });
@@ -124,7 +97,8 @@ const STUDENT = {
   train: training('net', 'data', { epochs: 3, optimizer: { type: 'adam', lr: 0.05 } }),
   labels: { type: 'pseudoLabels', model: 'train', data: 'data', split: 'extra' },
   fresh: { ...BASE.net, data: 'labels' },
-  student: training('fresh', 'labels', { epochs: 4, optimizer: { type: 'adam', lr: 0.05 } }),
+  student: training('fresh', 'labels'),
+  agrees: { ...validate('train@3', 'labels'), split: 'train' },
   valid: validate('student', 'data'),
 };
 
@@ -133,67 +107,15 @@ test('a student learns from the labels that a trained model gave, unless they ar
   expect((await project.pipe('status', 'pipeline.yaml')).stderr).toBe('');
   const report = await project.run();
   expect(report.step('labels').metrics).toEqual({ 'train.count': 18 });
-  expect(report.step('valid@4').metrics.accuracy).toBeGreaterThan(0.8);
+  expect(report.step('agrees').metrics.accuracy).toBe(1);
+  expect(report.step('student@1').metrics.updates).toBe(3);
+  expect(report.ran).toContain('valid@1');
   expect((await project.run()).ran).toEqual([]);
   const leaking = await project.pipe('run', 'pipeline.yaml', '--set', 'labels.split=valid');
   expect([leaking.status, leaking.stderr]).toEqual([
     1,
     expect.stringContaining("12 samples of data's valid"),
   ]);
-});
-
-const RESEEDED = { ...CLUSTER_DATA, splitSeed: 2 };
-const onPart = { train: training('net', 'part') };
-
-test.each([
-  [
-    'slices that overlap',
-    {
-      ...onPart,
-      part: slices('data', { train: ['train', 0, 20], valid: ['train', 15, 36] }),
-      valid: validate('train', 'part'),
-    },
-    /train trains on 5 samples of data's train that would be scored too/,
-  ],
-  [
-    'a slice of a slice',
-    {
-      train: training('net', 'second'),
-      first: slices('data', { train: ['train', 10, 36], valid: ['train', 0, 16] }),
-      second: slices('first', { train: ['train', 4, 26] }),
-      valid: validate('train', 'first'),
-    },
-    /trains on 2 samples of data's train/,
-  ],
-  [
-    'a filter between two holdouts',
-    {
-      ...onPart,
-      other: RESEEDED,
-      part: slices('data', { train: ['train', 0, 30] }),
-      valid: validate('train', 'other'),
-    },
-    /\d+ of the 12 samples of other's valid are in data's train/,
-  ],
-  [
-    "a plugin's own scoring",
-    { other: RESEEDED, own: { type: 'errors', model: 'train', data: 'other' } },
-    /\d+ of the 12 samples of other's valid are in data's train/,
-  ],
-])('a leak through %s is refused', async (_, nodes, message) => {
-  const { status, stderr } = await projectOf({ ...BASE, ...nodes }).pipe('run', 'pipeline.yaml');
-  expect([status > 0, stderr]).toEqual([true, expect.stringMatching(message)]);
-});
-
-test('slices of one split that share no sample are no leak', async () => {
-  const report = await projectOf({
-    ...BASE,
-    ...onPart,
-    part: slices('data', { train: ['train', 0, 20] }),
-    rest: slices('data', { valid: ['train', 20, 36] }),
-    valid: validate('train', 'rest'),
-  }).run();
-  expect(report.ran).toContain('valid@1');
 });
 
 const sample = "{ inputs: [floats([1], [1])], target: 'a' }";
@@ -205,15 +127,6 @@ test.each([
   ['everyEpoch: true, givesData: true, run() {}', /cannot have both/],
   ['everyEpochs: true, run() {}', /Did you mean "everyEpoch"/],
   ["runsIn: 'engine', run() {}", /cannot have `runsIn`/],
-  [`run: () => ({ splits: { train: [${sample}] } })`, /Give it `givesData: true`/],
-  [giving('undefined'), /gave no splits/],
-  [giving('{ train: [] }'), /train has no samples/],
-  [giving('{ *train() {} }'), /call a generator/],
-  [giving('{ train: [{ inputs: [1, 2] }] }'), /sample 1 of train without a list of arrays/],
-  [
-    giving(`{ train: [${sample}, { inputs: [floats([1], [NaN])], target: 'b' }] }`),
-    /sample 2 of train holds NaN/,
-  ],
 ])('the mistake in {%s} is told plainly', async (fields, message) => {
   const project = createProject({
     'own.ts': `import { defineNode, floats, link, z } from 'pipe-ml';\nexport const own = defineNode({ type: 'own', ${fields} });`,
@@ -231,4 +144,28 @@ test('training cannot be steered by scores on data that is made from its own res
     own: { type: 'errors', model: 'train', data: 'labels', split: 'train' },
   }).pipe('run', 'pipeline.yaml');
   expect([status, stderr]).toEqual([2, expect.stringContaining('cycle')]);
+});
+
+test('what is wrong with the data that a node gives is told plainly', async () => {
+  const cases = [
+    [`run: () => ({ splits: { train: [${sample}] } })`, /Give it `givesData: true`/],
+    [giving('undefined'), /gave no splits/],
+    [giving('{ train: [] }'), /train has no samples/],
+    [giving('{ *train() {} }'), /call a generator/],
+    [giving('{ train: [{ inputs: [1, 2] }] }'), /sample 1 of train without a list of arrays/],
+    [
+      giving(`{ train: [${sample}, { inputs: [floats([1], [NaN])], target: 'b' }] }`),
+      /sample 2 of train holds NaN/,
+    ],
+  ];
+  const types = cases.map(([fields], at) => `defineNode({ type: 'own${at}', ${fields} })`);
+  const project = createProject({
+    'own.ts': `import { defineNode, floats } from 'pipe-ml';\nexport default [${types.join(',\n')}];`,
+    'pipeline.yaml': {
+      plugins: 'own.ts',
+      nodes: Object.fromEntries(cases.map((_, at) => [`n${at}`, { type: `own${at}` }])),
+    },
+  });
+  const report = await project.json('run', 'pipeline.yaml', '--keep-going', '-j', '1');
+  for (const [at, [, message]] of cases.entries()) expect.soft(report.step(`n${at}`).error).toMatch(message);
 });

@@ -1,10 +1,17 @@
 // What the evaluating nodes share: given a series, they run on its epochs, and otherwise once.
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
-import { type NodeLink, nodeLink } from '../../common/links.ts';
+import { findLinks, type NodeLink, nodeLink } from '../../common/links.ts';
 import { count, countFromZero, either } from '../../common/schema.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import type { PipelineNode, Plan, Planner, Step, StepRequest } from '../../engine/node-type.ts';
+import {
+  neededBy,
+  type PipelineNode,
+  type Plan,
+  type Planner,
+  type Step,
+  type StepRequest,
+} from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
 import { leakOf } from './leaks.ts';
 import { checkHasEma, dataFacts, definitionOf } from './upstream.ts';
@@ -48,10 +55,22 @@ export function prefixed<Value>(prefix: string, record: Record<string, Value>): 
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [prefix + name, value]));
 }
 
-export async function checkEpochOptions(
-  { series, options }: PipelineNode<EpochOptions>,
-  plan: Plan,
-): Promise<void> {
+/** If its metrics steer the next epoch, nothing else that it reads may wait for that training. */
+function checkNoCycle({ id, series, options, writers }: PipelineNode<EpochOptions>, plan: Plan): void {
+  if (!series || !plan.node(series).feedback.includes(id)) return;
+  const linked = findLinks(options, 'node').flatMap(({ link }) => (link === options.model ? [] : link.id));
+  const late = [...linked, ...writers].find((each) =>
+    neededBy([plan.node(each)], plan.node).has(plan.node(series)),
+  );
+  if (!late) return;
+  throw new UserError(
+    `This is a cycle: each epoch of ${series} waits for ${id}, which needs ${late}, which needs ${series}. Remove one of the references.`,
+  );
+}
+
+export async function checkEpochOptions(node: PipelineNode<EpochOptions>, plan: Plan): Promise<void> {
+  const { series, options } = node;
+  checkNoCycle(node, plan);
   const used = {
     every: options.every !== 1,
     fromUpdate: options.fromUpdate !== 0,
