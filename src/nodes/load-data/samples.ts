@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
-import { valuesFiller } from '../../data/batching/collate.ts';
+import { valuesTransform } from '../../data/batching/collate.ts';
 import { type Column, inputsOf, type TextColumn, type ValuesColumn } from '../../data/columns.ts';
 import type { Sample, Tokens, Value } from '../../data/formats/reader.ts';
 import { textFromArray } from '../../data/modalities/modality.ts';
@@ -77,7 +77,7 @@ function restorer(column: Column, split: Split, scratch: string, name: string): 
   if (column.kind !== 'values' || !column.sound)
     return ([array]) => ({ ...array, values: array.values.slice() });
   // The wave is not kept, so a sound goes on as its spectrogram.
-  const fill = valuesFiller(column, column);
+  const fill = valuesTransform(column, column);
   return (stored) => {
     const spectrogram = zeros(column.shape, 'float32');
     fill?.(stored, spectrogram.values as Float32Array);

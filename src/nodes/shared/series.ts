@@ -59,9 +59,7 @@ export function prefixed<Value>(prefix: string, record: Record<string, Value>): 
 function checkNoCycle({ id, series, options, writers }: PipelineNode<EpochOptions>, plan: Plan): void {
   if (!series || !plan.node(series).feedback.includes(id)) return;
   const linked = findLinks(options, 'node').flatMap(({ link }) => (link === options.model ? [] : link.id));
-  const late = [...linked, ...writers].find((each) =>
-    neededBy([plan.node(each)], plan.node).has(plan.node(series)),
-  );
+  const late = [...linked, ...writers].find((each) => neededBy(plan.pipeline.graph, [each]).has(series));
   if (!late) return;
   throw new UserError(
     `This is a cycle: each epoch of ${series} waits for ${id}, which needs ${late}, which needs ${series}. Remove one of the references.`,
