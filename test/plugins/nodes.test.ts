@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { png } from '../../src/data/modalities/png.ts';
+import { png } from '../../dist/index.js';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { REVERSAL_DATA, reversals } from '../support/in-process.ts';
 import { createProject } from '../support/project.ts';

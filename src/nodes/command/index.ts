@@ -87,9 +87,12 @@ function infer(
   const textOf = (template: Template): string => plainText(piecesOf(template), {});
   const script = Array.isArray(run) ? undefined : shellScript(piecesOf(run), {});
   const { paths, variables } = inferReads({
-    run: script ? { script: script.text } : { words: [run].flat().map(textOf) },
+    run: script?.text ?? [run].flat().map(textOf),
     variables: { ...mapValues(env, textOf), ...script?.variables },
-    ...{ inputs, outputs, folder, isWritten },
+    inputs,
+    outputs,
+    folder,
+    isWritten,
   });
   const digests = variables.flatMap((name) => {
     const value = process.env[name];
@@ -119,12 +122,8 @@ function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | unde
   const outputs = (source.options as Options).outputs ?? [];
   const found = outputs.find(({ relative }) => relative === posix.join(member, '.'));
   if (found) return found;
-  throw new UserError(
-    `${source.name} has no output "${member}". ${suggestion(
-      member,
-      outputs.map(({ relative }) => relative),
-    )}`,
-  );
+  const names = outputs.map(({ relative }) => relative);
+  throw new UserError(`${source.name} has no output "${member}". ${suggestion(member, names)}`);
 }
 
 function actionFor(
@@ -152,13 +151,9 @@ function actionFor(
   const run: Command['run'] = Array.isArray(given.run)
     ? { words: given.run.map(piecesOf) }
     : { shell: piecesOf(given.run) };
-  const env =
-    given.env &&
-    Object.fromEntries(
-      Object.keys(given.env)
-        .sort()
-        .map((name) => [name, piecesOf(given.env?.[name] as Template)]),
-    );
+  // Sorted, since the inputs are numbered as they come.
+  const variables = Object.entries(given.env ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+  const env = given.env && Object.fromEntries(variables.map(([name, value]) => [name, piecesOf(value)]));
   const outputs = given.outputs ?? [];
   return {
     options: {
@@ -186,19 +181,15 @@ function actionFor(
   };
 }
 
-/** Each stored input is copied out, so that no script can damage the store. */
-async function copyInputs({ inputs, store }: RunningStep, folder: string): Promise<Record<string, string>> {
-  const paths = mapValues(inputs, ({ extension = '' }, name) => join(folder, name + extension));
-  for (const [name, output] of Object.entries(inputs)) await exportOutput(store, output, paths[name]);
-  return paths;
-}
-
 async function runCommand(
   step: RunningStep<Command, string>,
   scratch: string,
 ): Promise<Record<string, number>> {
   const { run, env = {} } = reveal(step.options);
-  const paths = await copyInputs(step, scratch);
+  // Each stored input is copied out, so that no script can damage the store.
+  const paths = mapValues(step.inputs, ({ extension = '' }, name) => join(scratch, name + extension));
+  for (const [name, output] of Object.entries(step.inputs))
+    await exportOutput(step.store, output, paths[name]);
   const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
   const metricsFile = `${scratch}.json`;
   const downloads = Object.entries(step.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));

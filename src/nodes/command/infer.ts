@@ -19,7 +19,7 @@ import {
   quotedPaths,
   variablesRead,
 } from './imports.ts';
-import { type Mentions, noMentions, noteCommand, noteScript } from './shell.ts';
+import { type Mentions, mentionsIn } from './shell.ts';
 
 /** What is installed belongs to the machine, as the runtime does, and is in no key. */
 const SYSTEM =
@@ -47,7 +47,8 @@ const INTERPRETERS: [Language, RegExp][] = [
 ];
 
 export interface Invocation {
-  run: { script: string } | { words: string[] };
+  /** A shell script, or a program and its arguments. */
+  run: string | string[];
   /** Those that pipe sets for it. */
   variables: Record<string, string>;
   inputs: readonly PathLink[];
@@ -149,6 +150,7 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
     return place.real.split(sep).length <= 2 || parts.some((path) => covers(place, path));
   }
 
+  /** Takes a path as an input, unless it cannot be one. If it is a script, what that names is taken too. */
   function add(absolute: string, naming: Naming): void {
     if (!lstatIfPresent(absolute) && !isWritten(absolute)) return;
     const { glob, isQuoted, isImport } = naming;
@@ -172,6 +174,7 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
     for (const { name } of walk(absolute, { glob })) add(join(absolute, name), {});
   }
 
+  /** A word may name a path from any of these folders. */
   function addWord(word: string, folders: readonly string[], naming: Naming): void {
     for (const part of partsOf(word)) {
       for (const from of isAbsolute(part) ? [home] : folders) {
@@ -199,17 +202,11 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
       addWord(path, unique([...workingFolders, from]), { isQuoted });
   }
 
-  function scanShell(script: string, from: string): void {
-    const mentions = noMentions();
-    noteScript(script, mentions, environment);
-    follow(mentions, from);
-  }
-
   function scanScript(path: string, { language, text }: Script, { isImport }: Naming): void {
     scanned.add(path);
     // Python looks for modules beside the script that it was started with.
     if (!isImport) pythonPath.push(dirname(path));
-    if (language === 'shell') scanShell(text, dirname(path));
+    if (language === 'shell') follow(mentionsIn(text, environment), dirname(path));
     else scanCode(text, [language], dirname(path), true);
   }
 
@@ -235,13 +232,11 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
       if (typeof script !== 'string' || scanned.has(`npm ${name}`)) continue;
       scanned.add(`npm ${name}`);
       add(join(root, 'package.json'), {});
-      scanShell(script, root);
+      follow(mentionsIn(script, environment), root);
     }
   }
 
-  const mentions = noMentions();
-  if ('script' in run) noteScript(run.script, mentions, environment);
-  else noteCommand(run.words, mentions, environment);
+  const mentions = mentionsIn(run, environment);
   for (const [name, value] of Object.entries(variables))
     if (!/^PIPE_|^PYTHONPATH$/.test(name)) mentions.words.push(value);
   follow(mentions, home);

@@ -80,8 +80,8 @@ export async function runProcess({
   // Even with status 0: a script that catches the signal may have written only part of its outputs.
   if (signal.aborted) throw new Interrupted();
   if (status === 0) return;
-  const tail = recent.map((line) => `\n    ${line}`).join('');
+  const lastLines = recent.map((line) => `\n    ${line}`).join('');
   throw new UserError(
-    `The command ${killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`}.${tail}`,
+    `The command ${killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`}.${lastLines}`,
   );
 }

@@ -37,11 +37,6 @@ const WRITES_ITS_LAST_ARGUMENT = /^(cp|mv|rsync|install|ln)$/;
 const OUTPUT_FLAG =
   /^-o$|(^|[._-])(out|output|log|logging|save|dest|cache|tmp|work)([_-]?(dir|file|path|to))?$/i;
 
-export function noMentions(): Mentions {
-  const paths = { words: [], shellScripts: [], written: [], mayWrite: [], folders: [], searchPaths: [] };
-  return { ...paths, modules: [], npmScripts: [], code: [], variables: [] };
-}
-
 function variableIn(node: SyntaxNode): string | undefined {
   if (node.type === 'SimpleExpansion') return node.text.slice(1);
   return node.type === 'ParameterExpansion' ? node.parameter : undefined;
@@ -75,7 +70,7 @@ function noteImplied(program: string, rest: readonly string[], found: Mentions):
 }
 
 /** For a program and its arguments, with or without a shell. */
-export function noteCommand(words: readonly string[], found: Mentions, variables: Variables): void {
+function noteCommand(words: readonly string[], found: Mentions, variables: Variables): void {
   const [program, rest] = [basename(words[0] ?? ''), words.slice(1)];
   if (program === 'cd' || program === 'pushd') return void found.folders.push(...rest.flatMap(asPattern));
   if (CHANGES_ITS_ARGUMENTS.test(program)) return void found.mayWrite.push(...rest.flatMap(asPattern));
@@ -104,7 +99,7 @@ function wordsOf({ name, args }: Command, variables: Variables): string[] {
   return name ? [textOf(name, variables), ...rest] : [];
 }
 
-export function noteScript(script: string, found: Mentions, environment: Variables): void {
+function noteScript(script: string, found: Mentions, environment: Variables): void {
   const assigned = new Map<string, string | undefined>();
   const variables: Variables = (name) => (assigned.has(name) ? assigned.get(name) : environment(name));
   const noteWord = (word: Word): unknown => found.words.push(...asPattern(textOf(word, variables)));
@@ -146,4 +141,13 @@ export function noteScript(script: string, found: Mentions, environment: Variabl
   }
 
   visit(parse(script), false, 1);
+}
+
+/** Of a shell script, or of a program and its arguments. */
+export function mentionsIn(run: string | readonly string[], environment: Variables): Mentions {
+  const paths = { words: [], shellScripts: [], written: [], mayWrite: [], folders: [], searchPaths: [] };
+  const found = { ...paths, modules: [], npmScripts: [], code: [], variables: [] };
+  if (typeof run === 'string') noteScript(run, found, environment);
+  else noteCommand(run, found, environment);
+  return found;
 }

@@ -1,4 +1,4 @@
-// What code may reach for outside its process, and how a function is wrapped to tell of it first.
+// What code may reach for outside its process, and how a function is wrapped so that it reports that.
 import type { Source } from './recorded.ts';
 
 /** `create` leaves nothing of what was at the path, and `change` may. `temporary` is a folder from `mkdtemp`. */
@@ -13,67 +13,64 @@ export type Access =
   | { kind: 'variables'; name: 'process.env' }
   | { kind: 'draw'; name: 'random' | 'clock'; value: unknown };
 
-/** The frames below the call of `boundary` are those of the code that asked. */
-export type Hear = (access: Access, boundary: CallableFunction) => void;
-export type Call = (...words: unknown[]) => unknown;
-export type Holder = Record<string, unknown>;
+/** In a stack, the frames below the call of `boundary` are those of the code that asked. It may throw to refuse. */
+export type Listener = (access: Access, boundary: CallableFunction) => void;
 
-let listener: Hear | undefined;
-let boundary: CallableFunction = tell;
-let isHearing = false;
+let listener: Listener | undefined;
+let isPaused = false;
 
-/** Runs pipe's own work on a plugin's behalf, of which nothing is heard. */
-export function unheard<Result>(work: () => Result): Result {
-  const before = isHearing;
-  isHearing = true;
+/** Gives the listener that there was. */
+export function setListener(next: Listener | undefined): Listener | undefined {
+  const previous = listener;
+  listener = next;
+  return previous;
+}
+
+/** Runs pipe's own work on a plugin's behalf, of which nothing is reported. */
+export function unreported<Result>(work: () => Result): Result {
+  const wasPaused = isPaused;
+  isPaused = true;
   try {
     return work();
   } finally {
-    isHearing = before;
+    isPaused = wasPaused;
   }
 }
 
-export function tell(describe: () => Access[]): void {
-  if (!listener || isHearing) return;
-  unheard(() => {
+export function report(boundary: CallableFunction, describe: () => Access[]): void {
+  if (!listener || isPaused) return;
+  unreported(() => {
     for (const access of describe()) listener?.(access, boundary);
   });
 }
 
-/** Marks where a call enters pipe. */
-export function trap<Words extends unknown[], Result>(
-  handle: (...words: Words) => Result,
-): (...words: Words) => Result {
-  return function entered(...words) {
-    const outer = boundary;
-    boundary = entered;
-    try {
-      return handle(...words);
-    } finally {
-      boundary = outer;
-    }
-  };
+/** What a call is about to do, or has done. `after` runs even while nothing is reported. */
+export interface Hooks {
+  before?(...args: unknown[]): Access[];
+  after?(result: unknown, args: unknown[]): Access[];
 }
 
-/** A proxy keeps all that hangs on the function, such as `realpath.native` and what `promisify` looks for. */
-export function wrap(holder: object, name: string, around: (call: Call, words: unknown[]) => unknown): void {
-  const original = (holder as Holder)[name];
-  if (typeof original !== 'function') return;
-  (holder as Holder)[name] = new Proxy(original, {
-    apply: trap((target, self, words) => around((...given) => Reflect.apply(target, self, given), words)),
-  });
+/** Wraps a function or a class. A proxy keeps all that hangs on it, such as `realpath.native` and what `promisify` looks for. */
+export function spy<Target extends object>(target: Target, { before, after }: Hooks): Target {
+  function around<Result>(trap: CallableFunction, args: unknown[], call: () => Result): Result {
+    if (before) report(trap, () => before(...args));
+    const result = call();
+    const accesses = after?.(result, args);
+    if (accesses) report(trap, () => accesses);
+    return result;
+  }
+  const original = target as unknown as CallableFunction;
+  const apply = (_: Target, self: unknown, args: unknown[]): unknown =>
+    around(apply, args, () => Reflect.apply(original, self, args));
+  const construct = (_: Target, args: unknown[], subclass: CallableFunction): object =>
+    around(construct, args, () =>
+      Reflect.construct(original, args, subclass === proxy ? original : subclass),
+    );
+  const proxy: object = new Proxy(target, { apply, construct });
+  return proxy as Target;
 }
 
-export function before(holder: object, name: string, describe: (...words: unknown[]) => Access[]): void {
-  wrap(holder, name, (call, words) => {
-    tell(() => describe(...words));
-    return call(...words);
-  });
-}
-
-/** Gives the listener that there was. */
-export function listen(hear: Hear | undefined): Hear | undefined {
-  const outer = listener;
-  listener = hear;
-  return outer;
+export function spyOn(holder: object, name: string, hooks: Hooks): void {
+  const original = Reflect.get(holder, name);
+  if (typeof original === 'function') Reflect.set(holder, name, spy(original, hooks));
 }

@@ -1,19 +1,17 @@
-// Hears of each way in which JavaScript reaches outside its process, before it happens. Who asked is not known here.
+// Reports each way in which JavaScript reaches outside its process. Who asked is not known here.
 import { createRequire, syncBuiltinESMExports } from 'node:module';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { isPlainObject } from '../../common/identity.ts';
 import {
   type Access,
-  before,
-  type Call,
-  type Hear,
-  type Holder,
-  listen,
-  tell,
-  trap,
+  type Hooks,
+  type Listener,
+  report,
+  setListener,
+  spy,
+  spyOn,
   type Writing,
-  wrap,
 } from './access.ts';
 import type { Source } from './recorded.ts';
 
@@ -42,10 +40,6 @@ function opening(path: unknown, flags: unknown): Access[] {
   return [...(writes ? at('change', path) : []), ...(reads ? at('content', path) : [])];
 }
 
-const listing = (path: unknown, options: unknown): Access[] =>
-  at(Object(options).recursive ? 'tree' : 'names', path);
-const entry = (path: unknown): Access[] => at('entry', path);
-const change = (path: unknown): Access[] => at('change', path);
 const content = (path: unknown): Access[] => at('content', path);
 const copy = (from: unknown, to: unknown): Access[] => [...content(from), ...at('create', to)];
 /** A pattern may match anything below the folder where it starts. */
@@ -55,42 +49,40 @@ const matching = (patterns: unknown, options: unknown): Access[] =>
     return at('tree', resolve(String(Object(options).cwd ?? '.'), start));
   });
 
-const FILE_CALLS: Record<string, (...words: unknown[]) => Access[]> = {
-  ...{ readFile: content, openAsBlob: content, createReadStream: content, open: opening },
-  ...{ readdir: listing, opendir: listing, glob: matching },
-  ...{ exists: entry, access: entry, stat: entry, lstat: entry, readlink: entry, realpath: entry },
-  ...{ appendFile: change, truncate: change, chmod: change, mkdir: change },
-  ...{ rm: change, rmdir: change, unlink: change },
-  ...{ copyFile: copy, cp: copy, link: copy, symlink: copy },
-  rename: (from, to) => [...change(from), ...copy(from, to)],
-  writeFile: (path, _, options) => opening(path, Object(options).flag ?? 'w'),
-  createWriteStream: (path, options) => opening(path, Object(options).flags ?? 'w'),
-};
+const FILE_CALLS: [names: string[], before: Hooks['before']][] = [
+  [['readFile', 'openAsBlob', 'createReadStream'], content],
+  [['exists', 'access', 'stat', 'lstat', 'readlink', 'realpath'], (path) => at('entry', path)],
+  [['readdir', 'opendir'], (path, options) => at(Object(options).recursive ? 'tree' : 'names', path)],
+  [['glob'], matching],
+  [['open'], opening],
+  [['writeFile'], (path, _, options) => opening(path, Object(options).flag ?? 'w')],
+  [['createWriteStream'], (path, options) => opening(path, Object(options).flags ?? 'w')],
+  [['appendFile', 'truncate', 'chmod', 'mkdir', 'rm', 'rmdir', 'unlink'], (path) => at('change', path)],
+  [['copyFile', 'cp', 'link', 'symlink'], copy],
+  [['rename'], (from, to) => [...at('change', from), ...copy(from, to)]],
+];
 
 function interceptFiles(): void {
-  for (const [name, describe] of Object.entries(FILE_CALLS)) {
-    before(fs, name, describe);
-    before(fs, `${name}Sync`, describe);
-    before(fs.promises, name, describe);
+  for (const [names, before] of FILE_CALLS) {
+    for (const name of names) {
+      spyOn(fs, name, { before });
+      spyOn(fs, `${name}Sync`, { before });
+      spyOn(fs.promises, name, { before });
+    }
   }
   // The name of a temporary folder is known only once it is made.
-  for (const [holder, name] of [
-    [fs, 'mkdtemp'],
-    [fs, 'mkdtempSync'],
-    [fs.promises, 'mkdtemp'],
-  ] as const)
-    wrap(holder, name, (call, words) => {
-      const last = words.at(-1);
-      if (typeof last === 'function')
-        return call(...words.slice(0, -1), (error: unknown, path: unknown) => last(error, made(path)));
-      const result = call(...words);
-      return result instanceof Promise ? result.then(made) : made(result);
-    });
-}
-
-function made(path: unknown): unknown {
-  tell(() => at('temporary', path));
-  return path;
+  const { mkdtemp, promises } = fs;
+  const { mkdtemp: promised } = promises;
+  function made<Path>(path: Path): Path {
+    report(made, () => at('temporary', path));
+    return path;
+  }
+  spyOn(fs, 'mkdtempSync', { after: (path) => at('temporary', path) });
+  Reflect.set(promises, 'mkdtemp', (...args: [string]) => promised(...args).then(made));
+  Reflect.set(fs, 'mkdtemp', (...args: unknown[]) => {
+    const callback = args.pop() as CallableFunction;
+    Reflect.apply(mkdtemp, fs, [...args, (error: unknown, path: unknown) => callback(error, made(path))]);
+  });
 }
 
 /** An argument may be any text, also one that cannot be a name. */
@@ -109,41 +101,31 @@ function program(file: unknown, given: unknown, options: unknown): Access[] {
     ...(name.includes('/') && !isAbsolute(name) ? [name] : []),
     ...words.map((word) => word.replace(/^-[^=]*=/, '')),
   ];
-  return [
-    {
-      kind: 'program',
-      name: basename(name),
-      files: paths.map((word) => resolve(folder, word)).filter(isFile),
-    },
-  ];
+  const files = paths.map((word) => resolve(folder, word)).filter(isFile);
+  return [{ kind: 'program', name: basename(name), files }];
 }
 
 function interceptPrograms(): void {
   const children: typeof import('node:child_process') = builtIn('node:child_process');
   // Every child that is not waited for starts here.
-  before(children.ChildProcess.prototype, 'spawn', (options) => {
-    const { file, args = [], cwd } = Object(options);
-    return program(file, args.slice(1), { cwd });
+  spyOn(children.ChildProcess.prototype, 'spawn', {
+    before(options) {
+      const { file, args = [], cwd } = Object(options);
+      return program(file, args.slice(1), { cwd });
+    },
   });
   for (const name of ['spawnSync', 'execFileSync'])
-    before(children, name, (file, words, options) =>
-      program(file, words, Array.isArray(words) ? options : words),
-    );
-  before(children, 'execSync', (line, options) => program(line, [], { ...Object(options), shell: true }));
-  const threads = builtIn('node:worker_threads');
-  threads.Worker = new Proxy(threads.Worker, {
-    construct: trap((target, words, newTarget) => {
-      tell(() => [
-        {
-          kind: 'program',
-          name: 'Worker',
-          files: content(words[0])
-            .map(({ name }) => name)
-            .filter(isFile),
-        },
-      ]);
-      return Reflect.construct(target, words, newTarget);
-    }),
+    spyOn(children, name, {
+      before: (file, args, options) => program(file, args, Array.isArray(args) ? options : args),
+    });
+  spyOn(children, 'execSync', {
+    before: (line, options) => program(line, [], { ...Object(options), shell: true }),
+  });
+  spyOn(builtIn('node:worker_threads'), 'Worker', {
+    before(script) {
+      const paths = content(script).map(({ name }) => name);
+      return [{ kind: 'program', name: 'Worker', files: paths.filter(isFile) }];
+    },
   });
 }
 
@@ -155,96 +137,88 @@ function filesNamedIn(value: unknown, depth = DEEPEST_ARGUMENT): Access[] {
 }
 
 /** A native function or class. The methods of such a class cannot be replaced, so each object gets its own. */
-function namingFiles(native: Call): Call {
-  const hearOf = (words: unknown[]): void => tell(() => filesNamedIn(words));
-  const wrapped: Call = new Proxy(native, {
-    apply: trap((target, self, words) => {
-      hearOf(words);
-      return Reflect.apply(target, self, words);
-    }),
-    construct: trap((target, words, newTarget) => {
-      hearOf(words);
-      const made = Reflect.construct(target, words, newTarget === wrapped ? target : newTarget);
-      for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(target.prototype)))
-        if (name !== 'constructor' && typeof value === 'function' && made[name] === value)
-          Reflect.defineProperty(made, name, {
-            value: namingFiles(value),
+function spyOnNative(native: CallableFunction): CallableFunction {
+  const { prototype } = native;
+  return spy(native, {
+    before: (...args) => filesNamedIn(args),
+    after(made) {
+      if (!prototype || !(made instanceof native)) return [];
+      for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(prototype)))
+        if (name !== 'constructor' && typeof value === 'function' && Object(made)[name] === value)
+          Reflect.defineProperty(Object(made), name, {
+            value: spyOnNative(value),
             writable: true,
             configurable: true,
           });
-      return made;
-    }),
+      return [];
+    },
   });
-  return wrapped;
 }
 
 /** Native code opens files without Node. It is taken to read each file that it is given the name of. */
 export function interceptAddons(): void {
   if (areAddonsIntercepted) return;
   areAddonsIntercepted = true;
-  wrap(process, 'dlopen', (call, words) => {
-    call(...words);
-    const { exports } = words[0] as { exports: Holder };
-    // pipe calls libtensorflow and MPI through koffi, whose functions must stay as they are.
-    if (/[/\\]koffi/.test(String(words[1]))) return;
-    for (const [name, value] of Object.entries(exports))
-      if (typeof value === 'function') Reflect.set(exports, name, namingFiles(value as Call));
+  spyOn(process, 'dlopen', {
+    after(_, [module, file]) {
+      // pipe calls libtensorflow and MPI through koffi, whose functions must stay as they are.
+      if (/[/\\]koffi/.test(String(file))) return [];
+      const { exports } = Object(module);
+      for (const [name, value] of Object.entries(exports))
+        if (typeof value === 'function') Reflect.set(exports, name, spyOnNative(value));
+      return [];
+    },
   });
 }
 
 function interceptNetwork(): void {
-  before(globalThis, 'fetch', (request) => {
-    const url = String(Object(request).url ?? request);
-    const name = URL.canParse(url) ? new URL(url).hostname : '';
-    return name ? [{ kind: 'host', name }] : [];
+  spyOn(globalThis, 'fetch', {
+    before(request) {
+      const url = String(Object(request).url ?? request);
+      const name = URL.canParse(url) ? new URL(url).hostname : '';
+      return name ? [{ kind: 'host', name }] : [];
+    },
   });
-  before(builtIn('node:net').Socket.prototype, 'connect', (...words) => {
-    const [first, second] = words.flat();
-    const { host, path } = Object(first);
-    const name = [path, host, second, first].find((each) => typeof each === 'string');
-    return [{ kind: 'host', name: name ?? 'localhost' }];
+  spyOn(builtIn('node:net').Socket.prototype, 'connect', {
+    before(...args) {
+      const [first, second] = args.flat();
+      const { host, path } = Object(first);
+      const name = [path, host, second, first].find((each) => typeof each === 'string');
+      return [{ kind: 'host', name: name ?? 'localhost' }];
+    },
   });
 }
 
-function drawn<Value>(name: 'random' | 'clock', value: Value): Value {
-  tell(() => [{ kind: 'draw', name, value }]);
-  return value;
-}
-
-const random = (call: Call, words: unknown[]): unknown => drawn('random', call(...words));
+const RANDOM: Hooks = { after: (value) => [{ kind: 'draw', name: 'random', value }] };
+/** Only `new Date(…)` with arguments leaves the clock alone. */
+const CLOCK: Hooks = {
+  after: (value, args) =>
+    args.length > 0 && typeof value === 'object' ? [] : [{ kind: 'draw', name: 'clock', value }],
+};
 
 function interceptCrypto(): void {
   const crypto = builtIn('node:crypto');
   for (const name of ['randomBytes', 'randomInt', 'randomUUID', 'randomFill', 'randomFillSync'])
-    wrap(crypto, name, random);
-  for (const name of ['getRandomValues', 'randomUUID']) wrap(crypto.webcrypto, name, random);
+    spyOn(crypto, name, RANDOM);
+  for (const name of ['getRandomValues', 'randomUUID']) spyOn(crypto.webcrypto, name, RANDOM);
 }
 
-function variable(name: string | symbol): true {
-  if (typeof name === 'string' && !(name in Object.prototype)) tell(() => [{ kind: 'variable', name }]);
-  return true;
-}
+const VARIABLE: Hooks = {
+  before: (_, name) =>
+    typeof name === 'string' && !(name in Object.prototype) ? [{ kind: 'variable', name }] : [],
+};
 
 /** Gives the function that puts them back, since a program that uses pipe may call them in its hottest loops. */
 function interceptGlobals(): () => void {
   const original = { env: process.env, Date, now: Date.now, random: Math.random };
-  wrap(Math, 'random', random);
-  wrap(Date, 'now', (call) => drawn('clock', call()));
-  globalThis.Date = new Proxy(Date, {
-    apply: trap((target) => drawn('clock', target())),
-    construct: trap((target, words, newTarget) => {
-      const date = Reflect.construct(target, words, newTarget);
-      return words.length === 0 ? drawn('clock', date) : date;
-    }),
-  });
-  process.env = new Proxy(process.env, {
-    get: trap((target, name) => variable(name) && Reflect.get(target, name)),
-    has: trap((target, name) => variable(name) && Reflect.has(target, name)),
-    set: (target, name, value) => Reflect.set(target, name, value),
-    ownKeys: trap((target) => {
-      tell(() => [{ kind: 'variables', name: 'process.env' }]);
-      return Reflect.ownKeys(target);
-    }),
+  spyOn(Math, 'random', RANDOM);
+  spyOn(Date, 'now', CLOCK);
+  spyOn(globalThis, 'Date', CLOCK);
+  process.env = new Proxy<NodeJS.ProcessEnv>(process.env, {
+    get: spy((env: object, name: string | symbol) => Reflect.get(env, name), VARIABLE),
+    has: spy(Reflect.has, VARIABLE),
+    set: (env, name, value) => Reflect.set(env, name, value),
+    ownKeys: spy(Reflect.ownKeys, { before: () => [{ kind: 'variables', name: 'process.env' }] }),
   });
   return () => {
     process.env = original.env;
@@ -254,8 +228,8 @@ function interceptGlobals(): () => void {
   };
 }
 
-/** Until the function that it gives is called, `hear` is told of every access, and may throw to prevent it. */
-export function intercept(hear: Hear): () => void {
+/** Until the function that it gives is called, every access is reported to the listener. */
+export function intercept(listener: Listener): () => void {
   // Code keeps the functions that it has imported, so these are wrapped once and for good.
   if (!isInstalled) {
     interceptFiles();
@@ -265,10 +239,10 @@ export function intercept(hear: Hear): () => void {
     syncBuiltinESMExports();
     isInstalled = true;
   }
-  const outer = listen(hear);
+  const outer = setListener(listener);
   const restore = outer ? undefined : interceptGlobals();
   return () => {
-    listen(outer);
+    setListener(outer);
     restore?.();
   };
 }

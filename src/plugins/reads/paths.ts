@@ -1,16 +1,12 @@
 // Which paths a step was handed, and which a plugin's reads cover, by whatever name they are reached.
 import { tmpdir } from 'node:os';
-import { relative, sep } from 'node:path';
-import picomatch from 'picomatch';
+import { relative } from 'node:path';
 import { isWithin, realPath } from '../../common/paths.ts';
+import { matchesGlob } from '../../common/walk.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import { pathIn } from '../../engine/store/store.ts';
+import type { LinkedDetails } from '../../nodes/definition.ts';
 import { covers, type Source } from './recorded.ts';
-
-/** Among an action's details: which of a folder's files are in the key. */
-export interface Spellings {
-  spellings?: Record<string, { glob?: string }>;
-}
 
 /** True if `path` is within `folder`, by either of their names. */
 function liesIn(folder: string, path: string): boolean {
@@ -25,11 +21,9 @@ export function isHandedOver(step: RunningStep, { kind, name }: Source): boolean
   if (isScratch(step, name)) return true;
   return Object.entries(step.files).some(([input, path]) => {
     if (kind === 'entry' && isWithin(name, path)) return true;
-    const glob = (step.details as Spellings | undefined)?.spellings?.[input]?.glob;
+    const glob = (step.details as Partial<LinkedDetails> | undefined)?.spellings?.[input]?.glob;
     if (glob === undefined || kind !== 'content') return liesIn(path, name);
-    // A folder that matches counts with all that is in it.
-    const below = relative(path, name).replaceAll(sep, '/');
-    return isWithin(path, name) && picomatch([glob, `${glob}/**`])(below);
+    return isWithin(path, name) && matchesGlob(glob, relative(path, name));
   });
 }
 
@@ -54,7 +48,7 @@ export function isKnown(reads: readonly Source[], { kind, name }: Source): boole
 }
 
 /** The ways in which a drawn value is put into a file's name. */
-function spellingsOf(value: unknown): string[] {
+function textsOf(value: unknown): string[] {
   if (value instanceof Date) return [String(value.getTime()), value.toISOString().slice(0, 10)];
   if (Buffer.isBuffer(value)) return [value.toString('hex'), value.toString('base64url')];
   if (typeof value !== 'number') return [String(value)];
@@ -63,5 +57,5 @@ function spellingsOf(value: unknown): string[] {
 
 /** A draw that only names a temporary file changes no result. */
 export function namesTemporary(value: unknown, path: string): boolean {
-  return isWithin(tmpdir(), path) && spellingsOf(value).some((text) => path.includes(text));
+  return isWithin(tmpdir(), path) && textsOf(value).some((text) => path.includes(text));
 }

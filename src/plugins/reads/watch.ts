@@ -13,7 +13,7 @@ import { statIfPresent } from '../../common/walk.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Script } from '../bundle.ts';
 import { isAsInstalled, packageOf, reachableFrom } from '../packages.ts';
-import { type Access, unheard } from './access.ts';
+import { type Access, report, unreported } from './access.ts';
 import { type Caller, callerOf, isPipes, placeOf, scriptUrl } from './callers.ts';
 import { isHarmless } from './harmless.ts';
 import { intercept, interceptAddons } from './intercept.ts';
@@ -40,18 +40,20 @@ export interface Watched {
   isUsed?: boolean;
 }
 
-/** Something that is refused unless it turns out to be harmless. */
-interface Suspect {
+/** An access that a plugin is refused. */
+interface Violation {
   watched: Watched;
   access: Access;
+  /** The line that made it. */
   place: string;
 }
 
 /** A plugin's loading, or a step. */
-interface Period {
+interface Scope {
   step?: RunningStep;
   created: Set<string>;
-  suspects: Suspect[];
+  /** They are refused at its end, unless they have turned out to be harmless by then. */
+  pending: Violation[];
   refused?: { watched: Watched; error: UserError };
 }
 
@@ -64,7 +66,7 @@ const temporaries = new Set<string>();
 /** By package. Node loads it once, for the first plugin that imports it, and the others depend on these too. */
 const readsOnLoad = new Map<string, Source[]>();
 let loading: Watched | undefined;
-let period: Period = { created: new Set(), suspects: [] };
+let scope: Scope = { created: new Set(), pending: [] };
 let dependencies: Set<string> | undefined;
 let isWatchingSteps = false;
 
@@ -85,40 +87,39 @@ function record(watched: Watched, source: Source): void {
   if (!watched.reads.some((known) => covers(known, source))) watched.reads.push(readNow(source));
 }
 
-function isBelowAny(folders: Iterable<string>, path: string): boolean {
-  return [...folders].some((folder) => isWithin(folder, path));
-}
-
 function isCreated(path: string): boolean {
-  return [...upwards(path)].some((each) => period.created.has(each) || temporaries.has(each));
+  return [...upwards(path)].some((each) => scope.created.has(each) || temporaries.has(each));
 }
 
-function refuse({ watched, access, place }: Suspect): never {
+function refuse({ watched, access, place }: Violation): never {
   const error = refusal(watched.script, access, place);
-  period.refused ??= { watched, error };
+  scope.refused ??= { watched, error };
   throw error;
 }
 
-function forgiveDrawsIn(path: string): void {
-  period.suspects = period.suspects.filter(
+/** A draw that went into the name of a temporary file is harmless. */
+function allowDrawsIn(path: string): void {
+  scope.pending = scope.pending.filter(
     ({ access }) => access.kind !== 'draw' || !namesTemporary(access.value, path),
   );
 }
 
-function onWrite({ kind, name }: Access, suspect: () => Suspect): void {
-  if (period.step && isReadOnly(period.step, name)) refuse(suspect());
-  if (kind === 'create' || !statIfPresent(name)) period.created.add(name);
-  forgiveDrawsIn(name);
+function onWrite({ kind, name }: Access, violation: () => Violation): void {
+  if (scope.step && isReadOnly(scope.step, name)) refuse(violation());
+  if (kind === 'create' || !statIfPresent(name)) scope.created.add(name);
+  allowDrawsIn(name);
 }
 
-function onRead(watched: Watched, source: Source, caller: Caller, suspect: () => Suspect): void {
-  if (
-    source.kind !== 'variable' &&
-    (isCreated(source.name) || (period.step && isHandedOver(period.step, source)))
-  )
-    return;
+/** The step wrote it itself, or pipe handed it over. */
+function isGranted(source: Source): boolean {
+  if (source.kind === 'variable') return false;
+  return isCreated(source.name) || (!!scope.step && isHandedOver(scope.step, source));
+}
+
+function onRead(watched: Watched, source: Source, caller: Caller, violation: () => Violation): void {
+  if (isGranted(source)) return;
   if (watched !== loading) {
-    if (!isKnown(watched.reads, source)) refuse(suspect());
+    if (!isKnown(watched.reads, source)) refuse(violation());
     return;
   }
   record(watched, source);
@@ -128,34 +129,29 @@ function onRead(watched: Watched, source: Source, caller: Caller, suspect: () =>
 }
 
 /** For what cannot be recorded: a program, a host, a draw, or all variables at once. */
-function onUnrecordable(watched: Watched, { kind, name }: Access, suspect: () => Suspect): void {
-  const { suspects } = period;
-  const isFull = suspects.length >= MOST_PENDING_DRAWS;
+function onUnrecordable(watched: Watched, { kind, name }: Access, violation: () => Violation): void {
+  const { pending } = scope;
+  const isFull = pending.length >= MOST_PENDING_DRAWS;
   // As it loads, the plugin has yet to say what it ignores, and whether it holds only listeners.
-  if (watched !== loading && kind !== 'draw') refuse(suspect());
-  if (watched !== loading && isFull) refuse(suspects[0]);
-  if (!isFull || !suspects.some(({ access }) => access.name === name)) suspects.push(suspect());
+  if (watched !== loading && kind !== 'draw') refuse(violation());
+  if (watched !== loading && isFull) refuse(pending[0]);
+  if (!isFull || !pending.some(({ access }) => access.name === name)) pending.push(violation());
 }
 
-function judge(watched: Watched, access: Access, caller: Caller, boundary: CallableFunction): void {
-  const suspect = (): Suspect => ({ watched, access, place: placeOf(boundary, caller) });
-  if (access.kind === 'create' || access.kind === 'change') onWrite(access, suspect);
+function checkAccess(watched: Watched, access: Access, caller: Caller, boundary: CallableFunction): void {
+  const violation = (): Violation => ({ watched, access, place: placeOf(boundary, caller) });
+  if (access.kind === 'create' || access.kind === 'change') onWrite(access, violation);
   else if (isHarmless(watched.script, access, caller)) return;
   else if (!isIgnored(watched, access)) {
-    if (isSource(access)) onRead(watched, access, caller, suspect);
-    else onUnrecordable(watched, access, suspect);
+    if (isSource(access)) onRead(watched, access, caller, violation);
+    else onUnrecordable(watched, access, violation);
   }
+  const checkFile = (name: string): void =>
+    checkAccess(watched, { kind: 'content', name }, { ...caller, isImport: false }, boundary);
   // A package whose name is computed is known by its version too.
   const root = caller.isImport && caller.through.length === 0 && packageOf(access.name);
-  if (root)
-    judge(
-      watched,
-      { kind: 'content', name: join(root, 'package.json') },
-      { ...caller, isImport: false },
-      boundary,
-    );
-  if (access.kind === 'program')
-    for (const name of access.files) judge(watched, { kind: 'content', name }, caller, boundary);
+  if (root) checkFile(join(root, 'package.json'));
+  if (access.kind === 'program') access.files.forEach(checkFile);
 }
 
 /** It is an unedited file of a package that pipe or a plugin names, or that those do. */
@@ -166,6 +162,13 @@ function isDependency(file: string): boolean {
   return dependencies.has(packageOf(file) as string);
 }
 
+/** It is in one of the plugin's packages, or the plugin required it by a computed name. */
+function isModuleOf({ script, reads }: Watched, file: string): boolean {
+  if (script.packages.some(({ folder }) => isWithin(folder, file))) return true;
+  return !packageOf(file) && reads.some((read) => covers(read, { kind: 'content', name: file }));
+}
+
+/** The plugin on whose behalf an access is made. Those that this process has used are the likeliest. */
 function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watched | undefined {
   if (script) return plugins.get(script);
   const candidates = loading ? [loading] : [...plugins.values()].sort((a, b) => +!a.isUsed - +!b.isUsed);
@@ -174,16 +177,7 @@ function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watch
     if (isPipes(name) || isDependency(name)) return undefined;
     return candidates.find((each) => isKnown(each.reads, { kind: 'content', name })) ?? candidates[0];
   }
-  return candidates.find(({ script: { packages }, reads }) =>
-    through.some(
-      (file) =>
-        isBelowAny(
-          packages.map(({ folder }) => folder),
-          file,
-        ) ||
-        (!packageOf(file) && reads.some((read) => covers(read, { kind: 'content', name: file }))),
-    ),
-  );
+  return candidates.find((each) => through.some((file) => isModuleOf(each, file)));
 }
 
 /** Taking a stack is slow, and these come by the thousand. */
@@ -202,10 +196,10 @@ function isHarmlessFromAnyone({ kind, name }: Access): boolean {
   );
 }
 
-function hear(access: Access, boundary: CallableFunction): void {
+function onAccess(access: Access, boundary: CallableFunction): void {
   if (access.kind === 'temporary') {
     temporaries.add(access.name);
-    forgiveDrawsIn(access.name);
+    allowDrawsIn(access.name);
     return;
   }
   if (isHarmlessFromAnyone(access)) return;
@@ -214,7 +208,7 @@ function hear(access: Access, boundary: CallableFunction): void {
   if (!caller || (caller.isNested && access.kind !== 'program' && access.kind !== 'host')) return;
   if (caller.isImport && access.kind === 'variable') return;
   const watched = ownerOf(caller, access);
-  if (watched) judge(watched, access, caller, boundary);
+  if (watched) checkAccess(watched, access, caller, boundary);
 }
 
 const INPUTS = z
@@ -225,13 +219,13 @@ const INPUTS = z
 export function declareInputs(inputs: Inputs): void {
   const { complaints } = check(INPUTS, inputs);
   if (complaints) throw new UserError(`In declareInputs: ${sentenceOf(complaints[0])}`);
-  if (!loading && period.step)
+  if (!loading && scope.step)
     throw new UserError('declareInputs comes too late in a step. Call it at the top level of the plugin.');
   // A program, such as a test, may import the plugin's file itself.
   if (!loading) return;
   const [watched, { files = [], env = [], ignore = [] }] = [loading, inputs];
   watched.ignored.push(...ignore);
-  unheard(() => {
+  unreported(() => {
     for (const file of files)
       record(watched, { kind: 'content', name: resolve(dirname(watched.script.path), file) });
     for (const name of env) if (!isCredentialName(name)) record(watched, { kind: 'variable', name });
@@ -266,26 +260,26 @@ export function load<Value>(
   dependencies = undefined;
 
   if (script.packages.length > 0) interceptAddons();
-  const [outer, stop] = [period, intercept(hear)];
-  [loading, period] = [watched, { created: new Set(), suspects: [] }];
+  const [outer, stop] = [scope, intercept(onAccess)];
+  [loading, scope] = [watched, { created: new Set(), pending: [] }];
   try {
     const value = evaluate();
-    unheard(() => settle(watched, hashed));
-    for (const path of period.created) temporaries.add(path);
+    unreported(() => finishLoading(watched, hashed));
+    for (const path of scope.created) temporaries.add(path);
     return { value, watched };
   } finally {
-    [loading, period] = [undefined, outer];
+    [loading, scope] = [undefined, outer];
     stop();
   }
 }
 
-function settle(watched: Watched, hashed: readonly Read[] | undefined): void {
+function finishLoading(watched: Watched, hashed: readonly Read[] | undefined): void {
   const { script } = watched;
   for (const { folder } of script.packages)
     for (const source of readsOnLoad.get(folder) ?? []) record(watched, source);
   watched.reads = watched.reads.filter((read) => !isIgnored(watched, read));
-  const suspect = period.suspects.find(({ access }) => !isIgnored(watched, access));
-  watched.refusal = suspect && refusal(script, suspect.access, suspect.place);
+  const violation = scope.pending.find(({ access }) => !isIgnored(watched, access));
+  watched.refusal = violation && refusal(script, violation.access, violation.place);
   if (!hashed) return;
   const own = watched.reads;
   watched.reads = [...hashed];
@@ -298,31 +292,31 @@ function settle(watched: Watched, hashed: readonly Read[] | undefined): void {
 
 function checkUnchanged({ script, reads, refusal }: Watched): void {
   if (refusal) throw refusal;
-  const changed = unheard(() => reads.find(hasChanged));
+  const changed = unreported(() => reads.find(hasChanged));
   if (changed) throw changeSinceHashed(script, changed);
 }
 
 /** Called before any of a plugin's components is. */
 export function enter(watched: Watched): void {
-  if (!period.step || watched.isUsed) return;
+  if (!scope.step || watched.isUsed) return;
   checkUnchanged(watched);
   watched.isUsed = true;
 }
 
 /** For a path that a plugin asks pipe to read. `boundary` is the function that the plugin called. */
 export function checkRead(path: string, boundary: CallableFunction): void {
-  if (period.step) unheard(() => hear({ kind: 'content', name: resolve(path) }, boundary));
+  report(boundary, () => [{ kind: 'content', name: resolve(path) }]);
 }
 
 /** Runs a step in a worker. It has no result if a plugin read what is not in its key, even one that caught the error. */
 export async function watchStep<Result>(step: RunningStep, run: () => Promise<Result>): Promise<Result> {
-  if (!isWatchingSteps) intercept(hear);
+  if (!isWatchingSteps) intercept(onAccess);
   isWatchingSteps = true;
-  const own: Period = { step, created: new Set(), suspects: [] };
+  const own: Scope = { step, created: new Set(), pending: [] };
   const checkUsed = (): void => {
     for (const watched of plugins.values()) if (watched.isUsed) checkUnchanged(watched);
   };
-  period = own;
+  scope = own;
   try {
     // What is saved in the middle of a step is used again too.
     const { save } = step;
@@ -331,9 +325,9 @@ export async function watchStep<Result>(step: RunningStep, run: () => Promise<Re
       return save(files);
     };
     const result = await run();
-    if (own.suspects.length > 0) refuse(own.suspects[0]);
+    if (own.pending.length > 0) refuse(own.pending[0]);
     if (own.refused) {
-      // It went on without, and may keep what it made of that for its next step.
+      // The plugin caught the error. What it made do with may stay in its memory, so its later steps fail too.
       own.refused.watched.refusal = own.refused.error;
       throw own.refused.error;
     }
