@@ -63,8 +63,8 @@ test('a frozen trunk costs no backward pass', () => {
     const rules = unfrozenIn(resolveRules({ preset }, network.weights), network.weights, 1);
     const spec = { ...rules, optimizer: optimizers.choose('sgd'), undecayed: [] };
     const task = { output: 'output', loss: losses.choose('crossEntropy'), views: 1 };
-    const learning = Object.keys(rules.trainable);
-    const program = batchProgram(network, spec, { task, learning, carried: [], groups: [learning] });
+    const trained = Object.keys(rules.trainable);
+    const program = batchProgram(network, spec, { task, trained, accumulated: [], groups: [trained] });
     const { graph } = trace(
       program,
       { ...randomBatch(network), scale: scalar(1), 'lr:0': scalar(1) },
