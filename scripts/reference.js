@@ -34,9 +34,12 @@ function valueText(option) {
   return [...new Set(formsOf(option).map(formText))].join(' or ');
 }
 
+const undescribed = new Set();
+
 /** One row for each option, followed by those of the maps that it takes. */
 function rowsOf(properties, prefix = '') {
   return Object.entries(properties).flatMap(([name, option]) => {
+    if (!option.description) undescribed.add(prefix + name);
     const fallback = option.default === undefined ? '' : code(inline(option.default));
     const cells = [code(prefix + name), valueText(option), fallback, option.description ?? ''];
     const forms = formsOf(option).flatMap((form) => (form.items ? formsOf(form.items) : form));
@@ -93,5 +96,9 @@ const text = `${[
 if (!process.argv.includes('--check')) writeFileSync(PAGE, text);
 else if (readFileSync(PAGE, 'utf8') !== text) {
   console.error(`${PAGE} is out of date. Run: npm run reference`);
+  process.exitCode = 1;
+}
+if (undescribed.size > 0) {
+  console.error(`These options have no description: ${[...undescribed].join(', ')}. Give each a .describe().`);
   process.exitCode = 1;
 }
