@@ -21,7 +21,7 @@ const formatSchema = z.enum(['onnx', 'safetensors']);
 export type Format = z.output<typeof formatSchema>;
 
 const shape = z.strictObject({
-  model: nodeLink('model'),
+  model: nodeLink('model').describe('The model to export.'),
   format: formatSchema.optional().describe('Default: by the ending of `to`, or else `safetensors`.'),
   to: pathLink('write')
     .optional()

@@ -9,7 +9,7 @@ import { possibleDefinitions } from './shared/upstream.ts';
 
 const options = z
   .strictObject({
-    model: nodeLink('model'),
+    model: nodeLink('model').describe('The model whose weights the rules name.'),
     preset: presets.schema.optional().describe('Ready-made rules. They come before `rules`.'),
     rules: z
       .array(ruleSchema)

@@ -25,8 +25,12 @@ const shape = z.strictObject({
   model: nodeLink('model').optional().describe('Instead, a trainEpoch node whose epochs are averaged.'),
   last: count.optional().describe('Its last so many epochs.'),
   best: count.optional().describe('Its best so many, by `metric`.'),
-  metric: metricLink().optional(),
-  mode: direction.optional(),
+  metric: metricLink()
+    .optional()
+    .describe('The metric that `best` ranks the epochs by, such as `valid.accuracy`.'),
+  mode: direction
+    .optional()
+    .describe('Whether a higher or a lower `metric` is better. pipe knows this for its own metrics.'),
   useEma: z.boolean().default(false).describe('Merges the moving averages of the weights.'),
 });
 

@@ -15,8 +15,8 @@ import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
 import { definitionOf, modelInputs, modelOutline } from './shared/upstream.ts';
 
 const options = z.strictObject({
-  model: nodeLink('model'),
-  method: quantizers.schema.prefault('int8'),
+  model: nodeLink('model').describe('The model to quantize.'),
+  method: quantizers.schema.prefault('int8').describe('How the weights are packed.'),
   weights: patterns.optional().describe('Default: every matrix, filter and table that the method can take.'),
 });
 

@@ -21,7 +21,11 @@ const options = z
     metric: expressionLink.describe(
       'An expression over metrics, such as `valid.accuracy` or `mean(valid.accuracy)`.',
     ),
-    mode: direction.optional().describe('A single known metric knows its own.'),
+    mode: direction
+      .optional()
+      .describe(
+        'Whether a higher or a lower `metric` is better. pipe knows this if it is just one of its own metrics.',
+      ),
     over: oneOrMany(z.string()).optional().describe('The axes to choose along. Default: all.'),
   })
   .overwrite((given) => ({ ...given, model: { ...given.model, over: given.over } }));

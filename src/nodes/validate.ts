@@ -36,7 +36,7 @@ const options = z.strictObject({
     .describe(
       '`{beam=1, minLength=1, maxLength, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`. `maxLength` defaults to twice the longest target.',
     ),
-  batchSize: count.default(128),
+  batchSize: count.default(128).describe('How many samples are scored at a time.'),
   maxBatches: count.optional().describe('Scores only so many batches: the same random sample every time.'),
 });
 

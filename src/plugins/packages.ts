@@ -2,6 +2,7 @@
 import { readFileSync, realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, sep } from 'node:path';
+import { remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { digestOf } from '../common/identity.ts';
 import { statIfPresent } from '../common/walk.ts';
@@ -73,27 +74,26 @@ export function isAsInstalled(path: string): boolean {
   return !file?.isFile() || !manifest || file.mtimeMs - manifest.mtimeMs < INSTALL_MS;
 }
 
+/** Where the project's package.json and npm's lock file say that a package came from. */
+function sourcesIn(project: string): (name: string, folder: string) => (string | undefined)[] {
+  const { dependencies, devDependencies } = readJson<Manifest>(join(project, 'package.json'));
+  const lockFile = join(project, 'node_modules', '.package-lock.json');
+  const { packages } = readJson<{ packages: Record<string, { resolved?: string }> }>(lockFile);
+  return (name, folder) => [
+    dependencies?.[name] ?? devDependencies?.[name],
+    packages?.[folder.slice(project.length + 1).replaceAll(sep, '/')]?.resolved,
+  ];
+}
+
 /** Tells the packages that are linked, copied from a folder or a repository, or patched. */
 function editableTest(): (folder: string, manifest: Manifest) => boolean {
-  const sources = new Map<string, (name: string, folder: string) => (string | undefined)[]>();
-  function sourcesIn(project: string): (name: string, folder: string) => (string | undefined)[] {
-    const { dependencies, devDependencies } = readJson<Manifest>(join(project, 'package.json'));
-    const { packages } = readJson<{ packages: Record<string, { resolved?: string }> }>(
-      join(project, 'node_modules', '.package-lock.json'),
-    );
-    return (name, folder) => [
-      dependencies?.[name] ?? devDependencies?.[name],
-      packages?.[folder.slice(project.length + 1).replaceAll(sep, '/')]?.resolved,
-    ];
-  }
+  const projects = new Map<string, ReturnType<typeof sourcesIn>>();
   return (folder, { name = '', version }) => {
     if (packageOf(folder) !== folder || /@(file|git)\+|patch_hash=/.test(folder)) return true;
     const [project] = folder.split(`${sep}node_modules${sep}`);
     if (statIfPresent(join(project, 'patches', `${name.replace('/', '+')}+${version}.patch`))) return true;
-    if (!sources.has(project)) sources.set(project, sourcesIn(project));
-    return !!sources
-      .get(project)?.(name, folder)
-      .some((source) => UNVERSIONED_SOURCE.test(source ?? ''));
+    const sourcesOf = remember(projects, project, () => sourcesIn(project));
+    return sourcesOf(name, folder).some((source) => UNVERSIONED_SOURCE.test(source ?? ''));
   };
 }
 

@@ -15,7 +15,9 @@ const options = z.strictObject({
   metric: metricLink()
     .optional()
     .describe('Such as `valid.accuracy`. Without one, the last epoch is chosen.'),
-  mode: direction.optional().describe('Known metrics know theirs.'),
+  mode: direction
+    .optional()
+    .describe('Whether a higher or a lower `metric` is better. pipe knows this for its own metrics.'),
   keepBest: count.optional().describe('Also keeps the best so many epochs, as `epoch-N`.'),
   keepLast: countFromZero.default(0).describe('Also keeps the last so many.'),
   keepEvery: count.optional().describe('Also keeps every Nth.'),

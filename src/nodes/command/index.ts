@@ -26,6 +26,7 @@ import { inferReads } from './infer.ts';
 import { readMetrics } from './metrics.ts';
 import { runProcess } from './process.ts';
 import { type Piece, plainText, shellScript } from './script.ts';
+import { UNKNOWN } from './shell.ts';
 
 const asTemplate = (word: unknown): Template => ({
   $link: 'template',
@@ -73,17 +74,15 @@ interface Command {
   quoting?: number;
 }
 
-/** Stands for an upstream output, which is an input already. */
-const UPSTREAM = '\0';
-
 function infer(
   { options: given }: PipelineNode<Options>,
   folder: string,
   isWritten: (path: string) => boolean,
 ): Inferred {
   const { run, env = {}, inputs = [], outputs = [] } = given;
+  // An upstream output is an input already, so its path is of no interest here.
   const piecesOf = ({ parts }: Template): Piece[] =>
-    parts.map((part) => (isLink(part) ? { param: [UPSTREAM] } : part));
+    parts.map((part) => (isLink(part) ? { param: [UNKNOWN] } : part));
   const textOf = (template: Template): string => plainText(piecesOf(template), {});
   const script = Array.isArray(run) ? undefined : shellScript(piecesOf(run), {});
   const { paths, variables } = inferReads({

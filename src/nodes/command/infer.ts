@@ -19,7 +19,7 @@ import {
   quotedPaths,
   variablesRead,
 } from './imports.ts';
-import { type Mentions, mentionsIn } from './shell.ts';
+import { type Mentions, mentionsIn, UNKNOWN } from './shell.ts';
 
 /** What is installed belongs to the machine, as the runtime does, and is in no key. */
 const SYSTEM =
@@ -78,10 +78,14 @@ function readScript(path: string, hint?: Language): Script | undefined {
   return language && { language, text };
 }
 
+function isKnown(text: string): boolean {
+  return text !== '' && !text.includes(UNKNOWN);
+}
+
 /** A word, and the paths within one such as `--config=a.yaml`, `a.csv,b.csv` or `@args.txt`. */
 function partsOf(word: string): string[] {
   const parts = word.includes('\n') || word.includes('://') ? [] : unique([word, ...word.split(/[=,:@]/)]);
-  return parts.filter((part) => part !== '' && part.length < 1024);
+  return parts.filter((part) => isKnown(part) && part.length < 1024);
 }
 
 function splitGlob(text: string): { base: string; glob?: string } {
@@ -152,7 +156,7 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
 
   /** Takes a path as an input, unless it cannot be one. If it is a script, what that names is taken too. */
   function add(absolute: string, naming: Naming): void {
-    if (!lstatIfPresent(absolute) && !isWritten(absolute)) return;
+    if (!isKnown(absolute) || !(lstatIfPresent(absolute) || isWritten(absolute))) return;
     const { glob, isQuoted, isImport } = naming;
     const [real, stats] = [realPath(absolute), statIfPresent(absolute)];
     const isDevice = stats && !stats.isFile() && !stats.isDirectory();
@@ -217,7 +221,7 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
     for (const path of mentions.written.flatMap(everywhere)) written.add(realPath(path));
     for (const path of mentions.mayWrite.flatMap(everywhere)) mayWrite.add(realPath(path));
     const lists = [...mentions.searchPaths, environment('PYTHONPATH') ?? ''];
-    pythonPath.push(...lists.flatMap((list) => list.split(':').filter(Boolean)).flatMap(everywhere));
+    pythonPath.push(...lists.flatMap((list) => list.split(':').filter(isKnown)).flatMap(everywhere));
     for (const name of mentions.variables) variableNames.add(name);
 
     for (const word of mentions.shellScripts) addWord(word, folders, { language: 'shell' });

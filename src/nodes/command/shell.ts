@@ -29,7 +29,8 @@ type Variables = (name: string) => string | undefined;
 
 /** A loop's body is read once for each of its words, up to this many times. */
 const MOST_ROUNDS = 100;
-const UNKNOWN = '\0';
+/** Stands for text that is known only when the command runs. No path can hold it. */
+export const UNKNOWN = '\0';
 const SHELLS = /^(sh|bash|dash|zsh|ksh|source|\.)$/;
 const CHANGES_ITS_ARGUMENTS = /^(tee|touch|mkdir|rm|rmdir)$/;
 const PRINTS_ITS_ARGUMENTS = /^(echo|printf)$/;
