@@ -24,6 +24,13 @@ export function remember<Key, Value>(map: MapLike<Key, Value>, key: Key, make: (
   return map.get(key) as Value;
 }
 
+/** As Map.groupBy, which Node 20 lacks. */
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) remember(groups, keyOf(item), () => []).push(item);
+  return groups;
+}
+
 export function range(length: number): number[] {
   return Array.from({ length }, (_, index) => index);
 }
@@ -36,6 +43,11 @@ export function sum(values: Iterable<number>): number {
 
 export function mean(values: readonly number[]): number {
   return sum(values) / values.length;
+}
+
+/** Over n − 1. */
+export function sampleDeviation(values: readonly number[], centre = mean(values)): number {
+  return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
 }
 
 export function unique<T>(values: Iterable<T>): T[] {
