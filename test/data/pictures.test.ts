@@ -97,6 +97,22 @@ test('the short cut for small PNG files gives the pixels that sharp does, under 
   expect([...filters].sort()).toEqual(range(5));
 });
 
+test('a small PNG file is left to sharp unless it is plain', async () => {
+  const plain = () => picture(3, 4, (row, column) => [60 * row, 60 * column, 7]);
+  const others = [
+    plain().png({ palette: true }),
+    plain().png({ progressive: true }),
+    plain().ensureAlpha(0.5).png(),
+    plain().toColourspace('rgb16').png(),
+    plain().withIccProfile('p3').png(),
+    plain().resize(129, 128).png(),
+  ];
+  for (const other of others) expect(decodeSmallPng(await other.toBuffer())).toBeUndefined();
+  const whole = await plain().png().toBuffer();
+  expect(decodeSmallPng(whole).shape).toEqual([3, 4, 3]);
+  for (const length of range(whole.length)) expect(decodeSmallPng(whole.subarray(0, length))).toBeUndefined();
+});
+
 test('a photograph is turned as its EXIF says', async () => {
   const lying = await picture(1, 2, (_, column) => [100 * column])
     .withMetadata({ orientation: 6 })

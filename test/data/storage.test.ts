@@ -4,7 +4,7 @@ import { range } from '../../src/common/collections.ts';
 import { UserError } from '../../src/common/errors.ts';
 import { batchStream } from '../../src/data/batching/stream.ts';
 import { readers } from '../../src/data/formats/index.ts';
-import { decoded } from '../../src/data/loading/workspace.ts';
+import { decoded } from '../../src/data/loading/decode.ts';
 import { blobPath } from '../../src/engine/store/blobs.ts';
 import { readListing } from '../../src/engine/store/trees.ts';
 import { floats } from '../../src/tensors/arrays.ts';

@@ -3,7 +3,7 @@ import { chunks, range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { permutation, randomStream, shuffled } from '../../common/random.ts';
 import type { SplitFacts } from '../columns.ts';
-import { byLabel } from '../splits/selection.ts';
+import { byLabel } from '../splits/holdout.ts';
 import { labelsOf, lengthsOf, type Split } from '../splits/split.ts';
 
 export interface Limits {

@@ -30,9 +30,11 @@ export function warnOfNearDuplicates(
   const seen = new Map<string, string>();
   for (const name of names) {
     const key = name.toLowerCase().replace(/\.$/, '');
-    const twin = seen.get(key);
-    if (twin !== undefined) {
-      warn(`${holder} both "${twin}" and "${name}". They count as two; if they are one, spell them alike.`);
+    const earlier = seen.get(key);
+    if (earlier !== undefined) {
+      warn(
+        `${holder} both "${earlier}" and "${name}". They count as two; if they are one, spell them alike.`,
+      );
       return;
     }
     seen.set(key, name);

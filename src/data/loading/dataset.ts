@@ -14,8 +14,8 @@ import { membershipOf } from '../splits/membership.ts';
 import { hasHoldout, pickSplits, type Selection, type SplitRows } from '../splits/selection.ts';
 import { countClasses, countLengths } from '../splits/split.ts';
 import { type PutFile, type SplitWriter, splitWriter } from '../storage/write.ts';
+import { decoded } from './decode.ts';
 import { resolveClasses, type Scan, scan } from './scan.ts';
-import { decoded } from './workspace.ts';
 
 export interface SplitsOptions {
   /** The splits that are read from files, `train` first. */

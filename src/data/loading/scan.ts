@@ -47,6 +47,11 @@ function encode({ numbers, firstNames, codes }: Categorical, value: string | num
   codes.push(remember(numbers, value, () => firstNames.push(name) - 1));
 }
 
+/** Its values as text, in the order of their codes. */
+function namesOf(categorical?: Categorical): string[] {
+  return [...(categorical?.numbers.keys() ?? [])].map(String);
+}
+
 /** Whether numbers are something to be measured, and not the names of classes. */
 function isQuantity({ numbers, codes }: Categorical, warn: Warn): boolean {
   if ([...numbers.keys()].some((value) => !Number.isInteger(value))) return true;
@@ -115,7 +120,7 @@ function hasClasses(scans: Record<string, Scan>, { classes, perClass }: Selectio
 }
 
 function chooseClasses(scans: Record<string, Scan>, selection: Selection): string[] {
-  const namesIn = ({ labels }: Scan): string[] => [...(labels?.numbers.keys() ?? [])].map(String);
+  const namesIn = ({ labels }: Scan): string[] => namesOf(labels);
   const all = sortedNames(Object.values(scans).flatMap(namesIn));
   const absent = selection.classes?.findIndex((name) => !all.includes(name)) ?? -1;
   if (absent >= 0) {
@@ -139,13 +144,12 @@ function chooseClasses(scans: Record<string, Scan>, selection: Selection): strin
 
 function poolOf({ fingerprints, labels, groups, count }: Scan, kept: Source['labels']): Pool | undefined {
   if (!fingerprints) return undefined;
-  const names = [...(labels?.numbers.keys() ?? [])].map(String);
+  const names = namesOf(labels);
   const places = new Map(sortedNames(names).map((name, place) => [name, place]));
-  const groupNames = [...groups.numbers.keys()].map(String);
   return {
     fingerprints,
     strata: kept && labels && Int32Array.from(labels.codes, (code) => places.get(names[code]) as number),
-    groups: groups.codes.length === count ? { codes: groups.codes, names: groupNames } : undefined,
+    groups: groups.codes.length === count ? { codes: groups.codes, names: namesOf(groups) } : undefined,
     isKept: (row) => kept?.[row] !== -1,
   };
 }
@@ -169,7 +173,7 @@ export function resolveClasses(scans: Record<string, Scan>, selection: Selection
     const { count, labels, firstLabelled } = found;
     if (classes && firstLabelled && !labels)
       throw new UserError(`The targets are classes, but that of ${firstLabelled} is not.`, ['splits', split]);
-    const renumbered = [...(labels?.numbers.keys() ?? [])].map((name) => numbers.get(String(name)) ?? -1);
+    const renumbered = namesOf(labels).map((name) => numbers.get(name) ?? -1);
     const kept = classes && labels && Int32Array.from(labels.codes, (code) => renumbered[code]);
     return { count, labels: kept, pool: poolOf(found, kept) };
   });

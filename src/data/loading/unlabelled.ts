@@ -20,7 +20,8 @@ import { canReshape, pictureTransform, storedPicture } from '../modalities/pictu
 import { cellTransform } from '../modalities/rows.ts';
 import { soundTransform, storedWave } from '../modalities/sounds.ts';
 import { tokenizerOf } from '../text/tokenizers.ts';
-import { decoded, openWorkspace } from './workspace.ts';
+import { decoded } from './decode.ts';
+import { openWorkspace } from './workspace.ts';
 
 export interface UnlabelledOptions {
   batchSize?: number;

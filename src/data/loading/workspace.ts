@@ -1,7 +1,7 @@
-// What the passes over a data set share: scratch files, warnings, and decoding several samples at a time.
+// What the passes over a data set share: scratch files, and warnings that are given only once.
 import { rmSync } from 'node:fs';
 import { remember } from '../../common/collections.ts';
-import { inputsOfSample, type Reading, type Sample, type Value } from '../formats/reader.ts';
+import type { Reading } from '../formats/reader.ts';
 
 export interface Workspace extends Pick<Reading, 'scratch' | 'warn'> {
   close(): void;
@@ -25,26 +25,4 @@ export function openWorkspace(freshPath: () => string, warn: (message: string) =
       for (const path of paths) rmSync(path, { force: true });
     },
   };
-}
-
-/**
- * Decodes up to `atOnce` samples at a time. They come out in the order in which they went in,
- * and so do their errors, so that nothing depends on `atOnce`.
- */
-export async function* decoded<Item extends { sample: Sample }>(
-  items: AsyncIterable<Item>,
-  atOnce: number,
-): AsyncGenerator<[Item, Value[]]> {
-  const started: [Item, Promise<Value[]>][] = [];
-  const oldest = async (): Promise<[Item, Value[]]> => {
-    const [item, values] = started.shift() as [Item, Promise<Value[]>];
-    return [item, await values];
-  };
-  for await (const item of items) {
-    const values = inputsOfSample(item.sample);
-    values.catch(() => undefined);
-    started.push([item, values]);
-    if (started.length >= atOnce) yield await oldest();
-  }
-  while (started.length > 0) yield await oldest();
 }

@@ -20,10 +20,14 @@ export interface Pool {
   isKept(row: number): boolean;
 }
 
-export function groupBy<Key>(rows: readonly number[], keyOf: (row: number) => Key): Map<Key, number[]> {
+function groupBy<Key>(rows: readonly number[], keyOf: (row: number) => Key): Map<Key, number[]> {
   const groups = new Map<Key, number[]>();
   for (const row of rows) remember(groups, keyOf(row), () => []).push(row);
   return groups;
+}
+
+export function byLabel(rows: readonly number[], labels?: ArrayLike<number>): number[][] {
+  return [...groupBy(rows, (row) => labels?.[row] ?? 0)].sort(([a], [b]) => a - b).map(([, group]) => group);
 }
 
 /** The items, in the order of a hash of `salt` and of their names. */
@@ -32,12 +36,6 @@ export function ranked<Item>(items: readonly Item[], nameOf: (item: Item) => str
   return range(items.length)
     .sort((a, b) => ranks[a] - ranks[b])
     .map((index) => items[index]);
-}
-
-/** `valid` and `test` take from the two ends of one ranking, so that neither moves the other. */
-function rankedFor<Item>(split: string, seed: number, items: Item[], nameOf: (item: Item) => string): Item[] {
-  const order = ranked(items, nameOf, `${seed} holdout ${split === 'test' ? 'valid' : split}`);
-  return split === 'test' ? order.reverse() : order;
 }
 
 /** Rows that go to one side together, and what they are ranked by. */
@@ -82,7 +80,8 @@ function takeNearly([[, first], ...others]: readonly Unit[], size: number): numb
 }
 
 /** Each class gives its share of `size`, and those with the largest remainders give one more. */
-function quotasOf(counts: readonly number[], size: number): number[] {
+function quotasOf(classes: readonly number[][], size: number): number[] {
+  const counts = classes.map(({ length }) => length);
   const total = sum(counts);
   const exact = counts.map((count) => (count * size) / total);
   const shortfall = size - sum(exact.map(Math.floor));
@@ -93,19 +92,20 @@ function quotasOf(counts: readonly number[], size: number): number[] {
 
 function take(pool: Pool, rows: number[], split: string, size: number, seed: number): number[] {
   const { fingerprints, strata, groups, isKept } = pool;
-  const inRank = (units: Unit[]): Unit[] => rankedFor(split, seed, units, ([name]) => name);
+  function inRank(units: Unit[]): Unit[] {
+    // `valid` and `test` take from the two ends of one ranking, so that neither moves the other.
+    const order = ranked(units, ([name]) => name, `${seed} holdout ${split === 'test' ? 'valid' : split}`);
+    return split === 'test' ? order.reverse() : order;
+  }
   if (groups) {
     const units = [...groupBy(rows, (row) => groups.names[groups.codes[row]])];
     if (units.filter(([, members]) => members.some(isKept)).length < 2)
       throw new UserError('All samples are of one group, so none can be held out.', ['groupBy']);
     return takeNearly(inRank(units), size);
   }
-  const classes = [...groupBy(rows, (row) => strata?.[row] ?? 0)].sort(([a], [b]) => a - b);
-  const quotas = quotasOf(
-    classes.map(([, members]) => members.length),
-    size,
-  );
-  return classes.flatMap(([, members], index) =>
+  const classes = byLabel(rows, strata);
+  const quotas = quotasOf(classes, size);
+  return classes.flatMap((members, index) =>
     takeExactly(inRank(unitsOf(members, fingerprints)), quotas[index]),
   );
 }

@@ -2,7 +2,7 @@
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { randomStream, shuffled } from '../../common/random.ts';
-import { groupBy, holdOut, type Pool, ranked } from './holdout.ts';
+import { byLabel, holdOut, type Pool, ranked } from './holdout.ts';
 
 export interface Selection {
   classes?: string[];
@@ -28,10 +28,6 @@ export interface Source {
 export interface SplitRows {
   source: string;
   rows: number[];
-}
-
-export function byLabel(rows: readonly number[], labels: Source['labels']): number[][] {
-  return [...groupBy(rows, (row) => labels?.[row] ?? 0)].sort(([a], [b]) => a - b).map(([, group]) => group);
 }
 
 type Draw = (rows: readonly number[], size: number) => number[];

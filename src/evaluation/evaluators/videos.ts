@@ -4,7 +4,7 @@ import { permutation, randomStream } from '../../common/random.ts';
 import type { Program } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
 import { collateFrames } from '../../data/batching/frames.ts';
-import { byLabel } from '../../data/splits/selection.ts';
+import { byLabel } from '../../data/splits/holdout.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { concatRows, type NdArray, takeRows } from '../../tensors/arrays.ts';

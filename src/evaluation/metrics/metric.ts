@@ -36,17 +36,23 @@ export function versioned(choice: Choice, targets: Column): Choice {
   return { ...choice, version: metrics.create(choice).versionFor?.(targets) ?? choice.version };
 }
 
-/** A meter for one sum divided by another. */
-export function ratioMeter(
+/** A metric that is one sum divided by another. `measure` gives the terms of both for a batch. */
+export function ratioMetric(
   name: string,
-  measure: (predictions: Predictions) => Iterable<[part: number, whole: number]>,
+  direction: Direction,
+  takes: Metric['takes'],
+  measure: (predictions: Predictions, targets: Column) => Iterable<[part: number, whole: number]>,
   finish = (ratio: number): number => ratio,
-): Meter {
-  let [parts, wholes] = [0, 0];
-  return {
-    add(predictions) {
-      for (const [part, whole] of measure(predictions)) [parts, wholes] = [parts + part, wholes + whole];
-    },
-    result: () => ({ metrics: { [name]: finish(parts / wholes) } }),
-  };
+): Metric {
+  function start(targets: Column): Meter {
+    let [parts, wholes] = [0, 0];
+    return {
+      add(predictions) {
+        for (const [part, whole] of measure(predictions, targets))
+          [parts, wholes] = [parts + part, wholes + whole];
+      },
+      result: () => ({ metrics: { [name]: finish(parts / wholes) } }),
+    };
+  }
+  return { reports: { [name]: direction }, takes, start };
 }

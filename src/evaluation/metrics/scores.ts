@@ -4,7 +4,7 @@ import { mean, range, sum } from '../../common/collections.ts';
 import { count } from '../../common/schema.ts';
 import { type Column, outputCount, PAD, UNKNOWN } from '../../data/columns.ts';
 import { argMax, takeRows } from '../../tensors/arrays.ts';
-import { type Meter, metrics, type Predictions, ratioMeter } from './metric.ts';
+import { type Metric, metrics, type Predictions, ratioMetric } from './metric.ts';
 
 /** The scores and the right class of each sample, or of each token that is not padding. */
 function* decisions(
@@ -20,17 +20,10 @@ function* decisions(
   }
 }
 
-function meanOver(
-  name: string,
-  column: Column,
-  measure: (scores: ArrayLike<number>, label: number) => number,
-  finish?: (mean: number) => number,
-): Meter {
-  return ratioMeter(
-    name,
-    (predictions) => Array.from(decisions(predictions, column), (decision) => [measure(...decision), 1]),
-    finish,
-  );
+/** The terms of a mean of `measure` over the samples or the tokens. */
+function meanOf(measure: (scores: ArrayLike<number>, label: number) => number) {
+  return (predictions: Predictions, column: Column): [number, number][] =>
+    Array.from(decisions(predictions, column), (decision) => [measure(...decision), 1]);
 }
 
 /** Of equal scores the first counts as higher, as with argmax. NaN is never right. */
@@ -42,17 +35,18 @@ function isInTop(k: number, scores: ArrayLike<number>, label: number): boolean {
   return higher < k && !Number.isNaN(scores[label]);
 }
 
+function topK(name: string, k: number): Metric {
+  const hits = meanOf((scores, label) => +isInTop(k, scores, label));
+  return ratioMetric(name, 'max', ['classes', 'text'], hits);
+}
+
 metrics.define({
   type: 'accuracy',
   version: 1,
   description:
     'The share of samples, or of tokens, whose class scores highest. Always reported for classes and text.',
   options: {},
-  create: () => ({
-    reports: { accuracy: 'max' },
-    takes: ['classes', 'text'],
-    start: (column) => meanOver('accuracy', column, (scores, label) => +isInTop(1, scores, label)),
-  }),
+  create: () => topK('accuracy', 1),
 });
 
 metrics.define({
@@ -60,11 +54,7 @@ metrics.define({
   version: 1,
   description: 'The share whose class is among the `k` highest. Reported as `top5`, for example.',
   options: { k: count.default(5).describe('The right class must be among this many.') },
-  create: ({ k }) => ({
-    reports: { [`top${k}`]: 'max' },
-    takes: ['classes', 'text'],
-    start: (column) => meanOver(`top${k}`, column, (scores, label) => +isInTop(k, scores, label)),
-  }),
+  create: ({ k }) => topK(`top${k}`, k),
 });
 
 metrics.define({
@@ -73,20 +63,15 @@ metrics.define({
   description:
     'The share of texts in which every right token scores highest. Greedy decoding gets just these right, and this takes one pass.',
   options: {},
-  create: () => ({
-    reports: { exactMatch: 'max' },
-    takes: ['text'],
-    start: (column) =>
-      ratioMeter('exactMatch', ({ output, targets }) =>
-        range(targets.shape[0]).map((row) => {
-          const tokens = [
-            ...decisions({ output: takeRows(output, [row]), targets: takeRows(targets, [row]) }, column),
-          ];
-          // The data's own token is not UNKNOWN, so a model that lacks it has not written it.
-          return [+tokens.every(([scores, label]) => label !== UNKNOWN && isInTop(1, scores, label)), 1];
-        }),
-      ),
-  }),
+  create: () =>
+    ratioMetric('exactMatch', 'max', ['text'], ({ output, targets }, column) =>
+      range(targets.shape[0]).map((row) => {
+        const sample = { output: takeRows(output, [row]), targets: takeRows(targets, [row]) };
+        const tokens = [...decisions(sample, column)];
+        // UNKNOWN stands for a token that the model lacks, so predicting it is no match.
+        return [+tokens.every(([scores, label]) => label !== UNKNOWN && isInTop(1, scores, label)), 1];
+      }),
+    ),
 });
 
 function negativeLogLikelihood(scores: ArrayLike<number>, label: number): number {
@@ -101,11 +86,8 @@ metrics.define({
   version: 1,
   description: 'e to the mean cross entropy of a token, with no smoothing. Always reported for text.',
   options: {},
-  create: () => ({
-    reports: { perplexity: 'min' },
-    takes: ['text', 'classes'],
-    start: (column) => meanOver('perplexity', column, negativeLogLikelihood, Math.exp),
-  }),
+  create: () =>
+    ratioMetric('perplexity', 'min', ['text', 'classes'], meanOf(negativeLogLikelihood), Math.exp),
 });
 
 metrics.define({
@@ -113,14 +95,10 @@ metrics.define({
   version: 1,
   description: 'The mean absolute error.',
   options: {},
-  create: () => ({
-    reports: { mae: 'min' },
-    takes: ['values'],
-    start: () =>
-      ratioMeter('mae', ({ output, targets }) =>
-        Array.from(output.values, (value, at) => [Math.abs(value - targets.values[at]), 1]),
-      ),
-  }),
+  create: () =>
+    ratioMetric('mae', 'min', ['values'], ({ output, targets }) =>
+      Array.from(output.values, (value, at) => [Math.abs(value - targets.values[at]), 1]),
+    ),
 });
 
 interface Tally {

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { mean, range, unique } from '../../common/collections.ts';
 import type { Column } from '../../data/columns.ts';
 import { wordsOf } from '../../data/text/tokenizers.ts';
-import { metrics, ratioMeter } from './metric.ts';
+import { metrics, ratioMetric } from './metric.ts';
 
 const ORDERS = 4;
 
@@ -94,16 +94,13 @@ for (const [unit, cut] of Object.entries(UNITS)) {
     description: `The ${unit}s to insert, delete or replace, over the ${unit}s that were wanted.`,
     options: {},
     create: () => ({
-      reports: { [type]: 'min' },
-      takes: ['text'],
+      ...ratioMetric(type, 'min', ['text'], ({ texts = [] }, column) =>
+        texts.map((pair) => {
+          const wanted = cut(pair.wanted, column);
+          return [editDistance(cut(pair.written, column), wanted), wanted.length];
+        }),
+      ),
       decodes: true,
-      start: (column) =>
-        ratioMeter(type, ({ texts = [] }) =>
-          texts.map((pair) => {
-            const wanted = cut(pair.wanted, column);
-            return [editDistance(cut(pair.written, column), wanted), wanted.length];
-          }),
-        ),
     }),
   });
 }
@@ -114,13 +111,10 @@ metrics.define({
   description: 'The share of samples with any mistake.',
   options: {},
   create: () => ({
-    reports: { sequenceErrorRate: 'min' },
-    takes: ['text'],
+    ...ratioMetric('sequenceErrorRate', 'min', ['text'], ({ texts = [] }) =>
+      texts.map(({ written, wanted }) => [+(editDistance(written, wanted) > 0), 1]),
+    ),
     decodes: true,
-    start: () =>
-      ratioMeter('sequenceErrorRate', ({ texts = [] }) =>
-        texts.map(({ written, wanted }) => [+(editDistance(written, wanted) > 0), 1]),
-      ),
   }),
 });
 

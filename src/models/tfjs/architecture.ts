@@ -185,10 +185,8 @@ export function layersArchitecture(
     const wanted = { inputShape, outputs: purpose.outputs ?? 0, tokens: vocabularySize(input) };
     const built = buildLayers(() => make(wanted), isStrict);
     const taken = built.model.inputs[0].shape.slice(1);
-    if (
-      taken.length !== inputShape.length ||
-      taken.some((length, axis) => length !== null && length !== inputShape[axis])
-    ) {
+    const fits = taken.every((length, axis) => length === null || length === inputShape[axis]);
+    if (taken.length !== inputShape.length || !fits) {
       const shown = (shape: (number | null)[]): string => shapeText(shape.map((length) => length ?? -1));
       throw new UserError(
         `The tf.layers model takes ${shown(taken)} for each sample, but the data has ${shown(inputShape)}.`,

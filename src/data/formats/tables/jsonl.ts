@@ -25,7 +25,7 @@ function parsed(text: string, place: string): unknown {
 }
 
 /** `{a: {b: 1}}` has the column `a.b`. */
-export function flattened(object: Record<string, unknown>, prefix = ''): [string, unknown][] {
+function flattened(object: Record<string, unknown>, prefix = ''): [string, unknown][] {
   return Object.entries(object).flatMap(([name, value]) =>
     isPlainObject(value) ? flattened(value, `${prefix}${name}.`) : [[prefix + name, value]],
   );
@@ -38,11 +38,10 @@ export function objectRows(file: SourceFile): (object: unknown, place: string) =
     if (!isPlainObject(object))
       throw new UserError(`${file.name}, ${place}, is not an object, such as {"size": 3, "kind": "a"}.`);
     const entries = flattened(object);
-    if (
-      entries.length !== heading.names.length ||
-      entries.some(([name], index) => name !== heading.names[index])
-    )
-      heading = { ...heading, names: entries.map(([name]) => name) };
+    const names = entries.map(([name]) => name);
+    const isSame =
+      names.length === heading.names.length && names.every((name, at) => name === heading.names[at]);
+    if (!isSame) heading = { ...heading, names };
     return { place, heading, values: entries.map(([, value]) => value) };
   };
 }

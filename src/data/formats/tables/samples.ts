@@ -51,19 +51,10 @@ function planFor(heading: Heading, file: SourceFile, options: TableOptions, read
   const names = heading.names.map(columnName);
   const twice = names.find((name, place) => !UNNAMED.test(name) && names.indexOf(name) < place);
   if (twice) throw new UserError(`${file.name} has two columns called "${twice}". Rename one.`);
-  const {
-    features = reading.forModel?.columns,
-    ignore = [],
-    numeric = [],
-    categorical = [],
-    missing = MISSING,
-  } = options;
-  const others = [
-    ...ignore,
-    ...[reading.target, features ? undefined : reading.groupBy].flatMap((name) =>
-      name ? columnName(name) : [],
-    ),
-  ];
+  const { ignore = [], numeric = [], categorical = [], missing = MISSING } = options;
+  const features = options.features ?? reading.forModel?.columns;
+  const roles = [reading.target, features ? undefined : reading.groupBy];
+  const others = [...ignore, ...roles.flatMap((name) => (name ? columnName(name) : []))];
   const isFeature = (name: string): boolean =>
     !UNNAMED.test(name) && !others.includes(name) && (features?.includes(name) ?? true);
   const placesOf = (test: (name: string) => boolean): number[] =>
