@@ -1,9 +1,12 @@
 import * as z from 'zod';
+import { range } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import { check, count, type Direction, oneOrMany, sentenceOf } from '../common/schema.ts';
-import { type Column, type DataFacts, describeColumn } from '../data/columns.ts';
-import { type Search, searchOptions } from '../evaluation/decoding/beam-search.ts';
+import { type Column, type DataFacts, describeColumn, type TextColumn } from '../data/columns.ts';
+import { tokenReader } from '../data/modalities/texts.ts';
+import type { Split } from '../data/splits/split.ts';
+import { searchOptions } from '../evaluation/decoding/beam-search.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/metrics/validation.ts';
 import type { Definition } from '../models/definition.ts';
@@ -20,7 +23,7 @@ import {
   seriesOptions,
   subjectOf,
 } from './shared/series.ts';
-import { checkFits, definitionOf, modelInputs, splitNamed } from './shared/upstream.ts';
+import { checkFits, definitionOf, modelInputs, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
 
 const options = z.strictObject({
   ...seriesOptions,
@@ -41,6 +44,7 @@ const options = z.strictObject({
 });
 
 type Options = z.output<typeof options>;
+type Scoring = Omit<Validation, 'decode'> & Pick<Options, 'decode'>;
 
 const ALWAYS: Partial<Record<Column['kind'], string[]>> = {
   classes: ['accuracy'],
@@ -70,12 +74,22 @@ function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Cho
   return [...always.map(metrics.choose), ...wanted.map((choice) => versioned(choice, targets as Column))];
 }
 
-/** A model that has yet to learn to stop writes up to the limit, at a cost that grows with its square. So the limit follows the data. */
-function searchFor(given: Options, { splits }: DataFacts): Search {
-  const lengths = prefixedSplits(given).flatMap(([name]) => splits[name].lengths ?? []);
-  const longest = lengths.reduce((most, [, target]) => Math.max(most, target - 1), 1);
-  const { maxLength = 2 * longest, ...search } = given.decode ?? searchOptions.parse({});
-  return { ...search, maxLength };
+/** An untrained model writes up to the limit, at a cost that grows with its square. So the limit follows the data. */
+function defaultMaxLength(lengthsWithEnd: readonly number[]): number {
+  return 2 * lengthsWithEnd.reduce((most, length) => Math.max(most, length - 1), 1);
+}
+
+/** The data's record has its lengths in its own tokens. If the model has others, `run` has to measure them. */
+function searchFor(given: Options, facts: DataFacts, targets: Column | undefined): Scoring['decode'] {
+  const search = given.decode ?? searchOptions.parse({});
+  if (search.maxLength || tokenizeDifferently(facts.targets, targets)) return search;
+  const lengths = prefixedSplits(given).flatMap(([name]) => facts.splits[name].lengths ?? []);
+  return { ...search, maxLength: defaultMaxLength(lengths.map(([, target]) => target)) };
+}
+
+function targetLengths(split: Split, model: Column | undefined): number[] {
+  const tokensOf = tokenReader(split.targets as TextColumn, model as TextColumn);
+  return range(split.count).map((row) => tokensOf(split.read([row])[0].targets).length);
 }
 
 function storedLoss(loss: Choice): Choice {
@@ -88,7 +102,7 @@ function storedLoss(loss: Choice): Choice {
   );
 }
 
-function settle(given: Options, definition: Definition, facts: DataFacts): Validation {
+function settle(given: Options, definition: Definition, facts: DataFacts): Scoring {
   const network = networkOf(definition);
   const name = outputNamed(network, given.head);
   const output = network.outputs[name];
@@ -113,7 +127,7 @@ function settle(given: Options, definition: Definition, facts: DataFacts): Valid
     throw new UserError('No metric reads what the model writes. Add one, such as `metrics: [bleu]`.', [
       'decode',
     ]);
-  const decode = decodes ? searchFor(given, facts) : undefined;
+  const decode = decodes ? searchFor(given, facts, columns.targets) : undefined;
   return {
     output: name,
     loss,
@@ -126,7 +140,7 @@ function settle(given: Options, definition: Definition, facts: DataFacts): Valid
 }
 
 /** The input `dataN` is the split whose metrics' names start with `prefixes[N]`. */
-type Validating = Validation & { prefixes: string[] };
+type Validating = Scoring & { prefixes: string[] };
 
 export const validate = defineNode<Options, Validating>({
   type: 'validate',
@@ -174,15 +188,18 @@ export const validate = defineNode<Options, Validating>({
 
   run: (step) =>
     withModel(step, async (session, network) => {
+      const { prefixes, output, decode } = step.options;
+      const splits = prefixes.map((_, index) => readSplit(step, `data${index}`));
+      const { targets } = network.outputs[output].columns;
+      const measured = (): number =>
+        defaultMaxLength(splits.flatMap((split) => targetLengths(split, targets)));
+      const scoring = {
+        ...step.options,
+        decode: decode && { ...decode, maxLength: decode.maxLength ?? measured() },
+      };
       const all = { metrics: {}, files: {} };
-      for (const [index, prefix] of step.options.prefixes.entries()) {
-        const found = await validateSplit(
-          session,
-          network,
-          readSplit(step, `data${index}`),
-          step.options,
-          batchReporter(step),
-        );
+      for (const [index, prefix] of prefixes.entries()) {
+        const found = await validateSplit(session, network, splits[index], scoring, batchReporter(step));
         Object.assign(all.metrics, prefixed(prefix, found.metrics));
         Object.assign(all.files, prefixed(prefix, found.files));
       }

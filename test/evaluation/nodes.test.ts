@@ -126,6 +126,28 @@ describe('validate', () => {
     expect(report.metrics('cut@1')).toMatchObject({ accuracy: 1, sequenceErrorRate: 0.6 });
   });
 
+  test("the default `maxLength` counts the model's tokens, and not the data node's", async () => {
+    const words = ['abc', 'cab', 'bacca', 'ccb'];
+    const backwards = words.map((word) => [...word].reverse().join(''));
+    const files = { 'source.txt': words.join('\n'), 'target.txt': backwards.join('\n') };
+    const inWords = { ...REVERSAL_DATA, holdout: undefined };
+    const format = { type: 'parallelText', inputTokens: 'characters', targetTokens: 'characters' };
+    const writing = (more) => validating({ split: 'train', metrics: ['characterErrorRate'], ...more });
+    const report = await inProcessProject(files).run(
+      basics({
+        data: { ...inWords, format },
+        inWords,
+        net: { arch: { ...TINY_TRANSFORMER, width: 16 } },
+        train: { batchSize: 4, updatesPerEpoch: 100, optimizer: { type: 'adam', lr: 0.01 } },
+        same: writing(),
+        other: writing({ data: 'inWords' }),
+        cut: writing({ data: 'inWords', decode: { maxLength: 2 } }),
+      }),
+    );
+    const rates = ['same@1', 'other@1', 'cut@1'].map((id) => report.metrics(id).characterErrorRate);
+    expect(rates).toEqual([0, 0, 6 / 14]);
+  });
+
   test.each([
     [{ split: 'test' }, 'has no split "test"'],
     [{ metrics: 'bleu' }, 'bleu cannot be computed'],

@@ -1,10 +1,11 @@
 // What node types ask about the nodes that they refer to, while a run is planned.
 import { UserError } from '../../common/errors.ts';
 import { listed, suggestion } from '../../common/format.ts';
+import { sameValue } from '../../common/identity.ts';
 import { findLinks, type MetricLink, type NodeLink } from '../../common/links.ts';
 import type { Direction } from '../../common/schema.ts';
 import { collator } from '../../data/batching/collate.ts';
-import type { Columns, DataFacts, SplitFacts } from '../../data/columns.ts';
+import type { Column, Columns, DataFacts, SplitFacts } from '../../data/columns.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
@@ -86,6 +87,12 @@ export function splitNamed(facts: DataFacts, data: NodeLink, name: string): Spli
   throw new UserError(
     `"${data.name}" has no split "${name}". ${suggestion(name, Object.keys(facts.splits))}${carve}`,
   );
+}
+
+/** Whether two columns cut one text into different numbers of tokens. The vocabulary alone does not change that number. */
+export function tokenizeDifferently(a: Column | undefined, b: Column | undefined): boolean {
+  if (a?.kind !== 'text' || b?.kind !== 'text') return false;
+  return !sameValue([a.separator, a.merges, a.tokenizer], [b.separator, b.merges, b.tokenizer]);
 }
 
 /** Throws a UserError unless a model with these columns can read the split. */
