@@ -4,13 +4,7 @@ import { allOf, sum, unique } from '../common/collections.ts';
 import type { Pipeline, Step } from '../engine/node-type.ts';
 import { type Amount, openRemote, type RemoteOptions, type Traffic } from '../engine/remote/remote.ts';
 import { blobState } from '../engine/store/blobs.ts';
-import {
-  allKeys,
-  type Output,
-  readSealedOrNothing,
-  recordPath,
-  type StepRecord,
-} from '../engine/store/records.ts';
+import { allKeys, type Output, readRecord } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import { blobsOf } from '../engine/store/trees.ts';
 import { nodesNamed } from '../pipeline/load.ts';
@@ -27,7 +21,7 @@ export async function pushResults(
   const remote = openRemote(options, { store, warn, signal: new AbortController().signal });
   const queue = new PQueue({ concurrency: AT_ONCE });
   async function push(key: string): Promise<number> {
-    const record = readSealedOrNothing<StepRecord>(recordPath(store, key));
+    const record = readRecord(store, key);
     if (record) await remote.upload(key, record, force ? 'all' : 'first');
     return record ? 1 : 0;
   }

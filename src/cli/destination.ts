@@ -6,25 +6,25 @@ import { graphOf } from '../common/graph.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { newRunId } from '../engine/run.ts';
 import type { Store } from '../engine/store/store.ts';
-import type { Project, Site } from '../engine/user-files.ts';
+import type { Project, WriteContext } from '../engine/user-files.ts';
 import { load, type PipelineFlags, storeFor } from './arguments.ts';
 import { warn } from './terminal/log.ts';
 
-function siteFor(store: Store, project: Project): Site {
+function siteFor(store: Store, project: Project): WriteContext {
   return { store, project, run: newRunId(), warn };
 }
 
-export function siteWithoutPipeline(store: Store, folder: string, sources: string[] = []): Site {
+export function siteWithoutPipeline(store: Store, folder: string, sources: string[] = []): WriteContext {
   return siteFor(store, { folder: resolve(folder), sources, graph: graphOf([]) });
 }
 
-export async function siteOfPipeline(file: string, flags: PipelineFlags): Promise<Site> {
+export async function siteOfPipeline(file: string, flags: PipelineFlags): Promise<WriteContext> {
   const pipeline = await load(file, flags, { allowMissingFiles: true });
   return siteFor(storeFor(flags, pipeline), pipeline);
 }
 
 /** The pipeline of a past run, as far as it can still be loaded. */
-export async function siteOfRun(store: Store, file: string): Promise<Site> {
+export async function siteOfRun(store: Store, file: string): Promise<WriteContext> {
   try {
     if (statIfPresent(file)) return await siteOfPipeline(file, { store: store.folder });
   } catch (error) {

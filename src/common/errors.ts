@@ -38,6 +38,16 @@ export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error ? String(error.code) : undefined;
 }
 
+/** As Python's `contextlib.suppress`: nothing if `action` throws. Given `codes`, other errors are still thrown. */
+export function suppress<T>(action: () => T, codes?: readonly string[]): T | undefined {
+  try {
+    return action();
+  } catch (error) {
+    if (codes && !codes.includes(errorCode(error) ?? '')) throw error;
+    return undefined;
+  }
+}
+
 export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

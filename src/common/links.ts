@@ -1,6 +1,7 @@
 // Options that point outside their node: at another node, at a file, or at metrics.
 // A schema marks them, and the loader finds the marks, resolves them and draws the graph's edges.
 import * as z from 'zod';
+import { mapValues } from './collections.ts';
 import type { OptionPath } from './errors.ts';
 import { isPlainObject } from './identity.ts';
 import { complain, either } from './schema.ts';
@@ -171,11 +172,7 @@ export function mapLinks(
     return replace({ ...options, parts } as Template, path);
   }
   if (isLink(options)) return replace(options, path);
-  const entries = Object.entries(options).map(([name, item]) => [
-    name,
-    mapLinks(item, replace, [...path, name]),
-  ]);
-  return Object.fromEntries(entries);
+  return mapValues(options, (item, name) => mapLinks(item, replace, [...path, name]));
 }
 
 export interface Found<Kind extends Link> {

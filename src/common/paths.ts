@@ -1,24 +1,20 @@
 // Where a path really leads. One file has many spellings, so whatever compares paths compares these.
 import { lstatSync, readlinkSync, type Stats } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
-import { errorCode } from './errors.ts';
+import { suppress } from './errors.ts';
 
 /** As in Linux. Past it, the links form a loop. */
 const MOST_LINKS = 40;
 
 /** Of a link itself, and not of what it leads to. */
 export function lstatIfPresent(path: string): Stats | undefined {
-  try {
-    return lstatSync(path, { throwIfNoEntry: false });
-  } catch (error) {
-    if (['ENOTDIR', 'ELOOP', 'ENAMETOOLONG', 'EACCES'].includes(errorCode(error) ?? '')) return undefined;
-    throw error;
-  }
+  const unreachable = ['ENOTDIR', 'ELOOP', 'ENAMETOOLONG', 'EACCES'];
+  return suppress(() => lstatSync(path, { throwIfNoEntry: false }), unreachable);
 }
 
 /**
  * An absolute path as it reads before each of its links is followed, and last with all of them followed.
- * Unlike `realpath`, it also knows where a file will be that does not exist yet, or that a link leads to in vain.
+ * Unlike `realpath`, it also knows where a file will be that does not exist yet, or that a dangling link points at.
  */
 export function spellingsOf(path: string): string[] {
   const spellings: string[] = [];

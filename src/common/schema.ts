@@ -101,22 +101,22 @@ function typeHint(expected: string, value: unknown): string {
   return isNumber ? ` Write ${digits}, with no quotes.` : '';
 }
 
-function limitText(origin: string, limit: number | bigint, relation: string): string {
+function boundText(origin: string, limit: number | bigint, relation: string): string {
   if (origin === 'string') return 'cannot be empty.';
   if (origin === 'array') return `needs ${relation} ${limit} ${limit === 1 ? 'item' : 'items'}.`;
   return `must be ${relation} ${limit}.`;
 }
 
 /** A message that starts in lower case continues the option's name: "`lr` must be a number". */
-function word(issue: z.core.$ZodRawIssue): string | undefined {
+function messageFor(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return 'is missing. Add it.';
   switch (issue.code) {
     case 'invalid_type':
       return `must be ${KINDS[issue.expected] ?? issue.expected}, not ${described(issue.input)}.${typeHint(issue.expected, issue.input)}`;
     case 'too_small':
-      return limitText(issue.origin, issue.minimum, issue.inclusive ? 'at least' : 'more than');
+      return boundText(issue.origin, issue.minimum, issue.inclusive ? 'at least' : 'more than');
     case 'too_big':
-      return limitText(issue.origin, issue.maximum, issue.inclusive ? 'at most' : 'less than');
+      return boundText(issue.origin, issue.maximum, issue.inclusive ? 'at most' : 'less than');
     case 'invalid_value':
       return `cannot be "${inline(issue.input)}". ${suggestion(inline(issue.input), issue.values.map(String))}`;
     case 'invalid_key':
@@ -157,7 +157,7 @@ function complaintsOf(issue: z.core.$ZodIssue): Complaint[] {
 }
 
 export function check<Value>(schema: z.ZodType<Value>, input: unknown): Checked<Value> {
-  const result = schema.safeParse(input, { error: word, reportInput: true });
+  const result = schema.safeParse(input, { error: messageFor, reportInput: true });
   return result.success ? { value: result.data } : { complaints: result.error.issues.flatMap(complaintsOf) };
 }
 

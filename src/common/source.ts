@@ -1,6 +1,6 @@
 // Places in a user's text, and errors that point at them.
 import { maskSource } from './credentials.ts';
-import { UserError } from './errors.ts';
+import { type OptionPath, UserError } from './errors.ts';
 
 export interface Source {
   /** As shown to the user: a file's path, or a flag such as `--set`. */
@@ -80,10 +80,21 @@ export function problemAt(span: Span, message: string): SourceError {
   return new SourceError([{ span, message }]);
 }
 
-/** Gives a UserError the place that it lacks. Other errors pass unchanged. */
-export function placed(error: unknown, locate: (option: NonNullable<UserError['option']>) => Span): unknown {
+type Locate = (option: OptionPath) => Span;
+
+/** Points a UserError at the text of its option. Other errors pass unchanged. */
+export function withSpan(error: unknown, locate: Locate): unknown {
   if (!(error instanceof UserError) || error instanceof SourceError) return error;
   return problemAt(locate(error.option ?? []), error.message);
+}
+
+/** Runs `action`, and points any UserError that it throws at the text of its option. */
+export function pointingAt<T>(locate: Locate, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw withSpan(error, locate);
+  }
 }
 
 /** Like `map`, but reports the problems of all items together. */

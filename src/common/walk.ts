@@ -1,7 +1,7 @@
 import { readdirSync, type Stats, statSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import picomatch from 'picomatch';
-import { errorCode, UserError } from './errors.ts';
+import { suppress, UserError } from './errors.ts';
 import { realPath } from './paths.ts';
 
 /** What tools leave among a user's files, and change on their own. */
@@ -24,12 +24,7 @@ export interface WalkOptions {
 }
 
 export function statIfPresent(path: string): Stats | undefined {
-  try {
-    return statSync(path, NO_THROW);
-  } catch (error) {
-    if (errorCode(error) === 'ENOTDIR' || errorCode(error) === 'ELOOP') return undefined;
-    throw error;
-  }
+  return suppress(() => statSync(path, NO_THROW), ['ENOTDIR', 'ELOOP']);
 }
 
 /** True if the glob matches a name, or a folder that holds it. */
@@ -66,26 +61,19 @@ export function linksIn(root: string, glob: string | undefined, skip: string): s
   return links;
 }
 
-interface Visit {
-  folder: string;
-  prefix: string;
-  /** The inodes of this folder and those above it. */
-  ancestors: readonly number[];
-  /** Nothing once all that is inside counts. */
-  matches?: (name: string) => boolean;
-}
-
 /** The files below a folder in a fixed order, following symbolic links but not their loops. */
 export function* walk(root: string, { glob, skip = [], everything }: WalkOptions = {}): Generator<Entry> {
   const deepest = depthOf(glob);
+  const matches = glob === undefined ? () => true : picomatch(glob);
   // By inode first, since following the links of every path would take as long as the walk.
   const skipped = skip.flatMap((path) => statIfPresent(path)?.ino ?? []);
   const isSkipped = (path: string, stats?: Stats): boolean =>
     !!stats && skipped.includes(stats.ino) && skip.map(realPath).includes(realPath(path));
 
-  function* visit({ folder, prefix, ancestors, matches }: Visit): Generator<Entry> {
+  /** `ancestors` has the inodes of this folder and those above it. Once it is matched, all that is inside counts. */
+  function* visit(folder: string, prefix: string, ancestors: number[], isMatched: boolean): Generator<Entry> {
     const children = readdirSync(folder).filter((child) => everything || !LITTER.has(child));
-    if (children.length === 0 && prefix && !matches) yield { name: prefix, stats: statSync(folder) };
+    if (children.length === 0 && prefix && isMatched) yield { name: prefix, stats: statSync(folder) };
     for (const child of children.sort()) {
       const path = folder + sep + child;
       const stats = statIfPresent(path);
@@ -93,20 +81,14 @@ export function* walk(root: string, { glob, skip = [], everything }: WalkOptions
       if (!stats && child.includes('\ufffd'))
         throw new UserError(`The name of ${path} is not UTF-8, so it cannot be read. Rename it.`);
       const name = prefix + child;
-      const counts = matches?.(name) ?? true;
+      const counts = isMatched || matches(name);
       if (stats?.isFile() && counts) yield { name, stats };
       if (!stats?.isDirectory() || ancestors.includes(stats.ino)) continue;
       if (!counts && ancestors.length >= deepest) continue;
-      yield* visit({
-        folder: path,
-        prefix: `${name}/`,
-        ancestors: [...ancestors, stats.ino],
-        matches: counts ? undefined : matches,
-      });
+      yield* visit(path, `${name}/`, [...ancestors, stats.ino], counts);
     }
   }
 
   const stats = statIfPresent(root);
-  const matches = glob === undefined ? undefined : picomatch(glob);
-  if (stats?.isDirectory()) yield* visit({ folder: root, prefix: '', ancestors: [stats.ino], matches });
+  if (stats?.isDirectory()) yield* visit(root, '', [stats.ino], glob === undefined);
 }

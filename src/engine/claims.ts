@@ -3,10 +3,10 @@ import { remember } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import type { Direction } from '../common/schema.ts';
-import { placed } from '../common/source.ts';
+import { withSpan } from '../common/source.ts';
 import { evaluate, nodesRead, type Scope } from '../expressions/evaluate.ts';
 import type { Expression, MetricReference } from '../expressions/parse.ts';
-import type { Claim, Pipeline, Plan, Step } from './node-type.ts';
+import type { Pipeline, Plan, Step } from './node-type.ts';
 
 export interface Verdict {
   says: string;
@@ -43,7 +43,7 @@ export async function checkMetrics(
 export async function checkClaims(plan: Plan, isCheckable: (id: string) => boolean): Promise<void> {
   for (const { expression, span } of plan.pipeline.claims) {
     await checkMetrics(plan, expression, isCheckable).catch((error) =>
-      Promise.reject(placed(error, () => span)),
+      Promise.reject(withSpan(error, () => span)),
     );
   }
 }
@@ -54,7 +54,7 @@ export function stepsByNode(steps: readonly Step[]): Map<string, Step[]> {
   return byNode;
 }
 
-/** Reads metrics from finished steps. `onAbsent` hears of one that is not there although its node finished. */
+/** Reads metrics from finished steps. `onAbsent` is called for one that is not there although its node finished. */
 export function metricScope(
   pipeline: Pipeline,
   steps: ReadonlyMap<string, Step[]>,
@@ -73,20 +73,17 @@ export function metricScope(
 }
 
 /** Where sweep axes are left open, a claim must hold at every point of them. */
-function judge({ says, expression }: Claim, pipeline: Pipeline, steps: ReadonlyMap<string, Step[]>): Verdict {
-  const verdict: Verdict = { says, holds: null, values: {} };
-  const scope = metricScope(pipeline, steps, (problem) => Object.assign(verdict, { problem }));
-  const rows = evaluate(expression, {
-    ...scope,
-    onValue: (name, value) => Object.assign(verdict.values, { [name]: value }),
-  });
-  if (rows.length === 0)
-    verdict.problem = 'Its metrics are swept over the same axis, but have no value of it in common.';
-  else if (rows.every(({ value }) => value !== null)) verdict.holds = rows.every(({ value }) => value === 1);
-  return verdict;
-}
-
 export function judgeClaims(pipeline: Pipeline, steps: readonly Step[]): Verdict[] {
   const byNode = stepsByNode(steps);
-  return pipeline.claims.map((claim) => judge(claim, pipeline, byNode));
+  return pipeline.claims.map(({ says, expression }) => {
+    const verdict: Verdict = { says, holds: null, values: {} };
+    const scope = metricScope(pipeline, byNode, (problem) => Object.assign(verdict, { problem }));
+    scope.onValue = (name, value) => Object.assign(verdict.values, { [name]: value });
+    const rows = evaluate(expression, scope);
+    if (rows.length === 0)
+      verdict.problem = 'Its metrics are swept over the same axis, but have no value of it in common.';
+    else if (rows.every(({ value }) => value !== null))
+      verdict.holds = rows.every(({ value }) => value === 1);
+    return verdict;
+  });
 }

@@ -1,7 +1,6 @@
 // What the parts of one run share.
 
 import type { Digest } from '../common/identity.ts';
-import type { Downloads } from './downloads.ts';
 import type { Listener } from './events.ts';
 import type { Executor } from './executors/local/executor.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
@@ -42,17 +41,18 @@ export interface Context {
   keepGoing: boolean;
   signal: AbortSignal;
   emit: Listener;
+  /** Emits a notice. */
+  warn(message: string): void;
   executor: Executor;
   cluster?: Cluster;
   /** Inside a cluster's job: the ids of the only nodes that it may run. */
   scope?: ReadonlySet<string>;
   remote?: Remote;
   digests: Digests;
-  downloads: Downloads;
   history: History;
   /** Notes digests and keys as in use. They reach the store with the next call of `locks`. */
   use(names: readonly (Digest | string)[]): void;
-  /** Enters the store on first use, so that a run with nothing to do takes no part in locking. */
+  /** Registers the run in the store on first use, so that a run with nothing to do takes no part in locking. */
   locks(): Promise<Locks>;
   /** Why no further step may start, once that is so. */
   halted?: Halt;

@@ -11,36 +11,25 @@ import { hexOf } from '../common/identity.ts';
 import { type Download, findLinks, type PathLink, shownUrl } from '../common/links.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { PastLimit } from '../downloads/limits.ts';
-import type { Listener } from './events.ts';
+import type { Context } from './context.ts';
 import type { PipelineNode } from './node-type.ts';
 import { Interrupted } from './reasons.ts';
 import { digestFile } from './store/blobs.ts';
-import { type Digests, stampAt } from './store/digests.ts';
+import { stampAt } from './store/digests.ts';
 import { downloadedCopies, downloadedFile, downloadFolder, unpackedFolder } from './store/downloads.ts';
-import { GC_LOCK, type Locks, lock } from './store/locks.ts';
-import { namesIn, readIfPresent, type Store, scratchPath, touch, writeAtomically } from './store/store.ts';
+import { GC_LOCK, withLock } from './store/locks.ts';
+import { namesIn, readIfPresent, type Store, touch, withScratch, writeAtomically } from './store/store.ts';
 
 const AT_ONCE = 4;
 const REPORT_EVERY_MS = 100;
 
-export interface Downloads {
-  /** Rejects with a UserError that points at the option. */
-  fetch(node: PipelineNode): Promise<void>;
-  /** Once `fetch` is done: the URLs that it left alone, because this run only looks. */
-  absent(node: PipelineNode): readonly string[];
-}
+/**
+ * Gives the URLs that the store lacks, which only `pipe status` leaves so.
+ * Rejects with a UserError that points at the option.
+ */
+export type Downloader = (node: PipelineNode) => Promise<string[]>;
 
-interface Surroundings {
-  store: Store;
-  onlyLooks: boolean;
-  signal: AbortSignal;
-  emit: Listener;
-  digests: Digests;
-  use(names: readonly string[]): void;
-  locks(): Promise<Locks>;
-}
-
-async function isSound({ digests }: Surroundings, path: string, sha256: string): Promise<boolean> {
+async function isSound({ digests }: Context, path: string, sha256: string): Promise<boolean> {
   return (await digests.snapshot(path))?.output.digest === `sha256:${sha256}`;
 }
 
@@ -53,15 +42,15 @@ function stampOfUnpacked(store: Store, sha256: string): string {
   return stampAt(unpackedFolder(store, sha256), { everything: true }) ?? '';
 }
 
-async function isReady(around: Surroundings, download: Download): Promise<boolean> {
-  const { store } = around;
+async function isReady(context: Context, download: Download): Promise<boolean> {
+  const { store } = context;
   const { sha256, path } = download;
-  if (path === undefined) return isSound(around, downloadedFile(store, download), sha256);
+  if (path === undefined) return isSound(context, downloadedFile(store, download), sha256);
   return readIfPresent(stampFile(store, sha256)) === stampOfUnpacked(store, sha256);
 }
 
 async function receive(
-  { store, signal, emit }: Surroundings,
+  { store, signal, emit, warn }: Context,
   download: Download,
   path: string,
 ): Promise<void> {
@@ -80,7 +69,7 @@ async function receive(
         toldAt = performance.now();
         emit({ ...event });
       },
-      onRetry: (cause) => emit({ kind: 'notice', message: `${event.url}: ${cause}. Trying again.` }),
+      onRetry: (cause) => warn(`${event.url}: ${cause}. Trying again.`),
     });
   } catch (error) {
     if (error instanceof PastLimit) throw new UserError(error.message, ['url']);
@@ -100,66 +89,58 @@ async function receive(
   );
 }
 
-async function storeFile(around: Surroundings, download: Download, staged: string): Promise<void> {
-  const { store, emit } = around;
+async function storeFile(context: Context, download: Download, staged: string): Promise<void> {
+  const { store, warn } = context;
   const target = downloadedFile(store, download);
   let sound: string | undefined;
   for (const copy of downloadedCopies(store, download.sha256)) {
-    if (await isSound(around, copy, download.sha256)) sound = copy;
+    if (await isSound(context, copy, download.sha256)) sound = copy;
     else if (copy === target)
-      emit({
-        kind: 'notice',
-        message: `The stored copy of ${shownUrl(download.url)} is damaged, so it is replaced.`,
-      });
+      warn(`The stored copy of ${shownUrl(download.url)} is damaged, so it is replaced.`);
     if (sound === target) return;
   }
   if (sound) copyFileSync(sound, staged);
-  else await receive(around, download, staged);
+  else await receive(context, download, staged);
   chmodSync(staged, 0o444);
   mkdirSync(dirname(target), { recursive: true });
   renameSync(staged, target);
 }
 
 async function storeUnpacked(
-  { store, signal, emit }: Surroundings,
+  { store, signal, warn }: Context,
   download: Download,
   staged: string,
 ): Promise<void> {
   const { unpack } = await import('../downloads/archives.ts');
   const { url, sha256 } = download;
   const leftOut = await withinAsync(['path'], unpack(downloadedFile(store, download), staged, signal));
-  if (leftOut.length > 0) {
-    const message = `Left out of ${shownUrl(url)}, being neither files nor links to its files: ${listed(leftOut, 3)}.`;
-    emit({ kind: 'notice', message });
-  }
+  if (leftOut.length > 0)
+    warn(`Left out of ${shownUrl(url)}, being neither files nor links to its files: ${listed(leftOut, 3)}.`);
   rmSync(unpackedFolder(store, sha256), { recursive: true, force: true });
   renameSync(staged, unpackedFolder(store, sha256));
   await writeAtomically(store, stampFile(store, sha256), stampOfUnpacked(store, sha256));
 }
 
-/** False if it is not there, and this run only looks. */
-async function obtain(around: Surroundings, download: Download): Promise<boolean> {
-  const { store, signal } = around;
-  if (around.onlyLooks) return isReady(around, download);
-  around.use([download.sha256]);
-  const locks = await around.locks();
+/** False if it is not there, and this is `pipe status`. */
+async function obtain(context: Context, download: Download): Promise<boolean> {
+  const { store, signal } = context;
+  if (context.mode === 'status') return isReady(context, download);
+  context.use([download.sha256]);
+  const locks = await context.locks();
   await locks.untilFree([GC_LOCK], signal);
   touch(downloadFolder(store, download.sha256));
-  if (await isReady(around, download)) return true;
+  if (await isReady(context, download)) return true;
 
-  const staged = scratchPath(store);
-  let release: (() => void) | undefined;
+  async function fetchInto(staged: string): Promise<void> {
+    if (await isReady(context, download)) return;
+    await storeFile(context, download, staged);
+    if (download.path !== undefined) await storeUnpacked(context, download, staged);
+  }
   try {
-    release = await lock(locks, [`download-${download.sha256}`], signal);
-    if (await isReady(around, download)) return true;
-    await storeFile(around, download, staged);
-    if (download.path !== undefined) await storeUnpacked(around, download, staged);
+    await withLock(locks, `download-${download.sha256}`, () => withScratch(store, fetchInto), signal);
     return true;
   } catch (error) {
     throw signal.aborted ? new Interrupted() : error;
-  } finally {
-    rmSync(staged, { recursive: true, force: true });
-    release?.();
   }
 }
 
@@ -177,29 +158,25 @@ function checkInside({ absolute, access }: PathLink, path: string): void {
   throw new UserError(`The archive has no ${path}. ${advice}`, ['path']);
 }
 
-export function createDownloads(around: Surroundings): Downloads {
+export function downloader(context: Context): Downloader {
   const queue = new PQueue({ concurrency: AT_ONCE });
   const obtained = new Map<string, Promise<boolean>>();
-  const fetched = new Map<PipelineNode, Promise<void>>();
-  const absent = new Map<PipelineNode, string[]>();
+  const fetched = new Map<PipelineNode, Promise<string[]>>();
 
-  async function fetchOne(node: PipelineNode, link: PathLink, download: Download): Promise<void> {
+  async function fetchOne(link: PathLink, download: Download): Promise<string[]> {
     const { url, sha256, path } = download;
-    const name = path === undefined ? downloadedFile(around.store, download) : sha256;
-    const isThere = await remember(obtained, name, () => queue.add(() => obtain(around, download)));
-    if (!isThere) remember(absent, node, () => []).push(shownUrl(url));
-    else if (path !== undefined) checkInside(link, path);
+    const name = path === undefined ? downloadedFile(context.store, download) : sha256;
+    const isThere = await remember(obtained, name, () => queue.add(() => obtain(context, download)));
+    if (isThere && path !== undefined) checkInside(link, path);
+    return isThere ? [] : [shownUrl(url)];
   }
 
-  async function fetchAll(node: PipelineNode): Promise<void> {
+  async function fetchAll(node: PipelineNode): Promise<string[]> {
     const fetches = findLinks(node.options, 'path').flatMap(({ link, path }) =>
-      link.download ? withinAsync(path, fetchOne(node, link, link.download)) : [],
+      link.download ? withinAsync(path, fetchOne(link, link.download)) : [],
     );
-    await allOf(fetches);
+    return (await allOf(fetches)).flat();
   }
 
-  return {
-    fetch: (node) => remember(fetched, node, () => fetchAll(node)),
-    absent: (node) => absent.get(node) ?? [],
-  };
+  return (node) => remember(fetched, node, () => fetchAll(node));
 }

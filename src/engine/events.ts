@@ -1,15 +1,11 @@
-// All that a run says. The engine words nothing for a screen; listeners do.
+// All that a run reports, as data. Its listeners decide what to show.
 
 import type { Step } from './node-type.ts';
-import type { Progress } from './running-step.ts';
+import type { StepReport } from './running-step.ts';
 
 export type RunEvent =
   | { kind: 'started'; step: Step }
-  | { kind: 'progress'; step: Step; progress: Progress }
-  /** A line that a command or a worker printed. */
-  | { kind: 'output'; step: Step; line: string }
-  /** In seconds. */
-  | { kind: 'profile'; step: Step; phases: Record<string, number>; operators: Record<string, number> }
+  | (StepReport & { step: Step })
   /** Another `pipe run` is doing this step. */
   | { kind: 'waiting'; step: Step }
   | { kind: 'finished'; step: Step }

@@ -156,7 +156,7 @@ export interface Action<Options = unknown, Details = unknown> {
   explain?(change: Change): Cause[] | undefined;
 }
 
-export interface StepRequest<Options, Details> {
+export interface StepRequest<Options = unknown, Details = unknown> {
   epoch?: number;
   /** The step is unknown or skipped unless all of these have results. */
   needs?: readonly Step[];

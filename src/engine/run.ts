@@ -7,7 +7,7 @@ import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import { judgeClaims, type Verdict } from './claims.ts';
 import type { Context, Mode } from './context.ts';
-import { createDownloads } from './downloads.ts';
+import { downloader } from './downloads.ts';
 import type { Listener } from './events.ts';
 import { localExecutor } from './executors/local/executor.ts';
 import type { WorkerSetup } from './executors/protocol.ts';
@@ -88,16 +88,15 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   setMaxListeners(0, signal);
   pipeline.plugins?.use();
   const unpinned: string[] = [];
-  let entered: Promise<Locks> | undefined;
-  const use = (names: readonly string[]): void => void unpinned.push(...names);
+  let opening: Promise<Locks> | undefined;
   async function locks(): Promise<Locks> {
-    entered ??= openLocks(store);
-    const present = await entered;
-    present.pin(unpinned.splice(0));
-    return present;
+    opening ??= openLocks(store);
+    const opened = await opening;
+    opened.pin(unpinned.splice(0));
+    return opened;
   }
   const emit = withoutRepeats(withoutCredentials(options.listener ?? (() => undefined)));
-  const digests = openDigests(store);
+  const warn = (message: string): void => emit({ kind: 'notice', message });
   const context: Context = {
     id: options.id ?? newRunId(),
     name: options.name,
@@ -110,23 +109,19 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     scope: options.scope && new Set(options.scope),
     keepGoing: options.keepGoing ?? false,
     emit,
-    executor: localExecutor(
-      { workers, settings, concurrency: options.cluster ? undefined : concurrency },
-      signal,
-    ),
-    digests,
-    downloads: createDownloads({ store, onlyLooks: mode === 'status', signal, emit, digests, use, locks }),
+    warn,
+    executor: localExecutor(workers, settings, options.cluster ? undefined : concurrency, signal),
+    digests: openDigests(store),
     history: readHistory(store, pipeline.file),
-    use,
+    use: (names) => void unpinned.push(...names),
     locks,
   };
   signal.addEventListener('abort', () => Object.assign(context, { halted: { kind: 'interrupted' } }));
 
   if (options.remote) {
     const { bestEffortRemote } = await import('./remote/best-effort.ts');
-    const warn = (message: string): void => emit({ kind: 'notice', message });
-    const role = options.scope ? 'job' : mode === 'run' || mode === 'pull' ? mode : 'look';
-    context.remote = bestEffortRemote(options.remote, { store, signal, warn }, role);
+    const role = options.scope ? 'job' : mode === 'run' || mode === 'pull' ? mode : 'lookup';
+    context.remote = bestEffortRemote(options.remote, context, role);
   }
   if (options.cluster && mode === 'run') {
     const { slurmCluster } = await import('./executors/slurm/executor.ts');
@@ -134,33 +129,32 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   }
 
   /** Neither file holds a result, so failing to write one fails nothing. */
-  const note = (what: string, saving: Promise<void>): Promise<void> =>
-    saving.catch((error) =>
-      context.emit({ kind: 'notice', message: `${what} could not be saved: ${errorMessage(error)}.` }),
-    );
+  const trySaving = (what: string, saving: Promise<void>): Promise<void> =>
+    saving.catch((error) => warn(`${what} could not be saved: ${errorMessage(error)}.`));
 
   try {
+    const download = downloader(context);
     const ran = new Map<string, Step>();
-    let steps = await planAll(context, ran);
+    let steps = await planAll(context, download, ran);
     while (context.halted?.kind === 'replan') {
       context.halted = undefined;
-      steps = await planAll(context, ran);
+      steps = await planAll(context, download, ran);
     }
     const wanted = options.wanted?.(steps) ?? [];
     if (context.remote && wanted.length > 0) await locks();
     await allOf(wanted.map(async (output) => context.remote?.download(output)));
     if (mode === 'run' && !options.scope)
-      await note("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
+      await trySaving("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
     const interrupted =
       context.halted?.kind === 'interrupted' && steps.some(({ status }) => status === 'skipped');
     const traffic = context.remote?.traffic;
     return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted, traffic };
   } finally {
     await Promise.all([context.executor.close(), context.cluster?.close()]);
-    await note('The digests of the input files', context.digests.save());
-    // The uploads end first, since what they read is safe from `pipe gc` only while the run is present.
+    await trySaving('The digests of the input files', context.digests.save());
+    // The uploads end first, since what they read is safe from `pipe gc` only while the run holds its pins.
     await Promise.resolve(context.remote?.close()).finally(async () => {
-      (await entered?.catch(() => undefined))?.leave();
+      (await opening?.catch(() => undefined))?.leave();
       removeScratch(store);
     });
   }

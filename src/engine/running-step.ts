@@ -31,11 +31,17 @@ export interface Progress {
   logged?: boolean;
 }
 
-export type Report =
+/** What a step reports that is passed on to the run's listeners. */
+export type StepReport =
   | { kind: 'progress'; progress: Progress }
-  | { kind: 'notice'; message: string }
+  /** A line that a command or a worker printed. */
   | { kind: 'output'; line: string }
-  | { kind: 'profile'; phases: Record<string, number>; operators: Record<string, number> }
+  /** In seconds. */
+  | { kind: 'profile'; phases: Record<string, number>; operators: Record<string, number> };
+
+export type Report =
+  | StepReport
+  | { kind: 'notice'; message: string }
   | { kind: 'resumed'; at: number }
   | { kind: 'memory'; peakBytes: number };
 
@@ -53,6 +59,8 @@ export interface StepSpec<Options = unknown, Details = unknown> {
   plugins?: unknown;
 }
 
+type Files = Record<string, Uint8Array | string>;
+
 export interface RunningStep<Options = unknown, Details = unknown> extends StepSpec<Options, Details> {
   /** Aborted when the run is asked to stop. A long step then saves, and throws Interrupted. */
   signal: AbortSignal;
@@ -62,23 +70,18 @@ export interface RunningStep<Options = unknown, Details = unknown> extends StepS
   /** The bytes of an input, checked against their digest. */
   read(input: string): Uint8Array;
   /** Stores files as outputs: `weights.safetensors` becomes the output `weights`. */
-  write(files: Record<string, Uint8Array | string>): Promise<Record<string, Output>>;
-  /** Files unfinished work under the step's key. It is never a result. */
-  save(files: Record<string, Uint8Array | string>): Promise<void>;
+  write(files: Files): Promise<Record<string, Output>>;
+  /** Stores unfinished work under the step's key. It is never a result. */
+  save(files: Files): Promise<void>;
   /** What `save` last stored, unless any of it is damaged. */
   saved(): Record<string, Uint8Array> | undefined;
 }
 
-async function writeAll(
-  store: Store,
-  files: Record<string, Uint8Array | string>,
-): Promise<Record<string, Output>> {
+async function writeAll(store: Store, files: Files): Promise<Record<string, Output>> {
   const written = Object.entries(files).map(async ([file, content]) => {
     const extension = extname(file);
-    return [
-      file.slice(0, file.length - extension.length),
-      { ...(await writeBlob(store, content)), extension },
-    ] as const;
+    const name = file.slice(0, file.length - extension.length);
+    return [name, { ...(await writeBlob(store, content)), extension }] as const;
   });
   return Object.fromEntries(await allOf(written));
 }
@@ -89,6 +92,8 @@ export function startStep(
   report: (report: Report) => void,
 ): RunningStep {
   const { store, key, inputs } = spec;
+  const onDamage = (): void =>
+    report({ kind: 'notice', message: 'A mid-epoch save was damaged, so its epoch starts again.' });
   return {
     ...spec,
     signal,
@@ -98,10 +103,10 @@ export function startStep(
     save: async (files) => writeSave(store, key, await writeAll(store, files)),
     saved() {
       try {
-        const outputs = readSave(store, key);
+        const outputs = readSave(store, key, onDamage);
         return outputs && mapValues(outputs, ({ digest }) => readBlob(store, digest));
       } catch {
-        report({ kind: 'notice', message: 'A mid-epoch save was damaged, so its epoch starts again.' });
+        onDamage();
         return undefined;
       }
     },

@@ -21,38 +21,28 @@ import { findLinks, type PathLink } from '../common/links.ts';
 import { isWithin, lstatIfPresent, overlap, realPath, spellingsOf, upwards } from '../common/paths.ts';
 import { linksIn, matchesGlob, statIfPresent } from '../common/walk.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
-import { blobState, digestFile, LostBlob } from './store/blobs.ts';
+import { blobState, digestFile } from './store/blobs.ts';
 import { exists, makeIgnoredFolder, projectFolder, type Store } from './store/store.ts';
-import { readListing } from './store/trees.ts';
+import { listingUnlessLost } from './store/trees.ts';
 import { readNote, type Written, writeNote } from './store/written.ts';
 
 /** What a project is made of, as far as pipe knows it. */
 export type Project = Pick<Pipeline, 'folder' | 'sources' | 'graph'>;
-
-interface Protected {
-  paths: string[];
-  what: string;
-  /** Nothing may be written inside it either. */
-  isClosed?: boolean;
-}
 
 /** Gives a check that throws a UserError if writing to a path would replace the project, the store or the pipeline. */
 export function protection(
   { folder, sources }: Project,
   storeFolder: string,
 ): (path: string, shown: string, options?: { sharesFolder?: boolean }) => void {
-  const guard = (what: string, path: string, isClosed = false): Protected => ({
-    what,
-    paths: spellingsOf(path),
-    isClosed,
-  });
+  const inStore = (name: string): string => join(storeFolder, name);
+  // Nothing may be written inside a closed one either.
   const all = [
-    ...sources.map((path) => guard('the pipeline itself', path)),
-    guard('the project', folder),
-    guard("git's own folder", join(projectFolder(folder), '.git'), true),
-    ...['store', 'rescued'].map((name) => guard('the store', join(storeFolder, name), true)),
-    ...['runs', 'latest'].map((name) => guard('the store', join(storeFolder, name))),
-  ];
+    ...sources.map((path) => ({ what: 'the pipeline itself', path, isClosed: false })),
+    { what: 'the project', path: folder, isClosed: false },
+    { what: "git's own folder", path: join(projectFolder(folder), '.git'), isClosed: true },
+    ...['store', 'rescued'].map(inStore).map((path) => ({ what: 'the store', path, isClosed: true })),
+    ...['runs', 'latest'].map(inStore).map((path) => ({ what: 'the store', path, isClosed: false })),
+  ].map((each) => ({ ...each, paths: spellingsOf(each.path) }));
   return (path, shown, { sharesFolder = false } = {}) => {
     const real = realPath(path);
     const subject = real === path ? shown : `${shown}, which leads to ${real},`;
@@ -101,8 +91,8 @@ function checkNotRead({ graph }: Project, real: string, shown: string, writer?: 
   }
 }
 
-/** Where files are replaced, and on whose behalf. */
-export interface Site {
+/** What every write among the user's files needs to know. */
+export interface WriteContext {
   store: Store;
   project: Project;
   /** Names the folder in `rescued/`. */
@@ -150,7 +140,7 @@ export function removeCollected(root: string, paths: readonly string[]): void {
   }
 }
 
-function rescue({ store, project, run, warn }: Site, paths: readonly string[]): void {
+function rescue({ store, project, run, warn }: WriteContext, paths: readonly string[]): void {
   if (paths.length === 0) return;
   const [latest, home] = [realPath(join(store.folder, 'latest')), realPath(project.folder)];
   const names = paths.map((path) => relative(isWithin(latest, path) ? dirname(latest) : home, path));
@@ -176,14 +166,10 @@ function rescue({ store, project, run, warn }: Site, paths: readonly string[]): 
 function filesWritten(store: Store, real: string, written?: Written): Map<string, Digest> {
   if (!written?.folder) return new Map(written ? [[real, written.digest]] : []);
   const files = new Map([[real, '']]);
-  try {
-    for (const [name, digest] of readListing(store, written.digest)) {
-      const path = join(real, name, '.').replace(/\/$/, '');
-      for (const folder of upwards(path)) if (isWithin(real, folder)) files.set(folder, '');
-      if (!name.endsWith('/')) files.set(path, digest);
-    }
-  } catch (error) {
-    if (!(error instanceof LostBlob)) throw error;
+  for (const [name, digest] of listingUnlessLost(store, written.digest) ?? []) {
+    const path = join(real, name, '.').replace(/\/$/, '');
+    for (const folder of upwards(path)) if (isWithin(real, folder)) files.set(folder, '');
+    if (!name.endsWith('/')) files.set(path, digest);
   }
   return files;
 }
@@ -227,11 +213,11 @@ export interface Replacing {
 
 /** Makes room at a path, and gives its real path. A link stays, and so does the folder that it leads to. */
 export async function clearPath(
-  site: Site,
+  context: WriteContext,
   path: string,
   { writer, written }: Replacing = {},
 ): Promise<string> {
-  const { store, project } = site;
+  const { store, project } = context;
   const real = realPath(path);
   const shown = relative(project.folder, path) || '.';
   // A link may have been made since the pipeline was checked.
@@ -244,7 +230,7 @@ export async function clearPath(
 
   const { own, foreign } = await contentsOf(store, real, written ?? readNote(store, real).written);
   if (writer && foreign.length > 0) checkNotRead(project, real, shown, writer);
-  rescue(site, foreign);
+  rescue(context, foreign);
   for (const each of own) if (!removeIfEmpty(each)) rmSync(each, { force: true });
   if (!lstatIfPresent(path)?.isSymbolicLink()) removeIfEmpty(real);
   mkdirSync(dirname(real), { recursive: true });
@@ -252,16 +238,21 @@ export async function clearPath(
 }
 
 /** Puts a finished file or folder in the place of whatever is at `path`. */
-export async function replacePath(site: Site, staged: string, path: string, how?: Replacing): Promise<void> {
-  const real = await clearPath(site, path, how);
+export async function replacePath(
+  context: WriteContext,
+  staged: string,
+  path: string,
+  how?: Replacing,
+): Promise<void> {
+  const real = await clearPath(context, path, how);
   if (!statIfPresent(staged)?.isDirectory()) removeIfEmpty(real);
   move(staged, real);
 }
 
 /** Takes away a file that pipe wrote and no longer wants. One that was edited, or made a link, stays. */
-export async function withdrawFile(site: Site, path: string, written: Written): Promise<void> {
+export async function withdrawFile(context: WriteContext, path: string, written: Written): Promise<void> {
   const isAsWritten = lstatIfPresent(path)?.isFile() && (await digestFile(path)).digest === written.digest;
-  if (isAsWritten) await clearPath(site, path, { written });
+  if (isAsWritten) await clearPath(context, path, { written });
 }
 
 /** From now on, what is at the path counts as pipe's for as long as it stays unchanged. */
@@ -280,7 +271,7 @@ export function linkTarget(path: string): string | undefined {
  * otherwise be lost to an `rm -r` or a `mv`, and one that the command made would lead the next run to clear its target.
  */
 export async function restoreLink(
-  site: Site,
+  context: WriteContext,
   path: string,
   before?: string,
   written?: Written,
@@ -288,7 +279,7 @@ export async function restoreLink(
   const now = linkTarget(path);
   if (now === before) return;
   if (now !== undefined) rmSync(path);
-  else await clearPath(site, path, { written });
+  else await clearPath(context, path, { written });
   if (before !== undefined) symlinkSync(before, path);
 }
 
@@ -300,24 +291,20 @@ function isDevice(path: string): boolean {
 
 /** Throws a UserError if a flag such as `--to` names what pipe must not replace. `inputs` are read besides the pipeline's. */
 export async function checkDestination(
-  site: Site,
+  context: WriteContext,
   path: string,
   shown: string,
   inputs: readonly string[] = [],
 ): Promise<void> {
-  const { store, project } = site;
+  const { store, project } = context;
   const real = realPath(path);
   const stats = lstatIfPresent(real);
   if (isDevice(path)) return;
   if (stats?.isDirectory()) throw new UserError(`${shown} is a folder. Name a file.`);
   protection(project, store.folder)(path, shown);
   if (!stats) return;
-  const read = [
-    ...inputs,
-    ...itemsOf(project.graph)
-      .flatMap(readsOf)
-      .map(({ absolute }) => absolute),
-  ];
+  const links = itemsOf(project.graph).flatMap(readsOf);
+  const read = [...inputs, ...links.map(({ absolute }) => absolute)];
   // An earlier report that merely lies in a folder which is read is no input to speak of.
   const isEarlier = readNote(store, real).written?.digest === (await digestFile(real)).digest;
   if (isEarlier && !read.some((each) => realPath(each) === real)) return;
@@ -328,7 +315,7 @@ export async function checkDestination(
 
 /** Writes a report or predictions. The file appears only when it is whole, so a failure leaves an earlier one as it was. */
 export async function writeUserFile(
-  site: Site,
+  context: WriteContext,
   path: string,
   write: (staged: string) => Promise<void>,
 ): Promise<void> {
@@ -340,8 +327,8 @@ export async function writeUserFile(
     await write(staged);
     const written = { digest: (await digestFile(staged)).digest, isDisposable: true };
     const isSame = statIfPresent(real)?.isFile() && (await digestFile(real)).digest === written.digest;
-    if (!isSame) await replacePath(site, staged, path);
-    noteWritten(site.store, path, written);
+    if (!isSame) await replacePath(context, staged, path);
+    noteWritten(context.store, path, written);
   } finally {
     rmSync(staged, { force: true });
   }

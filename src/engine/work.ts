@@ -11,7 +11,7 @@ export interface FileInput extends Snapshot {
 }
 
 /** An inferred path before its step runs. */
-export interface Candidate {
+export interface InferredInput {
   link: InferredPath;
   found: FileInput;
   /** What stands for it in the key. Nothing if the command made it. */
@@ -28,7 +28,7 @@ export interface Work {
   ingredients: Ingredients;
   /** The declared ones, and the inferred ones. */
   files: Record<string, FileInput>;
-  candidates: Candidate[];
+  inferredInputs: InferredInput[];
 }
 
 export interface Attempt {

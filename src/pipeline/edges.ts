@@ -5,7 +5,7 @@ import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
-import { mapAll, placed } from '../common/source.ts';
+import { mapAll, withSpan } from '../common/source.ts';
 import type { Copies, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
 import { agree, pinnedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
@@ -25,7 +25,7 @@ export function forEachNode(nodes: readonly PipelineNode[], action: (node: Pipel
     try {
       action(node);
     } catch (error) {
-      throw placed(error, node.locate);
+      throw withSpan(error, node.locate);
     }
   });
 }

@@ -8,7 +8,7 @@ import { itemsOf } from '../common/graph.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference } from '../common/links.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
-import { mapAll, placed, problemAt, type Source } from '../common/source.ts';
+import { mapAll, problemAt, type Source, withSpan } from '../common/source.ts';
 import type {
   Claim,
   Copies,
@@ -98,7 +98,7 @@ function readClaims(document: TreeMap, params: Params, copies: Copies): Claim[] 
       nodesRead(expression, copies);
       return { says: says ?? check, expression, span };
     } catch (error) {
-      throw placed(error, () => span);
+      throw withSpan(error, () => span);
     }
   });
 }

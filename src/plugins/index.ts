@@ -4,7 +4,7 @@ import { errorMessage, UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { type AddedComponent, useComponents } from '../common/registry.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
-import { placed } from '../common/source.ts';
+import { withSpan } from '../common/source.ts';
 import { usersFrame } from '../common/stack.ts';
 import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
 import type { RunningStep } from '../engine/running-step.ts';
@@ -170,7 +170,7 @@ export function loadPlugins(files: readonly PluginFile[], builtIn: NodeTypes): P
       bundles.push(bundlePlugin(path, name));
       usePlugins(bundles, builtIn);
     } catch (error) {
-      throw placed(error, () => span);
+      throw withSpan(error, () => span);
     }
   }
   const listeners = bundles.flatMap((bundle) => pluginOf(bundle).listeners);

@@ -7,7 +7,7 @@ import { withoutVersions } from '../common/registry.ts';
 import type { Verdict } from '../engine/claims.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
-import { readSealedOrNothing } from '../engine/store/records.ts';
+import { readCheckedJson } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import type { KeptRun } from './records/catalogue.ts';
 import { pipelineName } from './records/folders.ts';
@@ -49,7 +49,7 @@ function withTheirSteps(nodes: readonly NodeResult[], steps: readonly ViewStep[]
 }
 
 export function viewOfRun(store: Store, run: KeptRun): View {
-  const results = readSealedOrNothing<Results>(join(run.folder, 'results.json'));
+  const results = readCheckedJson<Results>(join(run.folder, 'results.json'));
   if (!results)
     throw new UserError(`The results of the run ${run.id} are missing or damaged, in ${run.folder}.`);
   const steps = results.steps.map((step): ViewStep => {

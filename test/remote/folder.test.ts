@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
 import { digestOf } from '../../src/common/identity.ts';
-import { seal, unseal } from '../../src/engine/store/records.ts';
+import { fromCheckedJson, toCheckedJson } from '../../src/engine/store/records.ts';
 import { clusters } from '../support/data.ts';
 import { command, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
@@ -40,12 +40,12 @@ test.each(Object.keys(FORGERIES))('a record with %s is not used', async (name) =
   const remote = createRemote();
   await colleague(remote, FILES).run();
   const path = remote.names().find((each) => /records.*json$/.test(each));
-  const record = unseal(String(await remote.read(path)));
+  const record = fromCheckedJson(String(await remote.read(path)));
   FORGERIES[name](record, ({ outputs }, entries) => {
     outputs.out.digest = digestOf(JSON.stringify(entries));
     remote.write(blobName(outputs.out.digest), JSON.stringify(entries));
   });
-  remote.write(path, seal(record));
+  remote.write(path, toCheckedJson(record));
 
   const project = colleague(remote, { ...FILES, precious: 'mine' });
   const report = await project.run();

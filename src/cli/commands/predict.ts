@@ -7,7 +7,7 @@ import type { ComputeFlags } from '../../api/compute.ts';
 import { BYTE_ORDER_MARK } from '../../common/csv.ts';
 import { UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import { checkDestination, type Site, writeUserFile } from '../../engine/user-files.ts';
+import { checkDestination, type WriteContext, writeUserFile } from '../../engine/user-files.ts';
 import type { Model, PredictOptions } from '../../evaluation/inference/trained-model.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
 import { type Tree, toPlain } from '../../pipeline/yaml/tree.ts';
@@ -62,7 +62,12 @@ function checkInputs(inputs: readonly string[]): void {
 }
 
 /** Throws unless `--to` may be written. */
-async function siteOfOutput(to: string, file: string, inputs: string[], flags: PredictFlags): Promise<Site> {
+async function siteOfOutput(
+  to: string,
+  file: string,
+  inputs: string[],
+  flags: PredictFlags,
+): Promise<WriteContext> {
   const isModel = MODEL_FILE.test(file);
   const site = isModel ? siteWithoutPipeline(storeFor({}), '.') : await siteOfPipeline(file, flags);
   const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { unescape as percentDecoded } from 'node:querystring';
 import type { Readable } from 'node:stream';
 import type { HttpsOptions } from 'got';
-import { errorCode, errorMessage, UserError } from '../errors.ts';
+import { errorCode, errorMessage, suppress, UserError } from '../errors.ts';
 import { manifest, packageFolder, requireOwn } from '../package.ts';
 import { proxyFor } from './proxies.ts';
 
@@ -134,11 +134,7 @@ export function isLasting(error: unknown): boolean {
 
 /** For the end of a message about a failure, since the proxy may be its cause. */
 export function proxyNote(address: string): string {
-  try {
-    const proxy = proxyFor(new URL(address));
-    return proxy ? `, through the proxy ${proxy.host}` : '';
-  } catch {
-    // Then that is the failure.
-    return '';
-  }
+  // If the proxy's variable is malformed, the message says so already.
+  const proxy = suppress(() => proxyFor(new URL(address)));
+  return proxy ? `, through the proxy ${proxy.host}` : '';
 }

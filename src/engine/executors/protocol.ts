@@ -24,7 +24,7 @@ export interface WorkerSetup {
 export interface Peer {
   send(request: Request): void;
   /** It stays after a step has ended, since what the step printed may arrive later. */
-  hear?(reply: Reply): void;
+  onReply?(reply: Reply): void;
   /** The step that it is running. */
   spec?: StepSpec;
 }
@@ -38,7 +38,7 @@ export function runOn(
   const onStop = (): void => peer.send({ kind: 'stop' });
   return new Promise<Result>((resolve, reject) => {
     peer.spec = spec;
-    peer.hear = (reply) => {
+    peer.onReply = (reply) => {
       if (reply.kind === 'done') resolve(reply.result);
       else if (reply.kind === 'failed') reject(fromFailure(reply.failure));
       else report(reply);
@@ -56,7 +56,7 @@ export function runOn(
 export function reportDeath(peer: Peer, wasInterrupted: boolean, what: string): void {
   const advice = 'Finished epochs are safe, and the next run goes on from them.';
   const error = wasInterrupted ? new Interrupted() : new UserError(`${what} ${advice}`);
-  peer.hear?.({ kind: 'failed', failure: toFailure(error) });
+  peer.onReply?.({ kind: 'failed', failure: toFailure(error) });
 }
 
 /** The other end: tells the engine how a step went. */

@@ -5,18 +5,11 @@ import { unique } from '../../common/collections.ts';
 import { isPlainObject, sameValue } from '../../common/identity.ts';
 import type { Context } from '../context.ts';
 import type { Cause, Reason } from '../reasons.ts';
-import { LostBlob } from '../store/blobs.ts';
 import type { Listing } from '../store/digests.ts';
 import { asWritten } from '../store/history.ts';
-import {
-  type Ingredients,
-  listingDigest,
-  readSealedOrNothing,
-  recordPath,
-  type StepRecord,
-} from '../store/records.ts';
+import { type Ingredients, listingDigest, readRecord } from '../store/records.ts';
 import type { Store } from '../store/store.ts';
-import { readListing } from '../store/trees.ts';
+import { listingUnlessLost } from '../store/trees.ts';
 import type { FileInput, Work } from '../work.ts';
 
 function isSameKind(a: unknown, b: unknown): boolean {
@@ -64,18 +57,15 @@ async function folderCauses(store: Store, file: FileInput, listedBefore: string)
   const folder = text.slice(0, text.length - glob.length);
   const byName = (listing: Listing): Map<string, string> =>
     new Map(listing.map(([name, ...content]) => [name, content.join()]));
-  try {
-    const [old, now] = [byName(readListing(store, listedBefore)), byName(await file.listing())];
-    return unique([...old.keys(), ...now.keys()])
-      .filter((name) => old.get(name) !== now.get(name))
-      .map((name) => {
-        const how = old.has(name) ? (now.has(name) ? 'changed' : 'removed') : 'added';
-        return { kind: 'file', path: posix.join(folder, name), how };
-      });
-  } catch (error) {
-    if (error instanceof LostBlob) return [{ kind: 'file', path: text, how: 'changed' }];
-    throw error;
-  }
+  const listing = listingUnlessLost(store, listedBefore);
+  if (!listing) return [{ kind: 'file', path: text, how: 'changed' }];
+  const [old, now] = [byName(listing), byName(await file.listing())];
+  return unique([...old.keys(), ...now.keys()])
+    .filter((name) => old.get(name) !== now.get(name))
+    .map((name) => {
+      const how = old.has(name) ? (now.has(name) ? 'changed' : 'removed') : 'added';
+      return { kind: 'file', path: posix.join(folder, name), how };
+    });
 }
 
 async function fileCauses(store: Store, { files, ingredients }: Work, before: Ingredients): Promise<Cause[]> {
@@ -95,19 +85,6 @@ function inputCauses({ action, ingredients }: Work, before: Ingredients): Cause[
     .map(([, { step }]) => ({ kind: 'input', step: step.id, node: step.node.id }));
 }
 
-async function causesOf(
-  store: Store,
-  work: Work,
-  before: Ingredients,
-  writtenBefore: unknown,
-): Promise<Cause[]> {
-  const { type, version } = work.step.node.type;
-  if (before.type !== type) return changesIn('its type', before.type, type);
-  if (before.version !== version) return [codeCause(type, version)];
-  const own = [...optionCauses(work, before, writtenBefore), ...(await fileCauses(store, work, before))];
-  return own.length > 0 ? own : inputCauses(work, before);
-}
-
 export async function reasonToRun({ store, history }: Context, work: Work): Promise<Reason> {
   const { id, node, epoch } = work.step;
   // A copy that a sweep has just added is compared with the plain node.
@@ -115,7 +92,13 @@ export async function reasonToRun({ store, history }: Context, work: Work): Prom
   const last = known && history.steps[known];
   if (!last)
     return { kind: epoch !== undefined && Object.hasOwn(history.latest, node.id) ? 'newEpoch' : 'new' };
-  const before = readSealedOrNothing<StepRecord>(recordPath(store, last.key))?.ingredients;
+  const before = readRecord(store, last.key)?.ingredients;
   if (!before) return { kind: 'collected', hasChanged: last.key !== work.key };
-  return { kind: 'changed', causes: await causesOf(store, work, before, history.options[last.options]) };
+
+  const { type, version } = node.type;
+  if (before.type !== type) return { kind: 'changed', causes: changesIn('its type', before.type, type) };
+  if (before.version !== version) return { kind: 'changed', causes: [codeCause(type, version)] };
+  const options = optionCauses(work, before, history.options[last.options]);
+  const own = [...options, ...(await fileCauses(store, work, before))];
+  return { kind: 'changed', causes: own.length > 0 ? own : inputCauses(work, before) };
 }

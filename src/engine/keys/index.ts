@@ -8,7 +8,7 @@ import type { Context } from '../context.ts';
 import type { Action, Input, Step } from '../node-type.ts';
 import { fileIngredient, type Ingredients, type Output } from '../store/records.ts';
 import type { FileInput, Work } from '../work.ts';
-import { noteChanges, readCandidates } from './inferred.ts';
+import { noteChanges, readInferredInputs } from './inferred.ts';
 import { readInput, wasTouched } from './inputs.ts';
 
 export function outputOf({ step, output }: Input): Output {
@@ -31,14 +31,16 @@ export async function prepare(
     const file = await readInput(context, link, action, needs);
     if (file === 'unknown') return undefined;
     if (file === 'absent') {
-      const blame = link.awaited ? ` The node that writes its folder did not make it.` : '';
-      throw new UserError(`There is no file ${link.text}.${blame}`);
+      const hint = link.awaited ? ` The node that writes its folder did not make it.` : '';
+      throw new UserError(`There is no file ${link.text}.${hint}`);
     }
     declared[name] = file;
   }
-  const candidates = await readCandidates(context, step, action, needs);
-  if (!candidates) return undefined;
-  const inferred = candidates.flatMap(({ link, keyed }) => (keyed ? [[link.relative, keyed] as const] : []));
+  const inferredInputs = await readInferredInputs(context, step, action, needs);
+  if (!inferredInputs) return undefined;
+  const inferred = inferredInputs.flatMap(({ link, keyed }) =>
+    keyed ? [[link.relative, keyed] as const] : [],
+  );
   const files = { ...Object.fromEntries(inferred), ...declared };
   const { type, version } = step.node.type;
   const ingredients: Ingredients = {
@@ -49,13 +51,13 @@ export async function prepare(
     files: mapValues(files, ({ output }) => fileIngredient(output)),
   };
   step.inferred = inferred.map(([name]) => name);
-  return { step, action, key: hashOf(ingredients), ingredients, files, candidates };
+  return { step, action, key: hashOf(ingredients), ingredients, files, inferredInputs };
 }
 
 /** The inputs that somebody else wrote to while the step ran. */
 export async function touchedSince(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
-  const { step, action, files, candidates } = work;
-  const touched = await noteChanges(context, step, action, candidates, startedAt);
+  const { action, files } = work;
+  const touched = await noteChanges(context, work, startedAt);
   for (const name of Object.keys(action.files ?? {}))
     if (await wasTouched(context, files[name])) touched.push(files[name]);
   return touched;

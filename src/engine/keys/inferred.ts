@@ -8,7 +8,7 @@ import { statIfPresent } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
 import type { Action, InferredPath, Step } from '../node-type.ts';
 import { readNote, writeNote } from '../store/written.ts';
-import type { Candidate, FileInput } from '../work.ts';
+import type { FileInput, InferredInput, Work } from '../work.ts';
 import { readInput } from './inputs.ts';
 
 /** A file's times come from a clock that lags by up to this much. */
@@ -29,16 +29,16 @@ function withoutRepeats(links: readonly InferredPath[]): InferredPath[] {
 }
 
 /** Nothing if `pipe status` cannot tell what one of them holds. */
-export async function readCandidates(
+export async function readInferredInputs(
   context: Context,
   step: Step,
   action: Action,
   needs: readonly Step[],
-): Promise<Candidate[] | undefined> {
+): Promise<InferredInput[] | undefined> {
   const { inferred, writers } = step.node;
   if (!inferred) return [];
   const madeUpstream = writers.length > 0 ? inferNow(context, step) : [];
-  const candidates: Candidate[] = [];
+  const inferredInputs: InferredInput[] = [];
   for (const link of withoutRepeats([...inferred.paths, ...madeUpstream])) {
     const found = await readInput(context, link, action, needs);
     if (found === 'unknown') return undefined;
@@ -47,25 +47,23 @@ export async function readCandidates(
     const isEdited = change?.after !== found.output.digest;
     const own = isEdited ? undefined : change?.commands[inferred.command];
     const keyed = own ? own.before && { ...found, output: own.before } : found;
-    candidates.push({ link, found, keyed, isEdited });
+    inferredInputs.push({ link, found, keyed, isEdited });
   }
-  return candidates;
+  return inferredInputs;
 }
 
 /** After a step has run, notes what it changed. Gives the inputs that somebody else may have changed meanwhile. */
-export async function noteChanges(
-  context: Context,
-  step: Step,
-  action: Action,
-  candidates: readonly Candidate[],
-  startedAt: number,
-): Promise<FileInput[]> {
+export async function noteChanges(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
+  const { step, action, inferredInputs } = work;
   const { store } = context;
   const command = step.node.inferred?.command;
   if (command === undefined) return [];
   const touched: FileInput[] = [];
-  for (const link of withoutRepeats([...candidates.map((each) => each.link), ...inferNow(context, step)])) {
-    const { found, keyed, isEdited } = candidates.find((each) => each.link === link) ?? {};
+  for (const link of withoutRepeats([
+    ...inferredInputs.map((each) => each.link),
+    ...inferNow(context, step),
+  ])) {
+    const { found, keyed, isEdited } = inferredInputs.find((each) => each.link === link) ?? {};
     const now = await readInput(context, link, action, []);
     const after = typeof now === 'object' ? now.output.digest : undefined;
     if (after === found?.output.digest) continue;

@@ -1,9 +1,9 @@
 // A run goes on without a remote that fails, and does not wait for an upload until it ends.
 import { errorMessage } from '../../common/errors.ts';
-import { readSealedOrNothing, recordPath, type StepRecord } from '../store/records.ts';
+import { readRecord, type StepRecord } from '../store/records.ts';
 import { RemoteFailure } from './bucket.ts';
 import { clearPending, markPending, pendingUploads } from './pending.ts';
-import { type Overwrite, openRemote, type Remote, type RemoteOptions, type Surroundings } from './remote.ts';
+import { type Overwrite, openRemote, type Remote, type RemoteContext, type RemoteOptions } from './remote.ts';
 
 const SLOW_MS = 15_000;
 
@@ -11,12 +11,12 @@ const SLOW_MS = 15_000;
  * `run` uploads its results, and those that earlier runs left pending. A cluster's `job` leaves that to the run that submitted it.
  * For `pull`, a failure is no warning, but is thrown by `close`.
  */
-export type Role = 'run' | 'job' | 'pull' | 'look';
+export type Role = 'run' | 'job' | 'pull' | 'lookup';
 
-export function bestEffortRemote(options: RemoteOptions, around: Surroundings, role: Role): Remote {
-  const { store, signal, warn } = around;
+export function bestEffortRemote(options: RemoteOptions, context: RemoteContext, role: Role): Remote {
+  const { store, signal, warn } = context;
   const uploads = role === 'run' && !options.isReadOnly;
-  const remote = openRemote(options, around);
+  const remote = openRemote(options, context);
   const pending: Promise<void>[] = [];
   let failure: RemoteFailure | undefined;
 
@@ -46,9 +46,7 @@ export function bestEffortRemote(options: RemoteOptions, around: Surroundings, r
   async function uploadAll(): Promise<void> {
     await Promise.all(pending);
     const earlier = uploads && !failure && !signal.aborted ? pendingUploads(store) : [];
-    await Promise.all(
-      earlier.map(([key, overwrite]) => upload(key, readSealedOrNothing(recordPath(store, key)), overwrite)),
-    );
+    await Promise.all(earlier.map(([key, overwrite]) => upload(key, readRecord(store, key), overwrite)));
   }
 
   return {

@@ -1,7 +1,8 @@
 // A record from a remote is somebody else's text. It is used only if it is whole, well formed, and for the key asked for.
 import * as z from 'zod';
+import { suppress } from '../../common/errors.ts';
 import { DIGEST, hashOf } from '../../common/identity.ts';
-import { type StepRecord, unseal } from '../store/records.ts';
+import { fromCheckedJson, type StepRecord } from '../store/records.ts';
 
 const digest = z.string().regex(DIGEST);
 const key = z.string().regex(/^[0-9a-f]{64}$/);
@@ -41,13 +42,8 @@ const recordSchema = z.object({
 
 /** Nothing if it cannot be used. */
 export function parseRecord(text: string, wanted: string): StepRecord | undefined {
-  try {
-    const record = unseal<StepRecord>(text);
-    return recordSchema.safeParse(record).success && hashOf(record?.ingredients) === wanted
-      ? record
-      : undefined;
-  } catch (error) {
-    if (error instanceof SyntaxError) return undefined;
-    throw error;
-  }
+  const record = suppress(() => fromCheckedJson<StepRecord>(text));
+  return recordSchema.safeParse(record).success && hashOf(record?.ingredients) === wanted
+    ? record
+    : undefined;
 }

@@ -5,7 +5,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { allOf, remember, unique } from '../../common/collections.ts';
 import { type Digest, digestOf, hexOf, sameValue } from '../../common/identity.ts';
 import { blobPath, blobState, LostBlob, receiveBlob } from '../store/blobs.ts';
-import { type Output, type StepRecord, seal } from '../store/records.ts';
+import { type Output, type StepRecord, toCheckedJson } from '../store/records.ts';
 import { FORMAT_VERSION, type Store } from '../store/store.ts';
 import { blobsOf } from '../store/trees.ts';
 import type { Address } from './bucket.ts';
@@ -43,7 +43,7 @@ export interface Remote {
   close(): Promise<void>;
 }
 
-export interface Surroundings {
+export interface RemoteContext {
   store: Store;
   signal: AbortSignal;
   warn(message: string): void;
@@ -60,8 +60,8 @@ function add(amount: Amount, bytes: number): void {
 }
 
 /** Its functions throw a RemoteFailure if the remote cannot be used. */
-export function openRemote({ address, isReadOnly }: RemoteOptions, around: Surroundings): Remote {
-  const { store, signal, warn } = around;
+export function openRemote({ address, isReadOnly }: RemoteOptions, context: RemoteContext): Remote {
+  const { store, signal, warn } = context;
   const { attempt, close } = connect(address, isReadOnly, signal);
   const nothing = (): Amount => ({ records: 0, blobs: 0, bytes: 0 });
   const traffic = { downloaded: nothing(), uploaded: nothing() };
@@ -154,8 +154,8 @@ export function openRemote({ address, isReadOnly }: RemoteOptions, around: Surro
       await allOf(blobs.map((digest) => remember(uploads, digest, () => uploadBlob(digest, overwrite))));
       if (isSame) return;
       // The record goes last, so that nobody finds it before its blobs.
-      const sealed = Buffer.from(seal(record));
-      await attempt('write', (bucket) => bucket.put(recordName(key), Readable.from([sealed]), sealed.length));
+      const bytes = Buffer.from(toCheckedJson(record));
+      await attempt('write', (bucket) => bucket.put(recordName(key), Readable.from([bytes]), bytes.length));
       traffic.uploaded.records++;
     },
   };

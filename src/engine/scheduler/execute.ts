@@ -11,18 +11,11 @@ import { outputOf, touchedSince } from '../keys/index.ts';
 import type { Step } from '../node-type.ts';
 import { Halted, Interrupted } from '../reasons.ts';
 import { settingsFor } from '../resources.ts';
-import { pathLock, siteOf } from '../restore.ts';
+import { pathLock, writeContextOf } from '../restore.ts';
 import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
 import { GC_LOCK } from '../store/locks.ts';
-import {
-  type Result,
-  readSealedOrNothing,
-  recordPath,
-  removeSave,
-  type StepRecord,
-  writeRecord,
-} from '../store/records.ts';
+import { type Result, readRecord, removeSave, type StepRecord, writeRecord } from '../store/records.ts';
 import { blobsOf } from '../store/trees.ts';
 import { clearPath, linkTarget, noteWritten, restoreLink } from '../user-files.ts';
 import type { Attempt, Executed, FileInput, Work } from '../work.ts';
@@ -31,12 +24,10 @@ const SIGNAL_LAG_MS = 500;
 /** A shorter text turns up in a large file by chance. */
 const SHORTEST_SEARCHED = 6;
 
-function reporter({ emit }: Context, { step }: Work): (report: Report) => void {
-  return (report) => {
-    if (report.kind === 'resumed') step.resumedAt = report.at;
-    else if (report.kind === 'memory') step.peakBytes = report.peakBytes;
-    else emit(report.kind === 'notice' ? report : { ...report, step });
-  };
+function onReport({ emit }: Context, step: Step, report: Report): void {
+  if (report.kind === 'resumed') step.resumedAt = report.at;
+  else if (report.kind === 'memory') step.peakBytes = report.peakBytes;
+  else emit(report.kind === 'notice' ? report : { ...report, step });
 }
 
 function recordOf(
@@ -73,20 +64,20 @@ async function withOutputs(
   { step, action }: Work,
   run: () => Promise<Result>,
 ): Promise<Result> {
-  const site = siteOf(context);
+  const writeContext = writeContextOf(context);
   const outputs = Object.entries(action.writes ?? {}).map(([name, path]) => ({
     name,
     path,
     link: linkTarget(path),
   }));
-  for (const { path } of outputs) await clearPath(site, path, { writer: step.node });
+  for (const { path } of outputs) await clearPath(writeContext, path, { writer: step.node });
   let result: Result | undefined;
   try {
     result = await run();
     return result;
   } finally {
     for (const { name, path, link } of outputs) {
-      await restoreLink(site, path, link, result?.outputs[name]);
+      await restoreLink(writeContext, path, link, result?.outputs[name]);
       if (result) noteWritten(context.store, path, result.outputs[name]);
     }
   }
@@ -124,12 +115,12 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   };
   context.emit({ kind: 'started', step });
   const message = action.continues && changeOfRuntime(action.continues, spec.settings);
-  if (message) context.emit({ kind: 'notice', message });
+  if (message) context.warn(message);
   const [start, startedAt] = [performance.now(), Date.now()];
   let result: Result;
   try {
     result = await withOutputs(context, work, () =>
-      context.executor.run(step.node, spec, reporter(context, work)),
+      context.executor.run(step.node, spec, (report) => onReport(context, step, report)),
     );
   } catch (error) {
     // A command that fails has still written its log.
@@ -145,7 +136,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   const touched = await touchedSince(context, work, startedAt);
   const record = recordOf(context, work, result);
   if (await holdsCredential(context, step, result)) record.isPrivate = true;
-  if (touched.length > 0) context.emit({ kind: 'notice', message: touchedNotice(step, touched) });
+  if (touched.length > 0) context.warn(touchedNotice(step, touched));
   if (touched.length > 0 || commit === 'discard') return record;
   // Listings are kept so that a later run can name the file that changed.
   for (const file of Object.values(files)) {
@@ -175,7 +166,7 @@ export async function execute(context: Context, work: Work, attempt: Attempt): P
     const release = locks.tryLock(names);
     if (!release) return undefined;
     try {
-      const theirs = attempt.accept && readSealedOrNothing<StepRecord>(recordPath(context.store, key));
+      const theirs = attempt.accept && readRecord(context.store, key);
       if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
       if (context.signal.aborted) throw new Interrupted();
       return { record: await runStep(context, work, attempt), ran: true };
@@ -184,24 +175,20 @@ export async function execute(context: Context, work: Work, attempt: Attempt): P
     }
   }
 
+  /** Halts before the slot is freed, or the next step in the queue would already have started. */
+  function haltAndThrow(error: unknown): never {
+    if (!(error instanceof LostBlob || error instanceof Halted)) haltFor(context, step);
+    throw error;
+  }
+
   // The slot is given up while another run holds the lock, so that other steps can go on.
   for (let told = false; ; told = true) {
     const executed = await context.executor.inSlot(step.node, priorityOf(work), () =>
-      haltOnFailure(context, work, tryOnce),
+      tryOnce().catch(haltAndThrow),
     );
     if (executed) return executed;
     if (!told) context.emit({ kind: 'waiting', step });
     await (await context.locks()).untilFree(names, context.signal);
-  }
-}
-
-/** Halts before the slot is freed, or the next step in the queue would already have started. */
-async function haltOnFailure<T>(context: Context, { step }: Work, attempt: () => Promise<T>): Promise<T> {
-  try {
-    return await attempt();
-  } catch (error) {
-    if (!(error instanceof LostBlob || error instanceof Halted)) haltFor(context, step);
-    throw error;
   }
 }
 

@@ -1,8 +1,8 @@
 // What a run takes from its remote: a record that the store lacks, and a blob only once something needs it.
 import type { Context } from '../context.ts';
-import type { LostBlob } from '../store/blobs.ts';
+import { blobState, type LostBlob } from '../store/blobs.ts';
 import { type Output, type StepRecord, writeRecord } from '../store/records.ts';
-import { blobsOf, isUsable } from '../store/trees.ts';
+import { blobsOf, listingUnlessLost } from '../store/trees.ts';
 
 export async function fetchRecord(context: Context, key: string): Promise<StepRecord | undefined> {
   const record = await context.remote?.record(key);
@@ -26,5 +26,6 @@ export async function fetchLost(context: Context, record: StepRecord, loss: Lost
   if (!output) return false;
   await context.locks();
   await context.remote?.download(output);
-  return isUsable(context.store, output, loss.digest);
+  if (output.folder && !listingUnlessLost(context.store, output.digest)) return false;
+  return (await blobState(context.store, loss.digest, true)) === 'sound';
 }

@@ -5,11 +5,12 @@ import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { upstreamOf } from '../../common/graph.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
-import { mapAll, placed } from '../../common/source.ts';
+import { mapAll, withSpan } from '../../common/source.ts';
 import { checkClaims } from '../claims.ts';
 import type { Context } from '../context.ts';
+import type { Downloader } from '../downloads.ts';
 import type { Outline, Pipeline, PipelineNode, Plan, Planner, Step } from '../node-type.ts';
-import { type Channel, createChannel } from './channel.ts';
+import { createStepList, type StepList } from './step-list.ts';
 import { createResolver } from './steps.ts';
 
 interface Phases {
@@ -31,17 +32,21 @@ function phasesOf({ nodes, graph }: Pipeline): Phases {
 }
 
 /** Throws a SourceError, with nothing trained, if a node does not fit its data. */
-export async function planAll(context: Context, ran: Map<string, Step>): Promise<Step[]> {
+export async function planAll(
+  context: Context,
+  download: Downloader,
+  ran: Map<string, Step>,
+): Promise<Step[]> {
   const { pipeline } = context;
   const resolver = createResolver(context, ran);
-  const channels = new Map(pipeline.nodes.map((node) => [node.id, createChannel()]));
-  const channelOf = (id: string): Channel => channels.get(id) as Channel;
+  const lists = new Map(pipeline.nodes.map((node) => [node.id, createStepList()]));
+  const listOf = (id: string): StepList => lists.get(id) as StepList;
   const outlines = new Map<string, Promise<Outline | undefined>>();
   const { early, deferred } = phasesOf(pipeline);
   let stepCount = 0;
 
-  const placing = <T>(node: PipelineNode, work: Promise<T>): Promise<T> =>
-    work.catch((error) => Promise.reject(placed(error, node.locate)));
+  const pointingAtNode = <T>(node: PipelineNode, work: Promise<T>): Promise<T> =>
+    work.catch((error) => Promise.reject(withSpan(error, node.locate)));
 
   const plan: Plan = {
     pipeline,
@@ -50,14 +55,14 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
       const node = plan.node(id);
       // Starting on a later turn keeps a long chain of outlines off the stack. A failed download fails the node's step.
       const make = (): Promise<Outline | undefined> =>
-        context.downloads.fetch(node).then(
+        download(node).then(
           () => node.type.outline?.(node, plan),
           () => undefined,
         );
-      return remember(outlines, id, () => placing(node, make()));
+      return remember(outlines, id, () => pointingAtNode(node, make()));
     },
-    epoch: (id, epoch) => channelOf(id).epoch(epoch),
-    steps: (id) => channelOf(id).all(),
+    epoch: (id, epoch) => listOf(id).epoch(epoch),
+    steps: (id) => listOf(id).all(),
     read: resolver.read,
     async result({ id, epoch }) {
       const chosen = typeof epoch === 'number' ? await plan.epoch(id, epoch) : undefined;
@@ -74,14 +79,14 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
 
   async function check(node: PipelineNode): Promise<void> {
     await plan.outline(node.id);
-    if (node.type.check) await placing(node, node.type.check(node, plan));
+    if (node.type.check) await pointingAtNode(node, node.type.check(node, plan));
   }
 
   async function checkAll(): Promise<void> {
     const checkable = pipeline.nodes.filter(
       ({ id, feedback }) => ![id, ...feedback].some((each) => deferred.has(each)),
     );
-    const isCheckable = (id: string): boolean => channels.has(id) && !deferred.has(id);
+    const isCheckable = (id: string): boolean => lists.has(id) && !deferred.has(id);
     const outcomes = await Promise.allSettled([...checkable.map(check), checkClaims(plan, isCheckable)]);
     mapAll(outcomes, (outcome) => {
       if (outcome.status === 'rejected') throw outcome.reason;
@@ -89,28 +94,23 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
   }
 
   function newStep(node: PipelineNode, epoch?: number): Step {
-    return {
-      id: epoch === undefined ? node.id : `${node.id}@${epoch}`,
-      node,
-      epoch,
-      status: 'unknown',
-      seconds: 0,
-    };
+    const id = epoch === undefined ? node.id : `${node.id}@${epoch}`;
+    return { id, node, epoch, status: 'unknown', seconds: 0 };
   }
 
   async function unroll(node: PipelineNode, checked: Promise<boolean>): Promise<void> {
-    const channel = channelOf(node.id);
+    const list = listOf(node.id);
     try {
       if (!early.has(node.id)) {
         if (!(await checked)) return;
         // The outline of data is its result, so waiting for it here would never end.
         if (deferred.has(node.id) && node.type.offers !== 'data') await plan.outline(node.id);
       }
-      await context.downloads.fetch(node);
+      const [absentUrl] = await download(node);
       const writers = await Promise.all(node.writers.map((id) => plan.result({ id })));
       const planner: Planner<unknown, unknown> = {
         ...plan,
-        pass: channel.pass,
+        pass: list.pass,
         step(request) {
           if (++stepCount > LIMITS.steps) {
             throw new UserError(
@@ -118,16 +118,16 @@ export async function planAll(context: Context, ran: Map<string, Step>): Promise
               [],
             );
           }
-          const step = resolver.resolve(newStep(node, request.epoch), request, writers);
-          channel.add(request.epoch, step);
+          const step = resolver.resolve(newStep(node, request.epoch), request, writers, absentUrl);
+          list.add(request.epoch, step);
           return step;
         },
       };
       await node.type.plan(node, planner);
     } catch (error) {
-      channel.add(undefined, Promise.resolve(resolver.fail(newStep(node), error)));
+      list.add(undefined, Promise.resolve(resolver.fail(newStep(node), error)));
     } finally {
-      channel.close();
+      list.close();
     }
   }
 

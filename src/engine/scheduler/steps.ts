@@ -4,7 +4,7 @@
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { sameValue } from '../../common/identity.ts';
-import { placed } from '../../common/source.ts';
+import { withSpan } from '../../common/source.ts';
 import type { Context } from '../context.ts';
 import { toFailure } from '../failures.ts';
 import { reasonToRun } from '../keys/changes.ts';
@@ -12,8 +12,8 @@ import { outputOf, prepare } from '../keys/index.ts';
 import { type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
 import { Halted } from '../reasons.ts';
 import { restorerFor } from '../restore.ts';
-import { blobState, LostBlob, readBlob, removeBlob } from '../store/blobs.ts';
-import { DamagedFile, type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
+import { blobState, LostBlob, readBlob, removeBlob, requireBlobs } from '../store/blobs.ts';
+import { type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
 import { touch } from '../store/store.ts';
 import { blobsOf } from '../store/trees.ts';
 import type { Attempt, Work } from '../work.ts';
@@ -24,13 +24,13 @@ import { fetchLost, fetchRecord, outputWith } from './fetching.ts';
 const MOST_REBUILDS = 200;
 
 export interface Resolver {
-  /** Never rejects: what happened is in the step. */
-  resolve(step: Step, request: StepRequest<unknown, unknown>, writers: readonly Step[]): Promise<Step>;
+  /** Never rejects: what happened is in the step. `absentUrl` is a download that it needs and the store lacks. */
+  resolve(step: Step, request: StepRequest, writers: readonly Step[], absentUrl?: string): Promise<Step>;
   fail(step: Step, error: unknown): Step;
   read(input: Input): Promise<Uint8Array | undefined>;
 }
 
-function essence({ outputs, metrics, facts }: Result): Result {
+function resultOf({ outputs, metrics, facts }: Result): Result {
   return { outputs, metrics, facts };
 }
 
@@ -55,7 +55,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
       return finish(step, 'skipped', error.halt);
     }
     step.failure = toFailure(
-      error instanceof UserError && error.option ? placed(error, step.node.locate) : error,
+      error instanceof UserError && error.option ? withSpan(error, step.node.locate) : error,
     );
     haltFor(context, step);
     return finish(step, 'failed');
@@ -74,11 +74,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     for (let tries = 0; ; tries++) {
       try {
         await context.locks();
-        for (const input of inputs) {
-          const { digest } = outputOf(input);
-          const state = await blobState(store, digest);
-          if (state !== 'sound') throw new LostBlob(digest, state);
-        }
+        const digests = inputs.map((input) => outputOf(input).digest);
+        await requireBlobs(store, digests);
         const executed = await execute(context, work, attempt);
         if (executed.ran) ran.set(work.key, work.step);
         // A result that was not cached, since its inputs changed as it ran, is not shared either.
@@ -100,23 +97,20 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     const stored = step.record as StepRecord;
     const [name] = outputWith(context, stored, loss);
     if (loss.how === 'damaged') {
-      context.emit({
-        kind: 'notice',
-        message: `The stored output ${name} of ${step.id} is damaged, so it is rebuilt.`,
-      });
+      context.warn(`The stored output ${name} of ${step.id} is damaged, so it is rebuilt.`);
       removeBlob(store, loss.digest);
     }
     step.reason = { kind: 'lostOutput', output: String(name), how: loss.how };
     const accept = async (theirs: StepRecord): Promise<boolean> =>
-      !sameValue(essence(theirs), essence(stored)) || (await blobState(store, loss.digest)) === 'sound';
+      !sameValue(resultOf(theirs), resultOf(stored)) || (await blobState(store, loss.digest)) === 'sound';
     const rebuilt = await compute(work, { commit: mode === 'rerun' ? 'discard' : 'replace', accept });
     adopt(work, rebuilt.record);
     if (rebuilt.ran) finish(step, 'ran');
-    if (sameValue(essence(rebuilt.record), essence(stored))) return;
+    if (sameValue(resultOf(rebuilt.record), resultOf(stored))) return;
     if (mode === 'rerun')
       throw new UserError(`${step.id}, which it needs, came out differently when it was rebuilt.`);
     const message = `${step.id} came out differently when it was rebuilt. Its record is replaced, and the steps after it follow.`;
-    context.emit({ kind: 'notice', message });
+    context.warn(message);
     context.halted ??= { kind: 'replan' };
     throw new Halted({ kind: 'replan' });
   }
@@ -134,13 +128,9 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   }
 
   function lookUp({ step, key }: Work): StepRecord | undefined {
-    try {
-      return readRecord(store, key);
-    } catch (error) {
-      if (!(error instanceof DamagedFile)) throw error;
+    return readRecord(store, key, () => {
       step.reason = { kind: 'damagedRecord' };
-      return undefined;
-    }
+    });
   }
 
   async function rerun(work: Work, stored: StepRecord): Promise<Step> {
@@ -210,22 +200,18 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   function waitOn(step: Step, blocker: Step): Step {
     if (blocker.reason?.kind === 'replan') return finish(step, 'skipped', blocker.reason);
     const by = blocker.status === 'failed' ? 'failure' : blocker.status === 'skipped' ? 'skip' : 'staleness';
-    return finish(step, by === 'staleness' ? 'unknown' : 'skipped', {
-      kind: 'blocked',
-      step: blocker.id,
-      by,
-    });
+    const status = by === 'staleness' ? 'unknown' : 'skipped';
+    return finish(step, status, { kind: 'blocked', step: blocker.id, by });
   }
 
   return {
     fail,
-    async resolve(step, request, writers) {
+    async resolve(step, request, writers, absentUrl) {
       try {
         const needs = [...(request.needs ?? []), ...writers];
         const blocker = needs.find((need) => !isDone(need));
         if (blocker) return waitOn(step, blocker);
-        const [absent] = context.downloads.absent(step.node);
-        if (absent) return finish(step, 'stale', { kind: 'download', url: absent });
+        if (absentUrl) return finish(step, 'stale', { kind: 'download', url: absentUrl });
         const action = await request.action();
         const work = action && (await prepare(context, step, action, needs));
         if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, readFileSync, rmSync, utimesSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
-import { errorCode } from '../../common/errors.ts';
+import { errorCode, suppress } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf, hexOf } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { namesIn, pathIn, publish, type Store } from './store.ts';
@@ -13,7 +13,7 @@ export interface Blob {
 }
 
 /** Every blob is given this modification time, so that one glance shows whether anything has written to it since. */
-const SEALED = new Date('2000-01-01T00:00:00Z');
+const BLOB_MTIME = new Date('2000-01-01T00:00:00Z');
 
 const CHUNK_BYTES = 1 << 20;
 
@@ -68,7 +68,7 @@ async function putBlob(store: Store, write: (file: FileHandle) => Promise<Blob>)
     mode: 0o444,
     async fill(file) {
       blob = await write(file);
-      await file.utimes(SEALED, SEALED);
+      await file.utimes(BLOB_MTIME, BLOB_MTIME);
       return blobPath(store, blob.digest);
     },
   });
@@ -101,17 +101,9 @@ export function receiveBlob(store: Store, digest: Digest, content: AsyncIterable
   });
 }
 
-function lost(error: unknown, digest: Digest): unknown {
-  return errorCode(error) === 'ENOENT' ? new LostBlob(digest, 'missing') : error;
-}
-
 export function readBlob(store: Store, digest: Digest): Uint8Array {
-  let bytes: Uint8Array;
-  try {
-    bytes = readFileSync(blobPath(store, digest));
-  } catch (error) {
-    throw lost(error, digest);
-  }
+  const bytes = suppress(() => readFileSync(blobPath(store, digest)), ['ENOENT']);
+  if (!bytes) throw new LostBlob(digest, 'missing');
   if (digestOf(bytes) !== digest) throw new LostBlob(digest, 'damaged');
   return bytes;
 }
@@ -129,7 +121,7 @@ export async function exportBlob(
     const copied = await digestFile(blobPath(store, digest), (chunk) => file.writeFile(chunk));
     if (copied.digest !== digest) throw new LostBlob(digest, 'damaged');
   } catch (error) {
-    throw lost(error, digest);
+    throw errorCode(error) === 'ENOENT' ? new LostBlob(digest, 'missing') : error;
   } finally {
     await file.close();
   }
@@ -142,16 +134,24 @@ export async function blobState(store: Store, digest: Digest, thorough = false):
   const path = blobPath(store, digest);
   const stats = statIfPresent(path);
   if (!stats) return 'missing';
-  if (!thorough && stats.mtimeMs === SEALED.getTime()) return 'sound';
+  if (!thorough && stats.mtimeMs === BLOB_MTIME.getTime()) return 'sound';
   try {
     if ((await digestFile(path)).digest !== digest) return 'damaged';
-    if (stats.mtimeMs !== SEALED.getTime()) utimesSync(path, SEALED, SEALED);
+    if (stats.mtimeMs !== BLOB_MTIME.getTime()) utimesSync(path, BLOB_MTIME, BLOB_MTIME);
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return 'missing';
     // A store that is not ours to write is merely slower to check.
     if (!['EPERM', 'EACCES', 'EROFS'].includes(errorCode(error) ?? '')) throw error;
   }
   return 'sound';
+}
+
+/** Throws LostBlob for the first that is missing or damaged. */
+export async function requireBlobs(store: Store, digests: readonly Digest[]): Promise<void> {
+  for (const digest of digests) {
+    const state = await blobState(store, digest);
+    if (state !== 'sound') throw new LostBlob(digest, state);
+  }
 }
 
 export async function blobHolds(store: Store, digest: Digest, texts: readonly string[]): Promise<boolean> {

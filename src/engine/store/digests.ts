@@ -11,8 +11,8 @@ import { type Digest, digestOf, hashOf } from '../../common/identity.ts';
 import { isWithin } from '../../common/paths.ts';
 import { type Entry, statIfPresent, type WalkOptions, walk } from '../../common/walk.ts';
 import { digestFile } from './blobs.ts';
-import { type Output, readSealedOrNothing, seal } from './records.ts';
-import { initialise, pathIn, type Store, writeAtomically } from './store.ts';
+import { type Output, readCheckedJson, writeCheckedJson } from './records.ts';
+import { pathIn, type Store } from './store.ts';
 
 /** A folder's files by name. As JSON it is a blob, whose digest stands for the folder. */
 export type Listing = [name: string, digest: Digest, executable?: true][];
@@ -92,7 +92,7 @@ export function openDigests(store: Store): Digests {
   const readers = new PQueue({ concurrency: 4 });
   let index: Table | undefined;
 
-  const tableAt = (path: string): Table => unsaved.get(path) ?? readSealedOrNothing<Table>(path) ?? {};
+  const tableAt = (path: string): Table => unsaved.get(path) ?? readCheckedJson<Table>(path) ?? {};
 
   /** `settled` says whether the digest may be remembered under the file's present stamp. */
   async function read(path: string, stats: Stats): Promise<{ digest: Digest; settled: boolean }> {
@@ -164,13 +164,12 @@ export function openDigests(store: Store): Digests {
       return stats.isDirectory() ? snapshotFolder(path, options, index) : snapshotFile(path, stats, index);
     },
     async save() {
-      if (unsaved.size > 0) await initialise(store);
       for (const [path, table] of unsaved) {
         const current =
           path === indexPath
             ? filterEntries(table, (_, slot) => !!statIfPresent(slot.split('\0')[0]))
             : table;
-        await writeAtomically(store, path, seal(current));
+        await writeCheckedJson(store, path, current);
       }
       unsaved.clear();
     },

@@ -1,6 +1,3 @@
-// Downloads, by their checksum. Readers need a path and a file name, so each is a folder and not a blob:
-// `file/NAME` is what the server sent, and `unpacked/` what is in it, if it is an archive.
-import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { sum } from '../../common/collections.ts';
 import type { Download } from '../../common/links.ts';
@@ -45,8 +42,4 @@ export function allDownloads(store: Folder): string[] {
 export function downloadSize(store: Folder, sha256: string): number {
   const entries = [...walk(downloadFolder(store, sha256), { everything: true })];
   return sum(entries.map(({ stats }) => (stats.isFile() ? stats.size : 0)));
-}
-
-export function removeDownload(store: Folder, sha256: string): void {
-  rmSync(downloadFolder(store, sha256), { recursive: true, force: true });
 }

@@ -7,17 +7,8 @@ import { statIfPresent } from '../../common/walk.ts';
 import { allBlobs, blobPath, removeBlob } from './blobs.ts';
 import { allDownloads, downloadFolder, downloadSize } from './downloads.ts';
 import { allHistories } from './history.ts';
-import { GC_LOCK, inUse, lock, openLocks } from './locks.ts';
-import {
-  allKeys,
-  allSaves,
-  listingDigest,
-  type Output,
-  readSealedOrNothing,
-  recordPath,
-  type StepRecord,
-  savePath,
-} from './records.ts';
+import { GC_LOCK, inUse, openLocks, withLock } from './locks.ts';
+import { allKeys, allSaves, listingDigest, readRecord, readSave, recordPath, savePath } from './records.ts';
 import { namesIn, type Store } from './store.ts';
 import { blobsOf } from './trees.ts';
 
@@ -44,7 +35,7 @@ export interface Collected {
 }
 
 /** A record, a mid-epoch save or a download. */
-interface Holder {
+interface CacheEntry {
   key: string;
   path: string;
   usedAt: number;
@@ -54,78 +45,70 @@ interface Holder {
   bytes?: number;
 }
 
-function readHolders(store: Store, policy: Policy, pinned: ReadonlySet<string>): Holder[] {
+function readEntries(store: Store, policy: Policy, pinned: ReadonlySet<string>): CacheEntry[] {
   const latest = new Set(allHistories(store).flatMap((history) => Object.values(history.latest)));
-  const records = new Map(
-    allKeys(store).map((key) => [key, readSealedOrNothing<StepRecord>(recordPath(store, key))]),
-  );
+  const records = new Map(allKeys(store).map((key) => [key, readRecord(store, key)]));
   const continued = new Set([...records.values()].map((record) => record?.continues));
-  const holder = (key: string, path: string, outputs: Output[], spared: boolean): Holder => ({
+  const entry = (key: string, path: string, blobs: Digest[], spared = false): CacheEntry => ({
     key,
     path,
     usedAt: statIfPresent(path)?.mtimeMs ?? 0,
-    blobs: outputs.flatMap((output) => blobsOf(store, output)),
+    blobs,
     spared: spared || pinned.has(key) || (policy.needed?.has(key) ?? false),
   });
 
   const finished = [...records].map(([key, record]) => {
     const isOldEpoch = continued.has(key) && !latest.has(key);
-    const outputs = Object.entries(record?.outputs ?? {}).filter(
-      ([name]) => !isOldEpoch || !policy.dropOld?.includes(name),
-    );
+    const blobs = Object.entries(record?.outputs ?? {})
+      .filter(([name]) => !isOldEpoch || !policy.dropOld?.includes(name))
+      .flatMap(([, output]) => blobsOf(store, output));
     const isKept = record?.kept === true && (!policy.oldCheckpoints || latest.has(key));
-    const made = holder(
-      key,
-      recordPath(store, key),
-      outputs.map(([, output]) => output),
-      isKept,
-    );
     // The listings of input folders let a later run name the file that changed.
     const listings = Object.values(record?.ingredients.files ?? {}).flatMap(
       (file) => listingDigest(file) ?? [],
     );
-    return { ...made, blobs: [...made.blobs, ...listings] };
+    return entry(key, recordPath(store, key), [...blobs, ...listings], isKept);
   });
   const unfinished = allSaves(store).map((key) => {
-    const outputs = readSealedOrNothing<Record<string, Output>>(savePath(store, key)) ?? {};
-    return holder(key, savePath(store, key), Object.values(outputs), false);
+    const blobs = Object.values(readSave(store, key) ?? {}).flatMap((output) => blobsOf(store, output));
+    return entry(key, savePath(store, key), blobs);
   });
   const downloads = allDownloads(store).map((sha256) => ({
-    ...holder(sha256, downloadFolder(store, sha256), [], false),
+    ...entry(sha256, downloadFolder(store, sha256), []),
     bytes: downloadSize(store, sha256),
   }));
   return [...finished, ...unfinished, ...downloads];
 }
 
-function ownBytes(holders: Iterable<Holder>): number {
-  return sum([...holders].map(({ bytes = 0 }) => bytes));
+function ownBytes(entries: Iterable<CacheEntry>): number {
+  return sum([...entries].map(({ bytes = 0 }) => bytes));
 }
 
-function chooseVictims(
-  holders: readonly Holder[],
+function chooseEvicted(
+  entries: readonly CacheEntry[],
   sizes: ReadonlyMap<Digest, number>,
   policy: Policy,
-): Set<Holder> {
+): Set<CacheEntry> {
   const { needed, olderThan, maxSize } = policy;
-  const candidates = holders.filter(({ spared }) => !spared).sort((a, b) => a.usedAt - b.usedAt);
+  const candidates = entries.filter(({ spared }) => !spared).sort((a, b) => a.usedAt - b.usedAt);
   if (needed && olderThan === undefined && maxSize === undefined) return new Set(candidates);
 
   const references = new Map<Digest, number>();
-  for (const digest of holders.flatMap(({ blobs }) => blobs))
+  for (const digest of entries.flatMap(({ blobs }) => blobs))
     references.set(digest, (references.get(digest) ?? 0) + 1);
-  let size = ownBytes(holders) + sum([...references.keys()].map((digest) => sizes.get(digest) ?? 0));
-  const victims = new Set<Holder>();
-  for (const holder of candidates) {
-    const isOld = olderThan !== undefined && Date.now() - holder.usedAt >= olderThan;
+  let size = ownBytes(entries) + sum([...references.keys()].map((digest) => sizes.get(digest) ?? 0));
+  const evicted = new Set<CacheEntry>();
+  for (const entry of candidates) {
+    const isOld = olderThan !== undefined && Date.now() - entry.usedAt >= olderThan;
     if (!isOld && (maxSize === undefined || size <= maxSize)) break;
-    victims.add(holder);
-    size -= holder.bytes ?? 0;
-    for (const digest of holder.blobs) {
+    evicted.add(entry);
+    size -= entry.bytes ?? 0;
+    for (const digest of entry.blobs) {
       references.set(digest, (references.get(digest) ?? 0) - 1);
       if (references.get(digest) === 0) size -= sizes.get(digest) ?? 0;
     }
   }
-  return victims;
+  return evicted;
 }
 
 function collect(store: Store, policy: Policy): Collected {
@@ -135,38 +118,32 @@ function collect(store: Store, policy: Policy): Collected {
   // A running process may have written a file that it has not pinned yet.
   const isRecent = (path: string): boolean => (statIfPresent(path)?.ctimeMs ?? 0) >= since;
 
-  const holders = readHolders(store, policy, pinned);
-  for (const holder of holders) holder.spared ||= isRecent(holder.path);
-  const victims = chooseVictims(holders, sizes, policy);
-  const referenced = new Set(holders.flatMap((holder) => (victims.has(holder) ? [] : holder.blobs)));
+  const entries = readEntries(store, policy, pinned);
+  for (const entry of entries) entry.spared ||= isRecent(entry.path);
+  const evicted = chooseEvicted(entries, sizes, policy);
+  const referenced = new Set(entries.flatMap((entry) => (evicted.has(entry) ? [] : entry.blobs)));
 
   // Records go first, so that an interrupted collection leaves only blobs that the next one finds.
-  if (!policy.dryRun) for (const { path } of victims) rmSync(path, { recursive: true, force: true });
+  if (!policy.dryRun) for (const { path } of evicted) rmSync(path, { recursive: true, force: true });
   const freed: number[] = [];
   for (const [digest, size] of sizes) {
     if (referenced.has(digest) || pinned.has(digest) || isRecent(blobPath(store, digest))) continue;
     if (!policy.dryRun) removeBlob(store, digest);
     freed.push(size);
   }
-  const downloads = [...victims].filter(({ bytes }) => bytes !== undefined).length;
-  const freedBytes = sum(freed) + ownBytes(victims);
+  const downloads = [...evicted].filter(({ bytes }) => bytes !== undefined).length;
+  const freedBytes = sum(freed) + ownBytes(evicted);
   return {
-    records: victims.size - downloads,
+    records: evicted.size - downloads,
     blobs: freed.length,
     downloads,
     freedBytes,
-    remainingBytes: sum(sizes.values()) + ownBytes(holders) - freedBytes,
+    remainingBytes: sum(sizes.values()) + ownBytes(entries) - freedBytes,
   };
 }
 
 export async function collectGarbage(store: Store, policy: Policy): Promise<Collected> {
   if (policy.dryRun || namesIn(join(store.folder, 'store')).length === 0) return collect(store, policy);
   const locks = await openLocks(store);
-  const release = await lock(locks, [GC_LOCK]);
-  try {
-    return collect(store, policy);
-  } finally {
-    release();
-    locks.leave();
-  }
+  return withLock(locks, GC_LOCK, async () => collect(store, policy)).finally(locks.leave);
 }

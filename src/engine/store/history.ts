@@ -1,11 +1,11 @@
-// What each step of a pipeline was when it last had a result. It words reasons and guides `pipe gc`; no result depends on it.
+// What each step of a pipeline was when it last had a result. It explains why a step is stale, and guides `pipe gc`; no result depends on it.
 import { relative } from 'node:path';
 import { filterEntries, remember } from '../../common/collections.ts';
 import { hashOf, sameValue } from '../../common/identity.ts';
 import { mapLinks } from '../../common/links.ts';
 import type { Pipeline, PipelineNode, Step } from '../node-type.ts';
-import { readSealedOrNothing, seal } from './records.ts';
-import { initialise, namesIn, pathIn, type Store, writeAtomically } from './store.ts';
+import { readCheckedJson, writeCheckedJson } from './records.ts';
+import { namesIn, pathIn, type Store } from './store.ts';
 
 export interface History {
   /** By step id. `options` names an entry below. */
@@ -20,14 +20,12 @@ function historyPath(store: Store, pipelineFile: string): string {
 }
 
 export function readHistory(store: Store, pipelineFile: string): History {
-  return (
-    readSealedOrNothing<History>(historyPath(store, pipelineFile)) ?? { steps: {}, options: {}, latest: {} }
-  );
+  return readCheckedJson<History>(historyPath(store, pipelineFile)) ?? { steps: {}, options: {}, latest: {} };
 }
 
 export function allHistories(store: Store): History[] {
   return namesIn(pathIn(store, 'history')).flatMap(
-    (name) => readSealedOrNothing<History>(pathIn(store, 'history', name)) ?? [],
+    (name) => readCheckedJson<History>(pathIn(store, 'history', name)) ?? [],
   );
 }
 
@@ -77,6 +75,5 @@ export async function updateHistory(
     options: filterEntries(allOptions, (_, name) => used.has(name)),
     latest: latestAfter(current),
   };
-  await initialise(store);
-  await writeAtomically(store, historyPath(store, pipelineFile), seal(history));
+  await writeCheckedJson(store, historyPath(store, pipelineFile), history);
 }

@@ -1,11 +1,11 @@
 // The locks that a process holds in a store, and its pins: the digests that `pipe gc` must spare.
 // Locks only save work. A dead owner's locks are free at once, and a live owner's never expire.
-import { appendFileSync, linkSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { appendFileSync, linkSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { isOwner, isRunning } from './owner.ts';
-import { initialise, lacksHardLinks, namesIn, pathIn, readIfPresent, type Store } from './store.ts';
+import { initialise, lacksHardLinks, namesIn, pathIn, readIfPresent, type Store, touch } from './store.ts';
 
 /** An owner on another machine can only be judged by its heartbeat. */
 const HEARTBEAT_MS = 10_000;
@@ -89,13 +89,8 @@ export async function openLocks(store: Store): Promise<Locks> {
   writeFileSync(`${marker}.pins`, `${statIfPresent(marker)?.mtimeMs}\n`);
   sweep(store);
 
-  const heartbeat = setInterval(() => {
-    try {
-      utimesSync(marker, new Date(), new Date());
-    } catch {
-      // At worst, another machine repeats some work.
-    }
-  }, HEARTBEAT_MS).unref();
+  // If a beat fails, another machine at worst repeats some work.
+  const heartbeat = setInterval(() => touch(marker), HEARTBEAT_MS).unref();
 
   return {
     tryLock(names) {
@@ -130,16 +125,18 @@ export async function openLocks(store: Store): Promise<Locks> {
 /** Held by `pipe gc`. A run pins what it needs and then waits for this, so one of the two always sees the other. */
 export const GC_LOCK = 'gc';
 
-export async function lock(
+/** Waits for a lock, and holds it while `work` runs. */
+export async function withLock<T>(
   locks: Locks,
-  names: readonly string[],
+  name: string,
+  work: () => Promise<T>,
   signal?: AbortSignal,
-): Promise<() => void> {
+): Promise<T> {
   for (;;) {
     signal?.throwIfAborted();
-    const release = locks.tryLock(names);
-    if (release) return release;
-    await locks.untilFree(names, signal);
+    const release = locks.tryLock([name]);
+    if (release) return work().finally(release);
+    await locks.untilFree([name], signal);
   }
 }
 

@@ -1,27 +1,19 @@
 // Names for running processes, from which anyone on the same machine can tell whether they still run.
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { errorCode } from '../../common/errors.ts';
+import { errorCode, suppress } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
-
-function attempt(read: () => string): string {
-  try {
-    return read();
-  } catch {
-    return '';
-  }
-}
 
 /** Process ids mean something only within one boot of one machine, and within one container. */
 const MACHINE = hashOf([
   hostname(),
-  attempt(() => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')),
-  attempt(() => readlinkSync('/proc/self/ns/pid')),
+  suppress(() => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')) ?? '',
+  suppress(() => readlinkSync('/proc/self/ns/pid')) ?? '',
 ]).slice(0, 12);
 
 /** Tells a process from a later one with the same id. Empty where there is no /proc. */
 function startOf(pid: number): string {
-  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  const stat = suppress(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '';
   const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
   return fields[0] === 'Z' ? 'dead' : (fields[19] ?? '');
 }

@@ -2,7 +2,7 @@
 import { rmSync } from 'node:fs';
 import { type Digest, digestOf, isPlainObject } from '../../common/identity.ts';
 import type { Blob } from './blobs.ts';
-import { namesIn, pathIn, readIfPresent, type Store, writeAtomically } from './store.ts';
+import { initialise, namesIn, pathIn, readIfPresent, type Store, writeAtomically } from './store.ts';
 
 export interface Output extends Blob {
   /** For a copy of it that needs a file name: `.json`. */
@@ -59,12 +59,8 @@ export interface StepRecord extends Result {
   isPrivate?: boolean;
 }
 
-export class DamagedFile extends Error {
-  override name = 'DamagedFile';
-}
-
 /** JSON with a checksum, in which NaN and the infinities survive. */
-export function seal(value: unknown): string {
+export function toCheckedJson(value: unknown): string {
   const text = JSON.stringify(value, (_, item) =>
     typeof item === 'number' && !Number.isFinite(item) ? { $number: String(item) } : item,
   );
@@ -76,29 +72,25 @@ function reviveNumber(_: string, item: unknown): unknown {
 }
 
 /** Nothing if the checksum is wrong. */
-export function unseal<Content>(sealed: string): Content | undefined {
-  const [head = '', check] = /^\{"check":"([^"]*)","content":/.exec(sealed) ?? [];
-  const text = sealed.slice(head.length, -'}\n'.length);
+export function fromCheckedJson<Content>(json: string): Content | undefined {
+  const [prefix = '', check] = /^\{"check":"([^"]*)","content":/.exec(json) ?? [];
+  const text = json.slice(prefix.length, -'}\n'.length);
   if (digestOf(text) !== check) return undefined;
   return JSON.parse(text, text.includes('"$number"') ? reviveNumber : undefined);
 }
 
-export function readSealed<Content>(path: string): Content | undefined {
-  const sealed = readIfPresent(path);
-  if (sealed === undefined) return undefined;
-  const content = unseal<Content>(sealed);
-  if (content === undefined) throw new DamagedFile(`${path} is damaged.`);
+/** A damaged file counts as absent. */
+export function readCheckedJson<Content>(path: string, onDamage?: () => void): Content | undefined {
+  const text = readIfPresent(path);
+  if (text === undefined) return undefined;
+  const content = fromCheckedJson<Content>(text);
+  if (content === undefined) onDamage?.();
   return content;
 }
 
-/** For files that only save time or improve a message: a damaged one counts as absent. */
-export function readSealedOrNothing<Content>(path: string): Content | undefined {
-  try {
-    return readSealed(path);
-  } catch (error) {
-    if (error instanceof DamagedFile) return undefined;
-    throw error;
-  }
+export async function writeCheckedJson(store: Store, path: string, value: unknown): Promise<void> {
+  await initialise(store);
+  await writeAtomically(store, path, toCheckedJson(value));
 }
 
 export function recordPath(store: Store, key: string): string {
@@ -115,8 +107,8 @@ export function allKeys(store: Store): string[] {
   );
 }
 
-export function readRecord(store: Store, key: string): StepRecord | undefined {
-  return readSealed(recordPath(store, key));
+export function readRecord(store: Store, key: string, onDamage?: () => void): StepRecord | undefined {
+  return readCheckedJson(recordPath(store, key), onDamage);
 }
 
 /** The first record for a key wins, unless `replace`. Gives the one that is now in the store. */
@@ -127,8 +119,8 @@ export async function writeRecord(
   replace: boolean,
 ): Promise<StepRecord> {
   const path = recordPath(store, key);
-  if (await writeAtomically(store, path, seal(record), !replace)) return record;
-  return readSealedOrNothing<StepRecord>(path) ?? writeRecord(store, key, record, true);
+  if (await writeAtomically(store, path, toCheckedJson(record), !replace)) return record;
+  return readRecord(store, key) ?? writeRecord(store, key, record, true);
 }
 
 export function savePath(store: Store, key: string): string {
@@ -139,12 +131,12 @@ export function allSaves(store: Store): string[] {
   return keysAmong(namesIn(pathIn(store, 'saves')));
 }
 
-export function readSave(store: Store, key: string): Record<string, Output> | undefined {
-  return readSealed(savePath(store, key));
+export function readSave(store: Store, key: string, onDamage?: () => void): Result['outputs'] | undefined {
+  return readCheckedJson(savePath(store, key), onDamage);
 }
 
 export async function writeSave(store: Store, key: string, outputs: Record<string, Output>): Promise<void> {
-  await writeAtomically(store, savePath(store, key), seal(outputs));
+  await writeCheckedJson(store, savePath(store, key), outputs);
 }
 
 export function removeSave(store: Store, key: string): void {

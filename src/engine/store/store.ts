@@ -1,17 +1,9 @@
 // The store's folder, its format version, and the one way in which anything gets into it.
 
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  unlinkSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { type FileHandle, link, open, rename } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
-import { errorCode, UserError } from '../../common/errors.ts';
+import { errorCode, suppress, UserError } from '../../common/errors.ts';
 import { isWithin, upwards } from '../../common/paths.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { newOwner } from './owner.ts';
@@ -63,12 +55,7 @@ export function defaultStoreFolder(start: string): string {
 }
 
 export function readIfPresent(path: string): string | undefined {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined;
-    throw error;
-  }
+  return suppress(() => readFileSync(path, 'utf8'), ['ENOENT', 'ENOTDIR']);
 }
 
 export function namesIn(folder: string): string[] {
@@ -77,12 +64,9 @@ export function namesIn(folder: string): string[] {
 
 /** The modification time of a record or a download is its last use, which `pipe gc` goes by. */
 export function touch(path: string): void {
-  try {
-    const now = new Date();
-    utimesSync(path, now, now);
-  } catch {
-    // A read-only store still serves hits.
-  }
+  const now = new Date();
+  // A read-only store still serves hits.
+  suppress(() => utimesSync(path, now, now));
 }
 
 /** pipe hides `store/` from git and clears parts of it, so it must not be a folder of the user's by that name. */
@@ -145,12 +129,22 @@ export function scratchPath(store: Store): string {
   return join(folder, `${process.pid}-${scratchCount++}`);
 }
 
+/** Calls `use` with a fresh path, and then removes whatever is left there. */
+export async function withScratch<T>(store: Store, use: (path: string) => Promise<T>): Promise<T> {
+  const path = scratchPath(store);
+  try {
+    return await use(path);
+  } finally {
+    rmSync(path, { recursive: true, force: true });
+  }
+}
+
 export function lacksHardLinks(error: unknown): boolean {
   return ['EPERM', 'ENOTSUP', 'ENOSYS', 'EMLINK'].includes(errorCode(error) ?? '');
 }
 
 /** Makes `source` appear at `target` unless something is there already. */
-export async function linkIfAbsent(source: string, target: string): Promise<boolean> {
+async function linkIfAbsent(source: string, target: string): Promise<boolean> {
   try {
     await link(source, target);
     return true;
@@ -173,9 +167,8 @@ export interface Staging {
 }
 
 /** A reader sees the whole file or none of it, whenever the process dies. False if another writer won. */
-export async function publish(store: Store, { fill, firstWins, mode }: Staging): Promise<boolean> {
-  const staged = scratchPath(store);
-  try {
+export function publish(store: Store, { fill, firstWins, mode }: Staging): Promise<boolean> {
+  return withScratch(store, async (staged) => {
     const file = await open(staged, 'w', mode);
     let target: string;
     try {
@@ -185,12 +178,10 @@ export async function publish(store: Store, { fill, firstWins, mode }: Staging):
       await file.close();
     }
     mkdirSync(dirname(target), { recursive: true });
-    if (firstWins) return await linkIfAbsent(staged, target);
+    if (firstWins) return linkIfAbsent(staged, target);
     await rename(staged, target);
     return true;
-  } finally {
-    if (existsSync(staged)) unlinkSync(staged);
-  }
+  });
 }
 
 export function writeAtomically(

@@ -1,9 +1,10 @@
 // Moves a file or a whole folder into the store, and out again.
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { suppress } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf } from '../../common/identity.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
-import { blobState, exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
+import { exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
 import { entryOf, isExecutable, type Listing } from './digests.ts';
 import type { Output } from './records.ts';
 import type { Store } from './store.ts';
@@ -21,35 +22,24 @@ function isSafeEntry(entry: unknown): boolean {
 
 export function readListing(store: Store, digest: Digest): Listing {
   const text = Buffer.from(readBlob(store, digest)).toString();
-  try {
-    const listing = JSON.parse(text);
-    if (listing.every(isSafeEntry)) return listing;
-  } catch {
-    // It is no list at all.
-  }
+  const listing = suppress(() => JSON.parse(text));
+  if (Array.isArray(listing) && listing.every(isSafeEntry)) return listing;
   throw new LostBlob(digest, 'damaged');
 }
 
-/** Reads the blob, which is one of the output's. */
-export async function isUsable(store: Store, output: Output, digest: Digest): Promise<boolean> {
+export function listingUnlessLost(store: Store, digest: Digest): Listing | undefined {
   try {
-    if (output.folder) readListing(store, output.digest);
-    return (await blobState(store, digest, true)) === 'sound';
+    return readListing(store, digest);
   } catch (error) {
-    if (error instanceof LostBlob) return false;
+    if (error instanceof LostBlob) return undefined;
     throw error;
   }
 }
 
 /** The blobs that an output is made of, as far as its listing can be read. */
 export function blobsOf(store: Store, { digest, folder }: Output): Digest[] {
-  try {
-    const files = folder ? readListing(store, digest).filter(([name]) => !isEmptyFolder(name)) : [];
-    return [digest, ...files.map((entry) => entry[1])];
-  } catch (error) {
-    if (error instanceof LostBlob) return [digest];
-    throw error;
-  }
+  const listing = (folder && listingUnlessLost(store, digest)) || [];
+  return [digest, ...listing.filter(([name]) => !isEmptyFolder(name)).map((entry) => entry[1])];
 }
 
 /** Nothing if the path leads nowhere. */

@@ -1,9 +1,9 @@
 // Reads every blob and record of a store. What is damaged is removed, so that the next run that needs it rebuilds it.
-import { existsSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import type { Digest } from '../../common/identity.ts';
 import { allBlobs, blobState, digestFile, removeBlob } from './blobs.ts';
-import { allDownloads, downloadedCopies, removeDownload } from './downloads.ts';
-import { allKeys, readSealedOrNothing, recordPath, type StepRecord } from './records.ts';
+import { allDownloads, downloadedCopies, downloadFolder } from './downloads.ts';
+import { allKeys, readRecord, recordPath } from './records.ts';
 import type { Store } from './store.ts';
 import { blobsOf } from './trees.ts';
 
@@ -34,9 +34,7 @@ export async function verifyStore(store: Store): Promise<Verified> {
 
   const damagedRecords: string[] = [];
   for (const key of keys) {
-    const record = readSealedOrNothing<StepRecord>(recordPath(store, key));
-    // One that `pipe gc` has removed meanwhile is not damaged.
-    if (!record && existsSync(recordPath(store, key))) damagedRecords.push(key);
+    const record = readRecord(store, key, () => damagedRecords.push(key));
     for (const [name, output] of Object.entries(record?.outputs ?? {})) {
       for (const digest of blobsOf(store, output))
         damaged.get(digest)?.push(`${name} of ${record?.provenance.step}`);
@@ -45,7 +43,8 @@ export async function verifyStore(store: Store): Promise<Verified> {
 
   const damagedDownloads = await damagedAmongDownloads(store);
 
-  for (const sha256 of damagedDownloads) removeDownload(store, sha256);
+  for (const sha256 of damagedDownloads)
+    rmSync(downloadFolder(store, sha256), { recursive: true, force: true });
   for (const digest of damaged.keys()) removeBlob(store, digest);
   for (const key of damagedRecords) rmSync(recordPath(store, key), { force: true });
   const damagedBlobs = [...damaged].map(([digest, usedBy]) => ({ digest, usedBy }));

@@ -1,8 +1,9 @@
 // What pipe last wrote at each path outside the store. Without a note, whatever is at a path counts as the user's.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { relative } from 'node:path';
+import { suppress } from '../../common/errors.ts';
 import { type Digest, hashOf } from '../../common/identity.ts';
-import { type Output, readSealedOrNothing, seal } from './records.ts';
+import { type Output, readCheckedJson, toCheckedJson } from './records.ts';
 import { pathIn, type Store } from './store.ts';
 
 export interface Written {
@@ -29,14 +30,13 @@ function notePath(store: Store, realPath: string): string {
 }
 
 export function readNote(store: Store, realPath: string): Note {
-  return readSealedOrNothing<Note>(notePath(store, realPath)) ?? {};
+  return readCheckedJson<Note>(notePath(store, realPath)) ?? {};
 }
 
 export function writeNote(store: Store, realPath: string, note: Note): void {
-  try {
+  // A read-only store still serves hits. A missing note only makes pipe keep a file that it could have removed.
+  suppress(() => {
     mkdirSync(pathIn(store, 'written'), { recursive: true });
-    writeFileSync(notePath(store, realPath), seal(note));
-  } catch {
-    // A read-only store still serves hits. A missing note only makes pipe keep a file that it could have removed.
-  }
+    writeFileSync(notePath(store, realPath), toCheckedJson(note));
+  });
 }

@@ -6,7 +6,7 @@ import { canonical, type Digest, digestOf } from '../../common/identity.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { mapLinks } from '../../common/links.ts';
 import { matching } from '../../common/patterns.ts';
-import { placed } from '../../common/source.ts';
+import { withSpan } from '../../common/source.ts';
 import { interleave } from '../../data/batching/stream.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
@@ -77,7 +77,7 @@ function specMaker(
   try {
     rules = freezeNode ? resolveRules(freezeNode.options, weights) : [];
   } catch (error) {
-    throw placed(error, (freezeNode ?? node).locate);
+    throw withSpan(error, (freezeNode ?? node).locate);
   }
   for (const epoch of [1, ...rules.map(({ fromEpoch }) => fromEpoch)]) {
     if (epoch > (node.options.epochs ?? epoch)) continue;

@@ -6,7 +6,7 @@ import { graphOf, inDependencyOrder } from '../../common/graph.ts';
 import { LIMITS } from '../../common/limits.ts';
 import { type Found, findLinks, mapLinks, type NodeLink } from '../../common/links.ts';
 import { upwards } from '../../common/paths.ts';
-import { mapAll, placed, problemAt } from '../../common/source.ts';
+import { mapAll, problemAt, withSpan } from '../../common/source.ts';
 import type { PipelineGraph, PipelineNode } from '../../engine/node-type.ts';
 import { agree, axisNamed, idOf, type Matrix, pinnedCopies } from '../../expressions/axes.ts';
 import { cycleMessage } from '../edges.ts';
@@ -110,7 +110,7 @@ function joinLinks(
     try {
       options = readings(link);
     } catch (error) {
-      throw placed(error, () => instance.locate(path));
+      throw withSpan(error, () => instance.locate(path));
     }
     joined = joined.flatMap((row, index) => {
       const fitting = options.filter(({ matrix }) => agree(matrix, row.matrix));

@@ -4,8 +4,8 @@ import { relative } from 'node:path';
 import { digestOf, hashOf } from '../../common/identity.ts';
 import { manifest } from '../../common/package.ts';
 import type { Source, Span } from '../../common/source.ts';
-import { readSealedOrNothing, seal } from '../../engine/store/records.ts';
-import { initialise, pathIn, type Store, writeAtomically } from '../../engine/store/store.ts';
+import { readCheckedJson, writeCheckedJson } from '../../engine/store/records.ts';
+import { pathIn, type Store } from '../../engine/store/store.ts';
 import { holdsCredential } from '../credentials.ts';
 import { parseYaml } from './parse.ts';
 import type { Scalar, Tree } from './tree.ts';
@@ -62,18 +62,15 @@ export function createParseCache(): ParseCache {
       if (source.text.length < SHORTEST) return parseYaml(source);
       const place = pathIn({ folder }, 'parsed', `${hashOf(relative(folder, path))}.json`);
       const digest = digestOf(`${manifest.version}\n${source.text}`);
-      const stored = readSealedOrNothing<Stored>(place);
+      const stored = readCheckedJson<Stored>(place);
       if (stored?.digest === digest) return unpack(stored.tree, source);
       const tree = parseYaml(source);
       if (tree && !holdsCredential(tree)) unsaved.set(place, { digest, tree: pack(tree) });
       return tree;
     },
     async save(store) {
-      for (const [place, stored] of unsaved) {
-        await initialise(store)
-          .then(() => writeAtomically(store, place, seal(stored)))
-          .catch(() => undefined);
-      }
+      for (const [place, stored] of unsaved)
+        await writeCheckedJson(store, place, stored).catch(() => undefined);
     },
   };
 }

@@ -8,7 +8,7 @@ import type { Verdict } from '../../engine/claims.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import type { Run } from '../../engine/run.ts';
 import { removeScratch } from '../../engine/store/locks.ts';
-import { type StepRecord, seal } from '../../engine/store/records.ts';
+import { type StepRecord, toCheckedJson } from '../../engine/store/records.ts';
 import { initialise, type Store } from '../../engine/store/store.ts';
 import { createEventFiles } from '../trackers/tensorboard.ts';
 import { replaceFile, storePath } from './folders.ts';
@@ -68,7 +68,11 @@ export function createArchive({ pipeline, store, info, place, onError }: Archive
   function write(all: readonly Step[], claims: Verdict[]): void {
     const rank = ({ node }: StepResult): number => order.get(node) ?? 0;
     const steps = all.map(resultOf).sort((a, b) => rank(a) - rank(b) || (a.epoch ?? 0) - (b.epoch ?? 0));
-    replaceFile(join(folder, 'results.json'), seal({ nodes, steps, claims } satisfies Results), READ_ONLY);
+    replaceFile(
+      join(folder, 'results.json'),
+      toCheckedJson({ nodes, steps, claims } satisfies Results),
+      READ_ONLY,
+    );
     events.add(steps);
   }
 
@@ -92,7 +96,7 @@ export function createArchive({ pipeline, store, info, place, onError }: Archive
       await initialise(store);
       const path = pointerPath(store, info.pipeline);
       mkdirSync(dirname(path), { recursive: true });
-      replaceFile(path, seal({ fingerprint, run: place, shared, copies } satisfies Pointer));
+      replaceFile(path, toCheckedJson({ fingerprint, run: place, shared, copies } satisfies Pointer));
       removeScratch(store);
       return notices;
     },

@@ -7,7 +7,7 @@ import { stepsByNode } from '../../engine/claims.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { blobPath, blobState, digestFile } from '../../engine/store/blobs.ts';
 import { makeIgnoredFolder, type Store, scratchPath } from '../../engine/store/store.ts';
-import { removeEmptyFolders, replacePath, type Site, withdrawFile } from '../../engine/user-files.ts';
+import { removeEmptyFolders, replacePath, type WriteContext, withdrawFile } from '../../engine/user-files.ts';
 import { fileName, pointFolder, storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { type Copied, type Pointer, stampOf } from './pointer.ts';
@@ -69,7 +69,12 @@ export async function updateLatest(
   const wanted = new Map([...finals.values()].flatMap(filesOf));
   const copies: Pointer['copies'] = {};
   const notices: string[] = [];
-  const site: Site = { store, project: pipeline, run: info.id, warn: (message) => notices.push(message) };
+  const site: WriteContext = {
+    store,
+    project: pipeline,
+    run: info.id,
+    warn: (message) => notices.push(message),
+  };
   if (wanted.size > 0) makeIgnoredFolder(store, root);
 
   for (const name of new Set([...Object.keys(before), ...wanted.keys()])) {

@@ -6,7 +6,7 @@ import { manifest } from '../../common/package.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { Pipeline } from '../../engine/node-type.ts';
 import type { Run } from '../../engine/run.ts';
-import { readSealedOrNothing } from '../../engine/store/records.ts';
+import { readCheckedJson } from '../../engine/store/records.ts';
 import { lacksHardLinks, pathIn, type Store } from '../../engine/store/store.ts';
 import { fileName, storePath } from './folders.ts';
 
@@ -37,7 +37,7 @@ export function pointerPath(store: Store, pipeline: string): string {
 }
 
 export function readPointer(store: Store, pipeline: string): Pointer | undefined {
-  return readSealedOrNothing(pointerPath(store, pipeline));
+  return readCheckedJson(pointerPath(store, pipeline));
 }
 
 export function stampOf(path: string): string | undefined {

@@ -7,13 +7,7 @@ import type { Offer } from '../../common/links.ts';
 import type { Verdict } from '../../engine/claims.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { asWritten } from '../../engine/store/history.ts';
-import {
-  type Output,
-  type Provenance,
-  readSealedOrNothing,
-  recordPath,
-  type StepRecord,
-} from '../../engine/store/records.ts';
+import { type Output, type Provenance, readRecord, type StepRecord } from '../../engine/store/records.ts';
 import type { Store } from '../../engine/store/store.ts';
 import type { Matrix } from '../../expressions/axes.ts';
 
@@ -73,7 +67,7 @@ function trainableIn(record?: StepRecord): string[] | undefined {
 }
 
 function unfrozenIn(store: Store, record?: StepRecord): string[] | undefined {
-  const before = record?.continues && trainableIn(readSealedOrNothing(recordPath(store, record.continues)));
+  const before = record?.continues && trainableIn(readRecord(store, record.continues));
   if (!before) return undefined;
   const added = (trainableIn(record) ?? []).filter((name) => !before.includes(name));
   return added.length > 0 ? unique(added.map((name) => name.replace(/\.(weight|bias)$/, ''))) : undefined;

@@ -19,14 +19,10 @@ export interface Executor {
   close(): Promise<void>;
 }
 
-export interface LocalOptions {
-  workers: WorkerSetup;
-  settings: Settings;
-  concurrency?: number;
-}
-
 export function localExecutor(
-  { workers: setup, settings, concurrency }: LocalOptions,
+  setup: WorkerSetup,
+  settings: Settings,
+  concurrency: number | undefined,
   stop: AbortSignal,
 ): Executor {
   const cores = availableParallelism();
@@ -78,12 +74,8 @@ export function localExecutor(
         );
         return (await groups).run(replicasOf(node), spec, report);
       }
-      return workers.run({
-        spec,
-        affinity: node.series ?? node.id,
-        computes: node.type.runsIn === 'compute',
-        report,
-      });
+      const computes = node.type.runsIn === 'compute';
+      return workers.run({ spec, affinity: node.series ?? node.id, computes, report });
     },
     async close() {
       await Promise.all([workers.close(), (await groups)?.close()]);

@@ -54,14 +54,14 @@ export function createWorkers(
     );
     // A worker that cannot be reached is about to be reported by its exit.
     const worker: Worker = { child, device, send: (request) => child.send(request, () => undefined) };
-    const onLine = (line: string): unknown => noise?.test(line) || worker.hear?.({ kind: 'output', line });
+    const onLine = (line: string): unknown => noise?.test(line) || worker.onReply?.({ kind: 'output', line });
     for (const input of [child.stdout, child.stderr])
       if (input) createInterface({ input }).on('line', onLine);
     function retire(wasInterrupted: boolean, what: string): void {
       alive.delete(worker);
       reportDeath(worker, wasInterrupted, what);
     }
-    child.on('message', (reply: Reply) => worker.hear?.(reply));
+    child.on('message', (reply: Reply) => worker.onReply?.(reply));
     child.once('error', ({ message }) => retire(false, `A worker process could not be started: ${message}.`));
     // Ctrl-C can reach a worker that is still starting, and before it reaches this process.
     child.once('exit', (code, signal) =>

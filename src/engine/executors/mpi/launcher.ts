@@ -52,13 +52,8 @@ export function launcherFor(replicas: number, threads: number): Launcher {
   const mpi = /Open ?(MPI|RTE)/.test(version ?? '') ? IMPLEMENTATIONS.openMpi : IMPLEMENTATIONS.mpich;
   const beside = path ? mpi.libraries.map((name) => join(dirname(path), '..', 'lib', name)) : [];
   const libraries = PIPE_MPI_LIBRARY ? [PIPE_MPI_LIBRARY] : [...beside.filter(existsSync), ...mpi.libraries];
-  if (!isSlurm)
-    return {
-      words: [program, ...mpi.flags, ...flags, '-n', `${replicas}`],
-      libraries,
-      localRank: mpi.localRank,
-      isSlurm,
-    };
+  const mpiexec = [program, ...mpi.flags, ...flags, '-n', `${replicas}`];
+  if (!isSlurm) return { words: mpiexec, libraries, localRank: mpi.localRank, isSlurm };
   const words = [
     'srun',
     `--mpi=${SLURM_MPI_TYPE ?? mpi.slurm}`,

@@ -14,7 +14,7 @@ export interface World extends Ranks {
   /** Gives every rank the first one's value. */
   broadcast<Value>(value: Value): Value;
   /** Waits for all ranks. Unlike MPI's own waiting, it leaves the core free. */
-  rest(): Promise<void>;
+  barrier(): Promise<void>;
 }
 
 type Library = ReturnType<typeof Koffi.load>;
@@ -68,6 +68,10 @@ function loadLibrary(candidates: readonly string[]): Library {
   );
 }
 
+function* piecesOf(array: Uint8Array | Float32Array): Generator<Uint8Array | Float32Array> {
+  for (let at = 0; at < array.length; at += MOST_AT_ONCE) yield array.subarray(at, at + MOST_AT_ONCE);
+}
+
 /** An error inside MPI ends the whole job, so no call's status needs a look. */
 export function joinWorld(candidates: readonly string[], expectedSize: number): World {
   const library = loadLibrary(candidates);
@@ -94,23 +98,14 @@ export function joinWorld(candidates: readonly string[], expectedSize: number): 
   const test = declare('Test', 'void *', 'void *', 'void *');
 
   function share(bytes: Uint8Array): void {
-    for (let at = 0; at < bytes.length; at += MOST_AT_ONCE)
-      broadcast(bytes.subarray(at), Math.min(MOST_AT_ONCE, bytes.length - at), byte, 0, world);
+    for (const piece of piecesOf(bytes)) broadcast(piece, piece.length, byte, 0, world);
   }
 
   return {
     rank,
     size,
     sum(values) {
-      for (let at = 0; at < values.length; at += MOST_AT_ONCE)
-        allReduce(
-          inPlace,
-          values.subarray(at),
-          Math.min(MOST_AT_ONCE, values.length - at),
-          float,
-          sum,
-          world,
-        );
+      for (const piece of piecesOf(values)) allReduce(inPlace, piece, piece.length, float, sum, world);
     },
     broadcast(value) {
       const own = serialize(rank === 0 ? value : undefined);
@@ -120,7 +115,7 @@ export function joinWorld(candidates: readonly string[], expectedSize: number): 
       share(bytes);
       return rank === 0 ? value : deserialize(bytes);
     },
-    async rest() {
+    async barrier() {
       const [request, isDone, status] = [new BigInt64Array(1), new Int32Array(1), new BigInt64Array(8)];
       startBarrier(world, request);
       for (test(request, isDone, status); !isDone[0]; test(request, isDone, status)) await sleep(IDLE_MS);

@@ -73,8 +73,8 @@ function launch(
   for (const input of [launcher.stdout, launcher.stderr]) {
     createInterface({ input }).on('line', (line) => {
       const { printed, reply } = parseLine(line);
-      if (printed && !noise?.test(printed)) group.hear?.({ kind: 'output', line: printed });
-      if (reply) group.hear?.(reply);
+      if (printed && !noise?.test(printed)) group.onReply?.({ kind: 'output', line: printed });
+      if (reply) group.onReply?.(reply);
     });
   }
   return group;
@@ -103,7 +103,7 @@ export function createProcessGroups(setup: WorkerSetup, stop: AbortSignal): Proc
         });
       return runOn(group, spec, report, stop).catch((error) => {
         // The other ranks may be waiting for the one that gave up.
-        group.hear = undefined;
+        group.onReply = undefined;
         stopGroup(group);
         throw error;
       });

@@ -16,7 +16,7 @@ function reply(message: Reply): void {
 
 async function lead(world: World, run: Runner, stopping: AbortController): Promise<void> {
   async function work(file: string): ReturnType<Runner> {
-    await world.rest();
+    await world.barrier();
     const spec = world.broadcast<StepSpec>(deserialize(readFileSync(file)));
     const step = startStep(spec, stopping.signal, reply);
     return run({ ...step, ranks: world, saved: () => world.broadcast(step.saved()) });
@@ -33,7 +33,7 @@ async function lead(world: World, run: Runner, stopping: AbortController): Promi
 
 async function follow(world: World, run: Runner): Promise<never> {
   for (;;) {
-    await world.rest();
+    await world.barrier();
     const spec = world.broadcast<StepSpec | undefined>(undefined) as StepSpec;
     const settings = { ...spec.settings, saveEvery: Number.POSITIVE_INFINITY };
     // It is never asked to stop: the first rank saves, and the engine then ends them all.

@@ -42,16 +42,16 @@ export function isSubmitted({ type, resources }: PipelineNode): boolean {
 }
 
 /** The node whose job runs this one's steps. A series is evaluated in its own job, unless the evaluator asks for another. */
-export function headOf({ id, series, resources }: PipelineNode): string {
+export function jobNodeOf({ id, series, resources }: PipelineNode): string {
   return resources ? id : (series ?? id);
 }
 
-/** The part of the pipeline that the jobs of a head node need. */
+/** The part of the pipeline that a node's jobs need. */
 export function subgraphFor(
   { file, folder, sources, seed, nodes, graph, plugins }: Pipeline,
-  head: string,
+  jobNode: string,
 ): Subgraph {
-  const scope = nodes.filter((node) => headOf(node) === head).map(({ id }) => id);
+  const scope = nodes.filter((node) => jobNodeOf(node) === jobNode).map(({ id }) => id);
   const needed = neededBy(graph, scope);
   const plain = nodes
     .filter(({ id }) => needed.has(id))

@@ -1,9 +1,9 @@
-// Starts the job of a head node: attaches to one that an earlier `pipe run` left running, or else submits one.
+// Starts a node's job: attaches to one that an earlier `pipe run` left running, or else submits one.
 
 import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import pRetry from 'p-retry';
-import { errorMessage, UserError } from '../../../common/errors.ts';
+import { errorMessage, suppress, UserError } from '../../../common/errors.ts';
 import { manifest } from '../../../common/package.ts';
 import { statIfPresent } from '../../../common/walk.ts';
 import type { Context } from '../../context.ts';
@@ -23,8 +23,13 @@ export interface ClusterOptions {
   device?: string;
 }
 
+export interface ClusterSetup extends ClusterOptions {
+  remote?: RemoteOptions;
+  concurrency?: number;
+}
+
 export interface Request {
-  head: PipelineNode;
+  node: PipelineNode;
   asked: string[];
   /** The keys among them whose stored result will not do. */
   again: string[];
@@ -35,28 +40,16 @@ export interface Request {
 }
 
 export function removeJobFolder(folder: string): void {
-  try {
-    rmSync(folder, { recursive: true, force: true });
-  } catch {
-    // NFS keeps a file that is still open. A later run clears it away.
-  }
+  // NFS keeps a file that is still open. A later run clears it away.
+  suppress(() => rmSync(folder, { recursive: true, force: true }));
 }
 
 /** A job's name ends in that of its folder, so the queue itself says which jobs belong to a store. */
 const folderNameOf = ({ name }: Queued): string => name.slice(name.lastIndexOf(':') + 1);
 
-function askedOf(folder: string): string[] {
-  try {
-    return readJobFile(folder).asked;
-  } catch {
-    return [];
-  }
-}
-
 export function jobStarter(
   context: Context,
-  { script, device }: ClusterOptions,
-  remote: RemoteOptions | undefined,
+  { script, device, remote }: ClusterSetup,
   watch: Watch,
 ): (request: Request) => Promise<WatchedJob> {
   const { store, pipeline, emit } = context;
@@ -72,7 +65,7 @@ export function jobStarter(
       minTimeout: 0,
       async onFailedAttempt({ error, attemptNumber }) {
         if (attemptNumber >= triesFor(error.message)) throw error;
-        emit({ kind: 'notice', message: `Slurm will be asked again: ${error.message}` });
+        context.warn(`Slurm will be asked again: ${error.message}`);
         for (const start = Date.now(); Date.now() - start < pollMs(); throwIfStopped()) await watch.tick();
       },
     });
@@ -99,16 +92,16 @@ export function jobStarter(
     );
   }
 
-  function jobFileFor({ head, asked, again }: Request): JobFile {
-    const { cpus } = head.resources ?? {};
-    const subgraph = subgraphFor(pipeline, head.id);
-    const threads = (context.settings.sharesThreads && cpus) || settingsFor(head, context.settings).threads;
+  function jobFileFor({ node, asked, again }: Request): JobFile {
+    const { cpus } = node.resources ?? {};
+    const subgraph = subgraphFor(pipeline, node.id);
+    const threads = (context.settings.sharesThreads && cpus) || settingsFor(node, context.settings).threads;
     return {
       subgraph,
       run: { id: context.id, name: context.name, keepGoing: context.keepGoing, version: manifest.version },
       store: store.folder,
       settings: { ...context.settings, threads, sharesThreads: false },
-      device: deviceFor(head),
+      device: deviceFor(node),
       remote,
       asked,
       forced: [...subgraph.scope.filter((id) => context.forced.has(id)), ...again],
@@ -116,17 +109,17 @@ export function jobStarter(
   }
 
   async function submitNew(request: Request, jobFile: JobFile): Promise<WatchedJob> {
-    const { head } = request;
+    const { node } = request;
     const name = `${identityOf(jobFile)}-${randomBytes(3).toString('hex')}`;
     const folder = pathIn(store, 'jobs', name);
     writeJobFile(folder, jobFile);
     const job: Submission = {
-      cpus: head.type.runsIn === 'compute' ? jobFile.settings.threads : 1,
-      isWarned: head.type.epochs !== undefined,
-      ...head.resources,
-      gpus: jobFile.device === 'cpu' ? 0 : (head.resources?.gpus ?? (jobFile.device ? 1 : 0)),
-      name: `${head.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
-      tasks: replicasOf(head),
+      cpus: node.type.runsIn === 'compute' ? jobFile.settings.threads : 1,
+      isWarned: node.type.epochs !== undefined,
+      ...node.resources,
+      gpus: jobFile.device === 'cpu' ? 0 : (node.resources?.gpus ?? (jobFile.device ? 1 : 0)),
+      name: `${node.id.replaceAll(/[^\w.=,[\]-]/g, '_').slice(0, 60)}:${name}`,
+      tasks: replicasOf(node),
       words: [process.execPath, script, folder],
       log: logPath(folder),
     };
@@ -140,7 +133,7 @@ export function jobStarter(
     } catch (error) {
       removeJobFolder(folder);
       if (!(error instanceof UserError)) throw error;
-      const advice = `See that ${head.name}'s \`resources\` fit the cluster. Without \`cpus\`, a model step asks for --threads.`;
+      const advice = `See that ${node.name}'s \`resources\` fit the cluster. Without \`cpus\`, a model step asks for --threads.`;
       throw new UserError(`Slurm did not take the job. ${errorMessage(error)}\n${advice}`);
     }
   }
@@ -151,14 +144,14 @@ export function jobStarter(
     earlier ??= await withRetries(request, findEarlier);
     for (const queued of earlier) {
       const folder = pathIn(store, 'jobs', folderNameOf(queued));
-      const asked = folderNameOf(queued).startsWith(identity) ? askedOf(folder) : [];
-      if (!asked.some(request.knows)) continue;
+      const isSameJob = folderNameOf(queued).startsWith(identity);
+      if (!isSameJob || !suppress(() => readJobFile(folder).asked)?.some(request.knows)) continue;
       earlier.delete(queued);
-      emit({ kind: 'job', id: queued.id, node: request.head.id, isAttached: true });
+      emit({ kind: 'job', id: queued.id, node: request.node.id, isAttached: true });
       return watch.add(queued.id, folder, []);
     }
     const job = await submitNew(request, jobFile);
-    emit({ kind: 'job', id: job.id, node: request.head.id, isAttached: false });
+    emit({ kind: 'job', id: job.id, node: request.node.id, isAttached: false });
     return job;
   };
 }

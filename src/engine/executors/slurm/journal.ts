@@ -3,17 +3,17 @@
 import { appendFileSync, closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { redactAll } from '../../../common/credentials.ts';
-import { errorCode } from '../../../common/errors.ts';
+import { suppress } from '../../../common/errors.ts';
 import type { Listener, RunEvent } from '../../events.ts';
 import type { Step } from '../../node-type.ts';
-import type { Report } from '../../running-step.ts';
+import type { StepReport } from '../../running-step.ts';
 
 const JOURNAL_FILE = 'journal.jsonl';
 const PROGRESS_EVERY_MS = 1000;
 
 export type StepEntry = { key: string } & (
   | { kind: 'started' }
-  | Extract<Report, { kind: 'progress' | 'output' | 'profile' }>
+  | StepReport
   | ({ kind: 'finished' } & Pick<Step, 'status' | 'failure' | 'resumedAt' | 'peakBytes'>)
 );
 
@@ -23,12 +23,10 @@ export type Entry =
   | { kind: 'ended'; isInterrupted: boolean; isOutOfTime: boolean; hasProgressed: boolean };
 
 export function addEntry(folder: string, entry: Entry): void {
-  try {
-    // An entry that was cut short by a kill must not spoil the next.
-    appendFileSync(join(folder, JOURNAL_FILE), `\n${JSON.stringify(entry)}\n`);
-  } catch {
-    // The job goes on unheard, and its records still tell.
-  }
+  // An entry that was cut short by a kill must not spoil the next.
+  const line = `\n${JSON.stringify(entry)}\n`;
+  // The job goes on if this fails, since its records still show what it did.
+  suppress(() => appendFileSync(join(folder, JOURNAL_FILE), line));
 }
 
 function entryFor(event: RunEvent): Entry | undefined {
@@ -57,13 +55,8 @@ export function journalWriter(folder: string): Listener {
 
 /** Opening it anew is what makes NFS show another machine's writes. */
 function readFrom(path: string, position: number): Buffer {
-  let file: number;
-  try {
-    file = openSync(path, 'r');
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT') return Buffer.alloc(0);
-    throw error;
-  }
+  const file = suppress(() => openSync(path, 'r'), ['ENOENT']);
+  if (file === undefined) return Buffer.alloc(0);
   try {
     const bytes = Buffer.alloc(Math.max(0, fstatSync(file).size - position));
     return bytes.subarray(0, readSync(file, bytes, { position }));
@@ -80,12 +73,6 @@ export function journalReader(folder: string): () => Entry[] {
     const end = bytes.lastIndexOf('\n') + 1;
     position += end;
     const lines = bytes.toString('utf8', 0, end).split('\n').filter(Boolean);
-    return lines.flatMap((line) => {
-      try {
-        return [JSON.parse(line) as Entry];
-      } catch {
-        return [];
-      }
-    });
+    return lines.flatMap((line) => suppress((): Entry => JSON.parse(line)) ?? []);
   };
 }

@@ -17,8 +17,8 @@ export interface WatchedJob {
   folder: string;
   /** The keys that were waited for when it was submitted. */
   asked: readonly string[];
-  /** By key: what it has said that has yet to be passed on. */
-  unheard: Map<string, StepEntry[]>;
+  /** By key: the entries of its journal that have yet to be passed on. */
+  unread: Map<string, StepEntry[]>;
   hasProgressed: boolean;
 
   /** It stopped at the warning that its time was nearly up. */
@@ -26,13 +26,15 @@ export interface WatchedJob {
   /** It did all that it could, and said so. */
   isComplete: boolean;
   isOver: boolean;
-  /** Slurm's last word on it. */
+  /** The state in which Slurm says that it ended. */
   state?: string;
 }
 
 export interface Watch {
   add(id: string, folder: string, asked: readonly string[]): WatchedJob;
   jobs(): WatchedJob[];
+  /** Those that are not over. */
+  live(): WatchedJob[];
   /** Settles when the jobs have next been looked at. */
   tick(): Promise<void>;
   stop(): void;
@@ -59,10 +61,10 @@ export function createWatch(warn: (message: string) => void): Watch {
   const interval = pollMs();
   const live = (): WatchedJob[] => [...readers.keys()].filter(({ isOver }) => !isOver);
   let [polledAt, isPolling] = [performance.now(), false];
-  let wake: (() => void)[] = [];
+  const waiting: (() => void)[] = [];
   let ticker: NodeJS.Timeout | undefined;
 
-  function hear(job: WatchedJob): void {
+  function readJournal(job: WatchedJob): void {
     for (const entry of readers.get(job)?.() ?? []) {
       if (entry.kind === 'notice') warn(entry.message);
       else if (entry.kind === 'ended') {
@@ -73,7 +75,7 @@ export function createWatch(warn: (message: string) => void): Watch {
       } else {
         job.hasProgressed ||= entry.kind === 'finished' && entry.status === 'ran';
 
-        remember(job.unheard, entry.key, () => []).push(entry);
+        remember(job.unread, entry.key, () => []).push(entry);
       }
     }
   }
@@ -87,14 +89,14 @@ export function createWatch(warn: (message: string) => void): Watch {
       if (state === 'PENDING' && !ORDINARY.test(reason))
         warn(`Job ${job.id} is waiting, for the reason ${reason}.`);
       if (state !== undefined && !hasEnded(state)) continue;
-      hear(job);
+      readJournal(job);
       Object.assign(job, { state: job.isOutOfTime ? 'TIMEOUT' : state, isOver: true });
     }
   }
 
   function look(): void {
     try {
-      for (const job of live()) hear(job);
+      for (const job of live()) readJournal(job);
     } catch (error) {
       warn(`A job's journal cannot be read: ${errorMessage(error)}`);
     }
@@ -106,22 +108,21 @@ export function createWatch(warn: (message: string) => void): Watch {
           [polledAt, isPolling] = [performance.now(), false];
         });
     }
-    const waiting = wake;
-    wake = [];
-    for (const each of waiting) each();
+    for (const wake of waiting.splice(0)) wake();
   }
 
   return {
     add(id, folder, asked) {
       const flags = { hasProgressed: false, isComplete: false, isOver: false };
-      const job: WatchedJob = { id, folder, asked, unheard: new Map(), ...flags };
+      const job: WatchedJob = { id, folder, asked, unread: new Map(), ...flags };
       readers.set(job, journalReader(folder));
       return job;
     },
     jobs: () => [...readers.keys()],
+    live,
     tick() {
       ticker ??= setInterval(look, TICK_MS);
-      return new Promise((resolve) => wake.push(resolve));
+      return new Promise((resolve) => waiting.push(resolve));
     },
     stop: () => clearInterval(ticker),
   };

@@ -1,7 +1,9 @@
 // A node's steps as they become known. Readers wait for the epoch that they want, or for the end.
+
+import { remember } from '../../common/collections.ts';
 import type { Step } from '../node-type.ts';
 
-export interface Channel {
+export interface StepList {
   add(epoch: number | undefined, step: Promise<Step>): void;
   /** No step will be added for this epoch or an earlier one, but for the series' last. */
   pass(epoch: number): void;
@@ -10,16 +12,16 @@ export interface Channel {
   all(): Promise<Step[]>;
 }
 
-export function createChannel(): Channel {
+export function createStepList(): StepList {
   const steps: Promise<Step>[] = [];
   const byEpoch = new Map<number, Promise<Step>>();
   const waiting = new Map<number, (() => void)[]>();
   let reached = -1;
-  let close = (): void => undefined;
-  const closed = new Promise<void>((resolve) => {
-    close = resolve;
-  });
-  const settled = closed.then(() => Promise.all(steps));
+  const settled = until(Number.POSITIVE_INFINITY).then(() => Promise.all(steps));
+
+  function until(epoch: number): Promise<void> {
+    return new Promise((wake) => remember(waiting, epoch, () => []).push(wake));
+  }
 
   function advance(epoch: number): void {
     reached = Math.max(reached, epoch);
@@ -38,13 +40,9 @@ export function createChannel(): Channel {
       advance(epoch);
     },
     pass: advance,
-    close() {
-      close();
-      advance(Number.POSITIVE_INFINITY);
-    },
+    close: () => advance(Number.POSITIVE_INFINITY),
     async epoch(epoch) {
-      if (epoch > reached)
-        await new Promise<void>((wake) => waiting.set(epoch, [...(waiting.get(epoch) ?? []), wake]));
+      if (epoch > reached) await until(epoch);
       return byEpoch.get(epoch);
     },
     all: () => settled,
