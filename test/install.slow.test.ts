@@ -36,7 +36,7 @@ test('from a tarball, the plugin tutorial works; without the native runtime, so 
   await followPage('docs/plugins.md', project, environmentIn(project));
   const compiler = `node "${ROOT}/node_modules/typescript/bin/tsc"`;
   const typeCheck = `${compiler} --noEmit --strict --skipLibCheck --module preserve --target es2023`;
-  await sh(`${typeCheck} parts.ts nets.ts prune.ts`);
+  await sh(`${typeCheck} parts.ts nets.ts prune.ts worst.ts clean.ts`);
   project.write({
     'wrong.ts': "import { defineLoss } from 'pipe-ml';\ndefineLoss({ type: 'a', create: () => 1 });",
   });
