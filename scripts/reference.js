@@ -99,6 +99,8 @@ else if (readFileSync(PAGE, 'utf8') !== text) {
   process.exitCode = 1;
 }
 if (undescribed.size > 0) {
-  console.error(`These options have no description: ${[...undescribed].join(', ')}. Give each a .describe().`);
+  console.error(
+    `These options have no description: ${[...undescribed].join(', ')}. Give each a .describe().`,
+  );
   process.exitCode = 1;
 }

@@ -27,17 +27,24 @@ function amount(parse: (text: string) => number, advice: string): z.ZodType<numb
 
 export const resourcesSchema = z
   .strictObject({
-    cpus: count.describe("The cores for each replica. Default: a model step's threads, and otherwise 1."),
-    gpus: countFromZero.describe('The GPUs for each replica.'),
-    memory: amount(megabytesOf, 'must be a size with a unit, such as 500M or 16G.').describe(
-      'The memory for each replica, such as `16G`.',
-    ),
-    time: amount(minutesOf, 'must be a time such as 30m, 4h, 2d or 1-12:00:00.').describe(
-      'The time limit of one job, such as `4h`. Training that needs longer saves, and goes on in the next.',
-    ),
-    partition: z.string().min(1).describe("The Slurm partition to submit to. Default: the cluster's."),
+    cpus: count
+      .optional()
+      .describe("The cores for each replica. Default: a model step's threads, and otherwise 1."),
+    gpus: countFromZero.optional().describe('The GPUs for each replica.'),
+    memory: amount(megabytesOf, 'must be a size with a unit, such as 500M or 16G.')
+      .optional()
+      .describe('The memory for each replica, such as `16G`.'),
+    time: amount(minutesOf, 'must be a time such as 30m, 4h, 2d or 1-12:00:00.')
+      .optional()
+      .describe(
+        'The time limit of one job, such as `4h`. Training that needs longer saves, and goes on in the next.',
+      ),
+    partition: z
+      .string()
+      .min(1)
+      .optional()
+      .describe("The Slurm partition to submit to. Default: the cluster's."),
   })
-  .partial()
   .describe('What its jobs ask for under `--executor slurm`.');
 
 /** `memory` is in MiB, and `time` in minutes. */
