@@ -4,7 +4,6 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { metricLink, nodeLink, pathLink } from '../../src/common/links.ts';
-import { defineNode } from '../../src/engine/node-type.ts';
 import { Interrupted } from '../../src/engine/reasons.ts';
 
 /** What each type computes: from its options and the texts that it reads, its outputs and its metrics. */
@@ -65,8 +64,14 @@ export function standIns(hear) {
     return { outputs: await step.write(outputs), metrics };
   }
 
-  const define = (type, { options, ...rest }) =>
-    defineNode({ type, version: 1, runsIn: 'engine', options: z.strictObject(options), run, ...rest });
+  const define = (type, { options, ...rest }) => ({
+    type,
+    version: 1,
+    runsIn: 'engine',
+    options: z.strictObject(options),
+    run,
+    ...rest,
+  });
 
   return {
     prepare: define('prepare', {
