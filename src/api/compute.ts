@@ -46,19 +46,13 @@ export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote'
   return { remote: remoteOptions(flags), cluster: executor === 'slurm' ? { script, device } : undefined };
 }
 
-const DEFAULT_SAVE_EVERY = 300;
+const SAVE_SECONDS = 300;
 
 export function computeOptions(
   flags: ComputeFlags,
 ): Pick<RunOptions, 'settings' | 'workers' | 'concurrency'> {
   if (process.platform === 'win32') throw new UserError(NEEDS_WSL);
-  const {
-    runtime = 'auto',
-    threads = availableParallelism(),
-    saveEvery = DEFAULT_SAVE_EVERY,
-    jobs,
-    profile,
-  } = flags;
+  const { runtime = 'auto', threads = availableParallelism(), saveEvery = SAVE_SECONDS, profile } = flags;
   // On a cluster, the GPU is the job's to find.
   const isElsewhere = flags.executor === 'slurm' && /^gpu(:\d+)?$/.test(flags.device ?? '');
   const device = isElsewhere ? undefined : flags.device;
@@ -72,6 +66,6 @@ export function computeOptions(
       environments: workerEnvironments(chosen, device),
       noise,
     },
-    concurrency: jobs,
+    concurrency: flags.jobs,
   };
 }

@@ -1,4 +1,4 @@
-// What programs and plugins hear of a run. Its fields are a promise to users.
+// The events that programs and plugins get. Their fields are a promise to users.
 
 import type { RunEvent } from '../engine/events.ts';
 import type { PipelineEvent } from '../plugins/run-report.ts';

@@ -1,4 +1,4 @@
-// Plugins' listeners, kept at arm's length: one that fails is told of and dropped, and the run goes on.
+// Plugins' listeners, which cannot harm a run: one that fails is dropped with a warning, and the run goes on.
 import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import type { Listener } from '../engine/events.ts';
@@ -7,57 +7,40 @@ import type { RunReport } from '../plugins/run-report.ts';
 import { publicEvent } from './events.ts';
 
 /** How long a listener may take once the run is over. */
-const PATIENCE_SECONDS = 30;
+const END_SECONDS = 30;
 
-export interface Listeners {
-  hear: Listener;
-  close(report: RunReport): Promise<void>;
-}
-
-export function startListeners(
-  definitions: readonly ListenerDefinition[],
+export function startListener(
+  { type, create }: ListenerDefinition,
   run: RunStart,
   warn: (message: string) => void,
-): Listeners {
-  const queues = definitions.map(({ type, create }) => {
-    const drop = (error: unknown): undefined => {
-      warn(`The listener "${type}" failed, and hears no more of this run: ${redact(errorMessage(error))}`);
-      return undefined;
-    };
-    // Each call waits for the one before, so that an async listener hears events in order.
-    let queue: Promise<RunListener | undefined> = (async () => create({ ...run }))().catch(drop);
-    function tell(call: (listener: RunListener) => unknown): Promise<unknown> {
-      queue = queue
-        .then(async (listener) => {
-          if (listener) await call(listener);
-          return listener;
-        })
-        .catch(drop);
-      return queue;
-    }
-    return { tell, drop };
-  });
+): { onEvent: Listener; onEnd(report: RunReport): Promise<void> } {
+  function drop(error: unknown): undefined {
+    warn(`The listener "${type}" failed, and hears no more of this run: ${redact(errorMessage(error))}`);
+  }
+  // Each call waits for the one before, so that an async listener gets events in order.
+  let queue: Promise<RunListener | undefined> = (async () => create({ ...run }))().catch(drop);
+  function enqueue(call: (listener: RunListener) => unknown): void {
+    queue = queue
+      .then(async (listener) => {
+        if (listener) await call(listener);
+        return listener;
+      })
+      .catch(drop);
+  }
 
   return {
-    hear(event) {
-      for (const { tell } of queues) {
-        const shown = publicEvent(event);
-        if (shown) tell((listener) => listener.onEvent?.(shown));
-      }
+    onEvent(event) {
+      const shown = publicEvent(event);
+      if (shown) enqueue((listener) => listener.onEvent?.(shown));
     },
-    async close(report) {
-      const endings = queues.map(async ({ tell, drop }) => {
-        let timer: NodeJS.Timeout | undefined;
-        const late = new Promise((resolve) => {
-          timer = setTimeout(
-            () => resolve(drop(`it took more than ${PATIENCE_SECONDS}s to end.`)),
-            PATIENCE_SECONDS * 1000,
-          );
-        });
-        await Promise.race([tell((listener) => listener.onEnd?.(structuredClone(report))), late]);
-        clearTimeout(timer);
+    async onEnd(report) {
+      enqueue((listener) => listener.onEnd?.(structuredClone(report)));
+      let timer: NodeJS.Timeout | undefined;
+      const late = new Promise<'late'>((resolve) => {
+        timer = setTimeout(resolve, END_SECONDS * 1000, 'late');
       });
-      await Promise.all(endings);
+      if ((await Promise.race([queue, late])) === 'late') drop(`it took more than ${END_SECONDS}s to end.`);
+      clearTimeout(timer);
     },
   };
 }

@@ -75,18 +75,21 @@ const pipelineOptions = z
   .partial();
 const runOptions = z
   .strictObject({
-    ...{ targets: texts, force: texts, keepGoing: z.boolean(), name: text, runtime: text, device: text },
-    ...{
-      threads: count,
-      jobs: count,
-      saveEvery: positive,
-      mlflow: text,
-      remote: text,
-      remoteReadOnly: z.boolean(),
-      executor: text,
-      signal: z.instanceof(AbortSignal),
-      onEvent: z.function(),
-    },
+    targets: texts,
+    force: texts,
+    keepGoing: z.boolean(),
+    name: text,
+    runtime: text,
+    device: text,
+    threads: count,
+    jobs: count,
+    saveEvery: positive,
+    mlflow: text,
+    remote: text,
+    remoteReadOnly: z.boolean(),
+    executor: text,
+    signal: z.instanceof(AbortSignal),
+    onEvent: z.function(),
   })
   .partial();
 
@@ -103,22 +106,14 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
     ([path, values]) => `${path}=${values.map((value) => JSON.stringify(value)).join()}`,
   );
   const storeFolder = given.store === undefined ? undefined : resolve(given.store);
-  const load = (targets?: readonly string[], allowMissingFiles = false): ReturnType<typeof loadGraph> =>
-    loadGraph(file, NODE_TYPES, {
-      text: yaml,
-      set,
-      sweep,
-      store: storeFolder,
-      targets,
-      allowMissingFiles,
-      loadPlugins,
-    });
-  load(undefined, true);
+  const loadOptions = { text: yaml, set, sweep, store: storeFolder, loadPlugins };
+  // So that a bad pipeline throws here, and not at its first run.
+  loadGraph(file, NODE_TYPES, { ...loadOptions, allowMissingFiles: true });
 
   async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
     checkOptions(runOptions, options);
     const { targets, signal, onEvent } = options;
-    const graph = load(targets);
+    const graph = loadGraph(file, NODE_TYPES, { ...loadOptions, targets });
     const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
     // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.
     const broken = new AbortController();
@@ -149,9 +144,6 @@ export function definePipeline(
   definition: PipelineDefinition,
   { folder = '.', name = 'pipeline', ...options }: PipelineOptions & { folder?: string; name?: string } = {},
 ): Pipeline {
-  return open(
-    resolve(folder, name),
-    stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 }),
-    options,
-  );
+  const yaml = stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 });
+  return open(resolve(folder, name), yaml, options);
 }

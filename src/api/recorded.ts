@@ -8,14 +8,14 @@ import type { ListenerDefinition } from '../plugins/define.ts';
 import { startInfo } from '../runs/records/info.ts';
 import { createRecorder } from '../runs/records/recorder.ts';
 import { createUploader, trackingServer } from '../runs/trackers/uploader.ts';
-import { startListeners } from './listeners.ts';
+import { startListener } from './listeners.ts';
 import { hasFailed, runReport } from './report.ts';
 
 export interface RecordedOptions extends Omit<RunOptions, 'mode'> {
   device?: string;
   /** A tracking server's address. Default: MLFLOW_TRACKING_URI. */
   mlflow?: string;
-  /** The run is only a means to something else, and is worth a record only if a step runs. */
+  /** For `predict` and `export`: the run gets a record only if a step runs, and plugins' listeners are not called. */
   isIncidental?: boolean;
   isDebug?: boolean;
 }
@@ -29,39 +29,35 @@ export async function runRecorded(
   const warn = (message: string): void => options.listener?.({ kind: 'notice', message });
   const server = trackingServer(options.mlflow);
   const uploader = server ? createUploader(server, store, id, warn) : undefined;
-  const info = startInfo(pipeline, { ...options, mode: 'run', id });
-  const recorder = createRecorder({
-    pipeline,
-    store,
-    info,
-    isDebug,
-    warn,
-    onReadable: () => uploader?.start(),
-  });
+  const info = startInfo(pipeline, { ...options, id });
+  const onReadable = (): void => uploader?.start();
+  const recorder = createRecorder(pipeline, store, info, { isDebug, warn, onReadable });
   const definitions = (isIncidental ? [] : (pipeline.plugins?.listeners ?? [])) as ListenerDefinition[];
   const start = { id, name, pipeline: info.pipeline, folder: recorder.folder };
-  const listeners = startListeners(definitions, start, warn);
+  const listeners = definitions.map((definition) => startListener(definition, start, warn));
   const listener: Listener = (event) => {
     options.listener?.(event);
-    recorder.hear(event);
-    listeners.hear(event);
+    recorder.onEvent(event);
+    for (const each of listeners) each.onEvent(event);
   };
 
   async function endListeners(run: Run, ok: boolean): Promise<void> {
-    if (definitions.length > 0)
-      await listeners.close(await runReport(run, store, { ok, runtime: settings.runtime, name }));
+    if (listeners.length === 0) return;
+    const report = await runReport(run, store, { ok, runtime: settings.runtime, name });
+    await Promise.all(listeners.map((each) => each.onEnd(report)));
   }
 
   try {
     const run = await runPipeline(pipeline, { ...options, mode: 'run', id, listener }).catch(
       async (error) => {
-        if (recorder.isAwake()) await recorder.close({ state: 'failed', error: redact(errorMessage(error)) });
+        if (recorder.hasStepStarted())
+          await recorder.close({ state: 'failed', error: redact(errorMessage(error)) });
         await endListeners({ id, steps: [], claims: [], interrupted: false }, false);
         throw error;
       },
     );
     const state = run.interrupted ? 'interrupted' : hasFailed(run) ? 'failed' : 'done';
-    if (!isIncidental || recorder.isAwake()) await recorder.close({ state }, run);
+    if (!isIncidental || recorder.hasStepStarted()) await recorder.close({ state }, run);
     await endListeners(run, state === 'done');
     return { ...run, folder: recorder.folder };
   } finally {

@@ -1,6 +1,5 @@
 // A run as plain data: what `--json` prints, and what the library returns. Its fields are a promise to users.
 
-import { mapValues } from '../common/collections.ts';
 import type { Step } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
 import { blobPath, blobState } from '../engine/store/blobs.ts';
@@ -36,9 +35,9 @@ export function inferredInputsOf({ inferred, node }: Step): string[] | undefined
 async function stepReport(store: Store, step: Step): Promise<StepReport> {
   const { id, node, epoch, status, seconds, resumedAt, record } = step;
   const { reason, error } = wordsFor(step);
-  const paths = new Map<Output, string | null>();
-  for (const output of Object.values(record?.outputs ?? {}))
-    paths.set(output, await pathOf(store, step, output));
+  const outputs: [string, StepReport['outputs'][string]][] = [];
+  for (const [name, output] of Object.entries(record?.outputs ?? {}))
+    outputs.push([name, { digest: output.digest, path: await pathOf(store, step, output) }]);
   return {
     id,
     node: node.name,
@@ -53,25 +52,22 @@ async function stepReport(store: Store, step: Step): Promise<StepReport> {
     winner: winnerOf(step),
     inferredInputs: inferredInputsOf(step),
     metrics: record?.metrics ?? {},
-    outputs: mapValues(record?.outputs ?? {}, (output) => ({
-      digest: output.digest,
-      path: paths.get(output) ?? null,
-    })),
+    outputs: Object.fromEntries(outputs),
   };
 }
 
 export async function runReport(
   run: Run & { folder?: string },
   store: Store,
-  head: Pick<RunReport, 'ok' | 'runtime' | 'name'>,
+  { ok, name, runtime }: Pick<RunReport, 'ok' | 'runtime' | 'name'>,
 ): Promise<RunReport> {
   const steps: StepReport[] = [];
   for (const step of run.steps) steps.push(await stepReport(store, step));
   return {
-    ok: head.ok,
+    ok,
     run: run.id,
-    name: head.name,
-    runtime: head.runtime,
+    name,
+    runtime,
     folder: run.folder,
     remote: run.traffic,
     steps,

@@ -6,21 +6,18 @@ import { graphOf } from '../common/graph.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { newRunId } from '../engine/run.ts';
 import type { Store } from '../engine/store/store.ts';
-import type { Project, WriteContext } from '../engine/user-files.ts';
-import { load, type PipelineFlags, storeFor } from './arguments.ts';
+import type { WriteContext } from '../engine/user-files.ts';
+import type { PipelineFlags } from './flags.ts';
+import { load, storeFor } from './load.ts';
 import { warn } from './terminal/log.ts';
 
-function siteFor(store: Store, project: Project): WriteContext {
-  return { store, project, run: newRunId(), warn };
-}
-
 export function siteWithoutPipeline(store: Store, folder: string, sources: string[] = []): WriteContext {
-  return siteFor(store, { folder: resolve(folder), sources, graph: graphOf([]) });
+  return { store, project: { folder: resolve(folder), sources, graph: graphOf([]) }, run: newRunId(), warn };
 }
 
 export async function siteOfPipeline(file: string, flags: PipelineFlags): Promise<WriteContext> {
   const pipeline = await load(file, flags, { allowMissingFiles: true });
-  return siteFor(storeFor(flags, pipeline), pipeline);
+  return { store: storeFor(flags, pipeline), project: pipeline, run: newRunId(), warn };
 }
 
 /** The pipeline of a past run, as far as it can still be loaded. */

@@ -6,20 +6,20 @@ import { LOG_LEVELS } from '../common/logger.ts';
 import { manifest } from '../common/package.ts';
 import { toFailure } from '../engine/failures.ts';
 import { failureText } from '../runs/messages.ts';
-import { EXIT, printJson } from './arguments.ts';
-import { addDoctor } from './commands/doctor.ts';
-import { addExport } from './commands/export.ts';
-import { addGc } from './commands/gc.ts';
-import { addImport } from './commands/import.ts';
-import { addInit } from './commands/init.ts';
-import { addInspections } from './commands/inspections.ts';
-import { addPredict } from './commands/predict.ts';
-import { addRun } from './commands/run.ts';
-import { addSchema } from './commands/schema.ts';
-import { addSetup } from './commands/setup.ts';
-import { addStatus } from './commands/status.ts';
-import { addTransfers } from './commands/transfer.ts';
-import { addVerify } from './commands/verify.ts';
+import { doctorCommand } from './commands/doctor.ts';
+import { exportCommand } from './commands/export.ts';
+import { gcCommand } from './commands/gc.ts';
+import { importCommand } from './commands/import.ts';
+import { initCommand } from './commands/init.ts';
+import { inspectCommands } from './commands/inspect/index.ts';
+import { predictCommand } from './commands/predict.ts';
+import { runCommand } from './commands/run.ts';
+import { schemaCommand } from './commands/schema.ts';
+import { setupCommand } from './commands/setup.ts';
+import { statusCommand } from './commands/status.ts';
+import { pullCommand, pushCommand } from './commands/transfer.ts';
+import { verifyCommand } from './commands/verify.ts';
+import { EXIT, printJson } from './output.ts';
 import { log, setLogLevel } from './terminal/log.ts';
 
 const program = new Command('pipe')
@@ -29,27 +29,28 @@ const program = new Command('pipe')
   .version(manifest.version)
   .showHelpAfterError('Add --help to see how it is used.')
   .exitOverride();
-for (const add of [
-  addRun,
-  addStatus,
-  addInspections,
-  addInit,
-  addPredict,
-  addExport,
-  addImport,
-  addSchema,
-  addTransfers,
-  addGc,
-  addVerify,
-  addSetup,
-  addDoctor,
-])
-  add(program);
 
 const logLevel = new Option('--log-level <LEVEL>', 'how much stderr shows (default: info)')
   .choices(LOG_LEVELS)
   .conflicts(['quiet', 'verbose']);
-for (const command of program.commands) command.addOption(logLevel);
+const commands = [
+  runCommand,
+  statusCommand,
+  ...inspectCommands,
+  initCommand,
+  predictCommand,
+  exportCommand,
+  importCommand,
+  schemaCommand,
+  pushCommand,
+  pullCommand,
+  gcCommand,
+  verifyCommand,
+  setupCommand,
+  doctorCommand,
+];
+for (const command of commands)
+  program.addCommand(command.copyInheritedSettings(program).addOption(logLevel));
 program.hook('preAction', (_, command) => {
   const { logLevel: level, quiet, verbose } = command.opts();
   setLogLevel(level ?? (quiet ? 'warn' : verbose ? 'verbose' : 'info'));

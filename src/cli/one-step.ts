@@ -8,7 +8,9 @@ import { parseReference } from '../common/links.ts';
 import type { Plugins, Step } from '../engine/node-type.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import type { StepReport } from '../plugins/run-report.ts';
-import { EXIT, openPipeline, type PipelineFlags } from './arguments.ts';
+import type { PipelineFlags } from './flags.ts';
+import { openPipeline } from './load.ts';
+import { EXIT } from './output.ts';
 import { stopSignal } from './stopping.ts';
 import { showProgress } from './terminal/progress.ts';
 

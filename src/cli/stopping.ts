@@ -1,4 +1,4 @@
-import { EXIT } from './arguments.ts';
+import { EXIT } from './output.ts';
 import { warn } from './terminal/log.ts';
 
 /** The longest wait that a timer can be set to. */

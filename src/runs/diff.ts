@@ -1,11 +1,12 @@
 // How two runs differ: in what went in, and in what came out.
-import { unique } from '../common/collections.ts';
+import { sum, unique } from '../common/collections.ts';
 import { isPlainObject, sameValue } from '../common/identity.ts';
 import { LostBlob } from '../engine/store/blobs.ts';
 import { listingDigest } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import { readListing } from '../engine/store/trees.ts';
-import { lastResult, plainOptions, type View, type ViewNode } from './view.ts';
+import type { RunInfo } from './records/info.ts';
+import { filesRead, lastResult, plainOptions, type View, type ViewNode } from './view.ts';
 
 /** A side that lacks the thing has null. */
 export interface Difference<Value = unknown> {
@@ -29,19 +30,11 @@ export interface Differences {
 
 type Entries<Value = unknown> = (readonly [name: string, value: Value | undefined])[];
 
-/** With `onlyShared`, what one side alone has is left out. */
-function differences<Value>(
-  before: Entries<Value>,
-  after: Entries<Value>,
-  onlyShared = false,
-): Difference<Value>[] {
+function differences<Value>(before: Entries<Value>, after: Entries<Value>): Difference<Value>[] {
   const [old, now] = [new Map(before), new Map(after)];
   return unique([...old.keys(), ...now.keys()])
     .map((name) => ({ name, before: old.get(name) ?? null, after: now.get(name) ?? null }))
-    .filter(
-      ({ before, after }) =>
-        !sameValue(before, after) && !(onlyShared && (before === null || after === null)),
-    );
+    .filter(({ before, after }) => !sameValue(before, after));
 }
 
 /** The version of each component that the options name. A plugin's is the hash of its code. */
@@ -55,19 +48,10 @@ function codeOf({ nodes }: View): Entries {
   return nodes.flatMap(({ type, version, options }): Entries => [[type, version], ...versionsIn(options)]);
 }
 
-function environmentOf({ run }: View): Entries {
-  if (!run) return [];
-  const { runtime, threads, device, versions, hardware, git } = run;
+function environmentOf({ runtime, threads, device, versions, hardware, git }: RunInfo): Entries {
   const { machine, processor } = hardware;
-  return Object.entries({
-    commit: git?.commit.slice(0, 12),
-    ...versions,
-    runtime,
-    threads,
-    device,
-    machine,
-    processor,
-  });
+  const commit = git?.commit.slice(0, 12);
+  return Object.entries({ commit, ...versions, runtime, threads, device, machine, processor });
 }
 
 function changedFiles([old, now]: Store[], { before, after }: Difference<string>): string[] | undefined {
@@ -85,7 +69,7 @@ function changedFiles([old, now]: Store[], { before, after }: Difference<string>
   }
 }
 
-/** A node is paired with its like. Where only one run sweeps it, each copy is paired with the other's plain node. */
+/** Nodes are paired by their ids. Where only one run sweeps it, each copy is paired with the other's plain node. */
 function pairsOf(before: View, after: View): { id: string; old: ViewNode; now: ViewNode }[] {
   const [olds, nows] = [before, after].map(({ nodes }) => new Map(nodes.map((node) => [node.id, node])));
   return [...new Map([...olds, ...nows]).values()].flatMap(({ id, name }) => {
@@ -97,8 +81,8 @@ function pairsOf(before: View, after: View): { id: string; old: ViewNode; now: V
 export function compare(before: View, after: View): Differences {
   const pairs = pairsOf(before, after);
   const paired = new Set(pairs.flatMap(({ old, now }) => [old, now]));
-  const ofViews = <Value>(read: (view: View) => Entries<Value>, onlyShared = false): Difference<Value>[] =>
-    differences(read(before), read(after), onlyShared);
+  const ofViews = <Value>(read: (view: View) => Entries<Value>): Difference<Value>[] =>
+    differences(read(before), read(after));
   const ofNodes = <Value>(read: (node: ViewNode) => Entries<Value>): Difference<Value>[] =>
     pairs.flatMap(({ id, old, now }) =>
       differences(read(old), read(now)).map((each) => ({ ...each, name: `${id}.${each.name}` })),
@@ -109,22 +93,17 @@ export function compare(before: View, after: View): Differences {
     ...each,
     change: each.before === null || each.after === null ? null : each.after - each.before,
   }));
-  const metricCount = pairs.flatMap(({ old, now }) => [
-    ...new Map([...metricsOf(old), ...metricsOf(now)]),
-  ]).length;
-  const filesOf = ({ nodes }: View): Entries<string> =>
-    nodes.flatMap(({ steps }) => steps.flatMap(({ files }) => Object.entries(files)));
+  const metricCount = sum(pairs.map(({ old, now }) => new Map([...metricsOf(old), ...metricsOf(now)]).size));
+  const unpairedOf = ({ nodes }: View): Entries =>
+    nodes.filter((node) => !paired.has(node)).map(({ id, type }) => [id, type]);
+  const files = ofViews((view) => [...filesRead(view)]);
   return {
-    nodes: ofViews(({ nodes }) =>
-      nodes.filter((node) => !paired.has(node)).map(({ id, type }) => [id, type]),
-    ),
+    nodes: ofViews(unpairedOf),
     options: ofNodes((node) => [['type', node.type], ...plainOptions(node)]),
-    data: ofViews(filesOf).map((each) => ({
-      ...each,
-      detail: changedFiles([before.store, after.store], each),
-    })),
-    code: ofViews(codeOf, true),
-    environment: before.run && after.run ? ofViews(environmentOf) : [],
+    data: files.map((each) => ({ ...each, detail: changedFiles([before.store, after.store], each) })),
+    code: ofViews(codeOf).filter((each) => each.before !== null && each.after !== null),
+    environment:
+      before.run && after.run ? differences(environmentOf(before.run), environmentOf(after.run)) : [],
     claims: ofViews(({ claims }) => claims.map(({ says, holds }) => [says, holds])),
     metrics,
     sameMetrics: metricCount - metrics.length,

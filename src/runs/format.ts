@@ -19,8 +19,8 @@ export function spanText(steps: readonly { id: string; epoch?: number }[]): stri
   return steps.length > 1 ? `${steps[0].id}…${steps[steps.length - 1].epoch}` : steps[0].id;
 }
 
-/** Under a reduction, its result says more than each of its terms. */
-export function tellingValues(values: Record<string, number>): Record<string, number> {
+/** The values to show for a claim: where it has a `mean(…)` or the like, that result and not each of its terms. */
+export function claimValues(values: Record<string, number>): Record<string, number> {
   const reductions = Object.entries(values).filter(([name]) => name.endsWith(')'));
   return reductions.length > 0 ? Object.fromEntries(reductions) : values;
 }
@@ -28,4 +28,8 @@ export function tellingValues(values: Record<string, number>): Record<string, nu
 /** A user's text on one line, with nothing in it that a terminal would obey. */
 export function oneLine(text: string): string {
   return text.replaceAll(/\p{Cc}+/gu, ' ');
+}
+
+export function clipped(text: string, longest: number): string {
+  return text.length > longest ? `${text.slice(0, longest - 1)}…` : text;
 }

@@ -8,6 +8,7 @@ import type { Failure } from '../engine/failures.ts';
 import { changesIn } from '../engine/keys/changes.ts';
 import type { Step } from '../engine/node-type.ts';
 import type { Cause, Reason } from '../engine/reasons.ts';
+import { clipped } from './format.ts';
 
 const MOST_CAUSES = 3;
 const LONGEST_VALUE = 60;
@@ -15,8 +16,7 @@ const LONGEST_VALUE = 60;
 function brief(value: unknown): string {
   const plain = withoutPlaceholders(withoutVersions(value));
   const isComponent = isPlainObject(plain) && typeof plain.type === 'string';
-  const text = inline(isComponent ? plain.type : plain).replaceAll('\n', ' ');
-  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE - 1)}…` : text;
+  return clipped(inline(isComponent ? plain.type : plain).replaceAll('\n', ' '), LONGEST_VALUE);
 }
 
 function optionText(path: string, before: unknown, after: unknown): string {

@@ -1,10 +1,11 @@
 // Runs' metrics as one tidy list, with seeds reduced to their mean and deviation.
-import { filterEntries, mean, sum, unique } from '../common/collections.ts';
+import { filterEntries, groupBy, mean, sampleDeviation, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
+import { matches } from '../common/patterns.ts';
 import type { Matrix } from '../expressions/axes.ts';
 import { pointOf } from './records/folders.ts';
-import { groupBy, lastResult, type View } from './view.ts';
+import { lastResult, type View } from './view.ts';
 
 export interface Measurement {
   node: string;
@@ -22,7 +23,7 @@ export interface Measurement {
   count: number;
 }
 
-export interface Choices {
+export interface MetricOptions {
   /** Patterns for `NODE` or `NODE.METRIC`. */
   only?: string[];
   epochs?: boolean;
@@ -35,12 +36,10 @@ export function nameOf({ node, metric }: Measurement): string {
 
 function chosen(all: readonly Measurement[], patterns: readonly string[]): Measurement[] {
   const picked = patterns.flatMap((pattern) => {
-    const test = new RegExp(`^${pattern.replaceAll(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`, 's');
-    const matches = all.filter((each) => test.test(each.node) || test.test(nameOf(each)));
-    if (matches.length > 0) return matches;
-    throw new UserError(
-      `--only ${pattern} matches no metric. ${suggestion(pattern, unique(all.map(nameOf)))}`,
-    );
+    const found = all.filter((each) => matches(pattern, each.node) || matches(pattern, nameOf(each)));
+    if (found.length > 0) return found;
+    const advice = suggestion(pattern, unique(all.map(nameOf)));
+    throw new UserError(`--only ${pattern} matches no metric. ${advice}`);
   });
   return unique(picked);
 }
@@ -50,26 +49,27 @@ function reduced(group: readonly Measurement[]): Measurement {
   const values = group.map(({ value }) => value);
   // The mean of equal numbers may round to another one.
   const value = unique(values).length === 1 ? values[0] : mean(values);
-  const std = Math.sqrt(sum(values.map((each) => (each - value) ** 2)) / (values.length - 1));
-  return { ...group[0], value, std, count: values.length };
+  return { ...group[0], value, std: sampleDeviation(values, value), count: values.length };
 }
 
-export function measurementsOf(views: readonly View[], { only, epochs, seeds }: Choices = {}): Measurement[] {
+export function measurementsOf(
+  views: readonly View[],
+  { only, epochs, seeds }: MetricOptions = {},
+): Measurement[] {
   const isRepeated = (label: string): boolean => views.filter((view) => view.label === label).length > 1;
-  const all = views.flatMap(({ nodes, label, run: kept }, index) => {
-    const run = isRepeated(label) ? `${kept?.id ?? label} (${index + 1})` : label;
-    return nodes.flatMap((node) => {
+  const all: Measurement[] = [];
+  for (const [index, view] of views.entries()) {
+    const label = isRepeated(view.label) ? `${view.run?.id ?? view.label} (${index + 1})` : view.label;
+    const run = views.length > 1 ? label : undefined;
+    for (const node of view.nodes) {
       const matrix = filterEntries(node.matrix, (_, axis) => seeds || axis !== 'seed');
-      return (epochs ? node.steps : [lastResult(node)]).flatMap((step) =>
-        Object.entries(step?.metrics ?? {}).map(
-          ([metric, value]): Measurement => ({
-            ...{ node: node.name, metric, run: views.length > 1 ? run : undefined, matrix },
-            ...{ epoch: epochs ? step?.epoch : undefined, value, count: 1 },
-          }),
-        ),
-      );
-    });
-  });
+      for (const step of epochs ? node.steps : [lastResult(node)]) {
+        const epoch = epochs ? step?.epoch : undefined;
+        for (const [metric, value] of Object.entries(step?.metrics ?? {}))
+          all.push({ node: node.name, metric, run, matrix, epoch, value, count: 1 });
+      }
+    }
+  }
   const groups = groupBy(only ? chosen(all, only) : all, (each) =>
     JSON.stringify([each.node, each.metric, each.run, pointOf(each.matrix), each.epoch]),
   );

@@ -1,4 +1,4 @@
-// The outputs that reports read: an epoch's curve, and pictures. One that was collected is left out.
+// The outputs that reports read: an epoch's curve, and pictures. One that `pipe gc` removed is left out.
 import { chunks, mean, range, sum } from '../common/collections.ts';
 import type { Digest } from '../common/identity.ts';
 import { LostBlob, readBlob } from '../engine/store/blobs.ts';
@@ -6,7 +6,7 @@ import type { Store } from '../engine/store/store.ts';
 import { decodeSafetensors } from '../tensors/safetensors.ts';
 import type { StepResult } from './records/results.ts';
 
-export interface CurvePoint {
+export type CurvePoint = {
   /** Updates since the stage's start. */
   update: number;
   /** 2.5 is halfway through the third epoch. */
@@ -14,7 +14,7 @@ export interface CurvePoint {
   loss: number;
   gradNorm: number;
   lr: number;
-}
+};
 
 export interface Picture {
   name: string;

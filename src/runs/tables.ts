@@ -1,11 +1,10 @@
 // Measurements laid out as tables, and those written as CSV, Markdown or LaTeX.
 
-import { unique } from '../common/collections.ts';
+import { groupBy, unique } from '../common/collections.ts';
 import { csvLine } from '../common/csv.ts';
 import { labelOf } from '../expressions/axes.ts';
 import { numberText, oneLine } from './format.ts';
 import { type Measurement, nameOf } from './metrics.ts';
-import { groupBy } from './view.ts';
 
 /** Up to this many runs or points of a sweep stand side by side. More get a row each. */
 const MOST_COLUMNS = 5;

@@ -1,6 +1,6 @@
-// What every report is made from: a kept run, or a pipeline as the store has it now.
+// What every report is made from: a recorded run, or a pipeline as the store has it now.
 import { join } from 'node:path';
-import { remember } from '../common/collections.ts';
+import { groupBy } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { isPlainObject } from '../common/identity.ts';
 import { withoutVersions } from '../common/registry.ts';
@@ -9,7 +9,7 @@ import type { Pipeline } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
 import { readCheckedJson } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
-import type { KeptRun } from './records/catalogue.ts';
+import type { RecordedRun } from './records/catalogue.ts';
 import { pipelineName } from './records/folders.ts';
 import { type Outcome, outcomeOf } from './records/info.ts';
 import {
@@ -31,16 +31,10 @@ export interface View {
   /** What the user calls it. */
   label: string;
   store: Store;
-  run?: KeptRun;
-  /** Each after its upstream. */
+  run?: RecordedRun;
+  /** Each comes after the nodes that it needs. */
   nodes: ViewNode[];
   claims: Verdict[];
-}
-
-export function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) remember(groups, keyOf(item), () => []).push(item);
-  return groups;
 }
 
 function withTheirSteps(nodes: readonly NodeResult[], steps: readonly ViewStep[]): ViewNode[] {
@@ -48,7 +42,7 @@ function withTheirSteps(nodes: readonly NodeResult[], steps: readonly ViewStep[]
   return nodes.map((node) => ({ ...node, steps: byNode.get(node.id) ?? [] }));
 }
 
-export function viewOfRun(store: Store, run: KeptRun): View {
+export function viewOfRun(store: Store, run: RecordedRun): View {
   const results = readCheckedJson<Results>(join(run.folder, 'results.json'));
   if (!results)
     throw new UserError(`The results of the run ${run.id} are missing or damaged, in ${run.folder}.`);
@@ -74,8 +68,13 @@ export function lastResult({ steps }: ViewNode): ViewStep | undefined {
   return steps.findLast(({ made }) => made);
 }
 
-/** `optimizer.lr` and the like. A list of plain values stays whole. */
-export function flatten(value: unknown, path = ''): [path: string, value: unknown][] {
+/** The digests of the files that its steps read, by their paths as written. */
+export function filesRead({ nodes }: View): Map<string, string> {
+  return new Map(nodes.flatMap(({ steps }) => steps.flatMap(({ files }) => Object.entries(files))));
+}
+
+/** Nested options under their dotted paths, such as `optimizer.lr`. A list of plain values stays whole. */
+function flatten(value: unknown, path = ''): [path: string, value: unknown][] {
   const isNested = isPlainObject(value) || (Array.isArray(value) && value.some(isPlainObject));
   if (!isNested) return value === undefined ? [] : [[path, value]];
   return Object.entries(value).flatMap(([name, item]) => flatten(item, path ? `${path}.${name}` : name));

@@ -1,24 +1,29 @@
 import { availableParallelism, cpus } from 'node:os';
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import { visibleGpus } from '../../common/devices.ts';
 import { counted } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
 import { automaticRuntime, providerOf, RUNTIME_NAMES } from '../../compute/runtimes/index.ts';
-import { EXIT, printJson } from '../arguments.ts';
+import { EXIT, printJson } from '../output.ts';
 import { painterFor, table } from '../terminal/text.ts';
 
 function doctor({ json }: { json?: boolean }): void {
   const runtimes = RUNTIME_NAMES.map((runtime) => ({ runtime, ...providerOf(runtime).diagnose() }));
   const auto = automaticRuntime();
   const ok = runtimes.some(({ runtime, works }) => runtime === auto && works);
-  const machine = {
-    cpu: cpus()[0]?.model ?? process.arch,
-    cores: availableParallelism(),
-    gpus: visibleGpus().length,
-  };
+  const [cpu, cores, gpus] = [cpus()[0]?.model ?? process.arch, availableParallelism(), visibleGpus().length];
   process.exitCode = ok ? EXIT.done : EXIT.failed;
   if (json) {
-    printJson({ ok, version: manifest.version, node: process.versions.node, ...machine, auto, runtimes });
+    printJson({
+      ok,
+      version: manifest.version,
+      node: process.versions.node,
+      cpu,
+      cores,
+      gpus,
+      auto,
+      runtimes,
+    });
     return;
   }
 
@@ -35,16 +40,13 @@ function doctor({ json }: { json?: boolean }): void {
   );
   process.stdout.write(
     `pipe ${manifest.version} on Node ${process.versions.node}\n` +
-      `${machine.cpu}, ${counted(machine.cores, 'core')}, ${machine.gpus ? counted(machine.gpus, 'GPU') : 'no GPU'}\n\n` +
+      `${cpu}, ${counted(cores, 'core')}, ${gpus ? counted(gpus, 'GPU') : 'no GPU'}\n\n` +
       table(rows) +
       advice.join(''),
   );
 }
 
-export function addDoctor(program: Command): void {
-  program
-    .command('doctor')
-    .description('try each runtime, and say how to get those that are missing')
-    .option('--json', 'print one JSON object on stdout')
-    .action(doctor);
-}
+export const doctorCommand = new Command('doctor')
+  .description('try each runtime, and say how to get those that are missing')
+  .option('--json', 'print one JSON object on stdout')
+  .action(doctor);

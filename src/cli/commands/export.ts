@@ -1,12 +1,13 @@
 import { relative, resolve } from 'node:path';
-import { type Command, Option } from 'commander';
+import { Command, Option } from 'commander';
 import type { ComputeFlags } from '../../api/compute.ts';
 import { bytesText } from '../../common/format.ts';
 import { checkDestination } from '../../engine/user-files.ts';
 import { type Format, formatOf, pathsOf } from '../../nodes/export.ts';
-import { collect, type PipelineFlags, printJson, wholeNumber, withStepFlags } from '../arguments.ts';
 import { siteOfPipeline } from '../destination.ts';
+import { collect, type PipelineFlags, wholeNumber, withStepFlags } from '../flags.ts';
 import { runForOne } from '../one-step.ts';
+import { printJson } from '../output.ts';
 
 interface ExportFlags extends PipelineFlags, ComputeFlags {
   to: string;
@@ -40,20 +41,16 @@ async function exportModel(file: string, model: string, flags: ExportFlags): Pro
     );
 }
 
-export function addExport(program: Command): void {
-  const command = program
-    .command('export')
-    .description("write a node's model for other programs")
-    .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
-    .argument('<NODE>', 'a node that gives a model, such as best or train@3')
-    .requiredOption('--to <PATH>', 'a file that ends in .onnx or .safetensors, or a folder');
-  withStepFlags(command)
-    .addOption(
-      new Option('--format <NAME>', 'default: by --to, or else safetensors').choices(['onnx', 'safetensors']),
-    )
-    .addOption(new Option('--layout <NAME>', 'for safetensors (default: pipe)').choices(['pipe', 'pytorch']))
-    .option('--input <NAME>', 'for ONNX: take only this input of several; repeatable', collect)
-    .option('--length <N>', 'for ONNX: the tokens that texts are padded to', wholeNumber)
-    .option('--ema', 'the moving average of the weights')
-    .action(exportModel);
-}
+export const exportCommand = withStepFlags(new Command('export'))
+  .description("write a node's model for other programs")
+  .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
+  .argument('<NODE>', 'a node that gives a model, such as best or train@3')
+  .requiredOption('--to <PATH>', 'a file that ends in .onnx or .safetensors, or a folder')
+  .addOption(
+    new Option('--format <NAME>', 'default: by --to, or else safetensors').choices(['onnx', 'safetensors']),
+  )
+  .addOption(new Option('--layout <NAME>', 'for safetensors (default: pipe)').choices(['pipe', 'pytorch']))
+  .option('--input <NAME>', 'for ONNX: take only this input of several; repeatable', collect)
+  .option('--length <N>', 'for ONNX: the tokens that texts are padded to', wholeNumber)
+  .option('--ema', 'the moving average of the weights')
+  .action(exportModel);

@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, relative, sep } from 'node:path';
-import { Argument, type Command } from 'commander';
+import { Argument, Command } from 'commander';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { isPlainObject } from '../../common/identity.ts';
@@ -73,13 +73,10 @@ async function importConfig(_tool: string, file: string, { output, data }: Impor
   if (output !== undefined) log('info', `Wrote ${output}. Next: pipe run ${output}`);
 }
 
-export function addImport(program: Command): void {
-  program
-    .command('import')
-    .description("turn another tool's config into a pipeline, and name what cannot be carried over")
-    .addArgument(new Argument('<TOOL>', 'classy is Classy Vision').choices(['classy']))
-    .argument('<CONFIG>', 'its JSON file')
-    .option('-o, --output <FILE>', 'where to write the pipeline (default: stdout)')
-    .option('--data <FOLDER>', "pictures as train/CLASS/ and test/CLASS/, in place of the config's data sets")
-    .action(importConfig);
-}
+export const importCommand = new Command('import')
+  .description("turn another tool's config into a pipeline, and name what cannot be carried over")
+  .addArgument(new Argument('<TOOL>', 'classy is Classy Vision').choices(['classy']))
+  .argument('<CONFIG>', 'its JSON file')
+  .option('-o, --output <FILE>', 'where to write the pipeline (default: stdout)')
+  .option('--data <FOLDER>', "pictures as train/CLASS/ and test/CLASS/, in place of the config's data sets")
+  .action(importConfig);

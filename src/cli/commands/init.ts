@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { isAbsolute, join, relative, sep } from 'node:path';
-import { type Command, Option } from 'commander';
+import { Command, Option } from 'commander';
 import { UserError } from '../../common/errors.ts';
 import { packageFolder } from '../../common/package.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -51,15 +51,12 @@ async function init(folder: string, flags: InitFlags): Promise<void> {
   process.stdout.write(`${exists ? 'There is' : 'Wrote'} ${file}, ${what}. Next: pipe run ${file}\n`);
 }
 
-export function addInit(program: Command): void {
-  program
-    .command('init')
-    .description('write a pipeline to start from: for your data, or else on MNIST')
-    .argument('[FOLDER]', 'where to write it', '.')
-    .option('--data <PATH>', 'a folder of pictures, a table, or text')
-    .addOption(
-      new Option('--template <NAME>', "default: by the data's file endings").choices(Object.keys(TEMPLATES)),
-    )
-    .option('--target <COLUMN>', 'for a table: the column to predict')
-    .action(init);
-}
+export const initCommand = new Command('init')
+  .description('write a pipeline to start from: for your data, or else on MNIST')
+  .argument('[FOLDER]', 'where to write it', '.')
+  .option('--data <PATH>', 'a folder of pictures, a table, or text')
+  .addOption(
+    new Option('--template <NAME>', "default: by the data's file endings").choices(Object.keys(TEMPLATES)),
+  )
+  .option('--target <COLUMN>', 'for a table: the column to predict')
+  .action(init);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createWriteStream } from 'node:fs';
 import { extname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { type Command, Option } from 'commander';
+import { Command, Option } from 'commander';
 import type { ComputeFlags } from '../../api/compute.ts';
 import { BYTE_ORDER_MARK } from '../../common/csv.ts';
 import { UserError } from '../../common/errors.ts';
@@ -11,17 +11,11 @@ import { checkDestination, type WriteContext, writeUserFile } from '../../engine
 import type { Model, PredictOptions } from '../../evaluation/inference/trained-model.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
 import { type Tree, toPlain } from '../../pipeline/yaml/tree.ts';
-import {
-  checkNoOverrides,
-  collect,
-  EXIT,
-  type PipelineFlags,
-  storeFor,
-  wholeNumber,
-  withStepFlags,
-} from '../arguments.ts';
 import { siteOfPipeline, siteWithoutPipeline } from '../destination.ts';
+import { checkNoOverrides, collect, type PipelineFlags, wholeNumber, withStepFlags } from '../flags.ts';
+import { storeFor } from '../load.ts';
 import { runForOne } from '../one-step.ts';
+import { EXIT } from '../output.ts';
 import { log, warn } from '../terminal/log.ts';
 import { type LineFormat, predictionLines } from './predict-lines.ts';
 
@@ -71,29 +65,21 @@ async function siteOfOutput(
   const isModel = MODEL_FILE.test(file);
   const site = isModel ? siteWithoutPipeline(storeFor({}), '.') : await siteOfPipeline(file, flags);
   const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
-  await checkDestination(
-    site,
-    resolve(to),
-    to,
-    [...inputs, ...modelFiles].map((path) => resolve(path)),
-  );
+  const read = [...inputs, ...modelFiles].map((path) => resolve(path));
+  await checkDestination(site, resolve(to), to, read);
   return site;
 }
 
-async function modelFor(
-  file: string,
-  node: string | undefined,
-  flags: PredictFlags,
-): Promise<Model | undefined> {
+async function modelFor(file: string, flags: PredictFlags, node?: string): Promise<Model | undefined> {
   const options = { threads: flags.threads, onWarning: warn };
   const { loadModel, readModel } = await import('../../api/model.ts');
   if (node === undefined) {
     checkNoOverrides(flags);
-    const idle =
+    const unused =
       (['store', 'jobs', 'device', 'remote'] as const).find((name) => flags[name]) ??
       (flags.remoteReadOnly ? 'remote-read-only' : undefined) ??
       (flags.runtime !== 'auto' && 'runtime');
-    if (idle) throw new UserError(`--${idle} is for running a pipeline, and none is named.`);
+    if (unused) throw new UserError(`--${unused} is for running a pipeline, and none is named.`);
     return loadModel(file, { ...options, plugins: flags.plugin });
   }
   if (flags.plugin)
@@ -109,7 +95,7 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   checkInputs(inputs);
   const { to } = flags;
   const site = to === undefined ? undefined : await siteOfOutput(to, file, inputs, flags);
-  const model = await modelFor(file, node, flags);
+  const model = await modelFor(file, flags, node);
   if (!model) return;
 
   const { head, beam, maxLength } = flags;
@@ -132,27 +118,23 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   }
 }
 
-export function addPredict(program: Command): void {
-  const command = program
-    .command('predict')
-    .description("run a node's model on new files")
-    .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
-    .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
-    .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables');
-  withStepFlags(command)
-    .option('--to <PATH>', 'write here, and not to stdout')
-    .addOption(
-      new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
-    )
-    .option('--probabilities', "add every class's probability")
-    .option('--reader <FORMAT>', 'read the inputs in this format: a name, or \'{type: csv, delimiter: ";"}\'')
-    .option('--head <NAME>', "which of the model's heads")
-    .option('--beam <N>', 'for text: the width of the search (default: 1)', wholeNumber)
-    .option('--max-length <N>', 'for text: the most tokens (default: 128)', wholeNumber)
-    .option(
-      '--plugin <PATH>',
-      'for a model in a file: a plugin that defines its architecture; repeatable',
-      collect,
-    )
-    .action(predict);
-}
+export const predictCommand = withStepFlags(new Command('predict'))
+  .description("run a node's model on new files")
+  .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
+  .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
+  .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables')
+  .option('--to <PATH>', 'write here, and not to stdout')
+  .addOption(
+    new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
+  )
+  .option('--probabilities', "add every class's probability")
+  .option('--reader <FORMAT>', 'read the inputs in this format: a name, or \'{type: csv, delimiter: ";"}\'')
+  .option('--head <NAME>', "which of the model's heads")
+  .option('--beam <N>', 'for text: the width of the search (default: 1)', wholeNumber)
+  .option('--max-length <N>', 'for text: the most tokens (default: 128)', wholeNumber)
+  .option(
+    '--plugin <PATH>',
+    'for a model in a file: a plugin that defines its architecture; repeatable',
+    collect,
+  )
+  .action(predict);

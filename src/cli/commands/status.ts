@@ -1,6 +1,8 @@
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import { type RunFlags, runWith } from '../../api/run.ts';
-import { collect, EXIT, openPipeline, type PipelineFlags, printJson, withRunFlags } from '../arguments.ts';
+import { collect, type PipelineFlags, withRunFlags } from '../flags.ts';
+import { openPipeline } from '../load.ts';
+import { EXIT, printJson } from '../output.ts';
 import { warn } from '../terminal/log.ts';
 import { statusAsTable } from '../terminal/summary.ts';
 import { painterFor } from '../terminal/text.ts';
@@ -16,8 +18,7 @@ async function status(file: string, targets: string[], flags: PipelineFlags & Ru
   else process.stdout.write(statusAsTable(result, painterFor(process.stdout)));
 }
 
-export function addStatus(program: Command): void {
-  withRunFlags(program.command('status').description('say what would run, and why; runs nothing'))
-    .option('--force <NODE>', 'count this node as stale; repeatable', collect)
-    .action(status);
-}
+export const statusCommand = withRunFlags(new Command('status'))
+  .description('say what would run, and why; runs nothing')
+  .option('--force <NODE>', 'count this node as stale; repeatable', collect)
+  .action(status);

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import { type ComputeFlags, computeOptions } from '../../api/compute.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
@@ -7,16 +7,9 @@ import { runPipeline } from '../../engine/run.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { verifyStore } from '../../engine/store/verify.ts';
 import { wordsFor } from '../../runs/messages.ts';
-import {
-  checkNoOverrides,
-  EXIT,
-  load,
-  type PipelineFlags,
-  printJson,
-  storeFor,
-  withComputeFlags,
-  withPipelineFlags,
-} from '../arguments.ts';
+import { checkNoOverrides, type PipelineFlags, withComputeFlags, withPipelineFlags } from '../flags.ts';
+import { load, storeFor } from '../load.ts';
+import { EXIT, printJson, printLine } from '../output.ts';
 import { stopSignal } from '../stopping.ts';
 import { showProgress } from '../terminal/progress.ts';
 
@@ -51,12 +44,11 @@ async function compare(pipeline: Pipeline, store: Store, flags: VerifyFlags): Pr
   };
 }
 
-function comparisonLines({ same, different, notCompared }: Comparison): string[] {
-  return [
-    ...different.map(({ id, error }) => `${id}: ${error}`),
-    ...(notCompared.length > 0 ? [`Not compared, for lack of a stored result: ${listed(notCompared)}.`] : []),
-    `Computed ${counted(same.length + different.length, 'step')} again: ${same.length} the same, ${different.length} different.`,
-  ];
+function printComparison({ same, different, notCompared }: Comparison): void {
+  for (const { id, error } of different) printLine(`${id}: ${error}`);
+  if (notCompared.length > 0) printLine(`Not compared, for lack of a stored result: ${listed(notCompared)}.`);
+  const computed = counted(same.length + different.length, 'step');
+  printLine(`Computed ${computed} again: ${same.length} the same, ${different.length} different.`);
 }
 
 async function verify(file: string | undefined, targets: string[], flags: VerifyFlags): Promise<void> {
@@ -83,25 +75,18 @@ async function verify(file: string | undefined, targets: string[], flags: Verify
     damaged === 0
       ? 'all are sound'
       : `${damaged} damaged, now removed. The next run that needs one rebuilds it`;
-  const lines = [
-    ...checked.damagedBlobs.map(
-      ({ digest, usedBy }) => `Damaged: ${digest} (${listed(usedBy, 3) || 'unused'})`,
-    ),
-    ...checked.damagedRecords.map((key) => `Damaged: the record ${key}`),
-    ...checked.damagedDownloads.map((sha256) => `Damaged: the download ${sha256}`),
-    `Read ${counted(checked.blobs, 'blob')} and ${counted(checked.records, 'record')} in ${store.folder}: ${verdict}.`,
-    ...(rerun ? comparisonLines(rerun) : []),
-  ];
-  process.stdout.write(`${lines.join('\n')}\n`);
+  for (const { digest, usedBy } of checked.damagedBlobs)
+    printLine(`Damaged: ${digest} (${listed(usedBy, 3) || 'unused'})`);
+  for (const key of checked.damagedRecords) printLine(`Damaged: the record ${key}`);
+  for (const sha256 of checked.damagedDownloads) printLine(`Damaged: the download ${sha256}`);
+  const read = `${counted(checked.blobs, 'blob')} and ${counted(checked.records, 'record')}`;
+  printLine(`Read ${read} in ${store.folder}: ${verdict}.`);
+  if (rerun) printComparison(rerun);
 }
 
-export function addVerify(program: Command): void {
-  const command = program
-    .command('verify')
-    .description('check every blob and record of the store')
-    .argument('[FILE]', 'a pipeline whose store is meant')
-    .argument('[NODE...]', 'with --rerun: only these, and what they need');
-  withComputeFlags(withPipelineFlags(command))
-    .option('--rerun', "also compute the pipeline's stored steps again, and compare")
-    .action(verify);
-}
+export const verifyCommand = withComputeFlags(withPipelineFlags(new Command('verify')))
+  .description('check every blob and record of the store')
+  .argument('[FILE]', 'a pipeline whose store is meant')
+  .argument('[NODE...]', 'with --rerun: only these, and what they need')
+  .option('--rerun', "also compute the pipeline's stored steps again, and compare")
+  .action(verify);

@@ -1,6 +1,6 @@
 // One running step or download as a line of the live view. What matters least goes first when the terminal is narrow.
-import { oneLine } from '../../runs/format.ts';
-import { type Painter, secondsText, widthOf } from './text.ts';
+import { oneLine, secondsText } from '../../runs/format.ts';
+import { type Painter, widthOf } from './text.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const SPIN_MS = 100;
@@ -19,7 +19,7 @@ export interface Reading {
 export interface Running {
   label: string;
   startedAt: number;
-  toldAt: number;
+  printedAt: number;
   first?: Reading;
   latest?: Reading;
 }
@@ -51,17 +51,8 @@ export function barLine(entry: Running, now: number, columns: number, paint: Pai
   const [loss, rate, ...others] = latest?.values ?? [];
   const amount = latest?.amount ?? paint('dim', `${Math.floor((now - startedAt) / 1000)}s`);
   const shown = new Set([head, bar, amount, loss, rate, ...others, speed, left].filter(Boolean));
-  for (const piece of [
-    ...others.toReversed(),
-    latest?.total && amount,
-    rate,
-    speed,
-    loss,
-    left,
-    bar,
-    amount,
-  ]) {
+  const leastImportantFirst = [...others.toReversed(), latest?.total && amount, rate, speed, loss, left, bar];
+  for (const piece of [...leastImportantFirst, amount])
     if (widthOf([...shown].join('  ')) >= columns) shown.delete(piece);
-  }
   return [...shown].join('  ');
 }

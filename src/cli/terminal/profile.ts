@@ -5,6 +5,7 @@ import { type Painter, table } from './text.ts';
 
 const MOST_ROWS = 20;
 
+export type ProfileEvent = Extract<RunEvent, { kind: 'profile' }>;
 type Totals = Map<string, number>;
 
 function tableOf(heading: string, totals: Totals, paint: Painter): string {
@@ -19,26 +20,17 @@ function tableOf(heading: string, totals: Totals, paint: Painter): string {
   return `\n${table([[heading, 'seconds', ' share'].map((text) => paint('bold', text)), ...rows])}`;
 }
 
-export function collectProfile(): {
-  add(event: Extract<RunEvent, { kind: 'profile' }>): void;
-  text(paint: Painter): string;
-} {
+function addTo(totals: Totals, prefix: string, more: Record<string, number>): void {
+  for (const [name, seconds] of Object.entries(more))
+    totals.set(prefix + name, (totals.get(prefix + name) ?? 0) + seconds);
+}
+
+export function profileText(events: readonly ProfileEvent[], paint: Painter): string {
   const [phases, operators]: Totals[] = [new Map(), new Map()];
-  const addTo = (totals: Totals, prefix: string, more: Record<string, number>): void => {
-    for (const [name, seconds] of Object.entries(more))
-      totals.set(prefix + name, (totals.get(prefix + name) ?? 0) + seconds);
-  };
-  return {
-    add(event) {
-      addTo(phases, `${event.step.node.name}: `, event.phases);
-      addTo(operators, '', event.operators);
-    },
-    text(paint) {
-      if (phases.size === 0)
-        return '\nNo model step ran, so there is nothing to profile. Add --force NODE.\n';
-      return (
-        tableOf('phase', phases, paint) + (operators.size > 0 ? tableOf('operator', operators, paint) : '')
-      );
-    },
-  };
+  for (const event of events) {
+    addTo(phases, `${event.step.node.name}: `, event.phases);
+    addTo(operators, '', event.operators);
+  }
+  if (phases.size === 0) return '\nNo model step ran, so there is nothing to profile. Add --force NODE.\n';
+  return tableOf('phase', phases, paint) + (operators.size > 0 ? tableOf('operator', operators, paint) : '');
 }

@@ -1,26 +1,26 @@
 // Shows a run on stderr as it goes: a line for each step that runs and, in a terminal, a bar for those running now.
 
 import { basename } from 'node:path';
+import { groupBy } from '../../common/collections.ts';
 import { bytesText, listed } from '../../common/format.ts';
 import { canonical } from '../../common/identity.ts';
-import { stepsByNode } from '../../engine/claims.ts';
 import type { Listener, RunEvent } from '../../engine/events.ts';
 import type { PipelineNode, Step } from '../../engine/node-type.ts';
 import type { Reason } from '../../engine/reasons.ts';
 import type { Progress } from '../../engine/running-step.ts';
-import { oneLine, spanText } from '../../runs/format.ts';
+import { oneLine, secondsText, spanText } from '../../runs/format.ts';
 import { wordsFor } from '../../runs/messages.ts';
 import { barLine, paceOf, type Reading, type Running } from './bars.ts';
 import { isShown, log, redraw, showBars, warn } from './log.ts';
-import { flowed, metricsText, painterFor, secondsText } from './text.ts';
+import { flowed, metricTexts, painterFor } from './text.ts';
 
 /** Where there is no terminal, a long step says this often that it is alive. */
-const TELL_MS = { info: 15_000, verbose: 1000 };
+const PRINT_MS = { info: 15_000, verbose: 1000 };
 const MOST_FOLDED = 5;
 const WIDEST_ID = 32;
 
-/** A reason without its epochs, so that a series tells it once. Nothing for one that goes without saying. */
-function gistOf(reason?: Reason): string | undefined {
+/** A reason without its epochs, so that a series prints it once. Nothing if the step is simply new. */
+function reasonKey(reason?: Reason): string | undefined {
   if (reason?.kind === 'new' || reason?.kind === 'newEpoch') return undefined;
   if (reason?.kind !== 'changed') return canonical(reason);
   return canonical(reason.causes.map((cause) => (cause.kind === 'input' ? cause.node : cause)));
@@ -28,7 +28,7 @@ function gistOf(reason?: Reason): string | undefined {
 
 /** Each node's neighbouring epochs as one name. */
 function folded(steps: readonly Step[]): string[] {
-  const seriesFirst = [...stepsByNode(steps).values()].sort((a, b) => b.length - a.length);
+  const seriesFirst = [...groupBy(steps, ({ node }) => node.id).values()].sort((a, b) => b.length - a.length);
   return seriesFirst.flatMap((own) => {
     const spans: Step[][] = [];
     for (const step of own.toSorted((a, b) => (a.epoch ?? 0) - (b.epoch ?? 0))) {
@@ -47,7 +47,7 @@ export function showProgress(): Listener {
   const isVerbose = isShown('verbose');
   const running = new Map<Step | string, Running>();
   const reasons = new Map<PipelineNode, string | undefined>();
-  /** They are told of only before another line, so that a run with nothing to do is silent. */
+  /** They are printed only before another line, so that a run with nothing to do is silent. */
   const cached: Step[] = [];
   let idWidth = 12;
   showBars(() => {
@@ -62,22 +62,22 @@ export function showProgress(): Listener {
   }
 
   function begin(subject: Step | string, label: string): void {
-    running.set(subject, { label, startedAt: performance.now(), toldAt: performance.now() });
+    running.set(subject, { label, startedAt: performance.now(), printedAt: performance.now() });
   }
 
   function keyText({ key = '' }: Step): string {
     return isVerbose ? ` (key ${key.slice(0, 12)})` : '';
   }
 
-  /** In a terminal the bar shows that a step has started, so only a reason that is news gets a line. */
+  /** In a terminal the bar shows that a step has started, so only a new reason gets a line. */
   function onStarted(step: Step): void {
     const { id, node } = step;
-    const gist = gistOf(step.reason);
-    const isNews = gist !== undefined && reasons.get(node) !== gist;
-    reasons.set(node, gist);
+    const key = reasonKey(step.reason);
+    const isNewReason = key !== undefined && reasons.get(node) !== key;
+    reasons.set(node, key);
     begin(step, id);
     const line = paint('dim', oneLine(`▸ ${id}: ${wordsFor(step).reason}${keyText(step)}`));
-    if (isNews || !isLive || isVerbose) print(line);
+    if (isNewReason || !isLive || isVerbose) print(line);
     else redraw();
   }
 
@@ -87,24 +87,18 @@ export function showProgress(): Listener {
     entry.latest = { ...reading, at: performance.now() };
     if (!entry.first || reading.done < entry.first.done) entry.first = entry.latest;
     const isSilent =
-      (isLive && !isVerbose) || performance.now() - entry.toldAt < TELL_MS[isVerbose ? 'verbose' : 'info'];
+      (isLive && !isVerbose) ||
+      performance.now() - entry.printedAt < PRINT_MS[isVerbose ? 'verbose' : 'info'];
     if (isSilent && !logged) return;
-    entry.toldAt = performance.now();
-    const pieces = [
-      oneLine(entry.label),
-      reading.amount,
-      ...(reading.values ?? []),
-      ...Object.values(paceOf(entry)),
-    ];
+    entry.printedAt = performance.now();
+    const { speed, left } = paceOf(entry);
+    const pieces = [oneLine(entry.label), reading.amount, ...(reading.values ?? []), speed, left];
     print(`  ${pieces.filter(Boolean).join('  ')}`);
   }
 
-  function pieces(values: Record<string, number> = {}): string[] {
-    return Object.entries(values).map(([name, value]) => metricsText({ [name]: value }, paint));
-  }
-
   function onProgress(step: Step, { values, logged, ...counts }: Progress): void {
-    onReading(step, { ...counts, amount: `${counts.done}/${counts.total}`, values: pieces(values) }, logged);
+    const amount = `${counts.done}/${counts.total}`;
+    onReading(step, { ...counts, amount, values: metricTexts(values, paint) }, logged);
   }
 
   function onDownload({ url, done, total, isOver }: Extract<RunEvent, { kind: 'download' }>): void {
@@ -130,7 +124,7 @@ export function showProgress(): Listener {
       const time = secondsText(step.seconds).padStart(isLive ? 5 : 0) + resumed;
       const head = `${paint('green', '✓')} ${id.padEnd(isLive ? idWidth : 0)}  ${paint('dim', time)}`;
       const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
-      print(flowed([head, ...pieces(step.record?.metrics)], room).join('\n    '));
+      print(flowed([head, ...metricTexts(step.record?.metrics, paint)], room).join('\n    '));
     } else if (step.status === 'failed') log('error', `${paint('red', `✗ ${id} failed:`)} ${error}`);
     else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${reason}`);
     else if (isVerbose) print(paint('dim', `≡ ${id}: ${reason ?? step.status}${keyText(step)}`));

@@ -1,19 +1,19 @@
 // A finished run, or a pipeline's status, as a table for people.
 
 import { hasFailed, inferredInputsOf, winnerOf } from '../../api/report.ts';
-import { filterEntries, mapValues } from '../../common/collections.ts';
+import { groupBy } from '../../common/collections.ts';
 import { bytesText, counted, listed } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
-import { stepsByNode, type Verdict } from '../../engine/claims.ts';
-import type { Status, Step } from '../../engine/node-type.ts';
+import type { Verdict } from '../../engine/claims.ts';
+import type { Step } from '../../engine/node-type.ts';
 import type { Amount } from '../../engine/remote/remote.ts';
 import type { Run } from '../../engine/run.ts';
 import { idOf } from '../../expressions/axes.ts';
-import { oneLine, spanText, tellingValues } from '../../runs/format.ts';
+import { claimValues, oneLine, secondsText, spanText } from '../../runs/format.ts';
 import { wordsFor } from '../../runs/messages.ts';
 import { savedSeconds } from '../../runs/records/info.ts';
-import { EXIT } from '../arguments.ts';
-import { flowed, metricsText, type Painter, STATUS_STYLES, secondsText, table, widthOf } from './text.ts';
+import { EXIT } from '../output.ts';
+import { flowed, metricTexts, type Painter, STATUS_STYLES, table, widthOf } from './text.ts';
 
 export function exitStatusOf(run: Run): number {
   if (run.interrupted) return EXIT.interrupted;
@@ -22,23 +22,17 @@ export function exitStatusOf(run: Run): number {
 
 /** `2 ran, 1 cached`, or for a single step just `ran`. */
 function statusCounts(steps: readonly Step[], paint: Painter, always = steps.length > 1): string {
-  const counts = mapValues(
-    STATUS_STYLES,
-    (_, status) => steps.filter((step) => step.status === status).length,
-  );
-  return Object.entries(filterEntries(counts, (count) => count > 0))
-    .map(([status, count]) => paint(STATUS_STYLES[status as Status], always ? `${count} ${status}` : status))
-    .join(', ');
+  const texts = Object.entries(STATUS_STYLES).flatMap(([status, style]) => {
+    const count = steps.filter((step) => step.status === status).length;
+    return count > 0 ? paint(style, always ? `${count} ${status}` : status) : [];
+  });
+  return texts.join(', ');
 }
 
-export function claimText({ says, holds, values, problem }: Verdict, paint: Painter): string {
-  const mark =
-    holds === null
-      ? paint('yellow', '? not checked:')
-      : holds
-        ? paint('green', '✓')
-        : paint('red', '✗ false:');
-  const detail = problem ?? metricsText(tellingValues(values), paint);
+function claimText({ says, holds, values, problem }: Verdict, paint: Painter): string {
+  const verdict = holds ? paint('green', '✓') : paint('red', '✗ false:');
+  const mark = holds === null ? paint('yellow', '? not checked:') : verdict;
+  const detail = problem ?? metricTexts(claimValues(values), paint).join('  ');
   return `${mark} ${oneLine(says.trim())}\n${detail && `    ${detail}\n`}`;
 }
 
@@ -57,18 +51,11 @@ function totals({ steps }: Run, paint: Painter): string {
 }
 
 /** A node's metrics go on over several rows where `columns` is too few for them. */
-export function runAsTable(
-  run: Run,
-  seconds: number,
-  paint: Painter,
-  columns = Number.POSITIVE_INFINITY,
-): string {
-  const nodes = [...stepsByNode(run.steps).values()].map((steps) => {
+export function runAsTable(run: Run, seconds: number, paint: Painter, columns?: number): string {
+  const nodes = [...groupBy(run.steps, ({ node }) => node.id).values()].map((steps) => {
     const shown = steps.findLast(({ record }) => record) ?? steps[0];
     const winner = winnerOf(shown);
-    const metrics = Object.entries(shown.record?.metrics ?? {}).map(([name, value]) =>
-      metricsText({ [name]: value }, paint),
-    );
+    const metrics = metricTexts(shown.record?.metrics, paint);
     const cells = [oneLine(shown.record ? shown.id : shown.node.id), statusCounts(steps, paint)];
     return { cells, pieces: winner ? [idOf('winner', winner), ...metrics] : metrics };
   });
@@ -84,13 +71,8 @@ export function runAsTable(
   const heading = ['step', 'status', 'metrics'].map((text) => paint('bold', text));
   const ending = run.interrupted ? ' It was interrupted: run the same command to go on.' : '';
   const claims = run.claims.map((claim) => claimText(claim, paint)).join('');
-  return [
-    table([heading, ...rows]),
-    claims,
-    `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`,
-  ]
-    .filter(Boolean)
-    .join('\n');
+  const footer = `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`;
+  return [table([heading, ...rows]), claims, footer].filter(Boolean).join('\n');
 }
 
 /** Neighbouring epochs share a row while they have the same status and, if they are stale, the same reason. */

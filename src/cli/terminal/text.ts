@@ -3,8 +3,6 @@ import { stripVTControlCharacters, styleText } from 'node:util';
 import type { Status } from '../../engine/node-type.ts';
 import { numberText, oneLine } from '../../runs/format.ts';
 
-export { numberText, secondsText } from '../../runs/format.ts';
-
 export type Style = 'bold' | 'dim' | 'green' | 'red' | 'yellow' | 'cyan';
 
 export type Painter = (style: Style, text: string) => string;
@@ -23,10 +21,10 @@ export const STATUS_STYLES: Record<Status, Style> = {
   unknown: 'cyan',
 };
 
-export function metricsText(metrics: Record<string, number>, paint: Painter): string {
-  return Object.entries(metrics)
-    .map(([name, value]) => `${paint('dim', oneLine(name))} ${numberText(value)}`)
-    .join('  ');
+export function metricTexts(metrics: Record<string, number> | undefined, paint: Painter): string[] {
+  return Object.entries(metrics ?? {}).map(
+    ([name, value]) => `${paint('dim', oneLine(name))} ${numberText(value)}`,
+  );
 }
 
 export function widthOf(text: string): number {

@@ -1,7 +1,7 @@
 // A pipeline's graph as it is drawn: a box for each node, with its epochs and its copies folded in.
-import { unique } from '../../common/collections.ts';
+import { groupBy, unique } from '../../common/collections.ts';
 import { counted } from '../../common/format.ts';
-import { groupBy, type View, type ViewStep } from '../../runs/view.ts';
+import type { View, ViewStep } from '../../runs/view.ts';
 
 export type BoxStatus = ViewStep['status'];
 
@@ -30,7 +30,7 @@ export interface Box {
   upstream: string[];
 }
 
-/** Each after its upstream. */
+/** Each comes after the boxes that it needs. */
 export function boxesOf({ nodes }: View, eachCopy = false): Box[] {
   const names = new Map(nodes.map(({ id, name }) => [id, eachCopy ? id : name]));
   const nameOf = (id: string): string => names.get(id) ?? id;
@@ -41,14 +41,13 @@ export function boxesOf({ nodes }: View, eachCopy = false): Box[] {
     const [status = 'unknown'] = present;
     const counts = present.toReversed().map((each) => counted(byStatus.get(each)?.length ?? 0, each, each));
     const [{ type }] = copies;
-    return {
-      ...{ name, type, kind: copies.length > 1 ? `${type} ×${copies.length}` : type, status },
-      tally: steps.length > 1 ? counts.join(', ') : status,
-      reason: byStatus.get(status)?.[0].error ?? byStatus.get(status)?.[0].reason,
-      upstream: unique(copies.flatMap(({ upstream }) => upstream.map(nameOf))).filter(
-        (each) => each !== name,
-      ),
-    };
+    const kind = copies.length > 1 ? `${type} ×${copies.length}` : type;
+    const tally = steps.length > 1 ? counts.join(', ') : status;
+    const { error, reason } = byStatus.get(status)?.[0] ?? {};
+    const upstream = unique(copies.flatMap((copy) => copy.upstream.map(nameOf))).filter(
+      (each) => each !== name,
+    );
+    return { name, type, kind, status, tally, reason: error ?? reason, upstream };
   });
   return inOrder(boxes);
 }

@@ -1,5 +1,6 @@
 // The graph as a picture, laid out by dagre.
 import dagre from '@dagrejs/dagre';
+import { clipped } from '../../runs/format.ts';
 import { html, type Markup } from '../markup.ts';
 import { type Box, COLOURS } from './boxes.ts';
 
@@ -17,11 +18,7 @@ interface Point {
 
 type Placed = Point & { width: number };
 
-function clipped(text: string): string {
-  return text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text;
-}
-
-/** Level at each of the points, so that it leaves a box by its right side and enters by its left. */
+/** A curve that is horizontal at each of the points, so that it leaves a box by its right side and enters by its left. */
 function pathThrough(points: readonly Point[]): string {
   const at = (x: number, y: number): string => `${x.toFixed(1)} ${y.toFixed(1)}`;
   const curves = points.slice(1).map(({ x, y }, index) => {
@@ -32,12 +29,7 @@ function pathThrough(points: readonly Point[]): string {
 }
 
 /** Bends only in the gaps between the columns of boxes, and so runs behind none. */
-function routeOf(
-  from: Placed,
-  to: Placed,
-  bends: readonly Point[],
-  columns: ReadonlyMap<number, number>,
-): Point[] {
+function routeOf(from: Placed, to: Placed, bends: Point[], columns: Map<number, number>): Point[] {
   const reach = (x: number): number => (columns.get(x) ?? 0) / 2;
   const passes = bends
     .filter(({ x }) => columns.has(x))
@@ -45,10 +37,8 @@ function routeOf(
       { x: x - reach(x), y },
       { x: x + reach(x), y },
     ]);
-  const [leaving, arriving] = [
-    { x: from.x + reach(from.x), y: from.y },
-    { x: to.x - reach(to.x) - ARROW, y: to.y },
-  ];
+  const leaving = { x: from.x + reach(from.x), y: from.y };
+  const arriving = { x: to.x - reach(to.x) - ARROW, y: to.y };
   return [{ x: from.x, y: from.y }, leaving, ...passes, arriving, { x: to.x - to.width / 2, y: to.y }];
 }
 
@@ -57,8 +47,8 @@ function drawnBox({ name, kind, tally, status, reason }: Box, { x, y, width }: P
   return html`<g class="box ${status}" transform="translate(${x - width / 2} ${y - HEIGHT / 2})">
 <title>${name}: ${reason ?? tally}</title>
 <rect width="${width}" height="${HEIGHT}" rx="7" fill="${fill}" stroke="${stroke}"/>
-<text x="${PADDING}" y="19" font-size="13" font-weight="600" fill="#1c2129">${clipped(name)}</text>
-<text class="detail" x="${PADDING}" y="34" fill="#566070">${clipped(kind)}</text>
+<text x="${PADDING}" y="19" font-size="13" font-weight="600" fill="#1c2129">${clipped(name, LONGEST_LABEL)}</text>
+<text class="detail" x="${PADDING}" y="34" fill="#566070">${clipped(kind, LONGEST_LABEL)}</text>
 <text class="tally" x="${PADDING}" y="48" fill="#566070">${tally}</text></g>`;
 }
 
@@ -68,8 +58,8 @@ export function drawnGraph(boxes: readonly Box[]): Markup {
   const numbers = new Map(boxes.map(({ name }, index) => [name, `n${index}`]));
   for (const [index, { name, kind, tally, upstream }] of boxes.entries()) {
     const widths = [
-      clipped(name).length * NAME_LETTER,
-      clipped(kind).length * DETAIL_LETTER,
+      clipped(name, LONGEST_LABEL).length * NAME_LETTER,
+      clipped(kind, LONGEST_LABEL).length * DETAIL_LETTER,
       tally.length * DETAIL_LETTER,
     ];
     layout.setNode(`n${index}`, { width: Math.ceil(Math.max(...widths)) + 2 * PADDING, height: HEIGHT });
@@ -84,15 +74,11 @@ export function drawnGraph(boxes: readonly Box[]): Markup {
       routeOf(layout.node(edge.v), layout.node(edge.w), layout.edge(edge).points.slice(1, -1), columns),
     );
   // dagre's own height leaves the edges out.
-  const heights = [
-    ...placed.flatMap(({ y }) => [y - HEIGHT / 2, y + HEIGHT / 2]),
-    ...routes.flat().map(({ y }) => y),
-  ];
+  const boxSides = placed.flatMap(({ y }) => [y - HEIGHT / 2, y + HEIGHT / 2]);
+  const heights = [...boxSides, ...routes.flat().map(({ y }) => y)];
   const top = Math.floor(heights.reduce((a, b) => Math.min(a, b), 0)) - 2;
-  const [width, height] = [
-    layout.graph().width ?? 0,
-    heights.reduce((a, b) => Math.max(a, b), 0) - top + 4,
-  ].map(Math.ceil);
+  const height = Math.ceil(heights.reduce((a, b) => Math.max(a, b), 0) - top + 4);
+  const width = Math.ceil(layout.graph().width ?? 0);
   const edges = routes.map((route) => html`<path d="${pathThrough(route)}" marker-end="url(#arrow)"/>`);
   return html`<svg xmlns="http://www.w3.org/2000/svg" class="graph" role="img" aria-label="The pipeline's graph" width="${width}" height="${height}" viewBox="0 ${top} ${width} ${height}" style="--width: ${width}px" font-family="system-ui, sans-serif" font-size="11">
 <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8z" fill="#8b919c"/></marker>

@@ -1,9 +1,9 @@
 // Each trained series as charts, with its unfreezes, its best epoch and its early stop.
-import { chunks, filterEntries, mean, unique } from '../../common/collections.ts';
+import { chunks, filterEntries, groupBy, mean, unique } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
 import { curveOf } from '../../runs/outputs.ts';
 import { pointOf } from '../../runs/records/folders.ts';
-import { groupBy, lastResult, type View, type ViewNode } from '../../runs/view.ts';
+import { lastResult, type View, type ViewNode } from '../../runs/view.ts';
 import type { Chart, Line, Point } from './chart.ts';
 
 /** Observable's ten, which read on light and on dark. */
@@ -21,7 +21,8 @@ const PALETTE = [
 ];
 /** A chart's lines share this many points, within these bounds for each. */
 const [POINTS_A_CHART, FEWEST_POINTS, MOST_POINTS] = [3000, 30, 200];
-const FINE = { loss: 'training loss', lr: 'learning rate', gradNorm: 'gradient norm' } as const;
+/** What an epoch's curve records within the epoch, with the charts' titles. */
+const CURVE_TITLES = { loss: 'training loss', lr: 'learning rate', gradNorm: 'gradient norm' } as const;
 
 export interface Series {
   name: string;
@@ -32,13 +33,10 @@ export interface Series {
   colourOf(node: ViewNode): string;
 }
 
-export function stoppedEarly({ run }: View, { steps, options }: ViewNode): boolean {
+function stoppedEarly({ run }: View, { steps, options }: ViewNode): boolean {
   const last = steps.at(-1);
   if (!options.earlyStopping || !last?.made || (run && !run.fingerprint)) return false;
-  const { epochs = Number.POSITIVE_INFINITY, maxUpdates = Number.POSITIVE_INFINITY } = options as Record<
-    string,
-    number
-  >;
+  const { epochs = Infinity, maxUpdates = Infinity } = options as Record<string, number>;
   return (last.epoch ?? 0) < epochs && last.metrics.updates < maxUpdates;
 }
 
@@ -67,11 +65,20 @@ function thinned(points: readonly Point[], most: number): Point[] {
 
 function unfreezesOf(copies: readonly ViewNode[]): Chart['unfreezes'] {
   const steps = copies.flatMap((copy) => copy.steps.filter(({ unfrozen }) => unfrozen));
-  return [...groupBy(steps, ({ epoch }) => String(epoch))].map(([epoch, own]) => ({
+  return [...groupBy(steps, ({ epoch }) => epoch)].map(([epoch, own]) => ({
     // An epoch's number marks its end.
     epoch: Number(epoch) - 1,
     text: listed(unique(own.flatMap(({ unfrozen = [] }) => unfrozen.map((name) => name.split('.')[0]))), 2),
   }));
+}
+
+function trainingCurve({ store }: View, { steps }: ViewNode): Record<string, number>[] {
+  return steps.flatMap((step): Record<string, number>[] => {
+    if (!step.made) return [];
+    const curve = curveOf(store, step);
+    // Where `pipe gc` removed the curve, the epoch's own metrics stand in for it.
+    return curve.length > 0 ? curve : [{ ...step.metrics, epoch: step.epoch ?? 0 }];
+  });
 }
 
 function seriesOf(view: View, name: string, members: readonly ViewNode[], best: Map<string, number>): Series {
@@ -97,42 +104,19 @@ function seriesOf(view: View, name: string, members: readonly ViewNode[], best: 
         const near = epoch === undefined ? undefined : points.find(([each]) => each >= epoch);
         return near && [epoch as number, near[1]];
       };
-      const { series = '', matrix } = node;
-      return {
-        label: pointOf(matrix),
-        colour: colourOf(node),
-        points,
-        best: at(best.get(series)),
-        stop: at(stops.get(series)),
-      };
+      const [bestAt, stopAt] = [best, stops].map((epochs) => at(epochs.get(node.series ?? '')));
+      return { label: pointOf(node.matrix), colour: colourOf(node), points, best: bestAt, stop: stopAt };
     });
     const isFine = lines.some(({ points }) => points.some(([epoch]) => !Number.isInteger(epoch)));
     return { title, isFine, lines: lines.filter(({ points }) => points.length > 0), unfreezes };
   }
 
-  const curves = new Map(
-    copies
-      .flatMap(({ steps }) => steps.filter(({ made }) => made))
-      .map((step) => {
-        const curve = curveOf(view.store, step);
-        // Where the curve was collected, the epoch's own metrics stand in for it.
-        return [step, curve.length > 0 ? curve : [{ ...step.metrics, epoch: step.epoch ?? 0 }]] as [
-          unknown,
-          Record<string, number>[],
-        ];
-      }),
+  const curves = new Map(copies.map((copy) => [copy, trainingCurve(view, copy)]));
+  const [loss, ...others] = Object.entries(CURVE_TITLES).map(([metric, title]) =>
+    chartOf(title, copies, (copy) => (curves.get(copy) ?? []).map((point) => [point.epoch, point[metric]])),
   );
-  const [loss, ...otherFine] = Object.entries(FINE).map(([metric, title]) =>
-    chartOf(title, copies, ({ steps }) =>
-      steps.flatMap((step) => curves.get(step) ?? []).map((point) => [point.epoch, point[metric]]),
-    ),
-  );
-  const evaluations = [
-    ...groupBy(
-      members.filter(({ id, series }) => id !== series),
-      (node) => node.name,
-    ),
-  ].flatMap(([evaluator, nodes]) =>
+  const evaluators = members.filter(({ id, series }) => id !== series);
+  const evaluations = [...groupBy(evaluators, (node) => node.name)].flatMap(([evaluator, nodes]) =>
     unique(nodes.flatMap(({ steps }) => steps.flatMap(({ metrics }) => Object.keys(metrics)))).map((metric) =>
       chartOf(`${evaluator}.${metric}`, nodes, ({ steps }) =>
         steps.map(({ epoch = 0, metrics }) => [epoch, metrics[metric]]),
@@ -140,19 +124,20 @@ function seriesOf(view: View, name: string, members: readonly ViewNode[], best: 
     ),
   );
   const legend = settings.length > 1 && settings.length <= PALETTE.length ? settings : [];
+  const charts = [loss, ...evaluations, ...others].filter(({ lines }) => lines.length > 0);
   return {
-    ...{ name, copies, colourOf },
+    name,
+    copies,
+    colourOf,
+    charts,
     legend: legend.map((setting, index) => [setting, PALETTE[index]]),
-    charts: [loss, ...evaluations, ...otherFine].filter(({ lines }) => lines.length > 0),
   };
 }
 
 export function allSeries(view: View): Series[] {
   const names = new Map(view.nodes.map(({ id, name }) => [id, name]));
-  const members = groupBy(
-    view.nodes.filter(({ series }) => series),
-    ({ series = '' }) => names.get(series) ?? series,
-  );
+  const inSeries = view.nodes.filter(({ series }) => series);
+  const members = groupBy(inSeries, ({ series = '' }) => names.get(series) ?? series);
   const best = bestEpochs(view);
   return [...members]
     .map(([name, nodes]) => seriesOf(view, name, nodes, best))

@@ -1,7 +1,9 @@
 // A sweep's copies as a tree along the epochs: they share a branch for as long as their keys are the same.
+
+import { groupBy, sum } from '../../common/collections.ts';
 import { counted } from '../../common/format.ts';
 import { pointOf } from '../../runs/records/folders.ts';
-import { groupBy, type ViewNode } from '../../runs/view.ts';
+import type { ViewNode } from '../../runs/view.ts';
 import { html, type Markup } from '../markup.ts';
 import type { Series } from './curves.ts';
 
@@ -27,14 +29,14 @@ export function branchesOf(copies: readonly ViewNode[], from = 0): Branch[] {
 }
 
 function epochsIn(branches: readonly Branch[]): number {
-  return branches.reduce((count, { from, to, branches: later }) => count + to - from + epochsIn(later), 0);
+  return sum(branches.map((branch) => branch.to - branch.from + epochsIn(branch.branches)));
 }
 
 /** Nothing unless some epoch is shared. */
 export function prefixTree({ copies, colourOf }: Series): Markup | undefined {
   const roots = branchesOf(copies);
   const lengths = copies.map(({ steps }) => steps.filter(({ made }) => made).length);
-  const [asked, trained, longest] = [lengths.reduce((a, b) => a + b), epochsIn(roots), Math.max(...lengths)];
+  const [asked, trained, longest] = [sum(lengths), epochsIn(roots), Math.max(...lengths)];
   if (asked === trained) return undefined;
   const x = (epoch: number): number => Math.round(LEFT + (TRACK * epoch) / longest);
   const drawn: Markup[] = [];
@@ -64,15 +66,13 @@ export function prefixTree({ copies, colourOf }: Series): Markup | undefined {
   }
   roots.forEach(draw);
 
-  const [width, height] = [
-    x(longest) + 16 + LETTER * Math.max(...copies.map(({ matrix }) => pointOf(matrix).length)),
-    TOP + ROW * rows,
-  ];
-  const stride = Math.ceil(longest / 12);
-  const ticks = Array.from({ length: Math.floor(longest / stride) + 1 }, (_, index) => index * stride).map(
-    (epoch) =>
+  const longestLabel = Math.max(...copies.map(({ matrix }) => pointOf(matrix).length));
+  const [width, height] = [x(longest) + 16 + LETTER * longestLabel, TOP + ROW * rows];
+  const ticks: Markup[] = [];
+  for (let epoch = 0; epoch <= longest; epoch += Math.ceil(longest / 12))
+    ticks.push(
       html`<path class="tick" d="M${x(epoch)} ${TOP - 6}V${height}"/><text class="detail" x="${x(epoch)}" y="12" text-anchor="middle">${epoch}</text>`,
-  );
+    );
   return html`<figure class="card tree"><figcaption>Shared epochs <span class="muted">${counted(copies.length, 'copy', 'copies')} have ${counted(asked, 'epoch')}, and only ${trained} had to be trained</span></figcaption>
 <div class="scroll"><svg role="img" aria-label="The epochs that the copies share" width="${Math.ceil(width)}" height="${height}">${ticks}${drawn}</svg></div></figure>`;
 }

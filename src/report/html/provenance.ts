@@ -1,9 +1,9 @@
 // Where the results came from: the run, the machine, the files that were read, and every option.
-import { compareText, sum, unique } from '../../common/collections.ts';
+import { compareText, groupBy, sum, unique } from '../../common/collections.ts';
 import { bytesText, counted, inline } from '../../common/format.ts';
 import { secondsText } from '../../runs/format.ts';
-import type { KeptRun } from '../../runs/records/catalogue.ts';
-import { flatten, groupBy, plainOptions, type View } from '../../runs/view.ts';
+import type { RecordedRun } from '../../runs/records/catalogue.ts';
+import { filesRead, plainOptions, type View } from '../../runs/view.ts';
 import { type Content, html, type Markup } from '../markup.ts';
 
 const MOST_ROWS = 200;
@@ -19,50 +19,39 @@ function facts(rows: readonly (readonly [string, Content])[]): Markup {
   return html`<dl>${shown.slice(0, MOST_ROWS)}</dl>${shown.length > MOST_ROWS && html`<p class="muted">And ${shown.length - MOST_ROWS} more.</p>`}`;
 }
 
-function runFacts(run: KeptRun): Markup {
+function runFacts(run: RecordedRun): Markup {
   const { git, hardware, peakBytes } = run;
   const workers = peakBytes.worker > 0 ? `, and ${bytesText(peakBytes.worker)} in a worker` : '';
+  const commit =
+    git &&
+    html`<code>${git.commit.slice(0, 12)}</code>${git.branch && ` on ${git.branch}`}${git.dirty && ', with uncommitted changes'}`;
+  const versions = Object.entries(run.versions).map(([name, version]) => `${name} ${version}`);
+  const size = `${counted(hardware.cores, 'core')}, ${bytesText(hardware.memoryBytes)}`;
   return facts([
     ['run', run.name ? `${run.name} (${run.id})` : run.id],
     ['pipeline', html`<code>${[run.pipeline, ...run.overrides].join(' ')}</code>`],
     ['seed', String(run.seed)],
-    [
-      'commit',
-      git &&
-        html`<code>${git.commit.slice(0, 12)}</code>${git.branch && ` on ${git.branch}`}${git.dirty && ', with uncommitted changes'}`,
-    ],
+    ['commit', commit],
     ['runtime', [run.runtime, run.device, counted(run.threads, 'thread')].filter(Boolean).join(', ')],
-    [
-      'versions',
-      flatten(run.versions)
-        .map((pair) => pair.join(' '))
-        .join(', '),
-    ],
+    ['versions', versions.join(', ')],
     ['machine', `${hardware.machine}, ${hardware.system}`],
-    [
-      'hardware',
-      `${hardware.processor}, ${counted(hardware.cores, 'core')}, ${bytesText(hardware.memoryBytes)}`,
-    ],
+    ['hardware', `${hardware.processor}, ${size}`],
     ['peak memory', bytesText(peakBytes.engine) + workers],
   ]);
 }
 
 /** Cached steps come from earlier runs, perhaps on other machines. */
 function origins({ nodes }: View): Markup {
-  const steps = new Map(nodes.flatMap((node) => node.steps).map(({ key, made }) => [key, made]));
-  const byRun = groupBy(
-    [...steps.values()].filter((made) => made !== undefined),
-    ({ run }) => run,
-  );
+  const byKey = new Map(nodes.flatMap((node) => node.steps).map(({ key, made }) => [key, made]));
+  const results = [...byKey.values()].filter((made) => made !== undefined);
+  const newestFirst = [...groupBy(results, ({ run }) => run)].sort(([a], [b]) => compareText(b, a));
   return facts(
-    [...byRun]
-      .sort(([a], [b]) => compareText(b, a))
-      .map(([id, made]) => {
-        const { name, machine, pipe } = made[0];
-        const runtimes = unique(made.flatMap(({ runtime }) => runtime ?? []));
-        const work = `${counted(made.length, 'step')} in ${secondsText(sum(made.map(({ seconds }) => seconds)))}`;
-        return [name ?? id, [work, machine, ...runtimes, `pipe ${pipe}`].join(', ')];
-      }),
+    newestFirst.map(([id, made]) => {
+      const { name, machine, pipe } = made[0];
+      const runtimes = unique(made.flatMap(({ runtime }) => runtime ?? []));
+      const work = `${counted(made.length, 'step')} in ${secondsText(sum(made.map(({ seconds }) => seconds)))}`;
+      return [name ?? id, [work, machine, ...runtimes, `pipe ${pipe}`].join(', ')];
+    }),
   );
 }
 
@@ -79,9 +68,7 @@ function options({ nodes }: View): Markup {
 }
 
 export function provenance(view: View): Markup {
-  const files = new Map(
-    view.nodes.flatMap(({ steps }) => steps.flatMap((step) => Object.entries(step.files))),
-  );
+  const files = filesRead(view);
   const digests = [...files].map(([name, digest]) => [name, html`<code>${digest}</code>`] as const);
   return html`<div class="columns">${view.run && html`<div class="card"><h3>This run</h3>${runFacts(view.run)}</div>`}
 <div class="card"><h3>Computed by</h3>${origins(view)}</div></div>

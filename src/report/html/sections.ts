@@ -1,7 +1,7 @@
 // The report's content. All of it but the charts is plain HTML.
 import { bytesText, counted } from '../../common/format.ts';
 import type { Verdict } from '../../engine/claims.ts';
-import { numberText, secondsText, tellingValues } from '../../runs/format.ts';
+import { claimValues, numberText, secondsText } from '../../runs/format.ts';
 import { measurementsOf } from '../../runs/metrics.ts';
 import { bytesIfKept, picturesOf } from '../../runs/outputs.ts';
 import { type Grid, gridsOf } from '../../runs/tables.ts';
@@ -25,14 +25,11 @@ function valuesText(values: Record<string, number> = {}): string {
 }
 
 function header({ pipeline, run, claims }: View, steps: readonly ViewStep[]): Markup {
-  const count = (status: ViewStep['status']): number => steps.filter((step) => step.status === status).length;
+  const cached = steps.filter(({ status }) => status === 'cached').length;
   const ran = Object.values(run?.outcomes ?? {}).filter(({ status }) => status === 'ran').length;
   const figures: [string | number | undefined | false, string][] = [
     [claims.length > 0 && `${claims.filter(({ holds }) => holds).length} of ${claims.length}`, 'claims hold'],
-    [
-      run ? `${ran} of ${steps.length}` : `${count('cached')} of ${steps.length}`,
-      run ? 'steps ran' : 'steps are cached',
-    ],
+    run ? [`${ran} of ${steps.length}`, 'steps ran'] : [`${cached} of ${steps.length}`, 'steps are cached'],
     [run && secondsText(run.seconds), run?.state === 'running' ? 'so far' : 'in all'],
     [run?.savedSeconds && secondsText(run.savedSeconds), 'saved by the cache'],
   ];
@@ -52,19 +49,17 @@ function activity({ run }: View, steps: readonly ViewStep[]): Content[] {
     });
   const failures = steps.flatMap(({ id, error }) => (error ? [[id, error]] : []));
   if (run?.error) failures.push(['The run', run.error]);
-  return [
-    bars,
-    failures.map(
-      ([id, error]) => html`<div class="card failure"><b>${id} failed</b><pre>${error}</pre></div>`,
-    ),
-  ];
+  const cards = failures.map(
+    ([id, error]) => html`<div class="card failure"><b>${id} failed</b><pre>${error}</pre></div>`,
+  );
+  return [bars, cards];
 }
 
 function claim({ says, holds, values, problem }: Verdict): Markup {
   const [kind, mark, word] =
     holds === null ? ['open', '?', 'not checked'] : holds ? ['true', '✓', 'holds'] : ['false', '✗', 'false'];
   return html`<li class="${kind}"><span class="mark" role="img" aria-label="${word}" title="${word}">${mark}</span>
-<div>${says}<div class="muted">${problem ?? valuesText(tellingValues(values))}</div></div></li>`;
+<div>${says}<div class="muted">${problem ?? valuesText(claimValues(values))}</div></div></li>`;
 }
 
 function graph(view: View): Markup {
@@ -98,7 +93,7 @@ function table({ heading, rows, names, note }: Grid): Markup {
   return html`<div class="card ${names > 1 || heading.length > 4 ? 'wide' : ''}"><div class="scroll"><table><thead><tr>${titles}</tr></thead><tbody>${body}</tbody></table></div>${note && html`<p class="muted">${note}</p>`}</div>`;
 }
 
-/** Each node's last, and those of the best epoch. An SVG goes into an <img>, where it can run nothing and load nothing. */
+/** The pictures of each node's last step, and of the best epoch. An SVG goes into an <img>, where it can run nothing and load nothing. */
 function pictures(view: View): Markup | undefined {
   const best = bestEpochs(view);
   const steps = view.nodes.flatMap((node) => {

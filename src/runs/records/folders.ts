@@ -1,5 +1,5 @@
 // Where runs' records and readable results lie, and how a user's text becomes a file's name.
-import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import { hashOf } from '../../common/identity.ts';
 import { projectFolder, type Store } from '../../engine/store/store.ts';
@@ -32,7 +32,7 @@ export function pipelineName(file: string): string {
   return path.replaceAll(/^pipelines\/|(\/pipeline)?\.ya?ml$/g, '').replaceAll('/', '.');
 }
 
-export function storePath(store: Pick<Store, 'folder'>, area: 'runs' | 'latest', ...rest: string[]): string {
+export function storePath(store: Store, area: 'runs' | 'latest', ...rest: string[]): string {
   return join(store.folder, area, ...rest);
 }
 
@@ -46,4 +46,17 @@ export function replaceFile(path: string, text: string, mode?: number): void {
     rmSync(staged, { force: true });
     throw error;
   }
+}
+
+/** Nothing if the file is missing or damaged. */
+export function readJson<Content>(path: string): Content | undefined {
+  try {
+    return JSON.parse(readFileSync(path, 'utf8'));
+  } catch {
+    return undefined;
+  }
+}
+
+export function writeJson(path: string, value: unknown): void {
+  replaceFile(path, `${JSON.stringify(value, null, 2)}\n`);
 }

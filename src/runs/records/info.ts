@@ -1,5 +1,6 @@
-// run.json: who ran what, where, and how it went. Gathering it starts no program.
+// run.json: who ran what, where, and how it went.
 
+import { spawnSync } from 'node:child_process';
 import { availableParallelism, cpus, hostname, totalmem } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { manifest } from '../../common/package.ts';
@@ -10,7 +11,9 @@ import type { RunOptions } from '../../engine/run.ts';
 import type { Progress } from '../../engine/running-step.ts';
 import { readIfPresent } from '../../engine/store/store.ts';
 import { wordsFor } from '../messages.ts';
-import { pipelineName } from './folders.ts';
+import { fileName, pipelineName } from './folders.ts';
+
+const GIT_TIMEOUT_MS = 2000;
 
 export interface Outcome {
   status: Status | 'running';
@@ -58,6 +61,7 @@ function gitFolder(start: string): string | undefined {
   return stats.isFile() ? resolve(start, readIfPresent(path)?.replace('gitdir:', '').trim() ?? '') : path;
 }
 
+/** Read from git's files, since starting git would slow a run with nothing to do. */
 export function gitHead(start: string): RunInfo['git'] {
   const folder = gitFolder(start);
   const head = folder && readIfPresent(join(folder, 'HEAD'))?.trim();
@@ -74,9 +78,21 @@ export function gitHead(start: string): RunInfo['git'] {
   return commit ? { commit, branch: reference.replace('refs/heads/', '') } : undefined;
 }
 
+/** Nothing without git, or in a repository so large that git takes too long. */
+export function isGitDirty(folder: string): boolean | undefined {
+  const words = ['--no-optional-locks', 'status', '--porcelain', '--untracked-files=no'];
+  const { status, stdout } = spawnSync('git', words, { cwd: folder, timeout: GIT_TIMEOUT_MS });
+  return status === 0 ? stdout.length > 0 : undefined;
+}
+
+/** The run's folder, below runs/. */
+export function runPath({ name, pipeline, id }: RunInfo): string {
+  return join(fileName(name ?? pipeline), id);
+}
+
 export function startInfo(
   { file, folder, overrides, seed }: Pipeline,
-  { id, name, settings, store, device }: RunOptions & { id: string; device?: string },
+  { id, name, settings, store, device }: Omit<RunOptions, 'mode'> & { id: string; device?: string },
 ): RunInfo {
   return {
     ...{ id, name, pipeline: pipelineName(file), file, overrides, seed },

@@ -3,20 +3,19 @@ import { chmodSync, constants, copyFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { type Digest, digestOf } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import { stepsByNode } from '../../engine/claims.ts';
 import type { Pipeline, Step } from '../../engine/node-type.ts';
 import { blobPath, blobState, digestFile } from '../../engine/store/blobs.ts';
 import { makeIgnoredFolder, type Store, scratchPath } from '../../engine/store/store.ts';
 import { removeEmptyFolders, replacePath, type WriteContext, withdrawFile } from '../../engine/user-files.ts';
 import { fileName, pointFolder, storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
-import { type Copied, type Pointer, stampOf } from './pointer.ts';
+import { type Copied, type LastResults, stampOf } from './last-results.ts';
 
 /** Only the next epoch, or a report, reads these. */
 const INTERNAL = ['optimizer', 'curve'];
 const METRICS = 'metrics.json';
 
-/** A blob, or else `text`. */
+/** Its content is `text`, or without that the blob of its digest. */
 type Wanted = Copied & { text?: string };
 
 function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted][] {
@@ -46,7 +45,7 @@ async function digestAt(path: string, known?: Copied): Promise<Digest | undefine
 }
 
 /** Nothing if the store no longer has it. */
-async function stage(store: Store, { digest, text }: Wanted): Promise<string | undefined> {
+async function copyToScratch(store: Store, { digest, text }: Wanted): Promise<string | undefined> {
   if (text === undefined && (await blobState(store, digest)) !== 'sound') return undefined;
   const staged = scratchPath(store);
   // Where the file system can share blocks between files, a copy takes no room.
@@ -62,30 +61,27 @@ export async function updateLatest(
   info: RunInfo,
   pipeline: Pipeline,
   steps: readonly Step[],
-  before: Pointer['copies'],
-): Promise<{ copies: Pointer['copies']; notices: string[] }> {
+  before: LastResults['copies'],
+): Promise<{ copies: LastResults['copies']; notices: string[] }> {
   const root = storePath(store, 'latest', fileName(info.pipeline));
-  const finals = new Map([...stepsByNode(steps)].map(([id, own]) => [id, own[own.length - 1]]));
-  const wanted = new Map([...finals.values()].flatMap(filesOf));
-  const copies: Pointer['copies'] = {};
+  const lastSteps = new Map(steps.map((step) => [step.node.id, step]));
+  const wanted = new Map([...lastSteps.values()].flatMap(filesOf));
+  const copies: LastResults['copies'] = {};
   const notices: string[] = [];
-  const site: WriteContext = {
-    store,
-    project: pipeline,
-    run: info.id,
-    warn: (message) => notices.push(message),
-  };
+  const site: WriteContext = { store, project: pipeline, run: info.id, warn: (message) => notices.push(message) };
+  const isUnfinished = (id: string): boolean =>
+    lastSteps.has(id) ? !lastSteps.get(id)?.record : !pipeline.isWhole;
   if (wanted.size > 0) makeIgnoredFolder(store, root);
 
   for (const name of new Set([...Object.keys(before), ...wanted.keys()])) {
     const [path, old, now] = [join(root, name), before[name], wanted.get(name)];
-    if (!now && (finals.has(old.node) ? !finals.get(old.node)?.record : !pipeline.isWhole)) {
+    if (!now && isUnfinished(old.node)) {
       copies[name] = { ...old, stamp: stampOf(path) === old.stamp ? old.stamp : undefined };
       continue;
     }
     const written = old && { digest: old.digest, isDisposable: basename(name) === METRICS };
     if (!now || (await digestAt(path, old)) !== now.digest) {
-      const staged = now && (await stage(store, now));
+      const staged = now && (await copyToScratch(store, now));
       if (!staged) {
         if (written) await withdrawFile(site, path, written);
         removeEmptyFolders(root, dirname(path));

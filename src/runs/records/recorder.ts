@@ -8,13 +8,13 @@ import type { Pipeline, Step } from '../../engine/node-type.ts';
 import type { Run } from '../../engine/run.ts';
 import { makeIgnoredFolder, type Store } from '../../engine/store/store.ts';
 import { failureText, wordsFor } from '../messages.ts';
-import type { Archive } from './archive.ts';
-import { fileName, replaceFile, storePath } from './folders.ts';
-import { type Outcome, type RunInfo, withSteps } from './info.ts';
+import { storePath, writeJson } from './folders.ts';
+import { isGitDirty, type Outcome, type RunInfo, runPath, withSteps } from './info.ts';
+import { fingerprintOf, reuseResultFiles } from './last-results.ts';
 import { createLog, entryFor } from './log.ts';
-import { fingerprintOf, readPointer, reuse } from './pointer.ts';
+import type { ResultFiles } from './result-files.ts';
 
-/** How often the files of a run under way are brought up to date, and how often at least, as a sign of life. */
+/** How often the files are brought up to date during a run. With no change, run.json is still written as a heartbeat. */
 const [REFRESH_MS, HEARTBEAT_MS] = [1000, 30_000];
 /** A large pipeline's files are refreshed less often, so that it takes at most this share of the time. */
 const REFRESH_SHARE = 0.02;
@@ -22,17 +22,13 @@ const LOG_PROGRESS_MS = 5000;
 
 export interface Recorder {
   folder: string;
-  hear: Listener;
-  /** True once a step has started. */
-  isAwake(): boolean;
-  /** Without a run, `ending` says what broke it off. */
+  onEvent: Listener;
+  hasStepStarted(): boolean;
+  /** There is no `run` if an error broke it off. */
   close(ending: Pick<RunInfo, 'state' | 'error'>, run?: Run): Promise<void>;
 }
 
-export interface RecorderOptions {
-  pipeline: Pipeline;
-  store: Store;
-  info: RunInfo;
+interface RecorderOptions {
   /** Its log also gets what each key is made of. */
   isDebug?: boolean;
   warn(message: string): void;
@@ -40,69 +36,64 @@ export interface RecorderOptions {
   onReadable(): void;
 }
 
-export function createRecorder({
-  pipeline,
-  store,
-  info,
-  isDebug,
-  warn,
-  onReadable,
-}: RecorderOptions): Recorder {
-  const place = join(fileName(info.name ?? info.pipeline), info.id);
-  const folder = storePath(store, 'runs', place);
+export function createRecorder(
+  pipeline: Pipeline,
+  store: Store,
+  info: RunInfo,
+  options: RecorderOptions,
+): Recorder {
+  const { isDebug, warn, onReadable } = options;
+  const folder = storePath(store, 'runs', runPath(info));
   const steps = new Map<string, Step>();
   const running = new Map<string, Outcome & { loggedAt: number }>();
-  let archive: Promise<Archive | undefined> | undefined;
+  let resultFiles: Promise<ResultFiles | undefined> | undefined;
   let timer: NodeJS.Timeout | undefined;
-  let [hasWarned, hasNews, hasResults, refreshedAt] = [false, false, false, 0];
+  let [hasWarned, hasEvents, hasResults, refreshedAt] = [false, false, false, 0];
 
-  function complain(error: unknown): undefined {
+  function warnOnce(error: unknown): undefined {
     if (!hasWarned) warn(`This run's record could not be kept whole. ${failureText(toFailure(error))}`);
     hasWarned = true;
     return undefined;
   }
-  const log = createLog(join(folder, 'log.jsonl'), isDebug ? 'debug' : 'verbose', complain);
+  const log = createLog(join(folder, 'log.jsonl'), isDebug ? 'debug' : 'verbose', warnOnce);
   log.add({ level: 'info', message: 'run started', run: info.id, name: info.name, pipeline: info.file });
 
-  const writeInfo = (now: RunInfo): void =>
-    replaceFile(join(folder, 'run.json'), `${JSON.stringify(now, null, 2)}\n`);
-
-  async function openArchive(): Promise<Archive> {
-    const { createArchive } = await import('./archive.ts');
-    return createArchive({ pipeline, store, info, place, onError: complain });
+  async function openResultFiles(): Promise<ResultFiles> {
+    const { createResultFiles } = await import('./result-files.ts');
+    return createResultFiles(pipeline, store, info, warnOnce);
   }
 
-  function refresh(opened: Archive): void {
+  function refresh(files: ResultFiles): void {
     const start = performance.now();
     try {
       const all = [...steps.values()];
-      if (hasResults) opened.update(all);
-      if (hasNews || start - refreshedAt > HEARTBEAT_MS) {
+      if (hasResults) files.update(all);
+      if (hasEvents || start - refreshedAt > HEARTBEAT_MS) {
         const now = withSteps(info, all);
         for (const [id, { loggedAt: _, ...outcome }] of running) now.outcomes[id] = outcome;
-        writeInfo(now);
+        writeJson(join(folder, 'run.json'), now);
         refreshedAt = start;
       }
     } catch (error) {
-      complain(error);
+      warnOnce(error);
     }
-    [hasNews, hasResults] = [false, false];
+    [hasEvents, hasResults] = [false, false];
     const pause = Math.max(REFRESH_MS, (performance.now() - start) / REFRESH_SHARE);
-    timer = setTimeout(refresh, pause, opened).unref();
+    timer = setTimeout(refresh, pause, files).unref();
   }
 
-  async function wake(): Promise<Archive> {
+  async function startWriting(): Promise<ResultFiles> {
     makeIgnoredFolder(store, folder);
-    const opened = await openArchive();
+    const files = await openResultFiles();
     log.open();
-    opened.lookAtGit();
-    refresh(opened);
+    if (info.git) info.git.dirty = isGitDirty(pipeline.folder);
+    refresh(files);
     onReadable();
-    return opened;
+    return files;
   }
 
-  function hear(event: RunEvent): void {
-    hasNews = true;
+  function onEvent(event: RunEvent): void {
+    hasEvents = true;
     if (event.kind === 'started' || event.kind === 'finished') {
       const { id } = event.step;
       steps.set(id, event.step);
@@ -110,7 +101,7 @@ export function createRecorder({
       if (event.kind === 'finished') running.delete(id);
       else running.set(id, { status: 'running', ...wordsFor(event.step), loggedAt: performance.now() });
     }
-    if (event.kind === 'started') archive ??= wake().catch(complain);
+    if (event.kind === 'started') resultFiles ??= startWriting().catch(warnOnce);
     const current = event.kind === 'progress' && running.get(event.step.id);
     if (current) {
       current.progress = event.progress;
@@ -124,34 +115,32 @@ export function createRecorder({
     }
   }
 
-  async function keepResults(run: Run): Promise<void> {
-    const fingerprint = fingerprintOf(pipeline, run);
-    info.fingerprint = fingerprint;
-    const pointer = archive ? undefined : readPointer(store, info.pipeline);
-    if (pointer?.fingerprint === fingerprint && reuse(store, info.pipeline, pointer, folder)) return;
-    const opened = (await archive) ?? (await openArchive());
-    for (const message of await opened.finish(run, fingerprint)) warn(message);
+  async function writeResults(run: Run): Promise<void> {
+    info.fingerprint = fingerprintOf(pipeline, run);
+    if (!resultFiles && reuseResultFiles(store, info, folder)) return;
+    const files = (await resultFiles) ?? (await openResultFiles());
+    for (const message of await files.finish(run, info.fingerprint)) warn(message);
   }
 
   async function close(ending: Pick<RunInfo, 'state' | 'error'>, run?: Run): Promise<void> {
-    const opened = await archive;
+    const files = await resultFiles;
     clearTimeout(timer);
     const all = run?.steps ?? [...steps.values()];
     makeIgnoredFolder(store, folder);
-    if (run) await keepResults(run).catch(complain);
-    else opened?.update(all);
+    if (run) await writeResults(run).catch(warnOnce);
+    else files?.update(all);
     const final = { ...withSteps(info, all), ...ending };
     for (const claim of run?.claims ?? []) log.add({ level: 'info', message: 'claim', ...claim });
     log.add({ level: 'info', message: 'run ended', ...ending, seconds: final.seconds });
     log.close();
-    writeInfo(final);
-    if (!opened) onReadable();
+    writeJson(join(folder, 'run.json'), final);
+    if (!files) onReadable();
   }
 
   return {
     folder,
-    hear,
-    isAwake: () => !!archive,
-    close: (ending, run) => close(ending, run).catch(complain),
+    onEvent,
+    hasStepStarted: () => !!resultFiles,
+    close: (ending, run) => close(ending, run).catch(warnOnce),
   };
 }

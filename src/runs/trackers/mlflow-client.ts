@@ -40,7 +40,7 @@ export interface MlflowClient {
   call<Answer = unknown>(method: Method, path: string, body?: object): Promise<Answer>;
 }
 
-/** In MLflow's order: the URL's, then a user with a password, then a token. `secrets` are its forms. */
+/** In MLflow's order: the URL's, then a user with a password, then a token. `secrets` must never show in a message. */
 function credentials(
   { username, password }: URL,
   settings: MlflowSettings,
@@ -66,7 +66,7 @@ function parsed(body: string): Record<string, string> | undefined {
 export function mlflowClient(
   uri: string,
   settings: MlflowSettings,
-  tell: (news: UploadStatus) => void,
+  onStatus: (status: UploadStatus) => void,
 ): MlflowClient {
   const url = new URL(uri);
   const address = url.origin + url.pathname.replace(/\/+$/, '');
@@ -92,8 +92,8 @@ export function mlflowClient(
     } catch (error) {
       const cause = signal.aborted ? `waited ${timeoutMs / 1000} s` : causeOf(error);
       const message = `MLflow at ${address} did not answer (${cause}${proxyNote(address)}).`;
-      // A short run would be over before the last try.
-      if (!hasAnswered) tell({ kind: 'failed', message });
+      // Said at the first try, since a short run would be over before the last one.
+      if (!hasAnswered) onStatus({ kind: 'failed', message });
       throw new MlflowError(message, { retryMs: isLasting(error) ? undefined : 0 });
     }
   }
@@ -104,7 +104,7 @@ export function mlflowClient(
     const answer = parsed(content);
     if (status < 300 && answer) {
       hasAnswered = true;
-      tell({ kind: 'answered' });
+      onStatus({ kind: 'answered' });
       return answer;
     }
     const said = String(answer?.message ?? (status < 300 ? 'it does not speak its API' : statusText));

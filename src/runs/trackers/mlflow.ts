@@ -1,16 +1,16 @@
 // Sends a run's record to MLflow: one run, with a child for each point of a sweep. Sending it again adds nothing twice.
 import { join } from 'node:path';
-import { chunks } from '../../common/collections.ts';
+import { chunks, groupBy } from '../../common/collections.ts';
 import { hashOf } from '../../common/identity.ts';
-import { readIfPresent } from '../../engine/store/store.ts';
+import type { Store } from '../../engine/store/store.ts';
 import { bytesIfKept, picturesOf } from '../outputs.ts';
-import type { KeptRun } from '../records/catalogue.ts';
-import { fileName, pointOf, replaceFile } from '../records/folders.ts';
+import type { RecordedRun } from '../records/catalogue.ts';
+import { fileName, pointOf, readJson, writeJson } from '../records/folders.ts';
 import type { StepResult } from '../records/results.ts';
-import { groupBy, type View, type ViewNode } from '../view.ts';
+import type { View, ViewNode } from '../view.ts';
 import { type MlflowClient, MlflowError } from './mlflow-client.ts';
 import type { Destination } from './mlflow-settings.ts';
-import { newsFilter, parameterFinder, scalarsOf } from './series.ts';
+import { parameterFinder, scalarsOf, unseenFilter } from './series.ts';
 
 /** The server's limits. */
 const [MOST_METRICS, MOST_PARAMETERS, LONGEST_KEY, LONGEST_VALUE] = [1000, 100, 240, 500];
@@ -22,13 +22,16 @@ const STATUSES = {
   killed: 'KILLED',
 };
 
+type ExperimentAnswer = { experiment: { experiment_id: string; name: string } };
+type NodeStep = readonly [ViewNode, StepResult];
+
 interface RemoteRun {
   run_id: string;
   artifact_uri?: string;
 }
 
-/** mlflow.json, in the run's folder. */
-interface Receipt {
+/** Where a run was sent. It is mlflow.json in the run's folder. */
+interface Upload {
   address: string;
   workspace?: string;
   experiment: string;
@@ -53,8 +56,7 @@ function pairs(record: Record<string, unknown>): { key: string; value: string }[
 async function experimentCalled(client: MlflowClient, name: string, tries = 2): Promise<string> {
   try {
     const path = `mlflow/experiments/get-by-name?experiment_name=${encodeURIComponent(name)}`;
-    return (await client.call<{ experiment: { experiment_id: string } }>('GET', path)).experiment
-      .experiment_id;
+    return (await client.call<ExperimentAnswer>('GET', path)).experiment.experiment_id;
   } catch (error) {
     if (!(error instanceof MlflowError) || error.code !== 'RESOURCE_DOES_NOT_EXIST' || tries === 0)
       throw error;
@@ -70,7 +72,7 @@ async function experimentCalled(client: MlflowClient, name: string, tries = 2): 
 async function namedPlace(
   client: MlflowClient,
   { runId, experimentId, experimentName }: Destination,
-): Promise<Partial<Pick<Receipt, 'experiment' | 'runs'>>> {
+): Promise<Partial<Pick<Upload, 'experiment' | 'runs'>>> {
   if (runId) {
     type Answer = { run: { info: RemoteRun & { experiment_id: string } } };
     const { run } = await client.call<Answer>('GET', `mlflow/runs/get?run_id=${encodeURIComponent(runId)}`);
@@ -80,28 +82,20 @@ async function namedPlace(
   if (!experimentId)
     return { experiment: experimentName && (await experimentCalled(client, experimentName)) };
   const path = `mlflow/experiments/get?experiment_id=${encodeURIComponent(experimentId)}`;
-  const { name } = (await client.call<{ experiment: { name: string } }>('GET', path)).experiment;
+  const { name } = (await client.call<ExperimentAnswer>('GET', path)).experiment;
   if (!experimentName || experimentName === name) return { experiment: experimentId };
   throw new MlflowError(
     `MLFLOW_EXPERIMENT_ID is that of "${name}", and MLFLOW_EXPERIMENT_NAME is "${experimentName}". Unset one.`,
   );
 }
 
-function readReceipt(path: string): Receipt | undefined {
-  try {
-    return JSON.parse(readIfPresent(path) ?? '');
-  } catch {
-    return undefined;
-  }
-}
-
 /** A run goes where it went before, unless another place is named now. */
-async function receiptFor(
+async function uploadFor(
   client: MlflowClient,
   destination: Destination,
   pipeline: string,
-  earlier?: Receipt,
-): Promise<Receipt> {
+  earlier?: Upload,
+): Promise<Upload> {
   const [{ address }, { workspace }] = [client, destination];
   const { experiment, runs } = await namedPlace(client, destination);
   const isSamePlace =
@@ -110,54 +104,45 @@ async function receiptFor(
     (!experiment || experiment === earlier.experiment) &&
     (!runs || runs[''].run_id === earlier.runs['']?.run_id);
   if (isSamePlace) return earlier;
-  return {
-    address,
-    workspace,
-    experiment: experiment ?? (await experimentCalled(client, pipeline)),
-    runs: runs ?? {},
-  };
+  const id = experiment ?? (await experimentCalled(client, pipeline));
+  return { address, workspace, experiment: id, runs: runs ?? {} };
 }
 
 /** Gives a function that sends what is new in a view, and gives the address of the run's page. */
 export async function mlflowSender(
   client: MlflowClient,
   destination: Destination,
-  run: KeptRun,
+  run: RecordedRun,
 ): Promise<(view: View) => Promise<string>> {
-  const receiptPath = join(run.folder, 'mlflow.json');
-  const receipt = await receiptFor(client, destination, run.pipeline, readReceipt(receiptPath));
-  const keepReceipt = (): void => replaceFile(receiptPath, `${JSON.stringify(receipt, null, 2)}\n`);
-  keepReceipt();
-  const news = newsFilter();
+  const uploadPath = join(run.folder, 'mlflow.json');
+  const upload = await uploadFor(client, destination, run.pipeline, readJson(uploadPath));
+  writeJson(uploadPath, upload);
+  const unseen = unseenFilter();
   const logBatch = ({ run_id }: RemoteRun, batch: object): Promise<unknown> =>
     client.call('POST', 'mlflow/runs/log-batch', { run_id, ...batch });
 
   async function create(point: string): Promise<RemoteRun> {
     const tags = {
       ...destination.tags,
-      ...(point && { 'mlflow.parentRunId': receipt.runs[''].run_id }),
+      ...(point && { 'mlflow.parentRunId': upload.runs[''].run_id }),
       'mlflow.source.name': run.file,
       'mlflow.source.git.commit': run.git?.commit,
       'pipe.run': run.id,
       'pipe.runtime': run.runtime,
     };
     const answer = await client.call<{ run: { info: RemoteRun } }>('POST', 'mlflow/runs/create', {
-      experiment_id: receipt.experiment,
+      experiment_id: upload.experiment,
       run_name: point || (run.name ?? run.id),
       start_time: Date.parse(run.startedAt),
       tags: pairs(tags),
     });
     const { run_id, artifact_uri } = answer.run.info;
-    receipt.runs[point] = { run_id, artifact_uri };
-    keepReceipt();
-    return receipt.runs[point];
+    upload.runs[point] = { run_id, artifact_uri };
+    writeJson(uploadPath, upload);
+    return upload.runs[point];
   }
 
-  async function sendSteps(
-    { store }: View,
-    remote: RemoteRun,
-    steps: readonly (readonly [ViewNode, StepResult])[],
-  ): Promise<void> {
+  async function sendSteps(store: Store, remote: RemoteRun, steps: NodeStep[]): Promise<void> {
     const metrics = steps.flatMap(([{ name }, each]) =>
       scalarsOf(store, name, each).map(({ path, value, step }) => ({
         key: keyOf(path.join('.')),
@@ -182,21 +167,21 @@ export async function mlflowSender(
 
   const described = new Set<string>();
   return async (view) => {
-    const fresh = view.nodes.flatMap((node) => news(node.steps).map((step) => [node, step] as const));
+    const fresh = view.nodes.flatMap((node) => unseen(node.steps).map((step) => [node, step] as const));
     const byPoint = groupBy(fresh, ([{ matrix }]) => pointOf(matrix));
     const parametersOf = parameterFinder(view.nodes);
     for (const point of new Set(['', ...byPoint.keys()])) {
-      const remote = receipt.runs[point] ?? (await create(point));
+      const remote = upload.runs[point] ?? (await create(point));
       const parameters = described.has(point) ? [] : pairs(parametersOf(point));
       for (const params of chunks(parameters, MOST_PARAMETERS)) await logBatch(remote, { params });
       described.add(point);
-      await sendSteps(view, remote, byPoint.get(point) ?? []);
+      await sendSteps(view.store, remote, byPoint.get(point) ?? []);
     }
     const { state, startedAt, seconds } = view.run ?? run;
-    for (const { run_id } of state === 'running' ? [] : Object.values(receipt.runs)) {
+    for (const { run_id } of state === 'running' ? [] : Object.values(upload.runs)) {
       const end_time = Math.round(Date.parse(startedAt) + seconds * 1000);
       await client.call('POST', 'mlflow/runs/update', { run_id, status: STATUSES[state], end_time });
     }
-    return `${client.address}/#/experiments/${receipt.experiment}/runs/${receipt.runs[''].run_id}`;
+    return `${client.address}/#/experiments/${upload.experiment}/runs/${upload.runs[''].run_id}`;
   };
 }

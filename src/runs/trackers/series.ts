@@ -1,11 +1,12 @@
-// A run as trackers want it: a run of theirs for each point of a sweep, each with parameters and scalars.
+// What TensorBoard and MLflow are given. Each point of a sweep is a run of its own there, with parameters and scalars.
 
+import { groupBy } from '../../common/collections.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { labelOf } from '../../expressions/axes.ts';
 import { curveOf } from '../outputs.ts';
 import { pointOf } from '../records/folders.ts';
 import type { NodeResult, StepResult } from '../records/results.ts';
-import { groupBy, plainOptions } from '../view.ts';
+import { plainOptions } from '../view.ts';
 
 export type Parameters = Record<string, string | number | boolean>;
 
@@ -36,25 +37,22 @@ export function parameterFinder(nodes: readonly NodeResult[]): (point: string) =
   };
 }
 
-/** Metrics count in epochs, and what is under `update` in updates. */
-export function scalarsOf(store: Store, node: string, step: StepResult): Scalar[] {
-  const metrics = Object.entries(step.metrics).map(([name, value]) => ({
+/** A metric's `step` is its epoch. The values under `update` have the number of updates as theirs. */
+export function scalarsOf(store: Store, node: string, result: StepResult): Scalar[] {
+  const step = result.epoch ?? 0;
+  const scalars = Object.entries(result.metrics).map(([name, value]) => ({
     path: [node, name],
     value,
-    step: step.epoch ?? 0,
+    step,
   }));
-  const curve = curveOf(store, step).flatMap((point) =>
-    (['loss', 'lr', 'gradNorm'] as const).map((name) => ({
-      path: [node, 'update', name],
-      value: point[name],
-      step: point.update,
-    })),
-  );
-  return [...metrics, ...curve];
+  for (const point of curveOf(store, result))
+    for (const name of ['loss', 'lr', 'gradNorm'] as const)
+      scalars.push({ path: [node, 'update', name], value: point[name], step: point.update });
+  return scalars;
 }
 
-/** Gives the steps with results that it has not been given before. */
-export function newsFilter(): (steps: readonly StepResult[]) => StepResult[] {
+/** Gives a filter that lets each step's result pass once. */
+export function unseenFilter(): (steps: readonly StepResult[]) => StepResult[] {
   const seen = new Set<string>();
   return (steps) =>
     steps.filter(({ id, key, made }) => {

@@ -7,7 +7,7 @@ import type { Store } from '../../engine/store/store.ts';
 import { bytesIfKept, type Picture, picturesOf } from '../outputs.ts';
 import { pointFolder, pointOf } from '../records/folders.ts';
 import type { NodeResult, StepResult } from '../records/results.ts';
-import { newsFilter, type Parameters, parameterFinder, scalarsOf } from './series.ts';
+import { type Parameters, parameterFinder, scalarsOf, unseenFilter } from './series.ts';
 
 /** The parts that pipe writes of TensorBoard's event.proto and summary.proto, and of its hparams plugin's plugin_data.proto. */
 const encode = encoderFor(`
@@ -92,7 +92,7 @@ export function createEventFiles(
   onError: (error: unknown) => void,
 ): EventFiles {
   const byId = new Map(nodes.map((node) => [node.id, node]));
-  const [parametersOf, news] = [parameterFinder(nodes), newsFilter()];
+  const [parametersOf, unseen] = [parameterFinder(nodes), unseenFilter()];
   const now = Math.floor(Date.now() / 1000);
   const files = new Set<string>();
   let writing = Promise.resolve();
@@ -101,10 +101,8 @@ export function createEventFiles(
     const name = join('tensorboard', pointFolder(matrix), `events.out.tfevents.${now}.pipe`);
     if (!files.has(name)) {
       mkdirSync(dirname(join(folder, name)), { recursive: true });
-      frames.unshift(
-        framed(now, { file_version: 'brain.Event:2' }),
-        hyperparameters(now, parametersOf(pointOf(matrix))),
-      );
+      const version = framed(now, { file_version: 'brain.Event:2' });
+      frames.unshift(version, hyperparameters(now, parametersOf(pointOf(matrix))));
       files.add(name);
     }
     appendFileSync(join(folder, name), Buffer.concat(frames));
@@ -125,7 +123,7 @@ export function createEventFiles(
 
   return {
     add(steps) {
-      for (const step of news(steps)) writing = writing.then(() => write(step)).catch(onError);
+      for (const step of unseen(steps)) writing = writing.then(() => write(step)).catch(onError);
     },
     async close() {
       await writing;

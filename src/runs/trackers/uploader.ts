@@ -7,7 +7,7 @@ import { packageFolder } from '../../common/package.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { mlflowSettings } from './mlflow-settings.ts';
 
-/** Batch systems end what a job leaves behind. So a run waits for a server while it keeps answering, within these. */
+/** Slurm kills what a job leaves behind. So a run waits for its upload, until the server is silent or time is up. */
 const [SILENCE_MS, LONGEST_WAIT_MS] = [1000, 10_000];
 
 export type UploadStatus = { kind: 'answered' } | { kind: 'failed'; message: string };
@@ -38,11 +38,11 @@ export function createUploader(
   let child: ChildProcess | undefined;
   let [isAnswering, hasWarned] = [false, false];
 
-  function hear(news: UploadStatus): void {
-    isAnswering = news.kind === 'answered';
-    if (news.kind !== 'failed' || hasWarned) return;
+  function onStatus(status: UploadStatus): void {
+    isAnswering = status.kind === 'answered';
+    if (status.kind !== 'failed' || hasWarned) return;
     hasWarned = true;
-    warn(`${news.message} The run goes on, and \`pipe mlflow ${run}\` sends it later.`);
+    warn(`${status.message} The run goes on, and \`pipe mlflow ${run}\` sends it later.`);
   }
 
   function untilSent(uploader: ChildProcess): Promise<void> {
@@ -60,10 +60,10 @@ export function createUploader(
   return {
     start() {
       try {
-        // Here too, since a short run would be over before the uploader could tell of a bad setting.
+        // Here too, since a short run would be over before the uploader could onStatus of a bad setting.
         mlflowSettings();
       } catch (error) {
-        return hear({ kind: 'failed', message: errorMessage(error) });
+        return onStatus({ kind: 'failed', message: errorMessage(error) });
       }
       child = fork(join(packageFolder, 'dist', 'pipe.js'), ['mlflow', run, '--store', store.folder], {
         detached: true,
@@ -71,7 +71,7 @@ export function createUploader(
         env: { ...process.env, MLFLOW_TRACKING_URI: uri },
         execArgv: [],
       });
-      child.on('message', hear).on('error', ({ message }) => hear({ kind: 'failed', message }));
+      child.on('message', onStatus).on('error', ({ message }) => onStatus({ kind: 'failed', message }));
     },
     async close() {
       if (child?.connected && isAnswering) await untilSent(child);

@@ -1,62 +1,47 @@
+import { mapValues } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { inline, listed } from '../../../common/format.ts';
 import { compare, type Difference, type Differences } from '../../../runs/diff.ts';
-import { oneLine } from '../../../runs/format.ts';
+import { clipped, numberText, oneLine } from '../../../runs/format.ts';
 import { allRuns } from '../../../runs/records/catalogue.ts';
 import { type View, viewOfRun } from '../../../runs/view.ts';
-import { type PipelineFlags, printJson } from '../../arguments.ts';
-import { numberText, type Painter, painterFor, table } from '../../terminal/text.ts';
-import { isPipeline, lastRun, viewOfFile, viewsOf } from './sources.ts';
+import type { PipelineFlags } from '../../flags.ts';
+import { printJson } from '../../output.ts';
+import { painterFor, table } from '../../terminal/text.ts';
+import { isPipeline, lastRun, viewOfFile, viewsOf } from './views.ts';
 
 const LONGEST_VALUE = 48;
 
 function valueText(value: unknown): string {
-  const text = value === null ? '–' : oneLine(inline(value)).replace(/^((?:folder:)?sha256:.{12}).*/, '$1');
-  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE - 1)}…` : text;
+  const text = value === null ? '–' : oneLine(inline(value));
+  return clipped(text.replace(/^((?:folder:)?sha256:.{12}).*/, '$1'), LONGEST_VALUE);
 }
 
-function asText(
-  before: View,
-  after: View,
-  { metrics, sameMetrics, ...others }: Differences,
-  paint: Painter,
-): string {
+function asText(before: View, after: View, { metrics, sameMetrics, ...others }: Differences): string {
+  const paint = painterFor(process.stdout);
   const arrow = paint('dim', '→');
-  const plain = ({ name, before, after, detail }: Difference): string[] => [
-    oneLine(name),
-    valueText(before),
-    arrow,
-    valueText(after),
-    paint('dim', oneLine(listed(detail ?? [], 3))),
-  ];
-  const measured = metrics.map(({ name, before, after, change }) => {
+  const rowOf = ({ name, before, after, detail = [] }: Difference): string[] => {
+    const files = paint('dim', oneLine(listed(detail, 3)));
+    return [oneLine(name), valueText(before), arrow, valueText(after), files];
+  };
+  const metricRows = metrics.map(({ name, before, after, change }) => {
     const [old, now] = [before, after].map((value) => (value === null ? '–' : numberText(value)));
-    return [
-      oneLine(name),
-      old,
-      arrow,
-      now,
-      change === null ? '' : paint('cyan', (change > 0 ? '+' : '') + numberText(change)),
-    ];
+    const signed = change === null ? '' : paint('cyan', (change > 0 ? '+' : '') + numberText(change));
+    return [oneLine(name), old, arrow, now, signed];
   });
-  const sections = [
-    ...Object.entries(others).map(([title, each]) => [title, each.map(plain)] as const),
-    ['metrics', measured] as const,
-  ]
+  const sections = Object.entries({ ...mapValues(others, (each) => each.map(rowOf)), metrics: metricRows })
     .filter(([, rows]) => rows.length > 0)
     .map(([title, rows]) => `${paint('bold', title)}\n${table(rows.map((row) => ['', ...row]))}`);
-  const rest =
-    metrics.length > 0 ? `${sameMetrics} other metrics are the same.\n` : 'The metrics are the same.\n';
-  const ending = sections.length > 0 ? (sameMetrics > 0 ? [rest] : []) : ['Nothing differs.\n'];
-  return [`${oneLine(before.label)} ${arrow} ${oneLine(after.label)}\n`, ...sections, ...ending].join('\n');
+  if (sections.length === 0) sections.push('Nothing differs.\n');
+  else if (sameMetrics > 0)
+    sections.push(
+      metrics.length > 0 ? `${sameMetrics} other metrics are the same.\n` : 'The metrics are the same.\n',
+    );
+  return [`${oneLine(before.label)} ${arrow} ${oneLine(after.label)}\n`, ...sections].join('\n');
 }
 
-/** One run is compared with the last of its pipeline; and a pipeline, or the last run, with the last that differs. */
-async function pair(
-  first: string | undefined,
-  second: string | undefined,
-  flags: PipelineFlags,
-): Promise<View[]> {
+/** A lone run is compared with its pipeline's last run. A pipeline, or no name, is compared with the last run that differs. */
+async function pair(flags: PipelineFlags, first?: string, second?: string): Promise<View[]> {
   if (second !== undefined) return viewsOf([first, second], flags, viewOfFile);
   const [view] = await viewsOf([first], flags, viewOfFile);
   const { store, pipeline, run, label } = view;
@@ -76,9 +61,9 @@ export async function diff(
   second: string | undefined,
   flags: PipelineFlags,
 ): Promise<void> {
-  const [before, after] = await pair(first, second, flags);
+  const [before, after] = await pair(flags, first, second);
   const differences = compare(before, after);
   if (flags.json)
     printJson({ ok: true, before: before.run?.id ?? null, after: after.run?.id ?? null, ...differences });
-  else process.stdout.write(asText(before, after, differences, painterFor(process.stdout)));
+  else process.stdout.write(asText(before, after, differences));
 }

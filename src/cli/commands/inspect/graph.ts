@@ -5,9 +5,10 @@ import { lanesOf } from '../../../report/graph/lanes.ts';
 import { asDot, asMermaid } from '../../../report/graph/languages.ts';
 import { graphFile, MOST_BOXES } from '../../../report/graph/svg.ts';
 import { oneLine } from '../../../runs/format.ts';
-import { type PipelineFlags, printJson } from '../../arguments.ts';
+import type { PipelineFlags } from '../../flags.ts';
+import { printJson } from '../../output.ts';
 import { painterFor, STATUS_STYLES, table } from '../../terminal/text.ts';
-import { viewOfFile } from './sources.ts';
+import { viewOfFile } from './views.ts';
 
 interface GraphFlags extends PipelineFlags {
   format?: 'terminal' | 'mermaid' | 'dot' | 'svg' | 'json';
@@ -24,13 +25,8 @@ function asTerminal(boxes: readonly Box[]): string {
       .map((part) => paint('dim', part))
       .join(paint(style, '●'));
     const needs = drawing || upstream.length === 0 ? '' : `← ${listed(upstream, 6)}`;
-    return [
-      drawing ?? paint(style, '●'),
-      oneLine(name),
-      paint('dim', kind),
-      paint(style, tally),
-      oneLine(needs),
-    ];
+    const dot = drawing ?? paint(style, '●');
+    return [dot, oneLine(name), paint('dim', kind), paint(style, tally), oneLine(needs)];
   });
   return table(rows);
 }
@@ -43,7 +39,6 @@ export async function graph(file: string, targets: string[], flags: GraphFlags):
     throw new UserError(
       `An SVG holds up to ${MOST_BOXES} nodes, and this has ${boxes.length}. Name some nodes, or use --format dot.`,
     );
-  process.stdout.write(
-    { terminal: asTerminal, mermaid: asMermaid, dot: asDot, svg: graphFile }[format](boxes),
-  );
+  const writers = { terminal: asTerminal, mermaid: asMermaid, dot: asDot, svg: graphFile };
+  process.stdout.write(writers[format](boxes));
 }

@@ -1,12 +1,13 @@
 import { UserError } from '../../../common/errors.ts';
 import { oneLine } from '../../../runs/format.ts';
-import { type Choices, measurementsOf } from '../../../runs/metrics.ts';
+import { type MetricOptions, measurementsOf } from '../../../runs/metrics.ts';
 import { asCsv, asLatex, asMarkdown, type Grid, gridsOf } from '../../../runs/tables.ts';
-import { type PipelineFlags, printJson } from '../../arguments.ts';
+import type { PipelineFlags } from '../../flags.ts';
+import { printJson } from '../../output.ts';
 import { painterFor, table } from '../../terminal/text.ts';
-import { viewsOf } from './sources.ts';
+import { viewsOf } from './views.ts';
 
-interface MetricsFlags extends PipelineFlags, Choices {
+interface MetricsFlags extends PipelineFlags, MetricOptions {
   format?: 'table' | 'csv' | 'json' | 'markdown' | 'latex';
 }
 
@@ -17,16 +18,13 @@ function asTable({ heading, rows, note }: Grid): string {
 }
 
 export async function metrics(sources: string[], flags: MetricsFlags): Promise<void> {
-  const measurements = measurementsOf(
-    await viewsOf(sources.length > 0 ? sources : [undefined], flags),
-    flags,
-  );
+  const views = await viewsOf(sources.length > 0 ? sources : [undefined], flags);
+  const measurements = measurementsOf(views, flags);
   const { format = flags.json ? 'json' : 'table' } = flags;
   if (format === 'json') return printJson({ ok: true, metrics: measurements });
   if (measurements.length === 0)
     throw new UserError('There are no metrics: no step that reports any has a result.');
   const writers = { table: asTable, markdown: asMarkdown, latex: asLatex };
-  process.stdout.write(
-    format === 'csv' ? asCsv(measurements) : gridsOf(measurements).map(writers[format]).join('\n'),
-  );
+  if (format === 'csv') process.stdout.write(asCsv(measurements));
+  else process.stdout.write(gridsOf(measurements).map(writers[format]).join('\n'));
 }

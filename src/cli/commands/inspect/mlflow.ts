@@ -8,25 +8,27 @@ import { MlflowError, mlflowClient } from '../../../runs/trackers/mlflow-client.
 import { mlflowSettings } from '../../../runs/trackers/mlflow-settings.ts';
 import { trackingServer, type UploadStatus } from '../../../runs/trackers/uploader.ts';
 import { type View, viewOfRun } from '../../../runs/view.ts';
-import { EXIT, storeFor } from '../../arguments.ts';
+import type { PipelineFlags } from '../../flags.ts';
+import { storeFor } from '../../load.ts';
+import { EXIT, printLine } from '../../output.ts';
 import { log } from '../../terminal/log.ts';
-import { runCalled } from './sources.ts';
+import { runCalled } from './views.ts';
 
 const [FOLLOW_MS, RETRY_MS] = [3000, 30_000];
 
-function tellRun(news: UploadStatus): void {
-  if (process.connected) process.send?.(news, () => undefined);
+function tellParent(status: UploadStatus): void {
+  if (process.connected) process.send?.(status, () => undefined);
 }
 
 export async function mlflow(
   name: string | undefined,
-  flags: { store?: string; to?: string },
+  flags: PipelineFlags & { to?: string },
 ): Promise<void> {
   const server = trackingServer(flags.to);
   if (!server)
     throw new UserError('Give --to the address of a tracking server, or set MLFLOW_TRACKING_URI to it.');
   const settings = mlflowSettings();
-  const client = mlflowClient(server, settings, tellRun);
+  const client = mlflowClient(server, settings, tellParent);
   const store = storeFor(flags);
   const { folder } = runCalled(name, store);
   // When the run ends, there is no reason to sleep on.
@@ -39,12 +41,12 @@ export async function mlflow(
     try {
       send ??= await mlflowSender(client, settings.destination, run);
       const page = await send(viewOfRun(store, run));
-      if (run.state !== 'running') return void process.stdout.write(`Sent ${run.id} to ${page}\n`);
+      if (run.state !== 'running') return printLine(`Sent ${run.id} to ${page}`);
     } catch (error) {
       if (!(error instanceof MlflowError)) throw error;
-      tellRun({ kind: 'failed', message: errorMessage(error) });
+      tellParent({ kind: 'failed', message: errorMessage(error) });
       log('error', errorMessage(error));
-      // The next sender starts over, since this one may have lost some of what it took for sent.
+      // The next sender starts over, since this one counts results as sent that may not have arrived.
       send = undefined;
       if (run.state !== 'running') break;
     }

@@ -1,10 +1,12 @@
-import { oneLine } from '../../../runs/format.ts';
-import { allRuns, type KeptRun } from '../../../runs/records/catalogue.ts';
-import { type PipelineFlags, printJson, storeFor } from '../../arguments.ts';
+import { oneLine, secondsText } from '../../../runs/format.ts';
+import { allRuns, didWork, type RecordedRun } from '../../../runs/records/catalogue.ts';
+import type { PipelineFlags } from '../../flags.ts';
+import { storeFor } from '../../load.ts';
+import { printJson } from '../../output.ts';
 import { log } from '../../terminal/log.ts';
-import { painterFor, type Style, secondsText, table } from '../../terminal/text.ts';
+import { painterFor, type Style, table } from '../../terminal/text.ts';
 
-const STYLES: Record<KeptRun['state'], Style> = {
+const STYLES: Record<RecordedRun['state'], Style> = {
   running: 'cyan',
   done: 'green',
   failed: 'red',
@@ -14,9 +16,7 @@ const STYLES: Record<KeptRun['state'], Style> = {
 
 export function runs(flags: PipelineFlags & { all?: boolean }): void {
   const store = storeFor(flags);
-  const shown = allRuns(store).filter(
-    ({ name, outcomes }) => flags.all || name || Object.keys(outcomes).length > 0,
-  );
+  const shown = allRuns(store).filter((run) => flags.all || run.name || didWork(run));
   if (flags.json) {
     printJson({ ok: true, runs: shown.map(({ outcomes: _, owner: __, ...run }) => run) });
     return;

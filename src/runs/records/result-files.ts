@@ -1,5 +1,5 @@
-// The files that follow from a run's results. This is loaded only when there are new ones.
-import { execFileSync } from 'node:child_process';
+// Writes the files that follow from a run's results: pipeline.yaml, results.json, TensorBoard's events and latest/.
+// This is loaded only when there are new results.
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { stringify } from 'yaml';
@@ -12,30 +12,19 @@ import { type StepRecord, toCheckedJson } from '../../engine/store/records.ts';
 import { initialise, type Store } from '../../engine/store/store.ts';
 import { createEventFiles } from '../trackers/tensorboard.ts';
 import { replaceFile, storePath } from './folders.ts';
-import type { RunInfo } from './info.ts';
+import { type RunInfo, runPath } from './info.ts';
+import { type LastResults, lastResultsPath, readLastResults } from './last-results.ts';
 import { updateLatest } from './latest.ts';
-import { type Pointer, pointerPath, readPointer } from './pointer.ts';
 import { type NodeResult, nodeResults, type Results, type StepResult, stepResult } from './results.ts';
 
 /** Runs with the same results share these files, so an edit of one would reach them all. */
 const READ_ONLY = 0o444;
-const GIT_TIMEOUT_MS = 2000;
 
-export interface Archive {
-  lookAtGit(): void;
+export interface ResultFiles {
   /** While the run goes on. */
   update(steps: readonly Step[]): void;
-  /** Gives what the user should be told. */
+  /** Gives warnings for the user. */
   finish(run: Run, fingerprint: string): Promise<string[]>;
-}
-
-interface ArchiveOptions {
-  pipeline: Pipeline;
-  store: Store;
-  info: RunInfo;
-  /** The run's folder, below runs/. */
-  place: string;
-  onError(error: unknown): void;
 }
 
 function resolvedYaml({ seed, claims }: Pipeline, nodes: readonly NodeResult[]): string {
@@ -49,8 +38,13 @@ function resolvedYaml({ seed, claims }: Pipeline, nodes: readonly NodeResult[]):
   return heading + stringify(document, { aliasDuplicateObjects: false, lineWidth: 0 });
 }
 
-export function createArchive({ pipeline, store, info, place, onError }: ArchiveOptions): Archive {
-  const folder = storePath(store, 'runs', place);
+export function createResultFiles(
+  pipeline: Pipeline,
+  store: Store,
+  info: RunInfo,
+  onError: (error: unknown) => void,
+): ResultFiles {
+  const folder = storePath(store, 'runs', runPath(info));
   const nodes = nodeResults(pipeline);
   const order = new Map(nodes.map(({ id }, index) => [id, index]));
   const events = createEventFiles(store, folder, nodes, onError);
@@ -77,26 +71,16 @@ export function createArchive({ pipeline, store, info, place, onError }: Archive
   }
 
   return {
-    lookAtGit() {
-      if (!info.git) return;
-      try {
-        const words = ['--no-optional-locks', 'status', '--porcelain', '--untracked-files=no'];
-        const options = { cwd: pipeline.folder, timeout: GIT_TIMEOUT_MS, stdio: 'pipe' } as const;
-        info.git.dirty = execFileSync('git', words, options).length > 0;
-      } catch {
-        // Without git, or in a huge repository, the commit alone is kept.
-      }
-    },
     update: (steps) => write(steps, []),
     async finish(run, fingerprint) {
       write(run.steps, run.claims);
       const shared = ['pipeline.yaml', 'results.json', ...(await events.close())];
-      const before = readPointer(store, info.pipeline)?.copies ?? {};
+      const before = readLastResults(store, info.pipeline)?.copies ?? {};
       const { copies, notices } = await updateLatest(store, info, pipeline, run.steps, before);
       await initialise(store);
-      const path = pointerPath(store, info.pipeline);
+      const path = lastResultsPath(store, info.pipeline);
       mkdirSync(dirname(path), { recursive: true });
-      replaceFile(path, toCheckedJson({ fingerprint, run: place, shared, copies } satisfies Pointer));
+      replaceFile(path, toCheckedJson({ fingerprint, run: runPath(info), shared, copies } satisfies LastResults));
       removeScratch(store);
       return notices;
     },

@@ -1,4 +1,4 @@
-// What a pipeline's last run with new results wrote. A run that ends the same way reuses it, and rewrites nothing.
+// Lists the files that a pipeline's last run with new results wrote. A later run with the same results links to them.
 import { copyFileSync, linkSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type Digest, digestOf } from '../../common/identity.ts';
@@ -9,6 +9,7 @@ import type { Run } from '../../engine/run.ts';
 import { readCheckedJson } from '../../engine/store/records.ts';
 import { lacksHardLinks, pathIn, type Store } from '../../engine/store/store.ts';
 import { fileName, storePath } from './folders.ts';
+import type { RunInfo } from './info.ts';
 
 export interface Copied {
   node: string;
@@ -16,7 +17,7 @@ export interface Copied {
   stamp?: string;
 }
 
-export interface Pointer {
+export interface LastResults {
   fingerprint: string;
   /** The run's folder, below runs/. */
   run: string;
@@ -32,26 +33,25 @@ export function fingerprintOf({ nodes }: Pipeline, { steps, claims }: Run): stri
   return digestOf(JSON.stringify([manifest.version, options, results, claims]));
 }
 
-export function pointerPath(store: Store, pipeline: string): string {
+export function lastResultsPath(store: Store, pipeline: string): string {
   return pathIn(store, 'latest', `${fileName(pipeline)}.json`);
 }
 
-export function readPointer(store: Store, pipeline: string): Pointer | undefined {
-  return readCheckedJson(pointerPath(store, pipeline));
+export function readLastResults(store: Store, pipeline: string): LastResults | undefined {
+  return readCheckedJson(lastResultsPath(store, pipeline));
 }
 
+/** It changes when the file is edited. */
 export function stampOf(path: string): string | undefined {
   const stats = statIfPresent(path);
   return stats && `${stats.size} ${stats.mtimeMs}`;
 }
 
-/** Gives `folder` the earlier run's files. False, with nothing done, if one of them or a readable copy is amiss. */
-export function reuse(
-  store: Store,
-  pipeline: string,
-  { run, shared, copies }: Pointer,
-  folder: string,
-): boolean {
+/** Links the earlier run's files into `folder`. False if its results were others, or a file is gone or changed. */
+export function reuseResultFiles(store: Store, { pipeline, fingerprint }: RunInfo, folder: string): boolean {
+  const last = readLastResults(store, pipeline);
+  if (!last || last.fingerprint !== fingerprint) return false;
+  const { run, shared, copies } = last;
   const [source, latest] = [storePath(store, 'runs', run), storePath(store, 'latest', fileName(pipeline))];
   const isWhole =
     Object.entries(copies).every(([name, { stamp }]) => stampOf(join(latest, name)) === stamp) &&

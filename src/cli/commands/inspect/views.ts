@@ -1,31 +1,29 @@
-// What a word on the command line means: a pipeline as the store has it now, or a kept run.
+// What a word on the command line means: a pipeline as the store has it now, or a recorded run.
 
 import { statusOf } from '../../../api/run.ts';
 import { UserError } from '../../../common/errors.ts';
 import { closest } from '../../../common/format.ts';
 import type { Store } from '../../../engine/store/store.ts';
-import { allRuns, findRun, type KeptRun, runNames } from '../../../runs/records/catalogue.ts';
-import { fingerprintOf } from '../../../runs/records/pointer.ts';
+import { allRuns, didWork, findRun, type RecordedRun } from '../../../runs/records/catalogue.ts';
+import { fingerprintOf } from '../../../runs/records/last-results.ts';
 import { type View, viewOfRun, viewOfStatus } from '../../../runs/view.ts';
-import {
-  checkNoOverrides,
-  findPipeline,
-  openPipeline,
-  type PipelineFlags,
-  storeFor,
-} from '../../arguments.ts';
+import { checkNoOverrides, type PipelineFlags } from '../../flags.ts';
+import { findPipeline, openPipeline, storeFor } from '../../load.ts';
 import { log } from '../../terminal/log.ts';
 
-export function lastRun(store: Store, runs = allRuns(store)): KeptRun {
+export function lastRun(store: Store, runs = allRuns(store)): RecordedRun {
   if (runs.length > 0) return runs[0];
   throw new UserError(`There is no run in ${store.folder}. Run a pipeline first, or give --store.`);
 }
 
-export function runCalled(text: string | undefined, store: Store, alsoNot = ''): KeptRun {
+export function runCalled(text: string | undefined, store: Store, alsoNot = ''): RecordedRun {
   const runs = allRuns(store);
   const run = text === undefined ? lastRun(store, runs) : findRun(runs, text);
   if (run) return run;
-  const match = closest(text ?? '', runNames(runs));
+  const match = closest(
+    text ?? '',
+    runs.flatMap(({ name }) => name ?? []),
+  );
   const advice = match ? `Did you mean "${match}"?` : '`pipe runs` lists the runs.';
   throw new UserError(`There is no run "${text}" in ${store.folder}${alsoNot}. ${advice}`);
 }
@@ -48,12 +46,8 @@ export async function viewOfFile(file: string, flags: PipelineFlags, targets: st
   const status = await statusOf(pipeline, store);
   const fingerprint = fingerprintOf(pipeline, status);
   const same = allRuns(store).filter((each) => each.fingerprint === fingerprint);
-  const run = same.find(({ outcomes }) => Object.keys(outcomes).length > 0) ?? same[0];
+  const run = same.find(didWork) ?? same[0];
   return { ...viewOfStatus(store, pipeline, status), run };
-}
-
-export function lastRunOf({ store, pipeline }: Pick<View, 'store' | 'pipeline'>): KeptRun | undefined {
-  return allRuns(store).find((run) => run.pipeline === pipeline);
 }
 
 /** A pipeline that was last run with overrides, or edited since, has few results as it stands. Its last run is meant. */
@@ -61,7 +55,8 @@ async function resultsOfFile(file: string, flags: PipelineFlags): Promise<View> 
   const view = await viewOfFile(file, flags);
   const isComplete = view.nodes.every(({ steps }) => steps.every(({ made }) => made));
   if (isComplete) return view;
-  const run = flags.set || flags.sweep ? undefined : lastRunOf(view);
+  const runs = flags.set || flags.sweep ? [] : allRuns(view.store);
+  const run = runs.find(({ pipeline }) => pipeline === view.pipeline);
   const shown = run
     ? `its last run, ${[run.name ?? run.id, ...run.overrides].join(' ')}`
     : 'what the store has of it';

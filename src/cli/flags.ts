@@ -1,17 +1,8 @@
-import { join, resolve } from 'node:path';
+// The flags that several commands share, and the parsers of their values.
 import { type Command, InvalidArgumentError } from 'commander';
 import { UserError } from '../common/errors.ts';
-import { closest } from '../common/format.ts';
 import { parseBytes, parseSeconds } from '../common/quantities.ts';
-import { statIfPresent } from '../common/walk.ts';
 import { RUNTIME_NAMES } from '../compute/runtimes/index.ts';
-import type { Pipeline } from '../engine/node-type.ts';
-import { defaultStoreFolder, namesIn, openStore, projectFolder, type Store } from '../engine/store/store.ts';
-import { NODE_TYPES } from '../nodes/index.ts';
-import { type LoadOptions, loadPipeline, readPipeline } from '../pipeline/load.ts';
-import { createParseCache } from '../pipeline/yaml/parse-cache.ts';
-
-export const EXIT = { done: 0, failed: 1, mistake: 2, interrupted: 130 } as const;
 
 export interface PipelineFlags {
   set?: string[];
@@ -79,54 +70,8 @@ export function withRunFlags(command: Command): Command {
     .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
 }
 
-export function findPipeline(name: string): string {
-  const folders = ['.', 'pipelines', join(projectFolder('.'), 'pipelines')];
-  const candidates = folders.flatMap((folder) =>
-    ['', '.yaml', '.yml', '/pipeline.yaml'].map((ending) => resolve(folder, name + ending)),
-  );
-  const found = candidates.find((path) => statIfPresent(path)?.isFile());
-  if (found) return found;
-  const nearby = folders.flatMap(namesIn).filter((file) => /\.ya?ml$/.test(file));
-  const match = closest(name, nearby);
-  throw new UserError(
-    `There is no pipeline ${name}, here or in pipelines/. ${match ? `Did you mean "${match}"?` : '`pipe init` writes one to start from.'}`,
-  );
-}
-
-export async function load(
-  name: string,
-  { set, sweep, store }: PipelineFlags,
-  options: LoadOptions = {},
-): Promise<Pipeline> {
-  const [file, all] = [findPipeline(name), { set, sweep, store, ...options }];
-  const read = readPipeline(file, all);
-  const { loadPlugins } = read.plugins.length > 0 ? await import('../plugins/index.ts') : {};
-  return loadPipeline(file, NODE_TYPES, { loadPlugins, ...all }, read);
-}
-
-export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {
-  return openStore(flags.store ?? defaultStoreFolder(pipeline?.folder ?? '.'));
-}
-
-export async function openPipeline(
-  name: string,
-  flags: PipelineFlags,
-  targets: readonly string[],
-  options: LoadOptions = {},
-): Promise<{ pipeline: Pipeline; store: Store }> {
-  const parses = createParseCache();
-  const pipeline = await load(name, flags, { targets, parses, ...options });
-  const store = storeFor(flags, pipeline);
-  await parses.save(store);
-  return { pipeline, store };
-}
-
 /** For a command whose pipeline is optional. */
 export function checkNoOverrides({ set, sweep }: PipelineFlags): void {
   if (set || sweep)
     throw new UserError(`${set ? '--set' : '--sweep'} changes a pipeline, and none is named.`);
-}
-
-export function printJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value, null, 2)}\n`);
 }
