@@ -46,13 +46,14 @@ export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote'
   return { remote: remoteOptions(flags), cluster: executor === 'slurm' ? { script, device } : undefined };
 }
 
-const SAVE_SECONDS = 300;
+/** The default, in seconds. */
+const SAVE_EVERY = 300;
 
 export function computeOptions(
   flags: ComputeFlags,
 ): Pick<RunOptions, 'settings' | 'workers' | 'concurrency'> {
   if (process.platform === 'win32') throw new UserError(NEEDS_WSL);
-  const { runtime = 'auto', threads = availableParallelism(), saveEvery = SAVE_SECONDS, profile } = flags;
+  const { runtime = 'auto', threads = availableParallelism(), saveEvery = SAVE_EVERY, profile } = flags;
   // On a cluster, the GPU is the job's to find.
   const isElsewhere = flags.executor === 'slurm' && /^gpu(:\d+)?$/.test(flags.device ?? '');
   const device = isElsewhere ? undefined : flags.device;

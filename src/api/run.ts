@@ -60,7 +60,7 @@ export function statusOf(pipeline: Pipeline, store: Store): Promise<Run> {
   return runPipeline(pipeline, { mode: 'status', store, ...computeOptions({}), keepGoing: true });
 }
 
-/** The keys of a pipeline's steps. One that waits on a stale step may well turn out cached, so its last key counts. */
+/** The keys of a pipeline's steps. A step that waits on a stale one has no key yet, so its last run's stands in. */
 export async function keysOf(pipeline: Pipeline, store: Store): Promise<string[]> {
   const { steps } = await statusOf(pipeline, store);
   const history = readHistory(store, pipeline.file);

@@ -14,7 +14,7 @@ const WORDS = {
 type Split = keyof typeof WORDS;
 const SPLITS = Object.keys(WORDS) as Split[];
 
-/** The last word that tells counts, as in test_scores_train.csv. */
+/** The last word that names a split decides, as in test_scores_train.csv. */
 function splitNamedBy(name: string): Split | undefined {
   const words = name
     .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')

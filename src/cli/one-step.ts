@@ -14,7 +14,7 @@ import { EXIT } from './output.ts';
 import { stopSignal } from './stopping.ts';
 import { showProgress } from './terminal/progress.ts';
 
-/** `wanted` is a node, or one of its epochs. Nothing if the run failed, which it has then said. */
+/** `wanted` is a node, or one of its epochs. Nothing if the run failed: the failure has been printed by then. */
 export async function runForOne(
   file: string,
   wanted: string,

@@ -3,7 +3,7 @@ import { warn } from './terminal/log.ts';
 
 /** The longest wait that a timer can be set to. */
 const LONGEST_MS = 2 ** 31 - 1;
-/** npm and terminals may each pass one Ctrl-C on. */
+/** npm and the terminal may both pass one Ctrl-C on, so a second within this time does not count. */
 const ECHO_MS = 500;
 
 /** Aborts at the first Ctrl-C, SIGTERM or hang-up, or when the time is up. A second Ctrl-C exits at once. */

@@ -41,11 +41,13 @@ async function exportModel(file: string, model: string, flags: ExportFlags): Pro
     );
 }
 
-export const exportCommand = withStepFlags(new Command('export'))
+const command = new Command('export')
   .description("write a node's model for other programs")
   .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
   .argument('<NODE>', 'a node that gives a model, such as best or train@3')
-  .requiredOption('--to <PATH>', 'a file that ends in .onnx or .safetensors, or a folder')
+  .requiredOption('--to <PATH>', 'a file that ends in .onnx or .safetensors, or a folder');
+
+export const exportCommand = withStepFlags(command)
   .addOption(
     new Option('--format <NAME>', 'default: by --to, or else safetensors').choices(['onnx', 'safetensors']),
   )

@@ -6,7 +6,7 @@ import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
 import type { View } from '../../runs/view.ts';
 import { reportBody, reportPage } from './page.ts';
 
-/** Any port, since an SSH tunnel may change it. Another name means that some site has pointed its own at us. */
+/** Any port, since an SSH tunnel may change it. Any other host name is refused, against DNS rebinding. */
 const OWN_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/;
 
 /** `current` gives the same object for as long as nothing has changed. Gives the page's address. */

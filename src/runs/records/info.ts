@@ -95,9 +95,19 @@ export function startInfo(
   { id, name, settings, store, device }: Omit<RunOptions, 'mode'> & { id: string; device?: string },
 ): RunInfo {
   return {
-    ...{ id, name, pipeline: pipelineName(file), file, overrides, seed },
-    ...{ state: 'running', startedAt: new Date().toISOString(), seconds: 0, savedSeconds: 0 },
-    ...{ runtime: settings.runtime, threads: settings.threads, device },
+    id,
+    name,
+    pipeline: pipelineName(file),
+    file,
+    overrides,
+    seed,
+    state: 'running',
+    startedAt: new Date().toISOString(),
+    seconds: 0,
+    savedSeconds: 0,
+    runtime: settings.runtime,
+    threads: settings.threads,
+    device,
     versions: {
       pipe: manifest.version,
       node: process.versions.node,

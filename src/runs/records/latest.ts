@@ -11,7 +11,7 @@ import { fileName, pointFolder, storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { type Copied, type LastResults, stampOf } from './last-results.ts';
 
-/** Only the next epoch, or a report, reads these. */
+/** Outputs that are not copied. Only the next epoch, or a report, reads these. */
 const INTERNAL = ['optimizer', 'curve'];
 const METRICS = 'metrics.json';
 

@@ -37,7 +37,7 @@ export interface StepResult {
   outputs: Record<string, Output>;
   /** The digests of the files that it read, by their paths as written. */
   files: Record<string, string>;
-  /** There if it has a result. */
+  /** When and where its result was computed. A step with no result lacks it. */
   made?: Provenance;
   /** The layers that train in this epoch, and did not in the one before. */
   unfrozen?: string[];
@@ -85,7 +85,10 @@ export function stepResult(store: Store, step: Step): StepResult {
   const { id, node, epoch, key, record, action } = step;
   const files = Object.entries(record?.ingredients.files ?? {});
   return {
-    ...{ id, node: node.id, epoch, key },
+    id,
+    node: node.id,
+    epoch,
+    key,
     metrics: record?.metrics ?? {},
     outputs: record?.outputs ?? {},
     files: Object.fromEntries(files.map(([name, digest]) => [action?.files?.[name]?.text ?? name, digest])),

@@ -17,7 +17,7 @@ export interface Scalar {
   step: number;
 }
 
-/** Gives a point's axes, and the options of its nodes and of all that they follow from. */
+/** Gives a point's axes, and the options of its nodes and of all their upstream nodes. */
 export function parameterFinder(nodes: readonly NodeResult[]): (point: string) => Parameters {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const byPoint = groupBy(nodes, ({ matrix }) => pointOf(matrix));
@@ -28,7 +28,7 @@ export function parameterFinder(nodes: readonly NodeResult[]): (point: string) =
     const entries = Object.entries(own[0]?.matrix ?? {});
     const copies = groupBy([...reached], ({ name }) => name);
     for (const [name, [node, ...others]] of copies) {
-      // A node that gathers a sweep follows from many values of each option.
+      // A node that gathers a sweep has many copies upstream, whose options have no single value.
       if (others.length > 0) continue;
       for (const [path, value] of plainOptions(node)) entries.push([`${name}.${path}`, value]);
     }

@@ -28,7 +28,7 @@ export function runCalled(text: string | undefined, store: Store, alsoNot = ''):
   throw new UserError(`There is no run "${text}" in ${store.folder}${alsoNot}. ${advice}`);
 }
 
-/** A run's name goes before a pipeline's, unless the text ends in .yaml. */
+/** If a run and a pipeline share the name, the run is meant, unless the text ends in .yaml. */
 export function isPipeline(text: string | undefined, flags: PipelineFlags): text is string {
   if (text === undefined) return false;
   if (/\.ya?ml$/.test(text)) return true;
