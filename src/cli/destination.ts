@@ -11,21 +11,21 @@ import type { PipelineFlags } from './flags.ts';
 import { load, storeFor } from './load.ts';
 import { warn } from './terminal/log.ts';
 
-export function siteWithoutPipeline(store: Store, folder: string, sources: string[] = []): WriteContext {
+export function contextOfFolder(store: Store, folder: string, sources: string[] = []): WriteContext {
   return { store, project: { folder: resolve(folder), sources, graph: graphOf([]) }, run: newRunId(), warn };
 }
 
-export async function siteOfPipeline(file: string, flags: PipelineFlags): Promise<WriteContext> {
+export async function contextOfPipeline(file: string, flags: PipelineFlags): Promise<WriteContext> {
   const pipeline = await load(file, flags, { allowMissingFiles: true });
   return { store: storeFor(flags, pipeline), project: pipeline, run: newRunId(), warn };
 }
 
 /** The pipeline of a past run, as far as it can still be loaded. */
-export async function siteOfRun(store: Store, file: string): Promise<WriteContext> {
+export async function contextOfRun(store: Store, file: string): Promise<WriteContext> {
   try {
-    if (statIfPresent(file)) return await siteOfPipeline(file, { store: store.folder });
+    if (statIfPresent(file)) return await contextOfPipeline(file, { store: store.folder });
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
   }
-  return siteWithoutPipeline(store, dirname(file), [file]);
+  return contextOfFolder(store, dirname(file), [file]);
 }

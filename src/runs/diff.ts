@@ -1,10 +1,8 @@
 // How two runs differ: in what went in, and in what came out.
 import { sum, unique } from '../common/collections.ts';
 import { isPlainObject, sameValue } from '../common/identity.ts';
-import { LostBlob } from '../engine/store/blobs.ts';
 import { listingDigest } from '../engine/store/records.ts';
-import type { Store } from '../engine/store/store.ts';
-import { readListing } from '../engine/store/trees.ts';
+import { listingUnlessLost } from '../engine/store/trees.ts';
 import type { RunInfo } from './records/info.ts';
 import { filesRead, lastResult, plainOptions, type View, type ViewNode } from './view.ts';
 
@@ -54,19 +52,17 @@ function environmentOf({ runtime, threads, device, versions, hardware, git }: Ru
   return Object.entries({ commit, ...versions, runtime, threads, device, machine, processor });
 }
 
-function changedFiles([old, now]: Store[], { before, after }: Difference<string>): string[] | undefined {
-  const [first, second] = [before, after].map((digest) => digest && listingDigest(digest));
-  if (!first || !second) return undefined;
-  const filesIn = (store: Store, digest: string): Entries =>
-    readListing(store, digest).map(([name, ...rest]) => [name, rest]);
-  try {
-    return differences(filesIn(old, first), filesIn(now, second)).map(
-      (file) => `${file.name} ${!file.before ? 'was added' : file.after ? 'changed' : 'was removed'}`,
-    );
-  } catch (error) {
-    if (error instanceof LostBlob) return undefined;
-    throw error;
-  }
+/** Nothing for a plain file, or for a folder whose listing is no longer in the store. */
+function filesIn({ store }: View, input: string | null): Entries | undefined {
+  const digest = input && listingDigest(input);
+  return digest ? listingUnlessLost(store, digest)?.map(([name, ...rest]) => [name, rest]) : undefined;
+}
+
+function changedFiles(old?: Entries, now?: Entries): string[] | undefined {
+  if (!old || !now) return undefined;
+  return differences(old, now).map(
+    (file) => `${file.name} ${!file.before ? 'was added' : file.after ? 'changed' : 'was removed'}`,
+  );
 }
 
 /** Nodes are paired by their ids. Where only one run sweeps it, each copy is paired with the other's plain node. */
@@ -96,11 +92,14 @@ export function compare(before: View, after: View): Differences {
   const metricCount = sum(pairs.map(({ old, now }) => new Map([...metricsOf(old), ...metricsOf(now)]).size));
   const unpairedOf = ({ nodes }: View): Entries =>
     nodes.filter((node) => !paired.has(node)).map(({ id, type }) => [id, type]);
-  const files = ofViews((view) => [...filesRead(view)]);
+  const data = ofViews((view) => [...filesRead(view)]).map((each) => ({
+    ...each,
+    detail: changedFiles(filesIn(before, each.before), filesIn(after, each.after)),
+  }));
   return {
     nodes: ofViews(unpairedOf),
     options: ofNodes((node) => [['type', node.type], ...plainOptions(node)]),
-    data: files.map((each) => ({ ...each, detail: changedFiles([before.store, after.store], each) })),
+    data,
     code: ofViews(codeOf).filter((each) => each.before !== null && each.after !== null),
     environment:
       before.run && after.run ? differences(environmentOf(before.run), environmentOf(after.run)) : [],

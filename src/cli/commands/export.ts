@@ -4,7 +4,7 @@ import type { ComputeFlags } from '../../api/compute.ts';
 import { bytesText } from '../../common/format.ts';
 import { checkDestination } from '../../engine/user-files.ts';
 import { type Format, formatOf, pathsOf } from '../../nodes/export.ts';
-import { siteOfPipeline } from '../destination.ts';
+import { contextOfPipeline } from '../destination.ts';
 import { collect, type PipelineFlags, wholeNumber, withStepFlags } from '../flags.ts';
 import { runForOne } from '../one-step.ts';
 import { printJson } from '../output.ts';
@@ -24,9 +24,9 @@ const NODE = 'pipe-export';
 async function exportModel(file: string, model: string, flags: ExportFlags): Promise<void> {
   const { format, layout, input: inputs, length, ema: useEma } = flags;
   const to = { text: flags.to, absolute: resolve(flags.to) };
-  const site = await siteOfPipeline(file, flags);
+  const context = await contextOfPipeline(file, flags);
   for (const path of Object.values(pathsOf(formatOf({ format, to }), to)))
-    await checkDestination(site, path, relative('.', path));
+    await checkDestination(context, path, relative('.', path));
   const node = { type: 'export', model, to: to.absolute, format, layout, inputs, length, useEma };
   const overlay = {
     name: 'pipe export',

@@ -11,7 +11,7 @@ import { checkDestination, type WriteContext, writeUserFile } from '../../engine
 import type { Model, PredictOptions } from '../../evaluation/inference/trained-model.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
 import { type Tree, toPlain } from '../../pipeline/yaml/tree.ts';
-import { siteOfPipeline, siteWithoutPipeline } from '../destination.ts';
+import { contextOfFolder, contextOfPipeline } from '../destination.ts';
 import { checkNoOverrides, collect, type PipelineFlags, wholeNumber, withStepFlags } from '../flags.ts';
 import { storeFor } from '../load.ts';
 import { runForOne } from '../one-step.ts';
@@ -56,18 +56,18 @@ function checkInputs(inputs: readonly string[]): void {
 }
 
 /** Throws unless `--to` may be written. */
-async function siteOfOutput(
+async function checkedOutput(
   to: string,
   file: string,
   inputs: string[],
   flags: PredictFlags,
 ): Promise<WriteContext> {
   const isModel = MODEL_FILE.test(file);
-  const site = isModel ? siteWithoutPipeline(storeFor({}), '.') : await siteOfPipeline(file, flags);
+  const context = isModel ? contextOfFolder(storeFor({}), '.') : await contextOfPipeline(file, flags);
   const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
   const read = [...inputs, ...modelFiles].map((path) => resolve(path));
-  await checkDestination(site, resolve(to), to, read);
-  return site;
+  await checkDestination(context, resolve(to), to, read);
+  return context;
 }
 
 async function modelFor(file: string, flags: PredictFlags, node?: string): Promise<Model | undefined> {
@@ -94,7 +94,7 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   const format = formatOf(flags);
   checkInputs(inputs);
   const { to } = flags;
-  const site = to === undefined ? undefined : await siteOfOutput(to, file, inputs, flags);
+  const context = to === undefined ? undefined : await checkedOutput(to, file, inputs, flags);
   const model = await modelFor(file, flags, node);
   if (!model) return;
 
@@ -102,8 +102,8 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   const reader = flags.reader?.startsWith('{') ? readerOf(flags.reader) : flags.reader;
   const predictions = model.predict(inputs, { head, beam, maxLength, format: reader, onWarning: warn });
   const lines = predictionLines(predictions, format, flags.probabilities ?? false);
-  if (site && to !== undefined) {
-    await writeUserFile(site, resolve(to), (staged) => {
+  if (context && to !== undefined) {
+    await writeUserFile(context, resolve(to), (staged) => {
       const stream = createWriteStream(staged);
       if (format === 'csv') stream.write(BYTE_ORDER_MARK);
       return pipeline(lines, stream);

@@ -1,6 +1,7 @@
 // Where runs' records and readable results lie, and how a user's text becomes a file's name.
 import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
+import { suppress } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
 import { projectFolder, type Store } from '../../engine/store/store.ts';
 import { idOf, type Matrix } from '../../expressions/axes.ts';
@@ -50,11 +51,7 @@ export function replaceFile(path: string, text: string, mode?: number): void {
 
 /** Nothing if the file is missing or damaged. */
 export function readJson<Content>(path: string): Content | undefined {
-  try {
-    return JSON.parse(readFileSync(path, 'utf8'));
-  } catch {
-    return undefined;
-  }
+  return suppress(() => JSON.parse(readFileSync(path, 'utf8')));
 }
 
 export function writeJson(path: string, value: unknown): void {

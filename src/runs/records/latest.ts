@@ -68,7 +68,8 @@ export async function updateLatest(
   const wanted = new Map([...lastSteps.values()].flatMap(filesOf));
   const copies: LastResults['copies'] = {};
   const notices: string[] = [];
-  const site: WriteContext = { store, project: pipeline, run: info.id, warn: (message) => notices.push(message) };
+  const warn = (message: string): void => void notices.push(message);
+  const context: WriteContext = { store, project: pipeline, run: info.id, warn };
   const isUnfinished = (id: string): boolean =>
     lastSteps.has(id) ? !lastSteps.get(id)?.record : !pipeline.isWhole;
   if (wanted.size > 0) makeIgnoredFolder(store, root);
@@ -83,11 +84,11 @@ export async function updateLatest(
     if (!now || (await digestAt(path, old)) !== now.digest) {
       const staged = now && (await copyToScratch(store, now));
       if (!staged) {
-        if (written) await withdrawFile(site, path, written);
+        if (written) await withdrawFile(context, path, written);
         removeEmptyFolders(root, dirname(path));
         continue;
       }
-      await replacePath(site, staged, path, { written });
+      await replacePath(context, staged, path, { written });
     }
     copies[name] = { node: now.node, digest: now.digest, stamp: stampOf(path) };
   }

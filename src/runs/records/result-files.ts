@@ -62,11 +62,8 @@ export function createResultFiles(
   function write(all: readonly Step[], claims: Verdict[]): void {
     const rank = ({ node }: StepResult): number => order.get(node) ?? 0;
     const steps = all.map(resultOf).sort((a, b) => rank(a) - rank(b) || (a.epoch ?? 0) - (b.epoch ?? 0));
-    replaceFile(
-      join(folder, 'results.json'),
-      toCheckedJson({ nodes, steps, claims } satisfies Results),
-      READ_ONLY,
-    );
+    const results: Results = { nodes, steps, claims };
+    replaceFile(join(folder, 'results.json'), toCheckedJson(results), READ_ONLY);
     events.add(steps);
   }
 
@@ -80,7 +77,10 @@ export function createResultFiles(
       await initialise(store);
       const path = lastResultsPath(store, info.pipeline);
       mkdirSync(dirname(path), { recursive: true });
-      replaceFile(path, toCheckedJson({ fingerprint, run: runPath(info), shared, copies } satisfies LastResults));
+      replaceFile(
+        path,
+        toCheckedJson({ fingerprint, run: runPath(info), shared, copies } satisfies LastResults),
+      );
       removeScratch(store);
       return notices;
     },

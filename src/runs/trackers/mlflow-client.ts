@@ -3,7 +3,7 @@ import { unescape as percentDecoded } from 'node:querystring';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
-import { UserError } from '../../common/errors.ts';
+import { suppress, UserError } from '../../common/errors.ts';
 import {
   basicAuthorization,
   causeOf,
@@ -55,14 +55,6 @@ function credentials(
   return { header, secrets: secrets.flatMap((secret) => secret || []) };
 }
 
-function parsed(body: string): Record<string, string> | undefined {
-  try {
-    return body.startsWith('{') ? JSON.parse(body) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 export function mlflowClient(
   uri: string,
   settings: MlflowSettings,
@@ -101,7 +93,9 @@ export function mlflowClient(
   async function tryOnce(method: Method, path: string, body?: object): Promise<unknown> {
     const [response, content] = await ask(method, path, body);
     const { status, statusText } = response;
-    const answer = parsed(content);
+    const answer: Record<string, string> | undefined = content.startsWith('{')
+      ? suppress(() => JSON.parse(content))
+      : undefined;
     if (status < 300 && answer) {
       hasAnswered = true;
       onStatus({ kind: 'answered' });

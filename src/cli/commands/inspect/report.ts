@@ -9,7 +9,7 @@ import { isReport, reportPage } from '../../../report/html/page.ts';
 import { serveReport } from '../../../report/html/server.ts';
 import { allRuns, type RecordedRun } from '../../../runs/records/catalogue.ts';
 import { filesRead, type View, viewOfRun } from '../../../runs/view.ts';
-import { siteOfPipeline, siteOfRun } from '../../destination.ts';
+import { contextOfPipeline, contextOfRun } from '../../destination.ts';
 import { checkNoOverrides, type PipelineFlags } from '../../flags.ts';
 import { storeFor } from '../../load.ts';
 import { printJson, printLine } from '../../output.ts';
@@ -52,14 +52,14 @@ export async function report(source: string | undefined, flags: ReportFlags): Pr
   if (statIfPresent(path)?.isFile() && !flags.output && !isReport(path))
     throw new UserError(`${path} is there, and pipe did not write it. Give --output a file.`);
   const [view] = await viewsOf([source], flags);
-  const site = isPipeline(source, flags)
-    ? await siteOfPipeline(source, flags)
-    : await siteOfRun(view.store, view.run?.file ?? '');
+  const context = isPipeline(source, flags)
+    ? await contextOfPipeline(source, flags)
+    : await contextOfRun(view.store, view.run?.file ?? '');
   // The run may have read other files than its pipeline does now.
-  const read = [...filesRead(view).keys()].map((name) => resolve(site.project.folder, name));
-  await checkDestination(site, path, flags.output ?? 'report.html', read);
+  const read = [...filesRead(view).keys()].map((name) => resolve(context.project.folder, name));
+  await checkDestination(context, path, flags.output ?? 'report.html', read);
   const page = reportPage(view);
-  await writeUserFile(site, path, (staged) => writeFile(staged, page));
+  await writeUserFile(context, path, (staged) => writeFile(staged, page));
   if (flags.json) printJson({ ok: true, path });
   else printLine(`Wrote ${path} (${bytesText(Buffer.byteLength(page))}).`);
 }

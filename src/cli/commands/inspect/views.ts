@@ -1,7 +1,7 @@
 // What a word on the command line means: a pipeline as the store has it now, or a recorded run.
 
 import { statusOf } from '../../../api/run.ts';
-import { UserError } from '../../../common/errors.ts';
+import { suppress, UserError } from '../../../common/errors.ts';
 import { closest } from '../../../common/format.ts';
 import type { Store } from '../../../engine/store/store.ts';
 import { allRuns, didWork, findRun, type RecordedRun } from '../../../runs/records/catalogue.ts';
@@ -33,11 +33,7 @@ export function isPipeline(text: string | undefined, flags: PipelineFlags): text
   if (text === undefined) return false;
   if (/\.ya?ml$/.test(text)) return true;
   if (findRun(allRuns(storeFor(flags)), text)) return false;
-  try {
-    return !!findPipeline(text);
-  } catch {
-    return false;
-  }
+  return !!suppress(() => findPipeline(text));
 }
 
 /** With the run that gave just these results, if one is kept. */
