@@ -1,34 +1,34 @@
-// How a node type is written down, by pipe and by plugins alike. It needs only its options and `run`:
-// what it waits for, what its key is made of and what it promises all follow from the links among the options.
-// A built-in type replaces the parts that are particular to it.
+// `defineNode`, for pipe and for plugins alike. A plugin's node type gives only its options and `run`. What it waits for,
+// its key and its outline then follow from the links among the options. A built-in type makes its own key.
 import * as z from 'zod';
 import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { isPlainData } from '../common/identity.ts';
 import { findLinks, mapLinks, type NodeLink } from '../common/links.ts';
-import type { DataFacts } from '../data/columns.ts';
 import type { NodeType, Outline, PipelineNode, Plan, Step, StepRequest } from '../engine/node-type.ts';
-import type { LinkedDetails, NodeDefinition, Slot } from './definition.ts';
+import { type LinkedDetails, type NodeDefinition, reportsOf, type Slot } from './definition.ts';
 import { leakOf } from './shared/leaks.ts';
 import { checkEpochOptions, type EpochOptions, epochOptions, forEachEpoch } from './shared/series.ts';
-import { countsOf, dataRecord, definitionOf, MODEL_OUTPUTS } from './shared/upstream.ts';
+import { countsOf, dataFacts, declaredOutline, definitionOf, MODEL_OUTPUTS } from './shared/upstream.ts';
 
 export const NODE_PART = 'node type';
 
 type Planned<Keyed, Details> = ReturnType<StepRequest<Keyed, Details>['action']>;
-type Defaulted = 'offers' | 'runsIn' | 'plan';
+type StepOf = (link: NodeLink) => Step;
+type Defaulted = 'version' | 'offers' | 'runsIn' | 'plan';
 
-/** The definition of a type that makes its own key, in `action` or in `plan`. Its `run` gets the step as it was keyed. */
+/** The definition of a type that makes its own key, in `action` or in `plan`. Its `run` gets that action's options and inputs. */
 interface KeyedDefinition<Options, Keyed, Details>
   extends Omit<NodeType<Options, Keyed, Details>, Defaulted>,
     Partial<Pick<NodeType<Options, Keyed, Details>, Defaulted>> {
   /** The node's one step. It is called once every node that the options link to has a result. */
-  action?(node: PipelineNode<Options>, stepOf: (link: NodeLink) => Step, plan: Plan): Planned<Keyed, Details>;
+  action?(node: PipelineNode<Options>, stepOf: StepOf, plan: Plan): Planned<Keyed, Details>;
 }
 
 export type DefinedNode = NodeType & { readonly pipePart: string; readonly definition: { type: string } };
 
 type Options = Record<string, unknown>;
+type Node = PipelineNode<Options>;
 
 function checkDefinition(definition: NodeDefinition): void {
   const { type, options = {}, files = [], givesData, everyEpoch } = definition;
@@ -46,34 +46,24 @@ function checkDefinition(definition: NodeDefinition): void {
   if (taken) throw fault(`gets the option \`${taken}\` from \`everyEpoch\`. Remove or rename its own.`);
 }
 
-async function outlineOf(
-  definition: NodeDefinition,
-  node: PipelineNode<Options>,
-  plan: Plan,
-): Promise<Outline> {
-  const { reports = {}, files = [], givesModel, givesData, everyEpoch } = definition;
+async function outlineOf(definition: NodeDefinition, node: Node, plan: Plan): Promise<Outline> {
+  const { files, givesModel, givesData, everyEpoch } = definition;
   if (everyEpoch) await checkEpochOptions(node as PipelineNode<EpochOptions>, plan);
-  const reported = typeof reports === 'function' ? reports(node.options) : reports;
-  const metrics = mapValues(reported, (direction) => direction ?? undefined);
-  const outputs = files.map((file) => file.replace(/\.[^.]*$/, ''));
+  const { metrics, outputs } = declaredOutline(reportsOf(definition, node.options), files);
   if (givesModel) {
     const facts = await definitionOf(plan, node.options.model as NodeLink);
     return { metrics, outputs: [...outputs, ...MODEL_OUTPUTS], facts };
   }
   if (!givesData) return { metrics, outputs };
   // Only its result tells which splits it has.
-  const facts = (await dataRecord(plan, node.id))?.facts as DataFacts | undefined;
+  const facts = await dataFacts(plan, node);
   if (!facts) return {};
   const counts = mapValues(countsOf(facts), () => undefined);
   return { metrics: { ...counts, ...metrics }, outputs: Object.keys(facts.splits) };
 }
 
 /** By input: why one of the node's models may not be scored on that split. Only `run` knows which splits it reads. */
-async function leaksOf(
-  options: Options,
-  stepOf: (link: NodeLink) => Step,
-  plan: Plan,
-): Promise<Record<string, string>> {
+async function leaksOf(options: Options, stepOf: StepOf, plan: Plan): Promise<Record<string, string>> {
   const links = findLinks(options, 'node');
   const leaks: Record<string, string> = {};
   for (const { link: model } of links.filter((each) => each.link.expects === 'model')) {
@@ -90,12 +80,12 @@ async function leaksOf(
 /** The key has the options, with a slot in place of each link, and the content of all that they link to. */
 async function linkedAction(
   definition: NodeDefinition,
-  node: PipelineNode<Options>,
-  stepOf: (link: NodeLink) => Step,
+  node: Node,
+  stepOf: StepOf,
   plan: Plan,
 ): Promise<Awaited<Planned<Options, LinkedDetails>>> {
   const { givesModel, givesData, everyEpoch, seeded } = definition;
-  // These choose the steps and their inputs, so that a change to one reruns no epoch that has a result.
+  // These only choose which epochs and weights it runs on. They stay out of the key, so changing one reruns no epoch.
   const { every: _, fromUpdate: __, untrained: ___, useEma, ...own } = node.options;
   const options = everyEpoch ? own : node.options;
   const slots = mapLinks(options, (each, path): Slot => {
@@ -134,7 +124,6 @@ function keyedByLinks(definition: NodeDefinition): KeyedDefinition<Options, Opti
   const advice = `The options of ${type} must be plain data. Convert them in \`run\`, and not in their schema.`;
   return {
     type,
-    version: 1,
     description,
     seeded,
     offers: givesData ? 'data' : givesModel ? 'model' : 'metrics',
@@ -156,9 +145,8 @@ export function defineNode(
   definition: NodeDefinition | KeyedDefinition<unknown, unknown, unknown>,
 ): DefinedNode {
   const isKeyed = 'action' in definition || 'plan' in definition;
-  const { action, ...type }: KeyedDefinition<unknown, unknown, unknown> = isKeyed
-    ? (definition as KeyedDefinition<unknown, unknown, unknown>)
-    : keyedByLinks(definition as NodeDefinition);
+  const keyed = isKeyed ? definition : keyedByLinks(definition as NodeDefinition);
+  const { action, ...type } = keyed as KeyedDefinition<unknown, unknown, unknown>;
 
   const plan: NodeType['plan'] = async (node, planner) => {
     const links = findLinks(node.options, 'node').map((found) => found.link);
@@ -175,5 +163,5 @@ export function defineNode(
     return followed ? forEachEpoch(node as PipelineNode<EpochOptions>, planner, ask) : ask();
   };
 
-  return { offers: 'metrics', runsIn: 'compute', plan, ...type, pipePart: NODE_PART, definition };
+  return { version: 1, offers: 'metrics', runsIn: 'compute', plan, ...type, pipePart: NODE_PART, definition };
 }

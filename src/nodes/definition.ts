@@ -1,4 +1,4 @@
-// What a node type's author writes, and what its `run` gets and gives. All but the last two types are promised to plugins.
+// What a node type's author writes, and what its `run` gets and gives. All that comes before `reportsOf` is public API.
 import type * as z from 'zod';
 import { nodeLink, pathLink } from '../common/links.ts';
 import type { Random } from '../common/random.ts';
@@ -62,6 +62,10 @@ export interface NodeDefinition<Shape extends z.ZodRawShape = z.ZodRawShape> {
     /** Shows a bar, and throws if the run is being stopped. */
     progress(done: number, total: number): void;
   }): NodeResult | Promise<NodeResult>;
+}
+
+export function reportsOf({ reports = {} }: NodeDefinition, options: Record<string, unknown>): Reports {
+  return typeof reports === 'function' ? reports(options) : reports;
 }
 
 /** What stands for a link in a key: where its content is found among the step's inputs. */

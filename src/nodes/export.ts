@@ -2,7 +2,7 @@ import { extname, join } from 'node:path';
 import * as z from 'zod';
 import { UserError } from '../common/errors.ts';
 import { nodeLink, type PathLink, pathLink } from '../common/links.ts';
-import { complain, count, oneOrMany } from '../common/schema.ts';
+import { count, oneOrMany } from '../common/schema.ts';
 import { statIfPresent } from '../common/walk.ts';
 import type { RunningStep } from '../engine/running-step.ts';
 import type { Output } from '../engine/store/records.ts';
@@ -13,6 +13,7 @@ import { encodeDefinition, portSchema } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { encodeSafetensors } from '../tensors/safetensors.ts';
 import { defineNode } from './define.ts';
+import { type Problems, withRules } from './shared/rules.ts';
 import { readNetwork, readTensors, runtimeFor } from './shared/running.ts';
 import { checkHasEma, definitionOf, modelInputs } from './shared/upstream.ts';
 
@@ -53,12 +54,12 @@ export function formatOf({ format, to }: { format?: Format; to?: Target }): Form
 /** Endings that name a file which pipe cannot write, and are surely not meant as a folder. */
 const OTHER_FORMATS = /\.(pt|pth|bin|ckpt|h5|json|npz|tflite)$/i;
 
-function checkFormat(options: Options, context: z.RefinementCtx): void {
+function checkFormat(options: Options, { atValue, atKey }: Problems): void {
   const format = formatOf(options);
   if ((formatNamedBy(options.to) ?? format) !== format || OTHER_FORMATS.test(options.to?.text ?? ''))
-    complain(context, `must end in .${format}, or be a folder.`, ['to']);
+    atValue(['to'], `must end in .${format}, or be a folder.`);
   for (const option of format === 'onnx' ? (['layout'] as const) : (['inputs', 'length'] as const)) {
-    if (options[option]) complain(context, `does not apply to ${format}. Remove it.`, [option], true);
+    if (options[option]) atKey([option], `does not apply to ${format}. Remove it.`);
   }
 }
 
@@ -101,12 +102,11 @@ async function convert(step: RunningStep<Exporting>): Promise<Record<string, Out
 
 export const exportModel = defineNode<Options, Exporting>({
   type: 'export',
-  version: 1,
   description:
     'Writes a model for other programs, with its preprocessing and classes beside it. The outputs are `weights` and `definition`, or for ONNX `model` and `description`. Reports `bytes`.',
   offers: 'files',
   sharesFolder: true,
-  options: shape.superRefine(checkFormat, { when: ({ issues }) => issues.length === 0 }),
+  options: withRules(shape, checkFormat),
 
   async outline({ options }, plan) {
     const isOnnx = formatOf(options) === 'onnx';

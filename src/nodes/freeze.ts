@@ -31,7 +31,6 @@ function checkRules(given: FreezeOptions, definition: Definition): void {
 // The step stores nothing. Each epoch keys on the weights that these rules leave trainable in it, and not on the rules.
 export const freeze = defineNode<FreezeOptions, unknown>({
   type: 'freeze',
-  version: 1,
   description: 'Says which weights train in which epoch. A trainEpoch node names it under `freeze`.',
   offers: 'freeze',
   runsIn: 'engine',
@@ -40,12 +39,9 @@ export const freeze = defineNode<FreezeOptions, unknown>({
 
   async outline(node, plan) {
     const definitions = (await possibleDefinitions(plan, node.options.model.id)) ?? [];
-    const outcomes = await Promise.allSettled(
-      definitions.map(async (each) => checkRules(node.options, each)),
-    );
     // Rules that fit some of a sweep's models are right if one of those wins, and are checked again then.
-    if (outcomes[0]?.status === 'rejected' && outcomes.every(({ status }) => status === 'rejected'))
-      throw outcomes[0].reason;
+    const checks = definitions.map(async (each) => checkRules(node.options, each));
+    if (checks.length > 0) await Promise.any(checks).catch(() => checks[0]);
     return { metrics: {}, outputs: [] };
   },
 

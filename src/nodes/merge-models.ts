@@ -4,14 +4,15 @@ import { UserError, within } from '../common/errors.ts';
 import { counted } from '../common/format.ts';
 import { isPlainObject, sameValue } from '../common/identity.ts';
 import { metricLink, nodeLink } from '../common/links.ts';
-import { complain, count, direction } from '../common/schema.ts';
+import { count } from '../common/schema.ts';
 import type { Plan, Step } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { countForKey, parameterCount } from '../models/weights.ts';
 import { floats } from '../tensors/arrays.ts';
 import { defineNode } from './define.ts';
-import { checkRanking, epochsOf, scoredOutput } from './shared/ranking.ts';
+import { checkRanking, epochsOf, modeOption } from './shared/ranking.ts';
+import { type Problems, withRules } from './shared/rules.ts';
 import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
 import { checkHasEma, definitionOf, modelOutline } from './shared/upstream.ts';
 
@@ -28,31 +29,21 @@ const shape = z.strictObject({
   metric: metricLink()
     .optional()
     .describe('The metric that `best` ranks the epochs by, such as `valid.accuracy`.'),
-  mode: direction
-    .optional()
-    .describe('Whether a higher or a lower `metric` is better. pipe knows this for its own metrics.'),
+  mode: modeOption,
   useEma: z.boolean().default(false).describe('Merges the moving averages of the weights.'),
 });
 
 type Options = z.output<typeof shape>;
 
-function checkForm(
-  { models, lambda, model, last, best, metric, mode }: Options,
-  context: z.RefinementCtx,
-): void {
-  if (!models === !model) complain(context, 'Give either `models`, or `model` with `last` or `best`.');
+function checkForm(options: Options, { atValue, atKey }: Problems): void {
+  const { models, lambda, model, last, best, metric, mode } = options;
+  if (!models === !model) atValue([], 'Give either `models`, or `model` with `last` or `best`.');
   else if (lambda !== undefined && models?.length !== 2)
-    complain(context, 'goes with exactly two `models`.', ['lambda']);
+    atValue(['lambda'], 'goes with exactly two `models`.');
   else if (models && (last || best || metric || mode))
-    complain(
-      context,
-      '`last`, `best`, `metric` and `mode` go with `model`, not with `models`.',
-      ['models'],
-      true,
-    );
-  else if (model && !last === !best) complain(context, 'Give either `last` or `best`.');
-  else if (!best !== !metric)
-    complain(context, '`best` and `metric` go together.', [best ? 'best' : 'metric'], true);
+    atKey(['models'], '`last`, `best`, `metric` and `mode` go with `model`, not with `models`.');
+  else if (model && !last === !best) atValue([], 'Give either `last` or `best`.');
+  else if (!best !== !metric) atKey([best ? 'best' : 'metric'], '`best` and `metric` go together.');
 }
 
 /** Options of an architecture that do not change what a trained model computes. */
@@ -94,37 +85,32 @@ function checkAlike([first, ...others]: readonly Definition[]): void {
   }
 }
 
-async function sourcesOf(given: Options, plan: Plan): Promise<{ needs: Step[]; chosen(): Promise<Step[]> }> {
+const countOption = ({ best }: Options): string => (best ? 'best' : 'last');
+
+/** The steps to wait for, their output that is merged, and which of them are merged, once all have results. */
+async function sourcesOf(given: Options, plan: Plan) {
   if (!given.model) {
     const steps = await Promise.all((given.models ?? []).map((link) => plan.result(link)));
-    return { needs: steps, chosen: async () => steps };
+    return { needs: steps, output: 'weights', chosen: async () => steps };
   }
-  const { needs, best } = await epochsOf({ ...given, model: given.model }, plan);
-  const wanted = given.best ?? given.last ?? 0;
-  return {
-    needs,
-    async chosen() {
-      const all = await best();
-      if (all.length < wanted)
-        throw new UserError(`There are only ${counted(all.length, 'epoch')} to average.`, [
-          given.best ? 'best' : 'last',
-        ]);
-      return all
-        .slice(0, wanted)
-        .sort((a, b) => a.epoch - b.epoch)
-        .map(({ step }) => step);
-    },
-  };
+  const { needs, output, best } = await epochsOf({ ...given, model: given.model }, plan);
+  async function chosen(): Promise<Step[]> {
+    const [all, wanted] = [await best(), given.best ?? given.last ?? 0];
+    if (all.length < wanted)
+      throw new UserError(`There are only ${counted(all.length, 'epoch')} to average.`, [countOption(given)]);
+    const inOrder = all.slice(0, wanted).sort((a, b) => a.epoch - b.epoch);
+    return inOrder.map(({ step }) => step);
+  }
+  return { needs, output, chosen };
 }
 
 export const mergeModels = defineNode<Options, { shares: number[]; parameters?: number }>({
   type: 'mergeModels',
-  version: 1,
   description:
     "Blends several models' weights. The definition is the first one's. Reports `parameters` and `bytes`.",
   offers: 'model',
   runsIn: 'worker',
-  options: shape.superRefine(checkForm, { when: ({ issues }) => issues.length === 0 }),
+  options: withRules(shape, checkForm),
 
   async outline({ options: given }, plan) {
     const links = given.model ? [given.model] : (given.models ?? []);
@@ -132,9 +118,7 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
     const series = plan.node(links[0].id);
     const epochs = series.type.epochs?.(series.options) ?? Number.POSITIVE_INFINITY;
     if ((given.best ?? given.last ?? 0) > epochs)
-      throw new UserError(`${series.name} has only ${counted(epochs, 'epoch')}.`, [
-        given.best ? 'best' : 'last',
-      ]);
+      throw new UserError(`${series.name} has only ${counted(epochs, 'epoch')}.`, [countOption(given)]);
     for (const link of given.useEma ? links : []) await checkHasEma(plan, link);
     const definitions = await Promise.all(links.map((link) => definitionOf(plan, link)));
     if (definitions.every(Boolean))
@@ -143,29 +127,21 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
   },
 
   async plan({ options: given }, planner) {
-    const { needs, chosen } = await sourcesOf(given, planner);
-    const output = given.useEma
-      ? 'ema'
-      : given.model
-        ? scoredOutput({ ...given, model: given.model }, planner)
-        : 'weights';
+    const { needs, output, chosen } = await sourcesOf(given, planner);
+    const { lambda, useEma } = given;
     return planner.step({
       needs,
       async action() {
         const steps = await chosen();
         const inputs = steps.flatMap((step, index) => [
-          [`weights${index}`, { step, output }],
+          [`weights${index}`, { step, output: useEma ? 'ema' : output }],
           [`definition${index}`, { step, output: 'definition' }],
         ]);
         const definition = await definitionOf(planner, steps[0].node, steps[0]);
+        const parameters = definition && countForKey(networkOf(definition).weights);
+        const shares = lambda === undefined ? steps.map(() => 1 / steps.length) : [lambda, 1 - lambda];
         return {
-          options: {
-            parameters: definition && countForKey(networkOf(definition).weights),
-            shares:
-              given.lambda === undefined
-                ? steps.map(() => 1 / steps.length)
-                : [given.lambda, 1 - given.lambda],
-          },
+          options: { parameters, shares },
           inputs: Object.fromEntries(inputs),
           explain: ({ inNode }) => inNode('lambda', 'models', 'last', 'best'),
         };
@@ -181,22 +157,15 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
     const first = readTensors(step, 'weights0');
     const totals = mapValues(first, ({ values }) => new Float64Array(values.length));
     for (const [index, share] of shares.entries()) {
-      for (const [name, { values }] of Object.entries(
-        index === 0 ? first : readTensors(step, `weights${index}`),
-      )) {
+      const weights = index === 0 ? first : readTensors(step, `weights${index}`);
+      for (const [name, { values }] of Object.entries(weights)) {
         const total = totals[name];
         for (let at = 0; at < total.length; at++) total[at] += share * values[at];
       }
     }
-    const outputs = await step.write(
-      modelFiles(
-        mapValues(first, ({ shape: size }, name) => floats(size, totals[name])),
-        networks[0].definition,
-      ),
-    );
-    return {
-      outputs,
-      metrics: { parameters: parameterCount(networks[0].weights), bytes: outputs.weights.size },
-    };
+    const merged = mapValues(first, ({ shape: size }, name) => floats(size, totals[name]));
+    const [{ definition, weights: specs }] = networks;
+    const outputs = await step.write(modelFiles(merged, definition));
+    return { outputs, metrics: { parameters: parameterCount(specs), bytes: outputs.weights.size } };
   },
 });

@@ -37,7 +37,6 @@ function quantized(
 
 export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed: number }>({
   type: 'quantize',
-  version: 1,
   description:
     'Stores weights in fewer bytes. Reports `bytes`, the size of the file, and `compression`, relative to float32.',
   offers: 'model',

@@ -32,11 +32,10 @@ const options = z
 
 type Node = PipelineNode<z.output<typeof options>>;
 
-async function directionOfExpression(
-  expression: Expression,
-  { options: { mode } }: Node,
-  plan: Plan,
-): Promise<Direction> {
+const expressionOf = ({ options }: Node): Expression => parseExpression(options.metric.text);
+
+async function directionOf(node: Node, plan: Plan): Promise<Direction> {
+  const [expression, { mode }] = [expressionOf(node), node.options];
   const inner =
     expression.kind === 'reduce' && expression.operator !== 'std' ? expression.operands[0] : expression;
   if (inner.kind === 'metric') {
@@ -53,14 +52,13 @@ async function directionOfExpression(
 function scoreOf(
   candidate: PipelineNode,
   node: Node,
-  expression: Expression,
   plan: Plan,
-  steps?: Map<string, Step[]>,
+  steps = new Map<string, Step[]>(),
 ): number | null {
   const fixed = filterEntries(candidate.matrix, (_, axis) => !(axis in node.matrix));
   const problems: string[] = [];
-  const scope = metricScope(plan.pipeline, steps ?? new Map(), (problem) => problems.push(problem));
-  const rows = evaluate(expression, { ...scope, fixed }).filter(({ matrix }) =>
+  const scope = metricScope(plan.pipeline, steps, (problem) => problems.push(problem));
+  const rows = evaluate(expressionOf(node), { ...scope, fixed }).filter(({ matrix }) =>
     agree(matrix, candidate.matrix),
   );
   if (problems.length > 0) throw new UserError(problems[0], ['metric']);
@@ -92,18 +90,14 @@ function scoredOutputOf(winner: PipelineNode, scorer?: PipelineNode): string {
 }
 
 function numericAxes({ matrix }: PipelineNode, node: Node): Record<string, number> {
-  return filterEntries(
-    matrix,
-    (value, axis) => typeof value === 'number' && !(axis in node.matrix),
-  ) as Record<string, number>;
+  const numeric = filterEntries(matrix, (value, axis) => typeof value === 'number' && !(axis in node.matrix));
+  return numeric as Record<string, number>;
 }
 
-export const select = defineNode<
-  Node['options'],
-  { metrics: Record<string, number>; winner: Record<string, unknown> }
->({
+type Winner = { metrics: Record<string, number>; winner: Record<string, unknown> };
+
+export const select = defineNode<Node['options'], Winner>({
   type: 'select',
-  version: 1,
   description:
     "Picks the best copy of a swept model. Reports the winner's metrics, its `score`, and its value on each numeric axis.",
   offers: 'model',
@@ -112,14 +106,12 @@ export const select = defineNode<
   options,
 
   async outline(node, plan) {
-    const expression = parseExpression(node.options.metric.text);
-    await withinAsync(
-      ['metric'],
-      checkMetrics(plan, expression, (id) => !!plan.node(id)),
-    );
-    await withinAsync(['metric'], directionOfExpression(expression, node, plan));
+    const expression = expressionOf(node);
+    const isRun = (id: string): boolean => !!plan.node(id);
+    await withinAsync(['metric'], checkMetrics(plan, expression, isRun));
+    await withinAsync(['metric'], directionOf(node, plan));
     const candidates = candidatesOf(node, plan);
-    for (const candidate of candidates) scoreOf(candidate, node, expression, plan);
+    for (const candidate of candidates) scoreOf(candidate, node, plan);
     const [first, ...others] = await Promise.all(
       candidates.map((candidate) => definitionOf(plan, candidate)),
     );
@@ -135,14 +127,13 @@ export const select = defineNode<
   },
 
   async plan(node, planner) {
-    const expression = parseExpression(node.options.metric.text);
+    const expression = expressionOf(node);
     const candidates = candidatesOf(node, planner);
     const models = await Promise.all(
       candidates.map(({ id }) => planner.result({ id, epoch: node.options.model.epoch })),
     );
-    const read = (
-      await Promise.all(upstreamOf(planner.pipeline.graph, node.id).map((id) => planner.steps(id)))
-    ).flat();
+    const upstream = upstreamOf(planner.pipeline.graph, node.id);
+    const read = (await Promise.all(upstream.map(planner.steps))).flat();
     return planner.step({
       needs: read,
       async action() {
@@ -150,9 +141,9 @@ export const select = defineNode<
         const scored = candidates.map((copy, index) => ({
           copy,
           model: models[index],
-          value: scoreOf(copy, node, expression, planner, steps) ?? Number.NaN,
+          value: scoreOf(copy, node, planner, steps) ?? Number.NaN,
         }));
-        const [winner] = ranked(scored, await directionOfExpression(expression, node, planner));
+        const [winner] = ranked(scored, await directionOf(node, planner));
         if (!winner) throw new UserError('This is NaN for every copy, so none is the best.', ['metric']);
         const scorings = steps.get(scorerOf(winner.copy, expression, planner)?.id ?? '') ?? [];
         const [first] = nodesRead(expression, planner.pipeline.copies);
@@ -169,10 +160,9 @@ export const select = defineNode<
           options: { metrics, winner: winner.copy.matrix },
           inputs: modelInputs(winner.model, scoredOutputOf(winner.copy, scorer?.node)),
           kept: true,
-          explain: ({ name }) =>
-            name === 'winner'
-              ? [note(`the winner is now ${winner.copy.id}`)]
-              : [note("the winner's metrics changed")],
+          explain: ({ name }) => [
+            note(name === 'winner' ? `the winner is now ${winner.copy.id}` : "the winner's metrics changed"),
+          ],
         };
       },
     });

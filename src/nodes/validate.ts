@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { range } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
-import { check, count, type Direction, oneOrMany, sentenceOf } from '../common/schema.ts';
+import { check, count, oneOrMany, sentenceOf } from '../common/schema.ts';
 import { type Column, type DataFacts, describeColumn, type TextColumn } from '../data/columns.ts';
 import { tokenReader } from '../data/modalities/texts.ts';
 import type { Split } from '../data/splits/split.ts';
@@ -16,18 +16,21 @@ import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
 import { batchReporter, withModel } from './shared/running.ts';
 import {
-  epochOptions,
+  checkEvaluation,
   evaluateSeries,
-  prefixed,
+  evaluationAction,
+  joinOutlines,
   prefixedSplits,
+  type Scores,
   seriesOptions,
-  subjectOf,
+  storeScores,
+  useEma,
 } from './shared/series.ts';
-import { checkFits, definitionOf, modelInputs, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
+import { checkFits, definitionOf, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
 
 const options = z.strictObject({
   ...seriesOptions,
-  useEma: epochOptions.useEma,
+  useEma,
   head: z.string().optional().describe("Which of the model's `heads` to score."),
   loss: losses.schema.optional().describe('Default: the loss that the model was trained with.'),
   metrics: oneOrMany(metrics.schema)
@@ -46,7 +49,7 @@ const options = z.strictObject({
 type Options = z.output<typeof options>;
 type Scoring = Omit<Validation, 'decode'> & Pick<Options, 'decode'>;
 
-const ALWAYS: Partial<Record<Column['kind'], string[]>> = {
+const DEFAULT_METRICS: Partial<Record<Column['kind'], string[]>> = {
   classes: ['accuracy'],
   text: ['accuracy', 'perplexity'],
 };
@@ -55,22 +58,16 @@ function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Cho
   const names = new Set<string>();
   for (const [index, choice] of wanted.entries()) {
     const { takes, reports, files = [] } = metrics.create(choice);
-    if (!targets || !takes.includes(targets.kind)) {
-      throw new UserError(
-        `${choice.type} cannot be computed when the targets are ${describeColumn(targets)}.`,
-        ['metrics', index],
-      );
-    }
+    const fault = (problem: string): UserError => new UserError(problem, ['metrics', index]);
+    if (!targets || !takes.includes(targets.kind))
+      throw fault(`${choice.type} cannot be computed when the targets are ${describeColumn(targets)}.`);
     for (const name of [...Object.keys(reports), ...files]) {
       if (names.has(name))
-        throw new UserError(`Two metrics would both be called ${name}. Put one in a node of its own.`, [
-          'metrics',
-          index,
-        ]);
+        throw fault(`Two metrics would both be called ${name}. Put one in a node of its own.`);
       names.add(name);
     }
   }
-  const always = ((targets && ALWAYS[targets.kind]) ?? []).filter((name) => !names.has(name));
+  const always = ((targets && DEFAULT_METRICS[targets.kind]) ?? []).filter((name) => !names.has(name));
   return [...always.map(metrics.choose), ...wanted.map((choice) => versioned(choice, targets as Column))];
 }
 
@@ -102,7 +99,7 @@ function storedLoss(loss: Choice): Choice {
   );
 }
 
-function settle(given: Options, definition: Definition, facts: DataFacts): Scoring {
+function scoringOf(given: Options, definition: Definition, facts: DataFacts): Scoring {
   const network = networkOf(definition);
   const name = outputNamed(network, given.head);
   const output = network.outputs[name];
@@ -128,15 +125,8 @@ function settle(given: Options, definition: Definition, facts: DataFacts): Scori
       'decode',
     ]);
   const decode = decodes ? searchFor(given, facts, columns.targets) : undefined;
-  return {
-    output: name,
-    loss,
-    contrast,
-    metrics: chosen,
-    decode,
-    batchSize: given.batchSize,
-    maxBatches: given.maxBatches,
-  };
+  const { batchSize, maxBatches } = given;
+  return { output: name, loss, contrast, metrics: chosen, decode, batchSize, maxBatches };
 }
 
 /** The input `dataN` is the split whose metrics' names start with `prefixes[N]`. */
@@ -144,25 +134,18 @@ type Validating = Scoring & { prefixes: string[] };
 
 export const validate = defineNode<Options, Validating>({
   type: 'validate',
-  version: 1,
   description: 'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`.',
   options,
 
   async outline(node, plan) {
-    const { definition, facts } = await subjectOf(node, plan);
-    if (!definition || !facts) return undefined;
-    const chosen = settle(node.options, definition, facts).metrics.map(metrics.create);
-    const reported: Record<string, Direction> = Object.assign(
-      { loss: 'min' },
-      ...chosen.map(({ reports }) => reports),
-    );
-    const prefixes = prefixedSplits(node.options).map(([, prefix]) => prefix);
-    return {
-      metrics: Object.assign({}, ...prefixes.map((prefix) => prefixed(prefix, reported))),
-      outputs: prefixes.flatMap((prefix) =>
-        chosen.flatMap(({ files = [] }) => files.map((file) => prefix + file)),
-      ),
+    const known = await checkEvaluation(node, plan);
+    if (!known) return undefined;
+    const chosen = scoringOf(node.options, ...known).metrics.map(metrics.create);
+    const outline = {
+      metrics: Object.assign({ loss: 'min' }, ...chosen.map(({ reports }) => reports)),
+      outputs: chosen.flatMap(({ files = [] }) => files),
     };
+    return joinOutlines(prefixedSplits(node.options).map(([, prefix]) => [prefix, outline]));
   },
 
   plan: (node, planner) =>
@@ -171,19 +154,9 @@ export const validate = defineNode<Options, Validating>({
       const trained = epoch === 0 ? await planner.epoch(node.options.model.id, 1) : model;
       const definition = await definitionOf(planner, node.options.model, trained);
       if (!definition) return undefined;
-      const splits = prefixedSplits(node.options);
-      const dataInputs = splits.map(([split], index) => [`data${index}`, { step: data, output: split }]);
-      return {
-        options: {
-          ...settle(node.options, definition, data.record?.facts as DataFacts),
-          prefixes: splits.map(([, prefix]) => prefix),
-        },
-        inputs: {
-          ...modelInputs(model, node.options.useEma && epoch !== 0 ? 'ema' : 'weights'),
-          ...Object.fromEntries(dataInputs),
-        },
-        explain: ({ name, inNode }) => (name === 'prefixes' ? inNode('split') : undefined),
-      };
+      const scoring = scoringOf(node.options, definition, data.record?.facts as DataFacts);
+      const splits = prefixedSplits(node.options).map(([name]) => name);
+      return evaluationAction(node.options, { model, data, epoch }, splits, scoring);
     }),
 
   run: (step) =>
@@ -197,12 +170,12 @@ export const validate = defineNode<Options, Validating>({
         ...step.options,
         decode: decode && { ...decode, maxLength: decode.maxLength ?? measured() },
       };
-      const all = { metrics: {}, files: {} };
-      for (const [index, prefix] of prefixes.entries()) {
-        const found = await validateSplit(session, network, splits[index], scoring, batchReporter(step));
-        Object.assign(all.metrics, prefixed(prefix, found.metrics));
-        Object.assign(all.files, prefixed(prefix, found.files));
-      }
-      return { metrics: all.metrics, outputs: await step.write(all.files) };
+      const scores: Scores = [];
+      for (const [index, split] of splits.entries())
+        scores.push([
+          prefixes[index],
+          await validateSplit(session, network, split, scoring, batchReporter(step)),
+        ]);
+      return storeScores(step, scores);
     }),
 });

@@ -2,15 +2,20 @@
 // what a run with nothing to do loads anyway.
 import { below, normal, shuffled } from '../common/random.ts';
 import type { Registry } from '../common/registry.ts';
-import {
-  type Architecture,
-  constantInit,
-  normalInit,
-  architectures as registry,
-  uniformInit,
-} from '../models/blueprint.ts';
+import { augmentations } from '../data/augmentation/index.ts';
+import { frameSamplers } from '../data/batching/frames.ts';
+import { readers } from '../data/formats/index.ts';
+import { evaluators } from '../evaluation/evaluators/index.ts';
+import { metrics } from '../evaluation/metrics/index.ts';
+import { architectures as registry } from '../models/architectures/index.ts';
+import { type Architecture, constantInit, normalInit, uniformInit } from '../models/blueprint.ts';
+import { layers } from '../models/layers/index.ts';
 import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/layers/modules.ts';
+import { losses } from '../training/losses/index.ts';
 import { huber, softplus, sumOfMeans } from '../training/losses/loss.ts';
+import { optimizers } from '../training/optimizers/index.ts';
+import { schedules } from '../training/schedules/index.ts';
+import { definer } from './define.ts';
 
 export { UserError } from '../common/errors.ts';
 export type { Random } from '../common/random.ts';
@@ -19,18 +24,17 @@ export { png } from '../data/formats/png.ts';
 export type { Video } from '../evaluation/evaluators/evaluator.ts';
 export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
 export { floats, ints, type NdArray, type NdArrays, rowOf, takeRows } from '../tensors/arrays.ts';
-export {
-  defineArchitecture,
-  defineAugmentation,
-  defineEvaluator,
-  defineFrameSampler,
-  defineLayer,
-  defineLoss,
-  defineMetric,
-  defineOptimizer,
-  defineReader,
-  defineSchedule,
-} from './define.ts';
+
+export const defineArchitecture = definer(registry);
+export const defineLayer = definer(layers);
+export const defineLoss = definer(losses);
+export const defineOptimizer = definer(optimizers);
+export const defineSchedule = definer(schedules);
+export const defineReader = definer(readers);
+export const defineAugmentation = definer(augmentations);
+export const defineMetric = definer(metrics);
+export const defineEvaluator = definer(evaluators);
+export const defineFrameSampler = definer(frameSamplers);
 
 /** The pieces of the built-in architectures. Each declares its weights, and gives the function that applies them. */
 export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };

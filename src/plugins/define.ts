@@ -1,20 +1,6 @@
 // How a plugin describes its components. Describing registers nothing: pipe takes what the plugin's file exports.
 import type * as z from 'zod';
 import type { Component, Registry } from '../common/registry.ts';
-import { type Augmentation, augmentations } from '../data/augmentation/index.ts';
-import { type FrameSampler, frameSamplers } from '../data/batching/frames.ts';
-import { readers } from '../data/formats/index.ts';
-import type { Reader } from '../data/formats/reader.ts';
-import { type Evaluator, evaluators } from '../evaluation/evaluators/index.ts';
-import { metrics } from '../evaluation/metrics/index.ts';
-import type { Metric } from '../evaluation/metrics/metric.ts';
-import { architectures } from '../models/architectures/index.ts';
-import type { Architecture } from '../models/blueprint.ts';
-import { type Layer, layers } from '../models/layers/index.ts';
-import { type Loss, losses } from '../training/losses/index.ts';
-import { type Optimizer, optimizers } from '../training/optimizers/index.ts';
-import { schedules } from '../training/schedules/index.ts';
-import type { Schedule } from '../training/schedules/schedule.ts';
 import type { PipelineEvent, RunReport } from './run-report.ts';
 
 export interface ComponentDefinition<Shape extends z.ZodRawShape, Implementation> {
@@ -35,27 +21,16 @@ export interface Part {
   readonly definition: { type: string };
 }
 
-type Definer<Implementation> = <Shape extends z.ZodRawShape = Record<never, never>>(
+export type Definer<Implementation> = <Shape extends z.ZodRawShape = Record<never, never>>(
   definition: ComponentDefinition<Shape, Implementation>,
 ) => Part;
 
 const registries = new Map<string, Registry<unknown>>();
 
-function definer<Implementation>(registry: Registry<Implementation>): Definer<Implementation> {
+export function definer<Implementation>(registry: Registry<Implementation>): Definer<Implementation> {
   registries.set(registry.kind, registry);
   return (definition) => ({ pipePart: registry.kind, definition });
 }
-
-export const defineArchitecture: Definer<Architecture> = definer(architectures);
-export const defineLayer: Definer<Layer> = definer(layers);
-export const defineLoss: Definer<Loss> = definer(losses);
-export const defineOptimizer: Definer<Optimizer> = definer(optimizers);
-export const defineSchedule: Definer<Schedule> = definer(schedules);
-export const defineReader: Definer<Reader> = definer(readers);
-export const defineAugmentation: Definer<Augmentation> = definer(augmentations);
-export const defineMetric: Definer<Metric> = definer(metrics);
-export const defineEvaluator: Definer<Evaluator> = definer(evaluators);
-export const defineFrameSampler: Definer<FrameSampler> = definer(frameSamplers);
 
 /** For a plugin that ships with pipe. Keys hold `version`, where those of a user's plugin hold a hash of its code. */
 export function addBuiltIn({ pipePart: kind, definition }: Part, version: number): void {

@@ -25,6 +25,8 @@ interface Plugin {
   components: AddedComponent[];
   nodes: NodeType[];
   listeners: Part['definition'][];
+  /** Of its components and node types, such as `loss "focal"`. */
+  names: string[];
 }
 
 const NODE_FIELDS = [
@@ -72,27 +74,32 @@ function checkPart({ pipePart: kind, definition }: Part, file: string): void {
   }
 }
 
-/** From its first use on, the steps of this process depend on what the plugin reads. */
-function entering<Given, Result>(watched: Watched, call: (given: Given) => Result): (given: Given) => Result {
+/** Wraps a component's function. From its first call on, this process checks that what the plugin read is unchanged. */
+function checkedOnUse<Given, Result>(
+  watched: Watched,
+  call: (given: Given) => Result,
+): (given: Given) => Result {
   return (given) => {
     enter(watched);
     return call(given);
   };
 }
 
-/** Given a bundle, its script is to read just what it did where it was hashed. */
+/** A bundle was hashed in another process, and must read here just what it read there. */
 function readPlugin(script: Script | Bundle): Plugin {
   const hashed = 'reads' in script ? script : undefined;
   const { value: parts, watched } = load(script, hashed?.reads, () => exportedParts(script));
   const { reads, refusal } = watched;
   const bundle = hashed ?? { ...script, reads, version: versionWith(script.codeVersion, reads) };
   // Nothing that a listener does is cached.
-  if (refusal && !hashed && parts.some((part) => part.pipePart !== LISTENER_PART)) throw refusal;
+  const cached = parts.filter((part) => part.pipePart !== LISTENER_PART);
+  if (refusal && !hashed && cached.length > 0) throw refusal;
   if (parts.length === 0)
     throw new UserError(
       `${bundle.name} exports no component. Write, for one: export const focal = defineLoss({…})`,
     );
-  const plugin: Plugin = { bundle, components: [], nodes: [], listeners: [] };
+  const names = cached.map(({ pipePart: kind, definition }) => `${kind} "${definition.type}"`);
+  const plugin: Plugin = { bundle, names, components: [], nodes: [], listeners: [] };
   const { version } = bundle;
   for (const part of parts) {
     checkPart(part, bundle.name);
@@ -100,11 +107,13 @@ function readPlugin(script: Script | Bundle): Plugin {
     if (part.pipePart === LISTENER_PART) plugin.listeners.push(part.definition);
     else if (part.pipePart === NODE_PART) {
       const type = part as DefinedNode;
-      const run = entering(watched, (step: RunningStep) => type.run({ ...step, checkRead } as LinkedStep));
+      const run = checkedOnUse(watched, (step: RunningStep) =>
+        type.run({ ...step, checkRead } as LinkedStep),
+      );
       plugin.nodes.push({ ...type, version, description: type.description || defaults.description, run });
     } else {
       const definition = part.definition as ComponentDefinition<Record<string, never>, unknown>;
-      const create = entering(watched, (options: Record<string, never>) =>
+      const create = checkedOnUse(watched, (options: Record<string, never>) =>
         definition.create(reveal(options)),
       );
       const component = { ...defaults, ...definition, create, version };
@@ -136,30 +145,21 @@ export function bundlePlugin(path: string, name: string): Bundle {
   return findOrRead(scriptOf(path, name), ({ reads }) => !reads.some(hasChanged)).bundle;
 }
 
-/** Gives the node types, with the plugins' own. A plugin's component hides a built-in one of its name, so that it goes on
- * being meant when a later pipe gains such a one. */
+/** Gives the node types, with the plugins' own. These hide built-in ones, so a later pipe cannot take a plugin's name away. */
 export function usePlugins(bundles: readonly Bundle[], builtIn: NodeTypes): NodeTypes {
+  const plugins = bundles.map(pluginOf);
   const owners = new Map<string, string>();
-
-  const plugins = bundles.map((bundle) => {
-    const plugin = pluginOf(bundle);
-    const names = [
-      ...plugin.components.map(({ kind, component }) => `${kind} "${component.type}"`),
-      ...plugin.nodes.map(({ type }) => `${NODE_PART} "${type}"`),
-    ];
+  for (const { bundle, names } of plugins) {
     for (const name of names) {
       const owner = owners.get(name);
       if (owner)
         throw new UserError(`The ${name} is defined in ${owner}, and again in ${bundle.name}. Rename one.`);
       owners.set(name, bundle.name);
     }
-    return plugin;
-  });
+  }
   useComponents(plugins.flatMap(({ components }) => components));
-  return {
-    ...builtIn,
-    ...Object.fromEntries(plugins.flatMap(({ nodes }) => nodes).map((node) => [node.type, node])),
-  };
+  const nodes = plugins.flatMap((plugin) => plugin.nodes);
+  return { ...builtIn, ...Object.fromEntries(nodes.map((node) => [node.type, node])) };
 }
 
 /** For a pipeline's `plugins`. What is wrong with one of them is told at the place that lists it. */
@@ -175,8 +175,6 @@ export function loadPlugins(files: readonly PluginFile[], builtIn: NodeTypes): P
   }
   const listeners = bundles.flatMap((bundle) => pluginOf(bundle).listeners);
   // A worker has no use for a file that holds only listeners.
-  const code = bundles.filter(
-    (bundle) => pluginOf(bundle).components.length + pluginOf(bundle).nodes.length > 0,
-  );
+  const code = bundles.filter((bundle) => pluginOf(bundle).names.length > 0);
   return { code, listeners, use: () => usePlugins(bundles, builtIn) };
 }

@@ -21,11 +21,12 @@ export interface Package {
 
 type DependencyField = 'dependencies' | 'devDependencies' | 'peerDependencies' | 'optionalDependencies';
 type Manifest = { name?: string; version?: string } & { [Field in DependencyField]?: Record<string, string> };
+type Lock = { packages?: Record<string, { resolved?: string }> };
 
 /** Optional ones differ between platforms, and a key must not. */
 const NEEDED: DependencyField[] = ['dependencies', 'peerDependencies'];
 
-function readJson<Content>(path: string): Partial<Content> {
+function readJson(path: string): Manifest & Lock {
   return statIfPresent(path) ? JSON.parse(readFileSync(path, 'utf8')) : {};
 }
 
@@ -44,7 +45,7 @@ function withDependencies(
   const found = new Map<string, Manifest>();
   const folders = new Set(roots.map((root) => realpathSync.native(root)));
   for (const folder of folders) {
-    const manifest = readJson<Manifest>(join(folder, 'package.json'));
+    const manifest = readJson(join(folder, 'package.json'));
     found.set(folder, manifest);
     for (const name of fields.flatMap((field) => Object.keys(manifest[field] ?? {}))) {
       const dependency = installedFolder(name, folder);
@@ -74,27 +75,24 @@ export function isAsInstalled(path: string): boolean {
   return !file?.isFile() || !manifest || file.mtimeMs - manifest.mtimeMs < INSTALL_MS;
 }
 
-/** Where the project's package.json and npm's lock file say that a package came from. */
-function sourcesIn(project: string): (name: string, folder: string) => (string | undefined)[] {
-  const { dependencies, devDependencies } = readJson<Manifest>(join(project, 'package.json'));
-  const lockFile = join(project, 'node_modules', '.package-lock.json');
-  const { packages } = readJson<{ packages: Record<string, { resolved?: string }> }>(lockFile);
-  return (name, folder) => [
-    dependencies?.[name] ?? devDependencies?.[name],
-    packages?.[folder.slice(project.length + 1).replaceAll(sep, '/')]?.resolved,
-  ];
-}
-
-/** Tells the packages that are linked, copied from a folder or a repository, or patched. */
-function editableTest(): (folder: string, manifest: Manifest) => boolean {
-  const projects = new Map<string, ReturnType<typeof sourcesIn>>();
-  return (folder, { name = '', version }) => {
-    if (packageOf(folder) !== folder || /@(file|git)\+|patch_hash=/.test(folder)) return true;
-    const [project] = folder.split(`${sep}node_modules${sep}`);
-    if (statIfPresent(join(project, 'patches', `${name.replace('/', '+')}+${version}.patch`))) return true;
-    const sourcesOf = remember(projects, project, () => sourcesIn(project));
-    return sourcesOf(name, folder).some((source) => UNVERSIONED_SOURCE.test(source ?? ''));
-  };
+/** Whether it is linked, copied from a folder or a repository, or patched. `parsed` keeps the project's JSON files. */
+function isEditable(
+  folder: string,
+  { name = '', version }: Manifest,
+  parsed: Map<string, Manifest & Lock>,
+): boolean {
+  if (packageOf(folder) !== folder || /@(file|git)\+|patch_hash=/.test(folder)) return true;
+  const [project] = folder.split(`${sep}node_modules${sep}`);
+  if (statIfPresent(join(project, 'patches', `${name.replace('/', '+')}+${version}.patch`))) return true;
+  const [{ dependencies, devDependencies }, { packages }] = [
+    'package.json',
+    'node_modules/.package-lock.json',
+  ]
+    .map((file) => join(project, file))
+    .map((path) => remember(parsed, path, () => readJson(path)));
+  const asked = dependencies?.[name] ?? devDependencies?.[name];
+  const locked = packages?.[folder.slice(project.length + 1).replaceAll(sep, '/')]?.resolved;
+  return [asked, locked].some((source) => UNVERSIONED_SOURCE.test(source ?? ''));
 }
 
 function entryDigest(request: string, importer: string): string {
@@ -113,7 +111,7 @@ export function importedPackages(
   importer: string,
 ): { identities: unknown[]; packages: Package[] } {
   const packages = new Map<string, Package>();
-  const isEditable = editableTest();
+  const parsed = new Map<string, Manifest & Lock>();
 
   const identities = requests.map((request) => {
     const name = /^(@[^/]+\/)?[^/]+/.exec(request)?.[0] as string;
@@ -123,7 +121,7 @@ export function importedPackages(
         `${basename(importer)} imports ${name}, which is not installed. Run: npm install ${name}`,
       );
     const versions = [...withDependencies([root], NEEDED)].map(([folder, manifest]) => {
-      packages.set(folder, { folder, isEditable: isEditable(folder, manifest) });
+      packages.set(folder, { folder, isEditable: isEditable(folder, manifest, parsed) });
       return `${manifest.name}@${manifest.version}`;
     });
     return { versions: versions.sort(), entry: entryDigest(request, importer) };

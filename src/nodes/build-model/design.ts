@@ -1,19 +1,10 @@
 // Works out a model's definition from its options, its data and its source, and which weights it inherits.
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
-import { listed } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import { matches } from '../../common/patterns.ts';
-import {
-  type Column,
-  type Columns,
-  type DataFacts,
-  describeColumn,
-  inheritColumn,
-  mergeColumns,
-  type Port,
-  videoOf,
-} from '../../data/columns.ts';
+import type { Column, Columns, DataFacts, Port } from '../../data/columns.ts';
+import { inheritColumn, mergeColumns, videoOf } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
 import { layoutOf } from '../../models/checkpoints/imported.ts';
 import { type Layout, shapeIn } from '../../models/checkpoints/layout.ts';
@@ -66,27 +57,8 @@ export function inheritedHead(
   return own.every(({ name }) => taken.includes(name)) ? own.map(({ name }) => name) : [];
 }
 
-/** As many classes would fit the weights. If one that the source knows had another number, its answers would get a wrong name. */
-function checkSameClasses(definition: Definition, old: Definition, taken: readonly string[]): void {
-  const { weights } = networkOf(definition);
-  for (const head of [undefined, ...Object.keys(definition.heads ?? {})]) {
-    const [now, before] = [definition, old].map((each) => (head ? each.heads?.[head] : each)?.targets);
-    if (now?.kind !== 'classes' || before?.kind !== 'classes') continue;
-    if (now.names.every((name, at) => [-1, at].includes(before.names.indexOf(name)))) continue;
-    const kept = inheritedHead(weights, taken, head);
-    if (kept.length === 0) continue;
-    throw new UserError(
-      `The source learned ${describeColumn(before)}, and the data has ${describeColumn(now)}. List its output layer under \`reset\`: ${listed(kept)}.`,
-      [head ? 'heads' : 'data'],
-    );
-  }
-}
-
-function layoutFor(
-  { layout, weights: file, reset = [], drop = [] }: Options,
-  weights: readonly WeightSpec[],
-  source?: Source,
-): Layout {
+function layoutFor(options: Options, weights: readonly WeightSpec[], source?: Source): Layout {
+  const { layout, weights: file, reset = [], drop = [] } = options;
   if (layout || !source?.isSafetensors) return layout ?? 'pipe';
   const isTaken = (name: string): boolean => ![...reset, ...drop].some((pattern) => matches(pattern, name));
   const told = layoutOf(weights, source.tensors, source.marked, isTaken);
@@ -101,21 +73,18 @@ export interface Design {
   definition: Definition;
   inherited: string[];
   layout: Layout;
-  parts?: Source['parts'];
+  source?: Source;
 }
 
-export function design(
-  options: Options,
-  datasets: readonly DataFacts[],
-  headData: Record<string, DataFacts | undefined>,
-  source?: Source,
-): Design {
+/** `data` has the facts of each data node that the options name, by id. */
+export function design(options: Options, data: Record<string, DataFacts>, source?: Source): Design {
   const old = source?.definition;
   const arch = options.arch ?? old?.arch ?? source?.arch;
-  const all = [
-    ...datasets,
-    ...Object.values(headData).flatMap((facts) => (facts ? [{ inputs: facts.inputs }] : [])),
-  ];
+  const datasets = (options.data ?? []).map(({ id }) => data[id]);
+  const headInputs = Object.values(options.heads ?? {}).flatMap((head) =>
+    head.data ? { inputs: data[head.data.id].inputs } : [],
+  );
+  const all = [...datasets, ...headInputs];
   if (!arch || (all.length === 0 && !old)) {
     const why =
       options.weights && !source?.arch
@@ -127,9 +96,9 @@ export function design(
   const { inputs, targets } = columnsFor(all, old, isReset);
   const keepsHeads = !options.arch && !options.data;
   const heads = options.heads
-    ? mapValues(options.heads, ({ data: _, ...head }, name) => ({
+    ? mapValues(options.heads, ({ data: link, ...head }, name) => ({
         ...head,
-        targets: inOldOrder(headData[name]?.targets, old?.heads?.[name]?.targets),
+        targets: inOldOrder(link && data[link.id].targets, old?.heads?.[name]?.targets),
       }))
     : undefined;
   const additions = options.arch
@@ -166,14 +135,13 @@ export function design(
   const layout = layoutFor(options, weights, source);
   const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
   const taken = offered ? inherited(expected, offered, options) : [];
-  if (old) checkSameClasses(definition, old, taken);
   const isFresh = inheritedHead(weights, taken).length === 0 && taken.length < weights.length;
   const outputScale = isFresh && datasets[0] ? datasets[0].targetScale : old?.outputScale;
   const isScaled = definition.targets?.kind === 'values' && !definition.heads;
   return {
     definition: isScaled ? { ...definition, outputScale } : definition,
-    layout,
-    parts: source?.parts,
     inherited: taken,
+    layout,
+    source,
   };
 }

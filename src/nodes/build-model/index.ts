@@ -1,4 +1,5 @@
 import { counted } from '../../common/format.ts';
+import { findLinks } from '../../common/links.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
@@ -11,28 +12,25 @@ import { defineNode } from '../define.ts';
 import { modelFiles, readTensors } from '../shared/running.ts';
 import { dataFacts, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
+import { checkClassesListed, checkSameClasses, checkVocabulary } from './meanings.ts';
 import { buildOptions, type Options } from './options.ts';
 import { readFile, sourceOf } from './source.ts';
-import { checkStated } from './stated.ts';
 
 /** Nothing while its data or its source is unknown. */
 async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): Promise<Design | undefined> {
   const { options } = node;
-  const datasets = await Promise.all((options.data ?? []).map((link) => dataFacts(plan, link)));
-  const heads = Object.entries(options.heads ?? {}).flatMap(([name, head]) =>
-    head.data ? [[name, head.data] as const] : [],
-  );
-  const headData = await Promise.all(
-    heads.map(async ([name, link]) => [name, await dataFacts(plan, link)] as const),
-  );
+  const data: Record<string, DataFacts | undefined> = {};
+  for (const { link } of findLinks(options, 'node'))
+    if (link.expects === 'data') data[link.id] = await dataFacts(plan, link);
   const source = await sourceOf(node, plan, from);
-  const isKnown =
-    datasets.every(Boolean) &&
-    headData.every(([, facts]) => facts) &&
-    (source || !(options.from || options.weights));
-  if (!isKnown) return undefined;
-  const made = design(options, datasets as DataFacts[], Object.fromEntries(headData), source);
-  if (source && !source.definition) checkStated(options, plan, made);
+  if (Object.values(data).includes(undefined) || (!source && (options.from || options.weights)))
+    return undefined;
+  const made = design(options, data as Record<string, DataFacts>, source);
+  if (source?.definition) checkSameClasses(made, source.definition);
+  else if (source) {
+    checkClassesListed(options, plan, made);
+    checkVocabulary(options, made);
+  }
   return made;
 }
 
@@ -46,7 +44,6 @@ type Building = Definition & {
 
 export const buildModel = defineNode<Options, Building>({
   type: 'buildModel',
-  version: 1,
   description: "Makes a model, with fresh weights or with another's. Reports `parameters`.",
   offers: 'model',
   runsIn: 'worker',
@@ -76,7 +73,7 @@ export const buildModel = defineNode<Options, Building>({
       inputs: source && { weights: { step: source, output: 'weights' } },
       files: weights && {
         weights,
-        ...Object.fromEntries((made.parts ?? []).map((part, at) => [`part${at}`, part])),
+        ...Object.fromEntries((made.source?.parts ?? []).map((part, at) => [`part${at}`, part])),
       },
       explain({ name, inNode }) {
         if (name === 'parameters') return [note('its parameter count changed')];

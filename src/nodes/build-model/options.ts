@@ -3,25 +3,26 @@ import { isPlainObject } from '../../common/identity.ts';
 import { nodeLink, pathLink } from '../../common/links.ts';
 import { patterns } from '../../common/patterns.ts';
 import type { Choice } from '../../common/registry.ts';
-import { checkInner, complain, oneOrMany, plainName, withForms, withShorthand } from '../../common/schema.ts';
+import { checkInner, oneOrMany, plainName, withForms, withShorthand } from '../../common/schema.ts';
 import { architectures } from '../../models/architectures/index.ts';
 import { layoutSchema } from '../../models/checkpoints/layout.ts';
 import { additionOptions, headOptions } from '../../models/definition.ts';
 import { normalizeSchema } from '../../models/layers/normalize.ts';
+import { type Problems, withRules } from '../shared/rules.ts';
 
 const data = nodeLink('data');
 
-/** The architectures whose number of attention heads is only the default. */
-const headsUnsaid = new WeakSet<Choice>();
+/** The architectures that were written without `heads`. Parsing fills in the default, so it is noted here. */
+const hasDefaultHeads = new WeakSet<Choice>();
 
-const noting = z.unknown().transform((input, context) => {
+const trackedArch = z.unknown().transform((input, context) => {
   const chosen = checkInner(architectures.schema, input, context);
   const saysHeads = isPlainObject(input) && input.heads !== undefined;
   if (context.issues.length === 0 && ['vit', 'transformer'].includes(chosen.type) && !saysHeads)
-    headsUnsaid.add(chosen);
+    hasDefaultHeads.add(chosen);
   return chosen;
 });
-const arch = withForms(noting, { kind: 'component', registry: architectures }).meta({
+const arch = withForms(trackedArch, { kind: 'component', registry: architectures }).meta({
   kind: architectures.kind,
 });
 
@@ -67,29 +68,22 @@ const shape = z.strictObject({
 
 export type Options = z.output<typeof shape>;
 
-function checkSources({ weights, from, ...options }: Options, context: z.RefinementCtx): void {
-  if (weights && from) complain(context, 'Give `weights` or `from`, not both.', ['from'], true);
+function checkSources({ weights, from, ...options }: Options, { atValue, atKey }: Problems): void {
+  if (weights && from) atKey(['from'], 'Give `weights` or `from`, not both.');
   for (const option of (['layout', 'rename'] as const).filter((each) => options[each] && !weights))
-    complain(context, 'goes with a file under `weights`.', [option], true);
-  if (weights && options.arch && headsUnsaid.has(options.arch))
-    complain(
-      context,
-      'No shape in `weights` tells the number of attention heads. Give `heads`, as the model was trained.',
+    atKey([option], 'goes with a file under `weights`.');
+  if (weights && options.arch && hasDefaultHeads.has(options.arch))
+    atValue(
       ['arch'],
+      'No shape in `weights` tells the number of attention heads. Give `heads`, as the model was trained.',
     );
   if (weights || from) return;
   for (const option of (['reset', 'drop'] as const).filter((each) => options[each])) {
-    complain(
-      context,
-      `\`${option}\` needs weights to start from. Add \`from\` or \`weights\`.`,
-      [option],
-      true,
-    );
+    atKey([option], `\`${option}\` needs weights to start from. Add \`from\` or \`weights\`.`);
   }
-  if (!options.arch)
-    complain(context, 'This model needs an `arch`, or `from` or `weights` to take one from.');
+  if (!options.arch) atValue([], 'This model needs an `arch`, or `from` or `weights` to take one from.');
   if (!options.data && !options.heads)
-    complain(context, 'This model needs `data`, which gives the shape of its inputs.');
+    atValue([], 'This model needs `data`, which gives the shape of its inputs.');
 }
 
-export const buildOptions = shape.superRefine(checkSources, { when: ({ issues }) => issues.length === 0 });
+export const buildOptions = withRules(shape, checkSources);

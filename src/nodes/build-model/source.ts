@@ -31,15 +31,11 @@ export interface Source {
   marked?: Layout;
 }
 
-function definitionBeside(weights: PathLink | undefined): PathLink | undefined {
-  const rename = (path: string): string => path.replace(/(\.safetensors)?$/i, '.json');
-  if (!weights || !existsSync(rename(weights.absolute))) return undefined;
-  return {
-    ...weights,
-    text: rename(weights.text),
-    absolute: rename(weights.absolute),
-    relative: rename(weights.relative),
-  };
+function definitionBeside(weights: PathLink): Definition | undefined {
+  const [path, name] = [weights.absolute, weights.text].map((each) =>
+    each.replace(/(\.safetensors)?$/i, '.json'),
+  );
+  return existsSync(path) ? decodeDefinition(readFileSync(path), name) : undefined;
 }
 
 const isSavedLayers = (path: string): boolean => /\.json$/i.test(path);
@@ -67,25 +63,17 @@ export async function sourceOf(
 ): Promise<Source | undefined> {
   if (from) {
     const definition = await definitionOf(plan, from, step);
-    return (
-      definition && {
-        definition,
-        tensors: Object.fromEntries(networkOf(definition).weights.map((spec) => [spec.name, spec])),
-      }
-    );
+    if (!definition) return undefined;
+    const { weights: specs } = networkOf(definition);
+    return { definition, tensors: Object.fromEntries(specs.map((spec) => [spec.name, spec])) };
   }
   const written = await Promise.all(writers.map((id) => plan.result({ id })));
   if (!weights || !written.every(isDone) || !existsSync(weights.absolute)) return undefined;
   if (isSavedLayers(weights.absolute)) return within(['weights'], () => savedLayersSource(weights, rename));
-  const beside = definitionBeside(weights);
   const header = within(['weights'], () => readHeader(weights.absolute, weights.text));
-  return {
-    tensors: renameTensors(header.tensors, rename),
-    isSafetensors: true,
-    marked: declaredLayout(header, !!beside),
-    definition:
-      beside && within(['weights'], () => decodeDefinition(readFileSync(beside.absolute), beside.text)),
-  };
+  const tensors = renameTensors(header.tensors, rename);
+  const definition = within(['weights'], () => definitionBeside(weights));
+  return { tensors, definition, isSafetensors: true, marked: declaredLayout(header, !!definition) };
 }
 
 function tensorsIn({ weights, ...parts }: Record<string, string>): NdArrays {

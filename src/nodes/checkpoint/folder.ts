@@ -14,11 +14,6 @@ export interface Kept {
   metrics: Record<string, number>;
 }
 
-interface Manifest {
-  checkpoints: Kept[];
-  files: Record<string, Digest>;
-}
-
 /** `outputs` has the weights of each kept epoch as `epoch-N`, and their `definition`. */
 function filesOf(kept: readonly Kept[], outputs: Record<string, Output>): [name: string, Output][] {
   return kept.flatMap(({ name, epoch }): [string, Output][] => [
@@ -28,11 +23,8 @@ function filesOf(kept: readonly Kept[], outputs: Record<string, Output>): [name:
 }
 
 export function manifestText(kept: Kept[], outputs: Record<string, Output>): string {
-  const manifest: Manifest = {
-    checkpoints: kept,
-    files: Object.fromEntries(filesOf(kept, outputs).map(([name, { digest }]) => [name, digest])),
-  };
-  return `${JSON.stringify(manifest, null, 2)}\n`;
+  const files = Object.fromEntries(filesOf(kept, outputs).map(([name, { digest }]) => [name, digest]));
+  return `${JSON.stringify({ checkpoints: kept, files }, null, 2)}\n`;
 }
 
 /** Nothing from a manifest that cannot be read, or from an entry that leads out of the folder. */

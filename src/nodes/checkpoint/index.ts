@@ -1,13 +1,12 @@
 import * as z from 'zod';
-import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { metricLink, nodeLink, pathLink } from '../../common/links.ts';
-import { count, countFromZero, direction } from '../../common/schema.ts';
+import { count, countFromZero } from '../../common/schema.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { note } from '../../engine/reasons.ts';
 import { defineNode } from '../define.ts';
-import { type Candidate, checkRanking, epochsOf, scoredOutput } from '../shared/ranking.ts';
-import { definitionOf, modelInputs, modelOutline } from '../shared/upstream.ts';
+import { type Candidate, checkRanking, epochsOf, modeOption } from '../shared/ranking.ts';
+import { definitionOf, modelInputs } from '../shared/upstream.ts';
 import { type Kept, manifestText, updateFolder } from './folder.ts';
 
 const options = z.strictObject({
@@ -15,9 +14,7 @@ const options = z.strictObject({
   metric: metricLink()
     .optional()
     .describe('Such as `valid.accuracy`. Without one, the last epoch is chosen.'),
-  mode: direction
-    .optional()
-    .describe('Whether a higher or a lower `metric` is better. pipe knows this for its own metrics.'),
+  mode: modeOption,
   keepBest: count.optional().describe('Also keeps the best so many epochs, as `epoch-N`.'),
   keepLast: countFromZero.default(0).describe('Also keeps the last so many.'),
   keepEvery: count.optional().describe('Also keeps every Nth.'),
@@ -33,20 +30,17 @@ function keptEpochs(
 ): (Candidate & { name: string })[] {
   const recent = all.slice(Math.max(0, all.length - keepLast));
   const regular = all.filter(({ epoch }) => keepEvery && epoch % keepEvery === 0);
-  const epochs = unique([...best.slice(0, keepBest), ...recent, ...regular].map(({ epoch }) => epoch)).sort(
-    (a, b) => a - b,
-  );
+  const wanted = new Set([...best.slice(0, keepBest), ...recent, ...regular].map(({ epoch }) => epoch));
   return [
     { ...best[0], name: metric ? 'best' : 'last' },
     ...(metric && keepLast > 0 ? [{ ...all[all.length - 1], name: 'last' }] : []),
-    ...epochs.map((epoch) => ({ ...all[epoch - 1], name: `epoch-${epoch}` })),
+    ...all.filter(({ epoch }) => wanted.has(epoch)).map((each) => ({ ...each, name: `epoch-${each.epoch}` })),
   ];
 }
 
 // The choice is made while planning. The step only names the chosen blobs, which is what makes `pipe gc` spare them.
 export const checkpoint = defineNode<Options, { kept: Kept[] }>({
   type: 'checkpoint',
-  version: 1,
   description:
     "Chooses an epoch, and keeps it from `pipe gc`. Reports `epoch`, and that epoch's metrics from the node that `metric` names.",
   offers: 'model',
@@ -63,14 +57,13 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
     const scored = (await plan.outline((given.metric ?? given.model).id))?.metrics;
     // Its outputs are not listed, since they depend on which epochs are kept.
     return {
-      ...modelOutline(await definitionOf(plan, given.model), scored && { epoch: undefined, ...scored }),
-      outputs: undefined,
+      facts: await definitionOf(plan, given.model),
+      metrics: scored && { epoch: undefined, ...scored },
     };
   },
 
   async plan({ options: given }, planner) {
-    const { needs, all, best } = await epochsOf(given, planner);
-    const output = scoredOutput(given, planner);
+    const { needs, all, best, output } = await epochsOf(given, planner);
     return planner.step({
       needs,
       async action() {
@@ -88,11 +81,9 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
           kept: true,
           restore: to && ((record, restorer) => updateFolder(to.absolute, kept, record.outputs, restorer)),
           explain: ({ inNode, before }) => {
-            const moved =
-              (before as Kept[])[0].epoch === kept[0].epoch
-                ? []
-                : [note(`the chosen epoch is now ${kept[0].epoch}`)];
-            return [...inNode('metric', 'mode', 'keepBest', 'keepLast', 'keepEvery'), ...moved];
+            const causes = inNode('metric', 'mode', 'keepBest', 'keepLast', 'keepEvery');
+            const hasMoved = (before as Kept[])[0].epoch !== kept[0].epoch;
+            return hasMoved ? [...causes, note(`the chosen epoch is now ${kept[0].epoch}`)] : causes;
           },
         };
       },

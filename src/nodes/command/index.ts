@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join, posix, resolve } from 'node:path';
 import * as z from 'zod';
-import { mapValues } from '../../common/collections.ts';
+import { compareText, mapValues } from '../../common/collections.ts';
 import { concealUrls, reveal } from '../../common/credentials.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { suggestion } from '../../common/format.ts';
@@ -28,11 +28,7 @@ import { runProcess } from './process.ts';
 import { type Piece, plainText, shellScript } from './script.ts';
 import { UNKNOWN } from './shell.ts';
 
-const asTemplate = (word: unknown): Template => ({
-  $link: 'template',
-  text: String(word),
-  parts: [String(word)],
-});
+const asTemplate = (word: unknown): Template => ({ $link: 'template', text: `${word}`, parts: [`${word}`] });
 const [withParams, words] = [z.custom<Template>(), z.string().transform(asTemplate)];
 const [number, truth] = [z.number().transform(asTemplate), z.boolean().transform(asTemplate)];
 
@@ -74,11 +70,9 @@ interface Command {
   quoting?: number;
 }
 
-function infer(
-  { options: given }: PipelineNode<Options>,
-  folder: string,
-  isWritten: (path: string) => boolean,
-): Inferred {
+type Node = PipelineNode<Options>;
+
+function infer({ options: given }: Node, folder: string, isWritten: (path: string) => boolean): Inferred {
   const { run, env = {}, inputs = [], outputs = [] } = given;
   // An upstream output is an input already, so its path is of no interest here.
   const piecesOf = ({ parts }: Template): Piece[] =>
@@ -126,7 +120,7 @@ function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | unde
 }
 
 function actionFor(
-  { options: given, inferred }: PipelineNode<Options>,
+  { options: given, inferred }: Node,
   stepOf: (link: NodeLink) => Step,
   plan: Plan,
 ): Action<Command, string> {
@@ -151,7 +145,7 @@ function actionFor(
     ? { words: given.run.map(piecesOf) }
     : { shell: piecesOf(given.run) };
   // Sorted, since the inputs are numbered as they come.
-  const variables = Object.entries(given.env ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+  const variables = Object.entries(given.env ?? {}).sort(([a], [b]) => compareText(a, b));
   const env = given.env && Object.fromEntries(variables.map(([name, value]) => [name, piecesOf(value)]));
   const outputs = given.outputs ?? [];
   return {
@@ -190,16 +184,14 @@ async function runCommand(
   for (const [name, output] of Object.entries(step.inputs))
     await exportOutput(step.store, output, paths[name]);
   const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
+  const textOf = (pieces: Piece[]): string => plainText(pieces, paths);
   const metricsFile = `${scratch}.json`;
   const downloads = Object.entries(step.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));
   await runProcess({
-    words:
-      'words' in run
-        ? run.words.map((pieces) => plainText(pieces, paths))
-        : ['/bin/sh', '-c', script?.text ?? ''],
+    words: 'words' in run ? run.words.map(textOf) : ['/bin/sh', '-c', script?.text ?? ''],
     folder: step.details,
     variables: {
-      ...mapValues(env, (pieces) => plainText(pieces, paths)),
+      ...mapValues(env, textOf),
       ...script?.variables,
       ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
       PIPE_METRICS: metricsFile,
@@ -212,7 +204,6 @@ async function runCommand(
 
 export const command = defineNode<Options, Command, string>({
   type: 'command',
-  version: 1,
   description:
     'Runs a program. Reports the JSON object of numbers that it writes to the file `$PIPE_METRICS`.',
   offers: 'files',

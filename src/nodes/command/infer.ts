@@ -33,17 +33,12 @@ const LARGEST_SCRIPT = 2_000_000;
 
 type Language = 'shell' | 'python' | 'node' | 'other';
 
-const LANGUAGES: [Language, RegExp][] = [
-  ['shell', /\.(sh|bash|zsh|mk)$|^Makefile$/],
-  ['python', /\.py$/],
-  ['node', /\.[cm]?[jt]sx?$/],
-  ['other', /\.(r|jl|pl|rb|lua|gp|awk)$/i],
-];
-const INTERPRETERS: [Language, RegExp][] = [
-  ['shell', /^#!.*sh\b/],
-  ['python', /^#!.*python/],
-  ['node', /^#!.*node/],
-  ['other', /^#!/],
+/** A script's language is told by its name, or else by its first line. */
+const LANGUAGES: [Language, name: RegExp, shebang: RegExp][] = [
+  ['shell', /\.(sh|bash|zsh|mk)$|^Makefile$/, /^#!.*sh\b/],
+  ['python', /\.py$/, /^#!.*python/],
+  ['node', /\.[cm]?[jt]sx?$/, /^#!.*node/],
+  ['other', /\.(r|jl|pl|rb|lua|gp|awk)$/i, /^#!/],
 ];
 
 export interface Invocation {
@@ -74,7 +69,7 @@ function readScript(path: string, hint?: Language): Script | undefined {
   const stats = named || extname(path) === '' ? statIfPresent(path) : undefined;
   if (!stats?.isFile() || stats.size > LARGEST_SCRIPT) return undefined;
   const text = readFileSync(path, 'utf8');
-  const language = named ?? INTERPRETERS.find(([, pattern]) => pattern.test(text))?.[0];
+  const language = named ?? LANGUAGES.find(([, , shebang]) => shebang.test(text))?.[0];
   return language && { language, text };
 }
 

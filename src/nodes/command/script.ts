@@ -6,7 +6,7 @@ import { UserError } from '../../common/errors.ts';
 /** The user's own text, the words of a param, or the name of an input whose path goes here. */
 export type Piece = string | { param: string[] } | { input: string };
 
-export function wordsOf(piece: Exclude<Piece, string>, paths: Record<string, string>): string[] {
+function wordsOf(piece: Exclude<Piece, string>, paths: Record<string, string>): string[] {
   return 'param' in piece ? piece.param : [paths[piece.input]];
 }
 
@@ -16,7 +16,7 @@ export function plainText(pieces: readonly Piece[], paths: Record<string, string
     .join('');
 }
 
-export const WORD_VARIABLE = 'PIPE_WORD_';
+const WORD_VARIABLE = 'PIPE_WORD_';
 const MARK = /\$\{PIPE_PARAM_(\d+)\}/g;
 
 /** By the number of each param: the single quotes or the quoted here-document in which the shell expands nothing. */

@@ -1,15 +1,17 @@
 // downstreamEval's options, and whether its evaluators can work with a model and its data.
+
 import * as z from 'zod';
 import { range, unique } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { suggestion } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
-import { complain, count, oneOrMany } from '../../common/schema.ts';
+import { count, oneOrMany } from '../../common/schema.ts';
 import { type DataFacts, describeColumn, type SplitFacts } from '../../data/columns.ts';
 import { type Evaluator, evaluators, type VideoPreview } from '../../evaluation/evaluators/index.ts';
 import { type Definition, MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, layerNames, type Network, networkOf } from '../../models/network.ts';
 import { sizeOf } from '../../tensors/arrays.ts';
+import { type Problems, withRules } from '../shared/rules.ts';
 import { prefixedSplits, seriesOptions } from '../shared/series.ts';
 import { checkFits, splitNamed } from '../shared/upstream.ts';
 
@@ -52,14 +54,14 @@ export function fitSplitOf({ evaluators: chosen, fitSplit = 'train' }: Options):
   return chosen.map(evaluators.create).some(fits) ? fitSplit : undefined;
 }
 
-function checkAllUsed(given: Options, context: z.RefinementCtx): void {
+function checkAllUsed(given: Options, { atKey }: Problems): void {
   if (given.fitSplit !== undefined && !fitSplitOf(given))
-    complain(context, 'is unused, since none of these evaluators learns. Remove it.', ['fitSplit'], true);
+    atKey(['fitSplit'], 'is unused, since none of these evaluators learns. Remove it.');
   if (given.maxVideos && !given.evaluators.some(readsVideos))
-    complain(context, 'is for evaluators of videos, and there are none. Remove it.', ['maxVideos'], true);
+    atKey(['maxVideos'], 'is for evaluators of videos, and there are none. Remove it.');
 }
 
-export const options = shape.superRefine(checkAllUsed, { when: ({ issues }) => issues.length === 0 });
+export const options = withRules(shape, checkAllUsed);
 
 function checkProbing({ layer }: Options, network: Network, facts: DataFacts): void {
   if (layer === undefined && !network.layers.has(FEATURES))

@@ -12,7 +12,7 @@ import { readVideos } from '../../evaluation/evaluators/videos.ts';
 import type { Network } from '../../models/network.ts';
 import { readSplit } from '../load-data/splits.ts';
 import { batchReporter, runtimeFor } from '../shared/running.ts';
-import { prefixed } from '../shared/series.ts';
+import { type Scores, storeScores } from '../shared/series.ts';
 import { fits, type Named } from './options.ts';
 
 /** The input `data0` is the split to learn from, if any evaluator learns. `dataN` goes with `prefixes[N - 1]`. */
@@ -25,11 +25,7 @@ export interface EvaluationKey {
 }
 
 /** Claims and checkpoints rely on what an evaluator declares, and a plugin's may give something else. */
-function checkAsDeclared(
-  type: string,
-  { reports = {}, files = [] }: Evaluator,
-  result: Result | undefined,
-): void {
+function checkAsDeclared(type: string, { reports = {}, files = [] }: Evaluator, result?: Result): void {
   const declared = [...Object.keys(reports), ...files];
   const numbers = Object.entries(result?.metrics ?? {}).filter(([, value]) => typeof value === 'number');
   const given = [...numbers.map(([name]) => name), ...Object.keys(result?.files ?? {})];
@@ -68,15 +64,13 @@ export async function evaluateAll(
     return results;
   }
 
-  const found = { metrics: {}, files: {} };
+  const scores: Scores = [];
   for (const [index, { type, name }] of chosen.entries()) {
     const results = await resultsOf(all[index], () => randomStream(seed, 'evaluator', type));
     for (const [test, prefix] of prefixes.entries()) {
-      const result = results?.[test];
-      checkAsDeclared(type, all[index], result);
-      Object.assign(found.metrics, prefixed(`${prefix}${name}.`, result?.metrics ?? {}));
-      Object.assign(found.files, prefixed(`${prefix}${name}.`, result?.files ?? {}));
+      checkAsDeclared(type, all[index], results?.[test]);
+      scores.push([`${prefix}${name}.`, results?.[test]]);
     }
   }
-  return { metrics: found.metrics, outputs: await step.write(found.files) };
+  return storeScores(step, scores);
 }

@@ -13,11 +13,12 @@ import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { defineNode } from '../define.ts';
+import { notifier } from '../shared/running.ts';
 import { type Loading, loadOptions, type Options } from './options.ts';
 import { storeSplits } from './splits.ts';
 
-/** For each version in a key: the option that brings it in, and what the present one does. */
-const REVISED: Record<string, [option: string, news: string]> = {
+/** For each version in a key: the option that it belongs to, and what to tell users whose step it makes stale. */
+const VERSION_NOTES: Record<string, [option: string, note: string]> = {
   holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
   runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
 };
@@ -39,10 +40,7 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
   const reader = readers.create(
     mapLinks(options.format, (_, path) => sourceOf(fileInFormat(path))) as Choice,
   );
-  const workspace = openWorkspace(
-    () => scratchPath(store),
-    (message) => step.report({ kind: 'notice', message }),
-  );
+  const workspace = openWorkspace(() => scratchPath(store), notifier(step));
   const reading = { ...workspace, target: options.target, groupBy: options.groupBy, skip: [store.folder] };
   try {
     return await storeSplits(step, {
@@ -63,9 +61,10 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
   }
 }
 
-function explainVersion(name: string, inNode: Change['inNode']): Cause[] | undefined {
-  const [option, news] = REVISED[name] ?? [];
-  return option === undefined ? undefined : inNode(option).length > 0 ? [] : [note(news)];
+function explain({ name, inNode }: Change): Cause[] | undefined {
+  if (!VERSION_NOTES[name]) return undefined;
+  const [option, text] = VERSION_NOTES[name];
+  return inNode(option).length > 0 ? [] : [note(text)];
 }
 
 export const loadData = defineNode<Options, Loading, Details>({
@@ -104,12 +103,7 @@ export const loadData = defineNode<Options, Loading, Details>({
       holdoutVersion: hasHoldout(options) ? 2 : undefined,
       runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
     };
-    return {
-      options: { ...options, format, generated, ...versions },
-      files,
-      details,
-      explain: ({ name, inNode }) => explainVersion(name, inNode),
-    };
+    return { options: { ...options, format, generated, ...versions }, files, details, explain };
   },
 
   run: load,

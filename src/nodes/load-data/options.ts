@@ -4,11 +4,12 @@ import { suggestion } from '../../common/format.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import { type PathLink, pathLink } from '../../common/links.ts';
 import type { Choice } from '../../common/registry.ts';
-import { complain, count, countFromZero, either, plainName } from '../../common/schema.ts';
+import { count, countFromZero, either, plainName } from '../../common/schema.ts';
 import { readers } from '../../data/formats/index.ts';
 import { rolesOf } from '../../data/formats/reader.ts';
 import { textOrNumber } from '../../data/formats/tables/index.ts';
 import type { Selection } from '../../data/splits/selection.ts';
+import { type Problems, withRules } from '../shared/rules.ts';
 
 const file = pathLink('search');
 
@@ -71,75 +72,49 @@ const shape = z.strictObject({
 
 export type Options = z.output<typeof shape>;
 
-function checkSplits({ format, splits, holdout = {}, ...options }: Options, context: z.RefinementCtx): void {
+function checkFiles({ format, splits }: Options, { atValue, atKey }: Problems): void {
   const roles = rolesOf(readers.create(format));
-  const read = Object.keys(splits);
-  if (read.length === 0) complain(context, 'needs at least one split, such as `train`.', ['splits']);
+  if (Object.keys(splits).length === 0) atValue(['splits'], 'needs at least one split, such as `train`.');
   for (const [split, files] of Object.entries(splits)) {
-    if (roles.length === 0 && Object.keys(files).length > 0) {
-      complain(context, `The format ${format.type} reads no files. Write \`${split}: {}\`.`, [
-        'splits',
-        split,
-      ]);
+    const [path, given] = [['splits', split], Object.keys(files)];
+    if (roles.length === 0) {
+      if (given.length > 0)
+        atValue(path, `The format ${format.type} reads no files. Write \`${split}: {}\`.`);
       continue;
     }
-    if (roles.length > 0 && Object.keys(files).length === 0)
-      complain(context, `needs files: ${roles.join(', ')}.`, ['splits', split]);
-    for (const role of Object.keys(files).filter((each) => each !== '' && !roles.includes(each))) {
-      complain(
-        context,
+    if (given.length === 0) atValue(path, `needs files: ${roles.join(', ')}.`);
+    for (const role of given.filter((each) => each !== '' && !roles.includes(each)))
+      atKey(
+        [...path, role],
         `A split in the format ${format.type} has no "${role}". ${suggestion(role, roles)}`,
-        ['splits', split, role],
-        true,
       );
-    }
-  }
-  for (const split of Object.keys(holdout)) {
-    if (read.includes(split))
-      complain(
-        context,
-        `The split ${split} exists already. Give the holdout another name.`,
-        ['holdout', split],
-        true,
-      );
-    if (!read.includes('train'))
-      complain(context, 'A holdout is carved out of `train`, and there is no such split.', ['holdout']);
-  }
-  const all = [...read, ...Object.keys(holdout)];
-  for (const option of ['perClass', 'limit'] as const) {
-    for (const split of Object.keys(options[option] ?? {}).filter((each) => !all.includes(each))) {
-      complain(
-        context,
-        `There is no split "${split}" for \`${option}\`. ${suggestion(split, all)}`,
-        [option, split],
-        true,
-      );
-    }
   }
 }
 
-function checkOptions(options: Options, context: z.RefinementCtx): void {
-  checkSplits(options, context);
+function checkOptions(options: Options, { atValue, atKey }: Problems): void {
+  checkFiles(options, { atValue, atKey });
+  const [read, heldOut] = [Object.keys(options.splits), Object.keys(options.holdout ?? {})];
+  for (const split of heldOut) {
+    if (read.includes(split))
+      atKey(['holdout', split], `The split ${split} exists already. Give the holdout another name.`);
+    if (!read.includes('train'))
+      atValue(['holdout'], 'A holdout is carved out of `train`, and there is no such split.');
+  }
+  const all = [...read, ...heldOut];
+  for (const option of ['perClass', 'limit'] as const) {
+    for (const split of Object.keys(options[option] ?? {}).filter((each) => !all.includes(each)))
+      atKey([option, split], `There is no split "${split}" for \`${option}\`. ${suggestion(split, all)}`);
+  }
   const { takes = [] } = readers.create(options.format);
   for (const option of ['target', 'groupBy'] as const) {
     if (options[option] !== undefined && !takes.includes(option))
-      complain(
-        context,
-        `The format ${options.format.type} has no use for \`${option}\`. Remove it.`,
-        [option],
-        true,
-      );
+      atKey([option], `The format ${options.format.type} has no use for \`${option}\`. Remove it.`);
   }
   if (options.groupBy !== undefined && !options.holdout)
-    complain(
-      context,
-      '`groupBy` only says how a `holdout` is drawn. Add one, or remove this.',
-      ['groupBy'],
-      true,
-    );
+    atKey(['groupBy'], '`groupBy` only says how a `holdout` is drawn. Add one, or remove this.');
 }
 
-export const loadOptions = shape.superRefine(checkOptions, { when: ({ issues }) => issues.length === 0 });
+export const loadOptions = withRules(shape, checkOptions);
 
 export interface Loading extends Selection {
   /** A file among its options is a bare link, since only the file's content belongs in the key. */

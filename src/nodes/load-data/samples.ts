@@ -1,6 +1,6 @@
 // The samples of a stored split, as a plugin's node reads them and passes them on, and the record of where they came from.
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
@@ -29,22 +29,17 @@ interface Marked {
   [ORIGIN]?: { input: string; row: number };
 }
 
-function tokensOf(
-  { tokenizer, merges, separator, vocabulary }: TextColumn,
-  scratch: string,
-  name: string,
-): Tokens {
+function tokensOf({ tokenizer, merges, separator, vocabulary }: TextColumn, path: string): Tokens {
   if (!tokenizer)
     return { type: merges ? 'bpe' : separator ? 'words' : 'characters', size: vocabulary.length };
-  mkdirSync(scratch, { recursive: true });
-  const path = join(scratch, `${encodeURIComponent(name)}.json`);
+  mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, tokenizer);
   return { type: 'huggingFace', file: { path, name: 'its tokenizer' } };
 }
 
-type Restore = (stored: NdArray[]) => Value;
+type Decode = (stored: NdArray[]) => Value;
 
-function rowRestorer({ table = [], missing }: ValuesColumn, stored: readonly string[]): Restore {
+function rowDecoder({ table = [], missing }: ValuesColumn, stored: readonly string[]): Decode {
   const kinds = table.map((each) => [each.name, 'categories' in each ? 'categorical' : 'numeric'] as const);
   const header = { names: table.map(({ name }) => name), kinds: Object.fromEntries(kinds), missing };
   const places = header.names.map((name) => stored.indexOf(name));
@@ -66,13 +61,13 @@ function pictureOf(stored: NdArray, { shape, picture }: ValuesColumn): Value {
   };
 }
 
-/** Makes of what was stored the value that a reader gave. They are copies, since the worker keeps the split for later steps. */
-function restorer(column: Column, split: Split, scratch: string, name: string): Restore {
+/** Turns a stored value back into what a reader gave. It copies, since the worker keeps the split for later steps. */
+function decoderOf(column: Column, split: Split, scratch: string, name: string): Decode {
   if (column.kind === 'text') {
-    const tokens = tokensOf(column, scratch, name);
+    const tokens = tokensOf(column, join(scratch, `${encodeURIComponent(name)}.json`));
     return (stored) => ({ kind: 'text', text: storedText(stored), tokens, cell: column.cell });
   }
-  if (column.kind === 'values' && column.table) return rowRestorer(column, split.cells ?? []);
+  if (column.kind === 'values' && column.table) return rowDecoder(column, split.cells ?? []);
   if (column.kind === 'values' && column.picture) return ([stored]) => pictureOf(stored, column);
   if (column.kind !== 'values' || !column.sound)
     return ([array]) => ({ ...array, values: array.values.slice() });
@@ -88,25 +83,21 @@ function restorer(column: Column, split: Split, scratch: string, name: string): 
 /** A sample's values are read when they are first used, so choosing among many samples costs little memory. */
 export function samplesOf(split: Split, input: string, scratch: string): NewSample[] {
   const { targets, labels } = split;
-  const ports = inputsOf(split).map(([port, column]) => ({
-    port,
-    restore: restorer(column, split, scratch, input + port),
-  }));
-  const restoreTarget = targets && restorer(targets, split, scratch, input);
+  const ports = inputsOf(split);
+  const decoders = ports.map(([port, column]) => decoderOf(column, split, scratch, input + port));
+  const decodeTarget = targets && decoderOf(targets, split, scratch, input);
   return range(split.count).map((row) => {
     const mark: Marked = { [ORIGIN]: { input, row } };
     const own: Partial<NewSample> = {};
     const readInputs = (): Value[] => {
       const [stored] = split.read([row]);
-      return Object.assign(
-        ports.map(({ port, restore }) => restore(stored[port])),
-        mark,
-      );
+      const values = ports.map(([port], index) => decoders[index](stored[port]));
+      return Object.assign(values, mark);
     };
     const readTarget = (): Sample['target'] =>
       targets?.kind === 'classes'
         ? targets.names[labels?.values[row] as number]
-        : restoreTarget?.(split.read([row])[0].targets);
+        : decodeTarget?.(split.read([row])[0].targets);
     return {
       ...mark,
       name: `sample ${row + 1} of ${input.replace(':', "'s ")}`,
@@ -164,11 +155,8 @@ export async function collectSamples(given: unknown, split: string, type: string
 
 export function originsOf(samples: readonly Sample[]): Origins {
   const marks = (samples as readonly Marked[]).map((sample) => sample[ORIGIN]);
-  const inputs = new Set(marks.flatMap((mark) => mark?.input ?? []));
-  return Object.fromEntries(
-    [...inputs].map((input) => [
-      input,
-      packRows(marks.map((mark) => (mark?.input === input ? mark.row : -1))),
-    ]),
-  );
+  const origins: Origins = {};
+  for (const input of new Set(marks.flatMap((mark) => mark?.input ?? [])))
+    origins[input] = packRows(marks.map((mark) => (mark?.input === input ? mark.row : -1)));
+  return origins;
 }

@@ -1,6 +1,6 @@
-// Refuses to score a model on samples that it was trained on, where two loadData nodes carve one source differently,
+// Refuses to score a model on samples that it was trained on, where two loadData nodes split one source differently,
 // or where a plugin's data node passes on another node's samples.
-// It reads only options and records, so it speaks before anything is trained, and costs a cached run next to nothing.
+// It reads only options and records, so it runs before anything is trained, and costs a cached run next to nothing.
 import { deflateSync, inflateSync } from 'node:zlib';
 import { sum } from '../../common/collections.ts';
 import { counted, grouped } from '../../common/format.ts';
@@ -15,7 +15,7 @@ import { type Origins, unpackRows } from '../load-data/origins.ts';
 import { dataRecord } from './upstream.ts';
 
 /** One split of a data node, or the rows of it that a plugin's node passed on. */
-interface Part {
+interface SplitRows {
   id: string;
   split: string;
   rows?: number[];
@@ -23,38 +23,38 @@ interface Part {
   facts: DataFacts & { origins?: Record<string, Origins> };
 }
 
-/** A part of a loadData node. */
-interface Subset extends Part {
+/** Rows of a loadData node, with how they were read. */
+interface LoadedRows extends SplitRows {
   options: Loading;
   /** The name of the split whose files it was read from. */
   source: string;
   /** The digests of the files of its inputs, and of that of its targets. */
   files: string[];
   targetFile?: string;
-  /** If it is a holdout, or what the holdouts left. */
+  /** Which of the source's samples it has, if it is a holdout or what the holdouts left. */
   carving?: Membership;
 }
 
 /** The split, and the parts of other splits that its samples were taken from. */
-async function partsOf(plan: Plan, id: string, split: string, rows?: number[]): Promise<Part[]> {
+async function traceRows(plan: Plan, id: string, split: string, rows?: number[]): Promise<SplitRows[]> {
   const record = await dataRecord(plan, id);
-  const facts = record?.facts as Part['facts'] | undefined;
+  const facts = record?.facts as SplitRows['facts'] | undefined;
   if (!record || !facts || !Object.hasOwn(facts.splits, split)) return [];
-  const parts: Part[] = [{ id, split, rows, record, facts }];
+  const parts: SplitRows[] = [{ id, split, rows, record, facts }];
   for (const [input, packed] of Object.entries(facts.origins?.[split] ?? {})) {
     const all = unpackRows(packed);
     const taken = (rows?.map((row) => all[row]) ?? all).filter((row) => row >= 0);
     for (const { link, path } of findLinks(plan.node(id).options, 'node')) {
       const start = `${path.join('.')}:`;
       if (input.startsWith(start))
-        parts.push(...(await partsOf(plan, link.id, input.slice(start.length), taken)));
+        parts.push(...(await traceRows(plan, link.id, input.slice(start.length), taken)));
     }
   }
   return parts;
 }
 
-/** Keeps the places that come at these rows among all of them. */
-function narrowed(places: Bitset, rows: readonly number[]): Bitset {
+/** A split's row N is the Nth set bit of its bitset. This clears the bits of all other rows than `rows`. */
+function keepRows(places: Bitset, rows: readonly number[]): Bitset {
   const [bits, kept] = [inflateSync(Buffer.from(places, 'base64')), new Set(rows)];
   for (let place = 0, row = 0; place < 8 * bits.length; place++) {
     const bit = 1 << (place & 7);
@@ -63,7 +63,7 @@ function narrowed(places: Bitset, rows: readonly number[]): Bitset {
   return deflateSync(bits).toString('base64');
 }
 
-function subsetOf(part: Part): Subset {
+function loadedRowsOf(part: SplitRows): LoadedRows {
   const { split, rows, record, facts } = part;
   const options = record.ingredients.options as Loading;
   const source = Object.hasOwn(options.holdout ?? {}, split) ? 'train' : split;
@@ -73,7 +73,7 @@ function subsetOf(part: Part): Subset {
     .map((name) => others[name])
     .sort();
   const whole = source === 'train' ? facts.carving : undefined;
-  const carving = whole && rows ? { ...whole, rows: { [split]: narrowed(whole.rows[split], rows) } } : whole;
+  const carving = whole && rows ? { ...whole, rows: { [split]: keepRows(whole.rows[split], rows) } } : whole;
   return { ...part, options, source, files, targetFile, carving };
 }
 
@@ -86,8 +86,8 @@ function parentsOf({ type, options, writers }: PipelineNode, plan: Plan): string
 }
 
 /** Every split that the model, or one that it descends from, is trained on. */
-async function trainingOf(plan: Plan, model: string): Promise<[stage: string, part: Part][]> {
-  const found: [string, Part][] = [];
+async function trainingDataOf(plan: Plan, model: string): Promise<[stage: string, part: SplitRows][]> {
+  const found: [string, SplitRows][] = [];
   const lineage = new Set([model]);
   for (const id of lineage) {
     const node = plan.node(id);
@@ -98,32 +98,32 @@ async function trainingOf(plan: Plan, model: string): Promise<[stage: string, pa
       split?: string;
     };
     for (const { data: link, split = usual } of data) {
-      for (const part of await partsOf(plan, link.id, split)) found.push([id, part]);
+      for (const part of await traceRows(plan, link.id, split)) found.push([id, part]);
     }
   }
   return found;
 }
 
 /** What a split was read from. Two splits have samples in common only if this is the same. */
-function originOf({ options: { format, splitSeed }, files, source }: Subset): unknown {
+function sourceOf({ options: { format, splitSeed }, files, source }: LoadedRows): unknown {
   if (files.length === 0) return [format, splitSeed, source];
   return [files, format.type === 'npz' && String(format.x).replaceAll('{split}', source)];
 }
 
 /** How the files were cut into samples. A row is the same sample in two splits only if this is the same. */
-function cutOf({ options: { format }, carving }: Subset): unknown {
+function samplingOf({ options: { format }, carving }: LoadedRows): unknown {
   const { type, version, length, tokens } = format;
   if (type === 'text') return [length, length && (tokens as { type: string }).type === 'characters'];
   // What a plugin's options do is not known, so its samples are told by their number.
   return typeof version === 'string' ? [type, carving?.count] : type === 'videos';
 }
 
-function labellingOf({ options: { target, format }, targetFile }: Subset): unknown {
+function labellingOf({ options: { target, format }, targetFile }: LoadedRows): unknown {
   return [target?.toLowerCase(), format.classFrom, format.y, targetFile];
 }
 
 /** How many of the samples of `test` have a class that `train` has too. All, if their classes cannot be compared. */
-function inSharedClasses(train: Subset, test: Subset): number {
+function inSharedClasses(train: LoadedRows, test: LoadedRows): number {
   const [ours, theirs] = [train, test].map(({ facts, split }) => ({
     names: facts.targets?.kind === 'classes' ? facts.targets.names : [],
     ...facts.splits[split],
@@ -134,20 +134,20 @@ function inSharedClasses(train: Subset, test: Subset): number {
   return sum(theirs.classCounts.filter((_, label) => learned.has(theirs.names[label])));
 }
 
-function isCarved({ carving, options, split }: Subset): boolean {
+function isSubset({ carving, options, split }: LoadedRows): boolean {
   return !!(carving ?? options.limit?.[split] ?? options.perClass?.[split]);
 }
 
 /** In words, how much of `test` is in `train`. Nothing if none is. */
-function overlapOf(train: Subset, test: Subset): string | undefined {
-  // One node keeps its own splits apart, and one file that is named whole in two places is meant.
-  if (train.id === test.id || !(isCarved(train) || isCarved(test))) return undefined;
+function overlapOf(train: LoadedRows, test: LoadedRows): string | undefined {
+  // One node keeps its own splits apart, and whoever lists one whole file in two nodes does so on purpose.
+  if (train.id === test.id || !(isSubset(train) || isSubset(test))) return undefined;
   const [ours, theirs] = [train.carving, test.carving];
   const hasSameSamples = ours !== undefined && ours.digest === theirs?.digest;
-  if (!hasSameSamples && !sameValue(originOf(train), originOf(test))) return undefined;
+  if (!hasSameSamples && !sameValue(sourceOf(train), sourceOf(test))) return undefined;
   const samples = `the ${counted(test.facts.splits[test.split].count, 'sample')} of ${test.id}'s ${test.split}`;
 
-  if (ours && theirs && (hasSameSamples || sameValue(cutOf(train), cutOf(test)))) {
+  if (ours && theirs && (hasSameSamples || sameValue(samplingOf(train), samplingOf(test)))) {
     const shared = sharedCount(ours.rows[train.split], theirs.rows[test.split]);
     return shared > 0 ? `${grouped(shared)} of ${samples} ${shared === 1 ? 'is' : 'are'} in` : undefined;
   }
@@ -162,22 +162,22 @@ function overlapOf(train: Subset, test: Subset): string | undefined {
   return inSharedClasses(train, test) > 0 ? `nothing keeps ${samples} out of` : undefined;
 }
 
-function adviceFor(train: Subset, test: Subset): string {
-  if (train.carving && test.carving && !sameValue(cutOf(train), cutOf(test)))
+function adviceFor(train: LoadedRows, test: LoadedRows): string {
+  if (train.carving && test.carving && !sameValue(samplingOf(train), samplingOf(test)))
     return 'They cut it into other samples. Give both the same `holdout`, `groupBy` and `splitSeed`';
   if (train.carving && test.carving && !sameValue(labellingOf(train), labellingOf(test)))
     return 'A holdout is drawn class by class, and their targets differ. Give both the same targets or the same `groupBy`, with the same `holdout` and `splitSeed`';
   return 'Give both the same `holdout`, as shares, and the same `splitSeed` and `groupBy`';
 }
 
-/** Of one split that both draw on. To name it whole in both places is meant. */
-function sharedRows(train: Part, test: Part): number {
+/** How many rows of one split both have. None if both use the whole split, since that is done on purpose. */
+function sharedRows(train: SplitRows, test: SplitRows): number {
   if (!train.rows || !test.rows) return new Set(train.rows ?? test.rows).size;
   const learned = new Set(train.rows);
   return new Set(test.rows.filter((row) => learned.has(row))).size;
 }
 
-function describeLeak(stage: string, train: Part, test: Part): string | undefined {
+function describeLeak(stage: string, train: SplitRows, test: SplitRows): string | undefined {
   const trained = `${train.id}'s ${train.split}`;
   if (train.id === test.id && train.split === test.split) {
     const shared = sharedRows(train, test);
@@ -186,7 +186,7 @@ function describeLeak(stage: string, train: Part, test: Part): string | undefine
   }
   // What a plugin made up by itself is not known.
   if (train.facts.origins || test.facts.origins) return undefined;
-  const subsets = [subsetOf(train), subsetOf(test)] as const;
+  const subsets = [loadedRowsOf(train), loadedRowsOf(test)] as const;
   const overlap = overlapOf(...subsets);
   return (
     overlap &&
@@ -202,9 +202,9 @@ export async function leakOf(
   data: NodeLink,
   split: string,
 ): Promise<string | undefined> {
-  const tests = split === 'train' ? [] : await partsOf(plan, data.id, split);
+  const tests = split === 'train' ? [] : await traceRows(plan, data.id, split);
   if (tests.length === 0) return undefined;
-  for (const [stage, train] of await trainingOf(plan, model.id)) {
+  for (const [stage, train] of await trainingDataOf(plan, model.id)) {
     const leak = tests.map((test) => describeLeak(stage, train, test)).find(Boolean);
     if (leak) return `This would score ${model.text} on what it learned from: ${leak}`;
   }

@@ -19,14 +19,15 @@ import { scratchPath } from '../../engine/store/store.ts';
 import { type Model, openModel } from '../../evaluation/inference/trained-model.ts';
 import { type NdArrays, sameShape } from '../../tensors/arrays.ts';
 import type { Dataset, LinkedDetails, NodeDefinition, NodeResult, Slot } from '../definition.ts';
+import { reportsOf } from '../definition.ts';
 import { collectSamples, originsOf, samplesOf } from '../load-data/samples.ts';
 import { readSplit, storeSplits } from '../load-data/splits.ts';
-import { batchReporter, modelFiles, readNetwork, readTensors, runtimeFor } from './running.ts';
+import { batchReporter, modelFiles, notifier, readNetwork, readTensors, runtimeFor } from './running.ts';
 
 type Options = Record<string, unknown>;
 
 export interface LinkedStep extends RunningStep<Options, LinkedDetails> {
-  /** Is told of each path that pipe reads because `run` called `called`, and may refuse it. */
+  /** Throws if the plugin may not read a path that it passed to pipe's function `called`. */
   checkRead?(path: string, called: CallableFunction): void;
 }
 
@@ -72,11 +73,11 @@ async function modelOf(step: LinkedStep, name: string): Promise<Model> {
   return model;
 }
 
-async function filled(value: unknown, open: (slot: Slot) => unknown): Promise<unknown> {
-  if (Array.isArray(value)) return Promise.all(value.map((item) => filled(item, open)));
+async function openSlots(value: unknown, open: (slot: Slot) => unknown): Promise<unknown> {
+  if (Array.isArray(value)) return Promise.all(value.map((item) => openSlots(item, open)));
   if (!isPlainObject(value)) return value;
   if (value.$slot) return open(value as unknown as Slot);
-  const entries = Object.entries(value).map(async ([name, item]) => [name, await filled(item, open)]);
+  const entries = Object.entries(value).map(async ([name, item]) => [name, await openSlots(item, open)]);
   return Object.fromEntries(await Promise.all(entries));
 }
 
@@ -88,11 +89,11 @@ function fileOf({ files, store }: LinkedStep, name: string, scratch: string): st
   return copy;
 }
 
-function checkPromised(type: string, field: string, promised: readonly string[], given: object = {}): void {
+function checkDeclared(type: string, field: string, declared: readonly string[], given: object = {}): void {
   const names = Object.keys(given);
-  if (names.length === promised.length && names.every((name) => promised.includes(name))) return;
+  if (names.length === declared.length && names.every((name) => declared.includes(name))) return;
   throw new UserError(
-    `${type} gave ${listed(names) || 'nothing'}, but its \`${field}\` has ${listed(promised) || 'nothing'}. Make them the same.`,
+    `${type} gave ${listed(names) || 'nothing'}, but its \`${field}\` has ${listed(declared) || 'nothing'}. Make them the same.`,
   );
 }
 
@@ -127,7 +128,7 @@ async function storeData(step: RunningStep, type: string, { splits, classes }: N
     read: (split) => samples[split],
     filesOf: () => `what ${type} gave`,
     selection: { classes: classes?.map(String), splitSeed: 1 },
-    warn: (message) => step.report({ kind: 'notice', message }),
+    warn: notifier(step),
   });
   const isKept = ({ target }: Sample): boolean =>
     !classes || target === undefined || classes.map(String).includes(String(target));
@@ -136,10 +137,9 @@ async function storeData(step: RunningStep, type: string, { splits, classes }: N
 }
 
 function checkResult(definition: NodeDefinition, options: Options, result: NodeResult): void {
-  const { type, reports = {}, files = [], givesModel, givesData } = definition;
-  const reported = typeof reports === 'function' ? reports(options) : reports;
-  checkPromised(type, 'reports', Object.keys(reported), result.metrics);
-  checkPromised(type, 'files', files, result.files);
+  const { type, files = [], givesModel, givesData } = definition;
+  checkDeclared(type, 'reports', Object.keys(reportsOf(definition, options)), result.metrics);
+  checkDeclared(type, 'files', files, result.files);
   const notNumber = Object.entries(result.metrics ?? {}).find(([, value]) => typeof value !== 'number');
   if (notNumber)
     throw new UserError(`${type} gave ${notNumber[1]} as ${notNumber[0]}, and a metric is a number.`);
@@ -168,7 +168,7 @@ export async function runLinked(definition: NodeDefinition, step: LinkedStep): P
   }
 
   try {
-    const options = (await filled(given, open)) as Options;
+    const options = (await openSlots(given, open)) as Options;
     const random = seed === undefined ? unseeded : randomStream(seed as number, 'node', type);
     const result = (await definition.run({ options, random, progress: batchReporter(step) })) ?? {};
     checkResult(definition, options, result);

@@ -1,10 +1,14 @@
 // Orders the epochs of a series by a metric, for the nodes that choose among them.
 import { UserError, withinAsync } from '../../common/errors.ts';
 import type { MetricLink, NodeLink } from '../../common/links.ts';
-import type { Direction } from '../../common/schema.ts';
+import { type Direction, direction } from '../../common/schema.ts';
 import type { Plan, Step } from '../../engine/node-type.ts';
 import { ranked } from '../../training/schedules/scores.ts';
 import { directionFor, metricOf } from './upstream.ts';
+
+export const modeOption = direction
+  .optional()
+  .describe('Whether a higher or a lower `metric` is better. pipe knows this for its own metrics.');
 
 export interface Ranking {
   model: NodeLink;
@@ -36,15 +40,12 @@ export async function checkRanking({ model, metric, mode }: Ranking, plan: Plan)
   await withinAsync(['metric'], directionFor(plan, metric, mode));
 }
 
-/** The output that the metric was measured on. */
-export function scoredOutput({ metric }: Ranking, plan: Plan): 'weights' | 'ema' {
-  return metric && (plan.node(metric.id).options as { useEma?: boolean }).useEma ? 'ema' : 'weights';
-}
-
 export interface Epochs {
   needs: Step[];
   /** In order. */
   all: Candidate[];
+  /** The output that the metric was measured on. */
+  output: 'weights' | 'ema';
   /** The best first, of equal ones the earlier. With no metric, the latest first. Call it once all needs have results. */
   best(): Promise<Candidate[]>;
 }
@@ -60,6 +61,7 @@ export async function epochsOf({ model, metric, mode }: Ranking, plan: Plan): Pr
   return {
     needs: [...steps.toReversed(), ...evaluations],
     all,
+    output: metric && (plan.node(metric.id).options as { useEma?: boolean }).useEma ? 'ema' : 'weights',
     async best() {
       if (!metric) return all.toReversed();
       const scored = all.flatMap((each) =>

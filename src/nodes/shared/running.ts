@@ -28,16 +28,18 @@ export function modelFiles(weights: NdArrays, definition: Definition): Record<st
   };
 }
 
-export function runtimeFor({ settings, report }: RunningStep, ownsProcess = false): Promise<Runtime> {
-  const notify = (message: string): void => report({ kind: 'notice', message });
-  return phase('loading the runtime', () =>
-    loadRuntime(settings.runtime, settings.threads, notify, ownsProcess),
-  );
+export function notifier(step: RunningStep): (message: string) => void {
+  return (message) => step.report({ kind: 'notice', message });
+}
+
+export function runtimeFor(step: RunningStep, ownsProcess = false): Promise<Runtime> {
+  const { runtime, threads } = step.settings;
+  return phase('loading the runtime', () => loadRuntime(runtime, threads, notifier(step), ownsProcess));
 }
 
 /** Runs a worker's step. Under --profile, it reports where the time went. */
 export async function profiled<Result>(step: RunningStep, work: () => Promise<Result>): Promise<Result> {
-  // It flushes subnormal numbers in the whole process, and a result must not depend on what that ran before.
+  // Such a runtime flushes subnormal numbers in the whole process. It is loaded first, so that no result depends on step order.
   if (providerOf(step.settings.runtime).changesRounding) await runtimeFor(step, true);
   if (!step.settings.profile) return work();
   const profile = startProfile();

@@ -1,22 +1,36 @@
 // What the evaluating nodes share: given a series, they run on its epochs, and otherwise once.
 import * as z from 'zod';
+import { filterEntries } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { findLinks, type NodeLink, nodeLink } from '../../common/links.ts';
 import { count, countFromZero, either } from '../../common/schema.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import {
-  neededBy,
-  type PipelineNode,
-  type Plan,
-  type Planner,
-  type Step,
-  type StepRequest,
+import type {
+  Action,
+  Outline,
+  PipelineNode,
+  Plan,
+  Planner,
+  Step,
+  StepRequest,
 } from '../../engine/node-type.ts';
+import { neededBy } from '../../engine/node-type.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
+import type { Result } from '../../engine/store/records.ts';
 import type { Definition } from '../../models/definition.ts';
+import type { NodeResult } from '../definition.ts';
 import { leakOf } from './leaks.ts';
-import { checkHasEma, dataFacts, definitionOf } from './upstream.ts';
+import { checkHasEma, dataFacts, definitionOf, modelInputs } from './upstream.ts';
 
 const model = nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.');
+
+const whichEpochs = {
+  every: count.default(1).describe('Runs on every so many epochs, and always on the last.'),
+  fromUpdate: countFromZero
+    .default(0)
+    .describe('Leaves out the epochs that end before this update, but never the last.'),
+  untrained: z.boolean().default(false).describe('Also runs on the model before training, as epoch 0.'),
+};
 
 export const seriesOptions = {
   model,
@@ -26,33 +40,40 @@ export const seriesOptions = {
   )
     .prefault('valid')
     .describe("With a list, each metric's name starts with its split's."),
-  every: count.default(1).describe('Runs on every so many epochs, and always on the last.'),
-  fromUpdate: countFromZero
-    .default(0)
-    .describe('Leaves out the epochs that end before this update, but never the last.'),
-  untrained: z.boolean().default(false).describe('Also runs on the model before training, as epoch 0.'),
+  ...whichEpochs,
 };
 
-type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>>;
+export const useEma = z.boolean().default(false).describe('Scores the moving average of the weights.');
 
 /** What `everyEpoch` adds to a node's own options. */
-export const epochOptions = {
-  model,
-  every: seriesOptions.every,
-  fromUpdate: seriesOptions.fromUpdate,
-  untrained: seriesOptions.untrained,
-  useEma: z.boolean().default(false).describe('Scores the moving average of the weights.'),
-};
+export const epochOptions = { model, ...whichEpochs, useEma };
 
 export type EpochOptions = z.output<z.ZodObject<typeof epochOptions>>;
+type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>> & EpochOptions;
 
 /** The splits to evaluate, each with what its metrics' names start with. */
 export function prefixedSplits({ split }: SeriesOptions): [name: string, prefix: string][] {
   return Array.isArray(split) ? split.map((name) => [name, `${name}.`]) : [[split, '']];
 }
 
-export function prefixed<Value>(prefix: string, record: Record<string, Value>): Record<string, Value> {
-  return Object.fromEntries(Object.entries(record).map(([name, value]) => [prefix + name, value]));
+function prefixed<Value>(prefix: string, record: Record<string, Value> = {}): [string, Value][] {
+  return Object.entries(record).map(([name, value]) => [prefix + name, value]);
+}
+
+/** One outline of several, each with a prefix for its names. */
+export function joinOutlines(parts: [prefix: string, Outline][]): Outline {
+  return {
+    metrics: Object.fromEntries(parts.flatMap(([prefix, { metrics }]) => prefixed(prefix, metrics))),
+    outputs: parts.flatMap(([prefix, { outputs = [] }]) => outputs.map((name) => prefix + name)),
+  };
+}
+
+export type Scores = [prefix: string, Pick<NodeResult, 'metrics' | 'files'>][];
+
+export async function storeScores(step: RunningStep, scores: Scores): Promise<Result> {
+  const metrics = scores.flatMap(([prefix, each]) => prefixed(prefix, each?.metrics));
+  const files = scores.flatMap(([prefix, each]) => prefixed(prefix, each?.files));
+  return { metrics: Object.fromEntries(metrics), outputs: await step.write(Object.fromEntries(files)) };
 }
 
 /** If its metrics steer the next epoch, nothing else that it reads may wait for that training. */
@@ -69,12 +90,12 @@ function checkNoCycle({ id, series, options, writers }: PipelineNode<EpochOption
 export async function checkEpochOptions(node: PipelineNode<EpochOptions>, plan: Plan): Promise<void> {
   const { series, options } = node;
   checkNoCycle(node, plan);
-  const used = {
+  const isUsed = {
     every: options.every !== 1,
     fromUpdate: options.fromUpdate !== 0,
     untrained: options.untrained,
   };
-  const [option] = Object.entries(used).find(([, isUsed]) => isUsed) ?? [];
+  const [option] = Object.keys(filterEntries(isUsed, Boolean));
   if (!series && option)
     throw new UserError(
       `\`${option}\` picks among epochs, and ${options.model.text} is a single model. Remove it.`,
@@ -90,39 +111,32 @@ async function checkUnseen(options: SeriesOptions, plan: Plan): Promise<void> {
   }
 }
 
-/** What the node evaluates, as far as that is known before training. Throws a UserError for options that do not fit it. */
-export async function subjectOf(
-  node: PipelineNode<SeriesOptions & { useEma: boolean }>,
+/** Checks the options that validate and downstreamEval share. Gives the model and the data, if both are known yet. */
+export async function checkEvaluation(
+  node: PipelineNode<SeriesOptions>,
   plan: Plan,
-): Promise<{ definition?: Definition; facts?: DataFacts }> {
+): Promise<[Definition, DataFacts] | undefined> {
   await checkEpochOptions(node, plan);
   await checkUnseen(node.options, plan);
-  return {
-    definition: await definitionOf(plan, node.options.model),
-    facts: await dataFacts(plan, node.options.data),
-  };
-}
-
-/** The model that a series starts from. */
-function startOf(plan: Plan, series: string): Promise<Step> {
-  return plan.result((plan.node(series).options as { model: NodeLink }).model);
+  const definition = await definitionOf(plan, node.options.model);
+  const facts = await dataFacts(plan, node.options.data);
+  return definition && facts && [definition, facts];
 }
 
 /** `evaluate` is not awaited, so that the evaluations of several epochs can run side by side. */
 export async function forEachEpoch(
-  { series, options }: PipelineNode<Omit<EpochOptions, 'useEma'>>,
+  { series, options }: PipelineNode<EpochOptions>,
   planner: Plan & Pick<Planner<unknown, unknown>, 'pass'>,
   evaluate: (model: Step, epoch?: number) => unknown,
 ): Promise<void> {
   if (!series) return void evaluate(await planner.result(options.model));
 
-  if (options.untrained) evaluate(await startOf(planner, series), 0);
+  const { model: untrained } = planner.node(series).options as { model: NodeLink };
+  if (options.untrained) evaluate(await planner.result(untrained), 0);
   let latest: Step | undefined;
-  for (
-    let epoch = 1, step = await planner.epoch(series, 1);
-    step;
-    step = await planner.epoch(series, ++epoch)
-  ) {
+  for (let epoch = 1; ; epoch++) {
+    const step = await planner.epoch(series, epoch);
+    if (!step) break;
     const isDue =
       epoch % options.every === 0 &&
       (step.record?.metrics.updates ?? options.fromUpdate) >= options.fromUpdate;
@@ -145,4 +159,22 @@ export async function evaluateSeries<Options, Details>(
   return forEachEpoch(node, planner, (model, epoch) =>
     planner.step({ epoch, needs: [model, data], action: () => actionFor(model, data, epoch) }),
   );
+}
+
+/** The step of validate or downstreamEval. `splits[N]`, if there is one, becomes the input `dataN`. */
+export function evaluationAction<Options>(
+  given: SeriesOptions,
+  { model, data, epoch }: { model: Step; data: Step; epoch?: number },
+  splits: readonly (string | undefined)[],
+  options: Options,
+): Action<Options & { prefixes: string[] }, undefined> {
+  // The untrained model has no average yet.
+  const inputs = modelInputs(model, given.useEma && epoch !== 0 ? 'ema' : 'weights');
+  for (const [index, output] of splits.entries())
+    if (output !== undefined) inputs[`data${index}`] = { step: data, output };
+  return {
+    options: { ...options, prefixes: prefixedSplits(given).map(([, prefix]) => prefix) },
+    inputs,
+    explain: ({ name, inNode }) => (name === 'prefixes' ? inNode('split') : undefined),
+  };
 }

@@ -1,4 +1,5 @@
 // What node types ask about the nodes that they refer to, while a run is planned.
+import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, suggestion } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
@@ -15,12 +16,17 @@ import type { Network } from '../../models/network.ts';
 
 export const MODEL_OUTPUTS = ['weights', 'definition'];
 
-export function modelOutline(
-  definition: Definition | undefined,
-  reported: Outline['metrics'],
-  more: string[] = [],
-): Outline {
-  return { facts: definition, metrics: reported, outputs: [...MODEL_OUTPUTS, ...more] };
+export function modelOutline(definition: Definition | undefined, reported: Outline['metrics']): Outline {
+  return { facts: definition, metrics: reported, outputs: MODEL_OUTPUTS };
+}
+
+/** From a component's `reports` and `files`. The file `plot.svg` is the output `plot`. */
+export function declaredOutline(
+  reports: Record<string, Direction | null> = {},
+  files: readonly string[] = [],
+) {
+  const outputs = files.map((file) => file.replace(/\.[^.]*$/, ''));
+  return { metrics: mapValues(reports, (direction) => direction ?? undefined), outputs };
 }
 
 function needsModel(plan: Plan, id: string): boolean {
@@ -28,14 +34,14 @@ function needsModel(plan: Plan, id: string): boolean {
   return links.some(({ link }) => link.expects === 'model' || needsModel(plan, link.id));
 }
 
-/** The checks come before any training, so they go without the data that is made with a model. A planner waits for it. */
+/** Outlines are made before any training, so they get nothing for data that is made with a model. A planner waits for it. */
 export async function dataRecord(plan: Plan, id: string): Promise<StepRecord | undefined> {
   const isPlanner = 'step' in plan;
   return isPlanner || !needsModel(plan, id) ? (await plan.result({ id })).record : undefined;
 }
 
-export async function dataFacts(plan: Plan, link: NodeLink): Promise<DataFacts | undefined> {
-  return (await dataRecord(plan, link.id))?.facts as DataFacts | undefined;
+export async function dataFacts(plan: Plan, { id }: { id: string }): Promise<DataFacts | undefined> {
+  return (await dataRecord(plan, id))?.facts as DataFacts | undefined;
 }
 
 /** What every data node reports. */
@@ -46,10 +52,10 @@ export function countsOf({ splits }: DataFacts): Record<string, number> {
 /** A model's definition from its outline. Where that depends on training, it comes from `step`, once that has a result. */
 export async function definitionOf(
   plan: Plan,
-  link: Pick<NodeLink, 'id'>,
+  { id }: { id: string },
   step?: Step,
 ): Promise<Definition | undefined> {
-  const outlined = (await plan.outline(link.id))?.facts as Definition | undefined;
+  const outlined = (await plan.outline(id))?.facts as Definition | undefined;
   const bytes =
     !outlined && step && isDone(step) ? await plan.read({ step, output: 'definition' }) : undefined;
   return bytes ? decodeDefinition(bytes) : outlined;
@@ -111,9 +117,8 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
 
 function builtInDirection(name: string): Direction | undefined {
   if (name === 'loss') return 'min';
-  // A plugin's metric may have options with no default.
-  const usable = metrics.defaults();
-  const reports = usable.map((choice) => metrics.create(choice).reports);
+  // Only the metrics that need no options can be asked.
+  const reports = metrics.defaults().map((choice) => metrics.create(choice).reports);
   return (
     reports.find((each) => Object.hasOwn(each, name))?.[name] ?? (/^top\d+$/.test(name) ? 'max' : undefined)
   );

@@ -18,7 +18,7 @@ import { endOf, type Position } from '../../training/epoch-spans.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
 import { defineNode } from '../define.ts';
-import { directionFor, metricOf, modelInputs, modelOutline } from '../shared/upstream.ts';
+import { directionFor, MODEL_OUTPUTS, metricOf, modelInputs } from '../shared/upstream.ts';
 import { explainEpoch } from './explain.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
 import { type EpochDetails, runEpoch } from './run.ts';
@@ -38,6 +38,10 @@ async function monitorOf(node: Node, plan: Plan, option: keyof TrainOptions): Pr
   if (!metric) return undefined;
   const direction = await withinAsync([option, 'metric'], directionFor(plan, metric, mode));
   return { metric, direction, scores: [] };
+}
+
+function shouldStop({ scores, direction }: Monitor, rule: TrainOptions['earlyStopping']): boolean {
+  return !!rule && sinceImprovement(scores, direction, rule.minDelta) >= rule.patience;
 }
 
 function checkCarryOver({ options }: Node, plan: Plan): void {
@@ -111,23 +115,15 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
       if (evaluation?.record)
         scores.push({ epoch, updates: endOf(span).updates, value: metricOf(evaluation, metric.member) });
     }
-    const rule = options.earlyStopping;
-    if (
-      rule &&
-      stopping &&
-      sinceImprovement(stopping.scores, stopping.direction, rule.minDelta) >= rule.patience
-    )
-      return;
+    if (stopping && shouldStop(stopping, options.earlyStopping)) return;
   }
 }
 
 export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
   type: 'trainEpoch',
-  version: 1,
   description:
     'Trains a model, one cached step an epoch. Reports `loss`, `lr`, `updates`, `gradNorm` (the mean, before clipping) and `trainable` (the share of the parameters).',
   offers: 'model',
-  runsIn: 'compute',
   seeded: true,
   options: trainOptions,
   epochs: (options) => options.epochs,
@@ -137,15 +133,9 @@ export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
     if (node.options.carryOver) checkCarryOver(node, plan);
     const stage = await stageOf(node, plan);
     if (!node.options.carryOver) stage?.spans();
-    const metrics = {
-      loss: 'min',
-      lr: undefined,
-      updates: undefined,
-      gradNorm: undefined,
-      trainable: undefined,
-    } as const;
-    const outputs = node.options.ema ? ['optimizer', 'curve', 'ema'] : ['optimizer', 'curve'];
-    return modelOutline(stage?.definition, metrics, outputs);
+    const undirected = { lr: undefined, updates: undefined, gradNorm: undefined, trainable: undefined };
+    const outputs = [...MODEL_OUTPUTS, 'optimizer', 'curve', ...(node.options.ema ? ['ema'] : [])];
+    return { facts: stage?.definition, metrics: { loss: 'min', ...undirected }, outputs };
   },
   async check(node, plan) {
     for (const option of ['earlyStopping', 'schedule'] as const) await monitorOf(node, plan, option);

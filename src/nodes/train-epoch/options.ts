@@ -3,7 +3,6 @@ import { LIMITS, limitText } from '../../common/limits.ts';
 import { metricLink, nodeLink } from '../../common/links.ts';
 import { patterns } from '../../common/patterns.ts';
 import {
-  complain,
   count,
   countFromZero,
   direction,
@@ -20,6 +19,7 @@ import { dropWorstOptions } from '../../training/losses/regularisers.ts';
 import { emaOptions } from '../../training/optimizers/ema.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { schedules } from '../../training/schedules/index.ts';
+import { type Problems, withRules } from '../shared/rules.ts';
 
 /** Each of several data sets may have its own. */
 const taskOptions = {
@@ -154,54 +154,51 @@ const shape = z.strictObject({
 
 export type TrainOptions = z.output<typeof shape>;
 
-function checkTogether(options: TrainOptions, context: z.RefinementCtx): void {
+function checkTogether(options: TrainOptions, { atValue, atKey }: Problems): void {
   const { data } = options;
   if (!options.epochs && !options.maxUpdates)
-    complain(context, 'Say how long to train: add `epochs`, or `maxUpdates`.');
+    atValue([], 'Say how long to train: add `epochs`, or `maxUpdates`.');
   if (options.updatesPerEpoch && options.shards > 1)
-    complain(context, '`updatesPerEpoch` already sets the length of an epoch. Remove `shards`.', ['shards']);
+    atValue(['shards'], '`updatesPerEpoch` already sets the length of an epoch. Remove `shards`.');
   const hasMaxTokens = [options, ...data].some(({ maxTokens }) => maxTokens);
-  if (options.batchMultiple && !hasMaxTokens) complain(context, 'goes with `maxTokens`.', ['batchMultiple']);
+  if (options.batchMultiple && !hasMaxTokens) atValue(['batchMultiple'], 'goes with `maxTokens`.');
   if (!options.batchSize && !options.maxTokens && data.some((each) => !each.batchSize && !each.maxTokens)) {
-    complain(context, 'Say how large a batch is: add `batchSize`, or for text `maxTokens`.');
+    atValue([], 'Say how large a batch is: add `batchSize`, or for text `maxTokens`.');
   }
   for (const option of ['dropLast', 'sameClass'] as const) {
-    if (options[option] && hasMaxTokens)
-      complain(context, 'goes with `batchSize`, and not with `maxTokens`.', [option], true);
+    if (options[option] && hasMaxTokens) atKey([option], 'goes with `batchSize`, and not with `maxTokens`.');
   }
   const unweighted = data.findIndex(({ weight }) => weight === undefined);
   if (unweighted >= 0 && data.some(({ weight }) => weight))
-    complain(context, 'Give a `weight` to every data set, or to none.', ['data', unweighted]);
+    atValue(['data', unweighted], 'Give a `weight` to every data set, or to none.');
 }
 
 /** Turns down an option that the others leave with nothing to do. */
-function checkAllUsed(options: TrainOptions, context: z.RefinementCtx): void {
+function checkAllUsed(options: TrainOptions, { atValue, atKey }: Problems): void {
   const { data } = options;
   for (const name of Object.keys(taskOptions) as (keyof typeof taskOptions)[]) {
     const isSize = name === 'batchSize' || name === 'maxTokens';
     const own = data.map((each) => (isSize ? (each.batchSize ?? each.maxTokens) : each[name]));
     if (options[name] !== undefined && !own.includes(undefined))
-      complain(context, 'would do nothing, since each entry of `data` has its own. Remove it.', [name], true);
+      atKey([name], 'would do nothing, since each entry of `data` has its own. Remove it.');
   }
   if (data.length === 1 && data[0].weight)
-    complain(context, 'is for several data sets, and there is only one.', ['data', 0, 'weight'], true);
+    atKey(['data', 0, 'weight'], 'is for several data sets, and there is only one.');
   const sizes = data.map((each) =>
     (each.maxTokens ?? options.maxTokens)
       ? Number.POSITIVE_INFINITY
       : (each.batchSize ?? options.batchSize ?? 0) * (each.views ?? options.views ?? 1),
   );
   if (options.replicas > Math.max(...sizes))
-    complain(context, 'is more than a batch has samples, so some would have nothing to do.', ['replicas']);
+    atValue(['replicas'], 'is more than a batch has samples, so some would have nothing to do.');
   if (options.minLr !== undefined && options.schedule.type === 'constant')
-    complain(context, 'waits for the rate to fall, and it is constant. Add a `schedule`.', ['minLr'], true);
+    atKey(['minLr'], 'waits for the rate to fall, and it is constant. Add a `schedule`.');
   if (options.optimizer.noDecay && options.optimizer.weightDecay === 0) {
-    complain(context, 'exempts weights from `weightDecay`, which is 0. Set that, or remove this.', [
-      'optimizer',
-      'noDecay',
-    ]);
+    atValue(
+      ['optimizer', 'noDecay'],
+      'exempts weights from `weightDecay`, which is 0. Set that, or remove this.',
+    );
   }
 }
 
-export const trainOptions = shape
-  .superRefine(checkTogether, { when: ({ issues }) => issues.length === 0 })
-  .superRefine(checkAllUsed, { when: ({ issues }) => issues.length === 0 });
+export const trainOptions = withRules(withRules(shape, checkTogether), checkAllUsed);

@@ -64,7 +64,7 @@ function startOf(step: RunningEpoch, origin: Origin): Checkpoint {
   };
 }
 
-function ratesOf({ details: { spec, rates, plan } }: RunningEpoch): EpochWork['rateAt'] {
+function rateFunctionOf({ details: { spec, rates, plan } }: RunningEpoch): EpochWork['rateAt'] {
   const rateAt = plan && rateFunction(plan);
   return (update) => (rateAt ? rateAt(spec.span.start.updates + update) : rates[update]);
 }
@@ -72,7 +72,7 @@ function ratesOf({ details: { spec, rates, plan } }: RunningEpoch): EpochWork['r
 function reportingAndSaving(step: RunningEpoch, origin: Origin): EpochWork['afterUpdate'] {
   const { spec, logEvery } = step.details;
   const { start, updates } = spec.span;
-  const rateAt = ratesOf(step);
+  const rateAt = rateFunctionOf(step);
   const report = progressReporter(step);
   const unit = spec.tasks.some(({ normalize }) => normalize === 'tokens') ? 'tokens' : undefined;
   let [savedAt, samples, counted] = [performance.now(), 0, 0];
@@ -110,7 +110,7 @@ export async function runEpoch(step: RunningEpoch): Promise<Result> {
   if (start.curve.length > 0)
     step.report({ kind: 'resumed', at: spec.span.start.updates + updatesIn(start.curve) });
 
-  const work = { runtime, network, spec, ranks: step.ranks, splits, rateAt: ratesOf(step) };
+  const work = { runtime, network, spec, ranks: step.ranks, splits, rateAt: rateFunctionOf(step) };
   const end = await trainEpoch({ ...work, afterUpdate: reportingAndSaving(step, origin) }, start);
   const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
   return {

@@ -6,7 +6,7 @@ import { isWithin } from '../../common/paths.ts';
 import type { Script } from '../bundle.ts';
 import { packageOf } from '../packages.ts';
 
-const DEEPEST = 200;
+const MOST_FRAMES = 200;
 const OWN_FOLDERS = ['dist', 'src'].map((name) => join(packageFolder, name));
 const OWN_PACKAGES = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies }).map((name) =>
   join(sep, 'node_modules', name),
@@ -15,7 +15,7 @@ const OWN_PACKAGES = Object.keys({ ...manifest.dependencies, ...manifest.optiona
 const LAYERS = join(sep, '@tensorflow', 'tfjs-layers', sep);
 const LOADER = 'node:internal/modules/';
 /** These only pass a call on: `promisify`, and the `require` that evaluate.ts gives a plugin. */
-const GO_BETWEEN = { file: 'node:internal/util', name: 'requireForPlugin' };
+const PASS_THROUGH = { file: 'node:internal/util', name: 'requireForPlugin' };
 
 export interface Caller {
   /** The innermost plugin's script among the frames. An asynchronous call in a package may have none. */
@@ -28,6 +28,8 @@ export interface Caller {
   isImport: boolean;
   /** Node does it as a part of some other call. */
   isNested: boolean;
+  /** For a message: the line that made the call. It can be asked only while the call lasts. */
+  place(): string;
 }
 
 /** What a plugin's frames are called in a stack. */
@@ -38,7 +40,7 @@ export function scriptUrl({ path, codeVersion }: Script): string {
 /** What `Error` gives for the stack below the innermost call of `boundary`. */
 function stackBelow(boundary: CallableFunction, prepare = Error.prepareStackTrace): unknown {
   const { stackTraceLimit, prepareStackTrace } = Error;
-  Object.assign(Error, { stackTraceLimit: DEEPEST, prepareStackTrace: prepare });
+  Object.assign(Error, { stackTraceLimit: MOST_FRAMES, prepareStackTrace: prepare });
   try {
     const holder = new Error();
     Error.captureStackTrace(holder, boundary);
@@ -50,20 +52,22 @@ function stackBelow(boundary: CallableFunction, prepare = Error.prepareStackTrac
 
 function filesBelow(boundary: CallableFunction): string[] {
   return (stackBelow(boundary, (_, sites) => sites) as NodeJS.CallSite[])
-    .filter((site) => site.getFunctionName() !== GO_BETWEEN.name)
+    .filter((site) => site.getFunctionName() !== PASS_THROUGH.name)
     .map((site) => site.getScriptNameOrSourceURL() ?? '')
-    .filter((name) => name !== '' && name !== GO_BETWEEN.file)
+    .filter((name) => name !== '' && name !== PASS_THROUGH.file)
     .map((name) => (name.startsWith('file:') && !name.includes('?') ? fileURLToPath(name) : name));
 }
 
-export function isPipes(file: string): boolean {
+export function isPartOfPipe(file: string): boolean {
   return OWN_FOLDERS.some((folder) => isWithin(folder, file));
 }
 
 /** Nothing if pipe made the call for itself. */
 export function callerOf(boundary: CallableFunction, scripts: readonly string[]): Caller | undefined {
   const files = filesBelow(boundary);
-  const end = files.findIndex((file) => scripts.includes(file) || isPipes(file) || file.includes(LAYERS));
+  const end = files.findIndex(
+    (file) => scripts.includes(file) || isPartOfPipe(file) || file.includes(LAYERS),
+  );
   const script = scripts.includes(files[end]) ? files[end] : undefined;
   const inner = end < 0 ? files : files.slice(0, end);
   const isModule = (file: string): boolean => !file.startsWith('node:');
@@ -76,11 +80,12 @@ export function callerOf(boundary: CallableFunction, scripts: readonly string[])
   }
   const isImport = !!inner[0]?.startsWith(LOADER);
   const loading = inner.find((file, at) => isModule(file) && inner[at + 1]?.startsWith(LOADER));
-  return { script, through, loading, isImport, isNested: !isImport && !isModule(inner[0] ?? '') };
+  const isNested = !isImport && !isModule(inner[0] ?? '');
+  return { script, through, loading, isImport, isNested, place: () => placeOf(boundary, script, through) };
 }
 
 /** The line of the plugin that led to the call, or else that of the package which made it, after a line break. */
-export function placeOf(boundary: CallableFunction, { script, through }: Caller): string {
+function placeOf(boundary: CallableFunction, script: string | undefined, through: string[]): string {
   const lines = String(stackBelow(boundary)).split('\n').slice(1);
   const isElsewhere = (line: string): boolean =>
     /[( ]node:|\(<anonymous>\)/.test(line) ||

@@ -5,7 +5,7 @@ import { isWithin } from '../../common/paths.ts';
 import type { Script } from '../bundle.ts';
 import { isAsInstalled } from '../packages.ts';
 import type { Access } from './access.ts';
-import { type Caller, isPipes } from './callers.ts';
+import { type Caller, isPartOfPipe } from './callers.ts';
 
 const TEMPORARY_FOLDER = /^(TMPDIR|TMP|TEMP)$/;
 /** By these, libraries decide how to log, how many threads to start, and where their own parts are. */
@@ -15,7 +15,7 @@ const LIBRARY_SETTINGS =
 const SYSTEM_FILES = /^\/(proc|sys|lib\w*)(\/|$)|^\/usr\/bin\/ldd$|^\/etc\/\w+-release$/;
 
 function isHarmlessPath(script: Script, { kind, name }: Access, { through, isImport }: Caller): boolean {
-  if (name === '/dev/null' || isPipes(name)) return true;
+  if (name === '/dev/null' || isPartOfPipe(name)) return true;
   const folders = script.packages.map(({ folder }) => folder);
   if (kind === 'entry' && [tmpdir(), script.path, ...folders].some((path) => isWithin(name, path)))
     return true;

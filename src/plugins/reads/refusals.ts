@@ -6,7 +6,7 @@ import type { Access } from './access.ts';
 import type { Source } from './recorded.ts';
 
 /** As `declareInputs` takes it: from the plugin's folder, unless it lies far from there. */
-function spelt({ path }: Script, file: string): string {
+function shownPath({ path }: Script, file: string): string {
   const near = relative(dirname(path), file).replaceAll(sep, '/') || '.';
   return near.startsWith('../../') || isAbsolute(near) ? file : near;
 }
@@ -36,9 +36,9 @@ function explain(script: Script, access: Access): string {
     case 'create':
     case 'change':
     case 'temporary':
-      return `changes ${spelt(script, name)}, which belongs to its inputs or to the store. Work on a copy in a folder from mkdtemp.`;
+      return `changes ${shownPath(script, name)}, which belongs to its inputs or to the store. Work on a copy in a folder from mkdtemp.`;
     default: {
-      const file = spelt(script, name);
+      const file = shownPath(script, name);
       const verb = { entry: 'looks for', names: 'lists', tree: 'lists', content: 'reads', package: 'reads' };
       return `${verb[access.kind]} ${file}, which is in no key, ${unseen}. To make it an input, ${declaring(script, 'files', file)}`;
     }
@@ -50,7 +50,7 @@ export function refusal(script: Script, access: Access, place: string): UserErro
 }
 
 export function changeSinceHashed(script: Script, { kind, name }: Source): UserError {
-  const what = kind === 'variable' ? `The variable ${name}` : spelt(script, name);
+  const what = kind === 'variable' ? `The variable ${name}` : shownPath(script, name);
   const advice =
     kind === 'variable'
       ? `Give it one value everywhere. If it cannot change a result, ${declaring(script, 'ignore', name)}`

@@ -14,7 +14,7 @@ import type { RunningStep } from '../../engine/running-step.ts';
 import type { Script } from '../bundle.ts';
 import { isAsInstalled, packageOf, reachableFrom } from '../packages.ts';
 import { type Access, report, unreported } from './access.ts';
-import { type Caller, callerOf, isPipes, placeOf, scriptUrl } from './callers.ts';
+import { type Caller, callerOf, isPartOfPipe, scriptUrl } from './callers.ts';
 import { isHarmless } from './harmless.ts';
 import { intercept, interceptAddons } from './intercept.ts';
 import { isHandedOver, isKnown, isReadOnly, namesTemporary } from './paths.ts';
@@ -40,12 +40,11 @@ export interface Watched {
   isUsed?: boolean;
 }
 
-/** An access that a plugin is refused. */
+/** An access that a plugin is refused, with the error that says so. */
 interface Violation {
   watched: Watched;
   access: Access;
-  /** The line that made it. */
-  place: string;
+  error: UserError;
 }
 
 /** A plugin's loading, or a step. */
@@ -54,7 +53,7 @@ interface Scope {
   created: Set<string>;
   /** They are refused at its end, unless they have turned out to be harmless by then. */
   pending: Violation[];
-  refused?: { watched: Watched; error: UserError };
+  refused?: Violation;
 }
 
 /** More draws than this, and they are not for the names of temporary files. */
@@ -91,10 +90,13 @@ function isCreated(path: string): boolean {
   return [...upwards(path)].some((each) => scope.created.has(each) || temporaries.has(each));
 }
 
-function refuse({ watched, access, place }: Violation): never {
-  const error = refusal(watched.script, access, place);
-  scope.refused ??= { watched, error };
-  throw error;
+function violationOf(watched: Watched, access: Access, caller: Caller): Violation {
+  return { watched, access, error: refusal(watched.script, access, caller.place()) };
+}
+
+function refuse(violation: Violation): never {
+  scope.refused ??= violation;
+  throw violation.error;
 }
 
 /** A draw that went into the name of a temporary file is harmless. */
@@ -104,22 +106,18 @@ function allowDrawsIn(path: string): void {
   );
 }
 
-function onWrite({ kind, name }: Access, violation: () => Violation): void {
-  if (scope.step && isReadOnly(scope.step, name)) refuse(violation());
+function onWrite(watched: Watched, access: Access, caller: Caller): void {
+  const { kind, name } = access;
+  if (scope.step && isReadOnly(scope.step, name)) refuse(violationOf(watched, access, caller));
   if (kind === 'create' || !statIfPresent(name)) scope.created.add(name);
   allowDrawsIn(name);
 }
 
-/** The step wrote it itself, or pipe handed it over. */
-function isGranted(source: Source): boolean {
-  if (source.kind === 'variable') return false;
-  return isCreated(source.name) || (!!scope.step && isHandedOver(scope.step, source));
-}
-
-function onRead(watched: Watched, source: Source, caller: Caller, violation: () => Violation): void {
-  if (isGranted(source)) return;
+function onRead(watched: Watched, source: Source, caller: Caller): void {
+  const isPath = source.kind !== 'variable';
+  if (isPath && (isCreated(source.name) || (scope.step && isHandedOver(scope.step, source)))) return;
   if (watched !== loading) {
-    if (!isKnown(watched.reads, source)) refuse(violation());
+    if (!isKnown(watched.reads, source)) refuse(violationOf(watched, source, caller));
     return;
   }
   record(watched, source);
@@ -129,25 +127,25 @@ function onRead(watched: Watched, source: Source, caller: Caller, violation: () 
 }
 
 /** For what cannot be recorded: a program, a host, a draw, or all variables at once. */
-function onUnrecordable(watched: Watched, { kind, name }: Access, violation: () => Violation): void {
+function onUnrecordable(watched: Watched, access: Access, caller: Caller): void {
   const { pending } = scope;
   const isFull = pending.length >= MOST_PENDING_DRAWS;
   // As it loads, the plugin has yet to say what it ignores, and whether it holds only listeners.
-  if (watched !== loading && kind !== 'draw') refuse(violation());
+  if (watched !== loading && access.kind !== 'draw') refuse(violationOf(watched, access, caller));
   if (watched !== loading && isFull) refuse(pending[0]);
-  if (!isFull || !pending.some(({ access }) => access.name === name)) pending.push(violation());
+  if (!isFull || !pending.some((each) => each.access.name === access.name))
+    pending.push(violationOf(watched, access, caller));
 }
 
-function checkAccess(watched: Watched, access: Access, caller: Caller, boundary: CallableFunction): void {
-  const violation = (): Violation => ({ watched, access, place: placeOf(boundary, caller) });
-  if (access.kind === 'create' || access.kind === 'change') onWrite(access, violation);
+function checkAccess(watched: Watched, access: Access, caller: Caller): void {
+  if (access.kind === 'create' || access.kind === 'change') onWrite(watched, access, caller);
   else if (isHarmless(watched.script, access, caller)) return;
   else if (!isIgnored(watched, access)) {
-    if (isSource(access)) onRead(watched, access, caller, violation);
-    else onUnrecordable(watched, access, violation);
+    if (isSource(access)) onRead(watched, access, caller);
+    else onUnrecordable(watched, access, caller);
   }
   const checkFile = (name: string): void =>
-    checkAccess(watched, { kind: 'content', name }, { ...caller, isImport: false }, boundary);
+    checkAccess(watched, { kind: 'content', name }, { ...caller, isImport: false });
   // A package whose name is computed is known by its version too.
   const root = caller.isImport && caller.through.length === 0 && packageOf(access.name);
   if (root) checkFile(join(root, 'package.json'));
@@ -174,7 +172,7 @@ function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watch
   const candidates = loading ? [loading] : [...plugins.values()].sort((a, b) => +!a.isUsed - +!b.isUsed);
   // `import()` leaves no trace of who called it.
   if (isImport && through.length === 0) {
-    if (isPipes(name) || isDependency(name)) return undefined;
+    if (isPartOfPipe(name) || isDependency(name)) return undefined;
     return candidates.find((each) => isKnown(each.reads, { kind: 'content', name })) ?? candidates[0];
   }
   return candidates.find((each) => through.some((file) => isModuleOf(each, file)));
@@ -208,7 +206,7 @@ function onAccess(access: Access, boundary: CallableFunction): void {
   if (!caller || (caller.isNested && access.kind !== 'program' && access.kind !== 'host')) return;
   if (caller.isImport && access.kind === 'variable') return;
   const watched = ownerOf(caller, access);
-  if (watched) checkAccess(watched, access, caller, boundary);
+  if (watched) checkAccess(watched, access, caller);
 }
 
 const INPUTS = z
@@ -247,7 +245,7 @@ function forgetModules({ reads }: Watched): void {
       delete cache[name];
 }
 
-/** Runs a plugin's script. With `hashed`, its version is settled, and these are the reads that are in it. */
+/** Runs a plugin's script. `hashed` are the reads in its version, if another process has computed that. */
 export function load<Value>(
   script: Script,
   hashed: readonly Read[] | undefined,
@@ -278,8 +276,7 @@ function finishLoading(watched: Watched, hashed: readonly Read[] | undefined): v
   for (const { folder } of script.packages)
     for (const source of readsOnLoad.get(folder) ?? []) record(watched, source);
   watched.reads = watched.reads.filter((read) => !isIgnored(watched, read));
-  const violation = scope.pending.find(({ access }) => !isIgnored(watched, access));
-  watched.refusal = violation && refusal(script, violation.access, violation.place);
+  watched.refusal = scope.pending.find(({ access }) => !isIgnored(watched, access))?.error;
   if (!hashed) return;
   const own = watched.reads;
   watched.reads = [...hashed];
