@@ -5,7 +5,7 @@ import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { isPlainData } from '../common/identity.ts';
 import { findLinks, mapLinks, type NodeLink } from '../common/links.ts';
-import type { NodeType, Outline, PipelineNode, Plan, Step, StepRequest } from '../engine/node-type.ts';
+import type { Input, NodeType, Outline, PipelineNode, Plan, Step, StepRequest } from '../engine/node-type.ts';
 import { type LinkedDetails, type NodeDefinition, reportsOf, type Slot } from './definition.ts';
 import { leakOf } from './shared/leaks.ts';
 import { checkEpochOptions, type EpochOptions, epochOptions, forEachEpoch } from './shared/series.ts';
@@ -30,12 +30,12 @@ export type DefinedNode = NodeType & { readonly pipePart: string; readonly defin
 type Options = Record<string, unknown>;
 type Node = PipelineNode<Options>;
 
+const ROLES = ['givesModel', 'givesData', 'everyEpoch'] as const;
+
 function checkDefinition(definition: NodeDefinition): void {
   const { type, options = {}, files = [], givesData, everyEpoch } = definition;
   const fault = (problem: string): UserError => new UserError(`The node type "${type}" ${problem}`);
-  const [role, other] = (['givesModel', 'givesData', 'everyEpoch'] as const).filter(
-    (each) => definition[each],
-  );
+  const [role, other] = ROLES.filter((each) => definition[each]);
   if (other) throw fault(`cannot have both \`${role}\` and \`${other}\`. Make it two node types.`);
   const model = options.model && (z.safeParse(options.model, 'name').data as NodeLink | undefined);
   if (role && !givesData && model?.expects !== 'model')
@@ -49,7 +49,7 @@ function checkDefinition(definition: NodeDefinition): void {
 async function outlineOf(definition: NodeDefinition, node: Node, plan: Plan): Promise<Outline> {
   const { files, givesModel, givesData, everyEpoch } = definition;
   if (everyEpoch) await checkEpochOptions(node as PipelineNode<EpochOptions>, plan);
-  const { metrics, outputs } = declaredOutline(reportsOf(definition, node.options), files);
+  const { metrics, outputs } = declaredOutline({ reports: reportsOf(definition, node.options), files });
   if (givesModel) {
     const facts = await definitionOf(plan, node.options.model as NodeLink);
     return { metrics, outputs: [...outputs, ...MODEL_OUTPUTS], facts };
@@ -63,7 +63,7 @@ async function outlineOf(definition: NodeDefinition, node: Node, plan: Plan): Pr
 }
 
 /** By input: why one of the node's models may not be scored on that split. Only `run` knows which splits it reads. */
-async function leaksOf(options: Options, stepOf: StepOf, plan: Plan): Promise<Record<string, string>> {
+async function leaksOf(options: Options, stepOf: StepOf, plan: Plan): Promise<LinkedDetails['leaks']> {
   const links = findLinks(options, 'node');
   const leaks: Record<string, string> = {};
   for (const { link: model } of links.filter((each) => each.link.expects === 'model')) {
@@ -92,23 +92,21 @@ async function linkedAction(
     const kind = each.$link === 'node' ? (each.expects as 'model' | 'data') : 'file';
     return { $slot: kind, name: path.join('.') };
   });
-  const inputs = findLinks(options, 'node').flatMap(({ link: each, path }) => {
-    const step = stepOf(each);
-    const outputs = each.expects === 'model' ? MODEL_OUTPUTS : Object.keys(step.record?.outputs ?? {});
+  const inputs: Record<string, Input> = {};
+  for (const { link, path } of findLinks(options, 'node')) {
+    const step = stepOf(link);
     // The untrained model has no average yet.
-    const weights = each.role === 'perEpoch' && useEma && step.node.id === each.id ? 'ema' : 'weights';
-    return outputs.map((name) => [
-      `${path.join('.')}:${name}`,
-      { step, output: name === 'weights' ? weights : name },
-    ]);
-  });
+    const weights = link.role === 'perEpoch' && useEma && step.node.id === link.id ? 'ema' : 'weights';
+    for (const name of link.expects === 'model' ? MODEL_OUTPUTS : Object.keys(step.record?.outputs ?? {}))
+      inputs[`${path.join('.')}:${name}`] = { step, output: name === 'weights' ? weights : name };
+  }
   const files = Object.fromEntries(
     findLinks(options, 'path').map((each) => [each.path.join('.'), each.link]),
   );
   const scores = !givesModel && !givesData && definition.reports;
   return {
     options: { ...(slots as Options), seed: seeded ? node.seed : undefined },
-    inputs: Object.fromEntries(inputs),
+    inputs,
     files,
     details: {
       spellings: mapValues(files, ({ glob }) => ({ glob })),

@@ -15,7 +15,7 @@ import { encodeSafetensors } from '../tensors/safetensors.ts';
 import { defineNode } from './define.ts';
 import { type Problems, withRules } from './shared/rules.ts';
 import { readNetwork, readTensors, runtimeFor } from './shared/running.ts';
-import { checkHasEma, definitionOf, modelInputs } from './shared/upstream.ts';
+import { checkHasEma, definitionOf, MODEL_OUTPUTS, modelInputs } from './shared/upstream.ts';
 
 const formatSchema = z.enum(['onnx', 'safetensors']);
 
@@ -71,19 +71,13 @@ export function pathsOf(format: Format, to: Target): Record<string, string> {
 }
 
 function checkTarget(to: PathLink): void {
-  const found = statIfPresent(to.absolute);
-  if (found && found.isDirectory() === !!formatNamedBy(to)) {
-    const problem = found.isDirectory()
-      ? 'is a folder'
-      : 'is a file without the ending .onnx or .safetensors';
-    throw new UserError(`${to.text} ${problem}. Choose another path.`, ['to']);
-  }
+  const [found, namesFile] = [statIfPresent(to.absolute), !!formatNamedBy(to)];
+  if (found?.isDirectory() !== namesFile) return;
+  const problem = namesFile ? 'is a folder' : 'is a file without the ending .onnx or .safetensors';
+  throw new UserError(`${to.text} ${problem}. Choose another path.`, ['to']);
 }
 
-interface Exporting extends OnnxOptions {
-  format: Format;
-  layout?: Layout;
-}
+type Exporting = OnnxOptions & { format: Format; layout?: Layout };
 
 async function convert(step: RunningStep<Exporting>): Promise<Record<string, Output>> {
   const { format, layout } = step.options;
@@ -114,10 +108,7 @@ export const exportModel = defineNode<Options, Exporting>({
     if (options.useEma) await checkHasEma(plan, options.model);
     const definition = await definitionOf(plan, options.model);
     if (definition && isOnnx) checkOnnxOptions(networkOf(definition), options);
-    return {
-      metrics: { bytes: 'min' },
-      outputs: isOnnx ? ['model', 'description'] : ['weights', 'definition'],
-    };
+    return { metrics: { bytes: 'min' }, outputs: isOnnx ? ['model', 'description'] : MODEL_OUTPUTS };
   },
 
   async action({ options }, stepOf, plan) {

@@ -3,8 +3,6 @@ import { sum } from '../common/collections.ts';
 import { nodeLink } from '../common/links.ts';
 import { patterns } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import type { Choice } from '../common/registry.ts';
-import type { WeightSpec } from '../models/blueprint.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { quantizable, quantizers, weightAsRows } from '../models/quantization/quantizers.ts';
@@ -20,22 +18,18 @@ const options = z.strictObject({
   weights: patterns.optional().describe('Default: every matrix, filter and table that the method can take.'),
 });
 
-interface Quantizing {
-  method: Choice;
-  weights?: string[];
-}
+type Options = z.output<typeof options>;
+type Quantizing = Omit<Options, 'model'>;
 
-function quantized(
-  definition: Definition,
-  { method, weights }: Quantizing,
-): { specs: WeightSpec[]; definition: Definition } {
+/** The weights to pack, and the definition of the model that has them packed. */
+function quantized(definition: Definition, { method, weights }: Quantizing) {
   const quantizer = quantizers.create(method);
   const specs = quantizable(networkOf(definition).weights, quantizer, weights);
   const packed = Object.fromEntries(specs.map((spec) => [spec.name, quantizer.scheme(...rowShape(spec))]));
   return { specs, definition: { ...definition, packed: { ...definition.packed, ...packed } } };
 }
 
-export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed: number }>({
+export const quantize = defineNode<Options, Quantizing & { seed: number }>({
   type: 'quantize',
   description:
     'Stores weights in fewer bytes. Reports `bytes`, the size of the file, and `compression`, relative to float32.',
@@ -46,10 +40,8 @@ export const quantize = defineNode<z.output<typeof options>, Quantizing & { seed
 
   async outline(node, plan) {
     const definition = await definitionOf(plan, node.options.model);
-    return modelOutline(definition && quantized(definition, node.options).definition, {
-      bytes: 'min',
-      compression: 'max',
-    });
+    const packed = definition && quantized(definition, node.options).definition;
+    return modelOutline(packed, { bytes: 'min', compression: 'max' });
   },
 
   action: ({ options: { model, ...rest }, seed }, stepOf) => ({

@@ -6,6 +6,7 @@ import { check, count, oneOrMany, sentenceOf } from '../common/schema.ts';
 import { type Column, type DataFacts, describeColumn, type TextColumn } from '../data/columns.ts';
 import { tokenReader } from '../data/modalities/texts.ts';
 import type { Split } from '../data/splits/split.ts';
+import type { Outline } from '../engine/node-type.ts';
 import { searchOptions } from '../evaluation/decoding/beam-search.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/metrics/validation.ts';
@@ -15,18 +16,8 @@ import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losse
 import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
 import { batchReporter, withModel } from './shared/running.ts';
-import {
-  checkEvaluation,
-  evaluateSeries,
-  evaluationAction,
-  joinOutlines,
-  prefixedSplits,
-  type Scores,
-  seriesOptions,
-  storeScores,
-  useEma,
-} from './shared/series.ts';
-import { checkFits, definitionOf, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
+import { evaluating, type Scores, seriesOptions, storeScores, useEma } from './shared/series.ts';
+import { checkFits, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
 
 const options = z.strictObject({
   ...seriesOptions,
@@ -80,7 +71,7 @@ function defaultMaxLength(lengthsWithEnd: readonly number[]): number {
 function searchFor(given: Options, facts: DataFacts, targets: Column | undefined): Scoring['decode'] {
   const search = given.decode ?? searchOptions.parse({});
   if (search.maxLength || tokenizeDifferently(facts.targets, targets)) return search;
-  const lengths = prefixedSplits(given).flatMap(([name]) => facts.splits[name].lengths ?? []);
+  const lengths = [given.split].flat().flatMap((name) => facts.splits[name].lengths ?? []);
   return { ...search, maxLength: defaultMaxLength(lengths.map(([, target]) => target)) };
 }
 
@@ -99,7 +90,11 @@ function storedLoss(loss: Choice): Choice {
   );
 }
 
-function scoringOf(given: Options, definition: Definition, facts: DataFacts): Scoring {
+function scoringOf(
+  { options: given }: { options: Options },
+  definition: Definition,
+  facts: DataFacts,
+): Scoring {
   const network = networkOf(definition);
   const name = outputNamed(network, given.head);
   const output = network.outputs[name];
@@ -112,7 +107,7 @@ function scoringOf(given: Options, definition: Definition, facts: DataFacts): Sc
   checkLoss(loss, output);
 
   const columns = contrast ? { inputs: output.columns.inputs } : output.columns;
-  for (const [index, [split]] of prefixedSplits(given).entries()) {
+  for (const [index, split] of [given.split].flat().entries()) {
     const found = within(['split', index], () => splitNamed(facts, given.data, split));
     within(['data'], () => checkFits(network, columns, facts, found));
   }
@@ -129,6 +124,15 @@ function scoringOf(given: Options, definition: Definition, facts: DataFacts): Sc
   return { output: name, loss, contrast, metrics: chosen, decode, batchSize, maxBatches };
 }
 
+function outline(_: Options, scoring?: Scoring): Outline | undefined {
+  if (!scoring) return undefined;
+  const chosen = scoring.metrics.map(metrics.create);
+  return {
+    metrics: Object.assign({ loss: 'min' }, ...chosen.map(({ reports }) => reports)),
+    outputs: chosen.flatMap(({ files = [] }) => files),
+  };
+}
+
 /** The input `dataN` is the split whose metrics' names start with `prefixes[N]`. */
 type Validating = Scoring & { prefixes: string[] };
 
@@ -137,27 +141,7 @@ export const validate = defineNode<Options, Validating>({
   description: 'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`.',
   options,
 
-  async outline(node, plan) {
-    const known = await checkEvaluation(node, plan);
-    if (!known) return undefined;
-    const chosen = scoringOf(node.options, ...known).metrics.map(metrics.create);
-    const outline = {
-      metrics: Object.assign({ loss: 'min' }, ...chosen.map(({ reports }) => reports)),
-      outputs: chosen.flatMap(({ files = [] }) => files),
-    };
-    return joinOutlines(prefixedSplits(node.options).map(([, prefix]) => [prefix, outline]));
-  },
-
-  plan: (node, planner) =>
-    evaluateSeries(node, planner, async (model, data, epoch) => {
-      // The untrained model is scored with the loss that it is about to be trained with.
-      const trained = epoch === 0 ? await planner.epoch(node.options.model.id, 1) : model;
-      const definition = await definitionOf(planner, node.options.model, trained);
-      if (!definition) return undefined;
-      const scoring = scoringOf(node.options, definition, data.record?.facts as DataFacts);
-      const splits = prefixedSplits(node.options).map(([name]) => name);
-      return evaluationAction(node.options, { model, data, epoch }, splits, scoring);
-    }),
+  ...evaluating({ keyed: scoringOf, outline, splits: (_, scored) => scored, usesLoss: true }),
 
   run: (step) =>
     withModel(step, async (session, network) => {

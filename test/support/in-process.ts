@@ -6,7 +6,7 @@ import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { defineNode } from '../../src/nodes/define.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
-import { evaluateSeries, seriesOptions } from '../../src/nodes/shared/series.ts';
+import { forEachEpoch, seriesOptions } from '../../src/nodes/shared/series.ts';
 import { modelInputs } from '../../src/nodes/shared/upstream.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
 import { CLUSTER_DATA, clusters, readWeights, seeded } from './data.ts';
@@ -20,10 +20,13 @@ const scripted = defineNode({
   options: z.strictObject({ ...seriesOptions, scores: z.array(z.union([z.number(), z.nan()])) }),
   outline: async () => ({ metrics: { score: undefined } }),
   plan: (node, planner) =>
-    evaluateSeries(node, planner, (model, _, epoch) => ({
-      options: { score: node.options.scores[epoch - 1] },
-      inputs: modelInputs(model),
-    })),
+    forEachEpoch(node, planner, (model, epoch) =>
+      planner.step({
+        epoch,
+        needs: [model],
+        action: () => ({ options: { score: node.options.scores[epoch - 1] }, inputs: modelInputs(model) }),
+      }),
+    ),
   run: async ({ options }) => ({ metrics: options }),
 });
 

@@ -18,7 +18,7 @@ import { either, oneOrMany } from '../../common/schema.ts';
 import type { Action, Inferred, Input, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
-import type { Output } from '../../engine/store/records.ts';
+import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput, importPath } from '../../engine/store/trees.ts';
 import { defineNode } from '../define.ts';
@@ -174,10 +174,7 @@ function actionFor(
   };
 }
 
-async function runCommand(
-  step: RunningStep<Command, string>,
-  scratch: string,
-): Promise<Record<string, number>> {
+async function runCommand(step: RunningStep<Command, string>, scratch: string): Promise<Result> {
   const { run, env = {} } = reveal(step.options);
   // Each stored input is copied out, so that no script can damage the store.
   const paths = mapValues(step.inputs, ({ extension = '' }, name) => join(scratch, name + extension));
@@ -187,19 +184,21 @@ async function runCommand(
   const textOf = (pieces: Piece[]): string => plainText(pieces, paths);
   const metricsFile = `${scratch}.json`;
   const downloads = Object.entries(step.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));
-  await runProcess({
-    words: 'words' in run ? run.words.map(textOf) : ['/bin/sh', '-c', script?.text ?? ''],
-    folder: step.details,
-    variables: {
-      ...mapValues(env, textOf),
-      ...script?.variables,
-      ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
-      PIPE_METRICS: metricsFile,
-    },
-    signal: step.signal,
-    onLine: (line) => step.report({ kind: 'output', line }),
+  const argv = 'words' in run ? run.words.map(textOf) : ['/bin/sh', '-c', script?.text ?? ''];
+  await runProcess(step, argv, step.details, {
+    ...mapValues(env, textOf),
+    ...script?.variables,
+    ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
+    PIPE_METRICS: metricsFile,
   });
-  return readMetrics(metricsFile);
+  const result: Result = { metrics: readMetrics(metricsFile), outputs: {} };
+  for (const name of step.options.outputs) {
+    const output = await importPath(step.store, resolve(step.details, name));
+    const problem = `The command did not write ${name}. Write it, or take it out of \`outputs\`.`;
+    if (!output) throw new UserError(problem, ['outputs']);
+    result.outputs[name] = output;
+  }
+  return result;
 }
 
 export const command = defineNode<Options, Command, string>({
@@ -227,17 +226,7 @@ export const command = defineNode<Options, Command, string>({
   async run(step) {
     const scratch = scratchPath(step.store);
     try {
-      const metrics = await runCommand(step, scratch);
-      const outputs: Record<string, Output> = {};
-      for (const name of step.options.outputs) {
-        const output = await importPath(step.store, resolve(step.details, name));
-        if (!output)
-          throw new UserError(`The command did not write ${name}. Write it, or take it out of \`outputs\`.`, [
-            'outputs',
-          ]);
-        outputs[name] = output;
-      }
-      return { outputs, metrics };
+      return await runCommand(step, scratch);
     } finally {
       rmSync(scratch, { recursive: true, force: true });
     }

@@ -53,12 +53,6 @@ export interface Invocation {
   isWritten(path: string): boolean;
 }
 
-export interface Reads {
-  paths: InferredPath[];
-  /** The names of the inherited variables that it reads. */
-  variables: string[];
-}
-
 interface Script {
   language: Language;
   text: string;
@@ -126,7 +120,8 @@ function npmScripts(folder: string): Record<string, string> {
   }
 }
 
-export function inferReads({ run, variables, inputs, outputs, folder, isWritten }: Invocation): Reads {
+/** Gives the paths that a command reads, and the names of the inherited variables that it reads. */
+export function inferReads({ run, variables, inputs, outputs, folder, isWritten }: Invocation) {
   const home = realPath(folder);
   const environment = (name: string): string | undefined => variables[name] ?? process.env[name];
   const listed: Place[] = inputs.map(({ absolute, glob }) => ({ real: realPath(absolute), glob }));

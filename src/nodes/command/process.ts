@@ -6,21 +6,13 @@ import { createInterface } from 'node:readline';
 import { errorCode, UserError } from '../../common/errors.ts';
 import { startWatched } from '../../engine/executors/reaper.ts';
 import { Interrupted } from '../../engine/reasons.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
 
 const GRACE_MS = 5000;
 const LINES_KEPT = 10;
 
 /** Reading `process.env` is slow, and a run may start thousands of programs. */
 let inherited: NodeJS.ProcessEnv | undefined;
-
-export interface Launch {
-  /** The program, and then its arguments. */
-  words: readonly string[];
-  folder: string;
-  variables: Record<string, string>;
-  signal: AbortSignal;
-  onLine(line: string): void;
-}
 
 function signalGroup(pid: number, signal: NodeJS.Signals): void {
   try {
@@ -30,13 +22,12 @@ function signalGroup(pid: number, signal: NodeJS.Signals): void {
   }
 }
 
-export async function runProcess({
-  words: [program, ...rest],
-  folder,
-  variables,
-  signal,
-  onLine,
-}: Launch): Promise<void> {
+export async function runProcess(
+  { signal, report }: RunningStep,
+  [program, ...rest]: readonly string[],
+  folder: string,
+  variables: Record<string, string>,
+): Promise<void> {
   inherited ??= { PYTHONUNBUFFERED: '1', ...process.env };
   const env = { ...inherited, ...variables };
   const child = startWatched(
@@ -56,7 +47,7 @@ export async function runProcess({
   for (const input of [child.stdout, child.stderr]) {
     createInterface({ input }).on('line', (line) => {
       recent.splice(0, recent.push(line) - LINES_KEPT);
-      onLine(line);
+      report({ kind: 'output', line });
     });
   }
   let deadline: NodeJS.Timeout | undefined;

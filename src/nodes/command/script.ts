@@ -43,13 +43,9 @@ function checkFitsDocument(text: string, { delimiter, operator }: HereDoc): void
   throw new UserError(`A line of a param ${problem}, or hand the param over under \`env\`.`, ['run']);
 }
 
-export interface Script {
-  text: string;
-  variables: Record<string, string>;
-}
-
-export function shellScript(pieces: readonly Piece[], paths: Record<string, string>): Script {
-  const variables: Script['variables'] = {};
+/** Gives the script's text, and the variables that hold its params. */
+export function shellScript(pieces: readonly Piece[], paths: Record<string, string>) {
+  const variables: Record<string, string> = {};
   /** This form gives one unchanged word outside quotes, inside double quotes, and in a here-document. */
   function expansionOf(value: string): string {
     const name = WORD_VARIABLE + Object.keys(variables).length;

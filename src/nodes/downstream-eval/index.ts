@@ -1,16 +1,8 @@
-import type { DataFacts } from '../../data/columns.ts';
-import type { Outline } from '../../engine/node-type.ts';
 import { evaluators } from '../../evaluation/evaluators/index.ts';
 import { defineNode } from '../define.ts';
 import { withModel } from '../shared/running.ts';
-import {
-  checkEvaluation,
-  evaluateSeries,
-  evaluationAction,
-  joinOutlines,
-  prefixedSplits,
-} from '../shared/series.ts';
-import { declaredOutline, definitionOf } from '../shared/upstream.ts';
+import { evaluating, joinOutlines } from '../shared/series.ts';
+import { declaredOutline } from '../shared/upstream.ts';
 import { check, fitSplitOf, type Options, options } from './options.ts';
 import { type EvaluationKey, evaluateAll } from './run.ts';
 
@@ -21,29 +13,17 @@ export const downstreamEval = defineNode<Options, EvaluationKey>({
   seeded: true,
   options,
 
-  async outline(node, plan) {
-    const known = await checkEvaluation(node, plan);
-    if (known) check(node.options, ...known);
-    return joinOutlines(
-      prefixedSplits(node.options).flatMap(([, prefix]) =>
-        node.options.evaluators.map((choice): [string, Outline] => {
-          const { reports, files } = evaluators.create(choice);
-          return [`${prefix}${choice.name}.`, declaredOutline(reports, files)];
-        }),
+  ...evaluating<Options, Omit<EvaluationKey, 'prefixes'>>({
+    keyed({ options: given, seed }, definition, facts) {
+      check(given, definition, facts);
+      return { evaluators: given.evaluators, layer: given.layer, maxVideos: given.maxVideos, seed };
+    },
+    outline: (given) =>
+      joinOutlines(
+        given.evaluators.map((choice) => [`${choice.name}.`, declaredOutline(evaluators.create(choice))]),
       ),
-    );
-  },
-
-  plan: (node, planner) =>
-    evaluateSeries(node, planner, async (model, data, epoch) => {
-      const { evaluators: chosen, layer, maxVideos } = node.options;
-      const definition = await definitionOf(planner, node.options.model, model);
-      if (!definition) return undefined;
-      check(node.options, definition, data.record?.facts as DataFacts);
-      const splits = [fitSplitOf(node.options), ...prefixedSplits(node.options).map(([name]) => name)];
-      const keyed = { evaluators: chosen, layer, maxVideos, seed: node.seed };
-      return evaluationAction(node.options, { model, data, epoch }, splits, keyed);
-    }),
+    splits: (given, scored) => [fitSplitOf(given), ...scored],
+  }),
 
   run: (step) => withModel(step, (session, network) => evaluateAll(step, session, network)),
 });

@@ -12,7 +12,7 @@ import { type Definition, MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, layerNames, type Network, networkOf } from '../../models/network.ts';
 import { sizeOf } from '../../tensors/arrays.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
-import { prefixedSplits, seriesOptions } from '../shared/series.ts';
+import { seriesOptions } from '../shared/series.ts';
 import { checkFits, splitNamed } from '../shared/upstream.ts';
 
 export type Named = Choice & { name: string };
@@ -114,7 +114,7 @@ export function check(given: Options, definition: Definition, facts: DataFacts):
   }
   const fitSplit = fitSplitOf(given);
   if (fitSplit !== undefined) usable(fitSplit, ['fitSplit']);
-  const tests = prefixedSplits(given).map(([name], index) => usable(name, ['split', index]));
+  const tests = [given.split].flat().map((name, index) => usable(name, ['split', index]));
   for (const [index, evaluator] of given.evaluators.map(evaluators.create).entries()) {
     if (evaluator.reads !== 'videos') continue;
     within(['evaluators', index], () => {

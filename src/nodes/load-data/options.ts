@@ -8,7 +8,6 @@ import { count, countFromZero, either, plainName } from '../../common/schema.ts'
 import { readers } from '../../data/formats/index.ts';
 import { rolesOf } from '../../data/formats/reader.ts';
 import { textOrNumber } from '../../data/formats/tables/index.ts';
-import type { Selection } from '../../data/splits/selection.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
 
 const file = pathLink('search');
@@ -116,11 +115,9 @@ function checkOptions(options: Options, { atValue, atKey }: Problems): void {
 
 export const loadOptions = withRules(shape, checkOptions);
 
-export interface Loading extends Selection {
+export interface Loading extends Omit<Options, 'splits' | 'format'> {
   /** A file among its options is a bare link, since only the file's content belongs in the key. */
   format: Choice;
-  target?: string;
-  groupBy?: string;
   /** The splits of a format that reads no files. */
   generated?: string[];
   /** The versions of what only some nodes use, so that raising one leaves the others' keys alone. */

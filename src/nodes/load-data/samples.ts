@@ -11,7 +11,7 @@ import { textFromArray } from '../../data/modalities/modality.ts';
 import { storedText } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { type NdArray, rowOf, sameShape, zeros } from '../../tensors/arrays.ts';
-import { type Origins, packRows } from './origins.ts';
+import { type Origins, packRows } from '../shared/leaks.ts';
 
 export interface NewSample {
   /** For messages. Default: its place in its split. */

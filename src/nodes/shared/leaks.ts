@@ -11,8 +11,22 @@ import { sharedCount } from '../../data/splits/membership.ts';
 import type { PipelineNode, Plan } from '../../engine/node-type.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
 import type { Loading } from '../load-data/options.ts';
-import { type Origins, unpackRows } from '../load-data/origins.ts';
+import type { TrainOptions } from '../train-epoch/options.ts';
 import { dataRecord } from './upstream.ts';
+
+/** What a plugin's data node records. By input, such as `data:train`: each sample's row in that input, or -1. */
+export type Origins = Record<string, string>;
+
+/** As deflated differences, in Base64. Rows mostly keep their order, so this takes a few bits for each. */
+export function packRows(rows: readonly number[]): string {
+  return deflateSync(Int32Array.from(rows, (row, at) => row - (rows[at - 1] ?? 0))).toString('base64');
+}
+
+export function unpackRows(packed: string): number[] {
+  const differences = new Int32Array(Uint8Array.from(inflateSync(Buffer.from(packed, 'base64'))).buffer);
+  let row = 0;
+  return Array.from(differences, (difference) => (row += difference));
+}
 
 /** One split of a data node, or the rows of it that a plugin's node passed on. */
 interface SplitRows {
@@ -93,10 +107,7 @@ async function trainingDataOf(plan: Plan, model: string): Promise<[stage: string
     const node = plan.node(id);
     for (const parent of parentsOf(node, plan)) lineage.add(parent);
     if (node.type.type !== 'trainEpoch') continue;
-    const { data, split: usual = 'train' } = node.options as {
-      data: { data: NodeLink; split?: string }[];
-      split?: string;
-    };
+    const { data, split: usual = 'train' } = node.options as TrainOptions;
     for (const { data: link, split = usual } of data) {
       for (const part of await traceRows(plan, link.id, split)) found.push([id, part]);
     }

@@ -10,7 +10,7 @@ export const modeOption = direction
   .optional()
   .describe('Whether a higher or a lower `metric` is better. pipe knows this for its own metrics.');
 
-export interface Ranking {
+interface Ranking {
   model: NodeLink;
   metric?: MetricLink;
   mode?: Direction;
@@ -40,7 +40,7 @@ export async function checkRanking({ model, metric, mode }: Ranking, plan: Plan)
   await withinAsync(['metric'], directionFor(plan, metric, mode));
 }
 
-export interface Epochs {
+interface Epochs {
   needs: Step[];
   /** In order. */
   all: Candidate[];

@@ -5,15 +5,7 @@ import { UserError } from '../../common/errors.ts';
 import { findLinks, type NodeLink, nodeLink } from '../../common/links.ts';
 import { count, countFromZero, either } from '../../common/schema.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import type {
-  Action,
-  Outline,
-  PipelineNode,
-  Plan,
-  Planner,
-  Step,
-  StepRequest,
-} from '../../engine/node-type.ts';
+import type { Change, NodeType, Outline, PipelineNode, Plan, Planner, Step } from '../../engine/node-type.ts';
 import { neededBy } from '../../engine/node-type.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
@@ -51,13 +43,13 @@ export const epochOptions = { model, ...whichEpochs, useEma };
 export type EpochOptions = z.output<z.ZodObject<typeof epochOptions>>;
 type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>> & EpochOptions;
 
-/** The splits to evaluate, each with what its metrics' names start with. */
-export function prefixedSplits({ split }: SeriesOptions): [name: string, prefix: string][] {
-  return Array.isArray(split) ? split.map((name) => [name, `${name}.`]) : [[split, '']];
+/** What the names of each split's metrics start with. */
+function prefixesOf({ split }: SeriesOptions): string[] {
+  return Array.isArray(split) ? split.map((name) => `${name}.`) : [''];
 }
 
-function prefixed<Value>(prefix: string, record: Record<string, Value> = {}): [string, Value][] {
-  return Object.entries(record).map(([name, value]) => [prefix + name, value]);
+function prefixed<Value>(prefix: string, record?: Record<string, Value>): [string, Value][] {
+  return Object.entries(record ?? {}).map(([name, value]) => [prefix + name, value]);
 }
 
 /** One outline of several, each with a prefix for its names. */
@@ -105,22 +97,10 @@ export async function checkEpochOptions(node: PipelineNode<EpochOptions>, plan: 
 }
 
 async function checkUnseen(options: SeriesOptions, plan: Plan): Promise<void> {
-  for (const [split] of prefixedSplits(options)) {
+  for (const split of [options.split].flat()) {
     const leak = await leakOf(plan, options.model, options.data, split);
     if (leak) throw new UserError(leak, ['data']);
   }
-}
-
-/** Checks the options that validate and downstreamEval share. Gives the model and the data, if both are known yet. */
-export async function checkEvaluation(
-  node: PipelineNode<SeriesOptions>,
-  plan: Plan,
-): Promise<[Definition, DataFacts] | undefined> {
-  await checkEpochOptions(node, plan);
-  await checkUnseen(node.options, plan);
-  const definition = await definitionOf(plan, node.options.model);
-  const facts = await dataFacts(plan, node.options.data);
-  return definition && facts && [definition, facts];
 }
 
 /** `evaluate` is not awaited, so that the evaluations of several epochs can run side by side. */
@@ -148,33 +128,58 @@ export async function forEachEpoch(
   if (last !== latest) evaluate(last, last.epoch);
 }
 
-export async function evaluateSeries<Options, Details>(
-  node: PipelineNode<SeriesOptions>,
-  planner: Planner<Options, Details>,
-  actionFor: (model: Step, data: Step, epoch?: number) => ReturnType<StepRequest<Options, Details>['action']>,
-): Promise<void> {
-  const data = await planner.result(node.options.data);
-  // Data that is made with a model was not there when the node was outlined.
-  await checkUnseen(node.options, planner);
-  return forEachEpoch(node, planner, (model, epoch) =>
-    planner.step({ epoch, needs: [model, data], action: () => actionFor(model, data, epoch) }),
-  );
+/** What validate and downstreamEval do differently. */
+interface Evaluation<Options, Keyed> {
+  /** The options in a step's key. Throws a UserError if the node does not fit the model or the data. */
+  keyed(node: PipelineNode<Options>, definition: Definition, facts: DataFacts): Keyed;
+  /** What it gives for one split. `keyed` is missing while the model or the data is unknown. */
+  outline(options: Options, keyed?: Keyed): Outline | undefined;
+  /** The Nth, if there is one, becomes the input `dataN`. `scored` are those of the option `split`. */
+  splits(options: Options, scored: string[]): (string | undefined)[];
+  /** The untrained model is scored with the loss that it is about to be trained with. */
+  usesLoss?: boolean;
 }
 
-/** The step of validate or downstreamEval. `splits[N]`, if there is one, becomes the input `dataN`. */
-export function evaluationAction<Options>(
-  given: SeriesOptions,
-  { model, data, epoch }: { model: Step; data: Step; epoch?: number },
-  splits: readonly (string | undefined)[],
-  options: Options,
-): Action<Options & { prefixes: string[] }, undefined> {
-  // The untrained model has no average yet.
-  const inputs = modelInputs(model, given.useEma && epoch !== 0 ? 'ema' : 'weights');
-  for (const [index, output] of splits.entries())
-    if (output !== undefined) inputs[`data${index}`] = { step: data, output };
+/** The `outline` and `plan` of a node that scores a model on splits. */
+export function evaluating<Options extends SeriesOptions, Keyed>(
+  how: Evaluation<Options, Keyed>,
+): Pick<NodeType<Options, Keyed & { prefixes: string[] }, undefined>, 'outline' | 'plan'> {
   return {
-    options: { ...options, prefixes: prefixedSplits(given).map(([, prefix]) => prefix) },
-    inputs,
-    explain: ({ name, inNode }) => (name === 'prefixes' ? inNode('split') : undefined),
+    async outline(node, plan) {
+      const { options } = node;
+      await checkEpochOptions(node, plan);
+      await checkUnseen(options, plan);
+      const [definition, facts] = [
+        await definitionOf(plan, options.model),
+        await dataFacts(plan, options.data),
+      ];
+      const outline = how.outline(options, definition && facts && how.keyed(node, definition, facts));
+      return outline && joinOutlines(prefixesOf(options).map((prefix) => [prefix, outline]));
+    },
+
+    async plan(node, planner) {
+      const { options } = node;
+      const data = await planner.result(options.data);
+      // Data that is made with a model was not there when the node was outlined.
+      await checkUnseen(options, planner);
+      const actionFor = async (model: Step, epoch?: number) => {
+        const trained = how.usesLoss && epoch === 0 ? await planner.epoch(options.model.id, 1) : model;
+        const definition = await definitionOf(planner, options.model, trained);
+        if (!definition) return undefined;
+        const keyed = how.keyed(node, definition, data.record?.facts as DataFacts);
+        // The untrained model has no average yet.
+        const inputs = modelInputs(model, options.useEma && epoch !== 0 ? 'ema' : 'weights');
+        for (const [index, output] of how.splits(options, [options.split].flat()).entries())
+          if (output !== undefined) inputs[`data${index}`] = { step: data, output };
+        return {
+          options: { ...keyed, prefixes: prefixesOf(options) },
+          inputs,
+          explain: ({ name, inNode }: Change) => (name === 'prefixes' ? inNode('split') : undefined),
+        };
+      };
+      return forEachEpoch(node, planner, (model, epoch) =>
+        planner.step({ epoch, needs: [model, data], action: () => actionFor(model, epoch) }),
+      );
+    },
   };
 }

@@ -1,4 +1,5 @@
 // What node types ask about the nodes that they refer to, while a run is planned.
+
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, suggestion } from '../../common/format.ts';
@@ -10,6 +11,7 @@ import type { Column, Columns, DataFacts, SplitFacts } from '../../data/columns.
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
+import type { Evaluator } from '../../evaluation/evaluators/index.ts';
 import { metrics } from '../../evaluation/metrics/index.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
@@ -21,10 +23,7 @@ export function modelOutline(definition: Definition | undefined, reported: Outli
 }
 
 /** From a component's `reports` and `files`. The file `plot.svg` is the output `plot`. */
-export function declaredOutline(
-  reports: Record<string, Direction | null> = {},
-  files: readonly string[] = [],
-) {
+export function declaredOutline({ reports = {}, files = [] }: Pick<Evaluator, 'reports' | 'files'>) {
   const outputs = files.map((file) => file.replace(/\.[^.]*$/, ''));
   return { metrics: mapValues(reports, (direction) => direction ?? undefined), outputs };
 }
@@ -119,9 +118,8 @@ function builtInDirection(name: string): Direction | undefined {
   if (name === 'loss') return 'min';
   // Only the metrics that need no options can be asked.
   const reports = metrics.defaults().map((choice) => metrics.create(choice).reports);
-  return (
-    reports.find((each) => Object.hasOwn(each, name))?.[name] ?? (/^top\d+$/.test(name) ? 'max' : undefined)
-  );
+  const known = reports.find((each) => Object.hasOwn(each, name))?.[name];
+  return known ?? (/^top\d+$/.test(name) ? 'max' : undefined);
 }
 
 /** Which way a metric is better. Throws a UserError if the node lacks it, or if nobody knows. */

@@ -10,20 +10,11 @@ import type { Unfrozen } from '../../training/freezing.ts';
 import type { TrainOptions } from './options.ts';
 
 const BATCHING = ['batchSize', 'maxTokens', 'batchMultiple', 'overfitBatches', 'dropLast', 'sameClass'];
+const ORDER = ['shuffle', 'curriculum'];
 
+/** For an entry of the key: the options that it is computed from. */
 const WRITTEN_AS: Record<string, string[]> = {
-  [TASKS_ENTRY]: [
-    ...BATCHING,
-    'shuffle',
-    'curriculum',
-    'loss',
-    'frames',
-    'augment',
-    'views',
-    'normalize',
-    'head',
-    'data',
-  ],
+  [TASKS_ENTRY]: [...BATCHING, ...ORDER, 'loss', 'frames', 'augment', 'views', 'normalize', 'head', 'data'],
   span: [...BATCHING, 'accumulate', 'updatesPerEpoch', 'maxUpdates', 'shards', 'carryOver'],
   optimizer: ['optimizer'],
   undecayed: ['optimizer'],

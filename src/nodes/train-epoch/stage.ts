@@ -1,4 +1,5 @@
 // A stage of training, worked out from its options before anything runs: each epoch's spec and rates.
+
 import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
@@ -24,6 +25,7 @@ import { listRates, type RatePlan, rateFunction } from '../../training/schedules
 import type { FreezeOptions } from '../freeze.ts';
 import { dataFacts, definitionOf } from '../shared/upstream.ts';
 import type { TrainOptions } from './options.ts';
+import type { EpochDetails } from './run.ts';
 import { type PlannedTask, planTasks, trainedDefinition } from './tasks.ts';
 
 export interface Stage {
@@ -134,16 +136,13 @@ export async function stageOf(
 
   function spans(start?: Position): EpochSpan[] {
     const all: EpochSpan[] = [];
+    const fault = (problem: string): UserError => new UserError(problem, ['maxUpdates']);
     for (const span of epochSpans(options, perPass, start)) {
       if (all.push(span) > LIMITS.steps)
-        throw new UserError(`This makes more than ${limitText('steps')} epochs, which is the limit.`, [
-          'maxUpdates',
-        ]);
+        throw fault(`This makes more than ${limitText('steps')} epochs, which is the limit.`);
     }
     if (all.length > 0) return all;
-    throw new UserError(`${start?.updates} updates are carried over, and they count. Raise maxUpdates.`, [
-      'maxUpdates',
-    ]);
+    throw fault(`${start?.updates} updates are carried over, and they count. Raise maxUpdates.`);
   }
 
   const freezeNode = options.freeze && (plan.node(options.freeze.id) as PipelineNode<FreezeOptions>);
@@ -151,13 +150,9 @@ export async function stageOf(
   return { definition: trainedDefinition(definition, tasks), tasks, spans, spec };
 }
 
-export interface Rates {
-  /** One for each entry of the epoch's curve. */
-  rates: number[];
+interface Rates extends Pick<EpochDetails, 'rates' | 'plan'> {
   /** The rate of the epoch's first update. */
   first: number;
-  /** For an epoch that is too long for a list of every rate. */
-  plan?: RatePlan;
   /** What stands for them in the key. */
   digest: Digest;
   /** The schedule looked at the length of the run. */

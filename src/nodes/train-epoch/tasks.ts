@@ -118,14 +118,10 @@ export function planTasks(
 
 /** The model remembers each output's loss, so that `validate` can report it. Of several tasks, the first counts. */
 export function trainedDefinition(definition: Definition, tasks: readonly TrainingTask[]): Definition {
-  const objectives = tasks
-    .toReversed()
-    .map(({ output, loss, frames, augment, views }): [string, Objective] => [
-      output,
-      {
-        loss: withoutVersions(loss) as Objective['loss'],
-        contrast: isContrastive(loss) ? { views, augment, frames } : undefined,
-      },
-    ]);
-  return { ...definition, objectives: { ...definition.objectives, ...Object.fromEntries(objectives) } };
+  const objectives = { ...definition.objectives };
+  for (const { output, loss, frames, augment, views } of tasks.toReversed()) {
+    const contrast = isContrastive(loss) ? { views, augment, frames } : undefined;
+    objectives[output] = { loss: withoutVersions(loss) as Objective['loss'], contrast };
+  }
+  return { ...definition, objectives };
 }

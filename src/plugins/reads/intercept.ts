@@ -1,4 +1,4 @@
-// Reports each way in which JavaScript reaches outside its process. Who asked is not known here.
+// Wraps Node's functions for files, programs, the network, randomness, time and variables, so that each call is reported.
 import { createRequire, syncBuiltinESMExports } from 'node:module';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';

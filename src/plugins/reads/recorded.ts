@@ -54,7 +54,7 @@ function fileDigest(path: string, { size, ino, mtimeMs, ctimeMs }: Stats): strin
   return remember(digests, `${path} ${size} ${ino} ${mtimeMs} ${ctimeMs}`, read);
 }
 
-function isBesideTheCode(name: string): boolean {
+function isHiddenOrInstalled(name: string): boolean {
   return name === 'node_modules' || name.startsWith('.');
 }
 
@@ -62,16 +62,13 @@ function folderState(kind: PathKind, folder: string): unknown {
   // The store changes with every run, and no plugin means it.
   const store = defaultStoreFolder(folder);
   const isStore = (path: string): boolean => path === store && !!statIfPresent(join(store, 'records'));
-  const children = readdirSync(folder).map((name) => join(folder, name));
-  const nameOf = (path: string): string => path.slice(folder.length).replace(sep, '');
-  if (kind === 'names')
-    return children
-      .filter((path) => path !== store)
-      .map(nameOf)
-      .sort();
-  const skip = children.filter((path) =>
-    kind === 'package' ? isStore(path) || isBesideTheCode(nameOf(path)) : path === store,
-  );
+  const names = readdirSync(folder);
+  if (kind === 'names') return names.filter((name) => join(folder, name) !== store).sort();
+  const isSkipped = (name: string): boolean =>
+    kind === 'package'
+      ? isStore(join(folder, name)) || isHiddenOrInstalled(name)
+      : join(folder, name) === store;
+  const skip = names.filter(isSkipped).map((name) => join(folder, name));
   const entries = [...walk(folder, { skip })].filter(
     ({ stats }) => kind !== 'package' || stats.size <= LARGEST_IN_PACKAGE,
   );
@@ -107,7 +104,7 @@ export function covers(known: Source, wanted: Source): boolean {
   if (known.kind !== 'package') return known.kind === wanted.kind && known.name === wanted.name;
   if (!isWithin(known.name, wanted.name)) return false;
   const [top] = wanted.name.slice(known.name.length + 1).split(sep);
-  return !isBesideTheCode(top) && (statIfPresent(wanted.name)?.size ?? 0) <= LARGEST_IN_PACKAGE;
+  return !isHiddenOrInstalled(top) && (statIfPresent(wanted.name)?.size ?? 0) <= LARGEST_IN_PACKAGE;
 }
 
 /** No path is in it, so that a project can move. The order of the reads tells them apart. */

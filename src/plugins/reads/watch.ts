@@ -14,10 +14,9 @@ import type { RunningStep } from '../../engine/running-step.ts';
 import type { Script } from '../bundle.ts';
 import { isAsInstalled, packageOf, reachableFrom } from '../packages.ts';
 import { type Access, report, unreported } from './access.ts';
+import { isHandedOver, isHarmless, isKnown, isReadOnly, namesTemporary } from './allowed.ts';
 import { type Caller, callerOf, isPartOfPipe, scriptUrl } from './callers.ts';
-import { isHarmless } from './harmless.ts';
 import { intercept, interceptAddons } from './intercept.ts';
-import { isHandedOver, isKnown, isReadOnly, namesTemporary } from './paths.ts';
 import { covers, hasChanged, type Read, readNow, type Source } from './recorded.ts';
 import { changeSinceHashed, refusal } from './refusals.ts';
 
@@ -182,10 +181,8 @@ function ownerOf({ script, through, isImport }: Caller, { name }: Access): Watch
 function isHarmlessFromAnyone({ kind, name }: Access): boolean {
   // Node's loader looks at these for each module.
   if (kind === 'variable') return name === 'WATCH_REPORT_DEPENDENCIES' || name === 'NODE_V8_COVERAGE';
-  if (kind === 'draw')
-    return (
-      !loading && [...plugins.values()].every(({ isUsed, ignored }) => !isUsed || ignored.includes(name))
-    );
+  const mayDraw = ({ isUsed, ignored }: Watched): boolean => !isUsed || ignored.includes(name);
+  if (kind === 'draw') return !loading && [...plugins.values()].every(mayDraw);
   if ((kind !== 'content' && kind !== 'entry') || !loading) return false;
   const root = packageOf(name);
   return (
