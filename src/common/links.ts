@@ -202,3 +202,8 @@ export function findLinks<Tag extends Link['$link']>(
   visit(options);
   return found as Found<Extract<Link, { $link: Tag }>>[];
 }
+
+/** The paths among a node's options that it writes, or else those that it reads. */
+export function findPaths(options: unknown, use: 'read' | 'write'): Found<PathLink>[] {
+  return findLinks(options, 'path').filter(({ link }) => (link.access === 'write') === (use === 'write'));
+}

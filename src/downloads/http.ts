@@ -7,8 +7,8 @@ import pRetry from 'p-retry';
 import { errorCode, UserError } from '../common/errors.ts';
 import {
   causeOf,
-  isLasting,
-  isPassing,
+  isPermanent,
+  isTemporary,
   proxyNote,
   type Response,
   request,
@@ -35,7 +35,7 @@ class Refusal extends Error {
 
   constructor(response: Response) {
     super(`the server answered ${response.status} ${response.statusText}`);
-    this.retryMs = isPassing(response.status) ? retryAfterMs(response) : undefined;
+    this.retryMs = isTemporary(response.status) ? retryAfterMs(response) : undefined;
   }
 }
 
@@ -102,7 +102,7 @@ export async function transfer(download: Transfer): Promise<void> {
 
   async function shouldRetry({ error }: { error: Error }): Promise<boolean> {
     const askedMs = error instanceof Refusal ? error.retryMs : 0;
-    if (isLocal(error) || isLasting(error) || askedMs === undefined) return false;
+    if (isLocal(error) || isPermanent(error) || askedMs === undefined) return false;
     download.onRetry(causeOf(error));
     return sleep(askedMs, true, { signal });
   }

@@ -1,5 +1,4 @@
-// Checks a pipeline's claims: that their metrics exist, before a run, and that they hold, after it.
-import { remember } from '../common/collections.ts';
+import { groupBy } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import type { Direction } from '../common/schema.ts';
@@ -49,9 +48,7 @@ export async function checkClaims(plan: Plan, isCheckable: (id: string) => boole
 }
 
 export function stepsByNode(steps: readonly Step[]): Map<string, Step[]> {
-  const byNode = new Map<string, Step[]>();
-  for (const step of steps) remember(byNode, step.node.id, () => []).push(step);
-  return byNode;
+  return groupBy(steps, ({ node }) => node.id);
 }
 
 /** Reads metrics from finished steps. `onAbsent` is called for one that is not there although its node finished. */

@@ -63,7 +63,7 @@ export function newRunId(): string {
   return `${time}-${randomBytes(2).toString('hex')}`;
 }
 
-/** A replan meets the same cached steps again, and workers repeat their notices. Listeners hear each once. */
+/** A replan meets the same cached steps again, and workers repeat their notices. Listeners get each once. */
 function withoutRepeats(listener: Listener): Listener {
   const told = new Set<string>();
   return (event) => {
@@ -154,7 +154,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     await trySaving('The digests of the input files', context.digests.save());
     // The uploads end first, since what they read is safe from `pipe gc` only while the run holds its pins.
     await Promise.resolve(context.remote?.close()).finally(async () => {
-      (await opening?.catch(() => undefined))?.leave();
+      (await opening?.catch(() => undefined))?.close();
       removeScratch(store);
     });
   }

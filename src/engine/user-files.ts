@@ -17,7 +17,7 @@ import { errorCode, UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { itemsOf } from '../common/graph.ts';
 import type { Digest } from '../common/identity.ts';
-import { findLinks, type PathLink } from '../common/links.ts';
+import { findPaths, type PathLink } from '../common/links.ts';
 import { isWithin, lstatIfPresent, overlap, realPath, spellingsOf, upwards } from '../common/paths.ts';
 import { linksIn, matchesGlob, statIfPresent } from '../common/walk.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
@@ -72,8 +72,7 @@ function isReadThrough({ absolute, glob }: Pick<PathLink, 'absolute' | 'glob'>, 
 }
 
 function readsOf({ options, inferred }: PipelineNode): PathLink[] {
-  const declared = findLinks(options, 'path').map(({ link }) => link);
-  return [...declared, ...(inferred?.paths ?? [])].filter(({ access }) => access !== 'write');
+  return [...findPaths(options, 'read').map(({ link }) => link), ...(inferred?.paths ?? [])];
 }
 
 /** Throws if replacing the path would take an input away from a node. One that waits for `writer` expects just that. */

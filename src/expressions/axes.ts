@@ -1,5 +1,5 @@
 // How the copies of a swept node are named and picked.
-import { remember, unique } from '../common/collections.ts';
+import { groupBy, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { inline, listed, suggestion } from '../common/format.ts';
 import type { Reference } from '../common/links.ts';
@@ -58,11 +58,10 @@ export function pinnedCopies<Each extends Copy>(
 }
 
 /** Gives all copies of the node with a name, and throws a UserError for an unknown one. */
-export type CopiesOf<Each extends Copy> = (name: string) => readonly Each[];
+export type CopiesOf<Each> = (name: string) => readonly Each[];
 
-export function copiesByName<Each extends Copy>(nodes: readonly Each[]): CopiesOf<Each> {
-  const byName = new Map<string, Each[]>();
-  for (const node of nodes) remember(byName, node.name, () => []).push(node);
+export function copiesByName<Each extends { name: string }>(nodes: readonly Each[]): CopiesOf<Each> {
+  const byName = groupBy(nodes, ({ name }) => name);
   return (name) => {
     const copies = byName.get(name);
     if (!copies) throw new UserError(`There is no node "${name}". ${suggestion(name, [...byName.keys()])}`);

@@ -14,7 +14,7 @@ export interface Scope {
   metric(copy: Copy, reference: MetricReference): number | undefined;
   /** Axes held at one value, also inside `mean` and the like. */
   fixed?: Matrix;
-  /** Hears of each metric and each reduction, by the text that names it. */
+  /** Called for each metric and each reduction, with the text that names it. */
   onValue?(name: string, value: number): void;
 }
 
@@ -67,10 +67,8 @@ export function evaluate(expression: Expression, scope: Scope): Row[] {
   if (expression.kind === 'metric') return metricRows(expression.reference, scope);
   const tables = expression.operands.map((operand) => evaluate(operand, scope));
   if (expression.kind === 'reduce') {
-    const value = compute(
-      expression.operator,
-      tables[0].map((row) => row.value),
-    );
+    const values = tables[0].map((row) => row.value);
+    const value = compute(expression.operator, values);
     if (value !== null) scope.onValue?.(expression.text, value);
     return [{ matrix: {}, value }];
   }

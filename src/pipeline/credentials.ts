@@ -16,13 +16,13 @@ import { isPlainObject } from '../common/identity.ts';
 import { isLink } from '../common/links.ts';
 import { type Assignment, splitPath } from './overrides.ts';
 import { MUST_BE_GIVEN, PLACEHOLDER } from './params.ts';
-import { child, type Scalar, type Tree, type TreeMap } from './yaml/tree.ts';
+import { child, childrenOf, mapChildren, type Scalar, type Tree, type TreeMap } from './yaml/tree.ts';
 
 /** A shorter one is more likely a token of a text, by its number, or a choice, as in `token: word`. */
 const SHORTEST_TOKEN = 8;
 const SWITCH = /^(none|null|true|false|yes|no|on|off|)$/i;
 
-/** The name of the credential that is, or holds, the value at this path. */
+/** The name of the credential that is, or holds, the value at this path. `passedOn` has the params that go into one. */
 function credentialAt(path: readonly string[], passedOn: ReadonlySet<string>): string | undefined {
   const [section, ...names] = path;
   if (section === 'params')
@@ -78,26 +78,16 @@ function concealScalar(scalar: Scalar, path: readonly string[], passedOn: Set<st
 function concealTree(tree: Tree, path: readonly string[], passedOn: Set<string>, before?: Tree): Tree {
   if (tree.kind === 'scalar')
     return concealScalar(tree, path, passedOn, before?.kind === 'scalar' ? String(before.value) : '');
-  if (tree.kind === 'list') {
-    const items = tree.items.map((item, at) =>
-      concealTree(item, [...path, `${at}`], passedOn, tree.items[at - 1]),
-    );
-    return { ...tree, items };
-  }
-  const entries = [...tree.entries].map(
-    ([name, { key, value }]) =>
-      [name, { key, value: concealTree(value, [...path, name], passedOn) }] as const,
-  );
-  return { ...tree, entries: new Map(entries) };
+  return mapChildren(tree, (value, name) => {
+    const itemBefore = tree.kind === 'list' ? tree.items[Number(name) - 1] : undefined;
+    return concealTree(value, [...path, name], passedOn, itemBefore);
+  });
 }
 
-/** For one of a pipeline's files. Another may make any of its params a credential, so one with a text there counts. */
+/** Whether one file may hold a credential. Any param with a text counts, since another file may use it as one. */
 export function holdsCredential(tree: Tree): boolean {
-  const hasText = (part?: Tree): boolean => {
-    if (part?.kind === 'scalar') return typeof part.value === 'string';
-    const parts = part?.kind === 'map' ? [...part.entries.values()].map(({ value }) => value) : part?.items;
-    return parts?.some(hasText) ?? false;
-  };
+  const hasText = (part?: Tree): boolean =>
+    part?.kind === 'scalar' ? typeof part.value === 'string' : !!part && childrenOf(part).some(hasText);
   const { text } = tree.span.source;
   return hasText(child(tree, 'params')) || maskSource(text) !== text;
 }

@@ -5,7 +5,7 @@ import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
-import { mapAll, withSpan } from '../common/source.ts';
+import { mapAll, pointingAt } from '../common/source.ts';
 import type { Copies, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
 import { agree, pinnedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
@@ -21,13 +21,7 @@ const OFFERS: Record<Offer, string> = {
 
 /** Runs a check for every node, and points each UserError at that node's option. */
 export function forEachNode(nodes: readonly PipelineNode[], action: (node: PipelineNode) => void): void {
-  mapAll(nodes, (node) => {
-    try {
-      action(node);
-    } catch (error) {
-      throw withSpan(error, node.locate);
-    }
-  });
+  mapAll(nodes, (node) => pointingAt(node.locate, () => action(node)));
 }
 
 function checkOffer(link: NodeLink, target: PipelineNode, nodes: readonly PipelineNode[]): void {

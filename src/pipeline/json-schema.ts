@@ -2,7 +2,7 @@
 // It describes the file as written, so it is looser than the loader: any value may be a param or `null`,
 // and no option is required, since `extends`, a `matrix` or `--set` may give it.
 import * as z from 'zod';
-import { mapValues } from '../common/collections.ts';
+import { filterEntries, mapValues } from '../common/collections.ts';
 import { type Catalogue, countFromZero, type Forms, formsOf } from '../common/schema.ts';
 import type { NodeTypes } from '../engine/node-type.ts';
 import { resourcesSchema } from '../engine/resources.ts';
@@ -26,15 +26,11 @@ function anyOf(forms: readonly Json[]): Json {
   return distinct.length === 1 ? distinct[0] : { anyOf: distinct };
 }
 
-function defaultOf(schema: z.core.$ZodType): unknown {
-  return schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault
-    ? schema.def.defaultValue
-    : undefined;
-}
-
 function optionOf(schema: z.core.$ZodType, definitions: Definitions): Json {
   const { description } = schema as z.ZodType;
-  return { description, default: defaultOf(schema), ...anyOf([formOf(schema, definitions), LATER]) };
+  const hasDefault = schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault;
+  const given = hasDefault ? schema.def.defaultValue : undefined;
+  return { description, default: given, ...anyOf([formOf(schema, definitions), LATER]) };
 }
 
 function mapOf(shape: z.ZodRawShape, definitions: Definitions, more: Json = {}): Json {
@@ -108,16 +104,12 @@ function formOf(schema: z.core.$ZodType, definitions: Definitions): Json {
     return formOf(schema.in instanceof z.ZodTransform ? schema.out : schema.in, definitions);
   }
   if (schema instanceof z.ZodLazy) return {};
-  const {
-    $schema: _,
-    description: __,
-    ...plain
-  } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  const plain = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
   if (plain.maximum === Number.MAX_SAFE_INTEGER) delete plain.maximum;
   if (plain.minimum === Number.MIN_SAFE_INTEGER) delete plain.minimum;
   // Not every editor reads Unicode classes.
-  if (plain.pattern) delete plain.pattern;
-  return plain;
+  delete plain.pattern;
+  return filterEntries(plain, (_, name) => name !== '$schema' && name !== 'description');
 }
 
 export function pipelineSchema(types: NodeTypes): Json {
@@ -139,20 +131,14 @@ export function pipelineSchema(types: NodeTypes): Json {
     description,
     form: mapOf(options.shape, definitions, { type: true, seed, matrix, resources }),
   }));
-  const path = { type: 'string' };
+  const paths = anyOf([{ type: 'string' }, { type: 'array', items: { type: 'string' } }]);
   return {
     $schema: 'http://json-schema.org/draft-07/schema#',
     title: 'A pipe pipeline',
     type: 'object',
     properties: {
-      extends: {
-        description: 'Pipelines to merge this one over.',
-        ...anyOf([path, { type: 'array', items: path }]),
-      },
-      plugins: {
-        description: 'TypeScript or JavaScript files that add components.',
-        ...anyOf([path, { type: 'array', items: path }]),
-      },
+      extends: { description: 'Pipelines to merge this one over.', ...paths },
+      plugins: { description: 'TypeScript or JavaScript files that add components.', ...paths },
       params: { description: 'Values used as ${name}, and changed with --set.', type: 'object' },
       seed,
       nodes: {

@@ -8,7 +8,7 @@ import { itemsOf } from '../common/graph.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference } from '../common/links.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
-import { mapAll, problemAt, type Source, withSpan } from '../common/source.ts';
+import { mapAll, pointingAt, problemAt, type Source, type Span } from '../common/source.ts';
 import type {
   Claim,
   Copies,
@@ -29,12 +29,12 @@ import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, type Params } from './params.ts';
 import { checkFiles, linkPaths } from './path-edges.ts';
 import { copyOut } from './sweeps/copies.ts';
-import { checkTree, readDrafts, readSeed } from './sweeps/drafts.ts';
+import { checkTree, readDeclarations, readSeed } from './sweeps/declarations.ts';
 import { checkNothingIgnored } from './sweeps/ignored.ts';
 import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './yaml/files.ts';
 import { parseYaml } from './yaml/parse.ts';
 import type { ParseCache } from './yaml/parse-cache.ts';
-import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap } from './yaml/tree.ts';
+import { child, deepMerge, expectMap, givenChild, type Tree, type TreeMap } from './yaml/tree.ts';
 
 export interface LoadOptions {
   /** Each `PATH=VALUE`. */
@@ -85,21 +85,18 @@ function readParams(document: TreeMap, sweeps: readonly Assignment[]): Params {
 }
 
 function readClaims(document: TreeMap, params: Params, copies: Copies): Claim[] {
-  const section = child(document, 'claims');
-  if (!section || isNull(section)) return [];
+  const section = givenChild(document, 'claims');
+  if (!section) return [];
   if (section.kind !== 'list')
     throw problemAt(section.span, '`claims` must be a list, each item with `says` and `check`.');
   return mapAll(section.items, (item) => {
     const { says, check } = checkTree(claimSchema, { key: item.span, value: fillParams(item, params) });
     const { span } = child(item, 'check') ?? item;
-    try {
-      const expression = parseExpression(check, 'truth');
-      // Throws for a node, an axis or a value that does not exist.
-      nodesRead(expression, copies);
-      return { says: says ?? check, expression, span };
-    } catch (error) {
-      throw withSpan(error, () => span);
-    }
+    const locate = (): Span => span;
+    const expression = pointingAt(locate, () => parseExpression(check, 'truth'));
+    // Throws for a node, an axis or a value that does not exist.
+    pointingAt(locate, () => nodesRead(expression, copies));
+    return { says: says ?? check, expression, span };
   });
 }
 
@@ -153,11 +150,11 @@ export function loadPipeline(
 
   const params = readParams(document, sweeps);
   const seed = readSeed(fillParams(params.get('seed') as Tree, params));
-  const drafts = readDrafts(document, plugins?.use() ?? types, params, sweeps);
+  const declarations = readDeclarations(document, plugins?.use() ?? types, params, sweeps);
 
-  const graph = copyOut(drafts, params, { pipeline: folder, store });
+  const graph = copyOut(declarations, params, { pipeline: folder, store });
   const all = itemsOf(graph);
-  checkNothingIgnored({ document, params, drafts, nodes: all, sets, sweeps });
+  checkNothingIgnored({ document, params, declarations, nodes: all, sets, sweeps });
   const copies = copiesByName(all);
   linkNodes(graph, copies);
   const project = { folder, graph, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };
@@ -165,11 +162,8 @@ export function loadPipeline(
   checkStepCount(graph);
   const claims = readClaims(document, params, copies);
 
-  const targets = (options.targets ?? []).flatMap((text) => nodesNamed(text, copies));
-  const needed = neededBy(
-    graph,
-    targets.map(({ id }) => id),
-  );
+  const targets = (options.targets ?? []).flatMap((text) => nodesNamed(text, copies)).map(({ id }) => id);
+  const needed = neededBy(graph, targets);
   const nodes = targets.length > 0 ? ordered.filter(({ id }) => needed.has(id)) : ordered;
   if (!options.allowMissingFiles) checkFiles(nodes);
   return {

@@ -47,18 +47,13 @@ export function parseAssignment(
   const key = { source, start: 0, end: equals };
   const [path, given] = [splitPath(text.slice(0, equals).trim()), text.slice(equals + 1)];
   // Passwords are full of what YAML would read as syntax.
-  if (
-    flag === '--set' &&
-    equals > 0 &&
-    isCredentialName(path[path.length - 1]) &&
-    /^(?!["'{[]).*[!#&*:%@|>`]/.test(given)
-  ) {
+  const looksLikeSyntax = /^(?!["'{[]).*[!#&*:%@|>`]/.test(given);
+  if (flag === '--set' && equals > 0 && isCredentialName(path[path.length - 1]) && looksLikeSyntax) {
     const span = { source, start: equals + 1, end: text.length };
     return { path: fullPath(document, path, key), key, value: { kind: 'scalar', span, value: given } };
   }
   const asList = flag === '--sweep' ? (values: string): string => `[${values}]` : undefined;
-  const value =
-    equals > 0 && text.slice(equals + 1).trim() ? parseYaml(source, equals + 1, asList) : undefined;
+  const value = equals > 0 && given.trim() ? parseYaml(source, equals + 1, asList) : undefined;
   if (!value) {
     const form = flag === '--set' ? 'PATH=VALUE, such as train.epochs=3' : 'PATH=A,B, such as seed=1,2,3';
     throw problemAt({ source, start: 0, end: text.length }, `${flag} takes ${form}.`);

@@ -4,7 +4,7 @@ import { suggestion } from '../common/format.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference, type Template } from '../common/links.ts';
 import { problemAt, type Span } from '../common/source.ts';
-import { child, type Scalar, type Tree } from './yaml/tree.ts';
+import { child, childrenOf, mapChildren, type Scalar, type Tree } from './yaml/tree.ts';
 
 /** A param's tree, by name. */
 export interface Params {
@@ -18,16 +18,11 @@ export const PLACEHOLDER = /\$\$\{|\$\{([^{}]*)\}|\$\{/g;
 export const MUST_BE_GIVEN = '???';
 
 /** The params that a tree mentions, directly or through other params. */
-export function paramsUsed(
-  root: Tree | undefined,
-  params: Pick<Params, 'get'>,
-  used = new Set<string>(),
-): Set<string> {
+export function paramsUsed(root: Tree | undefined, params: Params, used = new Set<string>()): Set<string> {
   // A set visits what is added to it, and an aliased tree only once.
   const trees = new Set(root ? [root] : []);
   for (const tree of trees) {
-    if (tree.kind === 'list') for (const item of tree.items) trees.add(item);
-    if (tree.kind === 'map') for (const { value } of tree.entries.values()) trees.add(value);
+    if (tree.kind !== 'scalar') for (const each of childrenOf(tree)) trees.add(each);
     if (tree.kind !== 'scalar' || typeof tree.value !== 'string' || !tree.value.includes('${')) continue;
     for (const [, path = ''] of tree.value.matchAll(PLACEHOLDER)) {
       const [name] = path.trim().split('.');
@@ -45,7 +40,7 @@ interface Scope {
   /** The params being filled in, outermost first. */
   open: readonly string[];
   /** Gives templates instead of text. */
-  keepApart: boolean;
+  asTemplate: boolean;
   /** The params filled in so far, each with its number of values. */
   filled: Map<string, { tree: Tree; values: number }>;
 }
@@ -59,16 +54,16 @@ function spend(values: number, span: Span, { params }: Scope): void {
   );
 }
 
-function lookUp(path: string, span: Span, scope: Scope, keepApart = false): Tree {
+function lookUp(path: string, span: Span, scope: Scope, asTemplate = false): Tree {
   const [name, ...rest] = path.split('.');
   const param = scope.params.get(name);
   if (!param) {
-    const literal = scope.keepApart ? ` For the shell's own variable, write $${name} or $\${${path}}.` : '';
-    const upstream = name === 'nodes' ? ' ${nodes.…} works only in the `run` and `env` of a command.' : '';
-    throw problemAt(
-      span,
-      `There is no param "${name}". ${upstream.trim() || suggestion(name, scope.params.names())}${literal}`,
-    );
+    const literal = scope.asTemplate ? ` For the shell's own variable, write $${name} or $\${${path}}.` : '';
+    const advice =
+      name === 'nodes'
+        ? '${nodes.…} works only in the `run` and `env` of a command.'
+        : suggestion(name, scope.params.names());
+    throw problemAt(span, `There is no param "${name}". ${advice}${literal}`);
   }
   if (scope.open.length > LIMITS.nesting)
     throw problemAt(span, `Params refer to each other more than ${LIMITS.nesting} deep, which is the limit.`);
@@ -81,24 +76,22 @@ function lookUp(path: string, span: Span, scope: Scope, keepApart = false): Tree
     throw problemAt(value.span, `The param ${path} must be given: add --set ${path}=VALUE.`);
   }
   // A second use shares the first one's tree, so a runaway expansion is counted and never built.
-  const known = scope.filled.get(`${keepApart} ${path}`);
+  const known = scope.filled.get(`${asTemplate} ${path}`);
   if (known) {
     spend(known.values, span, scope);
     return known.tree;
   }
   const before = scope.params.budget.values;
-  const tree = fill(value, { ...scope, open: [...scope.open, name], keepApart });
-  scope.filled.set(`${keepApart} ${path}`, { tree, values: before - scope.params.budget.values });
+  const tree = fill(value, { ...scope, open: [...scope.open, name], asTemplate });
+  scope.filled.set(`${asTemplate} ${path}`, { tree, values: before - scope.params.budget.values });
   return tree;
 }
 
 function wordsOf(value: Tree, path: string, span: Span): string[] {
   return (value.kind === 'list' ? value.items : [value]).map((item) => {
     if (item.kind === 'scalar' && item.value !== null) return String(item.value);
-    throw problemAt(
-      span,
-      `The param ${path} cannot go into text, since it is ${item.kind === 'scalar' ? 'null' : `a ${item.kind}`}.`,
-    );
+    const kind = item.kind === 'scalar' ? 'null' : `a ${item.kind}`;
+    throw problemAt(span, `The param ${path} cannot go into text, since it is ${kind}.`);
   });
 }
 
@@ -112,7 +105,7 @@ function partsOf(text: string, span: Span, scope: Scope): Template['parts'] {
     if (match[0] === '$${') parts.push('${');
     else if (path === undefined)
       throw problemAt(span, 'This `${` is never closed. For a literal one, write `$${`.');
-    else if (scope.keepApart && path.startsWith('nodes.')) {
+    else if (scope.asTemplate && path.startsWith('nodes.')) {
       const reference = parseReference(path.slice('nodes.'.length));
       if (!reference?.member)
         throw problemAt(span, `Write an upstream output as \${nodes.NAME.OUTPUT}, not \${${path}}.`);
@@ -127,9 +120,9 @@ function fillText(scalar: Scalar, text: string, scope: Scope): Tree {
     throw problemAt(scalar.span, 'This value must be given: add --set NODE.OPTION=VALUE.');
   if (!text.includes('${')) return scalar;
   const alone = /^\$\{([^{}]*)\}$/.exec(text)?.[1].trim();
-  if (alone !== undefined && !(scope.keepApart && alone.startsWith('nodes.'))) {
-    // A command that is a param keeps the params within it apart too.
-    const value = lookUp(alone, scalar.span, scope, scope.keepApart);
+  if (alone !== undefined && !(scope.asTemplate && alone.startsWith('nodes.'))) {
+    // If a whole command is one param, that param's own text becomes the template.
+    const value = lookUp(alone, scalar.span, scope, scope.asTemplate);
     return value.kind === 'scalar' ? { ...value, raw: text } : value;
   }
   const parts = partsOf(text, scalar.span, scope);
@@ -147,7 +140,7 @@ function fillText(scalar: Scalar, text: string, scope: Scope): Tree {
   return {
     ...scalar,
     raw: text,
-    value: scope.keepApart ? { $link: 'template', text: filled, parts } : filled,
+    value: scope.asTemplate ? { $link: 'template', text: filled, parts } : filled,
   };
 }
 
@@ -156,18 +149,15 @@ function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree
   if (tree.kind === 'scalar') {
     if (typeof tree.value === 'string') return fillText(tree, tree.value, scope);
     // An argument such as 1.10 or 007 reaches a program as it was typed.
-    const isWord = scope.keepApart && scope.open.length === 0 && tree.value !== null;
+    const isWord = scope.asTemplate && scope.open.length === 0 && tree.value !== null;
     return isWord ? { ...tree, value: tree.span.source.text.slice(tree.span.start, tree.span.end) } : tree;
   }
-  if (tree.kind === 'list') return { ...tree, items: tree.items.map((item) => fill(item, scope)) };
-  const entries = [...tree.entries].map(([name, { key, value }]) => {
-    const inner = templates.includes(name) ? { ...scope, keepApart: true } : scope;
-    return [name, { key, value: fill(value, inner) }] as const;
-  });
-  return { ...tree, entries: new Map(entries) };
+  return mapChildren(tree, (value, name) =>
+    fill(value, templates.includes(name) ? { ...scope, asTemplate: true } : scope),
+  );
 }
 
 /** Under the options named in `templates`, text with params becomes a Template. */
 export function fillParams(tree: Tree, params: Params, templates: readonly string[] = []): Tree {
-  return fill(tree, { params, open: [], keepApart: false, filled: new Map() }, templates);
+  return fill(tree, { params, open: [], asTemplate: false, filled: new Map() }, templates);
 }

@@ -6,7 +6,7 @@ import { remember, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { inDependencyOrder, itemsOf } from '../common/graph.ts';
-import { type Found, findLinks, type PathLink } from '../common/links.ts';
+import { type Found, findPaths, type PathLink } from '../common/links.ts';
 import { spellingsOf, upwards } from '../common/paths.ts';
 import { mapAll, positionOf, problemAt } from '../common/source.ts';
 import { linksIn, matchesGlob } from '../common/walk.ts';
@@ -16,23 +16,19 @@ import { cycleMessage, forEachNode } from './edges.ts';
 import { unreadable } from './paths.ts';
 
 /** An output, under one of its spellings. */
-interface Written extends Found<PathLink> {
+interface Output extends Found<PathLink> {
   node: PipelineNode;
   spelling: string;
 }
 
 interface Outputs {
   /** The outputs that are a path, or hold it. */
-  holding(path: string): Written[];
-  inside(folder: string): Written[];
+  holding(path: string): Output[];
+  inside(folder: string): Output[];
   writers: Set<PipelineNode>;
 }
 
-function pathsOf(node: PipelineNode, areWritten: boolean): Found<PathLink>[] {
-  return findLinks(node.options, 'path').filter(({ link }) => (link.access === 'write') === areWritten);
-}
-
-function collision(first: Written, second: Written): UserError {
+function collision(first: Output, second: Output): UserError {
   const advice =
     first.node.name === second.node.name && first.node !== second.node
       ? 'Put the swept param in the path, so that each copy has its own.'
@@ -45,15 +41,15 @@ function collision(first: Written, second: Written): UserError {
 
 function indexOutputs(project: Project, storeFolder: string): Outputs {
   const checkWritable = protection(project, storeFolder);
-  const at = new Map<string, Written>();
-  const below = new Map<string, Written[]>();
+  const at = new Map<string, Output>();
+  const below = new Map<string, Output[]>();
   const outputs: Outputs = {
     holding: (path) => [...upwards(path)].flatMap((folder) => at.get(folder) ?? []),
     inside: (folder) => below.get(folder) ?? [],
     writers: new Set(),
   };
   forEachNode(itemsOf(project.graph), (node) => {
-    for (const found of pathsOf(node, true)) {
+    for (const found of findPaths(node.options, 'write')) {
       const { absolute, text } = found.link;
       within(found.path, () => checkWritable(absolute, text, node.type));
       const spelled = spellingsOf(absolute).map((spelling) => ({ ...found, node, spelling }));
@@ -94,7 +90,7 @@ function writerFinder(
 ): (link: PathLink, reader: PipelineNode) => string[] {
   const links = new Map<string, string[]>();
 
-  function writing(path: string, isWanted: (below: string) => boolean): Written[] {
+  function writing(path: string, isWanted: (below: string) => boolean): Output[] {
     return spellingsOf(path).flatMap((spelling) => [
       ...outputs.holding(spelling),
       ...outputs.inside(spelling).filter((each) => isWanted(relative(spelling, each.spelling))),
@@ -114,16 +110,16 @@ function writerFinder(
 }
 
 /** An inferred edge of a cycle: its reader, its writer, and the paths that make it. */
-interface Suspect {
+interface InferredEdge {
   node: PipelineNode;
   writer: PipelineNode;
   paths: InferredPath[];
 }
 
-/** A node cannot read what is made from its own results, so some of these are mere mentions. Throws if only a guess could tell which. */
-function mentionsAmong(suspects: readonly Suspect[]): readonly Suspect[] {
-  const quoted = suspects.filter(({ paths }) => paths.every(({ isQuoted }) => isQuoted));
-  const weakest = quoted.length > 0 ? quoted : suspects;
+/** In a cycle, some command only names a path and does not read it. Throws if it is not clear which. */
+function edgesToDrop(edges: readonly InferredEdge[]): readonly InferredEdge[] {
+  const quoted = edges.filter(({ paths }) => paths.every(({ isQuoted }) => isQuoted));
+  const weakest = quoted.length > 0 ? quoted : edges;
   const unlisted = weakest.filter(({ node }) => node.inferred?.hasListed);
   if (unlisted.length > 0 || weakest.length === 1) return unlisted.length > 0 ? unlisted : weakest;
   const mentions = weakest.map(({ node, paths }) => `${node.name} names ${paths[0].text}`);
@@ -145,13 +141,13 @@ function sortedNodes(graph: PipelineGraph): PipelineNode[] {
     const sorted = inDependencyOrder(graph);
     if (!sorted.cycle) return sorted.order;
     const { cycle } = sorted;
-    const suspects = cycle.flatMap((node, at) => {
+    const edges = cycle.flatMap((node, at) => {
       const writer = cycle[(at + 1) % cycle.length];
       const paths = graph.edge(writer.id, node.id);
       return paths ? [{ node, writer, paths }] : [];
     });
-    if (suspects.length === 0) throw problemAt(cycle[0].locate([]), cycleMessage(cycle.map(({ id }) => id)));
-    for (const { node, writer, paths } of mentionsAmong(suspects)) {
+    if (edges.length === 0) throw problemAt(cycle[0].locate([]), cycleMessage(cycle.map(({ id }) => id)));
+    for (const { node, writer, paths } of edgesToDrop(edges)) {
       graph.removeEdge(writer.id, node.id);
       node.writers = node.writers.filter((id) => id !== writer.id);
       exclude(node, paths);
@@ -164,7 +160,7 @@ export function linkPaths(project: Project, storeFolder: string): PipelineNode[]
   const { graph, folder } = project;
   const outputs = indexOutputs(project, storeFolder);
   const writersOf = writerFinder(outputs, storeFolder);
-  const holding = (path: string): Written[] => spellingsOf(path).flatMap(outputs.holding);
+  const holding = (path: string): Output[] => spellingsOf(path).flatMap(outputs.holding);
   const isWritten = (path: string): boolean => holding(path).length + outputs.inside(path).length > 0;
 
   function linkListed(node: PipelineNode, { link, path }: Found<PathLink>): string[] {
@@ -184,7 +180,7 @@ export function linkPaths(project: Project, storeFolder: string): PipelineNode[]
 
   function linkInferred(node: PipelineNode, link: InferredPath, listedWriters: readonly string[]): string[] {
     const writers = writersOf(link, node);
-    // A module that holds all of a project's paths says nothing of this node, once it lists whom it reads from.
+    // A shared module may quote every path of a project. If the node lists its upstream files, that list wins.
     const isMention =
       link.isQuoted && listedWriters.length > 0 && writers.some((id) => !listedWriters.includes(id));
     if (isMention || writers.some((id) => graph.node(id).name === node.name)) {
@@ -199,7 +195,7 @@ export function linkPaths(project: Project, storeFolder: string): PipelineNode[]
   }
 
   forEachNode(itemsOf(graph), (node) => {
-    const listedWriters = pathsOf(node, false).flatMap((found) => linkListed(node, found));
+    const listedWriters = findPaths(node.options, 'read').flatMap((found) => linkListed(node, found));
     node.inferred = node.type.infer?.(node, folder, isWritten);
     const others = (node.inferred?.paths ?? []).flatMap((link) => linkInferred(node, link, listedWriters));
     node.writers = unique([...listedWriters, ...others]);
@@ -209,7 +205,7 @@ export function linkPaths(project: Project, storeFolder: string): PipelineNode[]
 
 /** Every path that is read must exist, unless another node is going to write it. */
 export function checkFiles(nodes: readonly PipelineNode[]): void {
-  const reads = nodes.flatMap((node) => pathsOf(node, false).map((found) => ({ ...found, node })));
+  const reads = nodes.flatMap((node) => findPaths(node.options, 'read').map((found) => ({ ...found, node })));
   mapAll(reads, ({ link, path, node }) => {
     const problem = link.awaited || link.download ? undefined : unreadable(link);
     if (problem) throw problemAt(node.locate(path), problem);

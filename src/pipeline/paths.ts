@@ -1,14 +1,13 @@
-// Turns the paths in a pipeline into places on disk, and says what is wrong with one that leads nowhere.
-import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { closest } from '../common/format.ts';
-import type { Download, PathLink } from '../common/links.ts';
+import type { PathLink } from '../common/links.ts';
 import { requireOwn } from '../common/package.ts';
 import { problemAt, type Span } from '../common/source.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
 import { downloadPath } from '../engine/store/downloads.ts';
+import { namesIn } from '../engine/store/store.ts';
 
 function packageFile(text: string, span: Span): string {
   const [, name, inside] = /^npm:((?:@[^/]+\/)?[^/]+)\/?(.*)$/.exec(text) ?? [];
@@ -34,12 +33,6 @@ function splitGlob(text: string, access: PathLink['access']): [base: string, glo
   return scanned?.isGlob && /[*?[{]/.test(scanned.glob) ? [scanned.base, scanned.glob] : [text];
 }
 
-function resolveDownload(link: PathLink, download: Download, folders: Folders): PathLink {
-  const [inside, glob] = download.path === undefined ? [] : splitGlob(download.path, link.access);
-  const absolute = downloadPath({ folder: folders.store }, { ...download, path: inside });
-  return { ...link, absolute, glob, relative: link.text };
-}
-
 function checkSpelling({ text, access }: PathLink, span: Span): void {
   if (/^https?:\/\//i.test(text) && access !== 'write')
     throw problemAt(span, 'A download needs its checksum. Write {url: …, sha256: …}.');
@@ -51,7 +44,12 @@ function checkSpelling({ text, access }: PathLink, span: Span): void {
 }
 
 export function resolvePath(link: PathLink, span: Span, folders: Folders): PathLink {
-  if (link.download) return resolveDownload(link, link.download, folders);
+  const { download } = link;
+  if (download) {
+    const [path, glob] = download.path === undefined ? [] : splitGlob(download.path, link.access);
+    const absolute = downloadPath({ folder: folders.store }, { ...download, path });
+    return { ...link, absolute, glob, relative: link.text };
+  }
   checkSpelling(link, span);
   const locate = (text: string): string =>
     text.startsWith('npm:') ? packageFile(text, span) : resolve(span.source.folder, text);
@@ -64,9 +62,7 @@ export function resolvePath(link: PathLink, span: Span, folders: Folders): PathL
 }
 
 export function missingFileAdvice(text: string, absolute: string): string {
-  const folder = dirname(absolute);
-  const neighbours = statIfPresent(folder)?.isDirectory() ? readdirSync(folder) : [];
-  const match = closest(basename(absolute), neighbours);
+  const match = closest(basename(absolute), namesIn(dirname(absolute)));
   if (match) return `There is no file ${text}. Did you mean "${match}"?`;
   if (text.includes('\\'))
     return `There is no file ${text}. Write paths with /, which works on every system.`;

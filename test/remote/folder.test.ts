@@ -22,7 +22,7 @@ behavesAsRemote(createRemote);
 
 const FILES = { 'pipeline.yaml': { nodes: { make: command('mkdir out; echo a > out/a', [], ['out']) } } };
 
-/** Each of these makes a well-sealed record out of a sound one. */
+/** Each of these makes a bad record with a right checksum out of a sound one. */
 const FORGERIES = {
   'a listing that leads out of its folder': (record, listing) =>
     listing(record, [['../../../../../escaped', digestOf('a\n')]]),

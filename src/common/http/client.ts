@@ -109,7 +109,7 @@ export async function request<Result>(
 }
 
 /** Whether the same request may get another answer later. */
-export function isPassing(status: number): boolean {
+export function isTemporary(status: number): boolean {
   return status >= 500 || status === 408 || status === 429;
 }
 
@@ -127,7 +127,7 @@ export function causeOf(error: unknown): string {
 }
 
 /** Failures that another try would only repeat. */
-export function isLasting(error: unknown): boolean {
+export function isPermanent(error: unknown): boolean {
   if ((error as Error).cause instanceof UserError) return true;
   return /REDIRECTS|UNSUPPORTED_PROTOCOL|INVALID_URL|CERT|VERIFY/.test(errorCode(error) ?? '');
 }

@@ -12,7 +12,7 @@ import type { Output } from '../store/records.ts';
 import type { FileInput } from '../work.ts';
 
 /** A folder is read without the store, and without the step's own outputs. */
-export function viewOf({ store }: Context, link: PathLink, action: Action): WalkOptions {
+function viewOf({ store }: Context, link: PathLink, action: Action): WalkOptions {
   const own = ['store', 'rescued', 'runs', 'latest'].map((name) => join(store.folder, name));
   return {
     glob: link.glob,

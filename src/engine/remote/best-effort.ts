@@ -28,7 +28,7 @@ export function bestEffortRemote(options: RemoteOptions, context: RemoteContext,
     failure ??= error;
   }
 
-  function tellingIfSlow<T>(message: string, work: Promise<T>): Promise<T> {
+  function warningIfSlow<T>(message: string, work: Promise<T>): Promise<T> {
     const timer = setTimeout(() => warn(message), SLOW_MS);
     return work.finally(() => clearTimeout(timer));
   }
@@ -53,7 +53,7 @@ export function bestEffortRemote(options: RemoteOptions, context: RemoteContext,
     traffic: remote.traffic,
     record: (key) => remote.record(key).catch(doWithout),
     download: (output) =>
-      tellingIfSlow(`Downloading from ${options.address.text}.`, remote.download(output)).catch(doWithout),
+      warningIfSlow(`Downloading from ${options.address.text}.`, remote.download(output)).catch(doWithout),
     has: async (digest) => (await remote.has(digest).catch(doWithout)) ?? false,
     read: (digest) => remote.read(digest).catch(doWithout),
     async upload(key, record, overwrite) {
@@ -62,7 +62,7 @@ export function bestEffortRemote(options: RemoteOptions, context: RemoteContext,
       if (uploads) pending.push(upload(key, record, overwrite));
     },
     async close() {
-      await tellingIfSlow('Waiting for the uploads. Ctrl-C leaves them to the next run.', uploadAll());
+      await warningIfSlow('Waiting for the uploads. Ctrl-C leaves them to the next run.', uploadAll());
       await remote.close();
       if (failure && role === 'pull') throw failure;
     },

@@ -1,6 +1,7 @@
-// Opens a remote on first use, does a few things on it at a time, and repeats what fails for a passing cause.
+// Opens a remote on first use, does a few things on it at a time, and repeats what fails for a temporary cause.
 import PQueue from 'p-queue';
 import pRetry from 'p-retry';
+import { mapValues } from '../../common/collections.ts';
 import { type Address, type Bucket, RemoteFailure } from './bucket.ts';
 import { explainFolder, openFolder } from './folder.ts';
 import { explainS3, openS3 } from './s3.ts';
@@ -34,10 +35,7 @@ function explained(bucket: Bucket, explain: (error: unknown) => never): Bucket {
 }
 
 export function connect(address: Address, isReadOnly: boolean, signal: AbortSignal): Connection {
-  const queues = {
-    read: new PQueue({ concurrency: AT_ONCE.read }),
-    write: new PQueue({ concurrency: AT_ONCE.write }),
-  };
+  const queues = mapValues(AT_ONCE, (concurrency) => new PQueue({ concurrency }));
   const failures: Partial<Record<Access, RemoteFailure>> = {};
   let opened: Promise<Bucket> | undefined;
 
@@ -59,7 +57,7 @@ export function connect(address: Address, isReadOnly: boolean, signal: AbortSign
     }
   }
 
-  async function persist<T>(access: Access, work: (bucket: Bucket) => Promise<T>): Promise<T> {
+  async function withRetries<T>(access: Access, work: (bucket: Bucket) => Promise<T>): Promise<T> {
     const earlier = (): RemoteFailure | undefined => failures.read ?? failures[access];
     async function tryOnce(): Promise<T> {
       if (earlier()) throw earlier();
@@ -79,7 +77,7 @@ export function connect(address: Address, isReadOnly: boolean, signal: AbortSign
   }
 
   return {
-    attempt: (access, work) => queues[access].add(() => persist(access, work)),
+    attempt: (access, work) => queues[access].add(() => withRetries(access, work)),
     close: async () => (await opened?.catch(() => undefined))?.close(),
   };
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import type { S3Client } from '@aws-sdk/client-s3';
 import { errorCode, UserError } from '../../common/errors.ts';
-import { isPassing, openAgents } from '../../common/http/client.ts';
+import { isTemporary, openAgents } from '../../common/http/client.ts';
 import { packageFolder, requireOwn } from '../../common/package.ts';
 import { type Bucket, RemoteFailure } from './bucket.ts';
 
@@ -34,7 +34,7 @@ export function explainS3(error: unknown): RemoteFailure {
   if (status === 401 || status === 403) return new RemoteFailure('access is denied', true);
   if (status === 407) return new RemoteFailure('the proxy wants another user or password', true);
   if (status < 300) return new RemoteFailure(`the server cannot be reached (${errorCode(error) ?? name})`);
-  return new RemoteFailure(`the server answered with status ${status}`, !isPassing(status));
+  return new RemoteFailure(`the server answered with status ${status}`, !isTemporary(status));
 }
 
 function unlessMissing(error: ServerError): undefined {

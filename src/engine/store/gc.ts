@@ -145,5 +145,5 @@ function collect(store: Store, policy: Policy): Collected {
 export async function collectGarbage(store: Store, policy: Policy): Promise<Collected> {
   if (policy.dryRun || namesIn(join(store.folder, 'store')).length === 0) return collect(store, policy);
   const locks = await openLocks(store);
-  return withLock(locks, GC_LOCK, async () => collect(store, policy)).finally(locks.leave);
+  return withLock(locks, GC_LOCK, async () => collect(store, policy)).finally(locks.close);
 }

@@ -40,14 +40,16 @@ export async function updateHistory(
   steps: readonly Step[],
   before: History,
 ): Promise<void> {
-  const options = new Map<PipelineNode, { name: string; value: unknown }>();
-  const optionsOf = (node: PipelineNode): string =>
-    remember(options, node, () => {
-      const value = asWritten(node);
-      return { name: hashOf(value).slice(0, 16), value };
-    }).name;
+  const names = new Map<PipelineNode, string>();
+  const written: History['options'] = {};
+  function storeOptions(node: PipelineNode): string {
+    const value = asWritten(node);
+    const name = hashOf(value).slice(0, 16);
+    written[name] = value;
+    return name;
+  }
   const done = steps.flatMap(({ id, key, node, record }) =>
-    record && key ? [[id, { key, options: optionsOf(node) }] as const] : [],
+    record && key ? [[id, { key, options: remember(names, node, () => storeOptions(node)) }] as const] : [],
   );
   const finals = [...new Map(steps.map((step) => [step.node.id, step]))].flatMap(([id, { key, record }]) =>
     record && key ? [[id, key] as const] : [],
@@ -65,14 +67,10 @@ export async function updateHistory(
   // Read again, since another run may have written it meanwhile.
   const current = readHistory(store, pipelineFile);
   const allSteps = { ...current.steps, ...Object.fromEntries(done) };
-  const allOptions = {
-    ...current.options,
-    ...Object.fromEntries([...options.values()].map(({ name, value }) => [name, value])),
-  };
   const used = new Set(Object.values(allSteps).map((entry) => entry.options));
   const history: History = {
     steps: allSteps,
-    options: filterEntries(allOptions, (_, name) => used.has(name)),
+    options: filterEntries({ ...current.options, ...written }, (_, name) => used.has(name)),
     latest: latestAfter(current),
   };
   await writeCheckedJson(store, historyPath(store, pipelineFile), history);

@@ -18,15 +18,15 @@ export interface Locks {
   untilFree(names: readonly string[], signal?: AbortSignal): Promise<void>;
   /** Registers digests and keys as in use. */
   pin(names: readonly string[]): void;
-  leave(): void;
+  close(): void;
 }
 
 function isAlive(store: Store, owner: string): boolean {
   const running = isRunning(owner);
   if (running !== undefined) return running;
-  const sign =
+  const heartbeat =
     statIfPresent(pathIn(store, 'active', owner)) ?? statIfPresent(pathIn(store, 'scratch', owner));
-  return sign !== undefined && Date.now() - sign.mtimeMs < SILENCE_MS;
+  return heartbeat !== undefined && Date.now() - heartbeat.mtimeMs < SILENCE_MS;
 }
 
 export function removeScratch(store: Store): void {
@@ -34,7 +34,7 @@ export function removeScratch(store: Store): void {
 }
 
 /** Clears away what dead processes left. */
-function sweep(store: Store): void {
+function clearAbandoned(store: Store): void {
   for (const area of ['scratch', 'active'] as const) {
     for (const name of namesIn(pathIn(store, area))) {
       const [owner] = name.split('.');
@@ -46,7 +46,7 @@ function sweep(store: Store): void {
 }
 
 /** Creates the lock with its owner's name in it, in one step where the file system has hard links. */
-function claim(store: Store, name: string): boolean {
+function createLock(store: Store, name: string): boolean {
   const path = pathIn(store, 'locks', name);
   try {
     try {
@@ -75,7 +75,7 @@ function freeIfAbandoned(store: Store, name: string): boolean {
   if (isHeld) return false;
   // Only one process may clear it. A second one could otherwise clear the lock that the first has just taken.
   const turn = `${name}.clearing`;
-  if (!(freeIfAbandoned(store, turn) && claim(store, turn))) return false;
+  if (!(freeIfAbandoned(store, turn) && createLock(store, turn))) return false;
   if (readIfPresent(path) === owner) rmSync(path, { force: true });
   rmSync(pathIn(store, 'locks', turn), { force: true });
   return true;
@@ -87,7 +87,7 @@ export async function openLocks(store: Store): Promise<Locks> {
   for (const area of ['active', 'locks'] as const) mkdirSync(pathIn(store, area), { recursive: true });
   writeFileSync(marker, store.owner);
   writeFileSync(`${marker}.pins`, `${statIfPresent(marker)?.mtimeMs}\n`);
-  sweep(store);
+  clearAbandoned(store);
 
   // If a beat fails, another machine at worst repeats some work.
   const heartbeat = setInterval(() => touch(marker), HEARTBEAT_MS).unref();
@@ -100,7 +100,8 @@ export async function openLocks(store: Store): Promise<Locks> {
       };
       try {
         for (const name of names.toSorted()) {
-          if (!claim(store, name) && !(freeIfAbandoned(store, name) && claim(store, name))) return undefined;
+          if (!createLock(store, name) && !(freeIfAbandoned(store, name) && createLock(store, name)))
+            return undefined;
           held.push(name);
         }
         return release;
@@ -114,7 +115,7 @@ export async function openLocks(store: Store): Promise<Locks> {
     pin(names) {
       if (names.length > 0) appendFileSync(`${marker}.pins`, `${names.join('\n')}\n`);
     },
-    leave() {
+    close() {
       clearInterval(heartbeat);
       for (const path of [`${marker}.pins`, marker]) rmSync(path, { force: true });
       removeScratch(store);

@@ -5,22 +5,25 @@ import type { PipelineNode } from '../../engine/node-type.ts';
 import { type Assignment, splitPath } from '../overrides.ts';
 import { type Params, paramsUsed } from '../params.ts';
 import { child, type Tree, type TreeMap } from '../yaml/tree.ts';
-import type { AxisValue, Draft } from './drafts.ts';
+import type { AxisValue, Declaration } from './declarations.ts';
 
 export interface Loaded {
   document: TreeMap;
   params: Params;
-  drafts: readonly Draft[];
+  declarations: readonly Declaration[];
   nodes: readonly PipelineNode[];
   sets: readonly Assignment[];
   sweeps: readonly Assignment[];
 }
 
 /** For each param, and for `seed`: the copies whose results it can change. */
-function readersOf({ params, drafts, nodes }: Loaded): Map<string, PipelineNode[]> {
+function readersOf({ params, declarations, nodes }: Loaded): Map<string, PipelineNode[]> {
   const seedParams = paramsUsed(params.get('seed'), params, new Set(['seed']));
   const read = new Map(
-    drafts.map(({ name, type, params: own }) => [name, type.seeded ? new Set([...own, ...seedParams]) : own]),
+    declarations.map(({ name, type, params: own }) => [
+      name,
+      type.seeded ? new Set([...own, ...seedParams]) : own,
+    ]),
   );
   const readers = new Map<string, PipelineNode[]>();
   for (const node of nodes)
@@ -48,8 +51,8 @@ function decides({ kind, axis, tree }: AxisValue, path: readonly string[]): bool
   });
 }
 
-function checkOptionSet({ path: [, name, ...option], key }: Assignment, { drafts }: Loaded): void {
-  const axes = drafts.find((draft) => draft.name === name)?.axes ?? [];
+function checkOptionSet({ path: [, name, ...option], key }: Assignment, { declarations }: Loaded): void {
+  const axes = declarations.find((node) => node.name === name)?.axes ?? [];
   const [swept] = axes.find((values) => values.every((value) => decides(value, option))) ?? [];
   if (!swept) return;
   const advice =
@@ -60,8 +63,8 @@ function checkOptionSet({ path: [, name, ...option], key }: Assignment, { drafts
 }
 
 export function checkNothingIgnored(loaded: Loaded): void {
-  const { document, params, drafts, sets, sweeps } = loaded;
-  const axes = drafts.flatMap((draft) => draft.axes.map(([first]) => first));
+  const { document, params, declarations, sets, sweeps } = loaded;
+  const axes = declarations.flatMap((node) => node.axes.map(([first]) => first));
   if (axes.length + sets.length + sweeps.length === 0) return;
   const readers = readersOf(loaded);
   const claims = child(document, 'claims');

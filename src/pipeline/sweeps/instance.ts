@@ -1,10 +1,11 @@
-// One draft at one point of its sweeps: its options, checked, with paths resolved but not yet references.
+// One declaration at one point of its sweeps: its options, checked, with paths resolved but not yet references.
 
 import type * as z from 'zod';
 import type { OptionPath } from '../../common/errors.ts';
 import { mapLinks } from '../../common/links.ts';
 import { defaultComponent } from '../../common/schema.ts';
 import { problemAt, type Span } from '../../common/source.ts';
+import type { PipelineNode } from '../../engine/node-type.ts';
 import { type Resources, resourcesSchema } from '../../engine/resources.ts';
 import { misplacedCredential, misplacedText } from '../credentials.ts';
 import { changeAt, splitPath } from '../overrides.ts';
@@ -14,7 +15,7 @@ import {
   child,
   deepMerge,
   type Entry,
-  isNull,
+  givenChild,
   nearest,
   spanOf,
   type Tree,
@@ -22,16 +23,12 @@ import {
   withEntry,
   without,
 } from '../yaml/tree.ts';
-import { type AxisValue, checkTree, type Draft, readSeed } from './drafts.ts';
+import { type AxisValue, checkTree, type Declaration, readSeed } from './declarations.ts';
 
 /** A value for each of some axes. */
 export type Point = ReadonlyMap<string, AxisValue>;
 
-export interface Instance {
-  options: unknown;
-  seed: number;
-  resources?: Resources;
-  locate(path: OptionPath): Span;
+export interface Instance extends Pick<PipelineNode, 'options' | 'seed' | 'resources' | 'locate'> {
   /** An option's text before its params were filled in. */
   rawText(path: OptionPath): string | undefined;
 }
@@ -52,22 +49,21 @@ function withDefaultTypes(options: TreeMap, shape: z.ZodRawShape): TreeMap {
   for (const [name, { key, value }] of options.entries) {
     const type = value.kind === 'map' && !value.entries.has('type') && defaultComponent(shape[name]);
     if (!type) continue;
-    result = withEntry(result, name, {
-      key,
-      value: deepMerge({ kind: 'scalar', span: key, value: type }, value),
-    });
+    const component = deepMerge({ kind: 'scalar', span: key, value: type }, value);
+    result = withEntry(result, name, { key, value: component });
   }
   return result;
 }
 
-function readResources(entry: Entry | undefined, params: Params): Resources | undefined {
-  if (!entry || isNull(entry.value)) return undefined;
-  return checkTree(resourcesSchema, { ...entry, value: fillParams(entry.value, params) });
+function readResources(options: TreeMap, params: Params): Resources | undefined {
+  const { key } = options.entries.get('resources') ?? {};
+  const given = givenChild(options, 'resources');
+  return key && given && checkTree(resourcesSchema, { key, value: fillParams(given, params) });
 }
 
-/** `own` holds the draft's own axes, and `point` also those that reach it from upstream. */
+/** `own` holds the declaration's own axes, and `point` also those that reach it from upstream. */
 export function instantiate(
-  draft: Draft,
+  node: Declaration,
   own: Point,
   point: Point,
   base: Params,
@@ -80,22 +76,19 @@ export function instantiate(
       return value?.kind === 'param' || value?.kind === 'seed' ? value.tree : base.get(name);
     },
   };
-  const written = [...own.values()].reduce(applyAxis, draft.options) as TreeMap;
-  const ownSeed = own.get('seed')?.tree ?? child(written, 'seed') ?? draft.seed;
+  const written = [...own.values()].reduce(applyAxis, node.options) as TreeMap;
+  const ownSeed = own.get('seed')?.tree ?? child(written, 'seed') ?? node.seed;
   const seed = fillParams(ownSeed ?? (swept.get('seed') as Tree), swept);
   const params: Params = { ...swept, get: (name) => (name === 'seed' ? seed : swept.get(name)) };
 
-  const filled = fillParams(without(written, 'seed', 'resources'), params, draft.type.templates) as TreeMap;
-  const root: Entry = {
-    key: draft.key,
-    value: withDefaultTypes(filled, draft.type.options.shape),
-  };
+  const filled = fillParams(without(written, 'seed', 'resources'), params, node.type.templates) as TreeMap;
+  const root: Entry = { key: node.key, value: withDefaultTypes(filled, node.type.options.shape) };
   const locate = (path: OptionPath): Span => {
     const within = path[0] === 'resources' ? { ...root, value: written } : root;
-    return path.length > 0 ? spanOf(nearest(within, path)) : draft.key;
+    return path.length > 0 ? spanOf(nearest(within, path)) : node.key;
   };
-  const checked = checkTree(draft.type.options, root);
-  const misplaced = misplacedCredential(checked, typeof draft.type.version === 'string');
+  const checked = checkTree(node.type.options, root);
+  const misplaced = misplacedCredential(checked, typeof node.type.version === 'string');
   if (misplaced) throw problemAt(locate(misplaced.path), misplacedText(misplaced.name));
   const options = mapLinks(checked, (link, path) =>
     link.$link === 'path' ? resolvePath(link, locate(path), folders) : link,
@@ -103,7 +96,7 @@ export function instantiate(
   return {
     options,
     seed: readSeed(seed),
-    resources: readResources(written.entries.get('resources'), params),
+    resources: readResources(written, params),
     locate,
     rawText(path) {
       const { value } = nearest(root, path);

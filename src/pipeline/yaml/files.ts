@@ -8,7 +8,7 @@ import { problemAt, type Source, type Span } from '../../common/source.ts';
 import { decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { missingFileAdvice } from '../paths.ts';
-import { child, deepMerge, expectMap, isNull, type Tree, type TreeMap, without } from './tree.ts';
+import { deepMerge, expectMap, givenChild, type Tree, type TreeMap, without } from './tree.ts';
 
 const SECTIONS = ['extends', 'plugins', 'params', 'seed', 'nodes', 'claims'];
 
@@ -31,11 +31,8 @@ function readSource(path: string): Source {
 
 function documentOf(source: Source, path: string, parse: Parse): TreeMap {
   const tree = parse(source, path);
-  if (!tree)
-    throw problemAt(
-      { source, start: 0, end: 0 },
-      'This file is empty. `pipe init` writes a pipeline to start from.',
-    );
+  const start = { source, start: 0, end: 0 };
+  if (!tree) throw problemAt(start, 'This file is empty. `pipe init` writes a pipeline to start from.');
   const document = expectMap(tree, 'A pipeline');
   for (const [section, { key }] of document.entries) {
     // Sections named x-… hold anchors, as in Compose files.
@@ -53,8 +50,8 @@ export interface PluginFile {
 
 /** The files that a section names: one path, or a list of them. */
 function filesUnder(document: TreeMap, section: string, what: string): PluginFile[] {
-  const listed = child(document, section);
-  if (!listed || isNull(listed)) return [];
+  const listed = givenChild(document, section);
+  if (!listed) return [];
   return (listed.kind === 'list' ? listed.items : [listed]).map((item) => {
     const { span } = item;
     if (item.kind !== 'scalar' || typeof item.value !== 'string') {

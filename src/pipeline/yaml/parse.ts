@@ -33,6 +33,10 @@ function syntaxAdvice(error: YAMLError, span: Span): string {
   return `This is not valid YAML: ${error.message}. ${advice}`;
 }
 
+function isBlank(node: ParsedNode): boolean {
+  return isScalar(node) && node.value === null && node.source === '';
+}
+
 function noValueAdvice(name: string, { source, start }: Span): string {
   if (/^\d,\d$/.test(source.text.slice(start - 2, start + 1)))
     return 'Write a number with a decimal point, and no comma.';
@@ -81,10 +85,7 @@ export function parseYaml(source: Source, from = 0, wrap = (text: string): strin
     schema: 'core',
     resolveKnownTags: false,
   });
-  const [error] = [
-    ...document.errors,
-    ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
-  ];
+  const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
   if (error) throw problemAt(spanAt(error.pos), syntaxAdvice(error, spanAt(error.pos)));
 
   const anchors = new Map<string, Sized>();
@@ -98,12 +99,7 @@ export function parseYaml(source: Source, from = 0, wrap = (text: string): strin
       const key = spanAt((pair.key ?? node).range);
       if (!isScalar(pair.key)) throw problemAt(key, "An option's name must be plain text.");
       const name = String(pair.key.value);
-      if (
-        pair.value === null ||
-        (isScalar(pair.value) && pair.value.value === null && pair.value.source === '')
-      ) {
-        throw problemAt(key, noValueAdvice(name, key));
-      }
+      if (pair.value === null || isBlank(pair.value)) throw problemAt(key, noValueAdvice(name, key));
       if (name === '$link' || name === '$number')
         throw problemAt(key, `pipe keeps the name ${name} for itself.`);
       const value = convert(pair.value, depth + 1);

@@ -34,13 +34,35 @@ export function emptyMap(span: Span): TreeMap {
   return { kind: 'map', span, entries: new Map() };
 }
 
-export function isNull(tree: Tree): boolean {
+function isNull(tree: Tree): boolean {
   return tree.kind === 'scalar' && tree.value === null;
 }
 
 export function child(tree: Tree | undefined, name: string | number): Tree | undefined {
   if (tree?.kind === 'map') return tree.entries.get(String(name))?.value;
   return tree?.kind === 'list' ? tree.items[Number(name)] : undefined;
+}
+
+/** The child, unless it is `null`, which counts as left out. */
+export function givenChild(tree: Tree, name: string): Tree | undefined {
+  const value = child(tree, name);
+  return value && !isNull(value) ? value : undefined;
+}
+
+export function givenEntries(map: TreeMap): [string, Entry][] {
+  return [...map.entries].filter(([, { value }]) => !isNull(value));
+}
+
+export function childrenOf(tree: List | TreeMap): readonly Tree[] {
+  return tree.kind === 'list' ? tree.items : [...tree.entries.values()].map(({ value }) => value);
+}
+
+/** A copy with each child replaced. An item's name is its position. */
+export function mapChildren(tree: List | TreeMap, change: (child: Tree, name: string) => Tree): Tree {
+  if (tree.kind === 'list') return { ...tree, items: tree.items.map((item, at) => change(item, `${at}`)) };
+  const entries = new Map<string, Entry>();
+  for (const [name, { key, value }] of tree.entries) entries.set(name, { key, value: change(value, name) });
+  return { ...tree, entries };
 }
 
 export function withEntry(map: TreeMap, name: string, entry: Entry): TreeMap {
@@ -60,8 +82,7 @@ export function expectMap(tree: Tree, what: string): TreeMap {
 export function toPlain(tree: Tree): unknown {
   if (tree.kind === 'scalar') return tree.value;
   if (tree.kind === 'list') return tree.items.map(toPlain);
-  const present = [...tree.entries].filter(([, { value }]) => !isNull(value));
-  return Object.fromEntries(present.map(([name, { value }]) => [name, toPlain(value)]));
+  return Object.fromEntries(givenEntries(tree).map(([name, { value }]) => [name, toPlain(value)]));
 }
 
 /** The part at `path`, or the nearest one that was written. Shorthands, which skip a level, are seen through. */

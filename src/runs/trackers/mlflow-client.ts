@@ -7,8 +7,8 @@ import { suppress, UserError } from '../../common/errors.ts';
 import {
   basicAuthorization,
   causeOf,
-  isLasting,
-  isPassing,
+  isPermanent,
+  isTemporary,
   proxyNote,
   type Response,
   request,
@@ -86,7 +86,7 @@ export function mlflowClient(
       const message = `MLflow at ${address} did not answer (${cause}${proxyNote(address)}).`;
       // Said at the first try, since a short run would be over before the last one.
       if (!hasAnswered) onStatus({ kind: 'failed', message });
-      throw new MlflowError(message, { retryMs: isLasting(error) ? undefined : 0 });
+      throw new MlflowError(message, { retryMs: isPermanent(error) ? undefined : 0 });
     }
   }
 
@@ -107,7 +107,7 @@ export function mlflowClient(
     const askedMs = heedsRetryAfter ? retryAfterMs(response) : 0;
     throw new MlflowError(`MLflow at ${address} answered ${status}: ${why}${proxyNote(address)}.`, {
       code: answer?.error_code,
-      retryMs: isPassing(status) ? askedMs : undefined,
+      retryMs: isTemporary(status) ? askedMs : undefined,
     });
   }
 

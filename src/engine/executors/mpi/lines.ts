@@ -1,16 +1,14 @@
 // The engine talks to the first rank through the launcher's standard input, and ranks answer on their standard output.
 import { deserialize, serialize } from 'node:v8';
 import type { Reply } from '../protocol.ts';
+import type { Launcher } from './launcher.ts';
 
 const MARK = '\u001epipe:';
 
 export type Command = { kind: 'step'; file: string } | { kind: 'stop' };
 
-export interface RankSetup {
+export interface RankSetup extends Pick<Launcher, 'libraries' | 'localRank'> {
   size: number;
-  libraries: string[];
-  /** The variable that numbers the ranks of one machine. */
-  localRank: string;
   /** The GPUs that the ranks of a machine share out. Without them, those that the launcher lets a rank see. */
   gpus?: string[];
   /** For `--device gpu:N`, where the launcher names the GPUs: that N. */

@@ -104,10 +104,7 @@ function resourceFlags({ tasks, cpus, gpus, memory, time, partition }: Submissio
 /** Gives the job's id. */
 export async function submit(job: Submission): Promise<string> {
   const quoted = job.words.map((word) => `'${word.replaceAll("'", "'\\''")}'`);
-  const warning = Math.min(
-    LONGEST_WARNING_SECONDS,
-    job.time ? (job.time * 60) / 4 : Number.POSITIVE_INFINITY,
-  );
+  const warning = job.time ? Math.min(LONGEST_WARNING_SECONDS, (job.time * 60) / 4) : LONGEST_WARNING_SECONDS;
   const flags = [
     '--parsable',
     `--job-name=${job.name}`,

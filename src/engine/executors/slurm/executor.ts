@@ -49,7 +49,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
   const start = jobStarter(context, setup, watch);
   const submissions = new PQueue({ concurrency: 1 });
   const queues = new Map<string, JobQueue>();
-  const seen = new Set<string>();
+  const knownKeys = new Set<string>();
   const failedJobs = new Set<WatchedJob>();
 
   function throwIfStopped(): void {
@@ -106,12 +106,11 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
     if (queue.job && !queue.job.isComplete) queue.idleJobs = queue.job.hasProgressed ? 0 : queue.idleJobs + 1;
     await sleep(GATHER_MS);
     queue.job = await submissions.add(async () => {
-      for (
-        throwIfStopped();
-        watch.live().length >= (setup.concurrency ?? DEFAULT_MOST_JOBS);
-        throwIfStopped()
-      )
+      throwIfStopped();
+      while (watch.live().length >= (setup.concurrency ?? DEFAULT_MOST_JOBS)) {
         await watch.tick();
+        throwIfStopped();
+      }
       const waiting = [...queue.waiting];
       return start({
         node,
@@ -119,7 +118,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
         again: waiting.flatMap(([{ key }, { commit, accept }]) =>
           commit === 'replace' && accept ? key : [],
         ),
-        knows: (key) => seen.has(key),
+        knows: (key) => knownKeys.has(key),
         throwIfStopped,
       });
     });
@@ -159,7 +158,7 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
   }
 
   return {
-    note: (key) => void seen.add(key),
+    note: (key) => void knownKeys.add(key),
     takes: isSubmitted,
     execute(work, attempt) {
       const id = jobNodeOf(work.step.node);

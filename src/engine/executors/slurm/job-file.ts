@@ -70,10 +70,8 @@ export function identityOf({ subgraph, store, settings, device }: Omit<JobFile, 
   return hashOf([{ ...subgraph, nodes }, store, settings.runtime, settings.threads, device]).slice(0, 12);
 }
 
-export function pipelineOf(
-  { file, folder, sources, seed, nodes: plain }: Subgraph,
-  types: NodeTypes,
-): Pipeline {
+export function pipelineOf(subgraph: Subgraph, types: NodeTypes): Pipeline {
+  const { file, folder, sources, seed, nodes: plain } = subgraph;
   const graph: PipelineGraph = graphOf(
     plain.map(({ type, span, upstream, ...node }) => [
       node.id,

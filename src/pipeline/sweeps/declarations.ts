@@ -1,4 +1,4 @@
-// A draft is a node as the user wrote it: before its params are filled in and its sweeps are copied out.
+// A declaration is a node as the user wrote it: before its params are filled in and its sweeps are copied out.
 
 import type * as z from 'zod';
 import { concealedIn } from '../../common/credentials.ts';
@@ -15,7 +15,8 @@ import {
   child,
   type Entry,
   expectMap,
-  isNull,
+  givenChild,
+  givenEntries,
   nearest,
   spanOf,
   type Tree,
@@ -33,7 +34,7 @@ export interface AxisValue {
   tree: Tree;
 }
 
-export interface Draft {
+export interface Declaration {
   name: string;
   key: Span;
   type: NodeType;
@@ -78,37 +79,33 @@ function typeOf({ key, value }: Entry, types: NodeTypes, params: Params): NodeTy
   return types[name];
 }
 
-function axisKind(axis: string, key: Span, draft: Draft, params: Params): AxisValue['kind'] {
+function axisKind(axis: string, key: Span, node: Declaration, params: Params): AxisValue['kind'] {
   if (axis === 'seed') return 'seed';
-  const options = Object.keys(draft.type.options.shape);
+  const options = Object.keys(node.type.options.shape);
   const isOption = options.includes(splitPath(axis)[0]);
-  if (params.get(axis) && (draft.params.has(axis) || !isOption)) return 'param';
+  if (params.get(axis) && (node.params.has(axis) || !isOption)) return 'param';
   if (isOption) return 'option';
   const advice = suggestion(axis, [...params.names(), ...options]);
   throw problemAt(
     key,
-    `The axis "${axis}" is not seed, a param, or an option of ${draft.type.type}. ${advice}`,
+    `The axis "${axis}" is not seed, a param, or an option of ${node.type.type}. ${advice}`,
   );
 }
 
-function readAxis(axis: string, { key, value }: Entry, draft: Draft, params: Params): AxisValue[] {
+function readAxis(axis: string, { key, value }: Entry, node: Declaration, params: Params): AxisValue[] {
   // A case's own params are filled in later, with the values of each copy.
   const cases = value.kind === 'map' ? value : fillParams(value, params);
-  if (cases.kind === 'map' && [...cases.entries.values()].some((entry) => !isNull(entry.value))) {
-    return [...cases.entries]
-      .filter(([, entry]) => !isNull(entry.value))
-      .map(([name, entry]) => ({
-        axis,
-        kind: 'case',
-        value: name,
-        key: entry.key,
-        tree: expectMap(entry.value, 'A case'),
-      }));
+  const named = cases.kind === 'map' ? givenEntries(cases) : [];
+  if (named.length > 0) {
+    return named.map(([name, entry]) => {
+      const tree = expectMap(entry.value, 'A case');
+      return { axis, kind: 'case', value: name, key: entry.key, tree };
+    });
   }
   if (cases.kind !== 'list' || cases.items.length === 0) {
     throw problemAt(value.span, `The axis "${axis}" needs a list of values, or a map of named cases.`);
   }
-  const kind = axisKind(axis, key, draft, params);
+  const kind = axisKind(axis, key, node, params);
   const labels = new Set<string>();
   return cases.items.map((tree) => {
     const plain = kind === 'seed' ? readSeed(tree) : toPlain(tree);
@@ -120,77 +117,69 @@ function readAxis(axis: string, { key, value }: Entry, draft: Draft, params: Par
 }
 
 /** The axes that `--sweep` adds to a node. */
-function sweptAxes(draft: Draft, sweeps: readonly Assignment[], params: Params): [string, Entry][] {
+function sweptAxes(node: Declaration, sweeps: readonly Assignment[], params: Params): [string, Entry][] {
   const seedUses =
-    draft.seed ?? (draft.type.seeded || draft.params.has('seed') ? params.get('seed') : undefined);
+    node.seed ?? (node.type.seeded || node.params.has('seed') ? params.get('seed') : undefined);
   const seedParams = seedUses ? paramsUsed(seedUses, params) : new Set();
   return sweeps.flatMap(({ path: [section, name, ...option], key, value }): [string, Entry][] => {
-    if (section === 'seed') return seedUses && !draft.seed ? [['seed', { key, value }]] : [];
-    if (section === 'nodes') return name === draft.name ? [[option.join('.'), { key, value }]] : [];
+    if (section === 'seed') return seedUses && !node.seed ? [['seed', { key, value }]] : [];
+    if (section === 'nodes') return name === node.name ? [[option.join('.'), { key, value }]] : [];
     if (option.length > 0)
       throw problemAt(key, 'A part of a param cannot be swept. Make it a param of its own.');
-    return draft.params.has(name) || seedParams.has(name) ? [[name, { key, value }]] : [];
+    return node.params.has(name) || seedParams.has(name) ? [[name, { key, value }]] : [];
   });
 }
 
-function readDraft(
+function readDeclaration(
   name: string,
   entry: Entry,
   types: NodeTypes,
   params: Params,
   sweeps: readonly Assignment[],
-): Draft {
+): Declaration {
   if (!NAME.test(name)) throw problemAt(entry.key, `"${name}" cannot be a node's name. ${NAME_RULE}`);
   const body = expectMap(entry.value, `The node ${name}`);
-  const given = (option: string): Tree | undefined => {
-    const tree = child(body, option);
-    return tree && !isNull(tree) ? tree : undefined;
-  };
   const options = without(body, 'type', 'matrix', 'seed');
   const type = typeOf(entry, types, params);
-  const draft: Draft = {
+  const node: Declaration = {
     name,
     key: entry.key,
     type,
     options,
-    seed: given('seed'),
+    seed: givenChild(body, 'seed'),
     axes: [],
     params: paramsUsed(body, params),
   };
-  if (draft.seed && !type.seeded && !draft.params.has('seed')) {
+  if (node.seed && !type.seeded && !node.params.has('seed')) {
     const instead = 'splitSeed' in type.options.shape ? 'Use `splitSeed`.' : 'Remove it.';
-    throw problemAt(draft.seed.span, `A ${type.type} node would make no use of this seed. ${instead}`);
+    throw problemAt(node.seed.span, `A ${type.type} node would make no use of this seed. ${instead}`);
   }
 
-  const matrix = given('matrix');
-  const written = matrix
-    ? [...expectMap(matrix, '`matrix`').entries].filter(([, { value }]) => !isNull(value))
-    : [];
-  const axes = new Map([...written, ...sweptAxes(draft, sweeps, params)]);
-  draft.axes = [...axes].map(([axis, values]) => readAxis(axis, values, draft, params));
-  if (draft.axes.reduce((copies, values) => copies * values.length, 1) > LIMITS.nodeCopies)
-    throw tooManyCopies(draft);
-  return draft;
+  const matrix = givenChild(body, 'matrix');
+  const written = matrix ? givenEntries(expectMap(matrix, '`matrix`')) : [];
+  const axes = new Map([...written, ...sweptAxes(node, sweeps, params)]);
+  node.axes = [...axes].map(([axis, values]) => readAxis(axis, values, node, params));
+  if (node.axes.reduce((copies, values) => copies * values.length, 1) > LIMITS.nodeCopies)
+    throw tooManyCopies(node);
+  return node;
 }
 
-export function tooManyCopies({ key }: Draft): SourceError {
+export function tooManyCopies({ key }: Declaration): SourceError {
   return problemAt(
     key,
     `With its sweeps, the pipeline has more than ${limitText('nodeCopies')} nodes, which is the limit.`,
   );
 }
 
-export function readDrafts(
+export function readDeclarations(
   document: TreeMap,
   types: NodeTypes,
   params: Params,
   sweeps: readonly Assignment[],
-): Draft[] {
+): Declaration[] {
   const section = child(document, 'nodes');
-  const nodes = section
-    ? [...expectMap(section, '`nodes`').entries].filter(([, { value }]) => !isNull(value))
-    : [];
+  const nodes = section ? givenEntries(expectMap(section, '`nodes`')) : [];
   if (nodes.length === 0)
     throw problemAt(document.span, 'This pipeline has no nodes. Add them under `nodes:`.');
-  return mapAll(nodes, ([name, entry]) => readDraft(name, entry, types, params, sweeps));
+  return mapAll(nodes, ([name, entry]) => readDeclaration(name, entry, types, params, sweeps));
 }
