@@ -18,8 +18,8 @@ export function labelOf(value: unknown): string {
 }
 
 export function idOf(name: string, matrix: Matrix): string {
-  const pins = Object.entries(matrix).map(([axis, value]) => `${axis}=${labelOf(value)}`);
-  return pins.length > 0 ? `${name}[${pins.join(',')}]` : name;
+  const fixed = Object.entries(matrix).map(([axis, value]) => `${axis}=${labelOf(value)}`);
+  return fixed.length > 0 ? `${name}[${fixed.join(',')}]` : name;
 }
 
 /** True unless the two differ on an axis that both have. */
@@ -40,13 +40,13 @@ function hasValue(value: unknown, text: string): boolean {
   return labelOf(value) === text.replaceAll(/, +/g, ',') || value === text;
 }
 
-/** The copies that a reference's selector leaves, and the axes that it pins. */
-export function pinnedCopies<Each extends Copy>(
+/** The copies that a reference's selector leaves, and the axes that it fixes. */
+export function selectedCopies<Each extends Copy>(
   { name, selector }: Reference,
   copies: readonly Each[],
-): { matches: Each[]; pinned: string[] } {
+): { matches: Each[]; fixedAxes: string[] } {
   let matches = [...copies];
-  const pinned = Object.entries(selector).map(([wanted, text]) => {
+  const fixedAxes = Object.entries(selector).map(([wanted, text]) => {
     const axis = axisNamed(wanted, name, unique(matches.flatMap(({ matrix }) => Object.keys(matrix))));
     const swept = matches.filter(({ matrix }) => axis in matrix);
     matches = swept.filter(({ matrix }) => hasValue(matrix[axis], text));
@@ -54,7 +54,7 @@ export function pinnedCopies<Each extends Copy>(
     const values = unique(swept.map(({ matrix }) => labelOf(matrix[axis])));
     throw new UserError(`${name} has no copy with ${axis}=${text}. Its values are: ${listed(values)}.`);
   });
-  return { matches, pinned };
+  return { matches, fixedAxes };
 }
 
 /** Gives all copies of the node with a name, and throws a UserError for an unknown one. */

@@ -1,6 +1,6 @@
 // An expression's value is a table: one row for each combination of the sweep axes that it leaves open.
-import { filterEntries, mean, sum } from '../common/collections.ts';
-import { agree, type CopiesOf, type Copy, type Matrix, pinnedCopies } from './axes.ts';
+import { filterEntries, mean, sampleDeviation } from '../common/collections.ts';
+import { agree, type CopiesOf, type Copy, type Matrix, selectedCopies } from './axes.ts';
 import type { Expression, MetricReference } from './parse.ts';
 
 export interface Row {
@@ -16,11 +16,6 @@ export interface Scope {
   fixed?: Matrix;
   /** Called for each metric and each reduction, with the text that names it. */
   onValue?(name: string, value: number): void;
-}
-
-function sampleDeviation(values: readonly number[]): number {
-  const centre = mean(values);
-  return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
 }
 
 const OPERATORS: Record<string, (values: readonly number[]) => number | boolean> = {
@@ -51,9 +46,9 @@ function compute(operator: string, values: readonly (number | null)[]): number |
 }
 
 function metricRows(reference: MetricReference, scope: Scope): Row[] {
-  const { matches, pinned } = pinnedCopies(reference, scope.copies(reference.name));
+  const { matches, fixedAxes } = selectedCopies(reference, scope.copies(reference.name));
   return matches.flatMap((copy) => {
-    const matrix = filterEntries(copy.matrix, (_, axis) => !pinned.includes(axis));
+    const matrix = filterEntries(copy.matrix, (_, axis) => !fixedAxes.includes(axis));
     if (!agree(matrix, scope.fixed ?? {})) return [];
     const value = scope.metric(copy, reference) ?? null;
     const epoch = reference.epoch === undefined ? '' : `@${reference.epoch}`;
@@ -104,6 +99,6 @@ export function nodesRead<Each extends Copy>(
     );
   }
   const { reference } = expression;
-  const { matches, pinned } = pinnedCopies(reference, copies(reference.name));
-  return matches.map((copy) => ({ copy, reference, reduced: reduced || pinned.length > 0 }));
+  const { matches, fixedAxes } = selectedCopies(reference, copies(reference.name));
+  return matches.map((copy) => ({ copy, reference, reduced: reduced || fixedAxes.length > 0 }));
 }

@@ -7,7 +7,7 @@ import { itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
 import { mapAll, pointingAt } from '../common/source.ts';
 import type { Copies, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
-import { agree, pinnedCopies } from '../expressions/axes.ts';
+import { agree, selectedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
 
@@ -34,7 +34,7 @@ function checkOffer(link: NodeLink, target: PipelineNode, nodes: readonly Pipeli
 }
 
 function evaluatorOf(link: NodeLink, series: PipelineNode, copies: Copies): PipelineNode {
-  const { matches } = pinnedCopies(link, copies(link.name));
+  const { matches } = selectedCopies(link, copies(link.name));
   const evaluators = matches.filter((copy) => copy.series === series.id);
   if (evaluators.length === 1) return evaluators[0];
   throw new UserError(

@@ -20,7 +20,7 @@ import type {
 } from '../engine/node-type.ts';
 import { neededBy } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
-import { copiesByName, pinnedCopies } from '../expressions/axes.ts';
+import { copiesByName, selectedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
 import { concealCredentials, shownOverrides } from './credentials.ts';
@@ -106,7 +106,7 @@ export function nodesNamed(text: string, copies: Copies): PipelineNode[] {
   if (!reference || reference.member !== undefined || reference.epoch !== undefined) {
     throw new UserError(`"${text}" must name a whole node, such as train or train[lr=0.1].`);
   }
-  return pinnedCopies(reference, copies(reference.name)).matches;
+  return selectedCopies(reference, copies(reference.name)).matches;
 }
 
 function checkStepCount(graph: PipelineGraph): void {

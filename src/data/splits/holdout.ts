@@ -1,6 +1,6 @@
 // Chooses the samples of `train` to hold out. Each is ranked by a hash of the seed and of its content. So its split does
 // not depend on its place in the file, and adding samples moves only those next to the boundary.
-import { compareText, range, remember, sum } from '../../common/collections.ts';
+import { compareText, groupBy, range, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { fingerprintOf } from './duplicates.ts';
@@ -18,12 +18,6 @@ export interface Pool {
   groups?: { codes: ArrayLike<number>; names: readonly string[] };
   /** False for a row that `classes` leaves out. */
   isKept(row: number): boolean;
-}
-
-function groupBy<Key>(rows: readonly number[], keyOf: (row: number) => Key): Map<Key, number[]> {
-  const groups = new Map<Key, number[]>();
-  for (const row of rows) remember(groups, keyOf(row), () => []).push(row);
-  return groups;
 }
 
 export function byLabel(rows: readonly number[], labels?: ArrayLike<number>): number[][] {

@@ -8,7 +8,7 @@ import { type Found, findLinks, findPaths, mapLinks, type NodeLink } from '../..
 import { upwards } from '../../common/paths.ts';
 import { mapAll, pointingAt, problemAt, type Span } from '../../common/source.ts';
 import type { PipelineGraph, PipelineNode } from '../../engine/node-type.ts';
-import { agree, axisNamed, copiesByName, idOf, type Matrix, pinnedCopies } from '../../expressions/axes.ts';
+import { agree, axisNamed, copiesByName, idOf, type Matrix, selectedCopies } from '../../expressions/axes.ts';
 import { cycleMessage } from '../edges.ts';
 import type { Params } from '../params.ts';
 import type { Folders } from '../paths.ts';
@@ -79,14 +79,14 @@ function followSweptPaths(combinations: ReadonlyMap<Declaration, Combination[]>)
 }
 
 function targetsOf(link: NodeLink, copies: readonly Copy[]): Target[] {
-  const { matches, pinned } = pinnedCopies(link, copies);
+  const { matches, fixedAxes } = selectedCopies(link, copies);
   const axes = unique(matches.flatMap(({ point }) => [...point.keys()]));
   const gathered =
     link.role === 'gather' ? (link.over?.map((name) => axisNamed(name, link.name, axes)) ?? axes) : [];
   const targets = new Map<string, Target>();
   for (const copy of matches) {
     const point = new Map(
-      [...copy.point].filter(([axis]) => !pinned.includes(axis) && !gathered.includes(axis)),
+      [...copy.point].filter(([axis]) => !fixedAxes.includes(axis) && !gathered.includes(axis)),
     );
     const matrix = filterEntries(copy.matrix, (_, axis) => point.has(axis));
     remember(targets, idOf('', matrix), () => ({ point, matrix, ids: [] })).ids.push(copy.id);
