@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { evaluators } from '../../src/evaluation/evaluators/index.ts';
+import { loadModel } from '../../src/index.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
 import {
   basics,
@@ -146,6 +147,31 @@ describe('validate', () => {
     );
     const rates = ['same@1', 'other@1', 'cut@1'].map((id) => report.metrics(id).characterErrorRate);
     expect(rates).toEqual([0, 0, 6 / 14]);
+  });
+
+  test("an architecture's `maxLength` counts the model's tokens, and not the data node's", async () => {
+    const files = { 'source.txt': 'abc\ncab', 'target.txt': 'cba\nbac', 'long.txt': 'abcabc\nab' };
+    const format = { type: 'parallelText', inputTokens: 'characters', targetTokens: 'characters' };
+    const inWords = { ...REVERSAL_DATA, holdout: undefined };
+    const long = { ...inWords, splits: { train: { inputs: 'long.txt', targets: 'target.txt' } } };
+    const project = inProcessProject(files);
+    const nodes = (more) =>
+      basics({
+        data: { ...inWords, format },
+        long,
+        net: { arch: { ...TINY_TRANSFORMER, maxLength: 5 } },
+        ...more,
+      });
+    const tooLong = /text of 7 tokens, its end included, but the model's maxLength is 5/;
+    const scored = await project.attempt(nodes({ scored: validating({ data: 'long', split: 'train' }) }));
+    expect(scored.step('scored@1').error).toMatch(tooLong);
+    const trained = await project.attempt(nodes({ train: { data: 'long' } }));
+    expect(trained.step('train@1').error).toMatch(tooLong);
+
+    const model = await loadModel(scored.step('train@1'));
+    const predictions = model.predict(project.path('long.txt'))[Symbol.asyncIterator]();
+    await expect(predictions.next()).rejects.toThrow(tooLong);
+    model.close();
   });
 
   test.each([

@@ -176,6 +176,22 @@ export function collator(data: DataColumns, model: Columns): Collate {
   };
 }
 
+/** Throws a UserError if a text, counted with its end, has more tokens than the model has positions. */
+export function checkLength(length: number, maxLength = Number.POSITIVE_INFINITY): void {
+  if (length <= maxLength) return;
+  throw new UserError(
+    `The data has a text of ${length} tokens, its end included, but the model's maxLength is ${maxLength}. Raise that, or shorten the text.`,
+  );
+}
+
+export function checkTextsFit({ tokens, previous }: Batch, maxLength: number | undefined): void {
+  for (const texts of [tokens, previous]) {
+    if (!texts || !maxLength || texts.shape[1] <= maxLength) continue;
+    for (let row = 0; row < texts.shape[0]; row++)
+      checkLength(rowOf(texts, row).findLastIndex((token) => token !== PAD) + 1, maxLength);
+  }
+}
+
 export function sampleCount(batch: Batch): number {
   return Object.values(batch)[0].shape[0];
 }

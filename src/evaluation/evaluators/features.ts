@@ -2,7 +2,7 @@
 import { chunks, range, sum } from '../../common/collections.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
-import { collator } from '../../data/batching/collate.ts';
+import { checkTextsFit, collator } from '../../data/batching/collate.ts';
 import { labelsOf, type Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { flatten, globalAvgPool } from '../../models/layers/modules.ts';
@@ -40,7 +40,9 @@ export async function readSamples(
     const collate = collator(split, { inputs: network.definition.inputs });
     const parts: NdArray[] = [];
     for (const samples of chunks(range(split.count), BATCH_SIZE)) {
-      parts.push(copyOf((await session.run(program, collate(split, samples))).features));
+      const batch = collate(split, samples);
+      checkTextsFit(batch, network.body.maxLength);
+      parts.push(copyOf((await session.run(program, batch)).features));
       onProgress(++done, total);
     }
     labelled.push({ features: concatRows(parts), labels: labelsOf(split) });

@@ -7,6 +7,7 @@ import { listed, shapeText, suggestion } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
 import type { Program, Runtime } from '../../compute/program.ts';
+import { checkTextsFit } from '../../data/batching/collate.ts';
 import { type Column, END, inputsOf } from '../../data/columns.ts';
 import { readers } from '../../data/formats/index.ts';
 import { readUnlabelled } from '../../data/loading/unlabelled.ts';
@@ -106,6 +107,7 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       return { result: layer === undefined ? result : pass.activations[layer] };
     });
     const checked = checkedBatch(batch, inputs);
+    checkTextsFit(checked, network.body.maxLength);
     return queue.add(async () => copyOf((await session.run(program, checked)).result));
   };
 
@@ -125,6 +127,7 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       lengthPenalty: 1,
     });
     return async (batch) => {
+      checkTextsFit(batch, network.body.maxLength);
       const written = await queue.add(() => write(batch, () => undefined));
       return written.map((ids) => ({ text: tokenizerOf(targets).decode(ids.filter((id) => id !== END)) }));
     };

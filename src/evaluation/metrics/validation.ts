@@ -2,7 +2,7 @@
 import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
-import { tokenCount } from '../../data/batching/collate.ts';
+import { checkTextsFit, tokenCount } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
 import type { Column } from '../../data/columns.ts';
 import type { Split } from '../../data/splits/split.ts';
@@ -74,6 +74,7 @@ export async function validate(
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
     const batch = makeBatch(samples, [FIXED_SEED, 'validation', index]);
+    checkTextsFit(batch, network.body.maxLength);
     const written = await write?.(batch, () => onBatch(index, batches.length));
     const texts = written?.map((ids, row) => ({
       sample: samples[row],

@@ -23,7 +23,7 @@ export function learnedPositions(blueprint: Blueprint, name: string, longest: nu
   const table = blueprint.weight(name, [1, longest, width], normalInit(0.02));
   return (x, pass) => {
     const length = x.shape[1] as number;
-    // Only padding can lie beyond the table: the data's lengths are checked before anything runs.
+    // Only padding can lie beyond the table: every batch's texts are checked first.
     const covering = tf.pad(pass.weight(table), [
       [0, 0],
       [0, Math.max(0, length - longest)],

@@ -6,7 +6,7 @@ import { listed, suggestion } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import { findLinks, type MetricLink, type NodeLink } from '../../common/links.ts';
 import type { Direction } from '../../common/schema.ts';
-import { collator } from '../../data/batching/collate.ts';
+import { checkLength, collator } from '../../data/batching/collate.ts';
 import type { Column, Columns, DataFacts, SplitFacts } from '../../data/columns.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
@@ -105,13 +105,13 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
   if (model.targets && !split.hasTargets)
     throw new UserError('This split has no targets, and they are needed here.');
   collator(facts, model);
-  const { maxLength: longest = Number.POSITIVE_INFINITY } = network.body;
-  const length = (split.lengths ?? []).reduce((most, [input, target]) => Math.max(most, input, target), 0);
-  if (length > longest) {
-    throw new UserError(
-      `The data has a text of ${length} tokens, its end included, but the model's maxLength is ${longest}. Raise that.`,
-    );
-  }
+  // The record has lengths in the data's own tokens. If the model has others, only its batches can be checked.
+  const pairs = [
+    [facts.inputs.tokens, model.inputs.tokens],
+    [facts.targets, model.targets],
+  ];
+  if (pairs.some(([data, own]) => tokenizeDifferently(data, own))) return;
+  for (const lengths of split.lengths ?? []) checkLength(Math.max(...lengths), network.body.maxLength);
 }
 
 function builtInDirection(name: string): Direction | undefined {
