@@ -170,7 +170,7 @@ test.each(['QOSMaxSubmitJobPerUserLimit', 'AssocGrpSubmitJobsLimit', 'QOSGrpSubm
     [ -e refused ] && PATH=\${PATH#*:} exec sbatch "$@"
     touch refused
     echo 'sbatch: error: ${limit}' >&2
-    echo 'sbatch: error: Batch job submission failed: RunningStep violates accounting/QOS policy' >&2
+    echo 'sbatch: error: Batch job submission failed: Job violates accounting/QOS policy' >&2
     exit 1`;
     const project = createProject({
       'bin/sbatch': sbatch,

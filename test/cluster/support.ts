@@ -7,7 +7,8 @@ import { reportOf } from '../support/project.ts';
 // The real optimizer, which crawls from its update PAUSE_AT on, and says so, until the test writes the file `go`.
 const PACING = `
 import { existsSync, renameSync, writeFileSync } from 'node:fs';
-import { defineOptimizer, tf } from 'pipe-ml';
+import { declareInputs, defineOptimizer, tf } from 'pipe-ml';
+declareInputs({ ignore: ['process.env', '.'] });
 export const paced = defineOptimizer({
   type: 'paced',
   create: () => ({
