@@ -88,6 +88,14 @@ test("a plugin's layer that mixes samples is refused, even where each rank has o
   expect(error).toContain('mixes the samples of a batch');
 });
 
+test("ranks load MPI without UCX's memory hooks", async () => {
+  const files = pacedFiles({ replicas: 2, epochs: 1, updatesPerEpoch: 1 });
+  const tell = "if (process.env.PMI_RANK) writeFileSync('hooks', String(process.env.UCX_MEM_EVENTS));";
+  const project = createProject({ ...files, 'pacing.js': files['pacing.js'] + tell });
+  await run(project);
+  expect(project.read('hooks')).toBe('no');
+});
+
 describe('in the middle of an epoch', () => {
   const files = pacedFiles({ replicas: 2 });
   let expected;

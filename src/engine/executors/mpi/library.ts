@@ -55,6 +55,8 @@ function loadLibrary(candidates: readonly string[]): Library {
   } catch {
     throw new UserError("`replicas` needs pipe's optional dependency koffi. Run `npm install koffi`.");
   }
+  // As it loads, UCX otherwise patches libc's memory functions and moves the heap's end, while Node's threads use both.
+  process.env.UCX_MEM_EVENTS ??= 'no';
   const problems: string[] = [];
   for (const name of candidates) {
     try {
