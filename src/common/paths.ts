@@ -1,5 +1,5 @@
 // Where a path really leads. One file has many spellings, so whatever compares paths compares these.
-import { lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
 import { suppress } from './errors.ts';
 
@@ -17,6 +17,8 @@ export function lstatIfPresent(path: string): Stats | undefined {
  * Unlike `realpath`, it also knows where a file will be that does not exist yet, or that a dangling link points at.
  */
 export function spellingsOf(path: string): string[] {
+  // Most paths have no link in them, and one call shows that faster than a look at each part.
+  if (existsSync(path) && suppress(() => realpathSync.native(path)) === path) return [path];
   const spellings: string[] = [];
   const rest = path.split(sep);
   let resolved: string = sep;
