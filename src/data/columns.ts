@@ -8,6 +8,8 @@ import { sameValue } from '../common/identity.ts';
 /** The first entries of every vocabulary. */
 export const SPECIAL_TOKENS = ['<pad>', '<s>', '</s>', '<unk>'];
 export const [PAD, START, END, UNKNOWN] = [0, 1, 2, 3];
+/** Pads the texts of a tokenizer that has its own ids, where 0 is a token. In targets it marks what is not scored. */
+export const NO_TOKEN = -1;
 
 /** How a picture of any size is brought to the column's. `resize` is its shorter side before the middle is cut out. */
 const picture = z.object({ fit: z.enum(['crop', 'stretch']), resize: z.int().optional() });
@@ -33,6 +35,8 @@ const values = z.object({
   missing: z.array(z.string()).optional(),
 });
 const classes = z.object({ kind: z.literal('classes'), names: z.array(z.string()) });
+/** A class for each word of a text. */
+const tags = z.object({ kind: z.literal('tags'), names: z.array(z.string()) });
 /** Token numbers that came ready-made, all of one length. None of them is special. */
 const ids = z.object({ kind: z.literal('ids'), shape: z.array(z.int()), size: z.int() });
 /** Tokens of any length, which end in END and are padded with PAD. Characters have an empty `separator`. */
@@ -44,11 +48,28 @@ const text = z.object({
   merges: z.array(z.tuple([z.string(), z.string()])).optional(),
   /** The text of a Hugging Face `tokenizer.json`. */
   tokenizer: z.string().optional(),
+  /** Present if the tokenizer's own ids and special tokens are used. `vocabulary` is then empty. */
+  own: z
+    .object({
+      /** All ids are below this. */
+      size: z.int(),
+      /** The text of its `tokenizer_config.json`, with the special tokens and the chat template. */
+      config: z.string(),
+      /** Longer texts are truncated to this many tokens, the special ones included. */
+      maxLength: z.int().optional(),
+      /** For the targets of an encoder and a decoder: the token that the decoder reads first. */
+      start: z.int().optional(),
+    })
+    .optional(),
+  /** A sample has two texts. The model reads them as one sequence, or each on its own. */
+  pair: z.enum(['joined', 'apart']).optional(),
+  /** For the targets of a masked language model: the share of the tokens that it must fill in. */
+  masked: z.number().optional(),
   /** If the text is a column of a table: its name. */
   cell: z.string().optional(),
 });
 
-export const columnSchema = z.discriminatedUnion('kind', [values, classes, ids, text]);
+export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags, ids, text]);
 
 export type Column = z.output<typeof columnSchema>;
 export type TextColumn = z.output<typeof text>;
@@ -115,19 +136,25 @@ export function videoOf({ inputs: { array } }: Columns): ValuesColumn | undefine
 
 export function vocabularySize(column: Column): number {
   if (column.kind === 'ids') return column.size;
-  return column.kind === 'text' ? column.vocabulary.length : 0;
+  return column.kind === 'text' ? (column.own?.size ?? column.vocabulary.length) : 0;
+}
+
+/** What fills a batch of this column after the end of a text. */
+export function paddingOf(column: Column | undefined): number {
+  return column?.kind === 'text' && !column.own ? PAD : NO_TOKEN;
 }
 
 /** How many numbers a model gives for one such target, or for one token of it. */
 export function outputCount(targets: Column): number {
-  if (targets.kind === 'classes') return targets.names.length;
+  if (targets.kind === 'classes' || targets.kind === 'tags') return targets.names.length;
   return targets.kind === 'values' ? targets.shape[targets.shape.length - 1] : vocabularySize(targets);
 }
 
 export function describeColumn(column: Column | undefined): string {
   if (!column) return 'nothing';
   if (column.kind === 'classes') return `the classes ${listed(column.names)}`;
-  if (column.kind === 'text') return 'text';
+  if (column.kind === 'tags') return `words with the tags ${listed(column.names)}`;
+  if (column.kind === 'text') return column.pair ? 'pairs of texts' : 'text';
   if (column.kind === 'ids') return `token numbers below ${column.size}, of shape ${shapeText(column.shape)}`;
   if (column.table) return `a table of ${listed(column.table.map(({ name }) => name))}`;
   if (column.sound) return `spectrograms of shape ${shapeText(column.shape)}`;

@@ -44,6 +44,8 @@ export interface WeightSpec {
   regularized?: boolean;
   /** A `matrix` has its outputs along the last axis, and a `table` has one row for each token. */
   form?: 'matrix' | 'table';
+  /** PyTorch's files have this matrix as pipe does, [in, out], as those of GPT-2 do. */
+  isInputsFirst?: boolean;
   /** If its first axis runs over a flattened image: that image's shape. */
   flattened?: Shape;
   /** For a table: the column whose tokens its rows stand for. */
@@ -70,6 +72,20 @@ export interface Blueprint {
   addition(kind: 'adapters' | 'prompts'): number | undefined;
 }
 
+/** What attention keeps while a model writes, so that each token is read only once. */
+export interface KeyValueCache {
+  /** [batch, length]: the place of each new token in its text, or -1 for padding. */
+  positions: Tensor;
+  /** [batch, capacity]: the same for each entry of `past`. Absent in the first pass. */
+  pastPositions?: Tensor;
+  /** What earlier passes added or fixed, by name: [batch, heads, capacity, size]. */
+  past: Tensors;
+  /** Gets the new tokens' keys and values: [batch, heads, length, size]. */
+  added: Tensors;
+  /** In the first pass, gets the keys and values of an encoder's output, which stay the same. */
+  fixed: Tensors;
+}
+
 /** One forward pass. */
 export interface Pass {
   training: boolean;
@@ -82,6 +98,7 @@ export interface Pass {
   share?: BatchShard;
   /** For a sequence with padding: [batch, length], 1 where there is a token. Averages over positions leave the rest out. */
   paddingMask?: Tensor;
+  cache?: KeyValueCache;
   /** The layers' outputs so far, by name. */
   activations: Tensors;
 }

@@ -97,6 +97,8 @@ const definitionSchema = z.strictObject({
   ...additionOptions,
   /** The weights that are stored quantized, by name. */
   packed: z.record(z.string(), scheme).optional(),
+  /** For a pretrained model: the texts of its small files, such as `config.json`, by path. An export writes them again. */
+  upstream: z.record(z.string(), z.string()).optional(),
   /** What each output was last trained for. */
   objectives: z.record(z.string(), objective).optional(),
 });

@@ -1,0 +1,32 @@
+// What a family of pretrained models is. Its `type` is the `model_type` of a config.json, and its options are that file's.
+import * as z from 'zod';
+import { createRegistry } from '../../common/registry.ts';
+import type { Blueprint, Body, Purpose } from '../blueprint.ts';
+
+export const taskSchema = z.enum([
+  'classification',
+  'tokenClassification',
+  'maskedLanguage',
+  'causalLanguage',
+  'textToText',
+  'embedding',
+]);
+
+/** What a pretrained model is to do. A regression is a classification with numbers as its targets. */
+export type ModelTask = z.output<typeof taskSchema>;
+
+export interface Family {
+  reads: 'text' | 'pictures';
+  /** The tasks that it can do, each with the name of its class in transformers. */
+  classes: Partial<Record<ModelTask, string>>;
+  /** What starts the names of the trunk's weights in a model that has a head, such as `bert.`. */
+  prefix: string;
+  /** Tensors of a file that no task reads, such as masks and the copies of tied weights. */
+  unused?: readonly string[];
+  /** For text: the rows of the token table, the most tokens of a text, and the token that a decoder starts with. */
+  tokens?: { size: number; maxLength?: number; start?: number };
+  /** For `embedding` it gives a vector for each picture or each token, and its names have no `prefix`. */
+  build(blueprint: Blueprint, purpose: Purpose, task: ModelTask): Body;
+}
+
+export const families = createRegistry<Family>('family');
