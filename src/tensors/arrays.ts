@@ -97,6 +97,12 @@ export function argMax(values: ArrayLike<number>): number {
   return best;
 }
 
+/** The first NaN or infinity, if there is one. A plain loop is many times as fast as `find`. */
+export function firstNonFinite({ values }: NdArray): number | undefined {
+  for (let at = 0; at < values.length; at++) if (!Number.isFinite(values[at])) return values[at];
+  return undefined;
+}
+
 /** The number that 16 bits in half precision stand for. */
 export function fromHalf(bits: number): number {
   const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, bits & 1023];

@@ -8,43 +8,72 @@ import {
   bytesOf,
   type DType,
   fromHalf,
+  type NdArray,
   type NdArrays,
   type Spec,
   sizeOf,
+  type Values,
   zeros,
 } from './arrays.ts';
-import { bytesFor, checkFileSize, checkMemory } from './memory.ts';
+import { bytesFor, checkMemory } from './memory.ts';
 
 const TAGS: Record<DType, string> = { float32: 'F32', int32: 'I32', uint8: 'U8', bool: 'BOOL' };
 const LENGTH_BYTES = 8;
 const LONGEST_HEADER = 100_000_000;
 
-const scratch = new DataView(new ArrayBuffer(4));
+/** Node reads less than 2 GiB at once, and numbers that are converted need room for both forms. */
+const PIECE_BYTES = 2 ** 22;
 
-/** A bfloat16 is the upper half of a float32. */
-function fromBrainFloat(bits: number): number {
-  scratch.setUint32(0, bits << 16);
-  return scratch.getFloat32(0);
-}
+let halves: Float32Array | undefined;
 
 interface Foreign {
   dtype: DType;
   bytes: number;
-  read(view: DataView, at: number): number;
+  convert(from: ArrayBuffer, to: Values): void;
 }
 
 /** Types that other programs write. They are read as the nearest of pipe's. */
-const FOREIGN = new Map<unknown, Foreign>([
-  ['F16', { dtype: 'float32', bytes: 2, read: (view, at) => fromHalf(view.getUint16(at, true)) }],
-  ['BF16', { dtype: 'float32', bytes: 2, read: (view, at) => fromBrainFloat(view.getUint16(at, true)) }],
-  ['F64', { dtype: 'float32', bytes: 8, read: (view, at) => view.getFloat64(at, true) }],
-  ['I64', { dtype: 'int32', bytes: 8, read: (view, at) => Number(view.getBigInt64(at, true)) }],
-]);
+const FOREIGN = {
+  F16: {
+    dtype: 'float32',
+    bytes: 2,
+    convert(from, to) {
+      halves ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => fromHalf(bits));
+      const [bits, numbers] = [new Uint16Array(from), halves];
+      for (let at = 0; at < to.length; at++) to[at] = numbers[bits[at]];
+    },
+  },
+  BF16: {
+    dtype: 'float32',
+    bytes: 2,
+    // A bfloat16 is the upper half of a float32.
+    convert(from, to) {
+      const [bits, wide] = [new Uint16Array(from), new Uint32Array(to.buffer, to.byteOffset, to.length)];
+      for (let at = 0; at < wide.length; at++) wide[at] = bits[at] << 16;
+    },
+  },
+  F64: { dtype: 'float32', bytes: 8, convert: (from, to) => to.set(new Float64Array(from, 0, to.length)) },
+  I64: {
+    dtype: 'int32',
+    bytes: 8,
+    convert: (from, to) => to.set(Array.from(new BigInt64Array(from, 0, to.length), Number)),
+  },
+} satisfies Record<string, Foreign>;
+
+/** A tensor as a header lists it. `start` counts from the start of the file. */
+export interface HeaderEntry extends Spec {
+  start: number;
+  /** Its type in the file, if that is not one of pipe's. */
+  foreign?: keyof typeof FOREIGN;
+}
 
 export interface Header {
-  tensors: Record<string, Spec & { start: number; foreign?: Foreign }>;
+  tensors: Record<string, HeaderEntry>;
   metadata: Record<string, string>;
 }
+
+/** Fills `target` with the bytes that begin at `start`. */
+type Read = (target: Uint8Array, start: number) => void;
 
 /** The same tensors always give the same bytes: they are sorted by name. */
 export function encodeSafetensors(tensors: NdArrays, metadata?: Record<string, string>): Uint8Array {
@@ -62,7 +91,12 @@ export function encodeSafetensors(tensors: NdArrays, metadata?: Record<string, s
   return Buffer.concat([length, json, padding, ...names.map((name) => bytesOf(tensors[name].values))]);
 }
 
-function parseHeader(read: (start: number, length: number) => Buffer, size: number, file: string): Header {
+function parseHeader(readInto: Read, size: number, file: string): Header {
+  const read = (start: number, length: number): Buffer => {
+    const buffer = Buffer.alloc(length);
+    readInto(buffer, start);
+    return buffer;
+  };
   const invalid = (why: string): UserError =>
     new UserError(`${file} is not a whole safetensors file: ${why}.`);
   const length = size < LENGTH_BYTES ? Number.NaN : Number(read(0, LENGTH_BYTES).readBigUInt64LE());
@@ -93,12 +127,14 @@ function parseHeader(read: (start: number, length: number) => Buffer, size: numb
     const isSizes = (list: unknown): list is number[] =>
       Array.isArray(list) && list.every((n) => Number.isInteger(n) && n >= 0);
     if (!isSizes(shape) || !isSizes(offsets)) throw invalid(`${name} has no shape or no offsets`);
-    const foreign = FOREIGN.get(tag);
-    const dtype = foreign?.dtype ?? (Object.keys(TAGS) as DType[]).find((each) => TAGS[each] === tag);
+    const foreign = (Object.keys(FOREIGN) as (keyof typeof FOREIGN)[]).find((each) => each === tag);
+    const dtype = foreign
+      ? FOREIGN[foreign].dtype
+      : (Object.keys(TAGS) as DType[]).find((each) => TAGS[each] === tag);
     if (!dtype) throw new UserError(`In ${file}, ${name} is ${tag}. Save the weights as F32, F16 or BF16.`);
     const [start, end] = offsets.map((offset) => LENGTH_BYTES + length + offset);
-    if (end - start !== sizeOf(shape) * (foreign?.bytes ?? ARRAY_TYPES[dtype].BYTES_PER_ELEMENT))
-      throw invalid(`${name} has the wrong size`);
+    const width = foreign ? FOREIGN[foreign].bytes : ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
+    if (end - start !== sizeOf(shape) * width) throw invalid(`${name} has the wrong size`);
     if (end > size) throw invalid(`it ends before ${name} does`);
     claimed += end - start;
     return { shape, dtype, start, foreign };
@@ -108,42 +144,55 @@ function parseHeader(read: (start: number, length: number) => Buffer, size: numb
   return { tensors, metadata: (isPlainObject(metadata) ? metadata : {}) as Header['metadata'] };
 }
 
-export function readHeader(path: string, shownAs: string): Header {
+function parseTensor(read: Read, { shape, dtype, start, foreign }: HeaderEntry): NdArray {
+  const array = zeros(shape, dtype);
+  const { values } = array;
+  const width = foreign ? FOREIGN[foreign].bytes : values.BYTES_PER_ELEMENT;
+  const step = PIECE_BYTES / width;
+  const piece = new ArrayBuffer(foreign ? Math.min(step, values.length) * width : 0);
+  for (let at = 0; at < values.length; at += step) {
+    const part = values.subarray(at, at + step);
+    read(foreign ? new Uint8Array(piece, 0, part.length * width) : bytesOf(part), start + at * width);
+    if (foreign) FOREIGN[foreign].convert(piece, part);
+  }
+  return array;
+}
+
+function reading<T>(path: string, use: (read: Read, size: number) => T): T {
   const file = openSync(path, 'r');
+  const read: Read = (target, start) => {
+    for (let done = 0; done < target.length; ) {
+      const count = readSync(file, target, done, target.length - done, start + done);
+      if (count === 0) throw new UserError(`${path} became shorter while it was read.`);
+      done += count;
+    }
+  };
   try {
-    const read = (start: number, length: number): Buffer => {
-      const buffer = Buffer.alloc(length);
-      readSync(file, buffer, 0, length, start);
-      return buffer;
-    };
-    const { size } = fstatSync(file);
-    const header = parseHeader(read, size, shownAs);
-    checkFileSize(size, `${shownAs} has`, 'Save only the tensors that the model needs.');
-    return header;
+    return use(read, fstatSync(file).size);
   } finally {
     closeSync(file);
   }
+}
+
+export function readHeader(path: string, shownAs: string): Header {
+  return reading(path, (read, size) => parseHeader(read, size, shownAs));
+}
+
+/** Reads one tensor of a file, and no other bytes. */
+export function readTensor(path: string, entry: HeaderEntry): NdArray {
+  return reading(path, (read) => parseTensor(read, entry));
 }
 
 export function decodeSafetensors(
   bytes: Uint8Array,
   file = 'A stored file',
 ): { tensors: NdArrays; metadata: Header['metadata'] } {
-  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-  const header = parseHeader((start, length) => buffer.subarray(start, start + length), bytes.length, file);
+  const read: Read = (target, start) => target.set(bytes.subarray(start, start + target.length));
+  const { tensors, metadata } = parseHeader(read, bytes.length, file);
   checkMemory(
-    bytes.length + bytesFor(Object.values(header.tensors)),
+    bytes.length + bytesFor(Object.values(tensors)),
     `${file} is too large: reading it`,
     'Use a machine with more.',
   );
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const tensors = mapValues(header.tensors, ({ shape, dtype, start, foreign }) => {
-    const array = zeros(shape, dtype);
-    if (foreign) {
-      for (let at = 0; at < array.values.length; at++)
-        array.values[at] = foreign.read(view, start + at * foreign.bytes);
-    } else bytesOf(array.values).set(bytes.subarray(start, start + array.values.byteLength));
-    return array;
-  });
-  return { tensors, metadata: header.metadata };
+  return { tensors: mapValues(tensors, (entry) => parseTensor(read, entry)), metadata };
 }

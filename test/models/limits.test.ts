@@ -1,11 +1,9 @@
 // Models and files that are too large are refused from their shapes.
-import { truncateSync } from 'node:fs';
+import { appendFileSync, truncateSync } from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
-import { loadModel } from '../../src/api/model.ts';
 import { tf } from '../../src/compute/tf.ts';
 import { fromLayers } from '../../src/models/tfjs/architecture.ts';
-import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
-import { CLUSTER_DATA } from '../support/data.ts';
+import { decodeSafetensors, readHeader, readTensor } from '../../src/tensors/safetensors.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 import { launch, PIPE, reportOf } from '../support/project.ts';
 
@@ -78,19 +76,16 @@ test.runIf(process.platform === 'linux')('so does a limit that ulimit sets', asy
   expect(report.step('net').error).toMatch(/needs at least 3\.9 GB of memory/);
 });
 
-test('a file of tensors that is too large is refused unread', async () => {
+test('a tensor is read from beyond 4 GiB, and no other with it', () => {
   const project = inProcessProject();
-  const { train: _, ...small } = basics();
-  const file = safetensors({ x: tensor(1e9) });
-  project.write({
-    'w.safetensors': file,
-    'w.json': JSON.stringify({ format: 1, ...mlp(), inputs: { vector: { kind: 'values', shape: [6] } } }),
-  });
-  const nodes = { data: CLUSTER_DATA, net: { ...small.net, weights: 'w.safetensors', drop: 'x' } };
-  expect(await project.refusal(nodes)).toContain('it ends before x does');
-  truncateSync(project.path('w.safetensors'), file.length + 4e9);
-  expect(await project.refusal(nodes)).toMatch(/w\.safetensors has 4\.0 GB.*limit/);
-  await expect(loadModel(project.path('w.safetensors'))).rejects.toThrow(/has 4\.0 GB.*limit/);
+  const last = { dtype: 'BF16', shape: [2], data_offsets: [8e9, 8e9 + 4] };
+  const file = safetensors({ x: tensor(2e9), last });
+  const path = project.path('w.safetensors');
+  project.write({ 'w.safetensors': file });
+  expect(() => readHeader(path, 'w')).toThrow('it ends before x does');
+  truncateSync(path, file.length + 8e9);
+  appendFileSync(path, Buffer.from([0x80, 0x3f, 0x20, 0xc0]));
+  expect([...readTensor(path, readHeader(path, 'w').tensors.last).values]).toEqual([1, -2.5]);
 });
 
 test('tensors may not share their bytes, and metadata may be null', () => {

@@ -10,46 +10,68 @@ export const layoutSchema = z.enum(['pipe', 'pytorch']);
 export type Layout = z.output<typeof layoutSchema>;
 
 /** pipe's weight seen with the shape `axes`, transposed by `order`, is PyTorch's. */
-function arrangementOf({ shape, form, flattened }: WeightSpec): { axes: Shape; order: number[] } {
+function arrangementOf({ shape, form, flattened, isInputsFirst }: WeightSpec): {
+  axes: Shape;
+  order: number[];
+} {
+  if (isInputsFirst) return { axes: shape, order: range(shape.length) };
   const axes = flattened ? [...flattened, ...shape.slice(1)] : shape;
   if (form === 'matrix') return { axes, order: axes.length === 4 ? [3, 2, 0, 1] : [1, 0] };
   return { axes, order: flattened && axes.length === 3 ? [2, 0, 1] : range(axes.length) };
 }
 
-export function shapeIn(layout: Layout, { shape, form }: WeightSpec): Shape {
-  if (layout === 'pipe' || form !== 'matrix') return shape;
+export function shapeIn(layout: Layout, { shape, form, isInputsFirst }: WeightSpec): Shape {
+  if (layout === 'pipe' || form !== 'matrix' || isInputsFirst) return shape;
   return shape.length === 4 ? [shape[3], shape[2], shape[0], shape[1]] : shape.toReversed();
 }
 
-/** Calls `visit` with each element's position in pipe's layout and in PyTorch's. */
-function pairUp(spec: WeightSpec, visit: (ours: number, theirs: number) => void): void {
-  const { axes, order } = arrangementOf(spec);
-  const strides = order.map((axis) => sizeOf(axes.slice(axis + 1)));
-  let theirs = 0;
-  const walk = (depth: number, ours: number): void => {
-    for (let index = 0; index < axes[order[depth]]; index++) {
-      if (depth === order.length - 1) visit(ours + index * strides[depth], theirs++);
-      else walk(depth + 1, ours + index * strides[depth]);
+/** So many rows are read side by side, which keeps them in the processor's first cache. */
+const TILE = 32;
+
+/** Transposes each of the [rows, columns] matrices that `values` holds. */
+function transposed({ values, dtype }: NdArray, rows: number, columns: number): NdArray {
+  const result = zeros([values.length], dtype);
+  const target = result.values;
+  for (let start = 0; start < values.length; start += rows * columns) {
+    for (let top = 0; top < rows; top += TILE) {
+      const bottom = Math.min(top + TILE, rows);
+      for (let column = 0; column < columns; column++) {
+        const [from, to] = [start + column, start + column * rows];
+        for (let row = top; row < bottom; row++) target[to + row] = values[from + row * columns];
+      }
     }
-  };
-  if (order.length === 0) visit(0, 0);
-  else walk(0, 0);
-}
-
-export function toPyTorch({ values, dtype }: NdArray, spec: WeightSpec): NdArray {
-  const result = zeros(shapeIn('pytorch', spec), dtype);
-  pairUp(spec, (ours, theirs) => {
-    result.values[theirs] = values[ours];
-  });
+  }
   return result;
 }
 
-export function fromPyTorch({ values, dtype }: NdArray, spec: WeightSpec): NdArray {
-  const result = zeros(spec.shape, dtype);
-  pairUp(spec, (ours, theirs) => {
-    result.values[ours] = values[theirs];
+/** The [rows, columns] of the transposes that lead from pipe's layout to PyTorch's. Each brings one axis to its place. */
+function transposesOf(spec: WeightSpec): [number, number][] {
+  const { axes, order } = arrangementOf(spec);
+  let left = range(axes.length);
+  const sizeAlong = (some: number[]): number => sizeOf(some.map((axis) => axes[axis]));
+  const steps = order.map((axis): [number, number] => {
+    const [before, after] = [left.slice(0, left.indexOf(axis)), left.slice(left.indexOf(axis))];
+    left = [...after.slice(1), ...before];
+    return [sizeAlong(before), sizeAlong(after)];
   });
-  return result;
+  return steps.filter(([rows, columns]) => rows > 1 && columns > 1);
+}
+
+/** The result shares the weight's values if none of them moves. */
+export function toPyTorch(weight: NdArray, spec: WeightSpec): NdArray {
+  const moved = transposesOf(spec).reduce(
+    (array, [rows, columns]) => transposed(array, rows, columns),
+    weight,
+  );
+  return { shape: shapeIn('pytorch', spec), dtype: moved.dtype, values: moved.values };
+}
+
+export function fromPyTorch(weight: NdArray, spec: WeightSpec): NdArray {
+  const moved = transposesOf(spec).reduceRight(
+    (array, [rows, columns]) => transposed(array, columns, rows),
+    weight,
+  );
+  return { shape: spec.shape, dtype: moved.dtype, values: moved.values };
 }
 
 /** Whether the two layouts hold its numbers in different orders. */
