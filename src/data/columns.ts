@@ -73,6 +73,8 @@ export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags,
 
 export type Column = z.output<typeof columnSchema>;
 export type TextColumn = z.output<typeof text>;
+/** The text column of a tokenizer that has its own ids. */
+export type OwnColumn = TextColumn & Required<Pick<TextColumn, 'own' | 'tokenizer'>>;
 export type ValuesColumn = z.output<typeof values>;
 export type Feature = z.output<typeof feature>;
 
@@ -137,6 +139,15 @@ export function videoOf({ inputs: { array } }: Columns): ValuesColumn | undefine
 export function vocabularySize(column: Column): number {
   if (column.kind === 'ids') return column.size;
   return column.kind === 'text' ? (column.own?.size ?? column.vocabulary.length) : 0;
+}
+
+export function hasOwnIds(column: Column | undefined): column is OwnColumn {
+  return column?.kind === 'text' && column.own !== undefined;
+}
+
+/** Whether such targets are scored token by token, and so have padding. */
+export function isByToken(targets: Column | undefined): boolean {
+  return targets?.kind === 'text' || targets?.kind === 'tags';
 }
 
 /** What fills a batch of this column after the end of a text. */

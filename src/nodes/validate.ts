@@ -4,8 +4,9 @@ import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import { check, count, oneOrMany, sentenceOf } from '../common/schema.ts';
 import { type Column, type DataFacts, describeColumn, type TextColumn } from '../data/columns.ts';
-import { tokenReader } from '../data/modalities/texts.ts';
+import { storedText } from '../data/modalities/texts.ts';
 import type { Split } from '../data/splits/split.ts';
+import { tokenizerOf } from '../data/text/tokenizers.ts';
 import type { Outline } from '../engine/node-type.ts';
 import { searchOptions } from '../evaluation/decoding/beam-search.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
@@ -76,8 +77,8 @@ function searchFor(given: Options, facts: DataFacts, targets: Column | undefined
 }
 
 function targetLengths(split: Split, model: Column | undefined): number[] {
-  const tokensOf = tokenReader(split.targets as TextColumn, model as TextColumn);
-  return range(split.count).map((row) => tokensOf(split.read([row])[0].targets).length);
+  const { encode } = tokenizerOf(model as TextColumn);
+  return range(split.count).map((row) => encode(storedText(split.read([row])[0].targets)).length);
 }
 
 function storedLoss(loss: Choice): Choice {

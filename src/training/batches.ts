@@ -46,7 +46,7 @@ export function batchMaker(
   return (samples, key) => {
     const plain = frames
       ? collateFrames(split, columns, samples, frameDraws(frames, columns, key))
-      : collate(split, samples);
+      : collate(split, samples, key);
     const batch = augment(plain, key);
     return { ...batch, ...draw?.(randomStream(...key, 'loss'), sampleCount(batch), batch.array.shape[1]) };
   };

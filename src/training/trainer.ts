@@ -4,10 +4,12 @@ import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
+import { type Column, isByToken } from '../data/columns.ts';
 import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
 import { asVariables } from '../models/weights.ts';
 import { ints, type NdArrays, scalar, zeros } from '../tensors/arrays.ts';
+import { columnsFor } from './batches.ts';
 import { checkNoMixing } from './data-parallel/checks.ts';
 import { type RankRows, rankRowsOf } from './data-parallel/rank-rows.ts';
 import type { EpochSpec } from './epoch-spec.ts';
@@ -122,6 +124,11 @@ export function createTrainer(
     return session.run(program, { ...microBatch.batch, ...inputs }, ownKey(microBatch.random));
   }
 
+  function targetsOf(task: number): Column | undefined {
+    const { output, loss } = spec.tasks[task];
+    return columnsFor(network.outputs[output], loss).targets;
+  }
+
   const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
     const values = session.get(names.map(variableOf));
     return Object.fromEntries(names.map((name) => [name, values[variableOf(name)]]));
@@ -129,13 +136,14 @@ export function createTrainer(
 
   return {
     async update(microBatches, lr, completed) {
-      const keptOf = ({ batch }: MicroBatch): number => keptCount(spec, tokenCount(batch), completed);
+      const keptOf = ({ task, batch }: MicroBatch): number =>
+        keptCount(spec, tokenCount(batch, targetsOf(task)), completed);
       const sizes = microBatches.map((microBatch) =>
-        spec.tasks[microBatch.task].normalize === 'samples' && microBatch.batch.previous
+        spec.tasks[microBatch.task].normalize === 'samples' && isByToken(targetsOf(microBatch.task))
           ? sampleCount(microBatch.batch)
           : keptOf(microBatch),
       );
-      const scale = scalar(1 / sum(sizes));
+      const scale = scalar(1 / Math.max(1, sum(sizes)));
       const trainedByAny = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(trainedBy)).sort();
       let loss = 0;
       for (const [index, microBatch] of microBatches.slice(0, -1).entries()) {

@@ -2,6 +2,8 @@
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
+import { sameValue } from '../../common/identity.ts';
+import { type Random, type RandomKey, randomStream } from '../../common/random.ts';
 import {
   ints,
   type NdArray,
@@ -16,17 +18,35 @@ import {
   type Columns,
   describeColumn,
   END,
+  hasOwnIds,
   inputsOf,
+  isByToken,
   PAD,
-  START,
+  type Port,
+  paddingOf,
+  type TextColumn,
   type ValuesColumn,
 } from '../columns.ts';
+import type { Texts } from '../formats/reader.ts';
 import type { Transform } from '../modalities/modality.ts';
 import { canReshape, pictureTransform, pixelTransform } from '../modalities/pictures.ts';
 import { rowTransform } from '../modalities/rows.ts';
 import { soundTransform } from '../modalities/sounds.ts';
-import { tokenReader } from '../modalities/texts.ts';
-import type { Split } from '../splits/split.ts';
+import { storedTexts } from '../modalities/texts.ts';
+import type { Split, StoredSample } from '../splits/split.ts';
+import { tokenizerOf } from '../text/tokenizers.ts';
+import {
+  causalRows,
+  completionRows,
+  decoderRows,
+  inputRows,
+  maskedRows,
+  padded,
+  type TokenRows,
+  targetRows,
+} from './texts.ts';
+
+export { bucketLength, padRows } from './texts.ts';
 
 /** By port; `targets`; and for text targets `previous`, which is what a decoder reads. */
 export type Batch = NdArrays;
@@ -36,19 +56,6 @@ type DataColumns = Columns & Pick<Split, 'cells'>;
 
 /** Takes each sample's stored arrays for one column. */
 type CollateColumn = (stored: readonly NdArray[][]) => NdArray;
-
-/** Every length is a compiled graph of its own, so text is padded to one of four lengths in each doubling. */
-export function bucketLength(length: number): number {
-  const step = Math.max(4, 2 ** (Math.ceil(Math.log2(length)) - 3));
-  return Math.ceil(length / step) * step;
-}
-
-export function padRows(rows: readonly ArrayLike<number>[]): NdArray {
-  const width = bucketLength(rows.reduce((longest, row) => Math.max(longest, row.length), 1));
-  const padded = zeros([rows.length, width], 'int32');
-  for (const [index, row] of rows.entries()) padded.values.set(row, index * width);
-  return padded;
-}
 
 function filling(shape: Shape, fill: Transform, dtype: 'float32' | 'int32' = 'float32'): CollateColumn {
   return (stored) => {
@@ -83,14 +90,21 @@ function unknownClasses(unknown: readonly string[], known: readonly string[]): U
   );
 }
 
-function gatherClasses(names: readonly string[], known: readonly string[], asText: boolean): CollateColumn {
+/** The model's number for each of the data's classes. */
+function classNumbers(names: readonly string[], known: readonly string[]): number[] {
   const numbers = new Map(known.map((name, id) => [name, id]));
   const unknown = names.filter((name) => !numbers.has(name));
   if (unknown.length > 0) throw unknownClasses(unknown, known);
-  return (stored) => {
-    const ids = stored.map(([{ values }]) => numbers.get(names[values[0]]) as number);
-    return asText ? padRows(ids.map((id) => [id, END])) : ints([ids.length], ids);
-  };
+  return names.map((name) => numbers.get(name) as number);
+}
+
+function gatherClasses(names: readonly string[], known: readonly string[]): CollateColumn {
+  const numbers = classNumbers(names, known);
+  return (stored) =>
+    ints(
+      [stored.length],
+      stored.map(([{ values }]) => numbers[values[0]]),
+    );
 }
 
 /** For targets that were loaded as a quantity, but whose numbers are the names of this model's classes. */
@@ -111,10 +125,7 @@ function gatherFor(
   model: Column | undefined,
   cells?: readonly string[],
 ): CollateColumn | undefined {
-  if (data.kind === 'classes' && model?.kind === 'classes')
-    return gatherClasses(data.names, model.names, false);
-  if (data.kind === 'classes' && model?.kind === 'text')
-    return gatherClasses(data.names, model.vocabulary, true);
+  if (data.kind === 'classes' && model?.kind === 'classes') return gatherClasses(data.names, model.names);
   if (data.kind === 'classes' && model?.kind === 'values') {
     // A few whole numbers were taken for classes, but this model predicts them as a quantity.
     const numbers = data.names.map(Number);
@@ -123,10 +134,6 @@ function gatherFor(
   }
   if (data.kind === 'values' && model?.kind === 'classes' && sameShape(data.shape, [1]))
     return gatherNumberedClasses(model.names);
-  if (data.kind === 'text' && model?.kind === 'text') {
-    const read = tokenReader(data, model);
-    return (stored) => padRows(stored.map(read));
-  }
   if (data.kind === 'ids' && model?.kind === 'ids')
     return data.size <= model.size && sameShape(data.shape, model.shape)
       ? filling(model.shape, copy, 'int32')
@@ -136,43 +143,115 @@ function gatherFor(
   return fill && filling(model.shape, fill);
 }
 
-function shiftedRight(targets: NdArray): NdArray {
-  const width = targets.shape[1];
-  const values = (targets.values as Int32Array).map((token, at, all) => {
-    if (at % width === 0) return START;
-    return token === PAD ? PAD : all[at - 1];
-  });
-  return { ...targets, values };
+function misfit(data: Column | undefined, model: Column | undefined, what: string): UserError {
+  return new UserError(
+    `The data's ${what} are ${describeColumn(data)}, but the model's are ${describeColumn(model)}.`,
+  );
 }
 
-export type Collate = (split: Split, samples: readonly number[]) => Batch;
+/** Gives one or more arrays of a batch. */
+type Part = (stored: readonly StoredSample[], key: RandomKey) => Batch;
+
+function plainPart(data: DataColumns, name: Port | 'targets', model: Column | undefined): Part {
+  const column = (name === 'targets' ? data.targets : data.inputs[name]) as Column;
+  const gather = gatherFor(column, model, data.cells);
+  if (!gather) throw misfit(column, model, name === 'targets' ? name : 'inputs');
+  return (stored) => ({ [name]: gather(stored.map((sample) => sample[name])) });
+}
+
+function textPart(
+  column: TextColumn,
+  rowsOf: (sample: StoredSample, random: () => Random) => TokenRows,
+): Part {
+  return (stored, key) =>
+    padded(
+      column,
+      stored.map((sample, row) => rowsOf(sample, () => randomStream(...key, 'masked', row))),
+    );
+}
+
+function inputPart(data: DataColumns, port: Port, model: Column | undefined): Part {
+  const column = data.inputs[port];
+  if (column?.kind !== 'text' || model?.kind !== 'text') return plainPart(data, port, model);
+  if (column.pair ? !model.pair : model.pair === 'joined') throw misfit(column, model, 'inputs');
+  if (!model.own && sameValue(column, model))
+    return textPart(model, ({ tokens: [ids] }) => ({ rows: { tokens: ids.values } }));
+  return textPart(model, ({ tokens }) => inputRows(model, storedTexts(tokens)));
+}
+
+/** A model that writes text takes a class as a text. */
+function targetTexts({ targets }: Columns, model: TextColumn): (sample: StoredSample) => Texts {
+  if (targets?.kind === 'text') return (sample) => storedTexts(sample.targets);
+  if (targets?.kind !== 'classes') throw misfit(targets, model, 'targets');
+  return (sample) => ({ text: targets.names[sample.targets[0].values[0]] });
+}
+
+function targetPart(data: DataColumns, model: Column): Part {
+  if (model.kind !== 'text') return plainPart(data, 'targets', model);
+  const textsOf = targetTexts(data, model);
+  if (hasOwnIds(model)) return textPart(model, (sample) => targetRows(model, textsOf(sample)));
+  if (data.targets?.kind === 'classes') {
+    const numbers = classNumbers(data.targets.names, (model as TextColumn).vocabulary);
+    return textPart(model, ({ targets }) => decoderRows([numbers[targets[0].values[0]], END]));
+  }
+  if (sameValue(data.targets, model)) return textPart(model, ({ targets }) => decoderRows(targets[0].values));
+  return textPart(model, (sample) => decoderRows(tokenizerOf(model).encode(textsOf(sample).text)));
+}
+
+/** For data of only texts: whether those are stored as inputs or as targets. */
+function loneText({ inputs, targets }: Columns): 'tokens' | 'targets' | undefined {
+  const ports = Object.keys(inputs);
+  if (ports.length === 0) return targets?.kind === 'text' ? 'targets' : undefined;
+  return ports.length === 1 && inputs.tokens?.kind === 'text' && !targets ? 'tokens' : undefined;
+}
+
+/** For a pretrained model whose inputs and targets are made together, from the same tokens. */
+function jointPart(data: DataColumns, { inputs, targets }: Columns): Part | undefined {
+  const [given, lone] = [data.inputs.tokens, loneText(data)];
+  if (!targets && lone === 'targets' && hasOwnIds(inputs.tokens)) {
+    const column = inputs.tokens;
+    return textPart(column, (sample) => inputRows(column, storedTexts(sample.targets)));
+  }
+  if (!hasOwnIds(targets)) return undefined;
+  const { masked } = targets;
+  if (masked !== undefined) {
+    const column = hasOwnIds(inputs.tokens) ? inputs.tokens : targets;
+    const source = given?.kind === 'text' ? 'tokens' : lone;
+    if (!source) throw misfit(Object.values(data.inputs)[0], column, 'inputs');
+    return textPart(column, (sample, random) =>
+      maskedRows(column, masked, storedTexts(sample[source]), random()),
+    );
+  }
+  if (Object.keys(inputs).length > 0) return undefined;
+  if (Object.keys(data.inputs).length > +(given?.kind === 'text' && !given.pair))
+    throw misfit(Object.values(data.inputs)[0], targets, 'inputs');
+  if (lone) return textPart(targets, (sample) => causalRows(targets, storedTexts(sample[lone])));
+  const textsOf = targetTexts(data, targets);
+  if (!given) throw misfit(data.targets, targets, 'targets');
+  return textPart(targets, (sample) => completionRows(targets, storedTexts(sample.tokens), textsOf(sample)));
+}
+
+function partsOf(data: DataColumns, model: Columns): Part[] {
+  const joint = jointPart(data, model);
+  if (joint) return [joint];
+  const [only, ...others] = inputsOf(model);
+  const parts = inputsOf(data).map(([port]) =>
+    inputPart(data, port, model.inputs[port] ?? (others.length === 0 ? only?.[1] : undefined)),
+  );
+  if (parts.length === 0 && only)
+    throw new UserError(`The model reads ${describeColumn(only[1])}, but the data has no inputs.`);
+  return data.targets && model.targets ? [...parts, targetPart(data, model.targets)] : parts;
+}
+
+/** `key` names the draws of a masked language model. */
+export type Collate = (split: Split, samples: readonly number[], key?: RandomKey) => Batch;
 
 /** Throws a UserError if the data does not fit the model. Targets are left out if the model has none. */
 export function collator(data: DataColumns, model: Columns): Collate {
-  function fitting(column: Column, counterpart: Column | undefined, what: string): CollateColumn {
-    const gather = gatherFor(column, counterpart, data.cells);
-    if (gather) return gather;
-    throw new UserError(
-      `The data's ${what} are ${describeColumn(column)}, but the model's are ${describeColumn(counterpart)}.`,
-    );
-  }
-
-  const [only, ...others] = inputsOf(model);
-  const gathers = inputsOf(data).map(([port, column]): [string, CollateColumn] => {
-    const counterpart = model.inputs[port] ?? (others.length === 0 ? only?.[1] : undefined);
-    return [port, fitting(column, counterpart, 'inputs')];
-  });
-  if (gathers.length === 0 && only)
-    throw new UserError(`The model reads ${describeColumn(only[1])}, but the data has no inputs.`);
-  if (data.targets && model.targets)
-    gathers.push(['targets', fitting(data.targets, model.targets, 'targets')]);
-  return (split, samples) => {
+  const parts = partsOf(data, model);
+  return (split, samples, key = []) => {
     const stored = split.read(samples);
-    const batch = Object.fromEntries(
-      gathers.map(([name, gather]) => [name, gather(stored.map((sample) => sample[name]))]),
-    );
-    if (batch.targets && model.targets?.kind === 'text') batch.previous = shiftedRight(batch.targets);
-    return batch;
+    return Object.assign({}, ...parts.map((part) => part(stored, key)));
   };
 }
 
@@ -196,8 +275,9 @@ export function sampleCount(batch: Batch): number {
   return Object.values(batch)[0].shape[0];
 }
 
-/** The target tokens that are not padding. For other targets, the samples. */
-export function tokenCount(batch: Batch): number {
-  if (!batch.previous) return sampleCount(batch);
-  return (batch.targets.values as Int32Array).reduce((count, token) => count + +(token !== PAD), 0);
+/** The target tokens that are scored. For other targets, the samples. */
+export function tokenCount(batch: Batch, targets: Column | undefined): number {
+  if (!isByToken(targets)) return sampleCount(batch);
+  const padding = paddingOf(targets);
+  return (batch.targets.values as Int32Array).reduce((count, token) => count + +(token !== padding), 0);
 }

@@ -40,6 +40,12 @@ export interface Header {
   missing?: string[];
 }
 
+/** A text, or a pair of texts. */
+export interface Texts {
+  text: string;
+  second?: string;
+}
+
 /** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
 export type Value =
   | (NdArray & { kind?: undefined })
@@ -47,7 +53,7 @@ export type Value =
   | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
-  | { kind: 'text'; text: string; tokens: Tokens; cell?: string }
+  | (Texts & { kind: 'text'; tokens: Tokens; cell?: string })
   | { kind: 'row'; header: Header; cells: readonly Cell[] };
 
 export type Part = string | NodeJS.TypedArray;

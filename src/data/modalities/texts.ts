@@ -2,13 +2,13 @@
 import { readFileSync } from 'node:fs';
 import { compareText, unique } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
-import { sameValue } from '../../common/identity.ts';
 import { decodeText } from '../../common/text.ts';
 import { ints, type NdArray } from '../../tensors/arrays.ts';
 import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
-import type { SourceFile, Tokens, Value } from '../formats/reader.ts';
+import type { SourceFile, Texts, Tokens, Value } from '../formats/reader.ts';
 import { learnMerges, piecesOf } from '../text/bpe.ts';
-import { huggingFace, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
+import { huggingFace } from '../text/hugging-face.ts';
+import { tokenizerOf, wordsOf } from '../text/tokenizers.ts';
 import { type ColumnEncoder, textFromArray, textToArray } from './modality.ts';
 
 type Text = Extract<Value, { kind: 'text' }>;
@@ -53,25 +53,30 @@ function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): V
   };
 }
 
-export function textEncoder({ tokens, cell }: Text): ColumnEncoder<Text> {
+export function textEncoder({ tokens, cell, second }: Text): ColumnEncoder<Text> {
   const counts = new Map<string, number>();
+  const pair = second === undefined ? undefined : 'joined';
   let learned: TextColumn | undefined;
   const column = (): TextColumn => {
-    learned ??= { kind: 'text', ...learnVocabulary(tokens, counts), cell };
+    learned ??= { kind: 'text', ...learnVocabulary(tokens, counts), cell, pair };
     return learned;
   };
   return {
-    fit({ text }) {
+    fit(value) {
       if (tokens.type === 'huggingFace') return;
-      for (const token of COUNTED[tokens.type](text)) {
-        const count = counts.get(token);
-        // A new key is copied, or it would keep alive the whole piece of the file that it was cut from.
-        counts.set(count ? token : Buffer.from(token).toString(), (count ?? 0) + 1);
+      for (const text of [value.text, value.second ?? '']) {
+        for (const token of COUNTED[tokens.type](text)) {
+          const count = counts.get(token);
+          // A new key is copied, or it would keep alive the whole piece of the file that it was cut from.
+          counts.set(count ? token : Buffer.from(token).toString(), (count ?? 0) + 1);
+        }
       }
     },
-    encode({ text }) {
-      const ids = tokenizerOf(column()).encode(text);
-      return [ints([ids.length], ids), textToArray(text)];
+    encode({ text, second }, { name }) {
+      if ((second !== undefined) !== (pair !== undefined))
+        throw new UserError(`${name} has ${pair ? 'one text' : 'two texts'}, unlike the first sample.`);
+      const ids = tokenizerOf(column()).encode(text, second);
+      return [ints([ids.length], ids), ...(second === undefined ? [text] : [text, second]).map(textToArray)];
     },
     column,
   };
@@ -81,10 +86,6 @@ export function storedText(stored: readonly NdArray[]): string {
   return textFromArray(stored[1]);
 }
 
-export function tokenReader(
-  data: TextColumn,
-  model: TextColumn,
-): (stored: readonly NdArray[]) => ArrayLike<number> {
-  if (sameValue(data, model)) return ([ids]) => ids.values;
-  return (stored) => tokenizerOf(model).encode(storedText(stored));
+export function storedTexts(stored: readonly NdArray[]): Texts {
+  return { text: storedText(stored), second: stored[2] && textFromArray(stored[2]) };
 }

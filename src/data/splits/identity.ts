@@ -9,7 +9,7 @@ function partsOf(value: Value): Part[] {
     case 'sound':
       return [value.wave];
     case 'text':
-      return [value.text, '\0'];
+      return [value.text, '\0', ...(value.second === undefined ? [] : [value.second, '\0'])];
     case 'row':
       return [JSON.stringify(value.cells)];
     default:

@@ -1,12 +1,12 @@
 // From a text to a column's token numbers, and back.
-import type { Tokenizer as HuggingFace } from '@huggingface/tokenizers';
-import { requireOwn } from '../../common/package.ts';
-import { END, SPECIAL_TOKENS, type TextColumn, UNKNOWN } from '../columns.ts';
+import { END, hasOwnIds, SPECIAL_TOKENS, type TextColumn, UNKNOWN } from '../columns.ts';
 import { bpeSplitter } from './bpe.ts';
+import { huggingFace } from './hugging-face.ts';
+import { ownTokenizer } from './own.ts';
 
 export interface Tokenizer {
-  /** With END at the end. */
-  encode(text: string): number[];
+  /** With the special tokens: END after each text, or those of a tokenizer that has its own ids. */
+  encode(text: string, second?: string): number[];
   decode(ids: ArrayLike<number>): string;
 }
 
@@ -17,11 +17,6 @@ interface Scheme {
 
 export function wordsOf(text: string): string[] {
   return text.match(/\S+/g) ?? [];
-}
-
-export function huggingFace(json: string): HuggingFace {
-  const { Tokenizer } = requireOwn('@huggingface/tokenizers') as { Tokenizer: typeof HuggingFace };
-  return new Tokenizer(JSON.parse(json), {});
 }
 
 function schemeOf({ tokenizer, merges, separator }: TextColumn): Scheme {
@@ -41,6 +36,13 @@ function schemeOf({ tokenizer, merges, separator }: TextColumn): Scheme {
 const made = new WeakMap<TextColumn, Tokenizer>();
 
 export function tokenizerOf(column: TextColumn): Tokenizer {
+  if (hasOwnIds(column)) {
+    const { split, finish, decode } = ownTokenizer(column);
+    return {
+      encode: (text, second) => finish((second === undefined ? [text] : [text, second]).map(split)).ids,
+      decode,
+    };
+  }
   const known = made.get(column);
   if (known) return known;
   const { split, join } = schemeOf(column);
@@ -48,11 +50,12 @@ export function tokenizerOf(column: TextColumn): Tokenizer {
   const numbers = new Map(
     column.vocabulary.map((token, id) => [token, id < SPECIAL_TOKENS.length ? UNKNOWN : id]),
   );
+  const encode = (text: string): number[] =>
+    split(text)
+      .map((token) => numbers.get(token) ?? UNKNOWN)
+      .concat(END);
   const tokenizer: Tokenizer = {
-    encode: (text) =>
-      split(text)
-        .map((token) => numbers.get(token) ?? UNKNOWN)
-        .concat(END),
+    encode: (text, second) => (second === undefined ? encode(text) : [...encode(text), ...encode(second)]),
     decode: (ids) => join(Array.from(ids, (id) => column.vocabulary[id])),
   };
   made.set(column, tokenizer);

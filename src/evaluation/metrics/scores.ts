@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { mean, range, sum } from '../../common/collections.ts';
 import { count } from '../../common/schema.ts';
-import { type Column, outputCount, PAD, UNKNOWN } from '../../data/columns.ts';
+import { type Column, hasOwnIds, isByToken, outputCount, paddingOf, UNKNOWN } from '../../data/columns.ts';
 import { argMax, takeRows } from '../../tensors/arrays.ts';
 import { type Metric, metrics, type Predictions, ratioMetric } from './metric.ts';
 
@@ -13,7 +13,7 @@ function* decisions(
 ): Generator<[scores: ArrayLike<number>, label: number]> {
   const width = output.values.length / targets.values.length;
   for (const [row, label] of targets.values.entries()) {
-    if (column.kind === 'text' && label === PAD) continue;
+    if (isByToken(column) && label === paddingOf(column)) continue;
     const scores = output.values.subarray(row * width, (row + 1) * width);
     // A single output for two classes is the second one's logit.
     yield [width === 1 && outputCount(column) === 2 ? [0, scores[0]] : scores, label];
@@ -37,7 +37,7 @@ function isInTop(k: number, scores: ArrayLike<number>, label: number): boolean {
 
 function topK(name: string, k: number): Metric {
   const hits = meanOf((scores, label) => +isInTop(k, scores, label));
-  return ratioMetric(name, 'max', ['classes', 'text'], hits);
+  return ratioMetric(name, 'max', ['classes', 'text', 'tags'], hits);
 }
 
 metrics.define({
@@ -69,7 +69,8 @@ metrics.define({
         const sample = { output: takeRows(output, [row]), targets: takeRows(targets, [row]) };
         const tokens = [...decisions(sample, column)];
         // UNKNOWN stands for a token that the model lacks, so predicting it is no match.
-        return [+tokens.every(([scores, label]) => label !== UNKNOWN && isInTop(1, scores, label)), 1];
+        const unknown = hasOwnIds(column) ? undefined : UNKNOWN;
+        return [+tokens.every(([scores, label]) => label !== unknown && isInTop(1, scores, label)), 1];
       }),
     ),
 });

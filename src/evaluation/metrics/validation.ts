@@ -85,7 +85,7 @@ export async function validate(
     const predictions: Predictions = { output: results.output, targets: batch.targets, texts };
     for (const meter of meters) meter.add(predictions);
     loss += results.loss.values[0];
-    size += tokenCount(batch);
+    size += tokenCount(batch, columns.targets);
     onBatch(index + 1, batches.length);
   }
 

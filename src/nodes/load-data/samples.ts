@@ -8,7 +8,7 @@ import { valuesTransform } from '../../data/batching/collate.ts';
 import { type Column, inputsOf, type TextColumn, type ValuesColumn } from '../../data/columns.ts';
 import type { Sample, Tokens, Value } from '../../data/formats/reader.ts';
 import { textFromArray } from '../../data/modalities/modality.ts';
-import { storedText } from '../../data/modalities/texts.ts';
+import { storedTexts } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { type NdArray, rowOf, sameShape, zeros } from '../../tensors/arrays.ts';
 import { type Origins, packRows } from '../shared/leaks.ts';
@@ -65,7 +65,7 @@ function pictureOf(stored: NdArray, { shape, picture }: ValuesColumn): Value {
 function decoderOf(column: Column, split: Split, scratch: string, name: string): Decode {
   if (column.kind === 'text') {
     const tokens = tokensOf(column, join(scratch, `${encodeURIComponent(name)}.json`));
-    return (stored) => ({ kind: 'text', text: storedText(stored), tokens, cell: column.cell });
+    return (stored) => ({ kind: 'text', ...storedTexts(stored), tokens, cell: column.cell });
   }
   if (column.kind === 'values' && column.table) return rowDecoder(column, split.cells ?? []);
   if (column.kind === 'values' && column.picture) return ([stored]) => pictureOf(stored, column);

@@ -2,7 +2,7 @@
 import { UserError, within } from '../../common/errors.ts';
 import { withoutVersions } from '../../common/registry.ts';
 import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching/index.ts';
-import type { DataFacts, SplitFacts } from '../../data/columns.ts';
+import { type DataFacts, isByToken, type SplitFacts } from '../../data/columns.ts';
 import type { Definition, Objective } from '../../models/definition.ts';
 import { type Network, outputNamed } from '../../models/network.ts';
 import { augmenterFor, columnsFor } from '../../training/batches.ts';
@@ -86,7 +86,7 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   if (perPass === 0)
     throw new UserError('No batch would be full, so this leaves none. Lower `batchSize`.', ['dropLast']);
   if (videos) checkBatchSizes(loss, plainBatchSizes(split, batching));
-  const normalize = columns.targets?.kind === 'text' ? (options.normalize ?? 'tokens') : 'samples';
+  const normalize = isByToken(columns.targets) ? (options.normalize ?? 'tokens') : 'samples';
   const weight = options.data.length === 1 ? 1 : (source.weight ?? perPass);
   const task = { output: name, loss, batching, weight, frames, augment, views, movesTargets, normalize };
   return { ...task, split: splitName, perPass };

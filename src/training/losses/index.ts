@@ -6,11 +6,10 @@ import { listed } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
-import { describeColumn, outputCount } from '../../data/columns.ts';
-import { paddingMaskOf } from '../../models/layers/modules.ts';
+import { describeColumn, isByToken, outputCount } from '../../data/columns.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
-import { huber, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
+import { huber, type Loss, losses, scoredTokens, softplus, sumOfMeans } from './loss.ts';
 
 export { type Loss, lossContext, losses } from './loss.ts';
 
@@ -45,11 +44,11 @@ losses.define({
         const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
         wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
       }
-      if (column?.kind === 'text') wanted = tf.mul(wanted, paddingMaskOf(tf.reshape(targets, [-1, 1])));
+      if (isByToken(column)) wanted = tf.mul(wanted, scoredTokens(tf.reshape(targets, [-1, 1]), column));
       return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
     };
     return {
-      takes: ['classes', 'text', 'values'],
+      takes: ['classes', 'text', 'tags', 'values'],
       isBySample: true,
       sum: (...given) => tf.neg(tf.sum(likelihoods(...given))),
       rows: (...given) => tf.neg(tf.sum(likelihoods(...given), 1)),
@@ -187,9 +186,7 @@ export function checkLoss(choice: Choice, output: Output): void {
     return;
   }
   const wanted =
-    targets.kind === 'values'
-      ? targets.shape
-      : [...(targets.kind === 'text' ? [-1] : []), outputCount(targets)];
+    targets.kind === 'values' ? targets.shape : [...(isByToken(targets) ? [-1] : []), outputCount(targets)];
   const isSingleLogit =
     singleLogit && targets.kind === 'classes' && targets.names.length === 2 && sameShape(output.shape, [1]);
   if (sameShape(output.shape, wanted) || isSingleLogit) return;
