@@ -65,8 +65,8 @@ const text = z.object({
   pair: z.enum(['joined', 'apart']).optional(),
   /** For the targets of a masked language model: the share of the tokens that it must fill in. */
   masked: z.number().optional(),
-  /** If the text is a column of a table: its name. */
-  cell: z.string().optional(),
+  /** If the text is a column of a table: its name, or for a pair their names. */
+  cell: z.union([z.string(), z.tuple([z.string(), z.string()])]).optional(),
 });
 
 export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags, ids, text]);

@@ -1,7 +1,9 @@
+import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { parquetWriteBuffer } from 'hyparquet-writer';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
+import { readers } from '../../src/data/formats/index.ts';
 import { run } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 import { loaded, newFiles, refusal, rowsOf, utf16 } from './support.ts';
@@ -244,6 +246,52 @@ test('quotes within a cell are characters, and a quoted cell may hold anything',
     '5\'10" tall',
     'one, "two" three',
   ]);
+});
+
+describe('texts between tabs', () => {
+  async function pairsIn(content, more) {
+    const project = createProject({ table: content });
+    const reader = readers.create(readers.choose({ type: 'tsv', text: ['A', 'b'], ...more }));
+    const reading = { target: 'kind', split: 'train', warn: expect.unreachable };
+    const samples = reader.read({ inputs: { path: project.path('table'), name: 'table' } }, reading);
+    return (await Readable.from(samples).toArray()).map(({ inputs }) => [inputs()[0].text, inputs()[0].second]);
+  }
+  const lines = (rows) => rows.map((row) => `1\t${row.join('\t')}\n`).join('');
+  const HEADER = 'kind\ta\tb\n';
+  const UNQUOTED = {
+    'a quote that nothing closes': [
+      ['"Open', 'x'],
+      ['"Whole."', '"Yes," he said.'],
+    ],
+    'a quote that a later row closes': [
+      ['x', '"Open'],
+      ['y', 'and shut"'],
+    ],
+  };
+
+  test.each(Object.entries(UNQUOTED))('are read as they stand, with %s', async (_, rows) => {
+    expect(await pairsIn(HEADER + lines(rows))).toEqual(rows);
+    expect(await pairsIn(lines(rows), { columns: ['kind', 'a', 'b'] })).toEqual(rows);
+  });
+
+  test('may be quoted, as pandas and Python write them', async () => {
+    const rows = [...Object.values(UNQUOTED).flat(), ['a\ttab', 'two\nlines'], ['three\n\nlines', '"']];
+    const quoted = (cell) => (/["\t\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+    for (const some of [rows, ...rows.map((row) => [row])])
+      expect(await pairsIn(HEADER + lines(some.map((row) => row.map(quoted))))).toEqual(some);
+  });
+
+  test('follow `quotes` where the file does not tell', async () => {
+    const content = HEADER + lines([['"Whole."', 'x']]);
+    expect(await pairsIn(content)).toEqual([['Whole.', 'x']]);
+    expect(await pairsIn(content, { quotes: false })).toEqual([['"Whole."', 'x']]);
+  });
+
+  test('are not joined without a warning in the format csv', async () => {
+    const content = HEADER + lines(UNQUOTED['a quote that a later row closes']);
+    const { notices } = await loaded({ table: content }, table({ type: 'csv', text: 'a' }));
+    expect(JSON.stringify(notices)).toContain('seems to quote no cells');
+  });
 });
 
 test('a file longer than any buffer is read whole, in each encoding', async () => {

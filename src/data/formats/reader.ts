@@ -53,7 +53,7 @@ export type Value =
   | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
-  | (Texts & { kind: 'text'; tokens: Tokens; cell?: string })
+  | (Texts & { kind: 'text'; tokens: Tokens; cell?: string | [string, string] })
   | { kind: 'row'; header: Header; cells: readonly Cell[] };
 
 export type Part = string | NodeJS.TypedArray;

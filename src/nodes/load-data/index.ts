@@ -21,6 +21,7 @@ import { storeSplits } from './splits.ts';
 const VERSION_NOTES: Record<string, [option: string, note: string]> = {
   holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
   runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
+  quotesVersion: ['format', 'a file with tabs may now have quotes that are characters'],
 };
 
 interface Details {
@@ -102,6 +103,7 @@ export const loadData = defineNode<Options, Loading, Details>({
     const versions = {
       holdoutVersion: hasHoldout(options) ? 2 : undefined,
       runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
+      quotesVersion: format.type === 'tsv' && format.text ? 2 : undefined,
     };
     return { options: { ...options, format, generated, ...versions }, files, details, explain };
   },

@@ -7,6 +7,7 @@ import { LIMITS, limitText } from '../../../common/limits.ts';
 import type { Reading, SourceFile } from '../reader.ts';
 import { textOf } from '../text-files.ts';
 import { columnName, type Decimal, decimalIn, isNumber } from './cells.ts';
+import { isUnquoted } from './quotes.ts';
 import type { Heading, TableRow } from './source.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -28,6 +29,9 @@ export interface CsvOptions {
   decimal?: Decimal;
   /** For a file with no header. */
   columns?: string[];
+  quotes?: boolean;
+  /** Without `quotes`: whether a file with tabs may show that it quotes nothing. */
+  findsQuotes: boolean;
 }
 
 interface Layout {
@@ -63,9 +67,9 @@ function layoutOf(delimiter: string, rows: readonly string[][], expected: readon
   return { delimiter, header, width, score: width < 2 ? best / 2 : 2 * best + even + width / 1e6 };
 }
 
-function optionsFor(delimiter: string): Options {
+function optionsFor(delimiter: string, quotes: boolean): Options {
   // With `rtrim`, csv-parse refuses a quote within a cell. `rowsIn` takes off the spaces after a closing one.
-  return { ...LENIENT, delimiter, ltrim: true, rtrim: false };
+  return { ...LENIENT, delimiter, quote: quotes && '"', ltrim: true, rtrim: false };
 }
 
 async function headOf(file: SourceFile, reading: Reading): Promise<string> {
@@ -77,37 +81,58 @@ async function headOf(file: SourceFile, reading: Reading): Promise<string> {
   return head;
 }
 
+async function hasQuotes(
+  file: SourceFile,
+  head: string,
+  { quotes, findsQuotes, delimiter = '\t' }: CsvOptions,
+  reading: Reading,
+): Promise<boolean> {
+  if (quotes !== undefined) return quotes;
+  if (delimiter !== '\t' || !head.includes('\t') || !(await isUnquoted(file, reading))) return true;
+  if (findsQuotes) return false;
+  reading.warn(
+    `${file.name} seems to quote no cells, so a quote (") that starts one may join rows. To settle it, give the format \`quotes: false\` or \`quotes: true\`.`,
+  );
+  return true;
+}
+
 async function sniff(
   file: SourceFile,
   options: CsvOptions,
   reading: Reading,
   expected: readonly string[],
-): Promise<Layout & { decimal?: Decimal }> {
+): Promise<Layout & { decimal?: Decimal; quotes: boolean }> {
   const { parse } = await import('csv-parse/sync');
   const head = await headOf(file, reading);
+  const quotes = await hasQuotes(file, head, options, reading);
   const rowsOf = (delimiter: string, to?: number): string[][] =>
-    parse(head, { ...optionsFor(delimiter), to, skip_records_with_error: true }) as string[][];
+    parse(head, { ...optionsFor(delimiter, quotes), to, skip_records_with_error: true }) as string[][];
   // Excel's own way to name the delimiter.
   const named = options.delimiter ?? /^"?sep=(.)"?\n/i.exec(head)?.[1];
   const [layout] = (named ? [named] : DELIMITERS)
     .map((delimiter) => layoutOf(delimiter, rowsOf(delimiter, ROWS_FOR_LAYOUT), expected))
     .sort((a, b) => b.score - a.score);
   const header = options.columns ? -1 : layout.header;
-  if (options.decimal) return { ...layout, header, decimal: options.decimal };
+  if (options.decimal) return { ...layout, header, quotes, decimal: options.decimal };
   const body = rowsOf(layout.delimiter).slice(header + 1);
-  return { ...layout, header, decimal: decimalIn(body.flat()) };
+  return { ...layout, header, quotes, decimal: decimalIn(body.flat()) };
+}
+
+function withoutSpacedQuotes(cell: string): string {
+  return cell.startsWith('"') ? cell.replace(/^"(.*)"\s+$/s, '$1') : cell;
 }
 
 /** Each row, with the line on which it starts. */
 async function* rowsIn(
   file: SourceFile,
   delimiter: string,
+  quotes: boolean,
   reading: Reading,
 ): AsyncGenerator<[string[], number]> {
   const { parse } = await import('csv-parse');
   const { parse: parseWhole } = await import('csv-parse/sync');
   const text = Readable.from(textOf(file, reading));
-  const parser = parse({ ...optionsFor(delimiter), raw: true, skip_records_with_error: true });
+  const parser = parse({ ...optionsFor(delimiter, quotes), raw: true, skip_records_with_error: true });
   let failure: { records: number; code?: string } | undefined;
   parser.on('skip', (error) => {
     failure ??= { records: parser.info.records, code: errorCode(error) };
@@ -116,7 +141,7 @@ async function* rowsIn(
   let [line, records] = [1, 0];
   const unclosed = (): UserError =>
     new UserError(
-      `${file.name}, line ${line}: a quote (") opens a cell and does not close it. Close it, or take it out.`,
+      `${file.name}, line ${line}: a quote (") opens a cell and does not close it. Close it or take it out, or give the format \`quotes: false\` if no cell is quoted.`,
     );
   try {
     for await (const { record, raw } of parser as AsyncIterable<{ record: string[]; raw: string }>) {
@@ -124,7 +149,7 @@ async function* rowsIn(
       const lines = record.join('').split('\n').length;
       // A row of several lines may be several rows, joined by a stray quote. The strict parser throws if so.
       if (lines > 1) parseWhole(raw, { delimiter, trim: true });
-      yield [record.map((cell) => (cell.startsWith('"') ? cell.replace(/^"(.*)"\s+$/s, '$1') : cell)), line];
+      yield [quotes ? record.map(withoutSpacedQuotes) : record, line];
       line += lines;
     }
     if (failure?.code === 'CSV_MAX_RECORD_SIZE')
@@ -157,7 +182,7 @@ export async function* csvRows(
   reading: Reading,
   expected: readonly string[],
 ): AsyncGenerator<TableRow> {
-  const { delimiter, header, decimal } = await sniff(file, options, reading, expected);
+  const { delimiter, header, decimal, quotes } = await sniff(file, options, reading, expected);
   const headed = (names: readonly string[]): Heading => ({
     names,
     decimal,
@@ -166,7 +191,7 @@ export async function* csvRows(
   let heading = options.columns && headed(options.columns);
   let [index, width] = [0, heading?.names.length ?? 0];
   let [summaries, summary] = [0, ''];
-  for await (const [values, line] of rowsIn(file, delimiter, reading)) {
+  for await (const [values, line] of rowsIn(file, delimiter, quotes, reading)) {
     const place = `line ${line}`;
     if (index++ === header) {
       if (!values.some((name) => expected.includes(columnName(name))))
@@ -179,9 +204,9 @@ export async function* csvRows(
     if (heading.names.every((name, at) => name === (values[at] ?? '').trim())) continue;
     if (values.length < width || values.slice(heading.names.length).some(isFilled)) {
       const advice =
-        values.length > width
+        values.length > width && quotes
           ? `Put a cell that holds "${delimiter}" in quotes.`
-          : 'Complete it, or take it out.';
+          : `${values.length > width ? 'Mend' : 'Complete'} it, or take it out.`;
       throw new UserError(
         `${file.name}, ${place}, has ${counted(values.length, 'cell')}, but there are ${counted(width, 'column')}. ${advice}`,
       );

@@ -12,8 +12,11 @@ import { parquetRows } from './parquet.ts';
 import { type TableOptions, tableSamples } from './samples.ts';
 import type { TableSource } from './source.ts';
 
+const DELIMITED = ['csv', 'tsv', 'tab', 'txt'];
+
 export const TABLE_EXTENSIONS = {
-  csv: ['csv', 'tsv', 'tab', 'txt'],
+  csv: DELIMITED,
+  tsv: DELIMITED,
   jsonl: ['jsonl', 'ndjson', 'json'],
   parquet: ['parquet', 'pq'],
 };
@@ -27,9 +30,11 @@ export function tableFormatOf(names: readonly string[]): TableFormat {
   const countIn = (some: string[], format: TableFormat): number =>
     some.filter((each) => TABLE_EXTENSIONS[format].includes(each)).length;
   const formats = Object.keys(TABLE_EXTENSIONS) as TableFormat[];
-  return formats.sort(
+  const [commonest] = formats.sort(
     (a, b) => countIn(telling, b) - countIn(telling, a) || countIn(extensions, b) - countIn(extensions, a),
-  )[0];
+  );
+  const hasTabs = extensions.some((each) => ['tsv', 'tab'].includes(each));
+  return commonest === 'csv' && hasTabs ? 'tsv' : commonest;
 }
 
 /** YAML reads 2024 as a number, but here it is a name. */
@@ -39,6 +44,15 @@ export const textOrNumber = either<string>((value) =>
 
 const column = textOrNumber.transform(columnName);
 const columns = oneOrMany(column).optional();
+
+const textColumns = either<string | [string, string]>((value) =>
+  Array.isArray(value)
+    ? z
+        .array(column)
+        .refine((names) => names.length === 2, 'takes one column, or a list of two for a pair of texts.')
+        .transform(([first, second]): [string, string] => [first, second])
+    : column,
+);
 
 const tableOptions = {
   features: columns.describe(
@@ -53,7 +67,11 @@ const tableOptions = {
       `These words stand for a missing value, as an empty cell does. Default: ${MISSING.map((word) => `\`${word}\``).join(' ')}.`,
     ),
   decimal: z.enum(['.', ',']).optional().describe("This marks decimals. Default: the file's own mark."),
-  text: column.optional().describe('This column holds free text, which is then the only input.'),
+  text: textColumns
+    .optional()
+    .describe(
+      'This column holds free text, which is then the only input. A list of two columns gives a pair of texts.',
+    ),
   tokens: tokensSchema.optional().describe(`${tokensText('`text`')} Default: words.`),
 };
 
@@ -83,7 +101,7 @@ const SPLIT = 'A split is a file, or a folder of them.';
 
 for (const [type, description] of [
   ['csv', 'A table with commas, semicolons, tabs or bars between its cells, gzipped or not.'],
-  ['tsv', 'Another name for `csv`.'],
+  ['tsv', 'As `csv`, but with `text` it finds out whether a file with tabs quotes its cells.'],
 ]) {
   readers.define({
     type,
@@ -101,11 +119,18 @@ for (const [type, description] of [
         .min(1)
         .optional()
         .describe('These names are given to the columns of a file that has no header.'),
+      quotes: z
+        .boolean()
+        .optional()
+        .describe(
+          `Whether a cell may stand in quotes. If not, a quote is a character like any other. Default: ${type === 'tsv' ? 'with `text`, as the file shows, and otherwise ' : ''}true.`,
+        ),
     },
     create: (options) =>
       tableReader(
         TABLE_EXTENSIONS.csv,
-        (file, reading, expected) => csvRows(file, options, reading, expected),
+        (file, reading, expected) =>
+          csvRows(file, { ...options, findsQuotes: type === 'tsv' && !!options.text }, reading, expected),
         options,
       ),
   });

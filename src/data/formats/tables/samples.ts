@@ -17,7 +17,7 @@ export interface TableOptions {
   categorical?: string[];
   missing?: string[];
   decimal?: Decimal;
-  text?: string;
+  text?: string | [string, string];
   tokens?: Tokens;
 }
 
@@ -134,9 +134,11 @@ function sampleOf(
     }
   }
   function inputs(): Value[] {
-    const { text: cell, tokens = { type: 'words' } } = options;
-    if (!cell) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
-    return [{ kind: 'text', text: tidyLine(String(values[plan.names.indexOf(cell)] ?? '')), tokens, cell }];
+    const { text, tokens = { type: 'words' } } = options;
+    if (!text) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
+    const textIn = (column: string): string => tidyLine(String(values[plan.names.indexOf(column)] ?? ''));
+    if (typeof text === 'string') return [{ kind: 'text', text: textIn(text), tokens, cell: text }];
+    return [{ kind: 'text', text: textIn(text[0]), second: textIn(text[1]), tokens, cell: text }];
   }
 
   const stray = plan.unnamed.find(
