@@ -1,88 +1,85 @@
-// Attention, and the stack of blocks that `transformer` and `vit` share. Parameters have timm's names.
-import type * as z from 'zod';
+// Multi-head attention between queries, keys and values that are already projected, with its masks and its cache.
 import { range } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
-import { count, shareBelowOne } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
-import {
-  type Blueprint,
-  blockCount,
-  chain,
-  constantInit,
-  type Initialiser,
-  type Module,
-  normalInit,
-  type Pass,
-  withTraits,
-} from '../blueprint.ts';
-import { ACTIVATIONS, dense, dropout, layerNorm } from '../layers/modules.ts';
-
-export const stackOptions = {
-  width: count.default(128).describe('Each position is a vector of this size.'),
-  layers: blockCount
-    .default(4)
-    .describe('The model has this many blocks of attention and feed-forward layers.'),
-  heads: count.default(4).describe('Attention has this many heads. The number must divide `width`.'),
-  feedForward: count
-    .optional()
-    .describe('Each feed-forward layer has this many units. Default: 4 × `width`.'),
-  dropout: shareBelowOne
-    .default(0)
-    .describe("This share of the embeddings and of each sublayer's output is dropped."),
-  attentionDropout: shareBelowOne.default(0).describe('This share of the attention weights is dropped.'),
-};
-
-export function checkHeads({ width, heads }: { width: number; heads: number }): void {
-  if (width % heads !== 0)
-    throw new UserError(`${heads} heads do not divide the width ${width}. Change one of them.`, ['heads']);
-}
-
-export interface StackOptions extends z.output<z.ZodObject<typeof stackOptions>> {
-  activation: 'relu' | 'gelu';
-  norm: 'pre' | 'post';
-  eps: number;
-  initialiser(inputs: number, outputs: number): Initialiser;
-  /** Each position sees only those before it. */
-  causal?: boolean;
-  /** Each block also attends to an encoder's output. */
-  cross?: boolean;
-}
-
-/** A sequence: [batch, length, width], and [batch, length] with 1 where it is not padding. */
-export interface Sequence {
-  states: Tensor;
-  paddingMask?: Tensor;
-}
+import type { KeyValueCache, Module, Pass } from '../blueprint.ts';
 
 /** Added to the scores that are masked. It is finite, so that no gradient meets an infinity. */
 const MASKED = -1e9;
 
-function linear(
-  blueprint: Blueprint,
-  name: string,
-  inputs: number,
-  outputs: number,
-  options: StackOptions,
-): Module {
-  return dense(blueprint, name, inputs, outputs, {
-    initialiser: options.initialiser(inputs, outputs),
-    biasInitialiser: constantInit(0),
-  });
+/** Each is [batch, heads, length, size]. */
+export interface Memory {
+  keys: Tensor;
+  values: Tensor;
 }
 
-/** What is added to the scores. The first `prefix` keys are prompts, which every query sees. */
-function scoreBias(
-  paddingMask: Tensor | undefined,
-  length: number,
-  causal: boolean,
-  prefix: number,
-): Tensor | undefined {
-  if (causal) {
-    // Padding comes last, so the causal mask already hides it from every real token.
-    return tf.tensor2d(
-      range(length).map((query) => range(prefix + length).map((key) => (key - prefix > query ? MASKED : 0))),
-    );
-  }
+/** From [batch, length, heads × size] to [batch, heads, length, size]. */
+export function byHead(x: Tensor, size: number): Tensor {
+  return tf.transpose(tf.reshape(x, [x.shape[0], x.shape[1] as number, -1, size]), [0, 2, 1, 3]);
+}
+
+export function joinMemories(memories: readonly Memory[]): Memory {
+  const [keys, values] = [memories.map((each) => each.keys), memories.map((each) => each.values)];
+  return { keys: tf.concat(keys, 2), values: tf.concat(values, 2) };
+}
+
+/** Where there are fewer heads of keys than of queries, a group of queries is treated as one longer sequence. */
+function groupedProduct(x: Tensor, memory: Tensor, isTransposed: boolean): Tensor {
+  const [batch, heads, length, size] = x.shape as number[];
+  const grouped = tf.reshape(x, [batch, memory.shape[1] as number, -1, size]);
+  return tf.reshape(tf.matMul(grouped, memory, false, isTransposed), [batch, heads, length, -1]);
+}
+
+/**
+ * Gives [batch, length, heads × size]. The memories count as one, end to end. They are multiplied one by one,
+ * so that a cache is never copied. `drop` is applied to the attention weights.
+ */
+export function attend(
+  queries: Tensor,
+  memories: readonly Memory[],
+  bias: Tensor | undefined,
+  drop: Module,
+  pass: Pass,
+): Tensor {
+  const products = memories.map(({ keys }) => groupedProduct(queries, keys, true));
+  const scores = products.length === 1 ? products[0] : tf.concat(products, 3);
+  const weights = drop(tf.softmax(bias ? tf.add(scores, bias) : scores), pass);
+  const lengths = memories.map(({ keys }) => keys.shape[2] as number);
+  const parts = lengths.length === 1 ? [weights] : tf.split(weights, lengths, 3);
+  const mixed = parts
+    .map((part, index) => groupedProduct(part, memories[index].values, false))
+    .reduce((total, term) => tf.add(total, term));
+  return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [queries.shape[0], queries.shape[2] as number, -1]);
+}
+
+export function recall(cache: KeyValueCache | undefined, name: string): Memory | undefined {
+  const [keys, values] = [cache?.past[`${name}.keys`], cache?.past[`${name}.values`]];
+  return keys && values && { keys, values };
+}
+
+export function keep(into: KeyValueCache['added'], name: string, { keys, values }: Memory): void {
+  Object.assign(into, { [`${name}.keys`]: keys, [`${name}.values`]: values });
+}
+
+/** [batch or 1, length]: the place of each token in its text. */
+export function positionsOf(length: number, cache?: KeyValueCache): Tensor {
+  return cache?.positions ?? tf.tensor2d([range(length)], [1, length], 'int32');
+}
+
+/** The same for the keys, in their order: the cache's, `prefix` prompts, which count as the first token, and the new ones. */
+export function keyPositionsOf(positions: Tensor, prefix: number, cache?: KeyValueCache): Tensor {
+  const prompts = prefix ? [tf.zeros([positions.shape[0], prefix], 'int32')] : [];
+  return tf.concat([...(cache?.pastPositions ? [cache.pastPositions] : []), ...prompts, positions], 1);
+}
+
+/** Hides later tokens, and a cache's padding. Without a cache padding comes last, where no real token sees it. */
+export function causalBias(positions: Tensor, keyPositions: Tensor): Tensor {
+  const [queries, keys] = [tf.expandDims(positions, 2), tf.expandDims(keyPositions, 1)];
+  const isHidden = tf.logicalOr(tf.greater(keys, queries), tf.less(keys, tf.scalar(0, 'int32')));
+  return tf.expandDims(tf.mul(tf.cast(isHidden, 'float32'), MASKED), 1);
+}
+
+/** The first `prefix` keys are prompts, which every query sees. */
+export function paddingBias(paddingMask: Tensor | undefined, prefix = 0): Tensor | undefined {
   if (!paddingMask) return undefined;
   const hidden = tf.pad(tf.mul(tf.sub(1, paddingMask), MASKED), [
     [0, 0],
@@ -91,105 +88,17 @@ function scoreBias(
   return tf.reshape(hidden, [paddingMask.shape[0], 1, 1, -1]);
 }
 
-function attend(
-  [queries, keys, values]: Tensor[],
-  bias: Tensor | undefined,
-  options: StackOptions,
-  pass: Pass,
-): Tensor {
-  const size = options.width / options.heads;
-  const byHead = (x: Tensor): Tensor =>
-    tf.transpose(tf.reshape(x, [x.shape[0], -1, options.heads, size]), [0, 2, 1, 3]);
-  const scores = tf.matMul(byHead(tf.mul(queries, size ** -0.5)), byHead(keys), false, true);
-  const weights = dropout(options.attentionDropout)(tf.softmax(bias ? tf.add(scores, bias) : scores), pass);
-  return tf.reshape(tf.transpose(tf.matMul(weights, byHead(values)), [0, 2, 1, 3]), queries.shape);
-}
-
-export function repeatForBatch(x: Tensor, batch: number): Tensor {
-  return tf.add(tf.zeros([batch, ...x.shape.slice(1)]), x);
-}
-
-type Sublayer = (x: Tensor, pass: Pass, paddingMask?: Tensor, memory?: Sequence) => Tensor;
-
-function selfAttention(blueprint: Blueprint, name: string, options: StackOptions): Sublayer {
-  const { width } = options;
-  const project = linear(blueprint, `${name}.qkv`, width, 3 * width, options);
-  const merge = linear(blueprint, `${name}.proj`, width, width, options);
-  const prefix = blueprint.addition('prompts') ?? 0;
-  const prompts = (prefix ? ['prompt_keys', 'prompt_values'] : []).map((kind) =>
-    blueprint.weight(`${name}.${kind}`, [1, prefix, width], normalInit(0.02), { part: 'added' }),
-  );
-  return (x, pass, paddingMask) => {
-    const [queries, ...own] = tf.split(project(x, pass), 3, 2);
-    const memory = own.map((part, index) =>
-      prefix ? tf.concat([repeatForBatch(pass.weight(prompts[index]), x.shape[0]), part], 1) : part,
-    );
-    const bias = scoreBias(paddingMask, x.shape[1] as number, options.causal ?? false, prefix);
-    return merge(attend([queries, ...memory], bias, options, pass), pass);
-  };
-}
-
-function crossAttention(blueprint: Blueprint, name: string, options: StackOptions): Sublayer {
-  const { width } = options;
-  const toQueries = linear(blueprint, `${name}.q`, width, width, options);
-  const toKeysAndValues = linear(blueprint, `${name}.kv`, width, 2 * width, options);
-  const merge = linear(blueprint, `${name}.proj`, width, width, options);
-  return (x, pass, _, memory) => {
-    const { states, paddingMask } = memory as Sequence;
-    const projected = [toQueries(x, pass), ...tf.split(toKeysAndValues(states, pass), 2, 2)];
-    return merge(attend(projected, scoreBias(paddingMask, 0, false, 0), options, pass), pass);
-  };
-}
-
-function feedForward(blueprint: Blueprint, block: string, options: StackOptions): Sublayer {
-  const { width, feedForward: hidden = 4 * width } = options;
-  const expand = linear(blueprint, `${block}.mlp.fc1`, width, hidden, options);
-  const contract = linear(blueprint, `${block}.mlp.fc2`, hidden, width, options);
-  const network = chain([expand, ACTIVATIONS[options.activation], contract]);
-  const size = blueprint.addition('adapters');
-  if (!size) return network;
-
-  const added = withTraits(blueprint, () => ({ part: 'added' }));
-  const zero = constantInit(0);
-  // The up-projection starts at zero, so that adding adapters does not change the model until they are trained.
-  const down = dense(added, `${block}.adapter.down`, width, size, {
-    initialiser: normalInit(0.02),
-    biasInitialiser: zero,
-  });
-  const up = dense(added, `${block}.adapter.up`, size, width, { initialiser: zero, biasInitialiser: zero });
-  return (x, pass) => {
-    const output = network(x, pass);
-    return tf.add(output, up(tf.relu(down(output, pass)), pass));
-  };
-}
-
-export type Stack = (input: Sequence, pass: Pass, memory?: Sequence) => Tensor;
-
-/** `prefix` starts every name: `encoder.`, or nothing. */
-export function blockStack(blueprint: Blueprint, prefix: string, options: StackOptions): Stack {
-  const { width, eps } = options;
-  const drop = dropout(options.dropout);
-  const residual = (normName: string, make: () => Sublayer): Sublayer => {
-    const [norm, sublayer] = [layerNorm(blueprint, normName, width, eps), make()];
-    return (x, pass, paddingMask, memory) =>
-      options.norm === 'pre'
-        ? tf.add(x, drop(sublayer(norm(x, pass), pass, paddingMask, memory), pass))
-        : norm(tf.add(x, drop(sublayer(x, pass, paddingMask, memory), pass)), pass);
-  };
-
-  const sublayers = range(options.layers).flatMap((index): Sublayer[] => {
-    const name = `${prefix}blocks.${index}`;
-    blueprint.startBlock();
-    return [
-      residual(`${name}.norm1`, () => selfAttention(blueprint, `${name}.attn`, options)),
-      ...(options.cross
-        ? [residual(`${name}.norm_cross`, () => crossAttention(blueprint, `${name}.cross_attn`, options))]
-        : []),
-      residual(`${name}.norm2`, () => feedForward(blueprint, name, options)),
-      blueprint.layer(name, [-1, width]),
+/** Rotary positions (Su et al., 2021). The two halves of a head hold the two coordinates of each pair that is turned. */
+export function rotation(positions: Tensor, frequencies: readonly number[]): (x: Tensor) => Tensor {
+  const places = tf.reshape(tf.cast(positions, 'float32'), [positions.shape[0], 1, -1, 1]);
+  const angles = tf.mul(places, [...frequencies]);
+  const [cos, sin] = [tf.cos(angles), tf.sin(angles)];
+  return (x) => {
+    const [first, second] = tf.split(x, 2, 3);
+    const turned = [
+      tf.sub(tf.mul(first, cos), tf.mul(second, sin)),
+      tf.add(tf.mul(second, cos), tf.mul(first, sin)),
     ];
-  });
-  if (options.norm === 'pre') sublayers.push(layerNorm(blueprint, `${prefix}norm`, width, eps));
-  return ({ states, paddingMask }, pass, memory) =>
-    sublayers.reduce((x, sublayer) => sublayer(x, pass, paddingMask, memory), drop(states, pass));
+    return tf.concat(turned, 3);
+  };
 }

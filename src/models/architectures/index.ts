@@ -2,6 +2,7 @@ import './sequential.ts';
 import './resnet.ts';
 import './transformer.ts';
 import './vit.ts';
+import '../pretrained/architecture.ts';
 import '../tfjs/saved.ts';
 
 export { architectures } from '../blueprint.ts';

@@ -1,7 +1,7 @@
 // Turns tokens, images, videos and frames into sequences of vectors that know their positions.
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { tf } from '../../compute/tf.ts';
+import { type Tensor, tf } from '../../compute/tf.ts';
 import type { Shape } from '../../tensors/arrays.ts';
 import { type Blueprint, type Module, normalInit } from '../blueprint.ts';
 import { conv2d } from '../layers/modules.ts';
@@ -16,12 +16,23 @@ function sinusoids(length: number, width: number): number[][] {
   );
 }
 
-export const addSinusoids: Module = (x) =>
-  tf.add(x, tf.tensor2d(sinusoids(x.shape[1] as number, x.shape[2] as number)));
+/** A table's row for each position. Padding, which may lie before a text or beyond the table, takes the nearest. */
+export function rowsAt(table: Tensor, positions: Tensor): Tensor {
+  const [first, last] = [0, table.shape[0] - 1].map((row) => tf.scalar(row, 'int32'));
+  return tf.gather(table, tf.minimum(tf.maximum(positions, first), last));
+}
+
+export const addSinusoids: Module = (x, { cache }) => {
+  const [, length, width] = x.shape as number[];
+  const table = tf.tensor2d(sinusoids(length + (cache?.pastPositions?.shape[1] ?? 0), width));
+  return tf.add(x, cache ? rowsAt(table, cache.positions) : table);
+};
 
 export function learnedPositions(blueprint: Blueprint, name: string, longest: number, width: number): Module {
   const table = blueprint.weight(name, [1, longest, width], normalInit(0.02));
   return (x, pass) => {
+    if (pass.cache)
+      return tf.add(x, rowsAt(tf.reshape(pass.weight(table), [-1, width]), pass.cache.positions));
     const length = x.shape[1] as number;
     // Only padding can lie beyond the table: every batch's texts are checked first.
     const covering = tf.pad(pass.weight(table), [

@@ -17,8 +17,15 @@ import {
   type Purpose,
   uniformInit,
 } from '../blueprint.ts';
-import { dense, embedding, globalAvgPool, onRows, paddingMaskOf } from '../layers/modules.ts';
-import { blockStack, checkHeads, type Sequence, type StackOptions, stackOptions } from './attention.ts';
+import { ACTIVATIONS, dense, embedding, globalAvgPool, onRows, paddingMaskOf } from '../layers/modules.ts';
+import {
+  blockStack,
+  checkHeads,
+  type Sequence,
+  type StackOptions,
+  stackOptions,
+  timmLayout,
+} from './blocks.ts';
 import { addSinusoids, type Embedder, learnedPositions, patches, videoPatches } from './sequences.ts';
 
 const DEFAULT_PATCH = 4;
@@ -51,6 +58,7 @@ type Options = z.output<z.ZodObject<typeof transformerOptions>>;
 function stackOf(options: Options): StackOptions {
   return {
     ...options,
+    activation: ACTIVATIONS[options.activation],
     eps: 1e-5,
     initialiser: (inputs, outputs) => uniformInit(Math.sqrt(6 / (inputs + outputs))),
   };
@@ -115,7 +123,7 @@ function encoder(
     column,
     embed: embedInput(blueprint, port, column, options),
   }));
-  const blocks = blockStack(blueprint, 'encoder.', stackOf(options));
+  const blocks = blockStack(blueprint, timmLayout('encoder.', options.norm), stackOf(options));
   const record = blueprint.layer('encoder', [-1, options.width]);
   return (batch, pass) => {
     const given = embedders.filter(({ port }) => batch[port]);
@@ -152,11 +160,10 @@ function generator(blueprint: Blueprint, purpose: Purpose, targets: Column, opti
   const tokens = vocabularySize(targets);
   const read = inputsOf(purpose).length > 0 ? encoder(blueprint, purpose, options) : undefined;
   const embed = embedTokens(blueprint, 'decoder', targets, options);
-  const blocks = blockStack(blueprint, 'decoder.', {
+  const blocks = blockStack(blueprint, timmLayout('decoder.', options.norm, !!read), {
     ...stackOf(options),
     layers: options.decoderLayers ?? options.layers,
     causal: true,
-    cross: !!read,
   });
   const record = chain([
     blueprint.layer('decoder', [-1, width]),

@@ -2,8 +2,8 @@
 import { count } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
 import { architectures, chain, constantInit, normalInit, onlyImage } from '../blueprint.ts';
-import { dense } from '../layers/modules.ts';
-import { blockStack, checkHeads, repeatForBatch, stackOptions } from './attention.ts';
+import { ACTIVATIONS, dense } from '../layers/modules.ts';
+import { blockStack, checkHeads, repeatForBatch, stackOptions, timmLayout } from './blocks.ts';
 import { learnedPositions, patches } from './sequences.ts';
 
 architectures.define({
@@ -26,9 +26,9 @@ architectures.define({
       const token = blueprint.weight('cls_token', [1, 1, width], normalInit(1e-6));
       const addPositions = learnedPositions(blueprint, 'pos_embed', embed.length + 1, width);
       const initialiser = normalInit(0.02);
-      const blocks = blockStack(blueprint, '', {
+      const blocks = blockStack(blueprint, timmLayout('', 'pre'), {
         ...options,
-        activation: 'gelu',
+        activation: ACTIVATIONS.gelu,
         norm: 'pre',
         eps: 1e-6,
         initialiser: () => initialiser,

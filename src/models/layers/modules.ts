@@ -141,6 +141,14 @@ export function layerNorm(blueprint: Blueprint, name: string, size: number, eps 
   return (x, pass) => tf.add(tf.mul(standardise(x, eps), pass.weight(weight)), pass.weight(bias));
 }
 
+export function rmsNorm(blueprint: Blueprint, name: string, size: number, eps: number): Module {
+  const weight = blueprint.weight(`${name}.weight`, [size], constantInit(1));
+  return (x, pass) => {
+    const scale = tf.rsqrt(tf.add(tf.mean(tf.square(x), -1, true), eps));
+    return tf.mul(tf.mul(x, scale), pass.weight(weight));
+  };
+}
+
 interface BatchNorm {
   /** The names of its statistics. */
   runningMean: string;

@@ -21,11 +21,16 @@ export interface Family {
   classes: Partial<Record<ModelTask, string>>;
   /** What starts the names of the trunk's weights in a model that has a head, such as `bert.`. */
   prefix: string;
-  /** Tensors of a file that no task reads, such as masks and the copies of tied weights. */
-  unused?: readonly string[];
-  /** For text: the rows of the token table, the most tokens of a text, and the token that a decoder starts with. */
-  tokens?: { size: number; maxLength?: number; start?: number };
-  /** For `embedding` it gives a vector for each picture or each token, and its names have no `prefix`. */
+  /** Patterns for the tensors of a trunk that some files or tasks have and others lack, such as masks and a pooler. */
+  optional?: readonly string[];
+  /** For a tied weight: the other names under which a file may have it. */
+  aliases?: Record<string, readonly string[]>;
+  /** The most tokens that a text may have. */
+  maxLength?: number;
+  /**
+   * For `embedding` it gives a vector for each picture or each token, and its names have no `prefix`.
+   * The layer that has an output for each class is a block of its own, so that it alone is new for other classes.
+   */
   build(blueprint: Blueprint, purpose: Purpose, task: ModelTask): Body;
 }
 
