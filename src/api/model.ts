@@ -13,7 +13,9 @@ import { decodeDefinition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { bundlePlugin, usePlugins } from '../plugins/index.ts';
 import type { StepReport } from '../plugins/run-report.ts';
-import { decodeSafetensors, readHeader } from '../tensors/safetensors.ts';
+import { deferred, type NdArray } from '../tensors/arrays.ts';
+import { loadAll } from '../tensors/memory.ts';
+import { readHeader, readTensor } from '../tensors/safetensors.ts';
 
 export interface ModelOptions {
   /** The plugins that define its architecture. */
@@ -52,19 +54,19 @@ export async function readModel(
       `The shapes in ${weightsFile} do not tell its layout. Load it with a buildModel node that has a \`layout\`, and export that.`,
     );
   }
-  const tensors = renameTensors(decodeSafetensors(readFileSync(weightsFile), weightsFile).tensors);
+  const tensors = renameTensors(header.tensors);
   // Throws, with the names and shapes, unless the file has just these weights.
   inherited(
     network.weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) })),
     tensors,
     {},
   );
-  const weights = network.weights.map((spec) => [
-    spec.name,
-    layout === 'pytorch' ? fromPyTorch(tensors[spec.name], spec) : tensors[spec.name],
-  ]);
+  const weights = network.weights.map((spec) => {
+    const read = (): NdArray => readTensor(weightsFile, tensors[spec.name]);
+    return [spec.name, deferred(spec, () => (layout === 'pytorch' ? fromPyTorch(read(), spec) : read()))];
+  });
   const runtime = await loadRuntime(FALLBACK_RUNTIME, threads, onWarning);
-  return openModel(network, Object.fromEntries(weights), runtime);
+  return openModel(network, loadAll(Object.fromEntries(weights)), runtime);
 }
 
 /** From `NAME.safetensors` with `NAME.json` beside it, or from a step of a run's report. */

@@ -36,6 +36,8 @@ export interface SessionOptions {
   precision?: 'bfloat16';
   /** The processes that run each program together. */
   ranks?: Ranks;
+  /** The variables that nothing writes or sets. A runtime may read their arrays in place, and so make no copy. */
+  constants?: readonly string[];
 }
 
 export interface Runtime {

@@ -2,7 +2,7 @@
 import { extname } from 'node:path';
 import { allOf, mapValues } from '../common/collections.ts';
 import type { Ranks } from '../common/ranks.ts';
-import { readBlob, writeBlob } from './store/blobs.ts';
+import { type Content, checkedBlobPath, readBlob, writeBlob } from './store/blobs.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
 
@@ -59,7 +59,7 @@ export interface StepSpec<Options = unknown, Details = unknown> {
   plugins?: unknown;
 }
 
-type Files = Record<string, Uint8Array | string>;
+export type Files = Record<string, Content>;
 
 export interface RunningStep<Options = unknown, Details = unknown> extends StepSpec<Options, Details> {
   /** Aborted when the run is asked to stop. A long step then saves, and throws Interrupted. */
@@ -69,12 +69,14 @@ export interface RunningStep<Options = unknown, Details = unknown> extends StepS
   report(report: Report): void;
   /** The bytes of an input, checked against their digest. */
   read(input: string): Uint8Array;
+  /** Where an input lies in the store, once it has been checked in the same way. */
+  pathOf(input: string): string;
   /** Stores files as outputs: `weights.safetensors` becomes the output `weights`. */
   write(files: Files): Promise<Record<string, Output>>;
   /** Stores unfinished work under the step's key. It is never a result. */
   save(files: Files): Promise<void>;
-  /** What `save` last stored, unless any of it is damaged. */
-  saved(): Record<string, Uint8Array> | undefined;
+  /** The paths of what `save` last stored, unless any of it is damaged. */
+  saved(): Record<string, string> | undefined;
 }
 
 async function writeAll(store: Store, files: Files): Promise<Record<string, Output>> {
@@ -99,12 +101,13 @@ export function startStep(
     signal,
     report,
     read: (input) => readBlob(store, inputs[input].digest),
+    pathOf: (input) => checkedBlobPath(store, inputs[input].digest),
     write: (files) => writeAll(store, files),
     save: async (files) => writeSave(store, key, await writeAll(store, files)),
     saved() {
       try {
         const outputs = readSave(store, key, onDamage);
-        return outputs && mapValues(outputs, ({ digest }) => readBlob(store, digest));
+        return outputs && mapValues(outputs, ({ digest }) => checkedBlobPath(store, digest));
       } catch {
         onDamage();
         return undefined;

@@ -90,6 +90,8 @@ export interface KeyValueCache {
 export interface Pass {
   training: boolean;
   weight(name: string): Tensor;
+  /** `rows` times a matrix. Under LoRA that can take far less memory than a product with `weight(name)`. */
+  multiply(rows: Tensor, name: string): Tensor;
   /** Whether a statistic is being gathered. If not, its stored value is used. */
   isLive(statistic: string): boolean;
   observe(statistic: string, value: Tensor, momentum: number): void;

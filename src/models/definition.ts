@@ -53,7 +53,9 @@ export const additionOptions = {
       alpha: positive.optional().describe('The update is scaled by `alpha / rank`. Default: `rank`.'),
       weights: patterns
         .optional()
-        .describe("The weights that match are adapted. Default: all of the trunk's matrices."),
+        .describe(
+          "The weights that match are adapted. The end of a layer's name will do, such as `q_proj`. Default: all of the trunk's matrices.",
+        ),
     }),
   )
     .transform((lora) => ({ ...lora, alpha: lora.alpha ?? lora.rank }))

@@ -2,6 +2,7 @@
 import { mapValues, remember } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { grouped, listed, shapeText, suggestion } from '../common/format.ts';
+import { matches } from '../common/patterns.ts';
 import type { BatchShard } from '../compute/normalisation.ts';
 import type { Effects } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
@@ -159,7 +160,14 @@ function declareLora(
 ): Set<string> {
   const matrices = [...weights.values()].filter(({ form }) => form);
   const inTrunk = matrices.filter(({ form, part }) => form === 'matrix' && part === 'trunk');
-  const adapted = wanted ? within(['lora', 'weights'], () => matchingSpecs(wanted, matrices)) : inTrunk;
+  // Papers and PEFT name the layers by how their names end, such as `q_proj`.
+  const spelledOut = (pattern: string): string =>
+    [pattern, `*.${pattern}.weight`, `${pattern}.weight`].find((each) =>
+      matrices.some(({ name }) => matches(each, name)),
+    ) ?? pattern;
+  const adapted = wanted
+    ? within(['lora', 'weights'], () => matchingSpecs(wanted.map(spelledOut), matrices))
+    : inTrunk;
   if (adapted.length === 0)
     throw new UserError('The trunk has no matrix for LoRA to adapt. Name some under `weights`.', ['lora']);
   for (const { name, shape, block } of adapted) {
@@ -202,25 +210,39 @@ function assemble(definition: Definition): Network {
         },
       };
   const adapted = lora ? declareLora(declared, lora) : new Set<string>();
+  const loraScale = lora ? lora.alpha / lora.rank : 0;
+  // Merging makes a copy of each matrix, and a gradient of that size. pipe's own, small models merge, as their stored results did.
+  const keepsFactors = definition.arch.type === 'pretrained';
 
   function pass(effects: Effects, mode: Mode = {}): Pass {
-    function compute(name: string): Tensor {
-      const spec = declared.weights.get(name) as WeightSpec;
-      const stored = packed[name]
-        ? dequantize(spec, packed[name], (suffix) => effects.read(`${name}.${suffix}`))
-        : effects.read(name);
-      const weight = mode.addNoise && !packed[name] ? mode.addNoise(stored, spec) : stored;
-      if (!lora || !adapted.has(name)) return weight;
-      const change = tf.matMul(
-        tf.mul(effects.read(`${name}.lora_a`), lora.alpha / lora.rank),
-        effects.read(`${name}.lora_b`),
+    const [bases, merged] = [new Map<string, Tensor>(), new Map<string, Tensor>()];
+    const base = (name: string): Tensor =>
+      remember(bases, name, () => {
+        const spec = declared.weights.get(name) as WeightSpec;
+        if (packed[name])
+          return dequantize(spec, packed[name], (suffix) => effects.read(`${name}.${suffix}`));
+        return mode.addNoise ? mode.addNoise(effects.read(name), spec) : effects.read(name);
+      });
+    const factors = (name: string): [Tensor, Tensor] => [
+      tf.mul(effects.read(`${name}.lora_a`), loraScale),
+      effects.read(`${name}.lora_b`),
+    ];
+    function weight(name: string): Tensor {
+      const plain = base(name);
+      if (!adapted.has(name)) return plain;
+      return remember(merged, name, () =>
+        tf.add(plain, tf.reshape(tf.matMul(...factors(name)), plain.shape)),
       );
-      return tf.add(weight, tf.reshape(change, weight.shape));
     }
-    const computed = new Map<string, Tensor>();
+    function multiply(rows: Tensor, name: string): Tensor {
+      if (!adapted.has(name) || !keepsFactors) return tf.matMul(rows, weight(name));
+      const [down, up] = factors(name);
+      return tf.add(tf.matMul(rows, base(name)), tf.matMul(tf.matMul(rows, down), up));
+    }
     return {
       training: mode.training ?? false,
-      weight: (name) => remember(computed, name, () => compute(name)),
+      weight,
+      multiply,
       isLive: (name) => mode.live?.has(name) ?? false,
       observe: mode.observe ?? (() => undefined),
       mask: effects.mask,

@@ -1,10 +1,11 @@
 // Initialises, counts and selects a model's weights.
 import { mapValues, sum } from '../common/collections.ts';
-import { counted } from '../common/format.ts';
+import { UserError } from '../common/errors.ts';
+import { counted, grouped } from '../common/format.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import { ints, type NdArray, type NdArrays, zeros } from '../tensors/arrays.ts';
-import { bytesFor, checkFileSize } from '../tensors/memory.ts';
+import type { Runtime, Session } from '../compute/program.ts';
+import { ints, type NdArray, type NdArrays, sizeOf, zeros } from '../tensors/arrays.ts';
 import { parametersIn, type WeightSpec } from './blueprint.ts';
 
 /** Each weight has a random stream of its own, so that adding a layer does not change the others' initial values. */
@@ -20,9 +21,15 @@ export function parameterCount(weights: readonly WeightSpec[]): number {
   return sum(weights.map(parametersIn));
 }
 
+/** The runtimes and TensorFlow.js count a tensor's elements in 32 bits. */
+const MOST_ELEMENTS = 2 ** 31 - 1;
+
 export function checkSize(weights: readonly WeightSpec[]): void {
-  const subject = `This model has ${counted(parameterCount(weights), 'parameter')}. Its weights take`;
-  checkFileSize(bytesFor(weights), subject, 'Make it smaller.');
+  const large = weights.find(({ shape }) => sizeOf(shape) > MOST_ELEMENTS);
+  if (!large) return;
+  throw new UserError(
+    `${large.name} has ${counted(sizeOf(large.shape), 'number')}, and the limit for one tensor is ${grouped(MOST_ELEMENTS)}. Make the model smaller.`,
+  );
 }
 
 export function trainableShare(weights: readonly WeightSpec[], trainable: Record<string, number>): number {
@@ -39,6 +46,11 @@ export function asVariables(weights: NdArrays): NdArrays {
   return mapValues(weights, (weight) =>
     weight.dtype === 'uint8' ? ints(weight.shape, weight.values) : weight,
   );
+}
+
+/** A session in which no weight changes. It reads the arrays where they are, so they must be left alone. */
+export function openForInference(runtime: Runtime, weights: NdArrays): Session {
+  return runtime.open(asVariables(weights), { constants: Object.keys(weights) });
 }
 
 /** Throws a UserError for a pattern that matches none of the weights. */

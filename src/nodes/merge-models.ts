@@ -9,11 +9,11 @@ import type { Plan, Step } from '../engine/node-type.ts';
 import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { countForKey, parameterCount } from '../models/weights.ts';
-import { floats } from '../tensors/arrays.ts';
+import { deferred, floats, sizeOf } from '../tensors/arrays.ts';
 import { defineNode } from './define.ts';
 import { checkRanking, epochsOf, modeOption } from './shared/ranking.ts';
 import { type Problems, withRules } from './shared/rules.ts';
-import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
+import { modelFiles, readNetwork, storedTensors } from './shared/running.ts';
 import { checkHasEma, definitionOf, modelOutline } from './shared/upstream.ts';
 
 const shape = z.strictObject({
@@ -153,17 +153,18 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
     const { shares } = step.options;
     const networks = shares.map((_, index) => readNetwork(step, `definition${index}`));
     within(['models'], () => checkAlike(networks.map(({ definition }) => definition)));
-    // Summed in double precision, so that a weight on which all the models agree keeps its bytes.
-    const first = readTensors(step, 'weights0');
-    const totals = mapValues(first, ({ values }) => new Float64Array(values.length));
-    for (const [index, share] of shares.entries()) {
-      const weights = index === 0 ? first : readTensors(step, `weights${index}`);
-      for (const [name, { values }] of Object.entries(weights)) {
-        const total = totals[name];
-        for (let at = 0; at < total.length; at++) total[at] += share * values[at];
-      }
-    }
-    const merged = mapValues(first, ({ shape: size }, name) => floats(size, totals[name]));
+    const models = shares.map((_, index) => storedTensors(step, `weights${index}`));
+    const merged = mapValues(models[0], ({ shape: size }, name) =>
+      deferred({ shape: size, dtype: 'float32' }, () => {
+        // Summed in double precision, so that a weight on which all the models agree keeps its bytes.
+        const total = new Float64Array(sizeOf(size));
+        for (const [index, share] of shares.entries()) {
+          const { values } = models[index][name].load();
+          for (let at = 0; at < total.length; at++) total[at] += share * values[at];
+        }
+        return floats(size, total);
+      }),
+    );
     const [{ definition, weights: specs }] = networks;
     const outputs = await step.write(modelFiles(merged, definition));
     return { outputs, metrics: { parameters: parameterCount(specs), bytes: outputs.weights.size } };

@@ -7,9 +7,10 @@ import type { Definition } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { quantizable, quantizers, weightAsRows } from '../models/quantization/quantizers.ts';
 import { rowShape } from '../models/quantization/storage.ts';
-import { sizeOf } from '../tensors/arrays.ts';
+import { loaded, type MaybeDeferred, sizeOf } from '../tensors/arrays.ts';
+import { bytesFor } from '../tensors/memory.ts';
 import { defineNode } from './define.ts';
-import { modelFiles, readNetwork, readTensors } from './shared/running.ts';
+import { modelFiles, readNetwork, storedTensors } from './shared/running.ts';
 import { definitionOf, modelInputs, modelOutline } from './shared/upstream.ts';
 
 const options = z.strictObject({
@@ -52,18 +53,18 @@ export const quantize = defineNode<Options, Quantizing & { seed: number }>({
   async run(step) {
     const { method, seed } = step.options;
     const { specs, definition } = quantized(readNetwork(step).definition, step.options);
-    const weights = readTensors(step, 'weights');
+    const weights: MaybeDeferred = storedTensors(step, 'weights');
     for (const spec of specs) {
       const parts = quantizers
         .create(method)
-        .quantize(weightAsRows(weights[spec.name], spec), randomStream(seed, 'quantize', spec.name));
+        .quantize(weightAsRows(loaded(weights[spec.name]), spec), randomStream(seed, 'quantize', spec.name));
       delete weights[spec.name];
       for (const [suffix, part] of Object.entries(parts)) weights[`${spec.name}.${suffix}`] = part;
     }
     const outputs = await step.write(modelFiles(weights, definition));
     const plainBytes =
       4 * sum(networkOf({ ...definition, packed: undefined }).weights.map(({ shape }) => sizeOf(shape)));
-    const packedBytes = sum(Object.values(weights).map(({ values }) => values.byteLength));
+    const packedBytes = bytesFor(Object.values(weights));
     return { outputs, metrics: { bytes: outputs.weights.size, compression: plainBytes / packedBytes } };
   },
 });

@@ -23,6 +23,21 @@ export interface NdArray extends Spec {
 
 export type NdArrays = Record<string, NdArray>;
 
+/** A tensor that is read or computed anew each time that it is needed, so that a model need never be in memory as a whole. */
+export interface Deferred extends Spec {
+  load(): NdArray;
+}
+
+export type MaybeDeferred = Record<string, NdArray | Deferred>;
+
+export function deferred({ shape, dtype }: Spec, load: () => NdArray): Deferred {
+  return { shape, dtype, load };
+}
+
+export function loaded(tensor: NdArray | Deferred): NdArray {
+  return 'load' in tensor ? tensor.load() : tensor;
+}
+
 export const ARRAY_TYPES = {
   float32: Float32Array,
   int32: Int32Array,

@@ -1,24 +1,30 @@
 // The limits on how large a model can be. They are checked from shapes, before anything is allocated.
 import { readFileSync } from 'node:fs';
 import { totalmem } from 'node:os';
-import { sum } from '../common/collections.ts';
+import { mapValues, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { bytesText } from '../common/format.ts';
-import { ARRAY_TYPES, type Spec, sizeOf } from './arrays.ts';
+import { ARRAY_TYPES, loaded, type MaybeDeferred, type NdArrays, type Spec, sizeOf } from './arrays.ts';
 
-/** Node reads and hashes less than 2 GiB at once. The rest is room for a header. */
+/** Less than 2 GiB, with room for what describes the tensors. */
 const MOST_FILE_BYTES = 2 ** 31 - 2 ** 24;
 
 export function bytesFor(specs: readonly Spec[]): number {
   return sum(specs.map(({ shape, dtype }) => sizeOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT));
 }
 
-/** `subject` starts the sentence, and is followed by the size. */
+/** For the formats that are read or written as one buffer. `subject` starts the sentence, and is followed by the size. */
 export function checkFileSize(bytes: number, subject: string, advice: string): void {
   if (bytes <= MOST_FILE_BYTES) return;
   throw new UserError(
-    `${subject} ${bytesText(bytes)}, and the limit for one file of tensors is ${bytesText(MOST_FILE_BYTES)}. ${advice}`,
+    `${subject} ${bytesText(bytes)}, and the limit for that format is ${bytesText(MOST_FILE_BYTES)}. ${advice}`,
   );
+}
+
+/** Throws unless the machine has room for all of the tensors. */
+export function loadAll(tensors: MaybeDeferred): NdArrays {
+  checkMemory(bytesFor(Object.values(tensors)), 'Loading these weights', 'Use a machine with more.');
+  return mapValues(tensors, loaded);
 }
 
 interface Limit {

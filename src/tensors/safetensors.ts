@@ -6,8 +6,12 @@ import { isPlainObject } from '../common/identity.ts';
 import {
   ARRAY_TYPES,
   bytesOf,
+  type Deferred,
   type DType,
+  deferred,
   fromHalf,
+  loaded,
+  type MaybeDeferred,
   type NdArray,
   type NdArrays,
   type Spec,
@@ -21,7 +25,7 @@ const TAGS: Record<DType, string> = { float32: 'F32', int32: 'I32', uint8: 'U8',
 const LENGTH_BYTES = 8;
 const LONGEST_HEADER = 100_000_000;
 
-/** Node reads less than 2 GiB at once, and numbers that are converted need room for both forms. */
+/** Node reads and hashes less than 2 GiB at once, and numbers that are converted need room for both forms. */
 const PIECE_BYTES = 2 ** 22;
 
 let halves: Float32Array | undefined;
@@ -75,20 +79,38 @@ export interface Header {
 /** Fills `target` with the bytes that begin at `start`. */
 type Read = (target: Uint8Array, start: number) => void;
 
-/** The same tensors always give the same bytes: they are sorted by name. */
-export function encodeSafetensors(tensors: NdArrays, metadata?: Record<string, string>): Uint8Array {
+/**
+ * A file's bytes, in pieces. Each tensor is loaded when its turn comes.
+ * The same tensors always give the same bytes: they are sorted by name.
+ */
+export function* safetensorsPieces(
+  tensors: MaybeDeferred,
+  metadata?: Record<string, string>,
+): Generator<Uint8Array> {
   const names = Object.keys(tensors).sort();
   let end = 0;
   const entries = names.map((name) => {
-    const { dtype, shape, values } = tensors[name];
-    end += values.byteLength;
-    return [name, { dtype: TAGS[dtype], shape, data_offsets: [end - values.byteLength, end] }];
+    const { dtype, shape } = tensors[name];
+    const start = end;
+    end += bytesFor([tensors[name]]);
+    return [name, { dtype: TAGS[dtype], shape, data_offsets: [start, end] }];
   });
   const json = Buffer.from(JSON.stringify({ __metadata__: metadata, ...Object.fromEntries(entries) }));
   const padding = Buffer.alloc(-json.length & 7, ' ');
   const length = Buffer.alloc(LENGTH_BYTES);
   length.writeBigUInt64LE(BigInt(json.length + padding.length));
-  return Buffer.concat([length, json, padding, ...names.map((name) => bytesOf(tensors[name].values))]);
+  yield Buffer.concat([length, json, padding]);
+  for (const name of names) {
+    const { values } = loaded(tensors[name]);
+    if (values.byteLength !== bytesFor([tensors[name]]))
+      throw new UserError(`${name} has ${values.length} values, which do not fill its shape.`);
+    const step = PIECE_BYTES / values.BYTES_PER_ELEMENT;
+    for (let at = 0; at < values.length; at += step) yield bytesOf(values.subarray(at, at + step));
+  }
+}
+
+export function encodeSafetensors(tensors: NdArrays, metadata?: Record<string, string>): Uint8Array {
+  return Buffer.concat([...safetensorsPieces(tensors, metadata)]);
 }
 
 function parseHeader(readInto: Read, size: number, file: string): Header {
@@ -181,6 +203,13 @@ export function readHeader(path: string, shownAs: string): Header {
 /** Reads one tensor of a file, and no other bytes. */
 export function readTensor(path: string, entry: HeaderEntry): NdArray {
   return reading(path, (read) => parseTensor(read, entry));
+}
+
+/** A file's tensors, each read when it is loaded. */
+export function openTensors(path: string, shownAs: string): Record<string, Deferred> {
+  return mapValues(readHeader(path, shownAs).tensors, (entry) =>
+    deferred(entry, () => readTensor(path, entry)),
+  );
 }
 
 export function decodeSafetensors(

@@ -8,7 +8,7 @@ import { checkTextsFit } from '../data/batching/collate.ts';
 import { batchStream } from '../data/batching/stream.ts';
 import type { Split } from '../data/splits/split.ts';
 import type { Network } from '../models/network.ts';
-import { concatRows, floats, type NdArrays } from '../tensors/arrays.ts';
+import { concatRows, firstNonFinite, floats, type NdArrays } from '../tensors/arrays.ts';
 import { batchMaker } from './batches.ts';
 import { strideOf } from './epoch-spans.ts';
 import type { EpochSpec } from './epoch-spec.ts';
@@ -115,7 +115,9 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
 
     const state = trainer.state();
     const broken = Object.keys(state.weights).find(
-      (name) => !state.weights[name].values.every(Number.isFinite),
+      (name) =>
+        state.weights[name] !== resumed.state.weights[name] &&
+        firstNonFinite(state.weights[name]) !== undefined,
     );
     if (broken) throw diverged(`${broken} is no longer finite`, start.updates + updates);
     return { state, curve };

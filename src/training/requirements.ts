@@ -3,7 +3,7 @@ import { UserError } from '../common/errors.ts';
 import { counted, listed } from '../common/format.ts';
 import type { Network } from '../models/network.ts';
 import { parameterCount } from '../models/weights.ts';
-import { bytesFor, checkFileSize, checkMemory } from '../tensors/memory.ts';
+import { bytesFor, checkMemory } from '../tensors/memory.ts';
 import type { EpochSpec } from './epoch-spec.ts';
 import { optimizers } from './optimizers/index.ts';
 
@@ -20,9 +20,6 @@ function sizesOf({ weights }: Network, spec: Training): Record<'gradients' | 'sl
 /** What holds on any machine, and so is checked while a run is planned. */
 export function checkTrainable(network: Network, training: Training): void {
   const trained = network.weights.filter(({ name }) => name in training.trainable);
-  const parameters = counted(parameterCount(trained), 'parameter');
-  checkFileSize(sizesOf(network, training).slots, `The optimizer's state for ${parameters} takes`, ADVICE);
-
   const regularized = trained.filter((spec) => spec.regularized).map(({ name }) => name);
   if (regularized.length === 0) return;
   throw new UserError(
@@ -36,9 +33,9 @@ export function checkTrainable(network: Network, training: Training): void {
 export function checkTrainingMemory(network: Network, spec: EpochSpec, onGpu = false): void {
   const weights = bytesFor(network.weights);
   const { gradients, slots } = sizesOf(network, spec);
-  const state = weights + slots + (spec.ema ? weights : 0);
-  // Saving holds the weights that were read, the state as files, and all that was trained as arrays.
-  const forSaving = weights + state + gradients + slots;
+  const state = gradients + slots + (spec.ema ? weights : 0);
+  // Frozen weights exist once. What changes is there as it was read, in the runtime, and as it is saved.
+  const needed = weights + slots + state + (onGpu ? 0 : state);
   const what = `Training a model of ${counted(parameterCount(network.weights), 'parameter')}`;
-  checkMemory(forSaving + (onGpu ? 0 : state), what, ADVICE);
+  checkMemory(needed, what, ADVICE);
 }

@@ -5,6 +5,7 @@ import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
 import { type Column, isByToken } from '../data/columns.ts';
+import type { WeightSpec } from '../models/blueprint.ts';
 import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
 import { asVariables } from '../models/weights.ts';
@@ -67,7 +68,10 @@ export function createTrainer(
 ): Trainer {
   const rule = updateRuleOf(spec);
   const optimizer = optimizers.create(spec.optimizer);
-  const changing = network.weights.filter(({ role }) => role !== 'fixed').map(({ name }) => name);
+  const namesOf = (test: (weight: WeightSpec) => boolean): string[] =>
+    network.weights.filter(test).map(({ name }) => name);
+  const changes = ({ name, role }: WeightSpec): boolean => name in spec.trainable || role === 'statistic';
+  const averaged = namesOf(({ role }) => role !== 'fixed');
   const trainable = Object.keys(spec.trainable);
   const steps = new Map(trainable.map((name) => [name, start.optimizer[`${name}.step`]?.values[0] ?? 0]));
 
@@ -78,9 +82,10 @@ export function createTrainer(
       variables[slotOf(name, slot)] = start.optimizer[`${name}.${slot}`] ?? blank();
     if (spec.span.accumulate > 1) variables[gradientOf(name)] = blank();
   }
-  for (const name of spec.ema ? changing : [])
+  for (const name of spec.ema ? averaged : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
-  const session = runtime.open(variables, { precision: spec.precision, ranks });
+  const constants = namesOf((weight) => !changes(weight));
+  const session = runtime.open(variables, { precision: spec.precision, ranks, constants });
   const rankRowsIn = (batch: Batch): RankRows | undefined => ranks && rankRowsOf(ranks, sampleCount(batch));
   // Each rank draws masks of its own, or the rows of every rank would lose the same units.
   const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);
@@ -194,8 +199,8 @@ export function createTrainer(
         for (const [slot, value] of Object.entries(read(optimizer.slots, (each) => slotOf(name, each))))
           slots[`${name}.${slot}`] = value;
       }
-      const weights = { ...start.weights, ...session.get(changing) };
-      const ema = spec.ema && { ...start.weights, ...read(changing, averageOf) };
+      const weights = { ...start.weights, ...session.get(namesOf(changes)) };
+      const ema = spec.ema && { ...start.weights, ...read(averaged, averageOf) };
       return { weights, optimizer: slots, ema };
     },
 

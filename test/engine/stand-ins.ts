@@ -45,8 +45,9 @@ export function standIns(hear) {
       ...['weights', 'optimizer'].filter((name) => step.inputs[name]).map((name) => `${step.read(name)}`),
     ];
     const work = workOf(step.type, step.options, texts);
-    const saved = step.saved();
-    if (saved && `${saved.work}` !== work) throw new Error(`${work} was given the save of ${saved.work}.`);
+    const savedAt = step.saved()?.work;
+    const saved = savedAt && readFileSync(savedAt, 'utf8');
+    if (saved && saved !== work) throw new Error(`${work} was given the save of ${saved}.`);
     if (!saved) hear('started', work);
     step.report({ kind: 'progress', progress: { done: 1, total: 2 } });
     if (step.type === 'train' && step.signal.aborted) {

@@ -21,12 +21,7 @@ function safetensors(header, bytes = 0) {
 const tensor = (length) => ({ dtype: 'F32', shape: [length], data_offsets: [0, 4 * length] });
 
 test.each([
-  ['weights', { net: mlp(200_000, 200_000) }, /40,002,200,003 parameters.*160\.0 GB.*limit.*2\.1 GB/],
-  [
-    'optimizer state',
-    { net: mlp(20_000, 20_000), train: { optimizer: 'adam' } },
-    /state for 400,220,003 parameters takes 3\.2 GB.*2\.1 GB/,
-  ],
+  ['width', { net: mlp(200_000, 200_000) }, /fc2\.weight has 40,000,000,000 numbers.*limit.*2,147,483,647/],
   ['depth', { net: { arch: { type: 'vit', layers: 1e9 } } }, /at most 10000/],
 ])('a model with too much %s is refused while the run is planned', async (_, nodes, message) => {
   expect(await inProcessProject().refusal(basics(nodes))).toMatch(message);
@@ -46,19 +41,19 @@ test("a container's limit stops the step that would pass it, and no step that is
     vi.spyOn(process, 'constrainedMemory').mockReturnValue(bytes);
     return project.attempt(nodes);
   };
-  expect((await within(1.5e6)).step('net').error).toMatch(
-    /255,503 parameters needs at least 2\.0 MB.*allows 1\.5 MB/,
+  expect((await within(0.5e6)).step('net').error).toMatch(
+    /255,503 parameters needs at least 1\.0 MB.*allows 500\.0 kB/,
   );
   expect((await within(5e6)).step('train@1').error).toMatch(
-    /Training .* needs at least 10\.2 MB.*allows 5\.0 MB/,
+    /Training .* needs at least 9\.2 MB.*allows 5\.0 MB/,
   );
   expect((await within(2e7)).ran).toEqual(['train@1']);
-  expect((await within(1.5e6)).having('cached')).toContain('train@1');
+  expect((await within(0.5e6)).having('cached')).toContain('train@1');
 });
 
 test.runIf(process.platform === 'linux')('so does a limit that ulimit sets', async () => {
   const project = inProcessProject();
-  const { train: _, ...nodes } = basics({ net: mlp(22_000, 22_000) });
+  const { train: _, ...nodes } = basics({ net: mlp(30_000, 30_000) });
   project.write({ 'pipeline.yaml': { nodes } });
   const words = [
     '-c',
@@ -73,7 +68,7 @@ test.runIf(process.platform === 'linux')('so does a limit that ulimit sets', asy
     '1',
   ];
   const report = reportOf(await launch('sh', words, { cwd: project.folder }).done);
-  expect(report.step('net').error).toMatch(/needs at least 3\.9 GB of memory/);
+  expect(report.step('net').error).toMatch(/needs at least 3\.6 GB of memory/);
 });
 
 test('a tensor is read from beyond 4 GiB, and no other with it', () => {

@@ -1,6 +1,6 @@
 // The store's first map: digest → bytes. Whatever is read is checked against its digest.
 import { createHash } from 'node:crypto';
-import { createReadStream, readFileSync, rmSync, utimesSync } from 'node:fs';
+import { closeSync, createReadStream, openSync, readFileSync, readSync, rmSync, utimesSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { errorCode, suppress } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf, hexOf } from '../../common/identity.ts';
@@ -16,6 +16,8 @@ export interface Blob {
 const BLOB_MTIME = new Date('2000-01-01T00:00:00Z');
 
 const CHUNK_BYTES = 1 << 20;
+/** The most that `writeFile` hands to the system at once. */
+const WRITE_BYTES = 1 << 19;
 
 export class LostBlob extends Error {
   override name = 'LostBlob';
@@ -75,11 +77,45 @@ async function putBlob(store: Store, write: (file: FileHandle) => Promise<Blob>)
   return blob;
 }
 
-export function writeBlob(store: Store, content: Uint8Array | string): Promise<Blob> {
-  return putBlob(store, async (file) => {
-    await file.writeFile(content);
-    return { digest: digestOf(content), size: Buffer.byteLength(content) };
-  });
+/** Bytes, a text, or bytes in pieces, which need not be in memory together. */
+export type Content = Uint8Array | string | Iterable<Uint8Array>;
+
+/** Joins small pieces and cuts large ones, so that each chunk is one write. */
+function* chunksOf(content: Content): Generator<Uint8Array> {
+  const whole = typeof content === 'string' ? Buffer.from(content) : content;
+  let [waiting, size]: [Uint8Array[], number] = [[], 0];
+  for (const piece of whole instanceof Uint8Array ? [whole] : whole) {
+    for (let at = 0; at < piece.length; at += WRITE_BYTES) {
+      const part = piece.subarray(at, at + WRITE_BYTES);
+      if (size + part.length > WRITE_BYTES) {
+        yield waiting.length === 1 ? waiting[0] : Buffer.concat(waiting);
+        [waiting, size] = [[], 0];
+      }
+      waiting.push(part);
+      size += part.length;
+    }
+  }
+  yield Buffer.concat(waiting);
+}
+
+/** Each chunk is hashed while it is being written. */
+async function writeChunks(
+  file: FileHandle,
+  chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
+): Promise<Blob> {
+  const hash = createHash('sha256');
+  let size = 0;
+  for await (const chunk of chunks) {
+    const written = file.writeFile(chunk);
+    hash.update(chunk);
+    size += chunk.length;
+    await written;
+  }
+  return { digest: `sha256:${hash.digest('hex')}`, size };
+}
+
+export function writeBlob(store: Store, content: Content): Promise<Blob> {
+  return putBlob(store, (file) => writeChunks(file, chunksOf(content)));
 }
 
 export function importFile(store: Store, path: string): Promise<Blob> {
@@ -89,15 +125,9 @@ export function importFile(store: Store, path: string): Promise<Blob> {
 /** Throws LostBlob, with nothing stored, unless the content has this digest. */
 export function receiveBlob(store: Store, digest: Digest, content: AsyncIterable<Uint8Array>): Promise<Blob> {
   return putBlob(store, async (file) => {
-    const hash = createHash('sha256');
-    let size = 0;
-    for await (const chunk of content) {
-      hash.update(chunk);
-      size += chunk.length;
-      await file.writeFile(chunk);
-    }
-    if (hash.digest('hex') !== hexOf(digest)) throw new LostBlob(digest, 'damaged');
-    return { digest, size };
+    const blob = await writeChunks(file, content);
+    if (blob.digest !== digest) throw new LostBlob(digest, 'damaged');
+    return blob;
   });
 }
 
@@ -106,6 +136,22 @@ export function readBlob(store: Store, digest: Digest): Uint8Array {
   if (!bytes) throw new LostBlob(digest, 'missing');
   if (digestOf(bytes) !== digest) throw new LostBlob(digest, 'damaged');
   return bytes;
+}
+
+/** The path of a blob that has just been checked, for one that may be too large to read at once. */
+export function checkedBlobPath(store: Store, digest: Digest): string {
+  const path = blobPath(store, digest);
+  const file = suppress(() => openSync(path, 'r'), ['ENOENT']);
+  if (file === undefined) throw new LostBlob(digest, 'missing');
+  const [hash, buffer] = [createHash('sha256'), Buffer.allocUnsafe(CHUNK_BYTES)];
+  try {
+    for (let size = readSync(file, buffer); size > 0; size = readSync(file, buffer))
+      hash.update(buffer.subarray(0, size));
+  } finally {
+    closeSync(file);
+  }
+  if (hash.digest('hex') !== hexOf(digest)) throw new LostBlob(digest, 'damaged');
+  return path;
 }
 
 /** Copies a blob out of the store, so that no edit can reach the stored one. */

@@ -13,7 +13,7 @@ import { readers } from '../../data/formats/index.ts';
 import { readUnlabelled } from '../../data/loading/unlabelled.ts';
 import { tokenizerOf } from '../../data/text/tokenizers.ts';
 import { layerNames, type Network, outputNamed } from '../../models/network.ts';
-import { asVariables } from '../../models/weights.ts';
+import { openForInference } from '../../models/weights.ts';
 import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
 import { MIN_LENGTH } from '../decoding/beam-search.ts';
 import { decoder } from '../decoding/decoder.ts';
@@ -81,7 +81,7 @@ function readFormat(format: unknown): Choice {
 
 export function openModel(network: Network, weights: NdArrays, runtime: Runtime): Model {
   const { definition } = network;
-  const session = runtime.open(asVariables(weights));
+  const session = openForInference(runtime, weights);
   // A model of each frame takes a video of any length, and predicts no classes.
   const { eachFrame } = network.body;
   const inputs = Object.fromEntries(
@@ -133,10 +133,15 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
     };
   }
 
+  let copies: NdArrays | undefined;
   return {
     inputs,
     classes: definition.targets?.kind === 'classes' && !eachFrame ? definition.targets.names : undefined,
-    weights: mapValues(weights, copyOf),
+    // A copy, since the session reads the arrays themselves. Few callers want it, and it doubles the memory.
+    get weights() {
+      copies ??= mapValues(weights, copyOf);
+      return copies;
+    },
     forward,
     async *predict(paths, options = {}) {
       const predict = predictor(options);

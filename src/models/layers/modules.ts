@@ -52,7 +52,7 @@ export function dense(
   options: LinearOptions = {},
 ): Module {
   const [weight, addBias] = declareLinear(blueprint, name, [inputs, units], options);
-  return (x, pass) => onRows(x, (rows) => addBias(tf.matMul(rows, pass.weight(weight)), pass));
+  return (x, pass) => onRows(x, (rows) => addBias(pass.multiply(rows, weight), pass));
 }
 
 export interface WindowOptions {

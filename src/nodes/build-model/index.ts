@@ -7,9 +7,10 @@ import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { countForKey, freshWeight, parameterCount } from '../../models/weights.ts';
+import { deferred } from '../../tensors/arrays.ts';
 import { bytesFor, checkMemory } from '../../tensors/memory.ts';
 import { defineNode } from '../define.ts';
-import { modelFiles, readTensors } from '../shared/running.ts';
+import { modelFiles, storedTensors } from '../shared/running.ts';
 import { dataFacts, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
 import { checkClassesListed, checkSameClasses, checkVocabulary } from './meanings.ts';
@@ -86,14 +87,14 @@ export const buildModel = defineNode<Options, Building>({
     const { fresh, seed = 0, layout: _, rename: __, parameters: ___, ...definition } = step.options;
     const specs = networkOf(definition).weights;
     const work = `Building a model of ${counted(parameterCount(specs), 'parameter')}`;
-    // Once as arrays, and once as a file.
-    checkMemory(2 * bytesFor(specs), work, 'Make it smaller, or use a machine with more.');
+    // It is written tensor by tensor, but a model that no step could load would only fill the disk.
+    checkMemory(bytesFor(specs), work, 'Make it smaller, or use a machine with more.');
     const kept = specs.filter(({ name }) => !fresh.includes(name));
     const fromFile = step.files.weights ? readFile(step.files, step.options, kept) : {};
-    const source = step.inputs.weights ? readTensors(step, 'weights') : fromFile;
+    const source = step.inputs.weights ? storedTensors(step, 'weights') : fromFile;
     const weights = specs.map((spec) => [
       spec.name,
-      fresh.includes(spec.name) ? freshWeight(spec, seed) : source[spec.name],
+      fresh.includes(spec.name) ? deferred(spec, () => freshWeight(spec, seed)) : source[spec.name],
     ]);
     return {
       outputs: await step.write(modelFiles(Object.fromEntries(weights), definition)),

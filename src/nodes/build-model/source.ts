@@ -12,9 +12,16 @@ import { fromPyTorch, type Layout } from '../../models/checkpoints/layout.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { readSavedLayers, savedSpecs, savedWeights } from '../../models/tfjs/saved.ts';
-import type { NdArrays, Spec } from '../../tensors/arrays.ts';
+import {
+  deferred,
+  firstNonFinite,
+  loaded,
+  type MaybeDeferred,
+  type NdArray,
+  type Spec,
+} from '../../tensors/arrays.ts';
 import { checkFileSize } from '../../tensors/memory.ts';
-import { decodeSafetensors, readHeader } from '../../tensors/safetensors.ts';
+import { openTensors, readHeader } from '../../tensors/safetensors.ts';
 import { definitionOf } from '../shared/upstream.ts';
 import type { Options } from './options.ts';
 
@@ -76,8 +83,8 @@ export async function sourceOf(
   return { tensors, definition, isSafetensors: true, marked: declaredLayout(header, !!definition) };
 }
 
-function tensorsIn({ weights, ...parts }: Record<string, string>): NdArrays {
-  if (!isSavedLayers(weights)) return decodeSafetensors(readFileSync(weights)).tensors;
+function tensorsIn({ weights, ...parts }: Record<string, string>): MaybeDeferred {
+  if (!isSavedLayers(weights)) return openTensors(weights, weights);
   const bytes = Object.keys(parts).map((_, index) => readFileSync(parts[`part${index}`]));
   return within(['weights'], () => savedWeights(readSavedLayers(weights, 'model.json'), bytes));
 }
@@ -87,17 +94,17 @@ export function readFile(
   files: Record<string, string>,
   { layout, rename }: Pick<Options, 'layout' | 'rename'>,
   wanted: readonly WeightSpec[],
-): NdArrays {
+): MaybeDeferred {
   const tensors = renameTensors(tensorsIn(files), rename);
-  const entries = wanted.map((spec) => {
-    const tensor = tensors[spec.name];
-    const stray = tensor.values.find((value: number) => !Number.isFinite(value));
+  function load(spec: WeightSpec): NdArray {
+    const tensor = loaded(tensors[spec.name]);
+    const stray = firstNonFinite(tensor);
     if (stray !== undefined)
       throw new UserError(
         `${spec.name} holds ${stray}. Use another checkpoint, or list it under \`reset\`.`,
         ['weights'],
       );
-    return [spec.name, layout === 'pytorch' ? fromPyTorch(tensor, spec) : tensor];
-  });
-  return Object.fromEntries(entries);
+    return layout === 'pytorch' ? fromPyTorch(tensor, spec) : tensor;
+  }
+  return Object.fromEntries(wanted.map((spec) => [spec.name, deferred(spec, () => load(spec))]));
 }

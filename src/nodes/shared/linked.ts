@@ -22,7 +22,15 @@ import type { Dataset, LinkedDetails, NodeDefinition, NodeResult, Slot } from '.
 import { reportsOf } from '../definition.ts';
 import { collectSamples, originsOf, samplesOf } from '../load-data/samples.ts';
 import { readSplit, storeSplits } from '../load-data/splits.ts';
-import { batchReporter, modelFiles, notifier, readNetwork, readTensors, runtimeFor } from './running.ts';
+import {
+  batchReporter,
+  modelFiles,
+  notifier,
+  readNetwork,
+  readTensors,
+  runtimeFor,
+  storedTensors,
+} from './running.ts';
 
 type Options = Record<string, unknown>;
 
@@ -61,13 +69,11 @@ function datasetOf(step: LinkedStep, name: string, scratch: string): Dataset {
 
 async function modelOf(step: LinkedStep, name: string): Promise<Model> {
   const network = readNetwork(step, `${name}:definition`);
-  const opened = openModel(network, readTensors(step, `${name}:weights`), await runtimeFor(step));
-  const model: Model = {
-    ...opened,
-    predict(paths, options) {
-      for (const path of [paths].flat()) step.checkRead?.(path, model.predict);
-      return opened.predict(paths, options);
-    },
+  const model = openModel(network, readTensors(step, `${name}:weights`), await runtimeFor(step));
+  const { predict } = model;
+  model.predict = (paths, options) => {
+    for (const path of [paths].flat()) step.checkRead?.(path, model.predict);
+    return predict(paths, options);
   };
   columnsOf.set(model, network.definition);
   return model;
@@ -98,7 +104,7 @@ function checkDeclared(type: string, field: string, declared: readonly string[],
 }
 
 function changedModel(step: RunningStep, type: string, changes: NdArrays): ReturnType<typeof modelFiles> {
-  const weights = readTensors(step, 'model:weights');
+  const weights = storedTensors(step, 'model:weights');
   for (const [name, { shape, dtype }] of Object.entries(changes)) {
     const old = weights[name];
     if (!old)

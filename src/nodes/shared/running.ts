@@ -4,26 +4,31 @@ import { phase, startProfile } from '../../compute/profile.ts';
 import type { Runtime, Session } from '../../compute/program.ts';
 import { flushProfiles, loadRuntime, providerOf } from '../../compute/runtimes/index.ts';
 import { Interrupted } from '../../engine/reasons.ts';
-import type { Progress, RunningStep } from '../../engine/running-step.ts';
+import type { Files, Progress, RunningStep } from '../../engine/running-step.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../../models/definition.ts';
 import { type Network, networkOf } from '../../models/network.ts';
-import { asVariables } from '../../models/weights.ts';
-import type { NdArrays } from '../../tensors/arrays.ts';
-import { decodeSafetensors, encodeSafetensors } from '../../tensors/safetensors.ts';
+import { openForInference } from '../../models/weights.ts';
+import type { Deferred, MaybeDeferred, NdArrays } from '../../tensors/arrays.ts';
+import { loadAll } from '../../tensors/memory.ts';
+import { openTensors, safetensorsPieces } from '../../tensors/safetensors.ts';
 
 const REPORT_EVERY_MS = 100;
 
+export function storedTensors(step: RunningStep, input: string): Record<string, Deferred> {
+  return openTensors(step.pathOf(input), 'A stored file');
+}
+
 export function readTensors(step: RunningStep, input: string): NdArrays {
-  return decodeSafetensors(step.read(input)).tensors;
+  return loadAll(storedTensors(step, input));
 }
 
 export function readNetwork(step: RunningStep, input = 'definition'): Network {
   return networkOf(decodeDefinition(step.read(input)));
 }
 
-export function modelFiles(weights: NdArrays, definition: Definition): Record<string, Uint8Array | string> {
+export function modelFiles(weights: MaybeDeferred, definition: Definition): Files {
   return {
-    'weights.safetensors': encodeSafetensors(weights),
+    'weights.safetensors': safetensorsPieces(weights),
     'definition.json': encodeDefinition(definition),
   };
 }
@@ -55,7 +60,7 @@ export async function withModel<T>(
   use: (session: Session, network: Network) => Promise<T>,
 ): Promise<T> {
   const network = readNetwork(step);
-  const session = (await runtimeFor(step)).open(asVariables(readTensors(step, 'weights')));
+  const session = openForInference(await runtimeFor(step), readTensors(step, 'weights'));
   try {
     return await phase('evaluating', () => use(session, network));
   } finally {

@@ -1,14 +1,15 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
 
+import { readFileSync } from 'node:fs';
 import { mean } from '../../common/collections.ts';
-import { decodeText } from '../../common/text.ts';
 import { phase } from '../../compute/profile.ts';
 import { Interrupted } from '../../engine/reasons.ts';
-import type { RunningStep } from '../../engine/running-step.ts';
+import type { Files, RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/weights.ts';
-import { decodeSafetensors, encodeSafetensors } from '../../tensors/safetensors.ts';
+import { loadAll } from '../../tensors/memory.ts';
+import { openTensors, safetensorsPieces } from '../../tensors/safetensors.ts';
 import {
   type Checkpoint,
   curveFromArrays,
@@ -42,20 +43,20 @@ type RunningEpoch = RunningStep<EpochKey, EpochDetails>;
 /** The loss that is shown while an epoch runs is the mean over this many updates. */
 const RECENT_UPDATES = 20;
 
-function filesOf({ state, curve }: Checkpoint): Record<string, Uint8Array> {
+function filesOf({ state, curve }: Checkpoint): Files {
   const present = Object.entries({ ...state, curve: curveToArrays(curve) }).filter(([, tensors]) => tensors);
   return Object.fromEntries(
-    present.map(([name, tensors]) => [`${name}.safetensors`, encodeSafetensors(tensors)]),
+    present.map(([name, tensors]) => [`${name}.safetensors`, safetensorsPieces(tensors)]),
   );
 }
 
 function startOf(step: RunningEpoch, origin: Origin): Checkpoint {
   const saved = step.saved();
-  const message = saved?.origin && originNotice(JSON.parse(decodeText(saved.origin)), origin);
+  const message = saved?.origin && originNotice(JSON.parse(readFileSync(saved.origin, 'utf8')), origin);
   if (message) step.report({ kind: 'notice', message });
   const tensors = (name: string): Checkpoint['state']['weights'] | undefined => {
-    const bytes = saved ? saved[name] : step.inputs[name] && step.read(name);
-    return bytes && decodeSafetensors(bytes).tensors;
+    const path = saved ? saved[name] : step.inputs[name] && step.pathOf(name);
+    return path ? loadAll(openTensors(path, 'A stored file')) : undefined;
   };
   const curve = tensors('curve');
   return {

@@ -1,6 +1,6 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
 
-import { sum } from '../../../common/collections.ts';
+import { filterEntries, sum } from '../../../common/collections.ts';
 import type { Graph } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
 import type { Runtime } from '../../program.ts';
@@ -69,10 +69,13 @@ export function onnxRuntime(library: Library): Runtime {
   return {
     name: library.name,
     open(variables, options) {
-      const fits = sum(Object.values(variables).map(byteLength)) <= MOST_WORKSPACE_BYTES;
+      const constants = new Set(options?.constants);
+      const changing = filterEntries(variables, (_, name) => !constants.has(name));
+      const fits = sum(Object.values(changing).map(byteLength)) <= MOST_WORKSPACE_BYTES;
       const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
       workspace?.clear();
-      const session = openSession(compilerFor(workspace), variables, workspace);
+      const fixed = filterEntries(variables, (_, name) => constants.has(name));
+      const session = openSession(compilerFor(workspace), changing, fixed, workspace);
       return acrossRanks(session, variables, options?.ranks);
     },
     // ONNX Runtime gives its timings only when a model is released.

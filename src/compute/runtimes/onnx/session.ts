@@ -1,6 +1,7 @@
 // A session's variables, and the running of compiled programs on them.
 
 import { mapValues, remember, sum, unique } from '../../../common/collections.ts';
+import { UserError } from '../../../common/errors.ts';
 import type { RandomKey } from '../../../common/random.ts';
 import {
   copyOf,
@@ -40,16 +41,27 @@ export interface Compiler {
 
 type Call = (inputs: NdArrays, random: RandomKey) => Promise<NdArrays>;
 
-export function openSession(compiler: Compiler, initial: NdArrays, workspace?: Workspace): Session {
+/** `initial` is copied, and `constants` are read where they are. */
+export function openSession(
+  compiler: Compiler,
+  initial: NdArrays,
+  constants: NdArrays,
+  workspace?: Workspace,
+): Session {
   const place = (specs: readonly Spec[], start: number): ReturnType<Workspace['place']> =>
     workspace?.place(specs, start) ?? {
       arrays: specs.map(({ shape, dtype }) => zeros(shape, dtype)),
       end: 0,
     };
   const placed = place(Object.values(initial), 0);
-  const variables = Object.fromEntries(Object.keys(initial).map((name, at) => [name, placed.arrays[at]]));
+  const copies = Object.fromEntries(Object.keys(initial).map((name, at) => [name, placed.arrays[at]]));
+  const variables = { ...constants, ...copies };
+  const writable = (name: string): NdArray => {
+    if (Object.hasOwn(copies, name)) return copies[name];
+    throw new UserError(`${name} is frozen, and cannot be written.`);
+  };
   const set = (arrays: NdArrays): void => {
-    for (const [name, { values }] of Object.entries(arrays)) variables[name].values.set(values);
+    for (const [name, { values }] of Object.entries(arrays)) writable(name).values.set(values);
   };
   set(initial);
 
@@ -68,10 +80,10 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
   }
 
   function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled): Call {
-    const looped = plan.loops.flatMap((loop) => [
-      ...loop.operands.filter((each) => each.op !== 'Variable'),
-      ...(loop.variables ? [] : loop.results),
-    ]);
+    const isPlaced = (each: Operation): boolean =>
+      each.op === 'Variable' && Object.hasOwn(copies, each.attributes.name);
+    const operands = unique(plan.loops.flatMap((loop) => loop.operands)).filter((each) => !isPlaced(each));
+    const looped = [...operands, ...plan.loops.flatMap((loop) => (loop.variables ? [] : loop.results))];
     // Only one program runs at a time, so all of them use the same space after the variables.
     const shared = unique([...looped, ...Object.values(plan.copies)]);
     const slots = new Map(place(shared, placed.end).arrays.map((array, at) => [shared[at], array]));
@@ -79,17 +91,20 @@ export function openSession(compiler: Compiler, initial: NdArrays, workspace?: W
       remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
     const arrayOf = (operation: Operation): NdArray => slots.get(operation) ?? own(operation);
     const operandOf = (each: Operation): NdArray =>
-      each.op === 'Variable' ? variables[each.attributes.name] : arrayOf(each);
+      each.op === 'Variable' && isPlaced(each) ? variables[each.attributes.name] : arrayOf(each);
 
     const masks = maskArrays(Object.values(sources).filter(({ op }) => op === 'Mask'));
     const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.onnxResults[at])]));
     const loops = plan.loops.map((loop) => {
-      const results = loop.variables?.map((name) => variables[name]) ?? loop.results.map(arrayOf);
+      const results = loop.variables?.map(writable) ?? loop.results.map(arrayOf);
       const addresses = [...loop.operands.map(operandOf), ...results].map(({ values }) => values.byteOffset);
       return (workspace as Workspace).compile(loop).bind(undefined, 4 * loop.size, ...addresses);
     });
     const applyWrites = (): void => {
       const start = performance.now();
+      // A loop reads only the workspace.
+      for (const each of operands)
+        if (each.op === 'Variable') arrayOf(each).values.set(constants[each.attributes.name].values);
       for (const loop of loops) loop();
       set(mapValues(plan.copies, arrayOf));
       if (loops.length > 0) addOperator('optimizer: fused loops', (performance.now() - start) / 1000);

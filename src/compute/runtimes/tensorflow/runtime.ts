@@ -63,10 +63,13 @@ export function tensorflowRuntime(binding: Binding): Runtime {
   return {
     name: 'tensorflow',
     onGpu: binding.isUsingGpuDevice(),
-    open(variables, { ranks, ...options } = {}) {
+    open(variables, { ranks, constants, ...options } = {}) {
       const specs = mapValues(variables, ({ shape, dtype }) => ({ shape, dtype }));
       const key = canonical([specs, options]);
-      const state: State = { arrays: mapValues(variables, copyOf) };
+      const shared = new Set(constants);
+      const state: State = {
+        arrays: mapValues(variables, (array, name) => (shared.has(name) ? array : copyOf(array))),
+      };
       const group = groups.get(key, state) ?? groups.set(key, state, createProgramGroup(binding, specs));
       const session = openSession(group, state, options);
       return {
