@@ -87,7 +87,7 @@ export type Objective = z.output<typeof objective>;
 
 const definitionSchema = z.strictObject({
   format: z.literal(DEFINITION_FORMAT),
-  arch: architectures.schema,
+  arch: architectures.schema as z.ZodType<Choice>,
   /** The architecture's revision, if it has one. */
   revision: count.optional(),
   inputs: z.partialRecord(portSchema, columnSchema),

@@ -2,10 +2,18 @@
 import { filterEntries, sum, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import { type Spec, sameShape } from '../../tensors/arrays.ts';
+import {
+  deferred,
+  firstNonFinite,
+  loaded,
+  type MaybeDeferred,
+  type NdArray,
+  type Spec,
+  sameShape,
+} from '../../tensors/arrays.ts';
 import type { Header } from '../../tensors/safetensors.ts';
 import type { WeightSpec } from '../blueprint.ts';
-import { isRearranged, type Layout, layoutSchema, shapeIn } from './layout.ts';
+import { fromPyTorch, isRearranged, type Layout, layoutSchema, shapeIn } from './layout.ts';
 
 type Tensors = Record<string, Spec>;
 
@@ -90,4 +98,23 @@ export function renameTensors<Tensor>(
     renamed.set(name, tensor);
   }
   return Object.fromEntries(renamed);
+}
+
+/** The wanted tensors of a file, in pipe's layout. Each is checked as it is read. */
+export function inPipeLayout(
+  tensors: MaybeDeferred,
+  wanted: readonly WeightSpec[],
+  layout: Layout | undefined,
+): MaybeDeferred {
+  function load(spec: WeightSpec): NdArray {
+    const tensor = loaded(tensors[spec.name]);
+    const stray = firstNonFinite(tensor);
+    if (stray !== undefined)
+      throw new UserError(
+        `${spec.name} holds ${stray}. Use another checkpoint, or list it under \`reset\`.`,
+        ['weights'],
+      );
+    return layout === 'pytorch' ? fromPyTorch(tensor, spec) : tensor;
+  }
+  return Object.fromEntries(wanted.map((spec) => [spec.name, deferred(spec, () => load(spec))]));
 }

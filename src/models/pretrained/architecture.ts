@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import type { Choice } from '../../common/registry.ts';
+import { type Choice, withoutVersions } from '../../common/registry.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { type Columns, describeColumn } from '../../data/columns.ts';
 import { architectures, type Blueprint, type Body, chain, type Module, type Purpose } from '../blueprint.ts';
@@ -13,7 +13,7 @@ import { POOLINGS } from './text.ts';
 export const poolingSchema = z.enum(Object.keys(POOLINGS) as [keyof typeof POOLINGS]);
 
 const options = {
-  family: families.schema.describe(
+  family: (families.schema as z.ZodType<Choice>).describe(
     'Its `type` and options are the `model_type` and values of a config.json.',
   ),
   task: taskSchema.optional().describe('Default: the one that suits the data.'),
@@ -24,6 +24,16 @@ const options = {
 };
 
 export type PretrainedArch = Choice & z.output<z.ZodObject<typeof options>>;
+
+/** `choose` knows only the built-in architectures, and the family within may still be a plugin's. */
+export function pretrainedArch({ family, ...rest }: z.output<z.ZodObject<typeof options>>): PretrainedArch {
+  const chosen: Choice = architectures.choose({
+    type: 'pretrained',
+    family: withoutVersions(family),
+    ...rest,
+  });
+  return chosen as PretrainedArch;
+}
 
 export function isPretrained(arch: Choice | undefined): arch is PretrainedArch {
   return arch?.type === 'pretrained';

@@ -11,9 +11,11 @@ import { type Layout, shapeIn } from '../../models/checkpoints/layout.ts';
 import { inherited } from '../../models/checkpoints/transfer.ts';
 import { DEFINITION_FORMAT, type Definition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
+import { underOwnNames } from '../../models/pretrained/names.ts';
 import { withoutRegularizers } from '../../models/tfjs/saved.ts';
 import { checkSize } from '../../models/weights.ts';
 import type { Options } from './options.ts';
+import { adapt, withHeadChange } from './pretrained.ts';
 import type { Source } from './source.ts';
 
 function inOldOrder(wanted: Column | undefined, old: Column | undefined): Column | undefined {
@@ -59,7 +61,7 @@ export function inheritedHead(
 
 function layoutFor(options: Options, weights: readonly WeightSpec[], source?: Source): Layout {
   const { layout, weights: file, reset = [], drop = [] } = options;
-  if (layout || !source?.isSafetensors) return layout ?? 'pipe';
+  if (layout || !source?.isSafetensors) return layout ?? source?.marked ?? 'pipe';
   const isTaken = (name: string): boolean => ![...reset, ...drop].some((pattern) => matches(pattern, name));
   const told = layoutOf(weights, source.tensors, source.marked, isTaken);
   if (told) return told;
@@ -93,7 +95,8 @@ export function design(options: Options, data: Record<string, DataFacts>, source
     throw new UserError(`This model needs ${arch ? '`data`' : 'an `arch`'}${why}.`);
   }
   const isReset = (name: string): boolean => (options.reset ?? []).some((pattern) => matches(pattern, name));
-  const { inputs, targets } = columnsFor(all, old, isReset);
+  const adapted = adapt(options, source, all);
+  const { inputs, targets } = adapted ?? columnsFor(all, old, isReset);
   const keepsHeads = !options.arch && !options.data;
   const heads = options.heads
     ? mapValues(options.heads, ({ data: link, ...head }, name) => ({
@@ -107,7 +110,9 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   const { adapters, prompts, lora } = additions as Pick<Options, 'adapters' | 'prompts' | 'lora'>;
   const plain: Definition = {
     format: DEFINITION_FORMAT,
-    arch: options.dropRegularizers ? within(['dropRegularizers'], () => withoutRegularizers(arch)) : arch,
+    arch: options.dropRegularizers
+      ? within(['dropRegularizers'], () => withoutRegularizers(arch))
+      : (adapted?.arch ?? arch),
     inputs,
     targets: heads ? undefined : targets,
     normalize: options.normalize ?? ((inputs.image ?? videoOf({ inputs })) && old?.normalize),
@@ -115,6 +120,7 @@ export function design(options: Options, data: Record<string, DataFacts>, source
     adapters,
     prompts,
     lora,
+    upstream: adapted && old?.upstream,
   };
 
   // A quantized weight stays so, unless it starts afresh. The loss stays while the model predicts the same things.
@@ -131,10 +137,17 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   checkSize(weights);
   const isPartOfReset = (tensor: string): boolean =>
     Object.keys(old?.packed ?? {}).some((name) => isReset(name) && tensor.startsWith(`${name}.`));
-  const offered = source && filterEntries(source.tensors, (_, name) => !isPartOfReset(name));
+  const offered =
+    source &&
+    underOwnNames(
+      definition,
+      filterEntries(source.tensors, (_, name) => !isPartOfReset(name)),
+    );
   const layout = layoutFor(options, weights, source);
   const expected = weights.map((spec) => ({ ...spec, shape: shapeIn(layout, spec) }));
-  const taken = offered ? inherited(expected, offered, options) : [];
+  const taken = offered
+    ? inherited(expected, offered, withHeadChange(options, adapted, weights, offered))
+    : [];
   const isFresh = inheritedHead(weights, taken).length === 0 && taken.length < weights.length;
   const outputScale = isFresh && datasets[0] ? datasets[0].targetScale : old?.outputScale;
   const isScaled = definition.targets?.kind === 'values' && !definition.heads;

@@ -1,21 +1,23 @@
-import { counted } from '../../common/format.ts';
+import { counted, listed } from '../../common/format.ts';
 import { findLinks } from '../../common/links.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
+import { inPipeLayout, renameTensors } from '../../models/checkpoints/imported.ts';
 import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
+import { underOwnNames } from '../../models/pretrained/names.ts';
 import { countForKey, freshWeight, parameterCount } from '../../models/weights.ts';
 import { deferred } from '../../tensors/arrays.ts';
 import { bytesFor, checkMemory } from '../../tensors/memory.ts';
 import { defineNode } from '../define.ts';
-import { modelFiles, storedTensors } from '../shared/running.ts';
+import { modelFiles, notifier, storedTensors } from '../shared/running.ts';
 import { dataFacts, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
 import { checkClassesListed, checkSameClasses, checkVocabulary } from './meanings.ts';
 import { buildOptions, type Options } from './options.ts';
-import { readFile, sourceOf } from './source.ts';
+import { sourceOf, tensorsIn } from './source.ts';
 
 /** Nothing while its data or its source is unknown. */
 async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): Promise<Design | undefined> {
@@ -72,10 +74,7 @@ export const buildModel = defineNode<Options, Building>({
         rename,
       },
       inputs: source && { weights: { step: source, output: 'weights' } },
-      files: weights && {
-        weights,
-        ...Object.fromEntries((made.source?.parts ?? []).map((part, at) => [`part${at}`, part])),
-      },
+      files: made.source?.files,
       explain({ name, inNode }) {
         if (name === 'parameters') return [note('its parameter count changed')];
         return name === 'fresh' ? inNode('reset', 'drop') : undefined;
@@ -84,14 +83,19 @@ export const buildModel = defineNode<Options, Building>({
   },
 
   async run(step) {
-    const { fresh, seed = 0, layout: _, rename: __, parameters: ___, ...definition } = step.options;
+    const { fresh, seed = 0, layout, rename, parameters: _, ...definition } = step.options;
     const specs = networkOf(definition).weights;
     const work = `Building a model of ${counted(parameterCount(specs), 'parameter')}`;
     // It is written tensor by tensor, but a model that no step could load would only fill the disk.
     checkMemory(bytesFor(specs), work, 'Make it smaller, or use a machine with more.');
     const kept = specs.filter(({ name }) => !fresh.includes(name));
-    const fromFile = step.files.weights ? readFile(step.files, step.options, kept) : {};
-    const source = step.inputs.weights ? storedTensors(step, 'weights') : fromFile;
+    const offered = step.inputs.weights
+      ? storedTensors(step, 'weights')
+      : renameTensors(tensorsIn(step.files), rename);
+    const named = underOwnNames(definition, offered);
+    const source = step.inputs.weights ? named : inPipeLayout(named, kept, layout);
+    if (definition.upstream && fresh.length > 0)
+      notifier(step)(`These weights start fresh: ${listed(fresh)}.`);
     const weights = specs.map((spec) => [
       spec.name,
       fresh.includes(spec.name) ? deferred(spec, () => freshWeight(spec, seed)) : source[spec.name],

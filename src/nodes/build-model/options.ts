@@ -3,11 +3,21 @@ import { isPlainObject } from '../../common/identity.ts';
 import { nodeLink, pathLink } from '../../common/links.ts';
 import { patterns } from '../../common/patterns.ts';
 import type { Choice } from '../../common/registry.ts';
-import { checkInner, oneOrMany, plainName, withForms, withShorthand } from '../../common/schema.ts';
+import {
+  checkInner,
+  count,
+  oneOrMany,
+  plainName,
+  positive,
+  withForms,
+  withShorthand,
+} from '../../common/schema.ts';
 import { architectures } from '../../models/architectures/index.ts';
 import { layoutSchema } from '../../models/checkpoints/layout.ts';
 import { additionOptions, headOptions } from '../../models/definition.ts';
 import { normalizeSchema } from '../../models/layers/normalize.ts';
+import { poolingSchema } from '../../models/pretrained/architecture.ts';
+import { taskSchema } from '../../models/pretrained/family.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
 
 const data = nodeLink('data');
@@ -47,8 +57,27 @@ const shape = z.strictObject({
   weights: pathLink('read')
     .optional()
     .describe(
-      'A safetensors file to start from, in F32, F16 or BF16. A definition beside it, `NAME.json`, is read too. Or the `model.json` of a TensorFlow.js layers model.',
+      'What to start from: `hf:OWNER/NAME`, a folder as `save_pretrained` writes it, a safetensors file (with its definition `NAME.json`, if that is beside it), or the `model.json` of a TensorFlow.js layers model.',
     ),
+  task: taskSchema
+    .optional()
+    .describe(
+      'What a pretrained model is to do. Default: what `data` calls for, or else what it did before.',
+    ),
+  config: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("Replaces values of a pretrained model's config.json: `{hidden_dropout_prob: 0}`."),
+  maxLength: count
+    .optional()
+    .describe("A pretrained model's texts are cut to this many tokens. Default: as many as it can read."),
+  pooling: poolingSchema
+    .optional()
+    .describe('How a pretrained model makes one vector of a text. Default: its own way, or else `mean`.'),
+  maskRate: positive
+    .max(1)
+    .optional()
+    .describe('A masked language model must fill in this share of the tokens. Default: 0.15.'),
   layout: layoutSchema
     .optional()
     .describe('Of `weights`. Needed only where the file does not tell, as when all its matrices are square.'),

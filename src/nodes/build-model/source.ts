@@ -1,25 +1,18 @@
 // What a model starts from: another node's model, or a file.
 import { existsSync, readFileSync, statSync } from 'node:fs';
-import { dirname, join, posix } from 'node:path';
+import { join, posix } from 'node:path';
 import { sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import type { PathLink } from '../../common/links.ts';
 import { isDone, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
 import { architectures } from '../../models/architectures/index.ts';
-import type { WeightSpec } from '../../models/blueprint.ts';
 import { declaredLayout, renameTensors } from '../../models/checkpoints/imported.ts';
-import { fromPyTorch, type Layout } from '../../models/checkpoints/layout.ts';
+import type { Layout } from '../../models/checkpoints/layout.ts';
 import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
+import { readCheckpoint } from '../../models/pretrained/checkpoint.ts';
 import { readSavedLayers, savedSpecs, savedWeights } from '../../models/tfjs/saved.ts';
-import {
-  deferred,
-  firstNonFinite,
-  loaded,
-  type MaybeDeferred,
-  type NdArray,
-  type Spec,
-} from '../../tensors/arrays.ts';
+import type { MaybeDeferred, Spec } from '../../tensors/arrays.ts';
 import { checkFileSize } from '../../tensors/memory.ts';
 import { openTensors, readHeader } from '../../tensors/safetensors.ts';
 import { definitionOf } from '../shared/upstream.ts';
@@ -29,13 +22,15 @@ export interface Source {
   definition?: Definition;
   /** From a file that has an architecture, but no classes or preprocessing. */
   arch?: Definition['arch'];
-  /** The files that hold its tensors, where those are not the file that was named. */
-  parts?: PathLink[];
+  /** The files that a step reads, if it is not another node's model. */
+  files?: Record<string, PathLink>;
   tensors: Record<string, Spec>;
   /** It is a safetensors file, and so may be in either layout. */
   isSafetensors?: boolean;
   /** Its layout, where something besides the shapes tells. */
   marked?: Layout;
+  /** For a pretrained model whose head pipe lacks: its class in transformers. */
+  unknownClass?: string;
 }
 
 function definitionBeside(weights: PathLink): Definition | undefined {
@@ -47,20 +42,34 @@ function definitionBeside(weights: PathLink): Definition | undefined {
 
 const isSavedLayers = (path: string): boolean => /\.json$/i.test(path);
 
+/** `path` is relative to the folder. */
+function fileIn(folder: PathLink, path: string): PathLink {
+  const [text, relative] = [folder.text, folder.relative].map((each) => posix.join(each, path));
+  return { ...folder, text, relative, absolute: join(folder.absolute, path) };
+}
+
+function numbered(parts: readonly PathLink[]): Record<string, PathLink> {
+  return Object.fromEntries(parts.map((part, index) => [`part${index}`, part]));
+}
+
+/** Only the weights are files of the step. All else that counts is in the definition. */
+function pretrainedSource(folder: PathLink, rename: Options['rename']): Source {
+  const { files, tensors, ...checkpoint } = readCheckpoint(folder.absolute, folder.text);
+  const parts = numbered(files.map((file) => fileIn(folder, file)));
+  return { ...checkpoint, files: parts, tensors: renameTensors(tensors, rename), marked: 'pytorch' };
+}
+
 function savedLayersSource(model: PathLink, rename: Options['rename']): Source {
   const saved = readSavedLayers(model.absolute, model.text);
-  const parts = saved.paths.map((path): PathLink => {
-    const [text, relative] = [model.text, model.relative].map((each) =>
-      posix.join(posix.dirname(each), path),
-    );
-    const absolute = join(dirname(model.absolute), path);
-    if (!existsSync(absolute))
-      throw new UserError(`${model.text} lists ${path}, which is not beside it. Copy the whole folder.`);
-    return { ...model, text, relative, absolute };
+  const parts = saved.paths.map((path) => {
+    const part = fileIn(model, `../${path}`);
+    if (existsSync(part.absolute)) return part;
+    throw new UserError(`${model.text} lists ${path}, which is not beside it. Copy the whole folder.`);
   });
   const bytes = sum(parts.map(({ absolute }) => statSync(absolute).size));
   checkFileSize(bytes, `The weight files of ${model.text} have`, 'Use a smaller model.');
-  return { arch: architectures.choose(saved.arch), parts, tensors: renameTensors(savedSpecs(saved), rename) };
+  const files = { weights: model, ...numbered(parts) };
+  return { arch: architectures.choose(saved.arch), files, tensors: renameTensors(savedSpecs(saved), rename) };
 }
 
 export async function sourceOf(
@@ -76,35 +85,26 @@ export async function sourceOf(
   }
   const written = await Promise.all(writers.map((id) => plan.result({ id })));
   if (!weights || !written.every(isDone) || !existsSync(weights.absolute)) return undefined;
+  if (statSync(weights.absolute).isDirectory())
+    return within(['weights'], () => pretrainedSource(weights, rename));
   if (isSavedLayers(weights.absolute)) return within(['weights'], () => savedLayersSource(weights, rename));
   const header = within(['weights'], () => readHeader(weights.absolute, weights.text));
   const tensors = renameTensors(header.tensors, rename);
   const definition = within(['weights'], () => definitionBeside(weights));
-  return { tensors, definition, isSafetensors: true, marked: declaredLayout(header, !!definition) };
+  return {
+    files: { weights },
+    tensors,
+    definition,
+    isSafetensors: true,
+    marked: declaredLayout(header, !!definition),
+  };
 }
 
-function tensorsIn({ weights, ...parts }: Record<string, string>): MaybeDeferred {
-  if (!isSavedLayers(weights)) return openTensors(weights, weights);
-  const bytes = Object.keys(parts).map((_, index) => readFileSync(parts[`part${index}`]));
+/** `files` has a safetensors file as `weights`, or a folder's as `part0`, `part1` and so on, or for a layers model both. */
+export function tensorsIn({ weights, ...rest }: Record<string, string>): MaybeDeferred {
+  const parts = Object.keys(rest).map((_, index) => rest[`part${index}`]);
+  if (!weights || !isSavedLayers(weights))
+    return Object.assign({}, ...(weights ? [weights] : parts).map((path) => openTensors(path, path)));
+  const bytes = parts.map((path) => readFileSync(path));
   return within(['weights'], () => savedWeights(readSavedLayers(weights, 'model.json'), bytes));
-}
-
-/** `files` has `weights`, and for a layers model `part0`, `part1` and so on. */
-export function readFile(
-  files: Record<string, string>,
-  { layout, rename }: Pick<Options, 'layout' | 'rename'>,
-  wanted: readonly WeightSpec[],
-): MaybeDeferred {
-  const tensors = renameTensors(tensorsIn(files), rename);
-  function load(spec: WeightSpec): NdArray {
-    const tensor = loaded(tensors[spec.name]);
-    const stray = firstNonFinite(tensor);
-    if (stray !== undefined)
-      throw new UserError(
-        `${spec.name} holds ${stray}. Use another checkpoint, or list it under \`reset\`.`,
-        ['weights'],
-      );
-    return layout === 'pytorch' ? fromPyTorch(tensor, spec) : tensor;
-  }
-  return Object.fromEntries(wanted.map((spec) => [spec.name, deferred(spec, () => load(spec))]));
 }

@@ -87,7 +87,9 @@ families.define({
       },
       prefix: PREFIX,
       optional: ['*.rotary_emb.inv_freq'],
-      aliases: config.tie_word_embeddings ? { [`${PREFIX}embed_tokens.weight`]: ['lm_head.weight'] } : undefined,
+      aliases: config.tie_word_embeddings
+        ? { [`${PREFIX}embed_tokens.weight`]: ['lm_head.weight'] }
+        : undefined,
       maxLength: config.max_position_embeddings,
       build(blueprint, purpose, task) {
         const prefix = task === 'embedding' ? '' : PREFIX;

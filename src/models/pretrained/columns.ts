@@ -1,0 +1,34 @@
+// What a pretrained text model reads and predicts in each task.
+import type { Column, Columns, TextColumn } from '../../data/columns.ts';
+import type { ModelTask } from './family.ts';
+
+/** As in BERT's paper. */
+const MASK_RATE = 0.15;
+
+export interface TextUse {
+  /** The model's own tokenizer. */
+  tokenizer: TextColumn;
+  /** The column of the data's inputs, if there is data. */
+  given?: Column;
+  /** For the tasks whose targets are not text. */
+  targets?: Column;
+  maskRate?: number;
+}
+
+export function textColumns(task: ModelTask, { tokenizer, given, targets, maskRate }: TextUse): Columns {
+  const plain = { ...tokenizer, cell: undefined, pair: undefined, masked: undefined };
+  const { cell, pair } = given?.kind === 'text' ? given : tokenizer;
+  const tokens: TextColumn = { ...plain, cell, pair: pair && (task === 'embedding' ? 'apart' : 'joined') };
+  switch (task) {
+    case 'causalLanguage':
+      return { inputs: {}, targets: { ...plain, cell } };
+    case 'maskedLanguage':
+      return { inputs: { tokens }, targets: { ...plain, masked: maskRate ?? tokenizer.masked ?? MASK_RATE } };
+    case 'textToText':
+      return { inputs: { tokens }, targets: plain };
+    case 'embedding':
+      return { inputs: { tokens }, targets: pair ? targets : undefined };
+    default:
+      return { inputs: { tokens }, targets };
+  }
+}

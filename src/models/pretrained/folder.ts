@@ -1,0 +1,78 @@
+// The files of a folder as `save_pretrained` writes it. No pickle is read, and none of its code is run.
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import * as z from 'zod';
+import { unique } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
+import { check, sentenceOf } from '../../common/schema.ts';
+import { decodeJson, decodeText } from '../../common/text.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import type { Deferred } from '../../tensors/arrays.ts';
+import { openTensors } from '../../tensors/safetensors.ts';
+
+export interface Folder {
+  path: string;
+  /** As the user spells it, for messages. */
+  name: string;
+}
+
+const WHOLE = 'model.safetensors';
+const INDEX = 'model.safetensors.index.json';
+const PICKLE = /\.(bin|pt|pth|ckpt|pkl)$/i;
+
+export function textIn({ path }: Folder, file: string): string | undefined {
+  return statIfPresent(join(path, file))?.isFile() ? decodeText(readFileSync(join(path, file))) : undefined;
+}
+
+export function checked<Value>(schema: z.ZodType<Value>, json: unknown, place: string): Value {
+  const result = check(schema, json);
+  if (!result.complaints) return result.value;
+  throw new UserError(`In ${place}: ${sentenceOf(result.complaints[0])}`);
+}
+
+/** Nothing if the folder has no such file. */
+export function jsonIn<Value>(folder: Folder, file: string, schema: z.ZodType<Value>): Value | undefined {
+  const text = textIn(folder, file);
+  const place = `${file} of ${folder.name}`;
+  return text === undefined ? undefined : checked(schema, decodeJson(Buffer.from(text), place), place);
+}
+
+export function noConfig(folder: Folder): UserError {
+  if (textIn(folder, 'adapter_config.json') !== undefined) {
+    return new UserError(
+      `${folder.name} is a PEFT adapter, and not a whole model. Merge it with PEFT's merge_and_unload, and save that.`,
+    );
+  }
+  const found = listed(readdirSync(folder.path).sort()) || 'nothing';
+  return new UserError(
+    `${folder.name} has no config.json, so it is not a model that save_pretrained wrote. It holds: ${found}.`,
+  );
+}
+
+const shardName = z.string().refine((name) => basename(name) === name, 'must be a file in the same folder.');
+const indexSchema = z.object({ weight_map: z.record(z.string(), shardName) });
+
+/** The names of the files that hold the weights: one, or the shards. */
+export function weightFiles(folder: Folder): string[] {
+  if (statIfPresent(join(folder.path, WHOLE))) return [WHOLE];
+  const index = jsonIn(folder, INDEX, indexSchema);
+  if (!index) {
+    const pickles = readdirSync(folder.path).filter((name) => PICKLE.test(name));
+    const why =
+      pickles.length > 0 ? ` pipe does not read ${listed(pickles)}, since a pickle can run code.` : '';
+    throw new UserError(
+      `${folder.name} has no ${WHOLE}.${why} Load the model with transformers, and call save_pretrained, which writes one.`,
+    );
+  }
+  const shards = unique(Object.values(index.weight_map)).sort();
+  const missing = shards.filter((shard) => !statIfPresent(join(folder.path, shard)));
+  if (missing.length === 0) return shards;
+  throw new UserError(
+    `${folder.name} lacks ${listed(missing)}, which its index lists. Copy the whole folder.`,
+  );
+}
+
+export function tensorsIn({ path, name }: Folder, files: readonly string[]): Record<string, Deferred> {
+  return Object.assign({}, ...files.map((file) => openTensors(join(path, file), `${file} of ${name}`)));
+}
