@@ -1,4 +1,5 @@
 import { devNull } from 'node:os';
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { tensorflow } from './src/compute/runtimes/tensorflow/index.ts';
 
@@ -21,6 +22,16 @@ Object.assign(process.env, {
   AWS_SHARED_CREDENTIALS_FILE: devNull,
 });
 
+// The quick tests get a Hub that is off, with no cache and no token. The slow ones download real models, as a user would.
+const hubVariables = Object.keys(process.env).filter((name) =>
+  /^(HF_|HUGGING_?FACE_|TRANSFORMERS_)/.test(name),
+);
+const NO_HUB = {
+  ...Object.fromEntries(hubVariables.map((name) => [name, ''])),
+  HF_HOME: join(devNull, 'huggingface'),
+  HF_HUB_OFFLINE: '1',
+};
+
 const SLOW = 'test/**/*.slow.test.ts';
 const CLUSTER = 'test/cluster/*.test.ts';
 
@@ -31,9 +42,12 @@ export default defineConfig({
     hookTimeout: 180_000,
     maxWorkers: '100%',
     projects: [
-      { extends: true, test: { name: 'quick', include: ['test/**/*.test.ts'], exclude: [SLOW, CLUSTER] } },
+      {
+        extends: true,
+        test: { name: 'quick', include: ['test/**/*.test.ts'], exclude: [SLOW, CLUSTER], env: NO_HUB },
+      },
       // Ranks wait for each other by spinning, so they need the cores to themselves.
-      { extends: true, test: { name: 'cluster', include: [CLUSTER], fileParallelism: false } },
+      { extends: true, test: { name: 'cluster', include: [CLUSTER], fileParallelism: false, env: NO_HUB } },
       { extends: true, test: { name: 'slow', include: [SLOW], testTimeout: 900_000, hookTimeout: 900_000 } },
     ],
   },

@@ -3,6 +3,7 @@
 import * as z from 'zod';
 import { mapValues } from './collections.ts';
 import type { OptionPath } from './errors.ts';
+import { HUB_NAME_RULE, type HubModel, isHubName, parseHubName } from './hub-names.ts';
 import { isPlainObject } from './identity.ts';
 import { complain, either } from './schema.ts';
 
@@ -43,8 +44,8 @@ export interface Download {
 export interface PathLink {
   $link: 'path';
   text: string;
-  /** `read` is one file; `search` is a file, a folder or a glob. */
-  access: 'read' | 'search' | 'write';
+  /** `read` is one file; `checkpoint` is a file or a folder; `search` is either, or a glob. */
+  access: 'read' | 'checkpoint' | 'search' | 'write';
   absolute: string;
   /** Relative to the pipeline's folder, with forward slashes. */
   relative: string;
@@ -54,6 +55,8 @@ export interface PathLink {
   awaited?: boolean;
   /** It lies in the store, and is there before the node that reads it is outlined or planned. */
   download?: Download;
+  /** It is a folder of the Hub's cache. `absolute` and the commit are filled in before the node is outlined or planned. */
+  hub?: HubModel;
 }
 
 export interface ExpressionLink {
@@ -138,6 +141,12 @@ export function shownUrl(url: string): string {
   return origin + pathname;
 }
 
+const hubLink = z.string().transform((text, context): PathLink => {
+  const hub = parseHubName(text);
+  if (!hub) return complain(context, `is not a model's name. ${HUB_NAME_RULE}`);
+  return { $link: 'path', text, access: 'checkpoint', absolute: '', relative: '', hub };
+});
+
 export function pathLink(access: PathLink['access']): z.ZodType<PathLink> {
   const path = z
     .string()
@@ -148,8 +157,13 @@ export function pathLink(access: PathLink['access']): z.ZodType<PathLink> {
     const text = shownUrl(given.url) + (given.path === undefined ? '' : `!/${given.path}`);
     return { $link: 'path', text, access, absolute: '', relative: '', download: given };
   });
-  return either((value) => (isPlainObject(value) ? remote : path));
+  const isOnHub = (value: unknown): boolean =>
+    access === 'checkpoint' && typeof value === 'string' && isHubName(value);
+  return either((value) => (isPlainObject(value) ? remote : isOnHub(value) ? hubLink : path));
 }
+
+/** A file, a folder, a download or `hf:OWNER/NAME[@REVISION]`. */
+export const checkpointLink: z.ZodType<PathLink> = pathLink('checkpoint');
 
 export const expressionLink: z.ZodType<ExpressionLink> = z
   .string()

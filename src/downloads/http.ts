@@ -25,6 +25,10 @@ export interface Transfer {
   url: string;
   path: string;
   signal: AbortSignal;
+  authorization?: string;
+  silenceMs?: number;
+  /** The error for a refusal that the caller knows the meaning of. */
+  explain?(response: Response): UserError | undefined;
   onProgress(done: number, total: number | undefined): void;
   onRetry(cause: string): void;
 }
@@ -60,8 +64,9 @@ async function receive(
 
 async function tryOnce(download: Transfer, from: number): Promise<void> {
   const silence = new AbortController();
-  const timer = setTimeout(() => silence.abort(), SILENCE_MS);
-  const headers = { 'accept-encoding': 'identity', range: from > 0 ? `bytes=${from}-` : undefined };
+  const timer = setTimeout(() => silence.abort(), download.silenceMs ?? SILENCE_MS);
+  const range = from > 0 ? `bytes=${from}-` : undefined;
+  const headers = { 'accept-encoding': 'identity', authorization: download.authorization, range };
   const onProgress: Transfer['onProgress'] = (...progress) => {
     timer.refresh();
     download.onProgress(...progress);
@@ -77,7 +82,8 @@ async function tryOnce(download: Transfer, from: number): Promise<void> {
         const goesOn = status === 206 && response.headers['content-range']?.startsWith(`bytes ${from}-`);
         if (status === 200 || goesOn)
           return receive({ ...download, onProgress }, response, goesOn ? from : 0);
-        if (from === 0 || (status !== 206 && status !== 416)) throw new Refusal(response);
+        if (from === 0 || (status !== 206 && status !== 416))
+          throw download.explain?.(response) ?? new Refusal(response);
         clearTimeout(timer);
         body.destroy();
         return tryOnce(download, 0);
@@ -98,7 +104,7 @@ export async function transfer(download: Transfer): Promise<void> {
   const { url, signal } = download;
   const sizeNow = (): number => statIfPresent(download.path)?.size ?? 0;
   const isLocal = (error: unknown): boolean =>
-    signal.aborted || isDiskError(error) || error instanceof PastLimit;
+    signal.aborted || isDiskError(error) || error instanceof PastLimit || error instanceof UserError;
 
   async function shouldRetry({ error }: { error: Error }): Promise<boolean> {
     const askedMs = error instanceof Refusal ? error.retryMs : 0;
@@ -118,7 +124,7 @@ export async function transfer(download: Transfer): Promise<void> {
     if (error) return (await shouldRetry({ error })) ? goOnFrom(sizeNow()) : Promise.reject(error);
   }
 
-  await goOnFrom(0).catch((error) => {
+  await goOnFrom(sizeNow()).catch((error) => {
     if (isLocal(error)) throw error;
     throw new UserError(`${shownUrl(url)} could not be downloaded: ${causeOf(error)}${proxyNote(url)}.`);
   });

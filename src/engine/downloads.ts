@@ -1,4 +1,5 @@
-// Sees that what a node reads by `{url, sha256}` is in the store, whole and unchanged, before the node is planned.
+// Sees that what a node reads by `{url, sha256}` is in the store, and what it reads by `hf:` in the Hub's cache,
+// whole and unchanged, before the node is planned.
 
 import { chmodSync, copyFileSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -7,11 +8,15 @@ import { allOf, remember } from '../common/collections.ts';
 import { reveal } from '../common/credentials.ts';
 import { UserError, withinAsync } from '../common/errors.ts';
 import { listed, suggestion } from '../common/format.ts';
+import { type HubModel, hubName } from '../common/hub-names.ts';
 import { hexOf } from '../common/identity.ts';
 import { type Download, findLinks, type PathLink, shownUrl } from '../common/links.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { PastLimit } from '../downloads/limits.ts';
 import type { Context } from './context.ts';
+import { reportingDownload } from './events.ts';
+import { inSnapshot, type PinnedModel } from './hub/cache.ts';
+import { obtainModel } from './hub/index.ts';
 import type { PipelineNode } from './node-type.ts';
 import { Interrupted } from './reasons.ts';
 import { digestFile } from './store/blobs.ts';
@@ -21,7 +26,6 @@ import { GC_LOCK, withLock } from './store/locks.ts';
 import { namesIn, readIfPresent, type Store, touch, withScratch, writeAtomically } from './store/store.ts';
 
 const AT_ONCE = 4;
-const REPORT_EVERY_MS = 100;
 
 /**
  * Gives the URLs that the store lacks, which only `pipe status` leaves so.
@@ -55,22 +59,12 @@ async function receive(
   path: string,
 ): Promise<void> {
   const { transfer } = await import('../downloads/http.ts');
-  const event = { kind: 'download' as const, url: shownUrl(download.url), done: 0 };
-  let toldAt = performance.now();
-  emit({ ...event });
+  const url = shownUrl(download.url);
+  const onRetry = (cause: string): void => warn(`${url}: ${cause}. Trying again.`);
   try {
-    await transfer({
-      url: reveal(download.url),
-      path,
-      signal,
-      onProgress(done, total) {
-        Object.assign(event, { done, total });
-        if (performance.now() - toldAt < REPORT_EVERY_MS) return;
-        toldAt = performance.now();
-        emit({ ...event });
-      },
-      onRetry: (cause) => warn(`${event.url}: ${cause}. Trying again.`),
-    });
+    await reportingDownload(emit, url, (onProgress) =>
+      transfer({ url: reveal(download.url), path, signal, onProgress, onRetry }),
+    );
   } catch (error) {
     if (error instanceof PastLimit) throw new UserError(error.message, ['url']);
     if (!(error instanceof UserError)) throw error;
@@ -78,13 +72,11 @@ async function receive(
       `${error.message} Check the address, or put the file at ${downloadedFile(store, download)}.`,
       ['url'],
     );
-  } finally {
-    emit({ ...event, isOver: true });
   }
   const found = hexOf((await digestFile(path)).digest);
   if (found === download.sha256) return;
   throw new UserError(
-    `${event.url} has the checksum ${found}, so it is not used. If that is the file you mean, put this checksum here.`,
+    `${url} has the checksum ${found}, so it is not used. If that is the file you mean, put this checksum here.`,
     ['sha256'],
   );
 }
@@ -161,6 +153,7 @@ function checkInside({ absolute, access }: PathLink, path: string): void {
 export function downloader(context: Context): Downloader {
   const queue = new PQueue({ concurrency: AT_ONCE });
   const obtained = new Map<string, Promise<boolean>>();
+  const models = new Map<string, Promise<PinnedModel | undefined>>();
   const fetched = new Map<PipelineNode, Promise<string[]>>();
 
   async function fetchOne(link: PathLink, download: Download): Promise<string[]> {
@@ -171,10 +164,29 @@ export function downloader(context: Context): Downloader {
     return isThere ? [] : [shownUrl(url)];
   }
 
-  async function fetchAll(node: PipelineNode): Promise<string[]> {
-    const fetches = findLinks(node.options, 'path').flatMap(({ link, path }) =>
-      link.download ? withinAsync(path, fetchOne(link, link.download)) : [],
+  async function fetchModel(link: PathLink, hub: HubModel): Promise<string[]> {
+    // A cluster's job reads the folder that its run has checked, since it may have no network.
+    if (context.scope) {
+      if (statIfPresent(link.absolute)) return [];
+      throw new UserError(
+        `This machine does not see ${link.absolute}. Set HF_HOME to a folder that the cluster's machines share.`,
+      );
+    }
+    const model = await remember(models, hubName(hub), () =>
+      obtainModel(context, hub).catch((error) =>
+        Promise.reject(context.signal.aborted ? new Interrupted() : error),
+      ),
     );
+    if (!model) return [link.text];
+    Object.assign(link, { hub: model, absolute: inSnapshot(model) });
+    return [];
+  }
+
+  async function fetchAll(node: PipelineNode): Promise<string[]> {
+    const fetches = findLinks(node.options, 'path').flatMap(({ link, path }) => {
+      if (link.hub) return withinAsync(path, fetchModel(link, link.hub));
+      return link.download ? withinAsync(path, fetchOne(link, link.download)) : [];
+    });
     return (await allOf(fetches)).flat();
   }
 

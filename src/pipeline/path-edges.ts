@@ -207,7 +207,7 @@ export function linkPaths(project: Project, storeFolder: string): PipelineNode[]
 export function checkFiles(nodes: readonly PipelineNode[]): void {
   const reads = nodes.flatMap((node) => findPaths(node.options, 'read').map((found) => ({ ...found, node })));
   mapAll(reads, ({ link, path, node }) => {
-    const problem = link.awaited || link.download ? undefined : unreadable(link);
+    const problem = link.awaited || link.download || link.hub ? undefined : unreadable(link);
     if (problem) throw problemAt(node.locate(path), problem);
   });
 }

@@ -6,6 +6,7 @@ import type { PathLink } from '../common/links.ts';
 import { requireOwn } from '../common/package.ts';
 import { problemAt, type Span } from '../common/source.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
+import { inRepo } from '../engine/hub/cache.ts';
 import { downloadPath } from '../engine/store/downloads.ts';
 import { namesIn } from '../engine/store/store.ts';
 
@@ -44,7 +45,9 @@ function checkSpelling({ text, access }: PathLink, span: Span): void {
 }
 
 export function resolvePath(link: PathLink, span: Span, folders: Folders): PathLink {
-  const { download } = link;
+  const { download, hub } = link;
+  // Until the model is known to be whole, its path leads nowhere.
+  if (hub) return { ...link, absolute: inRepo(hub, 'snapshots', 'none'), relative: link.text };
   if (download) {
     const [path, glob] = download.path === undefined ? [] : splitGlob(download.path, link.access);
     const absolute = downloadPath({ folder: folders.store }, { ...download, path });

@@ -254,7 +254,10 @@ describe('texts between tabs', () => {
     const reader = readers.create(readers.choose({ type: 'tsv', text: ['A', 'b'], ...more }));
     const reading = { target: 'kind', split: 'train', warn: expect.unreachable };
     const samples = reader.read({ inputs: { path: project.path('table'), name: 'table' } }, reading);
-    return (await Readable.from(samples).toArray()).map(({ inputs }) => [inputs()[0].text, inputs()[0].second]);
+    return (await Readable.from(samples).toArray()).map(({ inputs }) => [
+      inputs()[0].text,
+      inputs()[0].second,
+    ]);
   }
   const lines = (rows) => rows.map((row) => `1\t${row.join('\t')}\n`).join('');
   const HEADER = 'kind\ta\tb\n';

@@ -1,6 +1,6 @@
 // Shows a run on stderr as it goes: a line for each step that runs and, in a terminal, a bar for those running now.
 
-import { basename } from 'node:path';
+import { basename, relative } from 'node:path';
 import { groupBy } from '../../common/collections.ts';
 import { bytesText, listed } from '../../common/format.ts';
 import { canonical } from '../../common/identity.ts';
@@ -137,6 +137,10 @@ export function showProgress(): Listener {
     if (event.kind === 'started') onStarted(event.step);
     if (event.kind === 'progress') onProgress(event.step, event.progress);
     if (event.kind === 'download') onDownload(event);
+    if (event.kind === 'pinned')
+      print(
+        `  ${event.name} is pinned to the commit ${event.commit}. To take a newer one, delete its line in ${relative('.', event.file)}.`,
+      );
     if (event.kind === 'finished') onFinished(event.step);
     if (event.kind === 'output') print(`  ${paint('dim', `${oneLine(event.step.id)} |`)} ${event.line}`);
     if (event.kind === 'waiting')

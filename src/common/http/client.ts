@@ -30,7 +30,7 @@ export interface Response {
   body: Readable;
 }
 
-function libraries(): typeof import('./libraries.ts') {
+export function libraries(): typeof import('./libraries.ts') {
   return requireOwn(join(packageFolder, 'dist', 'http.cjs'));
 }
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { isPlainObject } from '../../common/identity.ts';
-import { nodeLink, pathLink } from '../../common/links.ts';
+import { checkpointLink, nodeLink } from '../../common/links.ts';
 import { patterns } from '../../common/patterns.ts';
 import type { Choice } from '../../common/registry.ts';
 import {
@@ -54,7 +54,7 @@ const shape = z.strictObject({
     .describe(
       "`{mean, std}` by channel, or `imagenet`: standardises images inside the model. Default: the source's.",
     ),
-  weights: pathLink('read')
+  weights: checkpointLink
     .optional()
     .describe(
       'What to start from: `hf:OWNER/NAME`, a folder as `save_pretrained` writes it, a safetensors file (with its definition `NAME.json`, if that is beside it), or the `model.json` of a TensorFlow.js layers model.',

@@ -18,6 +18,8 @@ export function entryFor(event: RunEvent): LogEntry {
   if (event.kind === 'notice') return { level: 'warn', message: 'notice', text: event.message };
   if (event.kind === 'job')
     return { level: 'info', message: 'job', job: event.id, node: event.node, attached: event.isAttached };
+  if (event.kind === 'pinned')
+    return { level: 'info', message: 'pinned', model: event.name, commit: event.commit };
   if (event.kind === 'download')
     return { level: 'verbose', message: 'download', url: event.url, done: event.done, total: event.total };
   const { id: step, key, status, seconds, resumedAt, record } = event.step;
