@@ -161,6 +161,26 @@ export function outputCount(targets: Column): number {
   return targets.kind === 'values' ? targets.shape[targets.shape.length - 1] : vocabularySize(targets);
 }
 
+/**
+ * A model's number for each of the data's classes, if it has them all. They are matched by name, or else by name in
+ * any letter case. Failing that, the classes 0 to n - 1 stand for the n labels of a model that has words for them.
+ */
+export function matchClasses(names: readonly string[], known: readonly string[]): number[] | undefined {
+  const among = (wanted: readonly string[], given: readonly string[]): number[] | undefined => {
+    const numbers = new Map(given.map((name, id) => [name, id]));
+    const found = wanted.flatMap((name) => numbers.get(name) ?? []);
+    return new Set(found).size === wanted.length ? found : undefined;
+  };
+  const lower = (some: readonly string[]): string[] => some.map((name) => name.toLowerCase());
+  const isCaseless = unique(lower(known)).length === known.length;
+  const isByPlace = names.length === known.length && known.every((name) => Number.isNaN(Number(name)));
+  return (
+    among(names, known) ??
+    (isCaseless ? among(lower(names), lower(known)) : undefined) ??
+    (isByPlace ? among(names, Object.keys(known)) : undefined)
+  );
+}
+
 export function describeColumn(column: Column | undefined): string {
   if (!column) return 'nothing';
   if (column.kind === 'classes') return `the classes ${listed(column.names)}`;
@@ -226,5 +246,7 @@ export function inheritColumn(wanted: Column | undefined, source: Column | undef
     if (!wanted.picture || !source.divisor || wanted.shape.length !== source.shape.length) return wanted;
     return { ...wanted, shape: [...wanted.shape.slice(0, -1), ...source.shape.slice(-1)] };
   }
-  return wanted?.kind === 'text' && source?.kind === 'text' ? source : wanted;
+  if (wanted?.kind !== 'text' || source?.kind !== 'text') return wanted;
+  // Whether a sample has one text or two is the data's to say.
+  return !wanted.pair === !source.pair ? source : { ...source, pair: wanted.pair, cell: wanted.cell };
 }

@@ -21,6 +21,7 @@ import {
   hasOwnIds,
   inputsOf,
   isByToken,
+  matchClasses,
   PAD,
   type Port,
   paddingOf,
@@ -34,7 +35,7 @@ import { rowTransform } from '../modalities/rows.ts';
 import { soundTransform } from '../modalities/sounds.ts';
 import { storedTexts } from '../modalities/texts.ts';
 import type { Split, StoredSample } from '../splits/split.ts';
-import { tokenizerOf } from '../text/tokenizers.ts';
+import { tokenizerOf, wordsOf } from '../text/tokenizers.ts';
 import {
   causalRows,
   completionRows,
@@ -43,6 +44,7 @@ import {
   maskedRows,
   padded,
   type TokenRows,
+  taggedRows,
   targetRows,
 } from './texts.ts';
 
@@ -90,12 +92,11 @@ function unknownClasses(unknown: readonly string[], known: readonly string[]): U
   );
 }
 
-/** The model's number for each of the data's classes. */
 function classNumbers(names: readonly string[], known: readonly string[]): number[] {
-  const numbers = new Map(known.map((name, id) => [name, id]));
-  const unknown = names.filter((name) => !numbers.has(name));
-  if (unknown.length > 0) throw unknownClasses(unknown, known);
-  return names.map((name) => numbers.get(name) as number);
+  const numbers = matchClasses(names, known);
+  if (numbers) return numbers;
+  const unknown = names.filter((name) => !known.includes(name));
+  throw unknownClasses(unknown, known);
 }
 
 function gatherClasses(names: readonly string[], known: readonly string[]): CollateColumn {
@@ -191,7 +192,10 @@ function targetPart(data: DataColumns, model: Column): Part {
   const textsOf = targetTexts(data, model);
   if (hasOwnIds(model)) return textPart(model, (sample) => targetRows(model, textsOf(sample)));
   if (data.targets?.kind === 'classes') {
-    const numbers = classNumbers(data.targets.names, (model as TextColumn).vocabulary);
+    const [{ names }, { vocabulary }] = [data.targets, model as TextColumn];
+    const numbers = names.map((name) => vocabulary.lastIndexOf(name));
+    const unknown = names.filter((_, at) => numbers[at] < 0);
+    if (unknown.length > 0) throw unknownClasses(unknown, vocabulary);
     return textPart(model, ({ targets }) => decoderRows([numbers[targets[0].values[0]], END]));
   }
   if (sameValue(data.targets, model)) return textPart(model, ({ targets }) => decoderRows(targets[0].values));
@@ -211,6 +215,17 @@ function jointPart(data: DataColumns, { inputs, targets }: Columns): Part | unde
   if (!targets && lone === 'targets' && hasOwnIds(inputs.tokens)) {
     const column = inputs.tokens;
     return textPart(column, (sample) => inputRows(column, storedTexts(sample.targets)));
+  }
+  if (data.targets?.kind === 'tags' && targets?.kind === 'tags' && hasOwnIds(inputs.tokens)) {
+    const [column, numbers] = [inputs.tokens, classNumbers(data.targets.names, targets.names)];
+    return textPart(column, (sample) => {
+      const { text, words = wordsOf(text) } = storedTexts(sample.tokens);
+      return taggedRows(
+        column,
+        words,
+        Array.from(sample.targets[0].values, (tag: number) => numbers[tag]),
+      );
+    });
   }
   if (!hasOwnIds(targets)) return undefined;
   const { masked } = targets;

@@ -1,6 +1,7 @@
 // The rows of token numbers that a text becomes for each task, and their padding.
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { counted } from '../../common/format.ts';
 import { below, type Random, shuffled } from '../../common/random.ts';
 import { type NdArray, type NdArrays, zeros } from '../../tensors/arrays.ts';
 import { hasOwnIds, NO_TOKEN, type OwnColumn, PAD, paddingOf, START, type TextColumn } from '../columns.ts';
@@ -70,6 +71,23 @@ export function textBatch(column: TextColumn, texts: readonly Texts[]): NdArrays
   );
 }
 
+/** `firsts` has for each token the number of the word that it starts, or -1. */
+export function wordRows(column: OwnColumn, words: readonly string[]): TokenRows & { firsts: number[] } {
+  const { splitWords, finish } = ownTokenizer(column);
+  const pieces = splitWords(words);
+  const starts = pieces.flatMap((ids, word) => ids.map((_, at) => (at === 0 ? word : -1)));
+  const { ids, places, isTruncated } = finish([pieces.flat()]);
+  return { rows: { tokens: ids }, firsts: places.map((place) => starts[place] ?? -1), isTruncated };
+}
+
+/** Each word's tag is scored at its first token. */
+export function taggedRows(column: OwnColumn, words: readonly string[], tags: readonly number[]): TokenRows {
+  if (words.length !== tags.length)
+    throw new UserError(`A text has ${counted(words.length, 'word')}, but ${counted(tags.length, 'tag')}.`);
+  const { rows, firsts, isTruncated } = wordRows(column, words);
+  return { rows: { ...rows, targets: firsts.map((word) => tags[word] ?? NO_TOKEN) }, isTruncated };
+}
+
 /** What a decoder is to write, and what it reads meanwhile. */
 export function decoderRows(ids: ArrayLike<number>, start = START): TokenRows {
   return { rows: { targets: ids, previous: [start, ...Array.from(ids)].slice(0, -1) } };
@@ -91,15 +109,13 @@ export function causalRows(column: OwnColumn, { text }: Texts): TokenRows {
 
 /** Only the completion and an end token are scored. If both do not fit, the prompt loses its start. */
 export function completionRows(column: OwnColumn, prompt: Texts, completion: Texts): TokenRows {
-  const { split, finish, special } = ownTokenizer(column);
+  const { split, opening, special } = ownTokenizer(column);
   const { maxLength = Number.POSITIVE_INFINITY } = column.own;
   const end = special('eos');
   if (end === undefined)
     throw new UserError(
       'The tokenizer has no `eos_token`, so the model cannot learn where a completion ends.',
     );
-  const empty = finish([[]]);
-  const opening = empty.ids.slice(0, empty.offset);
   const [asked, answer] = [split(prompt.text), [...split(completion.text), end]];
   const kept = Math.min(asked.length, Math.max(1, maxLength - opening.length - answer.length));
   const context = [...opening, ...asked.slice(asked.length - kept)];

@@ -44,6 +44,8 @@ export interface Header {
 export interface Texts {
   text: string;
   second?: string;
+  /** For a text that came in words, each with a tag. Joined by spaces, they are `text`. */
+  words?: string[];
 }
 
 /** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */

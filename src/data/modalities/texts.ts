@@ -7,8 +7,7 @@ import { ints, type NdArray } from '../../tensors/arrays.ts';
 import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
 import type { SourceFile, Texts, Tokens, Value } from '../formats/reader.ts';
 import { learnMerges, piecesOf } from '../text/bpe.ts';
-import { huggingFace } from '../text/hugging-face.ts';
-import { tokenizerOf, wordsOf } from '../text/tokenizers.ts';
+import { huggingFace, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
 import { type ColumnEncoder, textFromArray, textToArray } from './modality.ts';
 
 type Text = Extract<Value, { kind: 'text' }>;
@@ -72,11 +71,20 @@ export function textEncoder({ tokens, cell, second }: Text): ColumnEncoder<Text>
         }
       }
     },
-    encode({ text, second }, { name }) {
+    encode({ text, second, words }, { name }) {
       if ((second !== undefined) !== (pair !== undefined))
         throw new UserError(`${name} has ${pair ? 'one text' : 'two texts'}, unlike the first sample.`);
       const ids = tokenizerOf(column()).encode(text, second);
-      return [ints([ids.length], ids), ...(second === undefined ? [text] : [text, second]).map(textToArray)];
+      const texts = (second === undefined ? [text] : [text, second]).map(textToArray);
+      const wordLengths = words
+        ? [
+            ints(
+              [words.length],
+              words.map(({ length }) => length),
+            ),
+          ]
+        : [];
+      return [ints([ids.length], ids), ...texts, ...wordLengths];
     },
     column,
   };
@@ -87,5 +95,12 @@ export function storedText(stored: readonly NdArray[]): string {
 }
 
 export function storedTexts(stored: readonly NdArray[]): Texts {
-  return { text: storedText(stored), second: stored[2] && textFromArray(stored[2]) };
+  const [text, last] = [storedText(stored), stored[2]];
+  if (last?.dtype !== 'int32') return { text, second: last && textFromArray(last) };
+  let end = -1;
+  const words = Array.from(last.values, (length: number) => {
+    end += length + 1;
+    return text.slice(end - length, end);
+  });
+  return { text, words };
 }

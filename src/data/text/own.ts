@@ -1,24 +1,18 @@
 // A pretrained tokenizer, with its own ids, special tokens, post-processor and truncation.
-import { remember } from '../../common/collections.ts';
+import { remember, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import type { OwnColumn } from '../columns.ts';
-import { huggingFace } from './hugging-face.ts';
+import { NO_TOKEN, type OwnColumn } from '../columns.ts';
+import { nativeTokenizer } from './native.ts';
+import {
+  type PostProcessor,
+  type SpecialRole,
+  specialToken,
+  type TokenizerConfig,
+  type TokenizerJson,
+} from './tokenizer-json.ts';
 
 /** A place in a post-processor's template: a special token, or the first or the second text. */
 type Slot = { segment: number } & ({ id: number } | { text: 0 | 1 });
-
-type TemplatePiece = Partial<Record<'SpecialToken' | 'Sequence', { id: string; type_id: number }>>;
-
-type PostProcessor =
-  | { type: 'ByteLevel' }
-  | { type: 'Sequence'; processors: PostProcessor[] }
-  | { type: 'BertProcessing' | 'RobertaProcessing'; cls: [string, number]; sep: [string, number] }
-  | {
-      type: 'TemplateProcessing';
-      single: TemplatePiece[];
-      pair: TemplatePiece[];
-      special_tokens: Record<string, { ids: number[] }>;
-    };
 
 function slotsOf(processor: PostProcessor | null | undefined, isPair: boolean): Slot[] {
   const [first, second]: Slot[] = [
@@ -58,43 +52,50 @@ export interface Encoding {
   ids: number[];
   /** The type ids, which tell the texts of a pair apart. */
   segments: number[];
-  /** Where the tokens of the first text start. */
-  offset: number;
-  /** How many tokens of each text there are. */
-  kept: number[];
+  /** For each id, its place in the first text's ids, or -1. */
+  places: number[];
   isTruncated: boolean;
 }
-
-type SpecialRole = 'bos' | 'eos' | 'mask' | 'pad' | 'unk';
 
 export interface OwnTokenizer {
   /** The ids of a text alone: no special token is added, and none of it is cut. */
   split(text: string): number[];
+  /** The same for each word of a text that came in words. Every word has a token. */
+  splitWords(words: readonly string[]): number[][];
   /** Truncates the ids of a text or a pair to the column's `maxLength`, and adds the special tokens. */
   finish(texts: readonly (readonly number[])[]): Encoding;
+  /** The special tokens that come before a text. */
+  opening: number[];
   /** Special tokens are left out, unless they are to be kept. */
   decode(ids: ArrayLike<number>, keepsSpecial?: boolean): string;
   special(role: SpecialRole): number | undefined;
   isSpecial(id: number): boolean;
 }
 
-/** The names that the classes of transformers give their special tokens, where a file names none. */
-const USUAL_NAMES: Record<SpecialRole, string[]> = {
-  bos: ['<s>', '<|endoftext|>'],
-  eos: ['</s>', '<|endoftext|>'],
-  mask: ['[MASK]', '<mask>'],
-  pad: ['[PAD]', '<pad>'],
-  unk: ['[UNK]', '<unk>', '<|endoftext|>'],
-};
+/** What `clean_up_tokenization_spaces` joins to the word before, in this order. */
+const JOINED = ['.', '?', '!', ',', "' ", "n't", "'m", "'s", "'ve", "'re"];
+
+function cleanedUp(text: string): string {
+  return JOINED.reduce((sofar, end) => sofar.replaceAll(` ${end}`, () => end.trimEnd()), text);
+}
 
 function create({ tokenizer, own }: OwnColumn): OwnTokenizer {
-  const theirs = huggingFace(tokenizer);
-  const config = JSON.parse(own.config);
-  const { post_processor } = JSON.parse(tokenizer);
+  const native = nativeTokenizer(tokenizer);
+  const config: TokenizerConfig = JSON.parse(own.config);
+  const { post_processor, pre_tokenizer, added_tokens }: TokenizerJson = JSON.parse(tokenizer);
   const templates = [false, true].map((isPair) => slotsOf(post_processor, isPair));
-  const added = theirs.get_added_tokens_decoder();
+  const specialIds = new Set(added_tokens.filter(({ special }) => special).map(({ id }) => id));
+  const special = (role: SpecialRole): number | undefined =>
+    added_tokens.find(({ content }) => content === specialToken(config, role))?.id;
+  // A tokenizer of bytes knows a word's start only by the space before it.
+  const space = JSON.stringify(pre_tokenizer ?? {}).includes('"ByteLevel"') ? ' ' : '';
+  const textStart = templates[0].findIndex((slot) => 'text' in slot);
   return {
-    split: (text) => theirs.encode(text, { add_special_tokens: false }).ids,
+    split: (text) => native.split([text])[0],
+    splitWords: (words) =>
+      native
+        .split(words.map((word) => space + word))
+        .map((ids) => (ids.length > 0 ? ids : [special('unk') ?? 0])),
     finish(texts) {
       const slots = templates[texts.length - 1];
       const room = (own.maxLength ?? Number.POSITIVE_INFINITY) - (slots.length - texts.length);
@@ -104,31 +105,31 @@ function create({ tokenizer, own }: OwnColumn): OwnTokenizer {
         );
       const lengths = texts.map(({ length }) => length);
       const kept = longestFirst(lengths, room);
-      const parts = slots.map((slot) =>
-        'id' in slot ? [slot.id] : texts[slot.text].slice(0, kept[slot.text]),
-      );
-      return {
-        ids: parts.flat(),
-        segments: parts.flatMap((part, at) => part.map(() => slots[at].segment)),
-        offset: slots.findIndex((slot) => 'text' in slot),
-        kept,
-        isTruncated: lengths.some((length, at) => length > kept[at]),
+      const encoding: Encoding = { ids: [], segments: [], places: [], isTruncated: sum(lengths) > room };
+      const add = (id: number, segment: number, place: number): void => {
+        encoding.ids.push(id);
+        encoding.segments.push(segment);
+        encoding.places.push(place);
       };
+      for (const slot of slots) {
+        if ('id' in slot) {
+          add(slot.id, slot.segment, -1);
+          continue;
+        }
+        const from = config.truncation_side === 'left' ? lengths[slot.text] - kept[slot.text] : 0;
+        for (let at = from; at < from + kept[slot.text]; at++)
+          add(texts[slot.text][at], slot.segment, slot.text === 0 ? at : -1);
+      }
+      return encoding;
     },
+    opening: templates[0].slice(0, textStart).flatMap((slot) => ('id' in slot ? slot.id : [])),
     decode(ids, keepsSpecial = false) {
-      const known = Array.from(ids).filter((id) => theirs.id_to_token(id) !== undefined);
-      const options = {
-        skip_special_tokens: !keepsSpecial,
-        clean_up_tokenization_spaces: config.clean_up_tokenization_spaces ?? false,
-      };
-      return known.length > 0 ? theirs.decode(known, options) : '';
+      const tokens = Array.from(ids).filter((id) => id !== NO_TOKEN);
+      const text = native.decode(tokens, !keepsSpecial);
+      return config.clean_up_tokenization_spaces ? cleanedUp(text) : text;
     },
-    special(role) {
-      const named = config[`${role}_token`];
-      const names: string[] = named ? [named.content ?? named] : USUAL_NAMES[role];
-      return names.map((name) => theirs.token_to_id(name)).find((id) => id !== undefined);
-    },
-    isSpecial: (id) => added.get(id)?.special ?? false,
+    special,
+    isSpecial: (id) => specialIds.has(id),
   };
 }
 

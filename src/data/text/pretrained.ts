@@ -1,44 +1,241 @@
-// The files of a pretrained tokenizer, as a column that holds them, and back.
+// The files of a pretrained tokenizer, as a column that holds them, and back. In transformers, the tokenizer's class
+// and tokenizer_config.json overrule parts of tokenizer.json. That is settled here, so the column's says it all.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
+import { check, sentenceOf } from '../../common/schema.ts';
 import { decodeJson, decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { OwnColumn, TextColumn } from '../columns.ts';
+import {
+  type AddedToken,
+  asAddedToken,
+  byteLevelJson,
+  type PostProcessor,
+  SPECIAL_ROLES,
+  type SpecialRole,
+  specialToken,
+  type TemplatePiece,
+  type TokenizerConfig,
+  type TokenizerJson,
+  tokenizerConfig,
+  tokenizerJson,
+  wordPieceJson,
+} from './tokenizer-json.ts';
 
-interface TokenizerJson {
-  added_tokens: { id: number }[];
-  model: { vocab: Record<string, number> | unknown[] };
+const ROBERTA_TOKENS = {
+  bos_token: '<s>',
+  eos_token: '</s>',
+  cls_token: '<s>',
+  sep_token: '</s>',
+  unk_token: '<unk>',
+  pad_token: '<pad>',
+  mask_token: { ...asAddedToken('<mask>'), lstrip: true },
+};
+
+/** The defaults of transformers' classes of tokenizers. */
+const CLASSES = {
+  bert: {
+    unk_token: '[UNK]',
+    sep_token: '[SEP]',
+    pad_token: '[PAD]',
+    cls_token: '[CLS]',
+    mask_token: '[MASK]',
+  },
+  roberta: ROBERTA_TOKENS,
+  xlmroberta: ROBERTA_TOKENS,
+  gpt2: { unk_token: '<|endoftext|>', bos_token: '<|endoftext|>', eos_token: '<|endoftext|>' },
+  llama: { unk_token: '<unk>', bos_token: '<s>', eos_token: '</s>', add_bos_token: true },
+  t5: { eos_token: '</s>', unk_token: '<unk>', pad_token: '<pad>' },
+} satisfies Record<string, TokenizerConfig>;
+
+type TokenizerClass = keyof typeof CLASSES;
+
+/** `name` is a class, such as `BertTokenizerFast`, or a model's type, such as `xlm-roberta`. */
+function classNamed(name: string): TokenizerClass | undefined {
+  const plain = name.toLowerCase().replaceAll(/^distil|-|tokenizer(fast)?$/g, '');
+  return Object.hasOwn(CLASSES, plain) ? (plain as TokenizerClass) : undefined;
 }
 
-function sizeOf({ model: { vocab }, added_tokens }: TokenizerJson): number {
-  const ids = Array.isArray(vocab) ? [vocab.length - 1] : Object.values(vocab);
-  return [...ids, ...added_tokens.map(({ id }) => id)].reduce((a, b) => Math.max(a, b), 0) + 1;
+function parsed<Value>(schema: z.ZodType<Value>, bytes: Uint8Array, name: string): Value {
+  const checked = check(schema, decodeJson(bytes, name));
+  if (checked.complaints) throw new UserError(`${name} cannot be read. ${sentenceOf(checked.complaints[0])}`);
+  return checked.value;
 }
 
-/** Reads a folder as `save_pretrained` writes it. No tokenizer is built. */
-export function pretrainedColumn(folder: string, shownAs: string): OwnColumn {
-  const bytesOf = (name: string): Buffer | undefined =>
-    statIfPresent(join(folder, name)) && readFileSync(join(folder, name));
-  const jsonOf = (name: string): object | undefined => {
-    const bytes = bytesOf(name);
-    return bytes && (decodeJson(bytes, `${name} of ${shownAs}`) as object);
+interface Folder {
+  shownAs: string;
+  has(name: string): boolean;
+  text(name: string): string | undefined;
+  json<Value>(name: string, schema: z.ZodType<Value>): Value | undefined;
+}
+
+function openFolder(folder: string, shownAs: string): Folder {
+  const has = (name: string): boolean => statIfPresent(join(folder, name))?.isFile() ?? false;
+  const read = (name: string): Buffer => readFileSync(join(folder, name));
+  return {
+    shownAs,
+    has,
+    text: (name) => (has(name) ? decodeText(read(name)) : undefined),
+    json: (name, schema) => (has(name) ? parsed(schema, read(name), `${name} of ${shownAs}`) : undefined),
   };
-  const tokenizer = jsonOf('tokenizer.json') as TokenizerJson | undefined;
-  if (!tokenizer) throw new UserError(`${shownAs} has no tokenizer.json.`);
-  const template = bytesOf('chat_template.jinja');
-  const config = {
-    ...jsonOf('tokenizer_config.json'),
-    ...jsonOf('special_tokens_map.json'),
-    ...(template && { chat_template: decodeText(template) }),
+}
+
+const idsByToken = z.record(z.string(), z.int());
+
+/** Newer folders list their added tokens in tokenizer_config.json. Older ones have two more files, which then count. */
+function readConfig(folder: Folder): TokenizerConfig {
+  const config = folder.json('tokenizer_config.json', tokenizerConfig) ?? {};
+  const chat_template = folder.text('chat_template.jinja') ?? config.chat_template;
+  if (config.added_tokens_decoder) return { ...config, chat_template };
+  return { ...config, ...folder.json('special_tokens_map.json', tokenizerConfig), chat_template };
+}
+
+function fromVocabulary(
+  folder: Folder,
+  kind: TokenizerClass | undefined,
+  config: TokenizerConfig,
+): TokenizerJson {
+  const [lines, merges] = [folder.text('vocab.txt'), folder.text('merges.txt')];
+  if (kind === 'bert' && lines) return wordPieceJson(lines, specialToken(config, 'unk'));
+  const vocab = (kind === 'gpt2' || kind === 'roberta') && folder.json('vocab.json', idsByToken);
+  if (vocab && merges) return byteLevelJson(vocab, merges);
+  const sentencePiece = ['spiece.model', 'sentencepiece.bpe.model', 'tokenizer.model'].find(folder.has);
+  const other = sentencePiece ?? ['vocab.txt', 'vocab.json'].find(folder.has);
+  if (!other)
+    throw new UserError(`${folder.shownAs} has no tokenizer: no tokenizer.json, vocab.txt or vocab.json.`);
+  const why = sentencePiece
+    ? 'which is for SentencePiece'
+    : `which is not enough for the tokenizer ${config.tokenizer_class ?? 'of this model'}`;
+  throw new UserError(
+    `${folder.shownAs} has no tokenizer.json, only ${other}, ${why}. In Python, AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) writes one.`,
+  );
+}
+
+/** As the library numbers them: a token that the vocabulary lacks gets the next free id. */
+function withAdded(json: TokenizerJson, config: TokenizerConfig, listed: readonly AddedToken[]) {
+  const { vocab } = json.model;
+  const ids = new Map(Array.isArray(vocab) ? vocab.map(([token], id) => [token, id]) : Object.entries(vocab));
+  const named = [
+    ...SPECIAL_ROLES.map((role) => config[`${role}_token`]),
+    ...(config.additional_special_tokens ?? []),
+  ];
+  const specials = named.flatMap((token) => (token ? { ...asAddedToken(token), special: true } : []));
+  const tokens = new Map([...json.added_tokens, ...listed].map((token) => [token.content, token]));
+  for (const token of specials)
+    tokens.set(token.content, { ...(tokens.get(token.content) ?? token), special: true });
+  let size = [...ids.values()].reduce((most, id) => Math.max(most, id + 1), 0);
+  const added_tokens = [...tokens.values()].map((token) => ({
+    ...token,
+    id: ids.get(token.content) ?? size++,
+  }));
+  return { json: { ...json, added_tokens }, size };
+}
+
+/** Each of the texts comes between these tokens. */
+function framing(before: [string, number][], after: [string, number][]): PostProcessor {
+  const framed = (id: string, type_id: number): TemplatePiece[] => {
+    const pieceOf = ([token]: [string, number]): TemplatePiece => ({ SpecialToken: { id: token, type_id } });
+    return [...before.map(pieceOf), { Sequence: { id, type_id } }, ...after.map(pieceOf)];
   };
+  const entries = [...before, ...after].map(([token, id]) => [
+    token,
+    { id: token, ids: [id], tokens: [token] },
+  ]);
+  return {
+    type: 'TemplateProcessing',
+    single: framed('A', 0),
+    pair: [...framed('A', 0), ...framed('B', 1)],
+    special_tokens: Object.fromEntries(entries),
+  };
+}
+
+function postProcessorOf(
+  { post_processor, added_tokens }: TokenizerJson,
+  kind: TokenizerClass | undefined,
+  config: TokenizerConfig,
+): TokenizerJson['post_processor'] {
+  const token = (role: SpecialRole): [string, number] => {
+    const found = added_tokens.find(({ content }) => content === specialToken(config, role));
+    if (!found)
+      throw new UserError(`The tokenizer needs a \`${role}_token\`, and its tokenizer_config.json has none.`);
+    return [found.content, found.id];
+  };
+  if (kind === 'llama' || (kind === 'gpt2' && post_processor === undefined))
+    return framing(config.add_bos_token ? [token('bos')] : [], config.add_eos_token ? [token('eos')] : []);
+  if (post_processor !== undefined) return post_processor;
+  if (kind === 'bert') return { type: 'BertProcessing', cls: token('cls'), sep: token('sep') };
+  const offsets = { trim_offsets: true, add_prefix_space: config.add_prefix_space ?? false };
+  return kind === 'roberta'
+    ? { type: 'RobertaProcessing', cls: token('cls'), sep: token('sep'), ...offsets }
+    : null;
+}
+
+function columnOf(
+  given: TokenizerJson,
+  config: TokenizerConfig,
+  shownAs: string,
+  { kind, listed = [] }: { kind?: TokenizerClass; listed?: AddedToken[] } = {},
+): OwnColumn {
+  const refused = given.model.dropout ? 'dropout' : config.split_special_tokens && 'split_special_tokens';
+  if (refused)
+    throw new UserError(`The tokenizer of ${shownAs} sets \`${refused}\`, which pipe does not support.`);
+  const { json, size } = withAdded(given, config, listed);
+  const { normalizer, pre_tokenizer, truncation } = json;
+  const {
+    do_lower_case = true,
+    strip_accents = null,
+    tokenize_chinese_chars = true,
+    add_prefix_space,
+  } = config;
+  const settled = {
+    ...json,
+    truncation: null,
+    padding: null,
+    normalizer:
+      kind === 'bert' && normalizer?.type === 'BertNormalizer'
+        ? {
+            ...normalizer,
+            lowercase: do_lower_case,
+            strip_accents,
+            handle_chinese_chars: tokenize_chinese_chars,
+          }
+        : normalizer,
+    pre_tokenizer:
+      pre_tokenizer?.type === 'ByteLevel'
+        ? { ...pre_tokenizer, add_prefix_space: add_prefix_space ?? false }
+        : pre_tokenizer,
+    post_processor: postProcessorOf(json, kind, config),
+  };
+  const truncation_side = config.truncation_side ?? (truncation?.direction === 'Left' ? 'left' : undefined);
   return {
     kind: 'text',
     vocabulary: [],
     separator: ' ',
-    tokenizer: JSON.stringify(tokenizer),
-    own: { size: sizeOf(tokenizer), config: JSON.stringify(config) },
+    tokenizer: JSON.stringify(settled),
+    own: { size, config: JSON.stringify({ ...config, truncation_side }) },
   };
+}
+
+const modelConfig = z.object({ model_type: z.string().optional(), tokenizer_class: z.string().nullish() });
+
+/** Reads a folder as `save_pretrained` writes it. No tokenizer is built. */
+export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
+  const folder = openFolder(path, shownAs);
+  const given = readConfig(folder);
+  const model = folder.json('config.json', modelConfig);
+  const kind = classNamed(given.tokenizer_class ?? model?.tokenizer_class ?? model?.model_type ?? '');
+  const json = folder.json('tokenizer.json', tokenizerJson);
+  // transformers reads a vocab.txt with its older class, which has another default.
+  const clean_up_tokenization_spaces = kind === 'bert' && !json;
+  const config: TokenizerConfig = { clean_up_tokenization_spaces, ...(kind && CLASSES[kind]), ...given };
+  const older = json || given.added_tokens_decoder ? {} : folder.json('added_tokens.json', idsByToken);
+  const listed = Object.entries(older ?? {})
+    .sort((a, b) => a[1] - b[1])
+    .map(([content]) => ({ ...asAddedToken(content), normalized: true, special: false }))
+    .concat(Object.values(config.added_tokens_decoder ?? {}));
+  return columnOf(json ?? fromVocabulary(folder, kind, config), config, shownAs, { kind, listed });
 }
 
 /** By name, the texts of the files from which transformers loads this tokenizer. */

@@ -1,7 +1,8 @@
 // From a text to a column's token numbers, and back.
+import type { Tokenizer as HuggingFace } from '@huggingface/tokenizers';
+import { requireOwn } from '../../common/package.ts';
 import { END, hasOwnIds, SPECIAL_TOKENS, type TextColumn, UNKNOWN } from '../columns.ts';
 import { bpeSplitter } from './bpe.ts';
-import { huggingFace } from './hugging-face.ts';
 import { ownTokenizer } from './own.ts';
 
 export interface Tokenizer {
@@ -17,6 +18,11 @@ interface Scheme {
 
 export function wordsOf(text: string): string[] {
   return text.match(/\S+/g) ?? [];
+}
+
+export function huggingFace(json: string): HuggingFace {
+  const { Tokenizer } = requireOwn('@huggingface/tokenizers') as { Tokenizer: typeof HuggingFace };
+  return new Tokenizer(JSON.parse(json), {});
 }
 
 function schemeOf({ tokenizer, merges, separator }: TextColumn): Scheme {
