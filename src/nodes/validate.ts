@@ -43,6 +43,7 @@ type Scoring = Omit<Validation, 'decode'> & Pick<Options, 'decode'>;
 
 const DEFAULT_METRICS: Partial<Record<Column['kind'], string[]>> = {
   classes: ['accuracy'],
+  tags: ['accuracy'],
   text: ['accuracy', 'perplexity'],
 };
 

@@ -248,6 +248,12 @@ test('quotes within a cell are characters, and a quoted cell may hold anything',
   ]);
 });
 
+test('`labels` names numbered classes', async () => {
+  const format = { type: 'csv', labels: ['no', 'yes', '2 stars'] };
+  const data = await loaded({ table: 'kind,x\n1,1\n0,2\n2.0,3\n' }, table(format));
+  expect(data.classesOf()).toEqual(['yes', 'no', '2 stars']);
+});
+
 describe('texts between tabs', () => {
   async function pairsIn(content, more) {
     const project = createProject({ table: content });

@@ -1,4 +1,5 @@
 import './arrays.ts';
+import './conll.ts';
 import './images.ts';
 import './tables/index.ts';
 import './text.ts';

@@ -207,7 +207,8 @@ export async function buildSplits(options: SplitsOptions): Promise<DataFacts> {
 
   if ([...encoders.inputs, encoders.targets].some((encoder) => encoder?.fit)) {
     await visit(options, forFitting, ({ sample }, inputs) => {
-      for (const [value, encoder] of paired(sample, inputs)) if (value.kind === 'text') encoder.fit?.(value);
+      for (const [value, encoder] of paired(sample, inputs))
+        if (value.kind === 'text' || value.kind === 'tags') encoder.fit?.(value);
     });
   }
   const quantities = emptyMoments();

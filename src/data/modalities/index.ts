@@ -5,6 +5,7 @@ import type { ColumnEncoder, EncoderContext } from './modality.ts';
 import { pictureEncoder } from './pictures.ts';
 import { rowEncoder } from './rows.ts';
 import { soundEncoder } from './sounds.ts';
+import { tagEncoder } from './tags.ts';
 import { textEncoder } from './texts.ts';
 
 function encoderOfKind(first: Value, name: string, context: EncoderContext): ColumnEncoder<Value> {
@@ -15,6 +16,8 @@ function encoderOfKind(first: Value, name: string, context: EncoderContext): Col
       return soundEncoder(first, context);
     case 'text':
       return textEncoder(first);
+    case 'tags':
+      return tagEncoder(context);
     case 'row':
       return rowEncoder(first, context);
     default:
@@ -25,7 +28,7 @@ function encoderOfKind(first: Value, name: string, context: EncoderContext): Col
 /** The encoder for one input, or for the targets. Its kind is that of the first value, which is from the sample `name`. */
 export function encoderFor(first: Value, name: string, context: EncoderContext): ColumnEncoder<Value> {
   const encoder = encoderOfKind(first, name, context);
-  const kindOf = ({ kind }: Value): string => (kind ? `a ${kind}` : 'an array');
+  const kindOf = ({ kind }: Value): string => (kind === 'tags' ? kind : kind ? `a ${kind}` : 'an array');
   return {
     ...encoder,
     encode(value, origin) {

@@ -10,6 +10,8 @@ function partsOf(value: Value): Part[] {
       return [value.wave];
     case 'text':
       return [value.text, '\0', ...(value.second === undefined ? [] : [value.second, '\0'])];
+    case 'tags':
+      return [JSON.stringify(value.words)];
     case 'row':
       return [JSON.stringify(value.cells)];
     default:

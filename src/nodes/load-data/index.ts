@@ -21,7 +21,7 @@ import { storeSplits } from './splits.ts';
 const VERSION_NOTES: Record<string, [option: string, note: string]> = {
   holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
   runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
-  quotesVersion: ['format', 'a file with tabs may now have quotes that are characters'],
+  textCellVersion: ['format', 'a text may now be a list of words, or stand between tabs with no quoting'],
 };
 
 interface Details {
@@ -103,7 +103,7 @@ export const loadData = defineNode<Options, Loading, Details>({
     const versions = {
       holdoutVersion: hasHoldout(options) ? 2 : undefined,
       runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
-      quotesVersion: format.type === 'tsv' && format.text ? 2 : undefined,
+      textCellVersion: ['tsv', 'jsonl', 'parquet'].includes(format.type) && format.text ? 2 : undefined,
     };
     return { options: { ...options, format, generated, ...versions }, files, details, explain };
   },

@@ -123,5 +123,5 @@ export interface Loading extends Omit<Options, 'splits' | 'format'> {
   /** The versions of what only some nodes use, so that raising one leaves the others' keys alone. */
   holdoutVersion?: number;
   runningTextVersion?: number;
-  quotesVersion?: number;
+  textCellVersion?: number;
 }

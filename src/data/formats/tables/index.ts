@@ -1,5 +1,6 @@
 // The formats `csv`, `tsv`, `jsonl` and `parquet`.
 import * as z from 'zod';
+import { unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { either, oneOrMany } from '../../../common/schema.ts';
 import { extensionOf, filesIn } from '../files.ts';
@@ -61,6 +62,12 @@ const tableOptions = {
   ignore: columns.describe('These columns, such as names and identifiers, are left out.'),
   numeric: columns.describe('These columns are quantities. A target among them is for regression.'),
   categorical: columns.describe('These columns hold categories, even where they are numbers.'),
+  labels: z
+    .array(textOrNumber)
+    .min(2)
+    .refine((names) => unique(names).length === names.length, 'lists a name twice.')
+    .optional()
+    .describe('If the target holds numbered classes or tags, these are their names, counting from 0.'),
   missing: oneOrMany(textOrNumber, 0)
     .optional()
     .describe(

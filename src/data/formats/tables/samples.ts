@@ -4,10 +4,10 @@ import { UserError } from '../../../common/errors.ts';
 import { suggestion } from '../../../common/format.ts';
 import { floats } from '../../../tensors/arrays.ts';
 import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../reader.ts';
-import { tidyLine } from '../text-files.ts';
 import { type CellFormat, columnName, type Decimal, MISSING, toCell } from './cells.ts';
 import { lookalikeOf } from './column-stats.ts';
 import type { Heading, TableRow, TableSource } from './source.ts';
+import { labelFrom, taggedFrom, textFrom } from './texts.ts';
 
 /** Names are in lower case. */
 export interface TableOptions {
@@ -19,6 +19,7 @@ export interface TableOptions {
   decimal?: Decimal;
   text?: string | [string, string];
   tokens?: Tokens;
+  labels?: string[];
 }
 
 /** What pandas calls a column with no name, once it has been read and saved again. */
@@ -87,12 +88,18 @@ function targetFrom(cell: Cell, kind: string | undefined, name: string): Sample[
   throw new UserError(`${name}: the target is listed under \`numeric\`, but here it is "${cell}".`);
 }
 
-function checkTarget({ name, target }: Sample, column: string, { names, header }: Plan): void {
+function checkTarget(
+  { name, target }: Sample,
+  column: string,
+  { names, header }: Plan,
+  isNamed: boolean,
+): void {
   if (!names.includes(column))
     throw new UserError(
       `${name}, has no column "${column}", which \`target\` names. ${suggestion(column, names)}`,
     );
   if (target === undefined) throw new UserError(`${name} has no target. Give it one, or take it out.`);
+  if (isNamed) return;
   const what =
     typeof target === 'string' && !header.kinds?.[column] && /\d/.test(target) && lookalikeOf([target]);
   if (what) {
@@ -136,9 +143,19 @@ function sampleOf(
   function inputs(): Value[] {
     const { text, tokens = { type: 'words' } } = options;
     if (!text) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
-    const textIn = (column: string): string => tidyLine(String(values[plan.names.indexOf(column)] ?? ''));
+    const textIn = (column: string): string => textFrom(values[plan.names.indexOf(column)], name);
     if (typeof text === 'string') return [{ kind: 'text', text: textIn(text), tokens, cell: text }];
     return [{ kind: 'text', text: textIn(text[0]), second: textIn(text[1]), tokens, cell: text }];
+  }
+
+  function targetIn(column: string): Sample['target'] {
+    const at = plan.names.indexOf(column);
+    const { text, labels } = options;
+    if (typeof text === 'string' && Array.isArray(values[at]))
+      return taggedFrom(values[plan.names.indexOf(text)], values[at], labels, name);
+    const cell = cellAt(at);
+    if (labels && cell !== null) return labelFrom(String(cell), labels, name);
+    return targetFrom(cell, plan.header.kinds?.[column], name);
   }
 
   const stray = plan.unnamed.find(
@@ -156,9 +173,7 @@ function sampleOf(
     name,
     inputs,
     identity: options.text ? undefined : () => identityOf(values, plan),
-    target: target
-      ? targetFrom(cellAt(plan.names.indexOf(target)), plan.header.kinds?.[target], name)
-      : undefined,
+    target: target ? targetIn(target) : undefined,
     group: group?.toString(),
     row: () =>
       Object.fromEntries(plan.heading.names.flatMap((column, at) => (column ? [[column, values[at]]] : []))),
@@ -187,6 +202,8 @@ export async function* tableSamples(
     named.find(([column, option]) => column === target && ['features', 'text', 'ignore'].includes(option)) ??
     [];
   if (clash) throw new UserError(`"${target}" is the target, so it cannot be under \`${clash}\` too.`);
+  if (options.labels && !reading.forModel && (!target || options.numeric?.includes(target)))
+    throw new UserError('`labels` names the classes of a `target`, and this table has none. Remove it.');
   const needed: [column: string, option: string][] = [
     ...named.filter(([, option]) => reading.split === 'train' || option === 'text' || option === 'features'),
     ...(reading.forModel?.columns ?? []).map((column): [string, string] => [column, '']),
@@ -219,7 +236,7 @@ export async function* tableSamples(
         if (!row.heading.isSparse) check(file, plan.names);
       }
       const sample = sampleOf(row, plan, file, options, reading);
-      if (target && reading.split === 'train') checkTarget(sample, target, plan);
+      if (target && reading.split === 'train') checkTarget(sample, target, plan, !!options.labels);
       yield sample;
     }
     if (plan?.heading.isSparse) check(file, [...seen]);

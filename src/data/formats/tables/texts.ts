@@ -1,0 +1,44 @@
+// The cells that hold free text, a list of words, a tag for each of those, or the number of a class.
+import { UserError } from '../../../common/errors.ts';
+import type { Value } from '../reader.ts';
+import { tidyLine } from '../text-files.ts';
+
+function wordFrom(value: unknown, name: string): string {
+  if (typeof value !== 'object' || value === null || value instanceof Date)
+    return tidyLine(String(value ?? ''));
+  throw new UserError(`${name}: the text holds a list or a map where a word should be. Flatten it.`);
+}
+
+/** `name` is the sample's. */
+export function textFrom(cell: unknown, name: string): string {
+  return (Array.isArray(cell) ? cell : [cell]).map((word) => wordFrom(word, name)).join(' ');
+}
+
+/** The name of a class or a tag that the file gives by its number. */
+export function labelFrom(number: string, labels: readonly string[], name: string): string {
+  if (/^\d+$/.test(number) && Number(number) < labels.length) return labels[Number(number)];
+  throw new UserError(
+    `${name}: the target holds "${number}", but the format's \`labels\` names the numbers from 0 to ${labels.length - 1}.`,
+  );
+}
+
+function tagFrom(value: unknown, labels: readonly string[] | undefined, name: string): string {
+  const tag = typeof value === 'object' ? '' : tidyLine(String(value ?? ''));
+  if (!tag) throw new UserError(`${name} has a word with no tag. Give it one.`);
+  return labels ? labelFrom(tag, labels, name) : tag;
+}
+
+export function taggedFrom(
+  words: unknown,
+  tags: unknown,
+  labels: readonly string[] | undefined,
+  name: string,
+): Value {
+  if (!Array.isArray(words) || !Array.isArray(tags))
+    throw new UserError(`${name}: to tag words, both the text and the target must be lists.`);
+  return {
+    kind: 'tags',
+    words: words.map((word) => wordFrom(word, name)),
+    tags: tags.map((tag) => tagFrom(tag, labels, name)),
+  };
+}
