@@ -2,8 +2,7 @@
 import { parquetWriteBuffer } from 'hyparquet-writer';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { storedTags } from '../../src/data/modalities/tags.ts';
-import { storedText } from '../../src/data/modalities/texts.ts';
+import { storedText, storedTexts } from '../../src/data/modalities/texts.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { storedSplit } from '../../src/nodes/load-data/splits.ts';
 import { inProcessProject } from '../support/in-process.ts';
@@ -73,7 +72,11 @@ test.each([
   const split = await load(content, options);
   expect(split.targets, split).toEqual({ kind: 'tags', names: NAMES.toSorted() });
   const stored = split.read(range(split.count));
-  expect(stored.map(({ targets }) => storedTags(targets))).toEqual(SENTENCES);
+  const found = stored.map(({ tokens, targets }) => ({
+    words: storedTexts(tokens).words,
+    tags: Array.from(targets[0].values, (tag) => split.targets.names[tag]),
+  }));
+  expect(found).toEqual(SENTENCES);
   expect(stored.map(({ tokens }) => storedText(tokens))).toEqual(['Zoë left New York', '# #1 "']);
 });
 
@@ -88,7 +91,7 @@ test.each([
   ],
   ['line 1 has 2 words and 1 tag', jsonl([{ words: ['a', 'b'], tags: ['O'] }]), table('jsonl')],
   ['line 1 has a word with no tag', jsonl([{ words: ['a'], tags: [null] }]), table('jsonl')],
-  ['must be lists', jsonl([{ words: 'a', tags: ['O'] }]), table('jsonl')],
+  ['must be a list of words', jsonl([{ words: 'a', tags: ['O'] }]), table('jsonl')],
   ['names the numbers from 0 to 1', jsonl(NUMBERED), table('jsonl', { labels: ['O', 'B-PER'] })],
 ])('they are refused with: %s', async (message, content, options) => {
   expect(await load(content, options)).toContain(message);

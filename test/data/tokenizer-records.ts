@@ -9,7 +9,10 @@ export interface Records {
   expected: Record<string, object>;
 }
 
-export function recordOf(folder: string, { texts, pairs, maxLength, words, messages }: Records['given']): object {
+export function recordOf(
+  folder: string,
+  { texts, pairs, maxLength, words, messages }: Records['given'],
+): object {
   const column = pretrainedColumn(folder, folder);
   const short = { ...column, own: { ...column.own, maxLength } };
   const { split, splitWords, decode } = ownTokenizer(column);

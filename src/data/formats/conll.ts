@@ -105,8 +105,8 @@ readers.define({
           const [words, tags] = [layout.word, layout.tag].map((column) => rows.map((row) => row[column - 1]));
           yield {
             name: `${file.name}, line ${lines[0][1]}`,
-            inputs: [{ kind: 'text', text: words.join(' '), tokens: { type: 'words' } }],
-            target: { kind: 'tags', words, tags },
+            inputs: [{ kind: 'text', text: words.join(' '), words, tokens: { type: 'words' } }],
+            target: { kind: 'tags', tags },
             group: groupOf(file, reading),
           };
         }

@@ -48,12 +48,6 @@ export interface Texts {
   words?: string[];
 }
 
-/** The words of a text, and a tag for each. */
-export interface Tagged {
-  words: string[];
-  tags: string[];
-}
-
 /** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
 export type Value =
   | (NdArray & { kind?: undefined })
@@ -62,8 +56,8 @@ export type Value =
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
   | (Texts & { kind: 'text'; tokens: Tokens; cell?: string | [string, string] })
-  /** A target, whose input is the text of these words. */
-  | (Tagged & { kind: 'tags' })
+  /** A target: one for each of the `words` of the sample's text. */
+  | { kind: 'tags'; tags: string[] }
   | { kind: 'row'; header: Header; cells: readonly Cell[] };
 
 export type Part = string | NodeJS.TypedArray;

@@ -1,37 +1,31 @@
-// A tag for each word of a text. The words are stored with their tags, since a word may hold a space.
+// A tag for each word of a text. Their numbers are stored.
 import { UserError } from '../../common/errors.ts';
-import { counted, listed } from '../../common/format.ts';
-import type { NdArray } from '../../tensors/arrays.ts';
+import { listed } from '../../common/format.ts';
+import { ints } from '../../tensors/arrays.ts';
 import { sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
-import type { Tagged } from '../formats/reader.ts';
-import { type ColumnEncoder, type EncoderContext, textFromArray, textToArray } from './modality.ts';
+import type { Value } from '../formats/reader.ts';
+import type { ColumnEncoder, EncoderContext } from './modality.ts';
 
-export function tagEncoder({ warn }: EncoderContext): ColumnEncoder<Tagged & { kind: 'tags' }> {
-  const names = new Set<string>();
+export function tagEncoder({ warn }: EncoderContext): ColumnEncoder<Extract<Value, { kind: 'tags' }>> {
+  const seen = new Set<string>();
+  let numbers: Map<string, number> | undefined;
   return {
     fit({ tags }) {
-      for (const tag of tags) names.add(tag);
+      for (const tag of tags) seen.add(tag);
     },
-    encode({ words, tags }, { name }) {
-      if (words.length !== tags.length)
-        throw new UserError(
-          `${name} has ${counted(words.length, 'word')} and ${counted(tags.length, 'tag')}. Give each word one tag.`,
-        );
-      const unseen = tags.find((tag) => !names.has(tag));
+    encode({ tags }, { name }) {
+      numbers ??= new Map(sortedNames(seen).map((tag, number) => [tag, number]));
+      const unseen = tags.find((tag) => !seen.has(tag));
       if (unseen !== undefined)
         throw new UserError(
-          `${name} has the tag "${unseen}", which train lacks: it has ${listed(sortedNames(names))}. Mend it, or move the sample to train.`,
+          `${name} has the tag "${unseen}", which train lacks: it has ${listed(sortedNames(seen))}. Mend it, or move the sample to train.`,
         );
-      return [textToArray(JSON.stringify({ words, tags }))];
+      const ids = tags.map((tag) => numbers?.get(tag) as number);
+      return [ints([ids.length], ids)];
     },
     column() {
-      warnOfNearDuplicates([...names], 'The tags include', warn);
-      return { kind: 'tags', names: sortedNames(names) };
+      warnOfNearDuplicates([...seen], 'The tags include', warn);
+      return { kind: 'tags', names: sortedNames(seen) };
     },
   };
-}
-
-/** From the arrays that are stored as a sample's targets. */
-export function storedTags([json]: readonly NdArray[]): Tagged {
-  return JSON.parse(textFromArray(json));
 }

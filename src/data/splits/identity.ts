@@ -11,7 +11,7 @@ function partsOf(value: Value): Part[] {
     case 'text':
       return [value.text, '\0', ...(value.second === undefined ? [] : [value.second, '\0'])];
     case 'tags':
-      return [JSON.stringify(value.words)];
+      return [JSON.stringify(value.tags)];
     case 'row':
       return [JSON.stringify(value.cells)];
     default:

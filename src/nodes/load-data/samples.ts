@@ -8,7 +8,6 @@ import { valuesTransform } from '../../data/batching/collate.ts';
 import { type Column, inputsOf, type TextColumn, type ValuesColumn } from '../../data/columns.ts';
 import type { Sample, Tokens, Value } from '../../data/formats/reader.ts';
 import { textFromArray } from '../../data/modalities/modality.ts';
-import { storedTags } from '../../data/modalities/tags.ts';
 import { storedTexts } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
 import { type NdArray, rowOf, sameShape, zeros } from '../../tensors/arrays.ts';
@@ -68,7 +67,8 @@ function decoderOf(column: Column, split: Split, scratch: string, name: string):
     const tokens = tokensOf(column, join(scratch, `${encodeURIComponent(name)}.json`));
     return (stored) => ({ kind: 'text', ...storedTexts(stored), tokens, cell: column.cell });
   }
-  if (column.kind === 'tags') return (stored) => ({ kind: 'tags', ...storedTags(stored) });
+  if (column.kind === 'tags')
+    return ([{ values }]) => ({ kind: 'tags', tags: Array.from(values, (tag: number) => column.names[tag]) });
   if (column.kind === 'values' && column.table) return rowDecoder(column, split.cells ?? []);
   if (column.kind === 'values' && column.picture) return ([stored]) => pictureOf(stored, column);
   if (column.kind !== 'values' || !column.sound)

@@ -3,11 +3,11 @@ import { compareText, unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { suggestion } from '../../../common/format.ts';
 import { floats } from '../../../tensors/arrays.ts';
-import type { Cell, Header, Reading, Sample, SourceFile, Tokens, Value } from '../reader.ts';
+import type { Cell, Header, Reading, Sample, SourceFile, Texts, Tokens, Value } from '../reader.ts';
 import { type CellFormat, columnName, type Decimal, MISSING, toCell } from './cells.ts';
 import { lookalikeOf } from './column-stats.ts';
 import type { Heading, TableRow, TableSource } from './source.ts';
-import { labelFrom, taggedFrom, textFrom } from './texts.ts';
+import { labelFrom, tagsFrom, textFrom } from './texts.ts';
 
 /** Names are in lower case. */
 export interface TableOptions {
@@ -143,16 +143,16 @@ function sampleOf(
   function inputs(): Value[] {
     const { text, tokens = { type: 'words' } } = options;
     if (!text) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
-    const textIn = (column: string): string => textFrom(values[plan.names.indexOf(column)], name);
-    if (typeof text === 'string') return [{ kind: 'text', text: textIn(text), tokens, cell: text }];
-    return [{ kind: 'text', text: textIn(text[0]), second: textIn(text[1]), tokens, cell: text }];
+    const textIn = (column: string): Texts => textFrom(values[plan.names.indexOf(column)], name);
+    if (typeof text === 'string') return [{ kind: 'text', ...textIn(text), tokens, cell: text }];
+    return [{ kind: 'text', text: textIn(text[0]).text, second: textIn(text[1]).text, tokens, cell: text }];
   }
 
   function targetIn(column: string): Sample['target'] {
     const at = plan.names.indexOf(column);
     const { text, labels } = options;
     if (typeof text === 'string' && Array.isArray(values[at]))
-      return taggedFrom(values[plan.names.indexOf(text)], values[at], labels, name);
+      return tagsFrom(values[plan.names.indexOf(text)], values[at], labels, name);
     const cell = cellAt(at);
     if (labels && cell !== null) return labelFrom(String(cell), labels, name);
     return targetFrom(cell, plan.header.kinds?.[column], name);

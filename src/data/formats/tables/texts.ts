@@ -1,6 +1,7 @@
 // The cells that hold free text, a list of words, a tag for each of those, or the number of a class.
 import { UserError } from '../../../common/errors.ts';
-import type { Value } from '../reader.ts';
+import { counted } from '../../../common/format.ts';
+import type { Texts, Value } from '../reader.ts';
 import { tidyLine } from '../text-files.ts';
 
 function wordFrom(value: unknown, name: string): string {
@@ -10,8 +11,10 @@ function wordFrom(value: unknown, name: string): string {
 }
 
 /** `name` is the sample's. */
-export function textFrom(cell: unknown, name: string): string {
-  return (Array.isArray(cell) ? cell : [cell]).map((word) => wordFrom(word, name)).join(' ');
+export function textFrom(cell: unknown, name: string): Texts {
+  if (!Array.isArray(cell)) return { text: wordFrom(cell, name) };
+  const words = cell.map((word) => wordFrom(word, name));
+  return { text: words.join(' '), words };
 }
 
 /** The name of a class or a tag that the file gives by its number. */
@@ -28,17 +31,17 @@ function tagFrom(value: unknown, labels: readonly string[] | undefined, name: st
   return labels ? labelFrom(tag, labels, name) : tag;
 }
 
-export function taggedFrom(
+export function tagsFrom(
   words: unknown,
-  tags: unknown,
+  tags: unknown[],
   labels: readonly string[] | undefined,
   name: string,
 ): Value {
-  if (!Array.isArray(words) || !Array.isArray(tags))
-    throw new UserError(`${name}: to tag words, both the text and the target must be lists.`);
-  return {
-    kind: 'tags',
-    words: words.map((word) => wordFrom(word, name)),
-    tags: tags.map((tag) => tagFrom(tag, labels, name)),
-  };
+  if (!Array.isArray(words))
+    throw new UserError(`${name}: the target is a list of tags, so the text must be a list of words.`);
+  if (words.length !== tags.length)
+    throw new UserError(
+      `${name} has ${counted(words.length, 'word')} and ${counted(tags.length, 'tag')}. Give each word one tag.`,
+    );
+  return { kind: 'tags', tags: tags.map((tag) => tagFrom(tag, labels, name)) };
 }
