@@ -60,6 +60,7 @@ export interface Encoding {
 export interface OwnTokenizer {
   /** The ids of a text alone: no special token is added, and none of it is cut. */
   split(text: string): number[];
+  splitEach(texts: readonly string[]): number[][];
   /** The same for each word of a text that came in words. Every word has a token. */
   splitWords(words: readonly string[]): number[][];
   /** Truncates the ids of a text or a pair to the column's `maxLength`, and adds the special tokens. */
@@ -92,6 +93,7 @@ function create({ tokenizer, own }: OwnColumn): OwnTokenizer {
   const textStart = templates[0].findIndex((slot) => 'text' in slot);
   return {
     split: (text) => native.split([text])[0],
+    splitEach: native.split,
     splitWords: (words) =>
       native
         .split(words.map((word) => space + word))

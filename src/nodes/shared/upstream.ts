@@ -7,6 +7,7 @@ import { sameValue } from '../../common/identity.ts';
 import { findLinks, type MetricLink, type NodeLink } from '../../common/links.ts';
 import type { Direction } from '../../common/schema.ts';
 import { checkLength, collator } from '../../data/batching/collate.ts';
+import { makesOwnTargets } from '../../data/batching/text-parts.ts';
 import { type Column, type Columns, type DataFacts, hasOwnIds, type SplitFacts } from '../../data/columns.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
@@ -102,12 +103,10 @@ export function tokenizeDifferently(a: Column | undefined, b: Column | undefined
 
 /** Throws a UserError unless a model with these columns can read the split. */
 export function checkFits(network: Network, model: Columns, facts: DataFacts, split: SplitFacts): void {
-  // A pretrained language model makes its targets from the texts that it reads.
-  const makesTargets =
-    hasOwnIds(model.targets) && (model.targets.masked || (!model.inputs.tokens && !facts.targets));
-  if (model.targets && !split.hasTargets && !makesTargets)
+  if (model.targets && !split.hasTargets && !makesOwnTargets(facts, model))
     throw new UserError('This split has no targets, and they are needed here.');
   collator(facts, model);
+  // A tokenizer with its own ids truncates what is too long.
   if ([model.inputs.tokens, model.targets].some(hasOwnIds)) return;
   // The record has lengths in the data's own tokens. If the model has others, only its batches can be checked.
   const pairs = [

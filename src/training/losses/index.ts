@@ -6,7 +6,8 @@ import { listed } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
-import { describeColumn, isByToken, outputCount } from '../../data/columns.ts';
+import { withGradient } from '../../compute/trace/gradients.ts';
+import { describeColumn, hasOwnIds, isByToken, outputCount } from '../../data/columns.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
 import { huber, type Loss, losses, scoredTokens, softplus, sumOfMeans } from './loss.ts';
@@ -19,6 +20,27 @@ function oneHot(ids: Tensor, classes: number): Tensor {
 
 function lastAxis(x: Tensor): number {
   return x.shape[x.rank - 1];
+}
+
+/** The loss of each row of [rows, classes] logits. With smoothing, every class has a share of `floor` in its target. */
+function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): Tensor {
+  const classes = lastAxis(logits);
+  const peak = 1 - floor * classes;
+  const targets = tf.reshape(tf.maximum(ids, tf.scalar(0, 'int32')), [-1, 1]);
+  return withGradient(
+    logits,
+    (input) => {
+      const shifted = tf.sub(input, tf.max(input, 1, true));
+      const picked = tf.reshape(tf.gather(shifted, targets, 1, 1), [-1]);
+      const wanted = floor > 0 ? tf.add(tf.mul(picked, peak), tf.mul(tf.sum(shifted, 1), floor)) : picked;
+      return { value: tf.sub(tf.log(tf.sum(tf.exp(shifted), 1)), wanted), saved: [input, targets] };
+    },
+    (dy, [input, saved]) => {
+      const excess = floor > 0 ? tf.sub(tf.softmax(input), floor) : tf.softmax(input);
+      const isTarget = tf.equal(saved, tf.range(0, classes, 1, 'int32'));
+      return tf.mul(tf.sub(excess, tf.mul(tf.cast(isTarget, 'float32'), peak)), tf.reshape(dy, [-1, 1]));
+    },
+  );
 }
 
 losses.define({
@@ -36,22 +58,32 @@ losses.define({
   create({ labelSmoothing, smoothOver, normalizeTargets }) {
     if (smoothOver !== 'all' && labelSmoothing === 0)
       throw new UserError('`smoothOver` needs a `labelSmoothing`.', ['smoothOver']);
+    const floorOf = (classes: number): number =>
+      labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
     const likelihoods: Loss['sum'] = (output, targets, { column }) => {
       const classes = lastAxis(output);
       let wanted = targets.dtype === 'int32' ? oneHot(targets, classes) : tf.reshape(targets, [-1, classes]);
       if (normalizeTargets) wanted = tf.div(wanted, tf.add(tf.sum(wanted, 1, true), 2 ** -23));
       if (labelSmoothing > 0) {
-        const floor = labelSmoothing / (smoothOver === 'all' ? classes : classes - 1);
+        const floor = floorOf(classes);
         wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
       }
       if (isByToken(column)) wanted = tf.mul(wanted, scoredTokens(tf.reshape(targets, [-1, 1]), column));
       return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
     };
+    // A pretrained vocabulary is too large for one-hot targets. The others keep them, and so round as they always did.
+    const ofTokens: Loss['sum'] = (output, targets, { column }) => {
+      const [classes, ids] = [lastAxis(output), tf.reshape(targets, [-1])];
+      const rows = tokenCrossEntropy(tf.reshape(output, [-1, classes]), ids, floorOf(classes));
+      return tf.mul(rows, scoredTokens(ids, column));
+    };
     return {
       takes: ['classes', 'text', 'tags', 'values'],
       isBySample: true,
-      sum: (...given) => tf.neg(tf.sum(likelihoods(...given))),
-      rows: (...given) => tf.neg(tf.sum(likelihoods(...given), 1)),
+      sum: (...given) =>
+        hasOwnIds(given[2].column) ? tf.sum(ofTokens(...given)) : tf.neg(tf.sum(likelihoods(...given))),
+      rows: (...given) =>
+        hasOwnIds(given[2].column) ? ofTokens(...given) : tf.neg(tf.sum(likelihoods(...given), 1)),
     };
   },
 });
