@@ -145,6 +145,11 @@ export function hasOwnIds(column: Column | undefined): column is OwnColumn {
   return column?.kind === 'text' && column.own !== undefined;
 }
 
+/** How many tokens of a text stay, if the model truncates. */
+export function truncatedLength({ inputs, targets }: Columns): number | undefined {
+  return [inputs.tokens, targets].find(hasOwnIds)?.own.maxLength;
+}
+
 /** Whether such targets are scored token by token, and so have padding. */
 export function isByToken(targets: Column | undefined): boolean {
   return targets?.kind === 'text' || targets?.kind === 'tags';
@@ -216,6 +221,8 @@ function mergeColumn(a: Column | undefined, b: Column | undefined): Column | und
   if (!a || !b || sameValue(a, b)) return a ?? b;
   if (a.kind === 'classes' && b.kind === 'classes') return { ...a, names: unique([...a.names, ...b.names]) };
   if (a.kind === 'classes' && b.kind === 'text') return mergeColumn(b, a);
+  // A tokenizer with its own ids can split any text.
+  if (a.kind === 'text' && b.kind === 'text' && (a.own || b.own)) return a.own ? a : b;
   if (a.kind === 'text' && (b.kind === 'text' || b.kind === 'classes')) {
     return { ...a, vocabulary: unique([...a.vocabulary, ...(b.kind === 'text' ? b.vocabulary : b.names)]) };
   }

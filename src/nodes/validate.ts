@@ -3,6 +3,7 @@ import { range } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import { check, count, oneOrMany, sentenceOf } from '../common/schema.ts';
+import { truncationNotice } from '../data/batching/padding.ts';
 import { type Column, type DataFacts, describeColumn, type TextColumn } from '../data/columns.ts';
 import { storedText } from '../data/modalities/texts.ts';
 import type { Split } from '../data/splits/split.ts';
@@ -16,7 +17,7 @@ import { checkGivesLogits, networkOf, outputNamed } from '../models/network.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses/index.ts';
 import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
-import { batchReporter, withModel } from './shared/running.ts';
+import { batchReporter, notifier, withModel } from './shared/running.ts';
 import { evaluating, type Scores, seriesOptions, storeScores, useEma } from './shared/series.ts';
 import { checkFits, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
 
@@ -162,6 +163,10 @@ export const validate = defineNode<Options, Validating>({
           prefixes[index],
           await validateSplit(session, network, split, scoring, batchReporter(step)),
         ]);
+      for (const [, scored] of scores) {
+        const { truncated } = scored?.metrics ?? {};
+        if (truncated) notifier(step)(truncationNotice(truncated, 'scored', network.outputs[output].columns));
+      }
       return storeScores(step, scores);
     }),
 });

@@ -32,15 +32,16 @@ export function augmenterFor({ augment, views }: BatchOptions, columns: Columns)
   return Object.assign(overFrames(ofFrames), { movesTargets: ofFrames.movesTargets });
 }
 
-/** The same samples and key always give the same batch. */
+/** The same samples and key always give the same batch. `truncated` gets the samples that lose tokens. */
 export function batchMaker(
   split: Split,
   output: Output,
   options: BatchOptions,
+  truncated?: Set<number>,
 ): (samples: readonly number[], key: RandomKey) => Batch {
   const { loss, frames } = options;
   const columns = columnsFor(output, loss);
-  const collate = collator(split, columns);
+  const collate = collator(split, columns, truncated);
   const augment = augmenterFor(options, { ...columns, inputs: split.inputs });
   const { draw } = losses.create(loss).videos ?? {};
   return (samples, key) => {

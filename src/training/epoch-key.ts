@@ -14,6 +14,7 @@ function taskKey(task: TrainingTask): EntriesFor<TrainingTask> {
     batchSize: task.batching.batchSize,
     maxTokens: task.batching.maxTokens,
     batchMultiple: task.batching.batchMultiple,
+    maxLength: task.batching.maxLength,
     shuffle: task.batching.shuffle,
     curriculum: task.batching.curriculum,
     overfitBatches: task.batching.overfitBatches,

@@ -34,17 +34,19 @@ export interface EpochWork {
   splits: readonly Split[];
   /** The learning rate after this epoch has completed so many updates. */
   rateAt(update: number): number;
+  /** For each task, it gets the samples that lose tokens to the model's `maxLength`. */
+  truncated?: readonly Set<number>[];
   /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
   afterUpdate(curve: readonly CurveEntry[], checkpoint: () => Checkpoint): Promise<void>;
 }
 
 function* microBatchesFrom(
-  { network, spec, splits }: EpochWork,
+  { network, spec, splits, truncated }: EpochWork,
   from: number,
   purpose: string,
 ): Generator<MicroBatch, never> {
   const makers = spec.tasks.map((task, index) =>
-    batchMaker(splits[index], network.outputs[task.output], task),
+    batchMaker(splits[index], network.outputs[task.output], task, truncated?.[index]),
   );
   const sources = spec.tasks.map((task, index) => ({ ...task, split: splits[index] }));
   const stream = batchStream(sources, spec.seed, from);

@@ -12,6 +12,8 @@ export interface Limits {
   maxTokens?: number;
   /** A batch that is cut by a limit keeps a multiple of this many samples. */
   batchMultiple?: number;
+  /** The model truncates texts to this many tokens, so no sample costs more. */
+  maxLength?: number;
 }
 
 export interface Batching extends Limits {
@@ -28,7 +30,7 @@ export interface Batching extends Limits {
 
 /** Cuts samples, in the order given, into batches as fairseq's `batch_by_size` does. Gives each batch's size. */
 export function batchSizes(lengths: readonly number[], limits: Limits): number[] {
-  const { batchSize = Infinity, maxTokens = Infinity, batchMultiple = 1 } = limits;
+  const { batchSize = Infinity, maxTokens = Infinity, batchMultiple = 1, maxLength = Infinity } = limits;
   const sizes: number[] = [];
   // Samples before `kept` are sure to be in the open batch. Those after it join once they make a whole multiple.
   let [start, kept, longestKept, longestPending] = [0, 0, 0, 0];
@@ -37,7 +39,8 @@ export function batchSizes(lengths: readonly number[], limits: Limits): number[]
     [start, kept] = [end, end];
   };
 
-  for (const [index, length] of lengths.entries()) {
+  for (const [index, whole] of lengths.entries()) {
+    const length = Math.min(whole, maxLength);
     if (length > maxTokens) {
       throw new UserError(
         `A sample has ${length} tokens, so no batch of ${maxTokens} holds it. Raise maxTokens.`,

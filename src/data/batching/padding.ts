@@ -1,6 +1,8 @@
 // Rows of token numbers of different lengths, as arrays.
+
+import { counted } from '../../common/format.ts';
 import { type NdArray, type NdArrays, zeros } from '../../tensors/arrays.ts';
-import { PAD, paddingOf, type TextColumn } from '../columns.ts';
+import { type Columns, isByToken, PAD, paddingOf, type TextColumn, truncatedLength } from '../columns.ts';
 
 /** One sample's part of a batch, before padding. */
 export interface TokenRows {
@@ -47,4 +49,10 @@ export function padded(
     return [name, padRows(rows, name === 'segments' ? 0 : paddingOf(column), width)];
   });
   return Object.fromEntries(arrays);
+}
+
+/** Tells that `count` samples lost tokens. `kind` says what they are for, as in "3 training samples". */
+export function truncationNotice(count: number, kind: string, model: Columns): string {
+  const lost = isByToken(model.targets) ? 'neither read nor scored' : 'not read';
+  return `${counted(count, `${kind} sample`)} had more than the model's maxLength of ${truncatedLength(model)} tokens. What was cut off is ${lost}.`;
 }

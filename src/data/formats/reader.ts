@@ -26,7 +26,7 @@ export interface PictureSettings {
 export type Tokens =
   | { type: 'characters' | 'words'; size?: number; minCount?: number }
   | { type: 'bpe'; size: number }
-  | { type: 'huggingFace'; file: SourceFile };
+  | { type: 'huggingFace'; file: SourceFile; ownIds?: boolean };
 
 /** A missing value is null. */
 export type Cell = string | number | null;

@@ -12,7 +12,14 @@ const SCHEMES = {
   characters: z.strictObject({ type: z.literal('characters'), ...counting }),
   words: z.strictObject({ type: z.literal('words'), ...counting }),
   bpe: z.strictObject({ type: z.literal('bpe'), size: size.default(2000) }),
-  huggingFace: z.strictObject({ type: z.literal('huggingFace'), file: pathLink('read') }),
+  huggingFace: z.strictObject({
+    type: z.literal('huggingFace'),
+    file: pathLink('read'),
+    ownIds: z
+      .boolean()
+      .optional()
+      .transform((isSet) => isSet || undefined),
+  }),
 };
 
 const schemeName = z
@@ -28,7 +35,7 @@ export const tokensSchema = either((value) => {
 }) as z.ZodType<Tokens>;
 
 export function tokensText(of: string): string {
-  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, or \`{type: huggingFace, file: tokenizer.json}\`.`;
+  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, or \`{type: huggingFace, file: tokenizer.json, ownIds=false}\`.`;
 }
 
 export function tokensOption(fallback: 'characters' | 'words', of: string): z.ZodType<Tokens> {

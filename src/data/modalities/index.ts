@@ -15,7 +15,7 @@ function encoderOfKind(first: Value, name: string, context: EncoderContext): Col
     case 'sound':
       return soundEncoder(first, context);
     case 'text':
-      return textEncoder(first);
+      return textEncoder(first, context);
     case 'tags':
       return tagEncoder(context);
     case 'row':

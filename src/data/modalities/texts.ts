@@ -7,11 +7,15 @@ import { ints, type NdArray } from '../../tensors/arrays.ts';
 import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
 import type { SourceFile, Texts, Tokens, Value } from '../formats/reader.ts';
 import { learnMerges, piecesOf } from '../text/bpe.ts';
-import { huggingFace, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
-import { type ColumnEncoder, textFromArray, textToArray } from './modality.ts';
+import { tokenizerColumn } from '../text/pretrained.ts';
+import { huggingFace, splitsAsItsOwn, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
+import { type ColumnEncoder, type EncoderContext, textFromArray, textToArray } from './modality.ts';
 
 type Text = Extract<Value, { kind: 'text' }>;
 type Vocabulary = Omit<TextColumn, 'kind'>;
+
+/** So many texts of a renumbered tokenizer are split both ways. */
+const CHECKED_TEXTS = 1000;
 
 const COUNTED = { characters: (text: string) => text, words: wordsOf, bpe: piecesOf };
 
@@ -26,7 +30,10 @@ function readTokenizer({ path, name }: SourceFile): Vocabulary {
 }
 
 function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): Vocabulary {
-  if (tokens.type === 'huggingFace') return readTokenizer(tokens.file);
+  if (tokens.type === 'huggingFace') {
+    const { file, ownIds } = tokens;
+    return ownIds ? tokenizerColumn(readFileSync(file.path), file.name) : readTokenizer(file);
+  }
   if (tokens.type === 'bpe') {
     const start = [...SPECIAL_TOKENS, ...unique([...counts.keys()].join('')).sort()];
     if (start.length > tokens.size) {
@@ -52,7 +59,8 @@ function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): V
   };
 }
 
-export function textEncoder({ tokens, cell, second }: Text): ColumnEncoder<Text> {
+export function textEncoder({ tokens, cell, second }: Text, { warn }: EncoderContext): ColumnEncoder<Text> {
+  let unchecked = CHECKED_TEXTS;
   const counts = new Map<string, number>();
   const pair = second === undefined ? undefined : 'joined';
   let learned: TextColumn | undefined;
@@ -74,6 +82,17 @@ export function textEncoder({ tokens, cell, second }: Text): ColumnEncoder<Text>
     encode({ text, second, words }, { name }) {
       if ((second !== undefined) !== (pair !== undefined))
         throw new UserError(`${name} has ${pair ? 'one text' : 'two texts'}, unlike the first sample.`);
+      if (
+        tokens.type === 'huggingFace' &&
+        !tokens.ownIds &&
+        unchecked-- > 0 &&
+        !splitsAsItsOwn(column(), text)
+      ) {
+        warn(
+          `${name} is split into other tokens than transformers makes with ${tokens.file.name}. Add \`ownIds: true\` to get the same.`,
+        );
+        unchecked = 0;
+      }
       const ids = tokenizerOf(column()).encode(text, second);
       const texts = (second === undefined ? [text] : [text, second]).map(textToArray);
       const wordLengths = words

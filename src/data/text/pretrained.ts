@@ -8,6 +8,7 @@ import { check, sentenceOf } from '../../common/schema.ts';
 import { decodeJson, decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { OwnColumn, TextColumn } from '../columns.ts';
+import { ownTokenizer } from './own.ts';
 import {
   type AddedToken,
   asAddedToken,
@@ -216,6 +217,31 @@ function columnOf(
     tokenizer: JSON.stringify(settled),
     own: { size, config: JSON.stringify({ ...config, truncation_side }) },
   };
+}
+
+/** What tokenizers call the token that ends a text. */
+const END_NAMES = ['</s>', '[SEP]', '<|end_of_text|>', '<|endoftext|>', '<eos>'];
+
+/**
+ * From a tokenizer.json alone, for a model that has yet to learn. A decoder starts from the token that ends a text,
+ * which is added if the tokenizer has none.
+ */
+export function tokenizerColumn(bytes: Uint8Array, name: string): OwnColumn {
+  const json = parsed(tokenizerJson, bytes, name);
+  const added = json.added_tokens.map(({ content }) => content);
+  const end = END_NAMES.find((each) => added.includes(each)) ?? END_NAMES[0];
+  const column = columnOf(
+    json,
+    {
+      tokenizer_class: 'PreTrainedTokenizerFast',
+      bos_token: end,
+      eos_token: end,
+      mask_token: ['[MASK]', '<mask>'].find((each) => added.includes(each)),
+      add_prefix_space: json.pre_tokenizer?.add_prefix_space === true,
+    },
+    name,
+  );
+  return { ...column, own: { ...column.own, start: ownTokenizer(column).special('eos') } };
 }
 
 const modelConfig = z.object({ model_type: z.string().optional(), tokenizer_class: z.string().nullish() });

@@ -54,7 +54,8 @@ export async function validate(
     ['validation', options.output, options.loss, options.contrast],
     () => score,
   );
-  const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast });
+  const truncated = new Set<number>();
+  const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast }, truncated);
   const meters = options.metrics.map((choice) => metrics.create(choice).start(columns.targets as Column));
   const write = options.decode && decoder(session, network, options.decode);
 
@@ -89,9 +90,11 @@ export async function validate(
     onBatch(index + 1, batches.length);
   }
 
+  // Among the metrics, so that it stays with the scores that it qualifies.
+  const cut = truncated.size > 0 ? { truncated: truncated.size } : {};
   const found = meters.map((meter) => meter.result());
   return {
-    metrics: Object.assign({ loss: loss / size }, ...found.map((each) => each.metrics)),
+    metrics: Object.assign({ loss: loss / size }, ...found.map((each) => each.metrics), cut),
     files: Object.assign({}, ...found.map((each) => each.files)),
   };
 }

@@ -15,7 +15,7 @@ import {
   withTraits,
 } from '../blueprint.ts';
 import { layers } from '../layers/index.ts';
-import { paddingMaskOf } from '../layers/modules.ts';
+import { asRows, paddingMaskOf } from '../layers/modules.ts';
 
 type Named = Choice & { name?: string };
 
@@ -68,8 +68,8 @@ function stack(choices: readonly Named[]): Architecture {
       shape,
       flattened,
       forward(batch, pass) {
-        if (input.kind === 'text') pass.paddingMask = paddingMaskOf(batch[port]);
-        return chain(modules)(batch[port], pass);
+        if (input.kind === 'text') pass.paddingMask = paddingMaskOf(batch[port], input);
+        return chain(modules)(asRows(batch[port], input), pass);
       },
     };
   };

@@ -17,7 +17,15 @@ import {
   type Purpose,
   uniformInit,
 } from '../blueprint.ts';
-import { ACTIVATIONS, dense, embedding, globalAvgPool, onRows, paddingMaskOf } from '../layers/modules.ts';
+import {
+  ACTIVATIONS,
+  asRows,
+  dense,
+  embedding,
+  globalAvgPool,
+  onRows,
+  paddingMaskOf,
+} from '../layers/modules.ts';
 import {
   blockStack,
   checkHeads,
@@ -80,7 +88,7 @@ function embedTokens(
   const addPositions = maxLength
     ? learnedPositions(blueprint, `${prefix}.pos_embed`, maxLength, width)
     : addSinusoids;
-  return chain([lookUp, (x) => tf.mul(x, Math.sqrt(width)), addPositions]);
+  return chain([(ids) => asRows(ids, column), lookUp, (x) => tf.mul(x, Math.sqrt(width)), addPositions]);
 }
 
 /** Nothing for numbers that a transformer cannot read. */
@@ -130,7 +138,7 @@ function encoder(
     const parts = given.map(({ port, embed }) => embed(batch[port], pass));
     const masks = (): Tensor[] =>
       given.map(({ port, column }, index) =>
-        column.kind === 'text' ? paddingMaskOf(batch[port]) : tf.ones(parts[index].shape.slice(0, 2)),
+        column.kind === 'text' ? paddingMaskOf(batch[port], column) : tf.ones(parts[index].shape.slice(0, 2)),
       );
     const paddingMask = given.some(({ column }) => column.kind === 'text')
       ? tf.concat(masks(), 1)

@@ -2,7 +2,7 @@
 import { range } from '../../common/collections.ts';
 import { normaliseBatch, standardise } from '../../compute/normalisation.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
-import { PAD } from '../../data/columns.ts';
+import { type Column, hasOwnIds, paddingOf } from '../../data/columns.ts';
 import { sizeOf } from '../../tensors/arrays.ts';
 import {
   type Blueprint,
@@ -95,8 +95,14 @@ export const globalAvgPool: Module = (x, { paddingMask }) => {
   return tf.div(tf.sum(tf.mul(x, tf.expandDims(paddingMask, 2)), 1), tf.sum(paddingMask, 1, true));
 };
 
-export function paddingMaskOf(tokens: Tensor): Tensor {
-  return tf.cast(tf.notEqual(tokens, tf.scalar(PAD, 'int32')), 'float32');
+/** 1 for each token or tag of a column's batch, and 0 for its padding. */
+export function paddingMaskOf(tokens: Tensor, column: Column | undefined): Tensor {
+  return tf.cast(tf.notEqual(tokens, tf.scalar(paddingOf(column), 'int32')), 'float32');
+}
+
+/** Padding that is no token has no row in a table, so it takes the first. */
+export function asRows(tokens: Tensor, column: Column): Tensor {
+  return hasOwnIds(column) ? tf.maximum(tokens, tf.scalar(0, 'int32')) : tokens;
 }
 
 export const flatten: Module = (x) => tf.reshape(x, [x.shape[0], -1]);

@@ -8,7 +8,7 @@ import { findLinks, type MetricLink, type NodeLink } from '../../common/links.ts
 import type { Direction } from '../../common/schema.ts';
 import { checkLength, collator } from '../../data/batching/collate.ts';
 import { makesOwnTargets } from '../../data/batching/text-parts.ts';
-import { type Column, type Columns, type DataFacts, hasOwnIds, type SplitFacts } from '../../data/columns.ts';
+import { type Column, type Columns, type DataFacts, truncatedLength, type SplitFacts } from '../../data/columns.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
@@ -106,8 +106,8 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
   if (model.targets && !split.hasTargets && !makesOwnTargets(facts, model))
     throw new UserError('This split has no targets, and they are needed here.');
   collator(facts, model);
-  // A tokenizer with its own ids truncates what is too long.
-  if ([model.inputs.tokens, model.targets].some(hasOwnIds)) return;
+
+  if (truncatedLength(model)) return;
   // The record has lengths in the data's own tokens. If the model has others, only its batches can be checked.
   const pairs = [
     [facts.inputs.tokens, model.inputs.tokens],

@@ -3,6 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { mean } from '../../common/collections.ts';
 import { phase } from '../../compute/profile.ts';
+import { truncationNotice } from '../../data/batching/padding.ts';
 import { Interrupted } from '../../engine/reasons.ts';
 import type { Files, RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
@@ -25,7 +26,7 @@ import type { EpochSpec } from '../../training/epoch-spec.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
 import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import { readSplit } from '../load-data/splits.ts';
-import { progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
+import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { type Origin, originNotice, originOf } from './origin.ts';
 import { trainedDefinition } from './tasks.ts';
 
@@ -112,7 +113,11 @@ export async function runEpoch(step: RunningEpoch): Promise<Result> {
     step.report({ kind: 'resumed', at: spec.span.start.updates + updatesIn(start.curve) });
 
   const work = { runtime, network, spec, ranks: step.ranks, splits, rateAt: rateFunctionOf(step) };
-  const end = await trainEpoch({ ...work, afterUpdate: reportingAndSaving(step, origin) }, start);
+  const truncated = splits.map(() => new Set<number>());
+  const end = await trainEpoch({ ...work, truncated, afterUpdate: reportingAndSaving(step, origin) }, start);
+  for (const [index, { size }] of truncated.entries())
+    if (size > 0)
+      notifier(step)(truncationNotice(size, 'training', network.outputs[spec.tasks[index].output].columns));
   const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
   return {
     outputs: await phase('hashing and saving', () =>

@@ -2,7 +2,13 @@
 import { UserError, within } from '../../common/errors.ts';
 import { withoutVersions } from '../../common/registry.ts';
 import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching/index.ts';
-import { type DataFacts, isByToken, type SplitFacts } from '../../data/columns.ts';
+import {
+  type Columns,
+  type DataFacts,
+  isByToken,
+  type SplitFacts,
+  truncatedLength,
+} from '../../data/columns.ts';
 import type { Definition, Objective } from '../../models/definition.ts';
 import { type Network, outputNamed } from '../../models/network.ts';
 import { augmenterFor, columnsFor } from '../../training/batches.ts';
@@ -21,7 +27,7 @@ const DEFAULT_MULTIPLE = 8;
 
 type Source = TrainOptions['data'][number];
 
-function batchingOf(options: TrainOptions, source: Source, split: SplitFacts): Batching {
+function batchingOf(options: TrainOptions, source: Source, split: SplitFacts, model: Columns): Batching {
   const { batchSize, maxTokens } = source.batchSize || source.maxTokens ? source : options;
   if (maxTokens && !split.lengths)
     throw new UserError(`"${source.data.name}" is not text, so it needs \`batchSize\`, not \`maxTokens\`.`, [
@@ -33,6 +39,7 @@ function batchingOf(options: TrainOptions, source: Source, split: SplitFacts): B
     batchSize,
     maxTokens,
     batchMultiple: maxTokens && (options.batchMultiple ?? DEFAULT_MULTIPLE),
+    maxLength: maxTokens && truncatedLength(model),
     shuffle: options.shuffle,
     curriculum: split.lengths ? options.curriculum : 0,
     overfitBatches: options.overfitBatches,
@@ -81,7 +88,7 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   if (views > 1 && augment.length === 0)
     throw new UserError('Without `augment`, all views of a sample are the same.', ['views']);
 
-  const batching = batchingOf(options, source, split);
+  const batching = batchingOf(options, source, split, columns);
   const perPass = batchesPerPass(split, batching);
   if (perPass === 0)
     throw new UserError('No batch would be full, so this leaves none. Lower `batchSize`.', ['dropLast']);

@@ -8,9 +8,10 @@ import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
 import { describeColumn, hasOwnIds, isByToken, outputCount } from '../../data/columns.ts';
+import { paddingMaskOf } from '../../models/layers/modules.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
-import { huber, type Loss, losses, scoredTokens, softplus, sumOfMeans } from './loss.ts';
+import { huber, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
 
 export { type Loss, lossContext, losses } from './loss.ts';
 
@@ -68,14 +69,14 @@ losses.define({
         const floor = floorOf(classes);
         wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
       }
-      if (isByToken(column)) wanted = tf.mul(wanted, scoredTokens(tf.reshape(targets, [-1, 1]), column));
+      if (isByToken(column)) wanted = tf.mul(wanted, paddingMaskOf(tf.reshape(targets, [-1, 1]), column));
       return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
     };
     // A pretrained vocabulary is too large for one-hot targets. The others keep them, and so round as they always did.
     const ofTokens: Loss['sum'] = (output, targets, { column }) => {
       const [classes, ids] = [lastAxis(output), tf.reshape(targets, [-1])];
       const rows = tokenCrossEntropy(tf.reshape(output, [-1, classes]), ids, floorOf(classes));
-      return tf.mul(rows, scoredTokens(ids, column));
+      return tf.mul(rows, paddingMaskOf(ids, column));
     };
     return {
       takes: ['classes', 'text', 'tags', 'values'],

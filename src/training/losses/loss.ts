@@ -3,7 +3,7 @@ import type { Random } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
-import { type Column, paddingOf } from '../../data/columns.ts';
+import type { Column } from '../../data/columns.ts';
 import type { Pass } from '../../models/blueprint.ts';
 import type { Output } from '../../models/network.ts';
 import type { NdArrays, Shape } from '../../tensors/arrays.ts';
@@ -58,11 +58,6 @@ export const losses = createRegistry<Loss>('loss');
 
 export function lossContext(output: Output, batch: Tensors, pass: Pass, views: number): LossContext {
   return { column: output.columns.targets, views, batch, layers: pass.activations, ...output.eachFrame };
-}
-
-/** 1 for each token of the targets that is scored, and 0 for padding. */
-export function scoredTokens(targets: Tensor, column: Column | undefined): Tensor {
-  return tf.cast(tf.notEqual(targets, tf.scalar(paddingOf(column), 'int32')), 'float32');
 }
 
 /** The mean over each sample's numbers, summed over the samples. */

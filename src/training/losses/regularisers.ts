@@ -5,7 +5,8 @@ import { countFromZero, positive, withShorthand } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
 import { isByToken } from '../../data/columns.ts';
-import { type LossContext, scoredTokens } from './loss.ts';
+import { paddingMaskOf } from '../../models/layers/modules.ts';
+import type { LossContext } from './loss.ts';
 
 export const dropWorstOptions = withShorthand(
   'ratio',
@@ -62,7 +63,7 @@ export function regularisedSum(
 ): Tensor {
   const copies = rDrop ? 2 : 1;
   const firstCopy = (x: Tensor): Tensor => tf.slice(tf.reshape(x, [-1]), 0, rows.size / copies);
-  let counts = isByToken(column) ? firstCopy(scoredTokens(targets, column)) : tf.ones([rows.size / copies]);
+  let counts = isByToken(column) ? firstCopy(paddingMaskOf(targets, column)) : tf.ones([rows.size / copies]);
   if (dropWorst)
     counts = lowest(tf.add(firstCopy(rows), tf.mul(tf.sub(1, counts), PADDING_LOSS)), tf.div(kept, copies));
   const total = tf.sum(tf.mul(tf.reshape(rows, [copies, -1]), counts));
