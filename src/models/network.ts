@@ -194,7 +194,7 @@ function assemble(definition: Definition): Network {
   for (const kind of ['adapters', 'prompts'] as const) {
     if (definition[kind] && !declared.additionsUsed.has(kind)) {
       throw new UserError(
-        `A ${definition.arch.type} has no place for ${kind}: they go into a transformer or a vit. \`lora\` fits any model.`,
+        `A ${definition.arch.type} has no place for ${kind}: they go into a transformer's blocks. \`lora\` fits any model.`,
         [kind],
       );
     }

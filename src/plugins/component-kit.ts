@@ -7,10 +7,14 @@ import { frameSamplers } from '../data/batching/frames.ts';
 import { readers } from '../data/formats/index.ts';
 import { evaluators } from '../evaluation/evaluators/index.ts';
 import { metrics } from '../evaluation/metrics/index.ts';
+import { blockStack } from '../models/architectures/blocks.ts';
 import { architectures as registry } from '../models/architectures/index.ts';
 import { type Architecture, constantInit, normalInit, uniformInit } from '../models/blueprint.ts';
 import { layers } from '../models/layers/index.ts';
 import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/layers/modules.ts';
+import { HIDDEN_ACTIVATIONS } from '../models/pretrained/config.ts';
+import { families } from '../models/pretrained/family.ts';
+import { decoderOnly, tokenTable } from '../models/pretrained/text.ts';
 import { losses } from '../training/losses/index.ts';
 import { huber, softplus, sumOfMeans } from '../training/losses/loss.ts';
 import { optimizers } from '../training/optimizers/index.ts';
@@ -26,6 +30,7 @@ export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
 export { floats, ints, type NdArray, type NdArrays, rowOf, takeRows } from '../tensors/arrays.ts';
 
 export const defineArchitecture = definer(registry);
+export const defineFamily = definer(families);
 export const defineLayer = definer(layers);
 export const defineLoss = definer(losses);
 export const defineOptimizer = definer(optimizers);
@@ -38,6 +43,9 @@ export const defineFrameSampler = definer(frameSamplers);
 
 /** The pieces of the built-in architectures. Each declares its weights, and gives the function that applies them. */
 export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };
+
+/** The pieces of the built-in families of pretrained models. */
+export const transformer = { tokenTable, blockStack, decoderOnly, activations: HIDDEN_ACTIVATIONS };
 
 /** The pieces of the built-in losses. */
 export const functional = { huber, softplus, sumOfMeans };

@@ -126,6 +126,8 @@ export function adapt(
     throw new UserError('The checkpoint brings its architecture. Remove this, or change it with `config`.', [
       'arch',
     ]);
+  if (source?.files?.part0 && source.definition && options.layout)
+    throw new UserError('Its family tells the layout of a checkpoint. Remove this.', ['layout']);
   if (options.arch || !source || !isPretrained(source.definition?.arch)) return checkNoneFor(options);
   const old = source.definition as Pretrained;
   const data = datasets.length > 0 ? within(['data'], () => mergeColumns(datasets)) : undefined;
