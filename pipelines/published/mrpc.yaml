@@ -24,8 +24,7 @@ nodes:
     model: net
     data: pairs
     epochs: 3
-    batchSize: 8
-    accumulate: 4 # An update has 32 pairs, in less memory.
+    batchSize: 32
     clipNorm: 1
     optimizer: { type: adamw, lr: 2e-5, eps: 1e-6, weightDecay: 0.01, noDecay: ["*.bias", "*LayerNorm*"] }
     schedule: { type: linear, warmupRatio: 0.1 }

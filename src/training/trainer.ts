@@ -4,6 +4,7 @@ import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
+import { packingOf } from '../data/batching/packing.ts';
 import { type Column, isByToken } from '../data/columns.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
 import type { Network } from '../models/network.ts';
@@ -126,7 +127,9 @@ export function createTrainer(
       const whole = { ...rest, task: { output, loss, views }, trained: trainedBy(microBatch), rankRows };
       return sharedProgram(network, ['batch', rule, whole], () => batchProgram(network, rule, whole));
     });
-    return session.run(program, { ...microBatch.batch, ...inputs }, ownKey(microBatch.random));
+    // A rank takes its rows inside the program, and places in the whole batch would not fit those.
+    const packing = ranks ? {} : packingOf(microBatch.batch, network.definition);
+    return session.run(program, { ...microBatch.batch, ...packing, ...inputs }, ownKey(microBatch.random));
   }
 
   function targetsOf(task: number): Column | undefined {

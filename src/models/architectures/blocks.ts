@@ -29,6 +29,7 @@ import {
   recall,
   rotation,
 } from './attention.ts';
+import { NO_PACKING, type Packing } from './packing.ts';
 
 export const stackOptions = {
   width: count.default(128).describe('Each position is a vector of this size.'),
@@ -122,10 +123,12 @@ export interface StackOptions extends z.output<z.ZodObject<typeof stackOptions>>
 export interface Sequence {
   states: Tensor;
   paddingMask?: Tensor;
+  /** Lets a stack skip the padding, whose states are then zeros or arbitrary. */
+  packing?: Packing;
 }
 
 /** What all blocks share in one pass. */
-interface Shared {
+interface Shared extends Packing {
   /** Added to the scores of self-attention. */
   bias?: Tensor;
   rotate(x: Tensor): Tensor;
@@ -184,8 +187,12 @@ function attentionParts(site: Site) {
       keys: byHead(keys, headSize),
       values: byHead(values, headSize),
     }),
-    mix: (queries: Tensor, memories: Memory[], bias: Tensor | undefined, pass: Pass): Tensor =>
-      merge(attend(queries, memories, bias, drop, pass), pass),
+    mix: (
+      queries: Tensor,
+      memories: Memory[],
+      { bias, pack }: Pick<Shared, 'bias' | 'pack'>,
+      pass: Pass,
+    ): Tensor => merge(pack(attend(queries, memories, bias, drop, pass)), pass),
   };
 }
 
@@ -194,29 +201,30 @@ function selfAttention(site: Site, prefix: number): Sublayer {
   const prompts = (prefix ? ['prompt_keys', 'prompt_values'] : []).map((kind) =>
     site.blueprint.weight(`${name}.${kind}`, [1, prefix, keyWidth], normalInit(0.02), { part: 'added' }),
   );
-  return (x, pass, { bias, rotate }) => {
-    const [queries, ...rest] = projections.flatMap((project) => project(x, pass));
+  return (x, pass, shared) => {
+    const { rotate, unpack } = shared;
+    const [queries, ...rest] = projections.flatMap((project) => project(x, pass)).map(unpack);
     const { keys, values } = asMemory(rest);
     const own = { keys: rotate(keys), values };
-    const learned = prompts.map((prompt) => repeatForBatch(pass.weight(prompt), x.shape[0]));
+    const learned = prompts.map((prompt) => repeatForBatch(pass.weight(prompt), queries.shape[0]));
     const present = prefix ? joinMemories([asMemory(learned), own]) : own;
     const cache = site.options.causal ? pass.cache : undefined;
     const past = recall(cache, name);
     if (cache) keep(cache.added, name, own);
-    return mix(rotate(asQueries(queries)), past ? [past, present] : [present], bias, pass);
+    return mix(rotate(asQueries(queries)), past ? [past, present] : [present], shared, pass);
   };
 }
 
 function crossAttention(site: Site): Sublayer {
   const { name, projections, asQueries, asMemory, mix } = attentionParts(site);
   const [toQueries, ...toMemory] = projections;
-  return (x, pass, { encoded }) => {
+  return (x, pass, { encoded, pack, unpack }) => {
     const { states, paddingMask } = encoded as Sequence;
-    const [queries] = toQueries(x, pass);
+    const [queries] = toQueries(x, pass).map(unpack);
     const known = recall(pass.cache, name);
     const memory = known ?? asMemory(toMemory.flatMap((project) => project(states, pass)));
     if (pass.cache && !known) keep(pass.cache.fixed, name, memory);
-    return mix(asQueries(queries), [memory], paddingBias(paddingMask), pass);
+    return mix(asQueries(queries), [memory], { bias: paddingBias(paddingMask), pack }, pass);
   };
 }
 
@@ -271,7 +279,7 @@ function residual(site: Site, make: (site: Site) => Sublayer): Sublayer {
 }
 
 function sharedIn(
-  { states, paddingMask }: Sequence,
+  { states, paddingMask, packing = NO_PACKING }: Sequence,
   pass: Pass,
   options: StackOptions,
   prefix: number,
@@ -283,8 +291,16 @@ function sharedIn(
   const mask = causal ? causalBias(positions, keyPositions) : paddingBias(paddingMask, prefix);
   const relative = relativeBias?.(tf.sub(tf.expandDims(keyPositions, 1), tf.expandDims(positions, 2)), pass);
   return {
+    ...packing,
     bias: mask && relative ? tf.add(mask, relative) : (mask ?? relative),
     rotate: frequencies ? rotation(positions, frequencies) : (x) => x,
+  };
+}
+
+function recording(record: Module): Sublayer {
+  return (x, pass, { unpack }) => {
+    record(unpack(x), pass);
+    return x;
   };
 }
 
@@ -301,13 +317,14 @@ export function blockStack(blueprint: Blueprint, layout: BlockLayout, options: S
       residual(siteOf(layout.attention), (site) => selfAttention(site, prefix)),
       ...(layout.crossAttention ? [residual(siteOf(layout.crossAttention), crossAttention)] : []),
       residual(siteOf(layout.feedForward), feedForward),
-      blueprint.layer(block, [-1, options.width]),
+      recording(blueprint.layer(block, [-1, options.width])),
     ];
   });
   if (layout.finalNorm) sublayers.push(normOf(blueprint, layout.finalNorm, options));
   const drop = dropout(options.inputDropout ?? options.dropout);
   return (input, pass, encoded) => {
     const shared = { ...sharedIn(input, pass, options, prefix), encoded };
-    return sublayers.reduce((x, sublayer) => sublayer(x, pass, shared), drop(input.states, pass));
+    const first = drop(shared.pack(input.states), pass);
+    return shared.unpack(sublayers.reduce((x, sublayer) => sublayer(x, pass, shared), first));
   };
 }

@@ -4,6 +4,7 @@ import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { type Column, describeColumn, paddingOf, vocabularySize } from '../../data/columns.ts';
 import { positionsOf } from '../architectures/attention.ts';
 import type { Sequence } from '../architectures/blocks.ts';
+import { packingIn } from '../architectures/packing.ts';
 import { rowsAt } from '../architectures/sequences.ts';
 import {
   type Blueprint,
@@ -55,10 +56,10 @@ export function addPositions({ lookUp }: Table): Module {
 }
 
 /** Also tells the pass where the padding is. */
-export function sequenceOf(states: Tensor, tokens: Tensor, purpose: Purpose, pass: Pass): Sequence {
+export function sequenceOf(states: Tensor, batch: Tensors, purpose: Purpose, pass: Pass): Sequence {
   const padding = tf.scalar(paddingOf(tokensOf(purpose)), 'int32');
-  pass.paddingMask = tf.cast(tf.notEqual(tokens, padding), 'float32');
-  return { states, paddingMask: pass.paddingMask };
+  pass.paddingMask = tf.cast(tf.notEqual(batch.tokens, padding), 'float32');
+  return { states, paddingMask: pass.paddingMask, packing: packingIn(batch) };
 }
 
 function maskOf(x: Tensor, { paddingMask }: Pass): Tensor {
@@ -152,8 +153,8 @@ export function writer(
 export function decoderOnly(blueprint: Blueprint, purpose: Purpose, task: ModelTask, decoder: Decoder): Body {
   if (task === 'causalLanguage') return writer(blueprint, purpose, decoder);
   const { width, deviation, read } = decoder;
-  const states = ({ tokens }: Tensors, pass: Pass): Tensor =>
-    sequenceOf(read(tokens, pass), tokens, purpose, pass).states;
+  const states = (batch: Tensors, pass: Pass): Tensor =>
+    sequenceOf(read(batch.tokens, pass), batch, purpose, pass).states;
   if (task === 'embedding') return { shape: [-1, width], forward: states };
   const top = chain([
     POOLINGS.lastToken,

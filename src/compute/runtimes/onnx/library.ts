@@ -24,13 +24,14 @@ export interface Executable {
 
 export interface Library {
   name: string;
-  load(model: Model): Promise<Executable>;
+  /** `isLarge` says that its working memory may run to gigabytes. */
+  load(model: Model, isLarge?: boolean): Promise<Executable>;
   machine(): Promise<Machine>;
 }
 
 const SENTINEL = 'sentinel';
 /** An arena holds on to a model's working memory. Text has dozens of batch shapes, so only the first few get one. */
-const MOST_ARENAS = 4;
+const MOST_ARENAS = { small: 4, large: 1 };
 
 function sessionOptions(threads: number, flushes = false): Ort.InferenceSession.SessionOptions {
   return {
@@ -122,10 +123,11 @@ async function probeMachine(load: Library['load']): Promise<Machine> {
 export function nativeLibrary(threads: number, flushes = false): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
-  let arenas = 0;
-  const load: Library['load'] = async (model) => {
-    const enableCpuMemArena = arenas < MOST_ARENAS;
-    arenas += +enableCpuMemArena;
+  const arenas = { small: 0, large: 0 };
+  const load: Library['load'] = async (model, isLarge) => {
+    const size = isLarge ? 'large' : 'small';
+    const enableCpuMemArena = arenas[size] < MOST_ARENAS[size];
+    arenas[size] += +enableCpuMemArena;
     const profiling = isProfiling() ? startProfiling() : undefined;
     const options = {
       ...sessionOptions(threads, flushes),
@@ -135,7 +137,7 @@ export function nativeLibrary(threads: number, flushes = false): Library {
     const session = await ort.InferenceSession.create(encodeModel(withSentinelOutput(model)), options);
     return {
       release() {
-        arenas -= +enableCpuMemArena;
+        arenas[size] -= +enableCpuMemArena;
         profiling?.finish(session);
         return session.release();
       },

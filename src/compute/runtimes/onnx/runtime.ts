@@ -1,7 +1,7 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
 
 import { filterEntries, sum } from '../../../common/collections.ts';
-import type { Graph } from '../../ir/graph.ts';
+import { type Graph, inOrder } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
 import type { Runtime } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
@@ -19,6 +19,9 @@ const MOST_IDLE = 48;
 /** A workspace holds 4 GiB, and the gradients must fit beside the variables. */
 const MOST_WORKSPACE_BYTES = 1.5 * 2 ** 30;
 
+/** Of all its operations' results together. It holds about a fifth of them at once. */
+const LARGE_GRAPH_BYTES = 4 * 2 ** 30;
+
 /** For a graph that the fused optimizer computes alone. ONNX Runtime refuses a model without outputs. */
 const NOTHING: Executable = { run: async () => undefined, release: async () => undefined };
 
@@ -27,7 +30,8 @@ async function compileGraph(library: Library, traced: Graph, hasWorkspace: boole
   const graph = forOnnx(traced, machine);
   const plan = hasWorkspace && Object.keys(graph.writes).length > 0 ? fusedPlan(graph) : unfusedPlan(graph);
   const { model, sources, ports } = lower(plan.onnxResults, machine);
-  const executable = ports.length > 0 ? await library.load(model) : NOTHING;
+  const isLarge = sum(inOrder(graph).map(byteLength)) > LARGE_GRAPH_BYTES;
+  const executable = ports.length > 0 ? await library.load(model, isLarge) : NOTHING;
   return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
 }
 

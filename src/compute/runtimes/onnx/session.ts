@@ -48,12 +48,12 @@ export function openSession(
   constants: NdArrays,
   workspace?: Workspace,
 ): Session {
-  const place = (specs: readonly Spec[], start: number): ReturnType<Workspace['place']> =>
-    workspace?.place(specs, start) ?? {
-      arrays: specs.map(({ shape, dtype }) => zeros(shape, dtype)),
-      end: 0,
-    };
-  const placed = place(Object.values(initial), 0);
+  const blank = ({ shape, dtype }: Spec): NdArray => zeros(shape, dtype);
+  const specs = Object.values(initial);
+  const placed = workspace?.place(specs, 0) ?? { arrays: specs.map(blank), end: 0 };
+  // Without a workspace, a variable's next value is computed beside it, in one place for all programs.
+  const nextValues = new Map<string, NdArray>();
+  const nextValueOf = (name: string): NdArray => remember(nextValues, name, () => blank(writable(name)));
   const copies = Object.fromEntries(Object.keys(initial).map((name, at) => [name, placed.arrays[at]]));
   const variables = { ...constants, ...copies };
   const writable = (name: string): NdArray => {
@@ -86,7 +86,9 @@ export function openSession(
     const looped = [...operands, ...plan.loops.flatMap((loop) => (loop.variables ? [] : loop.results))];
     // Only one program runs at a time, so all of them use the same space after the variables.
     const shared = unique([...looped, ...Object.values(plan.copies)]);
-    const slots = new Map(place(shared, placed.end).arrays.map((array, at) => [shared[at], array]));
+    const slots = workspace
+      ? new Map(workspace.place(shared, placed.end).arrays.map((array, at) => [shared[at], array]))
+      : new Map(Object.entries(plan.copies).map(([name, value]) => [value, nextValueOf(name)]));
     const own = (operation: Operation): NdArray =>
       remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
     const arrayOf = (operation: Operation): NdArray => slots.get(operation) ?? own(operation);

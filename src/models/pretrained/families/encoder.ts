@@ -73,14 +73,15 @@ function trunkOf(blueprint: Blueprint, purpose: Purpose, encoder: Encoder, prefi
     { ...stack, norm: 'post', initialiser: () => normalInit(deviation) },
   );
 
-  function read({ tokens, segments }: Tensors, pass: Pass): Tensor {
+  function read(batch: Tensors, pass: Pass): Tensor {
+    const { tokens, segments } = batch;
     const plain = words.lookUp(tokens, pass);
     const typed = types ? tf.add(plain, types.lookUp(segments ?? tf.zeros([1], 'int32'), pass)) : plain;
     const placed =
       paddingId === undefined
         ? addPositions(places)(typed, pass)
         : tf.add(typed, places.lookUp(positionsAfter(paddingId, tokens), pass));
-    return blocks(sequenceOf(norm(placed, pass), tokens, purpose, pass), pass);
+    return blocks(sequenceOf(norm(placed, pass), batch, purpose, pass), pass);
   }
   return { words, read };
 }

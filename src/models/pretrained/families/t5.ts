@@ -138,7 +138,7 @@ families.define({
       const decoder = stackOf(blueprint, 'decoder', config);
 
       function encode(batch: Tensors, pass: Pass): Tensors {
-        const input = sequenceOf(tokens.lookUp(batch.tokens, pass), batch.tokens, purpose, pass);
+        const input = sequenceOf(tokens.lookUp(batch.tokens, pass), batch, purpose, pass);
         const states = record(encoder(input, pass), pass);
         recordFeatures(globalAvgPool(states, pass), pass);
         return { states, paddingMask: input.paddingMask as Tensor };
