@@ -59,6 +59,21 @@ describe.each(RUNTIMES)('on %s', (runtime) => {
     },
   );
 
+  test.each(casesOf('values/losses', /^(torch|fairseq)(?!.*soft)/))(
+    "$name is matched with a tokenizer's own ids",
+    async ({ name, options, inputs, expected }) => {
+      const smoothed = { type: 'crossEntropy', labelSmoothing: options.label_smoothing };
+      const loss = lossNamed(name.startsWith('fairseq') ? asFairseq(options.epsilon) : smoothed);
+      const labels = inputs.targets.map((label) => (label === options.ignore_index ? -1 : label));
+      const size = options.reduction === 'sum' ? 1 : labels.filter((label) => label >= 0).length;
+      const column = { ...text(0), own: { size: inputs.logits[0].length } };
+      const summed = (given) => loss.sum(given.output, given.targets, { column, views: 1 });
+      const found = await differentiate(summed, { output: floatsOf(inputs.logits), targets: intsOf(labels) }, size);
+      expectClose(found.loss, expected.loss, 1e-6);
+      expectClose(found.grad, expected.grad, 1e-6);
+    },
+  );
+
   function regularised(regularisers, loss, logits, labels, column) {
     const kept = keptCount(regularisers, labels.filter((label) => !column || label > 0).length, 1);
     const summed = ({ output, ...batch }) =>
