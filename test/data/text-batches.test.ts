@@ -13,19 +13,27 @@ import { createProject, FIXTURES } from '../support/project.ts';
 import { loaded, rowsOf } from './support.ts';
 
 const TOKENS = '[PAD] [UNK] [CLS] [SEP] [MASK] a b c d e ##s yes no'.split(' ');
-const bert = pretrainedColumn(
-  createProject({ 'vocab.txt': TOKENS.join('\n'), 'config.json': '{"model_type": "bert"}' }).folder,
-  'bert',
-);
+function columnOf(files) {
+  const { folder, remove } = createProject(files, { keep: true });
+  const column = pretrainedColumn(folder, 'net');
+  remove();
+  return column;
+}
+const bert = columnOf({ 'vocab.txt': TOKENS.join('\n'), 'config.json': '{"model_type": "bert"}' });
 /** The same words, with `before` and `after` as the only special tokens around a text. */
 function framed(before, after) {
   const ends = { bos_token: '[CLS]', eos_token: '[SEP]', add_bos_token: before, add_eos_token: after };
   const config = JSON.stringify({ tokenizer_class: 'LlamaTokenizer', unk_token: '[UNK]', ...ends });
-  return pretrainedColumn(createProject({ 'tokenizer.json': bert.tokenizer, 'tokenizer_config.json': config }).folder, '');
+  return columnOf({ 'tokenizer.json': bert.tokenizer, 'tokenizer_config.json': config });
 }
 const limited = (column, own) => ({ ...column, own: { ...column.own, ...own } });
 const spelled = (array, names = TOKENS) =>
-  rowsOf(array).map((ids) => ids.map((id) => names[id] ?? '_').join(' ').replace(/( _)+$/, ''));
+  rowsOf(array).map((ids) =>
+    ids
+      .map((id) => names[id] ?? '_')
+      .join(' ')
+      .replace(/( _)+$/, ''),
+  );
 
 const table = (content, text, more) =>
   loaded({ 'a.csv': content }, { format: { type: 'csv', text }, splits: { train: 'a.csv' }, ...more });
@@ -52,7 +60,9 @@ test('a pair is joined or kept apart, is cut longest first, and is batched alike
   const apart = batch('train', { inputs: { tokens: { ...bert, pair: 'apart' } } });
   expect(rowsOf(apart.second)[0]).toEqual([2, 7, 3, -1, -1, -1, -1, -1]);
   expect(apart.tokens.shape).toEqual(apart.second.shape);
-  expect(() => batch('train', { inputs: { tokens: bert } })).toThrow("pairs of texts, but the model's are text");
+  expect(() => batch('train', { inputs: { tokens: bert } })).toThrow(
+    "pairs of texts, but the model's are text",
+  );
 });
 
 test('data of only texts fits a causal model and an embedding, as lines or as a table', async () => {
@@ -67,20 +77,28 @@ test('data of only texts fits a causal model and an embedding, as lines or as a 
 });
 
 test('only a completion and its end are scored, and a long prompt loses its start', async () => {
-  const { batch } = await table(PAIRS, 'x', { target: 'label', format: { type: 'csv', text: 'x', ignore: ['y'] } });
+  const { batch } = await table(PAIRS, 'x', {
+    target: 'label',
+  });
   const found = batch('train', { inputs: {}, targets: limited(framed(true, false), { maxLength: 6 }) });
   expect(spelled(found.previous)).toEqual(['[CLS] a b ##s no', '[CLS] c d e yes']);
   expect(spelled(found.targets)).toEqual(['_ _ _ no [SEP]', '_ _ _ yes [SEP]']);
 });
 
-test.each([true, false])("a decoder reads its start token first, and learns one end (the tokenizer's: %s)", async (ends) => {
-  const splits = { train: { inputs: 'a.txt', targets: 'b.txt' } };
-  const { batch } = await loaded({ 'a.txt': 'a\nb', 'b.txt': 'c ds\ne' }, { format: 'parallelText', splits });
-  const column = limited(framed(false, ends), { start: 0 });
-  const found = batch('train', { inputs: { tokens: column }, targets: column });
-  expect(spelled(found.previous)).toEqual(['[PAD] c d ##s', '[PAD] e']);
-  expect(spelled(found.targets)).toEqual(['c d ##s [SEP]', 'e [SEP]']);
-});
+test.each([true, false])(
+  "a decoder reads its start token first, and learns one end (the tokenizer's: %s)",
+  async (ends) => {
+    const splits = { train: { inputs: 'a.txt', targets: 'b.txt' } };
+    const { batch } = await loaded(
+      { 'a.txt': 'a\nb', 'b.txt': 'c ds\ne' },
+      { format: 'parallelText', splits },
+    );
+    const column = limited(framed(false, ends), { start: 0 });
+    const found = batch('train', { inputs: { tokens: column }, targets: column });
+    expect(spelled(found.previous)).toEqual(['[PAD] c d ##s', '[PAD] e']);
+    expect(spelled(found.targets)).toEqual(['c d ##s [SEP]', 'e [SEP]']);
+  },
+);
 
 test("masking follows BERT's shares and the batch's key, and spares special tokens", async () => {
   const { open } = await lines(`${'a b c d e '.repeat(20)}\n`.repeat(100));
@@ -102,7 +120,9 @@ test("masking follows BERT's shares and the batch's key, and spares special toke
   const shareOf = (test) => chosen.filter(test).length / chosen.length;
   // A random token may be the mask or the original too. The margin is three standard deviations.
   expect(Math.abs(shareOf(({ token }) => token === 4) - (0.8 + 0.1 / 13))).toBeLessThan(0.03);
-  expect(Math.abs(shareOf(({ token, original }) => token === original) - (0.1 + 0.1 / 13))).toBeLessThan(0.024);
+  expect(Math.abs(shareOf(({ token, original }) => token === original) - (0.1 + 0.1 / 13))).toBeLessThan(
+    0.024,
+  );
 });
 
 test("a tag is scored at its word's first token, also where the word has a space or no token", async () => {
@@ -117,9 +137,21 @@ test("a tag is scored at its word's first token, also where the word has a space
 
 test.each([
   [['b'], ['a', 'b'], [1]],
-  [['positive', 'negative'], ['NEGATIVE', 'POSITIVE'], [1, 0]],
-  [['0', '1'], ['NEGATIVE', 'POSITIVE'], [0, 1]],
-  [['0', '1'], ['1', '0'], [1, 0]],
+  [
+    ['positive', 'negative'],
+    ['NEGATIVE', 'POSITIVE'],
+    [1, 0],
+  ],
+  [
+    ['0', '1'],
+    ['NEGATIVE', 'POSITIVE'],
+    [0, 1],
+  ],
+  [
+    ['0', '1'],
+    ['1', '0'],
+    [1, 0],
+  ],
   [['0', '1'], ['1', '2'], undefined],
   [['0', '1'], ['low', 'middle', 'high'], undefined],
   [['1', '2'], ['NEGATIVE', 'POSITIVE'], undefined],
@@ -137,12 +169,19 @@ const stages = (train) => ({
 test('truncation is counted in a notice and beside the scores, and maxTokens counts what is left', async () => {
   const nodes = {
     data: { type: 'loadData', format: 'text', splits: { train: 'a.txt' } },
-    net: { type: 'buildModel', weights: join(FIXTURES, 'pretrained/gpt2-causal'), data: 'data', maxLength: 8 },
+    net: {
+      type: 'buildModel',
+      weights: join(FIXTURES, 'pretrained/gpt2-causal'),
+      data: 'data',
+      maxLength: 8,
+    },
     ...stages({ maxTokens: 16 }),
   };
-  const report = await run(createProject({ 'a.txt': `a b\n${'q z '.repeat(30)}\n`, 'pipeline.yaml': { nodes } }));
-  expect(report.step('train').metrics.updates).toBe(1);
-  expect(report.step('score').metrics.truncated).toBe(1);
+  const report = await run(
+    createProject({ 'a.txt': `a b\n${'q z '.repeat(30)}\n`, 'pipeline.yaml': { nodes } }),
+  );
+  expect(report.step('train@1').metrics.updates).toBe(1);
+  expect(report.step('score@1').metrics.truncated).toBe(1);
   expect(report.notices).toEqual([
     expect.stringMatching(/^1 training sample had more than .* 8 tokens/),
     expect.stringMatching(/^1 scored sample .* neither read nor scored/),
@@ -172,11 +211,13 @@ test.each([
   const nodes = {
     data: { type: 'loadData', format, target: 'label', splits: { train: 'a.csv' } },
     net: { type: 'buildModel', data: 'data', arch: { ...TINY_TRANSFORMER, maxLength: 11 } },
-    ...stages({ batchSize: 1, optimizer: 'adam', lr: 0.03 }),
+    ...stages({ batchSize: 1, optimizer: { type: 'adam', lr: 0.01 } }),
     alone: { type: 'validate', model: 'train', data: 'data', split: 'train', batchSize: 1 },
   };
   const content = `x,y,label\n${'a,t,yes\na,e,no\na a a a a a a,t,yes\na a a a a a a,e,no\n'.repeat(20)}`;
-  const report = await run(createProject({ 'a.csv': content, 'tokenizer.json': tokenizer, 'pipeline.yaml': { nodes } }));
-  expect(report.step('score').metrics.accuracy).toBe(1);
-  expect(report.step('alone').metrics.loss).toBeCloseTo(report.step('score').metrics.loss, 5);
+  const report = await run(
+    createProject({ 'a.csv': content, 'tokenizer.json': tokenizer, 'pipeline.yaml': { nodes } }),
+  );
+  expect(report.step('score@1').metrics.accuracy).toBe(1);
+  expect(report.step('alone@1').metrics.loss).toBeCloseTo(report.step('score@1').metrics.loss, 5);
 });

@@ -28,15 +28,18 @@ from reference import records
 files = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "chat_template.jinja"]
 print(json.dumps(records([snapshot_download(name, allow_patterns=files) for name in sys.argv[1:]])))`;
 
-describe.skipIf(!PYTHON)(PYTHON ? 'real tokenizers' : 'real tokenizers (skipped: set PIPE_TEST_PYTHON)', () => {
-  let records: Records;
-  beforeAll(() => {
-    const cwd = join(FIXTURES, 'tokenizers');
-    records = JSON.parse(execFileSync(PYTHON, ['-B', '-c', RECORD, ...MODELS], { cwd, encoding: 'utf8' }));
-  }, 600_000);
+describe.skipIf(!PYTHON)(
+  PYTHON ? 'real tokenizers' : 'real tokenizers (skipped: set PIPE_TEST_PYTHON)',
+  () => {
+    let records: Records;
+    beforeAll(() => {
+      const cwd = join(FIXTURES, 'tokenizers');
+      records = JSON.parse(execFileSync(PYTHON, ['-B', '-c', RECORD, ...MODELS], { cwd, encoding: 'utf8' }));
+    }, 600_000);
 
-  test.each(MODELS)('%s encodes and decodes awkward text as transformers does', (name) => {
-    const [folder, expected] = Object.entries(records.expected)[MODELS.indexOf(name)];
-    expect(recordOf(folder, records.given)).toEqual(expected);
-  });
-});
+    test.each(MODELS)('%s encodes and decodes awkward text as transformers does', (name) => {
+      const [folder, expected] = Object.entries(records.expected)[MODELS.indexOf(name)];
+      expect(recordOf(folder, records.given)).toEqual(expected);
+    });
+  },
+);

@@ -15,10 +15,13 @@ test.each(Object.keys(expected))('%s encodes and decodes awkward text as transfo
   expect(recordOf(join(FOLDER, name), given)).toEqual(expected[name]);
 });
 
-test.each(['vocab-txt', 'prefixed-bpe'])('the files that are written for %s give the same tokenizer', (name) => {
-  const project = createProject(tokenizerFiles(pretrainedColumn(join(FOLDER, name), name)));
-  expect(recordOf(project.folder, given)).toEqual(expected[name]);
-});
+test.each(['vocab-txt', 'prefixed-bpe'])(
+  'the files that are written for %s give the same tokenizer',
+  (name) => {
+    const project = createProject(tokenizerFiles(pretrainedColumn(join(FOLDER, name), name)));
+    expect(recordOf(project.folder, given)).toEqual(expected[name]);
+  },
+);
 
 /** A copy of a fixture's column, with some files replaced or, by null, removed. */
 function changed(name, files) {
@@ -31,7 +34,10 @@ function changed(name, files) {
 }
 
 test.each([
-  [{ 'vocab.txt': null, 'spiece.model': 'x' }, /only spiece.model, which is for SentencePiece.*save_pretrained/],
+  [
+    { 'vocab.txt': null, 'spiece.model': 'x' },
+    /only spiece.model, which is for SentencePiece.*save_pretrained/,
+  ],
   [{ 'vocab.txt': null }, /net has no tokenizer:/],
   [{ 'tokenizer_config.json': '{"tokenizer_class": "BertJapaneseTokenizer"}' }, /BertJapaneseTokenizer/],
   [{ 'tokenizer_config.json': '{"split_special_tokens": true}' }, /sets `split_special_tokens`/],
@@ -45,6 +51,10 @@ test.each([
 test('what the library cannot build or encode is an error, and the tokenizer goes on working', () => {
   const unknown = changed('prefixed-bpe', { 'tokenizer.json': '{"model": {"type": "Novel", "vocab": {}}}' });
   expect(() => tokenizerOf(unknown).encode('a')).toThrow('The tokenizer failed');
+  const stripped =
+    '{"normalizer": {"type": "Precompiled", "precompiled_charsmap": null}, "model": {"vocab": []}}';
+  const column = changed('prefixed-bpe', { 'tokenizer.json': stripped });
+  expect(() => tokenizerOf(column).encode('a')).toThrow('`precompiled_charsmap` is empty');
   const model = { type: 'WordLevel', vocab: { a: 0 }, unk_token: '?' };
   const { encode } = tokenizerOf(changed('prefixed-bpe', { 'tokenizer.json': JSON.stringify({ model }) }));
   expect(() => encode('b')).toThrow('Missing [UNK] token');

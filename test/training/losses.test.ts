@@ -68,7 +68,11 @@ describe.each(RUNTIMES)('on %s', (runtime) => {
       const size = options.reduction === 'sum' ? 1 : labels.filter((label) => label >= 0).length;
       const column = { ...text(0), own: { size: inputs.logits[0].length } };
       const summed = (given) => loss.sum(given.output, given.targets, { column, views: 1 });
-      const found = await differentiate(summed, { output: floatsOf(inputs.logits), targets: intsOf(labels) }, size);
+      const found = await differentiate(
+        summed,
+        { output: floatsOf(inputs.logits), targets: intsOf(labels) },
+        size,
+      );
       expectClose(found.loss, expected.loss, 1e-6);
       expectClose(found.grad, expected.grad, 1e-6);
     },

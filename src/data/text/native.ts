@@ -33,6 +33,11 @@ interface Thread {
 }
 
 function start(json: string): Thread {
+  // Converters for browsers leave this out, and the library would end the process.
+  if (/"precompiled_charsmap":(null|"")/.test(json))
+    throw new UserError(
+      "The tokenizer's `precompiled_charsmap` is empty. Use the original model's tokenizer.json.",
+    );
   const { port1, port2: port } = new MessageChannel();
   const answered = new Int32Array(new SharedArrayBuffer(4));
   const workerData = { library: requireOwn.resolve('tokenizers'), json, port, answered };

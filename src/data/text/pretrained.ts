@@ -255,7 +255,12 @@ export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
   const json = folder.json('tokenizer.json', tokenizerJson);
   // transformers reads a vocab.txt with its older class, which has another default.
   const clean_up_tokenization_spaces = kind === 'bert' && !json;
-  const config: TokenizerConfig = { clean_up_tokenization_spaces, ...(kind && CLASSES[kind]), ...given };
+  const config: TokenizerConfig = {
+    clean_up_tokenization_spaces,
+    pad_token: json?.padding?.pad_token,
+    ...(kind && CLASSES[kind]),
+    ...given,
+  };
   const older = json || given.added_tokens_decoder ? {} : folder.json('added_tokens.json', idsByToken);
   const listed = Object.entries(older ?? {})
     .sort((a, b) => a[1] - b[1])

@@ -42,6 +42,7 @@ const part = z.looseObject({ type: z.string() }).nullish();
 export const tokenizerJson = z.looseObject({
   added_tokens: z.array(addedToken.extend({ id: z.int() })).default([]),
   truncation: z.looseObject({ direction: z.string().optional() }).nullish(),
+  padding: z.looseObject({ pad_token: z.string().optional() }).nullish(),
   normalizer: part,
   pre_tokenizer: part,
   post_processor: z.custom<PostProcessor>(isPlainObject).nullish(),
