@@ -3,17 +3,21 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
+import { isHubName } from '../common/hub-names.ts';
 import { statIfPresent } from '../common/walk.ts';
-import { FALLBACK_RUNTIME, loadRuntime } from '../compute/runtimes/index.ts';
+import { chooseRuntime, FALLBACK_RUNTIME, loadRuntime } from '../compute/runtimes/index.ts';
+import type { Listener } from '../engine/events.ts';
+import { checkpointFolder } from '../engine/hub/index.ts';
 import { type Model, openModel } from '../evaluation/inference/trained-model.ts';
 import { declaredLayout, layoutOf, renameTensors } from '../models/checkpoints/imported.ts';
 import { fromPyTorch, shapeIn } from '../models/checkpoints/layout.ts';
 import { inherited } from '../models/checkpoints/transfer.ts';
 import { decodeDefinition } from '../models/definition.ts';
-import { networkOf } from '../models/network.ts';
+import { type Network, networkOf } from '../models/network.ts';
+import { loadCheckpoint } from '../models/pretrained/checkpoint.ts';
 import { bundlePlugin, usePlugins } from '../plugins/index.ts';
 import type { StepReport } from '../plugins/run-report.ts';
-import { deferred, type NdArray } from '../tensors/arrays.ts';
+import { deferred, type NdArray, type NdArrays } from '../tensors/arrays.ts';
 import { loadAll } from '../tensors/memory.ts';
 import { readHeader, readTensor } from '../tensors/safetensors.ts';
 
@@ -21,6 +25,8 @@ export interface ModelOptions {
   /** The plugins that define its architecture. */
   plugins?: readonly string[];
   threads?: number;
+  /** Default: `onnx`. Some builds of TensorFlow need variables that the process must start with. */
+  runtime?: string;
   onWarning?(message: string): void;
 }
 
@@ -34,11 +40,8 @@ function pathsOf(source: string | StepReport): [weights: string, definition: str
   );
 }
 
-/** As `loadModel`, but with the plugins that are in use already. */
-export async function readModel(
-  source: string | StepReport,
-  { threads = availableParallelism(), onWarning = () => undefined }: ModelOptions,
-): Promise<Model> {
+/** A model that pipe wrote: weights with their definition. */
+function loadOwn(source: string | StepReport): { network: Network; weights: NdArrays } {
   const [weightsFile, definitionFile] = pathsOf(source);
   if (!statIfPresent(weightsFile)?.isFile()) throw new UserError(`There is no file ${weightsFile}.`);
   if (!statIfPresent(definitionFile)) {
@@ -65,15 +68,49 @@ export async function readModel(
     const read = (): NdArray => readTensor(weightsFile, tensors[spec.name]);
     return [spec.name, deferred(spec, () => (layout === 'pytorch' ? fromPyTorch(read(), spec) : read()))];
   });
-  const runtime = await loadRuntime(FALLBACK_RUNTIME, threads, onWarning);
-  return openModel(network, loadAll(Object.fromEntries(weights)), runtime);
+  return { network, weights: loadAll(Object.fromEntries(weights)) };
 }
 
-/** From `NAME.safetensors` with `NAME.json` beside it, or from a step of a run's report. */
+function isCheckpoint(source: string | StepReport): source is string {
+  return typeof source === 'string' && (isHubName(source) || !!statIfPresent(source)?.isDirectory());
+}
+
+/** As `loadModel`, but with the plugins that are in use already. */
+export async function readModel(
+  source: string | StepReport,
+  options: ModelOptions,
+  listener?: Listener,
+): Promise<Model> {
+  const {
+    runtime = FALLBACK_RUNTIME,
+    threads = availableParallelism(),
+    onWarning = () => undefined,
+  } = options;
+  const chosen = chooseRuntime(runtime);
+  const { network, weights } = isCheckpoint(source)
+    ? loadCheckpoint(await checkpointFolder(source, { listener }), source)
+    : loadOwn(source);
+  return openModel(network, weights, await loadRuntime(chosen, threads, onWarning));
+}
+
+/** From `hf:OWNER/NAME`, a pretrained model's folder, `NAME.safetensors` with `NAME.json` beside it, or a step of a run's report. */
 export async function loadModel(source: string | StepReport, options: ModelOptions = {}): Promise<Model> {
+  return loadWithPlugins(
+    source,
+    options,
+    (event) => event.kind === 'notice' && options.onWarning?.(event.message),
+  );
+}
+
+/** `listener` hears of a download. */
+export async function loadWithPlugins(
+  source: string | StepReport,
+  options: ModelOptions,
+  listener: Listener,
+): Promise<Model> {
   usePlugins(
     (options.plugins ?? []).map((path) => bundlePlugin(resolve(path), path)),
     {},
   );
-  return readModel(source, options);
+  return readModel(source, options, listener);
 }

@@ -20,6 +20,11 @@ export function wholeNumber(text: string): number {
   return Number(text);
 }
 
+export function decimal(text: string): number {
+  if (text.trim() === '' || !Number.isFinite(Number(text))) throw new InvalidArgumentError('Give a number.');
+  return Number(text);
+}
+
 export function seconds(text: string): number {
   if (parseSeconds(text) >= 0) return parseSeconds(text);
   throw new InvalidArgumentError('Give a time such as 90s, 15m, 2h or 30d.');

@@ -10,14 +10,21 @@ import { type LoadOptions, loadPipeline, readPipeline } from '../pipeline/load.t
 import { createParseCache } from '../pipeline/yaml/parse-cache.ts';
 import type { PipelineFlags } from './flags.ts';
 
-export function findPipeline(name: string): string {
-  const folders = ['.', 'pipelines', join(projectFolder('.'), 'pipelines')];
-  const candidates = folders.flatMap((folder) =>
+const pipelineFolders = (): string[] => ['.', 'pipelines', join(projectFolder('.'), 'pipelines')];
+
+export function pipelineNamed(name: string): string | undefined {
+  const candidates = pipelineFolders().flatMap((folder) =>
     ['', '.yaml', '.yml', '/pipeline.yaml'].map((ending) => resolve(folder, name + ending)),
   );
-  const found = candidates.find((path) => statIfPresent(path)?.isFile());
+  return candidates.find((path) => statIfPresent(path)?.isFile());
+}
+
+export function findPipeline(name: string): string {
+  const found = pipelineNamed(name);
   if (found) return found;
-  const nearby = folders.flatMap(namesIn).filter((file) => /\.ya?ml$/.test(file));
+  const nearby = pipelineFolders()
+    .flatMap(namesIn)
+    .filter((file) => /\.ya?ml$/.test(file));
   const match = closest(name, nearby);
   throw new UserError(
     `There is no pipeline ${name}, here or in pipelines/. ${match ? `Did you mean "${match}"?` : '`pipe init` writes one to start from.'}`,

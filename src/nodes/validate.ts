@@ -9,7 +9,8 @@ import { storedText } from '../data/modalities/texts.ts';
 import type { Split } from '../data/splits/split.ts';
 import { tokenizerOf } from '../data/text/tokenizers.ts';
 import type { Outline } from '../engine/node-type.ts';
-import { searchOptions } from '../evaluation/decoding/beam-search.ts';
+import { type DecodeOptions, decodeOptions } from '../evaluation/decoding/options.ts';
+import { defaultBatchSize } from '../evaluation/inference/batches.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/metrics/validation.ts';
 import type { Definition } from '../models/definition.ts';
@@ -30,17 +31,21 @@ const options = z.strictObject({
     .optional()
     .describe('Reported besides `loss`, and `accuracy` where that applies.')
     .meta({ kind: 'metric' }),
-  decode: searchOptions
+  decode: decodeOptions
     .optional()
     .describe(
-      '`{beam=1, minLength=1, maxLength, lengthPenalty=1}`: how the model writes, for metrics such as `bleu`. `maxLength` defaults to twice the longest target.',
+      'How the model writes, for metrics such as `bleu`. A number is the `beam`. `maxLength` defaults to twice the longest target.',
     ),
-  batchSize: count.default(128).describe('How many samples are scored at a time.'),
+  batchSize: count
+    .optional()
+    .describe(
+      'The most samples that are scored at a time. Default: 128, or 8 pictures for a pretrained model.',
+    ),
   maxBatches: count.optional().describe('Scores only so many batches: the same random sample every time.'),
 });
 
 type Options = z.output<typeof options>;
-type Scoring = Omit<Validation, 'decode'> & Pick<Options, 'decode'>;
+type Scoring = Omit<Validation, 'decode'> & { decode?: DecodeOptions & { version: number } };
 
 const DEFAULT_METRICS: Partial<Record<Column['kind'], string[]>> = {
   classes: ['accuracy'],
@@ -65,22 +70,35 @@ function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Cho
   return [...always.map(metrics.choose), ...wanted.map((choice) => versioned(choice, targets as Column))];
 }
 
-/** An untrained model writes up to the limit, at a cost that grows with its square. So the limit follows the data. */
+/** An untrained model writes up to the limit. So the limit follows the data. */
 function defaultMaxLength(lengthsWithEnd: readonly number[]): number {
   return 2 * lengthsWithEnd.reduce((most, length) => Math.max(most, length - 1), 1);
 }
 
+/** A key-value cache rounds otherwise than version 1, which read the whole text for each token. */
+const DECODER_VERSION = 2;
+
 /** The data's record has its lengths in its own tokens. If the model has others, `run` has to measure them. */
-function searchFor(given: Options, facts: DataFacts, targets: Column | undefined): Scoring['decode'] {
-  const search = given.decode ?? searchOptions.parse({});
-  if (search.maxLength || tokenizeDifferently(facts.targets, targets)) return search;
+function searchFor(given: Options, facts: DataFacts, targets: TextColumn): Scoring['decode'] {
+  const search = { ...(given.decode ?? decodeOptions.parse({})), version: DECODER_VERSION };
+  if (targets.masked) throw new UserError('A masked language model does not write texts.', ['metrics']);
+  if (search.promptLength && facts.targets && Object.keys(facts.inputs).length > 0)
+    throw new UserError("This data has inputs, which are the model's prompts. Remove `promptLength`.", [
+      'decode',
+      'promptLength',
+    ]);
+  if (search.maxLength || !facts.targets || tokenizeDifferently(facts.targets, targets)) return search;
   const lengths = [given.split].flat().flatMap((name) => facts.splits[name].lengths ?? []);
   return { ...search, maxLength: defaultMaxLength(lengths.map(([, target]) => target)) };
 }
 
 function targetLengths(split: Split, model: Column | undefined): number[] {
   const { encode } = tokenizerOf(model as TextColumn);
-  return range(split.count).map((row) => encode(storedText(split.read([row])[0].targets)).length);
+  if (split.targets?.kind === 'classes') return split.targets.names.map((name) => encode(name).length);
+  return range(split.count).map((row) => {
+    const [{ targets, tokens }] = split.read([row]);
+    return encode(storedText(targets ?? tokens)).length;
+  });
 }
 
 function storedLoss(loss: Choice): Choice {
@@ -122,8 +140,8 @@ function scoringOf(
     throw new UserError('No metric reads what the model writes. Add one, such as `metrics: [bleu]`.', [
       'decode',
     ]);
-  const decode = decodes ? searchFor(given, facts, columns.targets) : undefined;
-  const { batchSize, maxBatches } = given;
+  const decode = decodes ? searchFor(given, facts, columns.targets as TextColumn) : undefined;
+  const { batchSize = defaultBatchSize(definition), maxBatches } = given;
   return { output: name, loss, contrast, metrics: chosen, decode, batchSize, maxBatches };
 }
 

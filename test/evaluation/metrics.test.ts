@@ -3,7 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
 import { END } from '../../src/data/columns.ts';
-import { beamSearch, searchOptions } from '../../src/evaluation/decoding/beam-search.ts';
+import { beamSearch } from '../../src/evaluation/decoding/beam-search.ts';
+import { decodeOptions, searchOf } from '../../src/evaluation/decoding/options.ts';
 import { metrics, versioned } from '../../src/evaluation/metrics/index.ts';
 import { argMax } from '../../src/tensors/arrays.ts';
 import { classes, numbers, text } from '../support/networks.ts';
@@ -122,10 +123,20 @@ describe('beam search', () => {
     return [0, 0, ...weights.map((weight) => Math.fround(Math.log(weight / sum(weights))))];
   }
 
-  const search = (samples, options) =>
-    beamSearch(samples, searchOptions.parse({ maxLength: 4, ...options }), async (prefixes, active) =>
-      floatsOf(prefixes.map((prefix, row) => scoresAfter(active[Math.floor(row / options.beam)], prefix))),
+  function search(samples, options, scoresOf = scoresAfter) {
+    const prompts = range(samples).map((number) => ({ number, tokens: [], maxLength: 4 }));
+    let texts = range(samples).map((sample) => [sample, []]);
+    const scores = () => texts.map((text) => Float32Array.from(scoresOf(...text)));
+    return beamSearch(
+      prompts,
+      searchOf(decodeOptions.parse(options), {}, {}),
+      scores(),
+      async (extensions) => {
+        texts = extensions.map(({ parent, token }) => [texts[parent][0], [...texts[parent][1], token]]);
+        return scores();
+      },
     );
+  }
 
   const textsUpTo = (length) =>
     length === 0
@@ -153,9 +164,7 @@ describe('beam search', () => {
   );
 
   test.each([1, 4])('of width %i writes an empty text only if `minLength` is 0', async (beam) => {
-    const eagerToEnd = async (prefixes) => floatsOf(prefixes.map(() => [-9, -9, -0.1, -4, -3]));
-    const written = (options) =>
-      beamSearch(1, searchOptions.parse({ beam, maxLength: 4, ...options }), eagerToEnd);
+    const written = (options) => search(1, { beam, ...options }, () => [-9, -9, -0.1, -4, -3]);
     expect([await written(), await written({ minLength: 0 })]).toEqual([[[4]], [[]]]);
   });
 

@@ -9,10 +9,16 @@ export type LineFormat = 'csv' | 'jsonl';
 const rounded = (value: number): number => Number(value.toPrecision(7));
 
 function predictedFields(
-  { class: name, probabilities, text, values = [] }: Prediction,
+  { class: name, probabilities, text, probability, words, tags, entities, values = [] }: Prediction,
   withAll: boolean,
 ): [string, unknown][] {
+  if (text !== undefined && probability !== undefined)
+    return [
+      ['prediction', text],
+      ['probability', rounded(probability)],
+    ];
   if (text !== undefined) return [['prediction', text]];
+  if (tags) return Object.entries({ words, prediction: tags, ...(entities && { entities }) });
   if (name === undefined || !probabilities)
     return values.map((value, at) => [values.length > 1 ? `prediction_${at}` : 'prediction', rounded(value)]);
   const each = Object.entries(withAll ? probabilities : {}).map(([other, share]): [string, number] => [

@@ -6,27 +6,39 @@ import { Command, Option } from 'commander';
 import type { ComputeFlags } from '../../api/compute.ts';
 import { BYTE_ORDER_MARK } from '../../common/csv.ts';
 import { UserError } from '../../common/errors.ts';
+import { isHubName } from '../../common/hub-names.ts';
 import { statIfPresent } from '../../common/walk.ts';
+import { chooseRuntime } from '../../compute/runtimes/index.ts';
+import type { Paths } from '../../data/loading/unlabelled.ts';
 import { checkDestination, type WriteContext, writeUserFile } from '../../engine/user-files.ts';
+import type { WritingOptions } from '../../evaluation/inference/predictors.ts';
 import type { Model, PredictOptions } from '../../evaluation/inference/trained-model.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
 import { type Tree, toPlain } from '../../pipeline/yaml/tree.ts';
 import { contextOfFolder, contextOfPipeline } from '../destination.ts';
-import { checkNoOverrides, collect, type PipelineFlags, wholeNumber, withStepFlags } from '../flags.ts';
-import { storeFor } from '../load.ts';
+import {
+  checkNoOverrides,
+  collect,
+  decimal,
+  type PipelineFlags,
+  wholeNumber,
+  withStepFlags,
+} from '../flags.ts';
+import { pipelineNamed, storeFor } from '../load.ts';
 import { runForOne } from '../one-step.ts';
 import { EXIT } from '../output.ts';
+import { rerunFor } from '../runtime.ts';
 import { log, warn } from '../terminal/log.ts';
+import { showProgress } from '../terminal/progress.ts';
 import { type LineFormat, predictionLines } from './predict-lines.ts';
 
-interface PredictFlags extends PipelineFlags, ComputeFlags {
+interface PredictFlags extends PipelineFlags, ComputeFlags, WritingOptions {
   to?: string;
   format?: LineFormat;
   reader?: string;
   probabilities?: boolean;
   head?: string;
-  beam?: number;
-  maxLength?: number;
+  batchSize?: number;
   plugin?: string[];
 }
 
@@ -46,10 +58,27 @@ function readerOf(text: string): PredictOptions['format'] {
   return toPlain(parseYaml({ name: '--reader', text, folder: '.' }) as Tree) as PredictOptions['format'];
 }
 
+function isModel(file: string): boolean {
+  if (MODEL_FILE.test(file) || isHubName(file)) return true;
+  return !!statIfPresent(file)?.isDirectory() && !pipelineNamed(file);
+}
+
+/** `NAME=PATH` gives one of a model's inputs, unless a file has that whole name. */
+function pathsOf(words: readonly string[]): Paths {
+  const named = words.flatMap((word) => {
+    const [, name, path] = (!statIfPresent(word) && /^([a-z]+)=(.+)$/s.exec(word)) || [];
+    return name ? [[name, path]] : [];
+  });
+  if (named.length === 0) return words;
+  const paths = Object.fromEntries(named);
+  if (Object.keys(paths).length === words.length) return paths;
+  throw new UserError('Give each input once as NAME=PATH, or give only paths.');
+}
+
 function checkInputs(inputs: readonly string[]): void {
   if (inputs.length === 0)
     throw new UserError(
-      'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL.safetensors INPUT…',
+      'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL INPUT…',
     );
   const missing = inputs.find((input) => !statIfPresent(input));
   if (missing !== undefined) throw new UserError(`There is no file ${missing}.`);
@@ -62,25 +91,27 @@ async function checkedOutput(
   inputs: string[],
   flags: PredictFlags,
 ): Promise<WriteContext> {
-  const isModel = MODEL_FILE.test(file);
-  const context = isModel ? contextOfFolder(storeFor({}), '.') : await contextOfPipeline(file, flags);
-  const modelFiles = isModel ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
+  const context = isModel(file) ? contextOfFolder(storeFor({}), '.') : await contextOfPipeline(file, flags);
+  const modelFiles = isModel(file) ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
   const read = [...inputs, ...modelFiles].map((path) => resolve(path));
   await checkDestination(context, resolve(to), to, read);
   return context;
 }
 
 async function modelFor(file: string, flags: PredictFlags, node?: string): Promise<Model | undefined> {
-  const options = { threads: flags.threads, onWarning: warn };
-  const { loadModel, readModel } = await import('../../api/model.ts');
+  const options = {
+    threads: flags.threads,
+    runtime: chooseRuntime(flags.runtime ?? 'auto', flags.device),
+    onWarning: warn,
+  };
+  const { loadWithPlugins, readModel } = await import('../../api/model.ts');
   if (node === undefined) {
     checkNoOverrides(flags);
     const unused =
-      (['store', 'jobs', 'device', 'remote'] as const).find((name) => flags[name]) ??
-      (flags.remoteReadOnly ? 'remote-read-only' : undefined) ??
-      (flags.runtime !== 'auto' && 'runtime');
+      (['store', 'jobs', 'remote'] as const).find((name) => flags[name]) ??
+      (flags.remoteReadOnly ? 'remote-read-only' : undefined);
     if (unused) throw new UserError(`--${unused} is for running a pipeline, and none is named.`);
-    return loadModel(file, { ...options, plugins: flags.plugin });
+    return loadWithPlugins(file, { ...options, plugins: flags.plugin }, showProgress());
   }
   if (flags.plugin)
     throw new UserError('--plugin is for a model in a file. A pipeline lists its own, under `plugins`.');
@@ -90,17 +121,21 @@ async function modelFor(file: string, flags: PredictFlags, node?: string): Promi
 }
 
 async function predict(file: string, words: string[], flags: PredictFlags): Promise<void> {
-  const [node, inputs] = MODEL_FILE.test(file) ? [undefined, words] : [words[0], words.slice(1)];
+  if (await rerunFor(chooseRuntime(flags.runtime ?? 'auto', flags.device), flags.device)) return;
+  const [node, given] = isModel(file) ? [undefined, words] : [words[0], words.slice(1)];
   const format = formatOf(flags);
+  const paths = pathsOf(given);
+  const inputs = Object.values(paths);
   checkInputs(inputs);
   const { to } = flags;
   const context = to === undefined ? undefined : await checkedOutput(to, file, inputs, flags);
   const model = await modelFor(file, flags, node);
   if (!model) return;
 
-  const { head, beam, maxLength } = flags;
+  const { head, batchSize, beam, maxLength, sample, temperature, topK, topP, seed, chat } = flags;
+  const writing = { beam, maxLength, sample, temperature, topK, topP, seed, chat };
   const reader = flags.reader?.startsWith('{') ? readerOf(flags.reader) : flags.reader;
-  const predictions = model.predict(inputs, { head, beam, maxLength, format: reader, onWarning: warn });
+  const predictions = model.predict(paths, { head, batchSize, ...writing, format: reader, onWarning: warn });
   const lines = predictionLines(predictions, format, flags.probabilities ?? false);
   if (context && to !== undefined) {
     await writeUserFile(context, resolve(to), (staged) => {
@@ -119,10 +154,16 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
 }
 
 export const predictCommand = withStepFlags(new Command('predict'))
-  .description("run a node's model on new files")
-  .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL.safetensors INPUT... [options]')
-  .argument('<FILE>', 'a pipeline, or a model that pipe wrote')
-  .argument('<INPUT...>', 'after a pipeline first the node; then files, folders or tables')
+  .description('run a model on new files')
+  .usage('FILE NODE INPUT... [options]\n       pipe predict MODEL INPUT... [options]')
+  .argument(
+    '<FILE>',
+    "a pipeline; or a model: hf:OWNER/NAME, a pretrained model's folder, or a .safetensors file that pipe wrote",
+  )
+  .argument(
+    '<INPUT...>',
+    'after a pipeline first the node; then files, folders or tables, or NAME=PATH for each of several inputs',
+  )
   .option('--to <PATH>', 'write here, and not to stdout')
   .addOption(
     new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
@@ -131,7 +172,18 @@ export const predictCommand = withStepFlags(new Command('predict'))
   .option('--reader <FORMAT>', 'read the inputs in this format: a name, or \'{type: csv, delimiter: ";"}\'')
   .option('--head <NAME>', "which of the model's heads")
   .option('--beam <N>', 'for text: the width of the search (default: 1)', wholeNumber)
-  .option('--max-length <N>', 'for text: the most tokens (default: 128)', wholeNumber)
+  .option(
+    '--max-length <N>',
+    'for text: the most tokens, not counting the prompt (default: 128)',
+    wholeNumber,
+  )
+  .option('--sample', 'for text: draw each token at random; the next three flags imply it')
+  .option('--temperature <T>', 'divide the logits by this', decimal)
+  .option('--top-k <K>', 'draw among the K likeliest tokens', wholeNumber)
+  .option('--top-p <P>', 'draw among the likeliest tokens whose probabilities add up to P', decimal)
+  .option('--seed <N>', 'name the draws (default: 0)', decimal)
+  .option('--chat', "take each prompt as a user's message, in the model's chat template")
+  .option('--batch-size <N>', 'the most samples at a time', wholeNumber)
   .option(
     '--plugin <PATH>',
     'for a model in a file: a plugin that defines its architecture; repeatable',

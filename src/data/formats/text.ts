@@ -86,10 +86,13 @@ async function* arrayEntries(packed: SourceFile, reading: Reading): AsyncGenerat
     yield { name: sampleName(file, row), value: () => inputAt(file, row) };
 }
 
-async function* inStep(parts: readonly [SourceFile, AsyncGenerator<Entry>][]): AsyncGenerator<Entry[]> {
+/** One entry of each file at a time. Throws a UserError if one ends before the others. */
+export async function* inStep<Item>(
+  parts: readonly [SourceFile, AsyncGenerator<Item>][],
+): AsyncGenerator<Item[]> {
   try {
     for (let done = 0; ; done++) {
-      const next: IteratorResult<Entry>[] = [];
+      const next: IteratorResult<Item>[] = [];
       for (const [, entries] of parts) next.push(await entries.next());
       const [ended, going] = [next.findIndex((each) => each.done), next.findIndex((each) => !each.done)];
       if (going < 0) return;

@@ -2,26 +2,45 @@
 import { randomUUID } from 'node:crypto';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { shapeText } from '../../common/format.ts';
+import { listed, shapeText } from '../../common/format.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import { concatRows, ints, type NdArray, sameShape, zeros } from '../../tensors/arrays.ts';
-import { type Batch, padRows, valuesTransform } from '../batching/collate.ts';
-import { type Column, type Columns, describeColumn, inputsOf, type ValuesColumn } from '../columns.ts';
+import { concatRows, type NdArray, sameShape, zeros } from '../../tensors/arrays.ts';
+import { type Batch, valuesTransform } from '../batching/collate.ts';
+import { textBatch } from '../batching/texts.ts';
+import {
+  type Column,
+  type Columns,
+  describeColumn,
+  inputsOf,
+  type Port,
+  type TextColumn,
+  type ValuesColumn,
+} from '../columns.ts';
 import { arrayFormatOf } from '../formats/binary.ts';
-import { namesIn, unpacked } from '../formats/files.ts';
+import { extensionOf, namesIn, unpacked } from '../formats/files.ts';
 import { readers } from '../formats/index.ts';
-import { type Reading, rolesOf, type Sample, type SourceFile, type Value } from '../formats/reader.ts';
-import { tableFormatOf } from '../formats/tables/index.ts';
+import {
+  type Reading,
+  rolesOf,
+  type Sample,
+  type SourceFile,
+  type Texts,
+  type Value,
+} from '../formats/reader.ts';
+import { TABLE_EXTENSIONS, tableFormatOf } from '../formats/tables/index.ts';
+import { inStep } from '../formats/text.ts';
 import { checkFinite } from '../modalities/arrays.ts';
 import { canReshape, pictureTransform, storedPicture } from '../modalities/pictures.ts';
 import { cellTransform } from '../modalities/rows.ts';
 import { soundTransform, storedWave } from '../modalities/sounds.ts';
-import { tokenizerOf } from '../text/tokenizers.ts';
+import type { Message } from '../text/chat.ts';
 import { decoded } from './decode.ts';
-import { openWorkspace } from './workspace.ts';
+import { messagesIn, textColumnsOf } from './text-tables.ts';
+import { openWorkspace, type Workspace } from './workspace.ts';
 
 export interface UnlabelledOptions {
   batchSize?: number;
@@ -30,16 +49,43 @@ export interface UnlabelledOptions {
   warn?(message: string): void;
 }
 
+/** One after another or, for a model with several inputs, side by side, by the name of the input. */
+export type Paths = readonly string[] | Readonly<Record<string, string>>;
+
+export interface NewText extends Texts {
+  words?: string[];
+  messages?: Message[];
+}
+
+export interface UnlabelledSample {
+  /** A file, or a file and a line. */
+  name: string;
+  /** Its place among all the samples, from 0. */
+  number: number;
+  /** For a table: the whole row, as the file has it. */
+  row?: Record<string, unknown>;
+  text?: NewText;
+}
+
 export interface UnlabelledBatch {
-  /** By the model's ports, with a row for each of `samples`. */
+  /** By the model's ports. Prompts and a pretrained model's texts are left out: their tokens depend on the task. */
   batch: Batch;
-  /** A file, or a file and a line. For a table also the whole row, as the file has it. */
-  samples: { name: string; row?: Record<string, unknown> }[];
+  samples: UnlabelledSample[];
+}
+
+async function textFormatFor(file: SourceFile, column: TextColumn, reading: Reading): Promise<unknown> {
+  const names = namesIn(file.path);
+  const type = tableFormatOf(names);
+  const isLines = names.every(
+    (name) => extensionOf(name) === 'txt' || !TABLE_EXTENSIONS[type].includes(extensionOf(name)),
+  );
+  if (column.cell && !(column.own && isLines)) return { type, text: column.cell };
+  if (!column.own || isLines) return statIfPresent(file.path)?.isDirectory() ? 'text' : 'parallelText';
+  return { type, text: await textColumnsOf(file, type, reading) };
 }
 
 async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {
-  if (column.kind === 'text')
-    return column.cell ? { type: tableFormatOf(namesIn(file.path)), text: column.cell } : 'parallelText';
+  if (column.kind === 'text') return textFormatFor(file, column, reading);
   const { table, sound, divisor, shape = [], picture, missing } = column as Partial<ValuesColumn>;
   if (table) return { type: tableFormatOf(namesIn(file.path)), missing };
   if (sound) return 'wav';
@@ -79,12 +125,8 @@ function fillRow(value: Value, column: ValuesColumn, row: Float32Array, { warn }
   return true;
 }
 
-/** One sample, as a batch of one. Text is not padded yet. */
+/** One sample, as a batch of one. */
 function prepared(value: Value, column: Column, reading: Reading): NdArray {
-  if (value.kind === 'text' && column.kind === 'text') {
-    const ids = tokenizerOf(column).encode(value.text);
-    return ints([1, ids.length], ids);
-  }
   if (
     !value.kind &&
     column.kind === 'ids' &&
@@ -101,54 +143,139 @@ function prepared(value: Value, column: Column, reading: Reading): NdArray {
   throw new UserError(`It is ${describeValue(value)}, but the model reads ${describeColumn(column)}.`);
 }
 
-/**
- * Reads files, folders or tables with the preparation that `model` was trained with, in the order given.
- * Throws a UserError, with the file and the row, for whatever the model cannot read.
- */
-export async function* readUnlabelled(
-  paths: readonly string[],
-  model: Columns,
-  { batchSize = 128, format, warn = () => undefined }: UnlabelledOptions = {},
-): AsyncGenerator<UnlabelledBatch> {
-  const inputs = inputsOf(model);
-  if (inputs.length !== 1) {
-    throw new UserError(
-      `Files can be read for a model with one input, and this one has ${inputs.map(([, column]) => describeColumn(column)).join(' and ') || 'none'}.`,
-    );
+type Input = [port: Port, column: Column];
+
+/** Some of a sample's inputs, from one file. */
+interface Part {
+  name: string;
+  row?: Record<string, unknown>;
+  arrays: Batch;
+  text?: NewText;
+}
+
+function partOf(sample: Sample, values: readonly Value[], inputs: readonly Input[], reading: Reading): Part {
+  const part: Part = { name: sample.name, row: sample.row?.(), arrays: {} };
+  // The format `text` gives its texts as targets.
+  const given = values.length === 0 && typeof sample.target === 'object' ? [sample.target] : values;
+  if (given.length === 0) throw new UserError('This format gives no inputs.');
+  for (const value of given.slice(0, inputs.length)) {
+    const [port, column] = inputs.find(([, each]) => suits(value, each)) ?? inputs[0];
+    if (value.kind === 'text' && column.kind === 'text') {
+      if (!column.own && (value.second !== undefined) !== !!column.pair)
+        throw new UserError(
+          `It is ${column.pair ? 'one text' : 'a pair of texts'}, but the model reads ${describeColumn(column)}.`,
+        );
+      part.text = { ...value, messages: messagesIn(part.row, value.cell) };
+    } else part.arrays[port] = prepared(value, column, reading);
   }
-  const [[port, column]] = inputs;
-  const workspace = openWorkspace(() => join(tmpdir(), `pipe-${randomUUID()}`), warn);
-  const columns = column.kind === 'values' ? (column.table ?? []).map(({ name }) => name) : [];
-  const reading: Reading = { ...workspace, forModel: { columns }, random: randomStream };
+  return part;
+}
+
+/** Which of several inputs a format's value is for. */
+function suits(value: Value, column: Column): boolean {
+  if (value.kind === 'text' || column.kind === 'text') return value.kind === column.kind;
+  if (!('shape' in column)) return false;
+  if (!value.kind) return value.shape.length === column.shape.length;
+  if (value.kind === 'picture') return column.shape.length === (value.frames.length > 1 ? 4 : 3);
+  return (value.kind === 'row' ? 'table' : 'sound') in column;
+}
+
+async function* partsIn(
+  paths: readonly string[],
+  inputs: readonly Input[],
+  format: Choice | undefined,
+  workspace: Workspace,
+): AsyncGenerator<Part> {
+  const tables = inputs.flatMap(([, column]) => (column.kind === 'values' && column.table) || []);
+  const reading: Reading = {
+    ...workspace,
+    forModel: { columns: tables.map(({ name }) => name) },
+    random: randomStream,
+  };
 
   async function* all(): AsyncGenerator<{ sample: Sample }> {
     for (const path of paths) {
       const file = { path, name: path };
       if (!statIfPresent(path)) throw new UserError(`There is no file ${path}.`);
-      const reader = readers.create(format ?? readers.choose(await formatFor(file, column, reading)));
+      const reader = readers.create(format ?? readers.choose(await formatFor(file, inputs[0][1], reading)));
       for await (const sample of reader.read({ [rolesOf(reader)[0]]: file }, reading)) yield { sample };
     }
   }
 
-  let [rows, samples]: [NdArray[], UnlabelledBatch['samples']] = [[], []];
+  for await (const [{ sample }, values] of decoded(all(), 2 * availableParallelism())) {
+    try {
+      yield partOf(sample, values, inputs, reading);
+    } catch (error) {
+      throw error instanceof UserError ? new UserError(`${sample.name}: ${error.message}`) : error;
+    }
+  }
+}
+
+/** The files that are read side by side, each with the inputs that it gives. */
+function sourcesOf(
+  paths: Paths,
+  inputs: readonly Input[],
+  format?: Choice,
+): [readonly string[], readonly Input[]][] {
+  const ports = inputs.map(([port]) => port);
+  if (Array.isArray(paths)) {
+    if (inputs.length === 1 || format) return [[paths, inputs]];
+    const example = ports.map((port) => `${port}=PATH`).join(' ');
+    throw new UserError(`The model has several inputs. Say which file is for which: ${example}`);
+  }
+  if (format && Object.keys(paths).length > 1)
+    throw new UserError('A format reads all the inputs from one path. Give that path alone, or no format.');
+  return Object.entries(paths).map(([name, path]) => {
+    const input = inputs.find(([port]) => port === name);
+    if (!input) throw new UserError(`The model has no input "${name}". It has: ${listed(ports)}.`);
+    return [[path], [input]];
+  });
+}
+
+/**
+ * Reads files, folders or tables with the preparation that `model` was trained with, in the order given.
+ * Throws a UserError, with the file and the row, for whatever the model cannot read.
+ */
+export async function* readUnlabelled(
+  paths: Paths,
+  model: Columns,
+  { batchSize = 128, format, warn = () => undefined }: UnlabelledOptions = {},
+): AsyncGenerator<UnlabelledBatch> {
+  // A model without inputs continues texts.
+  const inputs: Input[] =
+    inputsOf(model).length > 0 ? inputsOf(model) : [['tokens', model.targets as Column]];
+  const sources = sourcesOf(paths, inputs, format);
+  const workspace = openWorkspace(() => join(tmpdir(), `pipe-${randomUUID()}`), warn);
+  const streams = sources.map(([files, own]): [SourceFile, AsyncGenerator<Part>] => [
+    { path: files[0], name: files[0] },
+    partsIn(files, own, format, workspace),
+  ]);
+
+  let [waiting, done] = [[] as Part[], 0];
   function batchSoFar(): UnlabelledBatch {
-    const array = column.kind === 'text' ? padRows(rows.map(({ values }) => values)) : concatRows(rows);
-    const made = { batch: { [port]: array }, samples };
-    [rows, samples] = [[], []];
-    return made;
+    const parts = waiting;
+    const batch = mapValues(parts[0].arrays, (_, port) =>
+      concatRows(parts.map(({ arrays }) => arrays[port])),
+    );
+    const { tokens } = model.inputs;
+    const texts = parts.flatMap(({ text }) => text ?? []);
+    if (tokens?.kind === 'text' && !tokens.own && texts.length > 0)
+      Object.assign(batch, textBatch(tokens, texts));
+    waiting = [];
+    return { batch, samples: parts.map(({ name, row, text }) => ({ name, row, text, number: done++ })) };
   }
 
   try {
-    for await (const [{ sample }, [value]] of decoded(all(), 2 * availableParallelism())) {
-      try {
-        if (!value) throw new UserError('This format gives no inputs.');
-        rows.push(prepared(value, column, reading));
-      } catch (error) {
-        throw error instanceof UserError ? new UserError(`${sample.name}: ${error.message}`) : error;
-      }
-      if (samples.push({ name: sample.name, row: sample.row?.() }) === batchSize) yield batchSoFar();
+    for await (const parts of inStep(streams)) {
+      const whole = parts.reduce((all, part) => ({
+        name: all.name,
+        row: all.row ?? part.row,
+        text: all.text ?? part.text,
+        arrays: { ...all.arrays, ...part.arrays },
+      }));
+      if (waiting.push(whole) === batchSize) yield batchSoFar();
     }
-    if (samples.length > 0) yield batchSoFar();
+    if (waiting.length > 0) yield batchSoFar();
   } finally {
     workspace.close();
   }

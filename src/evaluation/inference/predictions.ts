@@ -1,6 +1,7 @@
 // A model's raw output, in its users' terms: a class, numbers, or a text.
 import { range, sum } from '../../common/collections.ts';
 import type { Column } from '../../data/columns.ts';
+import { entitiesIn } from '../../data/text/entities.ts';
 import { argMax, type NdArray, rowOf } from '../../tensors/arrays.ts';
 
 export interface Prediction {
@@ -11,11 +12,19 @@ export interface Prediction {
   /** For a classifier: the likeliest class, and each class's probability. */
   class?: string;
   probabilities?: Record<string, number>;
-  /** For a model that writes text. */
+  /** For a model that writes text: what it wrote. For a masked language model: the text with its masks filled in. */
   text?: string;
+  /** For a masked language model: the product of the probabilities of what it filled in. */
+  probability?: number;
+  /** For a model that tags words: each word and its tag, and if those mark entities, the entities. */
+  words?: string[];
+  tags?: string[];
+  entities?: { text: string; type: string }[];
   /** For any other model: its output, flattened. */
   values?: number[];
 }
+
+export type Answer = Omit<Prediction, 'sample' | 'row'>;
 
 const sigmoid = (score: number): number => 1 / (1 + Math.exp(-score));
 
@@ -27,11 +36,7 @@ function softmax(scores: number[]): number[] {
 }
 
 /** Under binary cross entropy each output is a logit of its own, and a single one stands for the second of two classes. */
-export function interpret(
-  output: NdArray,
-  targets: Column | undefined,
-  loss: string | undefined,
-): Omit<Prediction, 'sample'>[] {
+export function interpret(output: NdArray, targets: Column | undefined, loss: string | undefined): Answer[] {
   const isBinary = loss === 'binaryCrossEntropy';
   return range(output.shape[0]).map((row) => {
     const scores = [...rowOf(output, row)];
@@ -44,4 +49,43 @@ export function interpret(
     const probabilities = Object.fromEntries(targets.names.map((name, id) => [name, shares[id]]));
     return { class: targets.names[argMax(logits)], probabilities };
   });
+}
+
+/** As the data of taggers has them: runs of letters and digits, with each Chinese character and each mark on its own. */
+export function wordsIn(text: string): string[] {
+  return text.match(/(?:(?!\p{sc=Han})[\p{L}\p{M}\p{N}])+|\S/gu) ?? [];
+}
+
+/** `found` lacks the words that the model did not read. They get an empty tag. */
+export function tagged(
+  text: string,
+  words: string[],
+  found: readonly string[],
+  names: readonly string[],
+): Answer {
+  const tags = words.map((_, at) => found[at] ?? '');
+  if (!names.some((name) => /^[BI]-/.test(name))) return { words, tags };
+  let end = 0;
+  const ends = words.map((word) => {
+    end = text.indexOf(word, end) + word.length;
+    return end;
+  });
+  const entities = entitiesIn(tags).map(({ type, first, last }) => ({
+    text: text.slice(ends[first] - words[first].length, ends[last]),
+    type,
+  }));
+  return { words, tags, entities };
+}
+
+/** The text's own spaces stay, and those that a token brings do not. */
+export function filledIn(
+  text: string,
+  mask: string,
+  fillings: readonly { token: string; share: number }[],
+): Answer {
+  let next = 0;
+  return {
+    text: text.replaceAll(mask, () => fillings[next++]?.token.trim().replace(/^##(?=.)/, '') ?? mask),
+    probability: fillings.reduce((product, { share }) => product * share, 1),
+  };
 }

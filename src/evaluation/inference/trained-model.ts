@@ -8,24 +8,21 @@ import type { Choice } from '../../common/registry.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
 import type { Program, Runtime } from '../../compute/program.ts';
 import { checkTextsFit } from '../../data/batching/collate.ts';
-import { type Column, END, inputsOf } from '../../data/columns.ts';
+import { type Column, inputsOf } from '../../data/columns.ts';
 import { readers } from '../../data/formats/index.ts';
-import { readUnlabelled } from '../../data/loading/unlabelled.ts';
-import { tokenizerOf } from '../../data/text/tokenizers.ts';
+import { type Paths, readUnlabelled } from '../../data/loading/unlabelled.ts';
 import { layerNames, type Network, outputNamed } from '../../models/network.ts';
 import { openForInference } from '../../models/weights.ts';
 import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
-import { MIN_LENGTH } from '../decoding/beam-search.ts';
-import { decoder } from '../decoding/decoder.ts';
-import { interpret, type Prediction } from './predictions.ts';
+import { defaultBatchSize } from './batches.ts';
+import type { Prediction } from './predictions.ts';
+import { predictorFor, type WritingOptions } from './predictors.ts';
 
-export interface PredictOptions {
+/** A model that writes text does so greedily, and for at most 128 tokens, unless it is told otherwise. */
+export interface PredictOptions extends WritingOptions {
   /** Which of several heads. */
   head?: string;
   batchSize?: number;
-  /** For a model that writes text: the width of the search, and the most tokens. Default: 1 and 128. */
-  beam?: number;
-  maxLength?: number;
   /** How the files are read, as `format` in a pipeline. Default: the built-in format that suits them. */
   format?: string | { type: string; [option: string]: unknown };
   onWarning?(message: string): void;
@@ -39,27 +36,26 @@ export interface Model {
   weights: NdArrays;
   /** The raw output for a batch that is already prepared, or with `layer` that layer's. */
   forward(batch: NdArray | NdArrays, options?: { head?: string; layer?: string }): Promise<NdArray>;
-  /** Reads files, folders or tables as the training data was read, and predicts for each sample in them. */
-  predict(paths: string | readonly string[], options?: PredictOptions): AsyncIterable<Prediction>;
+  /**
+   * Reads files, folders or tables as the training data was read, and predicts for each sample in them.
+   * A model with several inputs takes a path for each, by its name.
+   */
+  predict(paths: string | Paths, options?: PredictOptions): AsyncIterable<Prediction>;
   close(): void;
 }
-
-type Predictor = (batch: NdArrays) => Promise<Omit<Prediction, 'sample'>[]>;
-
-const LONGEST_TEXT = 128;
 
 function shapeOf(column: Column): Shape {
   return 'shape' in column ? column.shape : [-1];
 }
 
-/** `previous` is what a decoder reads, and `targets` is left out. */
+/** `previous` is what a decoder reads, `segments` and `second` belong to a pair of texts, and `targets` is left out. */
 function checkedBatch(given: NdArray | NdArrays, inputs: Model['inputs']): NdArrays {
   const ports = Object.keys(inputs);
   const { targets: _, ...batch } = ArrayBuffer.isView(given.values)
-    ? { [ports[0]]: given as NdArray }
+    ? { [ports[0] ?? 'previous']: given as NdArray }
     : (given as NdArrays);
   for (const [port, { shape, dtype, values }] of Object.entries(batch)) {
-    if (port === 'previous') continue;
+    if (['previous', 'segments', 'second'].includes(port)) continue;
     if (!ports.includes(port))
       throw new UserError(`The model has no input "${port}". It has: ${listed(ports)}.`);
     const wanted = [shape[0], ...inputs[port].map((length, axis) => (length < 0 ? shape[axis + 1] : length))];
@@ -77,6 +73,12 @@ function readFormat(format: unknown): Choice {
   const checked = check(readers.schema, format);
   if (checked.complaints) throw new UserError(`In the format: ${sentenceOf(checked.complaints[0])}`);
   return checked.value;
+}
+
+/** Passes each warning on only the first time. */
+function once(warn: PredictOptions['onWarning']): (message: string) => void {
+  const given = new Set<string>();
+  return (message) => void (given.has(message) || (given.add(message) && warn?.(message)));
 }
 
 export function openModel(network: Network, weights: NdArrays, runtime: Runtime): Model {
@@ -111,28 +113,6 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
     return queue.add(async () => copyOf((await session.run(program, checked)).result));
   };
 
-  function predictor({ head, beam, maxLength }: PredictOptions): Predictor {
-    const name = outputNamed(network, head);
-    const { targets } = network.outputs[name].columns;
-    if (targets?.kind !== 'text') {
-      if (beam !== undefined || maxLength !== undefined)
-        throw new UserError('A beam and a length are for a model that writes text, and this one does not.');
-      return async (batch) =>
-        interpret(await forward(batch, { head }), targets, definition.objectives?.[name]?.loss.type);
-    }
-    const write = decoder(session, network, {
-      beam: beam ?? 1,
-      minLength: MIN_LENGTH,
-      maxLength: maxLength ?? LONGEST_TEXT,
-      lengthPenalty: 1,
-    });
-    return async (batch) => {
-      checkTextsFit(batch, network.body.maxLength);
-      const written = await queue.add(() => write(batch, () => undefined));
-      return written.map((ids) => ({ text: tokenizerOf(targets).decode(ids.filter((id) => id !== END)) }));
-    };
-  }
-
   let copies: NdArrays | undefined;
   return {
     inputs,
@@ -144,12 +124,17 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
     },
     forward,
     async *predict(paths, options = {}) {
-      const predict = predictor(options);
-      const format = options.format === undefined ? undefined : formatOf(options.format);
-      const reading = { batchSize: options.batchSize, format, warn: options.onWarning };
-      for await (const { batch, samples } of readUnlabelled([paths].flat(), definition, reading)) {
-        const predictions = await predict(batch);
-        for (const [at, { name, row }] of samples.entries()) yield { sample: name, row, ...predictions[at] };
+      const { head, batchSize = defaultBatchSize(definition), format, onWarning, ...writing } = options;
+      const warn = once(onWarning);
+      const predict = predictorFor({ session, network, output: outputNamed(network, head), warn }, writing);
+      const reading = { batchSize, format: format === undefined ? undefined : formatOf(format), warn };
+      for await (const read of readUnlabelled(
+        typeof paths === 'string' ? [paths] : paths,
+        definition,
+        reading,
+      )) {
+        const answers = await queue.add(() => predict(read));
+        for (const [at, { name, row }] of read.samples.entries()) yield { sample: name, row, ...answers[at] };
       }
     },
     close: () => session.close(),

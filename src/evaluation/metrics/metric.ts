@@ -3,11 +3,23 @@ import type { Direction } from '../../common/schema.ts';
 import type { Column } from '../../data/columns.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
 
+/** What a model wrote for a sample, and what it should have. */
+export interface WrittenText {
+  sample: number;
+  /** As tokens. */
+  written: string[];
+  wanted: string[];
+  /** With their white space, and with the text that the model was given. */
+  whole: { prompt?: string; written: string; wanted: string };
+}
+
 export interface Predictions {
   output: NdArray;
   targets: NdArray;
-  /** For a metric that `decodes`: what the model wrote for each sample, and what it should have, as tokens. */
-  texts?: { sample: number; written: string[]; wanted: string[] }[];
+  /** @internal For a pretrained vocabulary: the negative log-probability of each of the targets. */
+  surprisals?: NdArray;
+  /** For a metric that `decodes`. */
+  texts?: WrittenText[];
 }
 
 /** Sees one batch after another, so that its memory need not grow with the data. */
@@ -22,6 +34,8 @@ export interface Metric {
   takes: readonly Column['kind'][];
   /** It judges the text that the model writes on its own, and not its scores for the right text. */
   decodes?: boolean;
+  /** It needs the texts of only this many samples, the first ones. */
+  mostTexts?: number;
   /** The files that it writes. */
   files?: readonly string[];
   /** @internal In place of its `version`, where its results have changed for only some targets. */

@@ -82,13 +82,20 @@ function negativeLogLikelihood(scores: ArrayLike<number>, label: number): number
   return top + Math.log(total) - scores[label];
 }
 
+function surprisalTerms(predictions: Predictions, column: Column): [number, number][] {
+  const { surprisals, targets } = predictions;
+  if (!surprisals) return meanOf(negativeLogLikelihood)(predictions, column);
+  return Array.from(targets.values, (label, at) =>
+    label === paddingOf(column) ? [0, 0] : [surprisals.values[at], 1],
+  );
+}
+
 metrics.define({
   type: 'perplexity',
   version: 1,
   description: 'e to the mean cross entropy of a token, with no smoothing. Always reported for text.',
   options: {},
-  create: () =>
-    ratioMetric('perplexity', 'min', ['text', 'classes'], meanOf(negativeLogLikelihood), Math.exp),
+  create: () => ratioMetric('perplexity', 'min', ['text', 'classes'], surprisalTerms, Math.exp),
 });
 
 metrics.define({

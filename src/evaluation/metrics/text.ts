@@ -2,6 +2,7 @@
 import { distance } from 'fastest-levenshtein';
 import * as z from 'zod';
 import { mean, range, unique } from '../../common/collections.ts';
+import { count } from '../../common/schema.ts';
 import type { Column } from '../../data/columns.ts';
 import { wordsOf } from '../../data/text/tokenizers.ts';
 import { metrics, ratioMetric } from './metric.ts';
@@ -120,24 +121,25 @@ metrics.define({
 
 metrics.define({
   type: 'texts',
-  version: 1,
+  version: 2,
   description:
-    'The output `texts`: JSON Lines of the number of each sample, what the model wrote, and what was wanted.',
-  options: {},
-  create: () => ({
+    'The output `texts`: JSON Lines of the number of each sample, its prompt, what the model wrote, and what was wanted. The report shows the first few.',
+  options: {
+    count: count.optional().describe('Lists only the first so many samples, which saves writing the others.'),
+  },
+  create: ({ count: most = Number.POSITIVE_INFINITY }) => ({
     reports: {},
     takes: ['text'],
     decodes: true,
+    mostTexts: most,
     files: ['texts'],
-    start(column) {
+    start() {
       const lines: string[] = [];
       return {
         add({ texts = [] }) {
-          for (const { sample, written, wanted } of texts)
-            lines[sample] =
-              `${JSON.stringify({ sample, written: textOf(written, column), wanted: textOf(wanted, column) })}\n`;
+          for (const { sample, whole } of texts) lines[sample] = `${JSON.stringify({ sample, ...whole })}\n`;
         },
-        result: () => ({ files: { 'texts.jsonl': lines.join('') } }),
+        result: () => ({ files: { 'texts.jsonl': lines.filter(Boolean).slice(0, most).join('') } }),
       };
     },
   }),

@@ -1,20 +1,23 @@
 // A model's loss and metrics on one split.
+import { chunks } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
-import { checkTextsFit, tokenCount } from '../../data/batching/collate.ts';
+import { type Tensors, tf } from '../../compute/tf.ts';
+import { type Batch, checkTextsFit, tokenCount } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
-import type { Column } from '../../data/columns.ts';
+import { type Column, hasOwnIds, type TextColumn } from '../../data/columns.ts';
 import type { Split } from '../../data/splits/split.ts';
-import { wantedWords, writtenWords } from '../../data/text/words.ts';
 import type { Objective } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import { batchMaker } from '../../training/batches.ts';
-import { lossContext, losses } from '../../training/losses/index.ts';
-import type { Search } from '../decoding/beam-search.ts';
-import { decoder } from '../decoding/decoder.ts';
+import { lossContext, losses, tokenCrossEntropy } from '../../training/losses/index.ts';
+import type { Decoding } from '../decoding/options.ts';
+import { batchesByLength, narrowed, textLengths } from '../inference/batches.ts';
 import { metrics, type Predictions } from './index.ts';
+import type { WrittenText } from './metric.ts';
+import { textWriter } from './writing.ts';
 
 export interface Validation extends Objective {
   output: string;
@@ -22,7 +25,7 @@ export interface Validation extends Objective {
   batchSize: number;
   maxBatches?: number;
   /** Present if any metric decodes. */
-  decode?: Search;
+  decode?: Decoding;
 }
 
 export interface ValidationResult {
@@ -33,6 +36,69 @@ export interface ValidationResult {
 /** Samples and views are drawn with this seed at every epoch, so that scores can be compared. */
 const FIXED_SEED = 0;
 
+function scoringProgram(network: Network, { output: name, loss, contrast }: Validation): Program {
+  const output = network.outputs[name];
+  const { targets: column } = output.columns;
+  return sharedProgram(network, ['validation', name, loss, contrast], () => (inputs, effects): Tensors => {
+    const pass = network.pass(effects);
+    const result = output.forward(inputs, pass);
+    const context = lossContext(output, inputs, pass, contrast?.views ?? 1);
+    const results = { output: result, loss: losses.create(loss).sum(result, inputs.targets, context) };
+    if (contrast || !hasOwnIds(column)) return results;
+    // A pretrained vocabulary is too large for JavaScript's loops. Most losses have computed this already.
+    const logits = tf.reshape(result, [inputs.targets.size, -1]);
+    return { ...results, surprisals: tokenCrossEntropy(logits, tf.reshape(inputs.targets, [-1]), 0) };
+  });
+}
+
+/** The samples of each batch. */
+function plainBatches(split: Split, { batchSize, maxBatches, contrast, loss }: Validation): number[][] {
+  // Files are often sorted by class, so a part of a split, or a batch of samples to tell apart, is drawn at random.
+  // Otherwise texts of similar length go together, which saves padding.
+  const shuffle = maxBatches !== undefined || contrast !== undefined;
+  const batching = { batchSize, shuffle, curriculum: shuffle ? 0 : 1 };
+  const { leastVideos = 1 } = losses.create(loss).videos ?? {};
+  const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0)
+    .filter(({ length }) => length >= leastVideos)
+    .slice(0, maxBatches);
+  if (batches.length > 0) return batches;
+  throw new UserError(`${loss.type} compares at least ${leastVideos} videos, and no batch has that many.`, [
+    'batchSize',
+  ]);
+}
+
+/** The samples of each batch, and the function that makes it. */
+function batching(
+  split: Split,
+  network: Network,
+  options: Validation,
+  truncated: Set<number>,
+): { batches: number[][]; make(samples: readonly number[], index: number): Batch } {
+  const { contrast = { views: 1, augment: [] } } = options;
+  const output = network.outputs[options.output];
+  const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast }, truncated);
+  function make(samples: readonly number[], index: number): Batch {
+    const batch = makeBatch(samples, [FIXED_SEED, 'validation', index]);
+    checkTextsFit(batch, network.body.maxLength);
+    return batch;
+  }
+  const batches = plainBatches(split, options);
+  const [column = output.columns.targets, ...others] = Object.values(output.columns.inputs);
+  if (options.contrast || others.length > 0 || !hasOwnIds(column)) return { batches, make };
+
+  // The split knows its lengths only in its own tokens.
+  const [samples, lengths] = [
+    batches.flat(),
+    batches.flatMap((each, index) => textLengths(make(each, index))),
+  ];
+  return {
+    batches: batchesByLength(lengths, options.batchSize).map((places) =>
+      places.map((place) => samples[place]),
+    ),
+    make: (...given) => narrowed(make(...given)),
+  };
+}
+
 export async function validate(
   session: Session,
   network: Network,
@@ -40,53 +106,44 @@ export async function validate(
   options: Validation,
   onBatch: (done: number, total: number) => void,
 ): Promise<ValidationResult> {
-  const { contrast = { views: 1, augment: [] }, batchSize, maxBatches } = options;
-  const output = network.outputs[options.output];
-  const columns = options.contrast ? { inputs: output.columns.inputs } : output.columns;
-  const score: Program = (inputs, effects) => {
-    const pass = network.pass(effects);
-    const result = output.forward(inputs, pass);
-    const context = lossContext(output, inputs, pass, contrast.views);
-    return { output: result, loss: losses.create(options.loss).sum(result, inputs.targets, context) };
-  };
-  const program = sharedProgram(
-    network,
-    ['validation', options.output, options.loss, options.contrast],
-    () => score,
-  );
+  const { targets } = options.contrast ? { targets: undefined } : network.outputs[options.output].columns;
+  const program = scoringProgram(network, options);
   const truncated = new Set<number>();
-  const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast }, truncated);
-  const meters = options.metrics.map((choice) => metrics.create(choice).start(columns.targets as Column));
-  const write = options.decode && decoder(session, network, options.decode);
+  const { batches, make } = batching(split, network, options, truncated);
+  const chosen = options.metrics.map(metrics.create);
+  const meters = chosen.map((metric) => metric.start(targets as Column));
+  const write = options.decode && textWriter(session, network, split, targets as TextColumn, options.decode);
 
-  // Files are often sorted by class, so a part of a split, or a batch of samples to tell apart, is drawn at random.
-  // Otherwise texts of similar length go together, which saves padding.
-  const shuffle = maxBatches !== undefined || options.contrast !== undefined;
-  const batching = { batchSize, shuffle, curriculum: shuffle ? 0 : 1 };
-  const { leastVideos = 1 } = losses.create(options.loss).videos ?? {};
-  const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0)
-    .filter(({ length }) => length >= leastVideos)
-    .slice(0, maxBatches);
-  if (batches.length === 0)
-    throw new UserError(
-      `${options.loss.type} compares at least ${leastVideos} videos, and no batch has that many.`,
-      ['batchSize'],
-    );
+  // If only a few texts are wanted, they are written together, and not each with its own batch.
+  const mostTexts = Math.max(
+    0,
+    ...chosen.map(({ decodes, mostTexts = Infinity }) => (decodes ? mostTexts : 0)),
+  );
+  const few = new Map<number, WrittenText>();
+  if (write && mostTexts < split.count) {
+    const first = batches
+      .flat()
+      .sort((a, b) => a - b)
+      .slice(0, mostTexts);
+    for (const samples of chunks(first, options.batchSize)) {
+      for (const text of await write(make(samples, 0), samples, () => onBatch(0, batches.length)))
+        few.set(text.sample, text);
+    }
+  }
+
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
-    const batch = makeBatch(samples, [FIXED_SEED, 'validation', index]);
-    checkTextsFit(batch, network.body.maxLength);
-    const written = await write?.(batch, () => onBatch(index, batches.length));
-    const texts = written?.map((ids, row) => ({
-      sample: samples[row],
-      written: writtenWords(columns.targets, ids),
-      wanted: wantedWords(columns.targets, split, samples[row]),
-    }));
+    const batch = make(samples, index);
+    const texts =
+      few.size > 0
+        ? samples.flatMap((sample) => few.get(sample) ?? [])
+        : await write?.(batch, samples, () => onBatch(index, batches.length));
     const results = await session.run(program, batch);
-    const predictions: Predictions = { output: results.output, targets: batch.targets, texts };
+    const { output, surprisals } = results;
+    const predictions: Predictions = { output, surprisals, targets: batch.targets, texts };
     for (const meter of meters) meter.add(predictions);
     loss += results.loss.values[0];
-    size += tokenCount(batch, columns.targets);
+    size += tokenCount(batch, targets);
     onBatch(index + 1, batches.length);
   }
 

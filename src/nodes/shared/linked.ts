@@ -72,7 +72,8 @@ async function modelOf(step: LinkedStep, name: string): Promise<Model> {
   const model = openModel(network, readTensors(step, `${name}:weights`), await runtimeFor(step));
   const { predict } = model;
   model.predict = (paths, options) => {
-    for (const path of [paths].flat()) step.checkRead?.(path, model.predict);
+    for (const path of typeof paths === 'string' ? [paths] : Object.values(paths))
+      step.checkRead?.(path, model.predict);
     return predict(paths, options);
   };
   columnsOf.set(model, network.definition);

@@ -24,7 +24,7 @@ function lastAxis(x: Tensor): number {
 }
 
 /** The loss of each row of [rows, classes] logits. With smoothing, every class has a share of `floor` in its target. */
-function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): Tensor {
+export function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): Tensor {
   const classes = lastAxis(logits);
   const peak = 1 - floor * classes;
   const targets = tf.reshape(tf.maximum(ids, tf.scalar(0, 'int32')), [-1, 1]);

@@ -41,6 +41,28 @@ export interface Compiler {
 
 type Call = (inputs: NdArrays, random: RandomKey) => Promise<NdArrays>;
 
+/** Gives each operation an array of floats. Those of one call do not overlap, and those of different calls may. */
+type Space = (operations: readonly Operation[]) => Map<Operation, NdArray>;
+
+/** For masks and large results, which a model with many batch shapes would otherwise hold for each shape. */
+function sharedSpace(): Space {
+  let space = new Float32Array();
+  return (operations) => {
+    const needed = sum(operations.map(({ shape }) => sizeOf(shape)));
+    if (needed > space.length)
+      space = new Float32Array(Math.max(needed, Math.min(2 * space.length, 2 ** 28)));
+    let end = 0;
+    return new Map(
+      operations.map((each) => {
+        end += sizeOf(each.shape);
+        return [each, floats(each.shape, space.subarray(end - sizeOf(each.shape), end))];
+      }),
+    );
+  };
+}
+
+const isLarge = ({ dtype, shape }: Operation): boolean => dtype === 'float32' && sizeOf(shape) >= 2 ** 16;
+
 /** `initial` is copied, and `constants` are read where they are. */
 export function openSession(
   compiler: Compiler,
@@ -65,21 +87,10 @@ export function openSession(
   };
   set(initial);
 
-  // Each program's masks are views of one buffer, or a model with many batch shapes would hold them all.
-  let maskSpace = new Float32Array();
-  function maskArrays(masks: readonly Operation[]): Map<Operation, NdArray> {
-    const needed = sum(masks.map(({ shape }) => sizeOf(shape)));
-    if (needed > maskSpace.length) maskSpace = new Float32Array(Math.max(needed, 2 * maskSpace.length));
-    let end = 0;
-    return new Map(
-      masks.map((mask) => {
-        end += sizeOf(mask.shape);
-        return [mask, floats(mask.shape, maskSpace.subarray(end - sizeOf(mask.shape), end))];
-      }),
-    );
-  }
+  const maskSpace = sharedSpace();
+  const resultSpaces = new WeakMap<Program, Space>();
 
-  function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled): Call {
+  function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled, resultSpace: Space): Call {
     const isPlaced = (each: Operation): boolean =>
       each.op === 'Variable' && Object.hasOwn(copies, each.attributes.name);
     const operands = unique(plan.loops.flatMap((loop) => loop.operands)).filter((each) => !isPlaced(each));
@@ -89,13 +100,16 @@ export function openSession(
     const slots = workspace
       ? new Map(workspace.place(shared, placed.end).arrays.map((array, at) => [shared[at], array]))
       : new Map(Object.entries(plan.copies).map(([name, value]) => [value, nextValueOf(name)]));
+    const large = resultSpace(
+      unique(Object.values(outputs)).filter((each) => isLarge(each) && !slots.has(each)),
+    );
     const own = (operation: Operation): NdArray =>
-      remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
+      large.get(operation) ?? remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
     const arrayOf = (operation: Operation): NdArray => slots.get(operation) ?? own(operation);
     const operandOf = (each: Operation): NdArray =>
       each.op === 'Variable' && isPlaced(each) ? variables[each.attributes.name] : arrayOf(each);
 
-    const masks = maskArrays(Object.values(sources).filter(({ op }) => op === 'Mask'));
+    const masks = maskSpace(Object.values(sources).filter(({ op }) => op === 'Mask'));
     const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.onnxResults[at])]));
     const loops = plan.loops.map((loop) => {
       const results = loop.variables?.map(writable) ?? loop.results.map(arrayOf);
@@ -126,7 +140,10 @@ export function openSession(
   }
 
   const callFor = byShapes(async (program, inputs) =>
-    bind(await compiler.compile(program, inputs, (name) => variables[name])),
+    bind(
+      await compiler.compile(program, inputs, (name) => variables[name]),
+      remember(resultSpaces, program, sharedSpace),
+    ),
   );
   return {
     set,
