@@ -8,7 +8,13 @@ import { findLinks, type MetricLink, type NodeLink } from '../../common/links.ts
 import type { Direction } from '../../common/schema.ts';
 import { checkLength, collator } from '../../data/batching/collate.ts';
 import { makesOwnTargets } from '../../data/batching/text-parts.ts';
-import { type Column, type Columns, type DataFacts, truncatedLength, type SplitFacts } from '../../data/columns.ts';
+import {
+  type Column,
+  type Columns,
+  type DataFacts,
+  type SplitFacts,
+  truncatedLength,
+} from '../../data/columns.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
@@ -114,7 +120,8 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
     [facts.targets, model.targets],
   ];
   if (pairs.some(([data, own]) => tokenizeDifferently(data, own))) return;
-  for (const lengths of split.lengths ?? []) checkLength(Math.max(...lengths), network.body.maxLength);
+  for (const [input, target] of split.lengths ?? [])
+    checkLength(Math.max(input, target), network.body.maxLength);
 }
 
 function builtInDirection(name: string): Direction | undefined {
