@@ -46,10 +46,10 @@ function codeOf({ nodes }: View): Entries {
   return nodes.flatMap(({ type, version, options }): Entries => [[type, version], ...versionsIn(options)]);
 }
 
-function environmentOf({ runtime, threads, device, versions, hardware, git }: RunInfo): Entries {
+function environmentOf({ runtime, threads, device, versions, hardware, git, hubCommits }: RunInfo): Entries {
   const { machine, processor } = hardware;
   const commit = git?.commit.slice(0, 12);
-  return Object.entries({ commit, ...versions, runtime, threads, device, machine, processor });
+  return Object.entries({ commit, ...hubCommits, ...versions, runtime, threads, device, machine, processor });
 }
 
 /** Nothing for a plain file, or for a folder whose listing is no longer in the store. */

@@ -80,16 +80,23 @@ presets.define({
   options: {
     every: count.default(1).describe('The epochs between one block and the next.'),
     lrFactor: positive.default(1).describe("Each block's rate is this many times that of the block above."),
+    stages: count
+      .optional()
+      .describe('The blocks below the head are unfrozen in this many even groups. Default: one by one.'),
+    lrScale: positive.optional().describe('Multiplies the rate of all but the head. Default: 1.'),
   },
   create:
-    ({ every, lrFactor }) =>
+    ({ every, lrFactor, stages = Number.POSITIVE_INFINITY, lrScale = 1 }) =>
     (weights) => {
       const depthOf = ({ part, block }: WeightSpec): number =>
         part === 'head' ? Number.MAX_SAFE_INTEGER : block;
       const blocks = unique(weights.map(depthOf)).sort((a, b) => b - a);
+      const below = Math.max(1, blocks.length - 1);
       return blocks.map((block, depth) => {
         const inBlock = weights.filter((weight) => depthOf(weight) === block);
-        return from(1 + depth * every, inBlock, lrFactor ** depth);
+        const stage = Math.ceil((depth * Math.min(stages, below)) / below);
+        const scale = inBlock[0].part === 'head' ? 1 : lrScale;
+        return from(1 + stage * every, inBlock, scale * lrFactor ** depth);
       });
     },
 });

@@ -68,12 +68,20 @@ export async function startHub(models = {}) {
     const version = repos.get(name)[decodeURIComponent(revision)];
     if (!version) return refuse(404, 'RevisionNotFound');
     if (!path) {
+      const siblings = [...version.files.keys()].map((rfilename) => ({ rfilename }));
       const isTree = pathname.includes('/tree/');
-      return response.end(JSON.stringify(isTree ? [...version.files].map(entryOf) : { sha: version.commit }));
+      return response.end(
+        JSON.stringify(
+          isTree ? [...version.files].map(entryOf) : { id: name, sha: version.commit, siblings },
+        ),
+      );
     }
     if (version.gated && authorization !== `Bearer ${version.gated}`)
       return refuse(authorization ? 403 : 401, 'GatedRepo');
     if (!version.files.has(path)) return refuse(404, 'EntryNotFound');
+    const { oid, lfs, size } = entryOf([path, version.files.get(path)]);
+    response.setHeader('x-repo-commit', version.commit).setHeader('x-linked-size', size);
+    response.setHeader('x-linked-etag', `"${lfs?.oid ?? oid}"`);
     if (isLarge(path)) return response.writeHead(302, { location: files.url + pathname }).end();
     sendFile(request, response, path, version.files.get(path));
   });

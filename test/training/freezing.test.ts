@@ -51,6 +51,19 @@ describe('a preset', () => {
     expect(thawed(9).slice(0, 2)).toEqual(['conv1 0.0625', 'bn1 0.0625']);
   });
 
+  test('gradual thaws the trunk in stages, at a rate of its own', () => {
+    const preset = { type: 'gradual', stages: 2, lrScale: 0.1 };
+    const thawed = (epoch) =>
+      unique(
+        Object.entries(trainableIn('small resnet', preset, epoch)).map(
+          ([name, scale]) => `${name.split('.')[0]} ${scale}`,
+        ),
+      );
+    expect(thawed(1)).toEqual(['fc 1']);
+    expect(thawed(2)).toEqual(['layer2 0.1', 'layer3 0.1', 'fc 1']);
+    expect(thawed(3)).toEqual(['conv1 0.1', 'bn1 0.1', 'layer1 0.1', ...thawed(2)]);
+  });
+
   test('is refused by a model that has nothing for it', () => {
     expect(() => trainableIn('mlp', 'additions')).toThrow('no adapters, prompts or LoRA');
   });

@@ -15,17 +15,17 @@ export interface DataSource {
 }
 
 /** As a YAML string. `${` is escaped, or it would be read as the start of a param. */
-const quoted = (text: string): string => JSON.stringify(text).replaceAll('${', '$$${');
+export const quoted = (text: string): string => JSON.stringify(text).replaceAll('${', '$$${');
 
 function endsIn(extensions: readonly string[]): (name: string) => boolean {
   return (name) => extensions.includes(extensionOf(name));
 }
 
-const isPicture = endsIn(PICTURE_EXTENSIONS);
+export const isPicture = endsIn(PICTURE_EXTENSIONS);
 const isTable = endsIn(Object.values(TABLE_EXTENSIONS).flat());
-const isText = endsIn(TEXT_EXTENSIONS);
+export const isText = endsIn(TEXT_EXTENSIONS);
 
-function splitLines({ path, spelled }: DataSource, isData: (name: string) => boolean): string {
+export function splitLines({ path, spelled }: DataSource, isData: (name: string) => boolean): string {
   const splits = findSplits(path, spelled, isData);
   const missing = ['valid', 'test'].filter((split) => !splits.some(([name]) => name === split));
   const holdout = `    holdout: { ${missing.map((split) => `${split}: 0.1`).join(', ')} } # Carved out of train.`;
@@ -36,7 +36,7 @@ function splitLines({ path, spelled }: DataSource, isData: (name: string) => boo
   ].join('\n');
 }
 
-function pipelineOf(name: string, title: string, epochs: number, nodes: string): string {
+export function pipelineOf(name: string, title: string, epochs: number, nodes: string): string {
   return `# ${title}
 #
 #   pipe run ${name}.yaml                    trains, tests, and writes model/

@@ -58,8 +58,10 @@ function refusalOf(model: HubModel, { status, headers }: Answer): UserError | un
     return new UserError(
       `${hubHost()} did not accept your token for ${name}. Check the name, and HF_TOKEN or what \`hf auth login\` saved.`,
     );
+  // A mirror may not say whether the name or the revision is at fault.
+  const asked = code ? name : hubName(model);
   const lead =
-    status === 403 ? `${hubHost()} refuses access to ${name}` : `There is no model ${name} at ${hubHost()}`;
+    status === 403 ? `${hubHost()} refuses access to ${asked}` : `There is no model ${asked} at ${hubHost()}`;
   const advice = hasToken ? 'your token must be allowed to read it' : logIn;
   return new UserError(`${lead}. Check the spelling. If it is private or gated, ${advice}.`);
 }

@@ -23,7 +23,7 @@ const SETTINGS = [
 /** Older repositories have these in place of tokenizer.json. */
 const VOCABULARY = ['vocab.txt', 'vocab.json', 'merges.txt'];
 /** The later modules of a sentence-transformers model, such as 1_Pooling. */
-const MODULE = /^\d+_\w+\/(config\.json|model\.safetensors)$/;
+const MODULE = /^\d+_\w+\/config\.json$/;
 const SHARD = /^\w[\w.-]*\.safetensors$/;
 const PICKLE = /^[^/]+\.(bin|pt|pth|ckpt|pkl)$/;
 

@@ -1,7 +1,7 @@
 // A model's folder in the Hub's cache, as Python's clients lay it out: blobs/HASH, snapshots/COMMIT/PATH as a link to
 // its blob, and refs/REVISION. pipe adds .pipe/, for unfinished downloads and for its notes of what it has checked.
 import { createHash, randomBytes } from 'node:crypto';
-import { copyFileSync, mkdirSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { suppress } from '../../common/errors.ts';
 import { COMMIT, type HubModel } from '../../common/hub-names.ts';
@@ -82,7 +82,7 @@ export function isUntouched(model: PinnedModel, { path, stamp }: Note['files'][n
 export async function holds(path: string, { size, hash }: HubFile): Promise<boolean> {
   if (statIfPresent(path)?.size !== size) return false;
   if (hash.length === 64) return hexOf((await digestFile(path)).digest) === hash;
-  const git = createHash('sha1').update(`blob ${statSync(path).size}\0`);
+  const git = createHash('sha1').update(`blob ${size}\0`);
   await digestFile(path, async (chunk) => git.update(chunk));
   return git.digest('hex') === hash;
 }

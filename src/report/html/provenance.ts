@@ -26,12 +26,16 @@ function runFacts(run: RecordedRun): Markup {
     git &&
     html`<code>${git.commit.slice(0, 12)}</code>${git.branch && ` on ${git.branch}`}${git.dirty && ', with uncommitted changes'}`;
   const versions = Object.entries(run.versions).map(([name, version]) => `${name} ${version}`);
+  const models = Object.entries(run.hubCommits ?? {}).map(
+    ([name, at]) => html`<div>${name} at <code>${at}</code></div>`,
+  );
   const size = `${counted(hardware.cores, 'core')}, ${bytesText(hardware.memoryBytes)}`;
   return facts([
     ['run', run.name ? `${run.name} (${run.id})` : run.id],
     ['pipeline', html`<code>${[run.pipeline, ...run.overrides].join(' ')}</code>`],
     ['seed', String(run.seed)],
     ['commit', commit],
+    ['pretrained', models.length > 0 && models],
     ['runtime', [run.runtime, run.device, counted(run.threads, 'thread')].filter(Boolean).join(', ')],
     ['versions', versions.join(', ')],
     ['machine', `${hardware.machine}, ${hardware.system}`],

@@ -3,6 +3,9 @@
 import { spawnSync } from 'node:child_process';
 import { availableParallelism, cpus, hostname, totalmem } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
+import { unique } from '../../common/collections.ts';
+import { hubName } from '../../common/hub-names.ts';
+import { findLinks } from '../../common/links.ts';
 import { manifest } from '../../common/package.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { providerOf } from '../../compute/runtimes/index.ts';
@@ -45,6 +48,8 @@ export interface RunInfo {
   peakBytes: { engine: number; worker: number };
   /** `dirty` is looked up only when a step runs. */
   git?: { commit: string; branch?: string; dirty?: boolean };
+  /** The commit that each `hf:` name stood for. */
+  hubCommits?: Record<string, string>;
   /** The same for runs that have the same nodes, options and results. */
   fingerprint?: string;
   owner: string;
@@ -139,6 +144,13 @@ export function savedSeconds(steps: readonly Step[]): number {
   return Math.round(seconds * 1000) / 1000;
 }
 
+function hubCommitsOf(steps: readonly Step[]): RunInfo['hubCommits'] {
+  const commits = unique(steps.map(({ node }) => node))
+    .flatMap(({ options }) => findLinks(options, 'path'))
+    .flatMap(({ link: { hub } }) => (hub?.commit ? [[hubName(hub), hub.commit]] : []));
+  return commits.length > 0 ? Object.fromEntries(commits) : undefined;
+}
+
 /** `info` as of these steps. */
 export function withSteps(info: RunInfo, steps: readonly Step[]): RunInfo {
   const worked = steps.filter(({ status }) => status !== 'cached');
@@ -150,6 +162,7 @@ export function withSteps(info: RunInfo, steps: readonly Step[]): RunInfo {
       engine: process.resourceUsage().maxRSS * 1024,
       worker: worked.reduce((most, { peakBytes = 0 }) => Math.max(most, peakBytes), 0),
     },
+    hubCommits: hubCommitsOf(steps),
     stepCount: steps.length,
     outcomes: Object.fromEntries(worked.map((step) => [step.id, outcomeOf(step)])),
   };

@@ -22,7 +22,7 @@ export const TABLE_EXTENSIONS = {
   parquet: ['parquet', 'pq'],
 };
 
-type TableFormat = keyof typeof TABLE_EXTENSIONS;
+export type TableFormat = keyof typeof TABLE_EXTENSIONS;
 
 /** The format that most of the files have. Notes beside a table end in .txt or .json too, so those count for least. */
 export function tableFormatOf(names: readonly string[]): TableFormat {

@@ -1,0 +1,46 @@
+// A look at the start of a table, to tell which of its columns hold free text.
+import { unique } from '../../../common/collections.ts';
+import type { Reading, SourceFile } from '../reader.ts';
+import { columnName } from './cells.ts';
+import { csvRows } from './csv.ts';
+import type { TableFormat } from './index.ts';
+import { jsonRows } from './jsonl.ts';
+import { parquetRows } from './parquet.ts';
+import type { TableSource } from './source.ts';
+
+const ROWS = 200;
+const LEAST_WORDS = 3;
+/** In scripts that have no spaces, each letter counts. Dates, addresses and identifiers have few words or none. */
+const WORD = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|(?<!\S)[^\s\p{L}\d]*\p{L}/gu;
+
+/** The first cells of each column, by its name as the file spells it. */
+export type FirstCells = Map<string, unknown[]>;
+
+function sourceOf(format: TableFormat): TableSource {
+  if (format === 'jsonl') return jsonRows;
+  if (format === 'parquet') return parquetRows;
+  return (file, ...rest) => csvRows(file, { findsQuotes: format === 'tsv' }, ...rest);
+}
+
+export async function firstCells(
+  file: SourceFile,
+  format: TableFormat,
+  reading: Reading,
+  expected: readonly string[],
+): Promise<FirstCells> {
+  const columns: FirstCells = new Map();
+  let count = 0;
+  for await (const { heading, values } of sourceOf(format)(file, reading, expected.map(columnName))) {
+    for (const [at, name] of heading.names.entries())
+      if (name) columns.set(name, [...(columns.get(name) ?? []), values[at]]);
+    if (++count === ROWS) break;
+  }
+  return columns;
+}
+
+/** Several words on average, and not a few phrases over and over, as a category has. */
+export function isFreeText(cells: readonly unknown[]): boolean {
+  const texts = cells.filter((cell): cell is string => typeof cell === 'string' && cell.trim() !== '');
+  const words = texts.join(' ').match(WORD)?.length ?? 0;
+  return texts.length > 0 && words >= LEAST_WORDS * texts.length && 10 * unique(texts).length > texts.length;
+}

@@ -1,0 +1,58 @@
+// What `pipe init --model` makes of a table, and what it refuses. init-model.slow.test.ts runs its pipelines.
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { fineTuning } from '../../src/cli/commands/init-fine-tuning.ts';
+import { createProject, FIXTURES } from '../support/project.ts';
+
+const table = (header, row) => [header, ...Array.from({ length: 30 }, (_, n) => row(n))].join('\n');
+const FILES = {
+  'one.csv': table(
+    'id,When,Review,shop,stars',
+    (n) => `A-${n},2020-01-${n} 10:00,it was fine ${n},the old shop,${n % 2}`,
+  ),
+  'pair.tsv': table('same\tfirst\tsecond', (n) => `${n % 2}\t"so he said ${n}\t今天天气${n}`),
+  'words.jsonl': '{"word": "cat", "kind": "a"}\n{"word": "oak", "kind": "b"}',
+  'numbers.csv': table('a,b,y', (n) => `${n},${n},${n % 2}`),
+  'glue/train.tsv': table('sentence\tlabel', (n) => `it was fine ${n}\t${n % 2}`),
+  'glue/test.tsv': table('index\tsentence', (n) => `${n}\tit was fine`),
+  'book.txt': 'Once upon a time.',
+  'photos/cat/1.png': '',
+};
+
+async function drafted(template, data, { model = 'bert-masked', ...flags }) {
+  const source = { path: createProject(FILES).path(data), spelled: data, ...flags };
+  const path = model.startsWith('hf:') ? model : join(FIXTURES, 'pretrained', model);
+  return parse((await fineTuning(template, { ...source, model: { path, spelled: model } })).text).nodes;
+}
+
+test.each([
+  ['one.csv', { target: 'Stars' }, 'Review'],
+  ['one.csv', { target: 'stars', text: ['shop'] }, 'shop'],
+  ['one.csv', { text: ['review'] }, 'review'],
+  ['pair.tsv', { target: 'same' }, ['first', 'second']],
+  ['words.jsonl', { target: 'kind' }, 'word'],
+])('in %s with %j, the text is %j', async (data, flags, text) => {
+  expect((await drafted('table', data, flags)).data.format.text).toEqual(text);
+});
+
+test('a test file with no labels is left out', async () => {
+  const { data } = await drafted('table', 'glue', { target: 'label' });
+  expect(data).toMatchObject({ splits: { train: 'glue/train.tsv' }, holdout: { valid: 0.1, test: 0.1 } });
+});
+
+test.each([
+  ['table', 'one.csv', {}, '--target COLUMN'],
+  // With the Hub off, this shows that the table is looked at first.
+  ['table', 'one.csv', { target: 'star', model: 'hf:acme/tiny' }, 'no column "star". Did you mean "stars"?'],
+  ['table', 'one.csv', { target: 'stars', model: 'hf:acme/tiny' }, 'HF_HUB_OFFLINE is set'],
+  ['table', 'one.csv', { target: 'stars', text: ['stars'] }, 'cannot be the --text too'],
+  ['table', 'one.csv', { target: 'stars', text: ['id', 'shop', 'review'] }, 'at most twice'],
+  ['table', 'numbers.csv', { target: 'y' }, 'Say which column has the text'],
+  ['table', 'one.csv', { target: 'stars', model: 'nowhere' }, 'There is no folder'],
+  ['table', 'one.csv', { target: 'stars', model: 't5-relu' }, 'cannot predict a class'],
+  ['text', 'book.txt', { model: 'sentences' }, 'needs a causal or a masked language model'],
+  ['images', 'photos', {}, 'reads text, and'],
+])('the %s %s with %j is refused', async (template, data, flags, message) => {
+  await expect(drafted(template, data, flags)).rejects.toThrow(message);
+});
