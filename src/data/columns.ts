@@ -65,6 +65,8 @@ const text = z.object({
   pair: z.enum(['joined', 'apart']).optional(),
   /** For the targets of a masked language model: the share of the tokens that it must fill in. */
   masked: z.number().optional(),
+  /** The samples are blocks of running text, with no special tokens. Each holds this many tokens and the one after them. */
+  block: z.int().optional(),
   /** If the text is a column of a table: its name, or for a pair their names. */
   cell: z.union([z.string(), z.tuple([z.string(), z.string()])]).optional(),
 });
@@ -143,6 +145,13 @@ export function vocabularySize(column: Column): number {
 
 export function hasOwnIds(column: Column | undefined): column is OwnColumn {
   return column?.kind === 'text' && column.own !== undefined;
+}
+
+/** For data of only texts: whether those are stored as inputs or as targets. */
+export function loneText({ inputs, targets }: Columns): 'tokens' | 'targets' | undefined {
+  const [only, ...others] = [...Object.values(inputs), ...(targets ? [targets] : [])];
+  if (only?.kind !== 'text' || only.pair || others.length > 0) return undefined;
+  return targets ? 'targets' : 'tokens';
 }
 
 /** How many tokens of a text stay, if the model truncates. */

@@ -53,13 +53,15 @@ const DEFAULT_METRICS: Partial<Record<Column['kind'], string[]>> = {
   text: ['accuracy', 'perplexity'],
 };
 
-function metricsFor(wanted: readonly Choice[], targets: Column | undefined): Choice[] {
+function metricsFor(wanted: readonly Choice[], targets: Column | undefined, data: DataFacts): Choice[] {
   const names = new Set<string>();
   for (const [index, choice] of wanted.entries()) {
-    const { takes, reports, files = [] } = metrics.create(choice);
+    const metric = metrics.create(choice);
+    const { takes, reports, files = [] } = metric;
     const fault = (problem: string): UserError => new UserError(problem, ['metrics', index]);
     if (!targets || !takes.includes(targets.kind))
       throw fault(`${choice.type} cannot be computed when the targets are ${describeColumn(targets)}.`);
+    within(['metrics', index], () => metric.check?.(targets, data));
     for (const name of [...Object.keys(reports), ...files]) {
       if (names.has(name))
         throw fault(`Two metrics would both be called ${name}. Put one in a node of its own.`);
@@ -132,7 +134,7 @@ function scoringOf(
     const found = within(['split', index], () => splitNamed(facts, given.data, split));
     within(['data'], () => checkFits(network, columns, facts, found));
   }
-  const chosen = metricsFor(given.metrics ?? [], columns.targets);
+  const chosen = metricsFor(given.metrics ?? [], columns.targets, facts);
   for (const { type } of chosen.filter((choice) => ['precision', 'recall', 'f1'].includes(choice.type)))
     within(['metrics'], () => checkGivesLogits(output, type));
   const decodes = chosen.some((choice) => metrics.create(choice).decodes);

@@ -2,7 +2,8 @@
 import { describe, expect, test } from 'vitest';
 import { range, sum } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { END } from '../../src/data/columns.ts';
+import { END, SPECIAL_TOKENS } from '../../src/data/columns.ts';
+import { tokenizerOf } from '../../src/data/text/tokenizers.ts';
 import { beamSearch } from '../../src/evaluation/decoding/beam-search.ts';
 import { decodeOptions, searchOf } from '../../src/evaluation/decoding/options.ts';
 import { metrics, versioned } from '../../src/evaluation/metrics/index.ts';
@@ -31,6 +32,51 @@ describe.each(casesOf('torch/metrics', /classes|values/))(
     });
   },
 );
+
+describe.each(casesOf('metrics/scores'))('for $name', ({ column, output, targets, wanted }) => {
+  const batches = [[0, 5], [5]].map((part) => ({
+    output: floatsOf(output.slice(...part)),
+    targets: (column.kind === 'values' ? floatsOf : intsOf)(targets.slice(...part)),
+  }));
+
+  test.each(wanted)("%j over uneven batches is scikit-learn's, SciPy's or seqeval's", (choice, values) => {
+    const found = measure(choice, column, batches);
+    for (const [name, value] of Object.entries(values)) expectClose(found[name], value, 1e-12, name);
+  });
+});
+
+test('auroc tells sure samples apart, and a metric of ranks is NaN if an output is', () => {
+  const auroc = (output) =>
+    measure('auroc', classes(2), [{ output: floatsOf(output), targets: intsOf([0, 1]) }]).auroc;
+  expect(auroc([[50], [60]])).toBe(1);
+  expect(auroc([[50], [Number.NaN]])).toBeNaN();
+});
+
+test("lastWord scores the tokens after the last space, and not the text's end", () => {
+  const column = { kind: 'text', vocabulary: [...SPECIAL_TOKENS, ...' ab'], separator: '' };
+  const texts = ['a b ab', 'ab  ba'];
+  const ids = texts.map((each) => tokenizerOf(column).encode(each));
+  // The right token has a probability of 1/2, but of 1/13 at these places.
+  const misses = [[2, 6], [2]];
+  const scoresFor = (id, isMiss) => range(7).map((token) => (token === id ? Math.log(isMiss ? 0.5 : 6) : 0));
+  const output = floatsOf(
+    ids.map((row, sample) => row.map((id, at) => scoresFor(id, misses[sample].includes(at)))),
+  );
+  const found = measure('lastWord', column, [{ output, targets: intsOf(ids), textOf: (row) => texts[row] }]);
+  expect(found.lastWordAccuracy).toBe(0.5);
+  expectClose(found.lastWordPerplexity, Math.sqrt(2 ** 3 * (13 * 2 ** 3)));
+});
+
+test.each([
+  ['entityF1', { kind: 'tags', names: ['0', '1'] }, 'labels'],
+  ['entityF1', { kind: 'tags', names: ['NOUN'] }, 'Use `f1`'],
+  [{ type: 'f1', class: 'z' }, classes(2), 'no class "z"'],
+  ['pearson', numbers(4, 4), 'a number or a vector'],
+  ['lastWord', { ...text(5), masked: 0.15 }, 'continues texts'],
+])('%j refuses %j', (choice, targets, message) => {
+  const { check } = metrics.create(metrics.choose(choice));
+  expect(() => check(targets, { inputs: {}, targets })).toThrow(message);
+});
 
 // By scikit-learn 1.9.1: macro, micro and weighted.
 test.each([

@@ -5,10 +5,11 @@ import { type Column, type Columns, END, hasOwnIds, type OwnColumn, type TextCol
 import type { Texts } from '../formats/reader.ts';
 import { storedText, storedTexts } from '../modalities/texts.ts';
 import type { StoredSample } from '../splits/split.ts';
-import { wordsOf } from '../text/tokenizers.ts';
+import { bareTokens, wordsOf } from '../text/tokenizers.ts';
 import { padded, type TokenRows } from './padding.ts';
 import { classNumbers, misfit, type Part, unknownClasses } from './parts.ts';
 import {
+  blockRows,
   causalRows,
   completionRows,
   decoderRows,
@@ -42,7 +43,17 @@ function targetText(data: Column | undefined, model: TextColumn): (sample: Store
   return ({ targets }) => data.names[targets[0].values[0]];
 }
 
+function blockPart(data: TextColumn, model: TextColumn): Part {
+  const hasSameIds = data.own && model.own ? data.tokenizer === model.tokenizer : sameValue(data, model);
+  return part(model, (stored) =>
+    stored.map(({ targets }) =>
+      blockRows(model, hasSameIds ? targets[0].values : bareTokens(model, storedText(targets))),
+    ),
+  );
+}
+
 export function textTargetPart(data: Column, model: TextColumn): Part {
+  if (data.kind === 'text' && data.block) return blockPart(data, model);
   if (!model.own && data.kind === 'classes') {
     const ids = data.names.map((name) => model.vocabulary.lastIndexOf(name));
     if (ids.includes(-1)) throw unknownClasses(data.names, model.vocabulary);
@@ -83,6 +94,7 @@ function taggedPart(column: OwnColumn, numbers: readonly number[]): Part {
 }
 
 function causalPart(data: Columns, column: OwnColumn): Part {
+  if (data.targets?.kind === 'text' && data.targets.block) return blockPart(data.targets, column);
   const field = fieldToRead(data, column);
   if (field === 'targets' || !data.targets)
     return part(column, (stored) => causalRows(column, textsAt(stored, field)));

@@ -76,6 +76,15 @@ export function targetRows(column: TextColumn, samples: readonly Texts[]): Token
   });
 }
 
+/** A block of running text has no special tokens. Its last token is only predicted. */
+export function blockRows({ own }: TextColumn, ids: ArrayLike<number>): TokenRows {
+  const kept = Array.from(ids).slice(0, (own?.maxLength ?? ids.length) + 1);
+  return {
+    rows: { previous: kept.slice(0, -1), targets: kept.slice(1) },
+    isTruncated: kept.length < ids.length,
+  };
+}
+
 /** Each token but the first is predicted from those before it. */
 export function causalRows(column: OwnColumn, samples: readonly Texts[]): TokenRows[] {
   return splitAll(column, samples).map((texts) => {

@@ -1,5 +1,12 @@
 // The order of classes, categories and files. None of it depends on the locale.
+import * as z from 'zod';
 import { compareText, unique } from '../../common/collections.ts';
+import { either } from '../../common/schema.ts';
+
+/** YAML reads 1 as a number and true as a truth, but here they are names. */
+export const className = either<string>((value) =>
+  typeof value === 'string' ? z.string() : z.union([z.number(), z.boolean()]).transform(String),
+);
 
 /** By value if all are numbers, and otherwise as text. */
 export function sortedNames(names: Iterable<string>): string[] {

@@ -26,7 +26,8 @@ export interface PictureSettings {
 export type Tokens =
   | { type: 'characters' | 'words'; size?: number; minCount?: number }
   | { type: 'bpe'; size: number }
-  | { type: 'huggingFace'; file: SourceFile; ownIds?: boolean };
+  | { type: 'huggingFace'; file: SourceFile; ownIds?: boolean }
+  | { type: 'pretrained'; model: SourceFile };
 
 /** A missing value is null. */
 export type Cell = string | number | null;
@@ -48,6 +49,13 @@ export interface Texts {
   words?: string[];
 }
 
+/** A piece of running text, which holds `length` tokens and the one after them. */
+export interface Block {
+  length: number;
+  /** For a tokenizer with its own ids, whose tokens a text that is cut anywhere would not give again. */
+  ids?: number[];
+}
+
 /** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
 export type Value =
   | (NdArray & { kind?: undefined })
@@ -55,7 +63,7 @@ export type Value =
   | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
-  | (Texts & { kind: 'text'; tokens: Tokens; cell?: string | [string, string] })
+  | (Texts & { kind: 'text'; tokens: Tokens; cell?: string | [string, string]; block?: Block })
   /** A target: one for each of the `words` of the sample's text. */
   | { kind: 'tags'; tags: string[] }
   | { kind: 'row'; header: Header; cells: readonly Cell[] };

@@ -6,34 +6,41 @@ import { inputAt, sampleName } from './arrays.ts';
 import { arrayFormatOf, openIdx, openNpy } from './binary.ts';
 import { filesIn, unpacked } from './files.ts';
 import { groupOf } from './folders.ts';
-import { type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
-import { linesOf, plainText } from './text-files.ts';
-import { tokensOption } from './tokens.ts';
+import { type Block, type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
+import { passagesOf, tokenBlocks } from './running-text.ts';
+import { linesOf } from './text-files.ts';
+import { ownColumnOf, tokensOption } from './tokens.ts';
 
 export const TEXT_EXTENSIONS = ['txt', 'text', 'md'];
 
-/**
- * Samples of `length` characters or words, each with the line on which it starts.
- * Together they are the whole text, but for the white space at its end.
- */
-async function* passagesOf(
+/** Each sample of a file, with its place. */
+type Cutter = (
   file: SourceFile,
   reading: Reading,
-  unit: RegExp,
-  length: number,
-): AsyncGenerator<[text: string, line: number]> {
-  let [units, start, lead] = [[] as string[], 0, ''];
-  for await (const [text, line] of linesOf(file, reading, { limit: 'documentLength', tidy: plainText })) {
-    const filled = text.trimEnd();
-    for (const [piece] of (filled && lead + filled).matchAll(unit)) {
-      if (units.length === 0) start = line;
-      if (units.push(piece) < length) continue;
-      yield [units.join(''), start];
-      units = [];
-    }
-    lead = `${filled ? '' : lead}${text.slice(filled.length)}\n`;
-  }
-  if (units.length > 0) yield [units.join(''), start];
+) => AsyncIterable<[place: string, text: string, block?: Block]>;
+
+async function* lines(file: SourceFile, reading: Reading): ReturnType<Cutter> {
+  for await (const [text, line] of linesOf(file, reading)) if (text) yield [`line ${line}`, text];
+}
+
+function cutterFor(tokens: Tokens, length: number | undefined, block: number | undefined): Cutter {
+  const own = block && ownColumnOf(tokens);
+  if (own) return (file, reading) => tokenBlocks(file, reading, own, block);
+  const size = block ?? length;
+  if (!size) return lines;
+  const unit = tokens.type === 'characters' ? /./gsu : /\s*\S+/g;
+  return async function* (file, reading) {
+    for await (const [text, line] of passagesOf(file, reading, unit, size, block ? 1 : 0))
+      yield [`line ${line}`, text, block ? { length: block } : undefined];
+  };
+}
+
+function checkBlock(tokens: Tokens, length: number | undefined): void {
+  if (length) throw new UserError('`length` and `block` both say how the text is cut. Keep one.', ['block']);
+  if (tokens.type === 'bpe')
+    throw new UserError('BPE is learned from the samples, so it cannot cut them. Use `length`.', ['block']);
+  if (tokens.type === 'huggingFace' && !tokens.ownIds)
+    throw new UserError('To cut blocks, the tokenizer needs `ownIds: true`.', ['tokens']);
 }
 
 readers.define({
@@ -47,28 +54,32 @@ readers.define({
       .describe(
         'Cuts each file into samples of this many characters, or for other `tokens` words, with all of its white space. Without it, each line is a sample, and is trimmed.',
       ),
+    block: count
+      .optional()
+      .describe(
+        'Cuts each file into blocks of this many `tokens`, and the model predicts the next token after each. No start or end token is added.',
+      ),
   },
-  create: ({ tokens, length }) => ({
-    roles: ['text'],
-    takes: ['groupBy'],
-    async *read({ text: source }, reading) {
-      const files = filesIn(source, TEXT_EXTENSIONS, reading);
-      const unit = tokens.type === 'characters' ? /./gsu : /\s*\S+/g;
-      for (const file of files) {
-        const group = groupOf(file, reading);
-        const texts = length ? passagesOf(file, reading, unit, length) : linesOf(file, reading);
-        for await (const [text, line] of texts) {
-          if (text)
+  create({ tokens, length, block: blockLength }) {
+    if (blockLength) checkBlock(tokens, length);
+    return {
+      roles: ['text'],
+      takes: ['groupBy'],
+      async *read({ text: source }, reading) {
+        const cut = cutterFor(tokens, length, blockLength);
+        for (const file of filesIn(source, TEXT_EXTENSIONS, reading)) {
+          const group = groupOf(file, reading);
+          for await (const [place, text, block] of cut(file, reading))
             yield {
-              name: `${file.name}, line ${line}`,
+              name: `${file.name}, ${place}`,
               inputs: [],
-              target: { kind: 'text', text, tokens },
+              target: { kind: 'text', text, tokens, block },
               group,
             };
         }
-      }
-    },
-  }),
+      },
+    };
+  },
 });
 
 type Entry = { name: string; value(): Value };

@@ -1,8 +1,11 @@
 // The option that says what one token of a text is.
+import { readFileSync } from 'node:fs';
 import * as z from 'zod';
 import { isPlainObject } from '../../common/identity.ts';
-import { pathLink } from '../../common/links.ts';
+import { checkpointLink, pathLink } from '../../common/links.ts';
 import { checkInner, count, either } from '../../common/schema.ts';
+import type { OwnColumn } from '../columns.ts';
+import { pretrainedColumn, tokenizerColumn } from '../text/pretrained.ts';
 import type { Tokens } from './reader.ts';
 
 const size = z.int().min(5);
@@ -20,13 +23,14 @@ const SCHEMES = {
       .optional()
       .transform((isSet) => isSet || undefined),
   }),
+  pretrained: z.strictObject({ type: z.literal('pretrained'), model: checkpointLink }),
 };
 
 const schemeName = z
-  .enum(['characters', 'words', 'bpe', 'huggingFace'])
+  .enum(['characters', 'words', 'bpe', 'huggingFace', 'pretrained'])
   .describe('The text is cut into tokens of this kind.');
 
-/** A `file` is a link while the pipeline is planned. loadData makes it a SourceFile before anything is read. */
+/** A `file` or a `model` is a link while the pipeline is planned. loadData makes it a SourceFile before anything is read. */
 export const tokensSchema = either((value) => {
   const named = isPlainObject(value)
     ? z.looseObject({ type: schemeName })
@@ -34,8 +38,15 @@ export const tokensSchema = either((value) => {
   return named.transform((given, context) => checkInner<unknown>(SCHEMES[given.type], given, context));
 }) as z.ZodType<Tokens>;
 
+/** Nothing unless the tokens keep a tokenizer's own ids. */
+export function ownColumnOf(tokens: Tokens): OwnColumn | undefined {
+  if (tokens.type === 'pretrained') return pretrainedColumn(tokens.model.path, tokens.model.name);
+  if (tokens.type !== 'huggingFace' || !tokens.ownIds) return undefined;
+  return tokenizerColumn(readFileSync(tokens.file.path), tokens.file.name);
+}
+
 export function tokensText(of: string): string {
-  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, or \`{type: huggingFace, file: tokenizer.json, ownIds=false}\`.`;
+  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, \`{type: huggingFace, file: tokenizer.json, ownIds=false}\`, or \`{type: pretrained, model: hf:OWNER/NAME}\`.`;
 }
 
 export function tokensOption(fallback: 'characters' | 'words', of: string): z.ZodType<Tokens> {

@@ -6,9 +6,9 @@ import { decodeText } from '../../common/text.ts';
 import { ints, type NdArray } from '../../tensors/arrays.ts';
 import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
 import type { SourceFile, Texts, Tokens, Value } from '../formats/reader.ts';
+import { ownColumnOf } from '../formats/tokens.ts';
 import { learnMerges, piecesOf } from '../text/bpe.ts';
-import { tokenizerColumn } from '../text/pretrained.ts';
-import { huggingFace, splitsAsItsOwn, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
+import { bareTokens, huggingFace, splitsAsItsOwn, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
 import { type ColumnEncoder, type EncoderContext, textFromArray, textToArray } from './modality.ts';
 
 type Text = Extract<Value, { kind: 'text' }>;
@@ -30,10 +30,8 @@ function readTokenizer({ path, name }: SourceFile): Vocabulary {
 }
 
 function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): Vocabulary {
-  if (tokens.type === 'huggingFace') {
-    const { file, ownIds } = tokens;
-    return ownIds ? tokenizerColumn(readFileSync(file.path), file.name) : readTokenizer(file);
-  }
+  if (tokens.type === 'pretrained') return ownColumnOf(tokens) as Vocabulary;
+  if (tokens.type === 'huggingFace') return ownColumnOf(tokens) ?? readTokenizer(tokens.file);
   if (tokens.type === 'bpe') {
     const start = [...SPECIAL_TOKENS, ...unique([...counts.keys()].join('')).sort()];
     if (start.length > tokens.size) {
@@ -59,18 +57,21 @@ function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): V
   };
 }
 
-export function textEncoder({ tokens, cell, second }: Text, { warn }: EncoderContext): ColumnEncoder<Text> {
+export function textEncoder(
+  { tokens, cell, second, block }: Text,
+  { warn }: EncoderContext,
+): ColumnEncoder<Text> {
   let unchecked = CHECKED_TEXTS;
   const counts = new Map<string, number>();
   const pair = second === undefined ? undefined : 'joined';
   let learned: TextColumn | undefined;
   const column = (): TextColumn => {
-    learned ??= { kind: 'text', ...learnVocabulary(tokens, counts), cell, pair };
+    learned ??= { kind: 'text', ...learnVocabulary(tokens, counts), cell, pair, block: block?.length };
     return learned;
   };
   return {
     fit(value) {
-      if (tokens.type === 'huggingFace') return;
+      if (tokens.type === 'huggingFace' || tokens.type === 'pretrained') return;
       for (const text of [value.text, value.second ?? '']) {
         for (const token of COUNTED[tokens.type](text)) {
           const count = counts.get(token);
@@ -79,7 +80,7 @@ export function textEncoder({ tokens, cell, second }: Text, { warn }: EncoderCon
         }
       }
     },
-    encode({ text, second, words }, { name }) {
+    encode({ text, second, words, block: piece }, { name }) {
       if ((second !== undefined) !== (pair !== undefined))
         throw new UserError(`${name} has ${pair ? 'one text' : 'two texts'}, unlike the first sample.`);
       if (
@@ -93,7 +94,8 @@ export function textEncoder({ tokens, cell, second }: Text, { warn }: EncoderCon
         );
         unchecked = 0;
       }
-      const ids = tokenizerOf(column()).encode(text, second);
+      const ids =
+        piece?.ids ?? (block ? bareTokens(column(), text) : tokenizerOf(column()).encode(text, second));
       const texts = (second === undefined ? [text] : [text, second]).map(textToArray);
       const wordLengths = words
         ? [

@@ -104,13 +104,19 @@ function take(pool: Pool, rows: number[], split: string, size: number, seed: num
   );
 }
 
-/** The rows of `train` and of each holdout, in their original order. */
-export function holdOut(pool: Pool, sizes: Record<string, number>, seed: number): Record<string, number[]> {
+/** The rows of `train` and of each holdout, in their original order. With `end` for a seed, the last rows are taken. */
+export function holdOut(
+  pool: Pool,
+  sizes: Record<string, number>,
+  seed: number | 'end',
+): Record<string, number[]> {
   const isNamed = (split: string): boolean => ['valid', 'test'].includes(split);
   // A share is taken of all classes, kept or not, so that `classes` moves no sample. Shares go first for that reason.
   const order = Object.keys(sizes).sort(
     (a, b) => +(sizes[b] < 1) - +(sizes[a] < 1) || +isNamed(b) - +isNamed(a) || compareText(a, b),
   );
+  // So that train, valid and test follow one another.
+  if (seed === 'end') order.sort((a, b) => +(b === 'test') - +(a === 'test'));
   const heldOut: Record<string, number[]> = {};
   let rest = range(pool.fingerprints.length);
   for (const split of order) {
@@ -124,7 +130,7 @@ export function holdOut(pool: Pool, sizes: Record<string, number>, seed: number)
         ['holdout', split],
       );
     if (size === 0 || size >= offered.length) throw emptiness(size);
-    const held = new Set(take(pool, offered, split, size, seed));
+    const held = new Set(seed === 'end' ? offered.slice(-size) : take(pool, offered, split, size, seed));
     heldOut[split] = kept.filter((row) => held.has(row));
     if ([0, kept.length].includes(heldOut[split].length)) throw emptiness(heldOut[split].length);
     rest = rest.filter((row) => !held.has(row));

@@ -7,6 +7,7 @@ import { byLabel, holdOut, type Pool, ranked } from './holdout.ts';
 export interface Selection {
   classes?: string[];
   holdout?: Record<string, number>;
+  holdoutFrom?: 'end';
   perClass?: Record<string, number>;
   limit?: Record<string, number>;
   splitSeed: number;
@@ -51,13 +52,13 @@ function drawFor({ pool }: Source, seed: number, option: string, split: string):
 }
 
 export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, SplitRows> {
-  const { holdout = {}, perClass = {}, limit = {}, splitSeed } = selection;
+  const { holdout = {}, holdoutFrom, perClass = {}, limit = {}, splitSeed } = selection;
   const picked: Record<string, SplitRows> = {};
   for (const [source, { count, labels }] of Object.entries(sources)) {
     picked[source] = { source, rows: range(count).filter((row) => labels?.[row] !== -1) };
   }
   const pool = sources.train?.pool;
-  for (const [split, rows] of Object.entries(pool ? holdOut(pool, holdout, splitSeed) : {}))
+  for (const [split, rows] of Object.entries(pool ? holdOut(pool, holdout, holdoutFrom ?? splitSeed) : {}))
     picked[split] = { source: 'train', rows };
 
   for (const [split, each] of Object.entries(picked)) {

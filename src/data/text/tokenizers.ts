@@ -72,6 +72,11 @@ export function tokenizerOf(column: TextColumn): Tokenizer {
   return tokenizer;
 }
 
+/** With no special token added, and none cut off. */
+export function bareTokens(column: TextColumn, text: string): number[] {
+  return hasOwnIds(column) ? ownTokenizer(column).split(text) : tokenizerOf(column).encode(text).slice(0, -1);
+}
+
 const natives = new WeakMap<TextColumn, NativeTokenizer>();
 
 /** Whether a renumbered tokenizer makes the tokens of this text that its own library does. */

@@ -2,7 +2,7 @@
 import { UserError } from '../../common/errors.ts';
 import { hasOwnIds, START, type TextColumn } from '../../data/columns.ts';
 import { ownTokenizer } from '../../data/text/own.ts';
-import { tokenizerOf } from '../../data/text/tokenizers.ts';
+import { bareTokens, tokenizerOf } from '../../data/text/tokenizers.ts';
 
 /** What the decoder reads first, when an encoder has read the input. */
 export function startOf({ own }: TextColumn): number[] {
@@ -11,7 +11,11 @@ export function startOf({ own }: TextColumn): number[] {
 
 /** A text to be continued. It is never truncated, and it gets no end token. */
 export function promptTokens(column: TextColumn, text: string): number[] {
-  if (!hasOwnIds(column)) return [START, ...tokenizerOf(column).encode(text).slice(0, -1)];
+  if (!hasOwnIds(column)) {
+    const tokens = bareTokens(column, text);
+    // A model of running text has never read a start token.
+    return column.block && tokens.length > 0 ? tokens : [START, ...tokens];
+  }
   const { split, opening, special } = ownTokenizer(column);
   const tokens = [...opening, ...split(text)];
   if (tokens.length > 0) return tokens;
@@ -21,6 +25,10 @@ export function promptTokens(column: TextColumn, text: string): number[] {
   return [start];
 }
 
+export function withoutStart({ own }: TextColumn, prompt: readonly number[]): readonly number[] {
+  return !own && prompt[0] === START ? prompt.slice(1) : prompt;
+}
+
 /** Decoded after its prompt, since many tokenizers drop the space before a text's first word. */
 export function continuation(
   column: TextColumn,
@@ -28,7 +36,7 @@ export function continuation(
   written: readonly number[],
 ): string {
   const { decode } = tokenizerOf(column);
-  const given = column.own ? prompt : prompt.slice(1);
+  const given = withoutStart(column, prompt);
   const [before, whole] = [decode(given), decode([...given, ...written])];
   return whole.startsWith(before) ? whole.slice(before.length) : decode(written);
 }

@@ -1,4 +1,7 @@
 import './scores.ts';
+import './correlations.ts';
+import './entities.ts';
+import './last-word.ts';
 import './text.ts';
 
 export { metrics, type Predictions, versioned } from './metric.ts';

@@ -1,6 +1,6 @@
 import { type Choice, createRegistry } from '../../common/registry.ts';
 import type { Direction } from '../../common/schema.ts';
-import type { Column } from '../../data/columns.ts';
+import type { Column, Columns } from '../../data/columns.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
 
 /** What a model wrote for a sample, and what it should have. */
@@ -20,6 +20,8 @@ export interface Predictions {
   surprisals?: NdArray;
   /** For a metric that `decodes`. */
   texts?: WrittenText[];
+  /** @internal For data of only texts: the text in a row of the batch. */
+  textOf?(row: number): string;
 }
 
 /** Sees one batch after another, so that its memory need not grow with the data. */
@@ -40,6 +42,8 @@ export interface Metric {
   files?: readonly string[];
   /** @internal In place of its `version`, where its results have changed for only some targets. */
   versionFor?(targets: Column): number;
+  /** Throws a UserError, before anything is trained, if it cannot score a model with these targets on such data. */
+  check?(targets: Column, data: Columns): void;
   start(targets: Column): Meter;
 }
 

@@ -1,42 +1,23 @@
 // Metrics of a model's scores against the targets.
 import * as z from 'zod';
 import { mean, range, sum } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { suggestion } from '../../common/format.ts';
 import { count } from '../../common/schema.ts';
-import { type Column, hasOwnIds, isByToken, outputCount, paddingOf, UNKNOWN } from '../../data/columns.ts';
-import { argMax, takeRows } from '../../tensors/arrays.ts';
-import { type Metric, metrics, type Predictions, ratioMetric } from './metric.ts';
-
-/** The scores and the right class of each sample, or of each token that is not padding. */
-function* decisions(
-  { output, targets }: Predictions,
-  column: Column,
-): Generator<[scores: ArrayLike<number>, label: number]> {
-  const width = output.values.length / targets.values.length;
-  for (const [row, label] of targets.values.entries()) {
-    if (isByToken(column) && label === paddingOf(column)) continue;
-    const scores = output.values.subarray(row * width, (row + 1) * width);
-    // A single output for two classes is the second one's logit.
-    yield [width === 1 && outputCount(column) === 2 ? [0, scores[0]] : scores, label];
-  }
-}
+import { type Column, outputCount } from '../../data/columns.ts';
+import { className } from '../../data/formats/names.ts';
+import { argMax } from '../../tensors/arrays.ts';
+import { type Decision, decisions, isExactMatch, isInTop, negativeLogLikelihood } from './decisions.ts';
+import { type Meter, type Metric, metrics, type Predictions, ratioMetric } from './metric.ts';
 
 /** The terms of a mean of `measure` over the samples or the tokens. */
-function meanOf(measure: (scores: ArrayLike<number>, label: number) => number) {
+function meanOf(measure: (decision: Decision) => number) {
   return (predictions: Predictions, column: Column): [number, number][] =>
-    Array.from(decisions(predictions, column), (decision) => [measure(...decision), 1]);
-}
-
-/** Of equal scores the first counts as higher, as with argmax. NaN is never right. */
-function isInTop(k: number, scores: ArrayLike<number>, label: number): boolean {
-  let higher = 0;
-  for (let other = 0; other < scores.length; other++) {
-    if (scores[other] > scores[label] || (scores[other] === scores[label] && other < label)) higher++;
-  }
-  return higher < k && !Number.isNaN(scores[label]);
+    decisions(predictions, column).map((decision) => [measure(decision), 1]);
 }
 
 function topK(name: string, k: number): Metric {
-  const hits = meanOf((scores, label) => +isInTop(k, scores, label));
+  const hits = meanOf((decision) => +isInTop(k, decision));
   return ratioMetric(name, 'max', ['classes', 'text', 'tags'], hits);
 }
 
@@ -64,38 +45,21 @@ metrics.define({
     'The share of texts in which every right token scores highest. Greedy decoding gets just these right, and this takes one pass.',
   options: {},
   create: () =>
-    ratioMetric('exactMatch', 'max', ['text'], ({ output, targets }, column) =>
-      range(targets.shape[0]).map((row) => {
-        const sample = { output: takeRows(output, [row]), targets: takeRows(targets, [row]) };
-        const tokens = [...decisions(sample, column)];
-        // UNKNOWN stands for a token that the model lacks, so predicting it is no match.
-        const unknown = hasOwnIds(column) ? undefined : UNKNOWN;
-        return [+tokens.every(([scores, label]) => label !== unknown && isInTop(1, scores, label)), 1];
-      }),
+    ratioMetric('exactMatch', 'max', ['text'], (predictions, column) =>
+      range(predictions.targets.shape[0]).map((row) => [
+        +isExactMatch(decisions(predictions, column, row), column),
+        1,
+      ]),
     ),
 });
-
-function negativeLogLikelihood(scores: ArrayLike<number>, label: number): number {
-  const top = scores[argMax(scores)];
-  let total = 0;
-  for (let other = 0; other < scores.length; other++) total += Math.exp(scores[other] - top);
-  return top + Math.log(total) - scores[label];
-}
-
-function surprisalTerms(predictions: Predictions, column: Column): [number, number][] {
-  const { surprisals, targets } = predictions;
-  if (!surprisals) return meanOf(negativeLogLikelihood)(predictions, column);
-  return Array.from(targets.values, (label, at) =>
-    label === paddingOf(column) ? [0, 0] : [surprisals.values[at], 1],
-  );
-}
 
 metrics.define({
   type: 'perplexity',
   version: 1,
   description: 'e to the mean cross entropy of a token, with no smoothing. Always reported for text.',
   options: {},
-  create: () => ratioMetric('perplexity', 'min', ['text', 'classes'], surprisalTerms, Math.exp),
+  create: () =>
+    ratioMetric('perplexity', 'min', ['text', 'classes'], meanOf(negativeLogLikelihood), Math.exp),
 });
 
 metrics.define({
@@ -109,7 +73,7 @@ metrics.define({
     ),
 });
 
-interface Tally {
+export interface Tally {
   hits: number;
   predicted: number;
   actual: number;
@@ -127,18 +91,38 @@ function countInto(tallies: Tally[], predictions: Predictions, column: Column): 
       note(at % tallies.length, logit > 0, predictions.targets.values[at] > 0.5);
     return;
   }
-  for (const [scores, label] of decisions(predictions, column)) {
+  for (const { scores, label } of decisions(predictions, column)) {
     const chosen = argMax(scores);
     note(chosen, true, chosen === label);
     if (chosen !== label) note(label, false, true);
   }
 }
 
-const FROM_TALLY: Record<string, (tally: Tally) => number> = {
+export const FROM_TALLY: Record<string, (tally: Tally) => number> = {
   precision: ({ hits, predicted }) => hits / predicted || 0,
   recall: ({ hits, actual }) => hits / actual || 0,
   f1: ({ hits, predicted, actual }) => (2 * hits) / (predicted + actual) || 0,
 };
+
+/** Tallies each class, and gives them all to `score` at the end. */
+function tallyMeter(name: string, column: Column, score: (tallies: Tally[]) => number): Meter {
+  const tallies = range(outputCount(column)).map(() => ({ hits: 0, predicted: 0, actual: 0 }));
+  return {
+    add: (predictions) => countInto(tallies, predictions, column),
+    result: () => ({ metrics: { [name]: score(tallies) } }),
+  };
+}
+
+function totalOf(tallies: readonly Tally[]): Tally {
+  const total = (field: keyof Tally): number => sum(tallies.map((tally) => tally[field]));
+  return { hits: total('hits'), predicted: total('predicted'), actual: total('actual') };
+}
+
+function classNumber(column: Column, name: string): number {
+  const names = 'names' in column ? column.names : [];
+  if (names.includes(name)) return names.indexOf(name);
+  throw new UserError(`The model has no class "${name}". ${suggestion(name, names)}`, ['class']);
+}
 
 for (const [type, score] of Object.entries(FROM_TALLY)) {
   metrics.define({
@@ -148,33 +132,60 @@ for (const [type, score] of Object.entries(FROM_TALLY)) {
     options: {
       average: z
         .enum(['macro', 'micro', 'weighted'])
-        .default('macro')
+        .optional()
         .describe(
-          'The score is averaged as in scikit-learn, over the classes that occur or are predicted, or over all labels.',
+          'The score is averaged as in scikit-learn, over the classes that occur or are predicted, or over all labels. Default: `macro`.',
         ),
+      class: className
+        .optional()
+        .describe("Only this class is scored, as with scikit-learn's `binary` average."),
     },
-    create: ({ average }) => ({
-      reports: { [type]: 'max' },
-      takes: ['classes', 'values'],
-      versionFor: ({ kind }) => (kind === 'values' && average !== 'micro' ? 2 : 1),
-      start(column) {
-        const tallies = range(outputCount(column)).map(() => ({ hits: 0, predicted: 0, actual: 0 }));
-        const total = (field: keyof Tally): number => sum(tallies.map((tally) => tally[field]));
-        const counts = ({ predicted, actual }: Tally): boolean =>
-          column.kind === 'values' || predicted + actual > 0;
-        const averages = {
-          macro: () => mean(tallies.filter(counts).map(score)),
-          micro: () => score({ hits: total('hits'), predicted: total('predicted'), actual: total('actual') }),
-          weighted: () => sum(tallies.map((tally) => score(tally) * tally.actual)) / total('actual') || 0,
-        };
-        return {
-          add: (predictions) => countInto(tallies, predictions, column),
-          result: () => ({ metrics: { [type]: averages[average]() } }),
-        };
-      },
-    }),
+    derive: (given) => (given.class === undefined ? { average: given.average ?? 'macro' } : {}),
+    create({ average, class: only }) {
+      if (average && only !== undefined)
+        throw new UserError('The score of one `class` is not averaged. Remove this.', ['average']);
+      function scoreOf(tallies: Tally[], column: Column): number {
+        if (only !== undefined) return score(tallies[classNumber(column, only)]);
+        if (average === 'micro') return score(totalOf(tallies));
+        if (average === 'weighted')
+          return sum(tallies.map((tally) => score(tally) * tally.actual)) / totalOf(tallies).actual || 0;
+        const counted = tallies.filter(
+          ({ predicted, actual }) => column.kind === 'values' || predicted + actual > 0,
+        );
+        return mean(counted.map(score));
+      }
+      return {
+        reports: { [type]: 'max' },
+        takes: only === undefined ? ['classes', 'tags', 'values'] : ['classes', 'tags'],
+        versionFor: ({ kind }) => (kind === 'values' && average !== 'micro' ? 2 : 1),
+        check(targets) {
+          if (only !== undefined) classNumber(targets, only);
+        },
+        start: (column) => tallyMeter(type, column, (tallies) => scoreOf(tallies, column)),
+      };
+    },
   });
 }
+
+function matthews(tallies: readonly Tally[]): number {
+  const { hits, actual: count } = totalOf(tallies);
+  const dot = (a: keyof Tally, b: keyof Tally): number => sum(tallies.map((tally) => tally[a] * tally[b]));
+  const spread = (count ** 2 - dot('predicted', 'predicted')) * (count ** 2 - dot('actual', 'actual'));
+  return spread > 0 ? (hits * count - dot('predicted', 'actual')) / Math.sqrt(spread) : 0;
+}
+
+metrics.define({
+  type: 'matthews',
+  version: 1,
+  description:
+    "Matthews' correlation coefficient, as scikit-learn's. It is 0 if only one class occurs or is predicted.",
+  options: {},
+  create: () => ({
+    reports: { matthews: 'max' },
+    takes: ['classes', 'tags'],
+    start: (column) => tallyMeter('matthews', column, matthews),
+  }),
+});
 
 metrics.define({
   type: 'confusion',
@@ -184,14 +195,14 @@ metrics.define({
   options: {},
   create: () => ({
     reports: {},
-    takes: ['classes'],
+    takes: ['classes', 'tags'],
     files: ['confusion'],
     start(column) {
-      const classes = column.kind === 'classes' ? column.names : [];
+      const classes = 'names' in column ? column.names : [];
       const counts = classes.map(() => classes.map(() => 0));
       return {
         add(predictions) {
-          for (const [scores, label] of decisions(predictions, column)) counts[label][argMax(scores)]++;
+          for (const { scores, label } of decisions(predictions, column)) counts[label][argMax(scores)]++;
         },
         result: () => ({ files: { 'confusion.json': `${JSON.stringify({ classes, counts })}\n` } }),
       };

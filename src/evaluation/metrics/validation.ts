@@ -6,7 +6,8 @@ import type { Program, Session } from '../../compute/program.ts';
 import { type Tensors, tf } from '../../compute/tf.ts';
 import { type Batch, checkTextsFit, tokenCount } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
-import { type Column, hasOwnIds, type TextColumn } from '../../data/columns.ts';
+import { type Column, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
+import { storedText } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
 import type { Objective } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
@@ -131,6 +132,7 @@ export async function validate(
     }
   }
 
+  const lone = loneText(split);
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
     const batch = make(samples, index);
@@ -140,7 +142,8 @@ export async function validate(
         : await write?.(batch, samples, () => onBatch(index, batches.length));
     const results = await session.run(program, batch);
     const { output, surprisals } = results;
-    const predictions: Predictions = { output, surprisals, targets: batch.targets, texts };
+    const textOf = lone && ((row: number) => storedText(split.read([samples[row]])[0][lone]));
+    const predictions: Predictions = { output, surprisals, targets: batch.targets, texts, textOf };
     for (const meter of meters) meter.add(predictions);
     loss += results.loss.values[0];
     size += tokenCount(batch, targets);

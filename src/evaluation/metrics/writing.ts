@@ -2,7 +2,7 @@
 import { filterEntries, mapValues, range } from '../../common/collections.ts';
 import type { Session } from '../../compute/program.ts';
 import type { Batch } from '../../data/batching/collate.ts';
-import { paddingOf, type TextColumn } from '../../data/columns.ts';
+import { paddingOf, START, type TextColumn } from '../../data/columns.ts';
 import { storedText, storedTexts } from '../../data/modalities/texts.ts';
 import type { Split, StoredSample } from '../../data/splits/split.ts';
 import { wantedWords, writtenWords } from '../../data/text/words.ts';
@@ -10,7 +10,7 @@ import type { Network } from '../../models/network.ts';
 import { rowOf, takeRows } from '../../tensors/arrays.ts';
 import { decoder } from '../decoding/decoder.ts';
 import type { Decoding } from '../decoding/options.ts';
-import { continuation } from '../decoding/prompts.ts';
+import { continuation, withoutStart } from '../decoding/prompts.ts';
 import type { WrittenText } from './metric.ts';
 
 /** A row of a batch, cut where the model takes over. */
@@ -22,13 +22,14 @@ interface Divided {
 function divide(batch: Batch, row: number, column: TextColumn, promptLength = 0): Divided {
   const targets = Array.from(rowOf(batch.targets, row));
   const isScored = (token: number): boolean => token !== paddingOf(column);
-  // pipe's own start token is no part of the text.
-  const asked = Math.min(promptLength + +!column.own, targets.findLastIndex(isScored) + 1);
+  // pipe's own start and end tokens are no part of the text.
+  const isEnclosed = !column.own && rowOf(batch.previous, row)[0] === START;
+  const asked = Math.min(promptLength + +isEnclosed, targets.findLastIndex(isScored) + 1);
   const length = Math.max(asked, targets.findIndex(isScored) + 1);
   const rest = targets.slice(length - 1).filter(isScored);
   return {
     given: Array.from(rowOf(batch.previous, row).subarray(0, length)),
-    rest: column.own ? rest : rest.slice(0, -1),
+    rest: isEnclosed ? rest.slice(0, -1) : rest,
   };
 }
 
@@ -54,9 +55,9 @@ export function textWriter(
 
   function compared(sample: number, { given, rest }: Divided, tokens: number[]): WrittenText {
     const written = writtenWords(column, tokens);
-    if (isOneText && (column.own || options.promptLength)) {
+    if (isOneText && (column.own || options.promptLength || given[0] !== START)) {
       const whole = {
-        prompt: continuation(column, [], given.slice(+!column.own)),
+        prompt: continuation(column, [], withoutStart(column, given)),
         written: continuation(column, given, tokens),
         wanted: continuation(column, given, rest),
       };

@@ -6,6 +6,7 @@ import { type PathLink, pathLink } from '../../common/links.ts';
 import type { Choice } from '../../common/registry.ts';
 import { count, countFromZero, either, plainName } from '../../common/schema.ts';
 import { readers } from '../../data/formats/index.ts';
+import { className } from '../../data/formats/names.ts';
 import { rolesOf } from '../../data/formats/reader.ts';
 import { textOrNumber } from '../../data/formats/tables/index.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
@@ -38,11 +39,7 @@ const shape = z.strictObject({
     .describe("Each split's files: a path or a pattern, or a map such as `{inputs, targets}`."),
   target: textOrNumber.optional().describe('For a table: the column to predict.'),
   classes: z
-    .array(
-      either((value) =>
-        typeof value === 'string' ? z.string() : z.union([z.number(), z.boolean()]).transform(String),
-      ),
-    )
+    .array(className)
     .min(1)
     .refine((names) => unique(names).length === names.length, 'lists a class twice.')
     .optional()
@@ -51,6 +48,12 @@ const shape = z.strictObject({
     .record(plainName, holdoutSize)
     .optional()
     .describe('New splits, carved out of `train` class by class: `{valid: 0.1}`, or a number of samples.'),
+  holdoutFrom: z
+    .literal('end')
+    .optional()
+    .describe(
+      'Holds out the last samples, as suits running text or a time series. Default: samples from all over `train`.',
+    ),
   groupBy: textOrNumber
     .optional()
     .describe(
@@ -109,8 +112,10 @@ function checkOptions(options: Options, { atValue, atKey }: Problems): void {
     if (options[option] !== undefined && !takes.includes(option))
       atKey([option], `The format ${options.format.type} has no use for \`${option}\`. Remove it.`);
   }
-  if (options.groupBy !== undefined && !options.holdout)
-    atKey(['groupBy'], '`groupBy` only says how a `holdout` is drawn. Add one, or remove this.');
+  const [way, otherWay] = (['groupBy', 'holdoutFrom'] as const).filter((name) => options[name] !== undefined);
+  if (way && !options.holdout)
+    atKey([way], `\`${way}\` only says how a \`holdout\` is drawn. Add one, or remove this.`);
+  if (otherWay) atKey([otherWay], '`groupBy` and `holdoutFrom` both say how a `holdout` is drawn. Keep one.');
 }
 
 export const loadOptions = withRules(shape, checkOptions);

@@ -65,7 +65,11 @@ function pictureOf(stored: NdArray, { shape, picture }: ValuesColumn): Value {
 function decoderOf(column: Column, split: Split, scratch: string, name: string): Decode {
   if (column.kind === 'text') {
     const tokens = tokensOf(column, join(scratch, `${encodeURIComponent(name)}.json`));
-    return (stored) => ({ kind: 'text', ...storedTexts(stored), tokens, cell: column.cell });
+    const { cell, block: length, own } = column;
+    return (stored) => {
+      const block = length ? { length, ids: own && Array.from(stored[0].values) } : undefined;
+      return { kind: 'text', ...storedTexts(stored), tokens, cell, block };
+    };
   }
   if (column.kind === 'tags')
     return ([{ values }]) => ({ kind: 'tags', tags: Array.from(values, (tag: number) => column.names[tag]) });

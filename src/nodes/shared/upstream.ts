@@ -120,8 +120,9 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
     [facts.targets, model.targets],
   ];
   if (pairs.some(([data, own]) => tokenizeDifferently(data, own))) return;
+  const unread = facts.targets?.kind === 'text' && facts.targets.block ? 1 : 0;
   for (const [input, target] of split.lengths ?? [])
-    checkLength(Math.max(input, target), network.body.maxLength);
+    checkLength(Math.max(input, target - unread), network.body.maxLength);
 }
 
 function builtInDirection(name: string): Direction | undefined {

@@ -4,6 +4,7 @@ import { unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { either, oneOrMany } from '../../../common/schema.ts';
 import { extensionOf, filesIn } from '../files.ts';
+import { className } from '../names.ts';
 import { type Reader, readers } from '../reader.ts';
 import { tokensSchema, tokensText } from '../tokens.ts';
 import { columnName, MISSING } from './cells.ts';
@@ -63,7 +64,7 @@ const tableOptions = {
   numeric: columns.describe('These columns are quantities. A target among them is for regression.'),
   categorical: columns.describe('These columns hold categories, even where they are numbers.'),
   labels: z
-    .array(textOrNumber)
+    .array(className)
     .min(2)
     .refine((names) => unique(names).length === names.length, 'lists a name twice.')
     .optional()
