@@ -12,7 +12,18 @@ export const [PAD, START, END, UNKNOWN] = [0, 1, 2, 3];
 export const NO_TOKEN = -1;
 
 /** How a picture of any size is brought to the column's. `resize` is its shorter side before the middle is cut out. */
-const picture = z.object({ fit: z.enum(['crop', 'stretch']), resize: z.int().optional() });
+const picture = z.object({
+  fit: z.enum(['crop', 'stretch']),
+  resize: z.int().optional(),
+  /** Present if a pretrained model prepares pictures in its own way, and at its own size. */
+  own: z
+    .object({
+      filter: z.enum(['bilinear', 'bicubic']),
+      /** Where a crop starts if the margins cannot be equal. transformers rounds down, and torchvision to even. */
+      rounding: z.enum(['down', 'even']),
+    })
+    .optional(),
+});
 
 /** A log-mel spectrogram, with `window` and `hop` in samples. It is standardised by `mean` and `std`. */
 const sound = z.object({ rate: z.int(), window: z.int(), hop: z.int(), mean: z.number(), std: z.number() });

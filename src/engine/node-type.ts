@@ -184,6 +184,8 @@ export interface Plan {
   steps(id: string): Promise<Step[]>;
   /** An output's bytes, rebuilt if they were lost. Nothing if they cannot be had without running a step. */
   read(input: Input): Promise<Uint8Array | undefined>;
+  /** Emits a notice. */
+  warn(message: string): void;
 }
 
 export interface Planner<Options, Details> extends Plan {

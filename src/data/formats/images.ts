@@ -16,7 +16,7 @@ import { type PictureSettings, readers, type SourceFile } from './reader.ts';
 
 export const PICTURE_EXTENSIONS = ['png', 'jpg', 'jpeg', 'jfif', 'webp', 'gif', 'tif', 'tiff', 'avif'];
 
-/** A photograph is shrunk while it is decoded, to this shorter side or to the one that is asked for, if that is more. */
+/** The default of `shrinkTo`. */
 const LONGEST_SHORT_SIDE = 512;
 
 const FRAMES_AT_ONCE = 4;
@@ -42,30 +42,39 @@ const pictureOptions = {
     .literal([1, 3])
     .optional()
     .describe('Pictures get 1 channel (grey) or 3 (colour). Default: 3 if any training picture has colour.'),
+  shrinkTo: count
+    .optional()
+    .describe(
+      'A picture whose shorter side is more than this is shrunk to it first, which is fast. Default: 512, or `size` or `resize` if that is more.',
+    ),
   classFrom: classFromOption,
 };
 
 type Options = z.output<z.ZodObject<typeof pictureOptions>>;
 
-function settingsOf({ size, fit, resize, channels }: Options): PictureSettings {
+function settingsOf({ size, fit, resize, channels, shrinkTo }: Options): PictureSettings {
   if (resize && (!size || fit !== 'crop' || resize < Math.max(...size)))
     throw new UserError(
       '`resize` comes before a crop, so it needs `fit: crop` and a `size` that is no larger.',
       ['resize'],
     );
-  return { size, fit, resize, channels };
+  if (shrinkTo && shrinkTo < Math.max(resize ?? 0, ...(size ?? [])))
+    throw new UserError('`shrinkTo` comes first, so it cannot be less than `size` or `resize`.', [
+      'shrinkTo',
+    ]);
+  return { size, fit, resize, channels, shrinkTo };
 }
 
 /** Upright, in sRGB, and with white behind what is transparent. */
 async function decodeAny(
   bytes: Buffer,
   name: string,
-  { size = [0, 0], resize = 0 }: PictureSettings,
+  { size = [0, 0], resize = 0, shrinkTo }: PictureSettings,
 ): Promise<NdArray> {
   const { default: sharp } = await import('sharp');
   // Each picture is decoded once, so its cache would only hold memory.
   sharp.cache(false);
-  const side = Math.max(LONGEST_SHORT_SIDE, resize, ...size);
+  const side = shrinkTo ?? Math.max(LONGEST_SHORT_SIDE, resize, ...size);
   try {
     const limitInputPixels = LIMITS.picturePixels;
     const { data, info } = await sharp(bytes, { autoOrient: true, failOn: 'error', limitInputPixels })
@@ -95,7 +104,10 @@ function hasColour({ shape, values }: NdArray): boolean {
 /** The picture at `size`, if that is given. It has one channel if no pixel has colour. */
 async function decode({ path, name }: SourceFile, settings: PictureSettings): Promise<NdArray> {
   const bytes = await readWhole(path);
-  const picture = decodeSmallPng(bytes) ?? (await decodeAny(bytes, name, settings));
+  const small = decodeSmallPng(bytes);
+  const isKept =
+    small && Math.min(small.shape[0], small.shape[1]) <= (settings.shrinkTo ?? LONGEST_SHORT_SIDE);
+  const picture = isKept ? small : await decodeAny(bytes, name, settings);
   return fittedFrame(hasColour(picture) ? picture : withChannels(picture, 1), settings);
 }
 

@@ -21,6 +21,7 @@ export interface PictureSettings {
   resize?: number;
   fit: 'crop' | 'stretch';
   channels?: 1 | 3;
+  shrinkTo?: number;
 }
 
 export type Tokens =

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, shapeText } from '../../common/format.ts';
+import { LIMITS } from '../../common/limits.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -95,6 +96,8 @@ async function formatFor(file: SourceFile, column: Column, reading: Reading): Pr
     throw new UserError(
       `The model reads ${describeColumn(column)}, so ${file.name} must be an npy, npz or IDX file.`,
     );
+  // A pretrained model resizes the whole picture itself, once, as its own library does.
+  if (picture?.own) return { type: 'images', shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)) };
   return {
     type: shape.length === 4 ? 'videos' : 'images',
     size: shape.slice(-3, -1),

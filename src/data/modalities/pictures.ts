@@ -8,7 +8,7 @@ import type { ColumnEncoder, EncoderContext, Transform } from './modality.ts';
 import { type Cut, resized, withChannels } from './resize.ts';
 
 type Picture = Extract<Value, { kind: 'picture' }>;
-type Framing = Pick<PictureSettings, 'fit' | 'resize'>;
+type Framing = NonNullable<ValuesColumn['picture']>;
 
 const LARGEST_OWN_SIDE = 256;
 const DEFAULT_SIZE = [64, 64];
@@ -19,8 +19,9 @@ export function roundToEven(value: number): number {
 }
 
 /** As torchvision's Resize and then CenterCrop. */
-function fitted(frame: NdArray, size: Shape, { fit, resize }: Framing): NdArray {
+function fitted(frame: NdArray, size: Shape, { fit, resize, own }: Framing): NdArray {
   const [height, width] = frame.shape;
+  const round = own?.rounding === 'down' ? Math.floor : roundToEven;
   const [wanted, actual] = resize
     ? [resize, Math.min(height, width)]
     : size[0] * width >= size[1] * height
@@ -29,7 +30,7 @@ function fitted(frame: NdArray, size: Shape, { fit, resize }: Framing): NdArray 
   const [rows, columns] = [height, width].map((side, axis): Cut => {
     const length = size[axis];
     const full = fit === 'stretch' ? length : Math.max(length, Math.floor((side * wanted) / actual));
-    return { resized: full, from: roundToEven((full - length) / 2), length };
+    return { resized: full, from: round((full - length) / 2), length, filter: own?.filter };
   });
   const keeps = (cut: Cut, side: number): boolean => cut.resized === side && cut.length === side;
   return keeps(rows, height) && keeps(columns, width) ? frame : resized(frame, rows, columns);
@@ -74,8 +75,8 @@ export function pictureEncoder(
       const keepsSize = settings.size || (!isMixed && Math.max(...(size ?? [])) <= LARGEST_OWN_SIDE);
       if (!keepsSize && hasTraining) {
         warn(
-          `The pictures ${isMixed ? 'differ in size' : 'are large'}, so a model gets them at ${DEFAULT_SIZE.join(' × ')}, resized with every batch. ` +
-            'Give the format a `size`, and they are resized only once.',
+          `The pictures ${isMixed ? 'differ in size' : 'are large'}, so they are resized with every batch. A pretrained model gets them at its own size. ` +
+            `Any other gets them at ${DEFAULT_SIZE.join(' × ')}, unless you give the format a \`size\`.`,
         );
       }
       return {

@@ -1,15 +1,29 @@
-// Resizes pictures of bytes as Pillow's bilinear filter does, to the byte, since torchvision's models learned from that.
+// Resizes pictures of bytes as Pillow does, to the byte, since pretrained models learned from that.
 import { range, sum } from '../../common/collections.ts';
 import { type NdArray, zeros } from '../../tensors/arrays.ts';
 
 /** Weights are whole numbers, scaled by 2 to this power. */
 const PRECISION = 22;
 
+/** Keys' cubic kernel, by the distance from its centre. Pillow has a `slope` of -0.5, and PyTorch one of -0.75. */
+export function cubic(distance: number, slope: number): number {
+  if (distance < 1) return ((slope + 2) * distance - (slope + 3)) * distance * distance + 1;
+  return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * slope : 0;
+}
+
+const FILTERS = {
+  bilinear: { radius: 1, heightAt: (distance: number) => Math.max(0, 1 - distance) },
+  bicubic: { radius: 2, heightAt: (distance: number) => cubic(distance, -0.5) },
+};
+
+type Filter = keyof typeof FILTERS;
+
 /** Of a side that is resized to `resized`, `length` pixels from `from` on are kept. */
 export interface Cut {
   resized: number;
   from: number;
   length: number;
+  filter?: Filter;
 }
 
 interface Taps {
@@ -17,19 +31,22 @@ interface Taps {
   weights: Int32Array;
 }
 
-/** A triangle, widened when shrinking so that every source pixel counts. */
-function tapsFor(source: number, { resized, from, length }: Cut): Taps[] {
+/** The filter is widened when shrinking, so that every source pixel counts. */
+function tapsFor(source: number, { resized, from, length, filter = 'bilinear' }: Cut): Taps[] {
+  const { radius, heightAt } = FILTERS[filter];
   const scale = source / resized;
-  const reach = Math.max(scale, 1);
+  const widening = Math.max(scale, 1);
+  const reach = radius * widening;
   return range(length).map((index) => {
     const centre = (from + index + 0.5) * scale;
     const first = Math.max(0, Math.trunc(centre - reach + 0.5));
     const end = Math.min(source, Math.trunc(centre + reach + 0.5));
     const heights = range(end - first).map((tap) =>
-      Math.max(0, 1 - Math.abs(first + tap - centre + 0.5) / reach),
+      heightAt(Math.abs(first + tap - centre + 0.5) / widening),
     );
     const total = sum(heights);
-    return { first, weights: Int32Array.from(heights, (height) => (height / total) * 2 ** PRECISION + 0.5) };
+    const whole = (height: number): number => (height / total) * 2 ** PRECISION + Math.sign(height) / 2;
+    return { first, weights: Int32Array.from(heights, whole) };
   });
 }
 
@@ -44,7 +61,7 @@ function resample(values: Uint8Array, outer: number, source: number, inner: numb
         let total = 1 << (PRECISION - 1);
         for (let tap = 0; tap < weights.length; tap++)
           total += weights[tap] * values[start + tap * inner + offset];
-        result[at++] = Math.min(255, total >> PRECISION);
+        result[at++] = Math.max(0, Math.min(255, total >> PRECISION));
       }
     }
   }

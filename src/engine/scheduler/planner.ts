@@ -64,6 +64,7 @@ export async function planAll(
     epoch: (id, epoch) => listOf(id).epoch(epoch),
     steps: (id) => listOf(id).all(),
     read: resolver.read,
+    warn: context.warn,
     async result({ id, epoch }) {
       const chosen = typeof epoch === 'number' ? await plan.epoch(id, epoch) : undefined;
       if (chosen) return chosen;

@@ -56,6 +56,8 @@ export interface SublayerLayout {
   norm: string;
   /** For attention `[qkv]`, `[q, kv]` or `[q, k, v]`. For a feed-forward layer `[up]` or `[gate, up]`. */
   inputs: readonly string[];
+  /** The one input of a feed-forward layer is `gate` and `up`, side by side. */
+  isFused?: boolean;
   output: string;
   /** Whether the inputs and the output have biases. Default: both do. */
   biases?: readonly [inputs: boolean, output: boolean];
@@ -117,6 +119,8 @@ export interface StackOptions extends z.output<z.ZodObject<typeof stackOptions>>
   inputDropout?: number;
   /** Of a feed-forward layer's units. Default: none. */
   hiddenDropout?: number;
+  /** The share of the samples that skip each branch (stochastic depth). Default: none. */
+  dropPath?: number;
 }
 
 /** A sequence: [batch, length, width], and [batch, length] with 1 where it is not padding. */
@@ -247,11 +251,13 @@ function withAdapter({ blueprint, block, options: { width } }: Site, network: Mo
 
 function feedForward(site: Site): Sublayer {
   const { width, feedForward: hidden = 4 * width, activation, hiddenDropout = 0 } = site.options;
-  const [expand, gated] = site.layout.inputs.map((name) => linear(site, name, width, hidden));
-  const contract = linear(site, site.layout.output, hidden, width);
+  const { inputs, isFused, output } = site.layout;
+  const expansions = inputs.map((name) => linear(site, name, width, isFused ? 2 * hidden : hidden));
+  const contract = linear(site, output, hidden, width);
   const units: Module = (x, pass) => {
-    const active = activation(expand(x, pass), pass);
-    return gated ? tf.mul(active, gated(x, pass)) : active;
+    const expanded = expansions.map((expand) => expand(x, pass));
+    const [first, gated] = isFused ? tf.split(expanded[0], 2, 2) : expanded;
+    return gated ? tf.mul(activation(first, pass), gated) : activation(first, pass);
   };
   return withAdapter(site, chain([units, dropout(hiddenDropout), contract]));
 }
@@ -268,8 +274,9 @@ function residual(site: Site, make: (site: Site) => Sublayer): Sublayer {
     layerScale &&
     blueprint.weight(`${block}.${layerScale.name}`, [options.width], constantInit(layerScale.initial));
   const drop = dropout(layout.dropout ?? options.dropout);
+  const skip = dropout(options.dropPath ?? 0, (shape) => [shape[0], 1, 1]);
   const branch: Sublayer = (x, pass, shared) => {
-    const output = drop(sublayer(x, pass, shared), pass);
+    const output = skip(drop(sublayer(x, pass, shared), pass), pass);
     return scale ? tf.mul(output, pass.weight(scale)) : output;
   };
   return (x, pass, shared) =>

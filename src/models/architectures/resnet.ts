@@ -1,27 +1,10 @@
 // Residual networks, with torchvision's structure, initialisation and parameter names.
 import * as z from 'zod';
-import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { count } from '../../common/schema.ts';
-import { tf } from '../../compute/tf.ts';
-import {
-  architectures,
-  type Blueprint,
-  blockCount,
-  chain,
-  type Module,
-  normalInit,
-  onlyImage,
-} from '../blueprint.ts';
-import {
-  ACTIVATIONS,
-  batchNorm,
-  conv2d,
-  dense,
-  globalAvgPool,
-  maxPool,
-  windowCount,
-} from '../layers/modules.ts';
+import { architectures, blockCount, chain, onlyImage } from '../blueprint.ts';
+import { dense } from '../layers/modules.ts';
+import { residualTrunk, TORCHVISION_LAYOUT, usualStages } from './residual.ts';
 
 /** The blocks of each stage, for the depths of the ImageNet networks. */
 export const RESNET_BLOCKS: Record<string, number[] | undefined> = {
@@ -37,92 +20,6 @@ function defaultsFor(depth: number): { stem: 'large' | 'small'; widths: number[]
   const blocks = RESNET_BLOCKS[depth];
   if (blocks) return { stem: 'large', widths: [64, 128, 256, 512], blocks: [...blocks] };
   return { stem: 'small', widths: [16, 32, 64], blocks: Array(3).fill((depth - 2) / 6) };
-}
-
-type Size = [height: number, width: number, channels: number];
-
-/** A module, and the size of its output. */
-interface SizedModule {
-  size: Size;
-  apply: Module;
-}
-
-interface Convolution {
-  names: [convolution: string, norm: string];
-  filters: number;
-  kernel: number;
-  stride?: number;
-  gain?: number;
-}
-
-function convolveAndNorm(
-  blueprint: Blueprint,
-  [height, width, channels]: Size,
-  options: Convolution,
-): SizedModule {
-  const { names, filters, kernel, stride = 1, gain } = options;
-  const window = { kernel, stride, padding: Math.floor(kernel / 2) };
-  const initialiser = normalInit(Math.sqrt(2 / (kernel * kernel * filters)));
-  const convolve = conv2d(blueprint, names[0], channels, filters, { ...window, bias: false, initialiser });
-  const size: Size = [windowCount(height, window), windowCount(width, window), filters];
-  return { size, apply: chain([convolve, batchNorm(blueprint, names[1], filters, { gain })]) };
-}
-
-interface BlockOptions {
-  name: string;
-  width: number;
-  stride: number;
-  bottleneck: boolean;
-  zeroInitResidual: boolean;
-}
-
-function residualBlock(
-  blueprint: Blueprint,
-  input: Size,
-  { name, width, stride, bottleneck, zeroInitResidual }: BlockOptions,
-): SizedModule {
-  blueprint.startBlock();
-  const steps = bottleneck
-    ? [
-        { filters: width, kernel: 1 },
-        { filters: width, kernel: 3, stride },
-        { filters: 4 * width, kernel: 1 },
-      ]
-    : [
-        { filters: width, kernel: 3, stride },
-        { filters: width, kernel: 3 },
-      ];
-  let size = input;
-  const branch = steps.flatMap((step, index) => {
-    const isLast = index === steps.length - 1;
-    const names: Convolution['names'] = [`${name}.conv${index + 1}`, `${name}.bn${index + 1}`];
-    const gain = isLast && zeroInitResidual ? 0 : 1;
-    const layer = convolveAndNorm(blueprint, size, { ...step, names, gain });
-    size = layer.size;
-    return isLast ? [layer.apply] : [layer.apply, ACTIVATIONS.relu];
-  });
-  const names: Convolution['names'] = [`${name}.downsample.0`, `${name}.downsample.1`];
-  const needsProjection = stride > 1 || size[2] !== input[2];
-  const shortcut = needsProjection
-    ? convolveAndNorm(blueprint, input, { names, filters: size[2], kernel: 1, stride }).apply
-    : chain([]);
-  const record = blueprint.layer(name, size);
-  return {
-    size,
-    apply: (x, pass) => record(tf.relu(tf.add(chain(branch)(x, pass), shortcut(x, pass))), pass),
-  };
-}
-
-function stemOf(blueprint: Blueprint, input: Size, filters: number, isLarge: boolean): SizedModule {
-  blueprint.startBlock();
-  const window = isLarge ? { kernel: 7, stride: 2 } : { kernel: 3 };
-  const { size, apply } = convolveAndNorm(blueprint, input, { names: ['conv1', 'bn1'], filters, ...window });
-  if (!isLarge) return { size, apply: chain([apply, ACTIVATIONS.relu]) };
-  const pool = { kernel: 3, stride: 2, padding: 1 };
-  return {
-    size: [windowCount(size[0], pool), windowCount(size[1], pool), filters],
-    apply: chain([apply, ACTIVATIONS.relu, maxPool(pool)]),
-  };
 }
 
 architectures.define({
@@ -171,26 +68,18 @@ architectures.define({
     }
     const bottleneck = depth in RESNET_BLOCKS && depth >= 50;
     return (blueprint, purpose) => {
-      const image = onlyImage(purpose, 'resnet');
-      const first = stemOf(blueprint, image as Size, widths[0], stem === 'large');
-      let { size } = first;
-      const modules = [first.apply, blueprint.layer('stem', size)];
-      for (const [stage, width] of widths.entries()) {
-        for (const index of range(blocks[stage])) {
-          const [name, stride] = [`layer${stage + 1}.${index}`, stage > 0 && index === 0 ? 2 : 1];
-          const block = residualBlock(blueprint, size, { name, width, stride, bottleneck, zeroInitResidual });
-          modules.push(block.apply);
-          size = block.size;
-        }
-        modules.push(blueprint.layer(`layer${stage + 1}`, size));
-      }
-      modules.push(globalAvgPool, blueprint.layer('avgpool', [size[2]]), blueprint.features([size[2]]));
+      const { width, apply } = residualTrunk(blueprint, onlyImage(purpose, 'resnet'), TORCHVISION_LAYOUT, {
+        stem: { width: widths[0], isLarge: stem === 'large' },
+        stages: usualStages(widths, blocks, bottleneck),
+        zeroInitResidual,
+      });
+      const modules = [apply, blueprint.features([width])];
       const { outputs } = purpose;
       if (outputs !== undefined) {
         blueprint.startBlock('head');
-        modules.push(dense(blueprint, 'fc', size[2], outputs), blueprint.layer('fc', [outputs]));
+        modules.push(dense(blueprint, 'fc', width, outputs), blueprint.layer('fc', [outputs]));
       }
-      return { shape: [outputs ?? size[2]], forward: (batch, pass) => chain(modules)(batch.image, pass) };
+      return { shape: [outputs ?? width], forward: (batch, pass) => chain(modules)(batch.image, pass) };
     };
   },
 });

@@ -114,9 +114,10 @@ export const ACTIVATIONS = {
   sigmoid: (x) => tf.sigmoid(x),
 } satisfies Record<string, Module>;
 
-export function dropout(rate: number): Module {
+/** `maskShape` may have axes of length 1, along which elements are dropped together. */
+export function dropout(rate: number, maskShape = (shape: number[]): number[] => shape): Module {
   return (x, pass) =>
-    pass.training && rate > 0 ? tf.mul(x, pass.mask(x.shape, 1 - rate, 1 / (1 - rate))) : x;
+    pass.training && rate > 0 ? tf.mul(x, pass.mask(maskShape(x.shape), 1 - rate, 1 / (1 - rate))) : x;
 }
 
 export function embedding(

@@ -18,8 +18,10 @@ import { textColumns } from './columns.ts';
 import { families } from './families/index.ts';
 import type { Family, ModelTask } from './family.ts';
 import { checked, type Folder, jsonIn, noConfig, tensorsIn, textIn, weightFiles } from './folder.ts';
+import { pictureInputs } from './image-processor.ts';
 import { surplus, underOwnNames } from './names.ts';
 import { sentenceModelIn } from './sentences.ts';
+import { withTimmKeys } from './timm.ts';
 
 /** The small files that an export writes again, besides those of the tokenizer and of sentence-transformers. */
 const KEPT_FILES = ['config.json', 'generation_config.json', 'preprocessor_config.json'];
@@ -99,7 +101,7 @@ function taskIn({ architectures: names }: Config, { classes }: Family): ModelTas
 
 export function readCheckpoint(path: string, shownAs: string): Checkpoint {
   const folder = { path, name: shownAs };
-  const config = jsonIn(folder, 'config.json', configSchema);
+  const config = jsonIn(folder, 'config.json', z.preprocess(withTimmKeys, configSchema));
   if (!config) throw noConfig(folder);
   const chosen = familyIn(config, folder);
   const family = familyOf({ family: chosen });
@@ -108,13 +110,17 @@ export function readCheckpoint(path: string, shownAs: string): Checkpoint {
   const ownTask = more.length > 0 ? 'embedding' : taskIn(config, family);
   const task =
     ownTask ?? (family.classes.embedding ? 'embedding' : (Object.keys(family.classes)[0] as ModelTask));
-  const tokenizer = tokenizerIn(folder, config, [family.maxLength, maxLength]);
+  const targets = targetsIn(config, task);
+  const columns =
+    family.reads === 'pictures'
+      ? { ...pictureInputs(folder), targets }
+      : textColumns(task, { tokenizer: tokenizerIn(folder, config, [family.maxLength, maxLength]), targets });
   const texts = [...KEPT_FILES, ...more].map((file) => [file, textIn(folder, file)]);
   const isMultiLabel = task === 'classification' && config.problem_type === 'multi_label_classification';
   const definition: Definition = {
     format: DEFINITION_FORMAT,
     arch: pretrainedArch({ family: chosen, task, ...pooling }),
-    ...textColumns(task, { tokenizer, targets: targetsIn(config, task) }),
+    ...columns,
     upstream: Object.fromEntries(texts.filter(([, text]) => text !== undefined)),
     objectives: isMultiLabel
       ? { [MAIN_OUTPUT]: { loss: { type: 'binaryCrossEntropy', version: 1 } } }

@@ -12,7 +12,7 @@ import type { Result } from '../../engine/store/records.ts';
 import type { Definition } from '../../models/definition.ts';
 import type { NodeResult } from '../definition.ts';
 import { leakOf } from './leaks.ts';
-import { checkHasEma, dataFacts, definitionOf, modelInputs } from './upstream.ts';
+import { checkHasEma, dataFacts, definitionOf, modelInputs, warnOfShrunkPictures } from './upstream.ts';
 
 const model = nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.');
 
@@ -153,6 +153,7 @@ export function evaluating<Options extends SeriesOptions, Keyed>(
         await definitionOf(plan, options.model),
         await dataFacts(plan, options.data),
       ];
+      if (definition) warnOfShrunkPictures(plan, options.data, definition);
       const outline = how.outline(options, definition && facts && how.keyed(node, definition, facts));
       return outline && joinOutlines(prefixesOf(options).map((prefix) => [prefix, outline]));
     },

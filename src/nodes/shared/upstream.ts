@@ -15,6 +15,7 @@ import {
   type SplitFacts,
   truncatedLength,
 } from '../../data/columns.ts';
+import type { PictureSettings } from '../../data/formats/reader.ts';
 import { directionOf } from '../../engine/claims.ts';
 import { type Input, isDone, type Outline, type Plan, type Step } from '../../engine/node-type.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
@@ -123,6 +124,19 @@ export function checkFits(network: Network, model: Columns, facts: DataFacts, sp
   const unread = facts.targets?.kind === 'text' && facts.targets.block ? 1 : 0;
   for (const [input, target] of split.lengths ?? [])
     checkLength(Math.max(input, target - unread), network.body.maxLength);
+}
+
+/** A pretrained model enlarges whatever it is given to its own size, which would hide the loss of detail. */
+export function warnOfShrunkPictures(plan: Plan, data: NodeLink, { inputs: { image } }: Columns): void {
+  const { format } = plan.node(data.id).options as { format?: Partial<PictureSettings> };
+  if (image?.kind !== 'values' || !image.picture?.own || !format) return;
+  const wanted = image.picture.resize ?? Math.min(...image.shape.slice(0, 2));
+  const option = (['resize', 'size', 'shrinkTo'] as const).find((name) => format[name]);
+  const stored = option ? Math.min(...[format[option] ?? []].flat()) : wanted;
+  if (stored >= wanted) return;
+  plan.warn(
+    `"${data.name}" shrinks its pictures to ${stored} pixels a side, and the pretrained model enlarges them to ${wanted}, so detail is lost. Remove \`${option}\` from its format.`,
+  );
 }
 
 function builtInDirection(name: string): Direction | undefined {

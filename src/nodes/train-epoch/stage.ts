@@ -23,7 +23,7 @@ import { checkTrainable } from '../../training/requirements.ts';
 import type { ScheduleContext } from '../../training/schedules/index.ts';
 import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import type { FreezeOptions } from '../freeze.ts';
-import { dataFacts, definitionOf } from '../shared/upstream.ts';
+import { dataFacts, definitionOf, warnOfShrunkPictures } from '../shared/upstream.ts';
 import type { TrainOptions } from './options.ts';
 import type { EpochDetails } from './run.ts';
 import { type PlannedTask, planTasks, trainedDefinition } from './tasks.ts';
@@ -125,6 +125,7 @@ export async function stageOf(
   const datasets = await Promise.all(options.data.map(({ data }) => dataFacts(plan, data)));
   const definition = await definitionOf(plan, options.model, model);
   if (!definition || !datasets.every(Boolean)) return undefined;
+  for (const { data } of options.data) warnOfShrunkPictures(plan, data, definition);
   const network = networkOf(definition);
   const tasks = planTasks(options, datasets as DataFacts[], network);
   const perPass = sum(tasks.map((task) => task.perPass));
