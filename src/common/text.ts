@@ -25,3 +25,8 @@ export function decodeJson(bytes: Uint8Array, name: string): unknown {
     throw new UserError(`${name} is not JSON: ${errorMessage(error)}.`);
   }
 }
+
+/** JSON as a file that people read. */
+export function jsonText(value: unknown): string {
+  return `${JSON.stringify(value, null, 2)}\n`;
+}

@@ -125,6 +125,8 @@ export interface Input {
 export interface Restorer {
   /** Whatever else is at `path`, and that pipe did not write, is saved first. */
   place(output: Output, path: string): Promise<void>;
+  /** Places each file of a folder on its own. Of the other files in `folder`, only those that match `rivals` are taken away. */
+  placeInto(output: Output, folder: string, rivals: RegExp): Promise<void>;
   /** Removes the file if it has this digest, and so is as pipe wrote it. */
   withdraw(digest: string, path: string): Promise<void>;
 }

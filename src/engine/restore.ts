@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { hashOf } from '../common/identity.ts';
 import { realPath } from '../common/paths.ts';
 import type { Context } from './context.ts';
@@ -5,9 +6,9 @@ import type { Restorer, Step } from './node-type.ts';
 import { requireBlobs } from './store/blobs.ts';
 import { withLock } from './store/locks.ts';
 import type { Output } from './store/records.ts';
-import { withScratch } from './store/store.ts';
-import { blobsOf, exportOutput } from './store/trees.ts';
-import { noteWritten, replacePath, type WriteContext, withdrawFile } from './user-files.ts';
+import { namesIn, withScratch } from './store/store.ts';
+import { blobsOf, exportOutput, readListing } from './store/trees.ts';
+import { clearPath, noteWritten, replacePath, type WriteContext, withdrawFile } from './user-files.ts';
 
 export function pathLock(path: string): string {
   return `path-${hashOf(realPath(path))}`;
@@ -39,7 +40,7 @@ async function restore(context: Context, { node }: Step, output: Output, path: s
 /** Throws LostBlob if an output is neither in place nor in the store. */
 export function restorerFor(context: Context, step: Step): Restorer {
   const isDryRun = context.mode === 'status';
-  return {
+  const restorer: Restorer = {
     async place(output, path) {
       const wasInPlace = await isInPlace(context, output, path);
       step.placed ??= new Map();
@@ -49,8 +50,16 @@ export function restorerFor(context: Context, step: Step): Restorer {
       await requireBlobs(context.store, blobsOf(context.store, output));
       if (!isDryRun) await restore(context, step, output, path);
     },
+    async placeInto({ digest }, folder, rivals) {
+      const files = new Map(readListing(context.store, digest).map(([name, file]) => [name, file]));
+      for (const [name, file] of files) await restorer.place({ digest: file, size: 0 }, join(folder, name));
+      const stale = namesIn(folder).filter((name) => rivals.test(name) && !files.has(name));
+      for (const name of isDryRun ? [] : stale)
+        await clearPath(writeContextOf(context), join(folder, name), { writer: step.node });
+    },
     async withdraw(digest, path) {
       if (!isDryRun) await withdrawFile(writeContextOf(context), path, { digest });
     },
   };
+  return restorer;
 }

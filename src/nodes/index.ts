@@ -3,7 +3,7 @@ import { buildModel } from './build-model/index.ts';
 import { checkpoint } from './checkpoint/index.ts';
 import { command } from './command/index.ts';
 import { downstreamEval } from './downstream-eval/index.ts';
-import { exportModel } from './export.ts';
+import { exportModel } from './export/index.ts';
 import { freeze } from './freeze.ts';
 import { loadData } from './load-data/index.ts';
 import { mergeModels } from './merge-models.ts';

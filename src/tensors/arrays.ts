@@ -24,17 +24,17 @@ export interface NdArray extends Spec {
 export type NdArrays = Record<string, NdArray>;
 
 /** A tensor that is read or computed anew each time that it is needed, so that a model need never be in memory as a whole. */
-export interface Deferred extends Spec {
-  load(): NdArray;
+export interface Deferred<Loaded = NdArray> extends Spec {
+  load(): Loaded;
 }
 
 export type MaybeDeferred = Record<string, NdArray | Deferred>;
 
-export function deferred({ shape, dtype }: Spec, load: () => NdArray): Deferred {
+export function deferred<Loaded>({ shape, dtype }: Spec, load: () => Loaded): Deferred<Loaded> {
   return { shape, dtype, load };
 }
 
-export function loaded(tensor: NdArray | Deferred): NdArray {
+export function loaded<Loaded = NdArray>(tensor: NdArray | Deferred<Loaded>): NdArray | Loaded {
   return 'load' in tensor ? tensor.load() : tensor;
 }
 

@@ -11,7 +11,6 @@ import {
   deferred,
   fromHalf,
   loaded,
-  type MaybeDeferred,
   type NdArray,
   type NdArrays,
   type Spec,
@@ -79,14 +78,11 @@ export interface Header {
 /** Fills `target` with the bytes that begin at `start`. */
 type Read = (target: Uint8Array, start: number) => void;
 
-/**
- * A file's bytes, in pieces. Each tensor is loaded when its turn comes.
- * The same tensors always give the same bytes: they are sorted by name.
- */
-export function* safetensorsPieces(
-  tensors: MaybeDeferred,
-  metadata?: Record<string, string>,
-): Generator<Uint8Array> {
+/** Tensors to be written, some of which a runtime may have yet to compute. */
+export type Writable = Record<string, NdArray | Deferred<NdArray | Promise<NdArray>>>;
+
+/** The same tensors always give the same bytes: they are sorted by name. */
+function encodeHeader(tensors: Record<string, Spec>, metadata?: Header['metadata']): Uint8Array {
   const names = Object.keys(tensors).sort();
   let end = 0;
   const entries = names.map((name) => {
@@ -99,18 +95,30 @@ export function* safetensorsPieces(
   const padding = Buffer.alloc(-json.length & 7, ' ');
   const length = Buffer.alloc(LENGTH_BYTES);
   length.writeBigUInt64LE(BigInt(json.length + padding.length));
-  yield Buffer.concat([length, json, padding]);
-  for (const name of names) {
-    const { values } = loaded(tensors[name]);
-    if (values.byteLength !== bytesFor([tensors[name]]))
-      throw new UserError(`${name} has ${values.length} values, which do not fill its shape.`);
-    const step = PIECE_BYTES / values.BYTES_PER_ELEMENT;
-    for (let at = 0; at < values.length; at += step) yield bytesOf(values.subarray(at, at + step));
-  }
+  return Buffer.concat([length, json, padding]);
 }
 
-export function encodeSafetensors(tensors: NdArrays, metadata?: Record<string, string>): Uint8Array {
-  return Buffer.concat([...safetensorsPieces(tensors, metadata)]);
+function* piecesOf(name: string, spec: Spec, { values }: NdArray): Generator<Uint8Array> {
+  if (values.byteLength !== bytesFor([spec]))
+    throw new UserError(`${name} has ${values.length} values, which do not fill its shape.`);
+  const step = PIECE_BYTES / values.BYTES_PER_ELEMENT;
+  for (let at = 0; at < values.length; at += step) yield bytesOf(values.subarray(at, at + step));
+}
+
+/** A file's bytes, in pieces. Each tensor is loaded when its turn comes. */
+export async function* safetensorsPieces(
+  tensors: Writable,
+  metadata?: Header['metadata'],
+): AsyncGenerator<Uint8Array> {
+  yield encodeHeader(tensors, metadata);
+  for (const name of Object.keys(tensors).sort())
+    yield* piecesOf(name, tensors[name], await loaded(tensors[name]));
+}
+
+export function encodeSafetensors(tensors: NdArrays, metadata?: Header['metadata']): Uint8Array {
+  const names = Object.keys(tensors).sort();
+  const pieces = names.flatMap((name) => [...piecesOf(name, tensors[name], tensors[name])]);
+  return Buffer.concat([encodeHeader(tensors, metadata), ...pieces]);
 }
 
 function parseHeader(readInto: Read, size: number, file: string): Header {

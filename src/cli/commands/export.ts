@@ -2,8 +2,9 @@ import { relative, resolve } from 'node:path';
 import { Command, Option } from 'commander';
 import type { ComputeFlags } from '../../api/compute.ts';
 import { bytesText } from '../../common/format.ts';
+import { itemsOf } from '../../common/graph.ts';
 import { checkDestination } from '../../engine/user-files.ts';
-import { type Format, formatOf, pathsOf } from '../../nodes/export.ts';
+import { type Format, formatOf, formatSchema, pathsOf } from '../../nodes/export/options.ts';
 import { contextOfPipeline } from '../destination.ts';
 import { collect, type PipelineFlags, wholeNumber, withStepFlags } from '../flags.ts';
 import { runForOne } from '../one-step.ts';
@@ -18,8 +19,12 @@ interface ExportFlags extends PipelineFlags, ComputeFlags {
   ema?: boolean;
 }
 
-/** The node that the command adds to the pipeline. */
-const NODE = 'pipe-export';
+/** The name of the node that the command adds: one that the pipeline does not have. */
+function unusedName(taken: readonly string[]): string {
+  let name = 'export';
+  for (let count = 2; taken.includes(name); count++) name = `export-${count}`;
+  return name;
+}
 
 async function exportModel(file: string, model: string, flags: ExportFlags): Promise<void> {
   const { format, layout, input: inputs, length, ema: useEma } = flags;
@@ -28,17 +33,19 @@ async function exportModel(file: string, model: string, flags: ExportFlags): Pro
   for (const path of Object.values(pathsOf(formatOf({ format, to }), to)))
     await checkDestination(context, path, relative('.', path));
   const node = { type: 'export', model, to: to.absolute, format, layout, inputs, length, useEma };
+  const name = unusedName(itemsOf(context.project.graph).map((each) => each.name));
   const overlay = {
     name: 'pipe export',
-    text: `nodes:\n  ${NODE}: ${JSON.stringify(node).replaceAll('${', '$$${')}`,
+    text: `nodes:\n  ${name}: ${JSON.stringify(node).replaceAll('${', '$$${')}`,
     folder: process.cwd(),
   };
-  const step = await runForOne(file, NODE, flags, { overlay });
+  const step = await runForOne(file, name, flags, { overlay });
   if (flags.json) printJson({ ok: !!step, steps: step ? [step.report] : [] });
-  else if (step)
-    process.stdout.write(
-      `Exported ${model} to ${flags.to} (${bytesText(step.report.metrics.bytes)}), with a JSON file that describes it.\n`,
-    );
+  else if (step) {
+    const { metrics, outputs } = step.report;
+    const beside = outputs.folder ? '' : ', with a JSON file that describes it';
+    process.stdout.write(`Exported ${model} to ${flags.to} (${bytesText(metrics.bytes)})${beside}.\n`);
+  }
 }
 
 const command = new Command('export')
@@ -49,7 +56,10 @@ const command = new Command('export')
 
 export const exportCommand = withStepFlags(command)
   .addOption(
-    new Option('--format <NAME>', 'default: by --to, or else safetensors').choices(['onnx', 'safetensors']),
+    new Option(
+      '--format <NAME>',
+      'default: by --to; for a folder, transformers if the model is pretrained',
+    ).choices(formatSchema.options),
   )
   .addOption(new Option('--layout <NAME>', 'for safetensors (default: pipe)').choices(['pipe', 'pytorch']))
   .option('--input <NAME>', 'for ONNX: take only this input of several; repeatable', collect)

@@ -78,13 +78,13 @@ async function putBlob(store: Store, write: (file: FileHandle) => Promise<Blob>)
 }
 
 /** Bytes, a text, or bytes in pieces, which need not be in memory together. */
-export type Content = Uint8Array | string | Iterable<Uint8Array>;
+export type Content = Uint8Array | string | AsyncIterable<Uint8Array>;
 
 /** Joins small pieces and cuts large ones, so that each chunk is one write. */
-function* chunksOf(content: Content): Generator<Uint8Array> {
+async function* chunksOf(content: Content): AsyncGenerator<Uint8Array> {
   const whole = typeof content === 'string' ? Buffer.from(content) : content;
   let [waiting, size]: [Uint8Array[], number] = [[], 0];
-  for (const piece of whole instanceof Uint8Array ? [whole] : whole) {
+  for await (const piece of whole instanceof Uint8Array ? [whole] : whole) {
     for (let at = 0; at < piece.length; at += WRITE_BYTES) {
       const part = piece.subarray(at, at + WRITE_BYTES);
       if (size + part.length > WRITE_BYTES) {
@@ -99,10 +99,7 @@ function* chunksOf(content: Content): Generator<Uint8Array> {
 }
 
 /** Each chunk is hashed while it is being written. */
-async function writeChunks(
-  file: FileHandle,
-  chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
-): Promise<Blob> {
+async function writeChunks(file: FileHandle, chunks: AsyncIterable<Uint8Array>): Promise<Blob> {
   const hash = createHash('sha256');
   let size = 0;
   for await (const chunk of chunks) {

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { suppress } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf } from '../../common/identity.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
-import { exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
+import { type Content, exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
 import { entryOf, isExecutable, type Listing } from './digests.ts';
 import type { Output } from './records.ts';
 import type { Store } from './store.ts';
@@ -54,6 +54,21 @@ export async function importPath(store: Store, path: string): Promise<Output | u
     listing.push(entryOf(name, digest, isExecutable(each)));
   }
   return { ...(await writeBlob(store, JSON.stringify(listing))), folder: true };
+}
+
+/** Stores files, one after another, as a folder. `bytes` is the size of them all. */
+export async function writeFolder(
+  store: Store,
+  files: Record<string, Content>,
+): Promise<{ output: Output; bytes: number }> {
+  const listing: Listing = [];
+  let bytes = 0;
+  for (const name of Object.keys(files).sort()) {
+    const { digest, size } = await writeBlob(store, files[name]);
+    listing.push([name, digest]);
+    bytes += size;
+  }
+  return { output: { ...(await writeBlob(store, JSON.stringify(listing))), folder: true }, bytes };
 }
 
 export async function exportOutput(store: Store, output: Output, path: string): Promise<void> {

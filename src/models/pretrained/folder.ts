@@ -10,6 +10,7 @@ import { decodeJson, decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { Deferred } from '../../tensors/arrays.ts';
 import { openTensors } from '../../tensors/safetensors.ts';
+import { INDEX_FILE, WHOLE_FILE } from '../checkpoints/shards.ts';
 
 export interface Folder {
   path: string;
@@ -17,8 +18,6 @@ export interface Folder {
   name: string;
 }
 
-const WHOLE = 'model.safetensors';
-const INDEX = 'model.safetensors.index.json';
 const PICKLE = /\.(bin|pt|pth|ckpt|pkl)$/i;
 
 export function textIn({ path }: Folder, file: string): string | undefined {
@@ -38,12 +37,15 @@ export function jsonIn<Value>(folder: Folder, file: string, schema: z.ZodType<Va
   return text === undefined ? undefined : checked(schema, decodeJson(Buffer.from(text), place), place);
 }
 
+function checkNoAdapter(folder: Folder): void {
+  if (textIn(folder, 'adapter_config.json') === undefined) return;
+  throw new UserError(
+    `${folder.name} is a PEFT adapter, and not a whole model. Merge it with PEFT's merge_and_unload, and save that.`,
+  );
+}
+
 export function noConfig(folder: Folder): UserError {
-  if (textIn(folder, 'adapter_config.json') !== undefined) {
-    return new UserError(
-      `${folder.name} is a PEFT adapter, and not a whole model. Merge it with PEFT's merge_and_unload, and save that.`,
-    );
-  }
+  checkNoAdapter(folder);
   const found = listed(readdirSync(folder.path).sort()) || 'nothing';
   return new UserError(
     `${folder.name} has no config.json, so it is not a model that save_pretrained wrote. It holds: ${found}.`,
@@ -55,14 +57,15 @@ const indexSchema = z.object({ weight_map: z.record(z.string(), shardName) });
 
 /** The names of the files that hold the weights: one, or the shards. */
 export function weightFiles(folder: Folder): string[] {
-  if (statIfPresent(join(folder.path, WHOLE))) return [WHOLE];
-  const index = jsonIn(folder, INDEX, indexSchema);
+  if (statIfPresent(join(folder.path, WHOLE_FILE))) return [WHOLE_FILE];
+  const index = jsonIn(folder, INDEX_FILE, indexSchema);
   if (!index) {
+    checkNoAdapter(folder);
     const pickles = readdirSync(folder.path).filter((name) => PICKLE.test(name));
     const why =
       pickles.length > 0 ? ` pipe does not read ${listed(pickles)}, since a pickle can run code.` : '';
     throw new UserError(
-      `${folder.name} has no ${WHOLE}.${why} Load the model with transformers, and call save_pretrained, which writes one.`,
+      `${folder.name} has no ${WHOLE_FILE}.${why} Load the model with transformers, and call save_pretrained, which writes one.`,
     );
   }
   const shards = unique(Object.values(index.weight_map)).sort();

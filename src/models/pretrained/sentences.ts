@@ -1,10 +1,14 @@
 // What a folder of sentence-transformers adds to its model: pooling, scaling to length 1, and a length.
 import { posix } from 'node:path';
 import * as z from 'zod';
+import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { count } from '../../common/schema.ts';
-import type { PretrainedArch } from './architecture.ts';
+import { jsonText } from '../../common/text.ts';
+import type { OwnColumn } from '../../data/columns.ts';
+import type { Shape } from '../../tensors/arrays.ts';
+import type { Pretrained, PretrainedArch } from './architecture.ts';
 import { only } from './config.ts';
 import { type Folder, jsonIn } from './folder.ts';
 
@@ -54,5 +58,27 @@ export function sentenceModelIn(folder: Folder): SentenceModel | undefined {
     unitLength: kinds.includes('Normalize') || undefined,
     maxLength: jsonIn(folder, LENGTH_FILE, lengthSchema)?.max_seq_length ?? undefined,
     files: [MODULES_FILE, poolingFile, LENGTH_FILE, PROMPTS_FILE],
+  };
+}
+
+/** The files from which sentence-transformers would make such a model. `shape` is that of an embedding. */
+export function sentenceFiles(
+  { arch, upstream = {} }: Pretrained,
+  { own }: OwnColumn,
+  [width]: Shape,
+): Record<string, string> {
+  const kinds = ['Transformer', 'Pooling', ...(arch.unitLength ? ['Normalize'] : [])];
+  const modules = kinds.map((kind, idx) => ({
+    idx,
+    name: String(idx),
+    path: idx === 0 ? '' : `${idx}_${kind}`,
+    type: `sentence_transformers.models.${kind}`,
+  }));
+  const modes = mapValues(POOLING_MODES, (pooling) => pooling === (arch.pooling ?? 'mean'));
+  return {
+    [MODULES_FILE]: jsonText(modules),
+    [`${modules[1].path}/config.json`]: jsonText({ word_embedding_dimension: width, ...modes }),
+    [LENGTH_FILE]: jsonText({ max_seq_length: own.maxLength, do_lower_case: false }),
+    ...filterEntries(upstream, (_, file) => file === PROMPTS_FILE),
   };
 }

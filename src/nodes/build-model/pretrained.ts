@@ -13,11 +13,12 @@ import {
 } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
 import type { Transfer } from '../../models/checkpoints/transfer.ts';
-import type { Definition } from '../../models/definition.ts';
 import {
   checkTask,
   familyOf,
   isPretrained,
+  ownTask,
+  type Pretrained,
   type PretrainedArch,
   pretrainedArch,
   taskFor,
@@ -30,12 +31,6 @@ import { MODULES_FILE } from '../../models/pretrained/sentences.ts';
 import type { Spec } from '../../tensors/arrays.ts';
 import type { Options } from './options.ts';
 import type { Source } from './source.ts';
-
-type Pretrained = Definition & { arch: PretrainedArch };
-
-function ownTask(model: Pretrained): ModelTask {
-  return model.arch.task ?? taskFor(familyOf(model.arch), model);
-}
 
 function taskOf({ task, heads }: Options, old: Pretrained, data: Columns | undefined): ModelTask {
   if (task) return task;

@@ -1,0 +1,148 @@
+// A pretrained model as the folder that `save_pretrained` would write, or timm, or sentence-transformers.
+import { filterEntries, range } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { sameValue } from '../../common/identity.ts';
+import { withoutVersions } from '../../common/registry.ts';
+import { jsonText } from '../../common/text.ts';
+import { type Column, hasOwnIds, type OwnColumn, outputCount } from '../../data/columns.ts';
+import { tokenizerFiles } from '../../data/text/pretrained.ts';
+import { deferred, floats, loaded } from '../../tensors/arrays.ts';
+import type { Writable } from '../../tensors/safetensors.ts';
+import { type Definition, MAIN_OUTPUT } from '../definition.ts';
+import { networkOf } from '../network.ts';
+import { familyOf, isPretrained, ownTask, type Pretrained } from './architecture.ts';
+import { families } from './families/index.ts';
+import { sentenceFiles } from './sentences.ts';
+
+type Json = Record<string, unknown>;
+
+/** Entries of config.json that told of the published model's head, number type or code, or that follow from others. */
+const OUTDATED = [
+  ...['id2label', 'label2id', 'num_labels', '_num_labels', 'problem_type', 'finetuning_task'],
+  ...['torch_dtype', 'dtype', '_name_or_path', 'auto_map', 'dense_act_fn', 'is_gated_act'],
+];
+
+export function isFromCheckpoint(definition: Definition): definition is Pretrained {
+  return isPretrained(definition.arch) && definition.upstream?.['config.json'] !== undefined;
+}
+
+function upstreamJson({ upstream }: Definition, file: string): Json {
+  return JSON.parse(upstream?.[file] ?? '{}');
+}
+
+/** The family's options that are not as in the checkpoint's config.json. */
+export function changedConfig(model: Pretrained): Json {
+  const { type, ...options } = withoutVersions(model.arch.family) as Json;
+  const given = filterEntries(upstreamJson(model, 'config.json'), (_, name) => Object.hasOwn(options, name));
+  const before: Json = families.schema.parse({ ...given, type });
+  return filterEntries(options, (value, name) => !sameValue(value, before[name]));
+}
+
+/** The names of the last layer's weight and bias, if the model has a layer with an output for each class or number. */
+function outputLayerOf(model: Pretrained): string[] {
+  const head = networkOf({ ...model, packed: undefined }).weights.filter(({ part }) => part === 'head');
+  return head.filter(({ block }) => block === head.at(-1)?.block).map(({ name }) => name);
+}
+
+/** Throws a UserError for what transformers' classes have no place for. */
+export function checkSavable(definition: Definition): asserts definition is Pretrained {
+  const refusal = (why: string): UserError =>
+    new UserError(`transformers cannot load this model: ${why}. Export it as safetensors or as ONNX.`, [
+      'model',
+    ]);
+  if (!isFromCheckpoint(definition)) throw refusal("it did not start from a pretrained model's folder");
+  if (definition.heads) throw refusal('it has `heads` of its own');
+  if (definition.adapters) throw refusal('it has `adapters`');
+  if (definition.prompts) throw refusal('it has `prompts`');
+  if (definition.outputScale && !outputLayerOf(definition).some((name) => name.endsWith('.bias')))
+    throw refusal('its last layer has no bias that could take up the mean of its targets');
+  if (definition.arch.unitLength && familyOf(definition.arch).reads !== 'text')
+    throw refusal('it scales the embeddings of pictures to length 1');
+}
+
+/** transformers knows no `outputScale`, so the last layer takes it up. */
+export function withOutputScale(model: Pretrained, tensors: Writable): Writable {
+  if (!model.outputScale) return tensors;
+  const { mean, std } = model.outputScale;
+  const scaled = outputLayerOf(model).map((name) => {
+    const [tensor, shift] = [tensors[name], name.endsWith('.bias') ? mean : 0];
+    const load = async () => {
+      const { shape, values } = await loaded(tensor);
+      return floats(
+        shape,
+        Float32Array.from(values, (value) => value * std + shift),
+      );
+    };
+    return [name, deferred(tensor, load)];
+  });
+  return { ...tensors, ...Object.fromEntries(scaled) };
+}
+
+function labelsOf(targets: Column): string[] {
+  return 'names' in targets ? targets.names : range(outputCount(targets)).map((id) => `LABEL_${id}`);
+}
+
+function problemOf({ targets, objectives }: Definition): string {
+  if (objectives?.[MAIN_OUTPUT]?.loss.type === 'binaryCrossEntropy') return 'multi_label_classification';
+  return targets?.kind === 'values' ? 'regression' : 'single_label_classification';
+}
+
+function tokenizerOf({ inputs, targets }: Definition): OwnColumn | undefined {
+  return [inputs.tokens, targets].find(hasOwnIds);
+}
+
+function transformersConfig(model: Pretrained, labels: string[] | undefined): Json {
+  const task = ownTask(model);
+  return {
+    ...filterEntries(upstreamJson(model, 'config.json'), (_, name) => !OUTDATED.includes(name)),
+    ...changedConfig(model),
+    architectures: [familyOf(model.arch).classes[task]],
+    dtype: 'float32',
+    // Its name before transformers 4.56.
+    torch_dtype: 'float32',
+    id2label: labels && { ...labels },
+    label2id: labels && Object.fromEntries(labels.map((label, id) => [label, id])),
+    problem_type: task === 'classification' ? problemOf(model) : undefined,
+  };
+}
+
+function timmConfig(model: Pretrained, labels: string[] = []): Json {
+  const { label_descriptions, label_names, ...config } = upstreamJson(model, 'config.json');
+  const classes = { num_classes: labels.length };
+  return {
+    ...config,
+    ...changedConfig(model),
+    ...classes,
+    label_names: labels.length > 0 ? labels : undefined,
+    label_descriptions: sameValue(labels, label_names) ? label_descriptions : undefined,
+    pretrained_cfg: { ...(config.pretrained_cfg as Json), ...classes, ...model.normalize },
+  };
+}
+
+/** All of the folder but its weights, by path. */
+export function describingFiles(model: Pretrained): Record<string, string> {
+  const { targets, normalize, upstream = {} } = model;
+  const task = ownTask(model);
+  const hasLabels = task === 'classification' || task === 'tokenClassification';
+  const labels = hasLabels && targets ? labelsOf(targets) : undefined;
+  const isTimm = 'pretrained_cfg' in upstreamJson(model, 'config.json');
+  const tokenizer = tokenizerOf(model);
+  const files = {
+    'config.json': jsonText((isTimm ? timmConfig : transformersConfig)(model, labels)),
+    ...(tokenizer && tokenizerFiles(tokenizer)),
+    ...(tokenizer &&
+      task === 'embedding' &&
+      sentenceFiles(model, tokenizer, networkOf(model).layers.get('pooled') ?? [])),
+  };
+  const kept: Record<string, string> = {};
+  if (networkOf(model).body.generator && upstream['generation_config.json'])
+    kept['generation_config.json'] = upstream['generation_config.json'];
+  if (upstream['preprocessor_config.json']) {
+    const levels = normalize && { do_normalize: true, image_mean: normalize.mean, image_std: normalize.std };
+    kept['preprocessor_config.json'] = jsonText({
+      ...upstreamJson(model, 'preprocessor_config.json'),
+      ...levels,
+    });
+  }
+  return { ...files, ...kept };
+}
