@@ -167,6 +167,21 @@ onEachCompiledRuntime((load) => {
     two.close();
   });
 
+  test('an update may read a constant, which stays as it is', async () => {
+    const step = (_, { read, write }) => {
+      write('x', tf.add(tf.mul(read('x'), 2), read('shift')));
+      return {};
+    };
+    const start = { x: floats([2], [1, 2]), shift: floats([2], [10, 20]) };
+    const session = (await load()).open(start, { constants: ['shift'] });
+    for (const _ of range(2)) await session.run(step, {});
+    expect([session.get(['x', 'shift']), start].map(listed)).toEqual([
+      [34, 68, 10, 20],
+      [1, 2, 10, 20],
+    ]);
+    session.close();
+  });
+
   test('programs that differ only in a constant are compiled apart', async () => {
     await expectAsReference(
       {},

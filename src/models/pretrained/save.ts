@@ -16,6 +16,9 @@ import { sentenceFiles } from './sentences.ts';
 
 type Json = Record<string, unknown>;
 
+const GENERATION_FILE = 'generation_config.json';
+const PROCESSOR_FILE = 'preprocessor_config.json';
+
 /** Entries of config.json that told of the published model's head, number type or code, or that follow from others. */
 const OUTDATED = [
   ...['id2label', 'label2id', 'num_labels', '_num_labels', 'problem_type', 'finetuning_task'],
@@ -106,6 +109,20 @@ function transformersConfig(model: Pretrained, labels: string[] | undefined): Js
   };
 }
 
+/** With a number for each channel, and for pixels between 0 and 1. */
+function momentsOf({ normalize, inputs: { image } }: Definition): Definition['normalize'] {
+  const channels = range(image?.kind === 'values' ? image.shape[2] : 0);
+  const spread = (values: number[]): number[] => channels.map((channel) => values[channel] ?? values[0]);
+  return normalize && { mean: spread(normalize.mean), std: spread(normalize.std) };
+}
+
+function processorConfig(model: Pretrained): Json {
+  const moments = momentsOf(model);
+  const levels = { do_rescale: true, rescale_factor: 1 / 255, do_normalize: !!moments };
+  const given = upstreamJson(model, PROCESSOR_FILE);
+  return { ...given, ...levels, ...(moments && { image_mean: moments.mean, image_std: moments.std }) };
+}
+
 function timmConfig(model: Pretrained, labels: string[] = []): Json {
   const { label_descriptions, label_names, ...config } = upstreamJson(model, 'config.json');
   const classes = { num_classes: labels.length };
@@ -115,34 +132,23 @@ function timmConfig(model: Pretrained, labels: string[] = []): Json {
     ...classes,
     label_names: labels.length > 0 ? labels : undefined,
     label_descriptions: sameValue(labels, label_names) ? label_descriptions : undefined,
-    pretrained_cfg: { ...(config.pretrained_cfg as Json), ...classes, ...model.normalize },
+    pretrained_cfg: { ...(config.pretrained_cfg as Json), ...classes, ...momentsOf(model) },
   };
 }
 
 /** All of the folder but its weights, by path. */
 export function describingFiles(model: Pretrained): Record<string, string> {
-  const { targets, normalize, upstream = {} } = model;
-  const task = ownTask(model);
+  const { targets, upstream = {} } = model;
+  const [task, network, tokenizer] = [ownTask(model), networkOf(model), tokenizerOf(model)];
   const hasLabels = task === 'classification' || task === 'tokenClassification';
   const labels = hasLabels && targets ? labelsOf(targets) : undefined;
   const isTimm = 'pretrained_cfg' in upstreamJson(model, 'config.json');
-  const tokenizer = tokenizerOf(model);
-  const files = {
+  const pooled = network.layers.get('pooled');
+  return {
     'config.json': jsonText((isTimm ? timmConfig : transformersConfig)(model, labels)),
     ...(tokenizer && tokenizerFiles(tokenizer)),
-    ...(tokenizer &&
-      task === 'embedding' &&
-      sentenceFiles(model, tokenizer, networkOf(model).layers.get('pooled') ?? [])),
+    ...(tokenizer && pooled && sentenceFiles(model, tokenizer, pooled)),
+    ...filterEntries(upstream, (_, file) => file === GENERATION_FILE && !!network.body.generator),
+    ...(!isTimm && upstream[PROCESSOR_FILE] && { [PROCESSOR_FILE]: jsonText(processorConfig(model)) }),
   };
-  const kept: Record<string, string> = {};
-  if (networkOf(model).body.generator && upstream['generation_config.json'])
-    kept['generation_config.json'] = upstream['generation_config.json'];
-  if (upstream['preprocessor_config.json']) {
-    const levels = normalize && { do_normalize: true, image_mean: normalize.mean, image_std: normalize.std };
-    kept['preprocessor_config.json'] = jsonText({
-      ...upstreamJson(model, 'preprocessor_config.json'),
-      ...levels,
-    });
-  }
-  return { ...files, ...kept };
 }

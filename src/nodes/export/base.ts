@@ -36,5 +36,6 @@ export async function baseOf(
       ['model'],
     );
   }
-  return { base: { name: names[0] }, files: source.files };
+  const hub = origins[0].options.weights?.hub;
+  return { base: { name: hub?.repo ?? names[0], revision: hub?.commit }, files: source.files };
 }
