@@ -11,6 +11,7 @@ import { frameSamplers } from '../data/batching/frames.ts';
 import { columnSchema } from '../data/columns.ts';
 import { architectures } from './architectures/index.ts';
 import { normalizeSchema } from './layers/normalize.ts';
+import type { PretrainedArch } from './pretrained/architecture.ts';
 
 export const DEFINITION_FORMAT = 1;
 
@@ -106,6 +107,8 @@ const definitionSchema = z.strictObject({
 });
 
 export type Definition = z.output<typeof definitionSchema>;
+
+export type Pretrained = Definition & { arch: PretrainedArch };
 
 /** The same definition always gives the same bytes. */
 export function encodeDefinition(definition: Definition): string {

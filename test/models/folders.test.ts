@@ -54,7 +54,6 @@ test("a folder is transformers' by default, loads again, and takes away only wha
   const rescued = readdirSync(project.path('artifacts/rescued'), { recursive: true, encoding: 'utf8' });
   expect(rescued.filter((path) => path.endsWith('.json'))).toEqual([expect.stringContaining('modules.json')]);
   const [trained, loaded] = ['train@1', 'back'].map((id) => modelOf(report, id));
-  expect(trained.network.definition.outputScale).toBeDefined();
   const outputOf = async ({ network, weights }) =>
     (await predict(network, weights, { tokens: TOKENS })).output;
   expectClose(await outputOf(loaded), await outputOf(trained));

@@ -6,7 +6,6 @@ import { type Choice, withoutVersions } from '../../common/registry.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { type Columns, describeColumn } from '../../data/columns.ts';
 import { architectures, type Blueprint, type Body, chain, type Module, type Purpose } from '../blueprint.ts';
-import type { Definition } from '../definition.ts';
 import { families } from './families/index.ts';
 import { type Family, type ModelTask, taskSchema } from './family.ts';
 import { POOLINGS } from './text.ts';
@@ -36,8 +35,6 @@ export function pretrainedArch({ family, ...rest }: z.output<z.ZodObject<typeof 
   return chosen as PretrainedArch;
 }
 
-export type Pretrained = Definition & { arch: PretrainedArch };
-
 export function isPretrained(arch: Choice | undefined): arch is PretrainedArch {
   return arch?.type === 'pretrained';
 }
@@ -55,7 +52,7 @@ export function taskFor({ classes }: Family, { inputs, targets }: Columns): Mode
   return inputs.tokens && !targets.masked ? 'textToText' : 'maskedLanguage';
 }
 
-export function ownTask(model: Pretrained): ModelTask {
+export function ownTask(model: Columns & { arch: PretrainedArch }): ModelTask {
   return model.arch.task ?? taskFor(familyOf(model.arch), model);
 }
 

@@ -6,11 +6,9 @@ import { withoutVersions } from '../../common/registry.ts';
 import { jsonText } from '../../common/text.ts';
 import { type Column, hasOwnIds, type OwnColumn, outputCount } from '../../data/columns.ts';
 import { tokenizerFiles } from '../../data/text/pretrained.ts';
-import { deferred, floats, loaded } from '../../tensors/arrays.ts';
-import type { Writable } from '../../tensors/safetensors.ts';
-import { type Definition, MAIN_OUTPUT } from '../definition.ts';
+import { type Definition, MAIN_OUTPUT, type Pretrained } from '../definition.ts';
 import { networkOf } from '../network.ts';
-import { familyOf, isPretrained, ownTask, type Pretrained } from './architecture.ts';
+import { familyOf, isPretrained, ownTask } from './architecture.ts';
 import { families } from './families/index.ts';
 import { sentenceFiles } from './sentences.ts';
 
@@ -41,12 +39,6 @@ export function changedConfig(model: Pretrained): Json {
   return filterEntries(options, (value, name) => !sameValue(value, before[name]));
 }
 
-/** The names of the last layer's weight and bias, if the model has a layer with an output for each class or number. */
-function outputLayerOf(model: Pretrained): string[] {
-  const head = networkOf({ ...model, packed: undefined }).weights.filter(({ part }) => part === 'head');
-  return head.filter(({ block }) => block === head.at(-1)?.block).map(({ name }) => name);
-}
-
 /** Throws a UserError for what transformers' classes have no place for. */
 export function checkSavable(definition: Definition): asserts definition is Pretrained {
   const refusal = (why: string): UserError =>
@@ -57,28 +49,9 @@ export function checkSavable(definition: Definition): asserts definition is Pret
   if (definition.heads) throw refusal('it has `heads` of its own');
   if (definition.adapters) throw refusal('it has `adapters`');
   if (definition.prompts) throw refusal('it has `prompts`');
-  if (definition.outputScale && !outputLayerOf(definition).some((name) => name.endsWith('.bias')))
-    throw refusal('its last layer has no bias that could take up the mean of its targets');
+  if (definition.outputScale) throw refusal('it has an `outputScale`');
   if (definition.arch.unitLength && familyOf(definition.arch).reads !== 'text')
     throw refusal('it scales the embeddings of pictures to length 1');
-}
-
-/** transformers knows no `outputScale`, so the last layer takes it up. */
-export function withOutputScale(model: Pretrained, tensors: Writable): Writable {
-  if (!model.outputScale) return tensors;
-  const { mean, std } = model.outputScale;
-  const scaled = outputLayerOf(model).map((name) => {
-    const [tensor, shift] = [tensors[name], name.endsWith('.bias') ? mean : 0];
-    const load = async () => {
-      const { shape, values } = await loaded(tensor);
-      return floats(
-        shape,
-        Float32Array.from(values, (value) => value * std + shift),
-      );
-    };
-    return [name, deferred(tensor, load)];
-  });
-  return { ...tensors, ...Object.fromEntries(scaled) };
 }
 
 function labelsOf(targets: Column): string[] {

@@ -8,7 +8,8 @@ import { count } from '../../common/schema.ts';
 import { jsonText } from '../../common/text.ts';
 import type { OwnColumn } from '../../data/columns.ts';
 import type { Shape } from '../../tensors/arrays.ts';
-import type { Pretrained, PretrainedArch } from './architecture.ts';
+import type { Pretrained } from '../definition.ts';
+import type { PretrainedArch } from './architecture.ts';
 import { only } from './config.ts';
 import { type Folder, jsonIn } from './folder.ts';
 

@@ -13,12 +13,12 @@ import {
 } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
 import type { Transfer } from '../../models/checkpoints/transfer.ts';
+import type { Pretrained } from '../../models/definition.ts';
 import {
   checkTask,
   familyOf,
   isPretrained,
   ownTask,
-  type Pretrained,
   type PretrainedArch,
   pretrainedArch,
   taskFor,

@@ -11,7 +11,7 @@ import { type Definition, encodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { adapterFiles, type Base, checkAdapter } from '../../models/pretrained/adapter.ts';
 import { underOwnNames } from '../../models/pretrained/names.ts';
-import { checkSavable, describingFiles, withOutputScale } from '../../models/pretrained/save.ts';
+import { checkSavable, describingFiles } from '../../models/pretrained/save.ts';
 import { safetensorsPieces } from '../../tensors/safetensors.ts';
 import { tensorsIn } from '../build-model/source.ts';
 import { defineNode } from '../define.ts';
@@ -57,7 +57,7 @@ function folderFiles(step: RunningStep<Exporting>): FolderFiles {
   const [network, stored] = [readNetwork(step), storedTensors(step, 'weights')];
   const { definition } = network;
   checkSavable(definition);
-  const merged = withOutputScale(definition, asPyTorch(network, stored, () => runtimeFor(step)).weights);
+  const merged = asPyTorch(network, stored, () => runtimeFor(step)).weights;
   const { base } = step.options;
   const weights = base
     ? adapterFiles(definition, base, {
