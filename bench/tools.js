@@ -88,6 +88,10 @@ export function torchPython() {
   return condaProgram('torch', ['pytorch-cpu', 'lightning', 'numpy', 'safetensors'], 'python');
 }
 
+export function transformersPython() {
+  return condaProgram('transformers', ['pytorch-cpu', 'transformers=4.57', 'peft'], 'python');
+}
+
 export function printTable(title, rows) {
   const cell = (value) =>
     typeof value === 'number' && !Number.isInteger(value) ? value.toPrecision(3) : String(value);
