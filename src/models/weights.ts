@@ -4,7 +4,6 @@ import { UserError } from '../common/errors.ts';
 import { counted, grouped } from '../common/format.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import type { Runtime, Session } from '../compute/program.ts';
 import { ints, type NdArray, type NdArrays, sizeOf, zeros } from '../tensors/arrays.ts';
 import { parametersIn, type WeightSpec } from './blueprint.ts';
 
@@ -46,11 +45,6 @@ export function asVariables(weights: NdArrays): NdArrays {
   return mapValues(weights, (weight) =>
     weight.dtype === 'uint8' ? ints(weight.shape, weight.values) : weight,
   );
-}
-
-/** A session in which no weight changes. It reads the arrays where they are, so they must be left alone. */
-export function openForInference(runtime: Runtime, weights: NdArrays): Session {
-  return runtime.open(asVariables(weights), { constants: Object.keys(weights) });
 }
 
 /** Throws a UserError for a pattern that matches none of the weights. */

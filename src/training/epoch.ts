@@ -4,7 +4,6 @@ import { UserError } from '../common/errors.ts';
 import type { Ranks } from '../common/ranks.ts';
 import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
-import { checkTextsFit } from '../data/batching/collate.ts';
 import { batchStream } from '../data/batching/stream.ts';
 import type { Split } from '../data/splits/split.ts';
 import type { Network } from '../models/network.ts';
@@ -54,7 +53,6 @@ function* microBatchesFrom(
     const { source, samples } = stream.next().value;
     const random = [spec.seed, purpose, position];
     const batch = makers[source](samples, random);
-    checkTextsFit(batch, network.body.maxLength);
     const twice = spec.rDrop && mapValues(batch, (array) => concatRows([array, array]));
     yield { task: source, batch: twice || batch, random };
   }

@@ -9,6 +9,7 @@ import { type Column, isByToken } from '../data/columns.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
 import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
+import { openNetwork } from '../models/sessions.ts';
 import { asVariables } from '../models/weights.ts';
 import { ints, type NdArrays, scalar, zeros } from '../tensors/arrays.ts';
 import { columnsFor } from './batches.ts';
@@ -86,7 +87,7 @@ export function createTrainer(
   for (const name of spec.ema ? averaged : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
   const constants = namesOf((weight) => !changes(weight));
-  const session = runtime.open(variables, { precision: spec.precision, ranks, constants });
+  const session = openNetwork(runtime, network, variables, { precision: spec.precision, ranks, constants });
   const rankRowsIn = (batch: Batch): RankRows | undefined => ranks && rankRowsOf(ranks, sampleCount(batch));
   // Each rank draws masks of its own, or the rows of every rank would lose the same units.
   const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);

@@ -17,7 +17,6 @@ import {
   describeColumn,
   inputsOf,
   isByToken,
-  PAD,
   type Port,
   paddingOf,
   type ValuesColumn,
@@ -29,8 +28,6 @@ import { soundTransform } from '../modalities/sounds.ts';
 import type { Split } from '../splits/split.ts';
 import { classNumbers, misfit, type Part, unknownClasses } from './parts.ts';
 import { jointPart, textInputPart, textTargetPart } from './text-parts.ts';
-
-export { bucketLength, padRows } from './padding.ts';
 
 /** By port; `targets`; and for text targets `previous`, which is what a decoder reads. */
 export type Batch = NdArrays;
@@ -162,14 +159,6 @@ export function checkLength(length: number, maxLength = Number.POSITIVE_INFINITY
   throw new UserError(
     `The data has a text of ${length} tokens, its end included, but the model's maxLength is ${maxLength}. Raise that, or shorten the text.`,
   );
-}
-
-export function checkTextsFit({ tokens, previous }: Batch, maxLength: number | undefined): void {
-  for (const texts of [tokens, previous]) {
-    if (!texts || !maxLength || texts.shape[1] <= maxLength) continue;
-    for (let row = 0; row < texts.shape[0]; row++)
-      checkLength(rowOf(texts, row).findLastIndex((token) => token !== PAD) + 1, maxLength);
-  }
 }
 
 export function sampleCount(batch: Batch): number {

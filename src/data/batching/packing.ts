@@ -2,7 +2,8 @@
 import { range } from '../../common/collections.ts';
 import { ints, type NdArrays } from '../../tensors/arrays.ts';
 import { type Columns, hasOwnIds, NO_TOKEN } from '../columns.ts';
-import { type Batch, bucketLength } from './collate.ts';
+import type { Batch } from './collate.ts';
+import { bucketLength } from './padding.ts';
 
 /** Packing has its own cost, and each packed length is compiled anew. */
 const MOST_FILLED = 0.85;

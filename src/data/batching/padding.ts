@@ -2,7 +2,7 @@
 
 import { counted } from '../../common/format.ts';
 import { type NdArray, type NdArrays, zeros } from '../../tensors/arrays.ts';
-import { type Columns, isByToken, PAD, paddingOf, type TextColumn, truncatedLength } from '../columns.ts';
+import { type Columns, isByToken, paddingOf, type TextColumn, truncatedLength } from '../columns.ts';
 
 /** One sample's part of a batch, before padding. */
 export interface TokenRows {
@@ -24,11 +24,7 @@ function longestOf(rows: readonly ArrayLike<number>[]): number {
   return rows.reduce((longest, row) => Math.max(longest, row.length), 1);
 }
 
-export function padRows(
-  rows: readonly ArrayLike<number>[],
-  padding = PAD,
-  width = bucketLength(longestOf(rows)),
-): NdArray {
+function padRows(rows: readonly ArrayLike<number>[], padding: number, width: number): NdArray {
   const padded = zeros([rows.length, width], 'int32');
   (padded.values as Int32Array).fill(padding);
   for (const [index, row] of rows.entries()) padded.values.set(row, index * width);

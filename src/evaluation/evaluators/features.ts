@@ -2,7 +2,7 @@
 import { chunks, range, sum } from '../../common/collections.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
-import { checkTextsFit, collator } from '../../data/batching/collate.ts';
+import { collator } from '../../data/batching/collate.ts';
 import { labelsOf, type Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { flatten, globalAvgPool } from '../../models/layers/modules.ts';
@@ -41,7 +41,6 @@ export async function readSamples(
     const parts: NdArray[] = [];
     for (const samples of chunks(range(split.count), BATCH_SIZE)) {
       const batch = collate(split, samples);
-      checkTextsFit(batch, network.body.maxLength);
       parts.push(copyOf((await session.run(program, batch)).features));
       onProgress(++done, total);
     }

@@ -4,7 +4,7 @@ import { UserError } from '../../common/errors.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
-import { type Batch, checkTextsFit } from '../../data/batching/collate.ts';
+import type { Batch } from '../../data/batching/collate.ts';
 import { padded, type TokenRows } from '../../data/batching/padding.ts';
 import { inputRows, wordRows } from '../../data/batching/texts.ts';
 import { hasOwnIds, inputsOf, type OwnColumn, type TextColumn } from '../../data/columns.ts';
@@ -94,7 +94,6 @@ function scorer(model: Predicting): (batch: Batch) => Promise<Answer[]> {
   const program = outputProgram(model);
   const loss = network.definition.objectives?.[output]?.loss.type;
   return async (batch) => {
-    checkTextsFit(batch, network.body.maxLength);
     return interpret(
       (await session.run(program, batch)).result,
       network.outputs[output].columns.targets,
@@ -227,7 +226,6 @@ function writer(model: Predicting, targets: TextColumn, { chat, ...given }: Writ
         ),
       );
     }
-    checkTextsFit(batch, network.body.maxLength);
     if (!continues) return answer(batch, samples);
     const prompts = ofEach(samples, promptOf);
     const written = await write(

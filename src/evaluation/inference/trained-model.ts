@@ -7,12 +7,11 @@ import { listed, shapeText, suggestion } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
 import type { Program, Runtime } from '../../compute/program.ts';
-import { checkTextsFit } from '../../data/batching/collate.ts';
 import { type Column, inputsOf } from '../../data/columns.ts';
 import { readers } from '../../data/formats/index.ts';
 import { type Paths, readUnlabelled } from '../../data/loading/unlabelled.ts';
 import { layerNames, type Network, outputNamed } from '../../models/network.ts';
-import { openForInference } from '../../models/weights.ts';
+import { openForInference } from '../../models/sessions.ts';
 import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
 import { defaultBatchSize } from './batches.ts';
 import type { Prediction } from './predictions.ts';
@@ -83,7 +82,7 @@ function once(warn: PredictOptions['onWarning']): (message: string) => void {
 
 export function openModel(network: Network, weights: NdArrays, runtime: Runtime): Model {
   const { definition } = network;
-  const session = openForInference(runtime, weights);
+  const session = openForInference(runtime, network, weights);
   // A model of each frame takes a video of any length, and predicts no classes.
   const { eachFrame } = network.body;
   const inputs = Object.fromEntries(
@@ -109,7 +108,6 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       return { result: layer === undefined ? result : pass.activations[layer] };
     });
     const checked = checkedBatch(batch, inputs);
-    checkTextsFit(checked, network.body.maxLength);
     return queue.add(async () => copyOf((await session.run(program, checked)).result));
   };
 

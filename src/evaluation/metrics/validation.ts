@@ -4,7 +4,7 @@ import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { type Tensors, tf } from '../../compute/tf.ts';
-import { type Batch, checkTextsFit, tokenCount } from '../../data/batching/collate.ts';
+import { type Batch, tokenCount } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
 import { type Column, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
 import { storedText } from '../../data/modalities/texts.ts';
@@ -78,11 +78,8 @@ function batching(
   const { contrast = { views: 1, augment: [] } } = options;
   const output = network.outputs[options.output];
   const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast }, truncated);
-  function make(samples: readonly number[], index: number): Batch {
-    const batch = makeBatch(samples, [FIXED_SEED, 'validation', index]);
-    checkTextsFit(batch, network.body.maxLength);
-    return batch;
-  }
+  const make = (samples: readonly number[], index: number): Batch =>
+    makeBatch(samples, [FIXED_SEED, 'validation', index]);
   const batches = plainBatches(split, options);
   const [column = output.columns.targets, ...others] = Object.values(output.columns.inputs);
   if (options.contrast || others.length > 0 || !hasOwnIds(column)) return { batches, make };

@@ -7,7 +7,7 @@ import { Interrupted } from '../../engine/reasons.ts';
 import type { Files, Progress, RunningStep } from '../../engine/running-step.ts';
 import { type Definition, decodeDefinition, encodeDefinition } from '../../models/definition.ts';
 import { type Network, networkOf } from '../../models/network.ts';
-import { openForInference } from '../../models/weights.ts';
+import { openForInference } from '../../models/sessions.ts';
 import type { Deferred, MaybeDeferred, NdArrays } from '../../tensors/arrays.ts';
 import { loadAll } from '../../tensors/memory.ts';
 import { openTensors, safetensorsPieces } from '../../tensors/safetensors.ts';
@@ -60,7 +60,7 @@ export async function withModel<T>(
   use: (session: Session, network: Network) => Promise<T>,
 ): Promise<T> {
   const network = readNetwork(step);
-  const session = openForInference(await runtimeFor(step), readTensors(step, 'weights'));
+  const session = openForInference(await runtimeFor(step), network, readTensors(step, 'weights'));
   try {
     return await phase('evaluating', () => use(session, network));
   } finally {
