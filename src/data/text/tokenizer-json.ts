@@ -111,7 +111,7 @@ export function wordPieceJson(vocab: string, unknown: string | undefined): Token
 /** From GPT-2's vocab.json and merges.txt. */
 export function byteLevelJson(vocab: Record<string, number>, merges: string): TokenizerJson {
   const bytes = { type: 'ByteLevel', add_prefix_space: false, trim_offsets: true, use_regex: true };
-  const pairs = merges.split('\n').filter((line) => line && !line.startsWith('#version'));
+  const pairs = merges.split('\n').filter((line) => line.trim() && !line.startsWith('#version'));
   return {
     added_tokens: [],
     pre_tokenizer: bytes,

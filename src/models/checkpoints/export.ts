@@ -18,7 +18,7 @@ import { bytesFor, checkFileSize } from '../../tensors/memory.ts';
 import type { Writable } from '../../tensors/safetensors.ts';
 import type { Definition } from '../definition.ts';
 import { type Network, networkOf } from '../network.ts';
-import { openForInference } from '../weights.ts';
+import { openForInference } from '../sessions.ts';
 import { shapeIn, toPyTorch } from './layout.ts';
 
 export interface OnnxOptions {
@@ -112,6 +112,7 @@ async function computed(
   const parts = Object.entries(stored).filter(([each]) => each === name || each.startsWith(`${name}.`));
   const session = openForInference(
     runtime,
+    network,
     Object.fromEntries(parts.map(([each, part]) => [variableOf(each), loaded(part)])),
   );
   const program: Program = (_, effects) => ({
