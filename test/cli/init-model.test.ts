@@ -16,6 +16,7 @@ const FILES = {
   'numbers.csv': table('a,b,y', (n) => `${n},${n},${n % 2}`),
   'glue/train.tsv': table('sentence\tlabel', (n) => `it was fine ${n}\t${n % 2}`),
   'glue/test.tsv': table('index\tsentence', (n) => `${n}\tit was fine`),
+  'empty.csv': 'text,y\n',
   'book.txt': 'Once upon a time.',
   'photos/cat/1.png': '',
 };
@@ -48,6 +49,7 @@ test.each([
   ['table', 'one.csv', { target: 'stars', model: 'hf:acme/tiny' }, 'HF_HUB_OFFLINE is set'],
   ['table', 'one.csv', { target: 'stars', text: ['stars'] }, 'cannot be the --text too'],
   ['table', 'one.csv', { target: 'stars', text: ['id', 'shop', 'review'] }, 'at most twice'],
+  ['table', 'empty.csv', { target: 'y' }, 'has no rows'],
   ['table', 'numbers.csv', { target: 'y' }, 'Say which column has the text'],
   ['table', 'one.csv', { target: 'stars', model: 'nowhere' }, 'There is no folder'],
   ['table', 'one.csv', { target: 'stars', model: 't5-relu' }, 'cannot predict a class'],

@@ -61,6 +61,7 @@ function columnIn(cells: FirstCells, name: string): string | undefined {
 
 function textColumns({ path, target, text }: FineTuning, cells: FirstCells): string[] {
   const names = [...cells.keys()];
+  if (names.length === 0) throw new UserError(`${path} has no rows.`);
   for (const name of [target ?? [], text ?? []].flat())
     if (!columnIn(cells, name))
       throw new UserError(`${path} has no column "${name}". ${suggestion(name, names)}`);
