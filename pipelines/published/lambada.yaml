@@ -1,10 +1,10 @@
 # Scores how often GPT-2 predicts the last word of a passage from a novel, as lm-evaluation-harness's lambada_openai does.
 #
-#   pipe run pipelines/published/lambada.yaml
-#   pipe run pipelines/published/lambada.yaml --set test="$PWD/test.jsonl"
+#   pipe run published/lambada.yaml
+#   pipe run published/lambada.yaml --set test="$PWD/test.jsonl"
 
 params:
-  model: hf:openai-community/gpt2
+  model: hf:openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e
   test:
     url: https://raw.githubusercontent.com/cybertronai/bflm/620fff70127e0a7c741ee229ed2e33e25dd5185a/lambada_test.jsonl
     sha256: 4aa8d02cd17c719165fc8a7887fddd641f43fcafa4b1c806ca8abc31fabdb226

@@ -1,7 +1,7 @@
 # Trains a small GPT on the characters of Tiny Shakespeare, by the recipe that nanoGPT's README gives for a CPU.
 #
-#   pipe run pipelines/published/nanogpt.yaml
-#   pipe run pipelines/published/nanogpt.yaml --set text="$PWD/input.txt"
+#   pipe run published/nanogpt.yaml
+#   pipe run published/nanogpt.yaml --set text="$PWD/input.txt"
 
 params:
   text:
