@@ -12,7 +12,7 @@ params:
 nodes:
   passages:
     type: loadData
-    format: { type: jsonl, text: text }
+    format: { type: jsonl, text: text, verbatim: true } # Some passages have no-break spaces.
     splits: { test: "${test}" }
   net: { type: buildModel, weights: "${model}" }
   score:

@@ -296,6 +296,12 @@ describe('texts between tabs', () => {
     expect(await pairsIn(content, { quotes: false })).toEqual([['"Whole."', 'x']]);
   });
 
+  test('keep their spaces and accents with `verbatim`', async () => {
+    const rows = [[' e\u0301\u00a0b ', 'x']];
+    expect(await pairsIn(HEADER + lines(rows))).toEqual([['é b', 'x']]);
+    expect(await pairsIn(HEADER + lines(rows), { verbatim: true })).toEqual(rows);
+  });
+
   test('are not joined without a warning in the format csv', async () => {
     const content = HEADER + lines(UNQUOTED['a quote that a later row closes']);
     const { notices } = await loaded({ table: content }, table({ type: 'csv', text: 'a' }));

@@ -81,7 +81,7 @@ test('nanoGPT learns running text', async () => {
 });
 
 test(`LAMBADA scores last words${PYTHON ? ' as transformers does' : ' (set PIPE_TEST_PYTHON to compare)'}`, async () => {
-  const endings = [' film', '\n\n"Zoë', '  good', ' unheard-of'];
+  const endings = [' film', '\n\n"Zoë', '  good', ' e\u0301t\u00a0al'];
   const content = lines(12, (row) => JSON.stringify({ text: sentence(row) + endings[row % 4] }));
   const { project, metrics } = await follow(
     'pipe run published/lambada.yaml',

@@ -30,6 +30,7 @@ export interface CsvOptions {
   /** For a file with no header. */
   columns?: string[];
   quotes?: boolean;
+  verbatim?: boolean;
   /** Without `quotes`: whether a file with tabs may show that it quotes nothing. */
   findsQuotes: boolean;
 }
@@ -67,9 +68,16 @@ function layoutOf(delimiter: string, rows: readonly string[][], expected: readon
   return { delimiter, header, width, score: width < 2 ? best / 2 : 2 * best + even + width / 1e6 };
 }
 
-function optionsFor(delimiter: string, quotes: boolean): Options {
+/** How a file's cells are told apart. */
+interface Dialect {
+  delimiter: string;
+  quotes: boolean;
+  verbatim?: boolean;
+}
+
+function optionsFor({ delimiter, quotes, verbatim }: Dialect): Options {
   // With `rtrim`, csv-parse refuses a quote within a cell. `rowsIn` takes off the spaces after a closing one.
-  return { ...LENIENT, delimiter, quote: quotes && '"', ltrim: true, rtrim: false };
+  return { ...LENIENT, delimiter, quote: quotes && '"', ltrim: !verbatim, rtrim: false };
 }
 
 async function headOf(file: SourceFile, reading: Reading): Promise<string> {
@@ -106,7 +114,11 @@ async function sniff(
   const head = await headOf(file, reading);
   const quotes = await hasQuotes(file, head, options, reading);
   const rowsOf = (delimiter: string, to?: number): string[][] =>
-    parse(head, { ...optionsFor(delimiter, quotes), to, skip_records_with_error: true }) as string[][];
+    parse(head, {
+      ...optionsFor({ ...options, delimiter, quotes }),
+      to,
+      skip_records_with_error: true,
+    }) as string[][];
   // Excel's own way to name the delimiter.
   const named = options.delimiter ?? /^"?sep=(.)"?\n/i.exec(head)?.[1];
   const [layout] = (named ? [named] : DELIMITERS)
@@ -125,14 +137,14 @@ function withoutSpacedQuotes(cell: string): string {
 /** Each row, with the line on which it starts. */
 async function* rowsIn(
   file: SourceFile,
-  delimiter: string,
-  quotes: boolean,
+  dialect: Dialect,
   reading: Reading,
 ): AsyncGenerator<[string[], number]> {
   const { parse } = await import('csv-parse');
   const { parse: parseWhole } = await import('csv-parse/sync');
+  const { delimiter, quotes, verbatim } = dialect;
   const text = Readable.from(textOf(file, reading));
-  const parser = parse({ ...optionsFor(delimiter, quotes), raw: true, skip_records_with_error: true });
+  const parser = parse({ ...optionsFor(dialect), raw: true, skip_records_with_error: true });
   let failure: { records: number; code?: string } | undefined;
   parser.on('skip', (error) => {
     failure ??= { records: parser.info.records, code: errorCode(error) };
@@ -149,7 +161,7 @@ async function* rowsIn(
       const lines = record.join('').split('\n').length;
       // A row of several lines may be several rows, joined by a stray quote. The strict parser throws if so.
       if (lines > 1) parseWhole(raw, { delimiter, trim: true });
-      yield [quotes ? record.map(withoutSpacedQuotes) : record, line];
+      yield [quotes && !verbatim ? record.map(withoutSpacedQuotes) : record, line];
       line += lines;
     }
     if (failure?.code === 'CSV_MAX_RECORD_SIZE')
@@ -191,7 +203,7 @@ export async function* csvRows(
   let heading = options.columns && headed(options.columns);
   let [index, width] = [0, heading?.names.length ?? 0];
   let [summaries, summary] = [0, ''];
-  for await (const [values, line] of rowsIn(file, delimiter, quotes, reading)) {
+  for await (const [values, line] of rowsIn(file, { ...options, delimiter, quotes }, reading)) {
     const place = `line ${line}`;
     if (index++ === header) {
       if (!values.some((name) => expected.includes(columnName(name))))

@@ -80,12 +80,29 @@ const tableOptions = {
     .describe(
       'This column holds free text, which is then the only input. A list of two columns gives a pair of texts.',
     ),
+  verbatim: z
+    .boolean()
+    .optional()
+    .transform((isSet) => isSet || undefined)
+    .describe(
+      'The `text` stays just as it is. Otherwise it is trimmed, normalised to NFC, and its no-break spaces become plain ones.',
+    ),
   tokens: tokensSchema.optional().describe(`${tokensText('`text`')} Default: words.`),
 };
 
-function checkOptions({ features, ignore, numeric, categorical, text, tokens }: TableOptions): void {
-  if (tokens && !text)
-    throw new UserError('`tokens` is for a column of free text. Name that under `text`.', ['tokens']);
+function checkOptions({
+  features,
+  ignore,
+  numeric,
+  categorical,
+  text,
+  tokens,
+  verbatim,
+}: TableOptions): void {
+  for (const [option, given] of Object.entries({ tokens, verbatim })) {
+    if (given && !text)
+      throw new UserError(`\`${option}\` is for a column of free text. Name that under \`text\`.`, [option]);
+  }
   const chosen = Object.entries({ features, ignore, text }).filter(([, given]) => given);
   if (chosen.length > 1)
     throw new UserError(

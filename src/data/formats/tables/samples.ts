@@ -19,6 +19,7 @@ export interface TableOptions {
   decimal?: Decimal;
   text?: string | [string, string];
   tokens?: Tokens;
+  verbatim?: boolean;
   labels?: string[];
 }
 
@@ -143,7 +144,8 @@ function sampleOf(
   function inputs(): Value[] {
     const { text, tokens = { type: 'words' } } = options;
     if (!text) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
-    const textIn = (column: string): Texts => textFrom(values[plan.names.indexOf(column)], name);
+    const textIn = (column: string): Texts =>
+      textFrom(values[plan.names.indexOf(column)], name, options.verbatim);
     if (typeof text === 'string') return [{ kind: 'text', ...textIn(text), tokens, cell: text }];
     return [{ kind: 'text', text: textIn(text[0]).text, second: textIn(text[1]).text, tokens, cell: text }];
   }

@@ -4,16 +4,16 @@ import { counted } from '../../../common/format.ts';
 import type { Texts, Value } from '../reader.ts';
 import { tidyLine } from '../text-files.ts';
 
-function wordFrom(value: unknown, name: string): string {
+function wordFrom(value: unknown, name: string, isVerbatim: boolean): string {
   if (typeof value !== 'object' || value === null || value instanceof Date)
-    return tidyLine(String(value ?? ''));
+    return isVerbatim ? String(value ?? '') : tidyLine(String(value ?? ''));
   throw new UserError(`${name}: the text holds a list or a map where a word should be. Flatten it.`);
 }
 
 /** `name` is the sample's. */
-export function textFrom(cell: unknown, name: string): Texts {
-  if (!Array.isArray(cell)) return { text: wordFrom(cell, name) };
-  const words = cell.map((word) => wordFrom(word, name));
+export function textFrom(cell: unknown, name: string, isVerbatim = false): Texts {
+  if (!Array.isArray(cell)) return { text: wordFrom(cell, name, isVerbatim) };
+  const words = cell.map((word) => wordFrom(word, name, isVerbatim));
   return { text: words.join(' '), words };
 }
 
