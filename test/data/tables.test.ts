@@ -425,6 +425,7 @@ describe('statistics and categories', () => {
     expect(found.rows).toEqual([...AS_TRAINED, ...EXPECTED]);
     expect(found.batches.map(({ samples }) => samples.length)).toEqual([4, 2]);
     expect(found.samples[0]).toEqual({
+      number: 0,
       name: `${project.path('new.csv')}, line 3`,
       row: { mass: '8000', name: 'Pingu', île: 'Atlantis', length: '0.5', kind: 'Gentoo' },
     });
