@@ -4,13 +4,14 @@ import { data } from './data.js';
 import { graph } from './graph.js';
 import { large } from './large.js';
 import { memory } from './memory.js';
+import { pretrained } from './pretrained.js';
 import { replicas } from './replicas.js';
 import { files, steps } from './scale.js';
 import { sweep } from './sweep.js';
 import { update } from './update.js';
 import { whole } from './whole.js';
 
-const BENCHMARKS = { update, whole, graph, steps, files, sweep, memory, large, data, replicas };
+const BENCHMARKS = { update, whole, pretrained, graph, steps, files, sweep, memory, large, data, replicas };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 console.log(`${cpus()[0].model}, ${availableParallelism()} cores, Node ${process.version}`);
