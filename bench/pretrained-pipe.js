@@ -10,4 +10,6 @@ async function write() {
 
 const [text, first] = [await write(), performance.now()];
 await write();
-console.log(JSON.stringify({ text, seconds: (first - start) / 1000, again: (performance.now() - first) / 1000 }));
+console.log(
+  JSON.stringify({ text, seconds: (first - start) / 1000, again: (performance.now() - first) / 1000 }),
+);

@@ -89,6 +89,8 @@ export interface KeyValueCache {
 /** One forward pass. */
 export interface Pass {
   training: boolean;
+  /** @internal No gradient is taken and no stored result has to be repeated, so faster forms that round otherwise may be used. */
+  takesShortcuts?: boolean;
   weight(name: string): Tensor;
   /** `rows` times a matrix. Under LoRA that can take far less memory than a product with `weight(name)`. */
   multiply(rows: Tensor, name: string): Tensor;

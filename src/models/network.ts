@@ -241,6 +241,7 @@ function assemble(definition: Definition): Network {
     }
     return {
       training: mode.training ?? false,
+      takesShortcuts: !mode.training && definition.arch.type === 'pretrained',
       weight,
       multiply,
       isLive: (name) => mode.live?.has(name) ?? false,

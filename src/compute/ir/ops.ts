@@ -45,7 +45,8 @@ export type WindowOp = 'Conv2D' | 'MaxPool' | 'AvgPool' | WindowGradientOp;
 /** Their values come from outside the graph. */
 export type SourceOp = 'Input' | 'Variable' | 'Mask';
 /** A graph holds these only for a runtime that has asked for them. */
-export type FusedOp = 'BatchNorm' | 'BatchNormGrad' | 'Adam';
+export type FusedOp =
+  'BatchNorm' | 'BatchNormGrad' | 'Adam' | 'LayerNorm' | 'Gelu' | 'GeluByTanh' | 'LogSumExp';
 
 /** `result` says which of the kernel's results the operation stands for. */
 type FusedAttributes = { result: number; settings: readonly number[] };

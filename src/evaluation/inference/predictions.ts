@@ -1,7 +1,7 @@
 // A model's raw output, in its users' terms: a class, numbers, or a text.
 import { range, sum } from '../../common/collections.ts';
 import type { Column } from '../../data/columns.ts';
-import { entitiesIn } from '../../data/text/entities.ts';
+import { entitiesIn, isEntityTag } from '../../data/text/entities.ts';
 import { argMax, type NdArray, rowOf } from '../../tensors/arrays.ts';
 
 export interface Prediction {
@@ -64,13 +64,13 @@ export function tagged(
   names: readonly string[],
 ): Answer {
   const tags = words.map((_, at) => found[at] ?? '');
-  if (!names.some((name) => /^[BI]-/.test(name))) return { words, tags };
+  if (!names.every(isEntityTag)) return { words, tags };
   let end = 0;
   const ends = words.map((word) => {
     end = text.indexOf(word, end) + word.length;
     return end;
   });
-  const entities = entitiesIn(tags).map(({ type, first, last }) => ({
+  const entities = entitiesIn(tags.map((tag) => tag || 'O')).map(({ type, first, last }) => ({
     text: text.slice(ends[first] - words[first].length, ends[last]),
     type,
   }));

@@ -48,7 +48,9 @@ function scoringProgram(network: Network, { output: name, loss, contrast }: Vali
     if (contrast || !hasOwnIds(column)) return results;
     // A pretrained vocabulary is too large for JavaScript's loops. Most losses have computed this already.
     const logits = tf.reshape(result, [inputs.targets.size, -1]);
-    return { ...results, surprisals: tokenCrossEntropy(logits, tf.reshape(inputs.targets, [-1]), 0) };
+    const surprisals = tokenCrossEntropy(logits, tf.reshape(inputs.targets, [-1]), 0);
+    // In any other shape, the runtime would make the logits and then copy them.
+    return { ...results, output: logits, surprisals };
   });
 }
 
@@ -138,7 +140,10 @@ export async function validate(
         ? samples.flatMap((sample) => few.get(sample) ?? [])
         : await write?.(batch, samples, () => onBatch(index, batches.length));
     const results = await session.run(program, batch);
-    const { output, surprisals } = results;
+    const { surprisals } = results;
+    const output = surprisals
+      ? { ...results.output, shape: [...batch.targets.shape, results.output.shape[1]] }
+      : results.output;
     const textOf = lone && ((row: number) => storedText(split.read([samples[row]])[0][lone]));
     const predictions: Predictions = { output, surprisals, targets: batch.targets, texts, textOf };
     for (const meter of meters) meter.add(predictions);

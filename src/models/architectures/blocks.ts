@@ -129,6 +129,8 @@ export interface Sequence {
   paddingMask?: Tensor;
   /** Lets a stack skip the padding, whose states are then zeros or arbitrary. */
   packing?: Packing;
+  /** Only the first token's result is read, so a stack may give just that: [batch, 1, width]. */
+  onlyFirst?: boolean;
 }
 
 /** What all blocks share in one pass. */
@@ -327,11 +329,22 @@ export function blockStack(blueprint: Blueprint, layout: BlockLayout, options: S
       recording(blueprint.layer(block, [-1, options.width])),
     ];
   });
+  const lastFeedForward = sublayers.length - 2;
   if (layout.finalNorm) sublayers.push(normOf(blueprint, layout.finalNorm, options));
   const drop = dropout(options.inputDropout ?? options.dropout);
   return (input, pass, encoded) => {
     const shared = { ...sharedIn(input, pass, options, prefix), encoded };
     const first = drop(shared.pack(input.states), pass);
-    return shared.unpack(sublayers.reduce((x, sublayer) => sublayer(x, pass, shared), first));
+    const through = (some: Sublayer[], start: Tensor): Tensor =>
+      some.reduce((x, sublayer) => sublayer(x, pass, shared), start);
+    const attended = through(sublayers.slice(0, lastFeedForward), first);
+    // What nothing reads is never computed, and a probe may read the last block whole.
+    const whole = shared.unpack(through(sublayers.slice(lastFeedForward), attended));
+    if (!input.onlyFirst || !pass.takesShortcuts || layout.finalNorm) return whole;
+    return sublayers[lastFeedForward](
+      tf.slice(shared.unpack(attended), [0, 0, 0], [-1, 1, -1]),
+      pass,
+      shared,
+    );
   };
 }

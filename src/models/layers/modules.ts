@@ -1,7 +1,9 @@
 // The pieces that architectures are made of. Each computes the same as its PyTorch namesake, and is initialised alike.
 import { range } from '../../common/collections.ts';
+import type { FusedOp } from '../../compute/ir/ops.ts';
 import { normaliseBatch, standardise } from '../../compute/normalisation.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
+import { fused } from '../../compute/trace/tracer.ts';
 import { type Column, hasOwnIds, paddingOf } from '../../data/columns.ts';
 import { sizeOf } from '../../tensors/arrays.ts';
 import {
@@ -105,11 +107,23 @@ export function asRows(tokens: Tensor, column: Column): Tensor {
   return hasOwnIds(column) ? tf.maximum(tokens, tf.scalar(0, 'int32')) : tokens;
 }
 
+/** `plain`, or where the pass and the runtime allow it, what their kernel makes of the operands. */
+export function withKernel(
+  pass: Pass,
+  kernel: FusedOp,
+  operands: Tensor[],
+  plain: Tensor,
+  settings: number[] = [],
+): Tensor {
+  return pass.takesShortcuts ? fused(kernel, operands, settings, [plain])[0] : plain;
+}
+
 export const flatten: Module = (x) => tf.reshape(x, [x.shape[0], -1]);
 
 export const ACTIVATIONS = {
   relu: (x) => tf.relu(x),
-  gelu: (x) => tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1)),
+  gelu: (x, pass) =>
+    withKernel(pass, 'Gelu', [x], tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1))),
   tanh: (x) => tf.tanh(x),
   sigmoid: (x) => tf.sigmoid(x),
 } satisfies Record<string, Module>;
@@ -145,7 +159,10 @@ function declareAffine(blueprint: Blueprint, name: string, size: number, gain = 
 
 export function layerNorm(blueprint: Blueprint, name: string, size: number, eps = 1e-5): Module {
   const [weight, bias] = declareAffine(blueprint, name, size);
-  return (x, pass) => tf.add(tf.mul(standardise(x, eps), pass.weight(weight)), pass.weight(bias));
+  return (x, pass) => {
+    const plain = tf.add(tf.mul(standardise(x, eps), pass.weight(weight)), pass.weight(bias));
+    return withKernel(pass, 'LayerNorm', [x, pass.weight(weight), pass.weight(bias)], plain, [eps]);
+  };
 }
 
 export function rmsNorm(blueprint: Blueprint, name: string, size: number, eps: number): Module {

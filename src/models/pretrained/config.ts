@@ -3,12 +3,12 @@ import * as z from 'zod';
 import { positive, shareBelowOne } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
 import type { Module } from '../blueprint.ts';
-import { ACTIVATIONS } from '../layers/modules.ts';
+import { ACTIVATIONS, withKernel } from '../layers/modules.ts';
 
-const geluByTanh: Module = (x) => {
+const geluByTanh: Module = (x, pass) => {
   const scale = Math.sqrt(2 / Math.PI);
   const inner = tf.mul(x, tf.add(tf.mul(tf.square(x), 0.044715 * scale), scale));
-  return tf.mul(tf.mul(x, 0.5), tf.add(tf.tanh(inner), 1));
+  return withKernel(pass, 'GeluByTanh', [x], tf.mul(tf.mul(x, 0.5), tf.add(tf.tanh(inner), 1)));
 };
 
 const silu: Module = (x) => tf.mul(x, tf.sigmoid(x));

@@ -7,6 +7,7 @@ import type { Choice } from '../../common/registry.ts';
 import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
+import { fused } from '../../compute/trace/tracer.ts';
 import { describeColumn, hasOwnIds, isByToken, outputCount } from '../../data/columns.ts';
 import { paddingMaskOf } from '../../models/layers/modules.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
@@ -31,10 +32,10 @@ export function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): T
   return withGradient(
     logits,
     (input) => {
-      const shifted = tf.sub(input, tf.max(input, 1, true));
-      const picked = tf.reshape(tf.gather(shifted, targets, 1, 1), [-1]);
-      const wanted = floor > 0 ? tf.add(tf.mul(picked, peak), tf.mul(tf.sum(shifted, 1), floor)) : picked;
-      return { value: tf.sub(tf.log(tf.sum(tf.exp(shifted), 1)), wanted), saved: [input, targets] };
+      const [logSum] = fused('LogSumExp', [input], [], [tf.logSumExp(input, 1)]);
+      const picked = tf.reshape(tf.gather(input, targets, 1, 1), [-1]);
+      const wanted = floor > 0 ? tf.add(tf.mul(picked, peak), tf.mul(tf.sum(input, 1), floor)) : picked;
+      return { value: tf.sub(logSum, wanted), saved: [input, targets] };
     },
     (dy, [input, saved]) => {
       const excess = floor > 0 ? tf.sub(tf.softmax(input), floor) : tf.softmax(input);

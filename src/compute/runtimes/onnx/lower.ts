@@ -3,12 +3,13 @@ import { applyLowering, lowerGraph } from '../../ir/lowering.ts';
 import type { SourceOp } from '../../ir/ops.ts';
 import { createBuilder, type Machine, type Value } from './builder.ts';
 import { BLOCKED } from './lower-blocked.ts';
+import { FUSED } from './lower-fused.ts';
 import { LONG_ROWS } from './lower-rows.ts';
 import { LOWERINGS } from './lowerings.ts';
 import type { Model } from './model.ts';
 
 /** These are faster, and give nothing for the shapes that they do not suit. They go by rule and never by timing, so that results repeat. */
-const TUNED = { ...BLOCKED, ...LONG_ROWS };
+const TUNED = { ...BLOCKED, ...LONG_ROWS, ...FUSED };
 
 export interface Lowered {
   model: Model;

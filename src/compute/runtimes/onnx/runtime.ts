@@ -11,6 +11,7 @@ import { fusedPlan, unfusedPlan } from './fused-optimizer/plan.ts';
 import { byteLength, createWorkspace, type Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable, Library } from './library.ts';
 import { lower } from './lower.ts';
+import { FUSIONS } from './lower-fused.ts';
 import { forOnnx } from './passes.ts';
 import { type Compiled, type Compiler, openSession } from './session.ts';
 
@@ -54,7 +55,7 @@ export function onnxRuntime(library: Library): Runtime {
     const compiler: Compiler = {
       compile: (program, inputs, specOf) =>
         phase('compiling', async () => {
-          const { graph, fingerprint } = trace(program, inputs, specOf);
+          const { graph, fingerprint } = trace(program, inputs, specOf, FUSIONS);
           const key = `${fingerprint} ${!!workspace}`;
           return (
             cache.get(key, compiler) ??

@@ -73,7 +73,7 @@ function trunkOf(blueprint: Blueprint, purpose: Purpose, encoder: Encoder, prefi
     { ...stack, norm: 'post', initialiser: () => normalInit(deviation) },
   );
 
-  function read(batch: Tensors, pass: Pass): Tensor {
+  function read(batch: Tensors, pass: Pass, onlyFirst: boolean): Tensor {
     const { tokens, segments } = batch;
     const plain = words.lookUp(tokens, pass);
     const typed = types ? tf.add(plain, types.lookUp(segments ?? tf.zeros([1], 'int32'), pass)) : plain;
@@ -81,7 +81,7 @@ function trunkOf(blueprint: Blueprint, purpose: Purpose, encoder: Encoder, prefi
       paddingId === undefined
         ? addPositions(places)(typed, pass)
         : tf.add(typed, places.lookUp(positionsAfter(paddingId, tokens), pass));
-    return blocks(sequenceOf(norm(placed, pass), batch, purpose, pass), pass);
+    return blocks({ ...sequenceOf(norm(placed, pass), batch, purpose, pass), onlyFirst }, pass);
   }
   return { words, read };
 }
@@ -118,7 +118,7 @@ function build(encoder: Encoder, blueprint: Blueprint, purpose: Purpose, task: M
   const { outputs = 0 } = purpose;
   const endingIn = (shape: number[], ...top: Module[]): Body => ({
     shape,
-    forward: (batch, pass) => chain(top)(read(batch, pass), pass),
+    forward: (batch, pass) => chain(top)(read(batch, pass, task === 'classification'), pass),
   });
   switch (task) {
     case 'classification':
