@@ -5,9 +5,11 @@ import { listed } from '../../common/format.ts';
 import {
   deferred,
   firstNonFinite,
+  ints,
   loaded,
   type MaybeDeferred,
   type NdArray,
+  type NdArrays,
   type Spec,
   sameShape,
 } from '../../tensors/arrays.ts';
@@ -19,6 +21,14 @@ type Tensors = Record<string, Spec>;
 
 /** PyTorch's batchNorm counts its batches, and by default never reads the count. */
 const BATCH_COUNTER = '.num_batches_tracked';
+
+/** transformers warns that a model without its counters is untrained. */
+export function batchCounters(names: readonly string[]): NdArrays {
+  const norms = names.filter((name) => name.endsWith('.running_mean'));
+  return Object.fromEntries(
+    norms.map((name) => [name.replace(/\.running_mean$/, BATCH_COUNTER), ints([], [0])]),
+  );
+}
 
 /** What transformers, timm and pipe's own export write into the metadata of a file in PyTorch's layout. */
 export const PYTORCH_MARK = { format: 'pt' };

@@ -4,7 +4,7 @@ import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { writeFolder } from '../../engine/store/trees.ts';
 import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../../models/checkpoints/export.ts';
-import { PYTORCH_MARK } from '../../models/checkpoints/imported.ts';
+import { batchCounters, PYTORCH_MARK } from '../../models/checkpoints/imported.ts';
 import type { Layout } from '../../models/checkpoints/layout.ts';
 import { type FolderFiles, shardedFiles } from '../../models/checkpoints/shards.ts';
 import { type Definition, encodeDefinition } from '../../models/definition.ts';
@@ -65,7 +65,7 @@ function folderFiles(step: RunningStep<Exporting>): FolderFiles {
         merged,
         base: underOwnNames(definition, tensorsIn(step.files)),
       })
-    : shardedFiles(merged);
+    : shardedFiles({ ...merged, ...batchCounters(Object.keys(merged)) });
   return { ...describingFiles(definition), ...weights };
 }
 
