@@ -6,7 +6,10 @@ import type { Network } from './network.ts';
 
 const programs = new LRUCache<string, Program>({ max: 64 });
 
-/** `purpose` is plain data that holds everything that the program depends on, besides the network. */
+/**
+ * `purpose` is plain data that holds everything that the program depends on, besides the network.
+ * Make the program where no session or weights are in scope, or its closure may keep them in memory.
+ */
 export function sharedProgram({ definition }: Network, purpose: unknown, make: () => Program): Program {
   const name = hashOf([{ ...definition, objectives: undefined }, purpose]);
   const program = programs.get(name) ?? make();

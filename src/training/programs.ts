@@ -183,6 +183,15 @@ export function statisticsProgram(
   };
 }
 
+function forwardProgram(network: Network, task: TaskLoss): Program {
+  const { layers = [] } = losses.create(task.loss);
+  return sharedProgram(network, ['forward', task.output, layers], () => (inputs, effects) => {
+    const pass = network.pass(effects);
+    const result = network.outputs[task.output].forward(inputs, pass);
+    return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
+  });
+}
+
 /** The trainable weights that a task's loss depends on. As in PyTorch, the others take no step and no decay. */
 export function weightsReached(
   network: Network,
@@ -191,13 +200,7 @@ export function weightsReached(
   batch: NdArrays,
   variables: NdArrays,
 ): string[] {
-  const { layers = [] } = losses.create(task.loss);
-  const forward = sharedProgram(network, ['forward', task.output, layers], () => (inputs, effects) => {
-    const pass = network.pass(effects);
-    const result = network.outputs[task.output].forward(inputs, pass);
-    return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
-  });
-  const { graph } = trace(forward, batch, (name) => variables[name]);
+  const { graph } = trace(forwardProgram(network, task), batch, (name) => variables[name]);
   const read = new Set(
     inOrder(graph).flatMap(({ op, attributes }) => (op === 'Variable' ? attributes.name : [])),
   );

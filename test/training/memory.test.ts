@@ -1,9 +1,12 @@
 // Nothing piles up as training goes on. bench/memory.js measures the memory itself.
 // Each runtime is asked about what it holds: tensors on `reference`, and compiled graphs and their memory on `onnx`.
 import { createRequire } from 'node:module';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
+import { runtimeNamed } from '../support/numbers.ts';
 
 const { InferenceSession } = createRequire(import.meta.url)('onnxruntime-node');
 
@@ -51,4 +54,28 @@ test('on onnx, later epochs compile nothing, and work in the memory of the first
   const longer = await project.run(nodesWith({ epochs: 6, ema: 0.5 }));
   expect(longer.digest('train@1')).not.toBe(first.digest('train@1'));
   expect(made()).toEqual(atFirst);
+});
+
+test('frozen weights reach the runtime uncopied, and no step keeps its weights when it has ended', async () => {
+  const runtime = await runtimeNamed('onnx');
+  const { open } = runtime;
+  const opened = [];
+  runtime.open = (variables, options) => {
+    const { values } = variables['fc1.weight'];
+    opened.push({ isConstant: options.constants.includes('fc1.weight'), values: new WeakRef(values) });
+    return open(variables, options);
+  };
+  onTestFinished(() => void Object.assign(runtime, { open }));
+  await inProcessProject().run(
+    basics({
+      top: { type: 'freeze', model: 'net', preset: 'frozenTrunk' },
+      train: { epochs: 2, freeze: 'top' },
+      valid: { type: 'validate', model: 'train', data: 'data' },
+    }),
+  );
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect(opened.map(({ isConstant, values }) => [isConstant, !!values.deref()])).toEqual(
+    Array(4).fill([true, false]),
+  );
 });

@@ -127,12 +127,16 @@ function textScorer(given: Predicting, column: OwnColumn): Predictor {
 }
 
 /** For each token: the likeliest class, and its probability. The logits of a whole vocabulary stay in the runtime. */
-function bestOfEachToken({ session, network, output }: Predicting): (batch: Batch) => Promise<NdArrays> {
-  const program = sharedProgram(network, ['best', output], () => (batch, effects) => {
+function bestProgram({ network, output }: Predicting): Program {
+  return sharedProgram(network, ['best', output], () => (batch, effects) => {
     const logits = network.outputs[output].forward(batch, network.pass(effects));
     return { ids: tf.argMax(logits, 2), shares: tf.max(tf.softmax(logits), 2) };
   });
-  return (batch) => session.run(program, batch);
+}
+
+function bestOfEachToken(model: Predicting): (batch: Batch) => Promise<NdArrays> {
+  const program = bestProgram(model);
+  return (batch) => model.session.run(program, batch);
 }
 
 function tagger(model: Predicting, column: OwnColumn, names: readonly string[]): Predictor {

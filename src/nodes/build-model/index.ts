@@ -94,8 +94,9 @@ export const buildModel = defineNode<Options, Building>({
       : renameTensors(tensorsIn(step.files), rename);
     const named = underOwnNames(definition, offered);
     const source = step.inputs.weights ? named : inPipeLayout(named, kept, layout);
-    if (definition.upstream && fresh.length > 0)
-      notifier(step)(`These weights start fresh: ${listed(fresh)}.`);
+    const lost = specs.filter(({ name, part }) => part !== 'added' && fresh.includes(name));
+    if (definition.upstream && lost.length > 0)
+      notifier(step)(`These weights start fresh: ${listed(lost.map(({ name }) => name))}.`);
     const weights = specs.map((spec) => [
       spec.name,
       fresh.includes(spec.name) ? deferred(spec, () => freshWeight(spec, seed)) : source[spec.name],
