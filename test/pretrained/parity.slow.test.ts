@@ -1,0 +1,63 @@
+// One published checkpoint of each family, against transformers and timm. PIPE_TEST_PYTHON names a Python that has them.
+import { join } from 'node:path';
+import sharp from 'sharp';
+import { describe, expect, test } from 'vitest';
+import { expectWithinTolerance, PRETRAINED, parityOf } from '../support/parity.ts';
+import { createProject, launch } from '../support/project.ts';
+
+const PYTHON = process.env.PIPE_TEST_PYTHON;
+
+/**
+ * With batch statistics of two pictures, a ResNet amplifies rounding. At the usual rate, PyTorch's own losses for ResNet-18
+ * differ by 3e-3 between two memory formats. At a tenth of it they differ by 4e-5, and still fall by 0.6.
+ */
+const rateFor = (name) => (name.includes('resnet') ? 2e-6 : 2e-5);
+
+const PUBLISHED = [
+  ['google-bert/bert-base-uncased', 'maskedLanguage'],
+  ['distilbert/distilbert-base-uncased-finetuned-sst-2-english', 'classification'],
+  ['FacebookAI/roberta-base', 'maskedLanguage'],
+  ['FacebookAI/xlm-roberta-base', 'maskedLanguage'],
+  ['sentence-transformers/all-MiniLM-L6-v2', 'similarity'],
+  ['openai-community/gpt2', 'causalLanguage'],
+  ['HuggingFaceTB/SmolLM2-135M-Instruct', 'causalLanguage'],
+  ['google-t5/t5-small', 'textToText'],
+  ['google/vit-base-patch16-224', 'pictureClassification'],
+  ['facebook/dinov2-small', 'freshHead'],
+  ['microsoft/resnet-50', 'pictureClassification'],
+  ['timm/resnet18.a1_in1k', 'pictureClassification'],
+];
+
+const enlarged = (name, width) => sharp(join(PRETRAINED, 'pictures', name)).resize(width);
+
+describe.skipIf(!PYTHON)(PYTHON ? 'the Hub' : 'the Hub (skipped: set PIPE_TEST_PYTHON)', () => {
+  test.each(PUBLISHED)(
+    "'s %s has the same inputs, logits and 10 losses as in its own library",
+    async (name, task) => {
+      const pictures = {
+        'wide.jpg': await enlarged('wide.png', 641).jpeg().toBuffer(),
+        'tall.png': await enlarged('tall.png', 203).png().toBuffer(),
+      };
+      const project = createProject(pictures);
+      const words = [
+        '-B',
+        join(PRETRAINED, 'reference.py'),
+        name,
+        task,
+        `${rateFor(name)}`,
+        'expected.json',
+        ...Object.keys(pictures),
+      ];
+      const { status, stderr } = await launch(PYTHON, words, { cwd: project.folder }).done;
+      expect(status, stderr).toBe(0);
+
+      const expected = JSON.parse(project.read('expected.json'));
+      // With data of just two of its classes, the model would get a new head.
+      const net = expected.pixels ? { data: undefined } : {};
+      const weights = task === 'freshHead' ? project.path('headed') : `hf:${name}`;
+      const gaps = await parityOf(weights, expected, { pictures: project.folder, net });
+      console.log(name, gaps);
+      expectWithinTolerance(gaps);
+    },
+  );
+});
