@@ -1,12 +1,11 @@
 // The files of a pretrained tokenizer, as a column that holds them, and back. In transformers, the tokenizer's class
 // and tokenizer_config.json overrule parts of tokenizer.json. That is settled here, so the column's says it all.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
-import { check, sentenceOf } from '../../common/schema.ts';
-import { decodeJson, decodeText } from '../../common/text.ts';
-import { statIfPresent } from '../../common/walk.ts';
+import { bytesIn, checked, type Folder, jsonIn, textIn } from '../../common/folder.ts';
+import { digestOf } from '../../common/identity.ts';
+import { decodeJson } from '../../common/text.ts';
 import type { OwnColumn, TextColumn } from '../columns.ts';
 import { ownTokenizer } from './own.ts';
 import {
@@ -59,38 +58,14 @@ function classNamed(name: string): TokenizerClass | undefined {
   return Object.hasOwn(CLASSES, plain) ? (plain as TokenizerClass) : undefined;
 }
 
-function parsed<Value>(schema: z.ZodType<Value>, bytes: Uint8Array, name: string): Value {
-  const checked = check(schema, decodeJson(bytes, name));
-  if (checked.complaints) throw new UserError(`${name} cannot be read. ${sentenceOf(checked.complaints[0])}`);
-  return checked.value;
-}
-
-interface Folder {
-  shownAs: string;
-  has(name: string): boolean;
-  text(name: string): string | undefined;
-  json<Value>(name: string, schema: z.ZodType<Value>): Value | undefined;
-}
-
-function openFolder(folder: string, shownAs: string): Folder {
-  const has = (name: string): boolean => statIfPresent(join(folder, name))?.isFile() ?? false;
-  const read = (name: string): Buffer => readFileSync(join(folder, name));
-  return {
-    shownAs,
-    has,
-    text: (name) => (has(name) ? decodeText(read(name)) : undefined),
-    json: (name, schema) => (has(name) ? parsed(schema, read(name), `${name} of ${shownAs}`) : undefined),
-  };
-}
-
 const idsByToken = z.record(z.string(), z.int());
 
 /** Newer folders list their added tokens in tokenizer_config.json. Older ones have two more files, which then count. */
 function readConfig(folder: Folder): TokenizerConfig {
-  const config = folder.json('tokenizer_config.json', tokenizerConfig) ?? {};
-  const chat_template = folder.text('chat_template.jinja') ?? config.chat_template;
+  const config = jsonIn(folder, 'tokenizer_config.json', tokenizerConfig) ?? {};
+  const chat_template = textIn(folder, 'chat_template.jinja') ?? config.chat_template;
   if (config.added_tokens_decoder) return { ...config, chat_template };
-  return { ...config, ...folder.json('special_tokens_map.json', tokenizerConfig), chat_template };
+  return { ...config, ...jsonIn(folder, 'special_tokens_map.json', tokenizerConfig), chat_template };
 }
 
 function fromVocabulary(
@@ -98,19 +73,20 @@ function fromVocabulary(
   kind: TokenizerClass | undefined,
   config: TokenizerConfig,
 ): TokenizerJson {
-  const [lines, merges] = [folder.text('vocab.txt'), folder.text('merges.txt')];
+  const [lines, merges] = [textIn(folder, 'vocab.txt'), textIn(folder, 'merges.txt')];
   if (kind === 'bert' && lines) return wordPieceJson(lines, specialToken(config, 'unk'));
-  const vocab = (kind === 'gpt2' || kind === 'roberta') && folder.json('vocab.json', idsByToken);
+  const vocab = (kind === 'gpt2' || kind === 'roberta') && jsonIn(folder, 'vocab.json', idsByToken);
   if (vocab && merges) return byteLevelJson(vocab, merges);
-  const sentencePiece = ['spiece.model', 'sentencepiece.bpe.model', 'tokenizer.model'].find(folder.has);
-  const other = sentencePiece ?? ['vocab.txt', 'vocab.json'].find(folder.has);
+  const has = (file: string): boolean => bytesIn(folder, file) !== undefined;
+  const sentencePiece = ['spiece.model', 'sentencepiece.bpe.model', 'tokenizer.model'].find(has);
+  const other = sentencePiece ?? ['vocab.txt', 'vocab.json'].find(has);
   if (!other)
-    throw new UserError(`${folder.shownAs} has no tokenizer: no tokenizer.json, vocab.txt or vocab.json.`);
+    throw new UserError(`${folder.name} has no tokenizer: no tokenizer.json, vocab.txt or vocab.json.`);
   const why = sentencePiece
     ? 'which is for SentencePiece'
     : `which is not enough for the tokenizer ${config.tokenizer_class ?? 'of this model'}`;
   throw new UserError(
-    `${folder.shownAs} has no tokenizer.json, only ${other}, ${why}. In Python, AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) writes one.`,
+    `${folder.name} has no tokenizer.json, only ${other}, ${why}. In Python, AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) writes one.`,
   );
 }
 
@@ -227,7 +203,7 @@ const END_NAMES = ['</s>', '[SEP]', '<|end_of_text|>', '<|endoftext|>', '<eos>']
  * which is added if the tokenizer has none.
  */
 export function tokenizerColumn(bytes: Uint8Array, name: string): OwnColumn {
-  const json = parsed(tokenizerJson, bytes, name);
+  const json = checked(tokenizerJson, decodeJson(bytes, name), name);
   const added = json.added_tokens.map(({ content }) => content);
   const end = END_NAMES.find((each) => added.includes(each)) ?? END_NAMES[0];
   const column = columnOf(
@@ -246,13 +222,11 @@ export function tokenizerColumn(bytes: Uint8Array, name: string): OwnColumn {
 
 const modelConfig = z.object({ model_type: z.string().optional(), tokenizer_class: z.string().nullish() });
 
-/** Reads a folder as `save_pretrained` writes it. No tokenizer is built. */
-export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
-  const folder = openFolder(path, shownAs);
+function readColumn(folder: Folder): OwnColumn {
   const given = readConfig(folder);
-  const model = folder.json('config.json', modelConfig);
+  const model = jsonIn(folder, 'config.json', modelConfig);
   const kind = classNamed(given.tokenizer_class ?? model?.tokenizer_class ?? model?.model_type ?? '');
-  const json = folder.json('tokenizer.json', tokenizerJson);
+  const json = jsonIn(folder, 'tokenizer.json', tokenizerJson);
   // transformers reads a vocab.txt with its older class, which has another default.
   const clean_up_tokenization_spaces = kind === 'bert' && !json;
   const config: TokenizerConfig = {
@@ -261,12 +235,30 @@ export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
     ...(kind && CLASSES[kind]),
     ...given,
   };
-  const older = json || given.added_tokens_decoder ? {} : folder.json('added_tokens.json', idsByToken);
+  const older = json || given.added_tokens_decoder ? {} : jsonIn(folder, 'added_tokens.json', idsByToken);
   const listed = Object.entries(older ?? {})
     .sort((a, b) => a[1] - b[1])
     .map(([content]) => ({ ...asAddedToken(content), normalized: true, special: false }))
     .concat(Object.values(config.added_tokens_decoder ?? {}));
-  return columnOf(json ?? fromVocabulary(folder, kind, config), config, shownAs, { kind, listed });
+  return columnOf(json ?? fromVocabulary(folder, kind, config), config, folder.name, { kind, listed });
+}
+
+/** All that `readColumn` reads. */
+const FILES = [
+  ...['config.json', 'tokenizer_config.json', 'special_tokens_map.json', 'chat_template.jinja'],
+  ...['tokenizer.json', 'added_tokens.json', 'vocab.txt', 'vocab.json', 'merges.txt'],
+];
+
+/** Planning asks several times for each node, and parsing megabytes of tokens takes far longer than hashing them. */
+const known = new LRUCache<string, OwnColumn, Folder>({
+  max: 4,
+  memoMethod: (_key, _stale, { context }) => readColumn(context),
+});
+
+/** Reads a folder as `save_pretrained` writes it. No tokenizer is built. */
+export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
+  const folder = { path, name: shownAs };
+  return known.memo(FILES.map((file) => digestOf(bytesIn(folder, file) ?? '')).join(), { context: folder });
 }
 
 /** By name, the texts of the files from which transformers loads this tokenizer. */

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { filterEntries, range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { checked, type Folder, jsonIn, textIn } from '../../common/folder.ts';
 import { listed } from '../../common/format.ts';
 import { count, countFromZero } from '../../common/schema.ts';
 import type { Column, TextColumn } from '../../data/columns.ts';
@@ -17,7 +18,7 @@ import { familyOf, type PretrainedArch, pretrainedArch } from './architecture.ts
 import { textColumns } from './columns.ts';
 import { families } from './families/index.ts';
 import type { Family, ModelTask } from './family.ts';
-import { checked, type Folder, jsonIn, noConfig, tensorsIn, textIn, weightFiles } from './folder.ts';
+import { noConfig, tensorsIn, weightFiles } from './folder.ts';
 import { pictureInputs } from './image-processor.ts';
 import { surplus, underOwnNames } from './names.ts';
 import { sentenceModelIn } from './sentences.ts';

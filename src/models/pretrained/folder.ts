@@ -1,41 +1,17 @@
-// The files of a folder as `save_pretrained` writes it. No pickle is read, and none of its code is run.
-import { readdirSync, readFileSync } from 'node:fs';
+// The weights in a folder as `save_pretrained` writes it. No pickle is read, and none of its code is run.
+import { readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import * as z from 'zod';
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { type Folder, jsonIn, textIn } from '../../common/folder.ts';
 import { listed } from '../../common/format.ts';
-import { check, sentenceOf } from '../../common/schema.ts';
-import { decodeJson, decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { Deferred } from '../../tensors/arrays.ts';
 import { openTensors } from '../../tensors/safetensors.ts';
 import { INDEX_FILE, WHOLE_FILE } from '../checkpoints/shards.ts';
 
-export interface Folder {
-  path: string;
-  /** As the user spells it, for messages. */
-  name: string;
-}
-
 const PICKLE = /\.(bin|pt|pth|ckpt|pkl)$/i;
-
-export function textIn({ path }: Folder, file: string): string | undefined {
-  return statIfPresent(join(path, file))?.isFile() ? decodeText(readFileSync(join(path, file))) : undefined;
-}
-
-export function checked<Value>(schema: z.ZodType<Value>, json: unknown, place: string): Value {
-  const result = check(schema, json);
-  if (!result.complaints) return result.value;
-  throw new UserError(`In ${place}: ${sentenceOf(result.complaints[0])}`);
-}
-
-/** Nothing if the folder has no such file. */
-export function jsonIn<Value>(folder: Folder, file: string, schema: z.ZodType<Value>): Value | undefined {
-  const text = textIn(folder, file);
-  const place = `${file} of ${folder.name}`;
-  return text === undefined ? undefined : checked(schema, decodeJson(Buffer.from(text), place), place);
-}
 
 function checkNoAdapter(folder: Folder): void {
   if (textIn(folder, 'adapter_config.json') === undefined) return;

@@ -1,12 +1,12 @@
 // How a pretrained model prepares a picture: as its preprocessor_config.json says, or as timm's `pretrained_cfg` does.
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
+import { checked, type Folder, jsonIn } from '../../common/folder.ts';
 import { count, either, oneOrMany, positive } from '../../common/schema.ts';
 import type { ValuesColumn } from '../../data/columns.ts';
 import type { Definition } from '../definition.ts';
 import { IMAGENET } from '../layers/normalize.ts';
 import { only } from './config.ts';
-import { checked, type Folder, jsonIn } from './folder.ts';
 
 const PROCESSOR_FILE = 'preprocessor_config.json';
 

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import * as z from 'zod';
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { type Folder, jsonIn } from '../../common/folder.ts';
 import { listed } from '../../common/format.ts';
 import { count } from '../../common/schema.ts';
 import { jsonText } from '../../common/text.ts';
@@ -11,7 +12,6 @@ import type { Shape } from '../../tensors/arrays.ts';
 import type { Pretrained } from '../definition.ts';
 import type { PretrainedArch } from './architecture.ts';
 import { only } from './config.ts';
-import { type Folder, jsonIn } from './folder.ts';
 
 export const MODULES_FILE = 'modules.json';
 const LENGTH_FILE = 'sentence_bert_config.json';

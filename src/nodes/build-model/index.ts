@@ -1,6 +1,8 @@
+import { mapValues } from '../../common/collections.ts';
 import { counted, listed } from '../../common/format.ts';
+import { digestOf } from '../../common/identity.ts';
 import { findLinks } from '../../common/links.ts';
-import type { DataFacts } from '../../data/columns.ts';
+import { type Column, type Columns, type DataFacts, hasOwnIds } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
 import { inPipeLayout, renameTensors } from '../../models/checkpoints/imported.ts';
@@ -37,6 +39,11 @@ async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): P
   return made;
 }
 
+/** A pretrained tokenizer has megabytes, which every run would read again from the step's record. */
+function forKey<Given extends Column | undefined>(column: Given): Given {
+  return hasOwnIds(column) ? { ...column, tokenizer: digestOf(column.tokenizer) } : column;
+}
+
 type Building = Definition & {
   fresh: string[];
   parameters?: number;
@@ -45,7 +52,7 @@ type Building = Definition & {
   rename?: Record<string, string>;
 };
 
-export const buildModel = defineNode<Options, Building>({
+export const buildModel = defineNode<Options, Building, Columns>({
   type: 'buildModel',
   description: "Makes a model, with fresh weights or with another's. Reports `parameters`.",
   offers: 'model',
@@ -64,9 +71,13 @@ export const buildModel = defineNode<Options, Building>({
     if (!made) return undefined;
     const specs = networkOf(made.definition).weights;
     const fresh = specs.map(({ name }) => name).filter((name) => !made.inherited.includes(name));
+    const { inputs, targets } = made.definition;
     return {
+      details: { inputs, targets },
       options: {
         ...made.definition,
+        inputs: mapValues(inputs, forKey),
+        targets: forKey(targets),
         fresh,
         parameters: countForKey(specs),
         seed: fresh.length > 0 ? node.seed : undefined,
@@ -83,7 +94,8 @@ export const buildModel = defineNode<Options, Building>({
   },
 
   async run(step) {
-    const { fresh, seed = 0, layout, rename, parameters: _, ...definition } = step.options;
+    const { fresh, seed = 0, layout, rename, parameters: _, ...keyed } = step.options;
+    const definition = { ...keyed, ...step.details };
     const specs = networkOf(definition).weights;
     const work = `Building a model of ${counted(parameterCount(specs), 'parameter')}`;
     // It is written tensor by tensor, but a model that no step could load would only fill the disk.

@@ -46,6 +46,8 @@ function taskOf({ task, heads }: Options, old: Pretrained, data: Columns | undef
 }
 
 function familyWith({ family }: PretrainedArch, config: Options['config']): PretrainedArch['family'] {
+  if (config?.type !== undefined)
+    throw new UserError('A checkpoint cannot change its family.', ['config', 'type']);
   const result = check(families.schema, {
     ...(withoutVersions(family) as object),
     ...config,
