@@ -1,5 +1,7 @@
-// The outputs that reports read: an epoch's curve, and pictures. One that `pipe gc` removed is left out.
+// The outputs that reports read: an epoch's curve, pictures and texts. One that `pipe gc` removed is left out.
+import * as z from 'zod';
 import { chunks, mean, range, sum } from '../common/collections.ts';
+import { suppress } from '../common/errors.ts';
 import type { Digest } from '../common/identity.ts';
 import { LostBlob, readBlob } from '../engine/store/blobs.ts';
 import type { Store } from '../engine/store/store.ts';
@@ -57,4 +59,17 @@ export function picturesOf({ outputs }: StepResult): Picture[] {
     const kind = /\.(png|svg)$/.exec((extension ?? name).toLowerCase())?.[1] as Picture['kind'] | undefined;
     return kind && !folder ? [{ name, kind, digest, size }] : [];
   });
+}
+
+/** The outputs of the metric `texts`. With several splits, each starts with its split's name. */
+export function textOutputsOf({ outputs }: StepResult): string[] {
+  return Object.keys(outputs).filter((name) => /(^|\.)texts$/.test(name));
+}
+
+const writtenText = z.object({ sample: z.int(), prompt: z.string().optional(), written: z.string(), wanted: z.string() });
+
+/** The first lines of such an output. A plugin's metric may use its name for something else, which is left out. */
+export function textsIn(store: Store, digest: Digest, most: number): z.output<typeof writtenText>[] {
+  const lines = bytesIfKept(store, digest)?.toString('utf8', 0, 2 ** 22).split('\n', most) ?? [];
+  return lines.flatMap((line) => suppress(() => writtenText.parse(JSON.parse(line))) ?? []);
 }

@@ -13,6 +13,7 @@ import type { Chart } from './chart.ts';
 import { allSeries, bestEpochs, type Series } from './curves.ts';
 import { prefixTree } from './prefixes.ts';
 import { provenance, timeText } from './provenance.ts';
+import { texts } from './texts.ts';
 
 /** So that the file can still be mailed. */
 const PICTURE_BYTES = 12_000_000;
@@ -127,6 +128,7 @@ export function sections(view: View): Markup {
     Graph: graph(view),
     Training: series.length > 0 && series.map(curves),
     Metrics: grids.length > 0 && html`<div class="columns">${grids.map(table)}</div>`,
+    Texts: texts(view),
     Pictures: pictures(view),
     Provenance: provenance(view),
   };
