@@ -66,10 +66,18 @@ export function textOutputsOf({ outputs }: StepResult): string[] {
   return Object.keys(outputs).filter((name) => /(^|\.)texts$/.test(name));
 }
 
-const writtenText = z.object({ sample: z.int(), prompt: z.string().optional(), written: z.string(), wanted: z.string() });
+const writtenText = z.object({
+  sample: z.int(),
+  prompt: z.string().optional(),
+  written: z.string(),
+  wanted: z.string(),
+});
 
 /** The first lines of such an output. A plugin's metric may use its name for something else, which is left out. */
 export function textsIn(store: Store, digest: Digest, most: number): z.output<typeof writtenText>[] {
-  const lines = bytesIfKept(store, digest)?.toString('utf8', 0, 2 ** 22).split('\n', most) ?? [];
+  const lines =
+    bytesIfKept(store, digest)
+      ?.toString('utf8', 0, 2 ** 22)
+      .split('\n', most) ?? [];
   return lines.flatMap((line) => suppress(() => writtenText.parse(JSON.parse(line))) ?? []);
 }

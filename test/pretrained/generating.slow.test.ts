@@ -6,7 +6,9 @@ import { tiny, writtenLike } from '../support/predicting.ts';
 
 const PYTHON = process.env.PIPE_TEST_PYTHON;
 
-test.skipIf(!PYTHON).each(['openai-community/gpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct', 'google/flan-t5-small'])(
+test
+  .skipIf(!PYTHON)
+  .each(['openai-community/gpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct', 'google/flan-t5-small'])(
   '%s writes the same texts, greedily and with a beam',
   async (name) => {
     const folder = await checkpointFolder(`hf:${name}`);

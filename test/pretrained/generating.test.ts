@@ -11,9 +11,12 @@ const CASES = Object.entries(GENERATED.models).flatMap(([name, cases]) =>
   cases.map(({ texts, ...settings }) => [name, settings, texts]),
 );
 
-test.each(CASES)('%s with %j writes for a batch what transformers writes for each prompt', async (name, settings, texts) => {
-  expect(await writtenLike(tiny(name), GENERATED, settings)).toEqual(texts);
-});
+test.each(CASES)(
+  '%s with %j writes for a batch what transformers writes for each prompt',
+  async (name, settings, texts) => {
+    expect(await writtenLike(tiny(name), GENERATED, settings)).toEqual(texts);
+  },
+);
 
 test('a conversation in JSON Lines goes through the chat template', async () => {
   const { prompts, maxLength, models } = GENERATED;
@@ -38,18 +41,24 @@ describe('sampling', () => {
     for (const at of range(1000))
       counts[drawToken(Float32Array.from(shares, Math.log), sampling, () => (at + 0.5) / 1000)]++;
     const total = weights.reduce((a, b) => a + b);
-    expect(counts.map((count) => count / 1000)).toEqual(weights.map((weight) => expect.closeTo(weight / total, 2)));
+    expect(counts.map((count) => count / 1000)).toEqual(
+      weights.map((weight) => expect.closeTo(weight / total, 2)),
+    );
   });
 
   test('never draws a token that is ruled out', () => {
     const logits = Float32Array.of(-Infinity, 0, -Infinity);
-    expect([() => 0, randomStream(1)].map((random) => drawToken(logits, { temperature: 1 }, random))).toEqual([1, 1]);
+    expect([() => 0, randomStream(1)].map((random) => drawToken(logits, { temperature: 1 }, random))).toEqual(
+      [1, 1],
+    );
   });
 
   test("depends on the seed and the sample's place, and not on its batch", async () => {
     const predict = await predictorOf(tiny('gpt2-causal'));
     const texts = async (options) =>
-      (await predict('prompts.txt', 'The\nThe\nOnce upon a time\nThe', { maxLength: 20, ...options })).map(({ text }) => text);
+      (await predict('prompts.txt', 'The\nThe\nOnce upon a time\nThe', { maxLength: 20, ...options })).map(
+        ({ text }) => text,
+      );
     const drawn = await texts({ sample: true });
     expect(new Set(drawn).size).toBe(4);
     expect(await texts({ sample: true, batchSize: 1 })).toEqual(drawn);
@@ -75,7 +84,11 @@ test('validate writes from the prompts of the data, or from the start of each te
   const files = { 'prompts.txt': prompts.join('\n'), 'answers.txt': 'one\ntwo\nthree\nfour' };
   const writing = (data, more) => ({ type: 'validate', model: 'net', data, split: 'train', ...more });
   const report = await inProcessProject(files).run({
-    pairs: { type: 'loadData', format: 'parallelText', splits: { train: { inputs: 'prompts.txt', targets: 'answers.txt' } } },
+    pairs: {
+      type: 'loadData',
+      format: 'parallelText',
+      splits: { train: { inputs: 'prompts.txt', targets: 'answers.txt' } },
+    },
     lines: { type: 'loadData', format: 'text', splits: { train: 'prompts.txt' } },
     net: { type: 'buildModel', weights: tiny('gpt2-causal') },
     few: writing('pairs', { metrics: { type: 'texts', count: 2 }, decode: { maxLength, beam: 3 } }),
@@ -83,7 +96,14 @@ test('validate writes from the prompts of the data, or from the start of each te
   });
   const textsOf = (id) => readFileSync(report.path(id, 'texts'), 'utf8').trim().split('\n').map(JSON.parse);
   const { texts } = models['gpt2-causal'][1];
-  expect(textsOf('few')).toEqual(['one', 'two'].map((wanted, sample) => ({ sample, prompt: prompts[sample], written: texts[sample], wanted })));
+  expect(textsOf('few')).toEqual(
+    ['one', 'two'].map((wanted, sample) => ({
+      sample,
+      prompt: prompts[sample],
+      written: texts[sample],
+      wanted,
+    })),
+  );
   for (const { sample, prompt, wanted } of textsOf('starts')) {
     expect(prompt + wanted).toBe(prompts[sample]);
     expect([prompt, wanted]).not.toContain('');

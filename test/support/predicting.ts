@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { openModel } from '../../src/evaluation/inference/trained-model.ts';
-import { loadCheckpoint } from '../../src/models/pretrained/checkpoint.ts';
 import { networkOf } from '../../src/models/network.ts';
+import { loadCheckpoint } from '../../src/models/pretrained/checkpoint.ts';
 import { createProject, FIXTURES } from './project.ts';
 import { runtimeNamed } from './runtimes.ts';
 
@@ -21,7 +21,10 @@ export async function predictorOf(folder, { config, runtime = 'onnx' } = {}) {
   const { network, weights } = loadCheckpoint(folder, 'the model');
   const { upstream } = network.definition;
   const file = 'generation_config.json';
-  const changed = config && { ...upstream, [file]: JSON.stringify({ ...JSON.parse(upstream[file]), ...config }) };
+  const changed = config && {
+    ...upstream,
+    [file]: JSON.stringify({ ...JSON.parse(upstream[file]), ...config }),
+  };
   const definition = { ...network.definition, upstream: changed ?? upstream };
   const model = openModel(networkOf(definition), weights, await runtimeNamed(runtime));
   const project = createProject();
@@ -34,5 +37,7 @@ export async function predictorOf(folder, { config, runtime = 'onnx' } = {}) {
 /** The texts for all the prompts of what generate.py gave, written as one batch. */
 export async function writtenLike(folder, { prompts, maxLength }, { beam, chat, config }, runtime?: string) {
   const predict = await predictorOf(folder, { config, runtime });
-  return (await predict('prompts.txt', prompts.join('\n'), { beam, chat, maxLength })).map(({ text }) => text);
+  return (await predict('prompts.txt', prompts.join('\n'), { beam, chat, maxLength })).map(
+    ({ text }) => text,
+  );
 }

@@ -12,7 +12,6 @@ const MESSAGES = 'messages';
 
 /** The first that a table has is read. */
 const USUAL_COLUMNS = [
-  [MESSAGES],
   ['text', 'text_pair'],
   ['sentence1', 'sentence2'],
   ['premise', 'hypothesis'],
@@ -29,16 +28,15 @@ async function columnsOf(file: SourceFile, type: string, reading: Reading): Prom
   throw new UserError(`${file.name} has no rows.`);
 }
 
-/** The format's option `text`. */
-export async function textColumnsOf(
-  file: SourceFile,
-  type: string,
-  reading: Reading,
-): Promise<string | string[]> {
+/** The format that reads the table's text. Conversations are read as plain rows, for `messagesIn`. */
+export async function textTableFormat(file: SourceFile, type: string, reading: Reading): Promise<unknown> {
   const names = await columnsOf(file, type, reading);
+  const hasLists = type === 'jsonl' || type === 'parquet';
+  if (hasLists && names.includes(MESSAGES)) return type;
   const chosen =
     names.length === 1 ? names : USUAL_COLUMNS.find((each) => each.every((name) => names.includes(name)));
-  if (chosen) return chosen.length === 1 ? chosen[0] : chosen;
+  // In these formats, white space around a prompt is there on purpose.
+  if (chosen) return { type, text: chosen.length === 1 ? chosen[0] : chosen, verbatim: hasLists };
   throw new UserError(
     `${file.name} has the columns ${listed(names)}. Say which holds the text, or which two hold a pair: --reader '{type: ${type}, text: COLUMN}', or text: [FIRST, SECOND].`,
   );
@@ -48,9 +46,9 @@ const conversation = z.object({
   [MESSAGES]: z.array(z.looseObject({ role: z.string(), content: z.string() })).min(1),
 });
 
-/** The conversation in a row, if that is the column which is read. */
-export function messagesIn(row: Record<string, unknown> | undefined, cell: unknown): Message[] | undefined {
-  if (cell !== MESSAGES || !Array.isArray(row?.[MESSAGES])) return undefined;
+/** The conversation in a row, if it has one. */
+export function messagesIn(row: Record<string, unknown> = {}): Message[] | undefined {
+  if (!Object.hasOwn(row, MESSAGES)) return undefined;
   const checked = check(conversation, row);
   if (!checked.complaints) return checked.value[MESSAGES];
   throw new UserError(

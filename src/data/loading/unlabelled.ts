@@ -40,7 +40,7 @@ import { cellTransform } from '../modalities/rows.ts';
 import { soundTransform, storedWave } from '../modalities/sounds.ts';
 import type { Message } from '../text/chat.ts';
 import { decoded } from './decode.ts';
-import { messagesIn, textColumnsOf } from './text-tables.ts';
+import { messagesIn, textTableFormat } from './text-tables.ts';
 import { openWorkspace, type Workspace } from './workspace.ts';
 
 export interface UnlabelledOptions {
@@ -82,7 +82,7 @@ async function textFormatFor(file: SourceFile, column: TextColumn, reading: Read
   );
   if (column.cell && !(column.own && isLines)) return { type, text: column.cell };
   if (!column.own || isLines) return statIfPresent(file.path)?.isDirectory() ? 'text' : 'parallelText';
-  return { type, text: await textColumnsOf(file, type, reading) };
+  return textTableFormat(file, type, reading);
 }
 
 async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {
@@ -163,13 +163,15 @@ function partOf(sample: Sample, values: readonly Value[], inputs: readonly Input
   if (given.length === 0) throw new UserError('This format gives no inputs.');
   for (const value of given.slice(0, inputs.length)) {
     const [port, column] = inputs.find(([, each]) => suits(value, each)) ?? inputs[0];
+    const messages = value.kind === 'row' && column.kind === 'text' && messagesIn(part.row);
     if (value.kind === 'text' && column.kind === 'text') {
       if (!column.own && (value.second !== undefined) !== !!column.pair)
         throw new UserError(
           `It is ${column.pair ? 'one text' : 'a pair of texts'}, but the model reads ${describeColumn(column)}.`,
         );
-      part.text = { ...value, messages: messagesIn(part.row, value.cell) };
-    } else part.arrays[port] = prepared(value, column, reading);
+      part.text = value;
+    } else if (messages) part.text = { text: '', messages };
+    else part.arrays[port] = prepared(value, column, reading);
   }
   return part;
 }
