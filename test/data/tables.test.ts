@@ -280,6 +280,7 @@ describe('texts between tabs', () => {
 
   test.each(Object.entries(UNQUOTED))('are read as they stand, with %s', async (_, rows) => {
     expect(await pairsIn(HEADER + lines(rows))).toEqual(rows);
+    expect(await pairsIn(HEADER + lines(rows).replace('\n', '\t\n'))).toEqual(rows);
     expect(await pairsIn(lines(rows), { columns: ['kind', 'a', 'b'] })).toEqual(rows);
   });
 

@@ -19,7 +19,7 @@ export async function isUnquoted(file: SourceFile, reading: Reading): Promise<bo
     const opened = cells.map((cell) => cell.trim()).filter((cell) => cell.startsWith('"'));
     if (width === 0 && opened.length === cells.length && opened.every(isQuoted)) return false;
     width ||= cells.length;
-    if (cells.length !== width) return false;
+    if (cells.length < width || cells.slice(width).join('').trim()) return false;
     for (const cell of opened) {
       if (!isQuoted(cell)) lead++;
       else if (cell.slice(1, -1).includes('""')) lead--;
