@@ -41,7 +41,7 @@ test.each([
   [{ 'vocab.txt': null }, /net has no tokenizer:/],
   [{ 'tokenizer_config.json': '{"tokenizer_class": "BertJapaneseTokenizer"}' }, /BertJapaneseTokenizer/],
   [{ 'tokenizer_config.json': '{"split_special_tokens": true}' }, /sets `split_special_tokens`/],
-  [{ 'tokenizer_config.json': '{"do_lower_case": "no"}' }, /tokenizer_config.json of net .*`do_lower_case`/],
+  [{ 'tokenizer_config.json': '{"do_lower_case": "no"}' }, /tokenizer_config.json of net: `do_lower_case`/],
   [{ 'tokenizer.json': '{"model": {"vocab": {' }, /tokenizer.json of net is not JSON/],
   [{ 'tokenizer.json': '{"model": {"vocab": {}, "dropout": 0.1}}' }, /sets `dropout`/],
 ])('a folder with %j is refused', (files, message) => {
