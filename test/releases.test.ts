@@ -11,6 +11,11 @@ const PIPELINES = ['main', 'components', 'videos'];
 /** The folders that main.yaml writes into the project. */
 const OUTPUTS = ['checkpoints', 'model', 'out'];
 
+/** The steps that the changelog says run again, by pipeline, each with the reason that it is given. */
+const CHANGED = {
+  components: { 'formats[format=huggingFace]': expect.stringContaining('keeps its own ids') },
+};
+
 /** Another processor may round differently. */
 const roughly = (text) =>
   JSON.parse(text, (_, value) => (typeof value === 'number' ? expect.closeTo(value, 4) : value));
@@ -33,8 +38,10 @@ describe.each(ARCHIVES)('what the release in %s left', (archive) => {
     async function expectCached(name, ...words) {
       const report = await run(name, ...words);
       const others = report.steps.filter(({ status }) => status !== 'cached');
-      expect(others.map(({ id, reason }) => `${id}: ${reason}`)).toEqual([]);
-      expect(report.results).toEqual(printed(name).results);
+      const changed = CHANGED[name] ?? {};
+      expect(Object.fromEntries(others.map(({ id, reason }) => [id, reason]))).toEqual(changed);
+      const kept = ({ results }) => Object.entries(results).filter(([id]) => !(id in changed));
+      expect(kept(report)).toEqual(kept(printed(name)));
     }
 
     const outputs = () =>

@@ -242,7 +242,8 @@ function mergeColumn(a: Column | undefined, b: Column | undefined): Column | und
   if (a.kind === 'classes' && b.kind === 'classes') return { ...a, names: unique([...a.names, ...b.names]) };
   if (a.kind === 'classes' && b.kind === 'text') return mergeColumn(b, a);
   // A tokenizer with its own ids can split any text.
-  if (a.kind === 'text' && b.kind === 'text' && (a.own || b.own)) return a.own ? a : b;
+  const own = [a, b].find(hasOwnIds);
+  if (own && a.kind === 'text' && (b.kind === 'text' || b.kind === 'classes')) return own;
   if (a.kind === 'text' && (b.kind === 'text' || b.kind === 'classes')) {
     return { ...a, vocabulary: unique([...a.vocabulary, ...(b.kind === 'text' ? b.vocabulary : b.names)]) };
   }

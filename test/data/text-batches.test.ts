@@ -191,21 +191,16 @@ test('truncation is counted in a notice and beside the scores, and maxTokens cou
 const tokenizer = readFileSync(join(FIXTURES, 'tokenizers/prefixed-bpe/tokenizer.json'), 'utf8');
 const { expected, given } = JSON.parse(readFileSync(join(FIXTURES, 'tokenizers/expected.json'), 'utf8'));
 
-test('a tokenizer on data keeps its ids with ownIds, and without says where it splits otherwise', async () => {
+test('a tokenizer on data keeps its ids', async () => {
   const files = { 'a.txt': given.texts[2], 'tokenizer.json': tokenizer };
-  const withIds = (ownIds) => {
-    const tokens = { type: 'huggingFace', file: 'tokenizer.json', ownIds };
-    return loaded(files, { format: { type: 'text', tokens }, splits: { train: 'a.txt' } });
-  };
-  const own = await withIds(true);
-  expect([...own.open().read([0])[0].targets[0].values]).toEqual(expected['prefixed-bpe'].ids[2]);
-  expect(own.notices).toEqual([]);
-  expect((await withIds(false)).notices).toEqual([expect.stringMatching(/a.txt, line 1 .* `ownIds: true`/)]);
+  const tokens = { type: 'huggingFace', file: 'tokenizer.json' };
+  const { open } = await loaded(files, { format: { type: 'text', tokens }, splits: { train: 'a.txt' } });
+  expect([...open().read([0])[0].targets[0].values]).toEqual(expected['prefixed-bpe'].ids[2]);
 });
 
 test.each([
   ['words', 'words'],
-  ['its own ids', { type: 'huggingFace', file: 'tokenizer.json', ownIds: true }],
+  ['its own ids', { type: 'huggingFace', file: 'tokenizer.json' }],
 ])("pipe's transformer reads the second text of a pair as %s, whatever the padding", async (_, tokens) => {
   const format = { type: 'csv', text: ['x', 'y'], tokens };
   const nodes = {

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { bpeSplitter, learnMerges, piecesOf } from '../../src/data/text/bpe.ts';
+import { tokenizerOf } from '../../src/data/text/tokenizers.ts';
 import { wantedWords, writtenWords } from '../../src/data/text/words.ts';
 import { npy } from '../support/data.ts';
 import { run } from '../support/engine.ts';
@@ -120,9 +121,9 @@ const wordPiece = (words) =>
 test("a Hugging Face tokenizer travels in the column, and its file's content is in the key", async () => {
   const files = { 'a.txt': 'Playing games!', 'tokenizer.json': wordPiece(['play', '##ing', 'game', '##s']) };
   const options = text({ tokens: { type: 'huggingFace', file: 'tokenizer.json' } });
-  const { batch, columns, project, digests } = await loaded(files, options);
-  expect(spelled(batch().targets, columns.targets)).toEqual(['play|##ing|game|##s|[UNK]']);
-  expect(writtenWords(columns.targets, [5, 6, 7, 8])).toEqual(['playing', 'games']);
+  const { columns, project, digests } = await loaded(files, options);
+  expect(tokenizerOf(columns.targets).encode('Playing games!')).toEqual([1, 2, 3, 4, 0]);
+  expect(writtenWords(columns.targets, [1, 2, 3, 4])).toEqual(['playing', 'games']);
 
   const moved = text({ tokens: { type: 'huggingFace', file: 'moved.json' } });
   project.write({
@@ -133,8 +134,16 @@ test("a Hugging Face tokenizer travels in the column, and its file's content is 
   project.write({ 'moved.json': wordPiece(['playing']) });
   expect((await run(project)).results.data.train).not.toBe(digests.train);
   expect(await refusal({ ...files, 'tokenizer.json': '{}' }, options)).toContain(
-    'tokenizer.json is not a Hugging Face tokenizer.json',
+    'In tokenizer.json: `model` is missing',
   );
+});
+
+test('a stored model whose tokenizer was renumbered reads and writes as it learned to', () => {
+  const words = ['play', '##ing', 'game', '##s'];
+  const vocabulary = ['<pad>', '<s>', '</s>', '<unk>', '[UNK]', ...words];
+  const column = { kind: 'text', vocabulary, separator: ' ', tokenizer: wordPiece(words) };
+  expect(tokenizerOf(column).encode('Playing games!')).toEqual([5, 6, 7, 8, 4, 2]);
+  expect(writtenWords(column, [5, 6, 7, 8])).toEqual(['playing', 'games']);
 });
 
 const parallel = (train) => ({

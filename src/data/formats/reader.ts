@@ -27,7 +27,7 @@ export interface PictureSettings {
 export type Tokens =
   | { type: 'characters' | 'words'; size?: number; minCount?: number }
   | { type: 'bpe'; size: number }
-  | { type: 'huggingFace'; file: SourceFile; ownIds?: boolean }
+  | { type: 'huggingFace'; file: SourceFile }
   | { type: 'pretrained'; model: SourceFile };
 
 /** A missing value is null. */

@@ -39,8 +39,6 @@ function checkBlock(tokens: Tokens, length: number | undefined): void {
   if (length) throw new UserError('`length` and `block` both say how the text is cut. Keep one.', ['block']);
   if (tokens.type === 'bpe')
     throw new UserError('BPE is learned from the samples, so it cannot cut them. Use `length`.', ['block']);
-  if (tokens.type === 'huggingFace' && !tokens.ownIds)
-    throw new UserError('To cut blocks, the tokenizer needs `ownIds: true`.', ['tokens']);
 }
 
 readers.define({

@@ -15,14 +15,7 @@ const SCHEMES = {
   characters: z.strictObject({ type: z.literal('characters'), ...counting }),
   words: z.strictObject({ type: z.literal('words'), ...counting }),
   bpe: z.strictObject({ type: z.literal('bpe'), size: size.default(2000) }),
-  huggingFace: z.strictObject({
-    type: z.literal('huggingFace'),
-    file: pathLink('read'),
-    ownIds: z
-      .boolean()
-      .optional()
-      .transform((isSet) => isSet || undefined),
-  }),
+  huggingFace: z.strictObject({ type: z.literal('huggingFace'), file: pathLink('read') }),
   pretrained: z.strictObject({ type: z.literal('pretrained'), model: checkpointLink }),
 };
 
@@ -41,12 +34,12 @@ export const tokensSchema = either((value) => {
 /** Nothing unless the tokens keep a tokenizer's own ids. */
 export function ownColumnOf(tokens: Tokens): OwnColumn | undefined {
   if (tokens.type === 'pretrained') return pretrainedColumn(tokens.model.path, tokens.model.name);
-  if (tokens.type !== 'huggingFace' || !tokens.ownIds) return undefined;
+  if (tokens.type !== 'huggingFace') return undefined;
   return tokenizerColumn(readFileSync(tokens.file.path), tokens.file.name);
 }
 
 export function tokensText(of: string): string {
-  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, \`{type: huggingFace, file: tokenizer.json, ownIds=false}\`, or \`{type: pretrained, model: hf:OWNER/NAME}\`.`;
+  return `This says what one token of ${of} is: \`characters\` or \`words\` (both with \`size\` and \`minCount\`), \`{type: bpe, size=2000}\`, \`{type: huggingFace, file: tokenizer.json}\`, or \`{type: pretrained, model: hf:OWNER/NAME}\`.`;
 }
 
 export function tokensOption(fallback: 'characters' | 'words', of: string): z.ZodType<Tokens> {

@@ -15,7 +15,7 @@ function encoderOfKind(first: Value, name: string, context: EncoderContext): Col
     case 'sound':
       return soundEncoder(first, context);
     case 'text':
-      return textEncoder(first, context);
+      return textEncoder(first);
     case 'tags':
       return tagEncoder(context);
     case 'row':

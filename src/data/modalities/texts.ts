@@ -1,37 +1,21 @@
 // Texts. The token numbers are stored, and the text too, for models that have another vocabulary.
-import { readFileSync } from 'node:fs';
 import { compareText, unique } from '../../common/collections.ts';
-import { errorMessage, UserError } from '../../common/errors.ts';
-import { decodeText } from '../../common/text.ts';
+import { UserError } from '../../common/errors.ts';
 import { ints, type NdArray } from '../../tensors/arrays.ts';
 import { SPECIAL_TOKENS, type TextColumn } from '../columns.ts';
-import type { SourceFile, Texts, Tokens, Value } from '../formats/reader.ts';
+import type { Texts, Tokens, Value } from '../formats/reader.ts';
 import { ownColumnOf } from '../formats/tokens.ts';
 import { learnMerges, piecesOf } from '../text/bpe.ts';
-import { bareTokens, huggingFace, splitsAsItsOwn, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
-import { type ColumnEncoder, type EncoderContext, textFromArray, textToArray } from './modality.ts';
+import { bareTokens, tokenizerOf, wordsOf } from '../text/tokenizers.ts';
+import { type ColumnEncoder, textFromArray, textToArray } from './modality.ts';
 
 type Text = Extract<Value, { kind: 'text' }>;
 type Vocabulary = Omit<TextColumn, 'kind'>;
 
-/** So many texts of a renumbered tokenizer are split both ways. */
-const CHECKED_TEXTS = 1000;
-
 const COUNTED = { characters: (text: string) => text, words: wordsOf, bpe: piecesOf };
 
-function readTokenizer({ path, name }: SourceFile): Vocabulary {
-  try {
-    const tokenizer = JSON.stringify(JSON.parse(decodeText(readFileSync(path))));
-    const theirs = [...huggingFace(tokenizer).get_vocab(true)].sort((a, b) => a[1] - b[1]);
-    return { vocabulary: [...SPECIAL_TOKENS, ...theirs.map(([token]) => token)], separator: ' ', tokenizer };
-  } catch (error) {
-    throw new UserError(`${name} is not a Hugging Face tokenizer.json: ${errorMessage(error)}`);
-  }
-}
-
 function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): Vocabulary {
-  if (tokens.type === 'pretrained') return ownColumnOf(tokens) as Vocabulary;
-  if (tokens.type === 'huggingFace') return ownColumnOf(tokens) ?? readTokenizer(tokens.file);
+  if (tokens.type === 'pretrained' || tokens.type === 'huggingFace') return ownColumnOf(tokens) as Vocabulary;
   if (tokens.type === 'bpe') {
     const start = [...SPECIAL_TOKENS, ...unique([...counts.keys()].join('')).sort()];
     if (start.length > tokens.size) {
@@ -57,11 +41,7 @@ function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): V
   };
 }
 
-export function textEncoder(
-  { tokens, cell, second, block }: Text,
-  { warn }: EncoderContext,
-): ColumnEncoder<Text> {
-  let unchecked = CHECKED_TEXTS;
+export function textEncoder({ tokens, cell, second, block }: Text): ColumnEncoder<Text> {
   const counts = new Map<string, number>();
   const pair = second === undefined ? undefined : 'joined';
   let learned: TextColumn | undefined;
@@ -83,17 +63,6 @@ export function textEncoder(
     encode({ text, second, words, block: piece }, { name }) {
       if ((second !== undefined) !== (pair !== undefined))
         throw new UserError(`${name} has ${pair ? 'one text' : 'two texts'}, unlike the first sample.`);
-      if (
-        tokens.type === 'huggingFace' &&
-        !tokens.ownIds &&
-        unchecked-- > 0 &&
-        !splitsAsItsOwn(column(), text)
-      ) {
-        warn(
-          `${name} is split into other tokens than transformers makes with ${tokens.file.name}. Add \`ownIds: true\` to get the same.`,
-        );
-        unchecked = 0;
-      }
       const ids =
         piece?.ids ?? (block ? bareTokens(column(), text) : tokenizerOf(column()).encode(text, second));
       const texts = (second === undefined ? [text] : [text, second]).map(textToArray);

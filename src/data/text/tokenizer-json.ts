@@ -46,11 +46,14 @@ export const tokenizerJson = z.looseObject({
   normalizer: part,
   pre_tokenizer: part,
   post_processor: z.custom<PostProcessor>(isPlainObject).nullish(),
-  model: z.looseObject({
-    // The library checks the entries. Here that would take longer than all the rest.
-    vocab: z.custom<Vocab>((vocab) => isPlainObject(vocab) || Array.isArray(vocab), 'must list the tokens'),
-    dropout: z.number().nullish(),
-  }),
+  model: z
+    .looseObject({
+      // The library checks the entries. Here that would take longer than all the rest.
+      vocab: z.custom<Vocab>((vocab) => isPlainObject(vocab) || Array.isArray(vocab), 'must list the tokens'),
+      dropout: z.number().nullish(),
+    })
+    // The library has no default for this in a file, and the others take none.
+    .transform((model) => (model.type === 'WordPiece' ? { max_input_chars_per_word: 100, ...model } : model)),
 });
 
 export type TokenizerJson = z.output<typeof tokenizerJson>;

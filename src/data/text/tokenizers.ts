@@ -1,11 +1,8 @@
 // From a text to a column's token numbers, and back.
 import type { Tokenizer as HuggingFace } from '@huggingface/tokenizers';
-import { remember } from '../../common/collections.ts';
 import { requireOwn } from '../../common/package.ts';
-
 import { END, hasOwnIds, SPECIAL_TOKENS, type TextColumn, UNKNOWN } from '../columns.ts';
 import { bpeSplitter } from './bpe.ts';
-import { type NativeTokenizer, nativeTokenizer } from './native.ts';
 import { ownTokenizer } from './own.ts';
 
 export interface Tokenizer {
@@ -23,8 +20,8 @@ export function wordsOf(text: string): string[] {
   return text.match(/\S+/g) ?? [];
 }
 
-/** The JavaScript port, whose tokens pipe renumbers. It splits some texts wrongly, but stored models learned from that. */
-export function huggingFace(json: string): HuggingFace {
+/** For the models that pipe 0.1 stored. This JavaScript port splits some texts wrongly, but they learned from that. */
+function huggingFace(json: string): HuggingFace {
   const { Tokenizer } = requireOwn('@huggingface/tokenizers') as { Tokenizer: typeof HuggingFace };
   return new Tokenizer(JSON.parse(json), {});
 }
@@ -75,23 +72,4 @@ export function tokenizerOf(column: TextColumn): Tokenizer {
 /** With no special token added, and none cut off. */
 export function bareTokens(column: TextColumn, text: string): number[] {
   return hasOwnIds(column) ? ownTokenizer(column).split(text) : tokenizerOf(column).encode(text).slice(0, -1);
-}
-
-const natives = new WeakMap<TextColumn, NativeTokenizer>();
-
-/** Whether a renumbered tokenizer makes the tokens of this text that its own library does. */
-export function splitsAsItsOwn(column: TextColumn, text: string): boolean {
-  const whole = (): string =>
-    JSON.stringify({ ...JSON.parse(column.tokenizer ?? '{}'), truncation: null, padding: null });
-  const native = remember(natives, column, () => nativeTokenizer(whole()));
-  const renumbered = tokenizerOf(column).encode(text).slice(0, -1);
-  try {
-    const [wanted] = native.split([text]);
-    const isSame = (id: number, at: number): boolean =>
-      id === UNKNOWN || id === wanted[at] + SPECIAL_TOKENS.length;
-    return renumbered.length === wanted.length && renumbered.every(isSame);
-  } catch {
-    // The port accepts files that the library refuses. Those have nothing to be compared with.
-    return true;
-  }
 }

@@ -1,5 +1,6 @@
 import { compareText, mapValues } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
+import { isPlainObject } from '../../common/identity.ts';
 import { findLinks, mapLinks } from '../../common/links.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
@@ -21,6 +22,7 @@ import { storeSplits } from './splits.ts';
 const VERSION_NOTES: Record<string, [option: string, note: string]> = {
   holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
   runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
+  tokenizerVersion: ['format', 'a Hugging Face tokenizer now keeps its own ids'],
   textCellVersion: ['format', 'a text may now be a list of words, or stand between tabs with no quoting'],
 };
 
@@ -29,6 +31,10 @@ interface Details {
   splits: Record<string, Record<string, string>>;
   /** Each of those files, as the pipeline spells it. */
   spellings: Record<string, Omit<Source, 'path'>>;
+}
+
+function isTokenizerFile(option: unknown): boolean {
+  return isPlainObject(option) && option.type === 'huggingFace';
 }
 
 function fileInFormat(path: readonly (string | number)[]): string {
@@ -103,6 +109,7 @@ export const loadData = defineNode<Options, Loading, Details>({
     const versions = {
       holdoutVersion: hasHoldout(options) ? 2 : undefined,
       runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
+      tokenizerVersion: Object.values(format).some(isTokenizerFile) ? 2 : undefined,
       textCellVersion: ['tsv', 'jsonl', 'parquet'].includes(format.type) && format.text ? 2 : undefined,
     };
     return { options: { ...options, format, generated, ...versions }, files, details, explain };

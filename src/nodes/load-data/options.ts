@@ -129,4 +129,5 @@ export interface Loading extends Omit<Options, 'splits' | 'format'> {
   holdoutVersion?: number;
   runningTextVersion?: number;
   textCellVersion?: number;
+  tokenizerVersion?: number;
 }

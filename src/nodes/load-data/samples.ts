@@ -29,12 +29,12 @@ interface Marked {
   [ORIGIN]?: { input: string; row: number };
 }
 
-function tokensOf({ tokenizer, merges, separator, vocabulary, own }: TextColumn, path: string): Tokens {
+function tokensOf({ tokenizer, merges, separator, vocabulary }: TextColumn, path: string): Tokens {
   if (!tokenizer)
     return { type: merges ? 'bpe' : separator ? 'words' : 'characters', size: vocabulary.length };
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, tokenizer);
-  return { type: 'huggingFace', file: { path, name: 'its tokenizer' }, ownIds: !!own };
+  return { type: 'huggingFace', file: { path, name: 'its tokenizer' } };
 }
 
 type Decode = (stored: NdArray[]) => Value;
