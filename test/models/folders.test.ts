@@ -4,7 +4,7 @@ import { writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { filterEntries, mapValues } from '../../src/common/collections.ts';
+import { filterEntries, mapValues, range } from '../../src/common/collections.ts';
 import { inOrder } from '../../src/compute/ir/graph.ts';
 import { tf } from '../../src/compute/tf.ts';
 import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
@@ -14,7 +14,7 @@ import { shardedFiles } from '../../src/models/checkpoints/shards.ts';
 import { networkOf } from '../../src/models/network.ts';
 import { loadCheckpoint, readCheckpoint } from '../../src/models/pretrained/checkpoint.ts';
 import { describingFiles } from '../../src/models/pretrained/save.ts';
-import { ints, sameShape } from '../../src/tensors/arrays.ts';
+import { floats, ints, sameShape } from '../../src/tensors/arrays.ts';
 import { openTensors } from '../../src/tensors/safetensors.ts';
 import { CHECKPOINTS, fineTuning, SAMPLE_FILES } from '../support/fine-tuning.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
@@ -128,6 +128,8 @@ test.each([
   ['roberta-masked', { tokens: TOKENS }],
   ['llama-scaled', { previous: TOKENS }],
   ['t5-gated', { tokens: TOKENS, previous: TOKENS }],
+  ['sentences', { tokens: TOKENS }],
+  ['dinov2-classes', { image: floats([2, 20, 20, 3], range(2400).map(Math.sin)) }],
 ])('%s gives the same outputs as an ONNX file', async (name, batch) => {
   const { network: published, weights } = open(name);
   const { definition } = published;
@@ -136,7 +138,7 @@ test.each([
   const session = await ort.InferenceSession.create(asOnnx(network, weights, { length: 5 }).model);
   expect(session.inputNames.toSorted()).toEqual(Object.keys(batch).sort());
   const { output } = await session.run(
-    mapValues(batch, ({ values, shape }) => new ort.Tensor('int32', values, shape)),
+    mapValues(batch, ({ dtype, values, shape }) => new ort.Tensor(dtype, values, shape)),
   );
   expectClose(output.data, (await predict(network, weights, batch, 'reference')).output);
   await session.release();
