@@ -2,7 +2,7 @@
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { condaProgram, inScratch, median, PIPE, printTable, ROOT, timed } from './tools.js';
+import { inScratch, median, PIPE, printTable, ROOT, timed, transformersPython } from './tools.js';
 
 const ROUNDS = Number(process.env.PIPE_BENCH_ROUNDS ?? 2);
 const THREADS = `${availableParallelism()}`;
@@ -47,7 +47,7 @@ function inPipe(work, folder) {
 }
 
 function inTransformers(work, folder) {
-  const python = condaProgram('transformers', ['pytorch-cpu', 'transformers'], 'python');
+  const python = transformersPython();
   const { stdout, seconds } = timed(
     [python, join(ROOT, 'bench/pretrained_transformers.py'), work, THREADS],
     folder,
