@@ -157,16 +157,17 @@ function traceAnew(
   inputs: Record<string, Spec>,
   specOf: (variable: string) => Spec,
   fusions: readonly FusedOp[],
+  isFirst: boolean,
 ): Traced {
   useTracingBackend();
   const { stackTraceLimit } = Error;
   // The model's own line lies many frames of TensorFlow.js out.
   Error.stackTraceLimit = 50;
   try {
-    // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
-    const [graph, again] = [traceOnce(program, inputs, specOf), traceOnce(program, inputs, specOf)];
+    const graph = traceOnce(program, inputs, specOf);
     const name = fingerprint(graph);
-    if (name !== fingerprint(again)) {
+    // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
+    if (isFirst && name !== fingerprint(traceOnce(program, inputs, specOf))) {
       throw new UserError(
         'The model computed something else when it was traced a second time. It probably draws random ' +
           "numbers of its own, which would be the same for every batch. Use pipe's dropout instead.",
@@ -201,7 +202,7 @@ export function trace(
   const earlier = known.get(name);
   if (earlier?.variables.every((each) => textOf(each) === textOf(specOf(each.attributes.name))))
     return earlier;
-  const traced = traceAnew(program, inputs, specOf, fusions);
+  const traced = traceAnew(program, inputs, specOf, fusions, known.size === 0);
   known.set(name, { ...traced, variables: inOrder(traced.graph).filter((each) => each.op === 'Variable') });
   return traced;
 }

@@ -13,12 +13,17 @@ const MOST_FILLED = 0.85;
  * batch, and then some of the padding's, up to a usual length. `unpacked` has each place's index in that list,
  * or the list's length if it is not there.
  */
-export function packingOf({ tokens, second }: Batch, { inputs }: Columns): NdArrays {
+export function packingOf(
+  { tokens, second }: Batch,
+  { inputs }: Columns,
+  lengthFor = bucketLength,
+  mostFilled = MOST_FILLED,
+): NdArrays {
   if (!tokens || second || !hasOwnIds(inputs.tokens)) return {};
   const places = range(tokens.values.length);
   const filled = places.filter((place) => tokens.values[place] !== NO_TOKEN);
-  const length = bucketLength(filled.length);
-  if (length > MOST_FILLED * places.length) return {};
+  const length = lengthFor(filled.length);
+  if (length > mostFilled * places.length) return {};
   const padding = places.filter((place) => tokens.values[place] === NO_TOKEN);
   const packed = [...filled, ...padding].slice(0, length);
   const unpacked = new Int32Array(places.length).fill(length);

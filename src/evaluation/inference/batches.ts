@@ -1,7 +1,8 @@
 // Batches for evaluating a pretrained model, whose every token and picture is costly.
 import { filterEntries, mapValues, range } from '../../common/collections.ts';
 import { type Batch, sampleCount } from '../../data/batching/collate.ts';
-import { NO_TOKEN } from '../../data/columns.ts';
+import { packingOf } from '../../data/batching/packing.ts';
+import { type Columns, NO_TOKEN } from '../../data/columns.ts';
 import type { Definition } from '../../models/definition.ts';
 import { isPretrained } from '../../models/pretrained/architecture.ts';
 import { ints, rowOf } from '../../tensors/arrays.ts';
@@ -47,7 +48,7 @@ export function textLengths(batch: Batch): number[] {
 }
 
 /** A batch of texts without the padding that training, which compiles far fewer widths, gives it. */
-export function narrowed(batch: Batch): Batch {
+function narrowed(batch: Batch): Batch {
   const rows = sampleCount(batch);
   const lengthOf = (names: string[]): number =>
     Math.max(1, ...textLengths(filterEntries(batch, (_, name) => names.includes(name))));
@@ -61,4 +62,15 @@ export function narrowed(batch: Batch): Batch {
       range(rows).flatMap((row) => [...rowOf(array, row).subarray(0, width)]),
     );
   });
+}
+
+/** Batches that are fuller than this share their shapes, and packing them would not pay for compiling more. */
+const MOST_FILLED = 0.92;
+
+/** A batch of texts with as little padding to compute as pays. */
+export function compacted(batch: Batch, columns: Columns): Batch {
+  const [narrow, { targets }] = [narrowed(batch), columns];
+  // A decoder takes a batch apart by its rows.
+  if (targets?.kind === 'text' && !targets.masked) return narrow;
+  return { ...narrow, ...packingOf(narrow, columns, (length) => 16 * Math.ceil(length / 16), MOST_FILLED) };
 }

@@ -18,7 +18,7 @@ import { type NdArrays, rowOf } from '../../tensors/arrays.ts';
 import { decoder, roomAfter } from '../decoding/decoder.ts';
 import { type DecodeOptions, type Decoding, decodeOptions } from '../decoding/options.ts';
 import { continuation, promptTokens, startOf } from '../decoding/prompts.ts';
-import { batchesByLength, narrowed } from './batches.ts';
+import { batchesByLength, compacted } from './batches.ts';
 import { type Answer, filledIn, interpret, tagged, wordsIn } from './predictions.ts';
 
 export interface WritingOptions extends Partial<Omit<DecodeOptions, 'promptLength'>> {
@@ -62,7 +62,7 @@ function pair(given: NewText): NewText {
 
 /** Runs `answer` on batches of texts that are about equally long, and gives its results in the order of `texts`. */
 async function byLength(
-  { warn }: Predicting,
+  { network, warn }: Predicting,
   column: OwnColumn,
   texts: readonly TokenRows[],
   answer: (batch: Batch, places: number[]) => Promise<Answer[]>,
@@ -72,12 +72,8 @@ async function byLength(
   const lengths = texts.map(({ rows }) => Math.max(...Object.values(rows).map(({ length }) => length)));
   const answers: Answer[] = [];
   for (const places of batchesByLength(lengths)) {
-    const batch = narrowed(
-      padded(
-        column,
-        places.map((place) => texts[place]),
-      ),
-    );
+    const some = places.map((place) => texts[place]);
+    const batch = compacted(padded(column, some), network.definition);
     for (const [row, each] of (await answer(batch, places)).entries()) answers[places[row]] = each;
   }
   return answers;

@@ -15,7 +15,7 @@ import { sharedProgram } from '../../models/programs.ts';
 import { batchMaker } from '../../training/batches.ts';
 import { lossContext, losses, tokenCrossEntropy } from '../../training/losses/index.ts';
 import type { Decoding } from '../decoding/options.ts';
-import { batchesByLength, narrowed, textLengths } from '../inference/batches.ts';
+import { batchesByLength, compacted, textLengths } from '../inference/batches.ts';
 import { metrics, type Predictions } from './index.ts';
 import type { WrittenText } from './metric.ts';
 import { textWriter } from './writing.ts';
@@ -95,7 +95,7 @@ function batching(
     batches: batchesByLength(lengths, options.batchSize).map((places) =>
       places.map((place) => samples[place]),
     ),
-    make: (...given) => narrowed(make(...given)),
+    make: (...given) => compacted(make(...given), output.columns),
   };
 }
 
