@@ -124,6 +124,10 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   if (await rerunFor(chooseRuntime(flags.runtime ?? 'auto', flags.device), flags.device)) return;
   const [node, given] = isModel(file) ? [undefined, words] : [words[0], words.slice(1)];
   const format = formatOf(flags);
+  if (node !== undefined && given.length === 0 && statIfPresent(node) && !pipelineNamed(file))
+    throw new UserError(
+      `There is no model or pipeline ${file}. A model from the Hub is named hf:OWNER/NAME.`,
+    );
   const paths = pathsOf(given);
   const inputs = Object.values(paths);
   checkInputs(inputs);
