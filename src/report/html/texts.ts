@@ -43,11 +43,8 @@ export function texts(view: View): Markup | undefined {
   if (outputs.length === 0) return undefined;
   const groups = outputs.slice(0, MOST.nodes).map(({ node, name }) => {
     const shown = cards(view, node, name);
-    const note =
-      shown.length > 0
-        ? `the first ${counted(shown.length, 'sample')} of ${name}`
-        : `${name} is not in the store`;
-    return html`<div class="series"><h3>${node.id}</h3><span class="muted">${note}</span></div><div class="columns texts">${shown}</div>`;
+    const note = shown.length > 0 ? `the first ${counted(shown.length, 'sample')}` : 'no longer in the store';
+    return html`<div class="series"><h3>${node.id}${name !== 'texts' && `.${name}`}</h3><span class="muted">${note}</span></div><div class="columns texts">${shown}</div>`;
   });
   const omitted = outputs.length - MOST.nodes;
   return html`${groups}${omitted > 0 && html`<p class="muted">Left out: ${counted(omitted, 'more output')}.</p>`}`;
