@@ -11,8 +11,9 @@ const PYTHON = process.env.PIPE_TEST_PYTHON;
 const RATES = {
   // Batch statistics of two pictures amplify rounding. At 2e-5, PyTorch's own losses differ by 3e-3 between memory formats.
   'timm/resnet18.a1_in1k': 2e-6,
-  // These two miss the tolerance: their losses drift from PyTorch's by 3.5e-3 at a rate of 2e-6, and by 2.1e-3 at 2e-5.
+  // It misses the tolerance: its losses drift from PyTorch's by 3.5e-3 even at 2e-6.
   'microsoft/resnet-50': 0,
+  // transformers' two kinds of attention give losses 1.9e-3 apart. pipe's are 2.5e-4 from `eager`, and 2.1e-3 from `sdpa`.
   'google/vit-base-patch16-224': 0,
   // Training it here takes 10 GB.
   'FacebookAI/xlm-roberta-base': 0,
