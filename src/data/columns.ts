@@ -80,6 +80,8 @@ const text = z.object({
   block: z.int().optional(),
   /** If the text is a column of a table: its name, or for a pair their names. */
   cell: z.union([z.string(), z.tuple([z.string(), z.string()])]).optional(),
+  /** That column was read as it stands, and so are new files. */
+  verbatim: z.boolean().optional(),
 });
 
 export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags, ids, text]);

@@ -134,6 +134,16 @@ test('only the files that count are in the key', async () => {
   expect(await status()).toBe('ran');
 });
 
+test("data that takes a model's tokenizer does not depend on its weights", async () => {
+  const project = projectWith('gpt2-causal');
+  const data = { ...LINES, format: { type: 'text', tokens: { type: 'pretrained', model: 'model' } } };
+  await project.run({ data });
+  project.write({ 'model/model.safetensors': '' });
+  expect((await project.run({ data })).ran).toEqual([]);
+  project.editJson('tokenizer_config.json', (config) => ({ ...config, add_prefix_space: true }));
+  expect((await project.run({ data })).ran).toEqual(['data']);
+});
+
 describe('is refused', () => {
   test.each([
     ['bert-pairs', { model_type: 'electra' }, /family "electra".*It has: bert, roberta/],

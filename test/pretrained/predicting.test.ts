@@ -201,3 +201,37 @@ describe("pipe's own transformer", () => {
     }
   });
 });
+
+describe('new files', () => {
+  test('in CoNLL give a tagger whole sentences', async () => {
+    const predict = await predictorOf(tiny('bert-tokens'));
+    const [found, wanted] = [
+      await predict('a.conll', 'the O\ncat B-X\n\nsat O\n'),
+      await predict('a.txt', 'the cat\nsat'),
+    ];
+    const unnamed = (predictions) => predictions.map(({ sample: _, ...rest }) => rest);
+    expect(unnamed(found)).toEqual(unnamed(wanted));
+  });
+
+  test('with one column and no header are refused, and unquoted ones raise no warning', async () => {
+    const predict = await predictorOf(tiny('distilbert-classes'));
+    await expect(predict('a.csv', 'a very fine film\nnot so fine')).rejects.toThrow('should name its column');
+    const warnings = [];
+    const options = { onWarning: (each) => warnings.push(each) };
+    expect(await predict('a.tsv', 'sentence\tid\n"so he said\t1\nfine\t2\n', options)).toHaveLength(2);
+    expect(warnings).toEqual([]);
+  });
+
+  test('are read verbatim if the training data was', async () => {
+    const rows = ['a ', 'a'].map((text) => JSON.stringify({ text, label: text.length })).join('\n');
+    const project = inProcessProject({ 'a.jsonl': rows });
+    const format = { type: 'jsonl', text: 'text', verbatim: true };
+    const report = await project.run({
+      data: { type: 'loadData', format, target: 'label', splits: { train: 'a.jsonl' } },
+      net: { type: 'buildModel', weights: tiny('gpt2-causal'), data: 'data' },
+    });
+    const model = await loadModel(report.step('net'));
+    const [spaced, plain] = await all(model.predict(project.path('a.jsonl')));
+    expect(spaced.probabilities).not.toEqual(plain.probabilities);
+  });
+});

@@ -28,6 +28,9 @@ export interface FineTuning extends DataSource {
   text?: string[];
 }
 
+/** Such a file beside a table may be no table. Any other that cannot be read is an error. */
+const NOTE = /\.(txt|json)$/i;
+
 /** What is known of the data before the model is. */
 interface Data {
   reads: 'text' | 'pictures';
@@ -95,7 +98,8 @@ async function table(source: FineTuning): Promise<Data> {
     for (const file of filesIn({ path, name: path }, TABLE_EXTENSIONS[format], reading)) {
       await firstCells(file, format, reading, [wanted, ...text]).then(
         (cells) => tables.set(file.relative, cells),
-        (error) => (error instanceof UserError ? problems.push(error) : Promise.reject(error)),
+        (error) =>
+          error instanceof UserError && NOTE.test(file.name) ? problems.push(error) : Promise.reject(error),
       );
     }
   } finally {

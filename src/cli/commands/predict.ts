@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createWriteStream } from 'node:fs';
-import { extname, resolve } from 'node:path';
+import { extname, join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { Command, Option } from 'commander';
 import type { ComputeFlags } from '../../api/compute.ts';
@@ -58,9 +58,13 @@ function readerOf(text: string): PredictOptions['format'] {
   return toPlain(parseYaml({ name: '--reader', text, folder: '.' }) as Tree) as PredictOptions['format'];
 }
 
-function isModel(file: string): boolean {
+/** A folder may have a pipeline's name. It is the model if a file follows it, and not a node. */
+function isModel(file: string, next: string | undefined): boolean {
   if (MODEL_FILE.test(file) || isHubName(file)) return true;
-  return !!statIfPresent(file)?.isDirectory() && !pipelineNamed(file);
+  return (
+    !!statIfPresent(file)?.isDirectory() &&
+    (!pipelineNamed(file) || (!!statIfPresent(join(file, 'config.json')) && !!statIfPresent(next ?? '')))
+  );
 }
 
 /** `NAME=PATH` gives one of a model's inputs, unless a file has that whole name. */
@@ -88,11 +92,14 @@ function checkInputs(inputs: readonly string[]): void {
 async function checkedOutput(
   to: string,
   file: string,
+  node: string | undefined,
   inputs: string[],
   flags: PredictFlags,
 ): Promise<WriteContext> {
-  const context = isModel(file) ? contextOfFolder(storeFor({}), '.') : await contextOfPipeline(file, flags);
-  const modelFiles = isModel(file) ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
+  const context =
+    node === undefined ? contextOfFolder(storeFor({}), '.') : await contextOfPipeline(file, flags);
+  const modelFiles =
+    node === undefined ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
   const read = [...inputs, ...modelFiles].map((path) => resolve(path));
   await checkDestination(context, resolve(to), to, read);
   return context;
@@ -122,7 +129,7 @@ async function modelFor(file: string, flags: PredictFlags, node?: string): Promi
 
 async function predict(file: string, words: string[], flags: PredictFlags): Promise<void> {
   if (await rerunFor(chooseRuntime(flags.runtime ?? 'auto', flags.device), flags.device)) return;
-  const [node, given] = isModel(file) ? [undefined, words] : [words[0], words.slice(1)];
+  const [node, given] = isModel(file, words[0]) ? [undefined, words] : [words[0], words.slice(1)];
   const format = formatOf(flags);
   if (node !== undefined && given.length === 0 && statIfPresent(node) && !pipelineNamed(file))
     throw new UserError(
@@ -132,7 +139,7 @@ async function predict(file: string, words: string[], flags: PredictFlags): Prom
   const inputs = Object.values(paths);
   checkInputs(inputs);
   const { to } = flags;
-  const context = to === undefined ? undefined : await checkedOutput(to, file, inputs, flags);
+  const context = to === undefined ? undefined : await checkedOutput(to, file, node, inputs, flags);
   const model = await modelFor(file, flags, node);
   if (!model) return;
 

@@ -7,7 +7,8 @@ import { groupOf } from './folders.ts';
 import { type Reading, readers, type SourceFile } from './reader.ts';
 import { linesOf } from './text-files.ts';
 
-const EXTENSIONS = ['conll', 'conllu', 'iob', 'iob2', 'bio', 'tsv', 'txt'];
+export const CONLL_EXTENSIONS = ['conll', 'conllu', 'iob', 'iob2', 'bio'];
+const EXTENSIONS = [...CONLL_EXTENSIONS, 'tsv', 'txt'];
 
 type Line = [text: string, line: number];
 

@@ -64,7 +64,13 @@ export type Value =
   | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
-  | (Texts & { kind: 'text'; tokens: Tokens; cell?: string | [string, string]; block?: Block })
+  | (Texts & {
+      kind: 'text';
+      tokens: Tokens;
+      cell?: string | [string, string];
+      verbatim?: boolean;
+      block?: Block;
+    })
   /** A target: one for each of the `words` of the sample's text. */
   | { kind: 'tags'; tags: string[] }
   | { kind: 'row'; header: Header; cells: readonly Cell[] };

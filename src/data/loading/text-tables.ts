@@ -1,11 +1,14 @@
-// Which columns of a table a model reads, if it has not been trained on a table.
+// Which columns of a table a pretrained model reads.
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
-import { readers } from '../formats/index.ts';
+import type { TextColumn } from '../columns.ts';
+import { filesIn } from '../formats/files.ts';
 import type { Reading, SourceFile } from '../formats/reader.ts';
 import { columnName } from '../formats/tables/cells.ts';
+import { firstCells, isFreeText } from '../formats/tables/first-rows.ts';
+import { TABLE_EXTENSIONS, type TableFormat } from '../formats/tables/index.ts';
 import type { Message } from '../text/chat.ts';
 
 const MESSAGES = 'messages';
@@ -22,17 +25,40 @@ const USUAL_COLUMNS = [
   ['sentence'],
 ];
 
-async function columnsOf(file: SourceFile, type: string, reading: Reading): Promise<string[]> {
-  for await (const { row } of readers.create(readers.choose(type)).read({ inputs: file }, reading))
-    return Object.keys(row?.() ?? {}).map(columnName);
-  throw new UserError(`${file.name} has no rows.`);
+async function columnsOf(
+  source: SourceFile,
+  type: TableFormat,
+  expected: string[],
+  reading: Reading,
+): Promise<string[]> {
+  const [file = source] = filesIn(source, TABLE_EXTENSIONS[type], reading);
+  const names = [...(await firstCells(file, type, reading, expected)).keys()];
+  if (names.length === 0) throw new UserError(`${file.name} has no rows.`);
+  if (names.length === 1 && expected.length === 0 && isFreeText(names)) {
+    throw new UserError(
+      `${file.name} starts with a text, where it should name its column. Add a header, or give --reader '{type: ${type}, columns: [text], text: text}'.`,
+    );
+  }
+  return names.map(columnName);
 }
 
-/** The format that reads the table's text. Conversations are read as plain rows, for `messagesIn`. */
-export async function textTableFormat(file: SourceFile, type: string, reading: Reading): Promise<unknown> {
-  const names = await columnsOf(file, type, reading);
+/**
+ * The format that reads the table's text, from the columns that the model was trained on if it has those.
+ * Conversations are read as plain rows, for `messagesIn`.
+ */
+export async function textTableFormat(
+  file: SourceFile,
+  type: TableFormat,
+  { cell, verbatim }: TextColumn,
+  reading: Reading,
+): Promise<unknown> {
+  const trained = [cell ?? []].flat();
+  const names = await columnsOf(file, type, trained, reading);
   const hasLists = type === 'jsonl' || type === 'parquet';
-  if (hasLists && names.includes(MESSAGES)) return type;
+  const isConversation =
+    hasLists && names.includes(MESSAGES) && !trained.some((name) => names.includes(name));
+  if (isConversation) return type;
+  if (cell) return { type, text: cell, verbatim };
   const chosen =
     names.length === 1 ? names : USUAL_COLUMNS.find((each) => each.every((name) => names.includes(name)));
   // In these formats, white space around a prompt is there on purpose.

@@ -22,6 +22,7 @@ import {
   type ValuesColumn,
 } from '../columns.ts';
 import { arrayFormatOf } from '../formats/binary.ts';
+import { CONLL_EXTENSIONS } from '../formats/conll.ts';
 import { extensionOf, namesIn, unpacked } from '../formats/files.ts';
 import { readers } from '../formats/index.ts';
 import {
@@ -76,13 +77,14 @@ export interface UnlabelledBatch {
 
 async function textFormatFor(file: SourceFile, column: TextColumn, reading: Reading): Promise<unknown> {
   const names = namesIn(file.path);
+  if (names.some((name) => CONLL_EXTENSIONS.includes(extensionOf(name)))) return 'conll';
   const type = tableFormatOf(names);
   const isLines = names.every(
     (name) => extensionOf(name) === 'txt' || !TABLE_EXTENSIONS[type].includes(extensionOf(name)),
   );
-  if (column.cell && !(column.own && isLines)) return { type, text: column.cell };
+  if (column.cell && !column.own) return { type, text: column.cell, verbatim: column.verbatim };
   if (!column.own || isLines) return statIfPresent(file.path)?.isDirectory() ? 'text' : 'parallelText';
-  return textTableFormat(file, type, reading);
+  return textTableFormat(file, type, column, reading);
 }
 
 async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {

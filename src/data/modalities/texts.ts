@@ -41,12 +41,19 @@ function learnVocabulary(tokens: Tokens, counts: ReadonlyMap<string, number>): V
   };
 }
 
-export function textEncoder({ tokens, cell, second, block }: Text): ColumnEncoder<Text> {
+export function textEncoder({ tokens, cell, verbatim, second, block }: Text): ColumnEncoder<Text> {
   const counts = new Map<string, number>();
   const pair = second === undefined ? undefined : 'joined';
   let learned: TextColumn | undefined;
   const column = (): TextColumn => {
-    learned ??= { kind: 'text', ...learnVocabulary(tokens, counts), cell, pair, block: block?.length };
+    learned ??= {
+      kind: 'text',
+      ...learnVocabulary(tokens, counts),
+      cell,
+      verbatim,
+      pair,
+      block: block?.length,
+    };
     return learned;
   };
   return {

@@ -244,7 +244,7 @@ function readColumn(folder: Folder): OwnColumn {
 }
 
 /** All that `readColumn` reads. */
-const FILES = [
+export const TOKENIZER_FILES = [
   ...['config.json', 'tokenizer_config.json', 'special_tokens_map.json', 'chat_template.jinja'],
   ...['tokenizer.json', 'added_tokens.json', 'vocab.txt', 'vocab.json', 'merges.txt'],
 ];
@@ -258,7 +258,9 @@ const known = new LRUCache<string, OwnColumn, Folder>({
 /** Reads a folder as `save_pretrained` writes it. No tokenizer is built. */
 export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
   const folder = { path, name: shownAs };
-  return known.memo(FILES.map((file) => digestOf(bytesIn(folder, file) ?? '')).join(), { context: folder });
+  return known.memo(TOKENIZER_FILES.map((file) => digestOf(bytesIn(folder, file) ?? '')).join(), {
+    context: folder,
+  });
 }
 
 /** By name, the texts of the files from which transformers loads this tokenizer. */

@@ -16,12 +16,17 @@ export interface TextUse {
 }
 
 export function textColumns(task: ModelTask, { tokenizer, given, targets, maskRate }: TextUse): Columns {
-  const plain = { ...tokenizer, cell: undefined, pair: undefined, masked: undefined };
-  const { cell, pair } = given?.kind === 'text' ? given : tokenizer;
-  const tokens: TextColumn = { ...plain, cell, pair: pair && (task === 'embedding' ? 'apart' : 'joined') };
+  const plain = { ...tokenizer, cell: undefined, verbatim: undefined, pair: undefined, masked: undefined };
+  const { cell, verbatim, pair } = given?.kind === 'text' ? given : tokenizer;
+  const tokens: TextColumn = {
+    ...plain,
+    cell,
+    verbatim,
+    pair: pair && (task === 'embedding' ? 'apart' : 'joined'),
+  };
   switch (task) {
     case 'causalLanguage':
-      return { inputs: {}, targets: { ...plain, cell } };
+      return { inputs: {}, targets: { ...plain, cell, verbatim } };
     case 'maskedLanguage':
       return { inputs: { tokens }, targets: { ...plain, masked: maskRate ?? tokenizer.masked ?? MASK_RATE } };
     case 'textToText':

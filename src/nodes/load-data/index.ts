@@ -1,13 +1,14 @@
 import { compareText, mapValues } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
 import { isPlainObject } from '../../common/identity.ts';
-import { findLinks, mapLinks } from '../../common/links.ts';
+import { findLinks, mapLinks, type PathLink } from '../../common/links.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { readers } from '../../data/formats/index.ts';
 import { type Reading, rolesOf, type Source } from '../../data/formats/reader.ts';
 import { openWorkspace } from '../../data/loading/workspace.ts';
 import { hasHoldout } from '../../data/splits/selection.ts';
+import { TOKENIZER_FILES } from '../../data/text/pretrained.ts';
 import type { Change } from '../../engine/node-type.ts';
 import { type Cause, note } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
@@ -35,6 +36,11 @@ interface Details {
 
 function isTokenizerFile(option: unknown): boolean {
   return isPlainObject(option) && option.type === 'huggingFace';
+}
+
+/** Of a pretrained model, a format reads only the tokenizer. */
+function partRead(link: PathLink): PathLink {
+  return link.access === 'checkpoint' ? { ...link, glob: `{${TOKENIZER_FILES.join()}}` } : link;
 }
 
 function fileInFormat(path: readonly (string | number)[]): string {
@@ -93,7 +99,7 @@ export const loadData = defineNode<Options, Loading, Details>({
   action({ options: { splits, ...options } }) {
     const [firstRole] = rolesOf(readers.create(options.format));
     const files = Object.fromEntries(
-      findLinks(options.format, 'path').map(({ link, path }) => [fileInFormat(path), link]),
+      findLinks(options.format, 'path').map(({ link, path }) => [fileInFormat(path), partRead(link)]),
     );
     const byRole = mapValues(splits, ({ '': bare, ...named }) => (bare ? { [firstRole]: bare } : named));
     for (const [split, roles] of Object.entries(byRole)) {

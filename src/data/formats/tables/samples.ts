@@ -146,8 +146,9 @@ function sampleOf(
     if (!text) return [{ kind: 'row', header: plan.header, cells: plan.places.map(cellAt) }];
     const textIn = (column: string): Texts =>
       textFrom(values[plan.names.indexOf(column)], name, options.verbatim);
-    if (typeof text === 'string') return [{ kind: 'text', ...textIn(text), tokens, cell: text }];
-    return [{ kind: 'text', text: textIn(text[0]).text, second: textIn(text[1]).text, tokens, cell: text }];
+    const texts =
+      typeof text === 'string' ? textIn(text) : { text: textIn(text[0]).text, second: textIn(text[1]).text };
+    return [{ kind: 'text', ...texts, tokens, cell: text, verbatim: options.verbatim }];
   }
 
   function targetIn(column: string): Sample['target'] {
