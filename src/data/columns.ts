@@ -51,7 +51,7 @@ const tags = z.object({ kind: z.literal('tags'), names: z.array(z.string()) });
 /** Token numbers that came ready-made, all of one length. None of them is special. */
 const ids = z.object({ kind: z.literal('ids'), shape: z.array(z.int()), size: z.int() });
 /** Tokens of any length, which end in END and are padded with PAD. Characters have an empty `separator`. */
-const text = z.object({
+export const textColumnSchema = z.object({
   kind: z.literal('text'),
   vocabulary: z.array(z.string()),
   separator: z.string(),
@@ -84,10 +84,10 @@ const text = z.object({
   verbatim: z.boolean().optional(),
 });
 
-export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags, ids, text]);
+export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags, ids, textColumnSchema]);
 
 export type Column = z.output<typeof columnSchema>;
-export type TextColumn = z.output<typeof text>;
+export type TextColumn = z.output<typeof textColumnSchema>;
 /** The text column of a tokenizer that has its own ids. */
 export type OwnColumn = TextColumn & Required<Pick<TextColumn, 'own' | 'tokenizer'>>;
 export type ValuesColumn = z.output<typeof values>;

@@ -14,7 +14,7 @@ function projectWith(checkpoint, labels = ['a', 'b']) {
   const rows = [...labels, ...labels].map((label, row) => `text ${row},${label}`);
   const project = inProcessProject({
     'texts.csv': ['text,label', ...rows].join('\n'),
-    'lines.txt': 'a b\nc d',
+    'lines.txt': 'the cat sat on the mat\nso it did',
   });
   cpSync(join(FIXTURES, checkpoint), project.path('model'), { recursive: true });
   const editJson = (file, change) =>
@@ -144,6 +144,59 @@ test("data that takes a model's tokenizer does not depend on its weights", async
   expect((await project.run({ data })).ran).toEqual(['data']);
 });
 
+describe('pairs of texts', () => {
+  const PAIRS = { ...TABLE, format: { type: 'csv', text: ['text', 'other'] } };
+  const withPairs = (checkpoint) => {
+    const project = projectWith(checkpoint);
+    project.write({ 'texts.csv': 'text,other,label\na b,c,0.1\nb,c d,0.7\nd,a,0.4' });
+    return project;
+  };
+
+  test('give heads one whole embedding', async () => {
+    const report = await withPairs('bert-masked').run({ data: PAIRS, net: net({ heads: { one: 'data' } }) });
+    expect(report.weights('net')['heads.one.weight']).toHaveLength(8);
+  });
+
+  test('are read again, and cut as short, by the folder that is exported', async () => {
+    const project = withPairs('bert-masked');
+    const out = { type: 'export', model: 'net', to: 'tuned' };
+    await project.run({ data: PAIRS, net: net({ data: 'data', maxLength: 9 }), out });
+    const { tokens } = loadCheckpoint(project.path('tuned'), 'tuned').network.definition.inputs;
+    expect(tokens).toMatchObject({ cell: ['text', 'other'], pair: 'joined', own: { maxLength: 9 } });
+  });
+
+  test('leave a sentence model fit for a probe on single texts', async () => {
+    const project = withPairs('sentences');
+    project.write({ 'single.csv': 'text,label\na,x\nb,y\nc,x\nd,y' });
+    const report = await project.run({
+      data: PAIRS,
+      single: { ...TABLE, splits: { train: 'single.csv' }, holdout: { valid: 2 } },
+      net: net({ data: 'data' }),
+      probe: { type: 'downstreamEval', model: 'net', data: 'single', evaluators: [{ type: 'knn', k: 1 }] },
+    });
+    expect(report.ran).toContain('probe');
+  });
+});
+
+test("`config` moves a model's truncation and its rotary base", async () => {
+  const project = projectWith('llama-tied');
+  project.configure({ rope_theta: undefined, rope_parameters: { rope_type: 'default', rope_theta: 3 } });
+  const scored = (name, config) => ({
+    [name]: net({ config }),
+    [`${name}Score`]: { type: 'validate', model: name, data: 'lines', split: 'train' },
+  });
+  const report = await project.run({
+    lines: LINES,
+    ...scored('plain', { max_position_embeddings: 999 }),
+    ...scored('scaled', { rope_scaling: { rope_type: 'linear', factor: 1 } }),
+    ...scored('based', { rope_theta: 1e6 }),
+  });
+  expect(definitionOf(report, 'plain').targets.own.maxLength).toBe(999);
+  const [plain, scaled, based] = ['plain', 'scaled', 'based'].map((id) => report.metrics(`${id}Score`).loss);
+  expect(scaled).toBe(plain);
+  expect(based).not.toBe(plain);
+});
+
 describe('is refused', () => {
   test.each([
     ['bert-pairs', { model_type: 'electra' }, /family "electra".*It has: bert, roberta/],
@@ -178,6 +231,16 @@ describe('is refused', () => {
     [{ weights: undefined, arch: 'mlp', data: 'data', task: 'embedding' }, /for a pretrained model/],
   ])('the options %j', async (options, message) => {
     expect(await projectWith('bert-pairs').refusal({ data: TABLE, net: net(options) })).toMatch(message);
+  });
+
+  test('a fresh T5 on two vocabularies', async () => {
+    const arch = { type: 'pretrained', family: { type: 't5', d_model: 4, d_ff: 4, num_layers: 1 } };
+    const project = projectWith('t5-relu');
+    project.write({ 'other.txt': 'x\ny' });
+    const splits = { train: { inputs: 'lines.txt', targets: 'other.txt' } };
+    const data = { type: 'loadData', format: 'parallelText', splits };
+    const refusal = await project.refusal({ data, net: { type: 'buildModel', data: 'data', arch } });
+    expect(refusal).toContain('one table for the tokens');
   });
 
   test('a folder that is not whole', async () => {

@@ -223,7 +223,7 @@ export function tokenizerColumn(bytes: Uint8Array, name: string): OwnColumn {
 const modelConfig = z.object({ model_type: z.string().optional(), tokenizer_class: z.string().nullish() });
 
 function readColumn(folder: Folder): OwnColumn {
-  const given = readConfig(folder);
+  const { pipe: { maxLength, ...reading } = {}, ...given } = readConfig(folder);
   const model = jsonIn(folder, 'config.json', modelConfig);
   const kind = classNamed(given.tokenizer_class ?? model?.tokenizer_class ?? model?.model_type ?? '');
   const json = jsonIn(folder, 'tokenizer.json', tokenizerJson);
@@ -240,7 +240,11 @@ function readColumn(folder: Folder): OwnColumn {
     .sort((a, b) => a[1] - b[1])
     .map(([content]) => ({ ...asAddedToken(content), normalized: true, special: false }))
     .concat(Object.values(config.added_tokens_decoder ?? {}));
-  return columnOf(json ?? fromVocabulary(folder, kind, config), config, folder.name, { kind, listed });
+  const column = columnOf(json ?? fromVocabulary(folder, kind, config), config, folder.name, {
+    kind,
+    listed,
+  });
+  return { ...column, ...reading, own: { ...column.own, maxLength } };
 }
 
 /** All that `readColumn` reads. */
@@ -263,7 +267,12 @@ export function pretrainedColumn(path: string, shownAs: string): OwnColumn {
   });
 }
 
-/** By name, the texts of the files from which transformers loads this tokenizer. */
-export function tokenizerFiles({ tokenizer, own }: TextColumn): Record<string, string> {
-  return tokenizer && own ? { 'tokenizer.json': tokenizer, 'tokenizer_config.json': own.config } : {};
+/** By name, the texts of the files from which transformers loads this tokenizer, and pipe this column. */
+export function tokenizerFiles({ tokenizer, own, cell, verbatim, pair }: TextColumn): Record<string, string> {
+  if (!tokenizer || !own) return {};
+  const { maxLength } = own;
+  const given = JSON.parse(own.config);
+  const pipe = { maxLength, cell, verbatim, pair };
+  const config = { ...given, model_max_length: maxLength ?? given.model_max_length, pipe };
+  return { 'tokenizer.json': tokenizer, 'tokenizer_config.json': JSON.stringify(config) };
 }

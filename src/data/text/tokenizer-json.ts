@@ -1,6 +1,7 @@
 // What pipe reads of a tokenizer.json and a tokenizer_config.json, and how older files become the former.
 import * as z from 'zod';
 import { isPlainObject } from '../../common/identity.ts';
+import { textColumnSchema } from '../columns.ts';
 
 const flags = {
   single_word: z.boolean().default(false),
@@ -65,6 +66,11 @@ const named = namedToken.nullish();
 
 export const tokenizerConfig = z.looseObject({
   tokenizer_class: z.string().nullish(),
+  /** In a folder that pipe exported: how the model's texts were read and cut. */
+  pipe: textColumnSchema
+    .pick({ cell: true, verbatim: true, pair: true })
+    .extend({ maxLength: z.int().min(1).optional() })
+    .optional(),
   bos_token: named,
   eos_token: named,
   unk_token: named,

@@ -2,9 +2,10 @@
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
+import { sameValue } from '../../common/identity.ts';
 import { type Choice, withoutVersions } from '../../common/registry.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
-import { type Columns, describeColumn } from '../../data/columns.ts';
+import { type Columns, describeColumn, type TextColumn } from '../../data/columns.ts';
 import { architectures, type Blueprint, type Body, chain, type Module, type Purpose } from '../blueprint.ts';
 import { families } from './families/index.ts';
 import { type Family, type ModelTask, taskSchema } from './family.ts';
@@ -68,6 +69,10 @@ function isPairApart({ inputs: { tokens } }: Columns): boolean {
   return tokens?.kind === 'text' && tokens.pair === 'apart';
 }
 
+function haveOneVocabulary(a: TextColumn, b: TextColumn): boolean {
+  return a.tokenizer === b.tokenizer && sameValue([a.vocabulary, a.merges], [b.vocabulary, b.merges]);
+}
+
 function checkPurpose(task: ModelTask, purpose: Purpose): void {
   const { inputs, targets } = purpose;
   const [hasInputs, isText] = [Object.keys(inputs).length > 0, targets?.kind === 'text'];
@@ -79,6 +84,17 @@ function checkPurpose(task: ModelTask, purpose: Purpose): void {
     textToText: isText && hasInputs,
     embedding: hasInputs && (!targets || (isPairApart(purpose) && targets.kind === 'values')),
   };
+  const source = inputs.tokens;
+  if (
+    task === 'textToText' &&
+    source?.kind === 'text' &&
+    targets?.kind === 'text' &&
+    !haveOneVocabulary(source, targets)
+  ) {
+    throw new UserError(
+      'This model has one table for the tokens that it reads and writes. Give the inputs and the targets the same `huggingFace` or `pretrained` tokens.',
+    );
+  }
   if (fits[task]) return;
   const found = `${describeColumn(Object.values(inputs)[0])} as inputs, and ${describeColumn(targets)} as targets`;
   throw new UserError(`The task ${task} does not suit data that has ${found}.`);
@@ -96,7 +112,10 @@ function embedder(blueprint: Blueprint, purpose: Purpose, trunk: Body, pool: Mod
   if (!isPairApart(purpose)) return { shape, forward: embed };
   return {
     shape: [1],
-    forward({ tokens, second }, pass) {
+    forward(batch, pass) {
+      const { tokens, second } = batch;
+      // A probe may give single texts, and reads only the features.
+      if (!second) return embed(batch, pass);
       const [other, one] = [second, tokens].map((each) => toUnitLength(embed({ tokens: each }, pass)));
       return tf.sum(tf.mul(one, other), 1, true);
     },

@@ -19,13 +19,13 @@ import { textColumns } from './columns.ts';
 import { families } from './families/index.ts';
 import type { Family, ModelTask } from './family.ts';
 import { noConfig, tensorsIn, weightFiles } from './folder.ts';
-import { pictureInputs } from './image-processor.ts';
+import { PROCESSOR_FILE, pictureInputs } from './image-processor.ts';
 import { surplus, underOwnNames } from './names.ts';
 import { sentenceModelIn } from './sentences.ts';
 import { withTimmKeys } from './timm.ts';
 
 /** The small files that an export writes again, besides those of the tokenizer and of sentence-transformers. */
-const KEPT_FILES = ['config.json', 'generation_config.json', 'preprocessor_config.json'];
+const KEPT_FILES = ['config.json', 'generation_config.json', PROCESSOR_FILE];
 
 /** What every family's config.json may say. */
 const configSchema = z.looseObject({

@@ -13,16 +13,21 @@ export interface TextUse {
   /** For the tasks whose targets are not text. */
   targets?: Column;
   maskRate?: number;
+  /** Heads read the embedding, so a pair must have just one. */
+  hasHeads?: boolean;
 }
 
-export function textColumns(task: ModelTask, { tokenizer, given, targets, maskRate }: TextUse): Columns {
+export function textColumns(
+  task: ModelTask,
+  { tokenizer, given, targets, maskRate, hasHeads }: TextUse,
+): Columns {
   const plain = { ...tokenizer, cell: undefined, verbatim: undefined, pair: undefined, masked: undefined };
   const { cell, verbatim, pair } = given?.kind === 'text' ? given : tokenizer;
   const tokens: TextColumn = {
     ...plain,
     cell,
     verbatim,
-    pair: pair && (task === 'embedding' ? 'apart' : 'joined'),
+    pair: pair && (task === 'embedding' && !hasHeads ? 'apart' : 'joined'),
   };
   switch (task) {
     case 'causalLanguage':

@@ -8,7 +8,7 @@ import type { Definition } from '../definition.ts';
 import { IMAGENET } from '../layers/normalize.ts';
 import { only } from './config.ts';
 
-const PROCESSOR_FILE = 'preprocessor_config.json';
+export const PROCESSOR_FILE = 'preprocessor_config.json';
 
 type PictureInputs = Pick<Definition, 'inputs' | 'normalize'>;
 

@@ -10,12 +10,12 @@ import { type Definition, MAIN_OUTPUT, type Pretrained } from '../definition.ts'
 import { networkOf } from '../network.ts';
 import { familyOf, isPretrained, ownTask } from './architecture.ts';
 import { families } from './families/index.ts';
+import { PROCESSOR_FILE } from './image-processor.ts';
 import { sentenceFiles } from './sentences.ts';
 
 type Json = Record<string, unknown>;
 
 const GENERATION_FILE = 'generation_config.json';
-const PROCESSOR_FILE = 'preprocessor_config.json';
 
 /** Entries of config.json that told of the published model's head, number type or code, or that follow from others. */
 const OUTDATED = [
@@ -63,7 +63,7 @@ function problemOf({ targets, objectives }: Definition): string {
   return targets?.kind === 'values' ? 'regression' : 'single_label_classification';
 }
 
-function tokenizerOf({ inputs, targets }: Definition): OwnColumn | undefined {
+function ownColumnIn({ inputs, targets }: Definition): OwnColumn | undefined {
   return [inputs.tokens, targets].find(hasOwnIds);
 }
 
@@ -112,7 +112,7 @@ function timmConfig(model: Pretrained, labels: string[] = []): Json {
 /** All of the folder but its weights, by path. */
 export function describingFiles(model: Pretrained): Record<string, string> {
   const { targets, upstream = {} } = model;
-  const [task, network, tokenizer] = [ownTask(model), networkOf(model), tokenizerOf(model)];
+  const [task, network, tokenizer] = [ownTask(model), networkOf(model), ownColumnIn(model)];
   const hasLabels = task === 'classification' || task === 'tokenClassification';
   const labels = hasLabels && targets ? labelsOf(targets) : undefined;
   const isTimm = 'pretrained_cfg' in upstreamJson(model, 'config.json');

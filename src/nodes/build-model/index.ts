@@ -19,7 +19,7 @@ import { dataFacts, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
 import { checkClassesListed, checkSameClasses, checkVocabulary } from './meanings.ts';
 import { buildOptions, type Options } from './options.ts';
-import { sourceOf, tensorsIn } from './source.ts';
+import { openFiles, sourceOf } from './source.ts';
 
 /** Nothing while its data or its source is unknown. */
 async function designOf(node: PipelineNode<Options>, plan: Plan, from?: Step): Promise<Design | undefined> {
@@ -103,7 +103,7 @@ export const buildModel = defineNode<Options, Building, Columns>({
     const kept = specs.filter(({ name }) => !fresh.includes(name));
     const offered = step.inputs.weights
       ? storedTensors(step, 'weights')
-      : renameTensors(tensorsIn(step.files), rename);
+      : renameTensors(openFiles(step.files), rename);
     const named = underOwnNames(definition, offered);
     const source = step.inputs.weights ? named : inPipeLayout(named, kept, layout);
     const lost = specs.filter(({ name, part }) => part !== 'added' && fresh.includes(name));

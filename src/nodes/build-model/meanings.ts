@@ -47,11 +47,11 @@ export function checkClassesListed(options: Options, plan: Plan, made: Design): 
   }
 }
 
-/** Nor does it name its tokens, and pipe numbers those itself, even with a Hugging Face tokenizer. */
+/** Nor does it name its tokens, and pipe numbers those itself unless a tokenizer brings its ids. */
 export function checkVocabulary({ weights }: Options, { definition, inherited }: Design): void {
   const tables = networkOf(definition).weights.filter(({ name, vocabularyOf }) => {
     const column = vocabularyOf === 'targets' ? definition.targets : definition.inputs.tokens;
-    return vocabularyOf && column?.kind === 'text' && inherited.includes(name);
+    return vocabularyOf && column?.kind === 'text' && !column.own && inherited.includes(name);
   });
   if (tables.length === 0) return;
   throw new UserError(

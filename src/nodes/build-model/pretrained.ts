@@ -75,14 +75,20 @@ function inOutputOrder(wanted: Column | undefined, old: Column | undefined): Col
   return names && { ...wanted, names };
 }
 
-function tokenizerOf(old: Pretrained, maxLength: number | undefined, longest = Infinity): TextColumn {
-  const column = (
-    old.targets?.kind === 'text' ? { ...old.inputs.tokens, ...old.targets } : old.inputs.tokens
-  ) as TextColumn;
-  if (maxLength === undefined) return column;
-  if (!column.own) throw new UserError('Only a pretrained tokenizer cuts texts short.', ['maxLength']);
-  if (maxLength > longest) throw new UserError(`The model has only ${longest} positions.`, ['maxLength']);
-  return { ...column, own: { ...column.own, maxLength } };
+/** The source's tokenizer. Unless it has a length of its own, it cuts texts to the positions that the model now has. */
+function truncating(old: Pretrained, maxLength: number | undefined, longest: number | undefined): TextColumn {
+  const masked = old.targets?.kind === 'text' ? old.targets.masked : undefined;
+  const column = { ...((old.inputs.tokens ?? old.targets) as TextColumn), masked };
+  if (!column.own) {
+    if (maxLength) throw new UserError('Only a pretrained tokenizer cuts texts short.', ['maxLength']);
+    return column;
+  }
+  if (maxLength && longest && maxLength > longest)
+    throw new UserError(`The model has only ${longest} positions.`, ['maxLength']);
+  const before = column.own.maxLength;
+  const hasOwnLength = before && before !== familyOf(old.arch).maxLength;
+  const inherited = hasOwnLength ? Math.min(before, longest ?? before) : longest;
+  return { ...column, own: { ...column.own, maxLength: maxLength ?? inherited } };
 }
 
 function checkUsed({ pooling, maskRate, maxLength }: Options, task: ModelTask, readsText: boolean): void {
@@ -149,10 +155,11 @@ export function adapt(
   const columns =
     reads === 'text'
       ? textColumns(task, {
-          tokenizer: tokenizerOf(old, options.maxLength, longest),
+          tokenizer: truncating(old, options.maxLength, longest),
           given,
           targets,
           maskRate: options.maskRate,
+          hasHeads: !!(options.heads ?? (!data && old.heads)),
         })
       : { inputs: old.inputs, targets: task === 'embedding' ? undefined : targets };
   const { pooling, unitLength } = isSameTask ? old.arch : ({} as Partial<PretrainedArch>);

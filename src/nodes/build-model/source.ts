@@ -101,7 +101,7 @@ export async function sourceOf(
 }
 
 /** `files` has a safetensors file as `weights`, or a folder's as `part0`, `part1` and so on, or for a layers model both. */
-export function tensorsIn({ weights, ...rest }: Record<string, string>): MaybeDeferred {
+export function openFiles({ weights, ...rest }: Record<string, string>): MaybeDeferred {
   const parts = Object.keys(rest).map((_, index) => rest[`part${index}`]);
   if (!weights || !isSavedLayers(weights))
     return Object.assign({}, ...(weights ? [weights] : parts).map((path) => openTensors(path, path)));

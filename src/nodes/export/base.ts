@@ -36,6 +36,11 @@ export async function baseOf(
       ['model'],
     );
   }
+  if (origins[0].options.rename)
+    throw new UserError(
+      `PEFT would not find the weights of ${names[0]}, whose names this model changes with \`rename\`.`,
+      ['model'],
+    );
   const hub = origins[0].options.weights?.hub;
   return { base: { name: hub?.repo ?? names[0], revision: hub?.commit }, files: source.files };
 }

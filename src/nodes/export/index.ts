@@ -13,7 +13,7 @@ import { adapterFiles, type Base, checkAdapter } from '../../models/pretrained/a
 import { underOwnNames } from '../../models/pretrained/names.ts';
 import { checkSavable, describingFiles } from '../../models/pretrained/save.ts';
 import { safetensorsPieces } from '../../tensors/safetensors.ts';
-import { tensorsIn } from '../build-model/source.ts';
+import { openFiles } from '../build-model/source.ts';
 import { defineNode } from '../define.ts';
 import { readNetwork, readTensors, runtimeFor, storedTensors } from '../shared/running.ts';
 import {
@@ -63,7 +63,7 @@ function folderFiles(step: RunningStep<Exporting>): FolderFiles {
     ? adapterFiles(definition, base, {
         stored,
         merged,
-        base: underOwnNames(definition, tensorsIn(step.files)),
+        base: underOwnNames(definition, openFiles(step.files)),
       })
     : shardedFiles({ ...merged, ...batchCounters(Object.keys(merged)) });
   return { ...describingFiles(definition), ...weights };

@@ -22,7 +22,7 @@ const ropeType = z.enum(['default', 'linear', 'llama3']).optional();
 const ropeSchema = z.object({
   rope_type: ropeType.describe('How the frequencies are lowered for long texts.'),
   type: ropeType.describe('An older name for `rope_type`.'),
-  rope_theta: positive.optional().describe('Takes the place of the outer `rope_theta`.'),
+  rope_theta: positive.optional().describe('Where newer files have the base.'),
   factor: positive.default(1).describe('Low frequencies are divided by this.'),
   low_freq_factor: positive.default(1).describe('With fewer turns in the first length, a frequency is low.'),
   high_freq_factor: positive.default(4).describe('With more turns in the first length, a frequency stays.'),
@@ -41,7 +41,7 @@ function scaled(frequency: number, rope: Rope): number {
 }
 
 function frequenciesOf(headSize: number, theta: number, rope: Rope | null): number[] {
-  const plain = range(headSize / 2).map((pair) => (rope?.rope_theta ?? theta) ** ((-2 * pair) / headSize));
+  const plain = range(headSize / 2).map((pair) => theta ** ((-2 * pair) / headSize));
   return rope ? plain.map((frequency) => scaled(frequency, rope)) : plain;
 }
 
@@ -62,7 +62,9 @@ families.define({
     hidden_act: activationOption('silu'),
     max_position_embeddings: count.default(2048).describe('The most tokens of a text.'),
     rms_norm_eps: epsOption(1e-6),
-    rope_theta: positive.default(10_000).describe('The base of the rotary frequencies.'),
+    rope_theta: positive
+      .optional()
+      .describe('The base of the rotary frequencies. Default: that of `rope_parameters`, or else 10,000.'),
     rope_scaling: ropeSchema.nullable().default(null).describe('Lowers the rotary frequencies.'),
     rope_parameters: ropeSchema.nullable().default(null).describe('The newer name for `rope_scaling`.'),
     attention_bias: z.boolean().default(false).describe("Attention's matrices have biases."),
@@ -74,6 +76,8 @@ families.define({
   create(config) {
     const { hidden_size: width, num_attention_heads: heads, initializer_range: deviation } = config;
     const [keyHeads, headSize] = [config.num_key_value_heads ?? heads, config.head_dim ?? width / heads];
+    const inner = config.rope_scaling?.rope_theta ?? config.rope_parameters?.rope_theta;
+    const theta = config.rope_theta ?? inner ?? 10_000;
     if (heads % keyHeads !== 0)
       throw new UserError(`must divide the ${heads} heads of queries.`, ['num_key_value_heads']);
     if (headSize % 2 !== 0)
@@ -124,11 +128,7 @@ families.define({
             isRms: true,
             eps: config.rms_norm_eps,
             activation: HIDDEN_ACTIVATIONS[config.hidden_act],
-            frequencies: frequenciesOf(
-              headSize,
-              config.rope_theta,
-              config.rope_scaling ?? config.rope_parameters,
-            ),
+            frequencies: frequenciesOf(headSize, theta, config.rope_scaling ?? config.rope_parameters),
             dropout: 0,
             attentionDropout: config.attention_dropout,
             initialiser: () => normalInit(deviation),
