@@ -14,7 +14,7 @@ describe.skipIf(!PYTHON)('as in transformers', () => {
     for (const name of MODELS) folders[name] = await checkpointFolder(`hf:${name}`);
     const words = [tiny('generate.py'), ...Object.values(folders)];
     theirs = JSON.parse(execFileSync(PYTHON, words, { encoding: 'utf8' }));
-  }, 600_000);
+  });
 
   test.each(MODELS)('%s writes the same texts, greedily and with a beam', async (name) => {
     for (const { texts, ...settings } of theirs.models[folders[name]])
