@@ -136,7 +136,7 @@ test.each([
 
 test('batches hold each text once, and a bounded number of tokens', () => {
   const lengths = [5000, ...range(300).map((at) => 1 + ((at * 37) % 200))];
-  const [alone, ...batches] = batchesByLength(lengths, { targets: { kind: 'text' } });
+  const [alone, ...batches] = batchesByLength(lengths);
   expect([alone, batches.flat().sort((a, b) => a - b)]).toEqual([[0], range(301).slice(1)]);
   for (const batch of batches)
     expect(batch.length * Math.max(...batch.map((at) => lengths[at]))).toBeLessThanOrEqual(1024);

@@ -7,10 +7,8 @@ import type { Definition } from '../../models/definition.ts';
 import { isPretrained } from '../../models/pretrained/architecture.ts';
 import { ints, rowOf } from '../../tensors/arrays.ts';
 
-/** Larger batches are no faster on a CPU, but fewer of them are compiled. The logits of 1,024 tokens take 200 MB in GPT-2. */
-function mostTokens({ targets }: Columns): number {
-  return targets?.kind === 'text' ? 1024 : 2048;
-}
+/** Larger batches are no faster on a CPU. The logits of this many tokens take 200 MB in GPT-2. */
+const MOST_TOKENS = 1024;
 
 /** The most samples in a batch, unless the user says otherwise. A pretrained model's texts are cut by their tokens too. */
 export function defaultBatchSize({ arch, inputs }: Definition): number {
@@ -26,13 +24,12 @@ function widthFor(length: number): number {
 /** Texts of about one length go together. Gives each batch as places in `lengths`. */
 export function batchesByLength(
   lengths: readonly number[],
-  columns: Columns,
   batchSize = Number.POSITIVE_INFINITY,
 ): number[][] {
   const longestFirst = range(lengths.length).sort((a, b) => lengths[b] - lengths[a]);
   const batches: number[][] = [];
   for (let start = 0; start < lengths.length; ) {
-    const fitting = Math.floor(mostTokens(columns) / widthFor(Math.max(1, lengths[longestFirst[start]])));
+    const fitting = Math.floor(MOST_TOKENS / widthFor(Math.max(1, lengths[longestFirst[start]])));
     const size = Math.max(1, Math.min(batchSize, fitting));
     batches.push(longestFirst.slice(start, start + size));
     start += size;

@@ -71,7 +71,7 @@ async function byLength(
     warn(`Some texts are longer than the model's ${column.own.maxLength} tokens. Their ends are left out.`);
   const lengths = texts.map(({ rows }) => Math.max(...Object.values(rows).map(({ length }) => length)));
   const answers: Answer[] = [];
-  for (const places of batchesByLength(lengths, network.definition)) {
+  for (const places of batchesByLength(lengths)) {
     const some = places.map((place) => texts[place]);
     const batch = compacted(padded(column, some), network.definition);
     for (const [row, each] of (await answer(batch, places)).entries()) answers[places[row]] = each;

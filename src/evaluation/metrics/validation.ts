@@ -92,7 +92,7 @@ function batching(
     batches.flatMap((each, index) => textLengths(make(each, index))),
   ];
   return {
-    batches: batchesByLength(lengths, output.columns, options.batchSize).map((places) =>
+    batches: batchesByLength(lengths, options.batchSize).map((places) =>
       places.map((place) => samples[place]),
     ),
     make: (...given) => compacted(make(...given), output.columns),
