@@ -39,7 +39,7 @@ test.each([
 test.each([
   ['a.pq', 'parquet'],
   ['a.json', 'jsonl'],
-  ['a.tab', 'csv'],
+  ['a.tab', 'tsv'],
 ])('init reads %s as %s', (name, format) => {
   expect(drafted([name]).format).toBe(format);
 });
