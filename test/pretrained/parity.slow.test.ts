@@ -9,13 +9,14 @@ const PYTHON = process.env.PIPE_TEST_PYTHON;
 
 /** The rates other than 2e-5. With 0 there are no updates, and only the tiny models check that family's losses. */
 const RATES = {
-  // Batch statistics of two pictures amplify rounding. At 2e-5, PyTorch's own losses differ by 3e-3 between memory formats.
+  // Batch statistics of two pictures amplify rounding. At 2e-5, PyTorch's own losses in float32 are 5.7e-3 from those in
+  // float64, and pipe's 8.5e-3.
   'timm/resnet18.a1_in1k': 2e-6,
-  // It misses the tolerance: its losses drift from PyTorch's by 3.5e-3 even at 2e-6.
+  // Likewise 1.9e-2 and 2.7e-2. Even at 2e-6, pipe and PyTorch are 3.5e-3 apart, which misses the tolerance.
   'microsoft/resnet-50': 0,
-  // transformers' two kinds of attention give losses 1.9e-3 apart. pipe's are 2.5e-4 from `eager`, and 2.1e-3 from `sdpa`.
+  // PyTorch's losses in float32 are 2.0e-3 from those in float64, and pipe's 4.1e-4. float64 takes too long for a test.
   'google/vit-base-patch16-224': 0,
-  // Training it here takes 10 GB.
+  // Training it takes 10 GB.
   'FacebookAI/xlm-roberta-base': 0,
 };
 
