@@ -9,12 +9,9 @@ const PYTHON = process.env.PIPE_TEST_PYTHON;
 
 /** The rates other than 2e-5. With 0 there are no updates, and only the tiny models check that family's losses. */
 const RATES = {
-  // Batch statistics of two pictures amplify rounding. At 2e-5, PyTorch's own losses in float32 are 5.7e-3 from those in
-  // float64, and pipe's 8.5e-3.
+  // Training these three amplifies rounding past the tolerance, in PyTorch too. docs/pretrained.md has the figures.
   'timm/resnet18.a1_in1k': 2e-6,
-  // Likewise 1.9e-2 and 2.7e-2. Even at 2e-6, pipe and PyTorch are 3.5e-3 apart, which misses the tolerance.
   'microsoft/resnet-50': 0,
-  // PyTorch's losses in float32 are 2.0e-3 from those in float64, and pipe's 4.1e-4. float64 takes too long for a test.
   'google/vit-base-patch16-224': 0,
   // Training it takes 10 GB.
   'FacebookAI/xlm-roberta-base': 0,
