@@ -1,4 +1,4 @@
-// Node types that run on every epoch or give data, for nodes.test.ts.
+// Node types that run on every epoch or give data, for nodes.slow.test.ts.
 import { defineNode, floats, link, rowOf, z } from 'pipe-ml';
 
 async function* predictions(model, data, split) {

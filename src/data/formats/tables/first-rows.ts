@@ -17,7 +17,7 @@ const WORD = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|(?<!\S)[^\s\
 export type FirstCells = Map<string, unknown[]>;
 
 function sourceOf(format: TableFormat): TableSource {
-  if (format === 'jsonl') return jsonRows;
+  if (format === 'jsonl') return (file, reading) => jsonRows(file, reading);
   if (format === 'parquet') return parquetRows;
   return (file, ...rest) => csvRows(file, { findsQuotes: format === 'tsv' }, ...rest);
 }

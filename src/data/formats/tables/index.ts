@@ -166,7 +166,12 @@ readers.define({
   version: 1,
   description: `A table with a JSON object on each line, or one list of objects. ${SPLIT}`,
   options: tableOptions,
-  create: (options) => tableReader(TABLE_EXTENSIONS.jsonl, jsonRows, options),
+  create: (options) =>
+    tableReader(
+      TABLE_EXTENSIONS.jsonl,
+      (file, reading) => jsonRows(file, reading, options.verbatim),
+      options,
+    ),
 });
 
 readers.define({

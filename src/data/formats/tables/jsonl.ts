@@ -46,10 +46,15 @@ export function objectRows(file: SourceFile): (object: unknown, place: string) =
   };
 }
 
-export async function* jsonRows(file: SourceFile, reading: Reading): AsyncGenerator<TableRow> {
+export async function* jsonRows(
+  file: SourceFile,
+  reading: Reading,
+  isVerbatim = false,
+): AsyncGenerator<TableRow> {
+  const tidy = isVerbatim ? (raw: string): string => raw.trim() : undefined;
   const rowOf = objectRows(file);
   let [isFirst, list] = [true, ''];
-  for await (const [text, line] of linesOf(file, reading, { limit: 'documentLength' })) {
+  for await (const [text, line] of linesOf(file, reading, { limit: 'documentLength', tidy })) {
     if (!text) continue;
     if (list || (isFirst && /^\[\s*(\{|$)/.test(text))) list += `${text}\n`;
     else if (text.length > LIMITS.lineLength) throw lineTooLong(file, line, 'lineLength');
