@@ -8,6 +8,9 @@ import { statIfPresent } from '../common/walk.ts';
 import { chooseRuntime, FALLBACK_RUNTIME, loadRuntime } from '../compute/runtimes/index.ts';
 import type { Listener } from '../engine/events.ts';
 import { checkpointFolder } from '../engine/hub/index.ts';
+import { readBlob, unlessLost } from '../engine/store/blobs.ts';
+import { outputNamedBy } from '../engine/store/parts.ts';
+import { openStore, type Store } from '../engine/store/store.ts';
 import { type Model, openModel } from '../evaluation/inference/trained-model.ts';
 import { declaredLayout, layoutOf, renameTensors } from '../models/checkpoints/imported.ts';
 import { fromPyTorch, shapeIn } from '../models/checkpoints/layout.ts';
@@ -15,6 +18,7 @@ import { inherited } from '../models/checkpoints/transfer.ts';
 import { decodeDefinition } from '../models/definition.ts';
 import { type Network, networkOf } from '../models/network.ts';
 import { loadCheckpoint } from '../models/pretrained/checkpoint.ts';
+import { openStored } from '../nodes/shared/tensor-files.ts';
 import { bundlePlugin, usePlugins } from '../plugins/index.ts';
 import type { StepReport } from '../plugins/run-report.ts';
 import { deferred, type NdArray, type NdArrays } from '../tensors/arrays.ts';
@@ -30,19 +34,37 @@ export interface ModelOptions {
   onWarning?(message: string): void;
 }
 
-function pathsOf(source: string | StepReport): [weights: string, definition: string] {
-  if (typeof source === 'string') return [source, source.replace(/(\.safetensors)?$/i, '.json')];
-  const { weights, definition } = source.outputs;
-  if (!weights || !definition) throw new UserError(`${source.id} gives no model.`);
-  if (weights.path && definition.path) return [weights.path, definition.path];
+interface Loaded {
+  network: Network;
+  weights: NdArrays;
+}
+
+/** The store whose blob lies at this path. */
+function storeAround(blob: string): Store {
+  return openStore(resolve(blob, '../../../..'));
+}
+
+function loadStep({ id, node, outputs: { weights, definition } }: StepReport): Loaded {
+  if (!weights || !definition) throw new UserError(`${id} gives no model.`);
+  const { path } = definition;
+  const read = (store: Store): Loaded => ({
+    network: networkOf(decodeDefinition(readBlob(store, definition.digest))),
+    weights: loadAll(openStored(store, outputNamedBy(store, weights.digest))),
+  });
+  // An export may be in PyTorch's layout, and is never stored by tensor then.
+  if (path && weights.path) return loadFiles(weights.path, path);
+  const loaded = path && weights.listing && unlessLost(() => read(storeAround(path)));
+  if (loaded) return loaded;
   throw new UserError(
-    `The weights of ${source.id} are not in the store. Get them from a remote with \`pipe pull\`, or run it again with --force ${source.node}.`,
+    `The weights of ${id} are not in the store. Get them from a remote with \`pipe pull\`, or run it again with --force ${node}.`,
   );
 }
 
 /** A model that pipe wrote: weights with their definition. */
-function loadOwn(source: string | StepReport): { network: Network; weights: NdArrays } {
-  const [weightsFile, definitionFile] = pathsOf(source);
+function loadFiles(
+  weightsFile: string,
+  definitionFile = weightsFile.replace(/(\.safetensors)?$/i, '.json'),
+): Loaded {
   if (!statIfPresent(weightsFile)?.isFile()) throw new UserError(`There is no file ${weightsFile}.`);
   if (!statIfPresent(definitionFile)) {
     throw new UserError(
@@ -69,6 +91,10 @@ function loadOwn(source: string | StepReport): { network: Network; weights: NdAr
     return [spec.name, deferred(spec, () => (layout === 'pytorch' ? fromPyTorch(read(), spec) : read()))];
   });
   return { network, weights: loadAll(Object.fromEntries(weights)) };
+}
+
+function loadOwn(source: string | StepReport): Loaded {
+  return typeof source === 'string' ? loadFiles(source) : loadStep(source);
 }
 
 function isCheckpoint(source: string | StepReport): source is string {

@@ -17,7 +17,11 @@ export function hasFailed({ steps, claims }: Run): boolean {
 }
 
 /** For a folder that is not in the project, this is the path of its listing. */
-async function pathOf(store: Store, { placed = new Map() }: Step, output: Output): Promise<string | null> {
+async function storedPath(
+  store: Store,
+  { placed = new Map() }: Step,
+  output: Output,
+): Promise<string | null> {
   for (const [path, each] of output.folder ? placed : [])
     if (each.output === output && each.inPlace) return path;
   return (await blobState(store, output.digest)) === 'sound' ? blobPath(store, output.digest) : null;
@@ -36,8 +40,10 @@ async function stepReport(store: Store, step: Step): Promise<StepReport> {
   const { id, node, epoch, status, seconds, resumedAt, record } = step;
   const { reason, error } = wordsFor(step);
   const outputs: [string, StepReport['outputs'][string]][] = [];
-  for (const [name, output] of Object.entries(record?.outputs ?? {}))
-    outputs.push([name, { digest: output.digest, path: await pathOf(store, step, output) }]);
+  for (const [name, output] of Object.entries(record?.outputs ?? {})) {
+    const [{ digest, inParts }, path] = [output, await storedPath(store, step, output)];
+    outputs.push([name, inParts ? { digest, path: null, listing: path } : { digest, path }]);
+  }
   return {
     id,
     node: node.name,

@@ -9,6 +9,7 @@ import { failureText } from '../runs/messages.ts';
 import { doctorCommand } from './commands/doctor.ts';
 import { exportCommand } from './commands/export.ts';
 import { gcCommand } from './commands/gc.ts';
+import { getCommand } from './commands/get.ts';
 import { importCommand } from './commands/import.ts';
 import { initCommand } from './commands/init.ts';
 import { inspectCommands } from './commands/inspect/index.ts';
@@ -40,6 +41,7 @@ const commands = [
   initCommand,
   predictCommand,
   exportCommand,
+  getCommand,
   importCommand,
   schemaCommand,
   pushCommand,

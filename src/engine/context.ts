@@ -54,6 +54,8 @@ export interface Context {
   use(names: readonly (Digest | string)[]): void;
   /** Registers the run in the store on first use, so that a run with nothing to do takes no part in locking. */
   locks(): Promise<Locks>;
+  /** Has staged blobs written to the disk while the run goes on. The run waits for them before it ends. */
+  syncLater(digests: readonly Digest[]): void;
   /** Why no further step may start, once that is so. */
   halted?: Halt;
 }

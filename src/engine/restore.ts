@@ -5,6 +5,7 @@ import type { Context } from './context.ts';
 import type { Restorer, Step } from './node-type.ts';
 import { requireBlobs } from './store/blobs.ts';
 import { withLock } from './store/locks.ts';
+import { asFile } from './store/parts.ts';
 import type { Output } from './store/records.ts';
 import { namesIn, withScratch } from './store/store.ts';
 import { blobsOf, exportOutput, readListing } from './store/trees.ts';
@@ -29,10 +30,11 @@ export async function isInPlace(context: Context, output: Output, path: string):
 
 async function restore(context: Context, { node }: Step, output: Output, path: string): Promise<void> {
   async function restoreThrough(staged: string): Promise<void> {
-    if (await isInPlace(context, output, path)) return;
+    const file = await asFile(context.store, output);
+    if (await isInPlace(context, file, path)) return;
     await exportOutput(context.store, output, staged);
     await replacePath(writeContextOf(context), staged, path, { writer: node });
-    noteWritten(context.store, path, output);
+    noteWritten(context.store, path, file);
   }
   await withLock(await context.locks(), pathLock(path), () => withScratch(context.store, restoreThrough));
 }
@@ -42,10 +44,11 @@ export function restorerFor(context: Context, step: Step): Restorer {
   const isDryRun = context.mode === 'status';
   const restorer: Restorer = {
     async place(output, path) {
-      const wasInPlace = await isInPlace(context, output, path);
+      const file = await asFile(context.store, output);
+      const wasInPlace = await isInPlace(context, file, path);
       step.placed ??= new Map();
-      step.placed.set(path, { output, inPlace: wasInPlace || !isDryRun });
-      if (wasInPlace && !isDryRun) noteWritten(context.store, path, output);
+      step.placed.set(path, { output: file, inPlace: wasInPlace || !isDryRun });
+      if (wasInPlace && !isDryRun) noteWritten(context.store, path, file);
       if (wasInPlace) return;
       await requireBlobs(context.store, blobsOf(context.store, output));
       if (!isDryRun) await restore(context, step, output, path);

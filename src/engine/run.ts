@@ -5,6 +5,7 @@ import { setMaxListeners } from 'node:events';
 import { allOf } from '../common/collections.ts';
 import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
+import type { Digest } from '../common/identity.ts';
 import { judgeClaims, type Verdict } from './claims.ts';
 import type { Context, Mode } from './context.ts';
 import { downloader } from './downloads.ts';
@@ -16,6 +17,7 @@ import type { Pipeline, Step } from './node-type.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
 import { planAll } from './scheduler/planner.ts';
+import { syncBlobs } from './store/blobs.ts';
 import { openDigests } from './store/digests.ts';
 import { readHistory, updateHistory } from './store/history.ts';
 import { type Locks, openLocks, removeScratch } from './store/locks.ts';
@@ -97,6 +99,10 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   }
   const emit = withoutRepeats(withoutCredentials(options.listener ?? (() => undefined)));
   const warn = (message: string): void => emit({ kind: 'notice', message });
+  let syncing = Promise.resolve();
+  function syncLater(digests: readonly Digest[]): void {
+    syncing = syncing.then(() => trySaving('Some weights', syncBlobs(store, digests)));
+  }
   const context: Context = {
     id: options.id ?? newRunId(),
     name: options.name,
@@ -115,6 +121,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     history: readHistory(store, pipeline.file),
     use: (names) => void unpinned.push(...names),
     locks,
+    syncLater,
   };
   signal.addEventListener('abort', () => Object.assign(context, { halted: { kind: 'interrupted' } }));
 
@@ -128,7 +135,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     context.cluster = slurmCluster(context, { ...options.cluster, remote: options.remote, concurrency });
   }
 
-  /** Neither file holds a result, so failing to write one fails nothing. */
+  /** Whatever is lost in this way is noticed and made again, so it fails nothing. */
   const trySaving = (what: string, saving: Promise<void>): Promise<void> =>
     saving.catch((error) => warn(`${what} could not be saved: ${errorMessage(error)}.`));
 
@@ -151,6 +158,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted, traffic };
   } finally {
     await Promise.all([context.executor.close(), context.cluster?.close()]);
+    await syncing;
     await trySaving('The digests of the input files', context.digests.save());
     // The uploads end first, since what they read is safe from `pipe gc` only while the run holds its pins.
     await Promise.resolve(context.remote?.close()).finally(async () => {

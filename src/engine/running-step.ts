@@ -1,10 +1,13 @@
 // What a running step can do, in a worker process or in the engine's own.
 import { extname } from 'node:path';
-import { allOf, mapValues } from '../common/collections.ts';
+import { allOf } from '../common/collections.ts';
+import type { Digest } from '../common/identity.ts';
 import type { Ranks } from '../common/ranks.ts';
-import { type Content, checkedBlobPath, readBlob, writeBlob } from './store/blobs.ts';
+import { type Content, checkedBlobPath, readBlob, syncBlobs, writeBlob } from './store/blobs.ts';
+import { type Divisible, isWorthDividing, undivided, writeParts } from './store/parts.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
+import { blobsOf } from './store/trees.ts';
 
 /** How steps run. None of it is in any key. */
 export interface Settings {
@@ -43,6 +46,8 @@ export type Report =
   | StepReport
   | { kind: 'notice'; message: string }
   | { kind: 'resumed'; at: number }
+  /** Blobs that have yet to reach the disk. The run sees to that while it goes on. */
+  | { kind: 'unsynced'; digests: Digest[] }
   | { kind: 'memory'; peakBytes: number };
 
 /** A step as plain data, which can be sent to another process. */
@@ -57,9 +62,11 @@ export interface StepSpec<Options = unknown, Details = unknown> {
   settings: Settings;
   store: Store;
   plugins?: unknown;
+  /** The outputs that the step's earlier record has as one blob. They stay so, or their digests would change. */
+  storedWhole?: string[];
 }
 
-export type Files = Record<string, Content>;
+export type Files = Record<string, Content | Divisible>;
 
 export interface RunningStep<Options = unknown, Details = unknown> extends StepSpec<Options, Details> {
   /** Aborted when the run is asked to stop. A long step then saves, and throws Interrupted. */
@@ -69,21 +76,30 @@ export interface RunningStep<Options = unknown, Details = unknown> extends StepS
   report(report: Report): void;
   /** The bytes of an input, checked against their digest. */
   read(input: string): Uint8Array;
-  /** Where an input lies in the store, once it has been checked in the same way. */
-  pathOf(input: string): string;
   /** Stores files as outputs: `weights.safetensors` becomes the output `weights`. */
   write(files: Files): Promise<Record<string, Output>>;
   /** Stores unfinished work under the step's key. It is never a result. */
   save(files: Files): Promise<void>;
-  /** The paths of what `save` last stored, unless any of it is damaged. */
-  saved(): Record<string, string> | undefined;
+  /** What `save` last stored, unless any of it is damaged. */
+  saved(): Record<string, Output> | undefined;
 }
 
-async function writeAll(store: Store, files: Files): Promise<Record<string, Output>> {
+async function writeAll(
+  { store, storedWhole = [] }: StepSpec,
+  files: Files,
+  sync: (digests: Digest[]) => unknown,
+): Promise<Record<string, Output>> {
+  async function write(name: string, content: Files[string]): Promise<Output> {
+    if (typeof content === 'string' || !('parts' in content)) return writeBlob(store, content);
+    if (storedWhole.includes(name) || !isWorthDividing(content)) return writeBlob(store, undivided(content));
+    const { output, unsynced } = await writeParts(store, content);
+    await sync(unsynced);
+    return output;
+  }
   const written = Object.entries(files).map(async ([file, content]) => {
     const extension = extname(file);
     const name = file.slice(0, file.length - extension.length);
-    return [name, { ...(await writeBlob(store, content)), extension }] as const;
+    return [name, { ...(await write(name, content)), extension }] as const;
   });
   return Object.fromEntries(await allOf(written));
 }
@@ -101,13 +117,16 @@ export function startStep(
     signal,
     report,
     read: (input) => readBlob(store, inputs[input].digest),
-    pathOf: (input) => checkedBlobPath(store, inputs[input].digest),
-    write: (files) => writeAll(store, files),
-    save: async (files) => writeSave(store, key, await writeAll(store, files)),
+    write: (files) => writeAll(spec, files, (digests) => report({ kind: 'unsynced', digests })),
+    // A save takes the place of the one before, so it is on the disk first.
+    save: async (files) =>
+      writeSave(store, key, await writeAll(spec, files, (digests) => syncBlobs(store, digests))),
     saved() {
       try {
         const outputs = readSave(store, key, onDamage);
-        return outputs && mapValues(outputs, ({ digest }) => checkedBlobPath(store, digest));
+        for (const output of Object.values(outputs ?? {}))
+          for (const digest of blobsOf(store, output)) checkedBlobPath(store, digest);
+        return outputs;
       } catch {
         onDamage();
         return undefined;

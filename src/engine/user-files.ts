@@ -21,7 +21,8 @@ import { findPaths, type PathLink } from '../common/links.ts';
 import { isWithin, lstatIfPresent, overlap, realPath, spellingsOf, upwards } from '../common/paths.ts';
 import { linksIn, matchesGlob, statIfPresent } from '../common/walk.ts';
 import type { Pipeline, PipelineNode } from './node-type.ts';
-import { blobState, digestFile } from './store/blobs.ts';
+import { digestFile } from './store/blobs.ts';
+import { hasSoundCopy } from './store/parts.ts';
 import { exists, makeIgnoredFolder, projectFolder, type Store } from './store/store.ts';
 import { listingUnlessLost } from './store/trees.ts';
 import { readNote, type Written, writeNote } from './store/written.ts';
@@ -188,7 +189,7 @@ async function contentsOf(store: Store, real: string, written?: Written): Promis
     const digest = expected.get(path);
     if (digest === '') return statIfPresent(path)?.isDirectory() ?? false;
     if (!digest || !statIfPresent(path)?.isFile() || (await digestFile(path)).digest !== digest) return false;
-    return written?.isDisposable || (await blobState(store, digest, true)) === 'sound';
+    return written?.isDisposable || hasSoundCopy(store, digest);
   }
 
   async function visit(path: string): Promise<void> {

@@ -25,8 +25,11 @@ export interface StepReport {
   /** The files that a command reads, although its `inputs` do not list them. */
   inferredInputs?: string[];
   metrics: Record<string, number>;
-  /** `path` is null where the bytes were collected, or not downloaded. */
-  outputs: Record<string, { digest: string; path: string | null }>;
+  /**
+   * `path` is null where the bytes were collected, or not downloaded. A file that is stored by tensor has no `path`, and
+   * has the path of its `listing` instead.
+   */
+  outputs: Record<string, { digest: string; path: string | null; listing?: string | null }>;
 }
 
 export interface RunReport {

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { chunks, mean, range, sum } from '../common/collections.ts';
 import { suppress } from '../common/errors.ts';
 import type { Digest } from '../common/identity.ts';
-import { LostBlob, readBlob } from '../engine/store/blobs.ts';
+import { readBlob, unlessLost } from '../engine/store/blobs.ts';
 import type { Store } from '../engine/store/store.ts';
 import { decodeSafetensors } from '../tensors/safetensors.ts';
 import type { StepResult } from './records/results.ts';
@@ -26,12 +26,7 @@ export interface Picture {
 }
 
 export function bytesIfKept(store: Store, digest: Digest): Buffer | undefined {
-  try {
-    return Buffer.from(readBlob(store, digest));
-  } catch (error) {
-    if (error instanceof LostBlob) return undefined;
-    throw error;
-  }
+  return unlessLost(() => Buffer.from(readBlob(store, digest)));
 }
 
 export function curveOf(store: Store, { outputs, rates, metrics, epoch = 1 }: StepResult): CurvePoint[] {

@@ -82,7 +82,7 @@ type Read = (target: Uint8Array, start: number) => void;
 export type Writable = Record<string, NdArray | Deferred<NdArray | Promise<NdArray>>>;
 
 /** The same tensors always give the same bytes: they are sorted by name. */
-function encodeHeader(tensors: Record<string, Spec>, metadata?: Header['metadata']): Uint8Array {
+export function encodeHeader(tensors: Record<string, Spec>, metadata?: Header['metadata']): Uint8Array {
   const names = Object.keys(tensors).sort();
   let end = 0;
   const entries = names.map((name) => {
@@ -98,11 +98,15 @@ function encodeHeader(tensors: Record<string, Spec>, metadata?: Header['metadata
   return Buffer.concat([length, json, padding]);
 }
 
-function* piecesOf(name: string, spec: Spec, { values }: NdArray): Generator<Uint8Array> {
-  if (values.byteLength !== bytesFor([spec]))
-    throw new UserError(`${name} has ${values.length} values, which do not fill its shape.`);
-  const step = PIECE_BYTES / values.BYTES_PER_ELEMENT;
-  for (let at = 0; at < values.length; at += step) yield bytesOf(values.subarray(at, at + step));
+/** `spec` is what the header says of the tensor. */
+export function encodeTensor(name: string, spec: Spec, { values }: NdArray): Uint8Array {
+  if (values.byteLength === bytesFor([spec])) return bytesOf(values);
+  throw new UserError(`${name} has ${values.length} values, which do not fill its shape.`);
+}
+
+function* piecesOf(name: string, spec: Spec, array: NdArray): Generator<Uint8Array> {
+  const bytes = encodeTensor(name, spec, array);
+  for (let at = 0; at < bytes.length; at += PIECE_BYTES) yield bytes.subarray(at, at + PIECE_BYTES);
 }
 
 /** A file's bytes, in pieces. Each tensor is loaded when its turn comes. */
@@ -188,6 +192,10 @@ function parseTensor(read: Read, { shape, dtype, start, foreign }: HeaderEntry):
   return array;
 }
 
+function readerOf(bytes: Uint8Array): Read {
+  return (target, start) => target.set(bytes.subarray(start, start + target.length));
+}
+
 function reading<T>(path: string, use: (read: Read, size: number) => T): T {
   const file = openSync(path, 'r');
   const read: Read = (target, start) => {
@@ -202,6 +210,11 @@ function reading<T>(path: string, use: (read: Read, size: number) => T): T {
   } finally {
     closeSync(file);
   }
+}
+
+/** `bytes` are the start of a file of `size` bytes. */
+export function decodeHeader(bytes: Uint8Array, size: number, shownAs: string): Header {
+  return parseHeader(readerOf(bytes), size, shownAs);
 }
 
 export function readHeader(path: string, shownAs: string): Header {
@@ -224,7 +237,7 @@ export function decodeSafetensors(
   bytes: Uint8Array,
   file = 'A stored file',
 ): { tensors: NdArrays; metadata: Header['metadata'] } {
-  const read: Read = (target, start) => target.set(bytes.subarray(start, start + target.length));
+  const read = readerOf(bytes);
   const { tensors, metadata } = parseHeader(read, bytes.length, file);
   checkMemory(
     bytes.length + bytesFor(Object.values(tensors)),

@@ -20,6 +20,7 @@ const recordSchema = z.object({
         .optional(),
       executable: z.boolean().optional(),
       folder: z.boolean().optional(),
+      inParts: z.boolean().optional(),
     }),
   ),
   metrics: z.record(

@@ -6,7 +6,7 @@ import { allOf, remember, unique } from '../../common/collections.ts';
 import { type Digest, digestOf, hexOf, sameValue } from '../../common/identity.ts';
 import { blobPath, blobState, LostBlob, receiveBlob } from '../store/blobs.ts';
 import { type Output, type StepRecord, toCheckedJson } from '../store/records.ts';
-import { FORMAT_VERSION, type Store } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
 import { blobsOf } from '../store/trees.ts';
 import type { Address } from './bucket.ts';
 import { connect } from './connection.ts';
@@ -49,10 +49,18 @@ export interface RemoteContext {
   warn(message: string): void;
 }
 
-const nameIn = (area: string, hex: string): string =>
-  `v${FORMAT_VERSION}/${area}/${hex.slice(0, 2)}/${hex.slice(2)}`;
-const blobName = (digest: Digest): string => nameIn('blobs', hexOf(digest));
-const recordName = (key: string): string => `${nameIn('records', key)}.json`;
+interface Found {
+  name: string;
+  record: StepRecord;
+}
+
+const nameIn = (area: string, hex: string): string => `${area}/${hex.slice(0, 2)}/${hex.slice(2)}`;
+const blobName = (digest: Digest): string => nameIn('v1/blobs', hexOf(digest));
+
+/** A record with an output in parts lies where a pipe that knows only format 1 does not look. If both exist, it counts. */
+function recordNames(key: string): [inParts: string, whole: string] {
+  return [`${nameIn('v2/records', key)}.json`, `${nameIn('v1/records', key)}.json`];
+}
 
 function add(amount: Amount, bytes: number): void {
   amount.blobs++;
@@ -111,26 +119,29 @@ export function openRemote({ address, isReadOnly }: RemoteOptions, context: Remo
     });
   }
 
-  const readRecord = (key: string, onDamage?: () => void): Promise<StepRecord | undefined> =>
-    attempt('read', async (bucket) => {
-      const content = await bucket.get(recordName(key));
-      const found = content && parseRecord(await text(content), key);
-      if (content && !found) onDamage?.();
-      return found;
-    });
+  async function findRecord(key: string, onDamage?: (name: string) => void): Promise<Found | undefined> {
+    const read = (name: string): Promise<Found | undefined> =>
+      attempt('read', async (bucket) => {
+        const content = await bucket.get(name);
+        const record = content && parseRecord(await text(content), key);
+        if (content && !record) onDamage?.(name);
+        return record && { name, record };
+      });
+    return (await allOf(recordNames(key).map(read))).find(Boolean);
+  }
 
   return {
     traffic,
     close,
     async record(key) {
-      const found = await readRecord(key, () =>
-        warn(`The record ${recordName(key)} on ${address.text} is damaged, and is not used.`),
+      const found = await findRecord(key, (name) =>
+        warn(`The record ${name} on ${address.text} is damaged, and is not used.`),
       );
       if (found) traffic.downloaded.records++;
-      return found;
+      return found?.record;
     },
     async download(output) {
-      // A folder's listing comes first, since it names the rest.
+      // A listing comes first, since it names the rest.
       await downloadOnce(output.digest);
       await allOf(unique(blobsOf(store, output).slice(1)).map(downloadOnce));
     },
@@ -147,7 +158,7 @@ export function openRemote({ address, isReadOnly }: RemoteOptions, context: Remo
         return warn(
           `An output of ${record.provenance.step} holds a credential, so its result is not uploaded.`,
         );
-      const theirs = await readRecord(key);
+      const { record: theirs, name: theirName } = (await findRecord(key)) ?? {};
       const isSame = theirs && sameValue([theirs.outputs, theirs.metrics], [record.outputs, record.metrics]);
       if (theirs && !isSame && overwrite === 'first') return;
       const blobs = unique(Object.values(record.outputs).flatMap((output) => blobsOf(store, output)));
@@ -155,7 +166,10 @@ export function openRemote({ address, isReadOnly }: RemoteOptions, context: Remo
       if (isSame) return;
       // The record goes last, so that nobody finds it before its blobs.
       const bytes = Buffer.from(toCheckedJson(record));
-      await attempt('write', (bucket) => bucket.put(recordName(key), Readable.from([bytes]), bytes.length));
+      const [inParts, whole] = recordNames(key);
+      const hasParts = Object.values(record.outputs).some((output) => output.inParts);
+      const name = hasParts ? inParts : (theirName ?? whole);
+      await attempt('write', (bucket) => bucket.put(name, Readable.from([bytes]), bytes.length));
       traffic.uploaded.records++;
     },
   };

@@ -2,7 +2,7 @@
 
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { mapValues } from '../../common/collections.ts';
+import { filterEntries, mapValues } from '../../common/collections.ts';
 import { credentialValues } from '../../common/credentials.ts';
 import { counted, listed } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
@@ -24,8 +24,9 @@ const SIGNAL_LAG_MS = 500;
 /** A shorter text turns up in a large file by chance. */
 const SHORTEST_SEARCHED = 6;
 
-function onReport({ emit }: Context, step: Step, report: Report): void {
+function onReport({ emit, syncLater }: Context, step: Step, report: Report): void {
   if (report.kind === 'resumed') step.resumedAt = report.at;
+  else if (report.kind === 'unsynced') syncLater(report.digests);
   else if (report.kind === 'memory') step.peakBytes = report.peakBytes;
   else emit(report.kind === 'notice' ? report : { ...report, step });
 }
@@ -112,6 +113,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
     settings: settingsFor(step.node, settings),
     store,
     plugins: context.pipeline.plugins?.code,
+    storedWhole: Object.keys(filterEntries(readRecord(store, key)?.outputs ?? {}, ({ inParts }) => !inParts)),
   };
   context.emit({ kind: 'started', step });
   const message = action.continues && changeOfRuntime(action.continues, spec.settings);

@@ -20,7 +20,7 @@ export function outputWith(
   return Object.entries(outputs).find(([, output]) => blobsOf(store, output).includes(loss.digest)) ?? [];
 }
 
-/** True if the blob is in the store now. The rest of its folder comes with it. */
+/** True if the blob is in the store now. The rest of its folder or file comes with it. */
 export async function fetchLost(context: Context, record: StepRecord, loss: LostBlob): Promise<boolean> {
   const [, output] = context.remote ? outputWith(context, record, loss) : [];
   if (!output) return false;

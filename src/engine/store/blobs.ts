@@ -1,7 +1,18 @@
 // The store's first map: digest → bytes. Whatever is read is checked against its digest.
 import { createHash } from 'node:crypto';
-import { closeSync, createReadStream, openSync, readFileSync, readSync, rmSync, utimesSync } from 'node:fs';
+import {
+  chmodSync,
+  closeSync,
+  createReadStream,
+  openSync,
+  readFileSync,
+  readSync,
+  rmSync,
+  writeFile,
+} from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { errorCode, suppress } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf, hexOf } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -12,9 +23,10 @@ export interface Blob {
   size: number;
 }
 
-/** Every blob is given this modification time, so that one glance shows whether anything has written to it since. */
+/** A blob that is on the disk is given this modification time, so that one glance shows whether anything has written to it since. */
 const BLOB_MTIME = new Date('2000-01-01T00:00:00Z');
 
+const READ_ONLY = 0o444;
 const CHUNK_BYTES = 1 << 20;
 /** The most that `writeFile` hands to the system at once. */
 const WRITE_BYTES = 1 << 19;
@@ -31,9 +43,22 @@ export class LostBlob extends Error {
   }
 }
 
+export function unlessLost<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof LostBlob) return undefined;
+    throw error;
+  }
+}
+
 export function blobPath(store: Store, digest: Digest): string {
   const hex = hexOf(digest);
   return pathIn(store, 'blobs', hex.slice(0, 2), hex.slice(2));
+}
+
+export function hasBlob(store: Store, digest: Digest): boolean {
+  return statIfPresent(blobPath(store, digest)) !== undefined;
 }
 
 export function allBlobs(store: Store): Digest[] {
@@ -63,11 +88,21 @@ export async function digestFile(
   }
 }
 
+/** Lets other work in between its pieces, such as the writing of the bytes before. */
+export async function digestBytes(bytes: Uint8Array): Promise<Digest> {
+  const hash = createHash('sha256');
+  for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
+    hash.update(bytes.subarray(at, at + CHUNK_BYTES));
+    await nextTurn();
+  }
+  return `sha256:${hash.digest('hex')}`;
+}
+
 /** Always writes, even if the blob is there: that mends a damaged one, and tells `pipe gc` that it is in use. */
 async function putBlob(store: Store, write: (file: FileHandle) => Promise<Blob>): Promise<Blob> {
   let blob: Blob = { digest: '', size: 0 };
   await publish(store, {
-    mode: 0o444,
+    mode: READ_ONLY,
     async fill(file) {
       blob = await write(file);
       await file.utimes(BLOB_MTIME, BLOB_MTIME);
@@ -115,6 +150,43 @@ export function writeBlob(store: Store, content: Content): Promise<Blob> {
   return putBlob(store, (file) => writeChunks(file, chunksOf(content)));
 }
 
+/**
+ * Stores bytes without waiting for the disk, and gives true if they are new. A sound blob is never replaced in this way,
+ * since a power cut would then take what earlier results stand on.
+ */
+export async function stageBlob(store: Store, digest: Digest, bytes: Uint8Array): Promise<boolean> {
+  const path = blobPath(store, digest);
+  // This moves its change time, which tells `pipe gc` that it is in use.
+  suppress(() => chmodSync(path, READ_ONLY));
+  if (unlessLost(() => checkedBlobPath(store, digest))) return false;
+  const fill = async ({ fd }: FileHandle): Promise<string> => {
+    // Unlike a handle's own method, this hands the system many megabytes at once.
+    for (let at = 0; at < bytes.length; at += 2 ** 30)
+      await promisify(writeFile)(fd, bytes.subarray(at, at + 2 ** 30));
+    return path;
+  };
+  return publish(store, { mode: READ_ONLY, syncsLater: true, fill });
+}
+
+async function syncBlob(path: string): Promise<void> {
+  const file = await open(path);
+  try {
+    await file.sync();
+    await file.utimes(BLOB_MTIME, BLOB_MTIME);
+  } finally {
+    await file.close();
+  }
+}
+
+/** Waits until staged blobs are on the disk. One that has been removed meanwhile is passed over. */
+export async function syncBlobs(store: Store, digests: readonly Digest[]): Promise<void> {
+  for (const digest of digests) {
+    await syncBlob(blobPath(store, digest)).catch((error) => {
+      if (errorCode(error) !== 'ENOENT') throw error;
+    });
+  }
+}
+
 export function importFile(store: Store, path: string): Promise<Blob> {
   return putBlob(store, (file) => digestFile(path, (chunk) => file.writeFile(chunk)));
 }
@@ -135,39 +207,50 @@ export function readBlob(store: Store, digest: Digest): Uint8Array {
   return bytes;
 }
 
-/** The path of a blob that has just been checked, for one that may be too large to read at once. */
-export function checkedBlobPath(store: Store, digest: Digest): string {
-  const path = blobPath(store, digest);
-  const file = suppress(() => openSync(path, 'r'), ['ENOENT']);
+/** Reads a blob into the arrays that `roomAt` gives for each position, until the file or the room ends. */
+function readChecked(store: Store, digest: Digest, roomAt: (position: number) => Uint8Array): number {
+  const file = suppress(() => openSync(blobPath(store, digest), 'r'), ['ENOENT']);
   if (file === undefined) throw new LostBlob(digest, 'missing');
-  const [hash, buffer] = [createHash('sha256'), Buffer.allocUnsafe(CHUNK_BYTES)];
+  const hash = createHash('sha256');
+  let position = 0;
   try {
-    for (let size = readSync(file, buffer); size > 0; size = readSync(file, buffer))
-      hash.update(buffer.subarray(0, size));
+    for (let size = -1; size !== 0; position += size) {
+      const room = roomAt(position);
+      size = readSync(file, room);
+      hash.update(room.subarray(0, size));
+    }
   } finally {
     closeSync(file);
   }
   if (hash.digest('hex') !== hexOf(digest)) throw new LostBlob(digest, 'damaged');
-  return path;
+  return position;
 }
 
-/** Copies a blob out of the store, so that no edit can reach the stored one. */
-export async function exportBlob(
-  store: Store,
-  digest: Digest,
-  path: string,
-  executable = false,
-): Promise<void> {
-  if (!statIfPresent(blobPath(store, digest))) throw new LostBlob(digest, 'missing');
-  const file = await open(path, 'w', executable ? 0o777 : 0o666);
+/** For a blob whose size is known. */
+export function readBlobInto(store: Store, digest: Digest, target: Uint8Array): void {
+  const size = readChecked(store, digest, (at) => target.subarray(at, at + CHUNK_BYTES));
+  if (size !== target.length) throw new LostBlob(digest, 'damaged');
+}
+
+/** The path of a blob that has just been checked, for one that may be too large to read at once. */
+export function checkedBlobPath(store: Store, digest: Digest): string {
+  let buffer: Buffer | undefined;
+  readChecked(store, digest, () => (buffer ??= Buffer.allocUnsafe(CHUNK_BYTES)));
+  return blobPath(store, digest);
+}
+
+/** Throws LostBlob, at the latest after the last chunk. */
+export async function* blobChunks(store: Store, digest: Digest): AsyncGenerator<Uint8Array> {
+  const hash = createHash('sha256');
   try {
-    const copied = await digestFile(blobPath(store, digest), (chunk) => file.writeFile(chunk));
-    if (copied.digest !== digest) throw new LostBlob(digest, 'damaged');
+    for await (const chunk of createReadStream(blobPath(store, digest), { highWaterMark: CHUNK_BYTES })) {
+      hash.update(chunk);
+      yield chunk;
+    }
   } catch (error) {
     throw errorCode(error) === 'ENOENT' ? new LostBlob(digest, 'missing') : error;
-  } finally {
-    await file.close();
   }
+  if (hash.digest('hex') !== hexOf(digest)) throw new LostBlob(digest, 'damaged');
 }
 
 export type BlobState = 'sound' | 'missing' | 'damaged';
@@ -180,7 +263,7 @@ export async function blobState(store: Store, digest: Digest, thorough = false):
   if (!thorough && stats.mtimeMs === BLOB_MTIME.getTime()) return 'sound';
   try {
     if ((await digestFile(path)).digest !== digest) return 'damaged';
-    if (stats.mtimeMs !== BLOB_MTIME.getTime()) utimesSync(path, BLOB_MTIME, BLOB_MTIME);
+    if (stats.mtimeMs !== BLOB_MTIME.getTime()) await syncBlob(path);
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return 'missing';
     // A store that is not ours to write is merely slower to check.

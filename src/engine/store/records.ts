@@ -10,6 +10,8 @@ export interface Output extends Blob {
   executable?: boolean;
   /** The blob is a listing of a folder, whose files are blobs too. */
   folder?: boolean;
+  /** The blob is a listing of the file's parts, which are blobs too. `size` is the whole file's. */
+  inParts?: boolean;
 }
 
 export interface Result {
@@ -97,7 +99,7 @@ export function recordPath(store: Store, key: string): string {
   return pathIn(store, 'records', key.slice(0, 2), `${key.slice(2)}.json`);
 }
 
-function keysAmong(names: readonly string[]): string[] {
+export function keysAmong(names: readonly string[]): string[] {
   return names.flatMap((name) => /^([0-9a-f]{64})\.json$/.exec(name)?.[1] ?? []);
 }
 

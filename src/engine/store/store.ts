@@ -8,7 +8,7 @@ import { isWithin, upwards } from '../../common/paths.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { newOwner } from './owner.ts';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** Plain data, so that a worker process can be handed it. */
 export interface Store {
@@ -22,6 +22,8 @@ type Area =
   | 'blobs'
   | 'records'
   | 'saves'
+  | 'features'
+  | 'aliases'
   | 'history'
   | 'latest'
   | 'digests'
@@ -81,15 +83,20 @@ function checkNotTheUsers(store: Store): void {
   );
 }
 
+/** Nothing if there is no store yet, and NaN if the file is damaged. */
+function formatOf(store: Store): number | undefined {
+  const text = readIfPresent(pathIn(store, 'format.json'));
+  return text === undefined ? undefined : Number(/"format":\s*(\d+)/.exec(text)?.[1]);
+}
+
 /** Writes nothing: a store comes to exist when the first thing is put into it. */
 export function openStore(folder: string): Store {
   const store = { folder: resolve(folder), owner: newOwner() };
   if (statIfPresent(store.folder)?.isDirectory() === false) {
     throw new UserError(`The store ${folder} is a file. Give --store a folder.`);
   }
-  const format = readIfPresent(pathIn(store, 'format.json'));
-  if (format === undefined) checkNotTheUsers(store);
-  const version = format === undefined ? FORMAT_VERSION : Number(/"format":\s*(\d+)/.exec(format)?.[1]);
+  if (!exists(store)) checkNotTheUsers(store);
+  const version = formatOf(store) ?? FORMAT_VERSION;
   if (version > FORMAT_VERSION) {
     throw new UserError(
       `The store in ${folder} has format ${version}, and this pipe reads up to ${FORMAT_VERSION}. Upgrade pipe, or use another --store.`,
@@ -105,8 +112,9 @@ export function exists(store: Store): boolean {
   return existsSync(pathIn(store, 'format.json'));
 }
 
+/** Format 2 only adds to format 1. So this is the whole upgrade, and it comes before anything new is written. */
 export async function initialise(store: Store): Promise<void> {
-  if (exists(store)) return;
+  if ((formatOf(store) ?? 0) >= FORMAT_VERSION) return;
   await writeAtomically(store, pathIn(store, '.gitignore'), IGNORE_ALL);
   await writeAtomically(store, pathIn(store, 'format.json'), `{"format": ${FORMAT_VERSION}}\n`);
 }
@@ -164,16 +172,18 @@ export interface Staging {
   /** Leaves an existing file alone. */
   firstWins?: boolean;
   mode?: number;
+  /** The caller sees to it that the file reaches the disk. */
+  syncsLater?: boolean;
 }
 
 /** A reader sees the whole file or none of it, whenever the process dies. False if another writer won. */
-export function publish(store: Store, { fill, firstWins, mode }: Staging): Promise<boolean> {
+export function publish(store: Store, { fill, firstWins, mode, syncsLater }: Staging): Promise<boolean> {
   return withScratch(store, async (staged) => {
     const file = await open(staged, 'w', mode);
     let target: string;
     try {
       target = await fill(file);
-      await file.sync();
+      if (!syncsLater) await file.sync();
     } finally {
       await file.close();
     }

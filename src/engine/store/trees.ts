@@ -1,11 +1,13 @@
 // Moves a file or a whole folder into the store, and out again.
 import { mkdirSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { suppress } from '../../common/errors.ts';
 import { DIGEST, type Digest, digestOf } from '../../common/identity.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
-import { type Content, exportBlob, importFile, LostBlob, readBlob, writeBlob } from './blobs.ts';
+import { blobChunks, type Content, importFile, LostBlob, readBlob, unlessLost, writeBlob } from './blobs.ts';
 import { entryOf, isExecutable, type Listing } from './digests.ts';
+import { joinedChunks, readParts } from './parts.ts';
 import type { Output } from './records.ts';
 import type { Store } from './store.ts';
 
@@ -28,16 +30,13 @@ export function readListing(store: Store, digest: Digest): Listing {
 }
 
 export function listingUnlessLost(store: Store, digest: Digest): Listing | undefined {
-  try {
-    return readListing(store, digest);
-  } catch (error) {
-    if (error instanceof LostBlob) return undefined;
-    throw error;
-  }
+  return unlessLost(() => readListing(store, digest));
 }
 
 /** The blobs that an output is made of, as far as its listing can be read. */
-export function blobsOf(store: Store, { digest, folder }: Output): Digest[] {
+export function blobsOf(store: Store, { digest, folder, inParts }: Output): Digest[] {
+  if (inParts)
+    return [digest, ...(unlessLost(() => readParts(store, digest)) ?? []).map((part) => part.digest)];
   const listing = (folder && listingUnlessLost(store, digest)) || [];
   return [digest, ...listing.filter(([name]) => !isEmptyFolder(name)).map((entry) => entry[1])];
 }
@@ -71,12 +70,18 @@ export async function writeFolder(
   return { output: { ...(await writeBlob(store, JSON.stringify(listing))), folder: true }, bytes };
 }
 
+function writeCopy(path: string, chunks: AsyncIterable<Uint8Array>, executable = false): Promise<void> {
+  return writeFile(path, chunks, { mode: executable ? 0o777 : 0o666 });
+}
+
+/** Copies an output out of the store, so that no edit can reach the stored one. */
 export async function exportOutput(store: Store, output: Output, path: string): Promise<void> {
   mkdirSync(output.folder ? path : dirname(path), { recursive: true });
-  if (!output.folder) return exportBlob(store, output.digest, path, output.executable);
+  if (output.inParts) return writeCopy(path, joinedChunks(store, output.digest));
+  if (!output.folder) return writeCopy(path, blobChunks(store, output.digest), output.executable);
   for (const [name, digest, executable] of readListing(store, output.digest)) {
     const target = join(path, name);
     mkdirSync(isEmptyFolder(name) ? target : dirname(target), { recursive: true });
-    if (!isEmptyFolder(name)) await exportBlob(store, digest, target, executable);
+    if (!isEmptyFolder(name)) await writeCopy(target, blobChunks(store, digest), executable);
   }
 }

@@ -4,6 +4,7 @@ import { metricLink, nodeLink, pathLink } from '../../common/links.ts';
 import { count, countFromZero } from '../../common/schema.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { note } from '../../engine/reasons.ts';
+import { asFile } from '../../engine/store/parts.ts';
 import { defineNode } from '../define.ts';
 import { type Candidate, checkRanking, epochsOf, modeOption } from '../shared/ranking.ts';
 import { definitionOf, modelInputs } from '../shared/upstream.ts';
@@ -39,7 +40,7 @@ function keptEpochs(
 }
 
 // The choice is made while planning. The step only names the chosen blobs, which is what makes `pipe gc` spare them.
-export const checkpoint = defineNode<Options, { kept: Kept[] }>({
+export const checkpoint = defineNode<Options, { kept: Kept[]; hashesFiles?: true }>({
   type: 'checkpoint',
   description:
     "Chooses an epoch, and keeps it from `pipe gc`. Reports `epoch`, and that epoch's metrics from the node that `metric` names.",
@@ -75,8 +76,10 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
         }));
         const others = chosen.map(({ epoch, step }) => [`epoch-${epoch}`, { step, output }]);
         const { to } = given;
+        // A folder's manifest needs the digests of whole files, and for weights in parts those take time.
+        const hasParts = chosen.some(({ step }) => step.record?.outputs[output]?.inParts);
         return {
-          options: { kept },
+          options: { kept, hashesFiles: to && hasParts ? true : undefined },
           inputs: { ...modelInputs(chosen[0].step, output), ...Object.fromEntries(others) },
           kept: true,
           restore: to && ((record, restorer) => updateFolder(to.absolute, kept, record.outputs, restorer)),
@@ -90,8 +93,10 @@ export const checkpoint = defineNode<Options, { kept: Kept[] }>({
     });
   },
 
-  async run({ options: { kept }, inputs, write }) {
-    const manifest = await write({ 'manifest.json': manifestText(kept, inputs) });
+  async run({ options: { kept, hashesFiles }, inputs, write, store }) {
+    const files = { ...inputs };
+    for (const name of hashesFiles ? Object.keys(files) : []) files[name] = await asFile(store, files[name]);
+    const manifest = await write({ 'manifest.json': manifestText(kept, files) });
     return { outputs: { ...inputs, ...manifest }, metrics: { epoch: kept[0].epoch, ...kept[0].metrics } };
   },
 });

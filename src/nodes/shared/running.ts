@@ -10,12 +10,12 @@ import { type Network, networkOf } from '../../models/network.ts';
 import { openForInference } from '../../models/sessions.ts';
 import type { Deferred, MaybeDeferred, NdArrays } from '../../tensors/arrays.ts';
 import { loadAll } from '../../tensors/memory.ts';
-import { openTensors, safetensorsPieces } from '../../tensors/safetensors.ts';
+import { openStored, tensorsFile } from './tensor-files.ts';
 
 const REPORT_EVERY_MS = 100;
 
 export function storedTensors(step: RunningStep, input: string): Record<string, Deferred> {
-  return openTensors(step.pathOf(input), 'A stored file');
+  return openStored(step.store, step.inputs[input]);
 }
 
 export function readTensors(step: RunningStep, input: string): NdArrays {
@@ -28,7 +28,7 @@ export function readNetwork(step: RunningStep, input = 'definition'): Network {
 
 export function modelFiles(weights: MaybeDeferred, definition: Definition): Files {
   return {
-    'weights.safetensors': safetensorsPieces(weights),
+    'weights.safetensors': tensorsFile(weights),
     'definition.json': encodeDefinition(definition),
   };
 }

@@ -1,16 +1,15 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
 
-import { readFileSync } from 'node:fs';
 import { mean } from '../../common/collections.ts';
 import { phase } from '../../compute/profile.ts';
 import { truncationNotice } from '../../data/batching/padding.ts';
 import { Interrupted } from '../../engine/reasons.ts';
 import type { Files, RunningStep } from '../../engine/running-step.ts';
+import { readBlob } from '../../engine/store/blobs.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/weights.ts';
 import { loadAll } from '../../tensors/memory.ts';
-import { openTensors, safetensorsPieces } from '../../tensors/safetensors.ts';
 import {
   type Checkpoint,
   curveFromArrays,
@@ -27,6 +26,7 @@ import { checkTrainingMemory } from '../../training/requirements.ts';
 import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import { readSplit } from '../load-data/splits.ts';
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
+import { openStored, tensorsFile } from '../shared/tensor-files.ts';
 import { type Origin, originNotice, originOf } from './origin.ts';
 import { trainedDefinition } from './tasks.ts';
 
@@ -46,18 +46,18 @@ const RECENT_UPDATES = 20;
 
 function filesOf({ state, curve }: Checkpoint): Files {
   const present = Object.entries({ ...state, curve: curveToArrays(curve) }).filter(([, tensors]) => tensors);
-  return Object.fromEntries(
-    present.map(([name, tensors]) => [`${name}.safetensors`, safetensorsPieces(tensors)]),
-  );
+  return Object.fromEntries(present.map(([name, tensors]) => [`${name}.safetensors`, tensorsFile(tensors)]));
 }
 
 function startOf(step: RunningEpoch, origin: Origin): Checkpoint {
   const saved = step.saved();
-  const message = saved?.origin && originNotice(JSON.parse(readFileSync(saved.origin, 'utf8')), origin);
+  const message =
+    saved?.origin &&
+    originNotice(JSON.parse(Buffer.from(readBlob(step.store, saved.origin.digest)).toString()), origin);
   if (message) step.report({ kind: 'notice', message });
   const tensors = (name: string): Checkpoint['state']['weights'] | undefined => {
-    const path = saved ? saved[name] : step.inputs[name] && step.pathOf(name);
-    return path ? loadAll(openTensors(path, 'A stored file')) : undefined;
+    const output = (saved ?? step.inputs)[name];
+    return output && loadAll(openStored(step.store, output));
   };
   const curve = tensors('curve');
   return {

@@ -14,9 +14,18 @@ import { type Copied, type LastResults, stampOf } from './last-results.ts';
 /** Outputs that are not copied. Only the next epoch, or a report, reads these. */
 const INTERNAL = ['optimizer', 'curve'];
 const METRICS = 'metrics.json';
+const HOW_TO_GET = '.how-to-get.txt';
 
 /** Its content is `text`, or without that the blob of its digest. */
 type Wanted = Copied & { text?: string };
+
+function textFile(text: string): Omit<Wanted, 'node'> {
+  return { digest: digestOf(text), text };
+}
+
+function howToGet(digest: Digest, file: string): string {
+  return `This file is large, so the store keeps it by tensor. To get it whole:\n\npipe get ${digest} --to ${file}\n`;
+}
 
 function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted][] {
   if (!record) return [];
@@ -27,14 +36,15 @@ function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted]
     const { digest, extension = '', folder } = output;
     if (folder || output === definition || (definition ? INTERNAL.includes(name) : inProject.has(digest)))
       continue;
-    files.push([fileName(name + extension), { digest }]);
+    // A copy of a large model would take the room that storing it by tensor saves.
+    if (output.inParts)
+      files.push([fileName(name + HOW_TO_GET), textFile(howToGet(digest, name + extension))]);
+    else files.push([fileName(name + extension), { digest }]);
     if (definition && extension === '.safetensors')
       files.push([fileName(`${name}.json`), { digest: definition.digest }]);
   }
-  if (Object.keys(record.metrics).length > 0 && !files.some(([name]) => name === METRICS)) {
-    const text = `${JSON.stringify(record.metrics, null, 2)}\n`;
-    files.push([METRICS, { digest: digestOf(text), text }]);
-  }
+  if (Object.keys(record.metrics).length > 0 && !files.some(([name]) => name === METRICS))
+    files.push([METRICS, textFile(`${JSON.stringify(record.metrics, null, 2)}\n`)]);
   const folder = join(fileName(node.name), pointFolder(node.matrix));
   return files.map(([name, wanted]) => [join(folder, name), { ...wanted, node: node.id }]);
 }
@@ -80,7 +90,10 @@ export async function updateLatest(
       copies[name] = { ...old, stamp: stampOf(path) === old.stamp ? old.stamp : undefined };
       continue;
     }
-    const written = old && { digest: old.digest, isDisposable: basename(name) === METRICS };
+    const written = old && {
+      digest: old.digest,
+      isDisposable: basename(name) === METRICS || name.endsWith(HOW_TO_GET),
+    };
     if (!now || (await digestAt(path, old)) !== now.digest) {
       const staged = now && (await copyToScratch(store, now));
       if (!staged) {
