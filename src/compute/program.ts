@@ -1,7 +1,7 @@
 // The interfaces between the code that describes a computation and the runtime that runs it.
 import { type RandomKey, randomStream } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
-import type { NdArrays, Shape, Values } from '../tensors/arrays.ts';
+import type { MaybeDeferred, NdArrays, Shape, Values } from '../tensors/arrays.ts';
 import type { Tensor, Tensors } from './tf.ts';
 
 /** All that a program may do besides computing its outputs from its inputs. */
@@ -22,7 +22,8 @@ export type Program = (inputs: Tensors, effects: Effects) => Tensors;
 /** Variables that stay inside the runtime between calls, and the programs that work on them. */
 export interface Session {
   set(variables: NdArrays): void;
-  get(names: readonly string[]): NdArrays;
+  /** With `inPlace` a runtime may give its own arrays, which hold until the session next runs or closes. */
+  get(names: readonly string[], inPlace?: boolean): NdArrays;
   /**
    * Compiles the program for each new set of input shapes, and runs it. `random` names the call's masks.
    * The result's arrays may be overwritten by the next call of that program.
@@ -44,7 +45,8 @@ export interface Runtime {
   /** For messages. */
   name: string;
   onGpu?: boolean;
-  open(variables: NdArrays, options?: SessionOptions): Session;
+  /** A deferred variable is loaded once at most, and is not held besides the runtime's own copy. */
+  open(variables: MaybeDeferred, options?: SessionOptions): Session;
   /** Hands the profiler the timings that the runtime still holds. */
   flushProfile?(): void;
 }

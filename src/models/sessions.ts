@@ -2,7 +2,7 @@
 import type { Runtime, Session, SessionOptions } from '../compute/program.ts';
 import { checkLength } from '../data/batching/collate.ts';
 import { paddingOf } from '../data/columns.ts';
-import { type NdArrays, rowOf } from '../tensors/arrays.ts';
+import { type MaybeDeferred, type NdArrays, rowOf } from '../tensors/arrays.ts';
 import type { Network } from './network.ts';
 import { asVariables } from './weights.ts';
 
@@ -27,13 +27,13 @@ function checkTextsFit({ definition, body: { maxLength } }: Network, inputs: NdA
 export function openNetwork(
   runtime: Runtime,
   network: Network,
-  variables: NdArrays,
+  variables: MaybeDeferred,
   options: SessionOptions,
 ): Session {
   const session = runtime.open(variables, options);
   return {
     set: (given) => session.set(given),
-    get: (names) => session.get(names),
+    get: (names, inPlace) => session.get(names, inPlace),
     async run(program, inputs, random) {
       checkTextsFit(network, inputs);
       return session.run(program, inputs, random);
@@ -43,6 +43,6 @@ export function openNetwork(
 }
 
 /** A session in which no weight changes. It reads the arrays where they are, so they must be left alone. */
-export function openForInference(runtime: Runtime, network: Network, weights: NdArrays): Session {
+export function openForInference(runtime: Runtime, network: Network, weights: MaybeDeferred): Session {
   return openNetwork(runtime, network, asVariables(weights), { constants: Object.keys(weights) });
 }

@@ -4,7 +4,15 @@ import { UserError } from '../common/errors.ts';
 import { counted, grouped } from '../common/format.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import { ints, type NdArray, type NdArrays, sizeOf, zeros } from '../tensors/arrays.ts';
+import {
+  deferred,
+  ints,
+  loaded,
+  type MaybeDeferred,
+  type NdArray,
+  sizeOf,
+  zeros,
+} from '../tensors/arrays.ts';
 import { parametersIn, type WeightSpec } from './blueprint.ts';
 
 /** Each weight has a random stream of its own, so that adding a layer does not change the others' initial values. */
@@ -41,10 +49,11 @@ export function countForKey(weights: readonly WeightSpec[]): number | undefined 
 }
 
 /** Stored weights as a session takes them. The runtimes have no uint8, so bytes become int32. */
-export function asVariables(weights: NdArrays): NdArrays {
-  return mapValues(weights, (weight) =>
-    weight.dtype === 'uint8' ? ints(weight.shape, weight.values) : weight,
-  );
+export function asVariables(weights: MaybeDeferred): MaybeDeferred {
+  return mapValues(weights, (weight) => {
+    if (weight.dtype !== 'uint8') return weight;
+    return deferred({ ...weight, dtype: 'int32' }, () => ints(weight.shape, loaded(weight).values));
+  });
 }
 
 /** Throws a UserError for a pattern that matches none of the weights. */

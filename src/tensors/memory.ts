@@ -22,8 +22,12 @@ export function checkFileSize(bytes: number, subject: string, advice: string): v
 }
 
 /** Throws unless the machine has room for all of the tensors. */
-export function loadAll(tensors: MaybeDeferred): NdArrays {
+export function checkRoomFor(tensors: MaybeDeferred): void {
   checkMemory(bytesFor(Object.values(tensors)), 'Loading these weights', 'Use a machine with more.');
+}
+
+export function loadAll(tensors: MaybeDeferred): NdArrays {
+  checkRoomFor(tensors);
   return mapValues(tensors, loaded);
 }
 

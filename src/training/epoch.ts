@@ -7,7 +7,7 @@ import type { Runtime } from '../compute/program.ts';
 import { batchStream } from '../data/batching/stream.ts';
 import type { Split } from '../data/splits/split.ts';
 import type { Network } from '../models/network.ts';
-import { concatRows, firstNonFinite, floats, type NdArrays } from '../tensors/arrays.ts';
+import { concatRows, firstNonFinite, floats, loaded, type NdArrays } from '../tensors/arrays.ts';
 import { batchMaker } from './batches.ts';
 import { strideOf } from './epoch-spans.ts';
 import type { EpochSpec } from './epoch-spec.ts';
@@ -35,6 +35,8 @@ export interface EpochWork {
   rateAt(update: number): number;
   /** For each task, it gets the samples that lose tokens to the model's `maxLength`. */
   truncated?: readonly Set<number>[];
+  /** States are not copied out of the runtime. It is for a runtime whose session outlives the epoch. */
+  inPlace?: boolean;
   /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
   afterUpdate(curve: readonly CurveEntry[], checkpoint: () => Checkpoint): Promise<void>;
 }
@@ -106,18 +108,18 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
       if (!Number.isFinite(loss)) throw diverged(`The loss is ${loss}`, completed + 1);
       if (!Number.isFinite(norm)) throw diverged(`The gradient's norm is ${norm}`, completed + 1);
       record(curve, result, strideOf(spec.span));
-      await work.afterUpdate(curve, () => ({ state: trainer.state(), curve }));
+      await work.afterUpdate(curve, () => ({ state: trainer.state(work.inPlace), curve }));
     }
     if (spec.preciseBatches)
       await trainer.refreshStatistics(
         take(microBatchesFrom(work, start.batches, 'statistics'), spec.preciseBatches),
       );
 
-    const state = trainer.state();
+    const state = trainer.state(work.inPlace);
     const broken = Object.keys(state.weights).find(
       (name) =>
         state.weights[name] !== resumed.state.weights[name] &&
-        firstNonFinite(state.weights[name]) !== undefined,
+        firstNonFinite(loaded(state.weights[name])) !== undefined,
     );
     if (broken) throw diverged(`${broken} is no longer finite`, start.updates + updates);
     return { state, curve };

@@ -11,7 +11,7 @@ import type { Mode, Network, Output } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
 import { quantizers } from '../models/quantization/quantizers.ts';
 import { fromRows, toRows } from '../models/quantization/storage.ts';
-import type { NdArrays } from '../tensors/arrays.ts';
+import type { NdArrays, Spec } from '../tensors/arrays.ts';
 import { type RankRows, type Replica, replicaFor } from './data-parallel/rank-rows.ts';
 import type { EpochSpec, TrainingTask } from './epoch-spec.ts';
 import { lossContext, losses } from './losses/index.ts';
@@ -198,7 +198,7 @@ export function weightsReached(
   spec: EpochSpec,
   task: TrainingTask,
   batch: NdArrays,
-  variables: NdArrays,
+  variables: Record<string, Spec>,
 ): string[] {
   const { graph } = trace(forwardProgram(network, task), batch, (name) => variables[name]);
   const read = new Set(

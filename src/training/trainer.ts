@@ -11,7 +11,15 @@ import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
 import { openNetwork } from '../models/sessions.ts';
 import { asVariables } from '../models/weights.ts';
-import { ints, type NdArrays, scalar, zeros } from '../tensors/arrays.ts';
+import {
+  deferred,
+  ints,
+  loaded,
+  type MaybeDeferred,
+  type NdArrays,
+  scalar,
+  zeros,
+} from '../tensors/arrays.ts';
 import { columnsFor } from './batches.ts';
 import { checkNoMixing } from './data-parallel/checks.ts';
 import { type RankRows, rankRowsOf } from './data-parallel/rank-rows.ts';
@@ -32,10 +40,10 @@ import {
 
 /** What one epoch hands to the next. Scores and schedules are worked out anew, so they are not part of it. */
 export interface TrainingState {
-  weights: NdArrays;
+  weights: MaybeDeferred;
   /** `WEIGHT.SLOT`, and `WEIGHT.step`, which counts its updates. Only for weights that have been trained. */
-  optimizer: NdArrays;
-  ema?: NdArrays;
+  optimizer: MaybeDeferred;
+  ema?: MaybeDeferred;
 }
 
 export interface MicroBatch {
@@ -57,7 +65,8 @@ export interface Trainer {
   update(microBatches: readonly MicroBatch[], lr: number, completed: number): Promise<UpdateResult>;
   /** Sets each live statistic to its mean over the batches. */
   refreshStatistics(microBatches: Iterable<MicroBatch>): Promise<void>;
-  state(): TrainingState;
+  /** What cannot change is the starting state's own tensors. With `inPlace`, the rest holds only until the next update. */
+  state(inPlace?: boolean): TrainingState;
   close(): void;
 }
 
@@ -75,14 +84,16 @@ export function createTrainer(
   const changes = ({ name, role }: WeightSpec): boolean => name in spec.trainable || role === 'statistic';
   const averaged = namesOf(({ role }) => role !== 'fixed');
   const trainable = Object.keys(spec.trainable);
-  const steps = new Map(trainable.map((name) => [name, start.optimizer[`${name}.step`]?.values[0] ?? 0]));
+  const steps = new Map(
+    trainable.map((name) => [name, loaded(start.optimizer[`${name}.step`] ?? scalar(0)).values[0]]),
+  );
 
   const variables = asVariables(start.weights);
   for (const name of trainable) {
-    const blank = (): NdArrays[string] => zeros(start.weights[name].shape);
+    const blank = deferred(start.weights[name], () => zeros(start.weights[name].shape));
     for (const slot of optimizer.slots)
-      variables[slotOf(name, slot)] = start.optimizer[`${name}.${slot}`] ?? blank();
-    if (spec.span.accumulate > 1) variables[gradientOf(name)] = blank();
+      variables[slotOf(name, slot)] = start.optimizer[`${name}.${slot}`] ?? blank;
+    if (spec.span.accumulate > 1) variables[gradientOf(name)] = blank;
   }
   for (const name of spec.ema ? averaged : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
@@ -138,11 +149,6 @@ export function createTrainer(
     return columnsFor(network.outputs[output], loss).targets;
   }
 
-  const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
-    const values = session.get(names.map(variableOf));
-    return Object.fromEntries(names.map((name) => [name, values[variableOf(name)]]));
-  };
-
   return {
     async update(microBatches, lr, completed) {
       const keptOf = ({ task, batch }: MicroBatch): number =>
@@ -190,20 +196,25 @@ export function createTrainer(
         }
       }
       const means = mapValues(Object.fromEntries(totals), ({ values, count }, name) => ({
-        ...start.weights[name],
+        shape: start.weights[name].shape,
+        dtype: start.weights[name].dtype,
         values: Float32Array.from(values, (total) => total / count),
       }));
       session.set(means);
     },
 
-    state() {
-      const slots: NdArrays = { ...start.optimizer };
+    state(inPlace) {
+      const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
+        const values = session.get(names.map(variableOf), inPlace);
+        return Object.fromEntries(names.map((name) => [name, values[variableOf(name)]]));
+      };
+      const slots = { ...start.optimizer };
       for (const [name, step] of [...steps].filter((entry) => entry[1] > 0)) {
         slots[`${name}.step`] = ints([], [step]);
         for (const [slot, value] of Object.entries(read(optimizer.slots, (each) => slotOf(name, each))))
           slots[`${name}.${slot}`] = value;
       }
-      const weights = { ...start.weights, ...session.get(namesOf(changes)) };
+      const weights = { ...start.weights, ...session.get(namesOf(changes), inPlace) };
       const ema = spec.ema && { ...start.weights, ...read(averaged, averageOf) };
       return { weights, optimizer: slots, ema };
     },

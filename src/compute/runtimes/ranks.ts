@@ -1,7 +1,7 @@
 // Lets a compiling runtime run programs that sum over ranks: segment by segment, with one MPI call between two.
 import { remember, sum } from '../../common/collections.ts';
 import type { Ranks } from '../../common/ranks.ts';
-import { floats, type NdArrays, sizeOf } from '../../tensors/arrays.ts';
+import { floats, type NdArrays, type Spec, sizeOf } from '../../tensors/arrays.ts';
 import { inOrder } from '../ir/graph.ts';
 import { segmentsOf } from '../passes/segments.ts';
 import { phase } from '../profile.ts';
@@ -31,7 +31,11 @@ function segmentPrograms({ graph: whole }: Traced): SegmentProgram[] {
   );
 }
 
-export function acrossRanks(session: Session, variables: NdArrays, ranks: Ranks | undefined): Session {
+export function acrossRanks(
+  session: Session,
+  variables: Record<string, Spec>,
+  ranks: Ranks | undefined,
+): Session {
   if (!ranks) return session;
   const segmentsFor = byShapes((program, inputs) =>
     phase('compiling', () => segmentPrograms(trace(program, inputs, (name) => variables[name]))),

@@ -9,12 +9,14 @@ import { type Definition, decodeDefinition, encodeDefinition } from '../../model
 import { type Network, networkOf } from '../../models/network.ts';
 import { openForInference } from '../../models/sessions.ts';
 import type { Deferred, MaybeDeferred, NdArrays } from '../../tensors/arrays.ts';
-import { loadAll } from '../../tensors/memory.ts';
+import { checkRoomFor, loadAll } from '../../tensors/memory.ts';
+import { releaseResident, weightsToEvaluate } from './resident.ts';
 import { openStored, tensorsFile } from './tensor-files.ts';
 
 const REPORT_EVERY_MS = 100;
 
 export function storedTensors(step: RunningStep, input: string): Record<string, Deferred> {
+  releaseResident();
   return openStored(step.store, step.inputs[input]);
 }
 
@@ -60,7 +62,9 @@ export async function withModel<T>(
   use: (session: Session, network: Network) => Promise<T>,
 ): Promise<T> {
   const network = readNetwork(step);
-  const session = openForInference(await runtimeFor(step), network, readTensors(step, 'weights'));
+  const weights = weightsToEvaluate(step);
+  checkRoomFor(weights);
+  const session = openForInference(await runtimeFor(step), network, weights);
   try {
     return await phase('evaluating', () => use(session, network));
   } finally {

@@ -12,6 +12,7 @@ import {
   loaded,
   type MaybeDeferred,
   type NdArray,
+  type Spec,
   zeros,
 } from '../../tensors/arrays.ts';
 import { bytesFor } from '../../tensors/memory.ts';
@@ -31,7 +32,7 @@ export function storedDigest(tensor: MaybeDeferred[string]): Digest | undefined 
 export function openStored(
   store: Store,
   output: Output,
-  load: (name: string, digest: Digest, read: () => NdArray) => NdArray = (_, __, read) => read(),
+  load: (name: string, digest: Digest, read: () => NdArray, spec: Spec) => NdArray = (_, __, read) => read(),
 ): Record<string, Deferred> {
   if (!output.inParts) return openTensors(checkedBlobPath(store, output.digest), SHOWN_AS);
   const [header, ...parts] = readParts(store, output.digest);
@@ -43,7 +44,7 @@ export function openStored(
       readBlobInto(store, byName[name], bytesOf(array.values));
       return array;
     }
-    const tensor = deferred(spec, () => load(name, byName[name], read));
+    const tensor = deferred(spec, () => load(name, byName[name], read, spec));
     digests.set(tensor, byName[name]);
     return tensor;
   });

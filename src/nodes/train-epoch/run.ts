@@ -6,9 +6,10 @@ import { truncationNotice } from '../../data/batching/padding.ts';
 import { Interrupted } from '../../engine/reasons.ts';
 import type { Files, RunningStep } from '../../engine/running-step.ts';
 import { readBlob } from '../../engine/store/blobs.ts';
-import type { Result } from '../../engine/store/records.ts';
+import type { Output, Result } from '../../engine/store/records.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/weights.ts';
+import type { MaybeDeferred } from '../../tensors/arrays.ts';
 import { loadAll } from '../../tensors/memory.ts';
 import {
   type Checkpoint,
@@ -25,6 +26,7 @@ import type { EpochSpec } from '../../training/epoch-spec.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
 import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import { readSplit } from '../load-data/splits.ts';
+import { type EpochRuntime, epochRuntime, residentWeights } from '../shared/resident.ts';
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { openStored, tensorsFile } from '../shared/tensor-files.ts';
 import { type Origin, originNotice, originOf } from './origin.ts';
@@ -49,21 +51,25 @@ function filesOf({ state, curve }: Checkpoint): Files {
   return Object.fromEntries(present.map(([name, tensors]) => [`${name}.safetensors`, tensorsFile(tensors)]));
 }
 
-function startOf(step: RunningEpoch, origin: Origin): Checkpoint {
-  const saved = step.saved();
-  const message =
-    saved?.origin &&
-    originNotice(JSON.parse(Buffer.from(readBlob(step.store, saved.origin.digest)).toString()), origin);
-  if (message) step.report({ kind: 'notice', message });
-  const tensors = (name: string): Checkpoint['state']['weights'] | undefined => {
-    const output = (saved ?? step.inputs)[name];
-    return output && loadAll(openStored(step.store, output));
-  };
-  const curve = tensors('curve');
+function startOf(step: RunningEpoch, files: Record<string, Output>): Checkpoint {
+  const { store, details } = step;
+  // A file that is stored whole may be a save, which the next one removes. So it is not left to be read later.
+  const tensors = (output?: Output): MaybeDeferred | undefined =>
+    output && (output.inParts ? openStored(store, output) : loadAll(openStored(store, output)));
+  const frozenAndTrained = residentWeights(store, files.weights, (name) => !(name in details.spec.trainable));
+  const weights = files.weights.inParts ? frozenAndTrained : loadAll(frozenAndTrained);
   return {
-    state: { weights: tensors('weights') ?? {}, optimizer: tensors('optimizer') ?? {}, ema: tensors('ema') },
-    curve: curve ? curveFromArrays(curve) : [],
+    state: { weights, optimizer: tensors(files.optimizer) ?? {}, ema: tensors(files.ema) },
+    curve: files.curve ? curveFromArrays(loadAll(openStored(store, files.curve))) : [],
   };
+}
+
+function warnOfOrigin(step: RunningEpoch, saved: Output, origin: Origin): void {
+  const message = originNotice(
+    JSON.parse(Buffer.from(readBlob(step.store, saved.digest)).toString()),
+    origin,
+  );
+  if (message) step.report({ kind: 'notice', message });
 }
 
 function rateFunctionOf({ details: { spec, rates, plan } }: RunningEpoch): EpochWork['rateAt'] {
@@ -101,28 +107,43 @@ function reportingAndSaving(step: RunningEpoch, origin: Origin): EpochWork['afte
   };
 }
 
-export async function runEpoch(step: RunningEpoch): Promise<Result> {
+async function runFrom(
+  step: RunningEpoch,
+  runtime: EpochRuntime,
+  files: Record<string, Output>,
+): Promise<Result> {
   const { spec, rates } = step.details;
   const network = readNetwork(step);
-  const runtime = await runtimeFor(step);
   checkTrainingMemory(network, spec, runtime.onGpu);
   const origin = originOf(runtime, step.settings.threads);
   const splits = phase('reading', () => spec.tasks.map((_, index) => readSplit(step, `data${index}`)));
-  const start = phase('reading', () => startOf(step, origin));
+  if (files.origin) warnOfOrigin(step, files.origin, origin);
+  const start = phase('reading', () => startOf(step, files));
   if (start.curve.length > 0)
     step.report({ kind: 'resumed', at: spec.span.start.updates + updatesIn(start.curve) });
 
-  const work = { runtime, network, spec, ranks: step.ranks, splits, rateAt: rateFunctionOf(step) };
+  const work = {
+    runtime,
+    network,
+    spec,
+    ranks: step.ranks,
+    splits,
+    inPlace: true,
+    rateAt: rateFunctionOf(step),
+  };
   const truncated = splits.map(() => new Set<number>());
   const end = await trainEpoch({ ...work, truncated, afterUpdate: reportingAndSaving(step, origin) }, start);
   for (const [index, { size }] of truncated.entries())
     if (size > 0)
       notifier(step)(truncationNotice(size, 'training', network.outputs[spec.tasks[index].output].columns));
   const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
+  const outputs = await phase('hashing and saving', () =>
+    step.write({ ...filesOf(end), 'definition.json': definition }),
+  );
+  // A runtime gives its timings only for what is closed.
+  if (!step.settings.profile) runtime.park(outputs, { ...end.state });
   return {
-    outputs: await phase('hashing and saving', () =>
-      step.write({ ...filesOf(end), 'definition.json': definition }),
-    ),
+    outputs,
     facts: endOf(spec.span),
     metrics: {
       loss: meanLoss(end.curve),
@@ -132,4 +153,10 @@ export async function runEpoch(step: RunningEpoch): Promise<Result> {
       trainable: trainableShare(network.weights, spec.trainable),
     },
   };
+}
+
+export async function runEpoch(step: RunningEpoch): Promise<Result> {
+  const files = phase('reading', () => step.saved()) ?? step.inputs;
+  const runtime = epochRuntime(await runtimeFor(step), files);
+  return runFrom(step, runtime, files).finally(runtime.release);
 }

@@ -7,7 +7,7 @@ import { trace } from '../../compute/trace/tracer.ts';
 import { type Batch, sampleCount } from '../../data/batching/collate.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
-import type { NdArrays } from '../../tensors/arrays.ts';
+import type { Spec } from '../../tensors/arrays.ts';
 
 /** The forward pass in training, on the whole batch, since a rank's part may be a single sample. */
 export function forwardGraph(
@@ -15,7 +15,7 @@ export function forwardGraph(
   output: string,
   statistics: readonly string[],
   batch: Batch,
-  variables: NdArrays,
+  variables: Record<string, Spec>,
 ): Graph {
   const program = sharedProgram(network, ['whole', output, statistics], () => (inputs, effects) => {
     const observed: Tensors = {};

@@ -6,6 +6,8 @@ import type { RandomKey } from '../../../common/random.ts';
 import {
   copyOf,
   floats,
+  loaded,
+  type MaybeDeferred,
   type NdArray,
   type NdArrays,
   type Spec,
@@ -63,11 +65,11 @@ function sharedSpace(): Space {
 
 const isLarge = ({ dtype, shape }: Operation): boolean => dtype === 'float32' && sizeOf(shape) >= 2 ** 16;
 
-/** `initial` is copied, and `constants` are read where they are. */
+/** `initial` is copied. `constants` are read where they are, and loaded only once a program needs them. */
 export function openSession(
   compiler: Compiler,
-  initial: NdArrays,
-  constants: NdArrays,
+  initial: MaybeDeferred,
+  constants: MaybeDeferred,
   workspace?: Workspace,
 ): Session {
   const blank = ({ shape, dtype }: Spec): NdArray => zeros(shape, dtype);
@@ -78,12 +80,13 @@ export function openSession(
   const nextValueOf = (name: string): NdArray => remember(nextValues, name, () => blank(writable(name)));
   const copies = Object.fromEntries(Object.keys(initial).map((name, at) => [name, placed.arrays[at]]));
   const variables = { ...constants, ...copies };
+  const arrayNamed = (name: string): NdArray => (variables[name] = loaded(variables[name]));
   const writable = (name: string): NdArray => {
     if (Object.hasOwn(copies, name)) return copies[name];
     throw new UserError(`${name} is frozen, and cannot be written.`);
   };
-  const set = (arrays: NdArrays): void => {
-    for (const [name, { values }] of Object.entries(arrays)) writable(name).values.set(values);
+  const set = (arrays: MaybeDeferred): void => {
+    for (const [name, array] of Object.entries(arrays)) writable(name).values.set(loaded(array).values);
   };
   set(initial);
 
@@ -107,7 +110,7 @@ export function openSession(
       large.get(operation) ?? remember(arrays, operation, () => zeros(operation.shape, operation.dtype));
     const arrayOf = (operation: Operation): NdArray => slots.get(operation) ?? own(operation);
     const operandOf = (each: Operation): NdArray =>
-      each.op === 'Variable' && isPlaced(each) ? variables[each.attributes.name] : arrayOf(each);
+      each.op === 'Variable' && isPlaced(each) ? copies[each.attributes.name] : arrayOf(each);
 
     const masks = maskSpace(Object.values(sources).filter(({ op }) => op === 'Mask'));
     const targets = Object.fromEntries(ports.map((port, at) => [port, arrayOf(plan.onnxResults[at])]));
@@ -120,7 +123,7 @@ export function openSession(
       const start = performance.now();
       // A loop reads only the workspace.
       for (const each of operands)
-        if (each.op === 'Variable') arrayOf(each).values.set(constants[each.attributes.name].values);
+        if (each.op === 'Variable') arrayOf(each).values.set(arrayNamed(each.attributes.name).values);
       for (const loop of loops) loop();
       set(mapValues(plan.copies, arrayOf));
       if (loops.length > 0) addOperator('optimizer: fused loops', (performance.now() - start) / 1000);
@@ -128,7 +131,8 @@ export function openSession(
 
     return async (inputs, random) => {
       const feeds = mapValues(sources, (source) => {
-        if (source.op !== 'Mask') return (source.op === 'Input' ? inputs : variables)[source.attributes.name];
+        if (source.op === 'Input') return inputs[source.attributes.name];
+        if (source.op === 'Variable') return arrayNamed(source.attributes.name);
         const array = masks.get(source) as NdArray;
         fillMask(array.values, source.attributes, random);
         return array;
@@ -147,7 +151,8 @@ export function openSession(
   );
   return {
     set,
-    get: (names) => Object.fromEntries(names.map((name) => [name, copyOf(variables[name])])),
+    get: (names, inPlace) =>
+      Object.fromEntries(names.map((name) => [name, inPlace ? arrayNamed(name) : copyOf(arrayNamed(name))])),
     run: async (program, inputs, random = []) => (await callFor(program, inputs))(inputs, random),
     close: compiler.release,
   };

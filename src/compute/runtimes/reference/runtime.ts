@@ -4,6 +4,8 @@ import { mapValues } from '../../../common/collections.ts';
 import {
   copyOf,
   type DType,
+  loaded,
+  type MaybeDeferred,
   type NdArray,
   type NdArrays,
   sizeOf,
@@ -45,7 +47,7 @@ function segmentSum({ x, segmentIds }: NamedTensorInfoMap, segments: number): Te
   return newTensor(totals, shape);
 }
 
-function openSession(initial: NdArrays, options?: SessionOptions): Session {
+function openSession(initial: MaybeDeferred, options?: SessionOptions): Session {
   const variables: Tensors = {};
   const replace = (changed: Tensors): void => {
     for (const [name, tensor] of Object.entries(changed)) {
@@ -53,7 +55,7 @@ function openSession(initial: NdArrays, options?: SessionOptions): Session {
       variables[name] = tensor;
     }
   };
-  replace(mapValues(initial, toTensor));
+  replace(mapValues(initial, (array) => toTensor(loaded(array))));
 
   return {
     set: (arrays) => replace(mapValues(arrays, toTensor)),

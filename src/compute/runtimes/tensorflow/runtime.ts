@@ -2,7 +2,7 @@
 
 import { mapValues, remember } from '../../../common/collections.ts';
 import { canonical } from '../../../common/identity.ts';
-import { copyOf, zeros } from '../../../tensors/arrays.ts';
+import { copyOf, loaded, zeros } from '../../../tensors/arrays.ts';
 import { phase } from '../../profile.ts';
 import { fillMask, type Runtime, type Session, type SessionOptions } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
@@ -30,9 +30,11 @@ function openSession(group: ProgramGroup, state: State, options: SessionOptions)
       Object.assign(state.arrays, mapValues(variables, copyOf));
       state.model?.set(variables);
     },
-    get(names) {
+    get(names, inPlace) {
       group.read(state);
-      return Object.fromEntries(names.map((name) => [name, copyOf(state.arrays[name])]));
+      return Object.fromEntries(
+        names.map((name) => [name, inPlace ? state.arrays[name] : copyOf(state.arrays[name])]),
+      );
     },
     close: () => group.leave(state),
     async run(program, inputs, random = []) {
@@ -68,7 +70,9 @@ export function tensorflowRuntime(binding: Binding): Runtime {
       const key = canonical([specs, options]);
       const shared = new Set(constants);
       const state: State = {
-        arrays: mapValues(variables, (array, name) => (shared.has(name) ? array : copyOf(array))),
+        arrays: mapValues(variables, (array, name) =>
+          shared.has(name) || 'load' in array ? loaded(array) : copyOf(array),
+        ),
       };
       const group = groups.get(key, state) ?? groups.set(key, state, createProgramGroup(binding, specs));
       const session = openSession(group, state, options);

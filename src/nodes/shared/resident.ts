@@ -1,0 +1,106 @@
+// What a worker keeps in memory from one step of a large model to the next: the frozen weights, and the last epoch's session.
+// Both are found by digests, so a step gets what it would have read from the store.
+import { remember } from '../../common/collections.ts';
+import { type Digest, hashOf } from '../../common/identity.ts';
+import type { Runtime, Session } from '../../compute/program.ts';
+import type { RunningStep } from '../../engine/running-step.ts';
+import { readParts } from '../../engine/store/parts.ts';
+import type { Output } from '../../engine/store/records.ts';
+import type { Store } from '../../engine/store/store.ts';
+import type { Deferred, MaybeDeferred, NdArray } from '../../tensors/arrays.ts';
+import { openStored } from './tensor-files.ts';
+
+/** The outputs that a training session holds. */
+const STATE = ['weights', 'optimizer', 'ema'];
+
+interface Opened {
+  session: Session;
+  /** Stands for its variables' names and shapes, and its options. */
+  layout: string;
+}
+
+interface Parked extends Opened {
+  state: Record<string, Output>;
+  /** The session's own arrays, by file and then by name. */
+  arrays: Map<Digest, MaybeDeferred>;
+}
+
+/** Nothing writes to these. The key has the name too, since equal bytes may have different shapes. */
+const constants = new Map<string, NdArray>();
+let parked: Parked | undefined;
+
+function closeParked(): void {
+  parked?.session.close();
+  parked = undefined;
+}
+
+/** For a step that needs the room for weights of its own. */
+export function releaseResident(): void {
+  closeParked();
+  constants.clear();
+}
+
+/** A model's weights, for a session that only reads those for which `isConstant` holds. Other constants are let go. */
+export function residentWeights(
+  store: Store,
+  output: Output,
+  isConstant: (name: string) => boolean,
+): Record<string, Deferred> {
+  const keyOf = (name: string, digest: Digest): string => `${digest} ${name}`;
+  const parts = output.inParts ? readParts(store, output.digest) : [];
+  const wanted = new Set(
+    parts.filter(({ name }) => isConstant(name)).map(({ name, digest }) => keyOf(name, digest)),
+  );
+  for (const key of constants.keys()) if (!wanted.has(key)) constants.delete(key);
+  return openStored(store, output, (name, digest, read, spec) => {
+    if (!isConstant(name)) return read();
+    const { values, dtype } = remember(constants, keyOf(name, digest), read);
+    return dtype === spec.dtype ? { shape: spec.shape, dtype, values } : read();
+  });
+}
+
+/** The weights to evaluate. If this worker has just trained them, they are not read again. */
+export function weightsToEvaluate({ store, inputs }: RunningStep): MaybeDeferred {
+  const trained = parked?.arrays.get(inputs.weights.digest);
+  if (!trained) closeParked();
+  return { ...residentWeights(store, inputs.weights, () => true), ...trained };
+}
+
+/** A runtime for one epoch. Its session is the last epoch's, if that holds just the state that this one starts from. */
+export interface EpochRuntime extends Runtime {
+  /** Keeps the session for the next epoch. `files` are what was written as `outputs`. */
+  park(outputs: Record<string, Output>, files: Record<string, MaybeDeferred | undefined>): void;
+  /** Closes the session, unless it is parked. */
+  release(): void;
+}
+
+export function epochRuntime(runtime: Runtime, start: Record<string, Output>): EpochRuntime {
+  const isContinued = STATE.every((name) => parked?.state[name]?.digest === start[name]?.digest);
+  if (!isContinued) closeParked();
+  let opened: Opened | undefined = parked;
+  parked = undefined;
+  const release = (): void => opened?.session.close();
+  return {
+    ...runtime,
+    release,
+    open(variables, options) {
+      const specs = Object.entries(variables).map(([name, { shape, dtype }]) => [name, shape, dtype]);
+      const layout = hashOf([runtime.name, specs, { ...options, ranks: undefined }]);
+      if (opened?.layout !== layout) {
+        release();
+        opened = { session: runtime.open(variables, options), layout };
+      }
+      return { ...opened.session, close: () => undefined };
+    },
+    park(outputs, files) {
+      if (!opened || !outputs.weights?.inParts) return;
+      const inMemory = (tensors: MaybeDeferred = {}): MaybeDeferred =>
+        Object.fromEntries(Object.entries(tensors).filter(([, tensor]) => !('load' in tensor)));
+      const arrays = STATE.flatMap((name) =>
+        outputs[name] ? [[outputs[name].digest, inMemory(files[name])] as const] : [],
+      );
+      parked = { ...opened, state: outputs, arrays: new Map(arrays) };
+      opened = undefined;
+    },
+  };
+}
