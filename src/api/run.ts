@@ -6,10 +6,11 @@ import { type Run, runPipeline } from '../engine/run.ts';
 import { readHistory } from '../engine/store/history.ts';
 import type { Store } from '../engine/store/store.ts';
 import { nodesNamed } from '../pipeline/load.ts';
-import type { RunReport } from '../plugins/run-report.ts';
+import type { RunReport, StorageReport } from '../plugins/run-report.ts';
 import { type ComputeFlags, computeOptions, placementOptions } from './compute.ts';
 import { type RecordedOptions, runRecorded } from './recorded.ts';
 import { hasFailed, runReport } from './report.ts';
+import { storageReport } from './storage.ts';
 
 type PassedOn =
   'name' | 'keepGoing' | 'mlflow' | 'signal' | 'listener' | 'isDebug' | 'isIncidental' | 'wanted';
@@ -20,6 +21,7 @@ export interface RunFlags extends ComputeFlags, Pick<RecordedOptions, PassedOn> 
 
 export interface Finished extends Run {
   ok: boolean;
+  storage?: StorageReport;
   /** What `--json` prints. */
   report(): Promise<RunReport>;
 }
@@ -46,12 +48,15 @@ export async function runWith(
   const options = { ...flags, ...computeOptions(flags), remote, cluster, store, forced };
   const run = await (mode === 'run'
     ? runRecorded(pipeline, options)
-    : runPipeline(pipeline, { ...options, mode, keepGoing: true }));
+    : runPipeline(pipeline, { ...options, mode, keepGoing: true, forecasts: mode === 'status' }));
   const ok = !run.interrupted && !hasFailed(mode === 'run' ? run : { ...run, claims: [] });
+  const storage = run.forecasts && storageReport(run.forecasts);
+  const about = { ok, runtime: options.settings.runtime, name: flags.name };
   return {
     ...run,
     ok,
-    report: () => runReport(run, store, { ok, runtime: options.settings.runtime, name: flags.name }),
+    storage,
+    report: async () => ({ ...(await runReport(run, store, about)), storage }),
   };
 }
 

@@ -174,6 +174,21 @@ export interface Outline<Facts = unknown> {
   facts?: Facts;
 }
 
+/** Bytes by what they hold. `latest` is the copies in `latest/`. */
+export type Bytes = Partial<
+  Record<'weights' | 'optimizer' | 'averages' | 'features' | 'other' | 'latest', number>
+>;
+
+/** What a node's steps will add to the store. */
+export interface Forecast {
+  /** If all of them run. */
+  bytes: Bytes;
+  /** The part that follows for sure once the first of them runs, whatever the scores. Only this can get a run refused. */
+  certain?: Bytes;
+  /** Sentences that `pipe status` prints after the node's name. */
+  notes?: string[];
+}
+
 /** A node's view of the run. Every answer waits until it is known. */
 export interface Plan {
   pipeline: Pipeline;
@@ -224,6 +239,16 @@ export interface NodeType<Options = unknown, ActionOptions = unknown, Details = 
   outline?(node: PipelineNode<Options>, plan: Plan): Promise<Outline | undefined>;
   /** Checks that need the outlines of nodes downstream. */
   check?(node: PipelineNode<Options>, plan: Plan): Promise<void>;
+  /**
+   * `pending` are its steps that are not cached. It gives nothing if it cannot tell yet.
+   * Unless `isShown`, a run is only asking whether it fits, and needs neither features nor notes.
+   */
+  forecast?(
+    node: PipelineNode<Options>,
+    plan: Plan,
+    pending: readonly Step[],
+    isShown: boolean,
+  ): Promise<Forecast | undefined>;
   /** Asks for the node's steps. */
   plan(node: PipelineNode<Options>, planner: Planner<ActionOptions, Details>): Promise<unknown>;
   run(step: RunningStep<ActionOptions, Details>): Promise<Partial<Result>>;

@@ -13,6 +13,7 @@ import type { Listener } from './events.ts';
 import { localExecutor } from './executors/local/executor.ts';
 import type { WorkerSetup } from './executors/protocol.ts';
 import type { ClusterOptions } from './executors/slurm/jobs.ts';
+import { forecastsOf, type NodeForecast } from './forecast.ts';
 import type { Pipeline, Step } from './node-type.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
@@ -39,6 +40,8 @@ export interface RunOptions {
   remote?: RemoteOptions;
   /** The outputs that are to come down from the remote, although no step reads them. */
   wanted?(steps: readonly Step[]): Output[];
+  /** Asks the nodes what their stale steps will store. */
+  forecasts?: boolean;
   /** Steps are submitted to Slurm. */
   cluster?: ClusterOptions;
   /** Inside a cluster's job: the ids of the only nodes that it may run. */
@@ -55,6 +58,7 @@ export interface Run {
   interrupted: boolean;
   /** What went to and from the remote, if there is one. */
   traffic?: Traffic;
+  forecasts?: NodeForecast[];
 }
 
 export function newRunId(): string {
@@ -142,10 +146,10 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   try {
     const download = downloader(context);
     const ran = new Map<string, Step>();
-    let steps = await planAll(context, download, ran);
+    let { steps, plan } = await planAll(context, download, ran);
     while (context.halted?.kind === 'replan') {
       context.halted = undefined;
-      steps = await planAll(context, download, ran);
+      ({ steps, plan } = await planAll(context, download, ran));
     }
     const wanted = options.wanted?.(steps) ?? [];
     if (context.remote && wanted.length > 0) await locks();
@@ -155,7 +159,8 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     const interrupted =
       context.halted?.kind === 'interrupted' && steps.some(({ status }) => status === 'skipped');
     const traffic = context.remote?.traffic;
-    return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted, traffic };
+    const forecasts = options.forecasts ? await forecastsOf(plan, steps, true) : undefined;
+    return { id: context.id, steps, claims: judgeClaims(pipeline, steps), interrupted, traffic, forecasts };
   } finally {
     await Promise.all([context.executor.close(), context.cluster?.close()]);
     await syncing;

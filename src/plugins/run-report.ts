@@ -1,5 +1,5 @@
 // What listeners and programs are told of a run, and what `--json` prints. Its fields are a promise to users.
-import type { Status } from '../engine/node-type.ts';
+import type { Bytes, Status } from '../engine/node-type.ts';
 import type { Traffic } from '../engine/remote/remote.ts';
 import type { Matrix } from '../expressions/axes.ts';
 
@@ -32,6 +32,14 @@ export interface StepReport {
   outputs: Record<string, { digest: string; path: string | null; listing?: string | null }>;
 }
 
+/** What a run would add to the store, at most. Commands and data sets are not estimated. */
+export interface StorageReport {
+  bytes: number;
+  kinds: Bytes;
+  /** `bytes` is null while the node's data or model is unknown. */
+  nodes: { id: string; bytes: number | null; kinds: Bytes; notes: string[] }[];
+}
+
 export interface RunReport {
   ok: boolean;
   run: string;
@@ -41,6 +49,8 @@ export interface RunReport {
   folder?: string;
   /** What went to and from the remote, if there is one. */
   remote?: Traffic;
+  /** From `status`. */
+  storage?: StorageReport;
   steps: StepReport[];
   claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
 }

@@ -12,9 +12,16 @@ type Training = Pick<EpochSpec, 'optimizer' | 'trainable'>;
 const ADVICE = 'Use a smaller model, freeze some of it, or choose an optimizer with less state, such as sgd.';
 
 /** In bytes. */
-function sizesOf({ weights }: Network, spec: Training): Record<'gradients' | 'slots', number> {
+export function sizesOf(
+  { weights }: Network,
+  spec: Training,
+): Record<'weights' | 'gradients' | 'slots', number> {
   const gradients = bytesFor(weights.filter(({ name }) => name in spec.trainable));
-  return { gradients, slots: gradients * optimizers.create(spec.optimizer).slots.length };
+  return {
+    weights: bytesFor(weights),
+    gradients,
+    slots: gradients * optimizers.create(spec.optimizer).slots.length,
+  };
 }
 
 /** What holds on any machine, and so is checked while a run is planned. */
@@ -31,8 +38,7 @@ export function checkTrainable(network: Network, training: Training): void {
 
 /** A lower bound: it leaves out the activations, and whatever a GPU holds. */
 export function checkTrainingMemory(network: Network, spec: EpochSpec, onGpu = false): void {
-  const weights = bytesFor(network.weights);
-  const { gradients, slots } = sizesOf(network, spec);
+  const { weights, gradients, slots } = sizesOf(network, spec);
   const state = gradients + slots + (spec.ema ? weights : 0);
   // Frozen weights exist once. What changes is there as it was read, in the runtime, and as it is saved.
   const needed = weights + slots + state + (onGpu ? 0 : state);

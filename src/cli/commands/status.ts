@@ -4,6 +4,7 @@ import { collect, type PipelineFlags, withRunFlags } from '../flags.ts';
 import { openPipeline } from '../load.ts';
 import { EXIT, printJson } from '../output.ts';
 import { warn } from '../terminal/log.ts';
+import { storageText } from '../terminal/storage.ts';
 import { statusAsTable } from '../terminal/summary.ts';
 import { painterFor } from '../terminal/text.ts';
 
@@ -15,7 +16,7 @@ async function status(file: string, targets: string[], flags: PipelineFlags & Ru
   });
   process.exitCode = result.ok ? EXIT.done : EXIT.failed;
   if (flags.json) printJson(await result.report());
-  else process.stdout.write(statusAsTable(result, painterFor(process.stdout)));
+  else process.stdout.write(statusAsTable(result, painterFor(process.stdout)) + storageText(result.storage));
 }
 
 export const statusCommand = withRunFlags(new Command('status'))

@@ -36,7 +36,7 @@ export async function planAll(
   context: Context,
   download: Downloader,
   ran: Map<string, Step>,
-): Promise<Step[]> {
+): Promise<{ steps: Step[]; plan: Plan }> {
   const { pipeline } = context;
   const resolver = createResolver(context, ran);
   const lists = new Map(pipeline.nodes.map((node) => [node.id, createStepList()]));
@@ -143,5 +143,5 @@ export async function planAll(
   await Promise.all(pipeline.nodes.map((node) => unroll(node, checked)));
   const steps = (await Promise.all(pipeline.nodes.map(({ id }) => plan.steps(id)))).flat();
   await checks;
-  return steps;
+  return { steps, plan };
 }

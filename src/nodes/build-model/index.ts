@@ -15,7 +15,7 @@ import { deferred } from '../../tensors/arrays.ts';
 import { bytesFor, checkMemory } from '../../tensors/memory.ts';
 import { defineNode } from '../define.ts';
 import { modelFiles, notifier, storedTensors } from '../shared/running.ts';
-import { dataFacts, modelOutline } from '../shared/upstream.ts';
+import { dataFacts, definitionOf, modelOutline } from '../shared/upstream.ts';
 import { type Design, design } from './design.ts';
 import { checkClassesListed, checkSameClasses, checkVocabulary } from './meanings.ts';
 import { buildOptions, type Options } from './options.ts';
@@ -63,6 +63,11 @@ export const buildModel = defineNode<Options, Building, Columns>({
 
   outline: async (node, plan) =>
     modelOutline((await designOf(node, plan))?.definition, { parameters: undefined }),
+
+  async forecast(node, plan) {
+    const definition = await definitionOf(plan, node);
+    return definition && { bytes: { weights: bytesFor(networkOf(definition).weights) } };
+  },
 
   async action(node, stepOf, plan) {
     const { from, weights, rename } = node.options;

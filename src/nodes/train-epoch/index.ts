@@ -20,6 +20,7 @@ import { type Score, sinceImprovement } from '../../training/schedules/scores.ts
 import { defineNode } from '../define.ts';
 import { directionFor, MODEL_OUTPUTS, metricOf, modelInputs } from '../shared/upstream.ts';
 import { explainEpoch } from './explain.ts';
+import { forecastEpochs } from './forecast.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
 import { type EpochDetails, runEpoch } from './run.ts';
 import { ratesOf, stageOf } from './stage.ts';
@@ -140,6 +141,7 @@ export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
   async check(node, plan) {
     for (const option of ['earlyStopping', 'schedule'] as const) await monitorOf(node, plan, option);
   },
+  forecast: forecastEpochs,
   plan: unroll,
   run: runEpoch,
 });

@@ -1,0 +1,44 @@
+// What a run would store, in words.
+import { groupBy } from '../../common/collections.ts';
+import { bytesText, listed } from '../../common/format.ts';
+import type { StorageReport } from '../../plugins/run-report.ts';
+import { oneLine } from '../../runs/format.ts';
+
+const KIND_NAMES: Record<string, string> = {
+  optimizer: 'optimizer states',
+  other: 'other files',
+  latest: 'copies in latest/',
+};
+
+/** Smaller kinds are left out of the sentence, though not of its total. */
+const LEAST_SHARE = 0.05;
+const MOST_NAMED = 3;
+
+export function kindName(kind: string): string {
+  return KIND_NAMES[kind] ?? kind;
+}
+
+function estimateText({ bytes, kinds }: StorageReport): string {
+  const parts = Object.entries(kinds)
+    .filter(([, each]) => each >= LEAST_SHARE * bytes)
+    .sort(([, a], [, b]) => b - a)
+    .map(([kind, each]) => `${bytesText(each)} of ${kindName(kind)}`);
+  return `A run will store up to about ${bytesText(bytes)}: ${parts.join(', ')}.`;
+}
+
+function namesOf(nodes: readonly { id: string }[]): string {
+  const ids = nodes.map(({ id }) => oneLine(id));
+  return listed(ids, MOST_NAMED);
+}
+
+/** The copies of a sweep share a line where they say the same. */
+export function storageText(storage: StorageReport | undefined): string {
+  if (!storage) return '';
+  const lines = storage.bytes > 0 ? [estimateText(storage)] : [];
+  const unknown = storage.nodes.filter(({ bytes }) => bytes === null);
+  if (unknown.length > 0)
+    lines.push(`What ${namesOf(unknown)} will store cannot be estimated until earlier steps have run.`);
+  const notes = storage.nodes.flatMap(({ id, notes: texts }) => texts.map((text) => ({ id, text })));
+  for (const [text, nodes] of groupBy(notes, (note) => note.text)) lines.push(`${namesOf(nodes)}: ${text}`);
+  return lines.map((line) => `${line}\n`).join('');
+}
