@@ -174,10 +174,8 @@ export interface Outline<Facts = unknown> {
   facts?: Facts;
 }
 
-/** Bytes by what they hold. `latest` is the copies in `latest/`. */
-export type Bytes = Partial<
-  Record<'weights' | 'optimizer' | 'averages' | 'features' | 'other' | 'latest', number>
->;
+/** Bytes by what they hold. */
+export type Bytes = Partial<Record<'weights' | 'optimizer' | 'averages' | 'features' | 'other', number>>;
 
 /** What a node's steps will add to the store. */
 export interface Forecast {

@@ -11,17 +11,15 @@ type Training = Pick<EpochSpec, 'optimizer' | 'trainable'>;
 
 const ADVICE = 'Use a smaller model, freeze some of it, or choose an optimizer with less state, such as sgd.';
 
-/** In bytes. */
+/** In bytes. `changing` is the trainable weights and the live statistics. */
 export function sizesOf(
   { weights }: Network,
-  spec: Training,
-): Record<'weights' | 'gradients' | 'slots', number> {
+  spec: EpochSpec,
+): Record<'weights' | 'changing' | 'gradients' | 'slots', number> {
   const gradients = bytesFor(weights.filter(({ name }) => name in spec.trainable));
-  return {
-    weights: bytesFor(weights),
-    gradients,
-    slots: gradients * optimizers.create(spec.optimizer).slots.length,
-  };
+  const statistics = bytesFor(weights.filter(({ name }) => spec.statistics.includes(name)));
+  const slots = gradients * optimizers.create(spec.optimizer).slots.length;
+  return { weights: bytesFor(weights), changing: gradients + statistics, gradients, slots };
 }
 
 /** What holds on any machine, and so is checked while a run is planned. */

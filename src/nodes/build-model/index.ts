@@ -5,6 +5,7 @@ import { findLinks } from '../../common/links.ts';
 import { type Column, type Columns, type DataFacts, hasOwnIds } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
+import { LEAST_BYTES_IN_PARTS } from '../../engine/store/parts.ts';
 import { inPipeLayout, renameTensors } from '../../models/checkpoints/imported.ts';
 import type { Layout } from '../../models/checkpoints/layout.ts';
 import type { Definition } from '../../models/definition.ts';
@@ -66,7 +67,12 @@ export const buildModel = defineNode<Options, Building, Columns>({
 
   async forecast(node, plan) {
     const definition = await definitionOf(plan, node);
-    return definition && { bytes: { weights: bytesFor(networkOf(definition).weights) } };
+    if (!definition) return undefined;
+    const specs = networkOf(definition).weights;
+    // A large model shares the tensors that it takes from another node.
+    const isShared = node.options.from && bytesFor(specs) >= LEAST_BYTES_IN_PARTS;
+    const shared = (isShared && (await designOf(node, plan))?.inherited) || [];
+    return { bytes: { weights: bytesFor(specs.filter(({ name }) => !shared.includes(name))) } };
   },
 
   async action(node, stepOf, plan) {

@@ -2,6 +2,7 @@
 
 import { addUp } from '../../engine/forecast.ts';
 import type { Bytes, Forecast, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
+import { LEAST_BYTES_IN_PARTS } from '../../engine/store/parts.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { type Position, strideOf } from '../../training/epoch-spans.ts';
@@ -33,9 +34,10 @@ export async function forecastEpochs(
 
   const epochs = numbers.map((epoch): Bytes => {
     const span = spans[epoch - 1];
-    const { weights, slots } = sizesOf(network, stage.spec(epoch, span));
+    const sizes = sizesOf(network, stage.spec(epoch, span));
+    const weights = sizes.weights >= LEAST_BYTES_IN_PARTS ? sizes.changing : sizes.weights;
     const other = CURVE_ENTRY_BYTES * Math.ceil(span.updates / strideOf(span));
-    return { weights, optimizer: slots, averages: options.ema ? weights : 0, other };
+    return { weights, optimizer: sizes.slots, averages: options.ema ? weights : 0, other };
   });
   const definition = { other: numbers[0] === 1 ? encodeDefinition(stage.definition).length : 0 };
   const certain = epochs.filter((_, at) => at === 0 || numbers[at] <= lastCertainEpoch(options));
