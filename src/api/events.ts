@@ -13,7 +13,7 @@ export function publicEvent(event: RunEvent): PipelineEvent | undefined {
   if (event.kind === 'output') return { kind: 'output', step, line: event.line };
   if (event.kind === 'finished')
     return { kind: 'finished', step, status, metrics: { ...record?.metrics }, error };
-  if (event.kind !== 'progress') return undefined;
+  if (event.kind !== 'progress' || event.progress.of) return undefined;
   const { done, total, values = {} } = event.progress;
   return { kind: 'progress', step, done, total, values };
 }

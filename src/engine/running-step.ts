@@ -30,6 +30,8 @@ export interface Progress {
   /** How many it has worked through so far, from which their rate is shown. */
   samples?: number;
   unit?: 'samples' | 'tokens';
+  /** What is counted, if it is not the step's own updates or batches. */
+  of?: 'features';
   /** Worth a line of its own in a log, because `logEvery` asked for it. */
   logged?: boolean;
 }

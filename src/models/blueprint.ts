@@ -88,7 +88,12 @@ export interface KeyValueCache {
 
 /** One forward pass. */
 export interface Pass {
-  training: boolean;
+  /** False in evaluation, and under a freeze node's `evalMode` also from the reading of a frozen block's weight on. */
+  readonly training: boolean;
+  /** @internal What follows belongs to this weight's block, as if the weight had been read. */
+  enter(name: string): void;
+  /** @internal A place at which the model may be cut. Gives the stored features if there are any, and otherwise `x`. */
+  cut(name: string, x: Tensor, isSequence?: boolean): Tensor;
   /** @internal No gradient is taken and no stored result has to be repeated, so faster forms that round otherwise may be used. */
   takesShortcuts?: boolean;
   weight(name: string): Tensor;
@@ -172,6 +177,14 @@ export function withTraits(
 /** For a dense layer that reads a flattened image. Its bias runs over its outputs, and is left as it is. */
 export function readingFlattened(blueprint: Blueprint, image: Shape | undefined): Blueprint {
   return withTraits(blueprint, ({ form }) => (form ? { flattened: image } : {}));
+}
+
+/** Makes the modules that follow part of this weight's block. */
+export function entering(weight: string): Module {
+  return (x, pass) => {
+    pass.enter(weight);
+    return x;
+  };
 }
 
 export function chain(modules: readonly Module[]): Module {

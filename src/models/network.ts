@@ -40,12 +40,32 @@ export interface Output extends Pick<Body, 'shape' | 'eachFrame' | 'finalActivat
   forward(batch: Tensors, pass: Pass): Tensor;
 }
 
+/** A place in a pass at which features may be taken. */
+export interface Cut {
+  /** A layer's name. If the pass comes by again, as for the second text of a pair, that is `NAME#2`. */
+  name: string;
+  /** It is [batch, length, width], and nothing reads the places of padding. */
+  isSequence: boolean;
+}
+
+/** The name under which a batch has a cut's features. */
+export function featureInput(cut: string): string {
+  return `features ${cut}`;
+}
+
 export interface Mode {
   training?: boolean;
   /** The statistics that are being gathered. */
   live?: ReadonlySet<string>;
   observe?: Pass['observe'];
   share?: BatchShard;
+  /** The blocks that run in evaluation mode although the pass trains. */
+  evalBlocks?: readonly number[];
+  /** Only the forms that training uses, and none that merely round otherwise. */
+  isExact?: boolean;
+  /** A batch. Where it has a cut's features, they stand in for all that comes before the cut. */
+  stored?: Tensors;
+  onCut?(cut: Cut, value: Tensor): void;
   /** Changes a weight on its way into the layers, as quantization noise does. */
   addNoise?(weight: Tensor, spec: WeightSpec): Tensor;
 }
@@ -82,8 +102,8 @@ function newDeclarations(definition: Definition): Declarations {
     if (layers.has(name) || name === MAIN_OUTPUT) throw taken(name);
     layers.set(name, shape);
     return (x, pass) => {
-      pass.activations[name] = x;
-      return x;
+      pass.activations[name] = shape.includes(-1) ? x : pass.cut(name, x);
+      return pass.activations[name];
     };
   }
 
@@ -216,6 +236,18 @@ function assemble(definition: Definition): Network {
 
   function pass(effects: Effects, mode: Mode = {}): Pass {
     const [bases, merged] = [new Map<string, Tensor>(), new Map<string, Tensor>()];
+    const visits = new Map<string, number>();
+    let [{ block } = { block: 0 }] = declared.weights.values();
+    function enter(name: string): void {
+      block = declared.weights.get(name)?.block ?? block;
+    }
+    function cut(layer: string, x: Tensor, isSequence = false): Tensor {
+      const visit = (visits.get(layer) ?? 0) + 1;
+      visits.set(layer, visit);
+      const name = visit === 1 ? layer : `${layer}#${visit}`;
+      mode.onCut?.({ name, isSequence }, x);
+      return mode.stored?.[featureInput(name)] ?? x;
+    }
     const base = (name: string): Tensor =>
       remember(bases, name, () => {
         const spec = declared.weights.get(name) as WeightSpec;
@@ -228,6 +260,7 @@ function assemble(definition: Definition): Network {
       effects.read(`${name}.lora_b`),
     ];
     function weight(name: string): Tensor {
+      enter(name);
       const plain = base(name);
       if (!adapted.has(name)) return plain;
       return remember(merged, name, () =>
@@ -236,12 +269,17 @@ function assemble(definition: Definition): Network {
     }
     function multiply(rows: Tensor, name: string): Tensor {
       if (!adapted.has(name) || !keepsFactors) return tf.matMul(rows, weight(name));
+      enter(name);
       const [down, up] = factors(name);
       return tf.add(tf.matMul(rows, base(name)), tf.matMul(tf.matMul(rows, down), up));
     }
     return {
-      training: mode.training ?? false,
-      takesShortcuts: !mode.training && definition.arch.type === 'pretrained',
+      get training() {
+        return !!mode.training && !mode.evalBlocks?.includes(block);
+      },
+      enter,
+      cut,
+      takesShortcuts: !mode.training && !mode.isExact && definition.arch.type === 'pretrained',
       weight,
       multiply,
       isLive: (name) => mode.live?.has(name) ?? false,

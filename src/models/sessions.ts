@@ -43,6 +43,11 @@ export function openNetwork(
 }
 
 /** A session in which no weight changes. It reads the arrays where they are, so they must be left alone. */
-export function openForInference(runtime: Runtime, network: Network, weights: MaybeDeferred): Session {
-  return openNetwork(runtime, network, asVariables(weights), { constants: Object.keys(weights) });
+export function openForInference(
+  runtime: Runtime,
+  network: Network,
+  weights: MaybeDeferred,
+  precision?: SessionOptions['precision'],
+): Session {
+  return openNetwork(runtime, network, asVariables(weights), { constants: Object.keys(weights), precision });
 }

@@ -16,7 +16,17 @@ const options = z
       .optional()
       .describe('Each `{freeze or unfreeze: PATTERNS, fromEpoch=1, lrScale=1}`. Later rules win.'),
     liveStatistics: z.boolean().default(false).describe('Lets a frozen batchNorm go on following the data.'),
+    evalMode: z
+      .boolean()
+      .optional()
+      .describe(
+        'Runs the frozen blocks in evaluation mode, with no dropout, so that their outputs can be computed once. Default: false.',
+      ),
   })
+  .refine(
+    ({ evalMode, liveStatistics }) => !(evalMode && liveStatistics),
+    'A layer in evaluation mode does not follow the data. Remove `evalMode` or `liveStatistics`.',
+  )
   .refine(({ preset, rules }) => preset || rules, 'This node needs `rules`, or a `preset`.');
 
 export type FreezeOptions = z.output<typeof options>;

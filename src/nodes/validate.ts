@@ -3,23 +3,41 @@ import { range } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import type { Choice } from '../common/registry.ts';
 import { check, count, oneOrMany, sentenceOf } from '../common/schema.ts';
+import type { Session } from '../compute/program.ts';
 import { truncationNotice } from '../data/batching/padding.ts';
 import { type Column, type DataFacts, describeColumn, type TextColumn } from '../data/columns.ts';
 import { storedText } from '../data/modalities/texts.ts';
 import type { Split } from '../data/splits/split.ts';
 import { tokenizerOf } from '../data/text/tokenizers.ts';
 import type { Outline } from '../engine/node-type.ts';
+import type { RunningStep } from '../engine/running-step.ts';
+import type { Result } from '../engine/store/records.ts';
 import { type DecodeOptions, decodeOptions } from '../evaluation/decoding/options.ts';
-import { defaultBatchSize } from '../evaluation/inference/batches.ts';
+import { defaultBatchSize } from '../evaluation/inference/batch-size.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import { type Validation, validate as validateSplit } from '../evaluation/metrics/validation.ts';
 import type { Definition } from '../models/definition.ts';
-import { checkGivesLogits, networkOf, outputNamed } from '../models/network.ts';
+import { checkGivesLogits, type Network, networkOf, outputNamed } from '../models/network.ts';
+import {
+  type FeaturePlan,
+  layersReadBy,
+  planFeatures,
+  type Refusal,
+  type SplitOutline,
+} from '../training/features/plan.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses/index.ts';
 import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
+import { type Features, withFeatures } from './shared/features.ts';
 import { batchReporter, notifier, withModel } from './shared/running.ts';
-import { evaluating, type Scores, seriesOptions, storeScores, useEma } from './shared/series.ts';
+import {
+  evaluating,
+  type Scores,
+  type SeriesKey,
+  seriesOptions,
+  storeScores,
+  useEma,
+} from './shared/series.ts';
 import { checkFits, splitNamed, tokenizeDifferently } from './shared/upstream.ts';
 
 const options = z.strictObject({
@@ -157,7 +175,47 @@ function outline(_: Options, scoring?: Scoring): Outline | undefined {
 }
 
 /** The input `dataN` is the split whose metrics' names start with `prefixes[N]`. */
-type Validating = Scoring & { prefixes: string[] };
+type Validating = Scoring & SeriesKey;
+
+function featurePlan(network: Network, scoring: Validating, split: SplitOutline): FeaturePlan | Refusal {
+  const { output, loss, changing, contrast, batchSize, maxBatches = Infinity } = scoring;
+  if (!changing) return 'trains';
+  if (contrast) return 'augments';
+  const reading = { output, layers: layersReadBy(loss), changing };
+  return planFeatures(network, reading, network.outputs[output].columns, split, maxBatches * batchSize);
+}
+
+async function score(
+  step: RunningStep<Validating>,
+  session: Session,
+  network: Network,
+  features: Features,
+): Promise<Result> {
+  const { prefixes, output, decode } = step.options;
+  const { columns } = network.outputs[output];
+  const splits = prefixes.map((_, index) => readSplit(step, `data${index}`));
+  const measured = (): number =>
+    defaultMaxLength(splits.flatMap((split) => targetLengths(split, columns.targets)));
+  const scoring = {
+    ...step.options,
+    decode: decode && { ...decode, maxLength: decode.maxLength ?? measured() },
+  };
+  const scores: Scores = [];
+  for (const [index, split] of splits.entries()) {
+    const addFeatures = await features.of(`data${index}`, (outline) =>
+      featurePlan(network, step.options, outline),
+    );
+    scores.push([
+      prefixes[index],
+      await validateSplit(session, network, split, scoring, batchReporter(step), addFeatures),
+    ]);
+  }
+  for (const [, scored] of scores) {
+    const { truncated } = scored?.metrics ?? {};
+    if (truncated) notifier(step)(truncationNotice(truncated, 'scored', columns));
+  }
+  return storeScores(step, scores);
+}
 
 export const validate = defineNode<Options, Validating>({
   type: 'validate',
@@ -167,26 +225,7 @@ export const validate = defineNode<Options, Validating>({
   ...evaluating({ keyed: scoringOf, outline, splits: (_, scored) => scored, usesLoss: true }),
 
   run: (step) =>
-    withModel(step, async (session, network) => {
-      const { prefixes, output, decode } = step.options;
-      const splits = prefixes.map((_, index) => readSplit(step, `data${index}`));
-      const { targets } = network.outputs[output].columns;
-      const measured = (): number =>
-        defaultMaxLength(splits.flatMap((split) => targetLengths(split, targets)));
-      const scoring = {
-        ...step.options,
-        decode: decode && { ...decode, maxLength: decode.maxLength ?? measured() },
-      };
-      const scores: Scores = [];
-      for (const [index, split] of splits.entries())
-        scores.push([
-          prefixes[index],
-          await validateSplit(session, network, split, scoring, batchReporter(step)),
-        ]);
-      for (const [, scored] of scores) {
-        const { truncated } = scored?.metrics ?? {};
-        if (truncated) notifier(step)(truncationNotice(truncated, 'scored', network.outputs[output].columns));
-      }
-      return storeScores(step, scores);
-    }),
+    withModel(step, (session, network) =>
+      withFeatures(step, network, {}, (features) => score(step, session, network, features)),
+    ),
 });

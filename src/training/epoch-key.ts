@@ -47,6 +47,7 @@ export function epochKey(spec: EpochSpec, rates: Digest): EpochKey {
     rates,
     trainable: spec.trainable,
     statistics: spec.statistics,
+    evalBlocks: spec.evalBlocks,
     parameters: spec.parameters,
     undecayed: spec.undecayed,
     clipNorm: spec.clipNorm,

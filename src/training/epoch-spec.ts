@@ -31,6 +31,8 @@ export interface EpochSpec extends Unfrozen, Regularisers, Pick<SessionOptions, 
   span: EpochSpan;
   /** Without its rate. */
   optimizer: Choice;
+  /** The frozen blocks, if they run in evaluation mode. */
+  evalBlocks?: number[];
   /** Trainable weights that are exempt from weight decay. */
   undecayed: string[];
   /** What the reported share of trainable parameters is out of, where the tensors' sizes do not tell. */

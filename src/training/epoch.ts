@@ -11,6 +11,7 @@ import { concatRows, firstNonFinite, floats, loaded, type NdArrays } from '../te
 import { batchMaker } from './batches.ts';
 import { strideOf } from './epoch-spans.ts';
 import type { EpochSpec } from './epoch-spec.ts';
+import type { AddFeatures } from './features/shards.ts';
 import { createTrainer, type MicroBatch, type TrainingState, type UpdateResult } from './trainer.ts';
 
 /** One update or, in a very long epoch, `updates` of them: their summed loss and size, and their mean norm. */
@@ -35,6 +36,8 @@ export interface EpochWork {
   rateAt(update: number): number;
   /** For each task, it gets the samples that lose tokens to the model's `maxLength`. */
   truncated?: readonly Set<number>[];
+  /** For each task, if the frozen layers' outputs are stored. */
+  features?: readonly (AddFeatures | undefined)[];
   /** States are not copied out of the runtime. It is for a runtime whose session outlives the epoch. */
   inPlace?: boolean;
   /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
@@ -42,7 +45,7 @@ export interface EpochWork {
 }
 
 function* microBatchesFrom(
-  { network, spec, splits, truncated }: EpochWork,
+  { network, spec, splits, truncated, features }: EpochWork,
   from: number,
   purpose: string,
 ): Generator<MicroBatch, never> {
@@ -54,7 +57,8 @@ function* microBatchesFrom(
   for (let position = from; ; position++) {
     const { source, samples } = stream.next().value;
     const random = [spec.seed, purpose, position];
-    const batch = makers[source](samples, random);
+    const plain = makers[source](samples, random);
+    const batch = features?.[source]?.(plain, samples) ?? plain;
     const twice = spec.rDrop && mapValues(batch, (array) => concatRows([array, array]));
     yield { task: source, batch: twice || batch, random };
   }

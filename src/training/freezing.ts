@@ -26,6 +26,7 @@ export interface Freezing {
   preset?: Choice;
   rules?: z.output<typeof ruleSchema>[];
   liveStatistics: boolean;
+  evalMode?: boolean;
 }
 
 /** A rule with its patterns resolved. A scale of 0 freezes. */
@@ -123,6 +124,12 @@ export interface Unfrozen {
   trainable: Record<string, number>;
   /** The statistics that follow the data. */
   statistics: string[];
+}
+
+/** The blocks in which no weight trains. */
+export function frozenBlocks(weights: readonly WeightSpec[], trainable: Unfrozen['trainable']): number[] {
+  const training = new Set(weights.filter(({ name }) => name in trainable).map(({ block }) => block));
+  return unique(weights.map(({ block }) => block)).filter((block) => !training.has(block));
 }
 
 function layerOf(name: string): string {

@@ -30,12 +30,12 @@ export const scalarOf = (group: number, name: string): string => `${name}:${grou
 /** The part of a spec that programs are made from. It stays the same from epoch to epoch, and so do they. */
 export type UpdateRule = Pick<
   EpochSpec,
-  'optimizer' | 'undecayed' | 'clipNorm' | 'statistics' | 'quantNoise' | 'rDrop' | 'dropWorst'
+  'optimizer' | 'undecayed' | 'clipNorm' | 'statistics' | 'evalBlocks' | 'quantNoise' | 'rDrop' | 'dropWorst'
 >;
 
 export function updateRuleOf(spec: EpochSpec): UpdateRule {
-  const { optimizer, undecayed, clipNorm, statistics, quantNoise, rDrop, dropWorst } = spec;
-  return { optimizer, undecayed, clipNorm, statistics, quantNoise, rDrop, dropWorst };
+  const { optimizer, undecayed, clipNorm, statistics, evalBlocks, quantNoise, rDrop, dropWorst } = spec;
+  return { optimizer, undecayed, clipNorm, statistics, evalBlocks, quantNoise, rDrop, dropWorst };
 }
 
 type TaskLoss = Pick<TrainingTask, 'output' | 'loss' | 'views'>;
@@ -59,7 +59,8 @@ function trainingMode(rule: UpdateRule, effects: Effects, observe: Mode['observe
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  return { training: true, live: new Set(rule.statistics), observe, addNoise, share: replica.share };
+  const { statistics, evalBlocks } = rule;
+  return { training: true, live: new Set(statistics), evalBlocks, observe, addNoise, share: replica.share };
 }
 
 function applyGradients(
@@ -136,7 +137,7 @@ export function batchProgram(
     const replica = replicaFor(rankRows, effects);
     const mode = trainingMode(rule, effects, observe, replica);
     const computeLoss = (): Tensor =>
-      summedLoss(rule, task, output, inputs, network.pass(effects, mode), replica);
+      summedLoss(rule, task, output, inputs, network.pass(effects, { ...mode, stored: inputs }), replica);
 
     const weights = Object.fromEntries(trained.map((name) => [name, effects.read(name)]));
     const { value: loss, gradients } = valueAndGradients(computeLoss, weights, inputs.scale);
@@ -186,7 +187,7 @@ export function statisticsProgram(
 function forwardProgram(network: Network, task: TaskLoss): Program {
   const { layers = [] } = losses.create(task.loss);
   return sharedProgram(network, ['forward', task.output, layers], () => (inputs, effects) => {
-    const pass = network.pass(effects);
+    const pass = network.pass(effects, { stored: inputs });
     const result = network.outputs[task.output].forward(inputs, pass);
     return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
   });

@@ -173,6 +173,7 @@ ${net.filter(Boolean).join('\n')}
     type: freeze
     model: net
     preset: { type: gradual, stages: 3, ${preset}
+    evalMode: true # Frozen blocks have no dropout, so their outputs are computed once and stored.
   train:
     type: trainEpoch
     model: net

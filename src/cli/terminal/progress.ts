@@ -85,7 +85,8 @@ export function showProgress(): Listener {
     const entry = running.get(subject);
     if (!entry) return;
     entry.latest = { ...reading, at: performance.now() };
-    if (!entry.first || reading.done < entry.first.done) entry.first = entry.latest;
+    if (!entry.first || reading.done < entry.first.done || reading.total !== entry.first.total)
+      entry.first = entry.latest;
     const isSilent =
       (isLive && !isVerbose) ||
       performance.now() - entry.printedAt < PRINT_MS[isVerbose ? 'verbose' : 'info'];
@@ -96,8 +97,8 @@ export function showProgress(): Listener {
     print(`  ${pieces.filter(Boolean).join('  ')}`);
   }
 
-  function onProgress(step: Step, { values, logged, ...counts }: Progress): void {
-    const amount = `${counts.done}/${counts.total}`;
+  function onProgress(step: Step, { values, logged, of, ...counts }: Progress): void {
+    const amount = `${counts.done}/${counts.total}${of ? ` ${of}` : ''}`;
     onReading(step, { ...counts, amount, values: metricTexts(values, paint) }, logged);
   }
 

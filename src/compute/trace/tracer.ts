@@ -152,6 +152,23 @@ export interface Traced {
   fingerprint: string;
 }
 
+function tracing<T>(work: () => T): T {
+  useTracingBackend();
+  const { stackTraceLimit } = Error;
+  // The model's own line lies many frames of TensorFlow.js out.
+  Error.stackTraceLimit = 50;
+  try {
+    return work();
+  } catch (error) {
+    // TensorFlow.js and the kernels turn down what they cannot do with a plain Error.
+    if (!(error instanceof Error) || error.constructor !== Error) throw error;
+    throw new UserError(`The model cannot be compiled. ${error.message}${usersFrame(error)}`);
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+    tf.setBackend('cpu');
+  }
+}
+
 function traceAnew(
   program: Program,
   inputs: Record<string, Spec>,
@@ -159,11 +176,7 @@ function traceAnew(
   fusions: readonly FusedOp[],
   isFirst: boolean,
 ): Traced {
-  useTracingBackend();
-  const { stackTraceLimit } = Error;
-  // The model's own line lies many frames of TensorFlow.js out.
-  Error.stackTraceLimit = 50;
-  try {
+  return tracing(() => {
     const graph = traceOnce(program, inputs, specOf);
     const name = fingerprint(graph);
     // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
@@ -174,14 +187,12 @@ function traceAnew(
       );
     }
     return { graph: simplify(graph, fusions), fingerprint: name };
-  } catch (error) {
-    // TensorFlow.js and the kernels turn down what they cannot do with a plain Error.
-    if (!(error instanceof Error) || error.constructor !== Error) throw error;
-    throw new UserError(`The model cannot be compiled. ${error.message}${usersFrame(error)}`);
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
-    tf.setBackend('cpu');
-  }
+  });
+}
+
+/** The operations just as the program asked for them, with none merged or rewritten. It is for looking at, and not for running. */
+export function traceAsWritten(...given: Parameters<typeof traceOnce>): Graph {
+  return tracing(() => traceOnce(...given));
 }
 
 /** By the shapes of the inputs. A trace holds only while its variables keep their shapes too. */

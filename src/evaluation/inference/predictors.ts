@@ -4,6 +4,7 @@ import { UserError } from '../../common/errors.ts';
 import { check, sentenceOf } from '../../common/schema.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
+import { batchesByLength, compacted } from '../../data/batching/by-length.ts';
 import type { Batch } from '../../data/batching/collate.ts';
 import { padded, type TokenRows } from '../../data/batching/padding.ts';
 import { inputRows, wordRows } from '../../data/batching/texts.ts';
@@ -18,7 +19,6 @@ import { type NdArrays, rowOf } from '../../tensors/arrays.ts';
 import { decoder, roomAfter } from '../decoding/decoder.ts';
 import { type DecodeOptions, type Decoding, decodeOptions } from '../decoding/options.ts';
 import { continuation, promptTokens, startOf } from '../decoding/prompts.ts';
-import { batchesByLength, compacted } from './batches.ts';
 import { type Answer, filledIn, interpret, tagged, wordsIn } from './predictions.ts';
 
 export interface WritingOptions extends Partial<Omit<DecodeOptions, 'promptLength'>> {

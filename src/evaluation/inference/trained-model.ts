@@ -13,7 +13,7 @@ import { type Paths, readUnlabelled } from '../../data/loading/unlabelled.ts';
 import { layerNames, type Network, outputNamed } from '../../models/network.ts';
 import { openForInference } from '../../models/sessions.ts';
 import { copyOf, type NdArray, type NdArrays, type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
-import { defaultBatchSize } from './batches.ts';
+import { defaultBatchSize } from './batch-size.ts';
 import type { Prediction } from './predictions.ts';
 import { predictorFor, type WritingOptions } from './predictors.ts';
 

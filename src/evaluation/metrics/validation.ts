@@ -4,6 +4,7 @@ import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { type Tensors, tf } from '../../compute/tf.ts';
+import { batchesByLength, compacted, textLengths } from '../../data/batching/by-length.ts';
 import { type Batch, tokenCount } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
 import { type Column, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
@@ -13,9 +14,9 @@ import type { Objective } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import { batchMaker } from '../../training/batches.ts';
+import type { AddFeatures } from '../../training/features/shards.ts';
 import { lossContext, losses, tokenCrossEntropy } from '../../training/losses/index.ts';
 import type { Decoding } from '../decoding/options.ts';
-import { batchesByLength, compacted, textLengths } from '../inference/batches.ts';
 import { metrics, type Predictions } from './index.ts';
 import type { WrittenText } from './metric.ts';
 import { textWriter } from './writing.ts';
@@ -41,7 +42,7 @@ function scoringProgram(network: Network, { output: name, loss, contrast }: Vali
   const output = network.outputs[name];
   const { targets: column } = output.columns;
   return sharedProgram(network, ['validation', name, loss, contrast], () => (inputs, effects): Tensors => {
-    const pass = network.pass(effects);
+    const pass = network.pass(effects, { stored: inputs });
     const result = output.forward(inputs, pass);
     const context = lossContext(output, inputs, pass, contrast?.views ?? 1);
     const results = { output: result, loss: losses.create(loss).sum(result, inputs.targets, context) };
@@ -105,6 +106,7 @@ export async function validate(
   split: Split,
   options: Validation,
   onBatch: (done: number, total: number) => void,
+  addFeatures: AddFeatures = (batch) => batch,
 ): Promise<ValidationResult> {
   const { targets } = options.contrast ? { targets: undefined } : network.outputs[options.output].columns;
   const program = scoringProgram(network, options);
@@ -139,7 +141,7 @@ export async function validate(
       few.size > 0
         ? samples.flatMap((sample) => few.get(sample) ?? [])
         : await write?.(batch, samples, () => onBatch(index, batches.length));
-    const results = await session.run(program, batch);
+    const results = await session.run(program, addFeatures(batch, samples));
     const { surprisals } = results;
     const output = surprisals
       ? { ...results.output, shape: [...batch.targets.shape, results.output.shape[1]] }

@@ -306,10 +306,11 @@ function sharedIn(
   };
 }
 
-function recording(record: Module): Sublayer {
-  return (x, pass, { unpack }) => {
-    record(unpack(x), pass);
-    return x;
+function recording(name: string, record: Module): Sublayer {
+  return (x, pass, { pack, unpack }) => {
+    const computed = unpack(x);
+    const used = record(pass.cut(name, computed, true), pass);
+    return used === computed ? x : pack(used);
   };
 }
 
@@ -326,7 +327,7 @@ export function blockStack(blueprint: Blueprint, layout: BlockLayout, options: S
       residual(siteOf(layout.attention), (site) => selfAttention(site, prefix)),
       ...(layout.crossAttention ? [residual(siteOf(layout.crossAttention), crossAttention)] : []),
       residual(siteOf(layout.feedForward), feedForward),
-      recording(blueprint.layer(block, [-1, options.width])),
+      recording(block, blueprint.layer(block, [-1, options.width])),
     ];
   });
   const lastFeedForward = sublayers.length - 2;

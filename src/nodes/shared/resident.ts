@@ -25,7 +25,7 @@ interface Parked extends Opened {
   arrays: Map<Digest, MaybeDeferred>;
 }
 
-/** Nothing writes to these. The key has the name too, since equal bytes may have different shapes. */
+/** Nothing writes to these. By digest and name. */
 const constants = new Map<string, NdArray>();
 let parked: Parked | undefined;
 
@@ -40,24 +40,27 @@ export function releaseResident(): void {
   constants.clear();
 }
 
-/** A model's weights, for a session that only reads those for which `isConstant` holds. Other constants are let go. */
-export function residentWeights(
+const keyOf = (name: string, digest: Digest): string => `${digest} ${name}`;
+
+/** A model's weights. Those for which `isConstant` holds stay in memory once they are loaded, and must not be written to. */
+export function sharedWeights(
   store: Store,
   output: Output,
   isConstant: (name: string) => boolean,
 ): Record<string, Deferred> {
-  const keyOf = (name: string, digest: Digest): string => `${digest} ${name}`;
-  const parts = output.inParts ? readParts(store, output.digest) : [];
-  const wanted = new Set(
-    parts.filter(({ name }) => isConstant(name)).map(({ name, digest }) => keyOf(name, digest)),
-  );
-  for (const key of constants.keys()) if (!wanted.has(key)) constants.delete(key);
-  return openStored(store, output, (name, digest, read, spec) => {
-    if (!isConstant(name)) return read();
-    const { values, dtype } = remember(constants, keyOf(name, digest), read);
-    return dtype === spec.dtype ? { shape: spec.shape, dtype, values } : read();
+  return openStored(store, output, (name, digest, read, { shape, dtype }) => {
+    const known = isConstant(name) ? remember(constants, keyOf(name, digest), read) : undefined;
+    return known?.dtype === dtype ? { ...known, shape } : read();
   });
 }
+
+/** As `sharedWeights`, at the start of a step: it lets go of all other constants. */
+export const residentWeights: typeof sharedWeights = (store, output, isConstant) => {
+  const parts = output.inParts ? readParts(store, output.digest) : [];
+  const wanted = new Set(parts.flatMap(({ name, digest }) => (isConstant(name) ? keyOf(name, digest) : [])));
+  for (const key of constants.keys()) if (!wanted.has(key)) constants.delete(key);
+  return sharedWeights(store, output, isConstant);
+};
 
 /** The weights to evaluate. If this worker has just trained them, they are not read again. */
 export function weightsToEvaluate({ store, inputs }: RunningStep): MaybeDeferred {

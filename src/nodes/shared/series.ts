@@ -11,6 +11,7 @@ import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import type { Definition } from '../../models/definition.ts';
 import type { NodeResult } from '../definition.ts';
+import { changedBy } from './features.ts';
 import { leakOf } from './leaks.ts';
 import { checkHasEma, dataFacts, definitionOf, modelInputs, warnOfShrunkPictures } from './upstream.ts';
 
@@ -128,6 +129,13 @@ export async function forEachEpoch(
   if (last !== latest) evaluate(last, last.epoch);
 }
 
+export interface SeriesKey {
+  /** What the names of each scored split's metrics start with. */
+  prefixes: string[];
+  /** The weights that the epoch changed, if what lies before them may be read from features. */
+  changing?: string[];
+}
+
 /** What validate and downstreamEval do differently. */
 interface Evaluation<Options, Keyed> {
   /** The options in a step's key. Throws a UserError if the node does not fit the model or the data. */
@@ -143,7 +151,7 @@ interface Evaluation<Options, Keyed> {
 /** The `outline` and `plan` of a node that scores a model on splits. */
 export function evaluating<Options extends SeriesOptions, Keyed>(
   how: Evaluation<Options, Keyed>,
-): Pick<NodeType<Options, Keyed & { prefixes: string[] }, undefined>, 'outline' | 'plan'> {
+): Pick<NodeType<Options, Keyed & SeriesKey, undefined>, 'outline' | 'plan'> {
   return {
     async outline(node, plan) {
       const { options } = node;
@@ -173,9 +181,17 @@ export function evaluating<Options extends SeriesOptions, Keyed>(
         for (const [index, output] of how.splits(options, [options.split].flat()).entries())
           if (output !== undefined) inputs[`data${index}`] = { step: data, output };
         return {
-          options: { ...keyed, prefixes: prefixesOf(options) },
+          // An average of frozen weights may move in its last digits, so it has no features that last.
+          options: {
+            ...keyed,
+            prefixes: prefixesOf(options),
+            changing: options.useEma ? undefined : changedBy(model),
+          },
           inputs,
-          explain: ({ name, inNode }: Change) => (name === 'prefixes' ? inNode('split') : undefined),
+          explain({ name, inNode }: Change) {
+            if (name === 'changing') return [];
+            return name === 'prefixes' ? inNode('split') : undefined;
+          },
         };
       };
       return forEachEpoch(node, planner, (model, epoch) =>

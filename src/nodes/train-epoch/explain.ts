@@ -63,6 +63,8 @@ export function explainEpoch(
     return freezingChanges(before as Unfrozen['trainable'], after as Unfrozen['trainable']);
   if (name === 'parameters') return [note('its share of trainable parameters changed')];
   if (name === 'statistics') return [note('other batchNorm statistics are frozen in this epoch')];
+  if (name === 'evalBlocks')
+    return before && after ? [] : [note(`its frozen blocks ${after ? 'now' : 'no longer'} run in evaluation mode`)];
   if (name === 'rates') return rateChanges(change, options, followsLength);
   const moves = (tasks: unknown): boolean =>
     (tasks as TrainingTask[]).some(({ movesTargets }) => movesTargets);

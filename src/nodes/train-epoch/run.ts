@@ -23,13 +23,15 @@ import {
 import type { EpochKey } from '../../training/epoch-key.ts';
 import { endOf } from '../../training/epoch-spans.ts';
 import type { EpochSpec } from '../../training/epoch-spec.ts';
+import { planTrainingFeatures } from '../../training/features/plan.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
 import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import { readSplit } from '../load-data/splits.ts';
+import { mayUseFeatures, withFeatures } from '../shared/features.ts';
+import { type Origin, originNotice, originOf } from '../shared/origin.ts';
 import { type EpochRuntime, epochRuntime, residentWeights } from '../shared/resident.ts';
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { openStored, tensorsFile } from '../shared/tensor-files.ts';
-import { type Origin, originNotice, originOf } from './origin.ts';
 import { trainedDefinition } from './tasks.ts';
 
 export interface EpochDetails {
@@ -132,7 +134,12 @@ async function runFrom(
     rateAt: rateFunctionOf(step),
   };
   const truncated = splits.map(() => new Set<number>());
-  const end = await trainEpoch({ ...work, truncated, afterUpdate: reportingAndSaving(step, origin) }, start);
+  const end = await withFeatures(step, network, spec, async ({ of }) => {
+    const features = [];
+    for (const [index, task] of mayUseFeatures(step.inputs.weights.inParts, spec) ? spec.tasks.entries() : [])
+      features.push(await of(`data${index}`, (split) => planTrainingFeatures(network, spec, task, split)));
+    return trainEpoch({ ...work, features, truncated, afterUpdate: reportingAndSaving(step, origin) }, start);
+  });
   for (const [index, { size }] of truncated.entries())
     if (size > 0)
       notifier(step)(truncationNotice(size, 'training', network.outputs[spec.tasks[index].output].columns));

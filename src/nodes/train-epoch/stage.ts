@@ -18,7 +18,7 @@ import { countForKey, trainableShare } from '../../models/weights.ts';
 import { bytesOf } from '../../tensors/arrays.ts';
 import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/epoch-spans.ts';
 import type { EpochSpec, TrainingTask } from '../../training/epoch-spec.ts';
-import { type ResolvedRule, resolveRules, unfrozenIn } from '../../training/freezing.ts';
+import { frozenBlocks, type ResolvedRule, resolveRules, unfrozenIn } from '../../training/freezing.ts';
 import { checkTrainable } from '../../training/requirements.ts';
 import type { ScheduleContext } from '../../training/schedules/index.ts';
 import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
@@ -94,6 +94,7 @@ function specMaker(
   const parameters = countForKey(weights);
   return (epoch, span) => {
     const { trainable, statistics } = unfrozenIn(rules, weights, epoch, freezeNode?.options.liveStatistics);
+    const evalBlocks = freezeNode?.options.evalMode ? frozenBlocks(weights, trainable) : [];
     return {
       seed: node.seed,
       tasks: tasksAsOf(tasks, span),
@@ -101,6 +102,7 @@ function specMaker(
       optimizer: withoutRate,
       trainable,
       statistics,
+      evalBlocks: evalBlocks.length > 0 ? evalBlocks : undefined,
       parameters: trainableShare(weights, trainable) < 1 ? parameters : undefined,
       undecayed: exempt.filter((name) => name in trainable),
       clipNorm: clipNorm || undefined,

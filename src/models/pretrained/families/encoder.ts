@@ -7,6 +7,7 @@ import {
   type Body,
   chain,
   constantInit,
+  entering,
   type Module,
   normalInit,
   type Pass,
@@ -92,10 +93,13 @@ function classifierOf(blueprint: Blueprint, purpose: Purpose, encoder: Encoder):
   // BERT's pooler is pretrained, and belongs to the last block.
   if (!hidden.startsWith(prefix)) blueprint.startBlock('head');
   return chain([
-    POOLINGS.firstToken,
+    (x, pass) => pass.cut('(first token)', POOLINGS.firstToken(x)),
+    entering(`${hidden}.weight`),
     dropout(dropouts[0]),
     linear(blueprint, hidden, [stack.width, stack.width], deviation),
     activation,
+    (x, pass) => pass.cut('(pooler)', x),
+    entering(`${output}.weight`),
     dropout(dropouts[1]),
     outputLayer(blueprint, purpose, output, [stack.width], deviation),
   ]);
@@ -125,7 +129,7 @@ function build(encoder: Encoder, blueprint: Blueprint, purpose: Purpose, task: M
       return endingIn([outputs], classifierOf(blueprint, purpose, encoder));
     case 'tokenClassification': {
       const tagger = outputLayer(blueprint, purpose, 'classifier', [-1, width], encoder.deviation);
-      return endingIn([-1, outputs], dropout(encoder.taggerDropout), tagger);
+      return endingIn([-1, outputs], entering('classifier.weight'), dropout(encoder.taggerDropout), tagger);
     }
     case 'maskedLanguage': {
       const size = vocabularySize(tokensOf(purpose));

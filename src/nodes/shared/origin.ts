@@ -1,4 +1,4 @@
-// Where a mid-epoch save was computed. All of it changes the rounding, and none of it is in the key.
+// Where a mid-epoch save or features were computed. All of it changes the rounding, and none of it is in a step's key.
 import { cpus } from 'node:os';
 import { counted } from '../../common/format.ts';
 import type { Runtime } from '../../compute/program.ts';

@@ -1,19 +1,12 @@
-// Batches for evaluating a pretrained model, whose every token and picture is costly.
+// Batches of texts for a pretrained model that is not being trained, and whose every token is costly.
 import { filterEntries, mapValues, range } from '../../common/collections.ts';
-import { type Batch, sampleCount } from '../../data/batching/collate.ts';
-import { packingOf } from '../../data/batching/packing.ts';
-import { type Columns, NO_TOKEN } from '../../data/columns.ts';
-import type { Definition } from '../../models/definition.ts';
-import { isPretrained } from '../../models/pretrained/architecture.ts';
 import { ints, rowOf } from '../../tensors/arrays.ts';
+import { type Columns, NO_TOKEN } from '../columns.ts';
+import { type Batch, sampleCount } from './collate.ts';
+import { packingOf } from './packing.ts';
 
 /** Larger batches are no faster on a CPU. The logits of this many tokens take 200 MB in GPT-2. */
 const MOST_TOKENS = 1024;
-
-/** The most samples in a batch, unless the user says otherwise. A pretrained model's texts are cut by their tokens too. */
-export function defaultBatchSize({ arch, inputs }: Definition): number {
-  return isPretrained(arch) && inputs.image ? 8 : 128;
-}
 
 /** Each width is compiled anew, and padding is computed like any token. Sixteen widths in each doubling balance the two. */
 function widthFor(length: number): number {

@@ -1,0 +1,141 @@
+// Whether the outputs of a model's frozen layers are computed once for each sample, and if not, why.
+// They round otherwise than in the middle of a batch. So the decision follows from a step's key alone, and never from the store.
+import { LRUCache } from 'lru-cache';
+import { mapValues, sum } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { hashOf } from '../../common/identity.ts';
+import {
+  type Column,
+  type Columns,
+  inputsOf,
+  isByToken,
+  type SplitFacts,
+  videoOf,
+} from '../../data/columns.ts';
+import { MAIN_OUTPUT } from '../../models/definition.ts';
+import type { Network } from '../../models/network.ts';
+import { networkName } from '../../models/programs.ts';
+import type { Spec } from '../../tensors/arrays.ts';
+import { columnsFor } from '../batches.ts';
+import type { EpochSpec, TrainingTask } from '../epoch-spec.ts';
+import { losses } from '../losses/index.ts';
+import { type FrozenPart, frozenPartOf, type Obstacle, type Reading, TRACED_SAMPLES } from './cuts.ts';
+
+/** For one split. These two decide roundings, and so must not change. */
+export const MOST_FEATURE_BYTES = 8 * 10 ** 9;
+/** All of a split's features are computed, which does not pay for a step that reads less than this share of them. */
+const LEAST_SHARE_READ = 1 / 4;
+
+export type Refusal = Obstacle | 'augments' | 'masks' | 'videos' | 'noise' | 'replicas' | 'few' | 'large';
+
+export interface FeaturePlan extends FrozenPart {
+  output: string;
+  /** What the frozen part reads of the data. */
+  columns: Columns;
+}
+
+/** What is known of a split without reading it. */
+export type SplitOutline = Pick<Columns, 'inputs'> & Pick<SplitFacts, 'count' | 'lengths'>;
+
+/** In the data's own tokens, which is near enough. */
+function meanLengths({ count, lengths = [] }: SplitOutline): [input: number, target: number] {
+  const meanOf = (side: 0 | 1): number =>
+    Math.ceil(sum(lengths.map((entry) => entry[side] * entry[2])) / count);
+  return [meanOf(0), meanOf(1)];
+}
+
+/** A batch of typical samples, and the names of its texts. */
+function typicalBatch({ body }: Network, { inputs, targets }: Columns, split: SplitOutline) {
+  const [input, target] = meanLengths(split);
+  const widthOf = (length: number): number => Math.max(2, Math.min(length, body.maxLength ?? length, 512));
+  const widths: Record<string, number> = {};
+  if (inputs.tokens?.kind === 'text') widths.tokens = widthOf(input || target);
+  if (inputs.tokens?.kind === 'text' && inputs.tokens.pair === 'apart') widths.second = widths.tokens;
+  if (targets?.kind === 'text') widths.previous = widthOf(target) - +(widthOf(target) === widths.tokens);
+
+  const specOf = (column: Column): Spec => ({
+    shape: [TRACED_SAMPLES, ...('shape' in column ? column.shape : [])],
+    dtype: column.kind === 'values' ? 'float32' : 'int32',
+  });
+  const batch: Record<string, Spec> = {
+    ...Object.fromEntries(inputsOf({ inputs }).map(([port, column]) => [port, specOf(column)])),
+    ...mapValues(widths, (width): Spec => ({ shape: [TRACED_SAMPLES, width], dtype: 'int32' })),
+  };
+  return { batch, texts: Object.keys(widths) };
+}
+
+/** A model of several inputs reads only those that the data has. Targets count if they shape what it reads. */
+function columnsRead({ inputs, targets }: Columns, split: SplitOutline): Columns {
+  const all = inputsOf({ inputs });
+  const read = all.filter(([port]) => all.length === 1 || port in split.inputs);
+  return { inputs: Object.fromEntries(read), targets: isByToken(targets) ? targets : undefined };
+}
+
+const parts = new LRUCache<string, FrozenPart | Obstacle>({ max: 64 });
+
+/** `columns` are those that the step's batches have, and `samples` is how many of the split it reads. */
+export function planFeatures(
+  network: Network,
+  reading: Reading,
+  given: Columns,
+  split: SplitOutline,
+  samples = split.count,
+): FeaturePlan | Refusal {
+  const columns = columnsRead(given, split);
+  if (videoOf(columns) || network.body.eachFrame) return 'videos';
+  if (columns.targets?.kind === 'text' && columns.targets.masked) return 'masks';
+  const { batch, texts } = typicalBatch(network, columns, split);
+  const name = hashOf([networkName(network), reading, batch]);
+  try {
+    if (!parts.has(name)) parts.set(name, frozenPartOf(network, reading, batch, texts));
+  } catch (error) {
+    // A model may refuse the typical batch. If it refuses the real ones too, the step says so.
+    if (error instanceof UserError) return 'trains';
+    throw error;
+  }
+  const part = parts.get(name) as FrozenPart | Obstacle;
+  if (typeof part === 'string') return part;
+  if (samples < LEAST_SHARE_READ * split.count) return 'few';
+  return part.bytes * split.count > MOST_FEATURE_BYTES
+    ? 'large'
+    : { ...part, output: reading.output, columns };
+}
+
+/** The names of all that training changes. */
+export function changingIn({ trainable, statistics }: Pick<EpochSpec, 'trainable' | 'statistics'>): string[] {
+  return [...Object.keys(trainable), ...statistics].sort();
+}
+
+export function layersReadBy(loss: TrainingTask['loss']): string[] {
+  return [MAIN_OUTPUT, ...(losses.create(loss).layers ?? [])];
+}
+
+function samplesRead(
+  { span, tasks }: EpochSpec,
+  { batching, weight }: TrainingTask,
+  split: SplitOutline,
+): number {
+  const { batchSize = Infinity, maxTokens = Infinity, overfitBatches = Infinity } = batching;
+  const batches = (span.batches * weight) / sum(tasks.map((task) => task.weight));
+  return (
+    Math.min(batches, overfitBatches) * Math.min(batchSize, maxTokens / Math.max(1, ...meanLengths(split)))
+  );
+}
+
+export function planTrainingFeatures(
+  network: Network,
+  spec: EpochSpec,
+  task: TrainingTask,
+  split: SplitOutline,
+): FeaturePlan | Refusal {
+  const { trainable, statistics, evalBlocks } = spec;
+  if (network.weights.every(({ name, role }) => role !== 'parameter' || name in trainable)) return 'trains';
+  if (task.augment.length > 0 || task.views > 1) return 'augments';
+  if (task.frames) return 'videos';
+  if (spec.quantNoise || spec.rDrop) return 'noise';
+  if (spec.replicas) return 'replicas';
+  const reading = { output: task.output, layers: layersReadBy(task.loss), changing: changingIn(spec) };
+  const columns = columnsFor(network.outputs[task.output], task.loss);
+  const training = { statistics, evalBlocks };
+  return planFeatures(network, { ...reading, training }, columns, split, samplesRead(spec, task, split));
+}
