@@ -35,6 +35,11 @@ export interface Session {
 export interface SessionOptions {
   /** Multiplies matrices and convolves in this format. Weights and everything else stay float32. */
   precision?: 'bfloat16';
+  /**
+   * Computes activations again in the backward pass, instead of keeping them. It changes no result.
+   * `scale` names the input that multiplies every gradient, which tells the backward pass from the forward one.
+   */
+  gradientCheckpointing?: { scale: string };
   /** The processes that run each program together. */
   ranks?: Ranks;
   /** The variables that nothing writes or sets. A runtime may read their arrays in place, and so make no copy. */
@@ -45,6 +50,7 @@ export interface Runtime {
   /** For messages. */
   name: string;
   onGpu?: boolean;
+  checkpointsGradients?: boolean;
   /** A deferred variable is loaded once at most, and is not held besides the runtime's own copy. */
   open(variables: MaybeDeferred, options?: SessionOptions): Session;
   /** Hands the profiler the timings that the runtime still holds. */

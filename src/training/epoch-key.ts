@@ -34,7 +34,10 @@ function taskKey(task: TrainingTask): EntriesFor<TrainingTask> {
   };
 }
 
-export type EpochKey = EntriesFor<Omit<EpochSpec, 'tasks'>> & { [TASKS_ENTRY]: unknown; rates: Digest };
+export type EpochKey = EntriesFor<Omit<EpochSpec, 'tasks' | 'gradientCheckpointing'>> & {
+  [TASKS_ENTRY]: unknown;
+  rates: Digest;
+};
 
 /** `rates` is the digest of the epoch's learning rates. Components and their options count as the pipeline spells them. */
 export function epochKey(spec: EpochSpec, rates: Digest): EpochKey {

@@ -44,4 +44,6 @@ export interface EpochSpec extends Unfrozen, Regularisers, Pick<SessionOptions, 
   preciseBatches?: number;
   /** If there is more than one. They add up in another order, and each draws its own dropout. */
   replicas?: number;
+  /** It changes no result, and so is the one field that is in no key. */
+  gradientCheckpointing?: true;
 }

@@ -81,7 +81,7 @@ function applyGradients(
 }
 
 /** Whether each sample's loss depends on it alone. If not, each replica needs the outputs of all the others. */
-function isBySample({ rDrop, dropWorst }: UpdateRule, { loss }: TaskLoss): boolean {
+export function isBySample({ rDrop, dropWorst }: UpdateRule, { loss }: TaskLoss): boolean {
   return !!losses.create(loss).isBySample && !rDrop && !dropWorst;
 }
 

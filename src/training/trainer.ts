@@ -98,7 +98,9 @@ export function createTrainer(
   for (const name of spec.ema ? averaged : [])
     variables[averageOf(name)] = (start.ema ?? start.weights)[name];
   const constants = namesOf((weight) => !changes(weight));
-  const session = openNetwork(runtime, network, variables, { precision: spec.precision, ranks, constants });
+  const gradientCheckpointing = spec.gradientCheckpointing && { scale: 'scale' };
+  const options = { precision: spec.precision, gradientCheckpointing, ranks, constants };
+  const session = openNetwork(runtime, network, variables, options);
   const rankRowsIn = (batch: Batch): RankRows | undefined => ranks && rankRowsOf(ranks, sampleCount(batch));
   // Each rank draws masks of its own, or the rows of every rank would lose the same units.
   const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);

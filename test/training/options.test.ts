@@ -149,12 +149,13 @@ test.each(CHANGES)('from %j, %j gives other weights', async (start, change) => {
   expect((await outcomeOf({ ...start, ...change })).digests).not.toEqual(before.digests);
 });
 
-// The first three need videos, TensorFlow and MPI, and are tested with those.
-test('those changes cover every option but frames, precision, replicas and logEvery', () => {
+// Frames, precision and replicas need videos, TensorFlow and MPI, and are tested with those. The others change no result.
+test('those changes cover every option but frames, precision, gradientCheckpointing, replicas and logEvery', () => {
   const tried = new Set(CHANGES.flatMap(([, change]) => Object.keys(change)));
   expect(Object.keys(trainOptions.shape).filter((option) => !tried.has(option))).toEqual([
     'frames',
     'precision',
+    'gradientCheckpointing',
     'replicas',
     'logEvery',
   ]);

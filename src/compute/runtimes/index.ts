@@ -72,6 +72,12 @@ export function loadRuntime(
     const provider = providerOf(name);
     const runtime = await provider.load(threads, notify, ownsProcess);
     const open: Runtime['open'] = (variables, options) => {
+      if (options?.gradientCheckpointing && !runtime.checkpointsGradients) {
+        throw new UserError(
+          `Gradient checkpointing needs the native ${FALLBACK_RUNTIME} runtime, and this is ${runtime.name}. Use --runtime ${FALLBACK_RUNTIME}, or remove \`gradientCheckpointing\`.`,
+          ['gradientCheckpointing'],
+        );
+      }
       if (!options?.precision || provider.supportsBfloat16) return runtime.open(variables, options);
       const advice = `Use --runtime ${PREFERRED_RUNTIME}, or remove \`precision\`.`;
       throw new UserError(`The ${name} runtime cannot compute in bfloat16. ${advice}`, ['precision']);

@@ -15,6 +15,7 @@ import {
 } from '../../engine/node-type.ts';
 import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
 import { endOf, type Position } from '../../training/epoch-spans.ts';
+import { checkCheckpointing } from '../../training/gradient-checkpointing.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
 import { defineNode } from '../define.ts';
@@ -97,6 +98,7 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
     hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
 
     const [from, spec] = [previous, stage.spec(epoch, span)];
+    checkCheckpointing(spec);
     previous = await planner.step({
       epoch,
       needs,

@@ -140,6 +140,12 @@ const shape = z.strictObject({
     .describe(
       'The precision of matrix products and convolutions. Weights stay float32. `bfloat16` needs the tensorflow runtime.',
     ),
+  gradientCheckpointing: z
+    .boolean()
+    .default(false)
+    .describe(
+      'Saves memory by computing activations again in the backward pass. It changes no result and no key, and needs the onnx runtime.',
+    ),
   replicas: count
     .default(1)
     .describe('Divides each batch among this many processes, over MPI. `batchSize` stays the whole batch.'),

@@ -113,6 +113,7 @@ function specMaker(
       quantNoise: quantNoise && { ...quantNoise, weights: (noisy ?? []).map(({ name }) => name) },
       preciseBatches: statistics.length > 0 ? preciseBatchNorm?.batches : undefined,
       replicas: node.options.replicas > 1 ? node.options.replicas : undefined,
+      gradientCheckpointing: node.options.gradientCheckpointing || undefined,
     };
   };
 }

@@ -1,6 +1,7 @@
 // ONNX Runtime's two builds behind one interface: the native one, and WebAssembly where that is missing.
 
-import { existsSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type * as Ort from 'onnxruntime-web';
 import { mapValues, range } from '../../../common/collections.ts';
@@ -24,8 +25,13 @@ export interface Executable {
 
 export interface Library {
   name: string;
-  /** `isLarge` says that its working memory may run to gigabytes. */
-  load(model: Model, isLarge?: boolean): Promise<Executable>;
+  /** Whether `load` takes a `rewrite`. */
+  canRewrite?: boolean;
+  /**
+   * `isLarge` says that its working memory may run to gigabytes. `rewrite` is given the encoded model as
+   * ONNX Runtime has optimised it, and what it gives back is run as it stands.
+   */
+  load(model: Model, isLarge?: boolean, rewrite?: (optimised: Uint8Array) => Uint8Array): Promise<Executable>;
   machine(): Promise<Machine>;
 }
 
@@ -94,6 +100,25 @@ export function nativePackage(): typeof Ort {
   }
 }
 
+/** The binding gives an optimised model only as a file. */
+async function optimised(
+  ort: typeof Ort,
+  model: Model,
+  options: Ort.InferenceSession.SessionOptions,
+): Promise<Uint8Array> {
+  const folder = mkdtempSync(join(tmpdir(), 'pipe-graph-'));
+  try {
+    const optimizedModelFilePath = join(folder, 'model.onnx');
+    const described = model.nodes.map(({ output }) => ({ name: output }));
+    const encoded = encodeModel({ ...model, described });
+    const session = await ort.InferenceSession.create(encoded, { ...options, optimizedModelFilePath });
+    await session.release();
+    return readFileSync(optimizedModelFilePath);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
 /** Has ONNX Runtime put two pixels into its blocked layout, and sees where the second one starts. */
 async function probeMachine(load: Library['load']): Promise<Machine> {
   const channels = 64;
@@ -124,7 +149,11 @@ export function nativeLibrary(threads: number, flushes = false): Library {
   const ort = nativePackage();
   const toTensor = tensorMaker(ort);
   const arenas = { small: 0, large: 0 };
-  const load: Library['load'] = async (model, isLarge) => {
+  const load: Library['load'] = async (model, isLarge, rewrite) => {
+    const whole = withSentinelOutput(model);
+    const encoded = rewrite
+      ? rewrite(await optimised(ort, whole, sessionOptions(threads, flushes)))
+      : encodeModel(whole);
     const size = isLarge ? 'large' : 'small';
     const enableCpuMemArena = arenas[size] < MOST_ARENAS[size];
     arenas[size] += +enableCpuMemArena;
@@ -132,9 +161,10 @@ export function nativeLibrary(threads: number, flushes = false): Library {
     const options = {
       ...sessionOptions(threads, flushes),
       enableCpuMemArena,
+      ...(rewrite && { graphOptimizationLevel: 'disabled' as const }),
       ...profiling?.options,
     };
-    const session = await ort.InferenceSession.create(encodeModel(withSentinelOutput(model)), options);
+    const session = await ort.InferenceSession.create(encoded, options);
     return {
       release() {
         arenas[size] -= +enableCpuMemArena;
@@ -154,7 +184,7 @@ export function nativeLibrary(threads: number, flushes = false): Library {
     };
   };
   let machine: Promise<Machine> | undefined;
-  return { name: 'onnx', load, machine: () => (machine ??= probeMachine(load)) };
+  return { name: 'onnx', canRewrite: true, load, machine: () => (machine ??= probeMachine(load)) };
 }
 
 export function wasmLibrary(threads: number): Library {

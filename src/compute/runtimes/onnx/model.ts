@@ -44,6 +44,8 @@ export interface Model {
   outputs: Port[];
   constants: Constant[];
   nodes: Node[];
+  /** The values whose shapes ONNX Runtime notes if it saves the model. */
+  described?: Port[];
 }
 
 const IR_VERSION = 9;
@@ -59,7 +61,7 @@ const encode = encoderFor(`
     repeated OperatorSetIdProto opset_import = 8; }
   message OperatorSetIdProto { optional string domain = 1; optional int64 version = 2; }
   message GraphProto { repeated NodeProto node = 1; optional string name = 2; repeated TensorProto initializer = 5;
-    repeated ValueInfoProto input = 11; repeated ValueInfoProto output = 12; }
+    repeated ValueInfoProto input = 11; repeated ValueInfoProto output = 12; repeated ValueInfoProto value_info = 13; }
   message NodeProto { repeated string input = 1; repeated string output = 2; optional string name = 3;
     optional string op_type = 4; repeated AttributeProto attribute = 5; optional string domain = 7; }
   message AttributeProto { optional string name = 1; optional float f = 2; optional int64 i = 3;
@@ -108,13 +110,14 @@ function valueInfoProto({ name, type }: Port): object {
   return { name, type: { tensor_type: { elem_type: ELEMENT_TYPES[type.dtype], shape: { dim } } } };
 }
 
-export function encodeModel({ nodes, constants, inputs, outputs }: Model): Uint8Array {
+export function encodeModel({ nodes, constants, inputs, outputs, described }: Model): Uint8Array {
   const graph = {
     name: 'pipe',
     node: nodes.map(nodeProto),
     initializer: constants.map(tensorProto),
     input: inputs.map(valueInfoProto),
     output: outputs.map(valueInfoProto),
+    value_info: described?.map(valueInfoProto),
   };
   const domains = unique(['', ...nodes.map(({ op }) => domainOf(op))]);
   const opsets = domains.map((domain) => ({ domain, version: domain ? 1 : OPSET }));

@@ -3,10 +3,11 @@
 import { filterEntries, sum } from '../../../common/collections.ts';
 import { type Graph, inOrder } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
-import type { Runtime } from '../../program.ts';
+import type { Runtime, SessionOptions } from '../../program.ts';
 import { trace } from '../../trace/tracer.ts';
 import { compiledCache } from '../cache.ts';
 import { acrossRanks } from '../ranks.ts';
+import { checkpointed } from './checkpointing/index.ts';
 import { fusedPlan, unfusedPlan } from './fused-optimizer/plan.ts';
 import { byteLength, createWorkspace, type Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable, Library } from './library.ts';
@@ -26,14 +27,29 @@ const LARGE_GRAPH_BYTES = 4 * 2 ** 30;
 /** For a graph that the fused optimizer computes alone. ONNX Runtime refuses a model without outputs. */
 const NOTHING: Executable = { run: async () => undefined, release: async () => undefined };
 
-async function compileGraph(library: Library, traced: Graph, hasWorkspace: boolean): Promise<Compiled> {
+type Checkpointing = SessionOptions['gradientCheckpointing'];
+
+async function compileGraph(
+  library: Library,
+  traced: Graph,
+  hasWorkspace: boolean,
+  checkpointing: Checkpointing,
+): Promise<Compiled> {
   const machine = await library.machine();
   const graph = forOnnx(traced, machine);
   const plan = hasWorkspace && Object.keys(graph.writes).length > 0 ? fusedPlan(graph) : unfusedPlan(graph);
   const { model, sources, ports } = lower(plan.onnxResults, machine);
   const isLarge = sum(inOrder(graph).map(byteLength)) > LARGE_GRAPH_BYTES;
-  const executable = ports.length > 0 ? await library.load(model, isLarge) : NOTHING;
-  return { executable, plan, sources, outputs: graph.outputs, ports, arrays: new Map() };
+  const changed = checkpointing && checkpointed(sources, checkpointing.scale);
+  const executable = ports.length > 0 ? await library.load(model, isLarge, changed?.rewrite) : NOTHING;
+  return {
+    executable,
+    plan,
+    sources: changed?.sources ?? sources,
+    outputs: graph.outputs,
+    ports,
+    arrays: new Map(),
+  };
 }
 
 /** Gives nothing where a limit on virtual memory leaves no room for a workspace. */
@@ -50,16 +66,16 @@ export function onnxRuntime(library: Library): Runtime {
   const cache = compiledCache<Compiled>(MOST_IDLE, ({ executable }) => executable.release());
   const spareWorkspaces: Workspace[] = [];
 
-  function compilerFor(workspace: Workspace | undefined): Compiler {
+  function compilerFor(workspace: Workspace | undefined, checkpointing: Checkpointing): Compiler {
     let isOpen = true;
     const compiler: Compiler = {
       compile: (program, inputs, specOf) =>
         phase('compiling', async () => {
           const { graph, fingerprint } = trace(program, inputs, specOf, FUSIONS);
-          const key = `${fingerprint} ${!!workspace}`;
+          const key = `${fingerprint} ${!!workspace} ${checkpointing?.scale}`;
           return (
             cache.get(key, compiler) ??
-            cache.set(key, compiler, await compileGraph(library, graph, !!workspace))
+            cache.set(key, compiler, await compileGraph(library, graph, !!workspace, checkpointing))
           );
         }),
       release() {
@@ -73,6 +89,7 @@ export function onnxRuntime(library: Library): Runtime {
 
   return {
     name: library.name,
+    checkpointsGradients: library.canRewrite,
     open(variables, options) {
       const constants = new Set(options?.constants);
       const changing = filterEntries(variables, (_, name) => !constants.has(name));
@@ -80,7 +97,12 @@ export function onnxRuntime(library: Library): Runtime {
       const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
       workspace?.clear();
       const fixed = filterEntries(variables, (_, name) => constants.has(name));
-      const session = openSession(compilerFor(workspace), changing, fixed, workspace);
+      const session = openSession(
+        compilerFor(workspace, options?.gradientCheckpointing),
+        changing,
+        fixed,
+        workspace,
+      );
       return acrossRanks(session, variables, options?.ranks);
     },
     // ONNX Runtime gives its timings only when a model is released.

@@ -1,11 +1,11 @@
 // A session's variables, and the running of compiled programs on them.
 
-import { mapValues, remember, sum, unique } from '../../../common/collections.ts';
+import { mapValues, remember, unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import type { RandomKey } from '../../../common/random.ts';
 import {
+  ARRAY_TYPES,
   copyOf,
-  floats,
   loaded,
   type MaybeDeferred,
   type NdArray,
@@ -14,6 +14,7 @@ import {
   sizeOf,
   zeros,
 } from '../../../tensors/arrays.ts';
+import { bytesFor } from '../../../tensors/memory.ts';
 import type { Graph, Operation } from '../../ir/graph.ts';
 import type { SourceOp } from '../../ir/ops.ts';
 import { addOperator } from '../../profile.ts';
@@ -43,21 +44,23 @@ export interface Compiler {
 
 type Call = (inputs: NdArrays, random: RandomKey) => Promise<NdArrays>;
 
-/** Gives each operation an array of floats. Those of one call do not overlap, and those of different calls may. */
+/** Gives each operation, all of one dtype, an array. Those of one call do not overlap, and those of different calls may. */
 type Space = (operations: readonly Operation[]) => Map<Operation, NdArray>;
 
 /** For masks and large results, which a model with many batch shapes would otherwise hold for each shape. */
 function sharedSpace(): Space {
-  let space = new Float32Array();
+  let space = new ArrayBuffer(0);
   return (operations) => {
-    const needed = sum(operations.map(({ shape }) => sizeOf(shape)));
-    if (needed > space.length)
-      space = new Float32Array(Math.max(needed, Math.min(2 * space.length, 2 ** 28)));
+    const needed = bytesFor(operations);
+    if (needed > space.byteLength)
+      space = new ArrayBuffer(Math.max(needed, Math.min(2 * space.byteLength, 2 ** 30)));
     let end = 0;
     return new Map(
       operations.map((each) => {
-        end += sizeOf(each.shape);
-        return [each, floats(each.shape, space.subarray(end - sizeOf(each.shape), end))];
+        const { shape, dtype } = each;
+        const values = new ARRAY_TYPES[dtype](space, end, sizeOf(shape));
+        end += values.byteLength;
+        return [each, { shape, dtype, values }];
       }),
     );
   };
