@@ -182,6 +182,35 @@ onEachCompiledRuntime((load) => {
     session.close();
   });
 
+  test.each([3, 16, 20, 32])(
+    'a frozen filter over %i channels gives the bytes of one that may change',
+    async (channels) => {
+      const shaped = (shape, phase) => ({
+        ...wave(
+          shape.reduce((a, b) => a * b),
+          phase,
+        ),
+        shape,
+      });
+      const convolve = ({ x }, { read }) => ({ y: tf.conv2d(x, read('filter'), 1, 'same') });
+      const x = shaped([2, 5, 5, channels], 1);
+      const results = [];
+      // The last two share a compiled program, and must not share its filter.
+      for (const [phase, constants] of [
+        [0, []],
+        [2, []],
+        [0, ['filter']],
+        [2, ['filter']],
+      ]) {
+        const session = (await load()).open({ filter: shaped([3, 2, channels, 32], phase) }, { constants });
+        results.push(listed(await session.run(convolve, { x })));
+        session.close();
+      }
+      expect(results[0]).not.toEqual(results[1]);
+      expect(results.slice(2)).toEqual(results.slice(0, 2));
+    },
+  );
+
   test('programs that differ only in a constant are compiled apart', async () => {
     await expectAsReference(
       {},

@@ -64,7 +64,9 @@ export function explainEpoch(
   if (name === 'parameters') return [note('its share of trainable parameters changed')];
   if (name === 'statistics') return [note('other batchNorm statistics are frozen in this epoch')];
   if (name === 'evalBlocks')
-    return before && after ? [] : [note(`its frozen blocks ${after ? 'now' : 'no longer'} run in evaluation mode`)];
+    return before && after
+      ? []
+      : [note(`its frozen blocks ${after ? 'now' : 'no longer'} run in evaluation mode`)];
   if (name === 'rates') return rateChanges(change, options, followsLength);
   const moves = (tasks: unknown): boolean =>
     (tasks as TrainingTask[]).some(({ movesTargets }) => movesTargets);

@@ -7,6 +7,7 @@ import { encodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { type Position, strideOf } from '../../training/epoch-spans.ts';
 import { sizesOf } from '../../training/requirements.ts';
+import { forecastFeatures } from './feature-forecast.ts';
 import type { TrainOptions } from './options.ts';
 import { stageOf } from './stage.ts';
 
@@ -23,6 +24,7 @@ export async function forecastEpochs(
   node: PipelineNode<TrainOptions>,
   plan: Plan,
   pending: readonly Step[],
+  isShown: boolean,
 ): Promise<Forecast | undefined> {
   const { options } = node;
   const model = await plan.result(options.model);
@@ -41,5 +43,9 @@ export async function forecastEpochs(
   });
   const definition = { other: numbers[0] === 1 ? encodeDefinition(stage.definition).length : 0 };
   const certain = epochs.filter((_, at) => at === 0 || numbers[at] <= lastCertainEpoch(options));
-  return { bytes: addUp([...epochs, definition]), certain: addUp(certain) };
+  const specs = new Map(numbers.map((epoch) => [epoch, stage.spec(epoch, spans[epoch - 1])]));
+  const { bytes: features, notes } = isShown
+    ? await forecastFeatures(plan, options, stage, specs)
+    : { bytes: 0, notes: [] };
+  return { bytes: addUp([...epochs, definition, { features }]), certain: addUp(certain), notes };
 }

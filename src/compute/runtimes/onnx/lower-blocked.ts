@@ -3,9 +3,11 @@
 
 import { range } from '../../../common/collections.ts';
 import { ints } from '../../../tensors/arrays.ts';
+import type { Operation } from '../../ir/graph.ts';
 import type { Lowering } from '../../ir/lowering.ts';
 import { paddingAfter, type Window } from '../../ir/ops.ts';
 import type { Builder, Value } from './builder.ts';
+import { isPacked } from './packed.ts';
 
 export const BLOCKED_OPS = {
   convolve: 'com.microsoft.nchwc.Conv',
@@ -27,14 +29,20 @@ function padded(b: Builder, x: Value, shape: number[], before: number[], after: 
   return pads.some(Boolean) ? b.node('Pad', [b.reshape(x, shape), b.integers(pads)]) : x;
 }
 
+/** Whether the direct kernel takes this convolution. */
+export function isDirect({ attributes: { window } }: Operation<'Conv2D'>): boolean {
+  // Pixels that the window never reaches must not add a row or column to the result.
+  return (
+    suitsDirectKernels(window) && paddingAfter(window).every((rows, axis) => rows > -window.stride[axis])
+  );
+}
+
 const convolution: Lowering<Builder, 'Conv2D', Value | undefined> = (b, [x, filter, ...bias], operation) => {
   const { block } = b.machine;
   const { window } = operation.attributes;
   const [batch, height, width, channels] = operation.inputs[0].shape;
   const filters = operation.shape[3];
-  if (!block || !suitsDirectKernels(window)) return undefined;
-  // Pixels that the window never reaches must not add a row or column to the result.
-  if (paddingAfter(window).some((rows, axis) => rows <= -window.stride[axis])) return undefined;
+  if (!block || !isDirect(operation)) return undefined;
 
   // With one block, or one channel, the layouts are the same. With fewer channels than a block, they come first.
   const planes = [batch, channels, height, width];
@@ -44,7 +52,10 @@ const convolution: Lowering<Builder, 'Conv2D', Value | undefined> = (b, [x, filt
 
   const inner = channels < block ? 1 : block;
   const split = [-1, channels / inner, inner, filters / block, block];
-  const weights = rearranged(b, filter, split, [3, 1, 0, 2, 4], [filters, channels, ...window.kernel]);
+  const shape = [filters, channels, ...window.kernel];
+  const weights = isPacked(operation.inputs[1])
+    ? b.reshape(filter, shape)
+    : rearranged(b, filter, split, [3, 1, 0, 2, 4], shape);
   const result = b.node(BLOCKED_OPS.convolve, [image, weights, ...bias], {
     strides: window.stride,
     dilations: window.dilation,

@@ -5,7 +5,8 @@ import type { Pair, Window } from '../../ir/ops.ts';
 import { type Rule, rewrite } from '../../ir/rewrite.ts';
 import { LAYOUT_RULES } from '../../passes/index.ts';
 import type { Machine } from './builder.ts';
-import { suitsDirectKernels } from './lower-blocked.ts';
+import { isDirect, suitsDirectKernels } from './lower-blocked.ts';
+import { packedName } from './packed.ts';
 
 function bothAxes(value: (axis: number) => number): Pair {
   return [value(0), value(1)];
@@ -77,6 +78,18 @@ function fillBlocks(block: number): Rule {
   };
 }
 
-export function forOnnx(graph: Graph, { block }: Machine): Graph {
-  return rewrite(graph, [convolveInputGradient, ...(block ? [fillBlocks(block)] : []), ...LAYOUT_RULES]);
+/** It comes after `fillBlocks`, which leaves a variable as it is only if its blocks are whole. */
+function readPacked(constants: ReadonlySet<string>): Rule {
+  return (target) => {
+    if (target.op !== 'Conv2D' || !isDirect(target)) return undefined;
+    const filter = target.inputs[1];
+    if (filter.op !== 'Variable' || !constants.has(filter.attributes.name)) return undefined;
+    const packed = operation('Variable', [], filter, { name: packedName(filter.attributes.name) });
+    return { ...target, inputs: target.inputs.with(1, packed) };
+  };
+}
+
+export function forOnnx(graph: Graph, { block }: Machine, constants: ReadonlySet<string>): Graph {
+  const blocked = block ? [fillBlocks(block), readPacked(constants)] : [];
+  return rewrite(graph, [convolveInputGradient, ...blocked, ...LAYOUT_RULES]);
 }

@@ -1,6 +1,7 @@
 // Compiles programs for ONNX Runtime, and keeps them for the sessions of later epochs.
 
 import { filterEntries, sum } from '../../../common/collections.ts';
+import { hashOf } from '../../../common/identity.ts';
 import { type Graph, inOrder } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
 import type { Runtime, SessionOptions } from '../../program.ts';
@@ -27,16 +28,18 @@ const LARGE_GRAPH_BYTES = 4 * 2 ** 30;
 /** For a graph that the fused optimizer computes alone. ONNX Runtime refuses a model without outputs. */
 const NOTHING: Executable = { run: async () => undefined, release: async () => undefined };
 
-type Checkpointing = SessionOptions['gradientCheckpointing'];
+/** What a compiled graph depends on, besides the trace. */
+interface Setting extends Pick<SessionOptions, 'constants' | 'gradientCheckpointing'> {
+  hasWorkspace: boolean;
+}
 
 async function compileGraph(
   library: Library,
   traced: Graph,
-  hasWorkspace: boolean,
-  checkpointing: Checkpointing,
+  { hasWorkspace, constants, gradientCheckpointing: checkpointing }: Setting,
 ): Promise<Compiled> {
   const machine = await library.machine();
-  const graph = forOnnx(traced, machine);
+  const graph = forOnnx(traced, machine, new Set(constants));
   const plan = hasWorkspace && Object.keys(graph.writes).length > 0 ? fusedPlan(graph) : unfusedPlan(graph);
   const { model, sources, ports } = lower(plan.onnxResults, machine);
   const isLarge = sum(inOrder(graph).map(byteLength)) > LARGE_GRAPH_BYTES;
@@ -49,6 +52,7 @@ async function compileGraph(
     outputs: graph.outputs,
     ports,
     arrays: new Map(),
+    machine,
   };
 }
 
@@ -66,16 +70,20 @@ export function onnxRuntime(library: Library): Runtime {
   const cache = compiledCache<Compiled>(MOST_IDLE, ({ executable }) => executable.release());
   const spareWorkspaces: Workspace[] = [];
 
-  function compilerFor(workspace: Workspace | undefined, checkpointing: Checkpointing): Compiler {
+  function compilerFor(
+    workspace: Workspace | undefined,
+    { constants, gradientCheckpointing }: SessionOptions = {},
+  ): Compiler {
     let isOpen = true;
+    const setting: Setting = { hasWorkspace: !!workspace, constants, gradientCheckpointing };
+    const settingName = hashOf(setting);
     const compiler: Compiler = {
       compile: (program, inputs, specOf) =>
         phase('compiling', async () => {
           const { graph, fingerprint } = trace(program, inputs, specOf, FUSIONS);
-          const key = `${fingerprint} ${!!workspace} ${checkpointing?.scale}`;
+          const key = `${fingerprint} ${settingName}`;
           return (
-            cache.get(key, compiler) ??
-            cache.set(key, compiler, await compileGraph(library, graph, !!workspace, checkpointing))
+            cache.get(key, compiler) ?? cache.set(key, compiler, await compileGraph(library, graph, setting))
           );
         }),
       release() {
@@ -97,12 +105,7 @@ export function onnxRuntime(library: Library): Runtime {
       const workspace = fits ? (spareWorkspaces.pop() ?? workspaceIfPossible()) : undefined;
       workspace?.clear();
       const fixed = filterEntries(variables, (_, name) => constants.has(name));
-      const session = openSession(
-        compilerFor(workspace, options?.gradientCheckpointing),
-        changing,
-        fixed,
-        workspace,
-      );
+      const session = openSession(compilerFor(workspace, options), changing, fixed, workspace);
       return acrossRanks(session, variables, options?.ranks);
     },
     // ONNX Runtime gives its timings only when a model is released.

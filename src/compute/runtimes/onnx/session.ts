@@ -20,9 +20,11 @@ import type { SourceOp } from '../../ir/ops.ts';
 import { addOperator } from '../../profile.ts';
 import { fillMask, type Program, type Session } from '../../program.ts';
 import { byShapes } from '../shapes.ts';
+import type { Machine } from './builder.ts';
 import type { Plan } from './fused-optimizer/plan.ts';
 import type { Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable } from './library.ts';
+import { filterPackedAs, packFilter } from './packed.ts';
 
 export interface Compiled {
   executable: Executable;
@@ -34,6 +36,7 @@ export interface Compiled {
   ports: string[];
   /** The arrays of the results that need no workspace. */
   arrays: Map<Operation, NdArray>;
+  machine: Machine;
 }
 
 export interface Compiler {
@@ -93,10 +96,19 @@ export function openSession(
   };
   set(initial);
 
+  const packed = new Map<string, NdArray>();
+  function feedOf(name: string, { block = 1 }: Machine): NdArray {
+    const filter = filterPackedAs(name);
+    return filter ? remember(packed, name, () => packFilter(arrayNamed(filter), block)) : arrayNamed(name);
+  }
+
   const maskSpace = sharedSpace();
   const resultSpaces = new WeakMap<Program, Space>();
 
-  function bind({ executable, plan, outputs, sources, ports, arrays }: Compiled, resultSpace: Space): Call {
+  function bind(
+    { executable, plan, outputs, sources, ports, arrays, machine }: Compiled,
+    resultSpace: Space,
+  ): Call {
     const isPlaced = (each: Operation): boolean =>
       each.op === 'Variable' && Object.hasOwn(copies, each.attributes.name);
     const operands = unique(plan.loops.flatMap((loop) => loop.operands)).filter((each) => !isPlaced(each));
@@ -135,7 +147,7 @@ export function openSession(
     return async (inputs, random) => {
       const feeds = mapValues(sources, (source) => {
         if (source.op === 'Input') return inputs[source.attributes.name];
-        if (source.op === 'Variable') return arrayNamed(source.attributes.name);
+        if (source.op === 'Variable') return feedOf(source.attributes.name, machine);
         const array = masks.get(source) as NdArray;
         fillMask(array.values, source.attributes, random);
         return array;
