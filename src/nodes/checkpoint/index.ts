@@ -83,7 +83,8 @@ export const checkpoint = defineNode<Options, { kept: Kept[]; hashesFiles?: true
           inputs: { ...modelInputs(chosen[0].step, output), ...Object.fromEntries(others) },
           kept: true,
           restore: to && ((record, restorer) => updateFolder(to.absolute, kept, record.outputs, restorer)),
-          explain: ({ inNode, before }) => {
+          explain: ({ name, inNode, before }) => {
+            if (name === 'hashesFiles') return inNode('to');
             const causes = inNode('metric', 'mode', 'keepBest', 'keepLast', 'keepEvery');
             const hasMoved = (before as Kept[])[0].epoch !== kept[0].epoch;
             return hasMoved ? [...causes, note(`the chosen epoch is now ${kept[0].epoch}`)] : causes;
