@@ -284,7 +284,7 @@ export async function restoreLink(
 }
 
 /** Such as /dev/stdout. It is written to, and nothing is replaced. */
-function isDevice(path: string): boolean {
+export function isDevice(path: string): boolean {
   const stats = statIfPresent(path);
   return !!stats && (/^\/dev\/(std|fd\/)/.test(path) || !(stats.isFile() || stats.isDirectory()));
 }

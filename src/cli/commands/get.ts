@@ -8,7 +8,13 @@ import { openLocks } from '../../engine/store/locks.ts';
 import { asFile, outputNamedBy } from '../../engine/store/parts.ts';
 import { withScratch } from '../../engine/store/store.ts';
 import { exportOutput } from '../../engine/store/trees.ts';
-import { checkDestination, noteWritten, replacePath, type WriteContext } from '../../engine/user-files.ts';
+import {
+  checkDestination,
+  isDevice,
+  noteWritten,
+  replacePath,
+  type WriteContext,
+} from '../../engine/user-files.ts';
 import { contextOfFolder } from '../destination.ts';
 import { storeFor } from '../load.ts';
 import { printJson, printLine } from '../output.ts';
@@ -23,6 +29,10 @@ interface GetFlags {
 async function copyOut(context: WriteContext, digest: string, path: string): Promise<number> {
   const { store } = context;
   const output = outputNamedBy(store, digest);
+  if (isDevice(path)) {
+    await exportOutput(store, output, path);
+    return output.size;
+  }
   const locks = await openLocks(store);
   try {
     await withScratch(store, async (staged) => {
@@ -45,12 +55,13 @@ async function get(digest: string, flags: GetFlags): Promise<void> {
   const bytes = await copyOut(context, digest, path).catch((error) => {
     if (!(error instanceof LostBlob)) throw error;
     const what = error.digest === digest ? 'That file' : 'A part of that file';
+    const first = error.how === 'damaged' ? 'Remove the damage with `pipe verify`. Then' : 'Check --store,';
     throw new UserError(
-      `${what} is ${error.how} in ${store.folder}. Check --store, get it from a remote with \`pipe pull\`, or run its node again with --force.`,
+      `${what} is ${error.how} in ${store.folder}. ${first} get it from a remote with \`pipe pull\`, or run its node again with --force.`,
     );
   });
   if (flags.json) printJson({ ok: true, path, bytes });
-  else printLine(`Wrote ${flags.to} (${bytesText(bytes)}).`);
+  else if (!isDevice(path)) printLine(`Wrote ${flags.to} (${bytesText(bytes)}).`);
 }
 
 export const getCommand = new Command('get')

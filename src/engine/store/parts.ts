@@ -73,7 +73,12 @@ export function readParts(store: Store, listing: Digest): Part[] {
 /** The file that a digest stands for, for a caller that has no record to say how it is stored. */
 export function outputNamedBy(store: Store, digest: Digest): Output {
   const size = statIfPresent(blobPath(store, digest))?.size;
-  if (size === undefined) throw new LostBlob(digest, 'missing');
+  if (size === undefined) {
+    // A checkpoint folder's manifest has the digests of whole files.
+    const alias = readCheckedJson<Alias>(aliasPath(store, digest));
+    if (alias?.file === digest) return outputNamedBy(store, alias.listing);
+    throw new LostBlob(digest, 'missing');
+  }
   const parts = size <= LONGEST_LISTING ? parseParts(readBlob(store, digest)) : undefined;
   return parts ? { digest, size: totalSize(parts), inParts: true } : { digest, size };
 }
