@@ -1,9 +1,9 @@
 // Gives a step its result: from the store if it is there, and otherwise by running it.
 // A record is a hit without its blobs. A lost blob is rebuilt only when something needs it.
 
-import { remember } from '../../common/collections.ts';
+import { remember, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { sameValue } from '../../common/identity.ts';
+import { type Digest, sameValue } from '../../common/identity.ts';
 import { withSpan } from '../../common/source.ts';
 import type { Context } from '../context.ts';
 import { toFailure } from '../failures.ts';
@@ -66,6 +66,13 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     context.use([key, ...Object.values(record.outputs).map(({ digest }) => digest)]);
   }
 
+  /** The parts that this run has just written may be on their way to the disk. Only a result that is to be kept waits for them. */
+  function blobsToCheck({ action }: Work, input: Input): Digest[] {
+    const output = outputOf(input);
+    const isJustWritten = ran.has(input.step.key as string) && !action.kept;
+    return output.inParts && !isJustWritten ? blobsOf(store, output) : [output.digest];
+  }
+
   /** Runs the step, first rebuilding any input that turns out to be lost. */
   async function compute(work: Work, attempt: Attempt): Promise<{ record: StepRecord; ran: boolean }> {
     const inputs = Object.values(work.action.inputs ?? {});
@@ -74,8 +81,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     for (let tries = 0; ; tries++) {
       try {
         await context.locks();
-        const digests = inputs.map((input) => outputOf(input).digest);
-        await requireBlobs(store, digests);
+        await requireBlobs(store, unique(inputs.flatMap((input) => blobsToCheck(work, input))));
         const executed = await execute(context, work, attempt);
         if (executed.ran) ran.set(work.key, work.step);
         // A result that was not cached, since its inputs changed as it ran, is not shared either.
@@ -115,12 +121,24 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     throw new Halted({ kind: 'replan' });
   }
 
+  /** A tensor may have been handed on by many steps. Only the first that had it need run again. */
+  function makerOf(step: Step, loss: LostBlob): Step {
+    const hasPart = ({ record }: Step): boolean =>
+      !!record && !!outputWith(context, record, loss)[1]?.inParts;
+    if (!hasPart(step)) return step;
+    const lineage = new Set([step]);
+    for (const each of lineage)
+      for (const input of Object.values(works.get(each)?.action.inputs ?? {})) lineage.add(input.step);
+    // A step comes after its inputs in `works`.
+    return [...works.keys()].find((each) => lineage.has(each) && hasPart(each)) ?? step;
+  }
+
   /** Gets a lost blob back, from the remote or by running its step. False if this run may do neither. */
   async function recover(step: Step, loss: LostBlob): Promise<boolean> {
     if (remote && mode !== 'status' && (await fetchLost(context, step.record as StepRecord, loss)))
       return true;
     if (!runsSteps) return false;
-    const work = works.get(step) as Work;
+    const work = works.get(makerOf(step, loss)) as Work;
     await remember(rebuilds, work.key, () =>
       rebuildOnce(work, loss).finally(() => rebuilds.delete(work.key)),
     );

@@ -158,7 +158,8 @@ export async function stageBlob(store: Store, digest: Digest, bytes: Uint8Array)
   const path = blobPath(store, digest);
   // This moves its change time, which tells `pipe gc` that it is in use.
   suppress(() => chmodSync(path, READ_ONLY));
-  if (unlessLost(() => checkedBlobPath(store, digest))) return false;
+  // One that a killed run had staged is put on the disk here.
+  if ((await blobState(store, digest, true)) === 'sound') return false;
   const fill = async ({ fd }: FileHandle): Promise<string> => {
     // Unlike a handle's own method, this hands the system many megabytes at once.
     for (let at = 0; at < bytes.length; at += 2 ** 30)
