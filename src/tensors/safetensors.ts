@@ -196,7 +196,7 @@ function readerOf(bytes: Uint8Array): Read {
   return (target, start) => target.set(bytes.subarray(start, start + target.length));
 }
 
-function reading<T>(path: string, use: (read: Read, size: number) => T): T {
+export function reading<T>(path: string, use: (read: Read, size: number) => T): T {
   const file = openSync(path, 'r');
   const read: Read = (target, start) => {
     for (let done = 0; done < target.length; ) {

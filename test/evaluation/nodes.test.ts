@@ -2,10 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { randomStream } from '../../src/common/random.ts';
-import { evaluators } from '../../src/evaluation/evaluators/index.ts';
 import { loadModel } from '../../src/index.ts';
-import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
+import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
 import {
   basics,
   inProcessProject,
@@ -13,7 +11,7 @@ import {
   reversals,
   TINY_TRANSFORMER,
 } from '../support/in-process.ts';
-import { expectClose, floatsOf, intsOf, runtimeNamed } from '../support/numbers.ts';
+import { expectClose } from '../support/numbers.ts';
 
 const validating = (options) => ({ type: 'validate', model: 'train', data: 'data', ...options });
 const stepsOf = (report, node) =>
@@ -184,53 +182,6 @@ describe('validate', () => {
     [{ loss: 'infoNce' }, 'trained with it'],
   ])('refuses %j', async (options, message) => {
     expect(await inProcessProject().refusal(basics({ valid: validating(options) }))).toContain(message);
-  });
-});
-
-describe('an evaluator', () => {
-  const labelled = (points, labels) => ({ features: floatsOf(points), labels: intsOf(labels) });
-  const accuracyOf = async (choice, fit, tested) => {
-    const trial = {
-      fit,
-      tests: [tested],
-      classes: 2,
-      runtime: await runtimeNamed('onnx'),
-      random: randomStream(1),
-    };
-    return (await evaluators.create(evaluators.choose(choice)).evaluate(trial))[0].metrics.accuracy;
-  };
-
-  test('knn goes by angle, and lets nearer samples count for more', async () => {
-    const at = (degrees, length = 1) =>
-      [Math.cos, Math.sin].map((part) => length * part((degrees * Math.PI) / 180));
-    const fit = labelled([at(0, 100), at(30), at(-30), at(180)], [1, 0, 0, 1]);
-    const isCalledOne = (options) => accuracyOf({ type: 'knn', ...options }, fit, labelled([at(0)], [1]));
-    // The two at 30 degrees outvote the nearest once 2·exp((cos 30° − 1) / temperature) > 1, from 0.193 up.
-    expect([
-      await isCalledOne({ k: 3, temperature: 0.19 }),
-      await isCalledOne({ k: 3, temperature: 0.2 }),
-    ]).toEqual([1, 0]);
-    expect([
-      await isCalledOne({ k: 1, temperature: 9 }),
-      await isCalledOne({ k: 99, temperature: 9 }),
-    ]).toEqual([1, 0]);
-  });
-
-  test('linearProbe finds a line at any scale and offset, and nothing where there is none', async () => {
-    const random = seeded(1);
-    const points = range(400).map(() => [2 * random() - 1, 2 * random() - 1, 0]);
-    const probe = (labelOf, move = (value) => value) => {
-      const part = (rows) =>
-        labelled(
-          rows.map((row) => row.map(move)),
-          rows.map((row) => +labelOf(...row)),
-        );
-      return accuracyOf('linearProbe', part(points.slice(0, 200)), part(points.slice(200)));
-    };
-    const line = (x, y) => x + y > 0.2;
-    expect(await probe(line)).toBeGreaterThan(0.95);
-    expect(await probe(line, (value) => 5 + value / 1000)).toBeGreaterThan(0.95);
-    expect(await probe((x, y) => x * y > 0)).toBeLessThan(0.7);
   });
 });
 

@@ -6,10 +6,21 @@ import { type Direction, plainName } from '../../common/schema.ts';
 import type { Runtime } from '../../compute/program.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
 
-export interface Labelled {
+/** The probes score this many samples at a time. */
+export const CHUNK_SIZE = 256;
+
+export interface Chunk {
   /** [samples, features] */
   features: NdArray;
   labels: NdArray;
+}
+
+/** A split. Its features are on disk, and reading `features` brings all of them into memory. */
+export interface Labelled extends Readonly<Chunk> {
+  /** The number of features of a sample. */
+  width: number;
+  /** The samples in order, `size` at a time, as often as it is iterated. Each chunk's features are read over the last one's. */
+  chunks(size: number): Iterable<Chunk>;
 }
 
 export interface Video {
@@ -45,10 +56,14 @@ interface DeclaredOutputs {
 /** It learns from `fit`, once, and gives a result for each of `tests`. */
 export interface SampleEvaluator extends DeclaredOutputs {
   reads?: 'samples';
+  /** Its results depend on `blockSize`. */
+  usesBlocks?: boolean;
   evaluate(given: {
     fit: Labelled;
     tests: readonly Labelled[];
     classes: number;
+    /** How many samples of `fit` to hold in memory at once. */
+    blockSize: number;
     runtime: Runtime;
     random: Random;
   }): Result[] | Promise<Result[]>;

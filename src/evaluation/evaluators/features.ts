@@ -1,16 +1,21 @@
 // What a layer gives for every sample of a split, as one row each.
-import { chunks, range, sum } from '../../common/collections.ts';
+
+import { join } from 'node:path';
+import { range, sum } from '../../common/collections.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { tf } from '../../compute/tf.ts';
 import { collator } from '../../data/batching/collate.ts';
 import { labelsOf, type Split } from '../../data/splits/split.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { flatten, globalAvgPool } from '../../models/layers/modules.ts';
-import { FEATURES, type Network } from '../../models/network.ts';
-import { concatRows, copyOf, type NdArray } from '../../tensors/arrays.ts';
-import type { Labelled } from './evaluator.ts';
+import { FEATURES, type Network, type Output } from '../../models/network.ts';
+import { type NdArray, type Shape, sizeOf } from '../../tensors/arrays.ts';
+import { CHUNK_SIZE, type Labelled } from './evaluator.ts';
+import { storeFeatures } from './feature-file.ts';
 
 const BATCH_SIZE = 128;
+/** 128 MiB of floats. */
+const MOST_IN_BLOCK = 2 ** 25;
 
 export interface FeatureSource {
   session: Session;
@@ -19,32 +24,46 @@ export interface FeatureSource {
   onProgress(done: number, total: number): void;
 }
 
-/** A layer's output is flattened, or averaged over its positions if their number varies. */
+function sourceOf(network: Network, layer: string): { output: Output; shape: Shape } {
+  const outputs = Object.entries(network.outputs);
+  const [, output] = outputs.find(([name]) => layer === `heads.${name}`) ?? outputs[0];
+  return { output, shape: network.layers.get(layer) ?? output.shape };
+}
+
+/** The most samples whose features, or whose logits, or whose similarities to a chunk of others, are held at once. */
+export function blockSizeFor(network: Network, classes: number, layer = FEATURES): number {
+  const { shape } = sourceOf(network, layer);
+  const width = sizeOf(shape.includes(-1) ? shape.slice(-1) : shape);
+  return Math.ceil(MOST_IN_BLOCK / Math.max(width, classes, CHUNK_SIZE));
+}
+
+/** A layer's output is flattened, or averaged over its positions if their number varies. It is written into `folder`. */
 export async function readSamples(
   { session, network, layer = FEATURES, onProgress }: FeatureSource,
   splits: readonly Split[],
+  folder: string,
 ): Promise<Labelled[]> {
-  const outputs = Object.entries(network.outputs);
-  const [, output] = outputs.find(([name]) => layer === `heads.${name}`) ?? outputs[0];
+  const { output, shape } = sourceOf(network, layer);
   const program: Program = (inputs, effects) => {
     const pass = network.pass(effects);
     const result = output.forward(inputs, pass);
     const seen = layer === MAIN_OUTPUT ? result : pass.activations[layer];
-    const varies = (network.layers.get(layer) ?? output.shape).includes(-1);
+    const varies = shape.includes(-1);
     return { features: tf.cast((varies ? globalAvgPool : flatten)(seen, pass), 'float32') };
   };
   const total = sum(splits.map(({ count }) => Math.ceil(count / BATCH_SIZE)));
-  const labelled: Labelled[] = [];
   let done = 0;
-  for (const split of splits) {
+  async function* batchesOf(split: Split): AsyncGenerator<NdArray> {
     const collate = collator(split, { inputs: network.definition.inputs });
-    const parts: NdArray[] = [];
-    for (const samples of chunks(range(split.count), BATCH_SIZE)) {
+    for (let first = 0; first < split.count; first += BATCH_SIZE) {
+      const samples = range(Math.min(BATCH_SIZE, split.count - first)).map((row) => first + row);
       const batch = collate(split, samples);
-      parts.push(copyOf((await session.run(program, batch)).features));
+      yield (await session.run(program, batch)).features;
       onProgress(++done, total);
     }
-    labelled.push({ features: concatRows(parts), labels: labelsOf(split) });
   }
+  const labelled: Labelled[] = [];
+  for (const [index, split] of splits.entries())
+    labelled.push(await storeFeatures(join(folder, `${index}`), batchesOf(split), labelsOf(split)));
   return labelled;
 }

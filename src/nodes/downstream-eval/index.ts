@@ -1,9 +1,10 @@
+import { withScratch } from '../../engine/store/store.ts';
 import { evaluators } from '../../evaluation/evaluators/index.ts';
 import { defineNode } from '../define.ts';
 import { withModel } from '../shared/running.ts';
 import { evaluating, joinOutlines } from '../shared/series.ts';
 import { declaredOutline } from '../shared/upstream.ts';
-import { check, fitSplitOf, type Options, options } from './options.ts';
+import { blockSizeOf, check, fitSplitOf, type Options, options } from './options.ts';
 import { type EvaluationKey, evaluateAll } from './run.ts';
 
 export const downstreamEval = defineNode<Options, EvaluationKey>({
@@ -16,7 +17,14 @@ export const downstreamEval = defineNode<Options, EvaluationKey>({
   ...evaluating<Options, Omit<EvaluationKey, 'prefixes'>>({
     keyed({ options: given, seed }, definition, facts) {
       check(given, definition, facts);
-      return { evaluators: given.evaluators, layer: given.layer, maxVideos: given.maxVideos, seed };
+      const blockSize = blockSizeOf(given, definition, facts);
+      return {
+        evaluators: given.evaluators,
+        layer: given.layer,
+        maxVideos: given.maxVideos,
+        blockSize,
+        seed,
+      };
     },
     outline: (given) =>
       joinOutlines(
@@ -25,5 +33,8 @@ export const downstreamEval = defineNode<Options, EvaluationKey>({
     splits: (given, scored) => [fitSplitOf(given), ...scored],
   }),
 
-  run: (step) => withModel(step, (session, network) => evaluateAll(step, session, network)),
+  run: (step) =>
+    withModel(step, (session, network) =>
+      withScratch(step.store, (scratch) => evaluateAll(step, session, network, scratch)),
+    ),
 });

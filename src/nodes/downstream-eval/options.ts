@@ -6,7 +6,8 @@ import { UserError, within } from '../../common/errors.ts';
 import { suggestion } from '../../common/format.ts';
 import type { Choice } from '../../common/registry.ts';
 import { count, oneOrMany } from '../../common/schema.ts';
-import { type DataFacts, describeColumn, type SplitFacts } from '../../data/columns.ts';
+import { type DataFacts, describeColumn, outputCount, type SplitFacts } from '../../data/columns.ts';
+import { blockSizeFor } from '../../evaluation/evaluators/features.ts';
 import { type Evaluator, evaluators, type VideoPreview } from '../../evaluation/evaluators/index.ts';
 import { type Definition, MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, layerNames, type Network, networkOf } from '../../models/network.ts';
@@ -52,6 +53,15 @@ export const fits = (evaluator: Evaluator): boolean => evaluator.reads !== 'vide
 /** Nothing if no evaluator learns. */
 export function fitSplitOf({ evaluators: chosen, fitSplit = 'train' }: Options): string | undefined {
   return chosen.map(evaluators.create).some(fits) ? fitSplit : undefined;
+}
+
+/** Nothing if no evaluator has to take the split that it learns from in several blocks. */
+export function blockSizeOf(given: Options, definition: Definition, facts: DataFacts): number | undefined {
+  const usesBlocks = (evaluator: Evaluator): boolean =>
+    evaluator.reads !== 'videos' && !!evaluator.usesBlocks;
+  if (!facts.targets || !given.evaluators.map(evaluators.create).some(usesBlocks)) return undefined;
+  const size = blockSizeFor(networkOf(definition), outputCount(facts.targets), given.layer);
+  return facts.splits[fitSplitOf(given) as string].count > size ? size : undefined;
 }
 
 function checkAllUsed(given: Options, { atKey }: Problems): void {

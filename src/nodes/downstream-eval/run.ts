@@ -1,4 +1,5 @@
 // Reads the features once, hands them to each evaluator, and names what those give.
+import { mkdirSync } from 'node:fs';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { type Random, randomStream } from '../../common/random.ts';
@@ -20,6 +21,8 @@ export interface EvaluationKey {
   evaluators: Named[];
   layer?: string;
   maxVideos?: number;
+  /** Present if the split to learn from has more samples than this. Sums over blocks round differently. */
+  blockSize?: number;
   prefixes: string[];
   seed: number;
 }
@@ -35,10 +38,12 @@ function checkAsDeclared(type: string, { reports = {}, files = [] }: Evaluator, 
   );
 }
 
+/** `scratch` is a fresh path, for the features. */
 export async function evaluateAll(
   step: RunningStep<EvaluationKey>,
   session: Session,
   network: Network,
+  scratch: string,
 ): Promise<Partial<StepResult>> {
   const { evaluators: chosen, layer, maxVideos, prefixes, seed } = step.options;
   const all = chosen.map(evaluators.create);
@@ -46,7 +51,8 @@ export async function evaluateAll(
   const tests = prefixes.map((_, index) => readSplit(step, `data${index + 1}`));
   const fit = step.inputs.data0 ? [readSplit(step, 'data0')] : [];
   const source = { session, network, layer, onProgress: batchReporter(step) };
-  const samples = ofVideos.length < all.length ? await readSamples(source, [...fit, ...tests]) : [];
+  mkdirSync(scratch);
+  const samples = ofVideos.length < all.length ? await readSamples(source, [...fit, ...tests], scratch) : [];
   const videoSplits = ofVideos.some(fits) ? [...tests, ...fit] : tests;
   const videos = ofVideos.length > 0 ? await readVideos(source, videoSplits, maxVideos) : [];
 
@@ -55,7 +61,15 @@ export async function evaluateAll(
       const classes = fit[0].targets ? outputCount(fit[0].targets) : 0;
       const runtime = await runtimeFor(step);
       const [learned, ...tested] = samples;
-      return evaluator.evaluate({ fit: learned, tests: tested, classes, runtime, random: stream() });
+      const { blockSize = fit[0].count } = step.options;
+      return evaluator.evaluate({
+        fit: learned,
+        tests: tested,
+        classes,
+        blockSize,
+        runtime,
+        random: stream(),
+      });
     }
     const results: Result[] = [];
     const learned = evaluator.fits ? videos[tests.length] : [];
