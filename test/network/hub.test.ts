@@ -43,6 +43,12 @@ async function expectSound(hub) {
 }
 
 describe('a model on the Hub', () => {
+  test('a mirror that describes a newer commit than it has files for gives the files that it has', async () => {
+    const hub = await tinyHub();
+    hub.described = 'f'.repeat(40);
+    expect(await fetched()).toEqual(MODEL);
+  });
+
   test("only its own files are fetched, once, into the layout of Python's cache", async () => {
     const more = { 'modules.json': '[]', '1_Pooling/config.json': '{"mean": true}' };
     const others = [

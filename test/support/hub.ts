@@ -30,6 +30,8 @@ export async function startHub(models = {}) {
   const hub = {
     /** The paths of the files that were sent. */
     sent: [],
+    /** Set it to have a model's description name another commit than its files do, as a mirror's may. */
+    described: undefined,
     /** Replace it to spoil a transfer. */
     send: (response, bytes, _path) => response.end(bytes),
     /** Gives the commit. A `gated` model's files need that token. */
@@ -48,6 +50,7 @@ export async function startHub(models = {}) {
     if (from > 0) response.setHeader('content-range', `bytes ${from}-${bytes.length - 1}/${bytes.length}`);
     response.statusCode = from > 0 ? 206 : 200;
     response.setHeader('content-length', bytes.length - from);
+    if (request.method === 'HEAD') return response.end();
     hub.sent.push(path);
     hub.send(response, bytes.subarray(from), path);
   }
@@ -72,15 +75,18 @@ export async function startHub(models = {}) {
       const isTree = pathname.includes('/tree/');
       return response.end(
         JSON.stringify(
-          isTree ? [...version.files].map(entryOf) : { id: name, sha: version.commit, siblings },
+          isTree
+            ? [...version.files].map(entryOf)
+            : { id: name, sha: hub.described ?? version.commit, siblings },
         ),
       );
     }
     if (version.gated && authorization !== `Bearer ${version.gated}`)
       return refuse(authorization ? 403 : 401, 'GatedRepo');
+    response.setHeader('x-repo-commit', version.commit);
     if (!version.files.has(path)) return refuse(404, 'EntryNotFound');
     const { oid, lfs, size } = entryOf([path, version.files.get(path)]);
-    response.setHeader('x-repo-commit', version.commit).setHeader('x-linked-size', size);
+    response.setHeader('x-linked-size', size);
     response.setHeader('x-linked-etag', `"${lfs?.oid ?? oid}"`);
     if (isLarge(path)) return response.writeHead(302, { location: files.url + pathname }).end();
     sendFile(request, response, path, version.files.get(path));

@@ -15,7 +15,7 @@ const MOST_REDIRECTS = 10;
 const LONGEST_PAUSE_MS = 60_000;
 
 export interface Request {
-  method?: 'GET' | 'POST' | 'PUT';
+  method?: 'GET' | 'HEAD' | 'POST' | 'PUT';
   headers: Record<string, string | undefined>;
   body?: string | Buffer;
   tls?: HttpsOptions;

@@ -1,4 +1,4 @@
-// Talks to the Hugging Face Hub. Its own client asks the questions, over pipe's connections, which take proxies.
+// Talks to the Hugging Face Hub. Its own client lists a model's files, over pipe's connections, which take proxies.
 // Files come by pipe's `transfer`, since that client neither resumes, checks nor reports a download.
 import { buffer } from 'node:stream/consumers';
 import pRetry from 'p-retry';
@@ -10,6 +10,7 @@ import {
   isTemporary,
   libraries,
   proxyNote,
+  type Request,
   request,
 } from '../../common/http/client.ts';
 import { COMMIT, type HubModel, hubName } from '../../common/hub-names.ts';
@@ -66,32 +67,43 @@ function refusalOf(model: HubModel, { status, headers }: Answer): UserError | un
   return new UserError(`${lead}. Check the spelling. If it is private or gated, ${advice}.`);
 }
 
-/** What the Hub's client calls in place of fetch(). */
-function fetcher(model: HubModel, signal: AbortSignal): typeof fetch {
-  async function read(answer: Answer): Promise<Response> {
-    const { status, statusText, headers, body } = answer;
-    if (status === 200)
-      return new Response(await buffer(body), { headers: { link: `${headers.link ?? ''}` } });
-    const cause = `the server answered ${status} ${statusText}`;
-    if (isTemporary(status)) throw new Error(cause);
-    throw refusalOf(model, answer) ?? new UserError(`${hubName(model)} could not be looked up: ${cause}.`);
-  }
+function failureOf(model: HubModel, answer: Answer): Error {
+  const cause = `the server answered ${answer.status} ${answer.statusText}`;
+  if (isTemporary(answer.status)) return new Error(cause);
+  return refusalOf(model, answer) ?? new UserError(`${hubName(model)} could not be looked up: ${cause}.`);
+}
 
-  async function ask(url: string): Promise<Response> {
+/** Repeats a question whose failure may pass. */
+function ask<Result>(
+  model: HubModel,
+  url: string,
+  { signal, ...how }: Pick<Request, 'method' | 'followsRedirects'> & { signal: AbortSignal },
+  read: (answer: Answer) => Promise<Result>,
+): Promise<Result> {
+  async function once(): Promise<Result> {
     const silence = AbortSignal.timeout(silenceMs('HF_HUB_ETAG_TIMEOUT') ?? ANSWER_MS);
     const headers = { accept: 'application/json', authorization: authorization(url) };
-    return request(url, { headers, signal: AbortSignal.any([signal, silence]) }, read).catch((error) => {
-      throw silence.aborted ? new Error('the server fell silent') : error;
-    });
+    return request(url, { ...how, headers, signal: AbortSignal.any([signal, silence]) }, read).catch(
+      (error) => {
+        throw silence.aborted ? new Error('the server fell silent') : error;
+      },
+    );
   }
-
   const shouldRetry = ({ error }: { error: Error }): boolean =>
     !(error instanceof UserError) && !isPermanent(error);
+  return pRetry(once, { ...RETRIES, signal, shouldRetry }).catch((error) => {
+    if (signal.aborted || error instanceof UserError) throw error;
+    const cause = causeOf(error) + proxyNote(endpoint());
+    throw new Unreachable(`${hubHost()} could not be asked for ${hubName(model)}: ${cause}.`);
+  });
+}
+
+/** What the Hub's client calls in place of fetch(). */
+function fetcher(model: HubModel, signal: AbortSignal): typeof fetch {
   return (url) =>
-    pRetry(() => ask(String(url)), { ...RETRIES, signal, shouldRetry }).catch((error) => {
-      if (signal.aborted || error instanceof UserError) throw error;
-      const cause = causeOf(error) + proxyNote(endpoint());
-      throw new Unreachable(`${hubHost()} could not be asked for ${hubName(model)}: ${cause}.`);
+    ask(model, String(url), { signal }, async (answer) => {
+      if (answer.status !== 200) throw failureOf(model, answer);
+      return new Response(await buffer(answer.body), { headers: { link: `${answer.headers.link ?? ''}` } });
     });
 }
 
@@ -106,17 +118,21 @@ function explained(model: HubModel, error: unknown): unknown {
   return error instanceof SyntaxError || error instanceof TypeError ? notTheHub(model) : error;
 }
 
+/** The commit whose config.json is served, as transformers finds it. A mirror may describe a newer one than it has files for. */
 export async function commitOf(model: HubModel, signal: AbortSignal): Promise<string> {
-  const asking = libraries().modelInfo({
-    name: model.repo,
-    revision: model.revision ?? 'main',
-    additionalFields: ['sha'],
-    hubUrl: endpoint(),
-    fetch: fetcher(model, signal),
-  });
-  const { sha } = await asking.catch((error) => Promise.reject(explained(model, error)));
-  if (!COMMIT.test(sha)) throw notTheHub(model);
-  return sha;
+  const url = `${endpoint()}/${model.repo}/resolve/${encodeURIComponent(model.revision ?? 'main')}/config.json`;
+  const commitIn = (followsRedirects: boolean): Promise<string | undefined> =>
+    ask(model, url, { method: 'HEAD', followsRedirects, signal }, async (answer) => {
+      const commit = answer.headers['x-repo-commit']?.toString();
+      // A model with no config.json has a commit all the same, and is refused once its files are known.
+      if (answer.status < 400 || (commit && answer.headers['x-error-code'] === 'EntryNotFound'))
+        return commit;
+      throw failureOf(model, answer);
+    });
+  // The first answer names it, unless the model has been renamed.
+  const commit = (await commitIn(false)) ?? (await commitIn(true));
+  if (!commit || !COMMIT.test(commit)) throw notTheHub(model);
+  return commit;
 }
 
 export async function filesOf(model: HubModel, signal: AbortSignal): Promise<HubFile[]> {
