@@ -145,6 +145,11 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
   };
 }
 
+/** The version of a plugin's component is the hash of its code. */
+export function isBuiltIn({ version }: Choice): boolean {
+  return typeof version === 'number';
+}
+
 /** A choice as a pipeline would spell it: without the versions that were stamped on it. */
 export function withoutVersions(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutVersions);

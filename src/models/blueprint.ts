@@ -135,6 +135,8 @@ export interface Body {
   flattened?: ReadonlyMap<string, Shape>;
   /** For a model that reads each frame of a video on its own, and so takes any number of them. */
   eachFrame?: { unitLength: boolean };
+  /** @internal What it gives for a text does not depend on how much padding follows, and it reads no state of the padding. */
+  ignoresPadding?: boolean;
   /** @internal The softmax or sigmoid that a tf.layers model ends in, if that is applied. */
   finalActivation?: string;
   /** @internal Goes into the definition, and so into keys, for the few models that an earlier release computed otherwise. */

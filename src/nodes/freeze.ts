@@ -55,8 +55,8 @@ export const freeze = defineNode<FreezeOptions, unknown>({
     return { metrics: {}, outputs: [] };
   },
 
-  plan: ({ options: { model: _, ...rules } }, planner) =>
-    planner.step({ action: () => ({ options: rules }) }),
+  plan: ({ options: { model: _, evalMode, ...rules } }, planner) =>
+    planner.step({ action: () => ({ options: { ...rules, evalMode: evalMode || undefined } }) }),
 
   run: async () => ({}),
 });

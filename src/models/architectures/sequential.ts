@@ -1,7 +1,7 @@
 // `sequential`, a list of layers, and `mlp`, which writes such a list for you.
 import * as z from 'zod';
 import { UserError, within } from '../../common/errors.ts';
-import type { Choice } from '../../common/registry.ts';
+import { type Choice, isBuiltIn } from '../../common/registry.ts';
 import { count, shareBelowOne } from '../../common/schema.ts';
 import { vocabularySize } from '../../data/columns.ts';
 import { type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
@@ -9,6 +9,7 @@ import {
   type Architecture,
   architectures,
   chain,
+  entering,
   type Module,
   onlyInput,
   readingFlattened,
@@ -60,6 +61,9 @@ function stack(choices: readonly Named[]): Architecture {
         else if (shape.length === 3 && sameShape(layer.shape, [sizeOf(shape)])) image = shape;
         if (image) flattened.set(name, image);
         shape = layer.shape;
+        // A dropout of the head's input is the head's, as in torchvision's classifiers, so `evalMode` leaves it on.
+        const head = choices[index].type === 'dropout' && index + 1 === headStart && built[headStart];
+        if (head) before.push(entering(`${head.name}.weight`));
         return [...before, layer.apply, blueprint.layer(name, shape)];
       }),
     );
@@ -67,6 +71,7 @@ function stack(choices: readonly Named[]): Architecture {
     return {
       shape,
       flattened,
+      ignoresPadding: choices.every(isBuiltIn),
       forward(batch, pass) {
         if (input.kind === 'text') pass.paddingMask = paddingMaskOf(batch[port], input);
         return chain(modules)(asRows(batch[port], input), pass);

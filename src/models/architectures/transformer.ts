@@ -258,7 +258,10 @@ architectures.define({
         );
       }
       checkAllUsed(options, purpose, text !== undefined);
-      return text ? generator(blueprint, purpose, text, options) : classifier(blueprint, purpose, options);
+      const body = text
+        ? generator(blueprint, purpose, text, options)
+        : classifier(blueprint, purpose, options);
+      return { ...body, ignoresPadding: true };
     };
   },
 });

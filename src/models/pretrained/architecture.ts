@@ -144,6 +144,6 @@ architectures.define({
       ...(arch.unitLength ? [toUnitLength] : []),
     ];
     const whole = task === 'embedding' ? embedder(blueprint, purpose, body, chain(pool)) : body;
-    return { ...whole, maxLength: family.maxLength };
+    return { ...whole, maxLength: family.maxLength, ignoresPadding: true };
   },
 });

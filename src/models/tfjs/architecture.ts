@@ -140,7 +140,11 @@ export function declareLayers(
   const last = layers.findLast((layer) => !REARRANGING.includes(layer.getClassName()));
   const activation = last && finalActivationOf(last);
   const applies = new Map<KerasLayer, Apply>();
-  for (const [layer, name] of layerNamesOf(layers)) {
+  const names = layerNamesOf(layers);
+  const firstWeightOf = (layer: KerasLayer): string | undefined =>
+    [...weightNamesOf(layer, names.get(layer) as string).values()][0];
+  let latestWeight = '';
+  for (const [layer, name] of names) {
     const kind = layer.getClassName();
     if (kind === 'Masking' || layer.getConfig().maskZero)
       throw new UserError(`${name} makes a mask, which pipe does not pass on. Remove it.`);
@@ -156,13 +160,19 @@ export function declareLayers(
 
     let apply = asWritten(layer, weights);
     if (kind === 'BatchNormalization') apply = batchNorm(layer, name);
-    if (kind === 'Dropout' || kind === 'SpatialDropout1D') apply = dropout(layer);
+    const drops = kind === 'Dropout' || kind === 'SpatialDropout1D';
+    if (drops) apply = dropout(layer);
     if (givesLogits && activation && layer === last) apply = withoutActivation(layer, apply);
     const [{ inputTensors, outputTensors }] = layer.inboundNodes;
     const before: Module =
       layer === lastWithWeights ? blueprint.features(sampleShape(inputTensors[0])) : (x) => x;
     const after = blueprint.layer(name, sampleShape(outputTensors[0]));
+    // For `evalMode`, a layer goes with the last weights before it. A dropout of the head's input goes with the head.
+    latestWeight = firstWeightOf(layer) ?? latestWeight;
+    const next = layers[layers.indexOf(layer) + 1];
+    const owner = (drops && next && next === lastWithWeights && firstWeightOf(next)) || latestWeight;
     applies.set(layer, ([first, ...others], pass) => {
+      pass.enter(owner);
       const [result, ...more] = apply([before(first, pass), ...others], pass);
       return [after(result, pass), ...more];
     });

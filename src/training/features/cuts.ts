@@ -1,7 +1,9 @@
 // Finds where a model can be cut: the last places whose values depend only on a sample and on frozen weights.
-import { remember, sum } from '../../common/collections.ts';
-import { fingerprint, inOrder, type Operation, signature } from '../../compute/ir/graph.ts';
-import { mixesSamples } from '../../compute/passes/samples.ts';
+import { range, remember, sum } from '../../common/collections.ts';
+import { sameValue } from '../../common/identity.ts';
+import { isBuiltIn } from '../../common/registry.ts';
+import { fingerprint, inOrder, isOneOf, type Operation, signature } from '../../compute/ir/graph.ts';
+import { originsOf } from '../../compute/passes/samples.ts';
 import type { Program } from '../../compute/program.ts';
 import { type Tensors, tf } from '../../compute/tf.ts';
 import { traceAsWritten } from '../../compute/trace/tracer.ts';
@@ -43,7 +45,12 @@ export interface FrozenPart {
   bytes: number;
 }
 
-/** `trains`: no cut lies before the first weight that changes. */
+/**
+ * - `trains`: no cut lies before the first weight that changes.
+ * - `dropout`: training computes the frozen part otherwise than an evaluation, by dropout or by a batch's statistics.
+ * - `mixes`: a sample's values may depend on the rest of its batch, if only through the length of its padding.
+ * - `cheap`: computing them again is faster than reading them.
+ */
 export type Obstacle = 'trains' | 'dropout' | 'mixes' | 'cheap';
 
 function traceCuts(network: Network, { output, layers }: Reading, batch: Record<string, Spec>, mode: Mode) {
@@ -72,8 +79,19 @@ function upTo(...results: Operation[]): Operation[] {
   return inOrder({ outputs: Object.fromEntries(results.entries()), writes: {} });
 }
 
-function weightsAmong(operations: readonly Operation[]): string[] {
-  return operations.flatMap(({ op, attributes }) => (op === 'Variable' ? attributes.name : []));
+function namesOf(kind: 'Variable' | 'Input', operations: readonly Operation[]): string[] {
+  return operations.flatMap((each) => (isOneOf(each, [kind]) ? each.attributes.name : []));
+}
+
+/** Whether each row is known to come from its own sample alone. An operation that cannot be followed may mix them. */
+function isBySample(value: Operation): boolean {
+  const [origin] = originsOf({ outputs: { value }, writes: {} }, TRACED_SAMPLES);
+  return sameValue(origin, { samples: range(TRACED_SAMPLES), stride: sizeOf(value.shape.slice(1)) });
+}
+
+/** A plugin that wraps a built-in architecture may pass its promise on, and not keep it. */
+function ignoresPadding({ body, definition }: Network): boolean {
+  return !!body.ignoresPadding && isBuiltIn(definition.arch);
 }
 
 /** Only the products count, since they take nearly all of the time. */
@@ -96,7 +114,7 @@ function numbering(operations: readonly Operation[]): Map<Operation, number> {
   return numbers;
 }
 
-/** Nothing if the value cannot be taken apart into samples. The batch's texts differ in width. */
+/** Nothing if the value cannot be taken apart into samples. `texts` are those that it reads, and each has another width. */
 function frozenCut(
   cut: Cut,
   { shape, dtype }: Operation,
@@ -105,8 +123,8 @@ function frozenCut(
 ): FrozenCut | undefined {
   if (dtype !== 'float32' || shape[0] !== TRACED_SAMPLES) return undefined;
   if (!cut.isSequence || texts.length === 0) return { name: cut.name, shape: shape.slice(1) };
-  const hasOnlyTexts = Object.keys(batch).every((name) => texts.includes(name)) && !batch.second;
-  const along = hasOnlyTexts ? texts.find((name) => batch[name].shape[1] === shape[1]) : undefined;
+  // A text with a picture's patches after it has its padding in the middle, and matches none.
+  const along = texts.find((name) => batch[name].shape[1] === shape[1]);
   return along ? { name: cut.name, shape: shape.slice(2), along } : undefined;
 }
 
@@ -119,43 +137,50 @@ export function frozenPartOf(
 ): FrozenPart | Obstacle {
   const plain = traceCuts(network, reading, batch, { isExact: true });
   const { statistics, evalBlocks } = reading.training ?? {};
+  const live = new Set(statistics);
   const inTraining = reading.training
-    ? traceCuts(network, reading, batch, { training: true, live: new Set(statistics), evalBlocks })
+    ? traceCuts(network, reading, batch, { training: true, live, evalBlocks })
     : plain;
   const numbers = numbering([...inOrder(plain), ...inOrder(inTraining)]);
   const changing = new Set(reading.changing);
 
+  /** It asks first what the user can do least about, so that removing the obstacle that it names gives a cut. */
   function judge(cut: Cut): FrozenCut | Obstacle {
     const [value, trained] = [plain, inTraining].map(({ outputs }) => outputs[featureInput(cut.name)]);
     const before = upTo(value);
-    const frozen = frozenCut(cut, value, batch, texts);
-    const weights = weightsAmong(before);
-    if (!frozen || weights.length === 0 || weights.some((name) => changing.has(name))) return 'trains';
-    if (numbers.get(value) !== numbers.get(trained)) return 'dropout';
+    const weights = namesOf('Variable', before);
+    const changed = weights.filter((name) => changing.has(name));
+    const textsRead = namesOf('Input', before).filter((name) => texts.includes(name));
+    const frozen = frozenCut(cut, value, batch, textsRead);
+    if (!frozen || weights.length === 0 || changed.some((name) => !live.has(name))) return 'trains';
     if (sum(before.map(operationCount)) < LEAST_OPERATIONS_PER_BYTE * 4 * sizeOf(value.shape)) return 'cheap';
-    return mixesSamples({ outputs: { value }, writes: {} }, TRACED_SAMPLES) ? 'mixes' : frozen;
+    if (!isBySample(value) || (textsRead.length > 0 && !ignoresPadding(network))) return 'mixes';
+    return changed.length > 0 || numbers.get(value) !== numbers.get(trained) ? 'dropout' : frozen;
   }
 
   // From the wanted values back towards the inputs, up to the first cut on each path that will do.
+  // The loop also visits what it adds to `reached`.
   const cutsAt = new Map<Operation, Cut[]>();
   for (const cut of plain.cuts) remember(cutsAt, plain.outputs[featureInput(cut.name)], () => []).push(cut);
   const reached = new Set(reading.layers.map((layer) => plain.outputs[layer]));
   const chosen = new Map<FrozenCut, Operation>();
-  let obstacle: Obstacle = 'trains';
+  const met = new Set<FrozenCut | Obstacle>();
   for (const operation of reached) {
     const verdicts = (cutsAt.get(operation) ?? []).map(judge);
     const cut = verdicts.find((verdict) => typeof verdict === 'object');
     if (cut) chosen.set(cut, operation);
     else for (const input of operation.inputs) reached.add(input);
-    if (obstacle === 'trains') obstacle = verdicts.find((verdict) => typeof verdict === 'string') ?? obstacle;
+    for (const verdict of verdicts) met.add(verdict);
   }
-  if (chosen.size === 0) return obstacle;
+  // The obstacle of the cut that came closest.
+  if (chosen.size === 0)
+    return (['dropout', 'mixes', 'cheap'] as const).find((each) => met.has(each)) ?? 'trains';
 
   const outputs = Object.fromEntries([...chosen].map(([{ name }, value]) => [name, value]));
   const operations = upTo(...chosen.values());
   return {
     cuts: [...chosen.keys()],
-    weights: weightsAmong(operations),
+    weights: namesOf('Variable', operations),
     fingerprint: fingerprint({ outputs, writes: {} }),
     operations: sum(operations.map(operationCount)) / TRACED_SAMPLES,
     bytes: sum([...chosen.values()].map(({ shape }) => 4 * sizeOf(shape))) / TRACED_SAMPLES,

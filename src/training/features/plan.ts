@@ -12,12 +12,14 @@ import {
   type SplitFacts,
   videoOf,
 } from '../../data/columns.ts';
+import type { WeightSpec } from '../../models/blueprint.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { networkName } from '../../models/programs.ts';
 import type { Spec } from '../../tensors/arrays.ts';
 import { columnsFor } from '../batches.ts';
 import type { EpochSpec, TrainingTask } from '../epoch-spec.ts';
+import { frozenBlocks } from '../freezing.ts';
 import { losses } from '../losses/index.ts';
 import { type FrozenPart, frozenPartOf, type Obstacle, type Reading, TRACED_SAMPLES } from './cuts.ts';
 
@@ -32,6 +34,8 @@ export interface FeaturePlan extends FrozenPart {
   output: string;
   /** What the frozen part reads of the data. */
   columns: Columns;
+  /** The batch's inputs that have padding. */
+  texts: string[];
 }
 
 /** What is known of a split without reading it. */
@@ -44,14 +48,26 @@ function meanLengths({ count, lengths = [] }: SplitOutline): [input: number, tar
   return [meanOf(0), meanOf(1)];
 }
 
+/** A model of pairs also takes single texts. */
+function isPairApart(model: Column | undefined, data: Column | undefined): boolean {
+  return model?.kind === 'text' && model.pair === 'apart' && data?.kind === 'text' && !!data.pair;
+}
+
 /** A batch of typical samples, and the names of its texts. */
 function typicalBatch({ body }: Network, { inputs, targets }: Columns, split: SplitOutline) {
   const [input, target] = meanLengths(split);
   const widthOf = (length: number): number => Math.max(2, Math.min(length, body.maxLength ?? length, 512));
+  // Each text has another width, by which a sequence can be matched with its text.
   const widths: Record<string, number> = {};
-  if (inputs.tokens?.kind === 'text') widths.tokens = widthOf(input || target);
-  if (inputs.tokens?.kind === 'text' && inputs.tokens.pair === 'apart') widths.second = widths.tokens;
-  if (targets?.kind === 'text') widths.previous = widthOf(target) - +(widthOf(target) === widths.tokens);
+  const add = (name: string, length: number): void => {
+    widths[name] = widthOf(length) === widths.tokens ? widthOf(length) - 1 : widthOf(length);
+  };
+  if (isPairApart(inputs.tokens, split.inputs.tokens)) {
+    add('tokens', Math.ceil(input / 2));
+    add('second', Math.ceil(input / 2));
+  } else if (inputs.tokens?.kind === 'text') add('tokens', input || target);
+  // A decoder without an encoder reads the data's inputs too.
+  if (targets?.kind === 'text') add('previous', Object.keys(inputs).length > 0 ? target : input + target);
 
   const specOf = (column: Column): Spec => ({
     shape: [TRACED_SAMPLES, ...('shape' in column ? column.shape : [])],
@@ -98,7 +114,7 @@ export function planFeatures(
   if (samples < LEAST_SHARE_READ * split.count) return 'few';
   return part.bytes * split.count > MOST_FEATURE_BYTES
     ? 'large'
-    : { ...part, output: reading.output, columns };
+    : { ...part, output: reading.output, columns, texts };
 }
 
 /** The names of all that training changes. */
@@ -122,6 +138,12 @@ function samplesRead(
   );
 }
 
+/** A tf.layers model may have frozen its own layers, whose weights are then no parameters. */
+function hasFrozen({ weights }: Network, trainable: EpochSpec['trainable']): boolean {
+  const isFrozen = ({ name, role }: WeightSpec): boolean => role === 'parameter' && !(name in trainable);
+  return weights.some(isFrozen) || frozenBlocks(weights, trainable).length > 0;
+}
+
 export function planTrainingFeatures(
   network: Network,
   spec: EpochSpec,
@@ -129,7 +151,7 @@ export function planTrainingFeatures(
   split: SplitOutline,
 ): FeaturePlan | Refusal {
   const { trainable, statistics, evalBlocks } = spec;
-  if (network.weights.every(({ name, role }) => role !== 'parameter' || name in trainable)) return 'trains';
+  if (!hasFrozen(network, trainable)) return 'trains';
   if (task.augment.length > 0 || task.views > 1) return 'augments';
   if (task.frames) return 'videos';
   if (spec.quantNoise || spec.rDrop) return 'noise';

@@ -7,7 +7,7 @@ import { fstatSync, readSync } from 'node:fs';
 import { chunks, range } from '../../common/collections.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { type Tensors, tf } from '../../compute/tf.ts';
-import { batchesByLength, compacted, textLengths } from '../../data/batching/by-length.ts';
+import { batchesByLength, compacted } from '../../data/batching/by-length.ts';
 import { type Batch, collator } from '../../data/batching/collate.ts';
 import { hasOwnIds, paddingOf } from '../../data/columns.ts';
 import type { Split } from '../../data/splits/split.ts';
@@ -18,7 +18,7 @@ import type { FrozenCut } from './cuts.ts';
 import type { FeaturePlan } from './plan.ts';
 
 /** Raise it when the features come to have other bytes. */
-export const FEATURES_VERSION = 1;
+export const FEATURES_VERSION = 2;
 
 /** A shard is what a stopped run loses, and takes a CPU about half a minute. Each is an open file, so there are only so many. */
 const SHARD_OPERATIONS = 2 ** 41;
@@ -48,33 +48,42 @@ function featureProgram(network: Network, { output, cuts }: FeaturePlan): Progra
   });
 }
 
+/** The tokens of one sample's text, without its padding. */
+function lengthOf(batch: Batch, text: string, row: number, { columns }: FeaturePlan): number {
+  const padding = paddingOf(text === 'previous' ? columns.targets : columns.inputs.tokens);
+  return rowOf(batch[text], row).findLastIndex((token) => token !== padding) + 1;
+}
+
 /** The part of a cut's array that belongs to one sample, and is not padding. */
 function valuesOf(
   array: NdArray,
   row: number,
   { along, shape }: FrozenCut,
   batch: Batch,
-  { columns }: FeaturePlan,
+  plan: FeaturePlan,
 ): Values {
-  if (!along) return rowOf(array, row);
-  const padding = paddingOf(along === 'previous' ? columns.targets : columns.inputs.tokens);
-  const length = rowOf(batch[along], row).findLastIndex((token) => token !== padding) + 1;
-  return rowOf(array, row).subarray(0, length * sizeOf(shape));
+  const values = rowOf(array, row);
+  return along ? values.subarray(0, lengthOf(batch, along, row, plan) * sizeOf(shape)) : values;
 }
 
 function* batchesOf(plan: FeaturePlan, split: Split, samples: number[]): Generator<[number[], Batch]> {
-  const { inputs, targets } = plan.columns;
-  const collate = collator(split, plan.columns);
+  const { columns, texts } = plan;
+  const collate = collator(split, columns);
   const inOrder = chunks(samples, Math.min(256, samplesIn(BATCH_OPERATIONS, plan)));
-  const [column = targets, ...others] = Object.values(inputs);
-  if (others.length > 0 || !hasOwnIds(column)) {
+  if (Object.values(columns.inputs).some(({ kind }) => kind !== 'text')) {
     for (const some of inOrder) yield [some, collate(split, some)];
     return;
   }
-  const lengths = inOrder.flatMap((some) => textLengths(collate(split, some)));
+  // Texts go by length, or a single long one would have hundreds padded to its size.
+  const lengths = inOrder.flatMap((some) => {
+    const batch = collate(split, some);
+    return some.map((_, row) => Math.max(...texts.map((text) => lengthOf(batch, text, row, plan))));
+  });
+  const canCompact = hasOwnIds(columns.inputs.tokens ?? columns.targets);
   for (const places of batchesByLength(lengths)) {
     const some = places.map((place) => samples[place]);
-    yield [some, compacted(collate(split, some), plan.columns)];
+    const batch = collate(split, some);
+    yield [some, canCompact ? compacted(batch, columns) : batch];
   }
 }
 

@@ -82,6 +82,8 @@ function stackOf(blueprint: Blueprint, half: 'encoder' | 'decoder', config: Conf
   const expansions = config.feed_forward_proj.startsWith('gated') ? ['wi_0', 'wi_1'] : ['wi'];
   const biasName = `${half}.block.0.layer.0.SelfAttention.relative_attention_bias`;
   const rate = config.dropout_rate;
+  // The table of biases is declared before the blocks. The decoder's must not count as part of the encoder's last.
+  if (isDecoder) blueprint.startBlock();
   const blocks = blockStack(
     blueprint,
     {
