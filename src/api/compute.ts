@@ -5,6 +5,7 @@ import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { packageFolder } from '../common/package.ts';
 import { NEEDS_WSL } from '../common/platform.ts';
+import { parseBytes } from '../common/quantities.ts';
 import {
   automaticRuntime,
   chooseRuntime,
@@ -25,6 +26,8 @@ export interface ComputeFlags {
   executor?: string;
   remote?: string;
   remoteReadOnly?: boolean;
+  /** In bytes. */
+  storeBudget?: number;
 }
 
 const EXECUTORS = ['local', 'slurm'];
@@ -37,13 +40,21 @@ export function remoteOptions(flags: ComputeFlags): RemoteOptions | undefined {
   return undefined;
 }
 
-/** Where steps run and where results are shared, for `run` and `status`. */
-export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote' | 'cluster'> {
+function budgetOf({ storeBudget }: ComputeFlags): number | undefined {
+  const text = process.env.PIPE_STORE_BUDGET;
+  if (storeBudget !== undefined || !text) return storeBudget;
+  if (parseBytes(text) >= 0) return parseBytes(text);
+  throw new UserError(`PIPE_STORE_BUDGET is "${text}". Give a size such as 500MB or 20GB.`);
+}
+
+/** Where steps run and where results are kept and shared, for `run` and `status`. */
+export function placementOptions(flags: ComputeFlags): Pick<RunOptions, 'remote' | 'cluster' | 'budget'> {
   const { executor = 'local', device } = flags;
   if (!EXECUTORS.includes(executor))
     throw new UserError(`There is no executor "${executor}". ${suggestion(executor, EXECUTORS)}`);
   const script = join(packageFolder, 'dist', 'job.js');
-  return { remote: remoteOptions(flags), cluster: executor === 'slurm' ? { script, device } : undefined };
+  const cluster = executor === 'slurm' ? { script, device } : undefined;
+  return { remote: remoteOptions(flags), cluster, budget: budgetOf(flags) };
 }
 
 /** The default, in seconds. */

@@ -52,6 +52,8 @@ export interface RunOptions {
   /** A shared folder, or `s3://BUCKET/PREFIX`. Default: PIPE_REMOTE. */
   remote?: string;
   remoteReadOnly?: boolean;
+  /** In bytes. Beyond it, features and old optimizer states are evicted. Default: PIPE_STORE_BUDGET. */
+  storeBudget?: number;
   executor?: 'local' | 'slurm';
   /** Abort it to make the running steps save and stop. */
   signal?: AbortSignal;
@@ -62,7 +64,7 @@ export interface Pipeline {
   /** Runs what is stale. A failed step or a false claim does not reject: the report's `ok` tells. */
   run(options?: RunOptions): Promise<RunReport>;
   /** Says what would run, and runs nothing. */
-  status(options?: Pick<RunOptions, 'targets' | 'force' | 'remote'>): Promise<RunReport>;
+  status(options?: Pick<RunOptions, 'targets' | 'force' | 'remote' | 'storeBudget'>): Promise<RunReport>;
 }
 
 const [texts, text] = [z.array(z.string()), z.string()];
@@ -87,6 +89,7 @@ const runOptions = z
     mlflow: text,
     remote: text,
     remoteReadOnly: z.boolean(),
+    storeBudget: z.number().min(0),
     executor: text,
     signal: z.instanceof(AbortSignal),
     onEvent: z.function(),

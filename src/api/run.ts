@@ -13,7 +13,15 @@ import { hasFailed, runReport } from './report.ts';
 import { storageReport } from './storage.ts';
 
 type PassedOn =
-  'name' | 'keepGoing' | 'mlflow' | 'signal' | 'listener' | 'isDebug' | 'isIncidental' | 'wanted';
+  | 'hasDeadline'
+  | 'name'
+  | 'keepGoing'
+  | 'mlflow'
+  | 'signal'
+  | 'listener'
+  | 'isDebug'
+  | 'isIncidental'
+  | 'wanted';
 
 export interface RunFlags extends ComputeFlags, Pick<RecordedOptions, PassedOn> {
   force?: readonly string[];
@@ -44,13 +52,13 @@ export async function runWith(
   flags: RunFlags,
 ): Promise<Finished> {
   const forced = forcedNodes(pipeline, flags.force);
-  const { remote, cluster } = placementOptions(flags);
-  const options = { ...flags, ...computeOptions(flags), remote, cluster, store, forced };
+  const { remote, cluster, budget } = placementOptions(flags);
+  const options = { ...flags, ...computeOptions(flags), remote, cluster, budget, store, forced };
   const run = await (mode === 'run'
     ? runRecorded(pipeline, options)
     : runPipeline(pipeline, { ...options, mode, keepGoing: true, forecasts: mode === 'status' }));
   const ok = !run.interrupted && !hasFailed(mode === 'run' ? run : { ...run, claims: [] });
-  const storage = run.forecasts && storageReport(run.forecasts);
+  const storage = run.forecasts && storageReport(store, run.forecasts, budget);
   const about = { ok, runtime: options.settings.runtime, name: flags.name };
   return {
     ...run,

@@ -64,6 +64,11 @@ export const REMOTE_HELP = 'a shared cache: a folder, or s3://BUCKET/PREFIX (def
 /** For the commands that may run steps, and share their results. */
 export function withStepFlags(command: Command): Command {
   return withComputeFlags(withPipelineFlags(command))
+    .option(
+      '--store-budget <SIZE>',
+      'evict features and old optimizer states beyond this size (default: $PIPE_STORE_BUDGET)',
+      bytes,
+    )
     .option('--remote <URL>', REMOTE_HELP)
     .option('--remote-read-only', 'take results from the remote, and upload none');
 }

@@ -7,6 +7,7 @@ import { manifest } from '../common/package.ts';
 import { toFailure } from '../engine/failures.ts';
 import { failureText } from '../runs/messages.ts';
 import { doctorCommand } from './commands/doctor.ts';
+import { duCommand } from './commands/du.ts';
 import { exportCommand } from './commands/export.ts';
 import { gcCommand } from './commands/gc.ts';
 import { getCommand } from './commands/get.ts';
@@ -46,6 +47,7 @@ const commands = [
   schemaCommand,
   pushCommand,
   pullCommand,
+  duCommand,
   gcCommand,
   verifyCommand,
   setupCommand,

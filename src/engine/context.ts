@@ -2,8 +2,9 @@
 
 import type { Digest } from '../common/identity.ts';
 import type { Listener } from './events.ts';
+import type { Evictor } from './evictor.ts';
 import type { Executor } from './executors/local/executor.ts';
-import type { Pipeline, PipelineNode } from './node-type.ts';
+import type { Pipeline, PipelineNode, Step } from './node-type.ts';
 import type { Halt } from './reasons.ts';
 import type { Remote } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
@@ -44,6 +45,9 @@ export interface Context {
   /** Emits a notice. */
   warn(message: string): void;
   executor: Executor;
+  evictor: Evictor;
+  /** Gives the reason why a step that would begin to train may not: the run cannot fit on the disk. */
+  checkFit?(step: Step): Promise<string | undefined>;
   cluster?: Cluster;
   /** Inside a cluster's job: the ids of the only nodes that it may run. */
   scope?: ReadonlySet<string>;

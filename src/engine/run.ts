@@ -10,6 +10,7 @@ import { judgeClaims, type Verdict } from './claims.ts';
 import type { Context, Mode } from './context.ts';
 import { downloader } from './downloads.ts';
 import type { Listener } from './events.ts';
+import { createEvictor } from './evictor.ts';
 import { localExecutor } from './executors/local/executor.ts';
 import type { WorkerSetup } from './executors/protocol.ts';
 import type { ClusterOptions } from './executors/slurm/jobs.ts';
@@ -17,6 +18,7 @@ import { forecastsOf, type NodeForecast } from './forecast.ts';
 import type { Pipeline, Step } from './node-type.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
+import { fitChecker } from './scheduler/fit.ts';
 import { planAll } from './scheduler/planner.ts';
 import { syncBlobs } from './store/blobs.ts';
 import { openDigests } from './store/digests.ts';
@@ -40,6 +42,12 @@ export interface RunOptions {
   remote?: RemoteOptions;
   /** The outputs that are to come down from the remote, although no step reads them. */
   wanted?(steps: readonly Step[]): Output[];
+  /** The bytes that the store's blobs and downloads may take, before old optimizer states are evicted. */
+  budget?: number;
+  /** The run will be stopped after a while, so it is not refused if all of it would not fit on the disk. */
+  hasDeadline?: boolean;
+  /** Inside a cluster's job: the owner of the run that submitted it. */
+  submitter?: string;
   /** Asks the nodes what their stale steps will store. */
   forecasts?: boolean;
   /** Steps are submitted to Slurm. */
@@ -107,6 +115,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   function syncLater(digests: readonly Digest[]): void {
     syncing = syncing.then(() => trySaving('Some weights', syncBlobs(store, digests)));
   }
+  const budget = mode === 'run' ? options.budget : undefined;
   const context: Context = {
     id: options.id ?? newRunId(),
     name: options.name,
@@ -121,6 +130,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     emit,
     warn,
     executor: localExecutor(workers, settings, options.cluster ? undefined : concurrency, signal),
+    evictor: createEvictor({ ...options, budget, locks, warn, synced: () => syncing }),
     digests: openDigests(store),
     history: readHistory(store, pipeline.file),
     use: (names) => void unpinned.push(...names),
@@ -136,7 +146,12 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   }
   if (options.cluster && mode === 'run') {
     const { slurmCluster } = await import('./executors/slurm/executor.ts');
-    context.cluster = slurmCluster(context, { ...options.cluster, remote: options.remote, concurrency });
+    context.cluster = slurmCluster(context, {
+      ...options.cluster,
+      remote: options.remote,
+      budget,
+      concurrency,
+    });
   }
 
   /** Whatever is lost in this way is noticed and made again, so it fails nothing. */
@@ -146,6 +161,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
   try {
     const download = downloader(context);
     const ran = new Map<string, Step>();
+    if (mode === 'run' && !options.scope) context.checkFit = fitChecker(context, download, ran, options);
     let { steps, plan } = await planAll(context, download, ran);
     while (context.halted?.kind === 'replan') {
       context.halted = undefined;
@@ -167,6 +183,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     await trySaving('The digests of the input files', context.digests.save());
     // The uploads end first, since what they read is safe from `pipe gc` only while the run holds its pins.
     await Promise.resolve(context.remote?.close()).finally(async () => {
+      await context.evictor.close();
       (await opening?.catch(() => undefined))?.close();
       removeScratch(store);
     });

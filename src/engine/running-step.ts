@@ -4,6 +4,7 @@ import { allOf } from '../common/collections.ts';
 import type { Digest } from '../common/identity.ts';
 import type { Ranks } from '../common/ranks.ts';
 import { type Content, checkedBlobPath, readBlob, syncBlobs, writeBlob } from './store/blobs.ts';
+import { markWriting, unmarkWriting } from './store/locks.ts';
 import { type Divisible, isWorthDividing, undivided, writeParts } from './store/parts.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
@@ -50,6 +51,8 @@ export type Report =
   | { kind: 'resumed'; at: number }
   /** Blobs that have yet to reach the disk. The run sees to that while it goes on. */
   | { kind: 'unsynced'; digests: Digest[] }
+  /** It takes the place of the step's save before. */
+  | { kind: 'saved'; outputs: Record<string, Output> }
   | { kind: 'memory'; peakBytes: number };
 
 /** A step as plain data, which can be sent to another process. */
@@ -87,7 +90,7 @@ export interface RunningStep<Options = unknown, Details = unknown> extends StepS
 }
 
 async function writeAll(
-  { store, storedWhole = [] }: StepSpec,
+  { store, key, storedWhole = [] }: StepSpec,
   files: Files,
   sync: (digests: Digest[]) => unknown,
 ): Promise<Record<string, Output>> {
@@ -98,6 +101,7 @@ async function writeAll(
     await sync(unsynced);
     return output;
   }
+  markWriting(store, key);
   const written = Object.entries(files).map(async ([file, content]) => {
     const extension = extname(file);
     const name = file.slice(0, file.length - extension.length);
@@ -121,8 +125,12 @@ export function startStep(
     read: (input) => readBlob(store, inputs[input].digest),
     write: (files) => writeAll(spec, files, (digests) => report({ kind: 'unsynced', digests })),
     // A save takes the place of the one before, so it is on the disk first.
-    save: async (files) =>
-      writeSave(store, key, await writeAll(spec, files, (digests) => syncBlobs(store, digests))),
+    async save(files) {
+      const outputs = await writeAll(spec, files, (digests) => syncBlobs(store, digests));
+      await writeSave(store, key, outputs);
+      unmarkWriting(store, key);
+      report({ kind: 'saved', outputs });
+    },
     saved() {
       try {
         const outputs = readSave(store, key, onDamage);

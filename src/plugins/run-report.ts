@@ -38,6 +38,13 @@ export interface StorageReport {
   kinds: Bytes;
   /** `bytes` is null while the node's data or model is unknown. */
   nodes: { id: string; bytes: number | null; kinds: Bytes; notes: string[] }[];
+  /** On the store's disk, if it tells. */
+  freeBytes?: number;
+  budget?: number;
+  /** Null if that depends on how the run goes, as with early stopping. */
+  fits: boolean | null;
+  /** Unless it fits: what it lacks, and what to do. */
+  warning?: string;
 }
 
 export interface RunReport {

@@ -62,9 +62,10 @@ async function gc(files: string[], flags: GcFlags): Promise<void> {
   const kept = collectRuns(store, { olderThan, spared, dryRun: flags.dryRun });
   if (flags.json) return printJson({ ok: true, dryRun: flags.dryRun ?? false, ...collected, ...kept });
 
-  const { records, blobs, downloads, freedBytes, remainingBytes } = collected;
+  const { records, blobs, downloads, features, freedBytes, remainingBytes } = collected;
   const fetched = downloads > 0 ? `, ${counted(downloads, 'download')}` : '';
-  const removed = `${counted(records, 'result')}${fetched} and ${counted(blobs, 'blob')} (${bytesText(freedBytes)})`;
+  const computed = features > 0 ? `, ${counted(features, 'set of features', 'sets of features')}` : '';
+  const removed = `${counted(records, 'result')}${fetched}${computed} and ${counted(blobs, 'blob')} (${bytesText(freedBytes)})`;
   const isOver = remainingBytes > (flags.maxSize ?? remainingBytes);
   const why = isOver ? ' The rest is kept checkpoints, needed by a named pipeline, or in use.' : '';
   printLine(

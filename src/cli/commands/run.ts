@@ -19,6 +19,7 @@ async function run(file: string, targets: string[], flags: Flags): Promise<void>
   const result = await runWith('run', pipeline, store, {
     ...flags,
     isDebug: isShown('debug'),
+    hasDeadline: flags.maxTime !== undefined,
     signal: stopSignal(flags.maxTime),
     listener: (event) => (event.kind === 'profile' ? profiles.push(event) : progress(event)),
   });

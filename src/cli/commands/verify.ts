@@ -65,8 +65,8 @@ async function verify(file: string | undefined, targets: string[], flags: Verify
 
   const checked = await verifyStore(store);
   const rerun = pipeline && flags.rerun ? await compare(pipeline, store, flags) : undefined;
-  const damaged =
-    checked.damagedBlobs.length + checked.damagedRecords.length + checked.damagedDownloads.length;
+  const { damagedBlobs, damagedRecords, damagedDownloads, damagedFeatures } = checked;
+  const damaged = [damagedBlobs, damagedRecords, damagedDownloads, damagedFeatures].flat().length;
   const ok = damaged === 0 && !rerun?.different.length && !rerun?.interrupted;
   process.exitCode = rerun?.interrupted ? EXIT.interrupted : ok ? EXIT.done : EXIT.failed;
   if (flags.json) return printJson({ ok, ...checked, rerun });
@@ -75,10 +75,11 @@ async function verify(file: string | undefined, targets: string[], flags: Verify
     damaged === 0
       ? 'all are sound'
       : `${damaged} damaged, now removed. The next run that needs one rebuilds it`;
-  for (const { digest, usedBy } of checked.damagedBlobs)
+  for (const { digest, usedBy } of damagedBlobs)
     printLine(`Damaged: ${digest} (${listed(usedBy, 3) || 'unused'})`);
-  for (const key of checked.damagedRecords) printLine(`Damaged: the record ${key}`);
-  for (const sha256 of checked.damagedDownloads) printLine(`Damaged: the download ${sha256}`);
+  for (const key of damagedRecords) printLine(`Damaged: the record ${key}`);
+  for (const sha256 of damagedDownloads) printLine(`Damaged: the download ${sha256}`);
+  for (const key of damagedFeatures) printLine(`Damaged: the features ${key}`);
   const read = `${counted(checked.blobs, 'blob')} and ${counted(checked.records, 'record')}`;
   printLine(`Read ${read} in ${store.folder}: ${verdict}.`);
   if (rerun) printComparison(rerun);

@@ -1,4 +1,4 @@
-// What a run would store, in words.
+// What a run would store, and what a store holds, in words.
 import { groupBy } from '../../common/collections.ts';
 import { bytesText, listed } from '../../common/format.ts';
 import type { StorageReport } from '../../plugins/run-report.ts';
@@ -6,6 +6,9 @@ import { oneLine } from '../../runs/format.ts';
 
 const KIND_NAMES: Record<string, string> = {
   optimizer: 'optimizer states',
+  unreferenced: 'unreferenced files',
+  records: 'records and logs',
+  rescued: 'rescued files',
   other: 'other files',
   latest: 'copies in latest/',
 };
@@ -18,12 +21,12 @@ export function kindName(kind: string): string {
   return KIND_NAMES[kind] ?? kind;
 }
 
-function estimateText({ bytes, kinds }: StorageReport): string {
-  const parts = Object.entries(kinds)
+export function kindsText({ bytes, kinds }: { bytes: number; kinds: Record<string, number> }): string {
+  return Object.entries(kinds)
     .filter(([, each]) => each >= LEAST_SHARE * bytes)
     .sort(([, a], [, b]) => b - a)
-    .map(([kind, each]) => `${bytesText(each)} of ${kindName(kind)}`);
-  return `A run will store up to about ${bytesText(bytes)}: ${parts.join(', ')}.`;
+    .map(([kind, each]) => `${bytesText(each)} of ${kindName(kind)}`)
+    .join(', ');
 }
 
 function namesOf(nodes: readonly { id: string }[]): string {
@@ -34,7 +37,13 @@ function namesOf(nodes: readonly { id: string }[]): string {
 /** The copies of a sweep share a line where they say the same. */
 export function storageText(storage: StorageReport | undefined): string {
   if (!storage) return '';
-  const lines = storage.bytes > 0 ? [estimateText(storage)] : [];
+  const lines =
+    storage.bytes > 0
+      ? [`A run will store up to about ${bytesText(storage.bytes)}: ${kindsText(storage)}.`]
+      : [];
+  if (storage.budget !== undefined && storage.kinds.optimizer)
+    lines.push(`Old optimizer states are evicted once the store holds ${bytesText(storage.budget)}.`);
+  if (storage.warning) lines.push(storage.warning);
   const unknown = storage.nodes.filter(({ bytes }) => bytes === null);
   if (unknown.length > 0)
     lines.push(`What ${namesOf(unknown)} will store cannot be estimated until earlier steps have run.`);

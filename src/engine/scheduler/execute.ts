@@ -4,6 +4,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { credentialValues } from '../../common/credentials.ts';
+import { UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
 import type { Context } from '../context.ts';
@@ -14,7 +15,7 @@ import { settingsFor } from '../resources.ts';
 import { pathLock, writeContextOf } from '../restore.ts';
 import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
-import { GC_LOCK } from '../store/locks.ts';
+import { GC_LOCK, unmarkWriting } from '../store/locks.ts';
 import { type Result, readRecord, removeSave, type StepRecord, writeRecord } from '../store/records.ts';
 import { blobsOf } from '../store/trees.ts';
 import { clearPath, linkTarget, noteWritten, restoreLink } from '../user-files.ts';
@@ -24,9 +25,10 @@ const SIGNAL_LAG_MS = 500;
 /** A shorter text turns up in a large file by chance. */
 const SHORTEST_SEARCHED = 6;
 
-function onReport({ emit, syncLater }: Context, step: Step, report: Report): void {
+function onReport({ emit, syncLater, evictor }: Context, { step, key }: Work, report: Report): void {
   if (report.kind === 'resumed') step.resumedAt = report.at;
   else if (report.kind === 'unsynced') syncLater(report.digests);
+  else if (report.kind === 'saved') evictor.noteSave(key, report.outputs);
   else if (report.kind === 'memory') step.peakBytes = report.peakBytes;
   else emit(report.kind === 'notice' ? report : { ...report, step });
 }
@@ -122,7 +124,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   let result: Result;
   try {
     result = await withOutputs(context, work, () =>
-      context.executor.run(step.node, spec, (report) => onReport(context, step, report)),
+      context.executor.run(step.node, spec, (report) => onReport(context, work, report)),
     );
   } catch (error) {
     // A command that fails has still written its log.
@@ -155,9 +157,8 @@ function priorityOf({ step: { node }, action }: Work): number {
   return action.continues ? 1 : 0;
 }
 
-export async function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
+async function executeHere(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
   const { step, action, key } = work;
-  if (context.cluster?.takes(step.node)) return context.cluster.execute(work, attempt);
   if (context.scope?.has(step.node.id) === false) throw new Halted({ kind: 'otherJob' });
   const names = [key, ...Object.values(action.writes ?? {}).map(pathLock)];
 
@@ -170,9 +171,11 @@ export async function execute(context: Context, work: Work, attempt: Attempt): P
     try {
       const theirs = attempt.accept && readRecord(context.store, key);
       if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
+      await context.evictor.makeRoom(work);
       if (context.signal.aborted) throw new Interrupted();
       return { record: await runStep(context, work, attempt), ran: true };
     } finally {
+      unmarkWriting(context.store, key);
       release();
     }
   }
@@ -192,6 +195,22 @@ export async function execute(context: Context, work: Work, attempt: Attempt): P
     if (!told) context.emit({ kind: 'waiting', step });
     await (await context.locks()).untilFree(names, context.signal);
   }
+}
+
+export function execute(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
+  const { cluster, evictor } = context;
+  return evictor.holding(work, async () => {
+    const refusal = await context.checkFit?.(work.step);
+    if (refusal) {
+      // Of a sweep's copies, only the first says so.
+      if (context.halted) throw new Halted(context.halted);
+      haltFor(context, work.step);
+      throw new UserError(refusal);
+    }
+    return cluster?.takes(work.step.node)
+      ? cluster.execute(work, attempt)
+      : executeHere(context, work, attempt);
+  });
 }
 
 export function haltFor(context: Context, failed: Step): void {

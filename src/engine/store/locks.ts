@@ -2,7 +2,7 @@
 // Locks only save work. A dead owner's locks are free at once, and a live owner's never expire.
 import { appendFileSync, linkSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode } from '../../common/errors.ts';
+import { errorCode, suppress } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { isOwner, isRunning } from './owner.ts';
 import { initialise, lacksHardLinks, namesIn, pathIn, readIfPresent, type Store, touch } from './store.ts';
@@ -141,10 +141,35 @@ export async function withLock<T>(
   }
 }
 
-/** What the other running processes have pinned, and when the first of them began. */
-export function inUse(store: Store): { pinned: Set<string>; since: number } {
+const WRITING = '.writing';
+
+/** Says that a step is storing blobs to which no record or save refers yet. */
+export function markWriting(store: Store, key: string): void {
+  mkdirSync(pathIn(store, 'scratch', store.owner), { recursive: true });
+  appendFileSync(pathIn(store, 'scratch', store.owner, key + WRITING), '');
+}
+
+export function unmarkWriting(store: Store, key: string): void {
+  rmSync(pathIn(store, 'scratch', store.owner, key + WRITING), { force: true });
+}
+
+/** When the first of the steps that are storing blobs now, in any run, began to. */
+export function writingSince(store: Store): number {
+  const owners = namesIn(pathIn(store, 'scratch')).filter((name) => isOwner(name) && isAlive(store, name));
+  const marks = owners.flatMap((owner) =>
+    (suppress(() => namesIn(pathIn(store, 'scratch', owner)), ['ENOENT']) ?? [])
+      .filter((name) => name.endsWith(WRITING))
+      .flatMap((name) => statIfPresent(pathIn(store, 'scratch', owner, name))?.mtimeMs ?? []),
+  );
+  return Math.min(...marks);
+}
+
+/** What the other running processes have pinned, and when the first of them began. `submitter` does not count as another. */
+export function inUse(store: Store, submitter?: string): { pinned: Set<string>; since: number } {
   const lists = namesIn(pathIn(store, 'active'))
-    .filter((name) => !name.includes('.') && name !== store.owner && isAlive(store, name))
+    .filter(
+      (name) => !name.includes('.') && name !== store.owner && name !== submitter && isAlive(store, name),
+    )
     .map((owner) => (readIfPresent(pathIn(store, 'active', `${owner}.pins`)) ?? '').split('\n'));
   const starts = lists.map(([start]) => Number(start) || Date.now() - 1000);
   return { pinned: new Set(lists.flat()), since: Math.min(...starts) };

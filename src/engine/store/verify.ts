@@ -1,8 +1,9 @@
-// Reads every blob and record of a store. What is damaged is removed, so that the next run that needs it rebuilds it.
-import { rmSync } from 'node:fs';
+// Reads every blob, record and download of a store, and its features. What is damaged is removed, so that the next run that needs it rebuilds it.
+import { existsSync, rmSync } from 'node:fs';
 import type { Digest } from '../../common/identity.ts';
 import { allBlobs, blobState, digestFile, removeBlob } from './blobs.ts';
 import { allDownloads, downloadedCopies, downloadFolder } from './downloads.ts';
+import { allFeatures, featuresPath, readFeatures } from './features.ts';
 import { allKeys, readRecord, recordPath } from './records.ts';
 import type { Store } from './store.ts';
 import { blobsOf } from './trees.ts';
@@ -15,6 +16,8 @@ export interface Verified {
   damagedRecords: string[];
   /** By checksum. */
   damagedDownloads: string[];
+  /** The keys of the features whose entry, or one of whose blobs, is damaged. */
+  damagedFeatures: string[];
 }
 
 async function damagedAmongDownloads(store: Store): Promise<string[]> {
@@ -41,12 +44,29 @@ export async function verifyStore(store: Store): Promise<Verified> {
     }
   }
 
+  const damagedFeatures = allFeatures(store).filter((key) => {
+    const outputs = readFeatures(store, key);
+    const users = Object.values(outputs ?? {}).flatMap((output) =>
+      blobsOf(store, output).flatMap((digest) => (damaged.has(digest) ? [damaged.get(digest)] : [])),
+    );
+    for (const usedBy of users) usedBy?.push('features');
+    // A run may have evicted the entry meanwhile.
+    return outputs ? users.length > 0 : existsSync(featuresPath(store, key));
+  });
   const damagedDownloads = await damagedAmongDownloads(store);
 
+  for (const key of damagedFeatures) rmSync(featuresPath(store, key), { force: true });
   for (const sha256 of damagedDownloads)
     rmSync(downloadFolder(store, sha256), { recursive: true, force: true });
   for (const digest of damaged.keys()) removeBlob(store, digest);
   for (const key of damagedRecords) rmSync(recordPath(store, key), { force: true });
   const damagedBlobs = [...damaged].map(([digest, usedBy]) => ({ digest, usedBy }));
-  return { blobs: digests.length, records: keys.length, damagedBlobs, damagedRecords, damagedDownloads };
+  return {
+    blobs: digests.length,
+    records: keys.length,
+    damagedBlobs,
+    damagedRecords,
+    damagedDownloads,
+    damagedFeatures,
+  };
 }
