@@ -17,6 +17,8 @@ import type { Executed, Work } from './work.ts';
 
 /** Of the room that they have: their own bytes and the disk's free ones. */
 const FEATURES_SHARE = 0.1;
+/** Features are in use if they were read during the last so many epochs. */
+const BUSY_EPOCHS = 4;
 /** The disk is short with less than this free, besides the room for what steps are about to store. */
 const RESERVE = { bytes: 1e9, share: 0.05 };
 /** A large store takes a while to read. It is read again once there are so many bytes to gain for each unit of effort. */
@@ -43,7 +45,8 @@ interface Setup {
 }
 
 export function createEvictor({ store, budget, submitter, locks, warn, synced }: Setup): Evictor {
-  const startedAt = Date.now();
+  /** When the latest epochs began, or else the run. */
+  let starts = [Date.now()];
   const waiting = new Set<Work>();
   /** By node: the outputs of the step that it ran last, from which it goes on. */
   const newest = new Map<string, Digest[]>();
@@ -80,20 +83,20 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
     const { free = Number.POSITIVE_INFINITY, size = 0 } = diskOf(store) ?? {};
     // An epoch writes its result while its save is still there.
     const shortfall = Math.min(RESERVE.bytes, RESERVE.share * size) + 2 * largest - free;
-    const mostBytes = FEATURES_SHARE * (free + features.bytes);
+    const mostFeatures = FEATURES_SHARE * (free + features.bytes);
     if (budget !== undefined) stored ??= storeBytes(store);
     const isOver = (stored ?? 0) + added > (budget ?? Number.POSITIVE_INFINITY);
     const gain = wasted + (isOver ? added : 0);
     const isDue =
       (shortfall > 0 && features.bytes + garbage.length > 0) ||
       (shortfall > 0 && budget !== undefined && added > 0) ||
-      (features.bytes > mostBytes && features.bytes > before) ||
+      (features.bytes > mostFeatures && (features.bytes > before || isLast)) ||
       (isOver && (isLast || !last)) ||
       (isLast && garbage.length > 0) ||
       gain > BYTES_FOR_EFFORT * Math.max(0, (last?.effort ?? 0) - SLIGHT_EFFORT);
     if (!isDue) return;
     await withLock(await locks(), GC_LOCK, async () => {
-      const limits = { shortfall, budget, features: { mostBytes, idleSince: startedAt } };
+      const limits = { shortfall, budget, mostFeatures, busySince: starts[0], isLast };
       last = evict(store, { ...limits, garbage, held: held(), submitter });
       [garbage, stored] = [last.deferred, last.remainingBytes];
       measureFeatures();
@@ -150,7 +153,8 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
       });
       return executed;
     },
-    async makeRoom({ key }) {
+    async makeRoom({ key, step }) {
+      if (step.node.type.epochs) starts = [...starts, Date.now()].slice(-BUSY_EPOCHS);
       saves.set(key, blobsAmong(readSave(store, key)));
       await evictIfDue().catch(() => undefined);
     },

@@ -151,6 +151,8 @@ export interface Action<Options = unknown, Details = unknown> {
   writes?: Record<string, string>;
   /** The epoch before this one. */
   continues?: Step;
+  /** About how many bytes of memory it takes in each process. Default: the size of its inputs, as read and as loaded. */
+  memory?(): number;
   /** `pipe gc` spares its outputs. */
   kept?: boolean;
   restore?(record: StepRecord, restorer: Restorer): Promise<void>;

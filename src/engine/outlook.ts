@@ -21,7 +21,6 @@ export interface Outlook {
 /** After any other reason to run, such as a lost record, the later steps may well turn out to be cached. */
 const NEW_WORK = ['new', 'newEpoch', 'changed'];
 
-/** Features make way for all else. */
 function lasting(bytes: Bytes = {}, optimizerShare = 1): number {
   return totalOf({ ...bytes, features: 0, optimizer: (bytes.optimizer ?? 0) * optimizerShare });
 }
@@ -29,7 +28,9 @@ function lasting(bytes: Bytes = {}, optimizerShare = 1): number {
 /** Under a budget, a series needs only the optimizer state that it reads and the one that it writes. */
 function mostNeeded(forecasts: readonly NodeForecast[], hasBudget: boolean): number {
   const share = ({ pending }: NodeForecast): number => (hasBudget ? Math.min(1, 2 / pending.length) : 1);
-  return sum(forecasts.map((node) => lasting(node.forecast?.bytes, share(node))));
+  // A node's features make way for the next one's.
+  const features = forecasts.reduce((most, { forecast }) => Math.max(most, forecast?.bytes.features ?? 0), 0);
+  return features + sum(forecasts.map((node) => lasting(node.forecast?.bytes, share(node))));
 }
 
 /** Copies that start with the same step may share all of their steps, so only the largest of them counts. */
@@ -49,7 +50,12 @@ function reclaimable(store: Store, forecasts: readonly NodeForecast[], budget?: 
     store,
     saves.flatMap((output) => blobsOf(store, output)),
   );
-  const { freedBytes } = evict(store, { shortfall: Number.POSITIVE_INFINITY, budget, dryRun: true });
+  const { freedBytes } = evict(store, {
+    shortfall: Number.POSITIVE_INFINITY,
+    budget,
+    isLast: true,
+    dryRun: true,
+  });
   return freedBytes + sizeOfBlobs(saved);
 }
 

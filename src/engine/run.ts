@@ -129,7 +129,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     keepGoing: options.keepGoing ?? false,
     emit,
     warn,
-    executor: localExecutor(workers, settings, options.cluster ? undefined : concurrency, signal),
+    executor: localExecutor(workers, settings, options.cluster ? undefined : concurrency, signal, warn),
     evictor: createEvictor({ ...options, budget, locks, warn, synced: () => syncing }),
     digests: openDigests(store),
     history: readHistory(store, pipeline.file),

@@ -53,7 +53,8 @@ export type Report =
   | { kind: 'unsynced'; digests: Digest[] }
   /** It takes the place of the step's save before. */
   | { kind: 'saved'; outputs: Record<string, Output> }
-  | { kind: 'memory'; peakBytes: number };
+  /** `heldBytes` is what the process keeps now that the step has ended. */
+  | { kind: 'memory'; peakBytes: number; heldBytes: number };
 
 /** A step as plain data, which can be sent to another process. */
 export interface StepSpec<Options = unknown, Details = unknown> {

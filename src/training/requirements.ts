@@ -1,6 +1,8 @@
 // What a model must meet to be trained in a given way.
 import { UserError } from '../common/errors.ts';
 import { counted, listed } from '../common/format.ts';
+import type { SplitFacts } from '../data/columns.ts';
+import { activationBytes, longestIn } from '../models/activations.ts';
 import type { Network } from '../models/network.ts';
 import { parameterCount } from '../models/weights.ts';
 import { bytesFor, checkMemory } from '../tensors/memory.ts';
@@ -35,11 +37,24 @@ export function checkTrainable(network: Network, training: Training): void {
 }
 
 /** A lower bound: it leaves out the activations, and whatever a GPU holds. */
+function stateBytes(network: Network, spec: EpochSpec, onGpu = false): number {
+  const { weights, changing, gradients, slots } = sizesOf(network, spec);
+  return weights + slots + (spec.ema ? changing : 0) + (onGpu ? 0 : gradients);
+}
+
 export function checkTrainingMemory(network: Network, spec: EpochSpec, onGpu = false): void {
-  const { weights, gradients, slots } = sizesOf(network, spec);
-  const state = gradients + slots + (spec.ema ? weights : 0);
-  // Frozen weights exist once. What changes is there as it was read, in the runtime, and as it is saved.
-  const needed = weights + slots + state + (onGpu ? 0 : state);
   const what = `Training a model of ${counted(parameterCount(network.weights), 'parameter')}`;
-  checkMemory(needed, what, ADVICE);
+  checkMemory(stateBytes(network, spec, onGpu), what, ADVICE);
+}
+
+/** A rough estimate of an epoch's peak, in each replica. `splits` are those of its tasks. */
+export function trainingMemory(network: Network, spec: EpochSpec, splits: readonly SplitFacts[]): number {
+  const activations = spec.tasks.map(({ batching, views, frames }, index) => {
+    const length = longestIn(splits[index], network);
+    const { batchSize = Infinity, maxTokens = Infinity } = batching;
+    const samples = Math.min(batchSize, Math.ceil(maxTokens / length), splits[index].count);
+    const copies = views * Number(frames?.count ?? 1) * (spec.rDrop ? 2 : 1);
+    return samples * copies * activationBytes(network, length, spec.trainable);
+  });
+  return stateBytes(network, spec) + Math.max(...activations) / (spec.replicas ?? 1);
 }

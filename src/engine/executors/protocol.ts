@@ -68,7 +68,11 @@ export async function replyWith(
     (result): Reply => ({ kind: 'done', result: completed(result) }),
     (error): Reply => ({ kind: 'failed', failure: toFailure(error) }),
   );
-  reply({ kind: 'memory', peakBytes: process.resourceUsage().maxRSS * 1024 });
+  reply({
+    kind: 'memory',
+    peakBytes: process.resourceUsage().maxRSS * 1024,
+    heldBytes: process.memoryUsage.rss(),
+  });
   reply(outcome);
 }
 

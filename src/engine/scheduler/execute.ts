@@ -2,12 +2,13 @@
 
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { filterEntries, mapValues } from '../../common/collections.ts';
+import { filterEntries, mapValues, sum } from '../../common/collections.ts';
 import { credentialValues } from '../../common/credentials.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
 import type { Context } from '../context.ts';
+import type { Demand } from '../executors/local/executor.ts';
 import { outputOf, touchedSince } from '../keys/index.ts';
 import type { Step } from '../node-type.ts';
 import { Halted, Interrupted } from '../reasons.ts';
@@ -157,6 +158,12 @@ function priorityOf({ step: { node }, action }: Work): number {
   return action.continues ? 1 : 0;
 }
 
+function demandOf(work: Work): Demand {
+  const { inputs = {}, memory } = work.action;
+  const inputBytes = sum(Object.values(inputs).map((input) => outputOf(input).size));
+  return { priority: priorityOf(work), inputBytes, memory };
+}
+
 async function executeHere(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
   const { step, action, key } = work;
   if (context.scope?.has(step.node.id) === false) throw new Halted({ kind: 'otherJob' });
@@ -188,7 +195,7 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
 
   // The slot is given up while another run holds the lock, so that other steps can go on.
   for (let told = false; ; told = true) {
-    const executed = await context.executor.inSlot(step.node, priorityOf(work), () =>
+    const executed = await context.executor.inSlot(step.node, demandOf(work), () =>
       tryOnce().catch(haltAndThrow),
     );
     if (executed) return executed;

@@ -26,8 +26,12 @@ export interface Eviction {
   shortfall: number;
   /** The bytes that blobs and downloads may take. Without it, no optimizer state goes. */
   budget?: number;
-  /** Beyond these bytes of features, those go that have not been used since that time. */
-  features?: { mostBytes: number; idleSince: number };
+  /** Features that have been used since then would only be stored again, and so stay. */
+  busySince?: number;
+  /** Beyond these bytes of features, idle ones go even if there is room. */
+  mostFeatures?: number;
+  /** The run is over, so that its own features may go too if there is no room. */
+  isLast?: boolean;
   /** The keys and the outputs' digests that this run still needs. */
   held?: ReadonlySet<string>;
   submitter?: string;
@@ -45,7 +49,16 @@ export interface Evicted {
 
 /** Call it with GC_LOCK held. */
 export function evict(store: Store, eviction: Eviction): Evicted {
-  const { garbage = [], shortfall, budget, features, held, dryRun } = eviction;
+  const {
+    garbage = [],
+    shortfall,
+    budget,
+    busySince = Infinity,
+    mostFeatures = Infinity,
+    held,
+    isLast,
+    dryRun,
+  } = eviction;
   // In this order, a blob that a step has stored is newer than its mark, is referred to, or changes after `stats`.
   const stats = statBlobs(store);
   const writing = writingSince(store);
@@ -56,7 +69,8 @@ export function evict(store: Store, eviction: Eviction): Evicted {
   const isHeld = (name: string): boolean => pinned.has(name) || !!held?.has(name);
 
   const storeBytes = sizeOfBlobs(stats) + ownBytes(entries);
-  const wanted = Math.max(shortfall, storeBytes - (budget ?? storeBytes));
+  const overBudget = storeBytes - (budget ?? storeBytes);
+  const wanted = Math.max(shortfall, overBudget);
   const deferred: Digest[] = [];
   let freedBytes = 0;
   /** A listing goes last, so that the next run finds what a killed one has left. */
@@ -73,21 +87,23 @@ export function evict(store: Store, eviction: Eviction): Evicted {
   }
   remove(garbage);
 
-  const stored = entries.filter(({ kind }) => kind === 'features').sort(byLastUse);
-  let excess =
-    sizeOfBlobs(stats, stored.flatMap(blobsIn)) - (features?.mostBytes ?? Number.POSITIVE_INFINITY);
-  for (const entry of stored) {
-    const isIdle = features && entry.usedAt < Math.min(since, features.idleSince);
-    if (freedBytes >= wanted && !(isIdle && excess > 0)) break;
+  const features = entries.filter(({ kind }) => kind === 'features').sort(byLastUse);
+  let featureBytes = sizeOfBlobs(stats, features.flatMap(blobsIn));
+  for (const entry of features) {
+    const isIdle = entry.usedAt < Math.min(since, busySince);
+    const isDue = freedBytes < wanted ? isIdle || isLast : isIdle && featureBytes > mostFeatures;
+    if (!isDue) break;
     const unreferenced = release(references, blobsIn(entry));
-    excess -= sizeOfBlobs(stats, unreferenced);
+    featureBytes -= sizeOfBlobs(stats, unreferenced);
     remove(unreferenced);
     if (!dryRun) rmSync(entry.path, { force: true });
   }
 
+  // The features that are left go at the end of the run, so no optimizer state goes to keep them within the budget.
+  const stillWanted = Math.max(shortfall, overBudget - featureBytes);
   const epochs = budget === undefined ? [] : oldEpochs(entries, latestKeys(store)).sort(byLastUse);
   for (const { key, outputs } of epochs) {
-    if (freedBytes >= wanted) break;
+    if (freedBytes >= stillWanted) break;
     const { optimizer } = outputs;
     if (!optimizer || isHeld(key) || isHeld(optimizer[0])) continue;
     remove(release(references, optimizer));

@@ -9,7 +9,11 @@ import type { Change, NodeType, Outline, PipelineNode, Plan, Planner, Step } fro
 import { neededBy } from '../../engine/node-type.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
+import { defaultBatchSize } from '../../evaluation/inference/batch-size.ts';
+import { activationBytes, longestIn } from '../../models/activations.ts';
 import type { Definition } from '../../models/definition.ts';
+import { networkOf } from '../../models/network.ts';
+import { bytesFor } from '../../tensors/memory.ts';
 import type { NodeResult } from '../definition.ts';
 import { changedBy } from './features.ts';
 import { leakOf } from './leaks.ts';
@@ -136,6 +140,19 @@ export interface SeriesKey {
   changing?: string[];
 }
 
+/** A rough estimate. The runtime packs its own copy of the weights. */
+function evaluationMemory(
+  definition: Definition,
+  { splits }: DataFacts,
+  batchSize = defaultBatchSize(definition),
+): number {
+  const network = networkOf(definition);
+  const batches = Object.values(splits).map(
+    (split) => Math.min(batchSize, split.count) * activationBytes(network, longestIn(split, network)),
+  );
+  return 2 * bytesFor(network.weights) + Math.max(...batches);
+}
+
 /** What validate and downstreamEval do differently. */
 interface Evaluation<Options, Keyed> {
   /** The options in a step's key. Throws a UserError if the node does not fit the model or the data. */
@@ -149,7 +166,7 @@ interface Evaluation<Options, Keyed> {
 }
 
 /** The `outline` and `plan` of a node that scores a model on splits. */
-export function evaluating<Options extends SeriesOptions, Keyed>(
+export function evaluating<Options extends SeriesOptions & { batchSize?: number }, Keyed>(
   how: Evaluation<Options, Keyed>,
 ): Pick<NodeType<Options, Keyed & SeriesKey, undefined>, 'outline' | 'plan'> {
   return {
@@ -188,6 +205,7 @@ export function evaluating<Options extends SeriesOptions, Keyed>(
             changing: options.useEma ? undefined : changedBy(model),
           },
           inputs,
+          memory: () => evaluationMemory(definition, data.record?.facts as DataFacts, options.batchSize),
           explain({ name, inNode }: Change) {
             if (name === 'changing') return [];
             return name === 'prefixes' ? inNode('split') : undefined;

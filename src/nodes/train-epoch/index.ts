@@ -5,6 +5,7 @@ import { UserError, withinAsync } from '../../common/errors.ts';
 import type { MetricLink } from '../../common/links.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Direction } from '../../common/schema.ts';
+import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import {
   type Input,
   isDone,
@@ -13,10 +14,12 @@ import {
   type Planner,
   type Step,
 } from '../../engine/node-type.ts';
+import { networkOf } from '../../models/network.ts';
 import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
 import { endOf, type Position } from '../../training/epoch-spans.ts';
 import { checkCheckpointing } from '../../training/gradient-checkpointing.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
+import { trainingMemory } from '../../training/requirements.ts';
 import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
 import { defineNode } from '../define.ts';
 import { directionFor, MODEL_OUTPUTS, metricOf, modelInputs } from '../shared/upstream.ts';
@@ -24,7 +27,7 @@ import { explainEpoch } from './explain.ts';
 import { forecastEpochs } from './forecast.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
 import { type EpochDetails, runEpoch } from './run.ts';
-import { ratesOf, stageOf } from './stage.ts';
+import { ratesOf, type Stage, stageOf } from './stage.ts';
 
 type Node = PipelineNode<TrainOptions>;
 
@@ -71,6 +74,11 @@ function stateInputs(step: Step, withOptimizer: boolean, withEma: boolean): Reco
   return inputs;
 }
 
+function splitsOf({ tasks }: Stage, data: readonly Step[]): SplitFacts[] {
+  const facts = data.map(({ record }) => record?.facts as DataFacts);
+  return tasks.map(({ split }, index) => facts[index].splits[split]);
+}
+
 async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Promise<void> {
   const { options } = node;
   const model = await planner.result(options.model);
@@ -107,6 +115,7 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
         details: { spec, rates, plan, logEvery: options.logEvery },
         inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
         continues: epoch > 1 ? from : undefined,
+        memory: () => trainingMemory(networkOf(stage.definition), spec, splitsOf(stage, data)),
         explain: (change) => explainEpoch(change, options, followsLength),
       }),
     });

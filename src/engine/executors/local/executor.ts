@@ -1,20 +1,30 @@
 // Runs steps on this machine: decides how many at once, in which order, and in which process.
 
 import { availableParallelism } from 'node:os';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import PQueue from 'p-queue';
-import { range } from '../../../common/collections.ts';
+import { bytesText } from '../../../common/format.ts';
 import type { PipelineNode } from '../../node-type.ts';
 import { replicasOf } from '../../resources.ts';
 import { completed, type Report, type Settings, type StepSpec, startStep } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import type { ProcessGroups } from '../mpi/process-groups.ts';
 import type { WorkerSetup } from '../protocol.ts';
+import { createGate, usableMemory } from './gate.ts';
 import { createWorkers } from './workers.ts';
+
+/** What a worker takes before it has a model: Node, TensorFlow.js and the runtime. */
+const WORKER_BYTES = 200e6;
+
+export interface Demand {
+  priority: number;
+  inputBytes: number;
+  /** The node's estimate, if it has one. */
+  memory?(): number;
+}
 
 export interface Executor {
   /** Calls `work` when there is room for one of this node's steps. */
-  inSlot<T>(node: PipelineNode, priority: number, work: () => Promise<T>): Promise<T>;
+  inSlot<T>(node: PipelineNode, demand: Demand, work: () => Promise<T>): Promise<T>;
   run(node: PipelineNode, spec: StepSpec, report: (report: Report) => void): Promise<Result>;
   close(): Promise<void>;
 }
@@ -24,15 +34,23 @@ export function localExecutor(
   settings: Settings,
   concurrency: number | undefined,
   stop: AbortSignal,
+  warn: (message: string) => void,
 ): Executor {
   const cores = availableParallelism();
   const devices = setup.environments?.length ?? 1;
   const fitting = devices > 1 ? devices : Math.max(1, Math.floor(cores / settings.threads));
   const anySteps = new PQueue({ concurrency: concurrency ?? Math.max(cores, fitting) });
-  const modelSteps = new PQueue({ concurrency: concurrency ?? fitting });
   const workers = createWorkers(setup, stop);
-  // One step at a time collects its slots, or two could each hold half of them for ever.
-  const collecting = new PQueue({ concurrency: 1 });
+  const modelSteps = createGate({
+    slots: concurrency ?? fitting,
+    measure: () => usableMemory(workers.idleBytes()),
+    onShort(bytes) {
+      if (concurrency === undefined) return;
+      warn(
+        `Fewer than ${concurrency} model steps run at once, since more would not fit in the ${bytesText(bytes)} of free memory.`,
+      );
+    },
+  });
   let groups: Promise<ProcessGroups> | undefined;
 
   /** Each replica needs cores or a GPU of its own, unless `-j` has said how many steps run at once. */
@@ -41,30 +59,19 @@ export function localExecutor(
     return isShared ? 1 : Math.min(replicasOf(node), fitting);
   }
 
-  async function inModelSlots(count: number, priority: number, work: () => Promise<unknown>): Promise<void> {
-    const releases: (() => void)[] = [];
-    const take = (): Promise<void> =>
-      new Promise((taken) => {
-        const hold = (): Promise<void> =>
-          new Promise((release) => {
-            releases.push(release);
-            taken();
-          });
-        modelSteps.add(hold, { priority });
-      });
-    await (count === 1 ? take() : collecting.add(() => Promise.all(range(count).map(take)), { priority }));
-    await work();
-    // They are kept for one more turn, so that the steps which this one frees can compete for them.
-    await nextTurn();
-    for (const release of releases) release();
+  /** With several GPUs, the work is in their memory and not in the machine's. */
+  function memoryOf(node: PipelineNode, { inputBytes, memory }: Demand): number {
+    const bytes = memory && devices === 1 ? memory() : 2 * inputBytes;
+    return replicasOf(node) * (WORKER_BYTES + bytes);
   }
 
   return {
-    inSlot: (node, priority, work) =>
+    inSlot: (node, demand, work) =>
       new Promise((resolve, reject) => {
+        const { priority } = demand;
         const hold = (): Promise<void> => anySteps.add(() => work().then(resolve, reject), { priority });
         if (node.type.runsIn !== 'compute') hold();
-        else inModelSlots(slotsOf(node), priority, hold);
+        else modelSteps.add({ priority, slots: slotsOf(node), bytes: memoryOf(node, demand), work: hold });
       }),
     async run(node, spec, report) {
       if (node.type.runsIn === 'engine') return completed(await node.type.run(startStep(spec, stop, report)));
@@ -75,7 +82,8 @@ export function localExecutor(
         return (await groups).run(replicasOf(node), spec, report);
       }
       const computes = node.type.runsIn === 'compute';
-      return workers.run({ spec, affinity: node.series ?? node.id, computes, report });
+      const spareBytes = computes ? modelSteps.spareBytes() : undefined;
+      return workers.run({ spec, affinity: node.series ?? node.id, computes, spareBytes, report });
     },
     async close() {
       await Promise.all([workers.close(), (await groups)?.close()]);

@@ -1,7 +1,7 @@
 // Warm child processes. A series goes back to the worker that ran its last step, which holds its compiled update.
 import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { sum } from '../../../common/collections.ts';
 import { credentialVariables } from '../../../common/credentials.ts';
 import type { Report, StepSpec } from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
@@ -14,11 +14,15 @@ interface PendingStep {
   affinity: string;
   /** It needs a device. */
   computes: boolean;
+  /** The bytes that idle workers may keep while it runs, besides the one that ran its series. */
+  spareBytes?: number;
   report(report: Report): void;
 }
 
 export interface Workers {
   run(step: PendingStep): Promise<Result>;
+  /** The memory that the idle ones keep. */
+  idleBytes(): number;
   close(): Promise<void>;
 }
 
@@ -27,6 +31,8 @@ interface Worker extends Peer {
   /** The number of its set of variables. */
   device: number;
   computes?: boolean;
+  /** The memory that it kept after its last step. */
+  heldBytes: number;
 }
 
 function deathText(code: number | null, signal: string | null): string {
@@ -40,6 +46,7 @@ export function createWorkers(
   stop: AbortSignal,
 ): Workers {
   const alive = new Set<Worker>();
+  const exits: Promise<unknown>[] = [];
   const lastUsed = new Map<string, Worker>();
 
   function start(device: number): Worker {
@@ -53,7 +60,12 @@ export function createWorkers(
       }),
     );
     // A worker that cannot be reached is about to be reported by its exit.
-    const worker: Worker = { child, device, send: (request) => child.send(request, () => undefined) };
+    const worker: Worker = {
+      child,
+      device,
+      heldBytes: 0,
+      send: (request) => child.send(request, () => undefined),
+    };
     const onLine = (line: string): unknown => noise?.test(line) || worker.onReply?.({ kind: 'output', line });
     for (const input of [child.stdout, child.stderr])
       if (input) createInterface({ input }).on('line', onLine);
@@ -61,7 +73,10 @@ export function createWorkers(
       alive.delete(worker);
       reportDeath(worker, wasInterrupted, what);
     }
-    child.on('message', (reply: Reply) => worker.onReply?.(reply));
+    child.on('message', (reply: Reply) => {
+      if (reply.kind === 'memory') worker.heldBytes = reply.heldBytes;
+      worker.onReply?.(reply);
+    });
     child.once('error', ({ message }) => retire(false, `A worker process could not be started: ${message}.`));
     // Ctrl-C can reach a worker that is still starting, and before it reaches this process.
     child.once('exit', (code, signal) =>
@@ -69,6 +84,22 @@ export function createWorkers(
     );
     alive.add(worker);
     return worker;
+  }
+
+  const idleWorkers = (): Worker[] => [...alive].filter(({ spec }) => !spec);
+  const heldBy = (workers: Worker[]): number => sum(workers.map(({ heldBytes }) => heldBytes));
+
+  function end(worker: Worker): void {
+    alive.delete(worker);
+    exits.push(new Promise((exited) => worker.child.once('exit', exited)));
+    worker.child.kill('SIGKILL');
+  }
+
+  /** Ends idle workers, the largest first, until the others keep no more than they may. */
+  function makeRoom({ affinity, spareBytes = Infinity }: PendingStep): void {
+    const others = idleWorkers().filter((worker) => worker !== lastUsed.get(affinity));
+    others.sort((a, b) => a.heldBytes - b.heldBytes);
+    while (heldBy(others) > Math.max(0, spareBytes)) end(others.pop() as Worker);
   }
 
   /** A step that computes goes to one of the least busy devices. */
@@ -82,13 +113,14 @@ export function createWorkers(
 
   return {
     run(step) {
+      makeRoom(step);
       const worker = Object.assign(choose(step), { computes: step.computes });
       lastUsed.set(step.affinity, worker);
       return runOn(worker, step.spec, step.report, stop);
     },
+    idleBytes: () => heldBy(idleWorkers()),
     async close() {
-      const exits = [...alive].map(({ child }) => once(child, 'exit'));
-      for (const { child } of alive) child.kill('SIGKILL');
+      for (const worker of alive) end(worker);
       await Promise.all(exits);
     },
   };
