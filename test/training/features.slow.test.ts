@@ -2,11 +2,16 @@
 import { chmodSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { describe, expect, test, vi } from 'vitest';
 import { unique } from '../../src/common/collections.ts';
+import { tf } from '../../src/compute/tf.ts';
 import { blobPath } from '../../src/engine/store/blobs.ts';
 import { allFeatures, featuresPath, readFeatures } from '../../src/engine/store/features.ts';
 import { openStore } from '../../src/engine/store/store.ts';
+import { evaluators } from '../../src/evaluation/evaluators/index.ts';
+import { architectures } from '../../src/models/blueprint.ts';
+import { fromLayers } from '../../src/models/tfjs/architecture.ts';
+import { losses } from '../../src/training/losses/index.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
-import { fineTuning, SAMPLE_FILES } from '../support/fine-tuning.ts';
+import { DATA, fineTuning, SAMPLE_FILES } from '../support/fine-tuning.ts';
 import { basics, inProcessProject, REVERSAL_DATA, reversals } from '../support/in-process.ts';
 import { modelOf } from '../support/networks.ts';
 import { expectClose } from '../support/numbers.ts';
@@ -29,6 +34,43 @@ vi.mock('../../src/nodes/shared/features.ts', async (original) => {
         use({ of: (input, planFor) => of(input, watched(planFor)) }),
       ),
   };
+});
+
+const define = (registry, type, implementation) =>
+  registry.define({ type, version: 1, description: '', options: {}, create: () => implementation });
+
+define(evaluators, 'listing', {
+  files: ['rows.json'],
+  evaluate: ({ fit, tests }) =>
+    tests.map(({ features }) => ({
+      files: { 'rows.json': JSON.stringify([...fit.features.values, ...features.values]) },
+    })),
+});
+
+define(
+  architectures,
+  'branching',
+  fromLayers(({ inputShape, outputs }) => {
+    const input = tf.input({ shape: inputShape });
+    const [left, right] = ['left', 'right'].map((name) =>
+      tf.layers.conv2d({ name, filters: 2, kernelSize: 19, padding: 'same' }).apply(input),
+    );
+    const above = tf.layers.dense({ name: 'above', units: 2 }).apply(right);
+    const flat = tf.layers.flatten().apply(tf.layers.add().apply([left, above]));
+    return tf.model({ inputs: input, outputs: tf.layers.dense({ units: outputs }).apply(flat) });
+  }),
+);
+
+define(losses, 'hinted', {
+  takes: ['classes'],
+  check: () => undefined,
+  layers: ['right'],
+  sum: (output, _, { layers, batch }) =>
+    tf.sum(
+      tf.square(
+        tf.sub(tf.mean(output, 1), tf.mean(tf.mul(tf.mean(layers.right, 3, true), batch.image), [1, 2, 3])),
+      ),
+    ),
 });
 
 const frozenBut = (...unfreeze) => ({
@@ -69,6 +111,7 @@ describe('features change only the rounding', () => {
     ...reversals(8),
     ...clusters({ count: 8, shape: [8, 8, 3] }),
     'rows.jsonl': rows.map((row) => JSON.stringify(row)).join('\n'),
+    'others.jsonl': rows.map(({ text, label }) => JSON.stringify({ text: `No ${text}`, label })).join('\n'),
   };
 
   /** Fresh feed-forward layers that are wide enough to be worth storing. */
@@ -148,6 +191,12 @@ describe('features change only the rounding', () => {
         'layer1.0',
       ],
       [
+        'a tf.layers model with branches, under a loss that reads a layer and the inputs',
+        own(CLUSTER_DATA, { arch: 'branching' }, { loss: 'hinted' }),
+        ['above.*'],
+        'left,right',
+      ],
+      [
         'two heads',
         {
           ...headed,
@@ -177,6 +226,64 @@ describe('features change only the rounding', () => {
     );
     expectClose(ours, theirs, 1e-5, 'weights');
   });
+
+  test.each([
+    ['the features', own(CLUSTER_DATA, { arch: resnet }), [], undefined, 'avgpool'],
+    [
+      'a layer below those that train',
+      own(CLUSTER_DATA, { arch: resnet }),
+      ['layer2.*'],
+      'layer1',
+      'layer1.0',
+    ],
+    [
+      'single texts, in a model of pairs',
+      bert('sentences', 'scores'),
+      ['encoder.layer.1.*'],
+      undefined,
+      'encoder.layer.0',
+    ],
+    [
+      "T5's encoder",
+      widened('t5-relu', 'translations', { d_ff: 512 }, '*.DenseReluDense.*'),
+      ['encoder.block.1.*'],
+      'encoder',
+      'encoder.block.0',
+    ],
+  ])('of what a probe reads of %s', async (_, nodes, unfrozen, layer, cut) => {
+    const project = inProcessProject(files);
+    const { valid, ...trained } = withFreezing(nodes, frozenBut(...unfrozen));
+    const texts = { ...DATA.classes, splits: { train: 'others.jsonl' }, holdout: { valid: 0.4 } };
+    const labelled = nodes.data === CLUSTER_DATA ? CLUSTER_DATA : texts;
+    const probe = { type: 'downstreamEval', model: 'train', data: 'labelled', evaluators: 'listing', layer };
+    async function rowsRead(isOff, seed) {
+      Object.assign(spy, { isOff, cuts: [] });
+      const report = await project.run({ ...trained, labelled, probe: { ...probe, seed } });
+      return JSON.parse(readFileSync(report.path('probe@1', 'listing.rows'), 'utf8'));
+    }
+    // Another seed has only the probe run again.
+    const plain = await rowsRead(true, 1);
+    expectClose(await rowsRead(false, 2), plain, 1e-5);
+    expect(spy.cuts).toEqual([cut, cut]);
+  });
+});
+
+test.each([
+  ['a large model has features', 2100, {}, 2],
+  ['a small model has none, so that its stored results hold', 8, {}, 0],
+  ['an evaluation of the average has none', 2100, { useEma: true }, 1],
+])('without evalMode, %s', async (_, units, valid, count) => {
+  const project = inProcessProject(clusters({ count: 8, shape: [1024] }));
+  spy.isOff = false;
+  await project.run(
+    basics({
+      net: { arch: { type: 'mlp', hidden: [units] } },
+      frozen: { type: 'freeze', model: 'net', preset: 'frozenTrunk' },
+      train: { freeze: 'frozen', ema: valid.useEma && 0.9 },
+      valid: { type: 'validate', model: 'train', data: 'data', ...valid },
+    }),
+  );
+  expect(allFeatures(openStore(project.path('artifacts')))).toHaveLength(count);
 });
 
 describe('evalMode', () => {

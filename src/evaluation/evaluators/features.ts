@@ -10,6 +10,13 @@ import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { flatten, globalAvgPool } from '../../models/layers/modules.ts';
 import { FEATURES, type Network, type Output } from '../../models/network.ts';
 import { type NdArray, type Shape, sizeOf } from '../../tensors/arrays.ts';
+import {
+  type FeaturePlan,
+  planFeatures,
+  type Refusal,
+  type SplitOutline,
+} from '../../training/features/plan.ts';
+import type { AddFeatures } from '../../training/features/shards.ts';
 import { CHUNK_SIZE, type Labelled } from './evaluator.ts';
 import { storeFeatures } from './feature-file.ts';
 
@@ -24,10 +31,20 @@ export interface FeatureSource {
   onProgress(done: number, total: number): void;
 }
 
-function sourceOf(network: Network, layer: string): { output: Output; shape: Shape } {
+function sourceOf(network: Network, layer: string): { name: string; output: Output; shape: Shape } {
   const outputs = Object.entries(network.outputs);
-  const [, output] = outputs.find(([name]) => layer === `heads.${name}`) ?? outputs[0];
-  return { output, shape: network.layers.get(layer) ?? output.shape };
+  const [name, output] = outputs.find(([each]) => layer === `heads.${each}`) ?? outputs[0];
+  return { name, output, shape: network.layers.get(layer) ?? output.shape };
+}
+
+/** Whether `readSamples` can start from the stored outputs of the frozen layers. */
+export function planProbeFeatures(
+  { network, layer = FEATURES }: FeatureSource,
+  changing: string[],
+  split: SplitOutline,
+): FeaturePlan | Refusal {
+  const reading = { output: sourceOf(network, layer).name, layers: [layer], changing };
+  return planFeatures(network, reading, { inputs: network.definition.inputs }, split);
 }
 
 /** The most samples whose features, or whose logits, or whose similarities to a chunk of others, are held at once. */
@@ -42,10 +59,11 @@ export async function readSamples(
   { session, network, layer = FEATURES, onProgress }: FeatureSource,
   splits: readonly Split[],
   folder: string,
+  addFeatures: readonly (AddFeatures | undefined)[] = [],
 ): Promise<Labelled[]> {
   const { output, shape } = sourceOf(network, layer);
   const program: Program = (inputs, effects) => {
-    const pass = network.pass(effects);
+    const pass = network.pass(effects, { stored: inputs });
     const result = output.forward(inputs, pass);
     const seen = layer === MAIN_OUTPUT ? result : pass.activations[layer];
     const varies = shape.includes(-1);
@@ -53,17 +71,19 @@ export async function readSamples(
   };
   const total = sum(splits.map(({ count }) => Math.ceil(count / BATCH_SIZE)));
   let done = 0;
-  async function* batchesOf(split: Split): AsyncGenerator<NdArray> {
+  async function* batchesOf(split: Split, add: AddFeatures = (batch) => batch): AsyncGenerator<NdArray> {
     const collate = collator(split, { inputs: network.definition.inputs });
     for (let first = 0; first < split.count; first += BATCH_SIZE) {
       const samples = range(Math.min(BATCH_SIZE, split.count - first)).map((row) => first + row);
-      const batch = collate(split, samples);
+      const batch = add(collate(split, samples), samples);
       yield (await session.run(program, batch)).features;
       onProgress(++done, total);
     }
   }
   const labelled: Labelled[] = [];
   for (const [index, split] of splits.entries())
-    labelled.push(await storeFeatures(join(folder, `${index}`), batchesOf(split), labelsOf(split)));
+    labelled.push(
+      await storeFeatures(join(folder, `${index}`), batchesOf(split, addFeatures[index]), labelsOf(split)),
+    );
   return labelled;
 }

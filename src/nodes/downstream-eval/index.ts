@@ -2,7 +2,7 @@ import { withScratch } from '../../engine/store/store.ts';
 import { evaluators } from '../../evaluation/evaluators/index.ts';
 import { defineNode } from '../define.ts';
 import { withModel } from '../shared/running.ts';
-import { evaluating, joinOutlines } from '../shared/series.ts';
+import { evaluating, joinOutlines, type SeriesKey } from '../shared/series.ts';
 import { declaredOutline } from '../shared/upstream.ts';
 import { blockSizeOf, check, fitSplitOf, type Options, options } from './options.ts';
 import { type EvaluationKey, evaluateAll } from './run.ts';
@@ -14,7 +14,7 @@ export const downstreamEval = defineNode<Options, EvaluationKey>({
   seeded: true,
   options,
 
-  ...evaluating<Options, Omit<EvaluationKey, 'prefixes'>>({
+  ...evaluating<Options, Omit<EvaluationKey, keyof SeriesKey>>({
     keyed({ options: given, seed }, definition, facts) {
       check(given, definition, facts);
       const blockSize = blockSizeOf(given, definition, facts);

@@ -1,5 +1,6 @@
 // Reads the features once, hands them to each evaluator, and names what those give.
 import { mkdirSync } from 'node:fs';
+import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { type Random, randomStream } from '../../common/random.ts';
@@ -7,23 +8,24 @@ import type { Session } from '../../compute/program.ts';
 import { outputCount } from '../../data/columns.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result as StepResult } from '../../engine/store/records.ts';
-import { readSamples } from '../../evaluation/evaluators/features.ts';
+import type { Labelled } from '../../evaluation/evaluators/evaluator.ts';
+import { type FeatureSource, planProbeFeatures, readSamples } from '../../evaluation/evaluators/features.ts';
 import { type Evaluator, evaluators, type Result } from '../../evaluation/evaluators/index.ts';
 import { readVideos } from '../../evaluation/evaluators/videos.ts';
 import type { Network } from '../../models/network.ts';
 import { readSplit } from '../load-data/splits.ts';
+import { withFeatures } from '../shared/features.ts';
 import { batchReporter, runtimeFor } from '../shared/running.ts';
-import { type Scores, storeScores } from '../shared/series.ts';
+import { type Scores, type SeriesKey, storeScores } from '../shared/series.ts';
 import { fits, type Named } from './options.ts';
 
 /** The input `data0` is the split to learn from, if any evaluator learns. `dataN` goes with `prefixes[N - 1]`. */
-export interface EvaluationKey {
+export interface EvaluationKey extends SeriesKey {
   evaluators: Named[];
   layer?: string;
   maxVideos?: number;
   /** Present if the split to learn from has more samples than this. Sums over blocks round differently. */
   blockSize?: number;
-  prefixes: string[];
   seed: number;
 }
 
@@ -36,6 +38,23 @@ function checkAsDeclared(type: string, { reports = {}, files = [] }: Evaluator, 
   throw new UserError(
     `${type} gave ${listed(given) || 'nothing'}, but its \`reports\` and \`files\` have ${listed(declared) || 'nothing'}. A result is {metrics, files}, and a metric is a number.`,
   );
+}
+
+/** For the split to learn from, and then each that is scored. */
+function samplesOf(
+  step: RunningStep<EvaluationKey>,
+  source: FeatureSource,
+  scratch: string,
+): Promise<Labelled[]> {
+  const { prefixes, changing } = step.options;
+  const inputs = range(1 + prefixes.length).map((index) => `data${index}`);
+  return withFeatures(step, source.network, {}, async ({ of }) => {
+    const addFeatures = [];
+    for (const input of inputs)
+      addFeatures.push(changing && (await of(input, (split) => planProbeFeatures(source, changing, split))));
+    const splits = inputs.map((input) => readSplit(step, input));
+    return readSamples(source, splits, scratch, addFeatures);
+  });
 }
 
 /** `scratch` is a fresh path, for the features. */
@@ -52,7 +71,7 @@ export async function evaluateAll(
   const fit = step.inputs.data0 ? [readSplit(step, 'data0')] : [];
   const source = { session, network, layer, onProgress: batchReporter(step) };
   mkdirSync(scratch);
-  const samples = ofVideos.length < all.length ? await readSamples(source, [...fit, ...tests], scratch) : [];
+  const samples = ofVideos.length < all.length ? await samplesOf(step, source, scratch) : [];
   const videoSplits = ofVideos.some(fits) ? [...tests, ...fit] : tests;
   const videos = ofVideos.length > 0 ? await readVideos(source, videoSplits, maxVideos) : [];
 

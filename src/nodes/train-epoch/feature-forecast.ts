@@ -27,7 +27,7 @@ const REASONS: Record<Exclude<Refusal, 'trains'> | 'small', string> = {
   masks: 'each epoch masks other tokens',
   videos: 'they read videos',
   noise: '`quantNoise` or `rDrop` makes each pass differ',
-  mixes: 'they mix the samples of a batch',
+  mixes: "a sample's outputs may depend on the rest of its batch, or on its padding",
   replicas: 'training has `replicas`',
   cheap: 'storing their outputs would take longer than computing them',
   few: 'an epoch reads less than a quarter of the samples',
