@@ -1,15 +1,14 @@
 // Peak memory while 0.4 GB and 4 GB of pictures are loaded and trained on. It reads /proc, so it needs Linux, and 9 GB of disk.
 import { spawn } from 'node:child_process';
-import { randomFillSync } from 'node:crypto';
 import { once } from 'node:events';
-import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { writePictures } from './pictures.js';
 import { inScratch, PIPE, printTable } from './tools.js';
 
 const GIGABYTES = [0.4, 4];
 const PICTURE = [64, 64, 3];
 const PICTURE_BYTES = PICTURE.reduce((a, b) => a * b);
-const PICTURES_AT_ONCE = 1000;
 
 const PIPELINE = `
 nodes:
@@ -21,22 +20,6 @@ nodes:
   train: {type: trainEpoch, model: net, data: data, epochs: 1, batchSize: 128, optimizer: {type: adam, lr: 1e-3}}
   valid: {type: validate, model: train, data: data}
 `;
-
-function startNpy(path, shape) {
-  const header = `${`{'descr': '|u1', 'fortran_order': False, 'shape': (${shape},), }`.padEnd(117)}\n`;
-  writeFileSync(path, `\x93NUMPY\x01\x00${String.fromCharCode(header.length)}\x00${header}`, 'latin1');
-}
-
-function writeData(folder, count) {
-  startNpy(join(folder, 'x.npy'), [count, ...PICTURE]);
-  startNpy(join(folder, 'y.npy'), [count]);
-  const pixels = Buffer.alloc(PICTURES_AT_ONCE * PICTURE_BYTES);
-  const labels = Uint8Array.from({ length: PICTURES_AT_ONCE }, (_, index) => index % 10);
-  for (let done = 0; done < count; done += PICTURES_AT_ONCE) {
-    appendFileSync(join(folder, 'x.npy'), randomFillSync(pixels));
-    appendFileSync(join(folder, 'y.npy'), labels);
-  }
-}
 
 /** Notes the highest resident memory, in kB, that a process and each of its descendants has had. */
 function notePeaks(pid, peaks) {
@@ -51,8 +34,8 @@ function notePeaks(pid, peaks) {
 }
 
 async function measure(folder, gigabytes) {
-  const count = Math.ceil((gigabytes * 1e9) / PICTURE_BYTES / PICTURES_AT_ONCE) * PICTURES_AT_ONCE;
-  writeData(folder, count);
+  const count = Math.ceil((gigabytes * 1e9) / PICTURE_BYTES / 1000) * 1000;
+  writePictures(folder, count, PICTURE);
   writeFileSync(join(folder, 'pipeline.yaml'), PIPELINE);
   const words = [...PIPE.slice(1), 'run', 'pipeline.yaml', '--store', 'store', '--json'];
   const child = spawn(PIPE[0], words, { cwd: folder });

@@ -1,17 +1,35 @@
 // `npm run bench` runs them all, and `npm run bench -- update graph` only those. docs/performance.md has the method.
 import { availableParallelism, cpus } from 'node:os';
 import { data } from './data.js';
+import { frozen } from './frozen.js';
 import { graph } from './graph.js';
+import { heads } from './heads.js';
 import { large } from './large.js';
 import { memory } from './memory.js';
 import { pretrained } from './pretrained.js';
 import { replicas } from './replicas.js';
 import { files, steps } from './scale.js';
+import { state } from './state.js';
 import { sweep } from './sweep.js';
 import { update } from './update.js';
 import { whole } from './whole.js';
 
-const BENCHMARKS = { update, whole, pretrained, graph, steps, files, sweep, memory, large, data, replicas };
+const BENCHMARKS = {
+  update,
+  whole,
+  pretrained,
+  graph,
+  steps,
+  files,
+  sweep,
+  frozen,
+  heads,
+  state,
+  memory,
+  large,
+  data,
+  replicas,
+};
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 console.log(`${cpus()[0].model}, ${availableParallelism()} cores, Node ${process.version}`);

@@ -1,6 +1,6 @@
 // What the benchmarks share: timing, scratch folders, and the peers that pipe is measured against.
 import { execFile, execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -11,6 +11,20 @@ export const PEERS = process.env.PIPE_BENCH_PEERS ?? join(ROOT, 'bench/.peers');
 
 // With this set, every Node process spends its first tenth of a second reading certificates. Nothing here goes online.
 const { NODE_EXTRA_CA_CERTS: _, ...OFFLINE } = process.env;
+
+/** A size, times PIPE_BENCH_SCALE. A scale such as 0.05 only shows that a benchmark works. */
+export function scaled(size, least) {
+  const scale = Number(process.env.PIPE_BENCH_SCALE ?? 1);
+  if (!(scale > 0)) throw new Error('PIPE_BENCH_SCALE must be a number above 0, such as 0.05.');
+  return Math.max(least, Math.round(size * scale));
+}
+
+/** The bytes of all files below a folder. A file with several hard links counts once. */
+export function folderBytes(folder) {
+  const entries = readdirSync(folder, { recursive: true }).map((name) => lstatSync(join(folder, name)));
+  const sizes = new Map(entries.filter((entry) => entry.isFile()).map(({ ino, size }) => [ino, size]));
+  return [...sizes.values()].reduce((a, b) => a + b, 0);
+}
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
