@@ -3,7 +3,6 @@
 import { errorCode, errorMessage } from '../common/errors.ts';
 import { bytesText } from '../common/format.ts';
 import type { Digest } from '../common/identity.ts';
-import { outputOf } from './keys/index.ts';
 import { pendingUploads } from './remote/pending.ts';
 import { diskOf } from './store/disk.ts';
 import { blobsIn, featureEntries, sizeOfBlobs, statBlobs, storeBytes } from './store/entries.ts';
@@ -126,8 +125,10 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
     replaceSave(key, readSave(store, key));
     saves.delete(key);
     if (budget === undefined && step.epoch === undefined) return;
-    const inputs = Object.values(action.inputs ?? {}).map(outputOf);
-    const shared = new Set(inputs.flatMap((input) => (input.inParts ? blobsOf(store, input) : [])));
+    const inputs = Object.values(action.inputs ?? {}).map(
+      (input) => input.step.record?.outputs[input.output],
+    );
+    const shared = new Set(inputs.flatMap((input) => (input?.inParts ? blobsOf(store, input) : [])));
     const bytes = bytesOf(blobsAmong(outputs).filter((digest) => !shared.has(digest)));
     added += bytes;
     if (step.epoch !== undefined) largest = Math.max(largest, bytes);

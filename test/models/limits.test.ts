@@ -44,8 +44,8 @@ test("a container's limit stops the step that would pass it, and no step that is
   expect((await within(0.5e6)).step('net').error).toMatch(
     /255,503 parameters needs at least 1\.0 MB.*allows 500\.0 kB/,
   );
-  expect((await within(5e6)).step('train@1').error).toMatch(
-    /Training .* needs at least 9\.2 MB.*allows 5\.0 MB/,
+  expect((await within(3e6)).step('train@1').error).toMatch(
+    /Training .* needs at least 4\.1 MB.*allows 3\.0 MB/,
   );
   expect((await within(2e7)).ran).toEqual(['train@1']);
   expect((await within(0.5e6)).having('cached')).toContain('train@1');
