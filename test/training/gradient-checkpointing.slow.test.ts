@@ -24,6 +24,12 @@ test('an encoder and decoder train to the same bytes, with accumulation, clippin
     }),
   ));
 
+test('a ResNet with batchNorm trains to the same bytes', () =>
+  expectSameBytes(
+    inProcessProject(clusters({ shape: [8, 8, 3] })),
+    basics({ net: { arch: { type: 'resnet', depth: 8, widths: [4, 16, 16] } }, train: { batchSize: 12 } }),
+  ));
+
 /** The digest of the weights, and the worker's peak memory. */
 async function trained(nodes, shape) {
   const project = createProject({

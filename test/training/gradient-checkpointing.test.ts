@@ -4,17 +4,12 @@ import { clusters } from '../support/data.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 
 const stack = { width: 8, heads: 2, layers: 2, feedForward: 16, dropout: 0.1, attentionDropout: 0.1 };
-const ARCHITECTURES = {
-  'a transformer with dropout': { type: 'vit', patch: 2, ...stack },
-  'a ResNet with batchNorm': { type: 'resnet', depth: 8, widths: [4, 16, 16] },
-};
 
-test.each(Object.entries(ARCHITECTURES))('%s trains to the same bytes', (_, arch) =>
+test('a transformer with dropout trains to the same bytes', () =>
   expectSameBytes(
     inProcessProject(clusters({ shape: [8, 8, 3] })),
-    basics({ net: { arch }, train: { batchSize: 12 } }),
-  ),
-);
+    basics({ net: { arch: { type: 'vit', patch: 2, ...stack } }, train: { batchSize: 12 } }),
+  ));
 
 test('the option is in no key', async () => {
   const project = inProcessProject();
