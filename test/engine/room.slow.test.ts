@@ -3,9 +3,10 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { hasBlob } from '../../src/engine/store/blobs.ts';
 import { readEntries } from '../../src/engine/store/entries.ts';
 import { allFeatures, featuresPath } from '../../src/engine/store/features.ts';
+import { allSaves, readSave } from '../../src/engine/store/records.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { clusters } from '../support/data.ts';
-import { flipByte, trained, training } from '../support/engine.ts';
+import { flipByte, trained, training, until } from '../support/engine.ts';
 import { createProject, reportOf } from '../support/project.ts';
 
 const PRELOAD = new URL('../support/machine.js', import.meta.url);
@@ -92,6 +93,25 @@ describe('a model that is stored by tensor', () => {
     expect(again.step('train@2').reason).toContain('no longer in the store');
     expect(again.results).toEqual((await project.run('--set', 'train.accumulate=[1,1,2]')).results);
   });
+});
+
+test('an interrupted epoch keeps only its last save, which goes when the epoch ends', async () => {
+  const project = projectOf(training({ train: { epochs: 1, updatesPerEpoch: 3000 } }));
+  const running = project.start(['run', 'pipeline.yaml', '--save-every', '0']);
+  const store = storeOf(project);
+  const seen = new Set();
+  await until(() => {
+    for (const key of allSaves(store)) seen.add(readSave(store, key)?.weights.digest);
+    return seen.size >= 3;
+  });
+  running.child.kill('SIGINT');
+  expect((await running.done).status).toBe(130);
+  const { kinds } = await du(project);
+  expect(kinds.saves).toBeGreaterThan(0);
+  expect(kinds.unreferenced).toBe(0);
+
+  expect((await project.run()).step('train@1').resumedAt).toBeGreaterThanOrEqual(3);
+  expect((await du(project)).kinds).toMatchObject({ saves: 0, unreferenced: 0 });
 });
 
 describe('features', () => {

@@ -46,7 +46,7 @@ export function storageText(storage: StorageReport | undefined): string {
   if (storage.warning) lines.push(storage.warning);
   const unknown = storage.nodes.filter(({ bytes }) => bytes === null);
   if (unknown.length > 0)
-    lines.push(`What ${namesOf(unknown)} will store cannot be estimated until earlier steps have run.`);
+    lines.push(`Until earlier steps have run, there is no estimate of the storage for ${namesOf(unknown)}.`);
   const notes = storage.nodes.flatMap(({ id, notes: texts }) => texts.map((text) => ({ id, text })));
   for (const [text, nodes] of groupBy(notes, (note) => note.text)) lines.push(`${namesOf(nodes)}: ${text}`);
   return lines.map((line) => `${line}\n`).join('');
