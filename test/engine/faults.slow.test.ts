@@ -1,20 +1,26 @@
 // Breaks a real run at each of its writes and renames in turn, and checks what the next run finds.
-import { cpSync, readdirSync, statSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
+import { relative } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { allKeys } from '../../src/engine/store/records.ts';
 import { namesIn, openStore } from '../../src/engine/store/store.ts';
 import { verifyStore } from '../../src/engine/store/verify.ts';
+import { releaseResident } from '../../src/nodes/shared/resident.ts';
 import { clusters } from '../support/data.ts';
 import { command, run, training } from '../support/engine.ts';
+import { digestOf, filesBelow, largeTraining } from '../support/large.ts';
 import { createProject } from '../support/project.ts';
 
 const PRELOAD = new URL('../support/faults.js', import.meta.url);
 const HAND_EDIT = 'edited by hand';
 
+/** A large model has many writes, and each takes seconds to reach. PIPE_TEST_SEED says which of them are broken. */
+const LARGE_STRIDE = 17;
+
 function filesIn(project, folder) {
-  const names = readdirSync(project.path(folder), { recursive: true }).map((name) => `${folder}/${name}`);
+  const paths = filesBelow(project.path(folder));
   return Object.fromEntries(
-    names.filter((name) => statSync(project.path(name)).isFile()).map((name) => [name, project.read(name)]),
+    paths.map((path) => [relative(project.folder, path), digestOf(readFileSync(path))]),
   );
 }
 
@@ -46,6 +52,14 @@ const SCENES = {
     await run(project, { targets: ['net'] });
     return project;
   },
+
+  async 'two epochs of a large model, with features, saves and a checkpoint'() {
+    const last = { type: 'checkpoint', model: 'train', to: 'out' };
+    const { valid: _, ...nodes } = largeTraining({ train: { epochs: 2 }, last }).nodes;
+    const project = createProject({ ...clusters(), 'pipeline.yaml': { nodes } });
+    await run(project, { targets: ['net'] });
+    return project;
+  },
 };
 
 function copyOf(scene) {
@@ -63,7 +77,10 @@ describe.each(Object.keys(SCENES))('%s', (name) => {
       const expected = await run(untouched);
       const storedBefore = allKeys(openStore(scene.path('artifacts')));
 
-      for (let at = 1; ; at++) {
+      const stride = name.includes('large') ? LARGE_STRIDE : 1;
+      const offset = Number(process.env.PIPE_TEST_SEED ?? 3) + (fault === 'full' ? 8 : 0);
+
+      for (let at = 1 + (offset % stride); ; at += stride) {
         const project = copyOf(scene);
         const store = openStore(project.path('artifacts'));
         const env = {
@@ -86,12 +103,14 @@ describe.each(Object.keys(SCENES))('%s', (name) => {
 
         expect(await verifyStore(store), where).toMatchObject({ damagedBlobs: [], damagedRecords: [] });
         expect(allKeys(store), where).toEqual(expect.arrayContaining(storedBefore));
+        // The next run is a new process, with no weights in its memory.
+        releaseResident();
         const next = await run(project);
         expect(next.results, where).toEqual(expected.results);
         for (const [, id] of broken.stderr.matchAll(/^✓ (\S+)/gm)) expect(next.ran, where).not.toContain(id);
         expect(filesIn(project, 'out'), where).toEqual(filesIn(untouched, 'out'));
         if (name.includes('hand edit'))
-          expect(Object.values(filesIn(project, 'artifacts/rescued')), where).toContain(HAND_EDIT);
+          expect(Object.values(filesIn(project, 'artifacts/rescued')), where).toContain(digestOf(HAND_EDIT));
         if (next.ran.length > 0)
           expect(
             ['locks', 'scratch', 'active'].flatMap((area) =>

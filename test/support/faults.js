@@ -48,6 +48,17 @@ await handle.close();
 wrap(fs, 'writeFileSync', (_, path, content, options) =>
   options?.flag === 'wx' && fs.existsSync(path) ? [] : [path, content],
 );
+// The parts of a large file go through the first, and a copy of that file through the second.
+const { writeFile } = fs;
+fs.writeFile = (file, content, ...rest) => {
+  try {
+    if (!isAside(file) && isDue()) strike(file, content);
+  } catch (error) {
+    return rest.at(-1)(error);
+  }
+  return writeFile(file, content, ...rest);
+};
+wrap(fs.promises, 'writeFile', (_, path) => [path, 'half written']);
 wrap(fs, 'copyFileSync', (_, from, to) => [to, fs.readFileSync(from)]);
 for (const name of ['rename', 'link']) {
   wrap(fs, `${name}Sync`);
