@@ -266,6 +266,17 @@ describe('a lost tensor is made again by the step that first had it', () => {
     expect(report.ran).toEqual(['net', 'train@4', 'valid@4']);
   });
 
+  test('before training goes on from a record whose newest tensors a power cut has taken', async () => {
+    const project = trainedProject();
+    const parts = partsOf(project, weightsOf('train@3'));
+    for (const name of ['neck.weight', 'neck.bias']) loseToPowerCut(parts[name], 'zeroed');
+    for (const name of ['head.weight', 'head.bias']) loseToPowerCut(parts[name], 'empty');
+    const report = await project.run('train', '--set', 'train.epochs=4');
+    expect(report.ran).toEqual(['train@3', 'train@4']);
+    const clean = await run(trainedProject(), { targets: ['train'], set: ['train.epochs=4'] });
+    expect(report.results).toEqual(clean.results);
+  });
+
   test('before a checkpoint keeps what a power cut has left', async () => {
     const project = trainedProject();
     const { 'neck.weight': neck } = partsOf(project, weightsOf('train@3'));

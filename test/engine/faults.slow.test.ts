@@ -15,7 +15,7 @@ const PRELOAD = new URL('../support/faults.js', import.meta.url);
 const HAND_EDIT = 'edited by hand';
 
 /** A large model has many writes, and each takes seconds to reach. PIPE_TEST_SEED says which of them are broken. */
-const LARGE_STRIDE = 17;
+const LARGE_STRIDE = 29;
 
 function filesIn(project, folder) {
   const paths = filesBelow(project.path(folder));
@@ -53,7 +53,7 @@ const SCENES = {
     return project;
   },
 
-  async 'two epochs of a large model, with features, saves and a checkpoint'() {
+  async 'two epochs of a large model, with features, saves, a budget and a checkpoint'() {
     const last = { type: 'checkpoint', model: 'train', to: 'out' };
     const { valid: _, ...nodes } = largeTraining({ train: { epochs: 2 }, last }).nodes;
     const project = createProject({ ...clusters(), 'pipeline.yaml': { nodes } });
@@ -77,8 +77,8 @@ describe.each(Object.keys(SCENES))('%s', (name) => {
       const expected = await run(untouched);
       const storedBefore = allKeys(openStore(scene.path('artifacts')));
 
-      const stride = name.includes('large') ? LARGE_STRIDE : 1;
-      const offset = Number(process.env.PIPE_TEST_SEED ?? 3) + (fault === 'full' ? 8 : 0);
+      const [stride, flags] = name.includes('large') ? [LARGE_STRIDE, ['--store-budget', '1MB']] : [1, []];
+      const offset = Number(process.env.PIPE_TEST_SEED ?? 3) + (fault === 'full' ? 14 : 0);
 
       for (let at = 1 + (offset % stride); ; at += stride) {
         const project = copyOf(scene);
@@ -89,8 +89,10 @@ describe.each(Object.keys(SCENES))('%s', (name) => {
           FAULT_AT: at,
           FAULT_LOG: project.path('faults'),
         };
-        const broken = await project.start(['run', 'pipeline.yaml', '-j', '1', '--save-every', '0'], { env })
-          .done;
+        const broken = await project.start(
+          ['run', 'pipeline.yaml', '-j', '1', '--save-every', '0', ...flags],
+          { env },
+        ).done;
         const where = `at ${at}:\n${broken.stderr}`;
         if (project.read('faults').length < at) {
           expect(broken.status, where).toBe(0);

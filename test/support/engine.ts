@@ -31,6 +31,7 @@ export async function attempt(project, options = {}) {
     saveEvery = 300,
     forced,
     keepGoing,
+    budget,
     on,
   } = options;
   const store = openStore(project.path(folder));
@@ -42,6 +43,7 @@ export async function attempt(project, options = {}) {
     concurrency: jobs,
     forced,
     keepGoing,
+    budget,
     settings: { runtime: 'onnx', threads: 1, saveEvery },
     workers: { script: '' },
     signal: stopping.signal,
