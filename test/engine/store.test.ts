@@ -133,7 +133,7 @@ describe('damage', () => {
   });
 
   test('a store of a later format is refused', () => {
-    expect(() => storeOf(createProject({ 'artifacts/store/format.json': '{"format": 2}' }))).toThrow(
+    expect(() => storeOf(createProject({ 'artifacts/store/format.json': '{"format": 3}' }))).toThrow(
       'Upgrade pipe',
     );
   });

@@ -244,7 +244,8 @@ export function checkedBlobPath(store: Store, digest: Digest): string {
 export async function* blobChunks(store: Store, digest: Digest): AsyncGenerator<Uint8Array> {
   const hash = createHash('sha256');
   try {
-    for await (const chunk of createReadStream(blobPath(store, digest), { highWaterMark: CHUNK_BYTES })) {
+    const file = await open(blobPath(store, digest));
+    for await (const chunk of file.createReadStream({ highWaterMark: CHUNK_BYTES })) {
       hash.update(chunk);
       yield chunk;
     }
