@@ -15,7 +15,7 @@ import {
   partsOf,
   WIDE_BYTES,
 } from '../support/large.ts';
-import { createProject, reportOf } from '../support/project.ts';
+import { createProject, PIPE, reportOf } from '../support/project.ts';
 
 const NODES = {
   last: { type: 'checkpoint', model: 'train', keepLast: 2, to: 'kept' },
@@ -126,6 +126,10 @@ describe('pipe get', () => {
     expect(JSON.parse(stdout)).toEqual({ ok: true, path, bytes: statSync(path).size });
     expect(digestAt(project, 'weights.safetensors')).toBe(files['epoch-2.safetensors']);
     expect(rescued(project)).toEqual([]);
+
+    const line = `"$0" "$1" get ${weightsOf('train@3').digest} --to /dev/stdout | cksum`;
+    const sum = execFileSync('sh', ['-c', line, process.execPath, PIPE], { cwd: project.folder });
+    expect(sum.toString()).toBe(project.read('out/sum.txt'));
 
     project.write({ 'mine.json': 'mine' });
     await project.pipe('get', files['last.json'], '--to', 'mine.json');
