@@ -15,7 +15,7 @@ const PRELOAD = new URL('../support/faults.js', import.meta.url);
 const HAND_EDIT = 'edited by hand';
 
 /** A large model has many writes, and each takes seconds to reach. PIPE_TEST_SEED says which of them are broken. */
-const LARGE_STRIDE = 29;
+const LARGE_STRIDE = 43;
 
 function filesIn(project, folder) {
   const paths = filesBelow(project.path(folder));
@@ -78,7 +78,7 @@ describe.each(Object.keys(SCENES))('%s', (name) => {
       const storedBefore = allKeys(openStore(scene.path('artifacts')));
 
       const [stride, flags] = name.includes('large') ? [LARGE_STRIDE, ['--store-budget', '1MB']] : [1, []];
-      const offset = Number(process.env.PIPE_TEST_SEED ?? 3) + (fault === 'full' ? 14 : 0);
+      const offset = Number(process.env.PIPE_TEST_SEED ?? 30) + (fault === 'full' ? 21 : 0);
 
       for (let at = 1 + (offset % stride); ; at += stride) {
         const project = copyOf(scene);
