@@ -68,7 +68,7 @@ export interface StepSpec<Options = unknown, Details = unknown> {
   settings: Settings;
   store: Store;
   plugins?: unknown;
-  /** The outputs that the step's earlier record has as one blob. They stay so, or their digests would change. */
+  /** The outputs that the step's earlier record has as one blob, as store format 1 has all. They stay so, or their digests would change. */
   storedWhole?: string[];
 }
 

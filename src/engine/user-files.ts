@@ -313,11 +313,15 @@ export async function checkDestination(
     throw new UserError(`${shown} is also an input, and would be lost. Choose another name.`);
 }
 
-/** Writes a report or predictions. The file appears only when it is whole, so a failure leaves an earlier one as it was. */
+/**
+ * Writes the file that a flag names. It appears only when it is whole, so a failure leaves an earlier one as it was.
+ * A report or predictions are disposable. Any other file is replaced later only while the store has a copy.
+ */
 export async function writeUserFile(
   context: WriteContext,
   path: string,
   write: (staged: string) => Promise<void>,
+  isDisposable = true,
 ): Promise<void> {
   if (isDevice(path)) return write(path);
   const real = realPath(path);
@@ -325,7 +329,7 @@ export async function writeUserFile(
   mkdirSync(dirname(real), { recursive: true });
   try {
     await write(staged);
-    const written = { digest: (await digestFile(staged)).digest, isDisposable: true };
+    const written = { digest: (await digestFile(staged)).digest, isDisposable };
     const isSame = statIfPresent(real)?.isFile() && (await digestFile(real)).digest === written.digest;
     if (!isSame) await replacePath(context, staged, path);
     noteWritten(context.store, path, written);

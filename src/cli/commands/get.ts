@@ -4,17 +4,9 @@ import { UserError } from '../../common/errors.ts';
 import { bytesText } from '../../common/format.ts';
 import { DIGEST } from '../../common/identity.ts';
 import { LostBlob } from '../../engine/store/blobs.ts';
-import { openLocks } from '../../engine/store/locks.ts';
 import { asFile, outputNamedBy } from '../../engine/store/parts.ts';
-import { withScratch } from '../../engine/store/store.ts';
 import { exportOutput } from '../../engine/store/trees.ts';
-import {
-  checkDestination,
-  isDevice,
-  noteWritten,
-  replacePath,
-  type WriteContext,
-} from '../../engine/user-files.ts';
+import { checkDestination, isDevice, type WriteContext, writeUserFile } from '../../engine/user-files.ts';
 import { contextOfFolder } from '../destination.ts';
 import { storeFor } from '../load.ts';
 import { printJson, printLine } from '../output.ts';
@@ -29,21 +21,10 @@ interface GetFlags {
 async function copyOut(context: WriteContext, digest: string, path: string): Promise<number> {
   const { store } = context;
   const output = outputNamedBy(store, digest);
-  if (isDevice(path)) {
-    await exportOutput(store, output, path);
-    return output.size;
-  }
-  const locks = await openLocks(store);
-  try {
-    await withScratch(store, async (staged) => {
-      await exportOutput(store, output, staged);
-      await replacePath(context, staged, path);
-    });
-    noteWritten(store, path, await asFile(store, output));
-    return output.size;
-  } finally {
-    locks.close();
-  }
+  await writeUserFile(context, path, (staged) => exportOutput(store, output, staged), false);
+  // From now on the store knows the file by its own digest too.
+  await asFile(store, output);
+  return output.size;
 }
 
 async function get(digest: string, flags: GetFlags): Promise<void> {

@@ -1,5 +1,5 @@
 // The store's first map: digest → bytes. Whatever is read is checked against its digest.
-import { createHash } from 'node:crypto';
+import { createHash, subtle } from 'node:crypto';
 import {
   chmodSync,
   closeSync,
@@ -23,11 +23,15 @@ export interface Blob {
   size: number;
 }
 
-/** A blob that is on the disk is given this modification time, so that one glance shows whether anything has written to it since. */
+/**
+ * A blob is given this modification time once it is on the disk. Any other time means that it may not have got there, or
+ * that something has written to it since. Its change time says when a step last stored it, which `pipe gc` goes by.
+ */
 const BLOB_MTIME = new Date('2000-01-01T00:00:00Z');
 
 const READ_ONLY = 0o444;
 const CHUNK_BYTES = 1 << 20;
+const MOST_BYTES_COPIED = 1 << 24;
 /** The most that `writeFile` hands to the system at once. */
 const WRITE_BYTES = 1 << 19;
 
@@ -88,8 +92,10 @@ export async function digestFile(
   }
 }
 
-/** Lets other work in between its pieces, such as the writing of the bytes before. */
+/** On another thread, which takes a copy of the bytes. So many bytes are hashed here instead, with other work let in between. */
 export async function digestBytes(bytes: Uint8Array): Promise<Digest> {
+  if (bytes.length <= MOST_BYTES_COPIED)
+    return `sha256:${Buffer.from(await subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).toString('hex')}`;
   const hash = createHash('sha256');
   for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
     hash.update(bytes.subarray(at, at + CHUNK_BYTES));

@@ -29,8 +29,8 @@ export const LEAST_BYTES_IN_PARTS = 8 * 2 ** 20;
 
 const LONGEST_LISTING = 2 ** 27;
 
-/** One is hashed while the others are written. Each is in memory meanwhile. */
-const PARTS_AT_ONCE = 3;
+/** As many as Node has threads for hashing and writing. Each is in memory meanwhile. */
+const PARTS_AT_ONCE = 4;
 
 export interface Part extends Blob {
   name: string;

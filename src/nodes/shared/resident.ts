@@ -54,19 +54,23 @@ export function sharedWeights(
   });
 }
 
-/** As `sharedWeights`, at the start of a step: it lets go of all other constants. */
-export const residentWeights: typeof sharedWeights = (store, output, isConstant) => {
+/** For the start of a step: lets go of all constants but those of its own weights. */
+export function releaseOtherWeights(
+  store: Store,
+  output: Output,
+  isConstant: (name: string) => boolean,
+): void {
   const parts = output.inParts ? readParts(store, output.digest) : [];
   const wanted = new Set(parts.flatMap(({ name, digest }) => (isConstant(name) ? keyOf(name, digest) : [])));
   for (const key of constants.keys()) if (!wanted.has(key)) constants.delete(key);
-  return sharedWeights(store, output, isConstant);
-};
+}
 
-/** The weights to evaluate. If this worker has just trained them, they are not read again. */
+/** The weights to evaluate. If this worker has just trained them, they are not read again. All else is let go. */
 export function weightsToEvaluate({ store, inputs }: RunningStep): MaybeDeferred {
   const trained = parked?.arrays.get(inputs.weights.digest);
   if (!trained) closeParked();
-  return { ...residentWeights(store, inputs.weights, () => true), ...trained };
+  releaseOtherWeights(store, inputs.weights, () => true);
+  return { ...sharedWeights(store, inputs.weights, () => true), ...trained };
 }
 
 /** A runtime for one epoch. Its session is the last epoch's, if that holds just the state that this one starts from. */

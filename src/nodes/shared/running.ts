@@ -15,6 +15,7 @@ import { openStored, tensorsFile } from './tensor-files.ts';
 
 const REPORT_EVERY_MS = 100;
 
+/** For a step that loads tensors for itself, and so first has the worker let go of those that it keeps. */
 export function storedTensors(step: RunningStep, input: string): Record<string, Deferred> {
   releaseResident();
   return openStored(step.store, step.inputs[input]);

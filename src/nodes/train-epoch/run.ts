@@ -29,7 +29,7 @@ import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
 import { readSplit } from '../load-data/splits.ts';
 import { mayUseFeatures, withFeatures } from '../shared/features.ts';
 import { type Origin, originNotice, originOf } from '../shared/origin.ts';
-import { type EpochRuntime, epochRuntime, residentWeights } from '../shared/resident.ts';
+import { type EpochRuntime, epochRuntime, releaseOtherWeights, sharedWeights } from '../shared/resident.ts';
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { openStored, tensorsFile } from '../shared/tensor-files.ts';
 import { trainedDefinition } from './tasks.ts';
@@ -58,8 +58,10 @@ function startOf(step: RunningEpoch, files: Record<string, Output>): Checkpoint 
   // A file that is stored whole may be a save, which the next one removes. So it is not left to be read later.
   const tensors = (output?: Output): MaybeDeferred | undefined =>
     output && (output.inParts ? openStored(store, output) : loadAll(openStored(store, output)));
-  const frozenAndTrained = residentWeights(store, files.weights, (name) => !(name in details.spec.trainable));
-  const weights = files.weights.inParts ? frozenAndTrained : loadAll(frozenAndTrained);
+  const isFrozen = (name: string): boolean => !(name in details.spec.trainable);
+  releaseOtherWeights(store, files.weights, isFrozen);
+  const stored = sharedWeights(store, files.weights, isFrozen);
+  const weights = files.weights.inParts ? stored : loadAll(stored);
   return {
     state: { weights, optimizer: tensors(files.optimizer) ?? {}, ema: tensors(files.ema) },
     curve: files.curve ? curveFromArrays(loadAll(openStored(store, files.curve))) : [],

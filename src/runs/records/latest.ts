@@ -24,7 +24,8 @@ function textFile(text: string): Omit<Wanted, 'node'> {
 }
 
 function howToGet(digest: Digest, file: string): string {
-  return `This file is large, so the store keeps it by tensor. To get it whole:\n\npipe get ${digest} --to ${file}\n`;
+  const where = "run this in the project's folder, with the --store that you gave `pipe run`, if any";
+  return `This file is large, so the store keeps it by tensor.\nTo get it whole, ${where}:\n\npipe get ${digest} --to ${file}\n`;
 }
 
 function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted][] {
