@@ -47,6 +47,8 @@ export interface RunOptions {
   jobs?: number;
   /** In seconds. */
   saveEvery?: number;
+  /** In seconds. The run then saves and stops. With it, a run starts even if all of it cannot fit on the disk. */
+  maxTime?: number;
   /** The address of an MLflow tracking server. Default: MLFLOW_TRACKING_URI. */
   mlflow?: string;
   /** A shared folder, or `s3://BUCKET/PREFIX`. Default: PIPE_REMOTE. */
@@ -67,6 +69,9 @@ export interface Pipeline {
   status(options?: Pick<RunOptions, 'targets' | 'force' | 'remote' | 'storeBudget'>): Promise<RunReport>;
 }
 
+/** A timer cannot wait for much longer. */
+const LONGEST_SECONDS = 2_000_000;
+
 const [texts, text] = [z.array(z.string()), z.string()];
 const pipelineOptions = z
   .strictObject({
@@ -86,6 +91,7 @@ const runOptions = z
     threads: count,
     jobs: count,
     saveEvery: positive,
+    maxTime: positive.max(LONGEST_SECONDS),
     mlflow: text,
     remote: text,
     remoteReadOnly: z.boolean(),
@@ -115,7 +121,7 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
 
   async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
     checkOptions(runOptions, options);
-    const { targets, signal, onEvent } = options;
+    const { targets, signal, maxTime, onEvent } = options;
     const graph = loadGraph(file, NODE_TYPES, { ...loadOptions, targets });
     const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
     // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.
@@ -128,8 +134,11 @@ function open(file: string, yaml: string | undefined, given: PipelineOptions): P
         broken.abort(error);
       }
     };
-    const stop = AbortSignal.any(signal ? [signal, broken.signal] : [broken.signal]);
-    const result = await runWith(mode, graph, store, { ...options, signal: stop, listener });
+    const timeUp = new AbortController();
+    const timer = maxTime === undefined ? undefined : setTimeout(() => timeUp.abort(), 1000 * maxTime);
+    const stop = AbortSignal.any([broken.signal, timeUp.signal, ...(signal ? [signal] : [])]);
+    const running = runWith(mode, graph, store, { ...options, signal: stop, listener });
+    const result = await running.finally(() => clearTimeout(timer));
     broken.signal.throwIfAborted();
     return result.report();
   }

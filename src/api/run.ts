@@ -13,18 +13,12 @@ import { hasFailed, runReport } from './report.ts';
 import { storageReport } from './storage.ts';
 
 type PassedOn =
-  | 'hasDeadline'
-  | 'name'
-  | 'keepGoing'
-  | 'mlflow'
-  | 'signal'
-  | 'listener'
-  | 'isDebug'
-  | 'isIncidental'
-  | 'wanted';
+  'name' | 'keepGoing' | 'mlflow' | 'signal' | 'listener' | 'isDebug' | 'isIncidental' | 'wanted';
 
 export interface RunFlags extends ComputeFlags, Pick<RecordedOptions, PassedOn> {
   force?: readonly string[];
+  /** In seconds. The caller aborts `signal` when they are over. */
+  maxTime?: number;
 }
 
 export interface Finished extends Run {
@@ -53,7 +47,8 @@ export async function runWith(
 ): Promise<Finished> {
   const forced = forcedNodes(pipeline, flags.force);
   const { remote, cluster, budget } = placementOptions(flags);
-  const options = { ...flags, ...computeOptions(flags), remote, cluster, budget, store, forced };
+  const hasDeadline = flags.maxTime !== undefined;
+  const options = { ...flags, ...computeOptions(flags), remote, cluster, budget, hasDeadline, store, forced };
   const run = await (mode === 'run'
     ? runRecorded(pipeline, options)
     : runPipeline(pipeline, { ...options, mode, keepGoing: true, forecasts: mode === 'status' }));

@@ -36,7 +36,6 @@ async function work(): Promise<void> {
     ...computeOptions({ runtime: settings.runtime, device }),
     ...{ mode: 'run', store, settings, remote, forced, scope: subgraph.scope, concurrency: 1 },
     ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, signal: stopping.signal },
-    ...{ budget: jobFile.budget, submitter: jobFile.submitter },
     listener(event) {
       for (const listener of listeners) listener(event);
     },

@@ -3,10 +3,11 @@
 import { errorCode, errorMessage } from '../common/errors.ts';
 import { bytesText } from '../common/format.ts';
 import type { Digest } from '../common/identity.ts';
+import { isDue } from './eviction-due.ts';
 import { pendingUploads } from './remote/pending.ts';
-import { diskOf } from './store/disk.ts';
+import { diskOf, shortfallOf } from './store/disk.ts';
 import { blobsIn, featureEntries, sizeOfBlobs, statBlobs, storeBytes } from './store/entries.ts';
-import { type Evicted, evict } from './store/evict.ts';
+import { closedFeatureBytes, type Eviction, evict } from './store/evict.ts';
 import { allFeatures } from './store/features.ts';
 import { GC_LOCK, type Locks, withLock } from './store/locks.ts';
 import { type Output, readSave } from './store/records.ts';
@@ -18,11 +19,6 @@ import type { Executed, Work } from './work.ts';
 const FEATURES_SHARE = 0.1;
 /** Features are in use if they were read during the last so many epochs. */
 const BUSY_EPOCHS = 4;
-/** The disk is short with less than this free, besides the room for what steps are about to store. */
-const RESERVE = { bytes: 1e9, share: 0.05 };
-/** A large store takes a while to read. It is read again once there are so many bytes to gain for each unit of effort. */
-const BYTES_FOR_EFFORT = 2000;
-const SLIGHT_EFFORT = 5000;
 
 export interface Evictor {
   /** Keeps a step's inputs while it waits and runs, and afterwards evicts what is due. */
@@ -36,27 +32,52 @@ export interface Evictor {
 interface Setup {
   store: Store;
   budget?: number;
-  submitter?: string;
+  /** Ends a wait for `pipe gc`. */
+  signal: AbortSignal;
   locks(): Promise<Locks>;
   warn(message: string): void;
   /** Settles once all that steps have stored so far is on the disk. */
   synced(): Promise<void>;
 }
 
-export function createEvictor({ store, budget, submitter, locks, warn, synced }: Setup): Evictor {
-  /** When the latest epochs began, or else the run. */
-  let starts = [Date.now()];
+/** What a run knows of the store without reading it. It starts anew with each eviction. */
+interface Tally {
+  /** The whole store when the tally began. Before the first eviction, only a budget has it measured. */
+  storeBytes?: number;
+  /** The features when the tally began. */
+  featureBytes: number;
+  /** Of the eviction with which it began. */
+  effort?: number;
+  /** The results that have been stored since. */
+  resultBytes: number;
+  /** The blobs of saves that are over, and the bytes of those that are new among them. */
+  garbage: Digest[];
+  garbageBytes: number;
+}
+
+/** Gives the bytes of all features, which it measures again only if there are other entries. */
+function featureMeter(store: Store): () => number {
+  let known = { keys: '', bytes: 0 };
+  return () => {
+    const keys = allFeatures(store).join();
+    if (keys !== known.keys)
+      known = { keys, bytes: sizeOfBlobs(statBlobs(store, featureEntries(store).flatMap(blobsIn))) };
+    return known.bytes;
+  };
+}
+
+export function createEvictor({ store, budget, signal, locks, warn, synced }: Setup): Evictor {
   const waiting = new Set<Work>();
   /** By node: the outputs of the step that it ran last, from which it goes on. */
   const newest = new Map<string, Digest[]>();
   /** By key: the blobs of a running step's save. */
   const saves = new Map<string, Digest[]>();
-  let garbage: Digest[] = [];
-  let features = { keys: '', bytes: 0 };
-  let last: Evicted | undefined;
-  /** In bytes. `added` and `wasted` count from when `stored` was measured. */
-  let stored: number | undefined;
-  let [added, wasted, largest] = [0, 0, 0];
+  const measureFeatures = featureMeter(store);
+  /** When the latest epochs began, or else the run. */
+  let starts = [Date.now()];
+  /** The most bytes that an epoch or a save has stored. */
+  let largest = 0;
+  let tally: Tally = { featureBytes: 0, resultBytes: 0, garbage: [], garbageBytes: 0 };
   let background = Promise.resolve();
 
   const blobsAmong = (outputs: Record<string, Output> = {}): Digest[] =>
@@ -68,44 +89,56 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
     return new Set([...inputs, ...[...newest.values()].flat(), ...pendingUploads(store).map(([key]) => key)]);
   }
 
-  function measureFeatures(): void {
-    const keys = allFeatures(store).join();
-    if (keys === features.keys) return;
-    const bytes = bytesOf(featureEntries(store).flatMap(blobsIn));
-    added += Math.max(0, bytes - features.bytes);
-    features = { keys, bytes };
+  function evictNow(limits: Pick<Eviction, 'shortfall' | 'mostFeatures' | 'isLast'>): void {
+    const spared = { busySince: starts[0], held: held() };
+    const evicted = evict(store, { ...limits, ...spared, budget, garbage: tally.garbage });
+    tally = {
+      storeBytes: evicted.remainingBytes,
+      featureBytes: measureFeatures(),
+      effort: evicted.effort,
+      resultBytes: 0,
+      garbage: evicted.deferred,
+      garbageBytes: 0,
+    };
   }
 
   async function evictIfDue(isLast = false): Promise<void> {
-    const before = features.bytes;
-    measureFeatures();
-    const { free = Number.POSITIVE_INFINITY, size = 0 } = diskOf(store) ?? {};
+    const featureBytes = measureFeatures();
+    if (budget !== undefined && tally.storeBytes === undefined)
+      tally = { ...tally, storeBytes: storeBytes(store), featureBytes };
+    const newFeatures = Math.max(0, featureBytes - tally.featureBytes);
+    const growth = tally.resultBytes + newFeatures;
+
+    const disk = diskOf(store);
+    const free = disk?.free ?? Number.POSITIVE_INFINITY;
     // An epoch writes its result while its save is still there.
-    const shortfall = Math.min(RESERVE.bytes, RESERVE.share * size) + 2 * largest - free;
-    const mostFeatures = FEATURES_SHARE * (free + features.bytes);
-    if (budget !== undefined) stored ??= storeBytes(store);
-    const isOver = (stored ?? 0) + added > (budget ?? Number.POSITIVE_INFINITY);
-    const gain = wasted + (isOver ? added : 0);
-    const isDue =
-      (shortfall > 0 && features.bytes + garbage.length > 0) ||
-      (shortfall > 0 && budget !== undefined && added > 0) ||
-      (features.bytes > mostFeatures && (features.bytes > before || isLast)) ||
-      (isOver && (isLast || !last)) ||
-      (isLast && garbage.length > 0) ||
-      gain > BYTES_FOR_EFFORT * Math.max(0, (last?.effort ?? 0) - SLIGHT_EFFORT);
-    if (!isDue) return;
-    await withLock(await locks(), GC_LOCK, async () => {
-      const limits = { shortfall, budget, mostFeatures, busySince: starts[0], isLast };
-      last = evict(store, { ...limits, garbage, held: held(), submitter });
-      [garbage, stored] = [last.deferred, last.remainingBytes];
-      measureFeatures();
-      [added, wasted] = [0, 0];
-    });
+    const epochBytes = 2 * largest;
+    const shortfall = shortfallOf(disk, epochBytes);
+    const mostFeatures = FEATURES_SHARE * (free + featureBytes);
+
+    const isShort = shortfall > 0;
+    const hasSurplus = featureBytes > mostFeatures;
+    const statesMayGo = budget !== undefined && (isShort || (tally.storeBytes ?? 0) + growth > budget);
+    const gain = Math.max(
+      isShort ? closedFeatureBytes(store) : 0,
+      hasSurplus && !isShort ? newFeatures : 0,
+      statesMayGo ? growth : 0,
+    );
+    const situation = {
+      gain: gain + tally.garbageBytes,
+      effort: tally.effort,
+      isUrgent: free < epochBytes,
+      hasExcess: hasSurplus || statesMayGo || tally.garbage.length > 0,
+      isLast,
+    };
+    if (!isDue(situation)) return;
+    await withLock(await locks(), GC_LOCK, async () => evictNow({ shortfall, mostFeatures, isLast }), signal);
   }
 
   /** Eviction only saves room, so its failure fails nothing. */
   function later(task: () => Promise<void>): Promise<void> {
     background = background.then(task).catch((error) => {
+      if (signal.aborted && error === signal.reason) return;
       const cause = errorCode(error) === 'ENOSPC' ? 'The disk is full' : errorMessage(error);
       warn(`Nothing could be evicted from the store. ${cause}.`);
     });
@@ -116,9 +149,10 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
     const blobs = new Set(blobsAmong(outputs));
     const over = (saves.get(key) ?? []).filter((digest) => !blobs.has(digest));
     saves.set(key, [...blobs]);
-    garbage = [...garbage, ...over];
-    wasted += bytesOf(over);
-    largest = Math.max(largest, bytesOf(over));
+    const bytes = bytesOf(over);
+    tally.garbage = [...tally.garbage, ...over];
+    tally.garbageBytes += bytes;
+    largest = Math.max(largest, bytes);
   }
 
   function noteResult({ key, step, action }: Work, outputs: Record<string, Output>): void {
@@ -130,7 +164,7 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
     );
     const shared = new Set(inputs.flatMap((input) => (input?.inParts ? blobsOf(store, input) : [])));
     const bytes = bytesOf(blobsAmong(outputs).filter((digest) => !shared.has(digest)));
-    added += bytes;
+    tally.resultBytes += bytes;
     if (step.epoch !== undefined) largest = Math.max(largest, bytes);
   }
 
@@ -168,9 +202,10 @@ export function createEvictor({ store, budget, submitter, locks, warn, synced }:
     async close() {
       if (newest.size + waiting.size === 0 && budget === undefined) return;
       await later(() => evictIfDue(true));
-      if (budget === undefined || submitter || !last || last.remainingBytes <= budget) return;
+      const { storeBytes: remaining = 0, effort } = tally;
+      if (budget === undefined || effort === undefined || remaining <= budget) return;
       warn(
-        `The store holds ${bytesText(last.remainingBytes)}, and its budget is ${bytesText(budget)}. A run evicts only features and old optimizer states. ` +
+        `The store holds ${bytesText(remaining)}, and its budget is ${bytesText(budget)}. A run evicts only features and old optimizer states. ` +
           '`pipe du` shows what takes the room, and `pipe gc` removes results.',
       );
     },

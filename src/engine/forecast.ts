@@ -26,7 +26,7 @@ export function addUp(parts: readonly Bytes[]): Bytes {
 export async function forecastsOf(
   plan: Plan,
   steps: readonly Step[],
-  isShown: boolean,
+  isDetailed: boolean,
 ): Promise<NodeForecast[]> {
   const uncached = steps.filter((step) => step.node.type.forecast && !isDone(step));
   const forecasts: NodeForecast[] = [];
@@ -35,7 +35,7 @@ export async function forecastsOf(
     forecasts.push({
       id: node.id,
       pending,
-      forecast: await node.type.forecast?.(node, plan, pending, isShown),
+      forecast: await node.type.forecast?.(node, plan, pending, isDetailed),
     });
   }
   return forecasts;

@@ -183,8 +183,13 @@ export type Bytes = Partial<Record<'weights' | 'optimizer' | 'averages' | 'featu
 export interface Forecast {
   /** If all of them run. */
   bytes: Bytes;
-  /** The part that follows for sure once the first of them runs, whatever the scores. Only this can get a run refused. */
+  /**
+   * The part that follows for sure once the first of them runs, whatever the scores. Only this can get a run refused.
+   * Its features are those of its last step.
+   */
   certain?: Bytes;
+  /** The most bytes of features that one step needs. Those of other steps can be evicted for them. */
+  featuresAtOnce?: number;
   /** Sentences that `pipe status` prints after the node's name. */
   notes?: string[];
 }
@@ -241,13 +246,13 @@ export interface NodeType<Options = unknown, ActionOptions = unknown, Details = 
   check?(node: PipelineNode<Options>, plan: Plan): Promise<void>;
   /**
    * `pending` are its steps that are not cached. It gives nothing if it cannot tell yet.
-   * Unless `isShown`, a run is only asking whether it fits, and needs neither features nor notes.
+   * Unless `isDetailed`, it need give no notes, and of features only an upper bound in `featuresAtOnce`.
    */
   forecast?(
     node: PipelineNode<Options>,
     plan: Plan,
     pending: readonly Step[],
-    isShown: boolean,
+    isDetailed: boolean,
   ): Promise<Forecast | undefined>;
   /** Asks for the node's steps. */
   plan(node: PipelineNode<Options>, planner: Planner<ActionOptions, Details>): Promise<unknown>;

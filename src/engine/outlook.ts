@@ -28,8 +28,7 @@ function lasting(bytes: Bytes = {}, optimizerShare = 1): number {
 /** Under a budget, a series needs only the optimizer state that it reads and the one that it writes. */
 function mostNeeded(forecasts: readonly NodeForecast[], hasBudget: boolean): number {
   const share = ({ pending }: NodeForecast): number => (hasBudget ? Math.min(1, 2 / pending.length) : 1);
-  // A node's features make way for the next one's.
-  const features = forecasts.reduce((most, { forecast }) => Math.max(most, forecast?.bytes.features ?? 0), 0);
+  const features = forecasts.reduce((most, { forecast }) => Math.max(most, forecast?.featuresAtOnce ?? 0), 0);
   return features + sum(forecasts.map((node) => lasting(node.forecast?.bytes, share(node))));
 }
 
@@ -38,7 +37,10 @@ function leastNeeded(forecasts: readonly NodeForecast[], hasBudget: boolean): nu
   const starting = forecasts.filter(({ pending: [first] }) => NEW_WORK.includes(first.reason?.kind ?? ''));
   const groups = [...groupBy(starting, ({ pending: [first] }) => first.key).values()];
   const certain = ({ forecast }: NodeForecast): number => lasting(forecast?.certain, hasBudget ? 0 : 1);
-  return sum(groups.map((copies) => Math.max(...copies.map(certain))));
+  const together = sum(groups.map((copies) => Math.max(...copies.map(certain))));
+  // A node's features may be gone before the other nodes store anything.
+  const alone = starting.map((node) => certain(node) + (node.forecast?.certain?.features ?? 0));
+  return alone.reduce((most, bytes) => Math.max(most, bytes), together);
 }
 
 /** What the run may evict, and the saves that go as their epochs end. */
@@ -53,7 +55,6 @@ function reclaimable(store: Store, forecasts: readonly NodeForecast[], budget?: 
   const { freedBytes } = evict(store, {
     shortfall: Number.POSITIVE_INFINITY,
     budget,
-    isLast: true,
     dryRun: true,
   });
   return freedBytes + sizeOfBlobs(saved);
@@ -65,6 +66,11 @@ function advice(forecasts: readonly NodeForecast[], hasBudget: boolean): string 
   const withBudget = mostNeeded(forecasts, true);
   if (hasBudget || withBudget >= mostNeeded(forecasts, false)) return general;
   return `${general} With --store-budget, old optimizer states are evicted, and the run needs at most ${bytesText(withBudget)}.`;
+}
+
+/** Whether they fit even if nothing is evicted. It does not read the store. */
+export function fitsFreeSpace(store: Store, forecasts: readonly NodeForecast[], budget?: number): boolean {
+  return mostNeeded(forecasts, budget !== undefined) <= (diskOf(store)?.free ?? Number.POSITIVE_INFINITY);
 }
 
 export function outlookOf(store: Store, forecasts: readonly NodeForecast[], budget?: number): Outlook {

@@ -42,12 +42,13 @@ export interface RunOptions {
   remote?: RemoteOptions;
   /** The outputs that are to come down from the remote, although no step reads them. */
   wanted?(steps: readonly Step[]): Output[];
-  /** The bytes that the store's blobs and downloads may take, before old optimizer states are evicted. */
+  /**
+   * The bytes that the store's blobs and downloads may take, before old optimizer states are evicted.
+   * A cluster's job has no budget, since it cannot know which states the queued jobs need.
+   */
   budget?: number;
   /** The run will be stopped after a while, so it is not refused if all of it would not fit on the disk. */
   hasDeadline?: boolean;
-  /** Inside a cluster's job: the owner of the run that submitted it. */
-  submitter?: string;
   /** Asks the nodes what their stale steps will store. */
   forecasts?: boolean;
   /** Steps are submitted to Slurm. */
@@ -130,7 +131,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     emit,
     warn,
     executor: localExecutor(workers, settings, options.cluster ? undefined : concurrency, signal, warn),
-    evictor: createEvictor({ ...options, budget, locks, warn, synced: () => syncing }),
+    evictor: createEvictor({ store, budget, signal, locks, warn, synced: () => syncing }),
     digests: openDigests(store),
     history: readHistory(store, pipeline.file),
     use: (names) => void unpinned.push(...names),
@@ -149,7 +150,6 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     context.cluster = slurmCluster(context, {
       ...options.cluster,
       remote: options.remote,
-      budget,
       concurrency,
     });
   }

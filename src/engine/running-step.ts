@@ -4,7 +4,7 @@ import { allOf } from '../common/collections.ts';
 import type { Digest } from '../common/identity.ts';
 import type { Ranks } from '../common/ranks.ts';
 import { type Content, checkedBlobPath, readBlob, syncBlobs, writeBlob } from './store/blobs.ts';
-import { markWriting, unmarkWriting } from './store/locks.ts';
+import { clearMarks, markWriting } from './store/locks.ts';
 import { type Divisible, isWorthDividing, undivided, writeParts } from './store/parts.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
@@ -129,7 +129,7 @@ export function startStep(
     async save(files) {
       const outputs = await writeAll(spec, files, (digests) => syncBlobs(store, digests));
       await writeSave(store, key, outputs);
-      unmarkWriting(store, key);
+      clearMarks(store, key);
       report({ kind: 'saved', outputs });
     },
     saved() {

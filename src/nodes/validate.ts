@@ -15,7 +15,11 @@ import type { Result } from '../engine/store/records.ts';
 import { type DecodeOptions, decodeOptions } from '../evaluation/decoding/options.ts';
 import { defaultBatchSize } from '../evaluation/inference/batch-size.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
-import { type Validation, validate as validateSplit } from '../evaluation/metrics/validation.ts';
+import {
+  isBatchedByLength,
+  type Validation,
+  validate as validateSplit,
+} from '../evaluation/metrics/validation.ts';
 import type { Definition } from '../models/definition.ts';
 import { checkGivesLogits, type Network, networkOf, outputNamed } from '../models/network.ts';
 import {
@@ -222,7 +226,13 @@ export const validate = defineNode<Options, Validating>({
   description: 'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`.',
   options,
 
-  ...evaluating({ keyed: scoringOf, outline, splits: (_, scored) => scored, usesLoss: true }),
+  ...evaluating({
+    keyed: scoringOf,
+    outline,
+    splits: (_, scored) => scored,
+    isByLength: (scoring, { outputs }) => isBatchedByLength(outputs[scoring.output].columns, scoring),
+    usesLoss: true,
+  }),
 
   run: (step) =>
     withModel(step, (session, network) =>

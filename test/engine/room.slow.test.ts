@@ -2,9 +2,11 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { hasBlob } from '../../src/engine/store/blobs.ts';
 import { readEntries } from '../../src/engine/store/entries.ts';
+import { makeRoomForFeatures } from '../../src/engine/store/evict.ts';
 import { allFeatures, featuresPath } from '../../src/engine/store/features.ts';
 import { allSaves, readSave } from '../../src/engine/store/records.ts';
 import { openStore } from '../../src/engine/store/store.ts';
+import { loadPipeline } from '../../src/index.ts';
 import { clusters } from '../support/data.ts';
 import { flipByte, trained, training, until } from '../support/engine.ts';
 import { createProject, reportOf } from '../support/project.ts';
@@ -160,6 +162,60 @@ describe('features', () => {
     expect(JSON.parse(collected.stdout).records).toBe(0);
     expect(allFeatures(store)).toEqual([]);
   });
+});
+
+describe('features that take most of the disk', () => {
+  const layers = [
+    dense('wide', 1000),
+    'relu',
+    dense('wider', 1000),
+    'relu',
+    dense('last', 100),
+    'relu',
+    dense('top', 2),
+  ];
+  const rules = [{ freeze: '*' }, { unfreeze: 'head.*' }, { unfreeze: 'top.*', fromEpoch: 2 }];
+  const top = { type: 'freeze', model: 'net', rules, evalMode: true };
+  const { nodes } = training({ top, train: { freeze: 'top', epochs: 2 } }, layers);
+
+  test('count in the check of a run', async () => {
+    const project = projectOf({ nodes });
+    await project.run('net');
+    const { storage } = await project.json('status', 'pipeline.yaml');
+    expect(storage.nodes[0].notes.at(-1)).toContain('evaluations may store features too');
+    const { weights, data, other } = (await du(project)).kinds;
+    const DISK_BYTES = weights + data + other + storage.bytes - Math.round(storage.kinds.features / 2);
+    const refused = await jsonOn(project, { DISK_BYTES }, 'run');
+    expect(refused.step('train@1').error).toContain('cannot fit');
+  });
+
+  test('go before a step stores its own', async () => {
+    const project = projectOf(FROZEN);
+    await project.run('--set', 'train.epochs=1');
+    const store = storeOf(project);
+    const before = allFeatures(store);
+    await makeRoomForFeatures(store, 0, new AbortController().signal);
+    expect(allFeatures(store)).toEqual(before);
+    await makeRoomForFeatures(store, 1e18, new AbortController().signal);
+    expect([before.length > 0, allFeatures(store)]).toEqual([true, []]);
+  });
+});
+
+test("the library's maxTime stops a run", async () => {
+  const project = projectOf(training({ train: { epochs: 1, updatesPerEpoch: 1_000_000 } }));
+  const pipeline = loadPipeline(project.path('pipeline.yaml'), { store: project.path('artifacts') });
+  const { steps } = await pipeline.run({ maxTime: 0.1 });
+  expect(steps.find(({ id }) => id === 'train@1').status).toBe('skipped');
+});
+
+test('the estimate counts all epochs of a stage that waits for the updates that it carries over', async () => {
+  const { train } = training().nodes;
+  const tune = { ...train, model: 'train', carryOver: true, epochs: undefined, maxUpdates: 60 };
+  const project = projectOf(training({ tune }));
+  await project.run('data');
+  const { nodes } = (await project.json('status', 'pipeline.yaml')).storage;
+  const [first, second] = ['train', 'tune'].map((name) => nodes.find(({ id }) => id === name).bytes);
+  expect(second).toBeGreaterThan(3 * first);
 });
 
 describe('a disk with room for 10 of 100 epochs', () => {

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { chunks, range } from '../../src/common/collections.ts';
 import { randomStream } from '../../src/common/random.ts';
-import { storeFeatures } from '../../src/evaluation/evaluators/feature-file.ts';
+import { keepInScratchFile } from '../../src/evaluation/evaluators/feature-file.ts';
 import { evaluators } from '../../src/evaluation/evaluators/index.ts';
 import { seeded } from '../support/data.ts';
 import { floatsOf, intsOf, runtimeNamed } from '../support/numbers.ts';
 import { createProject } from '../support/project.ts';
 
 const labelled = (points, labels) =>
-  storeFeatures(createProject().path('features'), chunks(points, 7).map(floatsOf), intsOf(labels));
+  keepInScratchFile(createProject().path('features'), chunks(points, 7).map(floatsOf), intsOf(labels));
 
 /** Also gives the scores that the runtime computed, and the most samples that it was given at once. */
 async function evaluate(choice, fit, tested, blockSize = 1000) {

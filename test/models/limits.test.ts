@@ -4,6 +4,8 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
 import { fromLayers } from '../../src/models/tfjs/architecture.ts';
 import { decodeSafetensors, readHeader, readTensor } from '../../src/tensors/safetensors.ts';
+import { optimizers } from '../../src/training/optimizers/index.ts';
+import { checkTrainingMemory } from '../../src/training/requirements.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 import { launch, PIPE, reportOf } from '../support/project.ts';
 
@@ -49,6 +51,20 @@ test("a container's limit stops the step that would pass it, and no step that is
   );
   expect((await within(2e7)).ran).toEqual(['train@1']);
   expect((await within(0.5e6)).having('cached')).toContain('train@1');
+});
+
+test('training counts the averages of frozen weights, and a second copy of a state that is too large to update in place', () => {
+  vi.spyOn(process, 'constrainedMemory').mockReturnValue(1);
+  const optimizer = optimizers.choose('adam');
+  function needs(megabytes, { ema, runtime = 'onnx' } = {}) {
+    const weight = (name) => ({ name, role: 'parameter', dtype: 'float32', shape: [megabytes * 250_000] });
+    const spec = { trainable: { head: 1 }, statistics: [], optimizer, span: {}, ema };
+    return () => checkTrainingMemory({ weights: ['body', 'head'].map(weight) }, spec, { name: runtime });
+  }
+  expect(needs(100)).toThrow('500.0 MB');
+  expect(needs(100, { ema: {} })).toThrow('700.0 MB');
+  expect(needs(1000)).toThrow('8.0 GB');
+  expect(needs(1000, { runtime: 'tensorflow' })).toThrow('5.0 GB');
 });
 
 test.runIf(process.platform === 'linux')('so does a limit that ulimit sets', async () => {

@@ -10,7 +10,7 @@ import { showProgress } from '../terminal/progress.ts';
 import { exitStatusOf, runAsTable } from '../terminal/summary.ts';
 import { painterFor } from '../terminal/text.ts';
 
-type Flags = PipelineFlags & RunFlags & { maxTime?: number };
+type Flags = PipelineFlags & RunFlags;
 
 async function run(file: string, targets: string[], flags: Flags): Promise<void> {
   const { pipeline, store } = await openPipeline(file, flags, targets);
@@ -19,7 +19,6 @@ async function run(file: string, targets: string[], flags: Flags): Promise<void>
   const result = await runWith('run', pipeline, store, {
     ...flags,
     isDebug: isShown('debug'),
-    hasDeadline: flags.maxTime !== undefined,
     signal: stopSignal(flags.maxTime),
     listener: (event) => (event.kind === 'profile' ? profiles.push(event) : progress(event)),
   });

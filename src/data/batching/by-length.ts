@@ -14,6 +14,11 @@ function widthFor(length: number): number {
   return Math.ceil(length / step) * step;
 }
 
+/** How many texts of this length make a batch. */
+export function textsInBatch(length: number): number {
+  return Math.max(1, Math.floor(MOST_TOKENS / widthFor(Math.max(1, length))));
+}
+
 /** Texts of about one length go together. Gives each batch as places in `lengths`. */
 export function batchesByLength(
   lengths: readonly number[],
@@ -22,8 +27,7 @@ export function batchesByLength(
   const longestFirst = range(lengths.length).sort((a, b) => lengths[b] - lengths[a]);
   const batches: number[][] = [];
   for (let start = 0; start < lengths.length; ) {
-    const fitting = Math.floor(MOST_TOKENS / widthFor(Math.max(1, lengths[longestFirst[start]])));
-    const size = Math.max(1, Math.min(batchSize, fitting));
+    const size = Math.min(batchSize, textsInBatch(lengths[longestFirst[start]]));
     batches.push(longestFirst.slice(start, start + size));
     start += size;
   }

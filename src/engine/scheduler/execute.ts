@@ -16,7 +16,7 @@ import { settingsFor } from '../resources.ts';
 import { pathLock, writeContextOf } from '../restore.ts';
 import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
-import { GC_LOCK, unmarkWriting } from '../store/locks.ts';
+import { clearMarks, GC_LOCK } from '../store/locks.ts';
 import { type Result, readRecord, removeSave, type StepRecord, writeRecord } from '../store/records.ts';
 import { blobsOf } from '../store/trees.ts';
 import { clearPath, linkTarget, noteWritten, restoreLink } from '../user-files.ts';
@@ -182,7 +182,7 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
       if (context.signal.aborted) throw new Interrupted();
       return { record: await runStep(context, work, attempt), ran: true };
     } finally {
-      unmarkWriting(context.store, key);
+      clearMarks(context.store, key);
       release();
     }
   }

@@ -5,7 +5,7 @@ import type { Context } from '../context.ts';
 import type { Downloader } from '../downloads.ts';
 import { forecastsOf, type NodeForecast } from '../forecast.ts';
 import type { Step } from '../node-type.ts';
-import { type Outlook, outlookOf } from '../outlook.ts';
+import { fitsFreeSpace, type Outlook, outlookOf } from '../outlook.ts';
 import { planAll } from './planner.ts';
 
 /** `ran` holds the steps that the run has executed, by key. */
@@ -24,7 +24,11 @@ export function fitChecker(
     const quiet = { emit: ignore, warn: ignore, use: ignore, halted: undefined, cluster: undefined };
     const looking: Context = { ...context, ...quiet, mode: 'status', keepGoing: true, remote };
     const { plan, steps } = await planAll(looking, download, ran);
-    const forecasts = await forecastsOf(plan, steps, false);
+    const rough = await forecastsOf(plan, steps, false);
+    // The details take a trace of each model, and so loading TensorFlow.js.
+    const forecasts = fitsFreeSpace(context.store, rough, budget)
+      ? rough
+      : await forecastsOf(plan, steps, true);
     return { ...outlookOf(context.store, forecasts, budget), forecasts };
   }
 
@@ -34,7 +38,8 @@ export function fitChecker(
     // What the remote has will not be trained. It is asked only if that matters.
     const { fits, warning, forecasts } = local.fits || !context.remote ? local : await look(context.remote);
     isSettled = fits === true && forecasts.every(({ forecast }) => forecast);
-    if (fits === false && !hasDeadline) return `${warning} With --max-time, it starts all the same.`;
+    if (fits === false && !hasDeadline)
+      return `${warning} With --max-time (the library's \`maxTime\`), it starts all the same.`;
     if (warning && !hasWarned) context.warn(warning);
     hasWarned ||= !!warning;
     return undefined;

@@ -78,8 +78,10 @@ export function ownBytes(entries: Iterable<Entry>): number {
   return sum([...entries].map(({ bytes }) => bytes));
 }
 
-export function byLastUse(a: Entry, b: Entry): number {
-  return a.usedAt - b.usedAt;
+/** Features are the cheapest to compute again, and so come first. Otherwise the least recently used do. */
+export function inOrderOfRemoval(entries: readonly Entry[]): Entry[] {
+  const rank = ({ kind }: Entry): number => (kind === 'features' ? 0 : 1);
+  return entries.toSorted((a, b) => rank(a) - rank(b) || a.usedAt - b.usedAt);
 }
 
 /** The keys of each node's final step in its latest run. */
@@ -88,9 +90,30 @@ export function latestKeys(store: Store): Set<string> {
 }
 
 /** The epochs that a later one has continued, but for those at which a node's latest run ended. */
-export function oldEpochs(entries: readonly Entry[], latest: ReadonlySet<string>): Entry[] {
+function oldEpochs(entries: readonly Entry[], latest: ReadonlySet<string>): Entry[] {
   const continued = new Set(entries.map(({ record }) => record?.continues));
   return entries.filter(({ record, key }) => record && continued.has(key) && !latest.has(key));
+}
+
+interface OldOutput {
+  entry: Entry;
+  name: string;
+}
+
+/** The outputs of those names that old epochs can do without, the least recently used first. */
+export function oldOutputs(
+  entries: readonly Entry[],
+  latest: ReadonlySet<string>,
+  names: readonly string[],
+  isHeld: (keyOrDigest: string) => boolean,
+): OldOutput[] {
+  const epochs = oldEpochs(entries, latest).filter(({ key }) => !isHeld(key));
+  // The pin on a listing stands for all that it lists.
+  return inOrderOfRemoval(epochs).flatMap((entry) =>
+    names
+      .filter((name) => entry.outputs[name] && !isHeld(entry.outputs[name][0]))
+      .map((name) => ({ entry, name })),
+  );
 }
 
 export type BlobStats = ReadonlyMap<Digest, Stats>;

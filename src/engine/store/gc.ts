@@ -1,18 +1,17 @@
 // Decides what `pipe gc` removes, and removes it. Whatever goes can be computed again.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { filterEntries } from '../../common/collections.ts';
 import type { Digest } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { blobPath, removeBlob } from './blobs.ts';
 import {
   type BlobStats,
   blobsIn,
-  byLastUse,
   countReferences,
   type Entry,
+  inOrderOfRemoval,
   latestKeys,
-  oldEpochs,
+  oldOutputs,
   ownBytes,
   readEntries,
   release,
@@ -63,10 +62,7 @@ function chooseEvicted(
   for (const entry of candidates)
     if (olderThan !== undefined && Date.now() - entry.usedAt >= olderThan) evict(entry);
 
-  // Features are the cheapest to compute again.
-  const rank = ({ kind }: Entry): number => (kind === 'features' ? 0 : 1);
-  const others = candidates.filter((entry) => !evicted.has(entry));
-  for (const entry of others.sort((a, b) => rank(a) - rank(b) || byLastUse(a, b)))
+  for (const entry of inOrderOfRemoval(candidates.filter((each) => !evicted.has(each))))
     if (maxSize !== undefined && size > maxSize) evict(entry);
   return evicted;
 }
@@ -78,10 +74,8 @@ function collect(store: Store, policy: Policy): Collected {
   const isRecent = (path: string): boolean => (statIfPresent(path)?.ctimeMs ?? 0) >= since;
 
   const [entries, latest] = [readEntries(store), latestKeys(store)];
-  // The pin on a listing stands for all that it lists.
-  const stays = ([listing]: Digest[], name: string): boolean =>
-    pinned.has(listing) || !policy.dropOld?.includes(name);
-  for (const entry of oldEpochs(entries, latest)) entry.outputs = filterEntries(entry.outputs, stays);
+  const dropped = oldOutputs(entries, latest, policy.dropOld ?? [], (name) => pinned.has(name));
+  for (const { entry, name } of dropped) entry.outputs[name] = [];
   function isSpared({ key, path, record }: Entry): boolean {
     const isKept = record?.kept === true && (!policy.oldCheckpoints || latest.has(key));
     return isKept || pinned.has(key) || !!policy.needed?.has(key) || isRecent(path);

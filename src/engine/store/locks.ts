@@ -126,7 +126,7 @@ export async function openLocks(store: Store): Promise<Locks> {
 /** Held by `pipe gc`. A run pins what it needs and then waits for this, so one of the two always sees the other. */
 export const GC_LOCK = 'gc';
 
-/** Waits for a lock, and holds it while `work` runs. */
+/** Waits for a lock, and holds it while `work` runs. `signal` ends only the wait. */
 export async function withLock<T>(
   locks: Locks,
   name: string,
@@ -134,42 +134,60 @@ export async function withLock<T>(
   signal?: AbortSignal,
 ): Promise<T> {
   for (;;) {
-    signal?.throwIfAborted();
     const release = locks.tryLock([name]);
     if (release) return work().finally(release);
+    signal?.throwIfAborted();
     await locks.untilFree([name], signal);
   }
 }
 
-const WRITING = '.writing';
+/** The extensions of the files by which a running step tells eviction what to spare. */
+const [WRITING, READING] = ['.writing', '.reading'];
+
+function mark(store: Store, name: string, text: string): void {
+  mkdirSync(pathIn(store, 'scratch', store.owner), { recursive: true });
+  appendFileSync(pathIn(store, 'scratch', store.owner, name), text);
+}
+
+/** The paths of the marks of one kind, in any run. */
+function liveMarks(store: Store, extension: string): string[] {
+  const owners = namesIn(pathIn(store, 'scratch')).filter((name) => isOwner(name) && isAlive(store, name));
+  return owners.flatMap((owner) =>
+    (suppress(() => namesIn(pathIn(store, 'scratch', owner)), ['ENOENT']) ?? [])
+      .filter((name) => name.endsWith(extension))
+      .map((name) => pathIn(store, 'scratch', owner, name)),
+  );
+}
 
 /** Says that a step is storing blobs to which no record or save refers yet. */
 export function markWriting(store: Store, key: string): void {
-  mkdirSync(pathIn(store, 'scratch', store.owner), { recursive: true });
-  appendFileSync(pathIn(store, 'scratch', store.owner, key + WRITING), '');
+  mark(store, key + WRITING, '');
 }
 
-export function unmarkWriting(store: Store, key: string): void {
-  rmSync(pathIn(store, 'scratch', store.owner, key + WRITING), { force: true });
+/** Says that a step has these entries of features open, whose removal would therefore free nothing. */
+export function markReading(store: Store, key: string, features: readonly string[]): void {
+  mark(store, key + READING, `${features.join('\n')}\n`);
+}
+
+export function clearMarks(store: Store, key: string): void {
+  for (const extension of [WRITING, READING])
+    rmSync(pathIn(store, 'scratch', store.owner, key + extension), { force: true });
 }
 
 /** When the first of the steps that are storing blobs now, in any run, began to. */
 export function writingSince(store: Store): number {
-  const owners = namesIn(pathIn(store, 'scratch')).filter((name) => isOwner(name) && isAlive(store, name));
-  const marks = owners.flatMap((owner) =>
-    (suppress(() => namesIn(pathIn(store, 'scratch', owner)), ['ENOENT']) ?? [])
-      .filter((name) => name.endsWith(WRITING))
-      .flatMap((name) => statIfPresent(pathIn(store, 'scratch', owner, name))?.mtimeMs ?? []),
-  );
-  return Math.min(...marks);
+  return Math.min(...liveMarks(store, WRITING).flatMap((path) => statIfPresent(path)?.mtimeMs ?? []));
 }
 
-/** What the other running processes have pinned, and when the first of them began. `submitter` does not count as another. */
-export function inUse(store: Store, submitter?: string): { pinned: Set<string>; since: number } {
+/** The keys of the features that steps have open now, in any run. */
+export function featuresBeingRead(store: Store): Set<string> {
+  return new Set(liveMarks(store, READING).flatMap((path) => readIfPresent(path)?.split('\n') ?? []));
+}
+
+/** What the other running processes have pinned, and when the first of them began. */
+export function inUse(store: Store): { pinned: Set<string>; since: number } {
   const lists = namesIn(pathIn(store, 'active'))
-    .filter(
-      (name) => !name.includes('.') && name !== store.owner && name !== submitter && isAlive(store, name),
-    )
+    .filter((name) => !name.includes('.') && name !== store.owner && isAlive(store, name))
     .map((owner) => (readIfPresent(pathIn(store, 'active', `${owner}.pins`)) ?? '').split('\n'));
   const starts = lists.map(([start]) => Number(start) || Date.now() - 1000);
   return { pinned: new Set(lists.flat()), since: Math.min(...starts) };

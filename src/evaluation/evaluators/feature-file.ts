@@ -9,7 +9,7 @@ import type { Labelled } from './evaluator.ts';
 const MOST_IN_READ = 2 ** 28;
 
 /** `batches` are [samples, features], and have a row for each label between them. */
-export async function storeFeatures(
+export async function keepInScratchFile(
   path: string,
   batches: AsyncIterable<NdArray> | Iterable<NdArray>,
   labels: NdArray,

@@ -18,7 +18,7 @@ import {
 } from '../../training/features/plan.ts';
 import type { AddFeatures } from '../../training/features/shards.ts';
 import { CHUNK_SIZE, type Labelled } from './evaluator.ts';
-import { storeFeatures } from './feature-file.ts';
+import { keepInScratchFile } from './feature-file.ts';
 
 const BATCH_SIZE = 128;
 /** 128 MiB of floats. */
@@ -83,7 +83,11 @@ export async function readSamples(
   const labelled: Labelled[] = [];
   for (const [index, split] of splits.entries())
     labelled.push(
-      await storeFeatures(join(folder, `${index}`), batchesOf(split, addFeatures[index]), labelsOf(split)),
+      await keepInScratchFile(
+        join(folder, `${index}`),
+        batchesOf(split, addFeatures[index]),
+        labelsOf(split),
+      ),
     );
   return labelled;
 }

@@ -7,7 +7,7 @@ import { type Tensors, tf } from '../../compute/tf.ts';
 import { batchesByLength, compacted, textLengths } from '../../data/batching/by-length.ts';
 import { type Batch, tokenCount } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
-import { type Column, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
+import { type Column, type Columns, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
 import { storedText } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
 import type { Objective } from '../../models/definition.ts';
@@ -84,8 +84,7 @@ function batching(
   const make = (samples: readonly number[], index: number): Batch =>
     makeBatch(samples, [FIXED_SEED, 'validation', index]);
   const batches = plainBatches(split, options);
-  const [column = output.columns.targets, ...others] = Object.values(output.columns.inputs);
-  if (options.contrast || others.length > 0 || !hasOwnIds(column)) return { batches, make };
+  if (!isBatchedByLength(output.columns, options)) return { batches, make };
 
   // The split knows its lengths only in its own tokens.
   const [samples, lengths] = [
@@ -98,6 +97,15 @@ function batching(
     ),
     make: (...given) => compacted(make(...given), output.columns),
   };
+}
+
+/** Whether its batches are cut by their tokens, as a pretrained model's texts are. */
+export function isBatchedByLength(
+  { inputs, targets }: Columns,
+  { contrast }: Pick<Validation, 'contrast'>,
+): boolean {
+  const [column = targets, ...others] = Object.values(inputs);
+  return !contrast && others.length === 0 && hasOwnIds(column);
 }
 
 export async function validate(

@@ -9,7 +9,9 @@ import { countLengths, type Split } from '../../data/splits/split.ts';
 import type { Step } from '../../engine/node-type.ts';
 import { Interrupted } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
+import { makeRoomForFeatures } from '../../engine/store/evict.ts';
 import { openFeatures } from '../../engine/store/features.ts';
+import { markReading } from '../../engine/store/locks.ts';
 import type { Network } from '../../models/network.ts';
 import { networkName } from '../../models/programs.ts';
 import { openForInference } from '../../models/sessions.ts';
@@ -103,10 +105,11 @@ export async function withFeatures<T>(
 
     const report = progressReporter(step);
     let session: Session | undefined;
-    function compute(samples: number[]): AsyncIterable<Uint8Array> {
+    async function* compute(samples: number[]): AsyncIterable<Uint8Array> {
+      await makeRoomForFeatures(store, plan.bytes * samples.length, signal);
       session ??= openForInference(runtime, network, weights, precision);
       let done = samples[0];
-      return computeShard(session, network, plan, split, samples, (count) => {
+      yield* computeShard(session, network, plan, split, samples, (count) => {
         if (signal.aborted) throw new Interrupted();
         done += count;
         report({ done, total: split.count, of: 'features' });
@@ -114,8 +117,12 @@ export async function withFeatures<T>(
     }
     const first = opened.length;
     try {
-      for (const samples of chunks(range(split.count), shardSize(plan, split)))
-        opened.push(await openFeatures(store, hashOf([name, samples[0]]), () => compute(samples), signal));
+      const shards = chunks(range(split.count), shardSize(plan, split));
+      const keys = shards.map(([start]) => hashOf([name, start]));
+      // All at once, or a missing shard could evict a later one.
+      markReading(store, step.key, keys);
+      for (const [index, samples] of shards.entries())
+        opened.push(await openFeatures(store, keys[index], () => compute(samples), signal));
     } catch (error) {
       throw signal.aborted ? new Interrupted() : error;
     } finally {

@@ -4,7 +4,8 @@ import { filterEntries } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { findLinks, type NodeLink, nodeLink } from '../../common/links.ts';
 import { count, countFromZero, either } from '../../common/schema.ts';
-import type { DataFacts } from '../../data/columns.ts';
+import { textsInBatch } from '../../data/batching/by-length.ts';
+import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import type { Change, NodeType, Outline, PipelineNode, Plan, Planner, Step } from '../../engine/node-type.ts';
 import { neededBy } from '../../engine/node-type.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
@@ -12,7 +13,7 @@ import type { Result } from '../../engine/store/records.ts';
 import { defaultBatchSize } from '../../evaluation/inference/batch-size.ts';
 import { activationBytes, longestIn } from '../../models/activations.ts';
 import type { Definition } from '../../models/definition.ts';
-import { networkOf } from '../../models/network.ts';
+import { type Network, networkOf } from '../../models/network.ts';
 import { bytesFor } from '../../tensors/memory.ts';
 import type { NodeResult } from '../definition.ts';
 import { changedBy } from './features.ts';
@@ -142,15 +143,19 @@ export interface SeriesKey {
 
 /** A rough estimate. The runtime packs its own copy of the weights. */
 function evaluationMemory(
-  definition: Definition,
-  { splits }: DataFacts,
-  batchSize = defaultBatchSize(definition),
+  network: Network,
+  splits: readonly SplitFacts[],
+  {
+    batchSize = defaultBatchSize(network.definition),
+    isByLength,
+  }: { batchSize?: number; isByLength?: boolean },
 ): number {
-  const network = networkOf(definition);
-  const batches = Object.values(splits).map(
-    (split) => Math.min(batchSize, split.count) * activationBytes(network, longestIn(split, network)),
-  );
-  return 2 * bytesFor(network.weights) + Math.max(...batches);
+  const batches = splits.map((split) => {
+    const length = longestIn(split, network);
+    const samples = Math.min(batchSize, split.count, isByLength ? textsInBatch(length) : batchSize);
+    return samples * activationBytes(network, length);
+  });
+  return 2 * bytesFor(network.weights) + Math.max(0, ...batches);
 }
 
 /** What validate and downstreamEval do differently. */
@@ -161,6 +166,8 @@ interface Evaluation<Options, Keyed> {
   outline(options: Options, keyed?: Keyed): Outline | undefined;
   /** The Nth, if there is one, becomes the input `dataN`. `scored` are those of the option `split`. */
   splits(options: Options, scored: string[]): (string | undefined)[];
+  /** Whether its batches are cut by their tokens. */
+  isByLength?(keyed: Keyed, network: Network): boolean;
   /** The untrained model is scored with the loss that it is about to be trained with. */
   usesLoss?: boolean;
 }
@@ -192,10 +199,12 @@ export function evaluating<Options extends SeriesOptions & { batchSize?: number 
         const trained = how.usesLoss && epoch === 0 ? await planner.epoch(options.model.id, 1) : model;
         const definition = await definitionOf(planner, options.model, trained);
         if (!definition) return undefined;
-        const keyed = how.keyed(node, definition, data.record?.facts as DataFacts);
+        const facts = data.record?.facts as DataFacts;
+        const keyed = how.keyed(node, definition, facts);
         // The untrained model has no average yet.
         const inputs = modelInputs(model, options.useEma && epoch !== 0 ? 'ema' : 'weights');
-        for (const [index, output] of how.splits(options, [options.split].flat()).entries())
+        const splitNames = how.splits(options, [options.split].flat());
+        for (const [index, output] of splitNames.entries())
           if (output !== undefined) inputs[`data${index}`] = { step: data, output };
         return {
           // An average of frozen weights may move in its last digits, so it has no features that last.
@@ -205,7 +214,12 @@ export function evaluating<Options extends SeriesOptions & { batchSize?: number 
             changing: options.useEma ? undefined : changedBy(model),
           },
           inputs,
-          memory: () => evaluationMemory(definition, data.record?.facts as DataFacts, options.batchSize),
+          memory() {
+            const network = networkOf(definition);
+            const splits = splitNames.flatMap((name) => (name === undefined ? [] : facts.splits[name]));
+            const isByLength = how.isByLength?.(keyed, network);
+            return evaluationMemory(network, splits, { batchSize: options.batchSize, isByLength });
+          },
           explain({ name, inNode }: Change) {
             if (name === 'changing') return [];
             return name === 'prefixes' ? inNode('split') : undefined;

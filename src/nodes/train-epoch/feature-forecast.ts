@@ -1,10 +1,10 @@
-// What `pipe status` says of a stage's features: how large they will be, or why there will be none.
+// A stage's features, for `pipe status` and the check that a run fits: how large they will be, or why there will be none.
 
 import { groupBy, remember, sum } from '../../common/collections.ts';
 import { bytesText, listed } from '../../common/format.ts';
 import { hashOf } from '../../common/identity.ts';
 import type { DataFacts } from '../../data/columns.ts';
-import type { Pipeline, Plan } from '../../engine/node-type.ts';
+import { isDone, type PipelineNode, type Plan } from '../../engine/node-type.ts';
 import { LEAST_BYTES_IN_PARTS } from '../../engine/store/parts.ts';
 import { type Network, networkOf } from '../../models/network.ts';
 import { networkName } from '../../models/programs.ts';
@@ -21,7 +21,7 @@ import { dataFacts } from '../shared/upstream.ts';
 import type { TrainOptions } from './options.ts';
 import type { Stage } from './stage.ts';
 
-const REASONS: Record<Exclude<Refusal, 'trains'> | 'small', string> = {
+const REASONS: Record<Exclude<Refusal, 'trains'> | 'small' | 'whole', string> = {
   dropout: "they use dropout, or their batch's statistics. The freeze node's `evalMode: true` turns that off",
   augments: 'augmentation changes their inputs',
   masks: 'each epoch masks other tokens',
@@ -33,61 +33,100 @@ const REASONS: Record<Exclude<Refusal, 'trains'> | 'small', string> = {
   few: 'an epoch reads less than a quarter of the samples',
   large: `their outputs would take more than ${bytesText(MOST_FEATURE_BYTES)}`,
   small: "the model is small. The freeze node's `evalMode: true` has their outputs stored all the same",
+  whole: 'an older pipe stored the weights that they start from as one file',
 };
 
-interface Outlook {
+interface FeatureUse {
   /** The end of a sentence about the frozen layers. */
   text: string;
   bytes: number;
 }
 
-function outlookOf(
+function featureUseOf(
   network: Network,
   spec: EpochSpec,
   task: number,
   split: SplitOutline,
-): Outlook | undefined {
+  startsWhole: boolean,
+): FeatureUse | undefined {
   const plan = planTrainingFeatures(network, spec, spec.tasks[task], split);
   if (plan === 'trains') return undefined;
-  const refused = (reason: keyof typeof REASONS): Outlook => ({
+  const refused = (reason: keyof typeof REASONS): FeatureUse => ({
     text: `are computed for every batch, because ${REASONS[reason]}`,
     bytes: 0,
   });
   if (typeof plan === 'string') return refused(plan);
   if (!mayUseFeatures(bytesFor(network.weights) >= LEAST_BYTES_IN_PARTS, spec)) return refused('small');
+  if (!mayUseFeatures(!startsWhole, spec)) return refused('whole');
   const bytes = Math.round(plan.bytes * split.count);
   const cuts = listed(plan.cuts.map(({ name }) => name.replace(/^\((.*)\)/, 'the $1')));
   return { text: `are computed once, up to ${cuts} (${bytesText(bytes)} of features)`, bytes };
 }
 
-/** The copies of a sweep share their features, so only the first counts them. */
-const counted = new WeakMap<Pipeline, Set<string>>();
+/** The copies of a sweep that start from one model share their features, so only the first counts them. */
+const counted = new WeakMap<Plan, Set<string>>();
+
+/** What the features of one epoch can take, whatever the model. */
+export function mostFeatures({ tasks }: Stage): number {
+  return tasks.length * MOST_FEATURE_BYTES;
+}
+
+/** Whether the weights that an epoch starts from are in the store already, and as one file. */
+async function startsWhole(node: PipelineNode<TrainOptions>, plan: Plan, epoch: number): Promise<boolean> {
+  const from = await (epoch === 1 ? plan.result(node.options.model) : plan.epoch(node.id, epoch - 1));
+  return !!from && isDone(from) && !from.record?.outputs.weights?.inParts;
+}
+
+function isEvaluated({ id }: PipelineNode<TrainOptions>, plan: Plan): boolean {
+  return plan.pipeline.nodes.some(
+    ({ series, type }) => series === id && ['validate', 'downstreamEval'].includes(type.type),
+  );
+}
+
+interface FeatureForecast {
+  /** What the stage adds to the store. */
+  bytes: number;
+  /** What each epoch reads, in the order of `specs`. */
+  byEpoch: number[];
+  notes: string[];
+}
 
 /** `specs` are by epoch. It traces the model, and so loads TensorFlow.js, unless nothing is frozen. */
 export async function forecastFeatures(
+  node: PipelineNode<TrainOptions>,
   plan: Plan,
-  options: TrainOptions,
   { definition, tasks }: Stage,
   specs: ReadonlyMap<number, EpochSpec>,
-): Promise<{ bytes: number; notes: string[] }> {
+): Promise<FeatureForecast> {
+  const { options } = node;
   const network = networkOf(definition);
   const datasets = (await Promise.all(options.data.map(({ data }) => dataFacts(plan, data)))) as DataFacts[];
   const splits = datasets.map(({ inputs, splits: all }, task) => ({ inputs, ...all[tasks[task].split] }));
-  const known = remember(counted, plan.pipeline, () => new Set());
-  const lines = splits.flatMap((split, task) => {
-    const outlooks = [...specs].flatMap(([epoch, spec]) => {
-      const outlook = outlookOf(network, spec, task, split);
-      return outlook ? [{ ...outlook, epoch }] : [];
-    });
-    return [...groupBy(outlooks, ({ text }) => text)].map(([text, same]) => {
+  const epochs = await Promise.all(
+    [...specs].map(async ([epoch, spec]) => {
+      const isWhole = await startsWhole(node, plan, epoch);
+      return { epoch, uses: splits.map((split, task) => featureUseOf(network, spec, task, split, isWhole)) };
+    }),
+  );
+
+  const known = remember(counted, plan, () => new Set());
+  const lines = splits.flatMap((_, task) => {
+    const ofTask = epochs.flatMap(({ epoch, uses }) => (uses[task] ? [{ ...uses[task], epoch }] : []));
+    return [...groupBy(ofTask, ({ text }) => text)].map(([text, same]) => {
       const [first, last] = [same[0].epoch, same[same.length - 1].epoch];
-      const epochs = first === last ? `epoch ${first}` : `epochs ${first} to ${last}`;
+      const when = first === last ? `epoch ${first}` : `epochs ${first} to ${last}`;
       const data = splits.length > 1 ? `, for data set ${task + 1}` : '';
-      const name = hashOf([networkName(network), options.data[task].data.id, tasks[task].split, text]);
+      const model = [networkName(network), options.model.id, options.model.epoch ?? null];
+      const name = hashOf([model, options.data[task].data.id, tasks[task].split, text]);
       const bytes = known.has(name) ? 0 : same[0].bytes;
       known.add(name);
-      return { note: `In ${epochs}${data}, the frozen layers ${text}.`, bytes };
+      return { note: `In ${when}${data}, the frozen layers ${text}.`, bytes };
     });
   });
-  return { bytes: sum(lines.map(({ bytes }) => bytes)), notes: lines.map(({ note }) => note) };
+
+  const byEpoch = epochs.map(({ uses }) => sum(uses.map((use) => use?.bytes ?? 0)));
+  const notes = lines.map(({ note }) => note);
+  if (sum(byEpoch) > 0 && isEvaluated(node, plan))
+    notes.push('Its evaluations may store features too, which the estimate leaves out.');
+  return { bytes: sum(lines.map(({ bytes }) => bytes)), byEpoch, notes };
 }

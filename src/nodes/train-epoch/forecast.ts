@@ -1,13 +1,20 @@
 // What a stage's remaining epochs will store.
 
 import { addUp } from '../../engine/forecast.ts';
-import type { Bytes, Forecast, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
+import {
+  type Bytes,
+  type Forecast,
+  isDone,
+  type PipelineNode,
+  type Plan,
+  type Step,
+} from '../../engine/node-type.ts';
 import { LEAST_BYTES_IN_PARTS } from '../../engine/store/parts.ts';
 import { encodeDefinition } from '../../models/definition.ts';
 import { networkOf } from '../../models/network.ts';
 import { type Position, strideOf } from '../../training/epoch-spans.ts';
 import { sizesOf } from '../../training/requirements.ts';
-import { forecastFeatures } from './feature-forecast.ts';
+import { forecastFeatures, mostFeatures } from './feature-forecast.ts';
 import type { TrainOptions } from './options.ts';
 import { stageOf } from './stage.ts';
 
@@ -24,7 +31,7 @@ export async function forecastEpochs(
   node: PipelineNode<TrainOptions>,
   plan: Plan,
   pending: readonly Step[],
-  isShown: boolean,
+  isDetailed: boolean,
 ): Promise<Forecast | undefined> {
   const { options } = node;
   const model = await plan.result(options.model);
@@ -32,20 +39,36 @@ export async function forecastEpochs(
   if (!stage) return undefined;
   const network = networkOf(stage.definition);
   const spans = stage.spans(options.carryOver ? (model.record?.facts as Position | undefined) : undefined);
-  const numbers = pending.map(({ epoch = 1 }) => epoch).filter((epoch) => epoch <= spans.length);
+  // Until the updates that it carries over are known, a stage with only `maxUpdates` is planned as one epoch.
+  const isWaiting = options.carryOver && !isDone(model);
+  const numbers = isWaiting
+    ? spans.map((_, index) => index + 1)
+    : pending.map(({ epoch = 1 }) => epoch).filter((epoch) => epoch <= spans.length);
+  const specs = new Map(numbers.map((epoch) => [epoch, stage.spec(epoch, spans[epoch - 1])]));
 
-  const epochs = numbers.map((epoch): Bytes => {
-    const span = spans[epoch - 1];
-    const sizes = sizesOf(network, stage.spec(epoch, span));
-    const weights = sizes.weights >= LEAST_BYTES_IN_PARTS ? sizes.changing : sizes.weights;
-    const other = CURVE_ENTRY_BYTES * Math.ceil(span.updates / strideOf(span));
-    return { weights, optimizer: sizes.slots, averages: options.ema ? weights : 0, other };
+  const epochs = [...specs.values()].map((spec): Bytes => {
+    const sizes = sizesOf(network, spec);
+    const isByTensor = sizes.weights >= LEAST_BYTES_IN_PARTS;
+    return {
+      weights: isByTensor ? sizes.changing : sizes.weights,
+      optimizer: sizes.slots,
+      // The average of a frozen weight may move in its last digits.
+      averages: spec.ema && !isByTensor ? sizes.weights : sizes.averages,
+      other: CURVE_ENTRY_BYTES * Math.ceil(spec.span.updates / strideOf(spec.span)),
+    };
   });
   const definition = { other: numbers[0] === 1 ? encodeDefinition(stage.definition).length : 0 };
-  const certain = epochs.filter((_, at) => at === 0 || numbers[at] <= lastCertainEpoch(options));
-  const specs = new Map(numbers.map((epoch) => [epoch, stage.spec(epoch, spans[epoch - 1])]));
-  const { bytes: features, notes } = isShown
-    ? await forecastFeatures(plan, options, stage, specs)
-    : { bytes: 0, notes: [] };
-  return { bytes: addUp([...epochs, definition, { features }]), certain: addUp(certain), notes };
+  const features = isDetailed ? await forecastFeatures(node, plan, stage, specs) : undefined;
+
+  const lastCertain = isWaiting ? 1 : lastCertainEpoch(options);
+  const certain = epochs
+    .filter((_, at) => at === 0 || numbers[at] <= lastCertain)
+    .map((bytes) => ({ ...bytes, averages: options.ema ? bytes.weights : 0 }));
+  return {
+    bytes: addUp([...epochs, definition, { features: features?.bytes ?? 0 }]),
+    certain: addUp([...certain, { features: features?.byEpoch[certain.length - 1] ?? 0 }]),
+    featuresAtOnce:
+      features?.byEpoch.reduce((most, bytes) => Math.max(most, bytes), 0) ?? mostFeatures(stage),
+    notes: features?.notes,
+  };
 }

@@ -118,7 +118,7 @@ async function runFrom(
 ): Promise<Result> {
   const { spec, rates } = step.details;
   const network = readNetwork(step);
-  checkTrainingMemory(network, spec, runtime.onGpu);
+  checkTrainingMemory(network, spec, runtime);
   const origin = originOf(runtime, step.settings.threads);
   const splits = phase('reading', () => spec.tasks.map((_, index) => readSplit(step, `data${index}`)));
   if (files.origin) warnOfOrigin(step, files.origin, origin);

@@ -12,6 +12,7 @@ import { checkpointed } from './checkpointing/index.ts';
 import { fusedPlan, unfusedPlan } from './fused-optimizer/plan.ts';
 import { byteLength, createWorkspace, type Workspace } from './fused-optimizer/workspace.ts';
 import type { Executable, Library } from './library.ts';
+import { MOST_WORKSPACE_BYTES } from './limits.ts';
 import { lower } from './lower.ts';
 import { FUSIONS } from './lower-fused.ts';
 import { forOnnx } from './passes.ts';
@@ -19,8 +20,6 @@ import { type Compiled, type Compiler, openSession } from './session.ts';
 
 /** Each compiled graph keeps its own working memory, so those that no session uses are kept to a few. */
 const MOST_IDLE = 48;
-/** A workspace holds 4 GiB, and the gradients must fit beside the variables. */
-const MOST_WORKSPACE_BYTES = 1.5 * 2 ** 30;
 
 /** Of all its operations' results together. It holds about a fifth of them at once. */
 const LARGE_GRAPH_BYTES = 4 * 2 ** 30;

@@ -31,9 +31,6 @@ export interface JobFile {
   settings: Settings;
   device?: string;
   remote?: RemoteOptions;
-  budget?: number;
-  /** The submitting run's owner in the store. */
-  submitter?: string;
   /** The keys that were waited for when it was submitted. */
   asked: string[];
   /** Ids of nodes, and keys of steps, to run even if they are cached. */

@@ -25,7 +25,6 @@ export interface ClusterOptions {
 
 export interface ClusterSetup extends ClusterOptions {
   remote?: RemoteOptions;
-  budget?: number;
   concurrency?: number;
 }
 
@@ -50,7 +49,7 @@ const folderNameOf = ({ name }: Queued): string => name.slice(name.lastIndexOf('
 
 export function jobStarter(
   context: Context,
-  { script, device, remote, budget }: ClusterSetup,
+  { script, device, remote }: ClusterSetup,
   watch: Watch,
 ): (request: Request) => Promise<WatchedJob> {
   const { store, pipeline, emit } = context;
@@ -104,8 +103,6 @@ export function jobStarter(
       settings: { ...context.settings, threads, sharesThreads: false },
       device: deviceFor(node),
       remote,
-      budget,
-      submitter: store.owner,
       asked,
       forced: [...subgraph.scope.filter((id) => context.forced.has(id)), ...again],
     };
