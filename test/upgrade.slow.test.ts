@@ -53,6 +53,15 @@ test('its keys are cached, its saves resume to the bytes of an unbroken run, and
   expect(JSON.parse(verified.stdout).rerun.same).toEqual(expect.arrayContaining(['large', 'trainLarge@1']));
 });
 
+test('status promises no features to the epoch that starts from weights which are stored whole', async () => {
+  const project = unpacked();
+  const { stdout } = await project.pipe('status', 'pipeline.yaml', 'trainLarge', '--set', 'epochs=4');
+  expect(stdout).toContain(
+    'In epoch 2, the frozen layers are computed for every batch, because an older pipe',
+  );
+  expect(stdout).toContain('In epochs 3 to 4, the frozen layers are computed once');
+});
+
 test('a large blob that is lost is rebuilt whole, so that no later key changes', async () => {
   const project = unpacked();
   for (const id of ['large', 'trainLarge@1']) rmSync(blobAt(project, project.firstEpoch.results[id].weights));
