@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { allSaves, readSave, writeSave } from '../../src/engine/store/records.ts';
 import { openStore } from '../../src/engine/store/store.ts';
-import { originNotice } from '../../src/nodes/train-epoch/origin.ts';
+import { originNotice } from '../../src/nodes/shared/origin.ts';
 import { clusters } from '../support/data.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 import { createProject, ROOT } from '../support/project.ts';

@@ -5,6 +5,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
+import { loaded } from '../../src/tensors/arrays.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 import { runtimeNamed } from '../support/numbers.ts';
 
@@ -56,14 +57,15 @@ test('on onnx, later epochs compile nothing, and work in the memory of the first
   expect(made()).toEqual(atFirst);
 });
 
-test('frozen weights reach the runtime uncopied, and no step keeps its weights when it has ended', async () => {
+test('frozen weights reach the runtime uncopied, and no step keeps a small model when it has ended', async () => {
   const runtime = await runtimeNamed('onnx');
   const { open } = runtime;
   const opened = [];
   runtime.open = (variables, options) => {
-    const { values } = variables['fc1.weight'];
+    const weight = loaded(variables['fc1.weight']);
+    const { values } = weight;
     opened.push({ isConstant: options.constants.includes('fc1.weight'), values: new WeakRef(values) });
-    return open(variables, options);
+    return open({ ...variables, 'fc1.weight': weight }, options);
   };
   onTestFinished(() => void Object.assign(runtime, { open }));
   await inProcessProject().run(
