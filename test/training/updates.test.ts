@@ -1,7 +1,8 @@
 // Optimizers, clipping and EMA, against what PyTorch and fairseq computed.
+
 import { describe, test } from 'vitest';
 import { mapValues } from '../../src/common/collections.ts';
-import { scalar, zeros } from '../../src/tensors/arrays.ts';
+import { firstNonFinite, floats, scalar, zeros } from '../../src/tensors/arrays.ts';
 import { clipByNorm } from '../../src/training/optimizers/clipping.ts';
 import { averaged, emaDecay } from '../../src/training/optimizers/ema.ts';
 import { optimizers } from '../../src/training/optimizers/index.ts';
@@ -70,4 +71,11 @@ describe.each(RUNTIMES)('on %s', (runtime) => {
       }
     },
   );
+});
+
+test('a weight that is not finite is found at any place, and the largest finite ones are not taken for it', () => {
+  const finite = [3.4e38, -3.4e38, 1e-45, -0, 1, 2, 3];
+  expect(firstNonFinite(floats([7], finite))).toBeUndefined();
+  for (const bad of [Number.NaN, Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY])
+    for (const at of finite.keys()) expect(firstNonFinite(floats([7], finite.with(at, bad)))).toBe(bad);
 });

@@ -1,5 +1,7 @@
 // What node types share while their steps run.
 
+import { LRUCache } from 'lru-cache';
+import type { Digest } from '../../common/identity.ts';
 import { phase, startProfile } from '../../compute/profile.ts';
 import type { Runtime, Session } from '../../compute/program.ts';
 import { flushProfiles, loadRuntime, providerOf } from '../../compute/runtimes/index.ts';
@@ -25,8 +27,17 @@ export function readTensors(step: RunningStep, input: string): NdArrays {
   return loadAll(storedTensors(step, input));
 }
 
+/** A pretrained model's definition holds its tokenizer, which takes longer to load than a head's epoch to train. */
+const networks = new LRUCache<Digest, Network>({ max: 4 });
+
 export function readNetwork(step: RunningStep, input = 'definition'): Network {
-  return networkOf(decodeDefinition(step.read(input)));
+  const read = (): Network => networkOf(decodeDefinition(step.read(input)));
+  // A plugin's code runs anew for each step, which watches what it reads.
+  if ((step.plugins as unknown[] | undefined)?.length) return read();
+  const { digest } = step.inputs[input];
+  const network = networks.get(digest) ?? read();
+  networks.set(digest, network);
+  return network;
 }
 
 export function modelFiles(weights: MaybeDeferred, definition: Definition): Files {
