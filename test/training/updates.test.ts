@@ -1,6 +1,6 @@
 // Optimizers, clipping and EMA, against what PyTorch and fairseq computed.
 
-import { describe, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { mapValues } from '../../src/common/collections.ts';
 import { firstNonFinite, floats, scalar, zeros } from '../../src/tensors/arrays.ts';
 import { clipByNorm } from '../../src/training/optimizers/clipping.ts';
