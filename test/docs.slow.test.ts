@@ -20,6 +20,8 @@ describe.each(PAGES)('%s', (page) => {
     const project = createProject({ '.bin/pipe': `#!/bin/sh\nexec "${process.execPath}" "${PIPE}" "$@"\n` });
     chmodSync(project.path('.bin/pipe'), 0o755);
     const env = { PATH: project.path('.bin') + delimiter + process.env.PATH, PIPE_CHECKOUT: ROOT };
+    // A page that downloads a model needs the certificates that this machine trusts.
+    if (read(page).includes('hf:')) env.NODE_EXTRA_CA_CERTS = process.env.NODE_EXTRA_CA_CERTS;
     mkdirSync(project.path('node_modules'));
     symlinkSync(ROOT, project.path('node_modules/pipe-ml'));
     await followPage(page, project, env);

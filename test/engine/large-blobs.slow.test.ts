@@ -2,8 +2,8 @@
 import { expect, test } from 'vitest';
 import { startStep } from '../../src/engine/running-step.ts';
 import { openStore } from '../../src/engine/store/store.ts';
+import { openStored, tensorsFile } from '../../src/nodes/shared/tensor-files.ts';
 import { deferred, floats, zeros } from '../../src/tensors/arrays.ts';
-import { openTensors, safetensorsPieces } from '../../src/tensors/safetensors.ts';
 import { createProject } from '../support/project.ts';
 
 test('a save of over 2 GiB, most of it one tensor, is written and read back', async () => {
@@ -17,9 +17,9 @@ test('a save of over 2 GiB, most of it one tensor, is written and read back', as
     return array;
   }
   const tensors = { large: deferred({ shape, dtype: 'float32' }, large), small: floats([2], [1, 2]) };
-  await step.save({ 'optimizer.safetensors': safetensorsPieces(tensors) });
+  await step.save({ 'optimizer.safetensors': tensorsFile(tensors) });
 
-  const saved = openTensors(step.saved().optimizer, 'The save');
+  const saved = openStored(store, step.saved().optimizer);
   expect(saved.small.load()).toEqual(tensors.small);
   expect([...saved.large.load().values.subarray(-2)]).toEqual([0, 7]);
 });

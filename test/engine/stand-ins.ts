@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { metricLink, nodeLink, pathLink } from '../../src/common/links.ts';
 import { Interrupted } from '../../src/engine/reasons.ts';
+import { readBlob } from '../../src/engine/store/blobs.ts';
 
 /** What each type computes: from its options and the texts that it reads, its outputs and its metrics. */
 export const FUNCTIONS = {
@@ -45,8 +46,8 @@ export function standIns(hear) {
       ...['weights', 'optimizer'].filter((name) => step.inputs[name]).map((name) => `${step.read(name)}`),
     ];
     const work = workOf(step.type, step.options, texts);
-    const savedAt = step.saved()?.work;
-    const saved = savedAt && readFileSync(savedAt, 'utf8');
+    const save = step.saved()?.work;
+    const saved = save && `${readBlob(step.store, save.digest)}`;
     if (saved && saved !== work) throw new Error(`${work} was given the save of ${saved}.`);
     if (!saved) hear('started', work);
     step.report({ kind: 'progress', progress: { done: 1, total: 2 } });

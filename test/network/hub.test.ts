@@ -43,6 +43,12 @@ async function expectSound(hub) {
 }
 
 describe('a model on the Hub', () => {
+  test('a commit that another client has noted, and that the Hub does not list, is passed over', async () => {
+    const hub = await tinyHub();
+    hub.home.write({ [`${REPO}/refs/main`]: 'f'.repeat(40) });
+    expect(await fetched()).toEqual(MODEL);
+  });
+
   test('a mirror that describes a newer commit than it has files for gives the files that it has', async () => {
     const hub = await tinyHub();
     hub.described = 'f'.repeat(40);

@@ -66,9 +66,8 @@ test("the full-size overlay reads XIRL's layout into a ResNet-18, and every meth
     net: { type: 'buildModel', data: 'pictures', arch: { type: 'resnet', depth: 18 } },
   };
   const project = createProject({ ...Object.fromEntries(files), 'pipeline.yaml': { nodes } });
-  project.write({
-    'resnet18.safetensors': readFileSync((await project.run()).step('net').outputs.weights.path),
-  });
+  const { digest } = (await project.run()).step('net').outputs.weights;
+  expect((await project.pipe('get', digest, '--to', 'resnet18.safetensors')).status).toBe(0);
 
   const command =
     'pipe run xirl/paper.yaml --set root="$PWD/xmagical" --set weights="$PWD/resnet18.safetensors"';

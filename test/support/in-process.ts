@@ -63,6 +63,7 @@ export function inProcessProject(files = clusters(), projectOptions = {}) {
     const path = (id, output = 'weights') => report.step(id).outputs[output].path;
     return {
       ...report,
+      store,
       path,
       metrics: (id) => report.step(id).metrics,
       digest: (id, output = 'weights') => report.step(id).outputs[output].digest,

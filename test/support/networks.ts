@@ -2,11 +2,13 @@
 import { readFileSync } from 'node:fs';
 import { mapValues } from '../../src/common/collections.ts';
 import { SPECIAL_TOKENS } from '../../src/data/columns.ts';
+import { outputNamedBy } from '../../src/engine/store/parts.ts';
 import { decodeDefinition } from '../../src/models/definition.ts';
 import { networkOf } from '../../src/models/network.ts';
 import { asVariables, freshWeight } from '../../src/models/weights.ts';
+import { openStored } from '../../src/nodes/shared/tensor-files.ts';
 import { floats, ints, sizeOf } from '../../src/tensors/arrays.ts';
-import { decodeSafetensors } from '../../src/tensors/safetensors.ts';
+import { loadAll } from '../../src/tensors/memory.ts';
 import { seeded } from './data.ts';
 import { compute } from './numbers.ts';
 
@@ -81,7 +83,7 @@ export function predict(network, weights, batch, runtime = 'onnx') {
 export function modelOf(report, id) {
   return {
     network: networkOf(decodeDefinition(readFileSync(report.path(id, 'definition')))),
-    weights: decodeSafetensors(readFileSync(report.path(id))).tensors,
+    weights: loadAll(openStored(report.store, outputNamedBy(report.store, report.digest(id)))),
   };
 }
 

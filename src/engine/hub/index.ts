@@ -57,7 +57,8 @@ export interface FolderOptions {
 
 /**
  * The folder that `hf:OWNER/NAME[@REVISION]` stands for, downloaded if need be. Any other name is a path already.
- * With no pipeline, nothing is pinned: the commit is that of the project around the working folder, or else the cache's.
+ * With no pipeline, nothing is pinned: the commit is that of the project around the working folder, or else the cache's if pipe
+ * has all of that one, or else the Hub's newest.
  */
 export async function checkpointFolder(name: string, options: FolderOptions = {}): Promise<string> {
   if (!isHubName(name)) return resolve(name);
@@ -65,6 +66,7 @@ export async function checkpointFolder(name: string, options: FolderOptions = {}
   if (!model) throw new UserError(`${name} is not a model's name. ${HUB_NAME_RULE}`);
   const { signal = new AbortController().signal, listener: emit = () => undefined } = options;
   const warn = (message: string): void => emit({ kind: 'notice', message });
-  const commit = model.commit ?? readPin(pinFile('.'), model) ?? cachedCommit(model);
-  return inSnapshot(await provide({ signal, emit, warn }, { ...model, commit }));
+  const commit = model.commit ?? readPin(pinFile('.'), model);
+  const cached = ifReady({ ...model, commit: commit ?? cachedCommit(model) });
+  return inSnapshot(cached ?? (await provide({ signal, emit, warn }, { ...model, commit })));
 }
