@@ -42,10 +42,10 @@ behavesAsRemote(createRemote);
 
 const FILES = { 'pipeline.yaml': { nodes: { make: command('echo a > a', [], ['a']) } } };
 
-/** Stands before the server, and cuts its first so many connections. */
-async function flakyEndpoint(cuts) {
+/** Stands before the server, and cuts as many connections as `outage.cuts` says. */
+async function flakyEndpoint(outage) {
   const proxy = createServer((socket) => {
-    if (cuts-- > 0) return socket.destroy();
+    if (outage.cuts-- > 0) return socket.destroy();
     const onward = connect(Number(new URL(server.env.AWS_ENDPOINT_URL).port), '127.0.0.1');
     for (const end of [socket, onward]) end.on('error', () => undefined);
     return socket.pipe(onward).pipe(socket);
@@ -58,13 +58,15 @@ async function flakyEndpoint(cuts) {
 test('a short outage is sat out', async () => {
   const remote = createRemote();
   await colleague(remote, FILES).run();
-  const env = { ...remote.env, ...(await flakyEndpoint(4)) };
+  const env = { ...remote.env, ...(await flakyEndpoint({ cuts: 4 })) };
   expect(await colleague({ ...remote, env }, FILES).run()).toMatchObject({ ran: [], stderr: '' });
 });
 
 test('after a long one the run goes on locally, and pushes later', async () => {
-  const project = colleague(createRemote(await flakyEndpoint(6)), FILES);
+  const outage = { cuts: Number.POSITIVE_INFINITY };
+  const project = colleague(createRemote(await flakyEndpoint(outage)), FILES);
   const report = await project.run();
+  outage.cuts = 0;
   expect(report.ran).toEqual(['make']);
   expect(report.stderr).toMatch(/the server cannot be reached .* The run goes on locally/);
   expect(await project.transfer('push')).toMatchObject({ uploaded: { records: 1, blobs: 1 } });
