@@ -12,7 +12,10 @@ if (!process.env.PIPE_TEST_ISOLATED)
 
 // No test may reach a cache, a server, a proxy or an account of whoever runs it.
 for (const name of Object.keys(process.env))
-  if (/^(AWS_|SLURM_|MLFLOW_|PIPE_(REMOTE|STORE_BUDGET)$)/.test(name) || /^(https?|all|no)_proxy$/i.test(name))
+  if (
+    /^(AWS_|SLURM_|MLFLOW_|PIPE_(REMOTE|STORE_BUDGET)$)/.test(name) ||
+    /^(https?|all|no)_proxy$/i.test(name)
+  )
     delete process.env[name];
 Object.assign(process.env, {
   // For the tests and peers that load ONNX Runtime themselves.

@@ -19,6 +19,8 @@ export interface RuntimeProvider {
   supportsBfloat16?: boolean;
   /** Loading it changes how the whole process rounds, so a worker must load it before any other work. */
   changesRounding?: boolean;
+  /** Variables that take more than this are not updated in place, and so are in memory twice. */
+  mostBytesInPlace?: number;
   /** The versions of its libraries, for a run's record. */
   versions?: Record<string, string>;
   /** Matches the lines that its library prints, and that tell a user nothing. */

@@ -1,10 +1,12 @@
 import { probe } from '../probe.ts';
 import type { RuntimeProvider } from '../provider.ts';
+import { MOST_WORKSPACE_BYTES } from './limits.ts';
 import { setUp, VERSION, whyNoNativeBuild } from './setup.ts';
 import { NO_TELEMETRY } from './telemetry.ts';
 
 export const onnx: RuntimeProvider = {
   changesRounding: true,
+  mostBytesInPlace: MOST_WORKSPACE_BYTES,
   versions: { onnxruntime: VERSION },
   // A plugin may load ONNX Runtime before pipe does, or on another runtime.
   globalEnvironment: NO_TELEMETRY,
