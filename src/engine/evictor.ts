@@ -12,7 +12,7 @@ import { allFeatures } from './store/features.ts';
 import { GC_LOCK, type Locks, withLock } from './store/locks.ts';
 import { type Output, readSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
-import { blobsOf } from './store/trees.ts';
+import { blobsAmong, blobsOf } from './store/trees.ts';
 import type { Executed, Work } from './work.ts';
 
 /** Of the room that they have: their own bytes and the disk's free ones. */
@@ -80,8 +80,6 @@ export function createEvictor({ store, budget, signal, locks, warn, synced }: Se
   let tally: Tally = { featureBytes: 0, resultBytes: 0, garbage: [], garbageBytes: 0 };
   let background = Promise.resolve();
 
-  const blobsAmong = (outputs: Record<string, Output> = {}): Digest[] =>
-    Object.values(outputs).flatMap((output) => blobsOf(store, output));
   const bytesOf = (digests: Digest[]): number => sizeOfBlobs(statBlobs(store, digests));
 
   function held(): Set<string> {
@@ -146,7 +144,7 @@ export function createEvictor({ store, budget, signal, locks, warn, synced }: Se
   }
 
   function replaceSave(key: string, outputs?: Record<string, Output>): void {
-    const blobs = new Set(blobsAmong(outputs));
+    const blobs = new Set(blobsAmong(store, outputs));
     const over = (saves.get(key) ?? []).filter((digest) => !blobs.has(digest));
     saves.set(key, [...blobs]);
     const bytes = bytesOf(over);
@@ -163,7 +161,7 @@ export function createEvictor({ store, budget, signal, locks, warn, synced }: Se
       (input) => input.step.record?.outputs[input.output],
     );
     const shared = new Set(inputs.flatMap((input) => (input?.inParts ? blobsOf(store, input) : [])));
-    const bytes = bytesOf(blobsAmong(outputs).filter((digest) => !shared.has(digest)));
+    const bytes = bytesOf(blobsAmong(store, outputs).filter((digest) => !shared.has(digest)));
     tally.resultBytes += bytes;
     if (step.epoch !== undefined) largest = Math.max(largest, bytes);
   }
@@ -190,7 +188,7 @@ export function createEvictor({ store, budget, signal, locks, warn, synced }: Se
     },
     async makeRoom({ key, step }) {
       if (step.node.type.epochs) starts = [...starts, Date.now()].slice(-BUSY_EPOCHS);
-      saves.set(key, blobsAmong(readSave(store, key)));
+      saves.set(key, blobsAmong(store, readSave(store, key)));
       await evictIfDue().catch(() => undefined);
     },
     noteSave(key, outputs) {

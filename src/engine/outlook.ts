@@ -9,7 +9,7 @@ import { sizeOfBlobs, statBlobs } from './store/entries.ts';
 import { evict } from './store/evict.ts';
 import { readSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
-import { blobsOf } from './store/trees.ts';
+import { blobsAmong } from './store/trees.ts';
 
 export interface Outlook {
   freeBytes?: number;
@@ -45,19 +45,15 @@ function leastNeeded(forecasts: readonly NodeForecast[], hasBudget: boolean): nu
 
 /** What the run may evict, and the saves that go as their epochs end. */
 function reclaimable(store: Store, forecasts: readonly NodeForecast[], budget?: number): number {
-  const saves = forecasts.flatMap(({ pending: [{ key }] }) =>
-    Object.values((key && readSave(store, key)) || {}),
-  );
-  const saved = statBlobs(
-    store,
-    saves.flatMap((output) => blobsOf(store, output)),
-  );
+  const keys = forecasts.flatMap(({ pending: [{ key }] }) => key || []);
+  const saved = keys.flatMap((key) => blobsAmong(store, readSave(store, key)));
+  const savedBytes = sizeOfBlobs(statBlobs(store, saved));
   const { freedBytes } = evict(store, {
     shortfall: Number.POSITIVE_INFINITY,
     budget,
     dryRun: true,
   });
-  return freedBytes + sizeOfBlobs(saved);
+  return freedBytes + savedBytes;
 }
 
 function advice(forecasts: readonly NodeForecast[], hasBudget: boolean): string {

@@ -8,7 +8,7 @@ import { clearMarks, markWriting } from './store/locks.ts';
 import { type Divisible, isWorthDividing, undivided, writeParts } from './store/parts.ts';
 import { type Output, type Result, readSave, writeSave } from './store/records.ts';
 import type { Store } from './store/store.ts';
-import { blobsOf } from './store/trees.ts';
+import { blobsAmong } from './store/trees.ts';
 
 /** How steps run. None of it is in any key. */
 export interface Settings {
@@ -135,8 +135,7 @@ export function startStep(
     saved() {
       try {
         const outputs = readSave(store, key, onDamage);
-        for (const output of Object.values(outputs ?? {}))
-          for (const digest of blobsOf(store, output)) checkedBlobPath(store, digest);
+        for (const digest of blobsAmong(store, outputs)) checkedBlobPath(store, digest);
         return outputs;
       } catch {
         onDamage();

@@ -7,7 +7,7 @@ import { type Digest, digestOf, hexOf, sameValue } from '../../common/identity.t
 import { blobPath, blobState, LostBlob, receiveBlob } from '../store/blobs.ts';
 import { type Output, type StepRecord, toCheckedJson } from '../store/records.ts';
 import type { Store } from '../store/store.ts';
-import { blobsOf } from '../store/trees.ts';
+import { blobsAmong, blobsOf } from '../store/trees.ts';
 import type { Address } from './bucket.ts';
 import { connect } from './connection.ts';
 import { parseRecord } from './records.ts';
@@ -161,7 +161,7 @@ export function openRemote({ address, isReadOnly }: RemoteOptions, context: Remo
       const { record: theirs, name: theirName } = (await findRecord(key)) ?? {};
       const isSame = theirs && sameValue([theirs.outputs, theirs.metrics], [record.outputs, record.metrics]);
       if (theirs && !isSame && overwrite === 'first') return;
-      const blobs = unique(Object.values(record.outputs).flatMap((output) => blobsOf(store, output)));
+      const blobs = unique(blobsAmong(store, record.outputs));
       await allOf(blobs.map((digest) => remember(uploads, digest, () => uploadBlob(digest, overwrite))));
       if (isSame) return;
       // The record goes last, so that nobody finds it before its blobs.

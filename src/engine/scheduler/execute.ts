@@ -18,7 +18,7 @@ import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
 import { clearMarks, GC_LOCK } from '../store/locks.ts';
 import { type Result, readRecord, removeSave, type StepRecord, writeRecord } from '../store/records.ts';
-import { blobsOf } from '../store/trees.ts';
+import { blobsAmong } from '../store/trees.ts';
 import { clearPath, linkTarget, noteWritten, restoreLink } from '../user-files.ts';
 import type { Attempt, Executed, FileInput, Work } from '../work.ts';
 
@@ -91,8 +91,7 @@ async function withOutputs(
 async function holdsCredential({ store }: Context, { node }: Step, { outputs }: Result): Promise<boolean> {
   const texts = credentialValues().filter((text) => text.length >= SHORTEST_SEARCHED);
   if (texts.length === 0 || ['model', 'data'].includes(node.type.offers)) return false;
-  for (const digest of Object.values(outputs).flatMap((output) => blobsOf(store, output)))
-    if (await blobHolds(store, digest, texts)) return true;
+  for (const digest of blobsAmong(store, outputs)) if (await blobHolds(store, digest, texts)) return true;
   return false;
 }
 

@@ -92,7 +92,7 @@ export async function digestFile(
   }
 }
 
-/** On another thread, which takes a copy of the bytes. So many bytes are hashed here instead, with other work let in between. */
+/** Hashes on another thread. That takes a copy, so a large array is hashed on this one, with other work let in between. */
 export async function digestBytes(bytes: Uint8Array): Promise<Digest> {
   if (bytes.length <= MOST_BYTES_COPIED)
     return `sha256:${Buffer.from(await subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).toString('hex')}`;
@@ -241,8 +241,8 @@ export function readBlobInto(store: Store, digest: Digest, target: Uint8Array): 
 
 /** The path of a blob that has just been checked, for one that may be too large to read at once. */
 export function checkedBlobPath(store: Store, digest: Digest): string {
-  let buffer: Buffer | undefined;
-  readChecked(store, digest, () => (buffer ??= Buffer.allocUnsafe(CHUNK_BYTES)));
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+  readChecked(store, digest, () => buffer);
   return blobPath(store, digest);
 }
 

@@ -41,6 +41,11 @@ export function blobsOf(store: Store, { digest, folder, inParts }: Output): Dige
   return [digest, ...listing.filter(([name]) => !isEmptyFolder(name)).map((entry) => entry[1])];
 }
 
+/** The blobs of all the outputs of a record or a save. */
+export function blobsAmong(store: Store, outputs: Record<string, Output> = {}): Digest[] {
+  return Object.values(outputs).flatMap((output) => blobsOf(store, output));
+}
+
 /** Nothing if the path leads nowhere. */
 export async function importPath(store: Store, path: string): Promise<Output | undefined> {
   const stats = statIfPresent(path);

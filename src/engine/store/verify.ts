@@ -6,7 +6,7 @@ import { allDownloads, downloadedCopies, downloadFolder } from './downloads.ts';
 import { allFeatures, featuresPath, readFeatures } from './features.ts';
 import { allKeys, readRecord, recordPath } from './records.ts';
 import type { Store } from './store.ts';
-import { blobsOf } from './trees.ts';
+import { blobsAmong, blobsOf } from './trees.ts';
 
 export interface Verified {
   blobs: number;
@@ -46,12 +46,10 @@ export async function verifyStore(store: Store): Promise<Verified> {
 
   const damagedFeatures = allFeatures(store).filter((key) => {
     const outputs = readFeatures(store, key);
-    const users = Object.values(outputs ?? {}).flatMap((output) =>
-      blobsOf(store, output).flatMap((digest) => (damaged.has(digest) ? [damaged.get(digest)] : [])),
-    );
-    for (const usedBy of users) usedBy?.push('features');
+    const lost = blobsAmong(store, outputs).filter((digest) => damaged.has(digest));
+    for (const digest of lost) damaged.get(digest)?.push('features');
     // A run may have evicted the entry meanwhile.
-    return outputs ? users.length > 0 : existsSync(featuresPath(store, key));
+    return outputs ? lost.length > 0 : existsSync(featuresPath(store, key));
   });
   const damagedDownloads = await damagedAmongDownloads(store);
 
