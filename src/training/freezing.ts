@@ -26,7 +26,6 @@ export interface Freezing {
   preset?: Choice;
   rules?: z.output<typeof ruleSchema>[];
   liveStatistics: boolean;
-  evalMode?: boolean;
 }
 
 /** A rule with its patterns resolved. A scale of 0 freezes. */
