@@ -1,12 +1,14 @@
 // `npm run bench` runs them all, and `npm run bench -- update graph` only those. docs/performance.md has the method.
 import { availableParallelism, cpus } from 'node:os';
 import { data } from './data.js';
+import { epochs } from './epochs.js';
 import { frozen } from './frozen.js';
 import { graph } from './graph.js';
 import { heads } from './heads.js';
 import { large } from './large.js';
 import { memory } from './memory.js';
 import { pretrained } from './pretrained.js';
+import { real } from './real.js';
 import { replicas } from './replicas.js';
 import { files, steps } from './scale.js';
 import { state } from './state.js';
@@ -16,6 +18,8 @@ import { whole } from './whole.js';
 
 const BENCHMARKS = {
   update,
+  real,
+  epochs,
   whole,
   pretrained,
   graph,

@@ -2,9 +2,9 @@
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { inScratch, median, PIPE, printTable, ROOT, timed, transformersPython } from './tools.js';
+import { inScratch, median, PIPE, printTable, ROOT, setting, timed, transformersPython } from './tools.js';
 
-const ROUNDS = Number(process.env.PIPE_BENCH_ROUNDS ?? 2);
+const ROUNDS = setting('ROUNDS', 2);
 const THREADS = `${availableParallelism()}`;
 const [SENTENCES, PASSAGES] = [400, 60];
 const TOLERANCE = 1e-3;

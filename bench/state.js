@@ -1,12 +1,9 @@
 // What the state of a model of 100 million parameters costs with AdamW: in memory, in the store, and in time between epochs.
 // It needs about 5 GB of disk.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { writePictures } from './pictures.js';
-import { folderBytes, inScratch, median, PIPE, printTable, scaled, timed } from './tools.js';
+import { folderBytes, inScratch, loggedUpdates, median, PIPE, printTable, scaled, timed } from './tools.js';
 
 const [EPOCHS, UPDATES, BATCH_SIZE] = [3, 6, 4];
 
@@ -26,20 +23,6 @@ nodes:
 
 const RUN = [...PIPE, 'run', 'pipeline.yaml', '--store', 'store', '--runtime', 'onnx', '--json'];
 
-/** Gives the run's report, and the second at which each update was logged. `--profile` would close the session after each epoch. */
-async function train(folder) {
-  const child = spawn(RUN[0], RUN.slice(1), { cwd: folder });
-  const [printed, log, ends] = [child.stdout.toArray(), [], []];
-  createInterface(child.stderr).on('line', (line) => {
-    log.push(line);
-    if (/ train@\d+ +\d+\/\d+ /.test(line)) ends.push(performance.now() / 1000);
-  });
-  const [status] = await once(child, 'close');
-  if (status !== 0 || ends.length !== EPOCHS * UPDATES)
-    throw new Error(`pipe did not log ${EPOCHS * UPDATES} updates:\n${log.join('\n')}`);
-  return { report: JSON.parse((await printed).join('')), ends };
-}
-
 export function state() {
   return inScratch(async (folder) => {
     writePictures(folder, UPDATES * BATCH_SIZE, [32, 32, 3]);
@@ -47,7 +30,8 @@ export function state() {
     const built = JSON.parse(timed([...RUN, 'net'], folder).stdout);
     const { parameters } = built.steps.find(({ id }) => id === 'net').metrics;
     const [weights, before] = [4 * parameters, folderBytes(join(folder, 'store'))];
-    const { report, ends } = await train(folder);
+    // `--profile` would close the session after each epoch.
+    const { report, ends } = await loggedUpdates(RUN, folder, EPOCHS * UPDATES);
     const { peakBytes } = JSON.parse(readFileSync(join(report.folder, 'run.json'), 'utf8'));
     const stored = (folderBytes(join(folder, 'store')) - before) / EPOCHS;
 

@@ -1,8 +1,10 @@
 // What the benchmarks share: timing, scratch folders, and the peers that pipe is measured against.
-import { execFile, execFileSync, spawnSync } from 'node:child_process';
+import { execFile, execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 
 export const ROOT = resolve(import.meta.dirname, '..');
@@ -17,6 +19,26 @@ export function scaled(size, least) {
   const scale = Number(process.env.PIPE_BENCH_SCALE ?? 1);
   if (!(scale > 0)) throw new Error('PIPE_BENCH_SCALE must be a number above 0, such as 0.05.');
   return Math.max(least, Math.round(size * scale));
+}
+
+/** A whole number from the variable PIPE_BENCH_`name`. */
+export function setting(name, usual) {
+  const value = Number(process.env[`PIPE_BENCH_${name}`] ?? usual);
+  if (!Number.isInteger(value) || value < 1)
+    throw new Error(`PIPE_BENCH_${name} must be a whole number, 1 or more.`);
+  return value;
+}
+
+/** For each list of names: those that PIPE_BENCH_ONLY has, or all of them if it has none of that list. */
+export function chosen(...lists) {
+  const wanted = process.env.PIPE_BENCH_ONLY?.split(',').filter(Boolean) ?? [];
+  const unknown = wanted.find((name) => !lists.flat().includes(name));
+  if (unknown)
+    throw new Error(`PIPE_BENCH_ONLY names "${unknown}". Choose from: ${lists.flat().join(', ')}.`);
+  return lists.map((names) => {
+    const named = names.filter((name) => wanted.includes(name));
+    return named.length > 0 ? named : names;
+  });
 }
 
 /** The bytes of all files below a folder. A file with several hard links counts once. */
@@ -38,6 +60,20 @@ export function timed([program, ...words], cwd, variables = {}) {
   const { status, stdout, stderr, error } = spawnSync(program, words, options);
   if (status !== 0) throw new Error(`${program} ${words.join(' ')} failed: ${error ?? stderr.slice(-2000)}`);
   return { seconds: (performance.now() - start) / 1000, stdout, stderr };
+}
+
+/** Runs pipe with `--json`, on epochs that have `logEvery: 1`. Gives its report, and the second at which each update was logged. */
+export async function loggedUpdates([program, ...words], cwd, count) {
+  const child = spawn(program, words, { cwd, env: OFFLINE });
+  const [printed, log, ends] = [child.stdout.toArray(), [], []];
+  createInterface(child.stderr).on('line', (line) => {
+    log.push(line);
+    if (/ train@\d+ +\d+\/\d+ /.test(line)) ends.push(performance.now() / 1000);
+  });
+  const [status] = await once(child, 'close');
+  if (status !== 0 || ends.length !== count)
+    throw new Error(`pipe did not log ${count} updates:\n${log.join('\n')}`);
+  return { report: JSON.parse((await printed).join('')), ends };
 }
 
 /** The resident memory of a process and all its descendants, in kB. Only Linux tells. */
@@ -103,7 +139,7 @@ export function torchPython() {
 }
 
 export function transformersPython() {
-  return condaProgram('transformers', ['pytorch-cpu', 'transformers=4.57', 'peft'], 'python');
+  return condaProgram('transformers', ['pytorch-cpu', 'torchvision', 'transformers=4.57', 'peft'], 'python');
 }
 
 export function printTable(title, rows) {
