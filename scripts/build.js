@@ -120,6 +120,16 @@ const network = await build({
   metafile: true,
 });
 
+// Bundled, since these two functions come in hundreds of small packages.
+const statistics = await build({
+  entryPoints: ['src/expressions/distributions.ts'],
+  outfile: 'dist/distributions.cjs',
+  bundle: true,
+  platform: 'node',
+  ...COMPACT,
+  metafile: true,
+});
+
 // What a report holds: its style, and the script that draws its charts.
 const page = await build({
   entryPoints: ['browser/report.ts', 'browser/report.css'],
@@ -132,7 +142,7 @@ const page = await build({
 });
 
 const bundledPackages = new Set(
-  [command, others, network, page]
+  [command, others, network, statistics, page]
     .flatMap(({ metafile }) => Object.keys(metafile.inputs))
     .flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
 );

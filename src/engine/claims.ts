@@ -66,7 +66,7 @@ export function metricScope(
     onAbsent(noSuchMetric(id, member, Object.keys(metrics)));
     return undefined;
   }
-  return { copies: pipeline.copies, metric };
+  return { copies: pipeline.copies, metric, onProblem: onAbsent };
 }
 
 /** Where sweep axes are left open, a claim must hold at every point of them. */

@@ -1,7 +1,10 @@
 // An expression's value is a table: one row for each combination of the sweep axes that it leaves open.
-import { filterEntries, mean, sampleDeviation } from '../common/collections.ts';
-import { agree, type CopiesOf, type Copy, type Matrix, selectedCopies } from './axes.ts';
-import type { Expression, MetricReference } from './parse.ts';
+import { filterEntries, groupBy, mean, sampleDeviation, unique } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
+import { agree, axisNamed, type CopiesOf, type Copy, idOf, type Matrix, selectedCopies } from './axes.ts';
+import { type Expression, INFERENCES, type MetricReference, type Reduction } from './parse.ts';
+import { marginOfError, pValue, standardError } from './statistics.ts';
 
 export interface Row {
   matrix: Matrix;
@@ -16,9 +19,13 @@ export interface Scope {
   fixed?: Matrix;
   /** Called for each metric and each reduction, with the text that names it. */
   onValue?(name: string, value: number): void;
+  /** Called for a value that cannot be computed, although its metrics are there. */
+  onProblem?(problem: string): void;
 }
 
-const OPERATORS: Record<string, (values: readonly number[]) => number | boolean> = {
+const DEFAULT_LEVEL = 0.95;
+
+const OPERATORS: Record<string, (values: readonly number[], how: Partial<Reduction>) => number | boolean> = {
   '+': ([a, b]) => a + b,
   '-': ([a, b]) => a - b,
   '*': ([a, b]) => a * b,
@@ -36,13 +43,22 @@ const OPERATORS: Record<string, (values: readonly number[]) => number | boolean>
   min: (values) => values.reduce((a, b) => Math.min(a, b)),
   max: (values) => values.reduce((a, b) => Math.max(a, b)),
   mean,
-  std: sampleDeviation,
+  std: (values) => sampleDeviation(values),
+  count: (values) => values.length,
+  sem: standardError,
+  ciLow: (values, { level = DEFAULT_LEVEL }) => mean(values) - marginOfError(values, level),
+  ciHigh: (values, { level = DEFAULT_LEVEL }) => mean(values) + marginOfError(values, level),
+  pValue: (values, { alternative = 'twoSided' }) => pValue(values, alternative),
 };
 
-function compute(operator: string, values: readonly (number | null)[]): number | null {
+function compute(
+  operator: string,
+  values: readonly (number | null)[],
+  how: Partial<Reduction> = {},
+): number | null {
   return values.length === 0 || values.includes(null)
     ? null
-    : Number(OPERATORS[operator](values as number[]));
+    : Number(OPERATORS[operator](values as number[], how));
 }
 
 function metricRows(reference: MetricReference, scope: Scope): Row[] {
@@ -57,16 +73,39 @@ function metricRows(reference: MetricReference, scope: Scope): Row[] {
   });
 }
 
+function reducedAxes({ over, operator, text }: Reduction, rows: readonly Row[]): string[] {
+  const axes = unique(rows.flatMap(({ matrix }) => Object.keys(matrix)));
+  if (INFERENCES.includes(operator) && over?.includes('seed') && !axes.includes('seed')) {
+    const instead = axes.length > 0 ? `, or name another axis, as in: over=${axes[0]}` : '';
+    throw new UserError(
+      `${text} needs several seeds. Add \`matrix: { seed: [1, 2, 3] }\` to a node${instead}.`,
+    );
+  }
+  return over?.map((name) => axisNamed(name, `What ${text} reads`, axes)) ?? axes;
+}
+
+/** One row for each combination of the axes that it does not run over. */
+function reduce(reduction: Reduction, rows: readonly Row[], scope: Scope): Row[] {
+  if (rows.length === 0) return [];
+  const { operator, text } = reduction;
+  const axes = reducedAxes(reduction, rows);
+  const rest = ({ matrix }: Row): Matrix => filterEntries(matrix, (_, axis) => !axes.includes(axis));
+  return [...groupBy(rows, (row) => idOf(text, rest(row)))].map(([name, group]) => {
+    const values = group.map((row) => row.value);
+    const isTooFew = INFERENCES.includes(operator) && values.length < 2;
+    if (isTooFew)
+      scope.onProblem?.(`${name} needs at least two values of ${listed(axes)}, and has ${values.length}.`);
+    const value = isTooFew ? null : compute(operator, values, reduction);
+    if (value !== null) scope.onValue?.(name, value);
+    return { matrix: rest(group[0]), value };
+  });
+}
+
 export function evaluate(expression: Expression, scope: Scope): Row[] {
   if (expression.kind === 'number') return [{ matrix: {}, value: expression.value }];
   if (expression.kind === 'metric') return metricRows(expression.reference, scope);
   const tables = expression.operands.map((operand) => evaluate(operand, scope));
-  if (expression.kind === 'reduce') {
-    const values = tables[0].map((row) => row.value);
-    const value = compute(expression.operator, values);
-    if (value !== null) scope.onValue?.(expression.text, value);
-    return [{ matrix: {}, value }];
-  }
+  if (expression.kind === 'reduce') return reduce(expression, tables[0], scope);
   const joined = tables.reduce<{ matrix: Matrix; values: (number | null)[] }[]>(
     (rows, table) =>
       rows.flatMap(({ matrix, values }) =>

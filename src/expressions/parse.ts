@@ -3,15 +3,29 @@ import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { LIMITS } from '../common/limits.ts';
 import { parseReference, REFERENCE_HEAD, type Reference } from '../common/links.ts';
+import type { Alternative } from './statistics.ts';
 
 export type MetricReference = Reference & { member: string };
+
+/** A function over the copies of a sweep. */
+export interface Reduction {
+  kind: 'reduce';
+  operator: string;
+  operands: [Expression];
+  text: string;
+  /** The axes that it runs over. Default: all that its operand leaves open. */
+  over?: string[];
+  /** Of a confidence interval. */
+  level?: number;
+  /** Of a test, whose operand is the difference of the two sides. */
+  alternative?: Alternative;
+}
 
 export type Expression =
   | { kind: 'number'; value: number }
   | { kind: 'metric'; reference: MetricReference }
   | { kind: 'apply'; operator: string; operands: Expression[] }
-  /** A function over the axes that its operand leaves open. */
-  | { kind: 'reduce'; operator: string; operands: [Expression]; text: string };
+  | Reduction;
 
 type ValueType = 'number' | 'truth';
 
@@ -19,7 +33,17 @@ const COMPARISONS = ['<', '<=', '>', '>=', '==', '!='];
 const LOGIC = ['and', 'or'];
 /** From the loosest to the tightest. */
 const PRECEDENCE = [['or'], ['and'], COMPARISONS, ['+', '-'], ['*', '/']];
-const FUNCTIONS = ['abs', 'mean', 'std', 'min', 'max'];
+const INTERVALS = ['ciLow', 'ciHigh'];
+/** These take their values for independent draws, so they run over the seeds unless they are told otherwise. */
+export const INFERENCES: readonly string[] = ['sem', ...INTERVALS, 'pValue'];
+const FUNCTIONS = ['abs', 'mean', 'std', 'min', 'max', 'count', ...INFERENCES];
+const ALTERNATIVES: Record<string, Alternative> = {
+  '>': 'greater',
+  '>=': 'greater',
+  '<': 'less',
+  '<=': 'less',
+  '!=': 'twoSided',
+};
 const MOST_TOKENS = 2000;
 
 const NUMBER = String.raw`(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`;
@@ -44,6 +68,14 @@ function apply(operator: string, operands: Expression[]): Expression {
   );
 }
 
+function testOf(comparison: Expression): Pick<Reduction, 'operands' | 'alternative'> {
+  if (comparison.kind !== 'apply' || !Object.hasOwn(ALTERNATIVES, comparison.operator))
+    throw new UserError(
+      '`pValue` takes one comparison with <, > or !=, as in: pValue(a.loss < b.loss) < 0.05.',
+    );
+  return { operands: [apply('-', comparison.operands)], alternative: ALTERNATIVES[comparison.operator] };
+}
+
 export function parseExpression(text: string, wanted: ValueType = 'number'): Expression {
   const matches = [...text.matchAll(new RegExp(TOKEN, 'guy'))];
   const tokens = matches.map((match) => match[1]);
@@ -64,17 +96,58 @@ export function parseExpression(text: string, wanted: ValueType = 'number'): Exp
     return true;
   }
 
+  function axis(): string {
+    if (!/^[\p{L}_]/u.test(tokens[at] ?? '')) throw unexpected("an axis's name");
+    return tokens[at++];
+  }
+
+  function axes(): string[] {
+    if (!take('[')) return [axis()];
+    const names = [axis()];
+    while (take(',')) names.push(axis());
+    if (!take(']')) throw unexpected('"]"');
+    return names;
+  }
+
+  function level(): number {
+    const value = Number(tokens[at]);
+    if (!(value > 0 && value < 1)) throw unexpected('a level between 0 and 1, such as 0.99');
+    at++;
+    return value;
+  }
+
+  /** The arguments after the first. */
+  function moreArguments(
+    name: string,
+    depth: number,
+  ): Pick<Reduction, 'over' | 'level'> & { more: Expression[] } {
+    const given: ReturnType<typeof moreArguments> = { more: [] };
+    const names = ['over', ...(INTERVALS.includes(name) ? ['level'] : [])];
+    while (name !== 'abs' && take(',')) {
+      const isNamed = tokens[at + 1] === '=';
+      if (!isNamed && ['min', 'max'].includes(name)) given.more.push(binary(0, depth + 1));
+      else if (isNamed && names.includes(tokens[at]) && !(tokens[at] in given)) {
+        at += 2;
+        Object.assign(given, tokens[at - 2] === 'over' ? { over: axes() } : { level: level() });
+      } else throw unexpected(names.map((each) => `${each}=…`).join(' or '));
+    }
+    return given;
+  }
+
   function call(name: string, depth: number): Expression {
     const start = matches[at - 2].index;
     if (!FUNCTIONS.includes(name))
       throw new UserError(`There is no function "${name}". ${suggestion(name, FUNCTIONS)}`);
-    const operands = [binary(0, depth + 1)];
-    while (['min', 'max'].includes(name) && take(',')) operands.push(binary(0, depth + 1));
+    const first = binary(0, depth + 1);
+    const { more, ...named } = moreArguments(name, depth);
     if (!take(')')) throw unexpected('")"');
-    const applied = apply(name, operands);
-    if (name === 'abs' || operands.length > 1) return applied;
+    if (more.length > 0 && named.over) throw new UserError(`With \`over\`, ${name} takes one value.`);
+    const applied = name === 'pValue' ? first : apply(name, [first, ...more]);
+    if (name === 'abs' || more.length > 0) return applied;
     const source = text.slice(start, matches[at - 1].index + matches[at - 1][0].length).trim();
-    return { kind: 'reduce', operator: name, operands: [operands[0]], text: source };
+    const over = INFERENCES.includes(name) ? ['seed'] : undefined;
+    const test = name === 'pValue' ? testOf(first) : {};
+    return { kind: 'reduce', operator: name, operands: [first], text: source, over, ...named, ...test };
   }
 
   function primary(depth: number): Expression {

@@ -32,12 +32,17 @@ const options = z
 
 type Node = PipelineNode<z.output<typeof options>>;
 
+/** Of these reductions of a metric, the same direction is better as of the metric. */
+const KEEPS_DIRECTION = ['mean', 'min', 'max', 'ciLow', 'ciHigh'];
+
 const expressionOf = ({ options }: Node): Expression => parseExpression(options.metric.text);
 
 async function directionOf(node: Node, plan: Plan): Promise<Direction> {
   const [expression, { mode }] = [expressionOf(node), node.options];
   const inner =
-    expression.kind === 'reduce' && expression.operator !== 'std' ? expression.operands[0] : expression;
+    expression.kind === 'reduce' && KEEPS_DIRECTION.includes(expression.operator)
+      ? expression.operands[0]
+      : expression;
   if (inner.kind === 'metric') {
     const [{ copy }] = nodesRead(inner, plan.pipeline.copies).filter((read) => plan.node(read.copy.id));
     return directionFor(plan, { $link: 'node', ...inner.reference, id: copy.id }, mode);

@@ -21,7 +21,7 @@ import type {
 import { neededBy } from '../engine/node-type.ts';
 import { defaultStoreFolder } from '../engine/store/store.ts';
 import { copiesByName, selectedCopies } from '../expressions/axes.ts';
-import { nodesRead } from '../expressions/evaluate.ts';
+import { evaluate } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
 import { concealCredentials, shownOverrides } from './credentials.ts';
 import { linkNodes } from './edges.ts';
@@ -95,7 +95,7 @@ function readClaims(document: TreeMap, params: Params, copies: Copies): Claim[] 
     const locate = (): Span => span;
     const expression = pointingAt(locate, () => parseExpression(check, 'truth'));
     // Throws for a node, an axis or a value that does not exist.
-    pointingAt(locate, () => nodesRead(expression, copies));
+    pointingAt(locate, () => evaluate(expression, { copies, metric: () => undefined }));
     return { says: says ?? check, expression, span };
   });
 }

@@ -21,7 +21,7 @@ export function spanText(steps: readonly { id: string; epoch?: number }[]): stri
 
 /** The values to show for a claim: where it has a `mean(…)` or the like, that result and not each of its terms. */
 export function claimValues(values: Record<string, number>): Record<string, number> {
-  const reductions = Object.entries(values).filter(([name]) => name.endsWith(')'));
+  const reductions = Object.entries(values).filter(([name]) => /\)(\[.*\])?$/.test(name));
   return reductions.length > 0 ? Object.fromEntries(reductions) : values;
 }
 
