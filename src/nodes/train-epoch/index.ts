@@ -1,10 +1,8 @@
 // trainEpoch unrolls into one step an epoch, for as long as the stage's limits and its scores allow.
 
 import { range } from '../../common/collections.ts';
-import { UserError, withinAsync } from '../../common/errors.ts';
-import type { MetricLink } from '../../common/links.ts';
+import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
-import type { Direction } from '../../common/schema.ts';
 import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import {
   type Input,
@@ -20,9 +18,9 @@ import { endOf, type Position } from '../../training/epoch-spans.ts';
 import { checkCheckpointing } from '../../training/gradient-checkpointing.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { trainingMemory } from '../../training/requirements.ts';
-import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
 import { defineNode } from '../define.ts';
-import { directionFor, MODEL_OUTPUTS, metricOf, modelInputs } from '../shared/upstream.ts';
+import { checkStopping, monitorOf, unrollEpochs } from '../shared/unroll.ts';
+import { MODEL_OUTPUTS, modelInputs } from '../shared/upstream.ts';
 import { explainEpoch } from './explain.ts';
 import { forecastEpochs } from './forecast.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
@@ -30,24 +28,6 @@ import { type EpochDetails, runEpoch } from './run.ts';
 import { ratesOf, type Stage, stageOf } from './stage.ts';
 
 type Node = PipelineNode<TrainOptions>;
-
-/** A metric that early stopping or the schedule follows, and its values so far. */
-interface Monitor {
-  metric: MetricLink;
-  direction: Direction;
-  scores: Score[];
-}
-
-async function monitorOf(node: Node, plan: Plan, option: keyof TrainOptions): Promise<Monitor | undefined> {
-  const { metric, mode } = (node.options[option] ?? {}) as { metric?: MetricLink; mode?: Direction };
-  if (!metric) return undefined;
-  const direction = await withinAsync([option, 'metric'], directionFor(plan, metric, mode));
-  return { metric, direction, scores: [] };
-}
-
-function shouldStop({ scores, direction }: Monitor, rule: TrainOptions['earlyStopping']): boolean {
-  return !!rule && sinceImprovement(scores, direction, rule.minDelta) >= rule.patience;
-}
 
 function checkCarryOver({ options }: Node, plan: Plan): void {
   const source = plan.node(options.model.id);
@@ -84,9 +64,8 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   const model = await planner.result(options.model);
   const data = await Promise.all(options.data.map((source) => planner.result(source.data)));
   const stage = await stageOf(node, planner, model);
-  const stopping = await monitorOf(node, planner, 'earlyStopping');
   const plateau = await monitorOf(node, planner, 'schedule');
-  let [previous, needs] = [model, [model, ...data]];
+  const needs = [model, ...data];
   if (!stage || (options.carryOver && !isDone(model))) {
     for (const index of range(options.epochs ?? 1))
       await planner.step({ epoch: index + 1, needs, action: () => undefined });
@@ -98,37 +77,32 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   );
   const spans = stage.spans(options.carryOver ? (model.record?.facts as Position) : undefined);
   let hasBeenAboveMin = false;
-  for (const [index, span] of spans.entries()) {
-    const epoch = index + 1;
-    const { rates, first, plan, digest, followsLength } = ratesOf(options, spans, epoch, plateau);
-    const { minLr = Number.NEGATIVE_INFINITY } = options;
-    if (hasBeenAboveMin && first <= minLr) return;
-    hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
+  return unrollEpochs(node, planner, {
+    needs,
+    monitor: plateau,
+    next(epoch, previous) {
+      const span = spans[epoch - 1];
+      if (!span) return undefined;
+      const { rates, first, plan, digest, followsLength } = ratesOf(options, spans, epoch, plateau);
+      const { minLr = Number.NEGATIVE_INFINITY } = options;
+      if (hasBeenAboveMin && first <= minLr) return undefined;
+      hasBeenAboveMin ||= first > minLr || rates.some((rate) => rate > minLr);
 
-    const [from, spec] = [previous, stage.spec(epoch, span)];
-    checkCheckpointing(spec);
-    previous = await planner.step({
-      epoch,
-      needs,
-      action: () => ({
-        options: epochKey(spec, digest),
-        details: { spec, rates, plan, logEvery: options.logEvery },
-        inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
-        continues: epoch > 1 ? from : undefined,
-        memory: () => trainingMemory(networkOf(stage.definition), spec, splitsOf(stage, data)),
-        explain: (change) => explainEpoch(change, options, followsLength),
-      }),
-    });
-
-    needs = [previous];
-    for (const { metric, scores } of [stopping, plateau].filter((monitor) => !!monitor)) {
-      const evaluation = await planner.epoch(metric.id, epoch);
-      if (evaluation) needs.push(evaluation);
-      if (evaluation?.record)
-        scores.push({ epoch, updates: endOf(span).updates, value: metricOf(evaluation, metric.member) });
-    }
-    if (stopping && shouldStop(stopping, options.earlyStopping)) return;
-  }
+      const [from, spec] = [previous ?? model, stage.spec(epoch, span)];
+      checkCheckpointing(spec);
+      return {
+        updates: endOf(span).updates,
+        action: () => ({
+          options: epochKey(spec, digest),
+          details: { spec, rates, plan, logEvery: options.logEvery },
+          inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
+          continues: previous,
+          memory: () => trainingMemory(networkOf(stage.definition), spec, splitsOf(stage, data)),
+          explain: (change) => explainEpoch(change, options, followsLength),
+        }),
+      };
+    },
+  });
 }
 
 export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
@@ -150,7 +124,8 @@ export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
     return { facts: stage?.definition, metrics: { loss: 'min', ...undirected }, outputs };
   },
   async check(node, plan) {
-    for (const option of ['earlyStopping', 'schedule'] as const) await monitorOf(node, plan, option);
+    await checkStopping(node, plan);
+    await monitorOf(node, plan, 'schedule');
   },
   forecast: forecastEpochs,
   plan: unroll,

@@ -1,11 +1,10 @@
 import * as z from 'zod';
 import { LIMITS, limitText } from '../../common/limits.ts';
-import { metricLink, nodeLink } from '../../common/links.ts';
+import { nodeLink } from '../../common/links.ts';
 import { patterns } from '../../common/patterns.ts';
 import {
   count,
   countFromZero,
-  direction,
   nonNegative,
   oneOrMany,
   positive,
@@ -20,6 +19,7 @@ import { emaOptions } from '../../training/optimizers/ema.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { schedules } from '../../training/schedules/index.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
+import { stoppingOptions } from '../shared/unroll.ts';
 
 /** Each of several data sets may have its own. */
 const taskOptions = {
@@ -89,15 +89,7 @@ const shape = z.strictObject({
   minLr: nonNegative
     .optional()
     .describe('Stops before an epoch that would start at or below this rate. A warm-up does not count.'),
-  earlyStopping: z
-    .strictObject({
-      metric: metricLink('feedback').describe('The metric to watch, such as `valid.loss`.'),
-      patience: count.describe('It stops after this many evaluations in a row without improvement.'),
-      mode: direction.optional().describe("Which way is better. Default: the metric's own direction."),
-      minDelta: nonNegative.default(0).describe('An improvement must be larger than this.'),
-    })
-    .optional()
-    .describe('Stops training when a metric no longer improves.'),
+  ...stoppingOptions,
 
   optimizer: optimizers.schema.prefault('adam').describe('How the gradients change the weights.'),
   schedule: schedules.schema.prefault('constant').describe('How the learning rate changes over time.'),
