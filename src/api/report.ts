@@ -1,6 +1,7 @@
 // A run as plain data: what `--json` prints, and what the library returns. Its fields are a promise to users.
 
-import type { Step } from '../engine/node-type.ts';
+import { groupBy } from '../common/collections.ts';
+import { hasEnded, type Step } from '../engine/node-type.ts';
 import type { Run } from '../engine/run.ts';
 import { blobPath, blobState } from '../engine/store/blobs.ts';
 import type { Output } from '../engine/store/records.ts';
@@ -9,9 +10,19 @@ import type { Matrix } from '../expressions/axes.ts';
 import type { RunReport, StepReport } from '../plugins/run-report.ts';
 import { wordsFor } from '../runs/messages.ts';
 
+/** The names of the nodes that are left with no result at all, since trials diverged or were stopped. */
+export function leftEmpty(steps: readonly Step[]): string[] {
+  if (!steps.some(hasEnded)) return [];
+  const lastSteps = new Map(steps.map((step) => [step.node, step])).values();
+  return [...groupBy(lastSteps, ({ node }) => node.name)].flatMap(([name, own]) =>
+    own.every(hasEnded) ? name : [],
+  );
+}
+
 export function hasFailed({ steps, claims }: Run): boolean {
   return (
     steps.some(({ status }) => status === 'failed') ||
+    leftEmpty(steps).length > 0 ||
     claims.some(({ holds, problem }) => holds === false || problem)
   );
 }
@@ -50,6 +61,7 @@ async function stepReport(store: Store, step: Step): Promise<StepReport> {
     type: node.type.type,
     epoch: epoch ?? null,
     matrix: node.matrix,
+    drawn: node.drawn,
     status,
     reason: reason ?? error ?? null,
     error,

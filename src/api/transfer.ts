@@ -1,7 +1,7 @@
 // Moves a pipeline's results to or from a remote, and runs nothing. Unlike a run, it fails if the remote does.
 import PQueue from 'p-queue';
 import { allOf, sum, unique } from '../common/collections.ts';
-import type { Pipeline, Step } from '../engine/node-type.ts';
+import { hasEnded, type Pipeline, type Step } from '../engine/node-type.ts';
 import { type Amount, openRemote, type RemoteOptions, type Traffic } from '../engine/remote/remote.ts';
 import { blobState } from '../engine/store/blobs.ts';
 import { allKeys, type Output, readRecord } from '../engine/store/records.ts';
@@ -56,6 +56,6 @@ export async function pullResults(
   for (const step of steps)
     for (const digest of outputsOf(step).flatMap((output) => blobsOf(store, output)))
       if ((await blobState(store, digest)) !== 'sound') incomplete.add(step.id);
-  const missing = steps.filter(({ record }) => !record).map(({ id }) => id);
+  const missing = steps.filter((step) => !step.record && !hasEnded(step)).map(({ id }) => id);
   return { ok, downloaded: (traffic as Traffic).downloaded, missing, incomplete: [...incomplete] };
 }

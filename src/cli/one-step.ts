@@ -5,7 +5,7 @@ import { runWith } from '../api/run.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { parseReference } from '../common/links.ts';
-import type { Plugins, Step } from '../engine/node-type.ts';
+import { hasEnded, type Plugins, type Step } from '../engine/node-type.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import type { StepReport } from '../plugins/run-report.ts';
 import type { PipelineFlags } from './flags.ts';
@@ -49,5 +49,7 @@ export async function runForOne(
   }
   const report = (await run.report()).steps[run.steps.findLastIndex(isWanted)];
   if (!report) throw new UserError(`${node.id} has no epoch ${epoch}.`);
+  if (hasEnded(report))
+    throw new UserError(`${report.id} has no result: ${report.error ?? `${report.reason}.`}`);
   return { report, plugins: pipeline.plugins };
 }

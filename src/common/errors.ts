@@ -15,6 +15,11 @@ export class UserError extends Error {
   }
 }
 
+/** A loss or a weight is no longer finite. Unlike other errors, this is the step's result, and is cached. */
+export class Diverged extends UserError {
+  override name = 'Diverged';
+}
+
 function under(option: OptionPath, error: unknown): unknown {
   const isPlain = error instanceof UserError && error.constructor === UserError;
   return isPlain ? new UserError(error.message, [...option, ...(error.option ?? [])]) : error;

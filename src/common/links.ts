@@ -32,6 +32,10 @@ export interface NodeLink extends Reference {
   role?: 'perEpoch' | 'feedback' | 'gather';
   over?: readonly string[];
   ids?: string[];
+  /** With `feedback`: it ranks this node against its other copies along the axes `over`. */
+  ranksCopies?: boolean;
+  /** With `gather`: the metrics of all those copies are an input, with these outputs or else the usual ones. */
+  table?: { outputs?: readonly string[] };
 }
 
 export interface Download {
@@ -96,7 +100,7 @@ export function parseReference(text: string): Reference | undefined {
   return { text, name, selector: Object.fromEntries(pairs), epoch: chosen, member };
 }
 
-export function nodeLink(expects: Offer, role?: NodeLink['role']): z.ZodType<NodeLink> {
+export function nodeLink(expects: Offer | undefined, role?: NodeLink['role']): z.ZodType<NodeLink> {
   return z.string().transform((text, context): NodeLink => {
     const reference = parseReference(text);
     if (!reference || reference.member !== undefined) {

@@ -1,11 +1,12 @@
-import { groupBy } from '../common/collections.ts';
+import { groupBy, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import type { Direction } from '../common/schema.ts';
 import { withSpan } from '../common/source.ts';
+import type { Ending } from '../expressions/axes.ts';
 import { evaluate, nodesRead, type Scope } from '../expressions/evaluate.ts';
 import type { Expression, MetricReference } from '../expressions/parse.ts';
-import type { Pipeline, Plan, Step } from './node-type.ts';
+import { hasEnded, type Pipeline, type Plan, type Step } from './node-type.ts';
 
 export interface Verdict {
   says: string;
@@ -14,6 +15,9 @@ export interface Verdict {
   values: Record<string, number>;
   /** Set if it could not be evaluated although all of its steps have results. */
   problem?: string;
+  /** The ids of the copies that it reads, and that have no value for that reason. */
+  diverged?: string[];
+  stopped?: string[];
 }
 
 function noSuchMetric(node: string, metric: string, known: readonly string[]): string {
@@ -57,9 +61,11 @@ export function metricScope(
   steps: ReadonlyMap<string, Step[]>,
   onAbsent: (problem: string) => void,
 ): Scope {
-  function metric({ id }: { id: string }, { epoch, member }: MetricReference): number | undefined {
+  function metric({ id }: { id: string }, { epoch, member }: MetricReference): number | Ending | undefined {
     const all = steps.get(id) ?? [];
     const step = typeof epoch === 'number' ? all.find((each) => each.epoch === epoch) : all.at(-1);
+    const nearest = step ?? all.at(-1);
+    if (nearest && hasEnded(nearest)) return nearest.status;
     if (!step && all.at(-1)?.record) onAbsent(`There is no ${id}@${epoch}. The last is ${all.at(-1)?.id}.`);
     const metrics = step?.record?.metrics;
     if (!metrics || Object.hasOwn(metrics, member)) return metrics?.[member];
@@ -69,15 +75,22 @@ export function metricScope(
   return { copies: pipeline.copies, metric, onProblem: onAbsent };
 }
 
-/** Where sweep axes are left open, a claim must hold at every point of them. */
+/** Where sweep axes are left open, a claim must hold at every point of them that was not stopped. */
 export function judgeClaims(pipeline: Pipeline, steps: readonly Step[]): Verdict[] {
   const byNode = stepsByNode(steps);
   return pipeline.claims.map(({ says, expression }) => {
     const verdict: Verdict = { says, holds: null, values: {} };
     const scope = metricScope(pipeline, byNode, (problem) => Object.assign(verdict, { problem }));
     scope.onValue = (name, value) => Object.assign(verdict.values, { [name]: value });
-    const rows = evaluate(expression, scope);
-    if (rows.length === 0)
+    const metric: Scope['metric'] = (copy, reference) => {
+      const value = scope.metric(copy, reference);
+      if (typeof value === 'string') verdict[value] = unique([...(verdict[value] ?? []), copy.id]);
+      return value;
+    };
+    const all = evaluate(expression, { ...scope, metric });
+    const rows = all.filter(({ ending }) => ending !== 'stopped');
+    if (all.length > 0 && rows.length === 0) verdict.problem = 'The trials that it reads were stopped.';
+    else if (rows.length === 0)
       verdict.problem = 'Its metrics are swept over the same axis, but have no value of it in common.';
     else if (rows.every(({ value }) => value !== null))
       verdict.holds = rows.every(({ value }) => value === 1);

@@ -1,6 +1,6 @@
 // What went wrong, as data that can cross to another process. runs/messages.ts puts it into words.
 
-import { errorCode, errorMessage, type OptionPath, UserError } from '../common/errors.ts';
+import { Diverged, errorCode, errorMessage, type OptionPath, UserError } from '../common/errors.ts';
 import { type Halt, Halted } from './reasons.ts';
 import { RemoteFailure } from './remote/bucket.ts';
 import { LostBlob } from './store/blobs.ts';
@@ -8,6 +8,7 @@ import { LostBlob } from './store/blobs.ts';
 export type Failure =
   /** The user can mend it, and its message says how. */
   | { kind: 'user'; message: string; option?: OptionPath }
+  | { kind: 'diverged'; message: string; wasCached?: boolean }
   | { kind: 'system'; message: string; code: string }
   | { kind: 'crash'; message: string; stack?: string }
   | { kind: 'lost'; digest: string; how: LostBlob['how'] }
@@ -30,6 +31,7 @@ class Failed extends Error {
 export function toFailure(error: unknown): Failure {
   const [message, code = ''] = [errorMessage(error), errorCode(error)];
   if (error instanceof Failed) return error.failure;
+  if (error instanceof Diverged) return { kind: 'diverged', message };
   if (error instanceof UserError) return { kind: 'user', message, option: error.option };
   if (error instanceof RemoteFailure) return { kind: 'user', message };
   if (error instanceof LostBlob) return { kind: 'lost', digest: error.digest, how: error.how };
@@ -40,6 +42,7 @@ export function toFailure(error: unknown): Failure {
 
 export function fromFailure(failure: Failure): Error {
   if (failure.kind === 'user') return new UserError(failure.message, failure.option);
+  if (failure.kind === 'diverged') return new Diverged(failure.message);
   if (failure.kind === 'lost') return new LostBlob(failure.digest, failure.how);
   return failure.kind === 'halted' ? new Halted(failure.halt) : new Failed(failure);
 }

@@ -2,14 +2,14 @@
 
 import type * as z from 'zod';
 import type { OptionPath } from '../common/errors.ts';
-import { type GraphOf, upstreamOf } from '../common/graph.ts';
+import { type GraphOf, itemsOf, upstreamOf } from '../common/graph.ts';
 import type { NodeLink, Offer, PathLink } from '../common/links.ts';
 import type { Direction } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
-import type { CopiesOf, Copy } from '../expressions/axes.ts';
+import type { CopiesOf, Copy, Ending } from '../expressions/axes.ts';
 import type { Expression } from '../expressions/parse.ts';
 import type { Failure } from './failures.ts';
-import type { Cause, Reason } from './reasons.ts';
+import type { Cause, Reason, Stop } from './reasons.ts';
 import type { Resources } from './resources.ts';
 import type { RunningStep } from './running-step.ts';
 import type { Output, Result, StepRecord } from './store/records.ts';
@@ -26,6 +26,8 @@ export interface PipelineNode<Options = unknown> extends Copy {
   feedback: string[];
   /** If it has a step for each epoch: the id of the node that trains them. */
   series?: string;
+  /** The same for the copies that successive halving ranks against each other. */
+  search?: string;
   inferred?: Inferred;
   locate(option: OptionPath): Span;
 }
@@ -92,7 +94,7 @@ export interface Plugins {
   listeners?: readonly unknown[];
 }
 
-export type Status = 'ran' | 'cached' | 'failed' | 'skipped' | 'stale' | 'unknown';
+export type Status = 'ran' | 'cached' | 'failed' | 'skipped' | 'stale' | 'unknown' | Ending;
 
 export interface Step {
   id: string;
@@ -164,6 +166,8 @@ export interface StepRequest<Options = unknown, Details = unknown> {
   epoch?: number;
   /** The step is unknown or skipped unless all of these have results. */
   needs?: readonly Step[];
+  /** The series ends here, so the step is only listed. */
+  stop?: Stop;
   /** Called only once they do. It gives nothing if `pipe status` cannot tell the action without running something. */
   action(): Action<Options, Details> | undefined | Promise<Action<Options, Details> | undefined>;
 }
@@ -206,6 +210,8 @@ export interface Plan {
   steps(id: string): Promise<Step[]>;
   /** An output's bytes, rebuilt if they were lost. Nothing if they cannot be had without running a step. */
   read(input: Input): Promise<Uint8Array | undefined>;
+  /** What several nodes need, made by the first that asks. */
+  once<Value>(name: string, make: () => Value): Value;
   /** Emits a notice. */
   warn(message: string): void;
 }
@@ -265,10 +271,21 @@ export function isDone(step: Step): step is Step & { record: StepRecord } {
   return step.record !== undefined;
 }
 
+/** It belongs to a trial that diverged or was stopped, or it needs such a trial. It will never have a result. */
+export function hasEnded<Each extends { status: string }>(step: Each): step is Each & { status: Ending } {
+  return step.status === 'diverged' || step.status === 'stopped';
+}
+
 /** The targets, and every node that they wait for. */
 export function neededBy(graph: PipelineGraph, targets: readonly string[]): Set<string> {
   const needed = new Set(targets);
-  for (const id of needed)
-    for (const each of [...upstreamOf(graph, id), ...graph.node(id).feedback]) needed.add(each);
+  const searches = new Set<string>();
+  for (const id of needed) {
+    const { feedback, search } = graph.node(id);
+    for (const each of [...upstreamOf(graph, id), ...feedback]) needed.add(each);
+    if (search === undefined || searches.has(search)) continue;
+    searches.add(search);
+    for (const rival of itemsOf(graph)) if (rival.search === search) needed.add(rival.id);
+  }
   return needed;
 }

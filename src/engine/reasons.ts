@@ -18,14 +18,25 @@ export type Halt =
   | { kind: 'jobFailed'; job: string }
   | { kind: 'otherJob' };
 
+/** Successive halving let the best `kept` of `trials` go on. `rank` is missing for a trial that had no score. */
+export interface Stop {
+  kind: 'stopped';
+  epoch: number;
+  metric: string;
+  rank?: number;
+  trials: number;
+  kept: number;
+}
+
 export type Reason =
   | Halt
+  | Stop
   | { kind: 'new' | 'newEpoch' | 'forced' | 'compared' | 'damagedRecord' | 'unrestorable' | 'unrestored' }
   | { kind: 'changed'; causes: Cause[] }
   | { kind: 'collected'; hasChanged: boolean }
   | { kind: 'lostOutput'; output: string; how: 'missing' | 'damaged' }
   | { kind: 'download'; url: string }
-  | { kind: 'blocked'; step: string; by: 'failure' | 'skip' | 'staleness' };
+  | { kind: 'blocked'; step: string; by: 'failure' | 'skip' | 'staleness' | 'diverged' | 'stopped' };
 
 export function note(text: string, about?: Cause[]): Cause {
   return { kind: 'note', text, about };

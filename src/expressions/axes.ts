@@ -11,6 +11,25 @@ export interface Copy {
   id: string;
   name: string;
   matrix: Matrix;
+  /** The values that a random search drew for its `trial`, by axis. */
+  drawn?: Matrix;
+}
+
+/** How a trial can end short of its result, without that being a failure. */
+export type Ending = 'diverged' | 'stopped';
+
+/** Along these axes one setting is repeated, so results are averaged over them. */
+export const REPEATS: readonly string[] = ['fold', 'seed'];
+
+/** All that a sweep sets in a copy. */
+export function settingsOf({ matrix, drawn }: Pick<Copy, 'matrix' | 'drawn'>): Matrix {
+  return drawn ? { ...matrix, ...drawn } : matrix;
+}
+
+/** The axes along which successive halving ranks a node's copies. */
+export function rankedAxes({ name, matrix }: Copy, over?: readonly string[]): string[] {
+  const axes = Object.keys(matrix);
+  return over?.map((axis) => axisNamed(axis, name, axes)) ?? axes.filter((axis) => !REPEATS.includes(axis));
 }
 
 export function labelOf(value: unknown): string {

@@ -2,7 +2,16 @@
 import { filterEntries, groupBy, mean, sampleDeviation, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
-import { agree, axisNamed, type CopiesOf, type Copy, idOf, type Matrix, selectedCopies } from './axes.ts';
+import {
+  agree,
+  axisNamed,
+  type CopiesOf,
+  type Copy,
+  type Ending,
+  idOf,
+  type Matrix,
+  selectedCopies,
+} from './axes.ts';
 import { type Expression, INFERENCES, type MetricReference, type Reduction } from './parse.ts';
 import { marginOfError, pValue, standardError } from './statistics.ts';
 
@@ -10,11 +19,15 @@ export interface Row {
   matrix: Matrix;
   /** 1 or 0 for a comparison, and null where a metric is not there. */
   value: number | null;
+  /** A copy that it reads ended without that metric, which counts as NaN. */
+  ending?: Ending;
 }
 
 export interface Scope {
   copies: CopiesOf<Copy>;
-  metric(copy: Copy, reference: MetricReference): number | undefined;
+  metric(copy: Copy, reference: MetricReference): number | Ending | undefined;
+  /** A reduction over a copy that diverged or was stopped is NaN. Otherwise it leaves that copy out. */
+  needsAll?: boolean;
   /** Axes held at one value, also inside `mean` and the like. */
   fixed?: Matrix;
   /** Called for each metric and each reduction, with the text that names it. */
@@ -56,17 +69,20 @@ function compute(
   values: readonly (number | null)[],
   how: Partial<Reduction> = {},
 ): number | null {
-  return values.length === 0 || values.includes(null)
-    ? null
-    : Number(OPERATORS[operator](values as number[], how));
+  return values.includes(null) ? null : Number(OPERATORS[operator](values as number[], how));
+}
+
+function endingOf(rows: readonly Row[]): Ending | undefined {
+  return (rows.find(({ ending }) => ending === 'diverged') ?? rows.find(({ ending }) => ending))?.ending;
 }
 
 function metricRows(reference: MetricReference, scope: Scope): Row[] {
   const { matches, fixedAxes } = selectedCopies(reference, scope.copies(reference.name));
-  return matches.flatMap((copy) => {
+  return matches.flatMap((copy): Row[] => {
     const matrix = filterEntries(copy.matrix, (_, axis) => !fixedAxes.includes(axis));
     if (!agree(matrix, scope.fixed ?? {})) return [];
     const value = scope.metric(copy, reference) ?? null;
+    if (typeof value === 'string') return [{ matrix, value: Number.NaN, ending: value }];
     const epoch = reference.epoch === undefined ? '' : `@${reference.epoch}`;
     if (value !== null) scope.onValue?.(`${copy.id}${epoch}.${reference.member}`, value);
     return [{ matrix, value }];
@@ -90,8 +106,11 @@ function reduce(reduction: Reduction, rows: readonly Row[], scope: Scope): Row[]
   const { operator, text } = reduction;
   const axes = reducedAxes(reduction, rows);
   const rest = ({ matrix }: Row): Matrix => filterEntries(matrix, (_, axis) => !axes.includes(axis));
-  return [...groupBy(rows, (row) => idOf(text, rest(row)))].map(([name, group]) => {
-    const values = group.map((row) => row.value);
+  return [...groupBy(rows, (row) => idOf(text, rest(row)))].map(([name, group]): Row => {
+    const values = group.filter(({ ending }) => !ending).map((row) => row.value);
+    const ending = endingOf(group);
+    if (ending && (scope.needsAll || (values.length === 0 && operator !== 'count')))
+      return { matrix: rest(group[0]), value: Number.NaN, ending };
     const isTooFew = INFERENCES.includes(operator) && values.length < 2;
     if (isTooFew)
       scope.onProblem?.(`${name} needs at least two values of ${listed(axes)}, and has ${values.length}.`);
@@ -106,16 +125,23 @@ export function evaluate(expression: Expression, scope: Scope): Row[] {
   if (expression.kind === 'metric') return metricRows(expression.reference, scope);
   const tables = expression.operands.map((operand) => evaluate(operand, scope));
   if (expression.kind === 'reduce') return reduce(expression, tables[0], scope);
-  const joined = tables.reduce<{ matrix: Matrix; values: (number | null)[] }[]>(
+  const joined = tables.reduce<{ matrix: Matrix; parts: Row[] }[]>(
     (rows, table) =>
-      rows.flatMap(({ matrix, values }) =>
+      rows.flatMap(({ matrix, parts }) =>
         table
           .filter((row) => agree(row.matrix, matrix))
-          .map((row) => ({ matrix: { ...matrix, ...row.matrix }, values: [...values, row.value] })),
+          .map((row) => ({ matrix: { ...matrix, ...row.matrix }, parts: [...parts, row] })),
       ),
-    [{ matrix: {}, values: [] }],
+    [{ matrix: {}, parts: [] }],
   );
-  return joined.map(({ matrix, values }) => ({ matrix, value: compute(expression.operator, values) }));
+  return joined.map(({ matrix, parts }) => ({
+    matrix,
+    value: compute(
+      expression.operator,
+      parts.map(({ value }) => value),
+    ),
+    ending: endingOf(parts),
+  }));
 }
 
 export interface Read<Each> {

@@ -7,6 +7,7 @@ import { isPlainData } from '../common/identity.ts';
 import { findLinks, mapLinks, type NodeLink } from '../common/links.ts';
 import type { Input, NodeType, Outline, PipelineNode, Plan, Step, StepRequest } from '../engine/node-type.ts';
 import { type LinkedDetails, type NodeDefinition, reportsOf, type Slot } from './definition.ts';
+import { checkGathered, gatheredRows, gatheredSteps, type SweepRow } from './shared/gather.ts';
 import { leakOf } from './shared/leaks.ts';
 import { checkEpochOptions, type EpochOptions, epochOptions, forEachEpoch } from './shared/series.ts';
 import { countsOf, dataFacts, declaredOutline, definitionOf, MODEL_OUTPUTS } from './shared/upstream.ts';
@@ -49,6 +50,7 @@ function checkDefinition(definition: NodeDefinition): void {
 async function outlineOf(definition: NodeDefinition, node: Node, plan: Plan): Promise<Outline> {
   const { files, givesModel, givesData, everyEpoch } = definition;
   if (everyEpoch) await checkEpochOptions(node as PipelineNode<EpochOptions>, plan);
+  await checkGathered(node, plan);
   const { metrics, outputs } = declaredOutline({ reports: reportsOf(definition, node.options), files });
   if (givesModel) {
     const facts = await definitionOf(plan, node.options.model as NodeLink);
@@ -88,12 +90,17 @@ async function linkedAction(
   // These only choose which epochs and weights it runs on. They stay out of the key, so changing one reruns no epoch.
   const { every: _, fromUpdate: __, untrained: ___, useEma, ...own } = node.options;
   const options = everyEpoch ? own : node.options;
+  const inputs: Record<string, Input> = {};
+  const sweeps = new Map<NodeLink, SweepRow[]>();
+  for (const { link } of findLinks(options, 'node'))
+    if (link.table) sweeps.set(link, await gatheredRows(link, plan, inputs));
   const slots = mapLinks(options, (each, path): Slot => {
+    if (each.$link === 'node' && each.table)
+      return { $slot: 'sweep', name: path.join('.'), rows: sweeps.get(each) };
     const kind = each.$link === 'node' ? (each.expects as 'model' | 'data') : 'file';
     return { $slot: kind, name: path.join('.') };
   });
-  const inputs: Record<string, Input> = {};
-  for (const { link, path } of findLinks(options, 'node')) {
+  for (const { link, path } of findLinks(options, 'node').filter((each) => !each.link.table)) {
     const step = stepOf(link);
     // The untrained model has no average yet.
     const weights = link.role === 'perEpoch' && useEma && step.node.id === link.id ? 'ema' : 'weights';
@@ -150,12 +157,13 @@ export function defineNode(
     const links = findLinks(node.options, 'node').map((found) => found.link);
     // The epochs are taken as they come, since the next one may be waiting for this node's metrics.
     const followed = links.find(({ role }) => role === 'perEpoch');
-    const others = links.filter((each) => each !== followed);
+    const others = links.filter((each) => each !== followed && !each.table);
     const results = await Promise.all(others.map((each) => planner.result(each)));
+    const needs = [...results, ...(await gatheredSteps(node, planner))];
     const ask = (model?: Step, epoch?: number): unknown =>
       planner.step({
         epoch,
-        needs: model ? [model, ...results] : results,
+        needs: model ? [model, ...needs] : needs,
         action: () => action?.(node, (each) => results[others.indexOf(each)] ?? model, planner),
       });
     return followed ? forEachEpoch(node as PipelineNode<EpochOptions>, planner, ask) : ask();

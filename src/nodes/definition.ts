@@ -6,6 +6,7 @@ import type { Direction } from '../common/schema.ts';
 import type { Model } from '../evaluation/inference/trained-model.ts';
 import type { NdArrays } from '../tensors/arrays.ts';
 import type { NewSample } from './load-data/samples.ts';
+import { type SweepRow, sweepLink } from './shared/gather.ts';
 
 export interface Dataset {
   splits: string[];
@@ -23,6 +24,8 @@ export const link = {
   data: nodeLink('data') as unknown as z.ZodType<Dataset>,
   /** A file or a folder. `run` gets its absolute path. */
   file: pathLink('search') as unknown as z.ZodType<string>,
+  /** Every copy of a swept node. `run` gets a row for each. */
+  sweep: sweepLink as unknown as z.ZodType<SweepRow[]>,
 };
 
 export interface NodeResult {
@@ -70,8 +73,9 @@ export function reportsOf({ reports = {} }: NodeDefinition, options: Record<stri
 
 /** What stands for a link in a key: where its content is found among the step's inputs. */
 export interface Slot {
-  $slot: 'model' | 'data' | 'file';
+  $slot: 'model' | 'data' | 'file' | 'sweep';
   name: string;
+  rows?: SweepRow[];
 }
 
 export interface LinkedDetails {

@@ -6,7 +6,7 @@ import { sameValue } from '../common/identity.ts';
 import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
 import { type Direction, direction, oneOrMany } from '../common/schema.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
-import type { PipelineNode, Plan, Step } from '../engine/node-type.ts';
+import { hasEnded, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
 import { note } from '../engine/reasons.ts';
 import { agree } from '../expressions/axes.ts';
 import { evaluate, nodesRead } from '../expressions/evaluate.ts';
@@ -63,7 +63,7 @@ function scoreOf(
   const fixed = filterEntries(candidate.matrix, (_, axis) => !(axis in node.matrix));
   const problems: string[] = [];
   const scope = metricScope(plan.pipeline, steps, (problem) => problems.push(problem));
-  const rows = evaluate(expressionOf(node), { ...scope, fixed }).filter(({ matrix }) =>
+  const rows = evaluate(expressionOf(node), { ...scope, fixed, needsAll: true }).filter(({ matrix }) =>
     agree(matrix, candidate.matrix),
   );
   if (problems.length > 0) throw new UserError(problems[0], ['metric']);
@@ -140,16 +140,21 @@ export const select = defineNode<Node['options'], Winner>({
     const upstream = upstreamOf(planner.pipeline.graph, node.id);
     const read = (await Promise.all(upstream.map(planner.steps))).flat();
     return planner.step({
-      needs: read,
+      // Trials that diverged or were stopped are passed over, unless there are no others.
+      needs: models.every(hasEnded) ? models : read.filter((step) => !hasEnded(step)),
       async action() {
         const steps = stepsByNode(read);
         const scored = candidates.map((copy, index) => ({
           copy,
           model: models[index],
-          value: scoreOf(copy, node, planner, steps) ?? Number.NaN,
+          value: hasEnded(models[index]) ? Number.NaN : (scoreOf(copy, node, planner, steps) ?? Number.NaN),
         }));
         const [winner] = ranked(scored, await directionOf(node, planner));
-        if (!winner) throw new UserError('This is NaN for every copy, so none is the best.', ['metric']);
+        if (!winner)
+          throw new UserError(
+            'For every copy, this is NaN or reads a trial that diverged or was stopped, so none is the best.',
+            ['metric'],
+          );
         const scorings = steps.get(scorerOf(winner.copy, expression, planner)?.id ?? '') ?? [];
         const [first] = nodesRead(expression, planner.pipeline.copies);
         const scorer =

@@ -1,13 +1,13 @@
 // The edges that references alone do not give (feedback, expressions), and the checks on references.
 
-import { unique } from '../common/collections.ts';
+import { filterEntries, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
 import { mapAll, pointingAt } from '../common/source.ts';
 import type { Copies, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
-import { agree, selectedCopies } from '../expressions/axes.ts';
+import { agree, idOf, REPEATS, rankedAxes, selectedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
 
@@ -44,6 +44,15 @@ function evaluatorOf(link: NodeLink, series: PipelineNode, copies: Copies): Pipe
   );
 }
 
+/** Each combination of the axes that are neither ranked along nor averaged over is a search of its own. */
+function searchOf(node: PipelineNode, { over }: NodeLink): string {
+  const inner = [...rankedAxes(node, over), ...REPEATS];
+  return idOf(
+    node.name,
+    filterEntries(node.matrix, (_, axis) => !inner.includes(axis)),
+  );
+}
+
 export function linkNodes(graph: PipelineGraph, copies: Copies): void {
   const nodes = itemsOf(graph);
   const linksOf = (node: PipelineNode): Found<NodeLink>[] => findLinks(node.options, 'node');
@@ -59,6 +68,7 @@ export function linkNodes(graph: PipelineGraph, copies: Copies): void {
         if (link.role === 'feedback') {
           link.id = evaluatorOf(link, node, copies).id;
           node.feedback.push(link.id);
+          if (link.ranksCopies) node.search = searchOf(node, link);
         }
         const target = graph.node(link.id);
         checkOffer(link, target, nodes);

@@ -7,6 +7,7 @@ export { defineNode } from '../nodes/define.ts';
 export type { Dataset } from '../nodes/definition.ts';
 export { link } from '../nodes/definition.ts';
 export type { NewSample } from '../nodes/load-data/samples.ts';
+export type { SweepRow } from '../nodes/shared/gather.ts';
 export * from './component-kit.ts';
 export { defineListener } from './define.ts';
 export { declareInputs } from './reads/watch.ts';

@@ -16,6 +16,8 @@ export interface StepReport {
   type: string;
   epoch: number | null;
   matrix: Matrix;
+  /** The values that a random search drew for its trial. */
+  drawn?: Matrix;
   status: Status;
   reason: string | null;
   error?: string;
@@ -59,5 +61,13 @@ export interface RunReport {
   /** From `status`. */
   storage?: StorageReport;
   steps: StepReport[];
-  claims: { says: string; holds: boolean | null; values: Record<string, number>; problem?: string }[];
+  claims: {
+    says: string;
+    holds: boolean | null;
+    values: Record<string, number>;
+    problem?: string;
+    /** The ids of the copies that it reads, and that have no value for that reason. */
+    diverged?: string[];
+    stopped?: string[];
+  }[];
 }

@@ -1,4 +1,5 @@
 // How numbers, times and epochs are worded, in the terminal and on the page alike.
+import { listed } from '../common/format.ts';
 
 export function numberText(value: number): string {
   if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
@@ -23,6 +24,14 @@ export function spanText(steps: readonly { id: string; epoch?: number }[]): stri
 export function claimValues(values: Record<string, number>): Record<string, number> {
   const reductions = Object.entries(values).filter(([name]) => /\)(\[.*\])?$/.test(name));
   return reductions.length > 0 ? Object.fromEntries(reductions) : values;
+}
+
+/** What a claim had to do without. */
+export function leftOutText({ diverged, stopped }: { diverged?: string[]; stopped?: string[] }): string[] {
+  return [
+    ...(diverged ? [`diverged: ${listed(diverged, 3)}`] : []),
+    ...(stopped ? [`${stopped.length} stopped`] : []),
+  ];
 }
 
 /** A user's text on one line, with nothing in it that a terminal would obey. */

@@ -7,7 +7,7 @@ import { withoutVersions } from '../common/registry.ts';
 import type { Failure } from '../engine/failures.ts';
 import { changesIn } from '../engine/keys/changes.ts';
 import type { Step } from '../engine/node-type.ts';
-import type { Cause, Reason } from '../engine/reasons.ts';
+import type { Cause, Reason, Stop } from '../engine/reasons.ts';
 import { clipped } from './format.ts';
 
 const MOST_CAUSES = 3;
@@ -64,6 +64,13 @@ const PLAIN_REASONS = {
   otherJob: 'it belongs to another job',
 };
 
+const BLOCKERS = { failure: 'failed', skip: 'did not finish', diverged: 'diverged', stopped: 'was stopped' };
+
+function stopText({ epoch, metric, rank, trials, kept }: Stop): string {
+  if (rank === undefined) return `after epoch ${epoch}, its trial had no ${metric} to be ranked by`;
+  return `after epoch ${epoch}, it was number ${rank} of ${trials} by ${metric}, and ${kept} went on`;
+}
+
 function reasonText(reason: Reason): string {
   switch (reason.kind) {
     case 'changed':
@@ -76,7 +83,9 @@ function reasonText(reason: Reason): string {
       return `${reason.url} has yet to be downloaded`;
     case 'blocked':
       if (reason.by === 'staleness') return `it waits on ${reason.step}`;
-      return `it needs ${reason.step}, which ${reason.by === 'failure' ? 'failed' : 'did not finish'}`;
+      return `it needs ${reason.step}, which ${BLOCKERS[reason.by]}`;
+    case 'stopped':
+      return stopText(reason);
     case 'interrupted':
       if (reason.savedAt === undefined) return 'the run was interrupted';
       return `it was interrupted, and saved at update ${reason.savedAt}`;
@@ -95,6 +104,8 @@ function unredactedText(failure: Failure): string {
   switch (failure.kind) {
     case 'user':
       return failure.message;
+    case 'diverged':
+      return failure.message + (failure.wasCached ? ' This result is cached.' : '');
     case 'system':
       if (!['ENOSPC', 'EDQUOT'].includes(failure.code))
         return `A file could not be read or written: ${failure.message}. ${SAFE}`;

@@ -2,7 +2,7 @@
 
 import { groupBy, unique } from '../common/collections.ts';
 import { csvLine } from '../common/csv.ts';
-import { labelOf } from '../expressions/axes.ts';
+import { labelOf, settingsOf } from '../expressions/axes.ts';
 import { numberText, oneLine } from './format.ts';
 import { type Measurement, nameOf } from './metrics.ts';
 
@@ -17,56 +17,93 @@ export interface Grid {
   note?: string;
 }
 
-function placeOf({ run, matrix, epoch }: Measurement): [axis: string, label: string][] {
-  const place = [['run', run], ...Object.entries(matrix), ['epoch', epoch]] as [string, unknown][];
+function placeOf({ run, epoch, ...copy }: Measurement): [axis: string, label: string][] {
+  const place = [['run', run], ...Object.entries(settingsOf(copy)), ['epoch', epoch]] as [string, unknown][];
   return place.flatMap(([axis, value]) => (value === undefined ? [] : [[axis, labelOf(value)]]));
 }
 
-function cellOf(measurement?: Measurement): string {
-  if (!measurement) return '';
+/** `digits` is how many follow the decimal point. */
+function cellOf(measurement?: Measurement, digits?: number): string {
+  if (!measurement?.count) return '';
   const { value, std } = measurement;
+  if (digits !== undefined) return value.toFixed(digits) + (std ? ` ± ${std.toFixed(digits)}` : '');
   return numberText(value) + (std ? ` ± ${numberText(Number(std.toPrecision(2)))}` : '');
 }
 
+function endingText({ count, diverged, stopped, stoppedAfter }: Measurement): string[] {
+  const after = stoppedAfter === undefined ? '' : ` after epoch ${stoppedAfter}`;
+  const part = count > 0 || stopped ? `${diverged} ` : '';
+  return [...(stopped ? [`stopped${after}`] : []), ...(diverged ? [`${part}diverged`] : [])];
+}
+
+/** How the copies at one point of a sweep ended, unless they ran to their end. */
+function statusOf(measurements: readonly Measurement[]): string {
+  const texts = unique(measurements.flatMap(endingText));
+  // A node that has no epochs does not know when its trial was stopped.
+  return texts.filter((text) => !texts.some((other) => other.startsWith(`${text} `))).join(', ');
+}
+
 /** They all have the same axes. */
-function gridOf(measurements: readonly Measurement[]): Grid {
+function gridOf(measurements: readonly Measurement[], digits?: number): Grid {
   const names = unique(measurements.map(nameOf));
+  // Counts, such as of updates, get no decimals.
+  const hasFractions = new Set(measurements.filter(({ value, std }) => value % 1 || std).map(nameOf));
+  const cell = (name: string, measurement?: Measurement): string =>
+    cellOf(measurement, hasFractions.has(name) ? digits : undefined);
   const points = [...groupBy(measurements, (each) => JSON.stringify(placeOf(each))).values()].map((own) => ({
     place: placeOf(own[0]),
+    status: statusOf(own),
     byName: new Map(own.map((each) => [nameOf(each), each])),
   }));
   const counts = unique(measurements.flatMap(({ count }) => (count > 1 ? count : [])));
-  const note = counts.length > 0 ? `Mean ± deviation over ${counts.join(' or ')} seeds.` : undefined;
+  const repeats = unique(measurements.flatMap(({ over = [] }) => over.map((axis) => `${axis}s`)));
+  const what = repeats.length > 1 ? 'seeds and folds' : repeats[0];
+  const note = counts.length > 0 ? `Mean ± deviation over ${counts.join(' or ')} ${what}.` : undefined;
+  const hasStatus = points.some(({ status }) => status);
   const axes = points[0].place.map(([axis]) => axis);
   if (points.length > MOST_COLUMNS || axes.includes('epoch')) {
-    const rows = points.map(({ place, byName }) => [
+    const rows = points.map(({ place, status, byName }) => [
       ...place.map(([, label]) => label),
-      ...names.map((name) => cellOf(byName.get(name))),
+      ...(hasStatus ? [status] : []),
+      ...names.map((name) => cell(name, byName.get(name))),
     ]);
-    return { heading: [...axes, ...names], rows, names: axes.length, note };
+    const labels = hasStatus ? [...axes, 'status'] : axes;
+    return { heading: [...labels, ...names], rows, names: labels.length, note };
   }
   const titles = points.map(
     ({ place }) =>
       place.map(([axis, label]) => (axis === 'run' ? label : `${axis}=${label}`)).join(' ') || 'value',
   );
-  const rows = names.map((name) => [name, ...points.map(({ byName }) => cellOf(byName.get(name)))]);
+  const rows = names.map((name) => [name, ...points.map(({ byName }) => cell(name, byName.get(name)))]);
+  if (hasStatus) rows.push(['status', ...points.map(({ status }) => status)]);
   return { heading: ['metric', ...titles], rows, names: 1, note };
 }
 
 /** One for each set of axes. */
-export function gridsOf(measurements: readonly Measurement[]): Grid[] {
+export function gridsOf(measurements: readonly Measurement[], digits?: number): Grid[] {
   const axesOf = (each: Measurement): string => JSON.stringify(placeOf(each).map(([axis]) => axis));
-  return [...groupBy(measurements, axesOf).values()].map(gridOf);
+  return [...groupBy(measurements, axesOf).values()].map((own) => gridOf(own, digits));
 }
 
 /** A row a number, with all its digits. */
 export function asCsv(measurements: readonly Measurement[]): string {
   const axes = unique(measurements.flatMap((each) => placeOf(each).map(([axis]) => axis)));
+  const endings = (['diverged', 'stopped'] as const).filter((ending) =>
+    measurements.some((each) => each[ending]),
+  );
   const rows = measurements.map((each) => {
     const place = new Map(placeOf(each));
-    return [each.node, each.metric, ...axes.map((axis) => place.get(axis)), each.value, each.std, each.count];
+    return [
+      each.node,
+      each.metric,
+      ...axes.map((axis) => place.get(axis)),
+      each.value,
+      each.std,
+      each.count,
+      ...endings.map((ending) => each[ending] ?? 0),
+    ];
   });
-  const heading = ['node', 'metric', ...axes, 'value', 'std', 'count'];
+  const heading = ['node', 'metric', ...axes, 'value', 'std', 'count', ...endings];
   return [heading, ...rows].map(csvLine).join('');
 }
 

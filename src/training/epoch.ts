@@ -1,6 +1,6 @@
 // One epoch, as a pure function from one training state to the next. It can stop after any update, and go on from there.
 import { mapValues, range, sum } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
+import { Diverged } from '../common/errors.ts';
 import type { Ranks } from '../common/ranks.ts';
 import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
@@ -68,8 +68,8 @@ function* take<Item>(items: Iterator<Item, never>, count: number): Generator<Ite
   for (const _ of range(count)) yield items.next().value;
 }
 
-function diverged(what: string, update: number): UserError {
-  return new UserError(
+function diverged(what: string, update: number): Diverged {
+  return new Diverged(
     `${what} at update ${update}, so training has diverged. Try a lower rate, a warm-up, or clipNorm.`,
   );
 }

@@ -3,12 +3,13 @@
 import { chmodSync, existsSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { runReport } from '../../src/api/report.ts';
-import { exitStatusOf } from '../../src/cli/terminal/summary.ts';
+import { exitStatusOf, runAsTable } from '../../src/cli/terminal/summary.ts';
 import { runPipeline } from '../../src/engine/run.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { NODE_TYPES } from '../../src/nodes/index.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
 import { wordsFor } from '../../src/runs/messages.ts';
+import { viewOfStatus } from '../../src/runs/view.ts';
 import { CLUSTER_DATA } from './data.ts';
 import { reportOf } from './project.ts';
 
@@ -37,7 +38,8 @@ export async function attempt(project, options = {}) {
   const store = openStore(project.path(folder));
   const stopping = new AbortController();
   const events = [];
-  const run = await runPipeline(load(project, options), {
+  const pipeline = load(project, options);
+  const run = await runPipeline(pipeline, {
     mode,
     store,
     concurrency: jobs,
@@ -57,6 +59,10 @@ export async function attempt(project, options = {}) {
   return {
     ...reportOf({ status, stdout, stderr: '' }),
     events,
+    /** The ids of the steps that were computed, whatever came of them. */
+    started: events.filter(({ kind }) => kind === 'started').map(({ step }) => step.id),
+    view: () => viewOfStatus(store, pipeline, run),
+    table: () => runAsTable(run, 0, (_, text) => text),
     notices: events.filter(({ kind }) => kind === 'notice').map(({ message }) => message),
     keys: Object.fromEntries(run.steps.map(({ id, key }) => [id, key])),
     errors: run.steps.flatMap((step) => wordsFor(step).error ?? []).join('\n'),

@@ -186,11 +186,14 @@ describe('an update', () => {
       { loss: 'mse', maxUpdates: 1, optimizer: { type: 'sgd', lr: 1e38 } },
       /head.bias is no longer finite at update 1/,
     ],
-  ])('whose %s is not finite stops the step, is named, and is never cached', async (_, train, message) => {
-    const project = inProcessProject(COUNTING);
-    for (const _attempt of range(2))
-      expect((await project.attempt(counting(train))).step('train@1').error).toMatch(message);
-  });
+  ])(
+    'whose %s is not finite stops the step, is named, and fails again from the cache',
+    async (_, train, message) => {
+      const project = inProcessProject(COUNTING);
+      for (const _attempt of range(2))
+        expect((await project.attempt(counting(train))).step('train@1').error).toMatch(message);
+    },
+  );
 
   test('whose gradient alone is not finite does too', async () => {
     const project = inProcessProject({ ...COUNTING, 'x.npy': npy(new Float32Array(6).fill(1e30), [6, 1]) });

@@ -25,6 +25,8 @@ interface Comparison {
   notCompared: string[];
 }
 
+const divergedAgain = ({ failure }: Step): boolean => failure?.kind === 'diverged';
+
 async function compare(pipeline: Pipeline, store: Store, flags: VerifyFlags): Promise<Comparison> {
   const { steps, interrupted } = await runPipeline(pipeline, {
     mode: 'rerun',
@@ -38,8 +40,10 @@ async function compare(pipeline: Pipeline, store: Store, flags: VerifyFlags): Pr
     steps.filter(({ status }) => statuses.includes(status));
   return {
     interrupted,
-    same: having('ran', 'cached').map(({ id }) => id),
-    different: having('failed').map((step) => ({ id: step.id, error: wordsFor(step).error })),
+    same: [...having('ran', 'cached'), ...steps.filter(divergedAgain)].map(({ id }) => id),
+    different: having('failed')
+      .filter((step) => !divergedAgain(step))
+      .map((step) => ({ id: step.id, error: wordsFor(step).error })),
     notCompared: having('stale', 'unknown', 'skipped').map(({ id }) => id),
   };
 }

@@ -49,7 +49,7 @@ export function showProgress(): Listener {
   const reasons = new Map<PipelineNode, string | undefined>();
   /** They are printed only before another line, so that a run with nothing to do is silent. */
   const cached: Step[] = [];
-  let idWidth = 12;
+  let [idWidth, hasStarted] = [12, false];
   showBars(() => {
     const shown = isLive ? [...running.values()].slice(0, Math.max(1, (stream.rows || 24) - 2)) : [];
     return shown.map((entry) => barLine(entry, performance.now(), stream.columns || 80, paint));
@@ -75,6 +75,7 @@ export function showProgress(): Listener {
     const key = reasonKey(step.reason);
     const isNewReason = key !== undefined && reasons.get(node) !== key;
     reasons.set(node, key);
+    hasStarted = true;
     begin(step, id);
     const line = paint('dim', oneLine(`▸ ${id}: ${wordsFor(step).reason}${keyText(step)}`));
     if (isNewReason || !isLive || isVerbose) print(line);
@@ -127,9 +128,12 @@ export function showProgress(): Listener {
       const room = isLive ? (stream.columns || 80) - 4 : Number.POSITIVE_INFINITY;
       print(flowed([head, ...metricTexts(step.record?.metrics, paint)], room).join('\n    '));
     } else if (step.status === 'failed') log('error', `${paint('red', `✗ ${id} failed:`)} ${error}`);
+    else if (step.failure && wasRunning) print(`${paint('red', `✗ ${id} diverged:`)} ${error}`);
     else if (wasRunning) print(`${paint('yellow', '■')} ${id}: ${reason}`);
     else if (isVerbose) print(paint('dim', `≡ ${id}: ${reason ?? step.status}${keyText(step)}`));
     else if (step.status === 'cached') cached.push(step);
+    else if (step.reason?.kind === 'stopped' && hasStarted)
+      print(paint('dim', `■ ${oneLine(step.node.id)} stops: ${reason}`));
     if (isShown('debug') && step.record)
       log('debug', paint('dim', `  its key is the hash of ${canonical(step.record.ingredients)}`));
   }

@@ -1,15 +1,15 @@
 // A finished run, or a pipeline's status, as a table for people.
 
-import { hasFailed, inferredInputsOf, winnerOf } from '../../api/report.ts';
+import { hasFailed, inferredInputsOf, leftEmpty, winnerOf } from '../../api/report.ts';
 import { groupBy } from '../../common/collections.ts';
 import { bytesText, counted, listed } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import type { Verdict } from '../../engine/claims.ts';
-import type { Step } from '../../engine/node-type.ts';
+import { hasEnded, type Step } from '../../engine/node-type.ts';
 import type { Amount } from '../../engine/remote/remote.ts';
 import type { Run } from '../../engine/run.ts';
-import { idOf } from '../../expressions/axes.ts';
-import { claimValues, oneLine, secondsText, spanText } from '../../runs/format.ts';
+import { idOf, labelOf } from '../../expressions/axes.ts';
+import { claimValues, leftOutText, oneLine, secondsText, spanText } from '../../runs/format.ts';
 import { wordsFor } from '../../runs/messages.ts';
 import { savedSeconds } from '../../runs/records/info.ts';
 import { EXIT } from '../output.ts';
@@ -29,10 +29,24 @@ function statusCounts(steps: readonly Step[], paint: Painter, always = steps.len
   return texts.join(', ');
 }
 
-function claimText({ says, holds, values, problem }: Verdict, paint: Painter): string {
+/** For one node: `2 ran, diverged`. */
+function nodeStatus(steps: readonly Step[], paint: Painter): string {
+  const [reached, last] = [steps.filter((step) => !hasEnded(step)), steps[steps.length - 1]];
+  if (!hasEnded(last)) return statusCounts(steps, paint);
+  const ending = paint(STATUS_STYLES[last.status], last.status);
+  return reached.length > 0 ? `${statusCounts(reached, paint, true)}, ${ending}` : ending;
+}
+
+function emptyText({ steps }: Run, paint: Painter): string {
+  const names = leftEmpty(steps);
+  if (names.length === 0) return '';
+  return `${paint('red', `✗ ${listed(names)} got no result,`)} since the trials diverged or were stopped.\n`;
+}
+
+function claimText({ says, holds, values, problem, ...ended }: Verdict, paint: Painter): string {
   const verdict = holds ? paint('green', '✓') : paint('red', '✗ false:');
   const mark = holds === null ? paint('yellow', '? not checked:') : verdict;
-  const detail = problem ?? metricTexts(claimValues(values), paint).join('  ');
+  const detail = problem ?? [...metricTexts(claimValues(values), paint), ...leftOutText(ended)].join('  ');
   return `${mark} ${oneLine(says.trim())}\n${detail && `    ${detail}\n`}`;
 }
 
@@ -52,12 +66,22 @@ function totals({ steps }: Run, paint: Painter): string {
 
 /** A node's metrics go on over several rows where `columns` is too few for them. */
 export function runAsTable(run: Run, seconds: number, paint: Painter, columns?: number): string {
+  const shownDraws = new Set<string>();
   const nodes = [...groupBy(run.steps, ({ node }) => node.id).values()].map((steps) => {
     const shown = steps.findLast(({ record }) => record) ?? steps[0];
     const winner = winnerOf(shown);
     const metrics = metricTexts(shown.record?.metrics, paint);
-    const cells = [oneLine(shown.record ? shown.id : shown.node.id), statusCounts(steps, paint)];
-    return { cells, pieces: winner ? [idOf('winner', winner), ...metrics] : metrics };
+    const cells = [oneLine(shown.record ? shown.id : shown.node.id), nodeStatus(steps, paint)];
+    // A trial's values are shown once, and not again for each node downstream.
+    const drawn = Object.entries(shown.node.drawn ?? {}).map(([axis, value]) =>
+      oneLine(`${axis}=${labelOf(value)}`),
+    );
+    const isNew = drawn.length > 0 && !shownDraws.has(`${shown.node.matrix.trial} ${drawn}`);
+    shownDraws.add(`${shown.node.matrix.trial} ${drawn}`);
+    return {
+      cells,
+      pieces: [...(winner ? [idOf('winner', winner)] : []), ...(isNew ? drawn : []), ...metrics],
+    };
   });
   const widest = (column: number): number =>
     nodes.reduce((most, { cells }) => Math.max(most, widthOf(cells[column])), 6);
@@ -72,7 +96,7 @@ export function runAsTable(run: Run, seconds: number, paint: Painter, columns?: 
   const ending = run.interrupted ? ' It was interrupted: run the same command to go on.' : '';
   const claims = run.claims.map((claim) => claimText(claim, paint)).join('');
   const footer = `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`;
-  return [table([heading, ...rows]), claims, footer].filter(Boolean).join('\n');
+  return [table([heading, ...rows]), claims, emptyText(run, paint), footer].filter(Boolean).join('\n');
 }
 
 /** Neighbouring epochs share a row while they have the same status and, if they are stale, the same reason. */
@@ -96,6 +120,6 @@ export function statusAsTable(run: Run, paint: Painter): string {
     const row = [spanText([first, ...rest]), paint(STATUS_STYLES[first.status], first.status), remark];
     return [row, ...more.map((text) => ['', '', text])];
   });
-  const isFresh = run.steps.every(({ status }) => status === 'cached');
+  const isFresh = run.steps.every((step) => step.status === 'cached' || hasEnded(step));
   return `${table(rows)}\n${totals(run, paint)}.${isFresh ? ' There is nothing to do.' : ''}\n`;
 }

@@ -15,6 +15,8 @@ export function painterFor(stream: NodeJS.WriteStream): Painter {
 export const STATUS_STYLES: Record<Status, Style> = {
   ran: 'green',
   cached: 'dim',
+  stopped: 'dim',
+  diverged: 'red',
   failed: 'red',
   skipped: 'yellow',
   stale: 'yellow',

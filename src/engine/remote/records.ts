@@ -38,6 +38,7 @@ const recordSchema = z.object({
     seconds: z.number(),
   }),
   continues: key.optional(),
+  diverged: z.string().optional(),
   kept: z.boolean().optional(),
 });
 

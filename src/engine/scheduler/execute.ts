@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filterEntries, mapValues, sum } from '../../common/collections.ts';
 import { credentialValues } from '../../common/credentials.ts';
-import { UserError } from '../../common/errors.ts';
+import { Diverged, UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
 import type { Context } from '../context.ts';
@@ -50,7 +50,9 @@ function recordOf(
     finishedAt: new Date().toISOString(),
     seconds: step.seconds,
   };
-  return { ...result, ingredients, provenance, continues: action.continues?.key, kept: action.kept };
+  // The state before an epoch that diverged is not superseded by it.
+  const continues = result.diverged ? undefined : action.continues?.key;
+  return { ...result, ingredients, provenance, continues, kept: action.kept };
 }
 
 function changeOfRuntime({ id, record }: Step, now: Settings): string | undefined {
@@ -82,7 +84,7 @@ async function withOutputs(
   } finally {
     for (const { name, path, link } of outputs) {
       await restoreLink(writeContext, path, link, result?.outputs[name]);
-      if (result) noteWritten(context.store, path, result.outputs[name]);
+      if (result && !result.diverged) noteWritten(context.store, path, result.outputs[name]);
     }
   }
 }
@@ -100,6 +102,19 @@ function touchedNotice({ id, inferred = [] }: Step, touched: readonly FileInput[
   const isUnlisted = names.some((name) => inferred.includes(name));
   const advice = isUnlisted ? ' If the command itself writes there, list that under `outputs`.' : '';
   return `${listed(names)} changed while ${id} ran, so its result is not cached. The next run repeats it.${advice}`;
+}
+
+/** An epoch has diverged if it says so, or if the `loss` that it reports is not finite. */
+async function orDiverged({ node }: Step, running: Promise<Result>): Promise<Result> {
+  try {
+    const result = await running;
+    const { loss = 0 } = result.metrics;
+    if (node.series !== node.id || Number.isFinite(loss)) return result;
+    throw new Diverged(`The loss is ${loss}, so training has diverged.`);
+  } catch (error) {
+    if (error instanceof Diverged) return { outputs: {}, metrics: {}, diverged: error.message };
+    throw error;
+  }
 }
 
 async function runStep(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
@@ -124,7 +139,10 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   let result: Result;
   try {
     result = await withOutputs(context, work, () =>
-      context.executor.run(step.node, spec, (report) => onReport(context, work, report)),
+      orDiverged(
+        step,
+        context.executor.run(step.node, spec, (report) => onReport(context, work, report)),
+      ),
     );
   } catch (error) {
     // A command that fails has still written its log.
@@ -179,7 +197,9 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
       if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
       await context.evictor.makeRoom(work);
       if (context.signal.aborted) throw new Interrupted();
-      return { record: await runStep(context, work, attempt), ran: true };
+      const record = await runStep(context, work, attempt);
+      if (record.diverged && !isTrial(step)) haltFor(context, step);
+      return { record, ran: true };
     } finally {
       clearMarks(context.store, key);
       release();
@@ -217,6 +237,11 @@ export function execute(context: Context, work: Work, attempt: Attempt): Promise
       ? cluster.execute(work, attempt)
       : executeHere(context, work, attempt);
   });
+}
+
+/** In a sweep, a training that diverges is a result like any other. Outside one, it fails the run. */
+export function isTrial({ node }: Step): boolean {
+  return Object.keys(node.matrix).length > 0;
 }
 
 export function haltFor(context: Context, failed: Step): void {

@@ -42,6 +42,7 @@ export async function planAll(
   const lists = new Map(pipeline.nodes.map((node) => [node.id, createStepList()]));
   const listOf = (id: string): StepList => lists.get(id) as StepList;
   const outlines = new Map<string, Promise<Outline | undefined>>();
+  const shared = new Map<string, unknown>();
   const { early, deferred } = phasesOf(pipeline);
   let stepCount = 0;
 
@@ -64,6 +65,7 @@ export async function planAll(
     epoch: (id, epoch) => listOf(id).epoch(epoch),
     steps: (id) => listOf(id).all(),
     read: resolver.read,
+    once: <Value>(name: string, make: () => Value) => remember(shared, name, make) as Value,
     warn: context.warn,
     async result({ id, epoch }) {
       const chosen = typeof epoch === 'number' ? await plan.epoch(id, epoch) : undefined;

@@ -6,10 +6,10 @@ import { UserError } from '../../common/errors.ts';
 import { type Digest, sameValue } from '../../common/identity.ts';
 import { withSpan } from '../../common/source.ts';
 import type { Context } from '../context.ts';
-import { toFailure } from '../failures.ts';
+import { fromFailure, toFailure } from '../failures.ts';
 import { reasonToRun } from '../keys/changes.ts';
 import { outputOf, prepare } from '../keys/index.ts';
-import { type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
+import { hasEnded, type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
 import { Halted } from '../reasons.ts';
 import { restorerFor } from '../restore.ts';
 import { blobState, LostBlob, readBlob, removeBlob, requireBlobs } from '../store/blobs.ts';
@@ -17,7 +17,7 @@ import { type Result, readRecord, recordPath, type StepRecord } from '../store/r
 import { touch } from '../store/store.ts';
 import { blobsOf } from '../store/trees.ts';
 import type { Attempt, Work } from '../work.ts';
-import { execute, haltFor } from './execute.ts';
+import { execute, haltFor, isTrial } from './execute.ts';
 import { fetchLost, fetchRecord, outputWith } from './fetching.ts';
 
 /** Each rebuild mends one input. More than this means that something keeps destroying blobs. */
@@ -30,8 +30,8 @@ export interface Resolver {
   read(input: Input): Promise<Uint8Array | undefined>;
 }
 
-function resultOf({ outputs, metrics, facts }: Result): Result {
-  return { outputs, metrics, facts };
+function resultOf({ outputs, metrics, facts, diverged }: Result): Result {
+  return { outputs, metrics, facts, diverged };
 }
 
 /** `ran` holds, by key, the steps that this run has executed. It outlives a replan. */
@@ -64,6 +64,14 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   function adopt({ step, key }: Work, record: StepRecord): void {
     step.record = record;
     context.use([key, ...Object.values(record.outputs).map(({ digest }) => digest)]);
+  }
+
+  function diverge(step: Step, message: string, wasCached: boolean): Step {
+    step.record = undefined;
+    step.failure = { kind: 'diverged', message, wasCached };
+    if (isTrial(step)) return finish(step, 'diverged');
+    haltFor(context, step);
+    return finish(step, 'failed');
   }
 
   /** The parts that this run has just written may be on their way to the disk. Only a result that is to be kept waits for them. */
@@ -157,13 +165,16 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     const outputs = Object.keys({ ...stored.outputs, ...record.outputs }).filter(
       (name) => stored.outputs[name]?.digest !== record.outputs[name]?.digest,
     );
-    if (outputs.length === 0 && sameValue(stored.metrics, record.metrics)) return restore(work, 'ran');
+    const isSame = sameValue([stored.metrics, stored.diverged], [record.metrics, record.diverged]);
+    if (outputs.length === 0 && isSame) return restore(work, 'ran');
     work.step.failure = { kind: 'differs', outputs, before: stored.metrics, after: record.metrics };
+    if (stored.diverged) return fail(work.step, fromFailure(work.step.failure));
     return restore(work, 'failed');
   }
 
   async function restore(work: Work, status: Step['status']): Promise<Step> {
     const { step, action } = work;
+    if (step.record?.diverged) return diverge(step, step.record.diverged, status === 'cached');
     for (let tries = 0; ; tries++) {
       try {
         await action.restore?.(step.record as StepRecord, restorerFor(context, step));
@@ -209,14 +220,18 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   /** Of the steps that share a key, the first does the work. */
   async function share(work: Work, first: Step): Promise<Step> {
     if (first.status === 'stale') return finish(work.step, 'stale', first.reason);
-    if (!isDone(first)) return waitOn(work.step, first);
+    const diverged = first.failure?.kind === 'diverged' ? first.failure.message : undefined;
+    if (!isDone(first) && !diverged) return waitOn(work.step, first);
     if (context.forced.has(work.step.node.id) && !ran.has(work.key)) return obtain(work);
+    if (!isDone(first)) return diverge(work.step, diverged as string, true);
     adopt(work, first.record);
     return restore(work, 'cached');
   }
 
   function waitOn(step: Step, blocker: Step): Step {
     if (blocker.reason?.kind === 'replan') return finish(step, 'skipped', blocker.reason);
+    if (hasEnded(blocker))
+      return finish(step, blocker.status, { kind: 'blocked', step: blocker.id, by: blocker.status });
     const by = blocker.status === 'failed' ? 'failure' : blocker.status === 'skipped' ? 'skip' : 'staleness';
     const status = by === 'staleness' ? 'unknown' : 'skipped';
     return finish(step, status, { kind: 'blocked', step: blocker.id, by });
@@ -227,7 +242,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     async resolve(step, request, writers, absentUrl) {
       try {
         const needs = [...(request.needs ?? []), ...writers];
-        const blocker = needs.find((need) => !isDone(need));
+        if (request.stop) return finish(step, 'stopped', request.stop);
+        const blocker = needs.find(hasEnded) ?? needs.find((need) => !isDone(need));
         if (blocker) return waitOn(step, blocker);
         if (absentUrl) return finish(step, 'stale', { kind: 'download', url: absentUrl });
         const action = await request.action();

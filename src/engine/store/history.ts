@@ -3,7 +3,7 @@ import { relative } from 'node:path';
 import { filterEntries, remember } from '../../common/collections.ts';
 import { hashOf, sameValue } from '../../common/identity.ts';
 import { mapLinks } from '../../common/links.ts';
-import type { Pipeline, PipelineNode, Step } from '../node-type.ts';
+import { hasEnded, type Pipeline, type PipelineNode, type Step } from '../node-type.ts';
 import { readCheckedJson, writeCheckedJson } from './records.ts';
 import { namesIn, pathIn, type Store } from './store.ts';
 
@@ -51,7 +51,8 @@ export async function updateHistory(
   const done = steps.flatMap(({ id, key, node, record }) =>
     record && key ? [[id, { key, options: remember(names, node, () => storeOptions(node)) }] as const] : [],
   );
-  const finals = [...new Map(steps.map((step) => [step.node.id, step]))].flatMap(([id, { key, record }]) =>
+  const reached = steps.filter((step) => !hasEnded(step));
+  const finals = [...new Map(reached.map((step) => [step.node.id, step]))].flatMap(([id, { key, record }]) =>
     record && key ? [[id, key] as const] : [],
   );
   const present = new Set(steps.map(({ node }) => node.id));

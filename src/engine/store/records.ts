@@ -19,6 +19,8 @@ export interface Result {
   metrics: Record<string, number>;
   /** Small JSON that planning needs, such as the size of a data set. */
   facts?: unknown;
+  /** How training diverged. Such a result has no outputs and no metrics. */
+  diverged?: string;
 }
 
 /** All that a key is made of. Kept in the record so that a later run can say what changed. */

@@ -22,6 +22,8 @@ import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput, importPath } from '../../engine/store/trees.ts';
 import { defineNode } from '../define.ts';
+import { checkGathered } from '../shared/gather.ts';
+import { type Gathered, gatherOption, withGathered, writeGathered } from './gathered.ts';
 import { inferReads } from './infer.ts';
 import { readMetrics } from './metrics.ts';
 import { runProcess } from './process.ts';
@@ -52,6 +54,7 @@ const options = z.strictObject({
     ),
   outputs: oneOrMany(pathLink('write'), 0).optional().describe('The files and folders that it writes.'),
   env: z.record(z.string(), text).optional().describe('Variables to set, besides the inherited ones.'),
+  gather: gatherOption,
 });
 
 type Options = z.output<typeof options>;
@@ -59,7 +62,7 @@ type Options = z.output<typeof options>;
 /** The downloads among a command's inputs lie in the store, so it is told their paths in variables, numbered from 1. */
 const DOWNLOAD = 'PIPE_DOWNLOAD_';
 
-interface Command {
+interface Command extends Gathered {
   /** One list of pieces for the shell, or one for each argument. */
   run: { shell: Piece[] } | { words: Piece[][] };
   env?: Record<string, Piece[]>;
@@ -189,6 +192,7 @@ async function runCommand(step: RunningStep<Command, string>, scratch: string): 
     ...mapValues(env, textOf),
     ...script?.variables,
     ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
+    ...writeGathered(step.options, paths, scratch),
     PIPE_METRICS: metricsFile,
   });
   const result: Result = { metrics: readMetrics(metricsFile), outputs: {} };
@@ -212,8 +216,9 @@ export const command = defineNode<Options, Command, string>({
   infer,
 
   async check(node, plan) {
+    await checkGathered(node, plan);
     for (const { link, path } of findLinks(node.options, 'node')) {
-      if (within(path, () => projectFile(link, plan))) continue;
+      if (link.table || within(path, () => projectFile(link, plan))) continue;
       const known = (await plan.outline(link.id))?.outputs;
       const member = link.member as string;
       if (known && !known.includes(member))
@@ -221,7 +226,8 @@ export const command = defineNode<Options, Command, string>({
     }
   },
 
-  action: actionFor,
+  action: async (node, stepOf, plan) =>
+    withGathered(actionFor(node, stepOf, plan), node.options.gather, plan),
 
   async run(step) {
     const scratch = scratchPath(step.store);

@@ -16,12 +16,14 @@ import type { Split } from '../../data/splits/split.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
+import { exportOutput } from '../../engine/store/trees.ts';
 import { type Model, openModel } from '../../evaluation/inference/trained-model.ts';
 import { type NdArrays, sameShape } from '../../tensors/arrays.ts';
 import type { Dataset, LinkedDetails, NodeDefinition, NodeResult, Slot } from '../definition.ts';
 import { reportsOf } from '../definition.ts';
 import { collectSamples, originsOf, samplesOf } from '../load-data/samples.ts';
 import { readSplit, storeSplits } from '../load-data/splits.ts';
+import { type SweepRow, withPaths } from './gather.ts';
 import {
   batchReporter,
   modelFiles,
@@ -96,6 +98,19 @@ function fileOf({ files, store }: LinkedStep, name: string, scratch: string): st
   return copy;
 }
 
+async function sweepOf(
+  { store, inputs }: LinkedStep,
+  rows: SweepRow[],
+  scratch: string,
+): Promise<SweepRow[]> {
+  const paths: Record<string, string> = {};
+  for (const name of rows.flatMap(({ outputs }) => Object.values(outputs))) {
+    paths[name] = join(scratch, name + (inputs[name].extension ?? ''));
+    await exportOutput(store, inputs[name], paths[name]);
+  }
+  return withPaths(rows, paths);
+}
+
 function checkDeclared(type: string, field: string, declared: readonly string[], given: object = {}): void {
   const names = Object.keys(given);
   if (names.length === declared.length && names.every((name) => declared.includes(name))) return;
@@ -161,7 +176,8 @@ export async function runLinked(definition: NodeDefinition, step: LinkedStep): P
   const { seed, ...given } = reveal(inKeyOrder(step.options));
   const scratch = scratchPath(step.store);
   const models: Model[] = [];
-  async function open({ $slot, name }: Slot): Promise<unknown> {
+  async function open({ $slot, name, rows = [] }: Slot): Promise<unknown> {
+    if ($slot === 'sweep') return sweepOf(step, rows, scratch);
     if ($slot === 'file') return fileOf(step, name, scratch);
     if ($slot === 'data') return datasetOf(step, name, scratch);
     const model = await modelOf(step, name);

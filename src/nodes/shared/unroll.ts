@@ -3,8 +3,16 @@ import * as z from 'zod';
 import { withinAsync } from '../../common/errors.ts';
 import { type MetricLink, metricLink } from '../../common/links.ts';
 import { count, type Direction, direction, nonNegative } from '../../common/schema.ts';
-import type { PipelineNode, Plan, Planner, Step, StepRequest } from '../../engine/node-type.ts';
+import {
+  hasEnded,
+  type PipelineNode,
+  type Plan,
+  type Planner,
+  type Step,
+  type StepRequest,
+} from '../../engine/node-type.ts';
 import { type Score, sinceImprovement } from '../../training/schedules/scores.ts';
+import { checkHalving, halvingAfter, halvingOption } from './halving.ts';
 import { directionFor, metricOf } from './upstream.ts';
 
 /** The options that end a series before its last epoch. */
@@ -18,6 +26,7 @@ export const stoppingOptions = {
     })
     .optional()
     .describe('Stops training when a metric no longer improves.'),
+  halving: halvingOption,
 };
 
 type Node = PipelineNode<z.output<z.ZodObject<typeof stoppingOptions>>>;
@@ -42,6 +51,7 @@ export async function monitorOf<Options>(
 
 export async function checkStopping(node: Node, plan: Plan): Promise<void> {
   await monitorOf(node, plan, 'earlyStopping');
+  await checkHalving(node, plan);
 }
 
 function shouldStop({ scores, direction }: Monitor, rule: Node['options']['earlyStopping']): boolean {
@@ -74,7 +84,14 @@ export async function unrollEpochs<Keyed, Details>(
   for (let epoch = 1; ; epoch++) {
     const next = series.next(epoch, previous);
     if (!next) return;
-    previous = await planner.step({ epoch, needs, action: next.action });
+    const { stop, blocker } = await halvingAfter(node, planner, epoch - 1);
+    previous = await planner.step({
+      epoch,
+      needs: blocker ? [...needs, blocker] : needs,
+      stop,
+      action: next.action,
+    });
+    if (hasEnded(previous)) return;
 
     needs = [previous];
     for (const { metric, scores } of monitors) {

@@ -38,7 +38,7 @@ export function declaredOutline({ reports = {}, files = [] }: Pick<Evaluator, 'r
 
 function needsModel(plan: Plan, id: string): boolean {
   const links = findLinks(plan.node(id).options, 'node');
-  return links.some(({ link }) => link.expects === 'model' || needsModel(plan, link.id));
+  return links.some(({ link }) => plan.node(link.id).type.offers === 'model' || needsModel(plan, link.id));
 }
 
 /** Outlines are made before any training, so they get nothing for data that is made with a model. A planner waits for it. */

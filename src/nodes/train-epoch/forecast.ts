@@ -22,9 +22,9 @@ import { stageOf } from './stage.ts';
 const CURVE_ENTRY_BYTES = 12;
 
 /** The last epoch that no score can prevent. */
-function lastCertainEpoch({ earlyStopping, minLr, schedule }: TrainOptions): number {
+function lastCertainEpoch({ earlyStopping, halving, minLr, schedule }: TrainOptions): number {
   if (minLr !== undefined && 'metric' in schedule) return 1;
-  return earlyStopping?.patience ?? Number.POSITIVE_INFINITY;
+  return Math.min(earlyStopping?.patience ?? Infinity, halving?.minEpochs ?? Infinity);
 }
 
 export async function forecastEpochs(

@@ -5,6 +5,7 @@ import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import {
+  hasEnded,
   type Input,
   isDone,
   type PipelineNode,
@@ -68,7 +69,7 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   const needs = [model, ...data];
   if (!stage || (options.carryOver && !isDone(model))) {
     for (const index of range(options.epochs ?? 1))
-      await planner.step({ epoch: index + 1, needs, action: () => undefined });
+      if (hasEnded(await planner.step({ epoch: index + 1, needs, action: () => undefined }))) return;
     return;
   }
 

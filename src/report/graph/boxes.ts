@@ -6,7 +6,17 @@ import type { View, ViewStep } from '../../runs/view.ts';
 export type BoxStatus = ViewStep['status'];
 
 /** A box has the first of these that any of its steps has. */
-const BY_URGENCY: BoxStatus[] = ['failed', 'running', 'stale', 'skipped', 'unknown', 'ran', 'cached'];
+const BY_URGENCY: BoxStatus[] = [
+  'failed',
+  'running',
+  'stale',
+  'skipped',
+  'unknown',
+  'ran',
+  'cached',
+  'diverged',
+  'stopped',
+];
 
 export const COLOURS: Record<BoxStatus, { fill: string; stroke: string }> = {
   cached: { fill: '#e4f5e9', stroke: '#3f9c5c' },
@@ -15,6 +25,8 @@ export const COLOURS: Record<BoxStatus, { fill: string; stroke: string }> = {
   stale: { fill: '#fff1cf', stroke: '#c98a00' },
   skipped: { fill: '#f0f1f3', stroke: '#c98a00' },
   unknown: { fill: '#f0f1f3', stroke: '#8b919c' },
+  stopped: { fill: '#f0f1f3', stroke: '#8b919c' },
+  diverged: { fill: '#ffe3e1', stroke: '#d2463c' },
   failed: { fill: '#ffe3e1', stroke: '#d2463c' },
 };
 

@@ -1,6 +1,8 @@
 // Each trained series as charts, with its unfreezes, its best epoch and its early stop.
 import { chunks, filterEntries, groupBy, mean, unique } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
+import { hasEnded } from '../../engine/node-type.ts';
+import { settingsOf } from '../../expressions/axes.ts';
 import { curveOf } from '../../runs/outputs.ts';
 import { pointOf } from '../../runs/records/folders.ts';
 import { lastResult, type View, type ViewNode } from '../../runs/view.ts';
@@ -35,6 +37,7 @@ export interface Series {
 
 function stoppedEarly({ run }: View, { steps, options }: ViewNode): boolean {
   const last = steps.at(-1);
+  if (last && hasEnded(last)) return true;
   if (!options.earlyStopping || !last?.made || (run && !run.fingerprint)) return false;
   const { epochs = Infinity, maxUpdates = Infinity } = options as Record<string, number>;
   return (last.epoch ?? 0) < epochs && last.metrics.updates < maxUpdates;
@@ -84,7 +87,7 @@ function trainingCurve({ store }: View, { steps }: ViewNode): Record<string, num
 function seriesOf(view: View, name: string, members: readonly ViewNode[], best: Map<string, number>): Series {
   const copies = members.filter(({ id, series }) => id === series);
   const stops = new Map(
-    copies.filter((copy) => stoppedEarly(view, copy)).map((copy) => [copy.id, copy.steps.at(-1)?.epoch]),
+    copies.filter((copy) => stoppedEarly(view, copy)).map((copy) => [copy.id, lastResult(copy)?.epoch]),
   );
   const settings = unique(members.map(settingOf));
   const colourOf = (node: ViewNode): string => {
@@ -105,7 +108,7 @@ function seriesOf(view: View, name: string, members: readonly ViewNode[], best: 
         return near && [epoch as number, near[1]];
       };
       const [bestAt, stopAt] = [best, stops].map((epochs) => at(epochs.get(node.series ?? '')));
-      return { label: pointOf(node.matrix), colour: colourOf(node), points, best: bestAt, stop: stopAt };
+      return { label: pointOf(settingsOf(node)), colour: colourOf(node), points, best: bestAt, stop: stopAt };
     });
     const isFine = lines.some(({ points }) => points.some(([epoch]) => !Number.isInteger(epoch)));
     return { title, isFine, lines: lines.filter(({ points }) => points.length > 0), unfreezes };

@@ -1,7 +1,7 @@
 // The report's content. All of it but the charts is plain HTML.
 import { bytesText, counted } from '../../common/format.ts';
 import type { Verdict } from '../../engine/claims.ts';
-import { claimValues, numberText, secondsText } from '../../runs/format.ts';
+import { claimValues, leftOutText, numberText, secondsText } from '../../runs/format.ts';
 import { measurementsOf } from '../../runs/metrics.ts';
 import { bytesIfKept, picturesOf } from '../../runs/outputs.ts';
 import { type Grid, gridsOf } from '../../runs/tables.ts';
@@ -48,7 +48,9 @@ function activity({ run }: View, steps: readonly ViewStep[]): Content[] {
         : html`<progress></progress>`;
       return html`<div class="card active"><b>${id}</b>${bar}<span class="muted">${valuesText(progress?.values)}</span></div>`;
     });
-  const failures = steps.flatMap(({ id, error }) => (error ? [[id, error]] : []));
+  const failures = steps.flatMap(({ id, status, error }) =>
+    error && status !== 'diverged' ? [[id, error]] : [],
+  );
   if (run?.error) failures.push(['The run', run.error]);
   const cards = failures.map(
     ([id, error]) => html`<div class="card failure"><b>${id} failed</b><pre>${error}</pre></div>`,
@@ -56,11 +58,11 @@ function activity({ run }: View, steps: readonly ViewStep[]): Content[] {
   return [bars, cards];
 }
 
-function claim({ says, holds, values, problem }: Verdict): Markup {
+function claim({ says, holds, values, problem, ...ended }: Verdict): Markup {
   const [kind, mark, word] =
     holds === null ? ['open', '?', 'not checked'] : holds ? ['true', '✓', 'holds'] : ['false', '✗', 'false'];
   return html`<li class="${kind}"><span class="mark" role="img" aria-label="${word}" title="${word}">${mark}</span>
-<div>${says}<div class="muted">${problem ?? valuesText(claimValues(values))}</div></div></li>`;
+<div>${says}<div class="muted">${problem ?? [valuesText(claimValues(values)), ...leftOutText(ended)].filter(Boolean).join(' · ')}</div></div></li>`;
 }
 
 function graph(view: View): Markup {
@@ -79,7 +81,7 @@ function curves(series: Series): Markup {
 ${legend.map(([setting, colour]) => html`<li><i style="background: ${colour}"></i>${setting}</li>`)}
 ${legend.length === 0 && copies.length > 1 && html`<li>${copies.length} copies: point at a line for its name</li>`}
 ${charts[0].unfreezes.length > 0 && html`<li><i class="unfreeze"></i>layers unfreeze</li>`}
-${hasMark('best') && html`<li><i class="best"></i>best epoch</li>`}${hasMark('stop') && html`<li><b>✕</b>early stop</li>`}
+${hasMark('best') && html`<li><i class="best"></i>best epoch</li>`}${hasMark('stop') && html`<li><b>✕</b>stopped early</li>`}
 </ul></div><div class="charts">${charts.map(chart)}</div>${copies.length > 1 && prefixTree(series)}`;
 }
 

@@ -3,7 +3,7 @@ import { chmodSync, constants, copyFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { type Digest, digestOf } from '../../common/identity.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import type { Pipeline, Step } from '../../engine/node-type.ts';
+import { hasEnded, type Pipeline, type Step } from '../../engine/node-type.ts';
 import { blobPath, blobState, digestFile } from '../../engine/store/blobs.ts';
 import { makeIgnoredFolder, type Store, scratchPath } from '../../engine/store/store.ts';
 import { removeEmptyFolders, replacePath, type WriteContext, withdrawFile } from '../../engine/user-files.ts';
@@ -76,13 +76,16 @@ export async function updateLatest(
 ): Promise<{ copies: LastResults['copies']; notices: string[] }> {
   const root = storePath(store, 'latest', fileName(info.pipeline));
   const lastSteps = new Map(steps.map((step) => [step.node.id, step]));
-  const wanted = new Map([...lastSteps.values()].flatMap(filesOf));
+  const reached = new Map(steps.flatMap((step) => (hasEnded(step) ? [] : [[step.node.id, step] as const])));
+  const wanted = new Map([...reached.values()].flatMap(filesOf));
   const copies: LastResults['copies'] = {};
   const notices: string[] = [];
   const warn = (message: string): void => void notices.push(message);
   const context: WriteContext = { store, project: pipeline, run: info.id, warn };
-  const isUnfinished = (id: string): boolean =>
-    lastSteps.has(id) ? !lastSteps.get(id)?.record : !pipeline.isWhole;
+  function isUnfinished(id: string): boolean {
+    const last = lastSteps.get(id);
+    return last ? !last.record && !hasEnded(last) : !pipeline.isWhole;
+  }
   if (wanted.size > 0) makeIgnoredFolder(store, root);
 
   for (const name of new Set([...Object.keys(before), ...wanted.keys()])) {

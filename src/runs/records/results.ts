@@ -21,6 +21,7 @@ export interface NodeResult {
   version: number | string;
   offers: Offer;
   matrix: Matrix;
+  drawn?: Matrix;
   /** With defaults filled in, and each component's version. */
   options: Record<string, unknown>;
   upstream: string[];
@@ -53,11 +54,22 @@ export interface Results {
 
 export function nodeResults({ nodes, graph }: Pipeline): NodeResult[] {
   return nodes.map((node) => {
-    const { id, name, matrix, series } = node;
+    const { id, name, matrix, drawn, series } = node;
     const { type, version, offers, seeded } = node.type;
     const { seed, ...given } = withoutPlaceholders(asWritten(node));
     const options = seeded ? { ...given, seed } : given;
-    return { id, name, type, version, offers, matrix, options, upstream: upstreamOf(graph, id), series };
+    return {
+      id,
+      name,
+      type,
+      version,
+      offers,
+      matrix,
+      drawn,
+      options,
+      upstream: upstreamOf(graph, id),
+      series,
+    };
   });
 }
 

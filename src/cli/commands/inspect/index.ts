@@ -10,6 +10,11 @@ function port(text: string): number {
   return Number(text);
 }
 
+function digits(text: string): number {
+  if (!/^1?\d$/.test(text)) throw new InvalidArgumentError('Give a whole number from 0 to 19.');
+  return Number(text);
+}
+
 function format(...choices: string[]): Option {
   return new Option('-f, --format <FORMAT>', 'how to print it').choices(choices);
 }
@@ -30,7 +35,8 @@ export const inspectCommands = [
     .addOption(format('table', 'csv', 'json', 'markdown', 'latex').conflicts('json'))
     .option('--only <PATTERN>', "a node, or metrics such as test.accuracy or '*.loss'; repeatable", collect)
     .option('--epochs', 'every epoch, not only the last')
-    .option('--seeds', 'every seed, not their mean')
+    .option('--seeds', 'every seed and fold, not their mean')
+    .option('--digits <N>', 'how many digits follow the decimal point, in a table of any format', digits)
     .action(async (sources, flags) => (await import('./metrics.ts')).metrics(sources, flags)),
   command('diff', 'say how two runs differ in options, data and code, and what that did to the metrics')
     .argument('[BEFORE]', 'a run by its name or id, or a pipeline (default: the one before the last run)')

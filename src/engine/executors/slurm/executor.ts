@@ -69,10 +69,12 @@ export function slurmCluster(context: Context, setup: ClusterSetup): Cluster {
         state.isStarted = true;
         emit({ kind: 'started', step });
       } else if (entry.kind === 'finished') {
-        if (entry.failure) throw failJob(job, entry.failure);
+        // That it diverged is a result, and so is in the store.
+        const hasDiverged = entry.failure?.kind === 'diverged';
+        if (entry.failure && !hasDiverged) throw failJob(job, entry.failure);
         step.resumedAt = entry.resumedAt ?? step.resumedAt;
         step.peakBytes = entry.peakBytes ?? step.peakBytes;
-        if (entry.status === 'ran') state.doneAt = Date.now();
+        if (entry.status === 'ran' || (hasDiverged && state.isStarted)) state.doneAt = Date.now();
       } else {
         const { key: _, ...report } = entry;
         emit({ ...report, step });
