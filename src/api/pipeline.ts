@@ -40,6 +40,8 @@ export interface RunOptions {
   targets?: readonly string[];
   force?: readonly string[];
   keepGoing?: boolean;
+  /** False is `--no-train`. */
+  train?: boolean;
   name?: string;
   runtime?: 'auto' | RuntimeName;
   device?: string;
@@ -85,6 +87,7 @@ const runOptions = z
     targets: texts,
     force: texts,
     keepGoing: z.boolean(),
+    train: z.boolean(),
     name: text,
     runtime: text,
     device: text,

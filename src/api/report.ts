@@ -8,7 +8,7 @@ import type { Output } from '../engine/store/records.ts';
 import type { Store } from '../engine/store/store.ts';
 import type { Matrix } from '../expressions/axes.ts';
 import type { RunReport, StepReport } from '../plugins/run-report.ts';
-import { wordsFor } from '../runs/messages.ts';
+import { missingEpochs, wordsFor } from '../runs/messages.ts';
 
 /** The names of the nodes that are left with no result at all, since trials diverged or were stopped. */
 export function leftEmpty(steps: readonly Step[]): string[] {
@@ -21,7 +21,7 @@ export function leftEmpty(steps: readonly Step[]): string[] {
 
 export function hasFailed({ steps, claims }: Run): boolean {
   return (
-    steps.some(({ status }) => status === 'failed') ||
+    steps.some(({ status, reason }) => status === 'failed' || reason?.kind === 'untrained') ||
     leftEmpty(steps).length > 0 ||
     claims.some(({ holds, problem }) => holds === false || problem)
   );
@@ -81,6 +81,7 @@ export async function runReport(
 ): Promise<RunReport> {
   const steps: StepReport[] = [];
   for (const step of run.steps) steps.push(await stepReport(store, step));
+  const missing = missingEpochs(run.steps);
   return {
     ok,
     run: run.id,
@@ -88,6 +89,7 @@ export async function runReport(
     runtime,
     folder: run.folder,
     remote: run.traffic,
+    missing: missing.length > 0 ? missing : undefined,
     steps,
     claims: run.claims,
   };

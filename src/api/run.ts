@@ -13,7 +13,7 @@ import { hasFailed, runReport } from './report.ts';
 import { storageReport } from './storage.ts';
 
 type PassedOn =
-  'name' | 'keepGoing' | 'mlflow' | 'signal' | 'listener' | 'isDebug' | 'isIncidental' | 'wanted';
+  'name' | 'keepGoing' | 'train' | 'mlflow' | 'signal' | 'listener' | 'isDebug' | 'isIncidental' | 'wanted';
 
 export interface RunFlags extends ComputeFlags, Pick<RecordedOptions, PassedOn> {
   force?: readonly string[];

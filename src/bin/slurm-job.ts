@@ -35,7 +35,7 @@ async function work(): Promise<void> {
   const { steps } = await runPipeline(pipeline, {
     ...computeOptions({ runtime: settings.runtime, device }),
     ...{ mode: 'run', store, settings, remote, forced, scope: subgraph.scope, concurrency: 1 },
-    ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, signal: stopping.signal },
+    ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, train: run.train, signal: stopping.signal },
     listener(event) {
       for (const listener of listeners) listener(event);
     },

@@ -40,6 +40,7 @@ export interface Context {
   /** The ids of the nodes, and the keys of the steps, that run even if they are cached. */
   forced: ReadonlySet<string>;
   keepGoing: boolean;
+  mayTrain: boolean;
   signal: AbortSignal;
   emit: Listener;
   /** Emits a notice. */

@@ -16,7 +16,9 @@ export type Halt =
   | { kind: 'mistake' }
   | { kind: 'stepFailed'; step: string }
   | { kind: 'jobFailed'; job: string }
-  | { kind: 'otherJob' };
+  | { kind: 'otherJob' }
+  /** The run may not train, and that epoch would have to be. */
+  | { kind: 'untrained'; step: string; why: Reason };
 
 /** Successive halving let the best `kept` of `trials` go on. `rank` is missing for a trial that had no score. */
 export interface Stop {

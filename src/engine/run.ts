@@ -39,6 +39,8 @@ export interface RunOptions {
   concurrency?: number;
   forced?: readonly string[];
   keepGoing?: boolean;
+  /** False skips every epoch that is not cached, and all that needs it. */
+  train?: boolean;
   remote?: RemoteOptions;
   /** The outputs that are to come down from the remote, although no step reads them. */
   wanted?(steps: readonly Step[]): Output[];
@@ -128,6 +130,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     forced: new Set(options.forced),
     scope: options.scope && new Set(options.scope),
     keepGoing: options.keepGoing ?? false,
+    mayTrain: options.train ?? true,
     emit,
     warn,
     executor: localExecutor(workers, settings, options.cluster ? undefined : concurrency, signal, warn),

@@ -60,6 +60,8 @@ export interface RunReport {
   remote?: Traffic;
   /** From `status`. */
   storage?: StorageReport;
+  /** From a run that may not train: the epochs that it would have had to. */
+  missing?: { step: string; reason: string }[];
   steps: StepReport[];
   claims: {
     says: string;

@@ -89,6 +89,8 @@ function reasonText(reason: Reason): string {
     case 'interrupted':
       if (reason.savedAt === undefined) return 'the run was interrupted';
       return `it was interrupted, and saved at update ${reason.savedAt}`;
+    case 'untrained':
+      return `${reason.step} would have to be trained: ${reasonText(reason.why)}`;
     case 'stepFailed':
       return `${reason.step} failed`;
     case 'jobFailed':
@@ -129,6 +131,12 @@ function unredactedText(failure: Failure): string {
 /** A user's mistake or a failing disk is told plainly. Only a fault in the code shows its stack. */
 export function failureText(failure: Failure): string {
   return redact(unredactedText(failure));
+}
+
+/** The epochs that a run needed, and was not allowed to train. Of each series, only the first is known. */
+export function missingEpochs(steps: readonly Step[]): { step: string; reason: string }[] {
+  const halts = steps.flatMap(({ reason }) => (reason?.kind === 'untrained' ? reason : []));
+  return [...new Map(halts.map(({ step, why }) => [step, { step, reason: reasonText(why) }])).values()];
 }
 
 /** Why a step ran or did not, and what went wrong. */

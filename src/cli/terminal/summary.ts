@@ -10,7 +10,7 @@ import type { Amount } from '../../engine/remote/remote.ts';
 import type { Run } from '../../engine/run.ts';
 import { idOf, labelOf } from '../../expressions/axes.ts';
 import { claimValues, leftOutText, oneLine, secondsText, spanText } from '../../runs/format.ts';
-import { wordsFor } from '../../runs/messages.ts';
+import { missingEpochs, wordsFor } from '../../runs/messages.ts';
 import { savedSeconds } from '../../runs/records/info.ts';
 import { EXIT } from '../output.ts';
 import { flowed, metricTexts, type Painter, STATUS_STYLES, table, widthOf } from './text.ts';
@@ -60,6 +60,17 @@ function trafficText({ traffic }: Run): string {
   return `Downloaded ${amountText(traffic.downloaded)}, and uploaded ${amountText(traffic.uploaded)}.\n`;
 }
 
+/** A missing epoch is named with those after it, which wait for it. */
+function missingText({ steps }: Run, paint: Painter): string {
+  const rows = missingEpochs(steps).map(({ step, reason }) => {
+    const first = steps.find(({ id }) => id === step);
+    const waiting = steps.filter(({ node, record }) => node === first?.node && !record);
+    return ['', oneLine(waiting[0] === first ? spanText(waiting) : step), oneLine(reason)];
+  });
+  if (rows.length === 0) return '';
+  return `${paint('red', '✗ missing:')} without --no-train, these would be trained\n${table(rows)}`;
+}
+
 function totals({ steps }: Run, paint: Painter): string {
   return `${counted(steps.length, 'step')}: ${statusCounts(steps, paint, true)}`;
 }
@@ -96,7 +107,8 @@ export function runAsTable(run: Run, seconds: number, paint: Painter, columns?: 
   const ending = run.interrupted ? ' It was interrupted: run the same command to go on.' : '';
   const claims = run.claims.map((claim) => claimText(claim, paint)).join('');
   const footer = `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`;
-  return [table([heading, ...rows]), claims, emptyText(run, paint), footer].filter(Boolean).join('\n');
+  const problems = [emptyText(run, paint), missingText(run, paint)];
+  return [table([heading, ...rows]), claims, ...problems, footer].filter(Boolean).join('\n');
 }
 
 /** Neighbouring epochs share a row while they have the same status and, if they are stale, the same reason. */

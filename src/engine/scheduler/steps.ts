@@ -10,7 +10,7 @@ import { fromFailure, toFailure } from '../failures.ts';
 import { reasonToRun } from '../keys/changes.ts';
 import { outputOf, prepare } from '../keys/index.ts';
 import { hasEnded, type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
-import { Halted } from '../reasons.ts';
+import { Halted, type Reason } from '../reasons.ts';
 import { restorerFor } from '../restore.ts';
 import { blobState, LostBlob, readBlob, removeBlob, requireBlobs } from '../store/blobs.ts';
 import { type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
@@ -81,6 +81,10 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     return output.inParts && !isJustWritten ? blobsOf(store, output) : [output.digest];
   }
 
+  function checkMayRun({ id, node }: Step, why: Reason): void {
+    if (!context.mayTrain && node.series === node.id) throw new Halted({ kind: 'untrained', step: id, why });
+  }
+
   /** Runs the step, first rebuilding any input that turns out to be lost. */
   async function compute(work: Work, attempt: Attempt): Promise<{ record: StepRecord; ran: boolean }> {
     const inputs = Object.values(work.action.inputs ?? {});
@@ -110,11 +114,13 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     const { step } = work;
     const stored = step.record as StepRecord;
     const [name] = outputWith(context, stored, loss);
+    const reason: Reason = { kind: 'lostOutput', output: String(name), how: loss.how };
+    checkMayRun(step, reason);
     if (loss.how === 'damaged') {
       context.warn(`The stored output ${name} of ${step.id} is damaged, so it is rebuilt.`);
       removeBlob(store, loss.digest);
     }
-    step.reason = { kind: 'lostOutput', output: String(name), how: loss.how };
+    step.reason = reason;
     const accept = async (theirs: StepRecord): Promise<boolean> =>
       !sameValue(resultOf(theirs), resultOf(stored)) || (await blobState(store, loss.digest)) === 'sound';
     const rebuilt = await compute(work, { commit: mode === 'rerun' ? 'discard' : 'replace', accept });
@@ -208,6 +214,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     }
     step.reason ??= stored && isForced ? { kind: 'forced' } : await reasonToRun(context, work);
     if (mode !== 'run') return finish(step, 'stale');
+    checkMayRun(step, step.reason);
     const executed = await compute(
       work,
       isForced ? { commit: 'replace' } : { commit: 'first', accept: async () => true },

@@ -26,7 +26,7 @@ export interface Subgraph extends Pick<Pipeline, 'file' | 'folder' | 'sources' |
 export interface JobFile {
   subgraph: Subgraph;
   /** Of the `pipe run` that submitted it. */
-  run: { id: string; name?: string; keepGoing: boolean; version: string };
+  run: { id: string; name?: string; keepGoing: boolean; train: boolean; version: string };
   store: string;
   settings: Settings;
   device?: string;

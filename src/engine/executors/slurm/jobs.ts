@@ -94,17 +94,18 @@ export function jobStarter(
 
   function jobFileFor({ node, asked, again }: Request): JobFile {
     const { cpus } = node.resources ?? {};
+    const { id, name, keepGoing, mayTrain } = context;
     const subgraph = subgraphFor(pipeline, node.id);
     const threads = (context.settings.sharesThreads && cpus) || settingsFor(node, context.settings).threads;
     return {
       subgraph,
-      run: { id: context.id, name: context.name, keepGoing: context.keepGoing, version: manifest.version },
+      run: { id, name, keepGoing, train: mayTrain, version: manifest.version },
       store: store.folder,
       settings: { ...context.settings, threads, sharesThreads: false },
       device: deviceFor(node),
       remote,
       asked,
-      forced: [...subgraph.scope.filter((id) => context.forced.has(id)), ...again],
+      forced: [...subgraph.scope.filter((each) => context.forced.has(each)), ...again],
     };
   }
 
