@@ -1,8 +1,11 @@
 // The public API: what a plugin can import, and what a program needs to run pipelines and use their models.
 import './api/bundled-plugins.ts';
 
+export type { EvaluationReport } from './api/evaluate.ts';
 export type { ModelOptions } from './api/model.ts';
 export { loadModel } from './api/model.ts';
+export type { EvaluateOptions } from './api/past-runs.ts';
+export { evaluateRuns } from './api/past-runs.ts';
 export type {
   Pipeline,
   PipelineDefinition,

@@ -11,11 +11,11 @@ import type { Mode } from '../engine/context.ts';
 import type { RunEvent } from '../engine/events.ts';
 import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
-import { loadPipeline as loadGraph } from '../pipeline/load.ts';
+import { type LoadOptions, loadPipeline as loadGraph } from '../pipeline/load.ts';
 import { loadPlugins } from '../plugins/index.ts';
 import type { PipelineEvent, RunReport } from '../plugins/run-report.ts';
 import { publicEvent } from './events.ts';
-import { runWith } from './run.ts';
+import { type RunFlags, runWith } from './run.ts';
 
 /** What a pipeline's YAML holds. */
 export interface PipelineDefinition {
@@ -75,14 +75,14 @@ export interface Pipeline {
 const LONGEST_SECONDS = 2_000_000;
 
 const [texts, text] = [z.array(z.string()), z.string()];
-const pipelineOptions = z
+export const pipelineOptions = z
   .strictObject({
     set: z.record(text, z.unknown()),
     sweep: z.record(text, z.array(z.unknown())),
     store: text,
   })
   .partial();
-const runOptions = z
+export const runOptions = z
   .strictObject({
     targets: texts,
     force: texts,
@@ -106,52 +106,71 @@ const runOptions = z
   .partial();
 
 /** Plain JavaScript has no type checker, and a misspelt option must not be ignored. */
-function checkOptions(schema: z.ZodType, options: unknown): void {
+export function checkOptions(schema: z.ZodType, options: unknown): void {
   const { complaints } = check(schema, options);
   if (complaints) throw new UserError(sentenceOf(complaints[0]));
 }
 
-function open(file: string, yaml: string | undefined, given: PipelineOptions): Pipeline {
-  checkOptions(pipelineOptions, given);
+/** As the command line's flags would give them. */
+export function loadOptionsOf(given: PipelineOptions): Pick<LoadOptions, 'set' | 'sweep' | 'store'> {
   const set = Object.entries(given.set ?? {}).map(([path, value]) => `${path}=${JSON.stringify(value)}`);
   const sweep = Object.entries(given.sweep ?? {}).map(
     ([path, values]) => `${path}=${values.map((value) => JSON.stringify(value)).join()}`,
   );
-  const storeFolder = given.store === undefined ? undefined : resolve(given.store);
-  const loadOptions = { text: yaml, set, sweep, store: storeFolder, loadPlugins };
+  return { set, sweep, store: given.store === undefined ? undefined : resolve(given.store) };
+}
+
+/** Gives `start` the run's signal and listener. */
+export async function watching<Result>(
+  { signal, maxTime, onEvent }: Pick<RunOptions, 'signal' | 'maxTime' | 'onEvent'>,
+  start: (hooks: Pick<RunFlags, 'signal' | 'listener'>) => Promise<Result>,
+): Promise<Result> {
+  // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.
+  const broken = new AbortController();
+  const listener = (event: RunEvent): void => {
+    try {
+      const shown = broken.signal.aborted ? undefined : publicEvent(event);
+      if (shown) onEvent?.(shown);
+    } catch (error) {
+      broken.abort(error);
+    }
+  };
+  const timeUp = new AbortController();
+  const timer = maxTime === undefined ? undefined : setTimeout(() => timeUp.abort(), 1000 * maxTime);
+  const stop = AbortSignal.any([broken.signal, timeUp.signal, ...(signal ? [signal] : [])]);
+  const result = await start({ signal: stop, listener }).finally(() => clearTimeout(timer));
+  broken.signal.throwIfAborted();
+  return result;
+}
+
+function open(file: string, yaml: string | undefined, given: PipelineOptions): Pipeline {
+  checkOptions(pipelineOptions, given);
+  const loadOptions = { ...loadOptionsOf(given), text: yaml, loadPlugins };
   // So that a bad pipeline throws here, and not at its first run.
   loadGraph(file, NODE_TYPES, { ...loadOptions, allowMissingFiles: true });
 
   async function run(mode: Mode, options: RunOptions): Promise<RunReport> {
     checkOptions(runOptions, options);
-    const { targets, signal, maxTime, onEvent } = options;
-    const graph = loadGraph(file, NODE_TYPES, { ...loadOptions, targets });
-    const store = openStore(storeFolder ?? defaultStoreFolder(graph.folder));
-    // A listener that throws stops the run as Ctrl-C would, and its error is then the caller's.
-    const broken = new AbortController();
-    const listener = (event: RunEvent): void => {
-      try {
-        const shown = broken.signal.aborted ? undefined : publicEvent(event);
-        if (shown) onEvent?.(shown);
-      } catch (error) {
-        broken.abort(error);
-      }
-    };
-    const timeUp = new AbortController();
-    const timer = maxTime === undefined ? undefined : setTimeout(() => timeUp.abort(), 1000 * maxTime);
-    const stop = AbortSignal.any([broken.signal, timeUp.signal, ...(signal ? [signal] : [])]);
-    const running = runWith(mode, graph, store, { ...options, signal: stop, listener });
-    const result = await running.finally(() => clearTimeout(timer));
-    broken.signal.throwIfAborted();
+    const graph = loadGraph(file, NODE_TYPES, { ...loadOptions, targets: options.targets });
+    const store = openStore(loadOptions.store ?? defaultStoreFolder(graph.folder));
+    const result = await watching(options, (hooks) => runWith(mode, graph, store, { ...options, ...hooks }));
     return result.report();
   }
   return { run: (options = {}) => run('run', options), status: (options = {}) => run('status', options) };
 }
 
+export function pipelineFile(file: string): string {
+  if (!statIfPresent(file)?.isFile()) throw new UserError(`There is no pipeline ${file}.`);
+  return resolve(file);
+}
+
+export function yamlOf(definition: PipelineDefinition): string {
+  return stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 });
+}
+
 /** Throws a UserError for a bad pipeline. The file and its plugins are read again for each run. */
 export function loadPipeline(file: string, options: PipelineOptions = {}): Pipeline {
-  if (!statIfPresent(file)?.isFile()) throw new UserError(`There is no pipeline ${file}.`);
-  return open(resolve(file), undefined, options);
+  return open(pipelineFile(file), undefined, options);
 }
 
 /** As if `definition` were the file `name` in `folder`, which its paths are relative to. */
@@ -159,6 +178,5 @@ export function definePipeline(
   definition: PipelineDefinition,
   { folder = '.', name = 'pipeline', ...options }: PipelineOptions & { folder?: string; name?: string } = {},
 ): Pipeline {
-  const yaml = stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 });
-  return open(resolve(folder, name), yaml, options);
+  return open(resolve(folder, name), yamlOf(definition), options);
 }

@@ -15,6 +15,7 @@ import { runPipeline } from '../engine/run.ts';
 import { readSave } from '../engine/store/records.ts';
 import { openStore } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
+import { pastModel } from '../nodes/past-model.ts';
 import { type Bundle, usePlugins } from '../plugins/index.ts';
 import { failureText } from '../runs/messages.ts';
 
@@ -29,7 +30,10 @@ async function work(): Promise<void> {
     throw new UserError(`pipe ${run.version} submitted this job, and is now ${manifest.version}. Run again.`);
   const store = openStore(jobFile.store);
   const use = (): typeof NODE_TYPES => usePlugins((subgraph.plugins ?? []) as Bundle[], NODE_TYPES);
-  const pipeline = { ...pipelineOf(subgraph, use()), plugins: { code: subgraph.plugins, use } };
+  const pipeline = {
+    ...pipelineOf(subgraph, { ...use(), pastModel }),
+    plugins: { code: subgraph.plugins, use },
+  };
   const listeners = [journalWriter(folder), showProgress()];
 
   const { steps } = await runPipeline(pipeline, {

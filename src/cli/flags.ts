@@ -1,5 +1,5 @@
 // The flags that several commands share, and the parsers of their values.
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { UserError } from '../common/errors.ts';
 import { parseBytes, parseSeconds } from '../common/quantities.ts';
 import { RUNTIME_NAMES } from '../compute/runtimes/index.ts';
@@ -78,6 +78,24 @@ export function withRunFlags(command: Command): Command {
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('[NODE...]', 'only these, and what they need')
     .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
+}
+
+function digits(text: string): number {
+  if (!/^1?\d$/.test(text)) throw new InvalidArgumentError('Give a whole number from 0 to 19.');
+  return Number(text);
+}
+
+export function formatOption(...choices: string[]): Option {
+  return new Option('-f, --format <FORMAT>', 'how to print it').choices(choices).conflicts('json');
+}
+
+/** For the commands that print metrics. */
+export function withTableFlags(command: Command): Command {
+  return command
+    .addOption(formatOption('table', 'csv', 'json', 'markdown', 'latex'))
+    .option('--only <PATTERN>', "a node, or metrics such as test.accuracy or '*.loss'; repeatable", collect)
+    .option('--seeds', 'every seed and fold, not their mean')
+    .option('--digits <N>', 'how many digits follow the decimal point, in a table of any format', digits);
 }
 
 /** For a command whose pipeline is optional. */

@@ -39,7 +39,7 @@ export async function load(name: string, flags: PipelineFlags, options?: LoadOpt
   return loadPipeline(file, NODE_TYPES, { loadPlugins, ...all }, read);
 }
 
-export function storeFor(flags: PipelineFlags, pipeline?: Pipeline): Store {
+export function storeFor(flags: PipelineFlags, pipeline?: Pick<Pipeline, 'folder'>): Store {
   return openStore(flags.store ?? defaultStoreFolder(pipeline?.folder ?? '.'));
 }
 

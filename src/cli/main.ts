@@ -8,6 +8,7 @@ import { toFailure } from '../engine/failures.ts';
 import { failureText } from '../runs/messages.ts';
 import { doctorCommand } from './commands/doctor.ts';
 import { duCommand } from './commands/du.ts';
+import { evalCommand } from './commands/eval.ts';
 import { exportCommand } from './commands/export.ts';
 import { gcCommand } from './commands/gc.ts';
 import { getCommand } from './commands/get.ts';
@@ -38,6 +39,7 @@ const logLevel = new Option('--log-level <LEVEL>', 'how much stderr shows (defau
 const commands = [
   runCommand,
   statusCommand,
+  evalCommand,
   ...inspectCommands,
   initCommand,
   predictCommand,

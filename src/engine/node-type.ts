@@ -10,6 +10,7 @@ import type { CopiesOf, Copy, Ending } from '../expressions/axes.ts';
 import type { Expression } from '../expressions/parse.ts';
 import type { Failure } from './failures.ts';
 import type { Cause, Reason, Stop } from './reasons.ts';
+import type { RecordedModel, RecordedStep } from './recorded.ts';
 import type { Resources } from './resources.ts';
 import type { RunningStep } from './running-step.ts';
 import type { Output, Result, StepRecord } from './store/records.ts';
@@ -29,6 +30,8 @@ export interface PipelineNode<Options = unknown> extends Copy {
   /** The same for the copies that successive halving ranks against each other. */
   search?: string;
   inferred?: Inferred;
+  /** It stands for this model of a past run, and none of its steps ever runs. */
+  recorded?: RecordedModel;
   locate(option: OptionPath): Span;
 }
 
@@ -79,6 +82,8 @@ export interface Pipeline {
   seed: number;
   /** Each `--set` and `--sweep`, as it would be typed. */
   overrides: string[];
+  /** The params that have one value throughout, with no credential among them. */
+  params?: Record<string, unknown>;
   claims: Claim[];
   copies: Copies;
   plugins?: Plugins;
@@ -212,13 +217,20 @@ export interface Plan {
   read(input: Input): Promise<Uint8Array | undefined>;
   /** What several nodes need, made by the first that asks. */
   once<Value>(name: string, make: () => Value): Value;
+  /** The record under a key, from the store or the remote. */
+  record(key: string): Promise<StepRecord | undefined>;
   /** Emits a notice. */
   warn(message: string): void;
 }
 
+/** Gives new texts for some of a recalled step's outputs, by name. */
+export type Revision = (step: Step) => Promise<Record<string, string>>;
+
 export interface Planner<Options, Details> extends Plan {
   /** Finds the step's result in the store, or runs it. It never rejects: the step's status tells. */
   step(request: StepRequest<Options, Details>): Promise<Step>;
+  /** Adds a step whose result is that of a past run. It never rejects either. */
+  recall(recorded: RecordedStep, revise: Revision): Promise<Step>;
   /** Says that this series has no step for an epoch, so that nobody waits for one. */
   pass(epoch: number): void;
 }

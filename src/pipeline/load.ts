@@ -26,11 +26,12 @@ import { parseExpression } from '../expressions/parse.ts';
 import { concealCredentials, shownOverrides } from './credentials.ts';
 import { linkNodes } from './edges.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
-import { fillParams, type Params } from './params.ts';
+import { fillParams, fixedParams, type Params } from './params.ts';
 import { checkFiles, linkPaths } from './path-edges.ts';
-import { copyOut } from './sweeps/copies.ts';
-import { checkTree, readDeclarations, readSeed } from './sweeps/declarations.ts';
+import { copyOut, pointsOf } from './sweeps/copies.ts';
+import { checkTree, type Declaration, readDeclarations, readSeed } from './sweeps/declarations.ts';
 import { checkNothingIgnored } from './sweeps/ignored.ts';
+import { instantiate } from './sweeps/instance.ts';
 import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './yaml/files.ts';
 import { parseYaml } from './yaml/parse.ts';
 import type { ParseCache } from './yaml/parse-cache.ts';
@@ -54,6 +55,14 @@ export interface LoadOptions {
   loadPlugins?(files: readonly PluginFile[], builtIn: NodeTypes): Plugins;
   /** For commands that run nothing, and so can do without the input files. */
   allowMissingFiles?: boolean;
+  /** Changes the nodes before they are copied out. `optionsOf` gives a node's options at each point of its own axes. */
+  rewrite?(declarations: Declaration[], optionsOf: (node: Declaration) => unknown[]): Rewritten;
+}
+
+export interface Rewritten {
+  declarations: Declaration[];
+  targets: readonly string[];
+  keepsClaim(check: string): boolean;
 }
 
 export const claimSchema = z.strictObject({
@@ -84,20 +93,22 @@ function readParams(document: TreeMap, sweeps: readonly Assignment[]): Params {
   };
 }
 
-function readClaims(document: TreeMap, params: Params, copies: Copies): Claim[] {
+function readClaims(document: TreeMap, params: Params, copies: Copies, rewritten?: Rewritten): Claim[] {
   const section = givenChild(document, 'claims');
   if (!section) return [];
   if (section.kind !== 'list')
     throw problemAt(section.span, '`claims` must be a list, each item with `says` and `check`.');
-  return mapAll(section.items, (item) => {
+  const claims = mapAll(section.items, (item): Claim[] => {
     const { says, check } = checkTree(claimSchema, { key: item.span, value: fillParams(item, params) });
+    if (rewritten && !rewritten.keepsClaim(check)) return [];
     const { span } = child(item, 'check') ?? item;
     const locate = (): Span => span;
     const expression = pointingAt(locate, () => parseExpression(check, 'truth'));
     // Throws for a node, an axis or a value that does not exist.
     pointingAt(locate, () => evaluate(expression, { copies, metric: () => undefined }));
-    return { says: says ?? check, expression, span };
+    return [{ says: says ?? check, expression, span }];
   });
+  return claims.flat();
 }
 
 /** The copies that a name on the command line means: `train`, or `train[lr=0.1]`. */
@@ -150,9 +161,14 @@ export function loadPipeline(
 
   const params = readParams(document, sweeps);
   const seed = readSeed(fillParams(params.get('seed') as Tree, params));
-  const declarations = readDeclarations(document, plugins?.use() ?? types, params, sweeps);
+  const folders = { pipeline: folder, store };
+  const declared = readDeclarations(document, plugins?.use() ?? types, params, sweeps);
+  const optionsOf = (node: Declaration): unknown[] =>
+    pointsOf(node).map((point) => instantiate(node, point, point, params, folders).options);
+  const rewritten = options.rewrite?.(declared, optionsOf);
+  const { declarations = declared, targets: named = options.targets ?? [] } = rewritten ?? {};
 
-  const graph = copyOut(declarations, params, { pipeline: folder, store });
+  const graph = copyOut(declarations, params, folders);
   const all = itemsOf(graph);
   checkNothingIgnored({ document, params, declarations, nodes: all, sets, sweeps });
   const copies = copiesByName(all);
@@ -160,9 +176,9 @@ export function loadPipeline(
   const project = { folder, graph, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };
   const ordered = linkPaths(project, store);
   checkStepCount(graph);
-  const claims = readClaims(document, params, copies);
+  const claims = readClaims(document, params, copies, rewritten);
 
-  const targets = (options.targets ?? []).flatMap((text) => nodesNamed(text, copies)).map(({ id }) => id);
+  const targets = named.flatMap((text) => nodesNamed(text, copies)).map(({ id }) => id);
   const needed = neededBy(graph, targets);
   const nodes = targets.length > 0 ? ordered.filter(({ id }) => needed.has(id)) : ordered;
   if (!options.allowMissingFiles) checkFiles(nodes);
@@ -170,9 +186,10 @@ export function loadPipeline(
     file,
     ...project,
     nodes,
-    isWhole: nodes.length === all.length,
+    isWhole: !rewritten && nodes.length === all.length,
     seed,
     overrides: shownOverrides(options),
+    params: fixedParams(params, all),
     claims,
     copies,
     plugins,

@@ -1,10 +1,13 @@
 // Fills `${name}` in.
 
+import { withoutPlaceholders } from '../common/credentials.ts';
+import { suppress } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference, type Template } from '../common/links.ts';
 import { problemAt, type Span } from '../common/source.ts';
-import { child, childrenOf, mapChildren, type Scalar, type Tree } from './yaml/tree.ts';
+import { type Copy, settingsOf } from '../expressions/axes.ts';
+import { child, childrenOf, mapChildren, type Scalar, type Tree, toPlain } from './yaml/tree.ts';
 
 /** A param's tree, by name. */
 export interface Params {
@@ -160,4 +163,16 @@ function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree
 /** Under the options named in `templates`, text with params becomes a Template. */
 export function fillParams(tree: Tree, params: Params, templates: readonly string[] = []): Tree {
   return fill(tree, { params, open: [], asTemplate: false, filled: new Map() }, templates);
+}
+
+/** For a run's record: the values of the params that no axis changes. One that nothing uses may have none. */
+export function fixedParams(params: Params, copies: readonly Copy[]): Record<string, unknown> {
+  const axes = new Set(copies.flatMap((copy) => Object.keys(settingsOf(copy))));
+  const entries = params.names().flatMap((name) => {
+    const tree = params.get(name) as Tree;
+    const isSwept = [name, ...paramsUsed(tree, params)].some((each) => axes.has(each));
+    const filled = name === 'seed' || isSwept ? undefined : suppress(() => fillParams(tree, params));
+    return filled ? [[name, withoutPlaceholders(toPlain(filled))]] : [];
+  });
+  return Object.fromEntries(entries);
 }

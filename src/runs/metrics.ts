@@ -13,11 +13,13 @@ export interface Measurement {
   metric: string;
   /** There when several runs are compared. */
   run?: string;
+  /** From `pipe eval`: the node of that run whose model was evaluated. */
+  model?: string;
   /** Its place in the sweep. */
   matrix: Matrix;
   /** The values that a random search drew for its trial. */
   drawn?: Matrix;
-  /** There when every epoch is listed. */
+  /** There when every epoch is listed, and from `pipe eval`. */
   epoch?: number;
   /** The mean, where there are several seeds or folds. NaN if all of them diverged. */
   value: number;

@@ -17,9 +17,18 @@ export interface Grid {
   note?: string;
 }
 
-function placeOf({ run, epoch, ...copy }: Measurement): [axis: string, label: string][] {
-  const place = [['run', run], ...Object.entries(settingsOf(copy)), ['epoch', epoch]] as [string, unknown][];
+function placeOf({ run, model, epoch, ...copy }: Measurement): [axis: string, label: string][] {
+  const settings = Object.entries(settingsOf(copy));
+  const place: [string, unknown][] = [['run', run], ...settings, ['model', model], ['epoch', epoch]];
   return place.flatMap(([axis, value]) => (value === undefined ? [] : [[axis, labelOf(value)]]));
+}
+
+/** Those of any of the measurements, in the order of `placeOf`. */
+function axesOf(measurements: readonly Measurement[]): string[] {
+  const having = (field: 'run' | 'model' | 'epoch'): string[] =>
+    measurements.some((each) => each[field] !== undefined) ? [field] : [];
+  const swept = measurements.flatMap((each) => Object.keys(settingsOf(each)));
+  return unique([...having('run'), ...swept, ...having('model'), ...having('epoch')]);
 }
 
 /** `digits` is how many follow the decimal point. */
@@ -43,8 +52,8 @@ function statusOf(measurements: readonly Measurement[]): string {
   return texts.filter((text) => !texts.some((other) => other.startsWith(`${text} `))).join(', ');
 }
 
-/** They all have the same axes. */
-function gridOf(measurements: readonly Measurement[], digits?: number): Grid {
+/** Only the models of past runs, which always get a row each, may differ in their axes. */
+export function gridOf(measurements: readonly Measurement[], digits?: number): Grid {
   const names = unique(measurements.map(nameOf));
   // Counts, such as of updates, get no decimals.
   const hasFractions = new Set(measurements.filter(({ value, std }) => value % 1 || std).map(nameOf));
@@ -60,10 +69,10 @@ function gridOf(measurements: readonly Measurement[], digits?: number): Grid {
   const what = repeats.length > 1 ? 'seeds and folds' : repeats[0];
   const note = counts.length > 0 ? `Mean ± deviation over ${counts.join(' or ')} ${what}.` : undefined;
   const hasStatus = points.some(({ status }) => status);
-  const axes = points[0].place.map(([axis]) => axis);
-  if (points.length > MOST_COLUMNS || axes.includes('epoch')) {
+  const axes = axesOf(measurements);
+  if (points.length > MOST_COLUMNS || axes.includes('epoch') || measurements[0].model) {
     const rows = points.map(({ place, status, byName }) => [
-      ...place.map(([, label]) => label),
+      ...axes.map((axis) => place.find(([name]) => name === axis)?.[1] ?? ''),
       ...(hasStatus ? [status] : []),
       ...names.map((name) => cell(name, byName.get(name))),
     ]);
@@ -81,13 +90,14 @@ function gridOf(measurements: readonly Measurement[], digits?: number): Grid {
 
 /** One for each set of axes. */
 export function gridsOf(measurements: readonly Measurement[], digits?: number): Grid[] {
-  const axesOf = (each: Measurement): string => JSON.stringify(placeOf(each).map(([axis]) => axis));
-  return [...groupBy(measurements, axesOf).values()].map((own) => gridOf(own, digits));
+  return [...groupBy(measurements, (each) => JSON.stringify(axesOf([each]))).values()].map((own) =>
+    gridOf(own, digits),
+  );
 }
 
 /** A row a number, with all its digits. */
 export function asCsv(measurements: readonly Measurement[]): string {
-  const axes = unique(measurements.flatMap((each) => placeOf(each).map(([axis]) => axis)));
+  const axes = axesOf(measurements);
   const endings = (['diverged', 'stopped'] as const).filter((ending) =>
     measurements.some((each) => each[ending]),
   );

@@ -37,7 +37,7 @@ function nodeStatus(steps: readonly Step[], paint: Painter): string {
   return reached.length > 0 ? `${statusCounts(reached, paint, true)}, ${ending}` : ending;
 }
 
-function emptyText({ steps }: Run, paint: Painter): string {
+export function emptyText({ steps }: Run, paint: Painter): string {
   const names = leftEmpty(steps);
   if (names.length === 0) return '';
   return `${paint('red', `✗ ${listed(names)} got no result,`)} since the trials diverged or were stopped.\n`;
@@ -48,6 +48,10 @@ function claimText({ says, holds, values, problem, ...ended }: Verdict, paint: P
   const mark = holds === null ? paint('yellow', '? not checked:') : verdict;
   const detail = problem ?? [...metricTexts(claimValues(values), paint), ...leftOutText(ended)].join('  ');
   return `${mark} ${oneLine(says.trim())}\n${detail && `    ${detail}\n`}`;
+}
+
+export function claimsText({ claims }: Run, paint: Painter): string {
+  return claims.map((claim) => claimText(claim, paint)).join('');
 }
 
 export function amountText({ records, blobs, bytes }: Amount): string {
@@ -105,7 +109,7 @@ export function runAsTable(run: Run, seconds: number, paint: Painter, columns?: 
   const saving = saved > 0 ? ` The cache saved ${paint('bold', secondsText(saved))}.` : '';
   const heading = ['step', 'status', 'metrics'].map((text) => paint('bold', text));
   const ending = run.interrupted ? ' It was interrupted: run the same command to go on.' : '';
-  const claims = run.claims.map((claim) => claimText(claim, paint)).join('');
+  const claims = claimsText(run, paint);
   const footer = `${totals(run, paint)}, in ${secondsText(seconds)}.${saving}${ending}\n${trafficText(run)}`;
   const problems = [emptyText(run, paint), missingText(run, paint)];
   return [table([heading, ...rows]), claims, ...problems, footer].filter(Boolean).join('\n');

@@ -16,17 +16,17 @@ import { createResolver } from './steps.ts';
 interface Phases {
   /** Nodes that make data and files from no model. They start at once, since the checks need their results. */
   early: Set<string>;
-  /** Nodes whose outline needs a file that a later node writes. They are checked when it is there. */
+  /** Nodes whose outline needs a file that a later node writes, or a past run's model. Each is checked when that is there. */
   deferred: Set<string>;
 }
 
 function phasesOf({ nodes, graph }: Pipeline): Phases {
   const [early, deferred] = [new Set<string>(), new Set<string>()];
-  for (const { id, type, writers } of nodes) {
+  for (const { id, type, writers, recorded } of nodes) {
     const upstream = upstreamOf(graph, id);
     if (['data', 'files'].includes(type.offers) && upstream.every((each) => early.has(each))) early.add(id);
     const readsLateFile = type.offers !== 'files' && writers.some((each) => !early.has(each));
-    if (readsLateFile || upstream.some((each) => deferred.has(each))) deferred.add(id);
+    if (recorded || readsLateFile || upstream.some((each) => deferred.has(each))) deferred.add(id);
   }
   return { early, deferred };
 }
@@ -66,6 +66,7 @@ export async function planAll(
     steps: (id) => listOf(id).all(),
     read: resolver.read,
     once: <Value>(name: string, make: () => Value) => remember(shared, name, make) as Value,
+    record: resolver.record,
     warn: context.warn,
     async result({ id, epoch }) {
       const chosen = typeof epoch === 'number' ? await plan.epoch(id, epoch) : undefined;
@@ -106,14 +107,20 @@ export async function planAll(
     try {
       if (!early.has(node.id)) {
         if (!(await checked)) return;
-        // The outline of data is its result, so waiting for it here would never end.
-        if (deferred.has(node.id) && node.type.offers !== 'data') await plan.outline(node.id);
+        // The outline of data, or of a past run's model, is its result. Waiting for it here would never end.
+        const isOwnOutline = node.type.offers === 'data' || node.recorded;
+        if (deferred.has(node.id) && !isOwnOutline) await plan.outline(node.id);
       }
       const [absentUrl] = await download(node);
       const writers = await Promise.all(node.writers.map((id) => plan.result({ id })));
       const planner: Planner<unknown, unknown> = {
         ...plan,
         pass: list.pass,
+        recall(recorded, revise) {
+          const step = resolver.recall(newStep(node, recorded.epoch), recorded, revise);
+          list.add(recorded.epoch, step);
+          return step;
+        },
         step(request) {
           if (++stepCount > LIMITS.steps) {
             throw new UserError(

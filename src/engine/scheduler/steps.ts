@@ -9,8 +9,9 @@ import type { Context } from '../context.ts';
 import { fromFailure, toFailure } from '../failures.ts';
 import { reasonToRun } from '../keys/changes.ts';
 import { outputOf, prepare } from '../keys/index.ts';
-import { hasEnded, type Input, isDone, type Step, type StepRequest } from '../node-type.ts';
+import { hasEnded, type Input, isDone, type Revision, type Step, type StepRequest } from '../node-type.ts';
 import { Halted, type Reason } from '../reasons.ts';
+import type { RecordedStep } from '../recorded.ts';
 import { restorerFor } from '../restore.ts';
 import { blobState, LostBlob, readBlob, removeBlob, requireBlobs } from '../store/blobs.ts';
 import { type Result, readRecord, recordPath, type StepRecord } from '../store/records.ts';
@@ -19,6 +20,7 @@ import { blobsOf } from '../store/trees.ts';
 import type { Attempt, Work } from '../work.ts';
 import { execute, haltFor, isTrial } from './execute.ts';
 import { fetchLost, fetchRecord, outputWith } from './fetching.ts';
+import { findRecord, lostFromRun, recall } from './recall.ts';
 
 /** Each rebuild mends one input. More than this means that something keeps destroying blobs. */
 const MOST_REBUILDS = 200;
@@ -26,7 +28,9 @@ const MOST_REBUILDS = 200;
 export interface Resolver {
   /** Never rejects: what happened is in the step. `absentUrl` is a download that it needs and the store lacks. */
   resolve(step: Step, request: StepRequest, writers: readonly Step[], absentUrl?: string): Promise<Step>;
+  recall(step: Step, recorded: RecordedStep, revise: Revision): Promise<Step>;
   fail(step: Step, error: unknown): Step;
+  record(key: string): Promise<StepRecord | undefined>;
   read(input: Input): Promise<Uint8Array | undefined>;
 }
 
@@ -152,6 +156,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     if (remote && mode !== 'status' && (await fetchLost(context, step.record as StepRecord, loss)))
       return true;
     if (!runsSteps) return false;
+    if (step.node.recorded) throw lostFromRun(context, step, step.node.recorded, loss);
     const work = works.get(makerOf(step, loss)) as Work;
     await remember(rebuilds, work.key, () =>
       rebuildOnce(work, loss).finally(() => rebuilds.delete(work.key)),
@@ -246,6 +251,12 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
 
   return {
     fail,
+    record: (key) => findRecord(context, key),
+    recall: (step, recorded, revise) =>
+      recall(context, step, recorded, revise).then(
+        () => finish(step, 'cached'),
+        (error) => fail(step, error),
+      ),
     async resolve(step, request, writers, absentUrl) {
       try {
         const needs = [...(request.needs ?? []), ...writers];

@@ -48,8 +48,8 @@ export function mayUseFeatures(
 }
 
 /** For the key of a step that evaluates an epoch: what that epoch changed, if the rest may be read from features. */
-export function changedBy({ node, record }: Step): string[] | undefined {
-  if (node.type.type !== 'trainEpoch' || !record || record.metrics.trainable === 1) return undefined;
+export function changedBy({ record }: Step): string[] | undefined {
+  if (record?.ingredients.type !== 'trainEpoch' || record.metrics.trainable === 1) return undefined;
   const spec = record.ingredients.options as EpochSpec;
   return mayUseFeatures(record.outputs.weights.inParts, spec) ? changingIn(spec) : undefined;
 }

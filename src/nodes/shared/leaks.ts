@@ -9,6 +9,7 @@ import { findLinks, type NodeLink } from '../../common/links.ts';
 import type { Bitset, DataFacts, Membership } from '../../data/columns.ts';
 import { sharedCount } from '../../data/splits/membership.ts';
 import type { PipelineNode, Plan } from '../../engine/node-type.ts';
+import type { RecordedModel } from '../../engine/recorded.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
 import type { Loading } from '../load-data/options.ts';
 import type { TrainOptions } from '../train-epoch/options.ts';
@@ -49,19 +50,34 @@ interface LoadedRows extends SplitRows {
   carving?: Membership;
 }
 
+/** The data nodes of the pipeline, or of a past run. */
+interface DataNodes {
+  record(id: string): Promise<StepRecord | undefined>;
+  /** The nodes that it names, by the paths of those options. */
+  links(id: string): [option: string, id: string][];
+}
+
+function dataNodesOf(plan: Plan): DataNodes {
+  return {
+    record: (id) => dataRecord(plan, id),
+    links: (id) =>
+      findLinks(plan.node(id).options, 'node').map(({ link, path }) => [path.join('.'), link.id]),
+  };
+}
+
 /** The split, and the parts of other splits that its samples were taken from. */
-async function traceRows(plan: Plan, id: string, split: string, rows?: number[]): Promise<SplitRows[]> {
-  const record = await dataRecord(plan, id);
+async function traceRows(nodes: DataNodes, id: string, split: string, rows?: number[]): Promise<SplitRows[]> {
+  const record = await nodes.record(id);
   const facts = record?.facts as SplitRows['facts'] | undefined;
   if (!record || !facts || !Object.hasOwn(facts.splits, split)) return [];
   const parts: SplitRows[] = [{ id, split, rows, record, facts }];
   for (const [input, packed] of Object.entries(facts.origins?.[split] ?? {})) {
     const all = unpackRows(packed);
     const taken = (rows?.map((row) => all[row]) ?? all).filter((row) => row >= 0);
-    for (const { link, path } of findLinks(plan.node(id).options, 'node')) {
-      const start = `${path.join('.')}:`;
+    for (const [option, source] of nodes.links(id)) {
+      const start = `${option}:`;
       if (input.startsWith(start))
-        parts.push(...(await traceRows(plan, link.id, input.slice(start.length), taken)));
+        parts.push(...(await traceRows(nodes, source, input.slice(start.length), taken)));
     }
   }
   return parts;
@@ -99,17 +115,49 @@ function parentsOf({ type, options, writers }: PipelineNode, plan: Plan): string
   return [...named, ...writers].filter((id) => ['model', 'files'].includes(plan.node(id)?.type.offers));
 }
 
+type Learned = [stage: string, part: SplitRows];
+
+/** What a past run's model was trained on. Its data nodes are not the pipeline's, whatever their names, unless they read the same. */
+async function learnedInRun(
+  plan: Plan,
+  model: RecordedModel,
+  tests: readonly SplitRows[],
+): Promise<Learned[]> {
+  const scored = tests.flatMap(({ record }) => Object.values(record.ingredients.files));
+  const nodes: DataNodes = {
+    links: (id) => Object.entries(model.data[id].links),
+    async record(id) {
+      const { key, files } = model.data[id];
+      const record = key === undefined ? undefined : await plan.record(key);
+      if (!record && files.some((digest) => scored.includes(digest)))
+        plan.warn(
+          `The run ${model.run} read files that are now scored. The result of its node ${id} is no longer in the store, so pipe cannot check that it did not train on the same samples.`,
+        );
+      return record;
+    },
+  };
+  const found: Learned[] = [];
+  for (const { stage, data, split } of model.learned) {
+    for (const part of await traceRows(nodes, data, split)) {
+      const same = tests.find(({ record }) => sameValue(record.ingredients, part.record.ingredients));
+      found.push([stage, { ...part, id: same?.id ?? `the past ${part.id}` }]);
+    }
+  }
+  return found;
+}
+
 /** Every split that the model, or one that it descends from, is trained on. */
-async function trainingDataOf(plan: Plan, model: string): Promise<[stage: string, part: SplitRows][]> {
-  const found: [string, SplitRows][] = [];
+async function trainingDataOf(plan: Plan, model: string, tests: readonly SplitRows[]): Promise<Learned[]> {
+  const found: Learned[] = [];
   const lineage = new Set([model]);
   for (const id of lineage) {
     const node = plan.node(id);
     for (const parent of parentsOf(node, plan)) lineage.add(parent);
+    if (node.recorded) found.push(...(await learnedInRun(plan, node.recorded, tests)));
     if (node.type.type !== 'trainEpoch') continue;
     const { data, split: usual = 'train' } = node.options as TrainOptions;
     for (const { data: link, split = usual } of data) {
-      for (const part of await traceRows(plan, link.id, split)) found.push([id, part]);
+      for (const part of await traceRows(dataNodesOf(plan), link.id, split)) found.push([id, part]);
     }
   }
   return found;
@@ -145,8 +193,14 @@ function inSharedClasses(train: LoadedRows, test: LoadedRows): number {
   return sum(theirs.classCounts.filter((_, label) => learned.has(theirs.names[label])));
 }
 
-function isSubset({ carving, options, split }: LoadedRows): boolean {
-  return !!(carving ?? options.limit?.[split] ?? options.perClass?.[split]);
+/** Release 0.1.0 drew holdouts in another way, and did not record which samples it took. */
+function hasOldHoldout({ carving, options, source }: LoadedRows): boolean {
+  return source === 'train' && !carving && Object.keys(options.holdout ?? {}).length > 0;
+}
+
+function isSubset(part: LoadedRows): boolean {
+  const { carving, options, split } = part;
+  return hasOldHoldout(part) || !!(carving ?? options.limit?.[split] ?? options.perClass?.[split]);
 }
 
 /** In words, how much of `test` is in `train`. Nothing if none is. */
@@ -174,6 +228,8 @@ function overlapOf(train: LoadedRows, test: LoadedRows): string | undefined {
 }
 
 function adviceFor(train: LoadedRows, test: LoadedRows): string {
+  if (hasOldHoldout(train))
+    return 'An older pipe drew that holdout, and no node can draw it again. Train the model again';
   if (train.carving && test.carving && !sameValue(samplingOf(train), samplingOf(test)))
     return 'They cut it into other samples. Give both the same `holdout`, `groupBy` and `splitSeed`';
   if (train.carving && test.carving && !sameValue(labellingOf(train), labellingOf(test)))
@@ -213,9 +269,9 @@ export async function leakOf(
   data: NodeLink,
   split: string,
 ): Promise<string | undefined> {
-  const tests = split === 'train' ? [] : await traceRows(plan, data.id, split);
+  const tests = split === 'train' ? [] : await traceRows(dataNodesOf(plan), data.id, split);
   if (tests.length === 0) return undefined;
-  for (const [stage, train] of await trainingDataOf(plan, model.id)) {
+  for (const [stage, train] of await trainingDataOf(plan, model.id, tests)) {
     const leak = tests.map((test) => describeLeak(stage, train, test)).find(Boolean);
     if (leak) return `This would score ${model.text} on what it learned from: ${leak}`;
   }

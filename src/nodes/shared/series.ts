@@ -117,8 +117,10 @@ export async function forEachEpoch(
 ): Promise<void> {
   if (!series) return void evaluate(await planner.result(options.model));
 
-  const { model: untrained } = planner.node(series).options as { model: NodeLink };
-  if (options.untrained) evaluate(await planner.result(untrained), 0);
+  // The series of a past run has that model among its own steps, if it is to be evaluated.
+  const { model: start } = planner.node(series).options as { model?: NodeLink };
+  const untrained = options.untrained && (await (start ? planner.result(start) : planner.epoch(series, 0)));
+  if (untrained) evaluate(untrained, 0);
   let latest: Step | undefined;
   for (let epoch = 1; ; epoch++) {
     const step = await planner.epoch(series, epoch);

@@ -87,7 +87,9 @@ export function modelInputs(step: Step, weights = 'weights'): Record<string, Inp
 }
 
 export async function checkHasEma(plan: Plan, model: NodeLink): Promise<void> {
-  if ((await plan.outline(model.id))?.outputs?.includes('ema')) return;
+  const outline = await plan.outline(model.id);
+  // A past run's model has no outline if its trial diverged, or if it cannot be read.
+  if (!outline || outline.outputs?.includes('ema')) return;
   throw new UserError(
     `"${model.name}" keeps no EMA. That needs a trainEpoch node with \`ema: {decay: 0.99}\`.`,
     ['useEma'],
@@ -139,7 +141,7 @@ export function warnOfShrunkPictures(plan: Plan, data: NodeLink, { inputs: { ima
   );
 }
 
-function builtInDirection(name: string): Direction | undefined {
+export function builtInDirection(name: string): Direction | undefined {
   if (name === 'loss') return 'min';
   // Only the metrics that need no options can be asked.
   const reports = metrics.defaults().map((choice) => metrics.create(choice).reports);

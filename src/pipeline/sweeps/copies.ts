@@ -34,11 +34,12 @@ interface Target {
   ids: string[];
 }
 
-function matrixOf(point: Point): Matrix {
+export function matrixOf(point: Point): Matrix {
   return Object.fromEntries([...point.keys()].sort().map((axis) => [axis, point.get(axis)?.value]));
 }
 
-function pointsOf({ axes }: Declaration): Point[] {
+export function pointsOf({ axes, points: given }: Declaration): Point[] {
+  if (given) return given;
   return axes.reduce<Point[]>(
     (points, values) =>
       points.flatMap((point) => values.map((value) => new Map(point).set(value.axis, value))),

@@ -4,6 +4,7 @@ import type * as z from 'zod';
 import { concealedIn } from '../../common/credentials.ts';
 import { suggestion } from '../../common/format.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
+import type { NodeLink } from '../../common/links.ts';
 import { check, NAME, NAME_RULE, sentenceOf } from '../../common/schema.ts';
 import { mapAll, problemAt, SourceError, type Span } from '../../common/source.ts';
 import type { NodeType, NodeTypes } from '../../engine/node-type.ts';
@@ -42,6 +43,10 @@ export interface Declaration {
   seed?: Tree;
   axes: AxisValue[][];
   params: Set<string>;
+  /** Its copies, where they are not all the combinations of its axes. */
+  points?: ReadonlyMap<string, AxisValue>[];
+  /** Makes its links lead to other nodes than they name. */
+  relink?(link: NodeLink): NodeLink;
 }
 
 /** Checks a tree against a schema, and points at what is wrong. */

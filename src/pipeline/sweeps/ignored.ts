@@ -86,6 +86,12 @@ export function checkNothingIgnored(loaded: Loaded): void {
     throw problemAt(key, `This axis reaches no node that uses \${${axis}}. Put it on ${reader.name}.`);
   });
 
+  mapAll([...sets, ...sweeps], ({ path: [section, name], key }) => {
+    const isLeftOut = !declarations.some((node) => node.name === name && !node.points);
+    if (section === 'nodes' && isLeftOut)
+      throw problemAt(key, `${name} is not run, so this would be ignored.`);
+  });
+
   mapAll(sets, (set) => {
     const [section, name = 'seed'] = set.path;
     if (section === 'nodes') return checkOptionSet(set, loaded);

@@ -90,9 +90,10 @@ export function instantiate(
   const checked = checkTree(node.type.options, root);
   const misplaced = misplacedCredential(checked, typeof node.type.version === 'string');
   if (misplaced) throw problemAt(locate(misplaced.path), misplacedText(misplaced.name));
-  const options = mapLinks(checked, (link, path) =>
-    link.$link === 'path' ? resolvePath(link, locate(path), folders) : link,
-  );
+  const options = mapLinks(checked, (link, path) => {
+    if (link.$link === 'node') return node.relink?.(link) ?? link;
+    return link.$link === 'path' ? resolvePath(link, locate(path), folders) : link;
+  });
   return {
     options,
     seed: readSeed(seed),

@@ -32,6 +32,10 @@ export interface RunInfo {
   pipeline: string;
   file: string;
   overrides: string[];
+  /** Release 0.1.0 did not record them. */
+  params?: Record<string, unknown>;
+  /** From `pipe eval`: the ids of the runs whose models it took. */
+  evaluated?: string[];
   seed: number;
   /** `killed` is never written: it is a `running` whose process is gone. */
   state: 'running' | 'done' | 'failed' | 'interrupted' | 'killed';
@@ -96,15 +100,19 @@ export function runPath({ name, pipeline, id }: RunInfo): string {
 }
 
 export function startInfo(
-  { file, folder, overrides, seed }: Pipeline,
+  { file, folder, overrides, params, seed, nodes }: Pipeline,
   { id, name, settings, store, device }: Omit<RunOptions, 'mode'> & { id: string; device?: string },
 ): RunInfo {
+  const evaluated = unique(nodes.flatMap(({ recorded }) => recorded?.run ?? []));
   return {
     id,
     name,
-    pipeline: pipelineName(file),
+    // An evaluation must not pass for the pipeline's last run.
+    pipeline: pipelineName(file) + (evaluated.length > 0 ? '-eval' : ''),
     file,
     overrides,
+    params,
+    evaluated: evaluated.length > 0 ? evaluated : undefined,
     seed,
     state: 'running',
     startedAt: new Date().toISOString(),

@@ -29,7 +29,7 @@ function howToGet(digest: Digest, file: string): string {
 }
 
 function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted][] {
-  if (!record) return [];
+  if (!record || node.recorded) return [];
   const inProject = new Set([...(placed?.values() ?? [])].map(({ output }) => output.digest));
   const definition = node.type.offers === 'model' ? record.outputs.definition : undefined;
   const files: [string, Omit<Wanted, 'node'>][] = [];

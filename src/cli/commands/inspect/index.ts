@@ -1,6 +1,6 @@
 // The commands that look at results. Only their flags are here: the rest is loaded when one is used.
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { collect, withPipelineFlags } from '../../flags.ts';
+import { formatOption, withPipelineFlags, withTableFlags } from '../../flags.ts';
 
 const SOURCE = 'a pipeline, or a run by its name or id (default: the last run)';
 
@@ -8,15 +8,6 @@ function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535)
     throw new InvalidArgumentError('Give a port, up to 65535.');
   return Number(text);
-}
-
-function digits(text: string): number {
-  if (!/^1?\d$/.test(text)) throw new InvalidArgumentError('Give a whole number from 0 to 19.');
-  return Number(text);
-}
-
-function format(...choices: string[]): Option {
-  return new Option('-f, --format <FORMAT>', 'how to print it').choices(choices);
 }
 
 function command(name: string, description: string): Command {
@@ -30,13 +21,11 @@ export const inspectCommands = [
     .option('--all', 'also those that had nothing to do')
     .option('--json', 'print one JSON object on stdout')
     .action(async (flags) => (await import('./runs.ts')).runs(flags)),
-  command('metrics', 'print metrics: sweeps and runs side by side, with the mean and deviation over seeds')
+  withTableFlags(
+    command('metrics', 'print metrics: sweeps and runs side by side, with the mean and deviation over seeds'),
+  )
     .argument('[FILE|RUN...]', SOURCE)
-    .addOption(format('table', 'csv', 'json', 'markdown', 'latex').conflicts('json'))
-    .option('--only <PATTERN>', "a node, or metrics such as test.accuracy or '*.loss'; repeatable", collect)
     .option('--epochs', 'every epoch, not only the last')
-    .option('--seeds', 'every seed and fold, not their mean')
-    .option('--digits <N>', 'how many digits follow the decimal point, in a table of any format', digits)
     .action(async (sources, flags) => (await import('./metrics.ts')).metrics(sources, flags)),
   command('diff', 'say how two runs differ in options, data and code, and what that did to the metrics')
     .argument('[BEFORE]', 'a run by its name or id, or a pipeline (default: the one before the last run)')
@@ -45,7 +34,7 @@ export const inspectCommands = [
   command('graph', 'draw the graph, coloured by what is stale')
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
     .argument('[NODE...]', 'draw only these, and what they need')
-    .addOption(format('terminal', 'mermaid', 'dot', 'svg', 'json').conflicts('json'))
+    .addOption(formatOption('terminal', 'mermaid', 'dot', 'svg', 'json'))
     .option('--copies', "draw each of a sweep's copies")
     .action(async (file, targets, flags) => (await import('./graph.ts')).graph(file, targets, flags)),
   command('report', 'write one HTML file with the graph, curves, pictures, claims and provenance')
