@@ -90,6 +90,7 @@ const others = await build({
   ...FOR_NODE,
   entryPoints: {
     worker: 'src/bin/worker.ts',
+    'batch-thread': 'src/bin/batch-thread.ts',
     job: 'src/bin/slurm-job.ts',
     probe: 'src/bin/probe.ts',
     index: 'src/index.ts',

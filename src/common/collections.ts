@@ -32,7 +32,10 @@ export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) =>
 }
 
 export function range(length: number): number[] {
-  return Array.from({ length }, (_, index) => index);
+  // Several times as fast as `Array.from`, and it is called for every batch.
+  const numbers: number[] = Array(length > 0 ? Math.floor(length) : 0);
+  for (let index = 0; index < numbers.length; index++) numbers[index] = index;
+  return numbers;
 }
 
 export function sum(values: Iterable<number>): number {

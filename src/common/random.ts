@@ -56,7 +56,9 @@ export function shuffled<T>(random: Random, values: readonly T[]): T[] {
   const result = [...values];
   for (let last = result.length - 1; last > 0; last--) {
     const other = below(random, last + 1);
-    [result[last], result[other]] = [result[other], result[last]];
+    const moved = result[last];
+    result[last] = result[other];
+    result[other] = moved;
   }
   return result;
 }

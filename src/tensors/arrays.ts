@@ -61,12 +61,12 @@ export function floats(shape: Shape, values: ArrayLike<number>): NdArray {
   return {
     shape,
     dtype: 'float32',
-    values: values instanceof Float32Array ? values : Float32Array.from(values),
+    values: values instanceof Float32Array ? values : new Float32Array(values),
   };
 }
 
 export function ints(shape: Shape, values: ArrayLike<number>): NdArray {
-  return { shape, dtype: 'int32', values: values instanceof Int32Array ? values : Int32Array.from(values) };
+  return { shape, dtype: 'int32', values: values instanceof Int32Array ? values : new Int32Array(values) };
 }
 
 export function scalar(value: number): NdArray {

@@ -18,7 +18,10 @@ export function columnsFor({ columns }: Output, loss: TrainingTask['loss']): Col
 }
 
 /** Throws a UserError if the augmentations do not apply to such data. */
-export function augmenterFor({ augment, views }: BatchOptions, columns: Columns): Augment {
+export function augmenterFor(
+  { augment, views }: Pick<BatchOptions, 'augment' | 'views'>,
+  columns: Columns,
+): Augment {
   const video = videoOf(columns);
   if (!video || augment.length === 0) return augmenter(augment, views, columns);
   const { array: _, ...others } = columns.inputs;
@@ -32,23 +35,48 @@ export function augmenterFor({ augment, views }: BatchOptions, columns: Columns)
   return Object.assign(overFrames(ofFrames), { movesTargets: ofFrames.movesTargets });
 }
 
-/** The same samples and key always give the same batch. `truncated` gets the samples that lose tokens. */
+/** All that reading, collating and augmenting a batch depends on, besides the data. It is plain, so another thread can take it. */
+export interface Recipe extends Omit<BatchOptions, 'loss'> {
+  columns: Columns;
+}
+
+export function recipeOf(output: Output, { loss, frames, augment, views }: BatchOptions): Recipe {
+  return { columns: columnsFor(output, loss), frames, augment, views };
+}
+
+type MakeBatch = (samples: readonly number[], key: RandomKey) => Batch;
+
+/** Makes batches that lack only the loss's draws. `truncated` gets the samples that lose tokens. */
+export function batchPreparer(split: Split, recipe: Recipe, truncated?: Set<number>): MakeBatch {
+  const { columns, frames } = recipe;
+  const collate = collator(split, columns, truncated);
+  const augment = augmenterFor(recipe, { ...columns, inputs: split.inputs });
+  return (samples, key) => {
+    const plain = frames
+      ? collateFrames(split, columns, samples, frameDraws(frames, columns, key))
+      : collate(split, samples, key);
+    return augment(plain, key);
+  };
+}
+
+export function drawAdder(loss: BatchOptions['loss']): (batch: Batch, key: RandomKey) => Batch {
+  const { draw } = losses.create(loss).videos ?? {};
+  return (batch, key) =>
+    draw
+      ? { ...batch, ...draw(randomStream(...key, 'loss'), sampleCount(batch), batch.array.shape[1]) }
+      : batch;
+}
+
+/** The same samples and key always give the same batch. */
 export function batchMaker(
   split: Split,
   output: Output,
   options: BatchOptions,
   truncated?: Set<number>,
-): (samples: readonly number[], key: RandomKey) => Batch {
-  const { loss, frames } = options;
-  const columns = columnsFor(output, loss);
-  const collate = collator(split, columns, truncated);
-  const augment = augmenterFor(options, { ...columns, inputs: split.inputs });
-  const { draw } = losses.create(loss).videos ?? {};
-  return (samples, key) => {
-    const plain = frames
-      ? collateFrames(split, columns, samples, frameDraws(frames, columns, key))
-      : collate(split, samples, key);
-    const batch = augment(plain, key);
-    return { ...batch, ...draw?.(randomStream(...key, 'loss'), sampleCount(batch), batch.array.shape[1]) };
-  };
+): MakeBatch {
+  const [prepare, addDraws] = [
+    batchPreparer(split, recipeOf(output, options), truncated),
+    drawAdder(options.loss),
+  ];
+  return (samples, key) => addDraws(prepare(samples, key), key);
 }

@@ -1,17 +1,12 @@
 // One epoch, as a pure function from one training state to the next. It can stop after any update, and go on from there.
-import { mapValues, range, sum } from '../common/collections.ts';
+import { range, sum } from '../common/collections.ts';
 import { Diverged } from '../common/errors.ts';
 import type { Ranks } from '../common/ranks.ts';
 import { phase } from '../compute/profile.ts';
 import type { Runtime } from '../compute/program.ts';
-import { batchStream } from '../data/batching/stream.ts';
-import type { Split } from '../data/splits/split.ts';
-import type { Network } from '../models/network.ts';
-import { concatRows, firstNonFinite, floats, loaded, type NdArrays } from '../tensors/arrays.ts';
-import { batchMaker } from './batches.ts';
+import { firstNonFinite, floats, loaded, type NdArrays } from '../tensors/arrays.ts';
 import { strideOf } from './epoch-spans.ts';
-import type { EpochSpec } from './epoch-spec.ts';
-import type { AddFeatures } from './features/shards.ts';
+import { type EpochData, microBatchesFrom } from './micro-batches.ts';
 import { createTrainer, type MicroBatch, type TrainingState, type UpdateResult } from './trainer.ts';
 
 /** One update or, in a very long epoch, `updates` of them: their summed loss and size, and their mean norm. */
@@ -25,47 +20,19 @@ export interface Checkpoint {
   curve: CurveEntry[];
 }
 
-export interface EpochWork {
+export interface EpochWork extends EpochData {
   runtime: Runtime;
-  network: Network;
-  spec: EpochSpec;
   ranks?: Ranks;
-  /** One for each task. */
-  splits: readonly Split[];
   /** The learning rate after this epoch has completed so many updates. */
   rateAt(update: number): number;
-  /** For each task, it gets the samples that lose tokens to the model's `maxLength`. */
-  truncated?: readonly Set<number>[];
-  /** For each task, if the frozen layers' outputs are stored. */
-  features?: readonly (AddFeatures | undefined)[];
   /** States are not copied out of the runtime. It is for a runtime whose session outlives the epoch. */
   inPlace?: boolean;
   /** Called after each update. It may take a checkpoint, and may throw to stop the epoch. */
   afterUpdate(curve: readonly CurveEntry[], checkpoint: () => Checkpoint): Promise<void>;
 }
 
-function* microBatchesFrom(
-  { network, spec, splits, truncated, features }: EpochWork,
-  from: number,
-  purpose: string,
-): Generator<MicroBatch, never> {
-  const makers = spec.tasks.map((task, index) =>
-    batchMaker(splits[index], network.outputs[task.output], task, truncated?.[index]),
-  );
-  const sources = spec.tasks.map((task, index) => ({ ...task, split: splits[index] }));
-  const stream = batchStream(sources, spec.seed, from);
-  for (let position = from; ; position++) {
-    const { source, samples } = stream.next().value;
-    const random = [spec.seed, purpose, position];
-    const plain = makers[source](samples, random);
-    const batch = features?.[source]?.(plain, samples) ?? plain;
-    const twice = spec.rDrop && mapValues(batch, (array) => concatRows([array, array]));
-    yield { task: source, batch: twice || batch, random };
-  }
-}
-
-function* take<Item>(items: Iterator<Item, never>, count: number): Generator<Item> {
-  for (const _ of range(count)) yield items.next().value;
+function take(batches: Iterator<MicroBatch>, count: number): MicroBatch[] {
+  return range(count).map(() => batches.next().value);
 }
 
 function diverged(what: string, update: number): Diverged {
@@ -100,12 +67,13 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
   const { start, accumulate, batches, updates } = spec.span;
   const curve = [...resumed.curve];
   const trainer = createTrainer(work.runtime, work.network, spec, resumed.state, work.ranks);
+  const taken = updatesIn(curve) * accumulate;
+  const microBatches = microBatchesFrom(work, start.batches + taken, batches - taken, 'batch');
   try {
-    const microBatches = microBatchesFrom(work, start.batches + updatesIn(curve) * accumulate, 'batch');
     for (let done = updatesIn(curve); done < updates; done++) {
-      const group = phase('batching', () => [
-        ...take(microBatches, Math.min(accumulate, batches - done * accumulate)),
-      ]);
+      const group = phase('batching', () =>
+        take(microBatches, Math.min(accumulate, batches - done * accumulate)),
+      );
       const completed = start.updates + done;
       const result = await phase('updates', () => trainer.update(group, rateAt(done), completed));
       const { loss, norm } = result;
@@ -114,9 +82,10 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
       record(curve, result, strideOf(spec.span));
       await work.afterUpdate(curve, () => ({ state: trainer.state(work.inPlace), curve }));
     }
+    microBatches.return();
     if (spec.preciseBatches)
       await trainer.refreshStatistics(
-        take(microBatchesFrom(work, start.batches, 'statistics'), spec.preciseBatches),
+        microBatchesFrom(work, start.batches, spec.preciseBatches, 'statistics'),
       );
 
     const state = trainer.state(work.inPlace);
@@ -128,6 +97,7 @@ export async function trainEpoch(work: EpochWork, resumed: Checkpoint): Promise<
     if (broken) throw diverged(`${broken} is no longer finite`, start.updates + updates);
     return { state, curve };
   } finally {
+    microBatches.return();
     trainer.close();
   }
 }

@@ -5,7 +5,7 @@ import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
 import { packingOf } from '../data/batching/packing.ts';
-import { type Column, isByToken } from '../data/columns.ts';
+import { isByToken } from '../data/columns.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
 import type { Network } from '../models/network.ts';
 import { sharedProgram } from '../models/programs.ts';
@@ -70,6 +70,15 @@ export interface Trainer {
   close(): void;
 }
 
+/** What follows from the tasks of an update's batches. It holds for as long as updates have the same tasks. */
+interface UpdatePlan {
+  tasks: string;
+  /** For each batch: the weights that have a gradient from those before it. */
+  accumulated: string[][];
+  groups: string[][];
+  programs: Map<string, Program>;
+}
+
 export function createTrainer(
   runtime: Runtime,
   network: Network,
@@ -118,67 +127,85 @@ export function createTrainer(
     return [...groups.values()];
   }
 
+  let latest: UpdatePlan | undefined;
+
+  function planFor(microBatches: readonly MicroBatch[]): UpdatePlan {
+    const tasks = microBatches.map(({ task }) => task).join();
+    if (latest?.tasks === tasks) return latest;
+    const trainedByAny = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(trainedBy)).sort();
+    const accumulated = microBatches.map((_, index) => trainedByAny(microBatches.slice(0, index)));
+    latest = { tasks, accumulated, groups: groupsOf(trainedByAny(microBatches)), programs: new Map() };
+    return latest;
+  }
+
   /** The inputs of an update's last batch. It also advances each weight's step count. */
   function scalarsFor(groups: readonly string[][], lr: number): NdArrays {
-    const entries = groups.flatMap((names, group) => {
+    const inputs: NdArrays = {};
+    for (const [group, names] of groups.entries()) {
       const step = (steps.get(names[0]) ?? 0) + 1;
       for (const name of names) steps.set(name, step);
       const scalars = optimizer.scalars(lr * spec.trainable[names[0]], step);
-      return Object.entries(scalars).map(([name, value]) => [scalarOf(group, name), scalar(value)]);
-    });
-    return Object.fromEntries(entries);
+      for (const name of Object.keys(scalars)) inputs[scalarOf(group, name)] = scalar(scalars[name]);
+    }
+    return inputs;
   }
 
-  async function run(
-    microBatch: MicroBatch,
-    rest: Omit<ProgramSpec, 'task' | 'trained'>,
-    inputs: NdArrays,
-  ): Promise<NdArrays> {
+  function programFor(microBatch: MicroBatch, rest: Omit<ProgramSpec, 'task' | 'trained'>): Program {
     const rankRows = rankRowsIn(microBatch.batch);
-    const program = remember(programs, JSON.stringify([microBatch.task, rest, rankRows]), () => {
+    return remember(programs, JSON.stringify([microBatch.task, rest, rankRows]), () => {
       const { output, loss, views } = spec.tasks[microBatch.task];
       if (rankRows) checkNoMixing(network, output, rule.statistics, microBatch.batch, variables);
       const whole = { ...rest, task: { output, loss, views }, trained: trainedBy(microBatch), rankRows };
       return sharedProgram(network, ['batch', rule, whole], () => batchProgram(network, rule, whole));
     });
-    // A rank takes its rows inside the program, and places in the whole batch would not fit those.
-    const packing = ranks ? {} : packingOf(microBatch.batch, network.definition);
-    return session.run(program, { ...microBatch.batch, ...packing, ...inputs }, ownKey(microBatch.random));
   }
 
-  function targetsOf(task: number): Column | undefined {
-    const { output, loss } = spec.tasks[task];
-    return columnsFor(network.outputs[output], loss).targets;
+  /** `updatesEma` is given for an update's last batch alone. */
+  function run(
+    plan: UpdatePlan,
+    index: number,
+    microBatch: MicroBatch,
+    inputs: NdArrays,
+    updatesEma?: boolean,
+  ): Promise<NdArrays> {
+    const { batch, random } = microBatch;
+    const program = remember(plan.programs, `${index} ${sampleCount(batch)} ${updatesEma}`, () => {
+      const last = updatesEma !== undefined && { groups: plan.groups, updatesEma };
+      return programFor(microBatch, { accumulated: plan.accumulated[index], ...last });
+    });
+    // A rank takes its rows inside the program, and places in the whole batch would not fit those.
+    const packing = ranks ? {} : packingOf(batch, network.definition);
+    return session.run(program, Object.assign({}, batch, packing, inputs), ownKey(random));
   }
+
+  const targets = spec.tasks.map(({ output, loss }) => columnsFor(network.outputs[output], loss).targets);
 
   return {
     async update(microBatches, lr, completed) {
-      const keptOf = ({ task, batch }: MicroBatch): number =>
-        keptCount(spec, tokenCount(batch, targetsOf(task)), completed);
-      const sizes = microBatches.map((microBatch) =>
-        spec.tasks[microBatch.task].normalize === 'samples' && isByToken(targetsOf(microBatch.task))
-          ? sampleCount(microBatch.batch)
-          : keptOf(microBatch),
+      const kept = microBatches.map(({ task, batch }) =>
+        keptCount(spec, tokenCount(batch, targets[task]), completed),
+      );
+      const sizes = microBatches.map(({ task, batch }, index) =>
+        spec.tasks[task].normalize === 'samples' && isByToken(targets[task])
+          ? sampleCount(batch)
+          : kept[index],
       );
       const scale = scalar(1 / Math.max(1, sum(sizes)));
-      const trainedByAny = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(trainedBy)).sort();
+      const plan = planFor(microBatches);
+      const last = microBatches.length - 1;
       let loss = 0;
-      for (const [index, microBatch] of microBatches.slice(0, -1).entries()) {
-        const accumulated = trainedByAny(microBatches.slice(0, index));
-        const results = await run(microBatch, { accumulated }, { scale, kept: scalar(keptOf(microBatch)) });
+      for (let index = 0; index < last; index++) {
+        const results = await run(plan, index, microBatches[index], { scale, kept: scalar(kept[index]) });
         loss += results.loss.values[0];
       }
-      const groups = groupsOf(trainedByAny(microBatches));
       const decay = spec.ema && emaDecay(spec.ema, completed + 1);
-      const accumulated = trainedByAny(microBatches.slice(0, -1));
-      const last = { accumulated, groups, updatesEma: decay !== undefined };
-      const final = microBatches[microBatches.length - 1];
-      const results = await run(final, last, {
+      const inputs = {
         scale,
-        kept: scalar(keptOf(final)),
+        kept: scalar(kept[last]),
         emaDecay: scalar(decay ?? 0),
-        ...scalarsFor(groups, lr),
-      });
+        ...scalarsFor(plan.groups, lr),
+      };
+      const results = await run(plan, last, microBatches[last], inputs, decay !== undefined);
       return { loss: loss + results.loss.values[0], size: sum(sizes), norm: results.norm.values[0] };
     },
 

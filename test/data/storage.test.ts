@@ -1,10 +1,24 @@
-import { chmodSync, readFileSync, rmSync, statSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
+import { crc32 } from 'node:zlib';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { UserError } from '../../src/common/errors.ts';
+import { suppress, UserError } from '../../src/common/errors.ts';
 import { batchStream } from '../../src/data/batching/stream.ts';
 import { readers } from '../../src/data/formats/index.ts';
 import { decoded } from '../../src/data/loading/decode.ts';
+import { damageFinder } from '../../src/data/storage/checks.ts';
 import { blobPath } from '../../src/engine/store/blobs.ts';
 import { readListing } from '../../src/engine/store/trees.ts';
 import { floats } from '../../src/tensors/arrays.ts';
@@ -29,7 +43,7 @@ function flipLastBit(path) {
   utimesSync(path, mtime, mtime);
 }
 
-test('samples come back from several shards in any order, read ahead or not', async () => {
+test('samples come back from several shards in any order, from memory or from the disk', async () => {
   const width = 2 ** 18;
   const values = new Float32Array(20 * width);
   for (const row of range(20)) values.fill(row, row * width, (row + 1) * width);
@@ -44,11 +58,44 @@ test('samples come back from several shards in any order, read ahead or not', as
   const [whole, paged] = [data.open(), data.open('train', NEVER_WHOLE)];
   const expected = order.map((row) => [row, row, width]);
   expect([endsOf(whole), endsOf(paged), paged.bytesHeld]).toEqual([expected, expected, 0]);
-  await paged.readAhead(order);
-  // What was read ahead needs the file no more.
   rmSync(firstShard(data.store, data.digests.train));
-  expect(endsOf(paged)).toEqual(expected);
-  expect(() => endsOf(paged)).toThrow('is missing');
+  expect(() => endsOf(data.open('train', NEVER_WHOLE))).toThrow('is missing');
+});
+
+test.runIf(process.platform === 'linux')(
+  'a split that is read from the disk leaves no shard open',
+  async () => {
+    const { open, store, digests } = await loaded(clusters(), SMALL);
+    const shard = realpathSync(firstShard(store, digests.train));
+    const isOpen = () =>
+      readdirSync('/proc/self/fd').some(
+        (fd) => suppress(() => readlinkSync(`/proc/self/fd/${fd}`)) === shard,
+      );
+    open('train', NEVER_WHOLE).read([0]);
+    expect(isOpen()).toBe(true);
+    await expect.poll(isOpen, { timeout: 10_000 }).toBe(false);
+  },
+);
+
+test('any changed byte of a batch is laid to its sample, whether the records have one size or several', () => {
+  const sizesOf = fc.oneof(
+    fc.integer({ min: 1, max: 9000 }).map((size) => Array(6).fill(size)),
+    fc.array(fc.integer({ min: 1, max: 50 }), { minLength: 6, maxLength: 6 }),
+  );
+  const batchOf = fc.array(fc.nat(5), { minLength: 1 });
+  const holds = (sizes, samples, row, place) => {
+    const records = sizes.map((size, sample) => Buffer.alloc(size, `record ${sample}`));
+    const find = damageFinder(
+      Int32Array.from(sizes),
+      Int32Array.from(records, (record) => crc32(record)),
+    );
+    const batch = samples.map((sample) => Buffer.from(records[sample]));
+    expect(find(Buffer.concat(batch), samples)).toBeUndefined();
+    const record = batch[row % batch.length];
+    record[place % record.length] ^= 16;
+    expect(find(Buffer.concat(batch), samples)).toBe(samples[row % batch.length]);
+  };
+  fc.assert(fc.property(sizesOf, batchOf, fc.nat(), fc.nat(), holds), { seed: 1, numRuns: 60 });
 });
 
 test.each([
@@ -60,26 +107,17 @@ test.each([
   paged.read([47]);
   damage(firstShard(store, digests.train));
   expect(() => paged.read([47])).toThrow('is damaged');
-  await paged.readAhead([3, 47]);
   expect(() => paged.read([3, 47])).toThrow('is damaged');
   expect(() => open()).toThrow('is damaged');
 });
 
-test('a stream gives the same batches from any position, and asks for them ahead', async () => {
+test('a stream gives the same batches from any position', async () => {
   const split = (await loaded(clusters(), SMALL)).open('train', NEVER_WHOLE);
-  const asked = [];
-  const watched = { ...split, readAhead: async (samples) => void asked.push(samples) };
   function draws(from, count) {
-    const stream = batchStream(
-      [{ split: watched, batching: { batchSize: 10, shuffle: true }, weight: 1 }],
-      1,
-      from,
-    );
+    const stream = batchStream([{ split, batching: { batchSize: 10, shuffle: true }, weight: 1 }], 1, from);
     return range(count).map(() => stream.next().value.samples);
   }
-  const all = draws(0, 12);
-  expect(asked.slice(0, 3)).toEqual(all.slice(2, 5));
-  expect(draws(7, 5)).toEqual(all.slice(7));
+  expect(draws(7, 5)).toEqual(draws(0, 12).slice(7));
 });
 
 describe('decoding several samples at a time', () => {

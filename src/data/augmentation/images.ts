@@ -38,7 +38,9 @@ export function warp(
   { clamp, nearest }: Resampling = {},
 ): void {
   const source = values.slice();
-  const [centreX, centreY] = [(width - 1) / 2, (height - 1) / 2];
+  const stride = width * channels;
+  const centreX = (width - 1) / 2;
+  const centreY = (height - 1) / 2;
   const pixel = (x: number, y: number, channel: number): number =>
     x >= 0 && x < width && y >= 0 && y < height ? source[(y * width + x) * channels + channel] : 0;
 
@@ -50,13 +52,23 @@ export function warp(
         x = Math.min(Math.max(x, 0), width - 1);
         y = Math.min(Math.max(y, 0), height - 1);
       }
-      if (nearest) [x, y] = [Math.round(x), Math.round(y)];
+      if (nearest) {
+        x = Math.round(x);
+        y = Math.round(y);
+      }
       const left = Math.floor(x);
       const top = Math.floor(y);
+      const isInside = left >= 0 && top >= 0 && left + 1 < width && top + 1 < height;
+      const corner = isInside ? ((top * width + left) * channels) | 0 : 0;
       for (let channel = 0; channel < channels; channel++) {
-        const upper = pixel(left, top, channel) * (left + 1 - x) + pixel(left + 1, top, channel) * (x - left);
-        const lower =
-          pixel(left, top + 1, channel) * (left + 1 - x) + pixel(left + 1, top + 1, channel) * (x - left);
+        const above = corner + channel;
+        const below = above + stride;
+        const upper = isInside
+          ? source[above] * (left + 1 - x) + source[above + channels] * (x - left)
+          : pixel(left, top, channel) * (left + 1 - x) + pixel(left + 1, top, channel) * (x - left);
+        const lower = isInside
+          ? source[below] * (left + 1 - x) + source[below + channels] * (x - left)
+          : pixel(left, top + 1, channel) * (left + 1 - x) + pixel(left + 1, top + 1, channel) * (x - left);
         values[at++] = upper * (top + 1 - y) + lower * (y - top);
       }
     }
@@ -65,34 +77,43 @@ export function warp(
 
 /** Each pixel's brightness, with the weights of ITU-R 601 for colour. */
 export function greyOf({ channels, values }: Image): Float32Array {
-  return Float32Array.from({ length: values.length / channels }, (_, pixel) => {
-    const at = pixel * channels;
-    return channels < 3 ? values[at] : 0.299 * values[at] + 0.587 * values[at + 1] + 0.114 * values[at + 2];
-  });
+  const grey = new Float32Array(values.length / channels);
+  for (let pixel = 0, at = 0; pixel < grey.length; pixel++, at += channels)
+    grey[pixel] =
+      channels < 3 ? values[at] : 0.299 * values[at] + 0.587 * values[at + 1] + 0.114 * values[at + 2];
+  return grey;
 }
 
-/** Moves each value to `factor` times its distance from `other(pixel)`, within 0 to 1. */
-export function blend({ channels, values }: Image, factor: number, other: (pixel: number) => number): void {
-  for (let at = 0; at < values.length; at++) {
-    const blended = factor * values[at] + (1 - factor) * other(Math.floor(at / channels));
-    values[at] = Math.min(1, Math.max(0, blended));
+/** Moves each value to `factor` times its distance from `other`, within 0 to 1. That is one level, or one for each pixel. */
+export function blend({ channels, values }: Image, factor: number, other: number | Float32Array): void {
+  for (let pixel = 0, at = 0; at < values.length; pixel++) {
+    const added = (1 - factor) * (typeof other === 'number' ? other : other[pixel]);
+    for (const end = at + channels; at < end; at++)
+      values[at] = Math.min(1, Math.max(0, factor * values[at] + added));
   }
+}
+
+/** How much of the chroma a channel lacks, at so many sixths of the colour wheel. `%` would take most of the time. */
+function lackAt(sixths: number): number {
+  let place = sixths;
+  while (place >= 6) place -= 6;
+  return Math.max(0, Math.min(place, 4 - place, 1));
 }
 
 /** Turns the hue by a share of the colour wheel, keeping saturation and value. */
 export function turnHue({ channels, values }: Image, turn: number): void {
   for (let at = 0; channels >= 3 && at < values.length; at += channels) {
-    const [red, green, blue] = [values[at], values[at + 1], values[at + 2]];
+    const red = values[at];
+    const green = values[at + 1];
+    const blue = values[at + 2];
     const top = Math.max(red, green, blue);
     const chroma = top - Math.min(red, green, blue);
     if (chroma === 0) continue;
     let sixths = 4 + (red - green) / chroma;
     if (top === red) sixths = (green - blue) / chroma;
     else if (top === green) sixths = 2 + (blue - red) / chroma;
-    for (const [channel, phase] of [5, 3, 1].entries()) {
-      const k = (phase + sixths + 6 * turn + 12) % 6;
-      values[at + channel] = top - chroma * Math.max(0, Math.min(k, 4 - k, 1));
-    }
+    for (let channel = 0; channel < 3; channel++)
+      values[at + channel] = top - chroma * lackAt(5 - 2 * channel + sixths + 6 * turn + 12);
   }
 }
 
@@ -112,12 +133,14 @@ export function blur({ height, width, channels, values }: Image, kernel: number,
       return Math.min(phase, period - phase);
     });
     const source = values.slice();
-    for (let at = 0; at < values.length; at++) {
-      const position = Math.floor(at / stride) % length;
-      let sum = 0;
-      for (let tap = 0; tap < kernel; tap++)
-        sum += bell[tap] * source[at + (mirrored[position + tap] - position) * stride];
-      values[at] = sum / total;
+    for (let at = 0, position = 0; at < values.length; position = (position + 1) % length) {
+      const start = at - position * stride;
+      for (let offset = 0; offset < stride; offset++) {
+        let sum = 0;
+        for (let tap = 0; tap < kernel; tap++)
+          sum += bell[tap] * source[start + mirrored[position + tap] * stride + offset];
+        values[at++] = sum / total;
+      }
     }
   }
 }

@@ -1,6 +1,6 @@
 // The built-in augmentations: random changes to images and to batches.
 import * as z from 'zod';
-import { range } from '../../common/collections.ts';
+import { range, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { below, type Random, symmetricBeta, uniform } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
@@ -138,6 +138,12 @@ augmentations.define({
 /** How far resampling may leave a pixel outside its range. */
 const ROUNDING = 1e-4;
 
+function strayIn({ values }: Image): number | undefined {
+  for (let at = 0; at < values.length; at++)
+    if (values[at] < -ROUNDING || values[at] > 1 + ROUNDING) return values[at];
+  return undefined;
+}
+
 augmentations.define({
   type: 'colour',
   version: 1,
@@ -160,7 +166,7 @@ augmentations.define({
     return {
       keepsPlaces: true,
       each(image, random) {
-        const stray = image.values.find((value) => value < -ROUNDING || value > 1 + ROUNDING);
+        const stray = strayIn(image);
         if (stray !== undefined)
           throw new UserError(
             `colour needs pixels from 0 to 1, and an image holds ${stray}. Scale the images, or remove it.`,
@@ -168,13 +174,9 @@ augmentations.define({
         const factor = (amount: number): number => uniform(random, 1 - amount, 1 + amount);
         const [brightness, contrast] = [factor(options.brightness), factor(options.contrast)];
         const saturation = factor(options.saturation);
-        const towardsGrey = (kept: number): void => {
-          const grey = greyOf(image);
-          blend(image, kept, (pixel) => grey[pixel]);
-        };
-        blend(image, brightness, () => 0);
-        const level = greyOf(image).reduce((total, value) => total + value) / (image.height * image.width);
-        blend(image, contrast, () => level);
+        const towardsGrey = (kept: number): void => blend(image, kept, greyOf(image));
+        blend(image, brightness, 0);
+        blend(image, contrast, sum(greyOf(image)) / (image.height * image.width));
         if (options.saturation) towardsGrey(saturation);
         if (options.hue) turnHue(image, uniform(random, -options.hue, options.hue));
         if (random() < options.grey) towardsGrey(0);

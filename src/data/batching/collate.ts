@@ -3,12 +3,13 @@ import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { RandomKey } from '../../common/random.ts';
 import {
+  ARRAY_TYPES,
   ints,
   type NdArray,
   type NdArrays,
-  rowOf,
   type Shape,
   sameShape,
+  sizeOf,
   zeros,
 } from '../../tensors/arrays.ts';
 import {
@@ -39,9 +40,14 @@ type DataColumns = Columns & Pick<Split, 'cells'>;
 type CollateColumn = (stored: readonly NdArray[][]) => NdArray;
 
 function filling(shape: Shape, fill: Transform, dtype: 'float32' | 'int32' = 'float32'): CollateColumn {
+  const width = sizeOf(shape);
+  const Row = ARRAY_TYPES[dtype] as Float32ArrayConstructor;
   return (stored) => {
     const batch = zeros([stored.length, ...shape], dtype);
-    for (const [row, arrays] of stored.entries()) fill(arrays, rowOf(batch, row) as Float32Array);
+    // Several times as fast as `rowOf`, which counts for small samples.
+    const buffer = batch.values.buffer as ArrayBuffer;
+    for (let row = 0; row < stored.length; row++)
+      fill(stored[row], new Row(buffer, row * width * Row.BYTES_PER_ELEMENT, width));
     return batch;
   };
 }
@@ -61,7 +67,7 @@ export function valuesTransform(
   if ((data.picture || model.picture) && canReshape(data.shape, model.shape))
     return pictureTransform(data, model);
   const fill = pixelTransform(model.divisor ?? data.divisor);
-  return isAlike ? ([{ values }], row) => fill(values, row) : undefined;
+  return isAlike ? (arrays, row) => fill(arrays[0].values, row) : undefined;
 }
 
 function gatherClasses(names: readonly string[], known: readonly string[]): CollateColumn {
@@ -69,7 +75,7 @@ function gatherClasses(names: readonly string[], known: readonly string[]): Coll
   return (stored) =>
     ints(
       [stored.length],
-      stored.map(([{ values }]) => numbers[values[0]]),
+      stored.map((arrays) => numbers[arrays[0].values[0]]),
     );
 }
 
@@ -169,5 +175,8 @@ export function sampleCount(batch: Batch): number {
 export function tokenCount(batch: Batch, targets: Column | undefined): number {
   if (!isByToken(targets)) return sampleCount(batch);
   const padding = paddingOf(targets);
-  return (batch.targets.values as Int32Array).reduce((count, token) => count + +(token !== padding), 0);
+  const { values } = batch.targets;
+  let count = 0;
+  for (let at = 0; at < values.length; at++) if (values[at] !== padding) count++;
+  return count;
 }

@@ -3,8 +3,6 @@ import { range, sum } from '../../common/collections.ts';
 import type { Split } from '../splits/split.ts';
 import { type Batching, batchesOfPass } from './index.ts';
 
-const BATCHES_AHEAD = 2;
-
 export interface Draw {
   /** Which of the stage's data sets it comes from. */
   source: number;
@@ -19,9 +17,10 @@ export function* interleave(
   weights: readonly number[],
   from: number,
 ): Generator<[source: number, taken: number], never> {
+  if (weights.length === 1) for (let taken = from; ; taken++) yield [0, taken];
   const total = sum(weights);
-  const taken = weights.map(() => (weights.length === 1 ? from : 0));
-  for (let position = sum(taken); ; position++) {
+  const taken = weights.map(() => 0);
+  for (let position = 0; ; position++) {
     const deficit = (source: number): number => weights[source] * (position + 1) - taken[source] * total;
     // Among the sources that are behind their share, the one whose next batch is due first is chosen.
     const due = (source: number): number =>
@@ -57,9 +56,6 @@ export function* batchStream(
     const perPass = current[source].batches.length;
     const pass = Math.floor(taken / perPass);
     if (current[source].pass !== pass) current[source] = load(source, pass);
-    const { batches } = current[source];
-    const coming = batches[(taken % perPass) + BATCHES_AHEAD];
-    if (coming) void sources[source].split.readAhead(coming);
-    yield { source, samples: batches[taken % perPass] };
+    yield { source, samples: current[source].batches[taken % perPass] };
   }
 }

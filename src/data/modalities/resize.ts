@@ -46,26 +46,60 @@ function tapsFor(source: number, { resized, from, length, filter = 'bilinear' }:
     );
     const total = sum(heights);
     const whole = (height: number): number => (height / total) * 2 ** PRECISION + Math.sign(height) / 2;
-    return { first, weights: Int32Array.from(heights, whole) };
+    return { first, weights: new Int32Array(heights.map(whole)) };
   });
+}
+
+const HALF = 1 << (PRECISION - 1);
+
+/** Writes the `inner` values of one place, from those that start at `start`. Three at a time share their weights. */
+function filterInto(
+  result: Uint8ClampedArray,
+  at: number,
+  values: Uint8Array,
+  start: number,
+  inner: number,
+  weights: Int32Array,
+): void {
+  let offset = 0;
+  for (; offset + 3 <= inner; offset += 3) {
+    let first = HALF;
+    let second = HALF;
+    let third = HALF;
+    for (let tap = 0, from = start + offset; tap < weights.length; tap++, from += inner) {
+      const weight = weights[tap];
+      first = (first + Math.imul(weight, values[from])) | 0;
+      second = (second + Math.imul(weight, values[from + 1])) | 0;
+      third = (third + Math.imul(weight, values[from + 2])) | 0;
+    }
+    result[at + offset] = first >> PRECISION;
+    result[at + offset + 1] = second >> PRECISION;
+    result[at + offset + 2] = third >> PRECISION;
+  }
+  for (; offset < inner; offset++) {
+    let total = HALF;
+    for (let tap = 0; tap < weights.length; tap++)
+      total += weights[tap] * values[start + tap * inner + offset];
+    result[at + offset] = total >> PRECISION;
+  }
 }
 
 /** Resamples the middle axis of [outer, source, inner]. */
 function resample(values: Uint8Array, outer: number, source: number, inner: number, cut: Cut): Uint8Array {
   const taps = tapsFor(source, cut);
-  const result = new Uint8Array(outer * cut.length * inner);
+  const result = new Uint8ClampedArray(outer * cut.length * inner);
   for (let block = 0, at = 0; block < outer; block++) {
-    for (const { first, weights } of taps) {
-      const start = (block * source + first) * inner;
-      for (let offset = 0; offset < inner; offset++) {
-        let total = 1 << (PRECISION - 1);
-        for (let tap = 0; tap < weights.length; tap++)
-          total += weights[tap] * values[start + tap * inner + offset];
-        result[at++] = Math.max(0, Math.min(255, total >> PRECISION));
-      }
-    }
+    for (let place = 0; place < taps.length; place++, at += inner)
+      filterInto(
+        result,
+        at,
+        values,
+        (block * source + taps[place].first) * inner,
+        inner,
+        taps[place].weights,
+      );
   }
-  return result;
+  return new Uint8Array(result.buffer);
 }
 
 export function resized({ shape, values }: NdArray, rows: Cut, columns: Cut): NdArray {

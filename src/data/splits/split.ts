@@ -17,8 +17,6 @@ export interface Split extends Columns {
   bytesHeld: number;
   /** The arrays are not the caller's to change. */
   read(samples: readonly number[]): StoredSample[];
-  /** A hint that `read` will soon be asked for just these. It changes no result, and never rejects. */
-  readAhead(samples: readonly number[]): Promise<void>;
 }
 
 /** Every sample's class, numbered as the split's own targets are. */

@@ -1,21 +1,19 @@
 // Reads any records of a stored split. A small split is held in memory, and a large one is read batch by batch.
-import { closeSync, openSync, read, readSync } from 'node:fs';
-import { promisify } from 'node:util';
-import { crc32 } from 'node:zlib';
+import { closeSync, openSync, readSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import { allOf, range, remember, sum } from '../../common/collections.ts';
+import { range, sum } from '../../common/collections.ts';
 import { errorCode } from '../../common/errors.ts';
 import { decodeSafetensors } from '../../tensors/safetensors.ts';
-import type { Split, StoredSample } from '../splits/split.ts';
+import type { Split } from '../splits/split.ts';
+import { damageFinder } from './checks.ts';
 import { DESCRIPTION_FILE, type Description, INDEX_FILE, shardFile } from './layout.ts';
-import { parseRecord } from './records.ts';
+import { recordParser, wordsOf } from './records.ts';
 
 const IN_MEMORY_BYTES = 64 * 2 ** 20;
 
-/** A batch that was read ahead and never asked for is dropped after this many more. */
-const MOST_AHEAD = 4;
-
-const readInto = promisify(read);
+/** Shards stay open from one batch to the next, and are closed after this long, since nobody closes a split. */
+const OPEN_MS = 100;
+const MOST_OPEN = 64;
 
 export interface SplitFiles {
   /** The file's content, checked against its digest. */
@@ -32,11 +30,6 @@ interface RecordIndex {
   checks: Int32Array;
 }
 
-interface Records {
-  read(samples: readonly number[]): Buffer[];
-  readAhead(samples: readonly number[]): Promise<void>;
-}
-
 function indexOf(counts: readonly number[], sizes: Int32Array, checks: Int32Array): RecordIndex {
   const [shards, starts] = [new Uint32Array(sizes.length), new Uint32Array(sizes.length)];
   let sample = 0;
@@ -49,118 +42,63 @@ function indexOf(counts: readonly number[], sizes: Int32Array, checks: Int32Arra
   return { shards, starts, sizes, checks };
 }
 
-function inMemory(files: SplitFiles, { shards, starts, sizes }: RecordIndex, shardCount: number): Records {
-  const contents = range(shardCount).map((shard) => {
-    const { buffer, byteOffset, length } = files.read(shardFile(shard));
-    return Buffer.from(buffer, byteOffset, length);
-  });
-  return {
-    read: (samples) =>
-      samples.map((sample) =>
-        contents[shards[sample]].subarray(starts[sample], starts[sample] + sizes[sample]),
-      ),
-    readAhead: async () => undefined,
-  };
+function inMemory(
+  files: SplitFiles,
+  { shards, starts }: RecordIndex,
+  description: Description,
+): Split['read'] {
+  const parsers = range(description.shards.length).map((shard) =>
+    recordParser(wordsOf(files.read(shardFile(shard))), description.fields),
+  );
+  return (samples) => samples.map((sample) => parsers[shards[sample]](starts[sample]));
 }
 
-function readOnDemand(files: SplitFiles, { shards, starts, sizes, checks }: RecordIndex): Records {
-  const ahead = new LRUCache<string, Buffer[]>({ max: MOST_AHEAD });
+function readOnDemand(files: SplitFiles, index: RecordIndex, { fields }: Description): Split['read'] {
+  const { shards, starts, sizes, checks } = index;
+  const findDamage = damageFinder(sizes, checks);
+  const opened = new LRUCache<number, number>({ max: MOST_OPEN, dispose: (file) => closeSync(file) });
 
-  /** Allocates the samples' records, and lists for each shard the rows that come from it. */
-  function prepare(samples: readonly number[]): [records: Buffer[], rows: Map<string, number[]>] {
-    const room = Buffer.allocUnsafeSlow(sum(samples.map((sample) => sizes[sample])));
-    const rows = new Map<string, number[]>();
-    let end = 0;
-    const records = samples.map((sample, row) => {
-      remember(rows, shardFile(shards[sample]), () => []).push(row);
-      end += sizes[sample];
-      return room.subarray(end - sizes[sample], end);
-    });
-    return [records, rows];
-  }
-
-  function readNow(samples: readonly number[]): Buffer[] {
-    const [records, rows] = prepare(samples);
-    for (const [name, wanted] of rows) {
-      let file: number;
-      try {
-        file = openSync(files.path(name), 'r');
-      } catch (error) {
-        throw errorCode(error) === 'ENOENT' ? files.lost(name, 'missing') : error;
-      }
-      try {
-        for (const row of wanted) readSync(file, records[row], { position: starts[samples[row]] });
-      } finally {
-        closeSync(file);
-      }
+  function open(shard: number): number {
+    if (opened.size === 0) setTimeout(() => opened.clear(), OPEN_MS).unref();
+    try {
+      const file = openSync(files.path(shardFile(shard)), 'r');
+      opened.set(shard, file);
+      return file;
+    } catch (error) {
+      throw errorCode(error) === 'ENOENT' ? files.lost(shardFile(shard), 'missing') : error;
     }
-    return records;
   }
 
-  async function readLater(samples: readonly number[]): Promise<Buffer[]> {
-    const [records, rows] = prepare(samples);
-    // Every read is started now, since training lets the event loop turn only about once a batch.
-    const reads = [...rows].map(async ([name, wanted]) => {
-      const file = openSync(files.path(name), 'r');
-      const started = wanted.map((row) =>
-        readInto(file, records[row], 0, records[row].length, starts[samples[row]]),
-      );
-      await allOf(started).finally(() => closeSync(file));
+  return (samples) => {
+    const records = Buffer.allocUnsafeSlow(sum(samples.map((sample) => sizes[sample])));
+    let end = 0;
+    const places = samples.map((sample) => {
+      const file = opened.get(shards[sample]) ?? open(shards[sample]);
+      readSync(file, records, end, sizes[sample], starts[sample]);
+      end += sizes[sample];
+      return end - sizes[sample];
     });
-    await Promise.all(reads);
-    return records;
-  }
-
-  let busy = 0;
-  const expected = new Set<string>();
-  return {
-    read(samples) {
-      const key = samples.join();
-      const records = ahead.get(key) ?? readNow(samples);
-      ahead.delete(key);
-      expected.delete(key);
-      const bad = samples.find((sample, row) => (crc32(records[row]) | 0) !== checks[sample]);
-      if (bad !== undefined) throw files.lost(shardFile(shards[bad]), 'damaged');
-      return records;
-    },
-    async readAhead(samples) {
-      // Where the reads cannot keep up, more of them would only pile up.
-      if (busy >= MOST_AHEAD) return;
-      const key = samples.join();
-      expected.add(key);
-      busy++;
-      // Whatever goes wrong here goes wrong again in `read`, which reports it.
-      const records = await readLater(samples).catch(() => undefined);
-      busy--;
-      if (expected.delete(key) && records) ahead.set(key, records);
-    },
+    const damaged = findDamage(records, samples);
+    if (damaged === undefined) return places.map(recordParser(wordsOf(records), fields));
+    // The shard that is rebuilt will be another file.
+    opened.clear();
+    throw files.lost(shardFile(shards[damaged]), 'damaged');
   };
 }
 
 export function openSplit(files: SplitFiles, inMemoryBytes = IN_MEMORY_BYTES): Split {
-  const { fields, shards, ...columns }: Description = JSON.parse(
-    Buffer.from(files.read(DESCRIPTION_FILE)).toString(),
-  );
+  const description: Description = JSON.parse(Buffer.from(files.read(DESCRIPTION_FILE)).toString());
+  const { fields: _, shards, ...columns } = description;
   const { sizes, checks, labels, lengths } = decodeSafetensors(files.read(INDEX_FILE)).tensors;
   const index = indexOf(shards, sizes.values as Int32Array, checks.values as Int32Array);
   const bytes = sum(index.sizes);
   const isSmall = bytes <= inMemoryBytes;
-  const records = isSmall ? inMemory(files, index, shards.length) : readOnDemand(files, index);
-
-  function toSample(record: Buffer): StoredSample {
-    const arrays = parseRecord(record);
-    const sample: StoredSample = {};
-    for (const [name, count] of fields) sample[name] = arrays.splice(0, count);
-    return sample;
-  }
-
   return {
     ...columns,
     count: index.sizes.length,
     labels,
     lengths: lengths?.values,
     bytesHeld: isSmall ? bytes : 0,
-    read: (samples) => records.read(samples).map(toSample),
-    readAhead: records.readAhead,
+    read: (isSmall ? inMemory : readOnDemand)(files, index, description),
   };
 }

@@ -1,5 +1,7 @@
 // One stored sample: a few arrays, each behind its type and shape. Every part is a multiple of four bytes long.
-import { ARRAY_TYPES, bytesOf, type DType, type NdArray, sizeOf } from '../../tensors/arrays.ts';
+import { bytesOf, type DType, type NdArray } from '../../tensors/arrays.ts';
+import type { StoredSample } from '../splits/split.ts';
+import type { Description } from './layout.ts';
 
 const DTYPES: readonly DType[] = ['float32', 'int32', 'uint8', 'bool'];
 const WORD = 4;
@@ -27,21 +29,48 @@ export function writeRecord(arrays: readonly NdArray[], target: Buffer): void {
   }
 }
 
-/** The arrays are views of `record`, which must start at a multiple of four. */
-export function parseRecord(record: Buffer): NdArray[] {
-  const arrays: NdArray[] = [];
-  for (let at = 0; at < record.length; ) {
-    const dtype = DTYPES[record.readUInt16LE(at)];
-    const shape: number[] = Array(record.readUInt16LE(at + 2));
-    at += WORD;
-    for (let axis = 0; axis < shape.length; axis++, at += WORD) shape[axis] = record.readUInt32LE(at);
-    const values = new ARRAY_TYPES[dtype](
-      record.buffer as ArrayBuffer,
-      record.byteOffset + at,
-      sizeOf(shape),
-    );
-    arrays.push({ dtype, shape, values });
-    at += padded(values.byteLength);
+/** The bytes of one or more records as words. They must start at a multiple of four. */
+export function wordsOf({ buffer, byteOffset, length }: Uint8Array): Int32Array {
+  return new Int32Array(buffer, byteOffset, Math.floor(length / WORD));
+}
+
+/** Gives the function that reads the record at a byte of `words`. Its arrays are views. */
+export function recordParser(
+  words: Int32Array,
+  fields: Description['fields'],
+): (start: number) => StoredSample {
+  // Asking a typed array for these is a call into V8.
+  const [buffer, offset] = [words.buffer as ArrayBuffer, words.byteOffset];
+  let at = 0;
+
+  function nextArray(): NdArray {
+    const head = words[at++];
+    const dtype = DTYPES[head & 0xffff];
+    const shape: number[] = Array(head >>> 16);
+    let size = 1;
+    for (let axis = 0; axis < shape.length; axis++) {
+      shape[axis] = words[at++];
+      size *= shape[axis];
+    }
+    const start = offset + WORD * at;
+    if (dtype === 'float32' || dtype === 'int32') {
+      at += size;
+      const values =
+        dtype === 'int32' ? new Int32Array(buffer, start, size) : new Float32Array(buffer, start, size);
+      return { dtype, shape, values };
+    }
+    at += padded(size) / WORD;
+    return { dtype, shape, values: new Uint8Array(buffer, start, size) };
   }
-  return arrays;
+
+  return (start) => {
+    at = start / WORD;
+    const sample: StoredSample = {};
+    for (const field of fields) {
+      const arrays: NdArray[] = Array(field[1]);
+      for (let index = 0; index < arrays.length; index++) arrays[index] = nextArray();
+      sample[field[0]] = arrays;
+    }
+    return sample;
+  };
 }

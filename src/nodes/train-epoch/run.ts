@@ -33,6 +33,7 @@ import { type EpochRuntime, epochRuntime, releaseOtherWeights, sharedWeights } f
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { openStored, tensorsFile } from '../shared/tensor-files.ts';
 import { trainedDefinition } from './tasks.ts';
+import { batchThreads } from './threads.ts';
 
 export interface EpochDetails {
   spec: EpochSpec;
@@ -120,7 +121,8 @@ async function runFrom(
   const network = readNetwork(step);
   checkTrainingMemory(network, spec, runtime);
   const origin = originOf(runtime, step.settings.threads);
-  const splits = phase('reading', () => spec.tasks.map((_, index) => readSplit(step, `data${index}`)));
+  const dataInputs = spec.tasks.map((_, index) => `data${index}`);
+  const splits = phase('reading', () => dataInputs.map((name) => readSplit(step, name)));
   if (files.origin) warnOfOrigin(step, files.origin, origin);
   const start = phase('reading', () => startOf(step, files));
   if (start.curve.length > 0)
@@ -132,6 +134,7 @@ async function runFrom(
     spec,
     ranks: step.ranks,
     splits,
+    threads: batchThreads(step, dataInputs),
     inPlace: true,
     rateAt: rateFunctionOf(step),
   };
@@ -139,7 +142,7 @@ async function runFrom(
   const end = await withFeatures(step, network, spec, async ({ of }) => {
     const features = [];
     for (const [index, task] of mayUseFeatures(step.inputs.weights.inParts, spec) ? spec.tasks.entries() : [])
-      features.push(await of(`data${index}`, (split) => planTrainingFeatures(network, spec, task, split)));
+      features.push(await of(dataInputs[index], (split) => planTrainingFeatures(network, spec, task, split)));
     return trainEpoch({ ...work, features, truncated, afterUpdate: reportingAndSaving(step, origin) }, start);
   });
   for (const [index, { size }] of truncated.entries())

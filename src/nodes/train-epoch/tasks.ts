@@ -73,7 +73,7 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   checkFits(network, columns, facts, split);
   const frames = frameSamplerFor(source.frames ?? options.frames, loss, output);
   const { movesTargets } = within(['augment'], () =>
-    augmenterFor({ loss, augment, views }, { ...columns, inputs: facts.inputs }),
+    augmenterFor({ augment, views }, { ...columns, inputs: facts.inputs }),
   );
   const { videos } = losses.create(loss);
   if (isContrastive(loss) && !videos && views < 2)
