@@ -6,7 +6,7 @@ import { type GraphOf, itemsOf, upstreamOf } from '../common/graph.ts';
 import type { NodeLink, Offer, PathLink } from '../common/links.ts';
 import type { Direction } from '../common/schema.ts';
 import type { Span } from '../common/source.ts';
-import type { CopiesOf, Copy, Ending } from '../expressions/axes.ts';
+import type { CopiesOf, Copy, Ending, Matrix } from '../expressions/axes.ts';
 import type { Expression } from '../expressions/parse.ts';
 import type { Failure } from './failures.ts';
 import type { Cause, Reason, Stop } from './reasons.ts';
@@ -29,10 +29,16 @@ export interface PipelineNode<Options = unknown> extends Copy {
   series?: string;
   /** The same for the copies that successive halving ranks against each other. */
   search?: string;
+  /** With `optionsFrom`: the `select` node, and how this one is set for each copy that may win there. */
+  optionsFrom?: { id: string; variants: Variant[] };
   inferred?: Inferred;
   /** It stands for this model of a past run, and none of its steps ever runs. */
   recorded?: RecordedModel;
   locate(option: OptionPath): Span;
+}
+
+export interface Variant extends Pick<PipelineNode, 'options' | 'seed' | 'resources'> {
+  winner: Matrix;
 }
 
 export interface InferredPath extends PathLink {
@@ -252,6 +258,8 @@ export interface NodeType<Options = unknown, ActionOptions = unknown, Details = 
   seeded?: boolean;
   /** Options whose text is handed over as a Template, with its params kept apart. */
   templates?: readonly string[];
+  /** Given the option `count` but not the option `axis`, it is swept along that one, from 1 to the count. */
+  numbered?: { count: string; axis: string };
   /** The path that it writes is a folder which may hold other files too. */
   sharesFolder?: boolean;
   /** Present on a type that trains a series: the most epochs that it can have, if the options say. */

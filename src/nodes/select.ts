@@ -1,15 +1,16 @@
 import * as z from 'zod';
 import { filterEntries } from '../common/collections.ts';
 import { UserError, withinAsync } from '../common/errors.ts';
+import { counted } from '../common/format.ts';
 import { upstreamOf } from '../common/graph.ts';
 import { sameValue } from '../common/identity.ts';
 import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
-import { type Direction, direction, oneOrMany } from '../common/schema.ts';
+import { count, type Direction, direction, oneOrMany } from '../common/schema.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
 import { hasEnded, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
 import { note } from '../engine/reasons.ts';
-import { agree } from '../expressions/axes.ts';
-import { evaluate, nodesRead } from '../expressions/evaluate.ts';
+import { agree, settingsOf } from '../expressions/axes.ts';
+import { evaluate, nodesRead, type Row } from '../expressions/evaluate.ts';
 import { type Expression, parseExpression } from '../expressions/parse.ts';
 import { ranked } from '../training/schedules/scores.ts';
 import { defineNode } from './define.ts';
@@ -26,7 +27,9 @@ const options = z
       .describe(
         'Whether a higher or a lower `metric` is better. pipe knows this if it is just one of its own metrics.',
       ),
-    over: oneOrMany(z.string()).optional().describe('The axes to choose along. Default: all.'),
+    over: oneOrMany(z.string()).optional().describe('The axes to choose along. Default: all but `fold`.'),
+    top: count.optional().describe('Keeps the best so many, as copies along the axis `place`.'),
+    place: count.optional().describe('Takes the copy in this place. 1 is the best, and the default.'),
   })
   .overwrite((given) => ({ ...given, model: { ...given.model, over: given.over } }));
 
@@ -54,12 +57,7 @@ async function directionOf(node: Node, plan: Plan): Promise<Direction> {
 }
 
 /** Inside `mean` and the like, only the axes that are being chosen along stay fixed. */
-function scoreOf(
-  candidate: PipelineNode,
-  node: Node,
-  plan: Plan,
-  steps = new Map<string, Step[]>(),
-): number | null {
+function scoreOf(candidate: PipelineNode, node: Node, plan: Plan, steps = new Map<string, Step[]>()): Row {
   const fixed = filterEntries(candidate.matrix, (_, axis) => !(axis in node.matrix));
   const problems: string[] = [];
   const scope = metricScope(plan.pipeline, steps, (problem) => problems.push(problem));
@@ -67,7 +65,7 @@ function scoreOf(
     agree(matrix, candidate.matrix),
   );
   if (problems.length > 0) throw new UserError(problems[0], ['metric']);
-  if (rows.length === 1) return rows[0].value;
+  if (rows.length === 1) return rows[0];
   const advice =
     rows.length > 1 ? 'Reduce the other axes with mean(…), or pin them with NODE[axis=value].' : '';
   throw new UserError(`This gives ${rows.length} values for ${candidate.id}, and one is needed. ${advice}`, [
@@ -94,9 +92,27 @@ function scoredOutputOf(winner: PipelineNode, scorer?: PipelineNode): string {
   return useEma && model?.id === winner.id ? 'ema' : 'weights';
 }
 
-function numericAxes({ matrix }: PipelineNode, node: Node): Record<string, number> {
-  const numeric = filterEntries(matrix, (value, axis) => typeof value === 'number' && !(axis in node.matrix));
+function numericAxes(copy: PipelineNode, node: Node): Record<string, number> {
+  const numeric = filterEntries(
+    settingsOf(copy),
+    (value, axis) => typeof value === 'number' && !(axis in node.matrix),
+  );
   return numeric as Record<string, number>;
+}
+
+function checkPlace({ options: { model, top, place } }: Node, candidates: readonly PipelineNode[]): void {
+  if (place === undefined) return;
+  if (top && place > top)
+    throw new UserError(`\`place\` must be at most \`top\`, which is ${top}.`, ['place']);
+  if (top && 'place' in candidates[0].matrix)
+    throw new UserError(
+      `\`top\` makes the axis \`place\`, which ${model.name} has already. Remove \`top\`.`,
+      ['top'],
+    );
+  if (place > candidates.length)
+    throw new UserError(`There is no place ${place} among ${counted(candidates.length, 'copy', 'copies')}.`, [
+      top ? 'top' : 'place',
+    ]);
 }
 
 type Winner = { metrics: Record<string, number>; winner: Record<string, unknown> };
@@ -108,6 +124,7 @@ export const select = defineNode<Node['options'], Winner>({
   offers: 'model',
   runsIn: 'engine',
   isLight: true,
+  numbered: { count: 'top', axis: 'place' },
   options,
 
   async outline(node, plan) {
@@ -116,6 +133,7 @@ export const select = defineNode<Node['options'], Winner>({
     await withinAsync(['metric'], checkMetrics(plan, expression, isRun));
     await withinAsync(['metric'], directionOf(node, plan));
     const candidates = candidatesOf(node, plan);
+    checkPlace(node, candidates);
     for (const candidate of candidates) scoreOf(candidate, node, plan);
     const [first, ...others] = await Promise.all(
       candidates.map((candidate) => definitionOf(plan, candidate)),
@@ -139,22 +157,24 @@ export const select = defineNode<Node['options'], Winner>({
     );
     const upstream = upstreamOf(planner.pipeline.graph, node.id);
     const read = (await Promise.all(upstream.map(planner.steps))).flat();
+    const steps = stepsByNode(read);
+    const { place = 1 } = node.options;
+    // Trials that diverged or were stopped are passed over. If too few others are left, this step ends as they did.
+    const scored = candidates.flatMap((copy, index) => {
+      const { value, ending } = scoreOf(copy, node, planner, steps);
+      return ending || hasEnded(models[index])
+        ? []
+        : { copy, model: models[index], value: value ?? Number.NaN };
+    });
     return planner.step({
-      // Trials that diverged or were stopped are passed over, unless there are no others.
-      needs: models.every(hasEnded) ? models : read.filter((step) => !hasEnded(step)),
+      needs: scored.length < place ? read : read.filter((step) => !hasEnded(step)),
       async action() {
-        const steps = stepsByNode(read);
-        const scored = candidates.map((copy, index) => ({
-          copy,
-          model: models[index],
-          value: hasEnded(models[index]) ? Number.NaN : (scoreOf(copy, node, planner, steps) ?? Number.NaN),
-        }));
-        const [winner] = ranked(scored, await directionOf(node, planner));
+        const order = ranked(scored, await directionOf(node, planner));
+        const winner = order[place - 1];
+        if (order.length === 0)
+          throw new UserError('This is NaN for every copy, so none is the best.', ['metric']);
         if (!winner)
-          throw new UserError(
-            'For every copy, this is NaN or reads a trial that diverged or was stopped, so none is the best.',
-            ['metric'],
-          );
+          throw new UserError(`This is NaN for so many copies that none is in place ${place}.`, ['metric']);
         const scorings = steps.get(scorerOf(winner.copy, expression, planner)?.id ?? '') ?? [];
         const [first] = nodesRead(expression, planner.pipeline.copies);
         const scorer =
@@ -167,7 +187,7 @@ export const select = defineNode<Node['options'], Winner>({
           score: winner.value,
         };
         return {
-          options: { metrics, winner: winner.copy.matrix },
+          options: { metrics, winner: settingsOf(winner.copy) },
           inputs: modelInputs(winner.model, scoredOutputOf(winner.copy, scorer?.node)),
           kept: true,
           explain: ({ name }) => [

@@ -7,6 +7,7 @@ import { type Catalogue, countFromZero, type Forms, formsOf } from '../common/sc
 import type { NodeTypes } from '../engine/node-type.ts';
 import { resourcesSchema } from '../engine/resources.ts';
 import { claimSchema } from './load.ts';
+import { searchSchema } from './sweeps/draws.ts';
 
 type Json = Record<string, unknown>;
 
@@ -120,16 +121,20 @@ export function pipelineSchema(types: NodeTypes): Json {
   const resources = optionOf(resourcesSchema, definitions);
   const matrix = {
     description:
-      'Makes one copy for each combination. An axis has a list of values, or a map of named cases.',
+      'Makes one copy for each combination. An axis has a list of values, a map of named cases, or a distribution such as {logUniform: [1e-4, 0.1]}.',
     ...anyOf([
       { type: 'object', additionalProperties: anyOf([{ type: 'array' }, { type: 'object' }, LATER]) },
       LATER,
     ]),
   };
+  const optionsFrom = optionOf(
+    z.string().describe("A `select` node, whose winner's options this node takes."),
+    definitions,
+  );
   const nodes = Object.values(types).map(({ type, description, options }) => ({
     type,
     description,
-    form: mapOf(options.shape, definitions, { type: true, seed, matrix, resources }),
+    form: mapOf(options.shape, definitions, { type: true, seed, matrix, resources, optionsFrom }),
   }));
   const paths = anyOf([{ type: 'string' }, { type: 'array', items: { type: 'string' } }]);
   return {
@@ -141,6 +146,7 @@ export function pipelineSchema(types: NodeTypes): Json {
       plugins: { description: 'TypeScript or JavaScript files that add components.', ...paths },
       params: { description: 'Values used as ${name}, and changed with --set.', type: 'object' },
       seed,
+      search: optionOf(searchSchema.describe('For the axes that are drawn at random.'), definitions),
       nodes: {
         description: 'The graph, by name.',
         type: 'object',

@@ -28,8 +28,9 @@ import { linkNodes } from './edges.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, fixedParams, type Params } from './params.ts';
 import { checkFiles, linkPaths } from './path-edges.ts';
-import { copyOut, pointsOf } from './sweeps/copies.ts';
+import { copyOut, firstValues, pointsOf } from './sweeps/copies.ts';
 import { checkTree, type Declaration, readDeclarations, readSeed } from './sweeps/declarations.ts';
+import { type Search, searchSchema } from './sweeps/draws.ts';
 import { checkNothingIgnored } from './sweeps/ignored.ts';
 import { instantiate } from './sweeps/instance.ts';
 import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './yaml/files.ts';
@@ -91,6 +92,11 @@ function readParams(document: TreeMap, sweeps: readonly Assignment[]): Params {
     names: () => [...values.keys()],
     budget: { values: LIMITS.values },
   };
+}
+
+function readSearch(document: TreeMap, params: Params): Search | undefined {
+  const given = givenChild(document, 'search');
+  return given && checkTree(searchSchema, { key: given.span, value: fillParams(given, params) });
 }
 
 function readClaims(document: TreeMap, params: Params, copies: Copies, rewritten?: Rewritten): Claim[] {
@@ -162,15 +168,24 @@ export function loadPipeline(
   const params = readParams(document, sweeps);
   const seed = readSeed(fillParams(params.get('seed') as Tree, params));
   const folders = { pipeline: folder, store };
-  const declared = readDeclarations(document, plugins?.use() ?? types, params, sweeps);
+  const declared = readDeclarations(
+    document,
+    plugins?.use() ?? types,
+    params,
+    sweeps,
+    readSearch(document, params),
+  );
   const optionsOf = (node: Declaration): unknown[] =>
-    pointsOf(node).map((point) => instantiate(node, point, point, params, folders).options);
+    pointsOf(node).map(
+      (own) =>
+        instantiate(node, { own, point: own, guessed: firstValues(declared) }, params, folders).options,
+    );
   const rewritten = options.rewrite?.(declared, optionsOf);
   const { declarations = declared, targets: named = options.targets ?? [] } = rewritten ?? {};
 
-  const graph = copyOut(declarations, params, folders);
+  const { graph, taken } = copyOut(declarations, params, folders);
   const all = itemsOf(graph);
-  checkNothingIgnored({ document, params, declarations, nodes: all, sets, sweeps });
+  checkNothingIgnored({ document, params, declarations, nodes: all, taken, sets, sweeps });
   const copies = copiesByName(all);
   linkNodes(graph, copies);
   const project = { folder, graph, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };

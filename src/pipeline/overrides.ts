@@ -27,6 +27,7 @@ function fullPath(document: TreeMap, path: string[], key: Span): string[] {
   if (params.includes(first) && !(isNode && rest.length > 0)) return ['params', ...path];
   if (isNode && rest.length > 0) return ['nodes', ...path];
   if (first === 'seed' && rest.length === 0) return path;
+  if (first === 'search' && !isNode) return path;
   if (isNode) throw problemAt(key, `"${first}" is a node. Say which of its options: ${first}.OPTION=VALUE.`);
   if (['params', 'nodes'].includes(first) && rest.length > 0) return fullPath(document, rest, key);
   const [what, known] = rest.length > 0 ? ['node', nodes] : ['param', ['seed', ...params]];

@@ -1,8 +1,9 @@
 // Fills `${name}` in.
 
+import { unique } from '../common/collections.ts';
 import { withoutPlaceholders } from '../common/credentials.ts';
 import { suppress } from '../common/errors.ts';
-import { suggestion } from '../common/format.ts';
+import { inline, suggestion } from '../common/format.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference, type Template } from '../common/links.ts';
 import { problemAt, type Span } from '../common/source.ts';
@@ -13,6 +14,8 @@ import { child, childrenOf, mapChildren, type Scalar, type Tree, toPlain } from 
 export interface Params {
   get(name: string): Tree | undefined;
   names(): string[];
+  /** Within a copy: its value on the axis with this name. A param of that name comes first. */
+  axis?(name: string): Tree | undefined;
   /** Shared by a whole pipeline: how many more values may be written out. */
   budget: { values: number };
 }
@@ -58,14 +61,16 @@ function spend(values: number, span: Span, { params }: Scope): void {
 }
 
 function lookUp(path: string, span: Span, scope: Scope, asTemplate = false): Tree {
-  const [name, ...rest] = path.split('.');
-  const param = scope.params.get(name);
+  const [first, ...parts] = path.split('.');
+  const axis = scope.params.get(first) ? undefined : scope.params.axis?.(path);
+  const [name, rest] = axis ? [path, []] : [first, parts];
+  const param = axis ?? scope.params.get(name);
   if (!param) {
     const literal = scope.asTemplate ? ` For the shell's own variable, write $${name} or $\${${path}}.` : '';
     const advice =
       name === 'nodes'
         ? '${nodes.…} works only in the `run` and `env` of a command.'
-        : suggestion(name, scope.params.names());
+        : suggestion(name, unique(scope.params.names()));
     throw problemAt(span, `There is no param "${name}". ${advice}${literal}`);
   }
   if (scope.open.length > LIMITS.nesting)
@@ -90,7 +95,20 @@ function lookUp(path: string, span: Span, scope: Scope, asTemplate = false): Tre
   return tree;
 }
 
-function wordsOf(value: Tree, path: string, span: Span): string[] {
+/** `64_32` for `[64, 32]`, so that it can stand in a path. */
+function asFileName(value: Tree): string {
+  return (
+    inline(toPlain(value))
+      .match(/[\p{L}\p{N}.+-]+/gu)
+      ?.join('_') ?? 'none'
+  );
+}
+
+function wordsOf(path: string, span: Span, scope: Scope): string[] {
+  const value = lookUp(path, span, scope);
+  const isWord = (item: Tree): boolean => item.kind === 'scalar' && item.value !== null;
+  const isList = value.kind === 'list' && value.items.every(isWord) && scope.params.get(path.split('.')[0]);
+  if (!isWord(value) && !isList && scope.params.axis?.(path)) return [asFileName(value)];
   return (value.kind === 'list' ? value.items : [value]).map((item) => {
     if (item.kind === 'scalar' && item.value !== null) return String(item.value);
     const kind = item.kind === 'scalar' ? 'null' : `a ${item.kind}`;
@@ -113,7 +131,7 @@ function partsOf(text: string, span: Span, scope: Scope): Template['parts'] {
       if (!reference?.member)
         throw problemAt(span, `Write an upstream output as \${nodes.NAME.OUTPUT}, not \${${path}}.`);
       parts.push({ $link: 'node', ...reference, id: '' });
-    } else parts.push({ param: wordsOf(lookUp(path, span, scope), path, span) });
+    } else parts.push({ param: wordsOf(path, span, scope) });
   }
   return [...parts, text.slice(end)].filter((part) => part !== '');
 }
@@ -153,7 +171,9 @@ function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree
     if (typeof tree.value === 'string') return fillText(tree, tree.value, scope);
     // An argument such as 1.10 or 007 reaches a program as it was typed.
     const isWord = scope.asTemplate && scope.open.length === 0 && tree.value !== null;
-    return isWord ? { ...tree, value: tree.span.source.text.slice(tree.span.start, tree.span.end) } : tree;
+    return isWord
+      ? { ...tree, value: tree.text ?? tree.span.source.text.slice(tree.span.start, tree.span.end) }
+      : tree;
   }
   return mapChildren(tree, (value, name) =>
     fill(value, templates.includes(name) ? { ...scope, asTemplate: true } : scope),

@@ -6,12 +6,14 @@ import { remember, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { inDependencyOrder, itemsOf } from '../common/graph.ts';
+import { sameValue } from '../common/identity.ts';
 import { type Found, findPaths, type PathLink } from '../common/links.ts';
 import { spellingsOf, upwards } from '../common/paths.ts';
 import { mapAll, positionOf, problemAt } from '../common/source.ts';
 import { linksIn, matchesGlob } from '../common/walk.ts';
-import type { InferredPath, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
+import type { Inferred, InferredPath, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
 import { type Project, protection } from '../engine/user-files.ts';
+import { optionsIn } from '../engine/winner.ts';
 import { cycleMessage, forEachNode } from './edges.ts';
 import { unreadable } from './paths.ts';
 
@@ -194,9 +196,25 @@ export function linkPaths(project: Project, storeFolder: string): PipelineNode[]
     return writers;
   }
 
+  function checkSameReads(node: PipelineNode): void {
+    const readsOf = (inferred?: Inferred): unknown => [
+      inferred?.paths.map((each) => each.relative),
+      inferred?.variables,
+    ];
+    for (const variant of node.inferred ? (node.optionsFrom?.variants ?? []) : []) {
+      const inferred = node.type.infer?.({ ...node, options: optionsIn(node, variant) }, folder, isWritten);
+      if (!sameValue(readsOf(inferred), readsOf(node.inferred)))
+        throw new UserError(
+          'With `optionsFrom`, the files that a command names cannot depend on the winner.',
+          ['run'],
+        );
+    }
+  }
+
   forEachNode(itemsOf(graph), (node) => {
     const listedWriters = findPaths(node.options, 'read').flatMap((found) => linkListed(node, found));
     node.inferred = node.type.infer?.(node, folder, isWritten);
+    checkSameReads(node);
     const others = (node.inferred?.paths ?? []).flatMap((link) => linkInferred(node, link, listedWriters));
     node.writers = unique([...listedWriters, ...others]);
   });

@@ -69,7 +69,8 @@ function checkPart({ pipePart: kind, definition }: Part, file: string): void {
   for (const [name, schema] of Object.entries(options)) {
     if (!Object(schema)._zod)
       throw fault(`needs a schema for its option \`${name}\`, such as z.number().default(1).`);
-    const reserved = kind === NODE_PART ? ['type', 'seed', 'matrix', 'resources'] : ['type', 'version'];
+    const reserved =
+      kind === NODE_PART ? ['type', 'seed', 'matrix', 'resources', 'optionsFrom'] : ['type', 'version'];
     if (reserved.includes(name)) throw fault(`cannot have an option called \`${name}\`. Rename it.`);
   }
 }

@@ -33,13 +33,13 @@ export function ranked<Item>(items: readonly Item[], nameOf: (item: Item) => str
 }
 
 /** Rows that go to one side together, and what they are ranked by. */
-type Unit = [name: string, rows: number[]];
+export type Unit = [name: string, rows: number[]];
 
 /**
  * Copies of a sample are one unit. The common values of a table of a few categories are spread instead,
  * or a holdout would have only values that train lacks.
  */
-function unitsOf(rows: readonly number[], fingerprints: Pool['fingerprints']): Unit[] {
+export function unitsOf(rows: readonly number[], fingerprints: Pool['fingerprints']): Unit[] {
   const alike = [...groupBy(rows, (row) => fingerprints[row])];
   const common = sum(alike.map(([, { length }]) => (length > MOST_COPIES ? length : 0)));
   const most = common > LARGEST_SHARE_OF_COPIES * rows.length ? MOST_COPIES : rows.length;

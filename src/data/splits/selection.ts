@@ -1,20 +1,28 @@
-// Which samples end up in which split: `classes`, then `holdout`, `perClass` and `limit`.
+// Which samples end up in which split: `classes`, then `holdout`, `folds`, `perClass` and `limit`.
 import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { randomStream, shuffled } from '../../common/random.ts';
+import { takeFold } from './folds.ts';
 import { byLabel, holdOut, type Pool, ranked } from './holdout.ts';
 
 export interface Selection {
   classes?: string[];
   holdout?: Record<string, number>;
   holdoutFrom?: 'end';
+  folds?: number;
+  fold?: number;
   perClass?: Record<string, number>;
   limit?: Record<string, number>;
   splitSeed: number;
 }
 
-export function hasHoldout({ holdout = {} }: Selection): boolean {
-  return Object.keys(holdout).length > 0;
+/** The splits that are taken out of `train`. */
+export function heldOutSplits({ holdout = {}, folds }: Pick<Selection, 'holdout' | 'folds'>): string[] {
+  return [...Object.keys(holdout), ...(folds ? ['valid'] : [])];
+}
+
+export function hasHoldout(selection: Selection): boolean {
+  return heldOutSplits(selection).length > 0;
 }
 
 export interface Source {
@@ -52,14 +60,17 @@ function drawFor({ pool }: Source, seed: number, option: string, split: string):
 }
 
 export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, SplitRows> {
-  const { holdout = {}, holdoutFrom, perClass = {}, limit = {}, splitSeed } = selection;
+  const { holdout = {}, holdoutFrom, folds, fold = 1, perClass = {}, limit = {}, splitSeed } = selection;
   const picked: Record<string, SplitRows> = {};
   for (const [source, { count, labels }] of Object.entries(sources)) {
     picked[source] = { source, rows: range(count).filter((row) => labels?.[row] !== -1) };
   }
   const pool = sources.train?.pool;
-  for (const [split, rows] of Object.entries(pool ? holdOut(pool, holdout, holdoutFrom ?? splitSeed) : {}))
-    picked[split] = { source: 'train', rows };
+  if (pool) {
+    const carved = holdOut(pool, holdout, holdoutFrom ?? splitSeed);
+    if (folds) Object.assign(carved, takeFold(pool, carved.train, { folds, fold, splitSeed }));
+    for (const [split, rows] of Object.entries(carved)) picked[split] = { source: 'train', rows };
+  }
 
   for (const [split, each] of Object.entries(picked)) {
     const source = sources[each.source];

@@ -10,23 +10,25 @@ import { checkClaims } from '../claims.ts';
 import type { Context } from '../context.ts';
 import type { Downloader } from '../downloads.ts';
 import type { Outline, Pipeline, PipelineNode, Plan, Planner, Step } from '../node-type.ts';
+import { takeWinner } from '../winner.ts';
 import { createStepList, type StepList } from './step-list.ts';
 import { createResolver } from './steps.ts';
 
 interface Phases {
   /** Nodes that make data and files from no model. They start at once, since the checks need their results. */
   early: Set<string>;
-  /** Nodes whose outline needs a file that a later node writes, or a past run's model. Each is checked when that is there. */
+  /** Nodes whose outline needs a file that a later node writes, a winner, or a past run's model. Each is checked then. */
   deferred: Set<string>;
 }
 
 function phasesOf({ nodes, graph }: Pipeline): Phases {
   const [early, deferred] = [new Set<string>(), new Set<string>()];
-  for (const { id, type, writers, recorded } of nodes) {
+  for (const { id, type, writers, recorded, optionsFrom } of nodes) {
     const upstream = upstreamOf(graph, id);
     if (['data', 'files'].includes(type.offers) && upstream.every((each) => early.has(each))) early.add(id);
     const readsLateFile = type.offers !== 'files' && writers.some((each) => !early.has(each));
-    if (recorded || readsLateFile || upstream.some((each) => deferred.has(each))) deferred.add(id);
+    if (recorded || optionsFrom || readsLateFile || upstream.some((each) => deferred.has(each)))
+      deferred.add(id);
   }
   return { early, deferred };
 }
@@ -49,6 +51,9 @@ export async function planAll(
   const pointingAtNode = <T>(node: PipelineNode, work: Promise<T>): Promise<T> =>
     work.catch((error) => Promise.reject(withSpan(error, node.locate)));
 
+  const settle = (node: PipelineNode): Promise<Step[]> =>
+    plan.once(`winner ${node.id}`, () => takeWinner(node, plan));
+
   const plan: Plan = {
     pipeline,
     node: (id) => pipeline.graph.node(id),
@@ -56,10 +61,12 @@ export async function planAll(
       const node = plan.node(id);
       // Starting on a later turn keeps a long chain of outlines off the stack. A failed download fails the node's step.
       const make = (): Promise<Outline | undefined> =>
-        download(node).then(
-          () => node.type.outline?.(node, plan),
-          () => undefined,
-        );
+        settle(node)
+          .then(() => download(node))
+          .then(
+            () => node.type.outline?.(node, plan),
+            () => undefined,
+          );
       return remember(outlines, id, () => pointingAtNode(node, make()));
     },
     epoch: (id, epoch) => listOf(id).epoch(epoch),
@@ -111,6 +118,7 @@ export async function planAll(
         const isOwnOutline = node.type.offers === 'data' || node.recorded;
         if (deferred.has(node.id) && !isOwnOutline) await plan.outline(node.id);
       }
+      const chooser = await settle(node);
       const [absentUrl] = await download(node);
       const writers = await Promise.all(node.writers.map((id) => plan.result({ id })));
       const planner: Planner<unknown, unknown> = {
@@ -128,7 +136,12 @@ export async function planAll(
               [],
             );
           }
-          const step = resolver.resolve(newStep(node, request.epoch), request, writers, absentUrl);
+          const step = resolver.resolve(
+            newStep(node, request.epoch),
+            request,
+            [...writers, ...chooser],
+            absentUrl,
+          );
           list.add(request.epoch, step);
           return step;
         },

@@ -7,7 +7,7 @@ import type { Choice } from '../../common/registry.ts';
 import { readers } from '../../data/formats/index.ts';
 import { type Reading, rolesOf, type Source } from '../../data/formats/reader.ts';
 import { openWorkspace } from '../../data/loading/workspace.ts';
-import { hasHoldout } from '../../data/splits/selection.ts';
+import { hasHoldout, heldOutSplits } from '../../data/splits/selection.ts';
 import { TOKENIZER_FILES } from '../../data/text/pretrained.ts';
 import type { Change } from '../../engine/node-type.ts';
 import { type Cause, note } from '../../engine/reasons.ts';
@@ -86,12 +86,13 @@ export const loadData = defineNode<Options, Loading, Details>({
   description: 'Reads files into splits. Reports `SPLIT.count`.',
   offers: 'data',
   runsIn: 'worker',
+  numbered: { count: 'folds', axis: 'fold' },
   options: loadOptions,
 
   async outline(node, plan) {
     // The checks wait for the data, so that nothing is trained if it cannot be read.
     await plan.result(node);
-    const names = [...Object.keys(node.options.splits), ...Object.keys(node.options.holdout ?? {})];
+    const names = [...Object.keys(node.options.splits), ...heldOutSplits(node.options)];
     const metrics = Object.fromEntries(names.map((name) => [`${name}.count`, undefined]));
     return { metrics, outputs: names };
   },

@@ -9,6 +9,7 @@ import { readers } from '../../data/formats/index.ts';
 import { className } from '../../data/formats/names.ts';
 import { rolesOf } from '../../data/formats/reader.ts';
 import { textOrNumber } from '../../data/formats/tables/index.ts';
+import { heldOutSplits } from '../../data/splits/selection.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
 
 const file = pathLink('search');
@@ -54,10 +55,18 @@ const shape = z.strictObject({
     .describe(
       'Holds out the last samples, as suits running text or a time series. Default: samples from all over `train`.',
     ),
+  folds: z
+    .int()
+    .min(2)
+    .optional()
+    .describe(
+      'Cross-validation: cuts `train` into this many folds. Each is the split `valid` in one copy of the node, along the axis `fold`.',
+    ),
+  fold: count.optional().describe('Makes only this one of the `folds`, counted from 1.'),
   groupBy: textOrNumber
     .optional()
     .describe(
-      'Holds out whole groups, not class by class. For a table, a column. For files, a regular expression that finds the group in the path: `_([a-z]+)_`.',
+      'Holds out whole groups, not class by class, also for `folds`. For a table, a column. For files, a regular expression that finds the group in the path: `_([a-z]+)_`.',
     ),
   perClass: perSplit
     .optional()
@@ -68,7 +77,7 @@ const shape = z.strictObject({
   splitSeed: countFromZero
     .default(1)
     .describe(
-      'Seeds `holdout`, `perClass`, `limit` and generated samples. `seed` does not, so that runs with several seeds share one split.',
+      'Seeds `holdout`, `folds`, `perClass`, `limit` and generated samples. `seed` does not, so that runs with several seeds share one split.',
     ),
 });
 
@@ -93,6 +102,23 @@ function checkFiles({ format, splits }: Options, { atValue, atKey }: Problems): 
   }
 }
 
+function checkFolds(
+  { folds, fold, splits, holdout, holdoutFrom }: Options,
+  { atValue, atKey }: Problems,
+): void {
+  if (fold && !folds) atKey(['fold'], '`fold` picks one of the `folds`. Say how many there are.');
+  if (!folds) return;
+  if (fold && fold > folds) atValue(['fold'], `must be at most \`folds\`, which is ${folds}.`);
+  if (!splits.train) atValue(['folds'], 'Folds are cut out of `train`, and there is no such split.');
+  if ('valid' in { ...splits, ...holdout })
+    atKey(['folds'], 'Each fold becomes the split `valid`, which exists already. Remove or rename that.');
+  if (holdoutFrom)
+    atKey(
+      ['folds'],
+      'Folds are drawn from all over `train`, which does not suit data that needs `holdoutFrom`. Keep one.',
+    );
+}
+
 function checkOptions(options: Options, { atValue, atKey }: Problems): void {
   checkFiles(options, { atValue, atKey });
   const [read, heldOut] = [Object.keys(options.splits), Object.keys(options.holdout ?? {})];
@@ -102,7 +128,8 @@ function checkOptions(options: Options, { atValue, atKey }: Problems): void {
     if (!read.includes('train'))
       atValue(['holdout'], 'A holdout is carved out of `train`, and there is no such split.');
   }
-  const all = [...read, ...heldOut];
+  checkFolds(options, { atValue, atKey });
+  const all = [...read, ...heldOutSplits(options)];
   for (const option of ['perClass', 'limit'] as const) {
     for (const split of Object.keys(options[option] ?? {}).filter((each) => !all.includes(each)))
       atKey([option, split], `There is no split "${split}" for \`${option}\`. ${suggestion(split, all)}`);
@@ -113,7 +140,7 @@ function checkOptions(options: Options, { atValue, atKey }: Problems): void {
       atKey([option], `The format ${options.format.type} has no use for \`${option}\`. Remove it.`);
   }
   const [way, otherWay] = (['groupBy', 'holdoutFrom'] as const).filter((name) => options[name] !== undefined);
-  if (way && !options.holdout)
+  if (way && !options.holdout && !options.folds)
     atKey([way], `\`${way}\` only says how a \`holdout\` is drawn. Add one, or remove this.`);
   if (otherWay) atKey([otherWay], '`groupBy` and `holdoutFrom` both say how a `holdout` is drawn. Keep one.');
 }

@@ -8,6 +8,7 @@ import { sameValue } from '../../common/identity.ts';
 import { findLinks, type NodeLink } from '../../common/links.ts';
 import type { Bitset, DataFacts, Membership } from '../../data/columns.ts';
 import { sharedCount } from '../../data/splits/membership.ts';
+import { heldOutSplits } from '../../data/splits/selection.ts';
 import type { PipelineNode, Plan } from '../../engine/node-type.ts';
 import type { RecordedModel } from '../../engine/recorded.ts';
 import type { StepRecord } from '../../engine/store/records.ts';
@@ -96,7 +97,7 @@ function keepRows(places: Bitset, rows: readonly number[]): Bitset {
 function loadedRowsOf(part: SplitRows): LoadedRows {
   const { split, rows, record, facts } = part;
   const options = record.ingredients.options as Loading;
-  const source = Object.hasOwn(options.holdout ?? {}, split) ? 'train' : split;
+  const source = heldOutSplits(options).includes(split) ? 'train' : split;
   const { [`${source}.targets`]: targetFile, ...others } = record.ingredients.files;
   const files = Object.keys(others)
     .filter((name) => name.startsWith(`${source}.`))

@@ -77,6 +77,8 @@ export async function unrollEpochs<Keyed, Details>(
   planner: Planner<Keyed, Details>,
   series: Series<Keyed, Details>,
 ): Promise<void> {
+  // A node that waited for a file or a winner has not been checked.
+  await checkHalving(node, planner);
   const stopping = await monitorOf(node, planner, 'earlyStopping');
   const monitors = [stopping, series.monitor].filter((monitor) => !!monitor);
   let { needs } = series;

@@ -1,6 +1,7 @@
 // A declaration is a node as the user wrote it: before its params are filled in and its sweeps are copied out.
 
 import type * as z from 'zod';
+import { range } from '../../common/collections.ts';
 import { concealedIn } from '../../common/credentials.ts';
 import { suggestion } from '../../common/format.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
@@ -25,14 +26,19 @@ import {
   toPlain,
   without,
 } from '../yaml/tree.ts';
+import { distributionSchema, draw, isDistribution, type Search } from './draws.ts';
 
 export interface AxisValue {
   axis: string;
-  kind: 'seed' | 'param' | 'option' | 'case';
+  kind: 'seed' | 'param' | 'option' | 'case' | 'trial';
   /** As `--json` shows it. For a case, its name. */
   value: unknown;
   key: Span;
   tree: Tree;
+  /** It follows from the axis `trial`, and so is no part of a copy's id. */
+  isDrawn?: boolean;
+  /** It counts a node's folds or places, and is no setting that could win. */
+  isNumbered?: boolean;
 }
 
 export interface Declaration {
@@ -42,6 +48,11 @@ export interface Declaration {
   options: TreeMap;
   seed?: Tree;
   axes: AxisValue[][];
+  /** For each axis that is drawn at random: its value in each trial. */
+  draws: AxisValue[][];
+  /** How many copies the type's `numbered` axis gives it. */
+  count?: number;
+  optionsFrom?: Tree;
   params: Set<string>;
   /** Its copies, where they are not all the combinations of its axes. */
   points?: ReadonlyMap<string, AxisValue>[];
@@ -108,17 +119,93 @@ function readAxis(axis: string, { key, value }: Entry, node: Declaration, params
     });
   }
   if (cases.kind !== 'list' || cases.items.length === 0) {
-    throw problemAt(value.span, `The axis "${axis}" needs a list of values, or a map of named cases.`);
+    throw problemAt(
+      value.span,
+      `The axis "${axis}" needs a list of values, a map of named cases, or a distribution such as {uniform: [0, 1]}.`,
+    );
   }
   const kind = axisKind(axis, key, node, params);
+  const isNumbered = kind === 'option' && axis === node.type.numbered?.axis;
   const labels = new Set<string>();
   return cases.items.map((tree) => {
     const plain = kind === 'seed' ? readSeed(tree) : toPlain(tree);
     if (labels.has(labelOf(plain)))
       throw problemAt(tree.span, `The axis "${axis}" has this value twice. Remove one.`);
     labels.add(labelOf(plain));
-    return { axis, kind, value: plain, key, tree };
+    return { axis, kind, value: plain, key, tree, isNumbered };
   });
+}
+
+/** `--sweep` makes a list of whatever it is given. */
+function distributionIn(axis: Tree, params: Params): Tree | undefined {
+  const filled = axis.kind === 'map' && !isDistribution(axis) ? undefined : fillParams(axis, params);
+  const isFlag = filled?.kind === 'list' && filled.items.length === 1 && axis.span.source.name === '--sweep';
+  const [first] = isFlag && filled.items[0].kind === 'map' ? filled.items[0].entries.keys() : [];
+  const given = isFlag && first && first in distributionSchema.shape ? filled.items[0] : filled;
+  return given && isDistribution(given) ? given : undefined;
+}
+
+function readDraws(
+  axis: string,
+  written: Entry,
+  node: Declaration,
+  params: Params,
+  search?: Search,
+): AxisValue[] {
+  const { key } = written;
+  const distribution = checkTree(distributionSchema, written);
+  if (!search)
+    throw problemAt(
+      key,
+      'This axis is drawn at random. Say how often, with `search: { trials: 20 }` at the top level.',
+    );
+  const kind = axisKind(axis, key, node, params);
+  return range(search.trials).map((index) => {
+    const tree = draw(axis, distribution, written.value, search.seed, index + 1);
+    return { axis, kind, value: toPlain(tree), key, tree, isDrawn: true };
+  });
+}
+
+function countedAxis(axis: string, kind: AxisValue['kind'], count: number, key: Span): AxisValue[] {
+  return range(count).map((index) => {
+    const value = index + 1;
+    return {
+      axis,
+      kind,
+      value,
+      key,
+      tree: { kind: 'scalar', span: key, value },
+      isNumbered: kind === 'option',
+    };
+  });
+}
+
+function readAxes(
+  node: Declaration,
+  axes: ReadonlyMap<string, Entry>,
+  params: Params,
+  search?: Search,
+): void {
+  for (const [axis, { key, value }] of axes) {
+    const distribution = distributionIn(value, params);
+    if (distribution) node.draws.push(readDraws(axis, { key, value: distribution }, node, params, search));
+    else node.axes.push(readAxis(axis, { key, value }, node, params));
+  }
+  const [trials] = node.draws;
+  const clash = trials && axes.get('trial');
+  if (clash)
+    throw problemAt(clash.key, 'The axis `trial` numbers the random draws. Give this one another name.');
+  if (trials) node.axes.push(countedAxis('trial', 'trial', trials.length, trials[0].key));
+
+  const { numbered } = node.type;
+  const given = numbered && givenChild(node.options, numbered.count);
+  if (!given || axes.has(numbered.axis) || givenChild(node.options, numbered.axis)) return;
+  // What is no count is left for the node's schema to refuse.
+  const count = toPlain(fillParams(given, params));
+  if (typeof count !== 'number' || !Number.isInteger(count) || count < 1) return;
+  if (count > LIMITS.nodeCopies) throw tooManyCopies(node);
+  node.count = count;
+  node.axes.push(countedAxis(numbered.axis, 'option', count, given.span));
 }
 
 /** The axes that `--sweep` adds to a node. */
@@ -129,6 +216,7 @@ function sweptAxes(node: Declaration, sweeps: readonly Assignment[], params: Par
   return sweeps.flatMap(({ path: [section, name, ...option], key, value }): [string, Entry][] => {
     if (section === 'seed') return seedUses && !node.seed ? [['seed', { key, value }]] : [];
     if (section === 'nodes') return name === node.name ? [[option.join('.'), { key, value }]] : [];
+    if (section === 'search') throw problemAt(key, '`search` cannot be swept. Change it with --set.');
     if (option.length > 0)
       throw problemAt(key, 'A part of a param cannot be swept. Make it a param of its own.');
     return node.params.has(name) || seedParams.has(name) ? [[name, { key, value }]] : [];
@@ -141,11 +229,12 @@ function readDeclaration(
   types: NodeTypes,
   params: Params,
   sweeps: readonly Assignment[],
+  search?: Search,
 ): Declaration {
   if (!NAME.test(name)) throw problemAt(entry.key, `"${name}" cannot be a node's name. ${NAME_RULE}`);
   const body = expectMap(entry.value, `The node ${name}`);
-  const options = without(body, 'type', 'matrix', 'seed');
   const type = typeOf(entry, types, params);
+  const options = without(body, 'type', 'matrix', 'seed', 'optionsFrom');
   const node: Declaration = {
     name,
     key: entry.key,
@@ -153,6 +242,8 @@ function readDeclaration(
     options,
     seed: givenChild(body, 'seed'),
     axes: [],
+    draws: [],
+    optionsFrom: givenChild(body, 'optionsFrom'),
     params: paramsUsed(body, params),
   };
   if (node.seed && !type.seeded && !node.params.has('seed')) {
@@ -163,7 +254,7 @@ function readDeclaration(
   const matrix = givenChild(body, 'matrix');
   const written = matrix ? givenEntries(expectMap(matrix, '`matrix`')) : [];
   const axes = new Map([...written, ...sweptAxes(node, sweeps, params)]);
-  node.axes = [...axes].map(([axis, values]) => readAxis(axis, values, node, params));
+  readAxes(node, axes, params, search);
   if (node.axes.reduce((copies, values) => copies * values.length, 1) > LIMITS.nodeCopies)
     throw tooManyCopies(node);
   return node;
@@ -181,10 +272,11 @@ export function readDeclarations(
   types: NodeTypes,
   params: Params,
   sweeps: readonly Assignment[],
+  search?: Search,
 ): Declaration[] {
   const section = child(document, 'nodes');
   const nodes = section ? givenEntries(expectMap(section, '`nodes`')) : [];
   if (nodes.length === 0)
     throw problemAt(document.span, 'This pipeline has no nodes. Add them under `nodes:`.');
-  return mapAll(nodes, ([name, entry]) => readDeclaration(name, entry, types, params, sweeps));
+  return mapAll(nodes, ([name, entry]) => readDeclaration(name, entry, types, params, sweeps, search));
 }

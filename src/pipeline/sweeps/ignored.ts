@@ -2,9 +2,10 @@
 import { remember } from '../../common/collections.ts';
 import { mapAll, problemAt } from '../../common/source.ts';
 import type { PipelineNode } from '../../engine/node-type.ts';
+import { settingsOf } from '../../expressions/axes.ts';
 import { type Assignment, splitPath } from '../overrides.ts';
 import { type Params, paramsUsed } from '../params.ts';
-import { child, type Tree, type TreeMap } from '../yaml/tree.ts';
+import { child, givenChild, type Tree, type TreeMap } from '../yaml/tree.ts';
 import type { AxisValue, Declaration } from './declarations.ts';
 
 export interface Loaded {
@@ -12,6 +13,8 @@ export interface Loaded {
   params: Params;
   declarations: readonly Declaration[];
   nodes: readonly PipelineNode[];
+  /** By node: the axes that its `optionsFrom` sets, each with its value in every candidate. */
+  taken: ReadonlyMap<string, AxisValue[][]>;
   sets: readonly Assignment[];
   sweeps: readonly Assignment[];
 }
@@ -29,6 +32,11 @@ function readersOf({ params, declarations, nodes }: Loaded): Map<string, Pipelin
   for (const node of nodes)
     for (const name of read.get(node.name) ?? []) remember(readers, name, () => []).push(node);
   return readers;
+}
+
+function isSweptIn(copy: PipelineNode, name: string): boolean {
+  const isTaken = name !== 'seed' && name in (copy.optionsFrom?.variants[0].winner ?? {});
+  return isTaken || name in settingsOf(copy);
 }
 
 function unusedText(name: string): string {
@@ -51,9 +59,18 @@ function decides({ kind, axis, tree }: AxisValue, path: readonly string[]): bool
   });
 }
 
-function checkOptionSet({ path: [, name, ...option], key }: Assignment, { declarations }: Loaded): void {
-  const axes = declarations.find((node) => node.name === name)?.axes ?? [];
-  const [swept] = axes.find((values) => values.every((value) => decides(value, option))) ?? [];
+function checkOptionSet(
+  { path: [, name, ...option], key }: Assignment,
+  { declarations, taken }: Loaded,
+): void {
+  const { axes = [], draws = [] } = declarations.find((node) => node.name === name) ?? {};
+  const isDecisive = (values: AxisValue[]): boolean => values.every((value) => decides(value, option));
+  if (taken.get(name)?.some(isDecisive))
+    throw problemAt(
+      key,
+      `${name} takes this from a winner, so this would be ignored. Also set ${name}.optionsFrom=null.`,
+    );
+  const [swept] = [...axes, ...draws].find(isDecisive) ?? [];
   if (!swept) return;
   const advice =
     swept.kind === 'case'
@@ -64,11 +81,18 @@ function checkOptionSet({ path: [, name, ...option], key }: Assignment, { declar
 
 export function checkNothingIgnored(loaded: Loaded): void {
   const { document, params, declarations, sets, sweeps } = loaded;
-  const axes = declarations.flatMap((node) => node.axes.map(([first]) => first));
+  const axes = declarations.flatMap((node) => [...node.axes, ...node.draws].map(([first]) => first));
+  const search = givenChild(document, 'search');
+  const isGrafted = declarations.some(({ points }) => points);
+  if (search && !axes.some(({ isDrawn }) => isDrawn) && sweeps.length === 0 && !isGrafted)
+    throw problemAt(
+      search.span,
+      'No axis is drawn at random. Add one to a `matrix`, such as `optimizer.lr: { logUniform: [1e-4, 0.1] }`, or remove `search`.',
+    );
   if (axes.length + sets.length + sweeps.length === 0) return;
   const readers = readersOf(loaded);
   const claims = child(document, 'claims');
-  const inClaims = paramsUsed(claims, params);
+  const outsideNodes = paramsUsed(search, params, paramsUsed(claims, params));
   const inChecks = new Set<string>();
   for (const claim of claims?.kind === 'list' ? claims.items : [])
     paramsUsed(child(claim, 'check'), params, inChecks);
@@ -81,7 +105,7 @@ export function checkNothingIgnored(loaded: Loaded): void {
     const [reader] = readers.get(axis) ?? [];
     if (inChecks.has(axis))
       throw problemAt(key, `A claim's check uses \${${axis}}, so that cannot be swept. Use two params.`);
-    if (readers.get(axis)?.some(({ matrix }) => axis in matrix)) return;
+    if (readers.get(axis)?.some((copy) => axis in settingsOf(copy))) return;
     if (!reader || axis === 'seed') throw problemAt(key, unusedText(axis));
     throw problemAt(key, `This axis reaches no node that uses \${${axis}}. Put it on ${reader.name}.`);
   });
@@ -95,8 +119,12 @@ export function checkNothingIgnored(loaded: Loaded): void {
   mapAll(sets, (set) => {
     const [section, name = 'seed'] = set.path;
     if (section === 'nodes') return checkOptionSet(set, loaded);
+    if (section === 'search') {
+      if (axes.some(({ isDrawn }) => isDrawn)) return;
+      throw problemAt(set.key, 'No axis is drawn at random, so this would be ignored.');
+    }
     const copies = readers.get(name) ?? [];
-    if (inClaims.has(name) || copies.some(({ matrix }) => !(name in matrix))) return;
+    if (outsideNodes.has(name) || copies.some((copy) => !isSweptIn(copy, name))) return;
     throw problemAt(
       set.key,
       copies.length > 0

@@ -10,7 +10,7 @@ import { statIfPresent } from '../../common/walk.ts';
 import { missingFileAdvice } from '../paths.ts';
 import { deepMerge, expectMap, givenChild, type Tree, type TreeMap, without } from './tree.ts';
 
-const SECTIONS = ['extends', 'plugins', 'params', 'seed', 'nodes', 'claims'];
+const SECTIONS = ['extends', 'plugins', 'params', 'seed', 'search', 'nodes', 'claims'];
 
 export function shownPath(path: string): string {
   const fromHere = relative(process.cwd(), path);

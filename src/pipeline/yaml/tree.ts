@@ -9,6 +9,8 @@ export interface Scalar {
   value: string | number | boolean | null | Template;
   /** The text before its params were filled in, if it had any. */
   raw?: string;
+  /** How it would be typed, for a value that pipe computed. */
+  text?: string;
 }
 
 export interface List {

@@ -9,8 +9,8 @@ import type { RecordedModel, RecordedStep } from '../../engine/recorded.ts';
 import { idOf, type Matrix } from '../../expressions/axes.ts';
 import { pastModel } from '../../nodes/past-model.ts';
 import type { Rewritten } from '../../pipeline/load.ts';
-import { matrixOf } from '../../pipeline/sweeps/copies.ts';
 import type { AxisValue, Declaration } from '../../pipeline/sweeps/declarations.ts';
+import { matrixOf } from '../../pipeline/sweeps/instance.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
 import { emptyMap, type Tree } from '../../pipeline/yaml/tree.ts';
 import { lastResult, type ViewStep } from '../view.ts';
@@ -124,11 +124,11 @@ function untrainedStep({ view, series }: PastModel): ViewStep[] {
   return step ? [{ ...step, epoch: 0 }] : [];
 }
 
-function pointAt(matrix: Matrix, key: Span): ReadonlyMap<string, AxisValue> {
-  const values = mapValues(matrix, (value, axis): AxisValue => {
+function pointAt(matrix: Matrix, key: Span, drawn: Matrix = {}): ReadonlyMap<string, AxisValue> {
+  const values = mapValues({ ...drawn, ...matrix }, (value, axis): AxisValue => {
     const tree = parseYaml({ ...key.source, text: JSON.stringify(value) }) as Tree;
     // As in the run itself, the nodes after it get the seed and the params of its place in the sweep.
-    return { axis, kind: axis === 'seed' ? 'seed' : 'param', value, key, tree };
+    return { axis, kind: axis === 'seed' ? 'seed' : 'param', value, key, tree, isDrawn: !(axis in matrix) };
   });
   return new Map(Object.entries(values));
 }
@@ -211,9 +211,18 @@ export function graft(
   const targets = targetsOf(choice.targets ?? [], nodes);
   // Only the paths will tell whether one of these writes the data.
   const writers = declarations.filter(
-    (node) => node.type.offers === 'files' && !nodes.replaced.has(node.name) && !nodes.readsPast(node),
+    (node) =>
+      node.type.offers === 'files' &&
+      !node.optionsFrom &&
+      !nodes.replaced.has(node.name) &&
+      !nodes.readsPast(node),
   );
   const kept = nodes.needed([...targets, ...writers]);
+  const late = nodes.needed(targets).find(({ optionsFrom }) => optionsFrom);
+  if (late)
+    throw new UserError(
+      `${late.name} takes its options from a search, which \`pipe eval\` does not run. Write them out, and remove its \`optionsFrom\`.`,
+    );
   const wanted = wantedBy(kept, nodes, choice);
   const models = find(wanted.map(({ request }) => request));
   const labels = labelsOf(models);
@@ -229,11 +238,20 @@ export function graft(
         `None of these runs has the model ${name}. Name the nodes that evaluate what they have.`,
       );
     const points = copies.map(([matrix, standIn]) => {
-      const point = pointAt(matrix, key);
+      const point = pointAt(matrix, key, standIn.model.node.drawn);
       standIns.set(idOf(name, matrixOf(point)), standIn);
       return point;
     });
-    return { name, key, type: pastModel, options: emptyMap(key), axes: [], params: new Set(), points };
+    return {
+      name,
+      key,
+      type: pastModel,
+      options: emptyMap(key),
+      axes: [],
+      draws: [],
+      params: new Set(),
+      points,
+    };
   });
 
   const relink = (link: NodeLink): NodeLink =>

@@ -45,7 +45,7 @@ export function createResultFiles(
   onError: (error: unknown) => void,
 ): ResultFiles {
   const folder = storePath(store, 'runs', runPath(info));
-  const nodes = nodeResults(pipeline);
+  let nodes = nodeResults(pipeline);
   const order = new Map(nodes.map(({ id }, index) => [id, index]));
   const events = createEventFiles(store, folder, nodes, onError);
   const known = new Map<string, { record?: StepRecord; result: StepResult }>();
@@ -70,6 +70,11 @@ export function createResultFiles(
   return {
     update: (steps) => write(steps, []),
     async finish(run, fingerprint) {
+      // Only now are the options known that nodes took from winners.
+      if (pipeline.nodes.some(({ optionsFrom }) => optionsFrom)) {
+        nodes = nodeResults(pipeline);
+        replaceFile(join(folder, 'pipeline.yaml'), resolvedYaml(pipeline, nodes), READ_ONLY);
+      }
       write(run.steps, run.claims);
       const shared = ['pipeline.yaml', 'results.json', ...(await events.close())];
       const before = readLastResults(store, info.pipeline)?.copies ?? {};
