@@ -8,7 +8,7 @@ import { isPlainObject } from './identity.ts';
 import { complain, either } from './schema.ts';
 
 /** What a node gives to those that refer to it. */
-export type Offer = 'data' | 'model' | 'freeze' | 'metrics' | 'files';
+export type Offer = 'data' | 'model' | 'state' | 'freeze' | 'metrics' | 'files';
 
 /** `train[lr=0.1]@3`, or with a metric's or an output's name after a dot. */
 export interface Reference {
@@ -24,6 +24,8 @@ export interface NodeLink extends Reference {
   /** The copy of the node that is meant. */
   id: string;
   expects?: Offer;
+  /** The state of a user's own trainer will do in place of a model. */
+  takesState?: true;
   /**
    * `perEpoch`: given a series, this node becomes a series too.
    * `feedback`: the target evaluates this node's epochs, so the edge runs from one epoch to the next.
@@ -108,6 +110,11 @@ export function nodeLink(expects: Offer | undefined, role?: NodeLink['role']): z
     }
     return { $link: 'node', ...reference, id: '', expects, role };
   });
+}
+
+/** For a node that never computes with the model, and so can take what a user's own trainer made too. */
+export function modelOrStateLink(role?: NodeLink['role']): z.ZodType<NodeLink> {
+  return nodeLink('model', role).overwrite((link) => ({ ...link, takesState: true as const }));
 }
 
 export type MetricLink = NodeLink & { member: string };

@@ -31,6 +31,8 @@ export interface PipelineNode<Options = unknown> extends Copy {
   search?: string;
   /** With `optionsFrom`: the `select` node, and how this one is set for each copy that may win there. */
   optionsFrom?: { id: string; variants: Variant[] };
+  /** Where it is not its type's: it passes on a trainer's state in place of a model. */
+  offers?: Offer;
   inferred?: Inferred;
   /** It stands for this model of a past run, and none of its steps ever runs. */
   recorded?: RecordedModel;
@@ -140,7 +142,7 @@ export interface Restorer {
   place(output: Output, path: string): Promise<void>;
   /** Places each file of a folder on its own. Of the other files in `folder`, only those that match `rivals` are taken away. */
   placeInto(output: Output, folder: string, rivals: RegExp): Promise<void>;
-  /** Removes the file if it has this digest, and so is as pipe wrote it. */
+  /** Removes the file or the folder if it has this digest, and so is as pipe wrote it. */
   withdraw(digest: string, path: string): Promise<void>;
 }
 
@@ -248,8 +250,11 @@ export interface NodeType<Options = unknown, ActionOptions = unknown, Details = 
   description: string;
   options: z.ZodType<Options> & { shape: z.ZodRawShape };
   offers: Offer;
-  /** `compute` and `worker` steps run in a worker process; `compute` ones use all of `--threads`. */
-  runsIn: 'compute' | 'worker' | 'engine';
+  /**
+   * `compute` and `worker` steps run in a worker process; `compute` ones use all of `--threads`.
+   * `program` steps start in the engine, and hand their work to a program that lasts from one epoch to the next.
+   */
+  runsIn: 'compute' | 'worker' | 'engine' | 'program';
   /** Its steps take no time to speak of, so they are not worth a place in a cluster's queue. */
   isLight?: boolean;
   /** How many processes do each step together. */
@@ -286,6 +291,15 @@ export interface NodeType<Options = unknown, ActionOptions = unknown, Details = 
 }
 
 export type NodeTypes = Readonly<Record<string, NodeType>>;
+
+/** Its steps use all of `--threads`. */
+export function isModelStep({ runsIn }: NodeType): boolean {
+  return runsIn === 'compute' || runsIn === 'program';
+}
+
+export function offerOf(node: PipelineNode): Offer {
+  return node.offers ?? node.type.offers;
+}
 
 export function isDone(step: Step): step is Step & { record: StepRecord } {
   return step.record !== undefined;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { hashOf } from '../common/identity.ts';
-import { realPath } from '../common/paths.ts';
+import { lstatIfPresent, realPath } from '../common/paths.ts';
 import type { Context } from './context.ts';
 import type { Restorer, Step } from './node-type.ts';
 import { requireBlobs } from './store/blobs.ts';
@@ -61,7 +61,12 @@ export function restorerFor(context: Context, step: Step): Restorer {
         await clearPath(writeContextOf(context), join(folder, name), { writer: step.node });
     },
     async withdraw(digest, path) {
-      if (!isDryRun) await withdrawFile(writeContextOf(context), path, { digest });
+      if (isDryRun) return;
+      const written = { digest, folder: true } as const;
+      const isThatFolder =
+        lstatIfPresent(path)?.isDirectory() && (await isInPlace(context, { ...written, size: 0 }, path));
+      if (isThatFolder) await clearPath(writeContextOf(context), path, { written });
+      else await withdrawFile(writeContextOf(context), path, { digest });
     },
   };
   return restorer;

@@ -74,11 +74,18 @@ export interface StepSpec<Options = unknown, Details = unknown> {
 
 export type Files = Record<string, Content | Divisible>;
 
+/** Where a step leaves a program that the next epoch can go on with. The executor ends it when none will. */
+export interface ProgramHolder {
+  program?: { end(): Promise<void> };
+}
+
 export interface RunningStep<Options = unknown, Details = unknown> extends StepSpec<Options, Details> {
   /** Aborted when the run is asked to stop. A long step then saves, and throws Interrupted. */
   signal: AbortSignal;
   /** There if several processes do the step together. Only the first one's writes and reports count. */
   ranks?: Ranks;
+  /** There for a type that runs in a `program`. */
+  holder?: ProgramHolder;
   report(report: Report): void;
   /** The bytes of an input, checked against their digest. */
   read(input: string): Uint8Array;

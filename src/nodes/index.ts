@@ -9,6 +9,7 @@ import { loadData } from './load-data/index.ts';
 import { mergeModels } from './merge-models.ts';
 import { quantize } from './quantize.ts';
 import { select } from './select.ts';
+import { trainCommand } from './train-command/index.ts';
 import { trainEpoch } from './train-epoch/index.ts';
 import { validate } from './validate.ts';
 
@@ -25,6 +26,7 @@ const all = [
   quantize,
   exportModel,
   command,
+  trainCommand,
 ];
 
 export const NODE_TYPES: NodeTypes = Object.fromEntries(all.map((type) => [type.type, type]));

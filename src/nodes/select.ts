@@ -4,10 +4,10 @@ import { UserError, withinAsync } from '../common/errors.ts';
 import { counted } from '../common/format.ts';
 import { upstreamOf } from '../common/graph.ts';
 import { sameValue } from '../common/identity.ts';
-import { expressionLink, type NodeLink, nodeLink } from '../common/links.ts';
+import { expressionLink, modelOrStateLink, type NodeLink } from '../common/links.ts';
 import { count, type Direction, direction, oneOrMany } from '../common/schema.ts';
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
-import { hasEnded, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
+import { hasEnded, offerOf, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
 import { note } from '../engine/reasons.ts';
 import { agree, settingsOf } from '../expressions/axes.ts';
 import { evaluate, nodesRead, type Row } from '../expressions/evaluate.ts';
@@ -18,7 +18,7 @@ import { definitionOf, directionFor, modelInputs, modelOutline } from './shared/
 
 const options = z
   .strictObject({
-    model: nodeLink('model', 'gather').describe('A swept node.'),
+    model: modelOrStateLink('gather').describe('A swept node.'),
     metric: expressionLink.describe(
       'An expression over metrics, such as `valid.accuracy` or `mean(valid.accuracy)`.',
     ),
@@ -146,6 +146,7 @@ export const select = defineNode<Node['options'], Winner>({
     const metrics = outlines.every((each) => each?.metrics)
       ? Object.assign({ score: undefined }, ...axes, ...outlines.map((each) => each?.metrics))
       : undefined;
+    if (offerOf(node) === 'state') return { metrics, outputs: ['state'] };
     return modelOutline(others.every((other) => sameValue(other, first)) ? first : undefined, metrics);
   },
 

@@ -6,7 +6,7 @@ import { listed } from '../common/format.ts';
 import { itemsOf } from '../common/graph.ts';
 import { type Found, findLinks, type NodeLink, type Offer } from '../common/links.ts';
 import { mapAll, pointingAt } from '../common/source.ts';
-import type { Copies, PipelineGraph, PipelineNode } from '../engine/node-type.ts';
+import { type Copies, offerOf, type PipelineGraph, type PipelineNode } from '../engine/node-type.ts';
 import { agree, idOf, REPEATS, rankedAxes, selectedCopies } from '../expressions/axes.ts';
 import { nodesRead } from '../expressions/evaluate.ts';
 import { parseExpression } from '../expressions/parse.ts';
@@ -14,6 +14,7 @@ import { parseExpression } from '../expressions/parse.ts';
 const OFFERS: Record<Offer, string> = {
   data: 'data',
   model: 'a model',
+  state: "a trainer's state",
   freeze: 'freezing rules',
   metrics: 'metrics',
   files: 'files',
@@ -25,12 +26,25 @@ export function forEachNode(nodes: readonly PipelineNode[], action: (node: Pipel
 }
 
 function checkOffer(link: NodeLink, target: PipelineNode, nodes: readonly PipelineNode[]): void {
-  if (!link.expects || target.type.offers === link.expects) return;
-  const fitting = unique(nodes.filter(({ type }) => type.offers === link.expects).map(({ name }) => name));
+  if (!link.expects || offerOf(target) === link.expects) return;
+  if (link.expects === 'model' && offerOf(target) === 'state') {
+    if (link.takesState) return;
+    throw new UserError(
+      `"${link.name}" gives the state of your own trainer, and pipe cannot compute with that. Use a command node with \`model: ${link.name}\`.`,
+    );
+  }
+  const fitting = unique(nodes.filter((node) => offerOf(node) === link.expects).map(({ name }) => name));
   const advice = fitting.length > 0 ? `These do: ${listed(fitting)}.` : 'No node does, so add one.';
   throw new UserError(
     `"${link.name}" is a ${target.type.type} node, which does not give ${OFFERS[link.expects]}. ${advice}`,
   );
+}
+
+/** `seen` ends a cycle, which is reported later. */
+function givesState(node: PipelineNode, graph: PipelineGraph, seen = new Set<PipelineNode>()): boolean {
+  if (node.type.offers !== 'model' || seen.has(node)) return node.type.offers === 'state';
+  const source = findLinks(node.options, 'node').find(({ link }) => link.takesState);
+  return !!source && givesState(graph.node(source.link.id), graph, seen.add(node));
 }
 
 function evaluatorOf(link: NodeLink, series: PipelineNode, copies: Copies): PipelineNode {
@@ -39,7 +53,7 @@ function evaluatorOf(link: NodeLink, series: PipelineNode, copies: Copies): Pipe
   if (evaluators.length === 1) return evaluators[0];
   throw new UserError(
     evaluators.length === 0
-      ? `"${link.name}" does not evaluate the epochs of ${series.name}. Name a validate or downstreamEval node with \`model: ${series.name}\`.`
+      ? `"${link.name}" does not evaluate the epochs of ${series.name}. Name a validate, downstreamEval or command node with \`model: ${series.name}\`.`
       : `"${link.name}" is swept, so say which copy is meant, such as ${evaluators[0].id}.${link.member}.`,
   );
 }
@@ -61,6 +75,7 @@ export function linkNodes(graph: PipelineGraph, copies: Copies): void {
       ?.link.id;
     if (node.type.epochs) node.series = node.id;
     else if (followed && graph.node(followed).type.epochs) node.series = followed;
+    if (node.type.offers === 'model' && givesState(node, graph)) node.offers = 'state';
   }
   forEachNode(nodes, (node) => {
     for (const { link, path } of linksOf(node)) {

@@ -3,6 +3,7 @@ import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
 import { command, epochs, PAUSE, training, until, untilExists } from '../support/engine.ts';
 import { createProject, launch, PIPE } from '../support/project.ts';
+import { COUNTING, trainerProject } from '../support/trainer.ts';
 import { startSlurm } from './servers.ts';
 import { PAUSED, pacedFiles, pausedProcess, startRun } from './support.ts';
 
@@ -35,6 +36,14 @@ const jobsOf = ({ stderr }, node) =>
   [...stderr.matchAll(/… (\S+): submitted as Slurm job (\d+)/g)].flatMap(([, id, job]) =>
     id === node ? job : [],
   );
+
+test("a trainer of one's own and its evaluation share one job, and one process trains all the epochs", async () => {
+  const project = trainerProject({}, { valid: COUNTING });
+  const report = await finished(start(project, ['--threads', '1']));
+  expect([jobsOf(report, 'train').length, jobsOf(report, 'valid').length]).toEqual([1, 0]);
+  expect(project.journal()).toBe('start 1 2 3 stop');
+  expect(report.results).toEqual((await project.run('--store', 'local')).results);
+});
 
 test('a sweep gives the digests of a local run, with one job for each copy, and its shared prefix trained once', async () => {
   const thaw = {

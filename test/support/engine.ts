@@ -14,7 +14,7 @@ import { CLUSTER_DATA } from './data.ts';
 import { reportOf } from './project.ts';
 
 // No worker is started, so TensorFlow.js is loaded once for a whole test file.
-for (const type of Object.values(NODE_TYPES)) type.runsIn = 'engine';
+for (const type of Object.values(NODE_TYPES)) if (type.runsIn !== 'program') type.runsIn = 'engine';
 
 export function load(
   project,

@@ -22,7 +22,7 @@ interface GcFlags extends PipelineFlags {
 
 const DROPPABLE: Record<string, string[]> = {
   optimizer: ['optimizer'],
-  weights: ['optimizer', 'weights', 'ema'],
+  weights: ['optimizer', 'weights', 'ema', 'state'],
 };
 
 function droppable(text: string): string[] {

@@ -127,10 +127,11 @@ export function statusAsTable(run: Run, paint: Painter): string {
     if (joins) groups[groups.length - 1].push(step);
     else groups.push([step]);
   }
-  const rows = groups.flatMap(([first, ...rest]) => {
+  const rows = groups.flatMap(([first, ...rest], at) => {
     const variables = Object.keys(first.node.inferred?.variables ?? {}).map((name) => `$${name}`);
     const unlisted = [...(inferredInputsOf(first) ?? []), ...variables];
-    const reads = unlisted.length > 0 && paint('dim', oneLine(`it reads ${listed(unlisted)}`));
+    const isSaid = groups[at - 1]?.[0].node === first.node;
+    const reads = unlisted.length > 0 && !isSaid && paint('dim', oneLine(`it reads ${listed(unlisted)}`));
     const { reason, error } = wordsFor(first);
     const [remark = '', ...more] = [error ?? reason, reads].flatMap((text) => text || []);
     const row = [spanText([first, ...rest]), paint(STATUS_STYLES[first.status], first.status), remark];

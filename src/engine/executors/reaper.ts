@@ -17,15 +17,18 @@ function startReaper(): Socket {
   return (shell.stdin as Socket).on('error', () => undefined).unref();
 }
 
+/** Watches a process, or with a negative number a process group, until the function that it gives is called. */
+export function watch(target: number): () => void {
+  const tell = (): unknown => reaper?.write(`${[...watched].join(' ')}\n`);
+  watched.add(target);
+  tell();
+  return () => watched.delete(target) && tell();
+}
+
 /** Calls `start`, and watches the child until it exits. With `group`, its whole process group is watched. */
 export function startWatched<Child extends ChildProcess>(start: () => Child, { group = false } = {}): Child {
   // The reaper comes first: starting it takes long enough for a kill to land in between.
   reaper ??= startReaper();
   const child = start();
-  if (child.pid === undefined) return child;
-  const target = group ? -child.pid : child.pid;
-  const tell = (): unknown => reaper?.write(`${[...watched].join(' ')}\n`);
-  watched.add(target);
-  tell();
-  return child.once('exit', () => watched.delete(target) && tell());
+  return child.pid === undefined ? child : child.once('exit', watch(group ? -child.pid : child.pid));
 }

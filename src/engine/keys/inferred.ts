@@ -35,7 +35,7 @@ export async function readInferredInputs(
   action: Action,
   needs: readonly Step[],
 ): Promise<InferredInput[] | undefined> {
-  const { inferred, writers } = step.node;
+  const { type, inferred, writers } = step.node;
   if (!inferred) return [];
   const madeUpstream = writers.length > 0 ? inferNow(context, step) : [];
   const inferredInputs: InferredInput[] = [];
@@ -44,7 +44,9 @@ export async function readInferredInputs(
     if (found === 'unknown') return undefined;
     if (found === 'absent') continue;
     const { change } = readNote(context.store, noteName(link));
-    const isEdited = change?.after !== found.output.digest;
+    // A trainer writes its log between epochs too, and until it is killed, when nobody notes the change.
+    const isLiveLog = type.runsIn === 'program' && link.looksWritten && !!change?.commands[inferred.command];
+    const isEdited = !isLiveLog && change?.after !== found.output.digest;
     const own = isEdited ? undefined : change?.commands[inferred.command];
     const keyed = own ? own.before && { ...found, output: own.before } : found;
     inferredInputs.push({ link, found, keyed, isEdited });

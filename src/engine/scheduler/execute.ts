@@ -6,11 +6,12 @@ import { filterEntries, mapValues, sum } from '../../common/collections.ts';
 import { credentialValues } from '../../common/credentials.ts';
 import { Diverged, UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
+import { hashOf } from '../../common/identity.ts';
 import { manifest } from '../../common/package.ts';
 import type { Context } from '../context.ts';
 import type { Demand } from '../executors/local/executor.ts';
 import { outputOf, touchedSince } from '../keys/index.ts';
-import type { Step } from '../node-type.ts';
+import { offerOf, type Step } from '../node-type.ts';
 import { Halted, Interrupted } from '../reasons.ts';
 import { settingsFor } from '../resources.ts';
 import { pathLock, writeContextOf } from '../restore.ts';
@@ -92,15 +93,16 @@ async function withOutputs(
 /** A script may write its token into a config or a log. Only pipe's own code writes models and data sets. */
 async function holdsCredential({ store }: Context, { node }: Step, { outputs }: Result): Promise<boolean> {
   const texts = credentialValues().filter((text) => text.length >= SHORTEST_SEARCHED);
-  if (texts.length === 0 || ['model', 'data'].includes(node.type.offers)) return false;
+  if (texts.length === 0 || ['model', 'data'].includes(offerOf(node))) return false;
   for (const digest of blobsAmong(store, outputs)) if (await blobHolds(store, digest, texts)) return true;
   return false;
 }
 
-function touchedNotice({ id, inferred = [] }: Step, touched: readonly FileInput[]): string {
+function touchedNotice({ id, node, inferred = [] }: Step, touched: readonly FileInput[]): string {
   const names = touched.map(({ link }) => link.text);
   const isUnlisted = names.some((name) => inferred.includes(name));
-  const advice = isUnlisted ? ' If the command itself writes there, list that under `outputs`.' : '';
+  const option = node.type.runsIn === 'program' ? 'logs' : 'outputs';
+  const advice = isUnlisted ? ` If the command itself writes there, list that under \`${option}\`.` : '';
   return `${listed(names)} changed while ${id} ran, so its result is not cached. The next run repeats it.${advice}`;
 }
 
@@ -158,7 +160,11 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   const touched = await touchedSince(context, work, startedAt);
   const record = recordOf(context, work, result);
   if (await holdsCredential(context, step, result)) record.isPrivate = true;
-  if (touched.length > 0) context.warn(touchedNotice(step, touched));
+  if (touched.length > 0) {
+    context.warn(touchedNotice(step, touched));
+    // It may have read what was there for only a moment.
+    await context.executor.release(step.node);
+  }
   if (touched.length > 0 || commit === 'discard') return record;
   // Listings are kept so that a later run can name the file that changed.
   for (const file of Object.values(files)) {
@@ -175,10 +181,26 @@ function priorityOf({ step: { node }, action }: Work): number {
   return action.continues ? 1 : 0;
 }
 
-function demandOf(work: Work): Demand {
+/**
+ * A program goes on only from its own last epoch, and only while the files that it read at its start are the same.
+ * `pipe verify --rerun` starts one for each epoch, which shows whatever it keeps in memory and not in its state.
+ */
+function programOf({ mode }: Context, { step, action, key, ingredients }: Work): Demand['program'] {
+  if (step.node.type.runsIn !== 'program') return undefined;
+  const before = mode === 'rerun' ? undefined : action.continues?.key;
+  const after = (epochKey: string): string => hashOf([epochKey, ingredients.files]);
+  return {
+    key,
+    follows: before && after(before),
+    leaves: after(key),
+    isUrgent: step.reason?.kind === 'lostOutput',
+  };
+}
+
+function demandOf(context: Context, work: Work): Demand {
   const { inputs = {}, memory } = work.action;
   const inputBytes = sum(Object.values(inputs).map((input) => outputOf(input).size));
-  return { priority: priorityOf(work), inputBytes, memory };
+  return { priority: priorityOf(work), inputBytes, memory, program: programOf(context, work) };
 }
 
 async function executeHere(context: Context, work: Work, attempt: Attempt): Promise<Executed> {
@@ -214,7 +236,7 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
 
   // The slot is given up while another run holds the lock, so that other steps can go on.
   for (let told = false; ; told = true) {
-    const executed = await context.executor.inSlot(step.node, demandOf(work), () =>
+    const executed = await context.executor.inSlot(step.node, demandOf(context, work), () =>
       tryOnce().catch(haltAndThrow),
     );
     if (executed) return executed;

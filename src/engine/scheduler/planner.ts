@@ -150,6 +150,8 @@ export async function planAll(
     } catch (error) {
       list.add(undefined, Promise.resolve(resolver.fail(newStep(node), error)));
     } finally {
+      // The nodes that come next may need the memory or the GPU.
+      if (node.type.runsIn === 'program') await context.executor.release(node);
       list.close();
     }
   }

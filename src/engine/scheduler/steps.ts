@@ -265,7 +265,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         if (blocker) return waitOn(step, blocker);
         if (absentUrl) return finish(step, 'stale', { kind: 'download', url: absentUrl });
         const action = await request.action();
-        const work = action && (await prepare(context, step, action, needs));
+        const work =
+          action && (await context.executor.keepingWarm(step.node, prepare(context, step, action, needs)));
         if (!work && runsSteps) throw new UserError('A file or a model that it needs is not there.', []);
         if (!work) return finish(step, 'unknown', { kind: 'unrestored' });
         Object.assign(step, { key: work.key, action });
@@ -273,7 +274,9 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
         context.cluster?.note(work.key);
         const first = firstWithKey.get(work.key);
         if (first) return await share(work, await first);
-        return await remember(firstWithKey, work.key, () => obtain(work).catch((error) => fail(step, error)));
+        return await remember(firstWithKey, work.key, () =>
+          context.executor.keepingWarm(step.node, obtain(work)).catch((error) => fail(step, error)),
+        );
       } catch (error) {
         return fail(step, error);
       }

@@ -14,8 +14,9 @@ export interface Kept {
   metrics: Record<string, number>;
 }
 
-/** `outputs` has the weights of each kept epoch as `epoch-N`, and their `definition`. */
+/** `outputs` has the weights of each kept epoch as `epoch-N`, and their `definition`. A trainer's state is one folder. */
 function filesOf(kept: readonly Kept[], outputs: Record<string, Output>): [name: string, Output][] {
+  if (!outputs.definition) return kept.map(({ name, epoch }) => [name, outputs[`epoch-${epoch}`]]);
   return kept.flatMap(({ name, epoch }): [string, Output][] => [
     [`${name}.safetensors`, outputs[`epoch-${epoch}`]],
     [`${name}.json`, outputs.definition],

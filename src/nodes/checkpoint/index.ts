@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
-import { metricLink, nodeLink, pathLink } from '../../common/links.ts';
+import { metricLink, modelOrStateLink, pathLink } from '../../common/links.ts';
 import { count, countFromZero } from '../../common/schema.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { note } from '../../engine/reasons.ts';
@@ -11,7 +11,7 @@ import { definitionOf, modelInputs } from '../shared/upstream.ts';
 import { type Kept, manifestText, updateFolder } from './folder.ts';
 
 const options = z.strictObject({
-  model: nodeLink('model').describe('A trainEpoch node.'),
+  model: modelOrStateLink().describe('A trainEpoch or trainCommand node.'),
   metric: metricLink()
     .optional()
     .describe('Such as `valid.accuracy`. Without one, the last epoch is chosen.'),

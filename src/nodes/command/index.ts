@@ -1,200 +1,89 @@
 import { rmSync } from 'node:fs';
-import { join, posix, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import * as z from 'zod';
-import { compareText, mapValues } from '../../common/collections.ts';
-import { concealUrls, reveal } from '../../common/credentials.ts';
-import { UserError, within } from '../../common/errors.ts';
-import { suggestion } from '../../common/format.ts';
-import { digestOf, hashOf } from '../../common/identity.ts';
-import {
-  findLinks,
-  isLink,
-  type NodeLink,
-  type PathLink,
-  pathLink,
-  type Template,
-} from '../../common/links.ts';
-import { either, oneOrMany } from '../../common/schema.ts';
-import type { Action, Inferred, Input, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
-import { note } from '../../engine/reasons.ts';
+import { UserError } from '../../common/errors.ts';
+import { modelOrStateLink, type NodeLink, pathLink } from '../../common/links.ts';
+import { count, oneOrMany } from '../../common/schema.ts';
+import type { Action, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
-import { exportOutput, importPath } from '../../engine/store/trees.ts';
+import { importPath } from '../../engine/store/trees.ts';
 import { defineNode } from '../define.ts';
 import { checkGathered } from '../shared/gather.ts';
+import { checkEpochOptions } from '../shared/series.ts';
+import { modelInputs } from '../shared/upstream.ts';
 import { type Gathered, gatherOption, withGathered, writeGathered } from './gathered.ts';
-import { inferReads } from './infer.ts';
+import {
+  checkInvocation,
+  copyInputs,
+  type Invocation,
+  inferInvocation,
+  invocationAction,
+  invocationOptions,
+  launchOf,
+} from './invocation.ts';
 import { readMetrics } from './metrics.ts';
 import { runProcess } from './process.ts';
-import { type Piece, plainText, shellScript } from './script.ts';
-import { UNKNOWN } from './shell.ts';
-
-const asTemplate = (word: unknown): Template => ({ $link: 'template', text: `${word}`, parts: [`${word}`] });
-const [withParams, words] = [z.custom<Template>(), z.string().transform(asTemplate)];
-const [number, truth] = [z.number().transform(asTemplate), z.boolean().transform(asTemplate)];
-
-const text = either<Template>((value) => {
-  if (isLink(value)) return withParams;
-  if (typeof value === 'number') return number;
-  return typeof value === 'boolean' ? truth : words;
-});
-
-/** A param that is a list, standing alone, becomes several arguments. */
-const argumentList = z.preprocess((items) => (items as unknown[]).flat(), z.array(text).min(1));
 
 const options = z.strictObject({
-  run: either<Template | Template[]>((value) => (Array.isArray(value) ? argumentList : text)).describe(
-    "A line for `/bin/sh`, or a program and its arguments. It runs in the pipeline's folder.",
-  ),
-  inputs: oneOrMany(pathLink('search'), 0)
+  ...invocationOptions,
+  outputs: oneOrMany(pathLink('write'), 0).optional().describe('The files and folders that it writes.'),
+  gather: gatherOption,
+  model: modelOrStateLink('perEpoch')
     .optional()
     .describe(
-      'The files, folders and globs that it reads, besides those that pipe finds in `run` and its scripts. The first download among them is at `$PIPE_DOWNLOAD_1`.',
+      "A model to evaluate, which it finds at `$PIPE_WEIGHTS` and `$PIPE_DEFINITION`, or a trainer's at `$PIPE_STATE`. Given a series, it runs on each epoch.",
     ),
-  outputs: oneOrMany(pathLink('write'), 0).optional().describe('The files and folders that it writes.'),
-  env: z.record(z.string(), text).optional().describe('Variables to set, besides the inherited ones.'),
-  gather: gatherOption,
+  every: count.optional().describe('With `model`: runs on every so many epochs, and always on the last.'),
 });
 
 type Options = z.output<typeof options>;
-
-/** The downloads among a command's inputs lie in the store, so it is told their paths in variables, numbered from 1. */
-const DOWNLOAD = 'PIPE_DOWNLOAD_';
-
-interface Command extends Gathered {
-  /** One list of pieces for the shell, or one for each argument. */
-  run: { shell: Piece[] } | { words: Piece[][] };
-  env?: Record<string, Piece[]>;
-  outputs: string[];
-  /** The digests of the inherited variables that it reads. */
-  variables?: Record<string, string>;
-  /** The version of the rule by which params are quoted, where the rule matters. */
-  quoting?: number;
-}
-
 type Node = PipelineNode<Options>;
 
-function infer({ options: given }: Node, folder: string, isWritten: (path: string) => boolean): Inferred {
-  const { run, env = {}, inputs = [], outputs = [] } = given;
-  // An upstream output is an input already, so its path is of no interest here.
-  const piecesOf = ({ parts }: Template): Piece[] =>
-    parts.map((part) => (isLink(part) ? { param: [UNKNOWN] } : part));
-  const textOf = (template: Template): string => plainText(piecesOf(template), {});
-  const script = Array.isArray(run) ? undefined : shellScript(piecesOf(run), {});
-  const { paths, variables } = inferReads({
-    run: script?.text ?? [run].flat().map(textOf),
-    variables: { ...mapValues(env, textOf), ...script?.variables },
-    inputs,
-    outputs,
-    folder,
-    isWritten,
-  });
-  const digests = variables.flatMap((name) => {
-    const value = process.env[name];
-    return value === undefined ? [] : [[name, digestOf(concealUrls(value))]];
-  });
-  const literals = [run].flat().map(({ parts }) => parts.filter((part) => typeof part === 'string'));
+interface Command extends Invocation, Gathered {
+  outputs: string[];
+}
+
+/** By the input that the option `model` gives: the variable that has its path. */
+const MODEL_VARIABLES = { weights: 'PIPE_WEIGHTS', definition: 'PIPE_DEFINITION', state: 'PIPE_STATE' };
+
+async function checkModel(node: Node, plan: Plan): Promise<void> {
+  const { model, every, outputs = [] } = node.options;
+  if (!model && every)
+    throw new UserError('`every` picks among the epochs of a `model`. Add one.', ['every']);
+  if (!model) return;
+  await checkEpochOptions({ ...node, options: { ...node.options, model } }, plan);
+  if (!node.series || outputs.length === 0) return;
+  throw new UserError(
+    `This runs on each epoch of ${model.name}, and all would write the same \`outputs\`. Report only metrics, or name one epoch, such as \`model: ${model.name}@last\`.`,
+    ['outputs'],
+  );
+}
+
+function actionFor(node: Node, stepOf: (link: NodeLink) => Step, plan: Plan): Action<Command, string> {
+  const { model, outputs = [] } = node.options;
+  const action = invocationAction(node, stepOf, plan);
   return {
-    command: hashOf(literals).slice(0, 16),
-    paths,
-    hasListed: given.inputs !== undefined,
-    excluded: [],
-    variables: digests.length > 0 ? Object.fromEntries(digests) : undefined,
-  };
-}
-
-/** A param that a shell could split or expand, in a script that has a here-document. */
-function dependsOnQuoting(pieces: readonly Piece[]): boolean {
-  const isFragile = (piece: Piece): boolean =>
-    typeof piece !== 'string' && 'param' in piece && piece.param.some((word) => /^$|[\s*?[]/.test(word));
-  return pieces.some(isFragile) && pieces.some((piece) => typeof piece === 'string' && piece.includes('<<'));
-}
-
-/** The output of another command that a reference means. It is read where it lies in the project. */
-function projectFile({ id, member = '' }: NodeLink, plan: Plan): PathLink | undefined {
-  const source = plan.node(id);
-  if (source.type !== command) return undefined;
-  const outputs = (source.options as Options).outputs ?? [];
-  const found = outputs.find(({ relative }) => relative === posix.join(member, '.'));
-  if (found) return found;
-  const names = outputs.map(({ relative }) => relative);
-  throw new UserError(`${source.name} has no output "${member}". ${suggestion(member, names)}`);
-}
-
-function actionFor(
-  { options: given, inferred }: Node,
-  stepOf: (link: NodeLink) => Step,
-  plan: Plan,
-): Action<Command, string> {
-  const read = given.inputs ?? [];
-  const downloads = read.filter(({ download }) => download);
-  const nameOf = (link: PathLink): string =>
-    link.download ? `$${DOWNLOAD}${downloads.indexOf(link) + 1}` : link.relative;
-  const files = Object.fromEntries(read.map((link) => [nameOf(link), link]));
-  const inputs: Record<string, Input> = {};
-  const pieceOf = (part: Template['parts'][number]): Piece => {
-    if (!isLink(part)) return part;
-    const file = projectFile(part, plan);
-    if (file) files[file.relative] = file;
-    if (file) return { param: [file.relative] };
-    // Named by position, since a node's name is not part of any key.
-    const input = `input${Object.keys(inputs).length}`;
-    inputs[input] = { step: stepOf(part), output: part.member as string };
-    return { input };
-  };
-  const piecesOf = ({ parts }: Template): Piece[] => parts.map(pieceOf);
-  const run: Command['run'] = Array.isArray(given.run)
-    ? { words: given.run.map(piecesOf) }
-    : { shell: piecesOf(given.run) };
-  // Sorted, since the inputs are numbered as they come.
-  const variables = Object.entries(given.env ?? {}).sort(([a], [b]) => compareText(a, b));
-  const env = given.env && Object.fromEntries(variables.map(([name, value]) => [name, piecesOf(value)]));
-  const outputs = given.outputs ?? [];
-  return {
-    options: {
-      run,
-      env,
-      outputs: outputs.map(({ relative }) => relative).sort(),
-      variables: inferred?.variables,
-      quoting: 'shell' in run && dependsOnQuoting(run.shell) ? 2 : undefined,
-    },
+    ...action,
+    options: { ...action.options, outputs: outputs.map(({ relative }) => relative).sort() },
     details: plan.pipeline.folder,
-    inputs,
-    files,
+    inputs: { ...action.inputs, ...(model && modelInputs(stepOf(model))) },
     writes: Object.fromEntries(outputs.map(({ relative, absolute }) => [relative, absolute])),
     async restore(record, restorer) {
       for (const { relative, absolute } of outputs) await restorer.place(record.outputs[relative], absolute);
-    },
-    explain({ name, before, after, inNode }) {
-      if (name === 'quoting' && inNode('run').length === 0)
-        return [note('this version of pipe quotes its params differently')];
-      if (name !== 'variables') return inNode(name);
-      const [old, now] = [before ?? {}, after ?? {}] as Record<string, string>[];
-      const changed = Object.keys({ ...old, ...now }).filter((variable) => old[variable] !== now[variable]);
-      return changed.map((variable) => note(`the variable ${variable} changed`));
     },
   };
 }
 
 async function runCommand(step: RunningStep<Command, string>, scratch: string): Promise<Result> {
-  const { run, env = {} } = reveal(step.options);
-  // Each stored input is copied out, so that no script can damage the store.
-  const paths = mapValues(step.inputs, ({ extension = '' }, name) => join(scratch, name + extension));
-  for (const [name, output] of Object.entries(step.inputs))
-    await exportOutput(step.store, output, paths[name]);
-  const script = 'shell' in run ? shellScript(run.shell, paths) : undefined;
-  const textOf = (pieces: Piece[]): string => plainText(pieces, paths);
+  const paths = await copyInputs(step.store, step.inputs, scratch);
+  const launch = launchOf(step, step.details, paths);
   const metricsFile = `${scratch}.json`;
-  const downloads = Object.entries(step.files).filter(([name]) => name.startsWith(`$${DOWNLOAD}`));
-  const argv = 'words' in run ? run.words.map(textOf) : ['/bin/sh', '-c', script?.text ?? ''];
-  await runProcess(step, argv, step.details, {
-    ...mapValues(env, textOf),
-    ...script?.variables,
-    ...Object.fromEntries(downloads.map(([name, path]) => [name.slice(1), path])),
-    ...writeGathered(step.options, paths, scratch),
-    PIPE_METRICS: metricsFile,
-  });
+  Object.assign(launch.variables, writeGathered(step.options, paths, scratch), { PIPE_METRICS: metricsFile });
+  for (const [input, variable] of Object.entries(MODEL_VARIABLES))
+    if (paths[input]) launch.variables[variable] = paths[input];
+  await runProcess(step, launch);
   const result: Result = { metrics: readMetrics(metricsFile), outputs: {} };
   for (const name of step.options.outputs) {
     const output = await importPath(step.store, resolve(step.details, name));
@@ -213,17 +102,13 @@ export const command = defineNode<Options, Command, string>({
   runsIn: 'engine',
   templates: ['run', 'env'],
   options,
-  infer,
+  infer: ({ options: given }, folder, isWritten) =>
+    inferInvocation(given, { outputs: given.outputs ?? [], folder, isWritten }),
 
   async check(node, plan) {
     await checkGathered(node, plan);
-    for (const { link, path } of findLinks(node.options, 'node')) {
-      if (link.table || within(path, () => projectFile(link, plan))) continue;
-      const known = (await plan.outline(link.id))?.outputs;
-      const member = link.member as string;
-      if (known && !known.includes(member))
-        throw new UserError(`${link.name} has no output "${member}". ${suggestion(member, known)}`, path);
-    }
+    await checkInvocation(node, plan);
+    await checkModel(node, plan);
   },
 
   action: async (node, stepOf, plan) =>

@@ -41,13 +41,15 @@ const LANGUAGES: [Language, name: RegExp, shebang: RegExp][] = [
   ['other', /\.(r|jl|pl|rb|lua|gp|awk)$/i, /^#!/],
 ];
 
-export interface Invocation {
+export interface Reader {
   /** A shell script, or a program and its arguments. */
   run: string | string[];
   /** Those that pipe sets for it. */
   variables: Record<string, string>;
   inputs: readonly PathLink[];
-  outputs: readonly PathLink[];
+  outputs: readonly Pick<PathLink, 'absolute'>[];
+  /** Other texts that it is given. */
+  words?: readonly string[];
   folder: string;
   /** Whether some node writes a path, which then need not exist yet. */
   isWritten(path: string): boolean;
@@ -121,7 +123,7 @@ function npmScripts(folder: string): Record<string, string> {
 }
 
 /** Gives the paths that a command reads, and the names of the inherited variables that it reads. */
-export function inferReads({ run, variables, inputs, outputs, folder, isWritten }: Invocation) {
+export function inferReads({ run, variables, inputs, outputs, words = [], folder, isWritten }: Reader) {
   const home = realPath(folder);
   const environment = (name: string): string | undefined => variables[name] ?? process.env[name];
   const listed: Place[] = inputs.map(({ absolute, glob }) => ({ real: realPath(absolute), glob }));
@@ -233,6 +235,7 @@ export function inferReads({ run, variables, inputs, outputs, folder, isWritten 
   const mentions = mentionsIn(run, environment);
   for (const [name, value] of Object.entries(variables))
     if (!/^PIPE_|^PYTHONPATH$/.test(name)) mentions.words.push(value);
+  mentions.words.push(...words);
   follow(mentions, home);
   for (const { absolute, glob, download } of inputs) if (glob === undefined && !download) add(absolute, {});
 

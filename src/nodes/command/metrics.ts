@@ -15,17 +15,24 @@ function flattened(value: unknown, path: string): [string, number][] {
   throw new UserError(`The command's metric "${path}" is ${JSON.stringify(value)}. Metrics must be numbers.`);
 }
 
+/** Takes NaN and the infinities too, which become texts. */
+export function parseWithNotFinite(bytes: Uint8Array): unknown {
+  return JSON.parse(decodeText(bytes).replaceAll(NOT_FINITE, (text, bare) => (bare ? `"${bare}"` : text)));
+}
+
+export function metricsIn(json: Record<string, unknown>): Record<string, number> {
+  return Object.fromEntries(flattened(json, ''));
+}
+
 export function readMetrics(path: string): Record<string, number> {
   if (!existsSync(path)) return {};
   const advice = 'Write one JSON object of numbers to $PIPE_METRICS, such as {"rows": 120}.';
   let json: unknown;
   try {
-    json = JSON.parse(
-      decodeText(readFileSync(path)).replaceAll(NOT_FINITE, (text, bare) => (bare ? `"${bare}"` : text)),
-    );
+    json = parseWithNotFinite(readFileSync(path));
   } catch (error) {
     throw new UserError(`The command's metrics are not JSON (${errorMessage(error)}). ${advice}`);
   }
   if (!isPlainObject(json)) throw new UserError(`The command's metrics have no names. ${advice}`);
-  return Object.fromEntries(flattened(json, ''));
+  return metricsIn(json);
 }

@@ -1,4 +1,4 @@
-// Runs one program to its end, in a process group of its own, so that all that it starts can be stopped with it.
+// Runs one program, in a process group of its own, so that all that it starts can be stopped with it.
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -7,6 +7,7 @@ import { errorCode, UserError } from '../../common/errors.ts';
 import { startWatched } from '../../engine/executors/reaper.ts';
 import { Interrupted } from '../../engine/reasons.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
+import { followDescendants } from './descendants.ts';
 
 const GRACE_MS = 5000;
 const LINES_KEPT = 10;
@@ -22,12 +23,36 @@ function signalGroup(pid: number, signal: NodeJS.Signals): void {
   }
 }
 
-export async function runProcess(
-  { signal, report }: RunningStep,
-  [program, ...rest]: readonly string[],
-  folder: string,
-  variables: Record<string, string>,
-): Promise<void> {
+export interface Launch {
+  argv: readonly string[];
+  folder: string;
+  /** Besides the inherited ones. */
+  variables: Record<string, string>;
+}
+
+export interface Ending {
+  status: number | null;
+  /** Such as "exited with status 1". */
+  how: string;
+}
+
+export interface Program {
+  /** Settles once it has ended, and all that it printed has been read. */
+  ended: Promise<Ending>;
+  /** Sends SIGTERM, and a little later SIGKILL. */
+  stop(): void;
+  /** What it printed last, each line indented on a line of its own. */
+  lastLines(): string;
+  /** With `followsDescendants`: looks for them now. */
+  noteDescendants(): void;
+}
+
+/** With `followsDescendants`, the processes that have left its group end with it too. */
+export async function startProgram(
+  { argv: [program, ...rest], folder, variables }: Launch,
+  onLine: (line: string) => void,
+  { followsDescendants = false } = {},
+): Promise<Program> {
   inherited ??= { PYTHONUNBUFFERED: '1', ...process.env };
   const env = { ...inherited, ...variables };
   const child = startWatched(
@@ -47,32 +72,47 @@ export async function runProcess(
   for (const input of [child.stdout, child.stderr]) {
     createInterface({ input }).on('line', (line) => {
       recent.splice(0, recent.push(line) - LINES_KEPT);
-      report({ kind: 'output', line });
+      onLine(line);
     });
   }
-  let deadline: NodeJS.Timeout | undefined;
-  const stop = (): void => {
-    signalGroup(pid, 'SIGTERM');
-    deadline = setTimeout(() => signalGroup(pid, 'SIGKILL'), GRACE_MS);
+  let descendants = followsDescendants ? followDescendants(pid) : undefined;
+  const signalAll = (signal: NodeJS.Signals): void => {
+    for (const group of [pid, ...(descendants?.groups() ?? [])]) signalGroup(group, signal);
   };
-  signal.addEventListener('abort', stop);
-  if (signal.aborted) stop();
+  let deadline: NodeJS.Timeout | undefined;
   // What it left running in the background would hold the pipes open, and could still change its outputs.
   child.once('exit', () => {
-    signalGroup(pid, 'SIGKILL');
+    signalAll('SIGKILL');
+    descendants?.close();
+    descendants = undefined;
     // A daemon has left the group, and may keep the pipes for ever.
     clearTimeout(deadline);
     deadline = setTimeout(() => [child.stdout, child.stderr].map((pipe) => pipe.destroy()), GRACE_MS);
   });
 
-  const [status, killedBy] = await once(child, 'close');
+  return {
+    ended: once(child, 'close').then(([status, killedBy]) => {
+      clearTimeout(deadline);
+      return { status, how: killedBy ? `was killed by ${killedBy}` : `exited with status ${status}` };
+    }),
+    stop() {
+      // It is stopping already, or has exited.
+      if (deadline) return;
+      signalAll('SIGTERM');
+      deadline = setTimeout(() => signalAll('SIGKILL'), GRACE_MS);
+    },
+    lastLines: () => recent.map((line) => `\n    ${line}`).join(''),
+    noteDescendants: () => void descendants?.groups(),
+  };
+}
+
+export async function runProcess({ signal, report }: RunningStep, launch: Launch): Promise<void> {
+  const { ended, stop, lastLines } = await startProgram(launch, (line) => report({ kind: 'output', line }));
+  signal.addEventListener('abort', stop);
+  if (signal.aborted) stop();
+  const { status, how } = await ended;
   signal.removeEventListener('abort', stop);
-  clearTimeout(deadline);
   // Even with status 0: a script that catches the signal may have written only part of its outputs.
   if (signal.aborted) throw new Interrupted();
-  if (status === 0) return;
-  const lastLines = recent.map((line) => `\n    ${line}`).join('');
-  throw new UserError(
-    `The command ${killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`}.${lastLines}`,
-  );
+  if (status !== 0) throw new UserError(`The command ${how}.${lastLines()}`);
 }

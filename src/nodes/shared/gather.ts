@@ -79,7 +79,7 @@ export async function gatheredRows(
     const [last, step] = [steps[steps.length - 1], steps.findLast(({ record }) => record)];
     const known = Object.keys(step?.record?.outputs ?? {}).sort();
     if (step) checkOutputs(link, known);
-    const usual = ['model', 'data'].includes(node.type.offers) ? [] : known;
+    const usual = ['model', 'state', 'data'].includes(node.type.offers) ? [] : known;
     const outputs: SweepRow['outputs'] = {};
     for (const output of step ? (link.table?.outputs ?? usual) : []) {
       outputs[output] = `gathered${Object.keys(inputs).length}`;

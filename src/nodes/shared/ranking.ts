@@ -2,7 +2,7 @@
 import { UserError, withinAsync } from '../../common/errors.ts';
 import type { MetricLink, NodeLink } from '../../common/links.ts';
 import { type Direction, direction } from '../../common/schema.ts';
-import type { Plan, Step } from '../../engine/node-type.ts';
+import { offerOf, type Plan, type Step } from '../../engine/node-type.ts';
 import { ranked } from '../../training/schedules/scores.ts';
 import { directionFor, metricOf } from './upstream.ts';
 
@@ -25,7 +25,7 @@ export interface Candidate {
 export async function checkRanking({ model, metric, mode }: Ranking, plan: Plan): Promise<void> {
   if (!plan.node(model.id).type.epochs || model.epoch !== undefined) {
     throw new UserError(
-      `This chooses among epochs, and ${model.text} is a single model. Name a trainEpoch node.`,
+      `This chooses among epochs, and ${model.text} is a single model. Name a trainEpoch or trainCommand node.`,
       ['model'],
     );
   }
@@ -33,7 +33,7 @@ export async function checkRanking({ model, metric, mode }: Ranking, plan: Plan)
   if (!metric) return;
   if (plan.node(metric.id).series !== model.id) {
     throw new UserError(
-      `"${metric.name}" does not evaluate the epochs of ${model.name}. Name a validate or downstreamEval node with \`model: ${model.name}\`.`,
+      `"${metric.name}" does not evaluate the epochs of ${model.name}. Name a validate, downstreamEval or command node with \`model: ${model.name}\`.`,
       ['metric'],
     );
   }
@@ -45,7 +45,7 @@ interface Epochs {
   /** In order. */
   all: Candidate[];
   /** The output that the metric was measured on. */
-  output: 'weights' | 'ema';
+  output: 'weights' | 'ema' | 'state';
   /** The best first, of equal ones the earlier. With no metric, the latest first. Call it once all needs have results. */
   best(): Promise<Candidate[]>;
 }
@@ -58,10 +58,11 @@ export async function epochsOf({ model, metric, mode }: Ranking, plan: Plan): Pr
     step,
     evaluation: byEpoch.get(step.epoch),
   }));
+  const usesEma = metric && (plan.node(metric.id).options as { useEma?: boolean }).useEma;
   return {
     needs: [...steps.toReversed(), ...evaluations],
     all,
-    output: metric && (plan.node(metric.id).options as { useEma?: boolean }).useEma ? 'ema' : 'weights',
+    output: offerOf(plan.node(model.id)) === 'state' ? 'state' : usesEma ? 'ema' : 'weights',
     async best() {
       if (!metric) return all.toReversed();
       const scored = all.flatMap((each) =>

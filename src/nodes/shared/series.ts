@@ -46,8 +46,9 @@ export const useEma = z.boolean().default(false).describe('Scores the moving ave
 /** What `everyEpoch` adds to a node's own options. */
 export const epochOptions = { model, ...whichEpochs, useEma };
 
-export type EpochOptions = z.output<z.ZodObject<typeof epochOptions>>;
-type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>> & EpochOptions;
+type AllEpochOptions = z.output<z.ZodObject<typeof epochOptions>>;
+export type EpochOptions = Pick<AllEpochOptions, 'model'> & Partial<AllEpochOptions>;
+type SeriesOptions = z.output<z.ZodObject<typeof seriesOptions>> & AllEpochOptions;
 
 /** What the names of each split's metrics start with. */
 function prefixesOf({ split }: SeriesOptions): string[] {
@@ -89,8 +90,8 @@ export async function checkEpochOptions(node: PipelineNode<EpochOptions>, plan: 
   const { series, options } = node;
   checkNoCycle(node, plan);
   const isUsed = {
-    every: options.every !== 1,
-    fromUpdate: options.fromUpdate !== 0,
+    every: (options.every ?? 1) !== 1,
+    fromUpdate: options.fromUpdate,
     untrained: options.untrained,
   };
   const [option] = Object.keys(filterEntries(isUsed, Boolean));
@@ -121,13 +122,12 @@ export async function forEachEpoch(
   const { model: start } = planner.node(series).options as { model?: NodeLink };
   const untrained = options.untrained && (await (start ? planner.result(start) : planner.epoch(series, 0)));
   if (untrained) evaluate(untrained, 0);
+  const { every = 1, fromUpdate = 0 } = options;
   let latest: Step | undefined;
   for (let epoch = 1; ; epoch++) {
     const step = await planner.epoch(series, epoch);
     if (!step) break;
-    const isDue =
-      epoch % options.every === 0 &&
-      (step.record?.metrics.updates ?? options.fromUpdate) >= options.fromUpdate;
+    const isDue = epoch % every === 0 && !((step.record?.metrics.updates ?? fromUpdate) < fromUpdate);
     if (isDue) evaluate(step, epoch);
     else planner.pass(epoch);
     if (isDue) latest = step;

@@ -59,8 +59,8 @@ function shouldStop({ scores, direction }: Monitor, rule: Node['options']['early
 }
 
 interface Epoch<Keyed, Details> extends Pick<StepRequest<Keyed, Details>, 'action'> {
-  /** The updates that have been made by its end. */
-  updates: number;
+  /** The updates that have been made by its end, if pipe counts them. */
+  updates?: number;
 }
 
 interface Series<Keyed, Details> {
@@ -100,7 +100,7 @@ export async function unrollEpochs<Keyed, Details>(
       const evaluation = await planner.epoch(metric.id, epoch);
       if (evaluation) needs.push(evaluation);
       if (evaluation?.record)
-        scores.push({ epoch, updates: next.updates, value: metricOf(evaluation, metric.member) });
+        scores.push({ epoch, updates: next.updates ?? epoch, value: metricOf(evaluation, metric.member) });
     }
     if (stopping && shouldStop(stopping, node.options.earlyStopping)) return;
   }

@@ -82,7 +82,10 @@ export async function possibleDefinitions(plan: Plan, id: string): Promise<Defin
   return all.every((each) => each !== undefined) ? all.flat() : undefined;
 }
 
+/** What a user's own trainer made is one folder, its state. */
 export function modelInputs(step: Step, weights = 'weights'): Record<string, Input> {
+  const { state, definition } = step.record?.outputs ?? {};
+  if (state && !definition) return { state: { step, output: 'state' } };
   return { weights: { step, output: weights }, definition: { step, output: 'definition' } };
 }
 

@@ -40,7 +40,7 @@ function stoppedEarly({ run }: View, { steps, options }: ViewNode): boolean {
   if (last && hasEnded(last)) return true;
   if (!options.earlyStopping || !last?.made || (run && !run.fingerprint)) return false;
   const { epochs = Infinity, maxUpdates = Infinity } = options as Record<string, number>;
-  return (last.epoch ?? 0) < epochs && last.metrics.updates < maxUpdates;
+  return (last.epoch ?? 0) < epochs && (last.metrics.updates ?? 0) < maxUpdates;
 }
 
 /** By the id of the series: the epoch that a `checkpoint` chose by a metric. */
@@ -118,9 +118,14 @@ function seriesOf(view: View, name: string, members: readonly ViewNode[], best: 
   const [loss, ...others] = Object.entries(CURVE_TITLES).map(([metric, title]) =>
     chartOf(title, copies, (copy) => (curves.get(copy) ?? []).map((point) => [point.epoch, point[metric]])),
   );
-  const evaluators = members.filter(({ id, series }) => id !== series);
+  // A user's own trainer reports metrics of its own choice.
+  const evaluators = members.filter(({ id, series, offers }) => id !== series || offers === 'state');
+  const metricsOf = ({ id, series, steps }: ViewNode): string[] =>
+    steps
+      .flatMap(({ metrics }) => Object.keys(metrics))
+      .filter((metric) => id !== series || !Object.hasOwn(CURVE_TITLES, metric));
   const evaluations = [...groupBy(evaluators, (node) => node.name)].flatMap(([evaluator, nodes]) =>
-    unique(nodes.flatMap(({ steps }) => steps.flatMap(({ metrics }) => Object.keys(metrics)))).map((metric) =>
+    unique(nodes.flatMap(metricsOf)).map((metric) =>
       chartOf(`${evaluator}.${metric}`, nodes, ({ steps }) =>
         steps.map(({ epoch = 0, metrics }) => [epoch, metrics[metric]]),
       ),

@@ -50,7 +50,7 @@ export interface Found {
   leftOut: Omission[];
 }
 
-const isModel = (node: ViewNode): boolean => node.offers === 'model' || isTrained(node);
+const isModel = (node: ViewNode): boolean => ['model', 'state'].includes(node.offers) || isTrained(node);
 const namesOf = (nodes: readonly ViewNode[]): string[] => unique(nodes.map(({ name }) => name));
 
 /** Each node with the reference that asks for it. */

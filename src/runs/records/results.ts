@@ -5,11 +5,13 @@ import { withoutPlaceholders } from '../../common/credentials.ts';
 import { upstreamOf } from '../../common/graph.ts';
 import type { Offer } from '../../common/links.ts';
 import type { Verdict } from '../../engine/claims.ts';
-import type { Pipeline, Step } from '../../engine/node-type.ts';
+import { offerOf, type Pipeline, type Step } from '../../engine/node-type.ts';
 import { asWritten } from '../../engine/store/history.ts';
 import { type Output, type Provenance, readRecord, type StepRecord } from '../../engine/store/records.ts';
 import type { Store } from '../../engine/store/store.ts';
 import type { Matrix } from '../../expressions/axes.ts';
+import type { TrainerKey } from '../../nodes/train-command/protocol.ts';
+import type { EpochKey } from '../../training/epoch-key.ts';
 
 /** Unless `logEvery` says otherwise, an epoch's curve has at most this many points. */
 const POINTS_AN_EPOCH = 100;
@@ -55,7 +57,8 @@ export interface Results {
 export function nodeResults({ nodes, graph }: Pipeline): NodeResult[] {
   return nodes.map((node) => {
     const { id, name, matrix, drawn, series } = node;
-    const { type, version, offers, seeded } = node.type;
+    const { type, version, seeded } = node.type;
+    const offers = offerOf(node);
     const { seed, ...given } = withoutPlaceholders(asWritten(node));
     const options = seeded ? { ...given, seed } : given;
     return {
@@ -73,9 +76,11 @@ export function nodeResults({ nodes, graph }: Pipeline): NodeResult[] {
   });
 }
 
+/** Of a user's own trainer, only the patterns that its rules unfreeze are known. */
 function trainableIn(record?: StepRecord): string[] | undefined {
-  const trainable = (record?.ingredients.options as { trainable?: object } | undefined)?.trainable;
-  return trainable && Object.keys(trainable);
+  const { trainable, freeze } = (record?.ingredients.options ?? {}) as Partial<EpochKey & TrainerKey>;
+  if (trainable) return Object.keys(trainable);
+  return freeze?.flatMap(({ pattern, frozen }) => (frozen ? [] : pattern));
 }
 
 function unfrozenIn(store: Store, record?: StepRecord): string[] | undefined {

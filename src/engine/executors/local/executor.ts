@@ -3,13 +3,21 @@
 import { availableParallelism } from 'node:os';
 import PQueue from 'p-queue';
 import { bytesText } from '../../../common/format.ts';
-import type { PipelineNode } from '../../node-type.ts';
+import { isModelStep, type PipelineNode } from '../../node-type.ts';
 import { replicasOf } from '../../resources.ts';
-import { completed, type Report, type Settings, type StepSpec, startStep } from '../../running-step.ts';
+import {
+  completed,
+  type ProgramHolder,
+  type Report,
+  type Settings,
+  type StepSpec,
+  startStep,
+} from '../../running-step.ts';
 import type { Result } from '../../store/records.ts';
 import type { ProcessGroups } from '../mpi/process-groups.ts';
 import type { WorkerSetup } from '../protocol.ts';
 import { createGate, usableMemory } from './gate.ts';
+import { type Claimant, createPrograms } from './programs.ts';
 import { createWorkers } from './workers.ts';
 
 /** What a worker takes before it has a model: Node, TensorFlow.js and the runtime. */
@@ -20,12 +28,18 @@ export interface Demand {
   inputBytes: number;
   /** The node's estimate, if it has one. */
   memory?(): number;
+  /** For a step that runs in a `program`. */
+  program?: Omit<Claimant, 'series' | 'priority'>;
 }
 
 export interface Executor {
   /** Calls `work` when there is room for one of this node's steps. */
   inSlot<T>(node: PipelineNode, demand: Demand, work: () => Promise<T>): Promise<T>;
   run(node: PipelineNode, spec: StepSpec, report: (report: Report) => void): Promise<Result>;
+  /** `work` is part of one of this node's steps, so its series is not waiting for another. */
+  keepingWarm<T>(node: PipelineNode, work: Promise<T>): Promise<T>;
+  /** Ends the program that has run this node's epochs, if there is one. */
+  release(node: PipelineNode): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -51,6 +65,7 @@ export function localExecutor(
       );
     },
   });
+  const programs = createPrograms(concurrency ?? fitting);
   let groups: Promise<ProcessGroups> | undefined;
 
   /** Each replica needs cores or a GPU of its own, unless `-j` has said how many steps run at once. */
@@ -65,16 +80,29 @@ export function localExecutor(
     return replicasOf(node) * (WORKER_BYTES + bytes);
   }
 
+  function inQueue<T>(node: PipelineNode, demand: Demand, work: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const { priority } = demand;
+      const hold = (): Promise<void> => anySteps.add(() => work().then(resolve, reject), { priority });
+      if (!isModelStep(node.type)) hold();
+      else modelSteps.add({ priority, slots: slotsOf(node), bytes: memoryOf(node, demand), work: hold });
+    });
+  }
+
   return {
-    inSlot: (node, demand, work) =>
-      new Promise((resolve, reject) => {
-        const { priority } = demand;
-        const hold = (): Promise<void> => anySteps.add(() => work().then(resolve, reject), { priority });
-        if (node.type.runsIn !== 'compute') hold();
-        else modelSteps.add({ priority, slots: slotsOf(node), bytes: memoryOf(node, demand), work: hold });
-      }),
+    keepingWarm: ({ series }, work) => (series === undefined ? work : programs.keepingWarm(series, work)),
+    release: ({ id }) => programs.release(id),
+    inSlot(node, demand, work) {
+      const { program, priority } = demand;
+      const queued = (): ReturnType<typeof work> => inQueue(node, demand, work);
+      const claimant = program && { ...program, series: node.id, priority };
+      return claimant ? programs.inPlace(claimant, queued) : queued();
+    },
     async run(node, spec, report) {
-      if (node.type.runsIn === 'engine') return completed(await node.type.run(startStep(spec, stop, report)));
+      const runHere = async (holder?: ProgramHolder): Promise<Result> =>
+        completed(await node.type.run({ ...startStep(spec, stop, report), holder }));
+      if (node.type.runsIn === 'engine') return runHere();
+      if (node.type.runsIn === 'program') return programs.run(spec.key, runHere);
       if (replicasOf(node) > 1) {
         groups ??= import('../mpi/process-groups.ts').then(({ createProcessGroups }) =>
           createProcessGroups(setup, stop),
@@ -86,7 +114,7 @@ export function localExecutor(
       return workers.run({ spec, affinity: node.series ?? node.id, computes, spareBytes, report });
     },
     async close() {
-      await Promise.all([workers.close(), (await groups)?.close()]);
+      await Promise.all([workers.close(), programs.release(), (await groups)?.close()]);
     },
   };
 }

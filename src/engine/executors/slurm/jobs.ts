@@ -7,7 +7,7 @@ import { errorMessage, suppress, UserError } from '../../../common/errors.ts';
 import { manifest } from '../../../common/package.ts';
 import { statIfPresent } from '../../../common/walk.ts';
 import type { Context } from '../../context.ts';
-import type { PipelineNode } from '../../node-type.ts';
+import { isModelStep, type PipelineNode } from '../../node-type.ts';
 import type { RemoteOptions } from '../../remote/remote.ts';
 import { replicasOf, settingsFor } from '../../resources.ts';
 import { namesIn, pathIn } from '../../store/store.ts';
@@ -115,7 +115,7 @@ export function jobStarter(
     const folder = pathIn(store, 'jobs', name);
     writeJobFile(folder, jobFile);
     const job: Submission = {
-      cpus: node.type.runsIn === 'compute' ? jobFile.settings.threads : 1,
+      cpus: isModelStep(node.type) ? jobFile.settings.threads : 1,
       isWarned: node.type.epochs !== undefined,
       ...node.resources,
       gpus: jobFile.device === 'cpu' ? 0 : (node.resources?.gpus ?? (jobFile.device ? 1 : 0)),
