@@ -1,0 +1,6 @@
+# The same training in Lightning.
+extends: pipeline.yaml
+
+nodes:
+  train:
+    run: python train_lightning.py ${mnist} ${samples}

@@ -1,0 +1,77 @@
+"""The global random generators of Python, NumPy and PyTorch."""
+
+import json
+import random
+import sys
+from pathlib import Path
+from typing import Any
+
+from ._protocol import Epoch, PipeError, Rank, variable
+
+
+def _seed_all(value: int) -> None:
+    random.seed(value)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(value % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(value)
+
+
+def seed() -> int:
+    """Seeds Python, NumPy and PyTorch with the node's seed, and returns it.
+
+    Call it after your imports, and before you build the model.
+    """
+    value = int(variable("PIPE_SEED"))
+    _seed_all(value)
+    return value
+
+
+class RandomState:
+    """Covers the libraries that are imported by now. One that comes later was never seeded."""
+
+    def __init__(self, rank: Rank) -> None:
+        self._rank = rank
+        self._numpy = sys.modules.get("numpy")
+        self._torch = sys.modules.get("torch")
+
+    def _path(self, folder: Path) -> Path:
+        return folder / self._rank.file("random", ".json")
+
+    def save(self, epoch: Epoch) -> None:
+        state: dict[str, Any] = {"ranks": self._rank.total, "python": random.getstate()}
+        if self._numpy:
+            kind, keys, *rest = self._numpy.random.get_state()
+            state["numpy"] = [kind, keys.tolist(), *rest]
+        if self._torch:
+            state["torch"] = bytes(self._torch.get_rng_state().tolist()).hex()
+            if self._torch.cuda.is_initialized():
+                state["cuda"] = bytes(self._torch.cuda.get_rng_state().tolist()).hex()
+        self._path(epoch.target).write_text(json.dumps(state))
+
+    def check_ranks(self, epoch: Epoch) -> None:
+        if epoch.source and (saved := ranks_in(epoch.source)) != self._rank.total:
+            raise PipeError(
+                f"The state was saved by {saved} ranks, and now there are {self._rank.total}. "
+                "Write their number in `run`, so that it is part of the key."
+            )
+
+    def restore(self, epoch: Epoch) -> None:
+        if epoch.source is None:
+            # A generator that the script has left unseeded would make the state's bytes differ.
+            _seed_all(random.Random(f"epochs {epoch.seed}").getrandbits(32))
+            return
+        state = json.loads(self._path(epoch.source).read_bytes())
+        version, keys, gaussian = state["python"]
+        random.setstate((version, tuple(keys), gaussian))
+        if self._numpy and "numpy" in state:
+            self._numpy.random.set_state(tuple(state["numpy"]))
+        if torch := self._torch:
+            for name, library in (("torch", torch), ("cuda", torch.cuda)):
+                if name in state:
+                    library.set_rng_state(torch.ByteTensor(list(bytes.fromhex(state[name]))))
+
+
+def ranks_in(folder: Path) -> int:
+    """How many ranks saved a state."""
+    return int(json.loads((folder / Rank().file("random", ".json")).read_bytes())["ranks"])
