@@ -23,6 +23,7 @@ export interface PipelineDefinition {
   plugins?: string | string[];
   params?: Record<string, unknown>;
   seed?: number;
+  search?: { trials: number; seed?: number };
   nodes?: Record<string, { type?: string; [option: string]: unknown } | null>;
   claims?: { says?: string; check: string }[];
 }

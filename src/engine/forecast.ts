@@ -1,7 +1,7 @@
 // What the steps that are not cached will store, as their nodes estimate it.
 
 import { groupBy, sum } from '../common/collections.ts';
-import { type Bytes, type Forecast, isDone, type Plan, type Step } from './node-type.ts';
+import { type Bytes, type Forecast, hasEnded, isDone, type Plan, type Step } from './node-type.ts';
 
 export interface NodeForecast {
   id: string;
@@ -28,7 +28,7 @@ export async function forecastsOf(
   steps: readonly Step[],
   isDetailed: boolean,
 ): Promise<NodeForecast[]> {
-  const uncached = steps.filter((step) => step.node.type.forecast && !isDone(step));
+  const uncached = steps.filter((step) => step.node.type.forecast && !isDone(step) && !hasEnded(step));
   const forecasts: NodeForecast[] = [];
   for (const [node, pending] of groupBy(uncached, (step) => step.node)) {
     if (pending.some(({ status }) => status === 'failed')) continue;

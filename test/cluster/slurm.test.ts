@@ -300,3 +300,18 @@ test('a job that Slurm calls completed is no success without its record', async 
   expect((await waiting.report()).step('second').error).toContain('stored no result for second');
   expect(existsSync(project.path('out.txt'))).toBe(true);
 });
+
+test('halving decides as in a local run, with trials that share epochs and one that diverges', async () => {
+  const way = {
+    short: { epochs: 2 },
+    long: { epochs: 3 },
+    slow: { 'optimizer.lr': 1e-6 },
+    broken: { optimizer: { type: 'sgd', lr: 1e30 } },
+  };
+  const train = { matrix: { way }, halving: { metric: 'valid.loss', factor: 2, keep: 2 } };
+  const project = createProject({ ...clusters(), 'pipeline.yaml': training({ train }) });
+  const [report, local] = [await finished(start(project)), await project.run('--store', 'local')];
+  expect(report.results).toEqual(local.results);
+  expect(report.having('stopped')).toEqual(['train[way=slow]@2', 'valid[way=slow]@2']);
+  expect(report.having('diverged')).toEqual(['train[way=broken]@1', 'valid[way=broken]@1']);
+});

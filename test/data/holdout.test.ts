@@ -1,8 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
+import { takeFold } from '../../src/data/splits/folds.ts';
 import { holdOut } from '../../src/data/splits/holdout.ts';
-import { loaded, png, rowsOf } from './support.ts';
+import { attempt, load, run } from '../support/engine.ts';
+import { createProject } from '../support/project.ts';
+import { loaded, png, refusal, rowsOf } from './support.ts';
 
 /** Samples are numbers, and a number's class is its remainder by 3. Gives the samples of each split. */
 function carve(samples, sizes, { seed = 1, classes = [0, 1, 2], groupOf } = {}) {
@@ -116,4 +119,89 @@ test("neither a picture's name nor the size at which it is read moves it", async
       .sort();
   }
   expect(await held((n) => 99 - n, 2)).toEqual(await held((n) => n, 4));
+});
+
+describe('folds', () => {
+  /** The samples of each fold's `valid`, after checking that its `train` has all the others. */
+  function foldsOf(all, splitSeed, groupOf) {
+    const names = groupOf && [...new Set(all.map(groupOf))];
+    const groups = groupOf && { names, codes: all.map((sample) => names.indexOf(groupOf(sample))) };
+    const pool = { fingerprints: all, strata: all.map((sample) => sample % 3), groups };
+    return range(5).map((index) => {
+      const { train, valid } = takeFold(pool, range(all.length), { folds: 5, fold: index + 1, splitSeed });
+      expect([...train, ...valid].sort((a, b) => a - b)).toEqual(range(all.length));
+      return valid.map((row) => all[row]).sort();
+    });
+  }
+  const spread = (counts) => Math.max(...counts) - Math.min(...counts);
+
+  test('hold each sample once, with even sizes and classes, in whatever order the rows come', () =>
+    holds((all, seed) => {
+      const folds = foldsOf(all, seed);
+      expect(folds.flat().sort()).toEqual(all.toSorted());
+      expect(spread(folds.map(({ length }) => length))).toBeLessThanOrEqual(1);
+      for (const label of range(3))
+        expect(
+          spread(folds.map((fold) => fold.filter((sample) => sample % 3 === label).length)),
+        ).toBeLessThanOrEqual(1);
+      expect(foldsOf(all.toReversed(), seed)).toEqual(folds);
+      expect(foldsOf(all, seed + 1)).not.toEqual(folds);
+    }));
+
+  test('never divide a group, or the copies of a sample', () =>
+    holds((all, seed) => {
+      const groupOf = (sample) => `g${Math.floor(Math.sqrt(sample % 150))}`;
+      const grouped = foldsOf(all, seed, groupOf).map((fold) => [...new Set(fold.map(groupOf))]);
+      expect(grouped.flat().sort()).toEqual([...new Set(all.map(groupOf))].sort());
+      const copied = foldsOf([...all, ...all.slice(0, 30)], seed).map((fold) => [...new Set(fold)]);
+      expect(copied.flat().sort()).toEqual(all.toSorted());
+    }));
+
+  const TABLE = {
+    'a.csv': `x,patient,y\n${range(24)
+      .map((row) => `${row},p${row % 6},${'ab'[row % 2]}`)
+      .join('\n')}`,
+  };
+  const GROUPED = {
+    format: 'csv',
+    splits: { train: 'a.csv' },
+    target: 'y',
+    groupBy: 'patient',
+    holdout: { test: 4 },
+  };
+
+  test("are an axis, keep the holdout's groups out, and cannot be scored with another fold's model", async () => {
+    const nodes = {
+      data: { type: 'loadData', ...GROUPED, folds: 5 },
+      net: { type: 'buildModel', data: 'data', arch: 'mlp' },
+      train: { type: 'trainEpoch', model: 'net', data: 'data', epochs: 1, batchSize: 8 },
+      valid: { type: 'validate', model: 'train', data: 'data' },
+      pick: { type: 'select', model: 'train', metric: 'valid.loss' },
+    };
+    const project = createProject({ ...TABLE, 'pipeline.yaml': { nodes } });
+    expect(
+      load(project)
+        .copies('pick')
+        .map(({ matrix }) => matrix.fold),
+    ).toEqual([1, 2, 3, 4, 5]);
+    const { steps } = await run(project, { targets: ['data'] });
+    for (const { metrics } of steps)
+      expect(metrics).toEqual({ 'train.count': 16, 'valid.count': 4, 'test.count': 4 });
+    await expect(
+      attempt(project, {
+        mode: 'status',
+        set: ['valid.model=train[fold=1]', 'valid.data=data[fold=2]', 'pick.metric=train.loss'],
+      }),
+    ).rejects.toThrow(/4 of the 4 samples of data\[fold=2\]'s valid are in data\[fold=1\]'s train/);
+  });
+
+  test.each([
+    [{ folds: 6 }, /5 groups cannot fill 6 folds/],
+    [{ folds: 2, fold: 3 }, /at most `folds`/],
+    [{ fold: 1 }, /Say how many/],
+    [{ folds: 2, holdout: { valid: 4 } }, /exists already/],
+    [{ folds: 2, matrix: { folds: [2, 3] } }, /cannot be swept itself/],
+  ])('refuse %j', async (options, message) => {
+    expect(await refusal(TABLE, { ...GROUPED, ...options })).toMatch(message);
+  });
 });

@@ -232,6 +232,8 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
   /** Of the steps that share a key, the first does the work. */
   async function share(work: Work, first: Step): Promise<Step> {
     if (first.status === 'stale') return finish(work.step, 'stale', first.reason);
+    // A job for one trial of a search also plans the others, but runs only its own steps.
+    if (first.reason?.kind === 'otherJob') return obtain(work);
     const diverged = first.failure?.kind === 'diverged' ? first.failure.message : undefined;
     if (!isDone(first) && !diverged) return waitOn(work.step, first);
     if (context.forced.has(work.step.node.id) && !ran.has(work.key)) return obtain(work);

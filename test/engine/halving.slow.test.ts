@@ -2,7 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { sections } from '../../src/report/html/sections.ts';
 import { measurementsOf } from '../../src/runs/metrics.ts';
 import { asCsv, asLatex, gridsOf } from '../../src/runs/tables.ts';
-import { command } from '../support/engine.ts';
+import { clusters } from '../support/data.ts';
+import { command, trained, training, until } from '../support/engine.ts';
+import { createProject } from '../support/project.ts';
 import { lengthsOf, PICK, study } from '../support/studies.ts';
 
 const cases = (curves) => ({
@@ -175,4 +177,68 @@ test('tables and the report say which trials were stopped, and which diverged', 
   ]);
   expect(asCsv(measurements)).toContain('count,diverged,stopped\ntrain,loss,a,NaN,,0,1,0\n');
   expect(sections(report.view()).text).toMatch(/<td class="name">diverged<.*stopped after epoch 3/s);
+});
+
+test('a search of 27 trials trains under a third of the epochs, alike at any --jobs and after a kill, and then only what is new', async () => {
+  const matrix = { 'optimizer.lr': { logUniform: [1e-4, 1] }, batchSize: { choice: [6, 12] } };
+  const pipeline = training({
+    train: { epochs: 9, matrix, halving: { metric: 'valid.loss' } },
+    pick: { ...PICK, metric: 'valid.loss' },
+  });
+  const project = createProject({ ...clusters(), 'pipeline.yaml': { search: { trials: 27 }, ...pipeline } });
+  const outcome = (report) => [report.results, report.having('stopped'), report.step('pick').winner];
+  const epochsIn = ({ steps }) =>
+    steps.filter(({ node, outputs }) => node === 'train' && outputs.weights).map(({ id }) => id);
+
+  const alone = await project.run('-j', '1');
+  expect(trained(alone)).toHaveLength(27 + 9 * 2 + 3 * 6);
+  expect(trained(alone).length).toBeLessThan((27 * 9) / 3);
+
+  const other = ['-j', '3', '--store', 'other'];
+  const killed = project.start(['run', 'pipeline.yaml', ...other]);
+  await until(() => /✓ train\S+@2/.test(killed.printed.stderr));
+  killed.child.kill('SIGKILL');
+  expect((await killed.done).signal).toBe('SIGKILL');
+  const resumed = await project.run(...other);
+  expect(outcome(resumed)).toEqual(outcome(alone));
+  expect(trained(resumed).length).toBeGreaterThan(0);
+  expect(trained(resumed).length).toBeLessThan(trained(alone).length - 27);
+
+  const known = new Set(epochsIn(alone));
+  async function onlyNew(...sets) {
+    const report = await project.run('-j', '1', ...sets.flatMap((set) => ['--set', set]));
+    expect(trained(report)).toEqual(epochsIn(report).filter((id) => !known.has(id)));
+    for (const id of trained(report)) known.add(id);
+    return trained(report);
+  }
+  expect(await onlyNew()).toEqual([]);
+  expect((await project.pipe('status', 'pipeline.yaml')).stdout).toMatch(
+    /stopped. There is nothing to do.\n$/,
+  );
+  const added = await onlyNew('search.trials=30');
+  expect(added.filter((id) => id.endsWith('@1'))).toEqual(
+    [28, 29, 30].map((trial) => `train[trial=${trial}]@1`),
+  );
+  expect(await onlyNew('train.epochs=10')).toEqual([expect.stringMatching(/@10$/)]);
+  const continued = await onlyNew('train.halving.factor=2', 'train.epochs=2');
+  expect(continued.length).toBeGreaterThan(0);
+  expect(continued.every((id) => id.endsWith('@2'))).toBe(true);
+});
+
+test('a real training that diverges in a worker is a result in a sweep, and a failure outside it', async () => {
+  const train = { epochs: 2, optimizer: { type: 'sgd', lr: '${lr}' } };
+  const project = createProject({
+    ...clusters(),
+    'pipeline.yaml': { params: { lr: 1e30 }, ...training({ train }) },
+  });
+  const swept = await project.run('--sweep', 'lr=0.1,1e30');
+  expect(swept.having('diverged')).toEqual(['train[lr=1e+30]@1', 'valid[lr=1e+30]@1']);
+  expect(swept.stderr).toMatch(/✗ train\[lr=1e\+30\]@1 diverged: The loss is NaN at update/);
+  expect((await project.pipe('metrics', '--only', 'valid')).stdout).toMatch(/status +diverged/);
+  const single = await project.json('run', 'pipeline.yaml');
+  expect(single).toMatchObject({ status: 1, ok: false });
+  expect(single.step('train@1')).toMatchObject({
+    status: 'failed',
+    error: expect.stringContaining('is cached'),
+  });
 });
