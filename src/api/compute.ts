@@ -1,17 +1,20 @@
 // From the settings that a user may give to those that the engine takes.
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
+import { isGpu } from '../common/devices.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { packageFolder } from '../common/package.ts';
 import { NEEDS_WSL } from '../common/platform.ts';
 import { parseBytes } from '../common/quantities.ts';
 import {
-  automaticRuntime,
   chooseRuntime,
+  gpuRuntimeElsewhere,
+  offeredRuntimes,
   providerOf,
   workerEnvironments,
 } from '../compute/runtimes/index.ts';
+import { gpuChooser } from '../compute/runtimes/unasked.ts';
 import { parseAddress } from '../engine/remote/bucket.ts';
 import type { RemoteOptions } from '../engine/remote/remote.ts';
 import type { RunOptions } from '../engine/run.ts';
@@ -62,22 +65,27 @@ const SAVE_EVERY = 300;
 
 export function computeOptions(
   flags: ComputeFlags,
-): Pick<RunOptions, 'settings' | 'workers' | 'concurrency'> {
+): Pick<RunOptions, 'settings' | 'workers' | 'concurrency' | 'chooseGpu'> {
   if (process.platform === 'win32') throw new UserError(NEEDS_WSL);
   const { runtime = 'auto', threads = availableParallelism(), saveEvery = SAVE_EVERY, profile } = flags;
   // On a cluster, the GPU is the job's to find.
-  const isElsewhere = flags.executor === 'slurm' && /^gpu(:\d+)?$/.test(flags.device ?? '');
+  const [isCluster, isAutomatic] = [flags.executor === 'slurm', runtime === 'auto'];
+  const isElsewhere = isCluster && isGpu(flags.device);
   const device = isElsewhere ? undefined : flags.device;
-  const chosen = chooseRuntime(isElsewhere && runtime === 'auto' ? automaticRuntime(true) : runtime, device);
-  const { supportsGpu, noise } = providerOf(chosen);
+  const chosen = isElsewhere && isAutomatic ? gpuRuntimeElsewhere() : chooseRuntime(runtime, flags.device);
+  const offered = isCluster ? [] : offeredRuntimes(runtime, device);
+  const providers = Object.fromEntries(offered.map((name) => [name, providerOf(name)]));
+  const noises = [chosen, ...offered].flatMap((name) => providerOf(name).noise?.source ?? []);
+  const supportsGpu = isAutomatic || !!providerOf(chosen).gpu;
   const sharesThreads = flags.threads === undefined;
   return {
-    settings: { runtime: chosen, supportsGpu, threads, sharesThreads, saveEvery, profile },
+    settings: { runtime: chosen, isAutomatic, supportsGpu, threads, sharesThreads, saveEvery, profile },
     workers: {
       script: join(packageFolder, 'dist', 'worker.js'),
-      environments: workerEnvironments(chosen, device),
-      noise,
+      environments: workerEnvironments(chosen, device, offered),
+      noise: noises.length > 0 ? new RegExp(noises.join('|')) : undefined,
     },
     concurrency: flags.jobs,
+    chooseGpu: offered.length > 0 ? gpuChooser(providers) : undefined,
   };
 }

@@ -5,7 +5,7 @@ import { resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { isHubName } from '../common/hub-names.ts';
 import { statIfPresent } from '../common/walk.ts';
-import { chooseRuntime, FALLBACK_RUNTIME, loadRuntime } from '../compute/runtimes/index.ts';
+import { chooseInProcess, loadRuntime } from '../compute/runtimes/index.ts';
 import type { Listener } from '../engine/events.ts';
 import { checkpointFolder } from '../engine/hub/index.ts';
 import { readBlob, unlessLost } from '../engine/store/blobs.ts';
@@ -31,6 +31,8 @@ export interface ModelOptions {
   threads?: number;
   /** Default: `onnx`. Some builds of TensorFlow need variables that the process must start with. */
   runtime?: string;
+  /** `cpu`, `gpu` or `gpu:N`. A GPU is used through WebGPU. */
+  device?: string;
   onWarning?(message: string): void;
 }
 
@@ -107,16 +109,12 @@ export async function readModel(
   options: ModelOptions,
   listener?: Listener,
 ): Promise<Model> {
-  const {
-    runtime = FALLBACK_RUNTIME,
-    threads = availableParallelism(),
-    onWarning = () => undefined,
-  } = options;
-  const chosen = chooseRuntime(runtime);
+  const { runtime, device, threads = availableParallelism(), onWarning = () => undefined } = options;
+  const chosen = chooseInProcess(runtime, device);
   const { network, weights } = isCheckpoint(source)
     ? loadCheckpoint(await checkpointFolder(source, { listener }), source)
     : loadOwn(source);
-  return openModel(network, weights, await loadRuntime(chosen, threads, onWarning));
+  return openModel(network, weights, await loadRuntime(chosen, threads, onWarning, false, device));
 }
 
 /** From `hf:OWNER/NAME`, a pretrained model's folder, `NAME.safetensors` with `NAME.json` beside it, or a step of a run's report. */

@@ -1,20 +1,23 @@
-// A process that tries one runtime, and prints what it found as JSON.
+// A process that tries one runtime, and prints what it finds as JSON.
+import { writeSync } from 'node:fs';
 import { errorMessage } from '../common/errors.ts';
-import { providerOf } from '../compute/runtimes/index.ts';
-import { tf } from '../compute/tf.ts';
-import { floats } from '../tensors/arrays.ts';
+import { loadRuntime, providerOf, REFERENCE_RUNTIME } from '../compute/runtimes/index.ts';
+import { PROBE_MARK, type ProbeResult } from '../compute/runtimes/probe.ts';
+import { tryTraining } from '../training/trial.ts';
 
-async function tryRuntime(name: string, path: string): Promise<object> {
-  const { runtime, version } = await providerOf(name).loadForProbe(path);
-  const session = runtime.open({ weight: floats([2, 1], [3, 4]) });
-  const inputs = { x: floats([1, 2], [1, 2]) };
-  const { y } = await session.run(({ x }, { read }) => ({ y: tf.matMul(x, read('weight')) }), inputs);
-  if (y.values[0] !== 11) throw new Error(`it computed ${y.values[0]} for 1 × 3 + 2 × 4`);
-  return { version, device: runtime.onGpu ? 'gpu' : 'cpu' };
+/** At once, since the process may not live to say more. */
+function tell(findings: Partial<ProbeResult>): void {
+  writeSync(1, `${PROBE_MARK}${JSON.stringify(findings)}\n`);
 }
 
-const [name, path] = process.argv.slice(2);
-const result = await tryRuntime(name, path).catch((error) => ({
-  problem: errorMessage(error).split('\n')[0],
-}));
-process.stdout.write(JSON.stringify(result));
+const [name, argument] = process.argv.slice(2);
+try {
+  const { runtime, version } = await providerOf(name).loadForProbe(argument, tell);
+  tell({ version, device: runtime.onGpu ? 'gpu' : 'cpu' });
+  await tryTraining(runtime, await loadRuntime(REFERENCE_RUNTIME, 1, () => undefined));
+} catch (error) {
+  const [problem, ...details] = errorMessage(error).split('\n');
+  // TensorFlow gives the cause on a later line.
+  writeSync(2, `${details.join('\n')}\n`);
+  tell({ problem });
+}

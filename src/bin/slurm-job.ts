@@ -35,10 +35,15 @@ async function work(): Promise<void> {
     plugins: { code: subgraph.plugins, use },
   };
   const listeners = [journalWriter(folder), showProgress()];
+  const compute = computeOptions({
+    runtime: settings.isAutomatic && device ? 'auto' : settings.runtime,
+    device,
+  });
 
   const { steps } = await runPipeline(pipeline, {
-    ...computeOptions({ runtime: settings.runtime, device }),
-    ...{ mode: 'run', store, settings, remote, forced, scope: subgraph.scope, concurrency: 1 },
+    ...compute,
+    settings: { ...settings, runtime: compute.settings.runtime },
+    ...{ mode: 'run', store, remote, forced, scope: subgraph.scope, concurrency: 1 },
     ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, train: run.train, signal: stopping.signal },
     listener(event) {
       for (const listener of listeners) listener(event);

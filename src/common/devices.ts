@@ -1,8 +1,17 @@
 // Which GPUs a run may use. Nothing here loads a runtime, so a run with nothing to do stays instant.
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { range } from './collections.ts';
 import { UserError } from './errors.ts';
 import { counted } from './format.ts';
+
+/** What decides whether a step gains from a GPU. */
+export interface Workload {
+  parameters: number;
+  /** About the memory that it takes, in all its replicas. */
+  bytes: number;
+  precision?: string;
+  gradientCheckpointing?: boolean;
+}
 
 /** As CUDA names them. A batch system narrows them through CUDA_VISIBLE_DEVICES. */
 export function visibleGpus(): string[] {
@@ -16,18 +25,44 @@ export function visibleGpus(): string[] {
   return range(count).map(String);
 }
 
-/** The GPUs that `--device` asks for, out of those there are. None for `cpu`. */
+/** Whether there may be a GPU of any make. Only its driver can say whether it computes. */
+export function hasGraphicsDevice(): boolean {
+  if (process.platform === 'darwin') return true;
+  const rendersOn = (name: string): boolean => name.startsWith('renderD');
+  return (
+    visibleGpus().length > 0 ||
+    existsSync('/dev/dxg') ||
+    (existsSync('/dev/dri') && readdirSync('/dev/dri').some(rendersOn))
+  );
+}
+
+/** Throws unless `--device` is well formed. */
+export function isGpu(device: string | undefined): boolean {
+  if (device === undefined || device === 'cpu') return false;
+  if (/^gpu(:\d+)?$/.test(device)) return true;
+  throw new UserError(`There is no device "${device}". Give cpu, gpu, or one GPU such as gpu:0.`);
+}
+
+/** The N of `gpu:N`. */
+export function gpuIndexOf(device: string): number | undefined {
+  return device.includes(':') ? Number(device.split(':')[1]) : undefined;
+}
+
+export function noSuchGpu(device: string, count: number): UserError {
+  return new UserError(
+    `There is no ${device}: this machine shows ${counted(count, 'GPU')}, numbered from 0.`,
+  );
+}
+
+/** The NVIDIA GPUs that `--device` asks for, out of those there are. None for `cpu`. */
 export function gpusFor(device: string, gpus: readonly string[]): string[] {
-  if (device === 'cpu') return [];
-  const [isGpu, index] = /^gpu(?::(\d+))?$/.exec(device) ?? [];
-  if (!isGpu) throw new UserError(`There is no device "${device}". Give cpu, gpu, or one GPU such as gpu:0.`);
+  if (!isGpu(device)) return [];
   if (gpus.length === 0)
     throw new UserError(
-      `--device ${device} needs an NVIDIA GPU, and none is visible. \`pipe doctor\` says more.`,
+      `--device ${device} needs an NVIDIA GPU on this runtime, and none is visible. \`pipe doctor\` says more.`,
     );
+  const index = gpuIndexOf(device);
   if (index === undefined) return [...gpus];
-  if (Number(index) < gpus.length) return [gpus[Number(index)]];
-  throw new UserError(
-    `There is no ${device}: this machine shows ${counted(gpus.length, 'GPU')}, numbered from 0.`,
-  );
+  if (index < gpus.length) return [gpus[index]];
+  throw noSuchGpu(device, gpus.length);
 }

@@ -50,6 +50,8 @@ export interface Runtime {
   /** For messages. */
   name: string;
   onGpu?: boolean;
+  /** The GPU's name, where the library tells it. */
+  gpu?: string;
   checkpointsGradients?: boolean;
   /** A deferred variable is loaded once at most, and is not held besides the runtime's own copy. */
   open(variables: MaybeDeferred, options?: SessionOptions): Session;
@@ -64,14 +66,17 @@ export interface MaskOptions {
   value: number;
 }
 
+function maskSeeds(index: number, key: RandomKey): number[] {
+  const random = randomStream(...key, 'mask', index);
+  return Array.from({ length: 4 }, () => (random() * 2 ** 32) | 0);
+}
+
 /**
  * Masks are drawn outside the runtime, so that all runtimes drop the same units. They are as large as the activations,
  * so the generator (sfc32) is written out here, and each of its words serves two elements.
  */
 export function fillMask(values: Values, { index, probability, value }: MaskOptions, key: RandomKey): void {
-  const random = randomStream(...key, 'mask', index);
-  const seed = (): number => (random() * 2 ** 32) | 0;
-  let [a, b, c, count] = [seed(), seed(), seed(), seed()];
+  let [a, b, c, count] = maskSeeds(index, key);
   const threshold = Math.round(probability * 2 ** 16);
   const choices = Float32Array.of(0, value);
   for (let at = 0; at < values.length; at += 2) {
@@ -83,5 +88,24 @@ export function fillMask(values: Values, { index, probability, value }: MaskOpti
     // The sign bit tells whether a half is below the threshold, with no branch to mispredict.
     values[at] = choices[((word & 0xffff) - threshold) >>> 31];
     if (at + 1 < values.length) values[at + 1] = choices[((word >>> 16) - threshold) >>> 31];
+  }
+}
+
+/** The mask that `fillMask` gives, with a bit for each element and the first in the lowest. */
+export function fillMaskBits(bytes: Uint8Array, { index, probability }: MaskOptions, key: RandomKey): void {
+  let [a, b, c, count] = maskSeeds(index, key);
+  const threshold = Math.round(probability * 2 ** 16);
+  for (let at = 0; at < bytes.length; at++) {
+    let byte = 0;
+    for (let bit = 0; bit < 8; bit += 2) {
+      const word = (a + b + count) | 0;
+      a = b ^ (b >>> 9);
+      b = (c + (c << 3)) | 0;
+      c = (((c << 21) | (c >>> 11)) + word) | 0;
+      count = (count + 1) | 0;
+      byte |= (((word & 0xffff) - threshold) >>> 31) << bit;
+      byte |= (((word >>> 16) - threshold) >>> 31) << (bit + 1);
+    }
+    bytes[at] = byte;
   }
 }

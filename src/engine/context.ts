@@ -1,5 +1,6 @@
 // What the parts of one run share.
 
+import type { Workload } from '../common/devices.ts';
 import type { Digest } from '../common/identity.ts';
 import type { Listener } from './events.ts';
 import type { Evictor } from './evictor.ts';
@@ -37,6 +38,8 @@ export interface Context {
   store: Store;
   mode: Mode;
   settings: Settings;
+  /** Where a GPU may be taken unasked: the runtime for a step that gains from it. */
+  chooseGpu?(workload: Workload, notify: (message: string) => void): string | undefined;
   /** The ids of the nodes, and the keys of the steps, that run even if they are cached. */
   forced: ReadonlySet<string>;
   keepGoing: boolean;

@@ -1,6 +1,7 @@
 // What the engine needs to know of a node type, and what it offers one. It imports none of them.
 
 import type * as z from 'zod';
+import type { Workload } from '../common/devices.ts';
 import type { OptionPath } from '../common/errors.ts';
 import { type GraphOf, itemsOf, upstreamOf } from '../common/graph.ts';
 import type { NodeLink, Offer, PathLink } from '../common/links.ts';
@@ -168,6 +169,8 @@ export interface Action<Options = unknown, Details = unknown> {
   continues?: Step;
   /** About how many bytes of memory it takes in each process. Default: the size of its inputs, as read and as loaded. */
   memory?(): number;
+  /** For a step that runs a model, and so may gain from a GPU. */
+  workload?(): Omit<Workload, 'bytes'>;
   /** `pipe gc` spares its outputs. */
   kept?: boolean;
   restore?(record: StepRecord, restorer: Restorer): Promise<void>;

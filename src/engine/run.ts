@@ -32,6 +32,7 @@ export interface RunOptions {
   store: Store;
   settings: Settings;
   workers: WorkerSetup;
+  chooseGpu?: Context['chooseGpu'];
   id?: string;
   /** The user's label for the run. */
   name?: string;
@@ -126,6 +127,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     store,
     mode,
     settings,
+    chooseGpu: options.chooseGpu,
     signal,
     forced: new Set(options.forced),
     scope: options.scope && new Set(options.scope),

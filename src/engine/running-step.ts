@@ -13,7 +13,11 @@ import { blobsAmong } from './store/trees.ts';
 /** How steps run. None of it is in any key. */
 export interface Settings {
   runtime: string;
-  /** Whether that runtime can use a GPU. */
+  /** Nobody named that runtime, so a job that is given a device chooses its own. */
+  isAutomatic?: boolean;
+  /** For a step that has taken a GPU unasked: the runtime of the run's other steps. */
+  cpuRuntime?: string;
+  /** Whether a job can use a GPU. */
   supportsGpu?: boolean;
   threads: number;
   /** Nobody asked for that many threads: they are the machine's cores, which a step's replicas share. */

@@ -255,7 +255,8 @@ test('a GPU that the runtime could not use is not asked for', async () => {
     ...clusters(),
     'pipeline.yaml': training({ train: { resources: { gpus: 1 } } }),
   });
-  expect((await start(project).report()).step('train@1').error).toMatch(/cannot use a GPU.*gpus: 1/s);
+  const refused = await start(project, ['--runtime', 'onnx']).report();
+  expect(refused.step('train@1').error).toMatch(/cannot use a GPU.*gpus: 1/s);
   await finished(start(project, ['--device', 'cpu']));
 });
 

@@ -122,6 +122,24 @@ onEachCompiledRuntime((load) => {
     expect(new Set(range(6).map((at) => `${seen.slice(40 * at, 40 * at + 40)}`)).size).toBe(4);
   });
 
+  test('a mask may have any size', async () => {
+    const program = (_, { mask }) => ({
+      one: mask([], 0.9, 3),
+      odd: mask([3, 7], 0.3, 1),
+      many: mask([1001], 0.9, 2),
+    });
+    await expectAsReference({}, [[program, {}, ['seed']]]);
+  });
+
+  test('an index out of range is an error', async () => {
+    const session = (await load()).open({ table: wave(5) });
+    const lookUp = ({ ids }, { read }) => ({ rows: tf.gather(read('table'), ids) });
+    expect((await session.run(lookUp, { ids: ints([2], [0, 4]) })).rows.shape).toEqual([2]);
+    for (const id of [5, -6])
+      await expect(session.run(lookUp, { ids: ints([2], [0, id]) })).rejects.toThrow(/bounds|is not in/);
+    session.close();
+  });
+
   test('variables carry over between shapes and programs, however often they alternate', async () => {
     const add = ({ x }, { read, write }) => {
       write('total', tf.add(read('total'), tf.mean(x)));

@@ -1,4 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { loadBinding } from '../../src/compute/runtimes/tensorflow/binding.ts';
+import { findInstallation } from '../../src/compute/runtimes/tensorflow/installation.ts';
+import { tensorflowRuntime } from '../../src/compute/runtimes/tensorflow/runtime.ts';
+import { tf } from '../../src/compute/tf.ts';
+import { floats, ints } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters, readWeights } from '../support/data.ts';
 import { createProject, reportOf } from '../support/project.ts';
 import { HAS_TENSORFLOW } from '../support/runtimes.ts';
@@ -65,6 +70,21 @@ describe.skipIf(!HAS_TENSORFLOW)('on tensorflow', () => {
     expect(mixed.step('train@1').reason).toContain('precision');
     expect(largestDifference(full, mixed)).toBeGreaterThan(1e-5);
     expect(largestDifference(full, mixed)).toBeLessThan(0.02);
+  });
+
+  test('the graph for a GPU checks its indices, and an old version refuses bfloat16 convolutions there', async () => {
+    const binding = loadBinding(findInstallation().binding, 1);
+    const runtime = tensorflowRuntime(
+      Object.create(binding, { isUsingGpuDevice: { value: () => true }, TF_Version: { value: '2.9.1' } }),
+    );
+    const session = runtime.open({ table: floats([3], [5, 6, 7]) }, { precision: 'bfloat16' });
+    const lookUp = ({ ids }, { read }) => ({ rows: tf.gather(read('table'), ids) });
+    expect(await session.run(lookUp, { ids: ints([2], [2, 0]) })).toEqual({ rows: floats([2], [7, 5]) });
+    const convolve = ({ x }) => ({ y: tf.conv2d(x, x, 1, 'same') });
+    await expect(session.run(convolve, { x: floats([1, 1, 1, 1], [2]) })).rejects.toThrow(
+      '2.9.1 cannot convolve in bfloat16',
+    );
+    session.close();
   });
 
   test('a GPU that TensorFlow cannot use is an error if asked for, and a notice otherwise', async () => {

@@ -1,6 +1,6 @@
 // The registry of runtimes. Outside a runtime's own folder, only this file names it.
 import { remember } from '../../common/collections.ts';
-import { gpusFor, visibleGpus } from '../../common/devices.ts';
+import { isGpu } from '../../common/devices.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/format.ts';
 import type { Runtime } from '../program.ts';
@@ -8,8 +8,9 @@ import { onnx } from './onnx/index.ts';
 import type { Notify, RuntimeProvider } from './provider.ts';
 import { reference } from './reference/index.ts';
 import { tensorflow } from './tensorflow/index.ts';
+import { webgpu } from './webgpu/index.ts';
 
-const PROVIDERS = { onnx, tensorflow, reference };
+const PROVIDERS = { onnx, tensorflow, webgpu, reference };
 
 export type RuntimeName = keyof typeof PROVIDERS;
 
@@ -17,41 +18,81 @@ export const RUNTIME_NAMES = Object.keys(PROVIDERS) as RuntimeName[];
 
 /** It comes with pipe, and needs nothing of the process that it runs in. */
 export const FALLBACK_RUNTIME: RuntimeName = 'onnx';
-/** `auto` takes it when it is available, or when a GPU is asked for. */
+/** The others are checked against it. */
+export const REFERENCE_RUNTIME: RuntimeName = 'reference';
+/** On the CPU, `auto` takes it when it is available. */
 const PREFERRED_RUNTIME: RuntimeName = 'tensorflow';
+/** For a GPU, `auto` takes it where it is set up and works, and otherwise the next. */
+const CUDA_RUNTIME: RuntimeName = 'tensorflow';
+/** It needs no set-up, and no variables that a process must start with. */
+const ANY_GPU_RUNTIME: RuntimeName = 'webgpu';
+const GPU_RUNTIMES = [CUDA_RUNTIME, ANY_GPU_RUNTIME];
 
 export function providerOf(name: string): RuntimeProvider {
   if (Object.hasOwn(PROVIDERS, name)) return PROVIDERS[name as RuntimeName];
   throw new UserError(`There is no runtime "${name}". ${suggestion(name, ['auto', ...RUNTIME_NAMES])}`);
 }
 
-export function automaticRuntime(needsGpu = false): RuntimeName {
-  return needsGpu || PROVIDERS[PREFERRED_RUNTIME].isAvailable() ? PREFERRED_RUNTIME : FALLBACK_RUNTIME;
+/** The runtimes that may find a GPU on this machine, the preferred one first. */
+function presentGpuRuntimes(): RuntimeName[] {
+  return GPU_RUNTIMES.filter((name) => PROVIDERS[name].gpu?.isPresent());
+}
+
+/** What `auto` means on the CPU. A runtime that is kept for the GPU cannot also compute on the CPU in the same worker. */
+function automaticOnCpu(device: string | undefined): RuntimeName {
+  const isKept = device === undefined && PROVIDERS[PREFERRED_RUNTIME].gpu?.isPresent();
+  return !isKept && PROVIDERS[PREFERRED_RUNTIME].isAvailable() ? PREFERRED_RUNTIME : FALLBACK_RUNTIME;
 }
 
 /** The runtime that `--runtime` and `--device` ask for. Loads nothing. */
 export function chooseRuntime(wanted: string, device?: string): string {
-  const needsGpu = device !== undefined && gpusFor(device, visibleGpus()).length > 0;
-  const name = wanted === 'auto' ? automaticRuntime(needsGpu) : wanted;
-  if (providerOf(name).supportsGpu || !needsGpu) return name;
+  if (wanted === 'auto') {
+    if (!isGpu(device)) return automaticOnCpu(device);
+    const cuda = PROVIDERS[CUDA_RUNTIME].gpu;
+    return cuda?.isPresent() && cuda.tried() ? CUDA_RUNTIME : ANY_GPU_RUNTIME;
+  }
+  const { gpu } = providerOf(wanted);
+  if (isGpu(device) && !gpu)
+    throw new UserError(`The ${wanted} runtime runs on the CPU only. For a GPU, leave out --runtime.`);
+  if (device === 'cpu' && gpu?.isRequired)
+    throw new UserError(`The ${wanted} runtime runs on a GPU only. For the CPU, leave out --runtime.`);
+  return wanted;
+}
+
+/** The same for a process that has started already, and so cannot be given the variables that choose a CUDA device. */
+export function chooseInProcess(wanted: string | undefined, device: string | undefined): string {
+  const unnamed = isGpu(device) ? ANY_GPU_RUNTIME : FALLBACK_RUNTIME;
+  const chosen = chooseRuntime(
+    wanted === undefined || (wanted === 'auto' && device) ? unnamed : wanted,
+    device,
+  );
+  if (chosen !== CUDA_RUNTIME || device === undefined) return chosen;
   throw new UserError(
-    `The ${name} runtime runs on the CPU only. For a GPU, use --runtime ${PREFERRED_RUNTIME}.`,
+    `The ${chosen} runtime takes the GPU that CUDA_VISIBLE_DEVICES shows when the program starts. Leave out \`device\` or \`runtime\`.`,
   );
 }
 
+/** What `auto` will probably mean for a GPU on another machine, which has the last word. */
+export function gpuRuntimeElsewhere(): RuntimeName {
+  return PROVIDERS[CUDA_RUNTIME].isAvailable() ? CUDA_RUNTIME : ANY_GPU_RUNTIME;
+}
+
+/** The runtimes that a run's large models may take unasked. */
+export function offeredRuntimes(wanted: string, device: string | undefined): RuntimeName[] {
+  return wanted === 'auto' && device === undefined ? presentGpuRuntimes() : [];
+}
+
 /** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
-export function workerEnvironments(name: string, device?: string): Record<string, string>[] {
-  const provider = providerOf(name);
+export function workerEnvironments(
+  name: string,
+  device?: string,
+  offered: readonly string[] = [],
+): Record<string, string>[] {
+  const providers = [name, ...offered].map(providerOf);
   const globals = Object.values(PROVIDERS).map(({ globalEnvironment }) => globalEnvironment);
-  const common: Record<string, string> = Object.assign({}, ...globals, provider.environment());
-  if (!provider.supportsGpu) return [common];
-  const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
-  const withGpu = (gpu: string): Record<string, string> => ({
-    ...common,
-    PIPE_DEVICE: device ?? '',
-    CUDA_VISIBLE_DEVICES: gpu,
-  });
-  return gpus.length > 0 ? gpus.map(withGpu) : [withGpu('-1')];
+  const common = Object.assign({}, ...globals, ...providers.map((provider) => provider.environment()));
+  const devices = providers.find(({ gpu }) => gpu)?.gpu?.environments(device) ?? [{}];
+  return devices.map((own) => ({ ...common, ...own }));
 }
 
 const loaded = new Map<string, Promise<Runtime>>();
@@ -67,10 +108,11 @@ export function loadRuntime(
   threads: number,
   notify: Notify,
   ownsProcess = false,
+  device = process.env.PIPE_DEVICE || undefined,
 ): Promise<Runtime> {
-  return remember(loaded, `${name} ${threads}`, async () => {
+  return remember(loaded, `${name} ${threads} ${device}`, async () => {
     const provider = providerOf(name);
-    const runtime = await provider.load(threads, notify, ownsProcess);
+    const runtime = await provider.load(threads, notify, ownsProcess, device);
     const open: Runtime['open'] = (variables, options) => {
       if (options?.gradientCheckpointing && !runtime.checkpointsGradients) {
         throw new UserError(

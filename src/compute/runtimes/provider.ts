@@ -5,6 +5,28 @@ import type { Runtime } from '../program.ts';
 
 export type Notify = (message: string) => void;
 
+export interface Gpu {
+  name?: string;
+  kind?: 'discrete' | 'apple' | 'integrated' | 'virtual' | 'software' | 'other';
+  /** The memory that it may use. */
+  bytes?: number;
+}
+
+/** How a training step went on one device. */
+export interface DeviceDiagnosis extends Pick<Gpu, 'name' | 'kind'> {
+  /** As `--device` names it. */
+  device: string;
+  works: boolean;
+  problem?: string;
+  fix?: string;
+}
+
+/** What a probe learns before it computes, and so reports even if that fails. */
+export interface Findings {
+  gpu?: Gpu;
+  gpuCount?: number;
+}
+
 export interface Diagnosis {
   works: boolean;
   version?: string;
@@ -12,10 +34,23 @@ export interface Diagnosis {
   device?: 'cpu' | 'gpu';
   problem?: string;
   fix?: string;
+  /** For a runtime that has several to choose from. */
+  devices?: DeviceDiagnosis[];
+}
+
+export interface GpuSupport {
+  /** The runtime cannot compute on the CPU. */
+  isRequired?: boolean;
+  /** Whether it is installed, and the machine may have a GPU for it. Every run asks, so it loads no driver. */
+  isPresent(): boolean;
+  /** The variables that give a worker its device: one set for each that `--device` asks for. Throws if there is none. */
+  environments(device: string | undefined): Record<string, string>[];
+  /** Its first GPU, if a training step works there. Finding out may take seconds. */
+  tried(): Gpu | undefined;
 }
 
 export interface RuntimeProvider {
-  supportsGpu?: boolean;
+  gpu?: GpuSupport;
   supportsBfloat16?: boolean;
   /** Loading it changes how the whole process rounds, so a worker must load it before any other work. */
   changesRounding?: boolean;
@@ -31,10 +66,13 @@ export interface RuntimeProvider {
   environment(): Record<string, string>;
   /** Whether `auto` may choose it. Every run asks, so the answer must be quick. */
   isAvailable(): boolean;
-  /** Only in a process that pipe owns may it change how the processor rounds. */
-  load(threads: number, notify: Notify, ownsProcess: boolean): Promise<Runtime>;
+  /** Only in a process that pipe owns may it change how the processor rounds. `device` is what the user asked for. */
+  load(threads: number, notify: Notify, ownsProcess: boolean, device?: string): Promise<Runtime>;
   /** Loads it with no fallback, in the process that `probe` starts. */
-  loadForProbe(path: string): Promise<{ runtime: Runtime; version?: string }>;
+  loadForProbe(
+    argument: string,
+    tell: (findings: Findings) => void,
+  ): Promise<{ runtime: Runtime; version?: string }>;
   diagnose(): Diagnosis;
   /** The flags of `pipe setup` that belong to it, each with its description. */
   setupFlags?: Record<string, string>;

@@ -13,7 +13,7 @@ import type { Demand } from '../executors/local/executor.ts';
 import { outputOf, touchedSince } from '../keys/index.ts';
 import { offerOf, type Step } from '../node-type.ts';
 import { Halted, Interrupted } from '../reasons.ts';
-import { settingsFor } from '../resources.ts';
+import { replicasOf, settingsFor } from '../resources.ts';
 import { pathLock, writeContextOf } from '../restore.ts';
 import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
@@ -35,12 +35,20 @@ function onReport({ emit, syncLater, evictor }: Context, { step, key }: Work, re
   else emit(report.kind === 'notice' ? report : { ...report, step });
 }
 
+function settingsOf({ settings, chooseGpu, warn }: Context, { step, action }: Work): Settings {
+  const own = settingsFor(step.node, settings);
+  if (!chooseGpu || !action.workload) return own;
+  const bytes = replicasOf(step.node) * (action.memory?.() ?? 0);
+  const runtime = chooseGpu({ ...action.workload(), bytes }, warn);
+  return runtime ? { ...own, runtime, cpuRuntime: own.runtime } : own;
+}
+
 function recordOf(
-  { id, name, settings }: Context,
+  { id, name }: Context,
   { step, action, ingredients }: Work,
+  { runtime, threads }: Settings,
   result: Result,
 ): StepRecord {
-  const { runtime, threads } = settingsFor(step.node, settings);
   const provenance = {
     step: step.id,
     run: id,
@@ -121,7 +129,7 @@ async function orDiverged({ node }: Step, running: Promise<Result>): Promise<Res
 
 async function runStep(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
   const { step, action, key, files } = work;
-  const { store, settings } = context;
+  const { store } = context;
   const spec: StepSpec = {
     type: step.node.type.type,
     key,
@@ -129,7 +137,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
     details: action.details,
     inputs: mapValues(action.inputs ?? {}, outputOf),
     files: mapValues(files, ({ link }) => link.absolute),
-    settings: settingsFor(step.node, settings),
+    settings: settingsOf(context, work),
     store,
     plugins: context.pipeline.plugins?.code,
     storedWhole: Object.keys(filterEntries(readRecord(store, key)?.outputs ?? {}, ({ inParts }) => !inParts)),
@@ -158,7 +166,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   }
 
   const touched = await touchedSince(context, work, startedAt);
-  const record = recordOf(context, work, result);
+  const record = recordOf(context, work, spec.settings, result);
   if (await holdsCredential(context, step, result)) record.isPrivate = true;
   if (touched.length > 0) {
     context.warn(touchedNotice(step, touched));
@@ -200,7 +208,8 @@ function programOf({ mode }: Context, { step, action, key, ingredients }: Work):
 function demandOf(context: Context, work: Work): Demand {
   const { inputs = {}, memory } = work.action;
   const inputBytes = sum(Object.values(inputs).map((input) => outputOf(input).size));
-  return { priority: priorityOf(work), inputBytes, memory, program: programOf(context, work) };
+  const leavesGpus = !!context.chooseGpu && !settingsOf(context, work).cpuRuntime;
+  return { priority: priorityOf(work), inputBytes, memory, leavesGpus, program: programOf(context, work) };
 }
 
 async function executeHere(context: Context, work: Work, attempt: Attempt): Promise<Executed> {

@@ -9,8 +9,12 @@ export interface Origin {
   threads: number;
 }
 
-export function originOf({ name, onGpu }: Runtime, threads: number): Origin {
-  return { runtime: name, device: onGpu ? 'a GPU' : (cpus()[0]?.model.trim() ?? process.arch), threads };
+export function originOf({ name, onGpu, gpu }: Runtime, threads: number): Origin {
+  return {
+    runtime: name,
+    device: onGpu ? (gpu ?? 'a GPU') : (cpus()[0]?.model.trim() ?? process.arch),
+    threads,
+  };
 }
 
 /** What to tell the user, if the two differ. */

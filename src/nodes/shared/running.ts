@@ -51,15 +51,20 @@ export function notifier(step: RunningStep): (message: string) => void {
   return (message) => step.report({ kind: 'notice', message });
 }
 
-export function runtimeFor(step: RunningStep, ownsProcess = false): Promise<Runtime> {
-  const { runtime, threads } = step.settings;
+export function runtimeFor(
+  step: RunningStep,
+  ownsProcess = false,
+  runtime = step.settings.runtime,
+): Promise<Runtime> {
+  const { threads } = step.settings;
   return phase('loading the runtime', () => loadRuntime(runtime, threads, notifier(step), ownsProcess));
 }
 
 /** Runs a worker's step. Under --profile, it reports where the time went. */
 export async function profiled<Result>(step: RunningStep, work: () => Promise<Result>): Promise<Result> {
   // Such a runtime flushes subnormal numbers in the whole process. It is loaded first, so that no result depends on step order.
-  if (providerOf(step.settings.runtime).changesRounding) await runtimeFor(step, true);
+  const { runtime, cpuRuntime = runtime } = step.settings;
+  if (providerOf(cpuRuntime).changesRounding) await runtimeFor(step, true, cpuRuntime);
   if (!step.settings.profile) return work();
   const profile = startProfile();
   const result = await phase('other work', work);

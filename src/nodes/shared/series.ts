@@ -1,4 +1,5 @@
 // What the evaluating nodes share: given a series, they run on its epochs, and otherwise once.
+
 import * as z from 'zod';
 import { filterEntries } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
@@ -14,6 +15,7 @@ import { defaultBatchSize } from '../../evaluation/inference/batch-size.ts';
 import { activationBytes, longestIn } from '../../models/activations.ts';
 import type { Definition } from '../../models/definition.ts';
 import { type Network, networkOf } from '../../models/network.ts';
+import { parameterCount } from '../../models/weights.ts';
 import { bytesFor } from '../../tensors/memory.ts';
 import type { NodeResult } from '../definition.ts';
 import { changedBy } from './features.ts';
@@ -222,6 +224,7 @@ export function evaluating<Options extends SeriesOptions & { batchSize?: number 
             const isByLength = how.isByLength?.(keyed, network);
             return evaluationMemory(network, splits, { batchSize: options.batchSize, isByLength });
           },
+          workload: () => ({ parameters: parameterCount(networkOf(definition).weights) }),
           explain({ name, inNode }: Change) {
             if (name === 'changing') return [];
             return name === 'prefixes' ? inNode('split') : undefined;

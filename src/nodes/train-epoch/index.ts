@@ -14,6 +14,7 @@ import {
   type Step,
 } from '../../engine/node-type.ts';
 import { networkOf } from '../../models/network.ts';
+import { parameterCount } from '../../models/weights.ts';
 import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
 import { endOf, type Position } from '../../training/epoch-spans.ts';
 import { checkCheckpointing } from '../../training/gradient-checkpointing.ts';
@@ -99,6 +100,11 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
           inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
           continues: previous,
           memory: () => trainingMemory(networkOf(stage.definition), spec, splitsOf(stage, data)),
+          workload: () => ({
+            parameters: parameterCount(networkOf(stage.definition).weights),
+            precision: spec.precision,
+            gradientCheckpointing: spec.gradientCheckpointing,
+          }),
           explain: (change) => explainEpoch(change, options, followsLength),
         }),
       };

@@ -12,6 +12,8 @@ export interface Builder {
   model: Model;
   machine: Machine;
   node(op: string, inputs: readonly Value[], attributes?: Record<string, Attribute>): Value;
+  /** Cuts a vector into parts of these lengths. */
+  split(x: Value, lengths: readonly number[]): Value[];
   constant(tensor: Omit<Constant, 'name'>): Value;
   scalar(value: number, dtype?: DType): Value;
   /** A constant list of int64, as ONNX takes shapes and axes. */
@@ -25,6 +27,8 @@ export interface Builder {
 export interface Machine {
   /** The channels in a block of ONNX Runtime's direct convolutions, if it has them for this processor. */
   block?: number;
+  /** It has no operator that adds more than two tensors. */
+  addsInPairs?: boolean;
 }
 
 export function createBuilder(machine: Machine = {}): Builder {
@@ -54,6 +58,16 @@ export function createBuilder(machine: Machine = {}): Builder {
     node,
     constant,
     integers,
+    split(x, lengths) {
+      const inputs = [x, integers(lengths)];
+      const namesAfter = (first: Value): Value[] => lengths.slice(1).map((_, at) => `${first}_${at + 1}`);
+      const first = remember(known, canonical(['Split', inputs]), () => {
+        const output = `Split_${model.nodes.length}`;
+        model.nodes.push({ op: 'Split', inputs, output, others: namesAfter(output), attributes: {} });
+        return output;
+      });
+      return [first, ...namesAfter(first)];
+    },
     scalar: (value, dtype = 'float32') =>
       constant({ shape: [], dtype, values: ARRAY_TYPES[dtype].of(value) }),
     cast: (x, dtype) => node('Cast', [x], { to: ELEMENT_TYPES[dtype] }),

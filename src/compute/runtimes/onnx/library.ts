@@ -88,14 +88,14 @@ function withSentinelOutput(model: Model): Model {
   };
 }
 
-/** The package that npm installed with pipe, or else the one from `pipe setup onnx`. */
-export function nativePackage(): typeof Ort {
+/** A file of the package that npm installed with pipe, or else of the one from `pipe setup onnx`. Default: its main one. */
+export function nativePackage<Exports = typeof Ort>(file = ''): Exports {
   disableTelemetry();
   const setUp = join(homeOf('onnx'), 'node_modules', 'onnxruntime-node');
   try {
-    return requireOwn('onnxruntime-node');
+    return requireOwn(join('onnxruntime-node', file));
   } catch (error) {
-    if (existsSync(setUp)) return requireOwn(setUp);
+    if (existsSync(setUp)) return requireOwn(join(setUp, file));
     throw error;
   }
 }

@@ -7,7 +7,7 @@ import type { ReductionOp } from '../../ir/ops.ts';
 import type { Builder, Value } from './builder.ts';
 
 /** Up to this many rows, a product with a one-hot matrix is faster than a scatter. */
-const SMALL_TABLE = 256;
+export const SMALL_TABLE = 256;
 
 const BEFORE_FIRST = -(2 ** 31);
 

@@ -33,6 +33,12 @@ function pickPixels(b: Builder, image: Value, shape: Shape, positions: readonly 
   return b.node('Gather', [pixels, b.constant(ints([positions.length], positions))], { axis: 1 });
 }
 
+function sumOf(b: Builder, terms: Value[]): Value {
+  return b.machine.addsInPairs
+    ? terms.reduce((sum, term) => b.node('Add', [sum, term]))
+    : b.node('Sum', terms);
+}
+
 /** The reverse of `pickPixels`: adds each row of `rows` onto the pixel of an image of `shape` that it came from. */
 function spreadPixels(b: Builder, rows: Value, positions: readonly number[], shape: Shape): Value {
   const sources: number[][] = range(shape[1] * shape[2]).map(() => []);
@@ -42,11 +48,11 @@ function spreadPixels(b: Builder, rows: Value, positions: readonly number[], sha
     const picked = sources.map((list) => list[layer] ?? OUTSIDE);
     return pickPixels(b, rows, shape, picked);
   });
-  return b.reshape(depth === 1 ? layers[0] : b.node('Sum', layers), shape);
+  return b.reshape(depth === 1 ? layers[0] : sumOf(b, layers), shape);
 }
 
 /** One row for each output pixel, holding all that its window covers. */
-function columnsOf(b: Builder, image: Value, shape: Shape, window: Window): Value {
+export function columnsOf(b: Builder, image: Value, shape: Shape, window: Window): Value {
   const positions = tapsOf(window).flat();
   const isImageItself =
     positions.length === shape[1] * shape[2] && positions.every((pixel, at) => pixel === at);
@@ -105,7 +111,7 @@ export const WINDOWS = {
   },
 
   AvgPool: (b, [x], { inputs, shape, attributes: { window } }) => {
-    const total = b.node('Sum', eachTap(b, x, inputs[0].shape, window, 0));
+    const total = sumOf(b, eachTap(b, x, inputs[0].shape, window, 0));
     const counts = tapsOf(window).map((pixels) => pixels.filter((pixel) => pixel !== OUTSIDE).length);
     return b.reshape(b.node('Div', [total, b.constant(floats([counts.length, 1], counts))]), shape);
   },

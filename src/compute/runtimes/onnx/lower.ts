@@ -1,12 +1,12 @@
 import { isOneOf, type Operation } from '../../ir/graph.ts';
-import { applyLowering, lowerGraph } from '../../ir/lowering.ts';
+import { applyLowering, lowerGraph, type SomeLowerings } from '../../ir/lowering.ts';
 import type { SourceOp } from '../../ir/ops.ts';
-import { createBuilder, type Machine, type Value } from './builder.ts';
+import { type Builder, createBuilder, type Machine, type Value } from './builder.ts';
 import { BLOCKED } from './lower-blocked.ts';
 import { FUSED } from './lower-fused.ts';
 import { LONG_ROWS } from './lower-rows.ts';
 import { LOWERINGS } from './lowerings.ts';
-import type { Model } from './model.ts';
+import type { Model, Node } from './model.ts';
 
 /** These are faster, and give nothing for the shapes that they do not suit. They go by rule and never by timing, so that results repeat. */
 const TUNED = { ...BLOCKED, ...LONG_ROWS, ...FUSED };
@@ -19,7 +19,14 @@ export interface Lowered {
   ports: string[];
 }
 
-export function lower(results: readonly Operation[], machine: Machine): Lowered {
+const outputsOf = ({ output, others = [] }: Node): Value[] => [output, ...others];
+
+/** `tuned` comes before the standard lowerings. Default: those for a CPU. */
+export function lower(
+  results: readonly Operation[],
+  machine: Machine,
+  tuned: SomeLowerings<Builder, Value | undefined> = TUNED,
+): Lowered {
   const builder = createBuilder(machine);
   const { model } = builder;
   const sources: Lowered['sources'] = {};
@@ -27,7 +34,7 @@ export function lower(results: readonly Operation[], machine: Machine): Lowered 
   function add(operation: Operation, inputs: Value[]): Value | undefined {
     if (!isOneOf(operation, ['Input', 'Variable', 'Mask']))
       return (
-        applyLowering(TUNED, builder, inputs, operation) ??
+        applyLowering(tuned, builder, inputs, operation) ??
         applyLowering(LOWERINGS, builder, inputs, operation)
       );
     const name = `input_${model.inputs.length}`;
@@ -45,7 +52,7 @@ export function lower(results: readonly Operation[], machine: Machine): Lowered 
   });
 
   // A node writes straight into the caller's array. Only what no node makes, or a second name for a result, is copied.
-  const unclaimed = new Set(model.nodes.map(({ output }) => output));
+  const unclaimed = new Set(model.nodes.flatMap(outputsOf));
   const expose = (operation: Operation): string => {
     let name = lowered(operation);
     if (!unclaimed.delete(name)) {
@@ -61,12 +68,13 @@ export function lower(results: readonly Operation[], machine: Machine): Lowered 
 
 function withoutDeadNodes(model: Model): Model {
   const needed = new Set(model.outputs.map(({ name }) => name));
-  for (const { output, inputs } of model.nodes.toReversed()) {
-    if (needed.has(output)) for (const input of inputs) needed.add(input);
+  const isNeeded = (node: Node): boolean => outputsOf(node).some((output) => needed.has(output));
+  for (const node of model.nodes.toReversed()) {
+    if (isNeeded(node)) for (const input of node.inputs) needed.add(input);
   }
   return {
     ...model,
-    nodes: model.nodes.filter(({ output }) => needed.has(output)),
+    nodes: model.nodes.filter(isNeeded),
     constants: model.constants.filter(({ name }) => needed.has(name)),
   };
 }

@@ -21,6 +21,8 @@ export interface Node {
   op: string;
   inputs: readonly string[];
   output: string;
+  /** For an operator that has several outputs: those after the first. */
+  others?: readonly string[];
   attributes: Record<string, Attribute>;
   /** The graph operation that it is part of, for profiles. */
   origin?: string;
@@ -87,10 +89,10 @@ function domainOf(op: string): string {
   return op.slice(0, Math.max(0, op.lastIndexOf('.')));
 }
 
-function nodeProto({ op, inputs, output, attributes, origin }: Node): object {
+function nodeProto({ op, inputs, output, others = [], attributes, origin }: Node): object {
   return {
     input: inputs,
-    output: [output],
+    output: [output, ...others],
     name: origin ? `${origin}/${output}` : output,
     op_type: op.slice(op.lastIndexOf('.') + 1),
     attribute: Object.entries(attributes).map(attributeProto),

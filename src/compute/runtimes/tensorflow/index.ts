@@ -1,14 +1,17 @@
-import { visibleGpus } from '../../../common/devices.ts';
+import { gpusFor, visibleGpus } from '../../../common/devices.ts';
 import { errorMessage, UserError } from '../../../common/errors.ts';
-import type { Diagnosis, RuntimeProvider } from '../provider.ts';
+import type { DeviceDiagnosis, Diagnosis, RuntimeProvider } from '../provider.ts';
+import { causeOf } from './causes.ts';
 import {
   environmentOf,
   findInstallation,
   hasWorkingPeer,
   type Installation,
   isSetUp,
+  NO_GPU,
   PACKAGE,
   probeInstallation,
+  worksOn,
 } from './installation.ts';
 import { setUp } from './setup.ts';
 
@@ -29,34 +32,46 @@ async function loadFrom(path: string, threads: number): ReturnType<RuntimeProvid
   return { runtime: (await import('./runtime.ts')).tensorflowRuntime(binding), version: binding.TF_Version };
 }
 
+function diagnoseGpus(installation: Installation): DeviceDiagnosis[] {
+  return visibleGpus().map((gpu, index) => {
+    const cause = causeOf(probeInstallation(installation, gpu));
+    return { device: `gpu:${index}`, works: !cause, ...cause };
+  });
+}
+
 function diagnose(): Diagnosis {
   const installation = findInstallation();
   if (!installation) {
     const problem = 'It is not set up. It trains on NVIDIA GPUs, and convolves faster on CPUs.';
     return { works: false, problem, fix: SETUP };
   }
-  const { version, device, problem, log } = probeInstallation(installation);
+  const { version, problem } = probeInstallation(installation);
   if (problem) return { works: false, problem: `It does not load: ${problem}`, fix: repairOf(installation) };
-  if (device === 'gpu' || visibleGpus().length === 0) return { works: true, version, device };
-  const complaint = log.find((line) => /cuda|gpu/i.test(line))?.replace(/^.*?\] /, '');
-  return {
-    works: true,
-    version,
-    device,
-    problem: `It cannot use the GPU: ${complaint ?? 'this build has no CUDA support.'}`,
-    fix: `Install conda-forge's CUDA build of libtensorflow, then: ${SETUP} --libtensorflow DIR`,
-  };
+  const gpus = diagnoseGpus(installation);
+  if (gpus.length === 0) return { works: true, version, device: 'cpu' };
+  const devices = [{ device: 'cpu', works: true }, ...gpus];
+  return { works: true, version, device: gpus[0].works ? 'gpu' : 'cpu', devices };
 }
 
 export const tensorflow: RuntimeProvider = {
-  supportsGpu: true,
+  gpu: {
+    isPresent: () => visibleGpus().length > 0 && tensorflow.isAvailable(),
+    environments(device) {
+      const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
+      return (gpus.length > 0 ? gpus : [NO_GPU]).map((gpu) => ({
+        PIPE_DEVICE: device ?? '',
+        CUDA_VISIBLE_DEVICES: gpu,
+      }));
+    },
+    tried: () => (worksOn(requiredInstallation(), visibleGpus()[0]) ? { kind: 'discrete' } : undefined),
+  },
   supportsBfloat16: true,
   // TensorFlow prints these whatever its log level.
   noise: /^(WARNING: All log messages before absl::InitializeLog|I0000 00:00:)/,
   environment: () => environmentOf(requiredInstallation()),
   // `pipe setup` keeps only what has passed a probe.
   isAvailable: () => isSetUp() || hasWorkingPeer(),
-  async load(threads, notify) {
+  async load(threads, notify, _ownsProcess, device) {
     const installation = requiredInstallation();
     const { runtime, version } = await loadFrom(installation.binding, threads).catch((error) => {
       const problem = `TensorFlow does not load (${errorMessage(error).split('\n')[0]})`;
@@ -64,7 +79,7 @@ export const tensorflow: RuntimeProvider = {
     });
     if (visibleGpus().length > 0 && !runtime.onGpu) {
       const problem = `TensorFlow ${version} cannot use the GPU`;
-      if (process.env.PIPE_DEVICE) throw new UserError(`${problem}. \`pipe doctor\` says why.`);
+      if (device) throw new UserError(`${problem}. \`pipe doctor\` says why.`);
       notify(`${problem}, and runs on the CPU. \`pipe doctor\` says why.`);
     }
     return runtime;
@@ -82,7 +97,13 @@ export const tensorflow: RuntimeProvider = {
     '--libtensorflow <DIR>': "use this build of TensorFlow, such as conda-forge's, and download none",
   },
   setUp(notify, flags) {
-    const { version, device } = setUp(flags.libtensorflow, notify);
-    return `TensorFlow ${version} runs on the ${device?.toUpperCase()}, and \`pipe run\` now uses it by default.`;
+    const { version } = setUp(flags.libtensorflow, notify);
+    const [gpu] = diagnoseGpus(requiredInstallation());
+    if (!gpu) return `TensorFlow ${version} runs on the CPU, and \`pipe run\` now uses it by default.`;
+    if (gpu.works)
+      return `TensorFlow ${version} runs on the GPU, and \`pipe run\` now uses it for large models.`;
+    return [`TensorFlow ${version} runs on the CPU, and cannot use the GPU.`, gpu.problem, gpu.fix]
+      .filter(Boolean)
+      .join('\n');
   },
 };

@@ -16,8 +16,8 @@ export const FUSIONS: readonly FusedOp[] = ['BatchNorm', 'BatchNormGrad', 'Adam'
 
 export interface Lowered {
   nodes: Node[];
-  /** The input or mask to feed to each placeholder. */
-  sources: Record<Value, Operation<'Input' | 'Mask'>>;
+  /** The input to feed to each placeholder. */
+  sources: Record<Value, Operation<'Input'>>;
   outputs: Record<string, Value>;
   /** Fetching it makes the writes happen. */
   done: Value;
@@ -33,7 +33,7 @@ function adamTargets({ writes }: Graph): Map<Operation, string[]> {
 }
 
 function isViewOfSource(operation: Operation): boolean {
-  if (operation.op === 'Input' || operation.op === 'Mask') return true;
+  if (operation.op === 'Input') return true;
   return isOneOf(operation, ['Reshape', 'Slice']) && isViewOfSource(operation.inputs[0]);
 }
 
@@ -80,7 +80,7 @@ export function lower(graph: Graph, scope: string, options: SessionOptions): Low
       awaited.push(read(operation.attributes.name, operation));
       return awaited.at(-1);
     }
-    if (!isOneOf(operation, ['Input', 'Mask'])) return applyLowering(LOWERINGS, b, inputs, operation);
+    if (operation.op !== 'Input') return applyLowering(LOWERINGS, b, inputs, operation);
     const name = `${scope}/input${Object.keys(sources).length}`;
     const attributes = { dtype: { type: operation.dtype }, shape: { shape: operation.shape } };
     b.nodes.push({ name, op: 'Placeholder', inputs: [], attributes });

@@ -49,7 +49,7 @@ function compile(folder: string, prefix: string, notify: Notify): Installation[]
   );
   // conda-forge's build needs a newer C++ library than most systems' Node has already loaded.
   const ownLibrary = [join(lib, 'libstdc++.so.6')].filter((path) => existsSync(path));
-  return [{ binding, preload: [] }, ...ownLibrary.map((path) => ({ binding, preload: [path] }))];
+  return [[], ...ownLibrary.map((path) => [path])].map((preload) => ({ binding, preload, prefix }));
 }
 
 function checkPrefix(prefix: string): void {

@@ -30,6 +30,8 @@ export interface Demand {
   memory?(): number;
   /** For a step that runs in a `program`. */
   program?: Omit<Claimant, 'series' | 'priority'>;
+  /** It computes on the CPU, although the workers have GPUs. */
+  leavesGpus?: boolean;
 }
 
 export interface Executor {
@@ -52,7 +54,8 @@ export function localExecutor(
 ): Executor {
   const cores = availableParallelism();
   const devices = setup.environments?.length ?? 1;
-  const fitting = devices > 1 ? devices : Math.max(1, Math.floor(cores / settings.threads));
+  const fittingCores = Math.max(1, Math.floor(cores / settings.threads));
+  const fitting = devices > 1 ? devices : fittingCores;
   const anySteps = new PQueue({ concurrency: concurrency ?? Math.max(cores, fitting) });
   const workers = createWorkers(setup, stop);
   const modelSteps = createGate({
@@ -69,14 +72,15 @@ export function localExecutor(
   let groups: Promise<ProcessGroups> | undefined;
 
   /** Each replica needs cores or a GPU of its own, unless `-j` has said how many steps run at once. */
-  function slotsOf(node: PipelineNode): number {
+  function slotsOf(node: PipelineNode, { leavesGpus }: Demand): number {
     const isShared = concurrency !== undefined || (settings.sharesThreads && devices === 1);
-    return isShared ? 1 : Math.min(replicasOf(node), fitting);
+    const each = leavesGpus ? Math.ceil(fitting / fittingCores) : 1;
+    return isShared ? 1 : Math.min(each * replicasOf(node), fitting);
   }
 
   /** With several GPUs, the work is in their memory and not in the machine's. */
-  function memoryOf(node: PipelineNode, { inputBytes, memory }: Demand): number {
-    const bytes = memory && devices === 1 ? memory() : 2 * inputBytes;
+  function memoryOf(node: PipelineNode, { inputBytes, memory, leavesGpus }: Demand): number {
+    const bytes = memory && (devices === 1 || leavesGpus) ? memory() : 2 * inputBytes;
     return replicasOf(node) * (WORKER_BYTES + bytes);
   }
 
@@ -85,7 +89,8 @@ export function localExecutor(
       const { priority } = demand;
       const hold = (): Promise<void> => anySteps.add(() => work().then(resolve, reject), { priority });
       if (!isModelStep(node.type)) hold();
-      else modelSteps.add({ priority, slots: slotsOf(node), bytes: memoryOf(node, demand), work: hold });
+      else
+        modelSteps.add({ priority, slots: slotsOf(node, demand), bytes: memoryOf(node, demand), work: hold });
     });
   }
 

@@ -87,7 +87,7 @@ export function jobStarter(
     if (gpus === 0) return 'cpu';
     if (context.settings.supportsGpu) return device ?? 'gpu';
     throw new UserError(
-      `The ${context.settings.runtime} runtime cannot use a GPU. Set up one that can (\`pipe doctor\` says how), or add --device cpu.`,
+      `The ${context.settings.runtime} runtime cannot use a GPU. Leave out --runtime, or add --device cpu.`,
       ['resources', 'gpus'],
     );
   }
