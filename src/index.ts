@@ -4,8 +4,8 @@ import './api/bundled-plugins.ts';
 export type { EvaluationReport } from './api/evaluate.ts';
 export type { ModelOptions } from './api/model.ts';
 export { loadModel } from './api/model.ts';
-export type { EvaluateOptions } from './api/past-runs.ts';
-export { evaluateRuns } from './api/past-runs.ts';
+export type { EvaluateOptions, RerunOptions } from './api/past-runs.ts';
+export { evaluateRuns, rerun } from './api/past-runs.ts';
 export type {
   Pipeline,
   PipelineDefinition,

@@ -3,6 +3,8 @@ import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { count, direction } from '../common/schema.ts';
 import { defaultStoreFolder, openStore } from '../engine/store/store.ts';
+import type { RunReport } from '../plugins/run-report.ts';
+import { runCalled } from '../runs/records/catalogue.ts';
 import { type EvaluationReport, evaluatePast, type PastChoice } from './evaluate.ts';
 import {
   checkOptions,
@@ -16,6 +18,8 @@ import {
   watching,
   yamlOf,
 } from './pipeline.ts';
+import { computeFlagsOf, loadRecorded } from './rerun.ts';
+import { runWith } from './run.ts';
 
 /** The flags of `pipe eval`. */
 export interface EvaluateOptions
@@ -62,5 +66,26 @@ export async function evaluateRuns(
   const result = await watching(options, (hooks) =>
     evaluatePast(file, store, load, { ...options, ...hooks }),
   );
+  return result.report();
+}
+
+/** The flags of `pipe rerun`. */
+export interface RerunOptions extends PipelineOptions, RunOptions {
+  currentFiles?: boolean;
+}
+
+const rerunOptions = z
+  .strictObject({ ...pipelineOptions.shape, ...runOptions.shape, currentFiles: z.boolean() })
+  .partial();
+
+/** Runs a past run again from its record. `run` is its name or its id, and the store defaults to the working folder's. */
+export async function rerun(run: string, options: RerunOptions = {}): Promise<RunReport> {
+  checkOptions(rerunOptions, options);
+  const changes = { ...loadOptionsOf(options), targets: options.targets, currentFiles: options.currentFiles };
+  const store = openStore(changes.store ?? defaultStoreFolder('.'));
+  const past = runCalled(run, store);
+  const pipeline = loadRecorded(store, past, changes);
+  const flags = { ...options, ...computeFlagsOf(past, options) };
+  const result = await watching(options, (hooks) => runWith('run', pipeline, store, { ...flags, ...hooks }));
   return result.report();
 }

@@ -73,11 +73,14 @@ export function withStepFlags(command: Command): Command {
     .option('--remote-read-only', 'take results from the remote, and upload none');
 }
 
+export function withExecutorFlag(command: Command): Command {
+  return command.option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
+}
+
 export function withRunFlags(command: Command): Command {
-  return withStepFlags(command)
+  return withExecutorFlag(withStepFlags(command))
     .argument('<FILE>', 'the pipeline; also looked for in pipelines/')
-    .argument('[NODE...]', 'only these, and what they need')
-    .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local');
+    .argument('[NODE...]', 'only these, and what they need');
 }
 
 function digits(text: string): number {

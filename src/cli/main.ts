@@ -16,7 +16,7 @@ import { importCommand } from './commands/import.ts';
 import { initCommand } from './commands/init.ts';
 import { inspectCommands } from './commands/inspect/index.ts';
 import { predictCommand } from './commands/predict.ts';
-import { runCommand } from './commands/run.ts';
+import { rerunCommand, runCommand } from './commands/run.ts';
 import { schemaCommand } from './commands/schema.ts';
 import { setupCommand } from './commands/setup.ts';
 import { statusCommand } from './commands/status.ts';
@@ -40,6 +40,7 @@ const commands = [
   runCommand,
   statusCommand,
   evalCommand,
+  rerunCommand,
   ...inspectCommands,
   initCommand,
   predictCommand,

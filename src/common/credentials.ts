@@ -164,6 +164,13 @@ export function redact(text: string): string {
   return withoutPlaceholders(replaceRanges(plain, credentialsInUrls(plain), () => MASK));
 }
 
+const QUOTED_VALUE = /(?<![\w-])([\w-]+)["']?\s*[:=]\s*["'`][^"'`\n]{6,}/g;
+
+/** Whether a program's code quotes a known credential, or gives a text to a name such as `apiKey`. */
+export function quotesCredential(code: string): boolean {
+  return redact(code) !== code || [...code.matchAll(QUOTED_VALUE)].some(([, name]) => isCredentialName(name));
+}
+
 export function redactAll<Value>(value: Value): Value {
   return mapTexts(value, redact);
 }

@@ -37,6 +37,8 @@ export interface PipelineNode<Options = unknown> extends Copy {
   inferred?: Inferred;
   /** It stands for this model of a past run, and none of its steps ever runs. */
   recorded?: RecordedModel;
+  /** In a run that repeats another: what that one found in the files, by their paths as written. */
+  recordedFiles?: Record<string, string>;
   locate(option: OptionPath): Span;
 }
 
@@ -77,6 +79,18 @@ export interface Claim {
   span: Span;
 }
 
+/** A pipeline apart from its files, and without its credentials. Paths are relative to its folder. */
+export interface PipelineSource {
+  /** With all that it extends, and each `--set`, written in. */
+  yaml: string;
+  /** The parts of it whose paths are relative to another folder than those around them. */
+  folders: [place: string[], folder: string][];
+  /** Each `PATH=A,B`. */
+  sweep: string[];
+  targets: readonly string[];
+  plugins: string[];
+}
+
 export interface Pipeline {
   file: string;
   folder: string;
@@ -93,6 +107,8 @@ export interface Pipeline {
   overrides: string[];
   /** The params that have one value throughout, with no credential among them. */
   params?: Record<string, unknown>;
+  /** What a run's record keeps, so that it can be run again. */
+  source?(): PipelineSource;
   claims: Claim[];
   copies: Copies;
   plugins?: Plugins;

@@ -29,6 +29,8 @@ export interface Work {
   /** The declared ones, and the inferred ones. */
   files: Record<string, FileInput>;
   inferredInputs: InferredInput[];
+  /** The files that are in its key as a past run found them, and are no longer so. It can be cached, but cannot run. */
+  outdated: string[];
 }
 
 export interface Attempt {

@@ -28,6 +28,7 @@ import { linkNodes } from './edges.ts';
 import { type Assignment, assign, parseAssignment } from './overrides.ts';
 import { fillParams, fixedParams, type Params } from './params.ts';
 import { checkFiles, linkPaths } from './path-edges.ts';
+import { sourceOf } from './source.ts';
 import { copyOut, firstValues, pointsOf } from './sweeps/copies.ts';
 import { checkTree, type Declaration, readDeclarations, readSeed } from './sweeps/declarations.ts';
 import { type Search, searchSchema } from './sweeps/draws.ts';
@@ -188,7 +189,8 @@ export function loadPipeline(
   checkNothingIgnored({ document, params, declarations, nodes: all, taken, sets, sweeps });
   const copies = copiesByName(all);
   linkNodes(graph, copies);
-  const project = { folder, graph, sources: [...files, ...pluginFiles.map((plugin) => plugin.path)] };
+  const pluginPaths = pluginFiles.map((plugin) => plugin.path);
+  const project = { folder, graph, sources: [...files, ...pluginPaths] };
   const ordered = linkPaths(project, store);
   checkStepCount(graph);
   const claims = readClaims(document, params, copies, rewritten);
@@ -205,6 +207,9 @@ export function loadPipeline(
     seed,
     overrides: shownOverrides(options),
     params: fixedParams(params, all),
+    source: rewritten
+      ? undefined
+      : () => sourceOf({ document, sweeps, targets: named, plugins: pluginPaths, folder }),
     claims,
     copies,
     plugins,

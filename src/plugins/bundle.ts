@@ -8,6 +8,7 @@ import { hashOf } from '../common/identity.ts';
 import { requireOwn } from '../common/package.ts';
 import { problemAt } from '../common/source.ts';
 import { decodeText } from '../common/text.ts';
+import type { Compiled } from '../pipeline/yaml/files.ts';
 import { importedPackages, type Package } from './packages.ts';
 import type { Read } from './reads/recorded.ts';
 
@@ -21,12 +22,10 @@ export const PROVIDED = [
 ];
 
 /** Plain data, so that a worker runs the very script that was hashed. */
-export interface Script {
+export interface Script extends Compiled {
   path: string;
   /** The plugin's file, as it is shown. */
   name: string;
-  code: string;
-  sourceMap: string;
   /** The hash of the code, and of its packages' versions. */
   codeVersion: string;
   packages: Package[];
@@ -94,15 +93,20 @@ function build(path: string, name: string): Esbuild.BuildResult<{ write: false; 
   }
 }
 
-export function scriptOf(path: string, name: string): Script {
+function compile(path: string, name: string): Compiled {
   const { outputFiles, metafile } = build(path, name);
   const [code, sourceMap] = ['.js', '.map'].map(
     (ending) => outputFiles.find((file) => file.path.endsWith(ending))?.text ?? '',
   );
-  const requests = metafile.outputs['plugin.js'].imports.map((each) => each.path);
-  const { identities, packages } = importedPackages(
-    requests.filter((request) => !isBuiltin(request) && !PROVIDED.includes(request)),
-    path,
-  );
-  return { path, name, code, sourceMap, codeVersion: hashOf([code, identities]).slice(0, 16), packages };
+  const imported = metafile.outputs['plugin.js'].imports.map((each) => each.path);
+  return {
+    code,
+    sourceMap,
+    requests: imported.filter((each) => !isBuiltin(each) && !PROVIDED.includes(each)),
+  };
+}
+
+export function scriptOf(path: string, name: string, compiled = compile(path, name)): Script {
+  const { identities, packages } = importedPackages(compiled.requests, path);
+  return { path, name, ...compiled, codeVersion: hashOf([compiled.code, identities]).slice(0, 16), packages };
 }

@@ -10,7 +10,7 @@ import type { NodeType, NodeTypes, Plugins } from '../engine/node-type.ts';
 import type { RunningStep } from '../engine/running-step.ts';
 import { type DefinedNode, NODE_PART } from '../nodes/define.ts';
 import type { LinkedStep } from '../nodes/shared/linked.ts';
-import type { PluginFile } from '../pipeline/yaml/files.ts';
+import type { Compiled, PluginFile } from '../pipeline/yaml/files.ts';
 import { type Bundle, type Script, scriptOf } from './bundle.ts';
 import { type ComponentDefinition, LISTENER_PART, type Part } from './define.ts';
 import { evaluate } from './evaluate.ts';
@@ -142,8 +142,8 @@ function pluginOf(bundle: Bundle): Plugin {
 }
 
 /** It runs the plugin's script, to learn what that reads. */
-export function bundlePlugin(path: string, name: string): Bundle {
-  return findOrRead(scriptOf(path, name), ({ reads }) => !reads.some(hasChanged)).bundle;
+export function bundlePlugin(path: string, name: string, compiled?: Compiled): Bundle {
+  return findOrRead(scriptOf(path, name, compiled), ({ reads }) => !reads.some(hasChanged)).bundle;
 }
 
 /** Gives the node types, with the plugins' own. These hide built-in ones, so a later pipe cannot take a plugin's name away. */
@@ -166,9 +166,9 @@ export function usePlugins(bundles: readonly Bundle[], builtIn: NodeTypes): Node
 /** For a pipeline's `plugins`. What is wrong with one of them is told at the place that lists it. */
 export function loadPlugins(files: readonly PluginFile[], builtIn: NodeTypes): Plugins {
   const bundles: Bundle[] = [];
-  for (const { path, name, span } of files) {
+  for (const { path, name, span, compiled } of files) {
     try {
-      bundles.push(bundlePlugin(path, name));
+      bundles.push(bundlePlugin(path, name, compiled));
       usePlugins(bundles, builtIn);
     } catch (error) {
       throw withSpan(error, () => span);

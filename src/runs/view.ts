@@ -69,7 +69,7 @@ export function lastResult({ steps }: ViewNode): ViewStep | undefined {
 }
 
 /** The digests of the files that its steps read, by their paths as written. */
-export function filesRead({ nodes }: View): Map<string, string> {
+export function filesRead({ nodes }: Pick<View, 'nodes'>): Map<string, string> {
   return new Map(nodes.flatMap(({ steps }) => steps.flatMap(({ files }) => Object.entries(files))));
 }
 

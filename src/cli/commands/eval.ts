@@ -5,7 +5,14 @@ import type { RunFlags } from '../../api/run.ts';
 import { counted } from '../../common/format.ts';
 import { parseSeconds } from '../../common/quantities.ts';
 import { gridOf } from '../../runs/tables.ts';
-import { collect, type PipelineFlags, wholeNumber, withStepFlags, withTableFlags } from '../flags.ts';
+import {
+  collect,
+  type PipelineFlags,
+  wholeNumber,
+  withExecutorFlag,
+  withStepFlags,
+  withTableFlags,
+} from '../flags.ts';
 import { findPipeline, storeFor } from '../load.ts';
 import { printJson } from '../output.ts';
 import { stopSignal } from '../stopping.ts';
@@ -64,7 +71,7 @@ async function evaluate(name: string, targets: string[], flags: Flags): Promise<
   if (lacking > 0) log('error', `The table lacks ${counted(lacking, 'step')}, which failed or did not run.`);
 }
 
-export const evalCommand = withTableFlags(withStepFlags(new Command('eval')))
+export const evalCommand = withTableFlags(withExecutorFlag(withStepFlags(new Command('eval'))))
   .description("apply a pipeline's evaluation nodes to the models of past runs; trains nothing")
   .argument('<FILE>', 'the pipeline that has the evaluation nodes; also looked for in pipelines/')
   .argument('[NODE...]', 'only these (default: all that report metrics of a model)')
@@ -92,6 +99,5 @@ export const evalCommand = withTableFlags(withStepFlags(new Command('eval')))
   )
   .option('--name <TEXT>', 'what this evaluation is kept under')
   .option('--force <NODE>', 'evaluate again, even if it is cached; repeatable', collect)
-  .option('--executor <NAME>', 'local, or slurm to submit the steps as jobs', 'local')
   .option('-q, --quiet', 'show only failures, warnings and the table')
   .action(evaluate);

@@ -4,12 +4,13 @@
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
+import type { PathLink } from '../../common/links.ts';
 import type { Context } from '../context.ts';
 import type { Action, Input, Step } from '../node-type.ts';
 import { fileIngredient, type Ingredients, type Output } from '../store/records.ts';
 import type { FileInput, Work } from '../work.ts';
 import { noteChanges, readInferredInputs } from './inferred.ts';
-import { readInput, wasTouched } from './inputs.ts';
+import { asRecorded, readInput, wasTouched } from './inputs.ts';
 
 export function outputOf({ step, output }: Input): Output {
   const outputs = step.record?.outputs ?? {};
@@ -26,10 +27,17 @@ export async function prepare(
   action: Action,
   needs: readonly Step[],
 ): Promise<Work | undefined> {
+  const outdated: string[] = [];
+  function orRecorded<Found extends FileInput | 'absent'>(link: PathLink, found: Found): Found | FileInput {
+    const recorded = asRecorded(step, link, found, needs);
+    if (recorded) outdated.push(link.text);
+    return recorded ?? found;
+  }
   const declared: Work['files'] = {};
   for (const [name, link] of Object.entries(action.files ?? {})) {
-    const file = await readInput(context, link, action, needs);
-    if (file === 'unknown') return undefined;
+    const found = await readInput(context, link, action, needs);
+    if (found === 'unknown') return undefined;
+    const file = orRecorded(link, found);
     if (file === 'absent') {
       const hint = link.awaited ? ` The node that writes its folder did not make it.` : '';
       throw new UserError(`There is no file ${link.text}.${hint}`);
@@ -38,9 +46,12 @@ export async function prepare(
   }
   const inferredInputs = await readInferredInputs(context, step, action, needs);
   if (!inferredInputs) return undefined;
-  const inferred = inferredInputs.flatMap(({ link, keyed }) =>
-    keyed ? [[link.relative, keyed] as const] : [],
-  );
+  const inferred = inferredInputs.flatMap(({ link, keyed }) => {
+    if (!keyed) return [];
+    // A record names an inferred input by its relative path.
+    const file = link.looksWritten ? keyed : orRecorded({ ...link, text: link.relative }, keyed);
+    return [[link.relative, file] as const];
+  });
   const files = { ...Object.fromEntries(inferred), ...declared };
   const { type, version } = step.node.type;
   const ingredients: Ingredients = {
@@ -51,7 +62,7 @@ export async function prepare(
     files: mapValues(files, ({ output }) => fileIngredient(output)),
   };
   step.inferred = inferred.map(([name]) => name);
-  return { step, action, key: hashOf(ingredients), ingredients, files, inferredInputs };
+  return { step, action, key: hashOf(ingredients), ingredients, files, inferredInputs, outdated };
 }
 
 /** The inputs that somebody else wrote to while the step ran. */

@@ -3,6 +3,7 @@
 
 import { remember, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
 import { type Digest, sameValue } from '../../common/identity.ts';
 import { withSpan } from '../../common/source.ts';
 import type { Context } from '../context.ts';
@@ -85,8 +86,12 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     return output.inParts && !isJustWritten ? blobsOf(store, output) : [output.digest];
   }
 
-  function checkMayRun({ id, node }: Step, why: Reason): void {
+  function checkMayRun({ step: { id, node }, outdated }: Work, why: Reason): void {
     if (!context.mayTrain && node.series === node.id) throw new Halted({ kind: 'untrained', step: id, why });
+    if (outdated.length === 0) return;
+    throw new UserError(
+      `${id} has to run, and the past run read other bytes in ${listed(unique(outdated))}. Restore that, or add --current-files.`,
+    );
   }
 
   /** Runs the step, first rebuilding any input that turns out to be lost. */
@@ -119,7 +124,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     const stored = step.record as StepRecord;
     const [name] = outputWith(context, stored, loss);
     const reason: Reason = { kind: 'lostOutput', output: String(name), how: loss.how };
-    checkMayRun(step, reason);
+    checkMayRun(work, reason);
     if (loss.how === 'damaged') {
       context.warn(`The stored output ${name} of ${step.id} is damaged, so it is rebuilt.`);
       removeBlob(store, loss.digest);
@@ -219,7 +224,7 @@ export function createResolver(context: Context, ran: Map<string, Step>): Resolv
     }
     step.reason ??= stored && isForced ? { kind: 'forced' } : await reasonToRun(context, work);
     if (mode !== 'run') return finish(step, 'stale');
-    checkMayRun(step, step.reason);
+    checkMayRun(work, step.reason);
     const executed = await compute(
       work,
       isForced ? { commit: 'replace' } : { commit: 'first', accept: async () => true },

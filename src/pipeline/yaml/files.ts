@@ -42,7 +42,17 @@ function documentOf(source: Source, path: string, parse: Parse): TreeMap {
   return document;
 }
 
+/** A plugin's file and the files that it imports, as one script. */
+export interface Compiled {
+  code: string;
+  sourceMap: string;
+  /** What it imports from packages. */
+  requests: string[];
+}
+
 export interface PluginFile {
+  /** From a run's record. It stands in for the file. */
+  compiled?: Compiled;
   path: string;
   name: string;
   span: Span;

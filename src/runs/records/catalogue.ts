@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { compareText } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { listed } from '../../common/format.ts';
+import { closest, listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { isRunning } from '../../engine/store/owner.ts';
 import { namesIn, type Store } from '../../engine/store/store.ts';
@@ -46,6 +46,23 @@ export function findRun(runs: readonly RecordedRun[], text: string): RecordedRun
   if (matches.length <= 1) return matches[0];
   const ids = matches.map(({ id }) => id);
   throw new UserError(`"${text}" fits several runs: ${listed(ids, 4)}. Give more of the id.`);
+}
+
+export function lastRun(store: Store, runs = allRuns(store)): RecordedRun {
+  if (runs.length > 0) return runs[0];
+  throw new UserError(`There is no run in ${store.folder}. Run a pipeline first, or give --store.`);
+}
+
+export function runCalled(text: string | undefined, store: Store, alsoNot = ''): RecordedRun {
+  const runs = allRuns(store);
+  const run = text === undefined ? lastRun(store, runs) : findRun(runs, text);
+  if (run) return run;
+  const match = closest(
+    text ?? '',
+    runs.flatMap(({ name }) => name ?? []),
+  );
+  const advice = match ? `Did you mean "${match}"?` : '`pipe runs` lists the runs.';
+  throw new UserError(`There is no run "${text}" in ${store.folder}${alsoNot}. ${advice}`);
 }
 
 /** False for a run whose steps were all cached. */

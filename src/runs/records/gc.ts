@@ -11,7 +11,7 @@ import { lastResultsPath, readLastResults, stampOf } from './last-results.ts';
 
 /** What pipe writes into a run's folder. Anything else there is the user's, such as notes, and stays. */
 const RECORD_FILE =
-  /^(\.gitignore|log\.jsonl|run\.json|pipeline\.yaml|results\.json|mlflow\.json|tensorboard\/.*events\.out\.tfevents\.[^/]*)(\.\d+\.part)?$/;
+  /^(\.gitignore|log\.jsonl|run\.json|pipeline\.yaml|source\.(yaml|json)|results\.json|(mlflow|wandb)\.json|tensorboard\/.*events\.out\.tfevents\.[^/]*)(\.\d+\.part)?$/;
 
 export interface CollectedRuns {
   runs: number;

@@ -1,5 +1,5 @@
 // Keeps a run's record in runs/NAME/ID/. Nothing is written until a step starts: a run with nothing to do loads no
-// more than this, writes two small files, and links the rest. Failing to keep the record never fails a run.
+// more than this, writes a few small files, and links the rest. Failing to keep the record never fails a run.
 
 import { join } from 'node:path';
 import type { Listener, RunEvent } from '../../engine/events.ts';
@@ -13,6 +13,7 @@ import { isGitDirty, type Outcome, type RunInfo, runPath, withSteps } from './in
 import { fingerprintOf, reuseResultFiles } from './last-results.ts';
 import { createLog, entryFor } from './log.ts';
 import type { ResultFiles } from './result-files.ts';
+import { writeSource } from './source.ts';
 
 /** How often the files are brought up to date during a run. With no change, run.json is still written as a heartbeat. */
 const [REFRESH_MS, HEARTBEAT_MS] = [1000, 30_000];
@@ -84,6 +85,7 @@ export function createRecorder(
 
   async function startWriting(): Promise<ResultFiles> {
     makeIgnoredFolder(store, folder);
+    writeSource(store, pipeline, folder);
     const files = await openResultFiles();
     log.open();
     if (info.git) info.git.dirty = isGitDirty(pipeline.folder);
@@ -127,6 +129,7 @@ export function createRecorder(
     clearTimeout(timer);
     const all = run?.steps ?? [...steps.values()];
     makeIgnoredFolder(store, folder);
+    if (!resultFiles) writeSource(store, pipeline, folder);
     if (run) await writeResults(run).catch(warnOnce);
     else files?.update(all);
     const final = { ...withSteps(info, all), ...ending };

@@ -16,9 +16,7 @@ import { type RunInfo, runPath } from './info.ts';
 import { type LastResults, lastResultsPath, readLastResults } from './last-results.ts';
 import { updateLatest } from './latest.ts';
 import { type NodeResult, nodeResults, type Results, type StepResult, stepResult } from './results.ts';
-
-/** Runs with the same results share these files, so an edit of one would reach them all. */
-const READ_ONLY = 0o444;
+import { READ_ONLY } from './source.ts';
 
 export interface ResultFiles {
   /** While the run goes on. */

@@ -3,12 +3,12 @@ import { UserError } from '../../../common/errors.ts';
 import { inline, listed } from '../../../common/format.ts';
 import { compare, type Difference, type Differences } from '../../../runs/diff.ts';
 import { clipped, numberText, oneLine } from '../../../runs/format.ts';
-import { allRuns } from '../../../runs/records/catalogue.ts';
+import { allRuns, lastRun } from '../../../runs/records/catalogue.ts';
 import { type View, viewOfRun } from '../../../runs/view.ts';
 import type { PipelineFlags } from '../../flags.ts';
 import { printJson } from '../../output.ts';
 import { painterFor, table } from '../../terminal/text.ts';
-import { isPipeline, lastRun, viewOfFile, viewsOf } from './views.ts';
+import { isPipeline, viewOfFile, viewsOf } from './views.ts';
 
 const LONGEST_VALUE = 48;
 

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage, UserError } from '../../../common/errors.ts';
-import { readRun } from '../../../runs/records/catalogue.ts';
+import { readRun, runCalled } from '../../../runs/records/catalogue.ts';
 import { mlflowSender } from '../../../runs/trackers/mlflow.ts';
 import { MlflowError, mlflowClient } from '../../../runs/trackers/mlflow-client.ts';
 import { mlflowSettings } from '../../../runs/trackers/mlflow-settings.ts';
@@ -12,7 +12,6 @@ import type { PipelineFlags } from '../../flags.ts';
 import { storeFor } from '../../load.ts';
 import { EXIT, printLine } from '../../output.ts';
 import { log } from '../../terminal/log.ts';
-import { runCalled } from './views.ts';
 
 const [FOLLOW_MS, RETRY_MS] = [3000, 30_000];
 

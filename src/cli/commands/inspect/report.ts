@@ -7,13 +7,13 @@ import { checkDestination, writeUserFile } from '../../../engine/user-files.ts';
 import { shownOverrides } from '../../../pipeline/credentials.ts';
 import { isReport, reportPage } from '../../../report/html/page.ts';
 import { serveReport } from '../../../report/html/server.ts';
-import { allRuns, type RecordedRun } from '../../../runs/records/catalogue.ts';
+import { allRuns, type RecordedRun, runCalled } from '../../../runs/records/catalogue.ts';
 import { filesRead, type View, viewOfRun } from '../../../runs/view.ts';
 import { contextOfPipeline, contextOfRun } from '../../destination.ts';
 import { checkNoOverrides, type PipelineFlags } from '../../flags.ts';
 import { storeFor } from '../../load.ts';
 import { printJson, printLine } from '../../output.ts';
-import { isPipeline, runCalled, viewOfFile, viewsOf } from './views.ts';
+import { isPipeline, viewOfFile, viewsOf } from './views.ts';
 
 interface ReportFlags extends PipelineFlags {
   output?: string;

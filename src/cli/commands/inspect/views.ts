@@ -1,32 +1,13 @@
 // What a word on the command line means: a pipeline as the store has it now, or a recorded run.
 
 import { statusOf } from '../../../api/run.ts';
-import { suppress, UserError } from '../../../common/errors.ts';
-import { closest } from '../../../common/format.ts';
-import type { Store } from '../../../engine/store/store.ts';
-import { allRuns, didWork, findRun, type RecordedRun } from '../../../runs/records/catalogue.ts';
+import { suppress } from '../../../common/errors.ts';
+import { allRuns, didWork, findRun, runCalled } from '../../../runs/records/catalogue.ts';
 import { fingerprintOf } from '../../../runs/records/last-results.ts';
 import { type View, viewOfRun, viewOfStatus } from '../../../runs/view.ts';
 import { checkNoOverrides, type PipelineFlags } from '../../flags.ts';
 import { findPipeline, openPipeline, storeFor } from '../../load.ts';
 import { log } from '../../terminal/log.ts';
-
-export function lastRun(store: Store, runs = allRuns(store)): RecordedRun {
-  if (runs.length > 0) return runs[0];
-  throw new UserError(`There is no run in ${store.folder}. Run a pipeline first, or give --store.`);
-}
-
-export function runCalled(text: string | undefined, store: Store, alsoNot = ''): RecordedRun {
-  const runs = allRuns(store);
-  const run = text === undefined ? lastRun(store, runs) : findRun(runs, text);
-  if (run) return run;
-  const match = closest(
-    text ?? '',
-    runs.flatMap(({ name }) => name ?? []),
-  );
-  const advice = match ? `Did you mean "${match}"?` : '`pipe runs` lists the runs.';
-  throw new UserError(`There is no run "${text}" in ${store.folder}${alsoNot}. ${advice}`);
-}
 
 /** If a run and a pipeline share the name, the run is meant, unless the text ends in .yaml. */
 export function isPipeline(text: string | undefined, flags: PipelineFlags): text is string {
