@@ -13,13 +13,15 @@ if (!process.env.PIPE_TEST_ISOLATED)
 // No test may reach a cache, a server, a proxy or an account of whoever runs it.
 for (const name of Object.keys(process.env))
   if (
-    /^(AWS_|SLURM_|MLFLOW_|PIPE_(REMOTE|STORE_BUDGET)$)/.test(name) ||
+    /^(AWS_|SLURM_|MLFLOW_|WANDB_|PIPE_(REMOTE|STORE_BUDGET|WANDB_PYTHON)$)/.test(name) ||
     /^(https?|all|no)_proxy$/i.test(name)
   )
     delete process.env[name];
 Object.assign(process.env, {
   // For the tests and peers that load ONNX Runtime themselves.
   ORT_DISABLE_TELEMETRY: '1',
+  WANDB_MODE: 'offline',
+  WANDB_ERROR_REPORTING: 'false',
   AWS_EC2_METADATA_DISABLED: 'true',
   AWS_CONFIG_FILE: devNull,
   AWS_SHARED_CREDENTIALS_FILE: devNull,

@@ -2,7 +2,7 @@
 // so the small libraries are bundled too. The heavy ones are loaded from node_modules when needed.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const BUNDLED = [
@@ -141,6 +141,8 @@ const page = await build({
   metafile: true,
   logLevel: 'warning',
 });
+
+copyFileSync('src/runs/trackers/send_to_wandb.py', 'dist/send_to_wandb.py');
 
 const bundledPackages = new Set(
   [command, others, network, statistics, page]

@@ -54,6 +54,8 @@ export interface RunOptions {
   maxTime?: number;
   /** The address of an MLflow tracking server. Default: MLFLOW_TRACKING_URI. */
   mlflow?: string;
+  /** A project of Weights & Biases, as `PROJECT` or `ENTITY/PROJECT`. */
+  wandb?: string;
   /** A shared folder, or `s3://BUCKET/PREFIX`. Default: PIPE_REMOTE. */
   remote?: string;
   remoteReadOnly?: boolean;
@@ -97,6 +99,7 @@ export const runOptions = z
     saveEvery: positive,
     maxTime: positive.max(LONGEST_SECONDS),
     mlflow: text,
+    wandb: text,
     remote: text,
     remoteReadOnly: z.boolean(),
     storeBudget: z.number().min(0),

@@ -1,4 +1,4 @@
-// A run with all that follows it: its record, MLflow, and plugins' listeners.
+// A run with all that follows it: its record, trackers, and plugins' listeners.
 import { redact } from '../common/credentials.ts';
 import { errorMessage } from '../common/errors.ts';
 import type { Listener } from '../engine/events.ts';
@@ -7,7 +7,7 @@ import { newRunId, type Run, type RunOptions, runPipeline } from '../engine/run.
 import type { ListenerDefinition } from '../plugins/define.ts';
 import { startInfo } from '../runs/records/info.ts';
 import { createRecorder } from '../runs/records/recorder.ts';
-import { createUploader, trackingServer } from '../runs/trackers/uploader.ts';
+import { createUploader, mlflowTracker, type Tracker, trackingServer } from '../runs/trackers/uploader.ts';
 import { startListener } from './listeners.ts';
 import { hasFailed, runReport } from './report.ts';
 
@@ -15,9 +15,21 @@ export interface RecordedOptions extends Omit<RunOptions, 'mode'> {
   device?: string;
   /** A tracking server's address. Default: MLFLOW_TRACKING_URI. */
   mlflow?: string;
+  /** A project of Weights & Biases. */
+  wandb?: string;
   /** For `predict` and `export`: the run gets a record only if a step runs, and plugins' listeners are not called. */
   isIncidental?: boolean;
   isDebug?: boolean;
+}
+
+async function trackersOf({ mlflow, wandb }: RecordedOptions): Promise<Tracker[]> {
+  const server = trackingServer(mlflow);
+  const trackers = server ? [mlflowTracker(server)] : [];
+  if (wandb === undefined) return trackers;
+  const { checkClient, parseProject } = await import('../runs/trackers/wandb-client.ts');
+  parseProject(wandb);
+  checkClient();
+  return [...trackers, { command: (run) => ['wandb', run, `--to=${wandb}`] }];
 }
 
 export async function runRecorded(
@@ -27,10 +39,11 @@ export async function runRecorded(
   const { store, name, settings, isIncidental, isDebug } = options;
   const id = newRunId();
   const warn = (message: string): void => options.listener?.({ kind: 'notice', message });
-  const server = trackingServer(options.mlflow);
-  const uploader = server ? createUploader(server, store, id, warn) : undefined;
+  const uploaders = (await trackersOf(options)).map((tracker) => createUploader(tracker, store, id, warn));
   const info = startInfo(pipeline, { ...options, id });
-  const onReadable = (): void => uploader?.start();
+  const onReadable = (): void => {
+    for (const uploader of uploaders) uploader.start();
+  };
   const recorder = createRecorder(pipeline, store, info, { isDebug, warn, onReadable });
   const definitions = (isIncidental ? [] : (pipeline.plugins?.listeners ?? [])) as ListenerDefinition[];
   const start = { id, name, pipeline: info.pipeline, folder: recorder.folder };
@@ -61,6 +74,6 @@ export async function runRecorded(
     await endListeners(run, state === 'done');
     return { ...run, folder: recorder.folder };
   } finally {
-    await uploader?.close();
+    await Promise.all(uploaders.map((uploader) => uploader.close()));
   }
 }

@@ -13,7 +13,16 @@ import { hasFailed, runReport } from './report.ts';
 import { storageReport } from './storage.ts';
 
 type PassedOn =
-  'name' | 'keepGoing' | 'train' | 'mlflow' | 'signal' | 'listener' | 'isDebug' | 'isIncidental' | 'wanted';
+  | 'name'
+  | 'keepGoing'
+  | 'train'
+  | 'mlflow'
+  | 'wandb'
+  | 'signal'
+  | 'listener'
+  | 'isDebug'
+  | 'isIncidental'
+  | 'wanted';
 
 export interface RunFlags extends ComputeFlags, Pick<RecordedOptions, PassedOn> {
   force?: readonly string[];

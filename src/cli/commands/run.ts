@@ -70,6 +70,7 @@ function withControlFlags(command: Command): Command {
     .option('--save-every <TIME>', 'how often a long epoch saves (default: 5m)', seconds)
     .option('--profile', 'show where the time goes, by phase and by operator')
     .option('--mlflow <URL>', 'log to this MLflow tracking server (default: $MLFLOW_TRACKING_URI)')
+    .option('--wandb <PROJECT>', 'log to this project of Weights & Biases, as PROJECT or ENTITY/PROJECT')
     .addOption(new Option('-q, --quiet', 'show only failures, warnings and the results').conflicts('verbose'))
     .option('-v, --verbose', 'also show each cached step, every key, and progress each second');
 }

@@ -15,11 +15,11 @@ import {
   retryAfterMs,
 } from '../../common/http/client.ts';
 import type { MlflowSettings } from './mlflow-settings.ts';
-import type { UploadStatus } from './uploader.ts';
+import { TrackerError, type UploadStatus } from './uploader.ts';
 
 const LONGEST_BACKOFF_MS = 120_000;
 
-export class MlflowError extends UserError {
+export class MlflowError extends TrackerError {
   /** MLflow's own word for it, if the server answered. */
   readonly code?: string;
   /** After how long another try is worth while, if it is at all. */

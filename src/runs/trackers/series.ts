@@ -1,12 +1,16 @@
-// What TensorBoard and MLflow are given. Each point of a sweep is a run of its own there, with parameters and scalars.
+// What the trackers are given. Each point of a sweep is a run of its own there, with parameters and scalars.
 
 import { groupBy } from '../../common/collections.ts';
 import type { Store } from '../../engine/store/store.ts';
 import { labelOf } from '../../expressions/axes.ts';
-import { curveOf } from '../outputs.ts';
+import { bytesIfKept, curveOf, type Picture } from '../outputs.ts';
 import { pointOf } from '../records/folders.ts';
 import type { NodeResult, StepResult } from '../records/results.ts';
 import { plainOptions } from '../view.ts';
+
+const MOST_PIXELS = 4096 * 4096;
+/** A PNG's width and height end at this byte. */
+const PNG_HEADER = 24;
 
 export type Parameters = Record<string, string | number | boolean>;
 
@@ -51,9 +55,25 @@ export function scalarsOf(store: Store, node: string, result: StepResult): Scala
   return scalars;
 }
 
-/** Gives a filter that lets each step's result pass once. */
-export function unseenFilter(): (steps: readonly StepResult[]) => StepResult[] {
-  const seen = new Set<string>();
+/** TensorBoard and W&B show no SVG, so that is drawn first. A picture that cannot be read is left out. */
+export async function pngOf(store: Store, { kind, digest }: Picture): Promise<Buffer | undefined> {
+  try {
+    let png = bytesIfKept(store, digest);
+    if (png && kind === 'svg') {
+      const { default: sharp } = await import('sharp');
+      png = await sharp(png, { limitInputPixels: MOST_PIXELS })
+        .flatten({ background: 'white' })
+        .png()
+        .toBuffer();
+    }
+    return png && png.length >= PNG_HEADER && png.toString('latin1', 1, 4) === 'PNG' ? png : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Gives a filter that lets each step's result pass once. It notes them in `seen`. */
+export function unseenFilter(seen = new Set<string>()): (steps: readonly StepResult[]) => StepResult[] {
   return (steps) =>
     steps.filter(({ id, key, made }) => {
       const mark = `${id} ${key} ${made?.finishedAt}`;

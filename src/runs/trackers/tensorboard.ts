@@ -4,10 +4,10 @@ import { dirname, join } from 'node:path';
 import { mapValues, range } from '../../common/collections.ts';
 import { encoderFor } from '../../common/protobuf.ts';
 import type { Store } from '../../engine/store/store.ts';
-import { bytesIfKept, type Picture, picturesOf } from '../outputs.ts';
+import { type Picture, picturesOf } from '../outputs.ts';
 import { pointFolder, pointOf } from '../records/folders.ts';
 import type { NodeResult, StepResult } from '../records/results.ts';
-import { type Parameters, parameterFinder, scalarsOf, unseenFilter } from './series.ts';
+import { type Parameters, parameterFinder, pngOf, scalarsOf, unseenFilter } from './series.ts';
 
 /** The parts that pipe writes of TensorBoard's event.proto and summary.proto, and of its hparams plugin's plugin_data.proto. */
 const encode = encoderFor(`
@@ -28,7 +28,6 @@ const encode = encoderFor(`
 const CRC32C = Uint32Array.from(range(256), (byte) =>
   range(8).reduce((crc) => (crc & 1 ? (crc >>> 1) ^ 0x82f63b78 : crc >>> 1), byte),
 );
-const MOST_PIXELS = 4096 * 4096;
 
 function maskedCrc(bytes: Uint8Array): number {
   let crc = ~0;
@@ -60,22 +59,9 @@ function hyperparameters(seconds: number, parameters: Parameters): Buffer {
   return summary(seconds, 0, '_hparams_/session_start_info', { metadata });
 }
 
-/** TensorBoard shows no SVG, so that is drawn first. A picture that cannot be read is left out. */
-async function imageOf(store: Store, { kind, digest }: Picture): Promise<object | undefined> {
-  try {
-    let png = bytesIfKept(store, digest);
-    if (png && kind === 'svg') {
-      const { default: sharp } = await import('sharp');
-      png = await sharp(png, { limitInputPixels: MOST_PIXELS })
-        .flatten({ background: 'white' })
-        .png()
-        .toBuffer();
-    }
-    if (png?.toString('latin1', 1, 4) !== 'PNG') return undefined;
-    return { height: png.readUInt32BE(20), width: png.readUInt32BE(16), encoded_image_string: png };
-  } catch {
-    return undefined;
-  }
+async function imageOf(store: Store, picture: Picture): Promise<object | undefined> {
+  const png = await pngOf(store, picture);
+  return png && { height: png.readUInt32BE(20), width: png.readUInt32BE(16), encoded_image_string: png };
 }
 
 export interface EventFiles {

@@ -1,4 +1,4 @@
-// A process of its own takes a run to MLflow, and may outlive it. So a server that is down, or hangs, costs a run nothing.
+// A process of its own takes a run to a tracker, and may outlive it. So a server that is down, or hangs, costs a run nothing.
 import { type ChildProcess, fork } from 'node:child_process';
 import { join } from 'node:path';
 import { errorMessage, UserError } from '../../common/errors.ts';
@@ -11,6 +11,18 @@ import { mlflowSettings } from './mlflow-settings.ts';
 const [SILENCE_MS, LONGEST_WAIT_MS] = [1000, 10_000];
 
 export type UploadStatus = { kind: 'answered' } | { kind: 'failed'; message: string };
+
+/** The tracker could not be reached, or refused. The run can be sent again. */
+export class TrackerError extends UserError {}
+
+export interface Tracker {
+  /** The words after `pipe` that send a run to it. */
+  command(run: string): string[];
+  /** For what must not stand in a command line. */
+  env?: Record<string, string>;
+  /** Throws for a bad setting. */
+  check?(): void;
+}
 
 export interface Uploader {
   start(): void;
@@ -29,8 +41,12 @@ export function trackingServer(given?: string): string | undefined {
   );
 }
 
+export function mlflowTracker(uri: string): Tracker {
+  return { command: (run) => ['mlflow', run], env: { MLFLOW_TRACKING_URI: uri }, check: mlflowSettings };
+}
+
 export function createUploader(
-  uri: string,
+  tracker: Tracker,
   store: Store,
   run: string,
   warn: (message: string) => void,
@@ -42,7 +58,7 @@ export function createUploader(
     isAnswering = status.kind === 'answered';
     if (status.kind !== 'failed' || hasWarned) return;
     hasWarned = true;
-    warn(`${status.message} The run goes on, and \`pipe mlflow ${run}\` sends it later.`);
+    warn(`${status.message} The run goes on, and \`pipe ${tracker.command(run).join(' ')}\` sends it later.`);
   }
 
   function untilSent(uploader: ChildProcess): Promise<void> {
@@ -60,17 +76,21 @@ export function createUploader(
   return {
     start() {
       try {
-        // Here too, since a short run would be over before the uploader could onStatus of a bad setting.
-        mlflowSettings();
+        // Here too, since a short run would be over before the uploader could tell of a bad setting.
+        tracker.check?.();
       } catch (error) {
         return onStatus({ kind: 'failed', message: errorMessage(error) });
       }
-      child = fork(join(packageFolder, 'dist', 'pipe.js'), ['mlflow', run, '--store', store.folder], {
-        detached: true,
-        stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
-        env: { ...process.env, MLFLOW_TRACKING_URI: uri },
-        execArgv: [],
-      });
+      child = fork(
+        join(packageFolder, 'dist', 'pipe.js'),
+        [...tracker.command(run), '--store', store.folder],
+        {
+          detached: true,
+          stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+          env: { ...process.env, ...tracker.env },
+          execArgv: [],
+        },
+      );
       child.on('message', onStatus).on('error', ({ message }) => onStatus({ kind: 'failed', message }));
     },
     async close() {

@@ -50,5 +50,11 @@ export const inspectCommands = [
     .option('--store <DIR>', 'where results are kept')
     .argument('[RUN]', 'by its name or id (default: the last run)')
     .option('--to <URL>', 'the server (default: $MLFLOW_TRACKING_URI)')
-    .action(async (run, flags) => (await import('./mlflow.ts')).mlflow(run, flags)),
+    .action(async (run, flags) => (await import('./trackers.ts')).mlflow(run, flags)),
+  new Command('wandb')
+    .description('send a run to Weights & Biases')
+    .option('--store <DIR>', 'where results are kept')
+    .argument('[RUN]', 'by its name or id (default: the last run)')
+    .option('--to <PROJECT>', "PROJECT or ENTITY/PROJECT (default: $WANDB_PROJECT, or the pipeline's name)")
+    .action(async (run, flags) => (await import('./trackers.ts')).wandb(run, flags)),
 ];
