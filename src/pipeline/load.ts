@@ -33,7 +33,7 @@ import { copyOut, firstValues, pointsOf } from './sweeps/copies.ts';
 import { checkTree, type Declaration, readDeclarations, readSeed } from './sweeps/declarations.ts';
 import { type Search, searchSchema } from './sweeps/draws.ts';
 import { checkNothingIgnored } from './sweeps/ignored.ts';
-import { instantiate } from './sweeps/instance.ts';
+import { instantiate, type Point } from './sweeps/instance.ts';
 import { type Parse, type PipelineFile, type PluginFile, readPipelineFile } from './yaml/files.ts';
 import { parseYaml } from './yaml/parse.ts';
 import type { ParseCache } from './yaml/parse-cache.ts';
@@ -57,9 +57,12 @@ export interface LoadOptions {
   loadPlugins?(files: readonly PluginFile[], builtIn: NodeTypes): Plugins;
   /** For commands that run nothing, and so can do without the input files. */
   allowMissingFiles?: boolean;
-  /** Changes the nodes before they are copied out. `optionsOf` gives a node's options at each point of its own axes. */
-  rewrite?(declarations: Declaration[], optionsOf: (node: Declaration) => unknown[]): Rewritten;
+  /** Changes the nodes before they are copied out. */
+  rewrite?(declarations: Declaration[], optionsOf: OptionsOf): Rewritten;
 }
+
+/** Gives a node's options at each point of its own axes. It may also use the axes `added`. */
+export type OptionsOf = (node: Declaration, added: Point) => unknown[];
 
 export interface Rewritten {
   declarations: Declaration[];
@@ -176,11 +179,12 @@ export function loadPipeline(
     sweeps,
     readSearch(document, params),
   );
-  const optionsOf = (node: Declaration): unknown[] =>
-    pointsOf(node).map(
-      (own) =>
-        instantiate(node, { own, point: own, guessed: firstValues(declared) }, params, folders).options,
+  const optionsOf: OptionsOf = (node, added) => {
+    const guessed = new Map([...added, ...firstValues(declared)]);
+    return pointsOf(node).map(
+      (own) => instantiate(node, { own, point: own, guessed }, params, folders).options,
     );
+  };
   const rewritten = options.rewrite?.(declared, optionsOf);
   const { declarations = declared, targets: named = options.targets ?? [] } = rewritten ?? {};
 

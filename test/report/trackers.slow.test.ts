@@ -1,4 +1,4 @@
-// PIPE_TEST_TRACKERS names a conda environment that has tensorboard and mlflow.
+// PIPE_TEST_TRACKERS names a conda environment that has tensorboard and mlflow, and PIPE_TEST_WANDB a Python that has wandb.
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
@@ -168,4 +168,65 @@ test('a run ends while MLflow still keeps it waiting, and says so when MLflow re
   project.write({ on: '' });
   expect((await refused.done).status).toBe(0);
   expect((await project.pipe('mlflow', '--to', server.url)).status).toBe(1);
+});
+
+const WANDB = process.env.PIPE_TEST_WANDB;
+
+describe.skipIf(!WANDB)("with W&B's own client, offline", () => {
+  function wandbProject(files) {
+    const project = createProject(files);
+    const folders = ['CONFIG', 'CACHE', 'DATA'].map((kind) => [`WANDB_${kind}_DIR`, project.path('.wandb')]);
+    const offline = { WANDB_MODE: 'offline', WANDB_ERROR_REPORTING: 'false', ...Object.fromEntries(folders) };
+    const pipe = (words, env) =>
+      project.start(words, { env: { PIPE_WANDB_PYTHON: WANDB, ...offline, ...env } }).done;
+    async function logged(folder) {
+      const read = await launch(WANDB, [join(import.meta.dirname, 'read_wandb.py'), folder], { env: offline })
+        .done;
+      expect(read.status, read.stderr).toBe(0);
+      return JSON.parse(read.stdout);
+    }
+    return { ...project, pipe, logged };
+  }
+
+  test('it gets what --json printed, once, with a run for each point of a sweep', async () => {
+    const project = wandbProject(studyFiles({ nodes: { draw: DRAW } }));
+    const report = JSON.parse(
+      (await project.pipe(['run', 'pipeline.yaml', ...SWEEP, '--wandb', 'team/study', '--json'])).stdout,
+    );
+    // It waits for the run's own uploader, and finds nothing left to send.
+    const sent = await project.pipe(['wandb', '--to', 'team/study']);
+    expect(sent.stdout, sent.stderr).toContain(`Sent ${report.run} to ${report.folder}/wandb/offline-run-`);
+
+    const runs = await project.logged(report.folder);
+    expect(runs).toHaveLength(POINTS.length);
+    for (const point of POINTS) {
+      const run = runs.find(({ name }) => name === `${report.run} ${point}`.trim());
+      expect(run).toMatchObject({ entity: 'team', project: 'study', group: report.run, exitCode: 0 });
+      const numbers = run.rows.flatMap((row) =>
+        Object.entries(row).flatMap(([name, value]) =>
+          /^\w+\/[\w.]+$/.test(name) && !name.startsWith('draw/')
+            ? [[...name.split('/'), row.epoch, value]]
+            : [],
+        ),
+      );
+      expect(numbers.sort()).toEqual(printedAt(report, point).sort());
+      if (!point) expect(run.files).toEqual([expect.stringMatching(/media\/images\/draw\/.*\.png$/)]);
+      else {
+        expect(run.config).toMatchObject({ lr: Number(point.slice(3)), 'train.optimizer.type': 'sgd' });
+        expect(run.axes).toMatchObject({ 'valid/loss': 'epoch', 'train/update/loss': 'update' });
+        expect(run.rows.filter((row) => 'train/update/loss' in row)).toHaveLength(12);
+      }
+    }
+  });
+
+  test('a missing client is told before the run, and one that fails is told by `pipe wandb`', async () => {
+    const project = wandbProject({ 'pipeline.yaml': { nodes: { draw: DRAW } }, 'source.svg': '' });
+    const missing = await project.pipe(['run', 'pipeline.yaml', '--wandb', 'study'], {
+      PIPE_WANDB_PYTHON: project.path('none'),
+    });
+    expect([missing.status, missing.stderr]).toEqual([2, expect.stringContaining('pip install wandb')]);
+    expect((await project.run()).ran).toEqual(['draw']);
+    const failed = await project.pipe(['wandb'], { WANDB_TAGS: 'x'.repeat(99) });
+    expect([failed.status, failed.stderr]).toEqual([1, expect.stringContaining("W&B's client failed")]);
+  });
 });

@@ -201,7 +201,8 @@ function copyAt(node: Declaration, instance: Instance, own: Point, { point, matr
 /** All of the pipeline's axes, at their first values. */
 export function firstValues(declarations: readonly Declaration[]): Point {
   const firsts = declarations.flatMap(({ axes, draws }) => [...axes, ...draws].map(([first]) => first));
-  return new Map(firsts.map((first) => [first.axis, first]));
+  const given = declarations.flatMap(({ points = [] }) => points.flatMap((point) => [...point.values()]));
+  return new Map([...given, ...firsts].map((first) => [first.axis, first]));
 }
 
 export interface CopiedOut {

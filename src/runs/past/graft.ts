@@ -8,7 +8,7 @@ import type { Span } from '../../common/source.ts';
 import type { RecordedModel, RecordedStep } from '../../engine/recorded.ts';
 import { idOf, type Matrix } from '../../expressions/axes.ts';
 import { pastModel } from '../../nodes/past-model.ts';
-import type { Rewritten } from '../../pipeline/load.ts';
+import type { OptionsOf, Rewritten } from '../../pipeline/load.ts';
 import type { AxisValue, Declaration } from '../../pipeline/sweeps/declarations.ts';
 import { matrixOf } from '../../pipeline/sweeps/instance.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
@@ -46,13 +46,14 @@ export interface Graft extends Rewritten {
 const trains = ({ type }: Declaration): boolean => !!type.epochs;
 
 /** The pipeline's nodes, and which of them are taken from the past. */
-function survey(declarations: readonly Declaration[], optionsOf: (node: Declaration) => unknown[]) {
+function survey(declarations: readonly Declaration[], optionsOf: OptionsOf) {
   const byName = new Map(declarations.map((node) => [node.name, node]));
   const replaced = new Set(
     declarations.filter((node) => trains(node) || CHOOSING.includes(node.type.type)).map(({ name }) => name),
   );
   const options = new Map<Declaration, unknown[]>();
-  const optionsIn = (node: Declaration): unknown[] => remember(options, node, () => optionsOf(node));
+  const optionsIn = (node: Declaration): unknown[] =>
+    remember(options, node, () => optionsOf(node, pointAt({ run: 'run', epoch: 1 }, node.key)));
   const linksOf = (node: Declaration): NodeLink[] =>
     findLinks(optionsIn(node), 'node').map(({ link }) => link);
   const isPast = ({ name, expects = 'model' }: NodeLink): boolean =>
@@ -203,7 +204,7 @@ function copiesFor(
 /** `find` gives the models of the past runs. */
 export function graft(
   declarations: readonly Declaration[],
-  optionsOf: (node: Declaration) => unknown[],
+  optionsOf: OptionsOf,
   choice: ModelChoice & { targets?: readonly string[] },
   find: (requests: Request[]) => PastModel[],
 ): Graft {

@@ -3,7 +3,7 @@ import { unescape as percentDecoded } from 'node:querystring';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
-import { suppress, UserError } from '../../common/errors.ts';
+import { suppress } from '../../common/errors.ts';
 import {
   basicAuthorization,
   causeOf,
