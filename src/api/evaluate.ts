@@ -1,14 +1,15 @@
 // Evaluates the models of past runs, for the command line and the library alike.
 import { resolve } from 'node:path';
-import { unique } from '../common/collections.ts';
+import { groupBy, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import { parseReference, type Reference } from '../common/links.ts';
 import type { Direction } from '../common/schema.ts';
 import type { Pipeline } from '../engine/node-type.ts';
 import type { Store } from '../engine/store/store.ts';
 import type { Matrix } from '../expressions/axes.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
-import { type LoadOptions, loadPipeline, readPipeline } from '../pipeline/load.ts';
+import { type LoadOptions, loadPipeline, nodesNamed, readPipeline } from '../pipeline/load.ts';
 import { loadPlugins } from '../plugins/index.ts';
 import type { RunReport } from '../plugins/run-report.ts';
 import type { Measurement } from '../runs/metrics.ts';
@@ -123,9 +124,23 @@ export async function evaluatePast(
   const { pipeline, standIns, targets, leftOut } = loadGrafted(resolve(file), store, options, flags);
   const models = unique([...standIns.values()].map(({ model }) => model));
   const warn = (message: string): void => flags.listener?.({ kind: 'notice', message });
-  for (const { run, reason } of leftOut) warn(`The run ${run} is left out. ${reason}`);
+  for (const [reason, own] of groupBy(leftOut, (each) => each.reason))
+    warn(
+      `${listed(
+        own.map(({ run }) => run),
+        4,
+      )}: ${reason} So it is left out.`,
+    );
   for (const { view, node } of models.filter(isUnfinished))
     warn(`The run ${view.run.id} did not finish ${node.id}, so only the epochs that it has are chosen from.`);
+
+  const forced = flags.force?.find((name) =>
+    nodesNamed(name, pipeline.copies).some(({ recorded }) => recorded),
+  );
+  if (forced)
+    throw new UserError(
+      `${forced} is taken from the past runs, and cannot be forced. \`pipe rerun\` trains one again.`,
+    );
 
   const { mode: _, ...runFlags } = flags;
   const run = await runWith('run', pipeline, store, { ...runFlags, train: false, keepGoing: true });
@@ -133,7 +148,7 @@ export async function evaluatePast(
   const measurements = (): Measurement[] =>
     pastMeasurements(viewOfStatus(store, pipeline, run), standIns, names, flags);
   const settingsOf = differingSettings(models);
-  const listed = models.map((model) => ({
+  const described = models.map((model) => ({
     run: model.view.run.id,
     name: model.view.run.name,
     node: model.node.id,
@@ -143,6 +158,6 @@ export async function evaluatePast(
   return {
     ...run,
     measurements,
-    report: async () => ({ ...(await run.report()), models: listed, metrics: measurements(), leftOut }),
+    report: async () => ({ ...(await run.report()), models: described, metrics: measurements(), leftOut }),
   };
 }

@@ -11,6 +11,7 @@ import type { Pipeline } from '../engine/node-type.ts';
 import type { Store } from '../engine/store/store.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type LoadOptions, loadPipeline } from '../pipeline/load.ts';
+import { checkFiles } from '../pipeline/path-edges.ts';
 import { documentOf } from '../pipeline/source.ts';
 import { type PipelineFile, shownPath } from '../pipeline/yaml/files.ts';
 import { loadPlugins } from '../plugins/index.ts';
@@ -101,6 +102,8 @@ export function loadRecorded(store: Store, run: RecordedRun, changes: RerunChang
   };
   const pipeline = loadPipeline(source.file, NODE_TYPES, options, pipelineFileOf(run, source, currentFiles));
   if (!currentFiles) {
+    // A model's definition is read from its files even if its step is cached.
+    checkFiles(pipeline.nodes.filter(({ type }) => type.type === 'buildModel'));
     checkPlugins(pipeline, run, source);
     pinInputs(pipeline, store, run);
   }

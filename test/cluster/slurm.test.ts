@@ -316,3 +316,30 @@ test('halving decides as in a local run, with trials that share epochs and one t
   expect(report.having('stopped')).toEqual(['train[way=slow]@2', 'valid[way=slow]@2']);
   expect(report.having('diverged')).toEqual(['train[way=broken]@1', 'valid[way=broken]@1']);
 });
+
+test('a job trains nothing under --no-train, and one evaluates the models of a past run', async () => {
+  const project = createProject({ ...clusters(), 'pipeline.yaml': training({ train: { epochs: 1 } }) });
+  await project.run('train');
+  const stopped = await start(project, ['--no-train', '--set', 'train.epochs=2']).report();
+  expect([stopped.status, stopped.ran]).toEqual([1, ['valid@1']]);
+  expect(
+    (await project.json('status', 'pipeline.yaml', '--set', 'train.epochs=2')).step('train@2').status,
+  ).toBe('stale');
+
+  const words = [
+    'eval',
+    'pipeline.yaml',
+    '--set',
+    'valid.metrics=f1',
+    '--threads',
+    '1',
+    '--json',
+    ...ON_SLURM,
+  ];
+  const { status, stdout, stderr } = await project.start(words, { env: { ...slurm.env, ...SETTINGS } }).done;
+  expect([status, stderr]).toEqual([0, expect.stringContaining('submitted as Slurm job')]);
+  expect(JSON.parse(stdout).metrics[0]).toMatchObject({
+    metric: 'loss',
+    value: stopped.step('valid@1').metrics.loss,
+  });
+});

@@ -96,7 +96,7 @@ describe('three runs: a plain one, one that overshoots, and a sweep', () => {
   test('a run that lacks the epoch is left out, and that is said', async () => {
     const report = await project.evaluate({ epoch: 3, runs: ['base', runs[1].run] });
     expect(report.leftOut).toEqual([{ run: runs[0].run, reason: 'train has only 2 epochs.' }]);
-    expect(report.notices).toEqual([expect.stringContaining('is left out. train has only 2 epochs.')]);
+    expect(report.notices).toEqual([`${runs[0].run}: train has only 2 epochs. So it is left out.`]);
   });
 
   test('nodes between the model and its score are applied too, and commands that are named', async () => {
@@ -137,6 +137,7 @@ describe('three runs: a plain one, one that overshoots, and a sweep', () => {
     [{ since: new Date('2999-01-01') }, 'None of the runs started in that time'],
     [{ models: ['nope'] }, 'It has no model nope. With --model, choose from: net, train, best.'],
     [{ models: ['net'], epoch: 'best' }, 'net is a single model'],
+    [{ force: ['train'] }, 'cannot be forced'],
     [{ by: 'valid.f1' }, 'It has no valid.f1 for the epochs of train'],
     [{ by: 'valid.loss', epoch: 'last' }, 'does not go with --epoch last'],
     [{ file: 'fruit.yaml', targets: ['train'] }, 'train is taken from the past runs'],
@@ -167,6 +168,16 @@ test('of several trained models it takes the one that is named, and of a search 
   const report = await project.evaluate({ models: ['train', 'tune', 'pick'] });
   expect(report.columns('model', 'optimizer.lr')).toEqual(['train', 'tune 0.1', 'tune 0.001', 'pick 0.1']);
   expect(report.values()[3]).toBe(report.values()[1]);
+});
+
+test('the best epoch has the weights that were scored, which may be the moving average', async () => {
+  const valid = { type: 'validate', model: 'train', data: 'data', useEma: true };
+  const project = pastProject({
+    'fruit.yaml': training({ train: { ema: 0.9 }, valid, fresh: FRESH, test: scoring('best') }),
+  });
+  const { loss } = (await project.run()).step('test').metrics;
+  expect((await project.evaluate({ epoch: 'best' })).values()).toEqual([loss]);
+  expect((await project.evaluate({ epoch: 'last' })).values()).not.toEqual([loss]);
 });
 
 test('trials that diverged or were stopped are shown as such', async () => {

@@ -5,7 +5,9 @@ import { expect, test } from 'vitest';
 import { evaluateRuns, rerun } from '../../dist/index.js';
 import { range } from '../../src/common/collections.ts';
 import { CHECKPOINTS, DATA, fineTuning, SAMPLE_FILES } from '../support/fine-tuning.ts';
+import { filesIn, startHub } from '../support/hub.ts';
 import { FIXTURES } from '../support/project.ts';
+import { COUNTING, trainerProject } from '../support/trainer.ts';
 import { FRESH, pastProject, scaledBy, scoring, training, WITH_PLUGIN } from './support.ts';
 
 const ON_REFERENCE = ['--runtime', 'reference', '--threads', '1'];
@@ -113,7 +115,21 @@ test('pretrained models are scored with their tokenizers, fine-tuned or not, whe
   expect(report.values()).toEqual(['test@1', 'before'].map((id) => first.step(id).metrics.loss));
   const zeroShot = await project.evaluate({ file: 'fruit.yaml', targets: ['before'] });
   expect([zeroShot.started, zeroShot.values()]).toEqual([[], [first.step('before').metrics.loss]]);
-  expect((await project.rerun(first.run)).errors).toEqual([]);
+  await expect(project.rerun(first.run)).rejects.toThrow('There is no file model.');
+});
+
+test('a run is repeated with the commit of a model that it had, although the name now means another', async () => {
+  const hub = await startHub();
+  const files = filesIn(join(CHECKPOINTS, 'distilbert-classes'));
+  const commit = hub.publish('acme/tiny', files);
+  const project = pastProject({
+    'fruit.yaml': { nodes: { net: { type: 'buildModel', weights: 'hf:acme/tiny' } } },
+  });
+  const first = await project.run({ name: 'old' });
+  const newer = hub.publish('acme/tiny', filesIn(join(CHECKPOINTS, 'distilbert-masked')));
+  project.write({ 'pipe.lock': project.read('pipe.lock').replace(commit, newer) });
+  expect((await project.run()).results).not.toEqual(first.results);
+  expect((await project.rerun('old', { force: ['net'] })).results).toEqual(first.results);
 });
 
 test('the runs of release 0.1.0 are scored as they were', async () => {
@@ -134,4 +150,34 @@ test('the runs of release 0.1.0 are scored as they were', async () => {
   const tuned = await project.evaluate({ ...choice, models: ['tune'], where: ['lr=0.1', 'seed=2'] });
   expect(tuned.values()).toEqual([lossOf('tuned[optimizer.lr=0.1,seed=2]')]);
   await expect(project.rerun('first-main')).rejects.toThrow('It was `pipe run /project/main.yaml`');
+});
+
+test("a command evaluates the past epochs of a user's own trainer, which is never started", async () => {
+  const pick = { type: 'select', model: 'train', metric: 'train.loss', mode: 'min' };
+  const copy = {
+    type: 'command',
+    model: 'pick',
+    run: 'cp "$PIPE_STATE/state" ${run}.txt',
+    outputs: '${run}.txt',
+  };
+  const project = trainerProject({ epochs: 2, matrix: { seed: [1, 2] } }, { pick });
+  await project.run('--name', 'old');
+  project.journal();
+  const more = await project.pipe('run', 'pipeline.yaml', '--no-train', '--set', 'train.epochs=4');
+  expect([more.status, more.stdout]).toEqual([
+    1,
+    expect.stringMatching(/train\[seed=2\]@3…4 +this epoch is new/),
+  ]);
+  expect((await project.json('rerun', 'old', '--no-train')).status).toBe(0);
+
+  rmSync(project.path('trainer.mjs'));
+  project.write({ 'pipeline.yaml': { nodes: { count: COUNTING, copy } } });
+  const { metrics } = await project.json('eval', 'pipeline.yaml', 'count', '--epoch', 'all');
+  expect(metrics).toMatchObject([1, 2].map((epoch) => ({ run: 'old', epoch, value: epoch, count: 2 })));
+  const copied = await project.json('eval', 'pipeline.yaml', 'copy', '--epoch', '1');
+  expect([copied.status, project.read('old.txt').match(/seed/g), project.journal()]).toEqual([
+    0,
+    ['seed'],
+    '',
+  ]);
 });

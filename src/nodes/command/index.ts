@@ -55,6 +55,8 @@ async function checkModel(node: Node, plan: Plan): Promise<void> {
   if (!model) return;
   await checkEpochOptions({ ...node, options: { ...node.options, model } }, plan);
   if (!node.series || outputs.length === 0) return;
+  // Of a past run's series, there may be just one epoch.
+  if ((plan.node(node.series).recorded?.steps.length ?? Infinity) <= 1) return;
   throw new UserError(
     `This runs on each epoch of ${model.name}, and all would write the same \`outputs\`. Report only metrics, or name one epoch, such as \`model: ${model.name}@last\`.`,
     ['outputs'],

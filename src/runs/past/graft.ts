@@ -165,10 +165,11 @@ function wantedBy(kept: readonly Declaration[], nodes: Survey, choice: ModelChoi
     const [{ link, node }] = own;
     const declared = nodes.byName.get(link.name);
     const takesOther = !choice.models && (!declared || trains(declared));
+    const takesState = own.every((use) => use.link.takesState || !use.link.expects);
     const options = own.flatMap((use) => nodes.optionsIn(use.node) as { untrained?: boolean }[]);
     return {
       name,
-      request: { ...choice, nodes: choice.models ?? [link], takesOther },
+      request: { ...choice, nodes: choice.models ?? [link], takesOther, takesState },
       key: node.key,
       scoresStart: options.some(({ untrained }) => untrained),
     };

@@ -27,7 +27,7 @@ function ancestorsOf(view: View, node: ViewNode): ViewNode[] {
   for (const each of ancestors) {
     const isFresh = each.type === 'buildModel' && (each.options.reset as string[] | undefined)?.includes('*');
     for (const parent of isFresh ? [] : upstreamNodes(view, each))
-      if (parent.offers === 'model' || parent.offers === 'files') ancestors.add(parent);
+      if (['model', 'state', 'files'].includes(parent.offers)) ancestors.add(parent);
   }
   return [...ancestors];
 }

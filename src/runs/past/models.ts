@@ -26,6 +26,8 @@ export interface Request extends EpochChoice {
   nodes: readonly Reference[];
   /** A run that has none of them may give the one node that it trained. */
   takesOther: boolean;
+  /** The state of a user's own trainer will do. */
+  takesState: boolean;
 }
 
 /** For `select`, its `matrix` is the winner's. */
@@ -50,7 +52,7 @@ export interface Found {
   leftOut: Omission[];
 }
 
-const isModel = (node: ViewNode): boolean => ['model', 'state'].includes(node.offers) || isTrained(node);
+const isModel = (node: ViewNode): boolean => ['model', 'state'].includes(node.offers);
 const namesOf = (nodes: readonly ViewNode[]): string[] => unique(nodes.map(({ name }) => name));
 
 /** Each node with the reference that asks for it. */
@@ -180,6 +182,8 @@ export function findModels(
         `An older pipe recorded it, without its params. Name ${unknown.name} as NODE.option.`,
       );
     if (!meets(place, [...conditions, ...pins])) return [];
+    if (node.offers === 'state' && !request.takesState)
+      throw new UserError(`${node.name} is of your own trainer, which only a command node can evaluate.`);
     const outcome = outcomeOf(view, node, { ...request, epoch: request.epoch ?? epoch });
     return [{ ...place, request, node, series, ...outcome }];
   }

@@ -68,7 +68,7 @@ function cellsOf(node: ViewNode, sources: StandIn[], settings: Matrix, reduced: 
       node: { ...node, steps: [step, ...stop] },
       place,
       row: JSON.stringify({ ...place, epoch: isEveryEpoch && epoch }),
-      startedAt: past ? Date.parse(past.view.run.startedAt) : Date.now(),
+      startedAt: past ? Date.parse(past.view.run.startedAt) : Number.MAX_SAFE_INTEGER,
     };
   });
 }
