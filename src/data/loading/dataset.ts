@@ -86,11 +86,19 @@ async function visit(
   let done = 0;
   async function visitSource(source: string): Promise<void> {
     for await (const [chosen, inputs] of decoded(chosenFrom(options, source, splits), options.decoders)) {
-      await use(chosen, inputs);
-      await options.progress(++done, total);
+      // Most samples have nothing to wait for, and an `await` costs as much as storing a small one.
+      const using = use(chosen, inputs);
+      if (using) await using;
+      const pause = options.progress(++done, total);
+      if (pause) await pause;
     }
   }
   for (const source of options.sources) await withinAsync(['splits', source], visitSource(source));
+}
+
+/** Ten times as fast as `flat`. */
+function joined(lists: readonly NdArray[][]): NdArray[] {
+  return ([] as NdArray[]).concat(...lists);
 }
 
 function targetValue({ target }: Sample): Value | undefined {
@@ -220,8 +228,10 @@ export async function buildSplits(options: SplitsOptions): Promise<DataFacts> {
     if (lengths.some(Boolean))
       split.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
     // Copies are told by their inputs, or by their target if they have no inputs.
-    const identifying = stored.slice(0, inputs.length || 1).flat();
-    if (splits.length > 1) split.fingerprints.push(fingerprint(identifying.map((array) => array.values)));
+    if (splits.length > 1)
+      split.fingerprints.push(
+        fingerprint(joined(stored.slice(0, inputs.length || 1)).map(({ values }) => values)),
+      );
     const [target] = stored[inputs.length] ?? [];
     if (origin.isForFitting && inputs[0]?.kind === 'row' && target?.dtype === 'float32')
       observe(quantities, target.values[0]);
@@ -231,7 +241,7 @@ export async function buildSplits(options: SplitsOptions): Promise<DataFacts> {
       stored.push([ints([], [label])]);
     }
     split.widths = stored.map(({ length }) => length);
-    return split.writer.add(stored.flat());
+    return split.writer.add(joined(stored));
   });
   const facts = await finishAll(splits, encoders, classes);
   await warnOfOverlaps(options, splits);

@@ -81,7 +81,8 @@ export async function scan(
     fingerprints,
   };
   for await (const sample of samples) {
-    await progress(0, 0);
+    const pause = progress(0, 0);
+    if (pause) await pause;
     const { name, target, group } = sample;
     found.count++;
     found.first ??= sample;

@@ -2,19 +2,23 @@
 import { createHash, hash } from 'node:crypto';
 import type { Part } from '../formats/reader.ts';
 
-function leadingBits(bytes: Buffer): number {
-  return bytes.readUIntLE(0, 6) * 32 + (bytes[6] & 31);
+/** The digest comes as a text of its bytes, since making a Buffer takes longer than hashing a small sample. */
+function leadingBits(bytes: string): number {
+  let bits = 0;
+  for (let at = 5; at >= 0; at--) bits = bits * 256 + bytes.charCodeAt(at);
+  return bits * 32 + (bytes.charCodeAt(6) & 31);
 }
 
 export function fingerprint(parts: Iterable<Part>): number {
+  if (Array.isArray(parts) && parts.length === 1) return fingerprintOf(parts[0]);
   const hasher = createHash('sha1');
   for (const part of parts) hasher.update(part);
-  return leadingBits(hasher.digest());
+  return leadingBits(hasher.digest('binary'));
 }
 
-/** The same, but quicker for one short text. */
-export function fingerprintOf(text: string): number {
-  return leadingBits(hash('sha1', text, 'buffer'));
+/** The same, but quicker for one part. */
+export function fingerprintOf(part: Part): number {
+  return leadingBits(hash('sha1', part, 'binary'));
 }
 
 export interface Overlap {

@@ -24,7 +24,7 @@ export function writeRecord(arrays: readonly NdArray[], target: Buffer): void {
     at = target.writeUInt16LE(DTYPES.indexOf(dtype), at);
     at = target.writeUInt16LE(shape.length, at);
     for (const length of shape) at = target.writeUInt32LE(length, at);
-    target.set(bytesOf(values), at);
+    target.set(values instanceof Uint8Array ? values : bytesOf(values), at);
     at += padded(values.byteLength);
   }
 }

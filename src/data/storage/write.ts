@@ -13,7 +13,8 @@ const SHARD_BYTES = 16 * 2 ** 20;
 export type PutFile = (name: string, content: Uint8Array | string) => Promise<void>;
 
 export interface SplitWriter {
-  add(arrays: readonly NdArray[]): Promise<void>;
+  /** Gives a promise if it has to wait for room. */
+  add(arrays: readonly NdArray[]): Promise<void> | void;
   finish(description: Omit<Description, 'shards'>, index: Record<string, number[]>): Promise<void>;
 }
 
@@ -33,17 +34,20 @@ export function splitWriter(put: PutFile): SplitWriter {
     [filling, spare, used, count] = [spare, filling, 0, 0];
   }
 
+  function append(arrays: readonly NdArray[], size: number): void {
+    if (size > filling.length) filling = Buffer.alloc(size);
+    const record = filling.subarray(used, used + size).fill(0);
+    writeRecord(arrays, record);
+    sizes.push(size);
+    checks.push(crc32(record));
+    used += size;
+    count++;
+  }
+
   return {
-    async add(arrays) {
+    add(arrays) {
       const size = recordSize(arrays);
-      if (used + size > SHARD_BYTES) await flush();
-      if (size > filling.length) filling = Buffer.alloc(size);
-      const record = filling.subarray(used, used + size).fill(0);
-      writeRecord(arrays, record);
-      sizes.push(size);
-      checks.push(crc32(record));
-      used += size;
-      count++;
+      return used + size > SHARD_BYTES ? flush().then(() => append(arrays, size)) : append(arrays, size);
     },
     async finish(description, index) {
       await flush();
