@@ -1,4 +1,5 @@
 import '../api/bundled-plugins.ts';
+import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError, Option } from 'commander';
 import { redact } from '../common/credentials.ts';
 import { errorCode, errorMessage, UserError } from '../common/errors.ts';
@@ -68,6 +69,13 @@ for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {
     if (errorCode(error) !== 'EPIPE' && errorCode(error) !== 'EIO') throw error;
   });
+}
+
+// The V8 of Node 20 would spend nearly as long optimising a short run as the run takes. Long loops are still optimised.
+// V8 takes compiled code only under the flags that made it, so this comes late, and is undone before bin/pipe.ts keeps that.
+if (process.versions.v8.startsWith('11.3.')) {
+  setFlagsFromString('--interrupt-budget=1000000');
+  process.prependOnceListener('exit', () => setFlagsFromString('--interrupt-budget=67584'));
 }
 
 program.parseAsync().catch((error) => {

@@ -1,5 +1,5 @@
 // How values and bytes get their names. Every key and digest in the store comes from here.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 
 /** `sha256:` and 64 hexadecimal digits. */
 export type Digest = string;
@@ -7,7 +7,7 @@ export type Digest = string;
 export const DIGEST = /^sha256:[0-9a-f]{64}$/;
 
 export function digestOf(content: Uint8Array | string): Digest {
-  return `sha256:${createHash('sha256').update(content).digest('hex')}`;
+  return `sha256:${hash('sha256', content)}`;
 }
 
 export function hexOf(digest: Digest): string {

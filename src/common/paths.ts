@@ -1,10 +1,24 @@
 // Where a path really leads. One file has many spellings, so whatever compares paths compares these.
 import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
+import { remember } from './collections.ts';
 import { suppress } from './errors.ts';
 
 /** As in Linux. Past it, the links form a loop. */
 const MOST_LINKS = 40;
+
+let known: Map<string, readonly string[]> | undefined;
+
+/** Follows each path's links only once. It is for synchronous work that writes nothing, and asks after the same paths often. */
+export function withPathsKnown<Result>(work: () => Result): Result {
+  if (known) return work();
+  known = new Map();
+  try {
+    return work();
+  } finally {
+    known = undefined;
+  }
+}
 
 /** Of a link itself, and not of what it leads to. */
 export function lstatIfPresent(path: string): Stats | undefined {
@@ -16,7 +30,11 @@ export function lstatIfPresent(path: string): Stats | undefined {
  * An absolute path as it reads before each of its links is followed, and last with all of them followed.
  * Unlike `realpath`, it also knows where a file will be that does not exist yet, or that a dangling link points at.
  */
-export function spellingsOf(path: string): string[] {
+export function spellingsOf(path: string): readonly string[] {
+  return known ? remember(known, path, () => followLinks(path)) : followLinks(path);
+}
+
+function followLinks(path: string): string[] {
   // Most paths have no link in them, and one call shows that faster than a look at each part.
   if (existsSync(path) && suppress(() => realpathSync.native(path)) === path) return [path];
   const spellings: string[] = [];

@@ -62,6 +62,8 @@ export interface Context {
   use(names: readonly (Digest | string)[]): void;
   /** Registers the run in the store on first use, so that a run with nothing to do takes no part in locking. */
   locks(): Promise<Locks>;
+  /** False until then. Whatever runs a step or restores a file has called it first. */
+  hasWritten(): boolean;
   /** Has staged blobs written to the disk while the run goes on. The run waits for them before it ends. */
   syncLater(digests: readonly Digest[]): void;
   /** Why no further step may start, once that is so. */

@@ -93,6 +93,8 @@ export interface PipelineSource {
 
 export interface Pipeline {
   file: string;
+  /** When its commands' inputs began to be inferred, if that was in this process. */
+  loadedAt?: number;
   folder: string;
   /** Those to run, each after its upstream. */
   nodes: PipelineNode[];

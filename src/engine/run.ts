@@ -141,6 +141,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     history: readHistory(store, pipeline.file),
     use: (names) => void unpinned.push(...names),
     locks,
+    hasWritten: () => opening !== undefined,
     syncLater,
   };
   signal.addEventListener('abort', () => Object.assign(context, { halted: { kind: 'interrupted' } }));

@@ -7,6 +7,7 @@ import { UserError } from '../common/errors.ts';
 import { itemsOf } from '../common/graph.ts';
 import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference } from '../common/links.ts';
+import { withPathsKnown } from '../common/paths.ts';
 import { NAME, NAME_RULE } from '../common/schema.ts';
 import { mapAll, pointingAt, problemAt, type Source, type Span } from '../common/source.ts';
 import type {
@@ -158,6 +159,7 @@ export function loadPipeline(
   options: LoadOptions = {},
   { document: own, files, plugins: pluginFiles } = readPipeline(path, options),
 ): Pipeline {
+  const loadedAt = Date.now();
   const file = resolve(path);
   const [folder, store] = [dirname(file), storeOf(file, options)];
   const written = options.overlay ? (deepMerge(own, parseYaml(options.overlay) as Tree) as TreeMap) : own;
@@ -195,7 +197,7 @@ export function loadPipeline(
   linkNodes(graph, copies);
   const pluginPaths = pluginFiles.map((plugin) => plugin.path);
   const project = { folder, graph, sources: [...files, ...pluginPaths] };
-  const ordered = linkPaths(project, store);
+  const ordered = withPathsKnown(() => linkPaths(project, store));
   checkStepCount(graph);
   const claims = readClaims(document, params, copies, rewritten);
 
@@ -205,6 +207,7 @@ export function loadPipeline(
   if (!options.allowMissingFiles) checkFiles(nodes);
   return {
     file,
+    loadedAt,
     ...project,
     nodes,
     isWhole: !rewritten && nodes.length === all.length,

@@ -286,7 +286,7 @@ describe('edges', () => {
     expect(load(project).graph.edges()).toEqual([]);
   });
 
-  test('a script that another node writes is read for its imports once it is there', async () => {
+  function writingScript() {
     const project = projectOf(
       {
         a: command('./made.sh > n.txt', [], 'n.txt'),
@@ -295,8 +295,36 @@ describe('edges', () => {
       { template: '#!/bin/sh\n. ./lib.sh', 'lib.sh': 'echo 1' },
     );
     chmodSync(project.path('template'), 0o755);
+    return project;
+  }
+
+  test('a script that another node writes is read for its imports once it is there', async () => {
+    const project = writingScript();
     await run(project);
     project.write({ 'lib.sh': 'echo 2' });
     expect((await attempt(project)).step('a').reason).toBe('lib.sh changed');
+  });
+
+  test('so is one that another run wrote after this one had loaded its pipeline', async () => {
+    const project = writingScript();
+    const pipeline = load(project);
+    const { keys } = await run(project);
+    expect(await run(project, { pipeline })).toMatchObject({ keys, started: [] });
+  });
+
+  test('a file that an earlier command made unlisted is an input, though the commands between were cached', async () => {
+    const project = projectOf(
+      {
+        first: command('if test -s wish; then touch extra; fi; echo 1 > one', 'wish', 'one'),
+        second: command('cp one two', 'one', 'two'),
+        a: command('cat two extra > n.txt || true', 'two', 'n.txt'),
+      },
+      empty('wish'),
+    );
+    await run(project);
+    project.write({ wish: 'yes' });
+    // The pipeline is loaded long after `two` was written.
+    const pipeline = { ...load(project), loadedAt: Date.now() + 60_000 };
+    expect((await run(project, { pipeline })).started).toEqual(['first', 'a']);
   });
 });

@@ -38,7 +38,7 @@ export async function attempt(project, options = {}) {
   const store = openStore(project.path(folder));
   const stopping = new AbortController();
   const events = [];
-  const pipeline = load(project, options);
+  const pipeline = options.pipeline ?? load(project, options);
   const run = await runPipeline(pipeline, {
     mode,
     store,

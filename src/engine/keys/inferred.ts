@@ -3,10 +3,11 @@
 
 import { filterEntries } from '../../common/collections.ts';
 import type { PathLink } from '../../common/links.ts';
-import { realPath } from '../../common/paths.ts';
+import { lstatIfPresent, realPath, withPathsKnown } from '../../common/paths.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
 import type { Action, InferredPath, Step } from '../node-type.ts';
+import { settledAt } from '../store/digests.ts';
 import { readNote, writeNote } from '../store/written.ts';
 import type { FileInput, InferredInput, Work } from '../work.ts';
 import { readInput } from './inputs.ts';
@@ -16,8 +17,17 @@ const CLOCK_TICK_MS = 20;
 
 /** Looks again, since scripts and files may have been made after the pipeline was loaded. */
 function inferNow({ pipeline }: Context, { node }: Step): InferredPath[] {
-  const { paths = [] } = node.type.infer?.(node, pipeline.folder, () => false) ?? {};
+  const { paths = [] } = withPathsKnown(() => node.type.infer?.(node, pipeline.folder, () => false)) ?? {};
   return paths.filter(({ relative }) => !node.inferred?.excluded.includes(relative));
+}
+
+/** Whether the steps before may have changed what was inferred when the pipeline was loaded, here or in another run. */
+function mayHaveWritten(context: Context, needs: readonly Step[]): boolean {
+  const isOlder = (path: string): boolean => {
+    const stats = lstatIfPresent(path);
+    return !!stats?.isFile() && settledAt(stats) < (context.pipeline.loadedAt ?? 0);
+  };
+  return context.hasWritten() || !needs.every(({ placed }) => placed && [...placed.keys()].every(isOlder));
 }
 
 function noteName({ absolute, glob = '' }: PathLink): string {
@@ -37,7 +47,7 @@ export async function readInferredInputs(
 ): Promise<InferredInput[] | undefined> {
   const { type, inferred, writers } = step.node;
   if (!inferred) return [];
-  const madeUpstream = writers.length > 0 ? inferNow(context, step) : [];
+  const madeUpstream = writers.length > 0 && mayHaveWritten(context, needs) ? inferNow(context, step) : [];
   const inferredInputs: InferredInput[] = [];
   for (const link of withoutRepeats([...inferred.paths, ...madeUpstream])) {
     const found = await readInput(context, link, action, needs);

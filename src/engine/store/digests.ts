@@ -73,9 +73,16 @@ export function stampAt(path: string, options?: WalkOptions): string | undefined
 }
 
 /** A file written within the file system's clock tick could be written again with no change to its times. */
-function msUntilSettled({ ctimeMs }: Stats): number {
-  const tick = ctimeMs % 1000 === 0 ? 2000 : 20;
-  return Math.min(tick, ctimeMs + tick - Date.now());
+function tickOf({ ctimeMs }: Stats): number {
+  return ctimeMs % 1000 === 0 ? 2000 : 20;
+}
+
+export function settledAt(stats: Stats): number {
+  return stats.ctimeMs + tickOf(stats);
+}
+
+function msUntilSettled(stats: Stats): number {
+  return Math.min(tickOf(stats), settledAt(stats) - Date.now());
 }
 
 export function isExecutable(stats: Stats): boolean {
