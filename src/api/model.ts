@@ -29,7 +29,7 @@ export interface ModelOptions {
   /** The plugins that define its architecture. */
   plugins?: readonly string[];
   threads?: number;
-  /** Default: `onnx`. Some builds of TensorFlow need variables that the process must start with. */
+  /** Default: `avx` where that runs, and otherwise `onnx`. Some builds of TensorFlow need variables that the process must start with. */
   runtime?: string;
   /** `cpu`, `gpu` or `gpu:N`. A GPU is used through WebGPU. */
   device?: string;

@@ -1,7 +1,7 @@
 // For a command that computes in its own process. Some runtimes need variables that a process must start with.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { FALLBACK_RUNTIME, workerEnvironments } from '../compute/runtimes/index.ts';
+import { defaultRuntime, workerEnvironments } from '../compute/runtimes/index.ts';
 import { EXIT } from './output.ts';
 
 const STARTED_AGAIN = 'PIPE_HAS_RUNTIME_VARIABLES';
@@ -9,7 +9,7 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Runs the whole command again with the runtime's variables, unless it has them. Says whether it did. */
 export async function rerunFor(runtime: string, device: string | undefined): Promise<boolean> {
-  if (runtime === FALLBACK_RUNTIME || process.env[STARTED_AGAIN]) return false;
+  if (runtime === defaultRuntime() || process.env[STARTED_AGAIN]) return false;
   const [variables] = workerEnvironments(runtime, device);
   const env = { ...process.env, ...variables, [STARTED_AGAIN]: '1' };
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {

@@ -66,18 +66,22 @@ export interface MaskOptions {
   value: number;
 }
 
-function maskSeeds(index: number, key: RandomKey): number[] {
+/** The four words that a mask's generator starts from. */
+export function maskSeed(key: RandomKey, index: number): number[] {
   const random = randomStream(...key, 'mask', index);
-  return Array.from({ length: 4 }, () => (random() * 2 ** 32) | 0);
+  return [0, 1, 2, 3].map(() => (random() * 2 ** 32) | 0);
 }
 
+/** An element of a mask is kept if its 16 random bits are below this. */
+export const maskThreshold = (probability: number): number => Math.round(probability * 2 ** 16);
+
 /**
- * Masks are drawn outside the runtime, so that all runtimes drop the same units. They are as large as the activations,
+ * Every runtime's masks have these values, so that all drop the same units. They are as large as the activations,
  * so the generator (sfc32) is written out here, and each of its words serves two elements.
  */
 export function fillMask(values: Values, { index, probability, value }: MaskOptions, key: RandomKey): void {
-  let [a, b, c, count] = maskSeeds(index, key);
-  const threshold = Math.round(probability * 2 ** 16);
+  let [a, b, c, count] = maskSeed(key, index);
+  const threshold = maskThreshold(probability);
   const choices = Float32Array.of(0, value);
   for (let at = 0; at < values.length; at += 2) {
     const word = (a + b + count) | 0;
@@ -93,8 +97,8 @@ export function fillMask(values: Values, { index, probability, value }: MaskOpti
 
 /** The mask that `fillMask` gives, with a bit for each element and the first in the lowest. */
 export function fillMaskBits(bytes: Uint8Array, { index, probability }: MaskOptions, key: RandomKey): void {
-  let [a, b, c, count] = maskSeeds(index, key);
-  const threshold = Math.round(probability * 2 ** 16);
+  let [a, b, c, count] = maskSeed(key, index);
+  const threshold = maskThreshold(probability);
   for (let at = 0; at < bytes.length; at++) {
     let byte = 0;
     for (let bit = 0; bit < 8; bit += 2) {

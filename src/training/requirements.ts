@@ -1,7 +1,7 @@
 // What a model must meet to be trained in a given way.
 import { UserError } from '../common/errors.ts';
 import { counted, listed } from '../common/format.ts';
-import { FALLBACK_RUNTIME, providerOf, RUNTIME_NAMES } from '../compute/runtimes/index.ts';
+import { defaultRuntime, providerOf, RUNTIME_NAMES } from '../compute/runtimes/index.ts';
 import type { SplitFacts } from '../data/columns.ts';
 import { activationBytes, longestIn } from '../models/activations.ts';
 import type { Network } from '../models/network.ts';
@@ -55,7 +55,7 @@ function stateBytes(network: Network, spec: EpochSpec, { name, onGpu }: Hardware
   const accumulated = spec.span.accumulate > 1 ? gradients : 0;
   const variables = changing + slots + averages + accumulated;
   // A loaded runtime's name may go on to say which build it is.
-  const provider = RUNTIME_NAMES.find((each) => name.startsWith(each)) ?? FALLBACK_RUNTIME;
+  const provider = RUNTIME_NAMES.find((each) => name.startsWith(each)) ?? defaultRuntime();
   const copies = variables > (providerOf(provider).mostBytesInPlace ?? Infinity) ? 2 : 1;
   return weights - changing + copies * variables + gradients;
 }
@@ -75,5 +75,5 @@ export function trainingMemory(network: Network, spec: EpochSpec, splits: readon
     return samples * copies * activationBytes(network, length, spec.trainable);
   });
   const share = (spec.gradientCheckpointing ? CHECKPOINTED_SHARE : 1) / (spec.replicas ?? 1);
-  return stateBytes(network, spec, { name: FALLBACK_RUNTIME }) + share * Math.max(...activations);
+  return stateBytes(network, spec, { name: defaultRuntime() }) + share * Math.max(...activations);
 }

@@ -1,14 +1,22 @@
 import { describe } from 'vitest';
-import { loadRuntime, providerOf } from '../../src/compute/runtimes/index.ts';
+import { lanesOfProcessor } from '../../src/compute/runtimes/avx/processor.ts';
+import { defaultRuntime, loadRuntime, providerOf } from '../../src/compute/runtimes/index.ts';
 import { nativeLibrary, wasmLibrary } from '../../src/compute/runtimes/onnx/library.ts';
 import { onnxRuntime } from '../../src/compute/runtimes/onnx/runtime.ts';
+
+const LANES = lanesOfProcessor();
+const avxWith = async (lanes) =>
+  (await import('../../src/compute/runtimes/avx/runtime.ts')).avxRuntime({ lanes, threads: 2 });
 
 export const HAS_TENSORFLOW = providerOf('tensorflow').isAvailable();
 
 /** `npm run test:webgpu` sets it. */
 export const TESTS_WEBGPU = !!process.env.PIPE_TEST_WEBGPU;
 
+export const DEFAULT_RUNTIME = defaultRuntime();
+
 export const RUNTIMES = [
+  ...(LANES ? ['avx'] : []),
   'onnx',
   'reference',
   ...(HAS_TENSORFLOW ? ['tensorflow'] : []),
@@ -17,6 +25,8 @@ export const RUNTIMES = [
 
 export const runtimeNamed = (name) => loadRuntime(name, 1, console.error);
 const COMPILED = {
+  ...(LANES && { 'avx with AVX2': () => avxWith(8) }),
+  ...(LANES === 16 && { 'avx with AVX-512': () => avxWith(16) }),
   onnx: () => onnxRuntime(nativeLibrary(2)),
   'onnx as WebAssembly': () => onnxRuntime(wasmLibrary(1)),
   tensorflow: () => runtimeNamed('tensorflow'),

@@ -4,20 +4,24 @@ import { isGpu } from '../../common/devices.ts';
 import { UserError } from '../../common/errors.ts';
 import { suggestion } from '../../common/format.ts';
 import type { Runtime } from '../program.ts';
+import { avx } from './avx/index.ts';
 import { onnx } from './onnx/index.ts';
 import type { Notify, RuntimeProvider } from './provider.ts';
 import { reference } from './reference/index.ts';
 import { tensorflow } from './tensorflow/index.ts';
 import { webgpu } from './webgpu/index.ts';
 
-const PROVIDERS = { onnx, tensorflow, webgpu, reference };
+const PROVIDERS = { avx, onnx, tensorflow, webgpu, reference };
 
 export type RuntimeName = keyof typeof PROVIDERS;
 
 export const RUNTIME_NAMES = Object.keys(PROVIDERS) as RuntimeName[];
 
-/** It comes with pipe, and needs nothing of the process that it runs in. */
-export const FALLBACK_RUNTIME: RuntimeName = 'onnx';
+/** The fastest of those that come with pipe and run on this machine. It needs nothing of the process that it runs in. */
+export function defaultRuntime(): RuntimeName {
+  return avx.isAvailable() ? 'avx' : 'onnx';
+}
+
 /** The others are checked against it. */
 export const REFERENCE_RUNTIME: RuntimeName = 'reference';
 /** On the CPU, `auto` takes it when it is available. */
@@ -41,7 +45,7 @@ function presentGpuRuntimes(): RuntimeName[] {
 /** What `auto` means on the CPU. A runtime that is kept for the GPU cannot also compute on the CPU in the same worker. */
 function automaticOnCpu(device: string | undefined): RuntimeName {
   const isKept = device === undefined && PROVIDERS[PREFERRED_RUNTIME].gpu?.isPresent();
-  return !isKept && PROVIDERS[PREFERRED_RUNTIME].isAvailable() ? PREFERRED_RUNTIME : FALLBACK_RUNTIME;
+  return !isKept && PROVIDERS[PREFERRED_RUNTIME].isAvailable() ? PREFERRED_RUNTIME : defaultRuntime();
 }
 
 /** The runtime that `--runtime` and `--device` ask for. Loads nothing. */
@@ -61,7 +65,7 @@ export function chooseRuntime(wanted: string, device?: string): string {
 
 /** The same for a process that has started already, and so cannot be given the variables that choose a CUDA device. */
 export function chooseInProcess(wanted: string | undefined, device: string | undefined): string {
-  const unnamed = isGpu(device) ? ANY_GPU_RUNTIME : FALLBACK_RUNTIME;
+  const unnamed = isGpu(device) ? ANY_GPU_RUNTIME : defaultRuntime();
   const chosen = chooseRuntime(
     wanted === undefined || (wanted === 'auto' && device) ? unnamed : wanted,
     device,
@@ -116,7 +120,7 @@ export function loadRuntime(
     const open: Runtime['open'] = (variables, options) => {
       if (options?.gradientCheckpointing && !runtime.checkpointsGradients) {
         throw new UserError(
-          `Gradient checkpointing needs the native ${FALLBACK_RUNTIME} runtime, and this is ${runtime.name}. Use --runtime ${FALLBACK_RUNTIME}, or remove \`gradientCheckpointing\`.`,
+          `Gradient checkpointing needs avx or the native onnx runtime, and this is ${runtime.name}. Use --runtime ${defaultRuntime()}, or remove \`gradientCheckpointing\`.`,
           ['gradientCheckpointing'],
         );
       }

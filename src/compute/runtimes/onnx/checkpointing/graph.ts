@@ -1,13 +1,6 @@
 // A model as ONNX Runtime saves it once it is optimised. What checkpointing need not look into stays as bytes.
 import { decoderFor, encoderFor } from '../../../../common/protobuf.ts';
-
-export interface GraphNode {
-  /** An optional input or output that is left out has the name ''. */
-  input: string[];
-  output: string[];
-  name: string;
-  op_type: string;
-}
+import type { GraphNode } from '../../../passes/checkpointing.ts';
 
 export interface ValueInfo {
   name: string;

@@ -3,10 +3,10 @@
 // then copied and reordered, and run as they stand.
 import { mapValues, remember } from '../../../../common/collections.ts';
 import { sizeOf } from '../../../../tensors/arrays.ts';
+import { checkpointedOrder, type GraphNode } from '../../../passes/checkpointing.ts';
 import type { Lowered } from '../lower.ts';
 import { ELEMENT_TYPES, encodeModel, type Model } from '../model.ts';
-import { type Graph, type GraphNode, graphOf, infoOf, type ValueInfo, withGraph } from './graph.ts';
-import { checkpointedOrder } from './schedule.ts';
+import { type Graph, graphOf, infoOf, type ValueInfo, withGraph } from './graph.ts';
 
 export interface Checkpointed {
   sources: Lowered['sources'];

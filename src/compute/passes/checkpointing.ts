@@ -1,11 +1,18 @@
 // Gradient checkpointing (Chen et al., 2016) as an order of nodes. The forward pass is cut into segments. Only what crosses
 // a cut is kept, and the backward pass computes the rest again when it reaches that segment.
-import { range, remember, sum } from '../../../../common/collections.ts';
-import type { GraphNode } from './graph.ts';
+import { range, remember, sum } from '../../common/collections.ts';
 
-export interface TrainingGraph {
+export interface GraphNode {
+  /** An optional input or output that is left out has the name ''. */
+  input: string[];
+  output: string[];
+  name: string;
+  op_type: string;
+}
+
+export interface TrainingGraph<Node = GraphNode> {
   /** Each after its inputs. */
-  nodes: readonly GraphNode[];
+  nodes: readonly Node[];
   outputs: readonly string[];
   /** The backward pass is all that depends on this value. */
   scale: string;
@@ -82,21 +89,20 @@ function checkpointsOf(
 }
 
 /** Of the nodes that are ready, the one nearest to a result comes first. So a layer's gradients are done before the next layer's start. */
-function backwardOrder(nodes: readonly GraphNode[]): GraphNode[] {
+function backwardOrder<Node extends GraphNode>(nodes: readonly Node[]): Node[] {
   const made = new Set(nodes.flatMap(({ output }) => output));
-  const readers = new Map<string, GraphNode[]>();
+  const readers = new Map<string, Node[]>();
   for (const node of nodes) for (const value of node.input) remember(readers, value, () => []).push(node);
-  const readersOf = ({ output }: GraphNode): GraphNode[] =>
-    output.flatMap((value) => readers.get(value) ?? []);
+  const readersOf = ({ output }: Node): Node[] => output.flatMap((value) => readers.get(value) ?? []);
   const heights = new Map<GraphNode, number>();
   const heightOf = (node: GraphNode): number => heights.get(node) as number;
   for (const node of nodes.toReversed()) heights.set(node, 1 + Math.max(0, ...readersOf(node).map(heightOf)));
 
   const waiting = new Map(nodes.map((node) => [node, node.input.filter((value) => made.has(value)).length]));
   const ready = nodes.filter((node) => waiting.get(node) === 0);
-  const ordered: GraphNode[] = [];
+  const ordered: Node[] = [];
   while (ready.length > 0) {
-    const next = ready.sort((a, b) => heightOf(b) - heightOf(a)).pop() as GraphNode;
+    const next = ready.sort((a, b) => heightOf(b) - heightOf(a)).pop() as Node;
     ordered.push(next);
     for (const reader of readersOf(next)) {
       waiting.set(reader, (waiting.get(reader) as number) - 1);
@@ -107,12 +113,12 @@ function backwardOrder(nodes: readonly GraphNode[]): GraphNode[] {
 }
 
 /** The nodes that `values` need, each as late as it can be. It leaves out what is `known`, and adds to that. */
-function demand(
+function demand<Node extends GraphNode>(
   values: readonly string[],
-  producers: ReadonlyMap<string, GraphNode>,
+  producers: ReadonlyMap<string, Node>,
   known: Set<string>,
-): GraphNode[] {
-  const ordered: GraphNode[] = [];
+): Node[] {
+  const ordered: Node[] = [];
   const isMissing = (value: string): boolean => producers.has(value) && !known.has(value);
   const pending = values.toReversed();
   while (pending.length > 0) {
@@ -121,7 +127,7 @@ function demand(
       pending.pop();
       continue;
     }
-    const node = producers.get(value) as GraphNode;
+    const node = producers.get(value) as Node;
     const missing = node.input.filter(isMissing);
     if (missing.length > 0) pending.push(...missing.reverse());
     else {
@@ -133,7 +139,7 @@ function demand(
 }
 
 /** The graph's nodes, and copies of some, in the order in which they must run. */
-export function checkpointedOrder(graph: TrainingGraph): GraphNode[] {
+export function checkpointedOrder<Node extends GraphNode>(graph: TrainingGraph<Node>): Node[] {
   const { nodes, outputs } = graph;
   const scaled = new Set([graph.scale]);
   for (const { input, output } of nodes)
