@@ -44,12 +44,12 @@ test('from a tarball, the plugin tutorial works; without the native runtime, so 
 
   rmSync(project.path('node_modules/onnxruntime-node'), { recursive: true });
 
-  const slow = await sh(`pipe init >&2 && pipe run pretrain.yaml ${SMALL} --json`);
+  const slow = await sh(`pipe init >&2 && pipe run pretrain.yaml ${SMALL} --runtime onnx --json`);
   expect(slow.stderr.match(/WebAssembly.*pipe setup onnx/g)).toHaveLength(1);
   expect((await sh('pipe doctor')).stdout).toContain('Fix: pipe setup onnx');
 
   await sh('pipe setup onnx');
-  const fast = await sh(`pipe run pretrain.yaml ${SMALL} --json --store second`);
+  const fast = await sh(`pipe run pretrain.yaml ${SMALL} --runtime onnx --json --store second`);
   expect(fast.stderr).not.toContain('WebAssembly');
   const [before, after] = [slow, fast].map((result) => reportOf(result).step('valid@1').metrics);
   expect(after.accuracy).toBeGreaterThan(0.8);

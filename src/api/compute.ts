@@ -76,10 +76,20 @@ export function computeOptions(
   const offered = isCluster ? [] : offeredRuntimes(runtime, device);
   const providers = Object.fromEntries(offered.map((name) => [name, providerOf(name)]));
   const noises = [chosen, ...offered].flatMap((name) => providerOf(name).noise?.source ?? []);
-  const supportsGpu = isAutomatic || !!providerOf(chosen).gpu;
+  const { gpu, roundsAlike } = providerOf(chosen);
+  const supportsGpu = isAutomatic || !!gpu;
   const sharesThreads = flags.threads === undefined;
   return {
-    settings: { runtime: chosen, isAutomatic, supportsGpu, threads, sharesThreads, saveEvery, profile },
+    settings: {
+      runtime: chosen,
+      isAutomatic,
+      supportsGpu,
+      threads,
+      roundsAlike,
+      sharesThreads,
+      saveEvery,
+      profile,
+    },
     workers: {
       script: join(packageFolder, 'dist', 'worker.js'),
       environments: workerEnvironments(chosen, device, offered),

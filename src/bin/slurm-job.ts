@@ -6,6 +6,7 @@ import { log } from '../cli/terminal/log.ts';
 import { showProgress } from '../cli/terminal/progress.ts';
 import { UserError } from '../common/errors.ts';
 import { manifest } from '../common/package.ts';
+import { chooseRuntime } from '../compute/runtimes/index.ts';
 import { requeue, WARNING_SIGNAL } from '../engine/executors/slurm/commands.ts';
 import { pipelineOf, readJobFile } from '../engine/executors/slurm/job-file.ts';
 import { addEntry, journalWriter } from '../engine/executors/slurm/journal.ts';
@@ -35,14 +36,13 @@ async function work(): Promise<void> {
     plugins: { code: subgraph.plugins, use },
   };
   const listeners = [journalWriter(folder), showProgress()];
-  const compute = computeOptions({
-    runtime: settings.isAutomatic && device ? 'auto' : settings.runtime,
-    device,
-  });
+  // This node may have another processor or GPU than the one that submitted the job.
+  const runtime = settings.isAutomatic ? chooseRuntime('auto', device) : settings.runtime;
+  const compute = computeOptions({ runtime, device });
 
   const { steps } = await runPipeline(pipeline, {
     ...compute,
-    settings: { ...settings, runtime: compute.settings.runtime },
+    settings: { ...settings, runtime, roundsAlike: compute.settings.roundsAlike },
     ...{ mode: 'run', store, remote, forced, scope: subgraph.scope, concurrency: 1 },
     ...{ id: run.id, name: run.name, keepGoing: run.keepGoing, train: run.train, signal: stopping.signal },
     listener(event) {

@@ -53,6 +53,8 @@ export interface Runtime {
   /** The GPU's name, where the library tells it. */
   gpu?: string;
   checkpointsGradients?: boolean;
+  /** As its provider says. */
+  roundsAlike?: boolean;
   /** A deferred variable is loaded once at most, and is not held besides the runtime's own copy. */
   open(variables: MaybeDeferred, options?: SessionOptions): Session;
   /** Hands the profiler the timings that the runtime still holds. */

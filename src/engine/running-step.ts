@@ -20,6 +20,8 @@ export interface Settings {
   /** Whether a job can use a GPU. */
   supportsGpu?: boolean;
   threads: number;
+  /** The runtime gives the same bytes on any number of threads. */
+  roundsAlike?: boolean;
   /** Nobody asked for that many threads: they are the machine's cores, which a step's replicas share. */
   sharesThreads?: boolean;
   /** Seconds between saves within an epoch. */

@@ -11,13 +11,14 @@ const WRITING = { params: { n: 1 }, nodes: { a: command('echo ${n} | tee out/a',
 /** Makes a process say, as it ends, which of the heavy libraries it loaded and which programs it started. */
 const SPY = `import cp from 'node:child_process';
 import { createRequire, syncBuiltinESMExports } from 'node:module';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 const say = (text) => process.stderr.write('spy: ' + text + '\\n');
 for (const name of ['fork', 'spawn']) {
   const original = cp[name];
   cp[name] = (...given) => (say(name), original(...given));
 }
 syncBuiltinESMExports();
-const loaded = () => Object.keys(createRequire(import.meta.url).cache).join().match(/@tensorflow|onnxruntime|protobufjs|sharp|winston/);
+const loaded = () => Object.keys(createRequire(import.meta.url).cache).join().match(/@tensorflow|onnxruntime|koffi|protobufjs|sharp|winston/);
 process.on('exit', () => loaded() && say(loaded()[0]));
 const send = process.send?.bind(process);
 if (send) process.send = (...given) => (loaded() && say('a worker has ' + loaded()[0]), send(...given));`;
@@ -34,7 +35,7 @@ test('a first run trains, and a second starts no worker and loads no TensorFlow.
   const env = { NODE_OPTIONS: `--import ${project.path('spy.mjs')}`, LC_ALL: 'C' };
   const first = reportOf(await project.start(['run', 'pipeline.yaml', '--json'], { env }).done);
   expect(first.stderr).toMatch(/spy: a worker has /);
-  expect(first).toMatchObject({ status: 0, ok: true, run: expect.any(String), runtime: 'onnx' });
+  expect(first).toMatchObject({ status: 0, ok: true, run: expect.any(String), runtime: DEFAULT_RUNTIME });
   expect(first.claims).toEqual([
     { says: 'It learns', holds: true, values: { 'best.accuracy': first.step('best').metrics.accuracy } },
   ]);

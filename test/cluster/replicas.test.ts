@@ -4,7 +4,7 @@ import { clusters, readWeights } from '../support/data.ts';
 import { training, until } from '../support/engine.ts';
 import { REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { createProject } from '../support/project.ts';
-import { HAS_TENSORFLOW } from '../support/runtimes.ts';
+import { DEFAULT_RUNTIME, HAS_TENSORFLOW } from '../support/runtimes.ts';
 import { expectTrajectory, TRAJECTORIES } from '../support/trajectories.ts';
 import './servers.ts';
 import { isAlive, PAUSED, pacedFiles, pausedProcess, startRun } from './support.ts';
@@ -23,7 +23,7 @@ async function run(project, words = [], env = MPICH) {
 }
 
 describe('two ranks follow PyTorch', () => {
-  test.each(TRAJECTORIES)('in %s', (name) => expectTrajectory(name, 'onnx', TWO, MPICH));
+  test.each(TRAJECTORIES)('in %s', (name) => expectTrajectory(name, DEFAULT_RUNTIME, TWO, MPICH));
   const withStatistics = TRAJECTORIES.find((name) => name.includes('batchnorm'));
   test('under Open MPI', () => expectTrajectory(withStatistics, 'onnx', TWO, OPEN_MPI));
   test('on reference', () => expectTrajectory(withStatistics, 'reference', TWO, MPICH));
@@ -61,19 +61,22 @@ test.each([
       train: { ...SGD, batchSize: 7 },
     }),
   ],
-])('with %s, %i ranks give what one process does', async (_, replicas, pipeline, runtime = 'onnx') => {
-  const files = { ...clusters({ shape: [4, 4, 1] }), ...reversals(24), 'pipeline.yaml': pipeline };
-  const project = createProject(files);
-  const words = ['train', '--runtime', runtime];
-  const alone = (await run(project, words)).step('train@1');
-  const together = (await run(project, [...words, '--set', `train.replicas=${replicas}`])).step('train@1');
-  expect(together).toMatchObject({ status: 'ran', reason: `replicas was set to ${replicas}` });
-  for (const [name, value] of Object.entries(alone.metrics))
-    expect(together.metrics[name]).toBeCloseTo(value, 4);
-  const [wanted, found] = [alone, together].map(({ outputs }) => readWeights(outputs.weights.path));
-  for (const [name, values] of Object.entries(wanted))
-    expect(found[name], name).toEqual(values.map((value) => expect.closeTo(value, 4)));
-});
+])(
+  'with %s, %i ranks give what one process does',
+  async (_, replicas, pipeline, runtime = DEFAULT_RUNTIME) => {
+    const files = { ...clusters({ shape: [4, 4, 1] }), ...reversals(24), 'pipeline.yaml': pipeline };
+    const project = createProject(files);
+    const words = ['train', '--runtime', runtime];
+    const alone = (await run(project, words)).step('train@1');
+    const together = (await run(project, [...words, '--set', `train.replicas=${replicas}`])).step('train@1');
+    expect(together).toMatchObject({ status: 'ran', reason: `replicas was set to ${replicas}` });
+    for (const [name, value] of Object.entries(alone.metrics))
+      expect(together.metrics[name]).toBeCloseTo(value, 4);
+    const [wanted, found] = [alone, together].map(({ outputs }) => readWeights(outputs.weights.path));
+    for (const [name, values] of Object.entries(wanted))
+      expect(found[name], name).toEqual(values.map((value) => expect.closeTo(value, 4)));
+  },
+);
 
 test("a plugin's layer that mixes samples is refused, even where each rank has one", async () => {
   const project = createProject({

@@ -12,9 +12,9 @@ import { runtimeNamed } from '../support/runtimes.ts';
 
 const LANES = lanesOfProcessor();
 const { avxRuntime } = LANES ? await import('../../src/compute/runtimes/avx/runtime.ts') : {};
-const runtimes = [8, 16]
-  .filter((lanes) => lanes <= LANES)
-  .map((lanes) => [1, 3].map((threads) => avxRuntime({ lanes, threads })));
+const runtimes = LANES
+  ? [avxRuntime({ lanes: LANES, threads: 3 }), avxRuntime({ lanes: 8, threads: 1 })]
+  : [];
 
 const settings = (numRuns) => ({
   seed: Number(process.env.PIPE_TEST_SEED ?? 1),
@@ -39,7 +39,7 @@ async function runOn(runtime, program, inputs) {
 
 const bytesOf = ({ values }) => Buffer.from(values.buffer, values.byteOffset, values.byteLength);
 
-/** The value and its gradients agree with ONNX Runtime's, and have the same bytes on any number of threads. */
+/** The value and its gradients agree with ONNX Runtime's, and have the same bytes with other threads and instructions. */
 async function expectAsOnnx(shapes, compute) {
   const inputs = Object.fromEntries(shapes.map((shape, at) => [`x${at}`, noise(shape, at + 1)]));
   const program = (given, effects) => {
@@ -49,16 +49,14 @@ async function expectAsOnnx(shapes, compute) {
     return { value, ...valueAndGradients(total, given).gradients };
   };
   const wanted = await runOn(await runtimeNamed('onnx'), program, inputs);
-  for (const [alone, shared] of runtimes) {
-    const [found, again] = [await runOn(alone, program, inputs), await runOn(shared, program, inputs)];
-    for (const [name, { values }] of Object.entries(wanted)) {
-      const scale = values.reduce((most, value) => Math.max(most, Math.abs(value)), 1);
-      const wrong = values.findIndex(
-        (value, at) => !(Math.abs(found[name].values[at] - value) <= 1e-5 * scale),
-      );
-      expect(wrong, `${name}: ${found[name].values[wrong]} for ${values[wrong]}`).toBe(-1);
-      expect(bytesOf(found[name]).equals(bytesOf(again[name])), name).toBe(true);
-    }
+  const [found, ...others] = await Promise.all(runtimes.map((runtime) => runOn(runtime, program, inputs)));
+  for (const [name, { values }] of Object.entries(wanted)) {
+    const scale = values.reduce((most, value) => Math.max(most, Math.abs(value)), 1);
+    const wrong = values.findIndex(
+      (value, at) => !(Math.abs(found[name].values[at] - value) <= 1e-5 * scale),
+    );
+    expect(wrong, `${name}: ${found[name].values[wrong]} for ${values[wrong]}`).toBe(-1);
+    for (const other of others) expect(bytesOf(other[name]).equals(bytesOf(found[name])), name).toBe(true);
   }
 }
 
@@ -181,7 +179,7 @@ describe.skipIf(!LANES)('on avx', () => {
 
   test('elementary functions are within 4 units in the last place', async () => {
     const x = floats([signed.length + near.length + SPECIAL.length], [...signed, ...near, ...SPECIAL]);
-    for (const [runtime] of runtimes) {
+    for (const runtime of runtimes) {
       const found = await runOn(runtime, ({ x }) => mapValues(EXACT, (_, name) => tf[name](x)), { x });
       for (const [name, exact] of Object.entries(EXACT)) {
         const wrong = x.values.findIndex((input, at) => {
@@ -215,7 +213,7 @@ describe.skipIf(!LANES)('on avx', () => {
         pairs.map((pair) => pair[side]),
       ),
     );
-    const { y } = await runOn(runtimes[0][0], (given) => ({ y: tf.pow(given.base, given.exponent) }), {
+    const { y } = await runOn(runtimes[0], (given) => ({ y: tf.pow(given.base, given.exponent) }), {
       base,
       exponent,
     });
@@ -235,7 +233,7 @@ describe.skipIf(!LANES)('on avx', () => {
   test.each([5, -1])(
     'the index %i is refused, no variable changes, and the session goes on',
     async (index) => {
-      const session = runtimes[0][1].open({ table: floats([5], [1, 2, 3, 4, 5]) });
+      const session = runtimes[0].open({ table: floats([5], [1, 2, 3, 4, 5]) });
       const program = ({ ids }, { read, write }) => {
         write('table', tf.add(read('table'), tf.sum(tf.gather(read('table'), ids))));
         return {};
@@ -250,7 +248,7 @@ describe.skipIf(!LANES)('on avx', () => {
 
   test("subnormal numbers count as 0 in a kernel, and not in the caller's JavaScript", async () => {
     const x = floats([1], [1e-30]);
-    const { y } = await runOn(runtimes[0][0], (given) => ({ y: tf.mul(given.x, 1e-10) }), { x });
+    const { y } = await runOn(runtimes[0], (given) => ({ y: tf.mul(given.x, 1e-10) }), { x });
     expect([y.values[0], Math.fround(x.values[0] * 1e-10) > 0]).toEqual([0, true]);
   });
 });

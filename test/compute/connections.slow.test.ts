@@ -10,7 +10,7 @@ import { homeOf } from '../../src/compute/runtimes/provider.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { basics } from '../support/in-process.ts';
 import { createProject, launch, PIPE, ROOT } from '../support/project.ts';
-import { HAS_TENSORFLOW } from '../support/runtimes.ts';
+import { DEFAULT_RUNTIME, HAS_TENSORFLOW } from '../support/runtimes.ts';
 
 const ISOLATE = join(ROOT, 'test/cluster/run.sh');
 const { PIPE_TEST_ISOLATED: _, ...outside } = process.env;
@@ -80,12 +80,14 @@ const NO_NATIVE = { NODE_OPTIONS: `--require ${join(ROOT, 'test/support/no-nativ
 
 describe.runIf(canTrace)('no connection is made', () => {
   test.for([
+    ['avx', 'avx', {}],
     ['onnx', 'onnx', {}],
     ['onnx as WebAssembly', 'onnx', NO_NATIVE],
     ['tensorflow', 'tensorflow', { PIPE_HOME: join(homeOf('tensorflow'), '..') }],
     ['reference', 'reference', {}],
   ])('by a whole run on %s', async ([name, runtime, variables], { skip }) => {
     skip(runtime === 'tensorflow' && !HAS_TENSORFLOW);
+    skip(runtime === 'avx' && DEFAULT_RUNTIME !== 'avx');
     const { printed, trace, ...seen } = await traced(newProject(), [...RUN, '--runtime', runtime], variables);
     expect(trace).toMatch(/execve\(.*worker\.js/);
     expect(printed.includes('WebAssembly')).toBe(name.includes('WebAssembly'));

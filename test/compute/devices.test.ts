@@ -8,7 +8,7 @@ import { gpuChooser } from '../../src/compute/runtimes/unasked.ts';
 import { usableAmong } from '../../src/compute/runtimes/webgpu/adapters.ts';
 import { tryTraining } from '../../src/training/trial.ts';
 import { createProject } from '../support/project.ts';
-import { runtimeNamed } from '../support/runtimes.ts';
+import { DEFAULT_RUNTIME, runtimeNamed } from '../support/runtimes.ts';
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -21,9 +21,9 @@ function machine(gpus, isSetUp) {
   return { project, pipe: (...words) => project.start(words, { env }).done };
 }
 
-test('auto is onnx until tensorflow is set up', () => {
+test('auto is the runtime that comes with pipe until tensorflow is set up', () => {
   machine('0', false);
-  expect(chooseRuntime('auto')).toBe('onnx');
+  expect(chooseRuntime('auto')).toBe(DEFAULT_RUNTIME);
   machine('', true);
   expect([chooseRuntime('auto'), chooseRuntime('onnx')]).toEqual(['tensorflow', 'onnx']);
 });
@@ -184,6 +184,7 @@ test('doctor finds what works, and gives the fix for what does not', async () =>
   expect(JSON.parse(stdout)).toMatchObject({
     auto: 'tensorflow',
     runtimes: [
+      { runtime: 'avx', works: DEFAULT_RUNTIME === 'avx' },
       { runtime: 'onnx', works: true, device: 'cpu', version: expect.stringMatching(/^\d+\.\d+/) },
       {
         runtime: 'tensorflow',

@@ -6,7 +6,7 @@ import { environmentOf, findInstallation } from '../../src/compute/runtimes/tens
 import { clusters } from '../support/data.ts';
 import { basics } from '../support/in-process.ts';
 import { createProject, launch, ROOT, reportOf } from '../support/project.ts';
-import { HAS_TENSORFLOW } from '../support/runtimes.ts';
+import { DEFAULT_RUNTIME, HAS_TENSORFLOW } from '../support/runtimes.ts';
 
 const PEER = 'node_modules/@tensorflow/tfjs-node-gpu';
 
@@ -34,23 +34,23 @@ test.each([
 ])('auto passes over an install %s, and asking for it says how to mend it', async (_, prepare) => {
   const { binding, pipe, run } = projectWithPeer();
   prepare(binding);
-  expect(await run()).toMatchObject({ ok: true, runtime: 'onnx' });
+  expect(await run()).toMatchObject({ ok: true, runtime: DEFAULT_RUNTIME });
   const asked = await run('--runtime', 'tensorflow', '--store', 'other');
   expect([asked.ok, asked.stderr]).toEqual([false, expect.stringContaining('npm rebuild')]);
   expect(JSON.parse((await pipe('doctor', '--json')).stdout)).toMatchObject({
     ok: true,
-    auto: 'onnx',
-    runtimes: [{}, { works: false, fix: 'npm rebuild @tensorflow/tfjs-node-gpu' }, {}],
+    auto: DEFAULT_RUNTIME,
+    runtimes: [{}, {}, { works: false, fix: 'npm rebuild @tensorflow/tfjs-node-gpu' }, {}, {}],
   });
 });
 
 test.skipIf(!HAS_TENSORFLOW)('auto uses the install for as long as it works', async () => {
   const real = findInstallation();
   const { binding, run } = projectWithPeer(environmentOf(real));
-  expect((await run('--store', 'before')).runtime).toBe('onnx');
+  expect((await run('--store', 'before')).runtime).toBe(DEFAULT_RUNTIME);
   cpSync(real.binding, binding);
   const trained = await run();
   expect([trained.ok, trained.runtime, trained.step('train@1').status]).toEqual([true, 'tensorflow', 'ran']);
   rmSync(binding);
-  expect(await run('--store', 'after')).toMatchObject({ ok: true, runtime: 'onnx' });
+  expect(await run('--store', 'after')).toMatchObject({ ok: true, runtime: DEFAULT_RUNTIME });
 });

@@ -7,6 +7,7 @@ import { originNotice } from '../../src/nodes/shared/origin.ts';
 import { clusters } from '../support/data.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 import { createProject, ROOT } from '../support/project.ts';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 
 /** Runs pipe with `script` preloaded into each of its processes. */
 function pipeAfter(script, ...words) {
@@ -33,16 +34,34 @@ test('an Intel Mac is not sent to install what does not exist', async () => {
   expect(stdout).not.toContain('setup onnx');
 });
 
+test('another processor gets onnx, and is told why avx is not for it', async () => {
+  const onArm = (...words) => pipeAfter(pretending('linux', 'arm64'), 'status', 'pipeline.yaml', ...words);
+  expect(JSON.parse((await onArm('--json')).stdout).runtime).toBe('onnx');
+  const { status, stderr } = await pipeAfter(
+    pretending('linux', 'arm64'),
+    'run',
+    'pipeline.yaml',
+    '--runtime',
+    'avx',
+  );
+  expect([status, stderr]).toEqual([
+    2,
+    expect.stringContaining('needs Linux on an x86-64 processor with AVX2'),
+  ]);
+});
+
 test('falling back to WebAssembly says why the native build did not load', async () => {
   const script = readFileSync(`${ROOT}/test/support/no-native-onnx.cjs`, 'utf8');
-  const { status, stderr } = await pipeAfter(script, 'run', 'pipeline.yaml');
+  const { status, stderr } = await pipeAfter(script, 'run', 'pipeline.yaml', '--runtime', 'onnx');
   expect([status, stderr]).toEqual([0, expect.stringMatching(/WebAssembly[\s\S]*GLIBC_2\.99/)]);
 });
 
 async function interruptedOnOnnx() {
   const project = inProcessProject();
   const nodes = basics({ train: { logEvery: 1 } });
-  await project.interrupted(nodes, ({ step, progress }) => step?.id === 'train@1' && progress?.done === 2);
+  await project.interrupted(nodes, ({ step, progress }) => step?.id === 'train@1' && progress?.done === 2, {
+    runtime: 'onnx',
+  });
   const resume = async (runtime) => {
     const notices = [];
     const listener = ({ kind, message }) => kind === 'notice' && notices.push(message);
@@ -85,7 +104,22 @@ test('going on from a finished epoch on another runtime says so once', async () 
   await project.run();
   const { stderr } = await project.run('--set', 'train.epochs=3', '--runtime', 'reference');
   expect(stderr.match(/train@\d was trained on \w+|resumes on \w+/g)).toEqual([
-    'train@1 was trained on onnx',
+    `train@1 was trained on ${DEFAULT_RUNTIME}`,
     'resumes on reference',
   ]);
 });
+
+test.runIf(DEFAULT_RUNTIME === 'avx')(
+  'on avx, other threads give the same bytes, and no notice',
+  async () => {
+    const nodes = basics({ net: { arch: { type: 'mlp', hidden: [700, 700] } }, train: { epochs: 2 } });
+    const project = createProject({ ...clusters(), 'pipeline.yaml': { nodes } });
+    await project.run('--threads', '1', '--set', 'train.epochs=1');
+    const continued = await project.run('--threads', '3');
+    expect(continued.stderr).not.toContain('round');
+    const whole = await project.run('--threads', '2', '--store', 'other');
+    expect(continued.step('train@2').outputs.weights.digest).toBe(
+      whole.step('train@2').outputs.weights.digest,
+    );
+  },
+);

@@ -3,9 +3,10 @@ import { expect, test } from 'vitest';
 import * as api from '../../dist/index.js';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { createProject } from '../support/project.ts';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 
 const { definePipeline, floats, loadModel, loadPipeline, UserError } = api;
-const QUICK = { threads: 1, runtime: 'onnx' };
+const QUICK = { threads: 1, runtime: DEFAULT_RUNTIME };
 const nodes = {
   data: CLUSTER_DATA,
   net: { type: 'buildModel', data: 'data', arch: { type: 'mlp', hidden: [5] } },

@@ -1,7 +1,7 @@
-import { createRequire } from 'node:module';
 import { expect, onTestFinished, vi } from 'vitest';
-
-const { InferenceSession } = createRequire(import.meta.url)('onnxruntime-node');
+import { unique } from '../../src/common/collections.ts';
+import * as passes from '../../src/compute/passes/checkpointing.ts';
+import { DEFAULT_RUNTIME } from './runtimes.ts';
 
 export const checkpointing = (nodes) => ({
   ...nodes,
@@ -10,15 +10,19 @@ export const checkpointing = (nodes) => ({
 
 /** Trains in an in-process project with the option and without it, each in a store of its own. */
 export async function expectSameBytes(project, nodes) {
-  const loads = vi.spyOn(InferenceSession, 'create');
-  onTestFinished(() => loads.mockRestore());
-  const plain = await project.run(nodes, { store: 'plain' });
-  const hasCopies = () => loads.mock.calls.some(([model]) => Buffer.from(model).includes('.again'));
-  expect(hasCopies()).toBe(false);
-  const recomputed = await project.run(checkpointing(nodes));
-  expect(hasCopies()).toBe(true);
+  const orders = vi.spyOn(passes, 'checkpointedOrder');
+  onTestFinished(() => orders.mockRestore());
+  const hasCopies = () =>
+    orders.mock.results.some(({ value }) => value.some(({ name }) => name.endsWith('.again')));
+  for (const runtime of unique([DEFAULT_RUNTIME, 'onnx'])) {
+    orders.mockClear();
+    const plain = await project.run(nodes, { runtime, store: `plain-${runtime}` });
+    expect(hasCopies()).toBe(false);
+    const recomputed = await project.run(checkpointing(nodes), { runtime, store: runtime });
+    expect(hasCopies()).toBe(true);
 
-  expect(recomputed.metrics('train@1')).toEqual(plain.metrics('train@1'));
-  for (const output of Object.keys(plain.step('train@1').outputs))
-    expect(recomputed.digest('train@1', output), output).toBe(plain.digest('train@1', output));
+    expect(recomputed.metrics('train@1')).toEqual(plain.metrics('train@1'));
+    for (const output of Object.keys(plain.step('train@1').outputs))
+      expect(recomputed.digest('train@1', output), output).toBe(plain.digest('train@1', output));
+  }
 }

@@ -11,6 +11,7 @@ import { modelInputs } from '../../src/nodes/shared/upstream.ts';
 import { loadPipeline } from '../../src/pipeline/load.ts';
 import { CLUSTER_DATA, clusters, readWeights, seeded } from './data.ts';
 import { createProject, reportOf } from './project.ts';
+import { DEFAULT_RUNTIME } from './runtimes.ts';
 
 /** Evaluates a series as `validate` does, but reports the `score` that `scores` lists for each epoch. */
 const scripted = defineNode({
@@ -46,7 +47,7 @@ const IN_PROCESS = Object.fromEntries(
 export function inProcessProject(files = clusters(), projectOptions = {}) {
   const project = createProject(files, projectOptions);
 
-  async function attempt(nodes, { runtime = 'onnx', mode = 'run', seed, ...options } = {}) {
+  async function attempt(nodes, { runtime = DEFAULT_RUNTIME, mode = 'run', seed, ...options } = {}) {
     project.write({ 'pipeline.yaml': { seed, nodes } });
     const store = openStore(project.path(options.store ?? 'artifacts'));
     const pipeline = await loadPipeline(project.path('pipeline.yaml'), IN_PROCESS);

@@ -2,11 +2,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { loadRuntime } from '../../src/compute/runtimes/index.ts';
+import { unique } from '../../src/common/collections.ts';
+import { defaultRuntime, loadRuntime } from '../../src/compute/runtimes/index.ts';
 import { floats, ints } from '../../src/tensors/arrays.ts';
 import { FIXTURES } from './project.ts';
 
-export const RUNTIMES = ['onnx', 'reference'];
+export const RUNTIMES = unique([defaultRuntime(), 'onnx', 'reference']);
 
 export const runtimeNamed = (name) => loadRuntime(name, 1, console.error);
 

@@ -12,6 +12,7 @@ import { rowOf } from '../../src/tensors/arrays.ts';
 import { inProcessProject } from './in-process.ts';
 import { modelOf, predict } from './networks.ts';
 import { FIXTURES } from './project.ts';
+import { DEFAULT_RUNTIME } from './runtimes.ts';
 
 vi.mock('../../src/data/batching/texts.ts', async (original) => ({
   ...(await original()),
@@ -114,7 +115,7 @@ function outputGap(output, order, { task, outputs, columns }) {
 export async function parityOf(
   weights,
   expected,
-  { pictures = join(PRETRAINED, 'pictures'), net = {}, runtime = 'onnx' } = {},
+  { pictures = join(PRETRAINED, 'pictures'), net = {}, runtime = DEFAULT_RUNTIME } = {},
 ) {
   const { samples, config, losses, rate: lr, weightDecay } = expected;
   const [files, data] = dataOf(expected, pictures);

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { unique } from '../../src/common/collections.ts';
 import { checkpointing, expectSameBytes } from '../support/checkpointing.ts';
 import { clusters } from '../support/data.ts';
 import {
@@ -11,6 +12,7 @@ import {
   TINY_TRANSFORMER,
 } from '../support/in-process.ts';
 import { createProject, ROOT, reportOf } from '../support/project.ts';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 
 const transformer = { ...TINY_TRANSFORMER, dropout: 0.1, attentionDropout: 0.1 };
 
@@ -31,13 +33,13 @@ test('a ResNet with batchNorm trains to the same bytes', () =>
   ));
 
 /** The digest of the weights, and the worker's peak memory. */
-async function trained(nodes, shape) {
+async function trained(nodes, shape, runtime = DEFAULT_RUNTIME) {
   const project = createProject({
     ...clusters({ shape }),
     'mpi.cjs': readFileSync(join(ROOT, 'test/support/stand-in-mpi.cjs')),
     'pipeline.yaml': { nodes },
   });
-  const words = ['run', 'pipeline.yaml', '--runtime', 'onnx', '-j', '1', '--json'];
+  const words = ['run', 'pipeline.yaml', '--runtime', runtime, '-j', '1', '--json'];
   const report = reportOf(await project.start(words, { env: { PIPE_MPIEXEC: 'node mpi.cjs' } }).done);
   expect(report.status, report.stderr).toBe(0);
   const { peakBytes } = JSON.parse(project.read(`artifacts/runs/pipeline/${report.run}/run.json`));
@@ -53,13 +55,16 @@ test('replicas train to the same bytes', async () => {
   expect((await trained(checkpointing(nodes), [8, 8, 1])).digest).toBe(plain.digest);
 });
 
-test('a deep transformer over many patches needs far less memory', async () => {
-  const nodes = basics({
-    net: { arch: { ...transformer, type: 'vit', patch: 1, layers: 12 } },
-    train: { batchSize: 12, maxUpdates: 1 },
-  });
-  const plain = await trained(nodes, [20, 20, 1]);
-  const recomputed = await trained(checkpointing(nodes), [20, 20, 1]);
-  expect(recomputed.digest).toBe(plain.digest);
-  expect(recomputed.peak).toBeLessThan(0.65 * plain.peak);
-});
+test.each(unique([DEFAULT_RUNTIME, 'onnx']))(
+  'a deep transformer over many patches needs far less memory on %s',
+  async (runtime) => {
+    const nodes = basics({
+      net: { arch: { ...transformer, type: 'vit', patch: 1, layers: 12 } },
+      train: { batchSize: 12, maxUpdates: 1 },
+    });
+    const plain = await trained(nodes, [20, 20, 1], runtime);
+    const recomputed = await trained(checkpointing(nodes), [20, 20, 1], runtime);
+    expect(recomputed.digest).toBe(plain.digest);
+    expect(recomputed.peak).toBeLessThan(0.65 * plain.peak);
+  },
+);

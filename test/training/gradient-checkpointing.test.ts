@@ -23,7 +23,7 @@ test('it is refused where it would save nothing', async () => {
     const report = await project.attempt(checkpointing(nodes), options).catch((error) => error);
     return report.message ?? report.steps.flatMap(({ error }) => error ?? []).join();
   };
-  expect(await errorOf(basics(), { runtime: 'reference' })).toContain('needs the native onnx runtime');
+  expect(await errorOf(basics(), { runtime: 'reference' })).toContain('needs avx or the native onnx runtime');
   const net = { arch: { type: 'mlp', hidden: [4], norm: 'batchNorm' } };
   expect(await errorOf(basics({ net, train: { replicas: 2 } }))).toContain("exchange batchNorm's statistics");
   expect(await errorOf(basics({ train: { replicas: 2, dropWorst: 0.3 } }))).toContain('the loss compares');

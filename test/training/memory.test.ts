@@ -7,7 +7,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { tf } from '../../src/compute/tf.ts';
 import { loaded } from '../../src/tensors/arrays.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
-import { runtimeNamed } from '../support/numbers.ts';
+import { DEFAULT_RUNTIME, runtimeNamed } from '../support/runtimes.ts';
 
 const { InferenceSession } = createRequire(import.meta.url)('onnxruntime-node');
 
@@ -45,20 +45,20 @@ test('on onnx, later epochs compile nothing, and work in the memory of the first
   const made = () => ({ graphs: graphs.mock.calls.length, memories: memories.mock.calls.length });
 
   const project = inProcessProject();
-  const first = await project.run(nodesWith({ epochs: 1, ema: 0.9 }));
+  const first = await project.run(nodesWith({ epochs: 1, ema: 0.9 }), { runtime: 'onnx' });
   const atFirst = made();
   expect(atFirst.graphs).toBeGreaterThan(0);
   expect(atFirst.graphs).toBeLessThan(12);
   expect(atFirst.memories).toBeGreaterThan(0);
 
   // Other rates, decays and step counts are inputs of the same compiled graphs.
-  const longer = await project.run(nodesWith({ epochs: 6, ema: 0.5 }));
+  const longer = await project.run(nodesWith({ epochs: 6, ema: 0.5 }), { runtime: 'onnx' });
   expect(longer.digest('train@1')).not.toBe(first.digest('train@1'));
   expect(made()).toEqual(atFirst);
 });
 
 test('frozen weights reach the runtime uncopied, and no step keeps a small model when it has ended', async () => {
-  const runtime = await runtimeNamed('onnx');
+  const runtime = await runtimeNamed(DEFAULT_RUNTIME);
   const { open } = runtime;
   const opened = [];
   runtime.open = (variables, options) => {

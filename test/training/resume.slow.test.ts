@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { REVERSAL_DATA, reversals, TINY_TRANSFORMER } from '../support/in-process.ts';
 import { createProject, ROOT, reportOf } from '../support/project.ts';
-import { RUNTIMES } from '../support/runtimes.ts';
+import { DEFAULT_RUNTIME, RUNTIMES } from '../support/runtimes.ts';
 
 const env = { NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, 'test/support/stop-after-update.cjs'))}` };
 
@@ -84,7 +84,7 @@ test.each(COMPILED)(
 
 test('so does a mix of text and images in one continuing stream', async () => {
   await expectSameWhenStoppedAtEveryUpdate(
-    'onnx',
+    DEFAULT_RUNTIME,
     { ...clusters({ count: 12, shape: [4, 4, 1] }), ...reversals(8) },
     {
       text: REVERSAL_DATA,

@@ -128,6 +128,6 @@ export function loadRuntime(
       const advice = `Use --runtime ${PREFERRED_RUNTIME}, or remove \`precision\`.`;
       throw new UserError(`The ${name} runtime cannot compute in bfloat16. ${advice}`, ['precision']);
     };
-    return { ...runtime, open };
+    return { ...runtime, open, roundsAlike: provider.roundsAlike };
   });
 }

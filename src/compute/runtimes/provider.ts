@@ -52,6 +52,8 @@ export interface GpuSupport {
 export interface RuntimeProvider {
   gpu?: GpuSupport;
   supportsBfloat16?: boolean;
+  /** It gives the same bytes on any number of threads, and on every processor that it runs on. */
+  roundsAlike?: boolean;
   /** Loading it changes how the whole process rounds, so a worker must load it before any other work. */
   changesRounding?: boolean;
   /** Variables that take more than this are not updated in place, and so are in memory twice. */

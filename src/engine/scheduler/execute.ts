@@ -40,7 +40,7 @@ function settingsOf({ settings, chooseGpu, warn }: Context, { step, action }: Wo
   if (!chooseGpu || !action.workload) return own;
   const bytes = replicasOf(step.node) * (action.memory?.() ?? 0);
   const runtime = chooseGpu({ ...action.workload(), bytes }, warn);
-  return runtime ? { ...own, runtime, cpuRuntime: own.runtime } : own;
+  return runtime ? { ...own, runtime, roundsAlike: false, cpuRuntime: own.runtime } : own;
 }
 
 function recordOf(
@@ -66,7 +66,7 @@ function recordOf(
 
 function changeOfRuntime({ id, record }: Step, now: Settings): string | undefined {
   const { runtime, threads = now.threads } = record?.provenance ?? {};
-  if (!runtime || (runtime === now.runtime && threads === now.threads)) return undefined;
+  if (!runtime || (runtime === now.runtime && (now.roundsAlike || threads === now.threads))) return undefined;
   return (
     `${id} was trained on ${runtime} with ${counted(threads, 'thread')}, and training resumes on ${now.runtime} with ${counted(now.threads, 'thread')}. ` +
     'They round differently, so its last digits may match an unbroken run on neither.'

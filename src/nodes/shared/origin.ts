@@ -5,11 +5,13 @@ import type { Runtime } from '../../compute/program.ts';
 
 export interface Origin {
   runtime: string;
-  device: string;
-  threads: number;
+  /** These two are left out where they change nothing. */
+  device?: string;
+  threads?: number;
 }
 
-export function originOf({ name, onGpu, gpu }: Runtime, threads: number): Origin {
+export function originOf({ name, onGpu, gpu, roundsAlike }: Runtime, threads: number): Origin {
+  if (roundsAlike) return { runtime: name };
   return {
     runtime: name,
     device: onGpu ? (gpu ?? 'a GPU') : (cpus()[0]?.model.trim() ?? process.arch),
@@ -22,8 +24,8 @@ export function originNotice(saved: Origin, now: Origin): string | undefined {
   const describe = ({ runtime, device, threads }: Origin): string =>
     [
       runtime,
-      ...(saved.device === now.device ? [] : [`(${device})`]),
-      ...(saved.threads === now.threads ? [] : [`with ${counted(threads, 'thread')}`]),
+      ...(device && saved.device !== now.device ? [`(${device})`] : []),
+      ...(threads && saved.threads !== now.threads ? [`with ${counted(threads, 'thread')}`] : []),
     ].join(' ');
   if (describe(saved) === describe(now)) return undefined;
   return `An epoch that was saved on ${describe(saved)} resumes on ${describe(now)}. They round differently, so its last digits may match an unbroken run on neither.`;

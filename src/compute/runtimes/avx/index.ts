@@ -16,7 +16,9 @@ function hasKoffi(): boolean {
 
 function obstacle(): { problem: string; fix?: string } | undefined {
   if (!lanesOfProcessor()) return { problem: 'It needs Linux on an x86-64 processor with AVX2.' };
-  return hasKoffi() ? undefined : { problem: "It needs pipe's optional dependency koffi.", fix: 'npm install koffi' };
+  return hasKoffi()
+    ? undefined
+    : { problem: "It needs pipe's optional dependency koffi.", fix: 'npm install koffi' };
 }
 
 function check(): void {
@@ -33,6 +35,7 @@ async function load(threads: number): Promise<Runtime> {
 }
 
 export const avx: RuntimeProvider = {
+  roundsAlike: true,
   environment() {
     check();
     return {};

@@ -86,8 +86,7 @@ export function vectorsOf(code: Code) {
   const isWide = lanes === 16;
   const encode = isWide ? encodeEvex : encodeVex;
 
-  const integers = (ofLane: (lane: number) => number): Address =>
-    constantOf(code, range(lanes).map(ofLane));
+  const integers = (ofLane: (lane: number) => number): Address => constantOf(code, range(lanes).map(ofLane));
   const integer = (value: number): Address => integers(() => value | 0);
   const placed = (value: Value): Vector | Address =>
     typeof value === 'number' ? integer(new Int32Array(Float32Array.of(value).buffer)[0]) : value;

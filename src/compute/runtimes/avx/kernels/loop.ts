@@ -34,6 +34,8 @@ export interface LoopSpec {
 
 /** Sums for up to so many vectors of columns are kept in registers, and those of longer rows in memory. */
 const MOST_HELD = 4;
+/** A row is taken so many elements at a time with either instruction set, so that both sum it in the same order. */
+const STEP = 16;
 
 function neutralOf(v: Vectors, { op, dtype }: Reduction): Value {
   const sign = { Add: 0, Maximum: -1, Minimum: 1 }[op];
@@ -68,7 +70,7 @@ interface Position {
 type Reduce = (which: number, value: Vector, position: Position, address: Address) => void;
 
 function writeLoops({ s, v }: Assembler, spec: LoopSpec, starts: Scalar[], counts: Integer[]): void {
-  const { lengths, isReduced, tile, operands, values, results } = spec;
+  const { lengths, isReduced, operands, values, results } = spec;
   const inner = lengths.length - 1;
   const reductions = results.flatMap(({ operand, reduction }) =>
     reduction ? { ...reduction, operand } : [],
@@ -108,25 +110,27 @@ function writeLoops({ s, v }: Assembler, spec: LoopSpec, starts: Scalar[], count
 
   function alongRow(visit: (position: Position) => void): void {
     const count = counts[inner];
-    const rest = lengths[inner] % v.lanes;
-    if (holdsColumns || lengths[inner] <= v.lanes) {
-      for (const { start, length } of spansOf(lengths[inner], v.lanes))
-        visit({ offset: WORD * start, count: length });
+    const inVectors = (elements: number, index?: Scalar): void => {
+      for (const { start, length } of spansOf(elements, v.lanes))
+        visit({ offset: WORD * start, index, count: length });
+    };
+    if (holdsColumns || lengths[inner] <= STEP) {
+      inVectors(lengths[inner]);
       return;
     }
     const index = s.variable(0);
     const last =
-      typeof count === 'number' ? WORD * (count - v.lanes) : s.add(s.times(count, WORD), -WORD * v.lanes);
+      typeof count === 'number' ? WORD * (count - STEP) : s.add(s.times(count, WORD), -WORD * STEP);
     s.whileTrue(
       () => [index, '<=', last],
       () => {
-        visit({ offset: 0, index, count: v.lanes });
-        s.add(index, WORD * v.lanes);
+        inVectors(STEP, index);
+        s.add(index, WORD * STEP);
       },
     );
-    // Only the last tile of a row ends within a vector.
-    if (rest > 0)
-      s.when([s.sum(index, -WORD * v.lanes), '!=', last], () => visit({ offset: 0, index, count: rest }));
+    // Only the last tile of a row ends within a step.
+    const rest = lengths[inner] % STEP;
+    if (rest > 0) s.when([s.sum(index, -WORD * STEP), '!=', last], () => inVectors(rest, index));
   }
 
   function nest(from: number, to: number, pointers: Scalar[], within: (pointers: Scalar[]) => void): void {
@@ -141,27 +145,32 @@ function writeLoops({ s, v }: Assembler, spec: LoopSpec, starts: Scalar[], count
   const overRows = (pointers: Scalar[], reduce?: Reduce): void =>
     nest(firstReduced, inner, pointers, (moved) => alongRow((position) => body(moved, position, reduce)));
 
-  function reduceRows(pointers: Scalar[]): void {
-    const totals = reductions.map((reduction) => v.variable(neutralOf(v, reduction)));
-    overRows(pointers, (which, value, { count }) => {
-      const kept =
-        count < v.lanes ? v.select(v.firstLanes(count), value, neutralOf(v, reductions[which])) : value;
-      v.assign(totals[which], combine(v, reductions[which], kept, totals[which]));
+  /** Gives the totals of each reduction, as vectors for the first `width` places of a row, or of each step along it. */
+  function reduceInRegisters(pointers: Scalar[], width: number): Vector[][] {
+    const totals = reductions.map((each) =>
+      spansOf(width, v.lanes).map(() => v.variable(neutralOf(v, each))),
+    );
+    overRows(pointers, (which, value, { offset, count }) => {
+      const [reduction, total] = [reductions[which], totals[which][offset / WORD / v.lanes]];
+      const kept = count < v.lanes ? v.select(v.firstLanes(count), value, neutralOf(v, reduction)) : value;
+      v.assign(total, combine(v, reduction, kept, total));
     });
-    for (const [which, reduction] of reductions.entries())
-      v.store(at(pointers[reduction.operand]), acrossLanes(v, reduction, totals[which]), 1);
+    return totals;
+  }
+
+  function reduceRows(pointers: Scalar[]): void {
+    for (const [which, totals] of reduceInRegisters(pointers, STEP).entries()) {
+      const reduction = reductions[which];
+      const halves = totals.map((total) => acrossLanes(v, reduction, total));
+      const total = halves.reduce((first, second) => combine(v, reduction, second, first));
+      v.store(at(pointers[reduction.operand]), total, 1);
+    }
   }
 
   function reduceNarrowColumns(pointers: Scalar[]): void {
-    const spans = spansOf(tile[inner], v.lanes);
-    const totals = reductions.map((reduction) => spans.map(() => v.variable(neutralOf(v, reduction))));
-    overRows(pointers, (which, value, { offset }) => {
-      const total = totals[which][offset / WORD / v.lanes];
-      v.assign(total, combine(v, reductions[which], value, total));
-    });
-    for (const [which, { operand }] of reductions.entries())
-      for (const [nth, { start, length }] of spans.entries())
-        v.store(at(pointers[operand], WORD * start), totals[which][nth], length);
+    for (const [which, totals] of reduceInRegisters(pointers, lengths[inner]).entries())
+      for (const [nth, { start, length }] of spansOf(lengths[inner], v.lanes).entries())
+        v.store(at(pointers[reductions[which].operand], WORD * start), totals[nth], length);
   }
 
   function reduceWideColumns(pointers: Scalar[]): void {
