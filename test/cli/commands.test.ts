@@ -5,13 +5,13 @@ import { describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
 import { command, flipByte, training } from '../support/engine.ts';
 import { createProject, launch, PIPE, reportOf } from '../support/project.ts';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 
 const WRITING = { params: { n: 1 }, nodes: { a: command('echo ${n} | tee out/a', [], 'out/a') } };
 
 /** Makes a process say, as it ends, which of the heavy libraries it loaded and which programs it started. */
 const SPY = `import cp from 'node:child_process';
 import { createRequire, syncBuiltinESMExports } from 'node:module';
-import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 const say = (text) => process.stderr.write('spy: ' + text + '\\n');
 for (const name of ['fork', 'spawn']) {
   const original = cp[name];

@@ -239,7 +239,7 @@ describe.skipIf(!LANES)('on avx', () => {
         return {};
       };
       await expect(session.run(program, { ids: ints([2], [0, index]) })).rejects.toThrow(
-        `the index ${index} in a table whose indices run from 0 to 4`,
+        `the index ${index}, which is out of bounds for 5 rows`,
       );
       await session.run(program, { ids: ints([2], [0, 4]) });
       expect([...session.get(['table']).table.values]).toEqual([7, 8, 9, 10, 11]);

@@ -12,6 +12,7 @@ import { wordsFor } from '../../src/runs/messages.ts';
 import { viewOfStatus } from '../../src/runs/view.ts';
 import { CLUSTER_DATA } from './data.ts';
 import { reportOf } from './project.ts';
+import { DEFAULT_RUNTIME } from './runtimes.ts';
 
 // No worker is started, so TensorFlow.js is loaded once for a whole test file.
 for (const type of Object.values(NODE_TYPES)) if (type.runsIn !== 'program') type.runsIn = 'engine';
@@ -46,7 +47,7 @@ export async function attempt(project, options = {}) {
     forced,
     keepGoing,
     budget,
-    settings: { runtime: 'onnx', threads: 1, saveEvery },
+    settings: { runtime: DEFAULT_RUNTIME, threads: 1, saveEvery },
     workers: { script: '' },
     signal: stopping.signal,
     listener(event) {
@@ -55,7 +56,7 @@ export async function attempt(project, options = {}) {
     },
   });
   const status = exitStatusOf(run);
-  const stdout = JSON.stringify(await runReport(run, store, { ok: status === 0, runtime: 'onnx' }));
+  const stdout = JSON.stringify(await runReport(run, store, { ok: status === 0, runtime: DEFAULT_RUNTIME }));
   return {
     ...reportOf({ status, stdout, stderr: '' }),
     events,

@@ -1,8 +1,6 @@
 import { describe } from 'vitest';
 import { lanesOfProcessor } from '../../src/compute/runtimes/avx/processor.ts';
 import { defaultRuntime, loadRuntime, providerOf } from '../../src/compute/runtimes/index.ts';
-import { nativeLibrary, wasmLibrary } from '../../src/compute/runtimes/onnx/library.ts';
-import { onnxRuntime } from '../../src/compute/runtimes/onnx/runtime.ts';
 
 const LANES = lanesOfProcessor();
 const avxWith = async (lanes) =>
@@ -24,11 +22,16 @@ export const RUNTIMES = [
 ];
 
 export const runtimeNamed = (name) => loadRuntime(name, 1, console.error);
+async function onnxWith(build, threads) {
+  const libraries = await import('../../src/compute/runtimes/onnx/library.ts');
+  return (await import('../../src/compute/runtimes/onnx/runtime.ts')).onnxRuntime(libraries[build](threads));
+}
+
 const COMPILED = {
   ...(LANES && { 'avx with AVX2': () => avxWith(8) }),
   ...(LANES === 16 && { 'avx with AVX-512': () => avxWith(16) }),
-  onnx: () => onnxRuntime(nativeLibrary(2)),
-  'onnx as WebAssembly': () => onnxRuntime(wasmLibrary(1)),
+  onnx: () => onnxWith('nativeLibrary', 2),
+  'onnx as WebAssembly': () => onnxWith('wasmLibrary', 1),
   tensorflow: () => runtimeNamed('tensorflow'),
   ...(TESTS_WEBGPU && { webgpu: () => runtimeNamed('webgpu') }),
 };

@@ -16,6 +16,10 @@ export interface WithIndexChecks {
   checked(outputs: NdArrays): NdArrays;
 }
 
+export function outOfBounds(index: number, rows: number): UserError {
+  return new UserError(`The model used the index ${index}, which is out of bounds for ${rows} rows.`);
+}
+
 function extremesOf(indices: Operation): Operation[] {
   const flat = reshape(indices, [-1]);
   return (['Min', 'Max'] as const).map((op) =>
@@ -42,10 +46,7 @@ export function withIndexChecks(graph: Graph, rangeOf: IndexRange): WithIndexChe
     checked({ [EXTREMES]: found, ...outputs }) {
       for (const [at, index] of found.values.entries()) {
         const { greatest, isAllowed } = checks[Math.floor(at / 2)];
-        if (isAllowed(index)) continue;
-        throw new UserError(
-          `The model used the index ${index}, which is out of bounds for ${greatest + 1} rows.`,
-        );
+        if (!isAllowed(index)) throw outOfBounds(index, greatest + 1);
       }
       return outputs;
     },

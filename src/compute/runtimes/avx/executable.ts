@@ -1,7 +1,7 @@
 // A plan whose kernels have been generated, as the records that the threads run.
 import { remember, sum } from '../../../common/collections.ts';
-import { UserError } from '../../../common/errors.ts';
 import { addOperator, isProfiling } from '../../profile.ts';
+import { outOfBounds } from '../index-checks.ts';
 import { wordsOf } from './assembler/index.ts';
 import type { Plan, Region } from './plan/index.ts';
 import { addressOf } from './system.ts';
@@ -62,9 +62,7 @@ export function executableOf({ calls, ...plan }: Plan<InstalledKernel>, runCalls
       if (failure[0] === 0n) return;
       const [rows, index] = failure;
       failure.fill(0n);
-      throw new UserError(
-        `The model looked up the index ${index} in a table whose indices run from 0 to ${rows - 1n}.`,
-      );
+      throw outOfBounds(Number(index), Number(rows));
     },
   };
 }
