@@ -7,6 +7,11 @@ import { EXIT } from './output.ts';
 const STARTED_AGAIN = 'PIPE_HAS_RUNTIME_VARIABLES';
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
+/** `--device` as this process counts them. The variables that it was started again with may have left only the chosen GPU. */
+export function ownDevice(device: string | undefined): string | undefined {
+  return (process.env[STARTED_AGAIN] && process.env.PIPE_DEVICE) || device;
+}
+
 /** Runs the whole command again with the runtime's variables, unless it has them. Says whether it did. */
 export async function rerunFor(runtime: string, device: string | undefined): Promise<boolean> {
   if (runtime === defaultRuntime() || process.env[STARTED_AGAIN]) return false;

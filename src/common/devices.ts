@@ -8,7 +8,7 @@ import { counted } from './format.ts';
 export interface Workload {
   parameters: number;
   /** About the memory that it takes, in all its replicas. */
-  bytes: number;
+  bytes(): number;
   precision?: string;
   gradientCheckpointing?: boolean;
 }

@@ -66,7 +66,7 @@ test('adapters are counted as CUDA shows them, and a software adapter only if it
   expect(names(true, '-1')).toBe('AMD,Intel,llvmpipe');
 });
 
-const LARGE = { parameters: 11e6, bytes: 1e9 };
+const LARGE = { parameters: 11e6, bytes: () => 1e9 };
 
 test.each([
   ['a large model takes a discrete GPU', { kind: 'discrete', bytes: 8e9 }, LARGE, 'some', 1],

@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { describe, expect, test, vi } from 'vitest';
 import { computeOptions } from '../../src/api/compute.ts';
 import { mapValues, range } from '../../src/common/collections.ts';
+import { startOnAdapter } from '../../src/compute/runtimes/webgpu/adapters.ts';
 import { FUSIONS, lowerProgram } from '../../src/compute/runtimes/webgpu/lower.ts';
 import { tf } from '../../src/compute/tf.ts';
 import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
@@ -84,6 +85,11 @@ function adamOver(shapes) {
 }
 
 describe.skipIf(!TESTS_WEBGPU)('on webgpu', () => {
+  // It comes first, since a process chooses its adapter once.
+  test.runIf(process.platform === 'linux')("an adapter's place reaches the provider", () => {
+    expect(() => startOnAdapter(99)).toThrow('adapterIndex 99 is out of range');
+  });
+
   test('no function hides a NaN, or gives a number outside its domain', async () => {
     const named = [
       'relu',

@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { visibleGpus } from '../../common/devices.ts';
 import { counted } from '../../common/format.ts';
 import { manifest } from '../../common/package.ts';
-import { chooseRuntime, providerOf, RUNTIME_NAMES } from '../../compute/runtimes/index.ts';
+import { chooseRuntime, GPU_RUNTIMES, providerOf, RUNTIME_NAMES } from '../../compute/runtimes/index.ts';
 import type { DeviceDiagnosis } from '../../compute/runtimes/provider.ts';
 import { EXIT, printJson } from '../output.ts';
 import { painterFor, table } from '../terminal/text.ts';
@@ -13,8 +13,9 @@ const isHardware = ({ device, kind }: DeviceDiagnosis): boolean => device !== 'c
 function doctor({ json }: { json?: boolean }): void {
   const runtimes = RUNTIME_NAMES.map((runtime) => ({ runtime, ...providerOf(runtime).diagnose() }));
   const auto = chooseRuntime('auto');
-  const forGpu = runtimes.find(({ runtime }) => runtime === chooseRuntime('auto', 'gpu'));
-  const autoGpu = forGpu?.works ? forGpu.runtime : undefined;
+  const autoGpu = GPU_RUNTIMES.find((name) =>
+    runtimes.some(({ runtime, works, device }) => runtime === name && works && device === 'gpu'),
+  );
   const ok = runtimes.some(({ runtime, works }) => runtime === auto && works);
   const [cpu, cores] = [cpus()[0]?.model ?? process.arch, availableParallelism()];
   const gpus = Math.max(
@@ -39,7 +40,7 @@ function doctor({ json }: { json?: boolean }): void {
 
   const paint = painterFor(process.stdout);
   const roleOf = (runtime: string, device = ''): string => {
-    if (runtime === autoGpu && device.startsWith('gpu')) return 'for --device gpu';
+    if (runtime === autoGpu && device === 'gpu:0') return 'for --device gpu';
     return runtime === auto && !device.startsWith('gpu') ? 'the default' : '';
   };
   const rows = runtimes.flatMap(({ runtime, version = '', devices, ...whole }) =>

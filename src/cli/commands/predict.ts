@@ -27,7 +27,7 @@ import {
 import { pipelineNamed, storeFor } from '../load.ts';
 import { runForOne } from '../one-step.ts';
 import { EXIT } from '../output.ts';
-import { rerunFor } from '../runtime.ts';
+import { ownDevice, rerunFor } from '../runtime.ts';
 import { log, warn } from '../terminal/log.ts';
 import { showProgress } from '../terminal/progress.ts';
 import { type LineFormat, predictionLines } from './predict-lines.ts';
@@ -127,7 +127,8 @@ async function modelFor(file: string, flags: PredictFlags, node?: string): Promi
   return step && readModel(step.report, options);
 }
 
-async function predict(file: string, words: string[], flags: PredictFlags): Promise<void> {
+async function predict(file: string, words: string[], asked: PredictFlags): Promise<void> {
+  const flags = { ...asked, device: ownDevice(asked.device) };
   if (await rerunFor(chooseRuntime(flags.runtime ?? 'auto', flags.device), flags.device)) return;
   const [node, given] = isModel(file, words[0]) ? [undefined, words] : [words[0], words.slice(1)];
   const format = formatOf(flags);

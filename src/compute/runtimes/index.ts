@@ -30,7 +30,7 @@ const PREFERRED_RUNTIME: RuntimeName = 'tensorflow';
 const CUDA_RUNTIME: RuntimeName = 'tensorflow';
 /** It needs no set-up, and no variables that a process must start with. */
 const ANY_GPU_RUNTIME: RuntimeName = 'webgpu';
-const GPU_RUNTIMES = [CUDA_RUNTIME, ANY_GPU_RUNTIME];
+export const GPU_RUNTIMES = [CUDA_RUNTIME, ANY_GPU_RUNTIME];
 
 export function providerOf(name: string): RuntimeProvider {
   if (Object.hasOwn(PROVIDERS, name)) return PROVIDERS[name as RuntimeName];

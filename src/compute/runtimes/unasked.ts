@@ -29,7 +29,7 @@ export function gpuChooser(
     if (gradientCheckpointing || parameters < FEWEST_PARAMETERS) return undefined;
     const chosen = names.find((name) => {
       const gpu = gpuOf(name);
-      return gpu && WORTH_TAKING.includes(gpu.kind) && MEMORY_MARGIN * bytes <= (gpu.bytes ?? Infinity);
+      return gpu && WORTH_TAKING.includes(gpu.kind) && MEMORY_MARGIN * bytes() <= (gpu.bytes ?? Infinity);
     });
     if (chosen) {
       const where = `${gpuOf(chosen)?.name ?? 'the GPU'}, through ${chosen}`;

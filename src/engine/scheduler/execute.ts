@@ -38,7 +38,7 @@ function onReport({ emit, syncLater, evictor }: Context, { step, key }: Work, re
 function settingsOf({ settings, chooseGpu, warn }: Context, { step, action }: Work): Settings {
   const own = settingsFor(step.node, settings);
   if (!chooseGpu || !action.workload) return own;
-  const bytes = replicasOf(step.node) * (action.memory?.() ?? 0);
+  const bytes = (): number => replicasOf(step.node) * (action.memory?.() ?? 0);
   const runtime = chooseGpu({ ...action.workload(), bytes }, warn);
   return runtime ? { ...own, runtime, roundsAlike: false, cpuRuntime: own.runtime } : own;
 }
@@ -127,7 +127,12 @@ async function orDiverged({ node }: Step, running: Promise<Result>): Promise<Res
   }
 }
 
-async function runStep(context: Context, work: Work, { commit }: Attempt): Promise<StepRecord> {
+async function runStep(
+  context: Context,
+  work: Work,
+  settings: Settings,
+  { commit }: Attempt,
+): Promise<StepRecord> {
   const { step, action, key, files } = work;
   const { store } = context;
   const spec: StepSpec = {
@@ -137,7 +142,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
     details: action.details,
     inputs: mapValues(action.inputs ?? {}, outputOf),
     files: mapValues(files, ({ link }) => link.absolute),
-    settings: settingsOf(context, work),
+    settings,
     store,
     plugins: context.pipeline.plugins?.code,
     storedWhole: Object.keys(filterEntries(readRecord(store, key)?.outputs ?? {}, ({ inParts }) => !inParts)),
@@ -166,7 +171,7 @@ async function runStep(context: Context, work: Work, { commit }: Attempt): Promi
   }
 
   const touched = await touchedSince(context, work, startedAt);
-  const record = recordOf(context, work, spec.settings, result);
+  const record = recordOf(context, work, settings, result);
   if (await holdsCredential(context, step, result)) record.isPrivate = true;
   if (touched.length > 0) {
     context.warn(touchedNotice(step, touched));
@@ -205,10 +210,10 @@ function programOf({ mode }: Context, { step, action, key, ingredients }: Work):
   };
 }
 
-function demandOf(context: Context, work: Work): Demand {
+function demandOf(context: Context, work: Work, { cpuRuntime }: Settings): Demand {
   const { inputs = {}, memory } = work.action;
   const inputBytes = sum(Object.values(inputs).map((input) => outputOf(input).size));
-  const leavesGpus = !!context.chooseGpu && !settingsOf(context, work).cpuRuntime;
+  const leavesGpus = !!context.chooseGpu && !cpuRuntime;
   return { priority: priorityOf(work), inputBytes, memory, leavesGpus, program: programOf(context, work) };
 }
 
@@ -216,6 +221,7 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
   const { step, action, key } = work;
   if (context.scope?.has(step.node.id) === false) throw new Halted({ kind: 'otherJob' });
   const names = [key, ...Object.values(action.writes ?? {}).map(pathLock)];
+  const settings = settingsOf(context, work);
 
   async function tryOnce(): Promise<Executed | undefined> {
     if (context.halted) throw new Halted(context.halted);
@@ -228,7 +234,7 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
       if (theirs && (await attempt.accept?.(theirs))) return { record: theirs, ran: false };
       await context.evictor.makeRoom(work);
       if (context.signal.aborted) throw new Interrupted();
-      const record = await runStep(context, work, attempt);
+      const record = await runStep(context, work, settings, attempt);
       if (record.diverged && !isTrial(step)) haltFor(context, step);
       return { record, ran: true };
     } finally {
@@ -245,7 +251,7 @@ async function executeHere(context: Context, work: Work, attempt: Attempt): Prom
 
   // The slot is given up while another run holds the lock, so that other steps can go on.
   for (let told = false; ; told = true) {
-    const executed = await context.executor.inSlot(step.node, demandOf(context, work), () =>
+    const executed = await context.executor.inSlot(step.node, demandOf(context, work, settings), () =>
       tryOnce().catch(haltAndThrow),
     );
     if (executed) return executed;

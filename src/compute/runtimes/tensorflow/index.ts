@@ -59,7 +59,7 @@ export const tensorflow: RuntimeProvider = {
     environments(device) {
       const gpus = device === undefined ? visibleGpus() : gpusFor(device, visibleGpus());
       return (gpus.length > 0 ? gpus : [NO_GPU]).map((gpu) => ({
-        PIPE_DEVICE: device ?? '',
+        PIPE_DEVICE: device?.split(':')[0] ?? '',
         CUDA_VISIBLE_DEVICES: gpu,
       }));
     },

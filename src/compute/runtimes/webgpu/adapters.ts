@@ -6,14 +6,10 @@ import { listed } from '../../../common/format.ts';
 import { requireOwn } from '../../../common/package.ts';
 import { nativePackage } from '../onnx/library.ts';
 import { type Device, openDevice, SAFEGUARDS } from './device.ts';
-import { type Adapter, namedDrivers, useDriver, vulkanAdapters } from './vulkan.ts';
-
-const PREFERRED: Adapter['kind'][] = ['discrete', 'integrated', 'virtual', 'other', 'software'];
+import { type Adapter, fastestFirst, namedDrivers, useDriver, vulkanAdapters } from './vulkan.ts';
 
 const INSTALL_DRIVER =
   "Install the GPU's Vulkan driver: mesa-vulkan-drivers for AMD and Intel. NVIDIA's comes with its driver, and a container needs NVIDIA_DRIVER_CAPABILITIES=all.";
-
-const rankOf = ({ kind }: Adapter): number => PREFERRED.indexOf(kind);
 
 /**
  * The adapters as `--device gpu:N` counts them: NVIDIA's first, as far as `cudaVisible` shows them, and then the fastest kinds.
@@ -27,7 +23,7 @@ export function usableAmong(all: readonly Adapter[], areNamed: boolean, cudaVisi
       : nvidia[Number.parseInt(name, 10)];
   const shown = cudaVisible?.split(',').flatMap((name) => named(name.trim()) ?? []) ?? nvidia;
   const others = all.filter(({ cudaId, kind }) => !cudaId && (areNamed || kind !== 'software'));
-  return [...shown, ...others.sort((a, b) => rankOf(a) - rankOf(b))];
+  return [...shown, ...fastestFirst(others)];
 }
 
 /** Throws, with the cause, if there is none. */
@@ -89,6 +85,12 @@ export function startOnAdapter(index: number): void {
 
 /** WebGPU sees only this adapter's driver, and so cannot pass over it for a software adapter. */
 export async function openAdapter({ driver }: Adapter): Promise<Device> {
+  try {
+    nativePackage();
+  } catch (error) {
+    const cause = errorMessage(error).split('\n')[0];
+    throw new UserError(`ONNX Runtime's native build does not load (${cause}). Try: pipe setup onnx`);
+  }
   if (!driver) return openDevice();
   const restore = useDriver(driver.file);
   try {

@@ -11,13 +11,19 @@ import type { Gpu } from '../provider.ts';
 
 /** By VkPhysicalDeviceType. */
 const KINDS = ['other', 'integrated', 'discrete', 'virtual', 'software'] as const;
+/** The order in which WebGPU lists adapters. */
+const FASTEST_FIRST: Adapter['kind'][] = ['discrete', 'integrated', 'software', 'virtual', 'other'];
 const NVIDIA = 0x10de;
 
 export interface Adapter extends Required<Gpu> {
   /** For an NVIDIA GPU: as CUDA writes it, without the dashes. */
   cudaId?: string;
-  /** Its driver's manifest, and its place among that driver's adapters. */
+  /** Its driver's manifest, and its place in WebGPU's list of that driver's adapters. */
   driver?: { file: string; index: number; count: number };
+}
+
+export function fastestFirst(adapters: readonly Adapter[]): Adapter[] {
+  return adapters.toSorted((a, b) => FASTEST_FIRST.indexOf(a.kind) - FASTEST_FIRST.indexOf(b.kind));
 }
 
 /** The second is the older name. */
@@ -121,12 +127,9 @@ export function vulkanAdapters(): Adapter[] {
     const devices = new BigUint64Array(64);
     const found = Uint32Array.of(devices.length);
     const count = enumerate(instance[0], found, devices) === 0 ? found[0] : 0;
-    const adapters = range(count).map((index) => ({
-      ...describe(devices[index]),
-      driver: { file, index, count },
-    }));
+    const adapters = fastestFirst(range(count).map((at) => describe(devices[at])));
     destroy(instance[0], null);
-    return adapters;
+    return adapters.map((adapter, index) => ({ ...adapter, driver: { file, index, count } }));
   }
 
   const adapters = driverFiles().flatMap((file) => {
