@@ -4,8 +4,7 @@ import type Koffi from 'koffi';
 import { errorMessage, UserError } from '../../../common/errors.ts';
 import { listed } from '../../../common/format.ts';
 import { requireOwn } from '../../../common/package.ts';
-import { nativePackage } from '../onnx/library.ts';
-import { type Device, openDevice, SAFEGUARDS } from './device.ts';
+import { type Device, openDevice, SAFEGUARDS, startedBinding } from './device.ts';
 import { type Adapter, fastestFirst, namedDrivers, useDriver, vulkanAdapters } from './vulkan.ts';
 
 const INSTALL_DRIVER =
@@ -49,7 +48,7 @@ const C_API = { version: 17, errorMessage: 2, createOptions: 10, appendProvider:
  * goes through the C interface. Later sessions share the device that this makes.
  */
 export function startOnAdapter(index: number): void {
-  nativePackage();
+  startedBinding();
   const koffi: typeof Koffi = requireOwn('koffi');
   const call = (
     table: unknown,
@@ -85,12 +84,6 @@ export function startOnAdapter(index: number): void {
 
 /** WebGPU sees only this adapter's driver, and so cannot pass over it for a software adapter. */
 export async function openAdapter({ driver }: Adapter): Promise<Device> {
-  try {
-    nativePackage();
-  } catch (error) {
-    const cause = errorMessage(error).split('\n')[0];
-    throw new UserError(`ONNX Runtime's native build does not load (${cause}). Try: pipe setup onnx`);
-  }
   if (!driver) return openDevice();
   const restore = useDriver(driver.file);
   try {

@@ -74,11 +74,22 @@ function wordsIn({ shape, dtype }: Spec): number {
   return Math.ceil((sizeOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT) / 4);
 }
 
+/** Loads ONNX Runtime, and starts what all its providers need. */
+export function startedBinding(): Binding['binding'] {
+  try {
+    const { binding, initOrt } = nativePackage<Binding>('dist/binding.js');
+    initOrt();
+    return binding;
+  } catch (error) {
+    const cause = errorMessage(error).split('\n')[0];
+    throw new UserError(`ONNX Runtime's native build does not load (${cause}). Try: pipe setup onnx`);
+  }
+}
+
 /** The first device in a process settles which adapter all of them use. */
 export async function openDevice(): Promise<Device> {
+  const binding = startedBinding();
   const { Tensor } = nativePackage();
-  const { binding, initOrt } = nativePackage<Binding>('dist/binding.js');
-  initOrt();
   const tensorOf = (feed: Feed): Ort.Tensor =>
     'values' in feed
       ? new Tensor(feed.dtype, feed.values, feed.shape)
