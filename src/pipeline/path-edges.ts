@@ -33,7 +33,7 @@ interface Outputs {
 function collision(first: Output, second: Output): UserError {
   const advice =
     first.node.name === second.node.name && first.node !== second.node
-      ? 'Put the swept param in the path, so that each copy has its own.'
+      ? 'Put the axis in the path, as in out/${lr}.csv, so that each copy has its own.'
       : `The other is at ${positionOf(first.node.locate(first.path))}. Give each a path of its own.`;
   return new UserError(
     `${first.node.id} and ${second.node.id} would both write to ${second.link.text}. ${advice}`,

@@ -107,7 +107,9 @@ function unredactedText(failure: Failure): string {
     case 'user':
       return failure.message;
     case 'diverged':
-      return failure.message + (failure.wasCached ? ' This result is cached.' : '');
+      return (
+        failure.message + (failure.wasCached ? ' This result is cached, and --force trains it again.' : '')
+      );
     case 'system':
       if (!['ENOSPC', 'EDQUOT'].includes(failure.code))
         return `A file could not be read or written: ${failure.message}. ${SAFE}`;

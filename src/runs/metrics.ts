@@ -88,7 +88,7 @@ function readingsOf(node: ViewNode, names: readonly string[], epochs?: boolean):
   if (!last || !hasEnded(last)) return reached;
   const ending =
     last.status === 'stopped'
-      ? { stopped: 1, stoppedAfter: node.series && last.epoch ? last.epoch - 1 : undefined }
+      ? { stopped: 1, stoppedAfter: (last.epoch ?? 1) - 1 || undefined }
       : { diverged: 1 };
   if (!epochs && ending.stopped && reached.length > 0) return reached.map((each) => ({ ...each, ...ending }));
   const absent = names.map((metric) => ({

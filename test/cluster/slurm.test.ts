@@ -310,9 +310,12 @@ test('halving decides as in a local run, with trials that share epochs and one t
     broken: { optimizer: { type: 'sgd', lr: 1e30 } },
   };
   const train = { matrix: { way }, halving: { metric: 'valid.loss', factor: 2, keep: 2 } };
-  const project = createProject({ ...clusters(), 'pipeline.yaml': training({ train }) });
+  const pick = { type: 'select', model: 'train', metric: 'valid.loss' };
+  const final = { ...training().nodes.train, epochs: 1, seed: 2, optionsFrom: 'pick' };
+  const project = createProject({ ...clusters(), 'pipeline.yaml': training({ train, pick, final }) });
   const [report, local] = [await finished(start(project)), await project.run('--store', 'local')];
   expect(report.results).toEqual(local.results);
+  expect(report.step('final@3').status).toBe('ran');
   expect(report.having('stopped')).toEqual(['train[way=slow]@2', 'valid[way=slow]@2']);
   expect(report.having('diverged')).toEqual(['train[way=broken]@1', 'valid[way=broken]@1']);
 });

@@ -1,11 +1,13 @@
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { sections } from '../../src/report/html/sections.ts';
 import { measurementsOf } from '../../src/runs/metrics.ts';
 import { asCsv, asLatex, gridsOf } from '../../src/runs/tables.ts';
 import { clusters } from '../support/data.ts';
-import { command, trained, training, until } from '../support/engine.ts';
+import { command, run, trained, training, until } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 import { lengthsOf, PICK, study } from '../support/studies.ts';
+import { trainerProject } from '../support/trainer.ts';
 
 const cases = (curves) => ({
   way: Object.fromEntries(Object.entries(curves).map(([way, losses]) => [way, { losses }])),
@@ -215,6 +217,8 @@ test('a search of 27 trials trains under a third of the epochs, alike at any --j
   expect((await project.pipe('status', 'pipeline.yaml')).stdout).toMatch(
     /stopped. There is nothing to do.\n$/,
   );
+  expect((await project.pipe('metrics', 'pipeline.yaml')).stderr).toBe('');
+  expect(JSON.parse((await project.pipe('runs', '--json')).stdout).runs).toHaveLength(1);
   const added = await onlyNew('search.trials=30');
   expect(added.filter((id) => id.endsWith('@1'))).toEqual(
     [28, 29, 30].map((trial) => `train[trial=${trial}]@1`),
@@ -241,4 +245,18 @@ test('a real training that diverges in a worker is a result in a sweep, and a fa
     status: 'failed',
     error: expect.stringContaining('is cached'),
   });
+});
+
+test("a search over a user's own trainer is halved, and the winner's settings train again", async () => {
+  const matrix = { 'settings.lr': { logUniform: [0.01, 1] } };
+  const project = trainerProject({ matrix, halving });
+  const { train } = parse(project.read('pipeline.yaml')).nodes;
+  const final = { ...train, epochs: 4, matrix: null, halving: null, optionsFrom: 'pick' };
+  project.write({ 'pipeline.yaml': { search: { trials: 3 }, nodes: { train, pick: PICK, final } } });
+  const report = await run(project);
+  const rates = [1, 2, 3].map((trial) => report.step(`train[trial=${trial}]@1`).drawn['settings.lr']);
+  const best = Math.min(...rates);
+  expect(Object.values(lengthsOf(report))).toEqual(rates.map((rate) => (rate === best ? 3 : 1)));
+  expect(report.step('final@4').metrics.loss).toBe(best / 4);
+  expect(report.ran.filter((id) => id.startsWith('final'))).toEqual(['final@4']);
 });

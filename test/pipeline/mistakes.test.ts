@@ -134,7 +134,7 @@ describe('a mistake stops the run before any training, and is pointed at', () =>
       sweeping('{batchSize: [1, 2]}').replace('model: train,', 'model: ‹"train[batchSize=3]",'),
     ],
     [
-      'Put the swept param in the path',
+      'Put the axis in the path',
       `${sweeping('{batchSize: [1, 2]}')}  best: {type: checkpoint, model: train, to: ‹out}`,
     ],
 

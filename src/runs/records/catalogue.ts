@@ -1,9 +1,11 @@
 // Finds the runs that a store has records of.
+
 import { join } from 'node:path';
 import { compareText } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { closest, listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
+import { hasEnded } from '../../engine/node-type.ts';
 import { isRunning } from '../../engine/store/owner.ts';
 import { namesIn, type Store } from '../../engine/store/store.ts';
 import { readJson, storePath } from './folders.ts';
@@ -65,7 +67,7 @@ export function runCalled(text: string | undefined, store: Store, alsoNot = ''):
   throw new UserError(`There is no run "${text}" in ${store.folder}${alsoNot}. ${advice}`);
 }
 
-/** False for a run whose steps were all cached. */
+/** False for a run whose steps were all cached, or belong to trials that had ended before it. */
 export function didWork({ outcomes }: RunInfo): boolean {
-  return Object.keys(outcomes).length > 0;
+  return Object.values(outcomes).some((outcome) => !hasEnded(outcome) || !!outcome.seconds);
 }

@@ -2,6 +2,7 @@
 
 import { statusOf } from '../../../api/run.ts';
 import { suppress } from '../../../common/errors.ts';
+import { hasEnded } from '../../../engine/node-type.ts';
 import { allRuns, didWork, findRun, runCalled } from '../../../runs/records/catalogue.ts';
 import { fingerprintOf } from '../../../runs/records/last-results.ts';
 import { type View, viewOfRun, viewOfStatus } from '../../../runs/view.ts';
@@ -30,7 +31,7 @@ export async function viewOfFile(file: string, flags: PipelineFlags, targets: st
 /** A pipeline that was last run with overrides, or edited since, has few results as it stands. Its last run is meant. */
 async function resultsOfFile(file: string, flags: PipelineFlags): Promise<View> {
   const view = await viewOfFile(file, flags);
-  const isComplete = view.nodes.every(({ steps }) => steps.every(({ made }) => made));
+  const isComplete = view.nodes.every(({ steps }) => steps.every((step) => step.made || hasEnded(step)));
   if (isComplete) return view;
   const runs = flags.set || flags.sweep ? [] : allRuns(view.store);
   const run = runs.find(({ pipeline }) => pipeline === view.pipeline);
