@@ -70,7 +70,8 @@ export function gridOf(measurements: readonly Measurement[], digits?: number): G
   const note = counts.length > 0 ? `Mean ± deviation over ${counts.join(' or ')} ${what}.` : undefined;
   const hasStatus = points.some(({ status }) => status);
   const axes = axesOf(measurements);
-  if (points.length > MOST_COLUMNS || axes.includes('epoch') || measurements[0].model) {
+  const { model, drawn } = measurements[0];
+  if (points.length > MOST_COLUMNS || axes.includes('epoch') || model || drawn) {
     const rows = points.map(({ place, status, byName }) => [
       ...axes.map((axis) => place.find(([name]) => name === axis)?.[1] ?? ''),
       ...(hasStatus ? [status] : []),
