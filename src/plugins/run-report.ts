@@ -1,4 +1,5 @@
 // What listeners and programs are told of a run, and what `--json` prints. Its fields are a promise to users.
+import type { Verdict } from '../engine/claims.ts';
 import type { Bytes, Status } from '../engine/node-type.ts';
 import type { Traffic } from '../engine/remote/remote.ts';
 import type { Matrix } from '../expressions/axes.ts';
@@ -63,13 +64,5 @@ export interface RunReport {
   /** From a run that may not train: the epochs that it would have had to. */
   missing?: { step: string; reason: string }[];
   steps: StepReport[];
-  claims: {
-    says: string;
-    holds: boolean | null;
-    values: Record<string, number>;
-    problem?: string;
-    /** The ids of the copies that it reads, and that have no value for that reason. */
-    diverged?: string[];
-    stopped?: string[];
-  }[];
+  claims: Verdict[];
 }
