@@ -10,6 +10,7 @@ import {
   PIPE,
   printTable,
   ROOT,
+  RUNTIME,
   scaled,
   setting,
   timed,
@@ -40,7 +41,7 @@ function inPipe(folder, model) {
   };
   writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify({ nodes }));
   return inScratch((store) => {
-    const flags = ['--store', store, '--threads', THREADS, '--json'];
+    const flags = ['--store', store, '--runtime', RUNTIME, '--threads', THREADS, '--json'];
     const { seconds, stdout } = timed([...PIPE, 'run', 'pipeline.yaml', ...flags], folder);
     const { steps } = JSON.parse(stdout);
     const epochs = steps.filter(({ node }) => node === 'train');

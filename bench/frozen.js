@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { writePictures } from './pictures.js';
-import { folderBytes, inScratch, PIPE, printTable, scaled, timed } from './tools.js';
+import { folderBytes, inScratch, PIPE, printTable, RUNTIME, scaled, timed } from './tools.js';
 
 const PICTURES = scaled(250, 10);
 const SIDE = 128;
@@ -17,7 +17,7 @@ nodes:
 `;
 
 function run(folder, store, epochs) {
-  const flags = ['--store', store, '--set', `train.epochs=${epochs}`, '--runtime', 'onnx', '--json'];
+  const flags = ['--store', store, '--set', `train.epochs=${epochs}`, '--runtime', RUNTIME, '--json'];
   const { seconds, stdout } = timed([...PIPE, 'run', 'pipeline.yaml', ...flags], folder);
   const { outputs } = JSON.parse(stdout).steps.find(({ id }) => id === `train@${epochs}`);
   return { seconds, bytes: folderBytes(join(folder, store)), digest: outputs.weights.digest };

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { speechSentences } from './pretrained.js';
-import { inScratch, PIPE, printTable, ROOT, scaled, timed, transformersPython } from './tools.js';
+import { inScratch, PIPE, printTable, ROOT, RUNTIME, scaled, timed, transformersPython } from './tools.js';
 
 const MODEL = 'distilbert/distilbert-base-uncased-finetuned-sst-2-english';
 const ALL_RATES = [1e-5, 2e-5, 3e-5, 5e-5, 1e-4, 2e-4, 3e-4, 5e-4, 1e-3, 2e-3, 3e-3, 5e-3];
@@ -45,7 +45,10 @@ function writeData(folder) {
 }
 
 function inPipe(folder) {
-  const { seconds, stdout } = timed([...PIPE, 'run', 'pipeline.yaml', '--runtime', 'onnx', '--json'], folder);
+  const { seconds, stdout } = timed(
+    [...PIPE, 'run', 'pipeline.yaml', '--runtime', RUNTIME, '--json'],
+    folder,
+  );
   const { steps } = JSON.parse(stdout);
   const metricsOf = (name) =>
     steps.filter(({ node, status }) => node === name && status === 'ran').map(({ metrics }) => metrics);

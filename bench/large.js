@@ -1,7 +1,7 @@
 // Peak memory with a sharded checkpoint of over 2 GiB, beside transformers and PEFT. It needs about 15 GB of disk.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { inScratch, PIPE, printTable, ROOT, timed, transformersPython, watched } from './tools.js';
+import { inScratch, PIPE, printTable, ROOT, RUNTIME, timed, transformersPython, watched } from './tools.js';
 
 const SCRIPT = join(ROOT, 'bench/large_llama.py');
 const TOKENIZER = join(ROOT, 'test/fixtures/pretrained/llama-tied');
@@ -40,13 +40,13 @@ export function large() {
     writeFileSync(join(folder, 'texts.jsonl'), texts.map((text) => JSON.stringify({ text })).join('\n'));
     writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify({ nodes: NODES }));
 
-    const onnx = ['--runtime', 'onnx'];
+    const runtime = ['--runtime', RUNTIME];
     const commands = {
       'pipe: predict': [...PIPE, 'predict', 'llama', 'texts.txt', '--max-length', '8'],
       'transformers: predict': [python, SCRIPT, 'predict', 'llama', 'texts.txt'],
-      'pipe: build, train LoRA, validate, export the adapter': [...PIPE, 'run', 'pipeline.yaml', ...onnx],
+      'pipe: build, train LoRA, validate, export the adapter': [...PIPE, 'run', 'pipeline.yaml', ...runtime],
       'PEFT: train LoRA, save the adapter': [python, SCRIPT, 'train', 'llama', 'texts.txt'],
-      'pipe: export it merged': [...PIPE, 'export', 'pipeline.yaml', 'train', '--to', 'merged', ...onnx],
+      'pipe: export it merged': [...PIPE, 'export', 'pipeline.yaml', 'train', '--to', 'merged', ...runtime],
     };
     const rows = [];
     for (const [name, words] of Object.entries(commands)) {

@@ -2,7 +2,17 @@
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { inScratch, median, PIPE, printTable, ROOT, setting, timed, transformersPython } from './tools.js';
+import {
+  inScratch,
+  median,
+  PIPE,
+  printTable,
+  ROOT,
+  RUNTIME,
+  setting,
+  timed,
+  transformersPython,
+} from './tools.js';
 
 const ROUNDS = setting('ROUNDS', 2);
 const THREADS = `${availableParallelism()}`;
@@ -45,7 +55,7 @@ function inPipe(work, folder) {
     );
     return { ...JSON.parse(stdout), whole: seconds };
   }
-  const flags = ['--force', work, '--runtime', 'onnx', '--threads', THREADS, '--json'];
+  const flags = ['--force', work, '--runtime', RUNTIME, '--threads', THREADS, '--json'];
   const { stdout, seconds } = timed([...PIPE, 'run', 'pipeline.yaml', work, ...flags], folder);
   const step = JSON.parse(stdout).steps.find(({ id }) => id === work);
   return { ...step.metrics, seconds: step.seconds, whole: seconds };

@@ -12,6 +12,7 @@ import {
   PIPE,
   printTable,
   ROOT,
+  RUNTIME,
   scaled,
   setting,
   timed,
@@ -82,7 +83,7 @@ function nodesOf({ batchSize, data, net }) {
   };
 }
 
-const RUN = [...PIPE, 'run', 'pipeline.yaml', '--threads', `${THREADS}`, '--json'];
+const RUN = [...PIPE, 'run', 'pipeline.yaml', '--runtime', RUNTIME, '--threads', `${THREADS}`, '--json'];
 
 async function inPipe(folder) {
   const { report, ends } = await loggedUpdates([...RUN, '--force', 'train'], folder, UPDATES);

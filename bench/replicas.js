@@ -1,7 +1,7 @@
 // An epoch on two ranks of one thread, against one process of one thread. It needs MPI.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { inScratch, median, PIPE, printTable, ROOT, timed } from './tools.js';
+import { inScratch, median, PIPE, printTable, ROOT, RUNTIME, timed } from './tools.js';
 
 const ROUNDS = 3;
 const SAMPLES = 12_800;
@@ -30,7 +30,7 @@ function secondEpoch(store, { batchSize, updates, set = [] }, replicas, ...flags
     store,
     '--json',
   ];
-  const settings = ['--runtime', 'onnx', '--threads', '1', ...sets.flatMap((each) => ['--set', each])];
+  const settings = ['--runtime', RUNTIME, '--threads', '1', ...sets.flatMap((each) => ['--set', each])];
   const { steps, folder } = JSON.parse(timed([...PIPE, ...words, ...settings, ...flags], ROOT).stdout);
   return { ...steps.find(({ id }) => id === 'train@2'), folder };
 }

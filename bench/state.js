@@ -3,7 +3,17 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { writePictures } from './pictures.js';
-import { folderBytes, inScratch, loggedUpdates, median, PIPE, printTable, scaled, timed } from './tools.js';
+import {
+  folderBytes,
+  inScratch,
+  loggedUpdates,
+  median,
+  PIPE,
+  printTable,
+  RUNTIME,
+  scaled,
+  timed,
+} from './tools.js';
 
 const [EPOCHS, UPDATES, BATCH_SIZE] = [3, 6, 4];
 
@@ -21,7 +31,7 @@ nodes:
     logEvery: 1
 `;
 
-const RUN = [...PIPE, 'run', 'pipeline.yaml', '--store', 'store', '--runtime', 'onnx', '--json'];
+const RUN = [...PIPE, 'run', 'pipeline.yaml', '--store', 'store', '--runtime', RUNTIME, '--json'];
 
 export function state() {
   return inScratch(async (folder) => {

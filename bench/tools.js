@@ -21,6 +21,9 @@ export function scaled(size, least) {
   return Math.max(least, Math.round(size * scale));
 }
 
+/** The runtime that pipe is measured on. */
+export const RUNTIME = process.env.PIPE_BENCH_RUNTIME ?? 'avx';
+
 /** A whole number from the variable PIPE_BENCH_`name`. */
 export function setting(name, usual) {
   const value = Number(process.env[`PIPE_BENCH_${name}`] ?? usual);
@@ -102,13 +105,14 @@ export async function watched([program, ...words], cwd) {
 /** The compiled runtimes that are set up, and the variables that a process needs to load each itself. */
 export function runtimes() {
   const { runtimes: found } = JSON.parse(timed([...PIPE, 'doctor', '--json']).stdout);
+  const own = [...new Set([RUNTIME, 'onnx'])].map((name) => ({ name }));
   if (!found.some(({ runtime, works }) => runtime === 'tensorflow' && works)) {
     console.log('Leaving out the tensorflow runtime. `pipe setup tensorflow` installs it.');
-    return [{ name: 'onnx' }];
+    return own;
   }
   const home = process.env.PIPE_HOME || join(homedir(), '.pipe');
   const { preload } = JSON.parse(readFileSync(join(home, 'tensorflow/setup.json'), 'utf8'));
-  return [{ name: 'onnx' }, { name: 'tensorflow', variables: { LD_PRELOAD: preload.join(':') } }];
+  return [...own, { name: 'tensorflow', variables: { LD_PRELOAD: preload.join(':') } }];
 }
 
 export async function inScratch(work) {
