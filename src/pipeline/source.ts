@@ -1,6 +1,6 @@
 // A loaded pipeline as one text, for a run's record, and back. No credential is in it, and no comment that might hold one.
 import { relative, resolve } from 'node:path';
-import { concealedIn, withoutPlaceholders } from '../common/credentials.ts';
+import { concealedIn, hasCredentials, withoutPlaceholders } from '../common/credentials.ts';
 import type { Source, Span } from '../common/source.ts';
 import type { PipelineSource } from '../engine/node-type.ts';
 import type { Assignment } from './overrides.ts';
@@ -19,8 +19,7 @@ import {
 
 // Not by the library's writer, which would take much of a run that has nothing to do, and would turn 1.10 into 1.1.
 function textOf(text: string): string {
-  const isPlain = /^[a-z_][\w./-]*$/i.test(text) && !/^(null|true|false)$/i.test(text);
-  return isPlain ? text : JSON.stringify(text);
+  return /^(?!(null|true|false)$)[a-z_][\w./-]*$/i.test(text) ? text : JSON.stringify(text);
 }
 
 function scalarText({ value, span }: Scalar): string {
@@ -28,7 +27,7 @@ function scalarText({ value, span }: Scalar): string {
     const typed = span.source.text.slice(span.start, span.end);
     return /^[\w.+-]+$/.test(typed) ? typed : String(value);
   }
-  if (concealedIn(value) === undefined) return textOf(value);
+  if (!hasCredentials() || concealedIn(value) === undefined) return textOf(value);
   return `${MUST_BE_GIVEN} # It was ${JSON.stringify(withoutPlaceholders(value))}`;
 }
 
@@ -72,7 +71,9 @@ export function sourceOf({ document, sweeps, targets, plugins, folder }: Loaded)
   function noteFolders(tree: Tree, place: string[], around: string): void {
     const own = tree.span.source.folder;
     if (own !== around) folders.push([place, relative(folder, own)]);
-    for (const [name, value] of namedChildren(tree)) noteFolders(value, [...place, name], own);
+    for (const [name, value] of namedChildren(tree))
+      if (value.kind !== 'scalar' || value.span.source.folder !== own)
+        noteFolders(value, [...place, name], own);
   }
   noteFolders(kept, [], folder);
   return {

@@ -1,4 +1,4 @@
-"""Hands a run of pipe to W&B's own client. wandb.ts writes one request a line, and reads one answer a line."""
+"""Hands a run of pipe to W&B's own client. Each line on stdin is a request, and gets a line on stdout."""
 
 import contextlib
 import json
