@@ -257,6 +257,9 @@ test('a GPU that the runtime could not use is not asked for', async () => {
   });
   const refused = await start(project, ['--runtime', 'onnx']).report();
   expect(refused.step('train@1').error).toMatch(/cannot use a GPU.*gpus: 1/s);
+  // Left to choose, the job tries WebGPU, for which there is no driver.
+  const tried = await start(project, [], { VK_DRIVER_FILES: project.path('none.json') }).report();
+  expect(tried.step('train@1').error).toContain('WebGPU does not start');
   await finished(start(project, ['--device', 'cpu']));
 });
 
