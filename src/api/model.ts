@@ -110,6 +110,8 @@ export async function readModel(
   listener?: Listener,
 ): Promise<Model> {
   const { runtime, device, threads = availableParallelism(), onWarning = () => undefined } = options;
+  if (!Number.isInteger(threads) || threads < 1)
+    throw new UserError(`\`threads\` is ${threads}. Give a whole number, 1 or more, or leave it out.`);
   const chosen = chooseInProcess(runtime, device);
   const { network, weights } = isCheckpoint(source)
     ? loadCheckpoint(await checkpointFolder(source, { listener }), source)

@@ -231,7 +231,7 @@ describe.skipIf(!LANES)('on avx', () => {
   });
 
   test.each([5, -1])(
-    'the index %i is refused, no variable changes, and the session goes on',
+    'the index %i is refused, what it would have given goes nowhere, and the session goes on',
     async (index) => {
       const session = runtimes[0].open({ table: floats([5], [1, 2, 3, 4, 5]) });
       const program = ({ ids }, { read, write }) => {
@@ -250,5 +250,51 @@ describe.skipIf(!LANES)('on avx', () => {
     const x = floats([1], [1e-30]);
     const { y } = await runOn(runtimes[0], (given) => ({ y: tf.mul(given.x, 1e-10) }), { x });
     expect([y.values[0], Math.fround(x.values[0] * 1e-10) > 0]).toEqual([0, true]);
+  });
+
+  const WHOLE = { x: ints([3], [0, 1, 1]), f: floats([3], [7, 2, 10]) };
+  test.each([
+    ['a product of whole numbers', ({ x }) => tf.matMul(tf.oneHot(x, 2), tf.oneHot(x, 2), true)],
+    ['a count by segment', ({ x }) => tf.unsortedSegmentSum(tf.onesLike(x), x, 2)],
+    ['a pool of whole numbers', ({ x }) => tf.maxPool(tf.reshape(x, [1, 1, 3, 1]), [1, 2], 1, 'valid')],
+    ['floats joined with whole numbers', ({ f, x }) => tf.concat([f, x])],
+    ['powers of whole numbers', ({ f }) => tf.pow(tf.cast(f, 'int32'), tf.tensor([11, 30, 7], [3], 'int32'))],
+    ['whole powers of floats', ({ f }) => tf.pow(f, [1, 13, 7])],
+    [
+      'a window outside the image',
+      ({ f }) => tf.maxPool(tf.tile(tf.reshape(f, [1, 1, 3, 1]), [1, 3, 1, 1]), 2, 2, 1, 'ceil'),
+    ],
+    [
+      'a product over nothing, with a bias',
+      ({ f }) => tf.add(tf.matMul(tf.zeros([2, 0]), tf.zeros([0, 3])), f),
+    ],
+  ])('%s is exactly as in TensorFlow.js', async (_, compute) => {
+    const program = (inputs) => ({ y: compute(inputs) });
+    const wanted = await runOn(await runtimeNamed('reference'), program, WHOLE);
+    expect([...(await runOn(runtimes[0], program, WHOLE)).y.values]).toEqual([...wanted.y.values]);
+  });
+
+  test.each([
+    ['a value too large for its variable', ({ f }, { write }) => write('v', f), /v has the shape \[2\]/],
+    ['more segment ids than rows', ({ x, f }) => tf.unsortedSegmentSum(tf.slice(f, 1), x, 2), /do not fit/],
+    [
+      'a transposed convolution of too small an image',
+      ({ f }) =>
+        tf.conv2dTranspose(tf.reshape(f, [1, 1, 3, 1]), tf.ones([2, 2, 1, 1]), [1, 8, 8, 1], 2, 'same'),
+      /takes \[1,4,4,1\]/,
+    ],
+    ['too few values', ({ short }) => tf.neg(short), /Float32Array of 6 numbers/],
+    ['values of another type', ({ bytes }) => tf.neg(bytes), /must be a Float32Array/],
+  ])('%s is refused before memory is touched', async (_, compute, message) => {
+    const session = runtimes[0].open({ v: floats([2], [1, 2]) });
+    const bytes = { shape: [4], dtype: 'float32', values: new Uint8ClampedArray(4) };
+    const inputs = { ...WHOLE, short: floats([6], [1, 2]), bytes };
+    await expect(session.run((...given) => ({ y: compute(...given) }), inputs)).rejects.toThrow(message);
+  });
+
+  test('an output can be given back as an input', async () => {
+    const [session, program] = [runtimes[0].open({}), ({ x }) => ({ x: tf.reverse(x) })];
+    const twice = await session.run(program, await session.run(program, { x: floats([40], range(40)) }));
+    expect([...twice.x.values]).toEqual(range(40));
   });
 });

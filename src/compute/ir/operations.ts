@@ -49,7 +49,12 @@ export function sliceAlong(x: Operation, axis: number, start: number, length: nu
 export function concat(parts: readonly Operation[], axis: number): Operation {
   const length = parts.reduce((total, part) => total + part.shape[axis], 0);
   const [{ shape, dtype }] = parts;
-  return operation('Concat', parts, { shape: shape.with(axis, length), dtype }, { axis });
+  return operation(
+    'Concat',
+    parts.map((part) => cast(part, dtype)),
+    { shape: shape.with(axis, length), dtype },
+    { axis },
+  );
 }
 
 export function broadcastShape(shapes: readonly Shape[]): number[] {

@@ -4,9 +4,9 @@ import type { KernelBackend, NamedTensorInfoMap, TensorInfo } from '@tensorflow/
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { usersFrame } from '../../common/stack.ts';
-import type { DType, Spec, Values } from '../../tensors/arrays.ts';
+import { type DType, type Spec, sizeOf, type Values } from '../../tensors/arrays.ts';
 import { fingerprint, type Graph, inOrder, type Operation } from '../ir/graph.ts';
-import { constant, operation } from '../ir/operations.ts';
+import { cast, constant, operation } from '../ir/operations.ts';
 import type { FusedOp } from '../ir/ops.ts';
 import { simplify } from '../passes/index.ts';
 import type { Effects, Program } from '../program.ts';
@@ -121,7 +121,12 @@ function traceOnce(
   const effects: Effects = {
     read: (name) => remember(variables, name, () => tf.keep(source('Variable', specOf(name), name))),
     write: (name, value) => {
-      graph.writes[name] = operationOf(value);
+      const { shape, dtype } = specOf(name);
+      if (value.size !== sizeOf(shape))
+        throw untraceable(
+          `${name} has the shape [${shape}], and cannot be set to a value of [${value.shape}].`,
+        );
+      graph.writes[name] = cast(operationOf(value), dtype);
     },
     mask: (shape, probability, value) =>
       tensorOf(operation('Mask', [], { shape, dtype: 'float32' }, { index: masks++, probability, value })),

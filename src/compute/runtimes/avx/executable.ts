@@ -1,20 +1,21 @@
 // A plan whose kernels have been generated, as the records that the threads run.
-import { remember, sum } from '../../../common/collections.ts';
+import { remember, sum, unique } from '../../../common/collections.ts';
 import { addOperator, isProfiling } from '../../profile.ts';
 import { outOfBounds } from '../index-checks.ts';
 import { wordsOf } from './assembler/index.ts';
 import type { Plan, Region } from './plan/index.ts';
-import { addressOf } from './system.ts';
+import { addressOf, type Installed } from './system.ts';
 import { CALL_FIELDS, type RunCalls } from './threads.ts';
 
-export interface InstalledKernel {
-  entry: number;
+export interface InstalledKernel extends Installed {
   tasks: number;
 }
 
 export interface Executable extends Omit<Plan, 'calls'> {
   /** Those that its calls use. */
   regions: Exclude<Region, 'failure'>[];
+  /** Their code stays for as long as they are kept. */
+  kernels: InstalledKernel[];
   /** `addresses` has one for each region. */
   run(addresses: readonly number[]): void;
 }
@@ -51,6 +52,7 @@ export function executableOf({ calls, ...plan }: Plan<InstalledKernel>, runCalls
   return {
     ...plan,
     regions: [...uses.keys()],
+    kernels: unique(calls.map(({ kernel }) => kernel)),
     run(addresses) {
       for (let region = 0; region < addresses.length; region++) {
         if (known[region] === addresses[region]) continue;

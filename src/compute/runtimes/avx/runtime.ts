@@ -1,4 +1,6 @@
 // Compiles programs to machine code, and keeps them for the sessions of later epochs.
+import { isMainThread } from 'node:worker_threads';
+import { LRUCache } from 'lru-cache';
 import type { Graph } from '../../ir/graph.ts';
 import { phase } from '../../profile.ts';
 import type { Runtime, SessionOptions } from '../../program.ts';
@@ -11,15 +13,18 @@ import { assembleKernel, type Machine } from './kernels/kernel.ts';
 import { keyOf, planOf } from './plan/index.ts';
 import { type Compiler, openSession } from './session.ts';
 import { install, type Mapping, map, unmap } from './system.ts';
-import { startThreads } from './threads.ts';
+import { startThreads, type Threads } from './threads.ts';
 
 const MOST_IDLE = 128;
+const MOST_KERNELS = 4096;
 /** Working memory of more bytes than this goes back to the system when the last session closes. */
 const MOST_KEPT_BYTES = 2 ** 27;
 
+const started = new Set<Threads>();
+
 export function avxRuntime(machine: Machine): Runtime {
-  const runCalls = startThreads(machine.lanes, machine.threads);
-  const kernels = new Map<string, InstalledKernel>();
+  const threads = startThreads(machine.lanes, machine.threads);
+  const kernels = new LRUCache<string, InstalledKernel>({ max: MOST_KERNELS });
   const cache = compiledCache<Executable>(MOST_IDLE, () => undefined);
   const open = new Set<Compiler>();
   let working: Mapping | undefined;
@@ -27,18 +32,19 @@ export function avxRuntime(machine: Machine): Runtime {
   function compileGraph(graph: Graph, checkpointing: SessionOptions['gradientCheckpointing']): Executable {
     const plan = planOf(graph, checkpointing);
     const keys = plan.calls.map(({ kernel }) => keyOf(kernel));
-    const missing = new Map(
-      keys.flatMap((key, nth) => (kernels.has(key) ? [] : [[key, plan.calls[nth].kernel]])),
-    );
-    const generated = [...missing.values()].map((spec) => kernelOf(spec, machine));
-    const entries = install(generated.map((kernel) => assembleKernel(kernel, machine.lanes)));
-    for (const [nth, key] of [...missing.keys()].entries())
-      kernels.set(key, { entry: entries[nth], tasks: generated[nth].tasks.length });
+    const needed = new Map(keys.map((key) => [key, kernels.get(key)]));
+    const missing = [...needed.keys()].filter((key) => !needed.get(key));
+    const generated = missing.map((key) => kernelOf(plan.calls[keys.indexOf(key)].kernel, machine));
+    const installed = install(generated.map((kernel) => assembleKernel(kernel, machine.lanes)));
+    for (const [nth, key] of missing.entries()) {
+      needed.set(key, { ...installed[nth], tasks: generated[nth].tasks.length });
+      kernels.set(key, needed.get(key));
+    }
     const calls = plan.calls.map((call, nth) => ({
       ...call,
-      kernel: kernels.get(keys[nth]) as InstalledKernel,
+      kernel: needed.get(keys[nth]) as InstalledKernel,
     }));
-    return executableOf({ ...plan, calls }, runCalls);
+    return executableOf({ ...plan, calls }, threads.run);
   }
 
   function freeWorkingMemory(): void {
@@ -71,6 +77,14 @@ export function avxRuntime(machine: Machine): Runtime {
     open.add(compiler);
     return compiler;
   }
+
+  // The threads' memory must be kept while they run. The process outlives a worker thread, which must end them first.
+  started.add(threads);
+  if (!isMainThread)
+    process.once('exit', () => {
+      threads.stop();
+      freeWorkingMemory();
+    });
 
   return {
     name: 'avx',

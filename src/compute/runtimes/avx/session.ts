@@ -28,10 +28,18 @@ export interface Compiler {
   release(): void;
 }
 
-type Call = (inputs: NdArrays, random: RandomKey) => NdArrays;
+type Bound = (inputs: NdArrays, random: RandomKey) => NdArrays;
 
-/** The kernels know only numbers of 32 bits. */
-const widened = (values: Values): Values => (values instanceof Uint8Array ? Int32Array.from(values) : values);
+/** The kernels know only numbers of 32 bits, and would read past the end of an array that is too short. */
+function widened(name: string, { shape, dtype, values }: NdArray): Values {
+  const type = ARRAY_TYPES[dtype];
+  if (values[Symbol.toStringTag] !== type.name || values.length !== sizeOf(shape))
+    throw new UserError(
+      `The values of ${name} must be a ${type.name} of ${sizeOf(shape)} numbers, for its shape [${shape}].`,
+    );
+  return type === Uint8Array ? Int32Array.from(values) : values;
+}
+
 const narrowed = (array: NdArray): NdArray =>
   ARRAY_TYPES[array.dtype] === Uint8Array ? { ...array, values: Uint8Array.from(array.values) } : array;
 const roomFor = ({ shape }: Spec): number => roundUp(WORD * sizeOf(shape), LINE_BYTES);
@@ -66,7 +74,7 @@ export function openSession(
     remember(arrays, name, () => {
       if (!constants.has(name)) return arrayIn(alignedBytes(roomFor(specs[name])), 0, specs[name]);
       const array = loaded(frozen[name]);
-      return { ...array, values: widened(array.values) };
+      return { ...array, values: widened(name, array) };
     });
   const specs = mapValues(initial, ({ shape, dtype }): Spec => ({ shape, dtype }));
   const frozen = Object.fromEntries([...constants].map((name) => [name, initial[name]]));
@@ -77,31 +85,36 @@ export function openSession(
   for (const [name, array] of Object.entries(initial))
     if (!constants.has(name)) writable(name).values.set(loaded(array).values);
 
-  function bind(executable: Executable, outputs: NdArrays): Call {
+  function bind(executable: Executable, outputs: NdArrays): Bound {
     executable.written.forEach(writable);
     // An address is good only while its array is kept.
-    const arrays = executable.regions.map((region): Values | undefined => {
+    const kept = executable.regions.map((region): Values | undefined => {
       if (region === 'working' || region.op === 'Input') return undefined;
       if (region.op === 'Output') return outputs[region.name].values;
       if (region.op === 'Variable') return arrayNamed(region.attributes.name).values;
-      return region.op === 'Mask' ? new Int32Array(4) : widened(region.attributes.values);
+      return region.op === 'Mask'
+        ? new Int32Array(4)
+        : widened('a constant', { ...region, ...region.attributes });
     });
-    const addresses = arrays.map((values) => (values ? addressOf(values) : 0));
+    const outputBuffer = Object.values(outputs)[0]?.values.buffer;
+    const addresses = kept.map((values) => (values ? addressOf(values) : 0));
     const changing = [...executable.regions.entries()].filter(
       ([, region]) => region === 'working' || region.op === 'Input' || region.op === 'Mask',
     );
     return (inputs, random) => {
       for (const [nth, region] of changing) {
         if (region === 'working') addresses[nth] = compiler.workingMemory(executable.workingBytes);
-        else if (region.op === 'Mask') arrays[nth]?.set(maskSeed(random, region.attributes.index));
+        else if (region.op === 'Mask') kept[nth]?.set(maskSeed(random, region.attributes.index));
         else if (region.op === 'Input') {
-          arrays[nth] = widened(inputs[region.attributes.name].values);
-          addresses[nth] = addressOf(arrays[nth]);
+          const values = widened(region.attributes.name, inputs[region.attributes.name]);
+          // An earlier output of this program lies where the next one goes.
+          kept[nth] = values.buffer === outputBuffer ? values.slice() : values;
+          addresses[nth] = addressOf(kept[nth]);
         }
       }
       executable.run(addresses);
       for (const [nth, region] of changing)
-        if (region !== 'working' && region.op === 'Input') arrays[nth] = undefined;
+        if (region !== 'working' && region.op === 'Input') kept[nth] = undefined;
       return mapValues(outputs, narrowed);
     };
   }

@@ -14,6 +14,7 @@ const mprotect = libc.func('int mprotect(uintptr_t, size_t, int)');
 const madvise = libc.func('int madvise(uintptr_t, size_t, int)');
 const memcpy = libc.func('void memcpy(uintptr_t, const void *, size_t)');
 const pthreadCreate = libc.func('int pthread_create(void *, void *, uintptr_t, uintptr_t)');
+const pthreadJoin = libc.func('int pthread_join(uintptr_t, void *)');
 const FUNCTION = koffi.proto('void', ['uintptr_t', 'uintptr_t', 'uintptr_t']);
 
 const [READ, WRITE, EXECUTE] = [1, 2, 4];
@@ -61,27 +62,39 @@ export function alignedBytes(bytes: number): Uint8Array {
   return new Uint8Array(buffer, roundUp(address, LINE_BYTES) - address, bytes);
 }
 
-/** Puts functions where they can run and no longer be written, and gives the address of each. */
-export function install(functions: readonly Assembled[]): number[] {
+export interface Installed {
+  entry: number;
+  /** The function is there for as long as this is kept. */
+  mapping: Mapping;
+}
+
+const collected = new FinalizationRegistry(unmap);
+
+/** Puts functions where they can run, and no longer be written. */
+export function install(functions: readonly Assembled[]): Installed[] {
   if (functions.length === 0) return [];
   const sizes = functions.map(({ bytes }) => roundUp(bytes.length, LINE_BYTES));
   const mapping = map(sum(sizes));
+  collected.register(mapping, { ...mapping });
   let end = mapping.address;
-  const entries = functions.map(({ bytes, entry }, which) => {
+  const installed = functions.map(({ bytes, entry }, which) => {
     memcpy(end, bytes, bytes.length);
     end += sizes[which];
-    return end - sizes[which] + entry;
+    return { entry: end - sizes[which] + entry, mapping };
   });
   if (mprotect(mapping.address, mapping.bytes, READ | EXECUTE) !== 0)
-    throw new Error('this system does not let programs generate code');
-  return entries;
+    throw new UserError('This system does not let programs generate code. Choose another --runtime.');
+  return installed;
 }
 
-export function callable(entry: number): (a: number, b: number, c: number) => void {
-  return koffi.decode(BigInt(entry), FUNCTION);
+export function callable(installed: Installed): (a: number, b: number, c: number) => void {
+  const call = koffi.decode(BigInt(installed.entry), FUNCTION);
+  return Object.assign((a: number, b: number, c: number): void => call(a, b, c), { installed });
 }
 
-/** Whether it started. The thread lasts as long as the process. */
-export function startThread(entry: number, argument: number): boolean {
-  return pthreadCreate(new BigUint64Array(1), null, entry, argument) === 0;
+/** Gives a function that waits for the thread's end. If the system refuses a thread, there is nothing to wait for. */
+export function startThread(installed: Installed, argument: number): () => void {
+  const thread = new BigUint64Array(1);
+  const hasStarted = pthreadCreate(thread, null, installed.entry, argument) === 0;
+  return () => hasStarted && pthreadJoin(thread[0], null);
 }

@@ -2,19 +2,34 @@
 // range of its own, which keeps data in its cache, and then takes what is left of the others'. So a thread that the system
 // has put aside holds nobody up. Tasks write apart from each other, so it changes no result which thread takes which.
 import { range } from '../../../common/collections.ts';
-import { type Assembler, at, fieldsAt, type Lanes, machineCode, type Scalar } from './assembler/index.ts';
+import {
+  type Assembler,
+  at,
+  fieldsAt,
+  type Lanes,
+  machineCode,
+  type Scalar,
+  SPARE_WORDS,
+} from './assembler/index.ts';
 import { SCRATCH_BYTES } from './kernels/kernel.ts';
-import { callable, install, map, startThread } from './system.ts';
+import { addressOf, alignedBytes, callable, install, map, startThread, unmap } from './system.ts';
 
-/** The 64-bit words that start a call's record. The addresses of its operands follow. */
+/** The 64-bit words that start the description of a call. The addresses of its operands follow. */
 export const CALL_FIELDS = ['bytes', 'kernel', 'tasks'] as const;
 
-/** Runs the records between two addresses. It stops early if a kernel sets the word at `failure`. */
+/** Runs the calls that are described between two addresses. It stops early if a kernel sets the word at `failure`. */
 export type RunCalls = (start: number, end: number, failure: number) => void;
 
 /** Words that different threads write stand this far apart, so that they share no cache line. */
 const SPACING = 128;
-const SHARED = { call: 0, generation: 8, unfinished: SPACING, sleepers: 2 * SPACING, slots: 3 * SPACING };
+const SHARED = {
+  call: 0,
+  generation: 8,
+  isStopping: 16,
+  unfinished: SPACING,
+  sleepers: 2 * SPACING,
+  slots: 3 * SPACING,
+};
 /** Each thread has a slot with its range, as the number of tasks that are left before `end`. */
 const SLOT_FIELDS = ['left', 'end', 'scratch'] as const;
 
@@ -26,12 +41,12 @@ const YIELDS = 300;
 /** Subnormal numbers count as 0, as they would make a product many times slower. */
 const FLUSH_TO_ZERO = 0x9fc0;
 
-interface Pool {
+interface Team {
   shared: number;
   threads: number;
 }
 
-const slotOf = ({ shared }: Pool, thread: number): number => shared + SHARED.slots + SPACING * thread;
+const slotOf = ({ shared }: Team, thread: number): number => shared + SHARED.slots + SPACING * thread;
 
 function runTask({ s }: Assembler, call: Scalar, task: Scalar | number, own: Scalar): void {
   const operands = s.sum(call, 8 * CALL_FIELDS.length);
@@ -40,12 +55,12 @@ function runTask({ s }: Assembler, call: Scalar, task: Scalar | number, own: Sca
 }
 
 /** Runs tasks until none is left. The call is read only after a task has been claimed, since it cannot change then. */
-function takeTasks(assembler: Assembler, pool: Pool, shared: Scalar, own: Scalar): void {
+function takeTasks(assembler: Assembler, team: Team, shared: Scalar, own: Scalar): void {
   const { s } = assembler;
   const slot = s.variable(own);
   const { left, end } = fieldsAt(slot, SLOT_FIELDS);
   const finished = s.variable(0);
-  s.repeat(pool.threads, () => {
+  s.repeat(team.threads, () => {
     s.whileTrue(
       () => [left, '>', 0],
       () => {
@@ -57,14 +72,14 @@ function takeTasks(assembler: Assembler, pool: Pool, shared: Scalar, own: Scalar
             s.compute('subtract', s.variable(end), claimed),
             own,
           );
-          s.add(finished, -1);
+          s.add(finished, 1);
         });
       },
     );
     s.add(slot, SPACING);
-    s.when([slot, '==', slotOf(pool, pool.threads)], () => s.assign(slot, slotOf(pool, 0)));
+    s.when([slot, '==', slotOf(team, team.threads)], () => s.assign(slot, slotOf(team, 0)));
   });
-  s.when([finished, '<', 0], () => s.fetchAndAdd(at(shared, SHARED.unfinished), finished));
+  s.when([finished, '>', 0], () => s.fetchAndAdd(at(shared, SHARED.unfinished), s.times(finished, -1)));
 }
 
 /** One round of waiting, which `rounds` counts. */
@@ -79,17 +94,17 @@ function waitAMoment({ s }: Assembler, rounds: Scalar, afterYield?: () => void):
 
 /** Gives a function that puts the rounding back as it was. */
 function flushSubnormals({ s }: Assembler): () => void {
-  const [earlier, wanted] = [24, 32].map((offset) => ({ base: 'stack' as const, offset }));
+  const [earlier, wanted] = SPARE_WORDS;
   s.controlRegister('store', earlier);
   s.store(wanted, s.variable(FLUSH_TO_ZERO));
   s.controlRegister('load', wanted);
   return () => s.controlRegister('load', earlier);
 }
 
-function writeHelper(assembler: Assembler, pool: Pool): void {
+function writeThread(assembler: Assembler, team: Team): void {
   const { s } = assembler;
   flushSubnormals(assembler);
-  const [own, shared, seen] = [s.parameter(0), s.variable(pool.shared), s.variable(0)];
+  const [own, shared, seen] = [s.parameter(0), s.variable(team.shared), s.variable(0)];
   const generation = at(shared, SHARED.generation);
   const sleep = (): void => {
     s.fetchAndAdd(at(shared, SHARED.sleepers), 1);
@@ -97,7 +112,7 @@ function writeHelper(assembler: Assembler, pool: Pool): void {
     s.fetchAndAdd(at(shared, SHARED.sleepers), -1);
   };
   s.whileTrue(
-    () => [own, '!=', 0],
+    () => [at(shared, SHARED.isStopping), '==', 0],
     () => {
       const [rounds, yields] = [s.variable(0), s.variable(0)];
       s.whileTrue(
@@ -105,30 +120,36 @@ function writeHelper(assembler: Assembler, pool: Pool): void {
         () => waitAMoment(assembler, rounds, () => s.when([s.add(yields, 1), '>', YIELDS], sleep)),
       );
       s.assign(seen, generation);
-      takeTasks(assembler, pool, shared, own);
+      takeTasks(assembler, team, shared, own);
     },
   );
 }
 
-function shareTasks(assembler: Assembler, pool: Pool, call: Scalar, own: Scalar): void {
+function wakeThreads({ s }: Assembler, team: Team): void {
+  const shared = s.variable(team.shared);
+  const generation = at(shared, SHARED.generation);
+  s.fetchAndAdd(generation, 1);
+  s.when([at(shared, SHARED.sleepers), '>', 0], () =>
+    s.call(SYSTEM_CALLS.futex, [s.addressOf(generation), FUTEX.wake, team.threads]),
+  );
+}
+
+function shareTasks(assembler: Assembler, team: Team, call: Scalar, own: Scalar): void {
   const { s } = assembler;
-  const [shared, tasks] = [s.variable(pool.shared), s.variable(fieldsAt(call, CALL_FIELDS).tasks)];
+  const [shared, tasks] = [s.variable(team.shared), s.variable(fieldsAt(call, CALL_FIELDS).tasks)];
   s.store(at(shared, SHARED.call), call);
   s.store(at(shared, SHARED.unfinished), tasks);
   const start = s.variable(0);
-  for (const thread of range(pool.threads)) {
-    const slot = fieldsAt(s.variable(slotOf(pool, thread)), SLOT_FIELDS);
-    const end = s.shift('right', s.times(tasks, Math.ceil((2 ** 24 * (thread + 1)) / pool.threads)), 24);
+  for (const thread of range(team.threads)) {
+    const slot = fieldsAt(s.variable(slotOf(team, thread)), SLOT_FIELDS);
+    // tasks × (thread + 1) / threads, in fixed point.
+    const end = s.shift('right', s.times(tasks, Math.ceil((2 ** 24 * (thread + 1)) / team.threads)), 24);
     s.store(slot.end, end);
     s.store(slot.left, s.compute('subtract', s.variable(end), start));
     s.assign(start, end);
   }
-  const generation = at(shared, SHARED.generation);
-  s.fetchAndAdd(generation, 1);
-  s.when([at(shared, SHARED.sleepers), '>', 0], () =>
-    s.call(SYSTEM_CALLS.futex, [s.addressOf(generation), FUTEX.wake, pool.threads]),
-  );
-  takeTasks(assembler, pool, shared, own);
+  wakeThreads(assembler, team);
+  takeTasks(assembler, team, shared, own);
   const rounds = s.variable(0);
   s.whileTrue(
     () => [at(shared, SHARED.unfinished), '!=', 0],
@@ -136,10 +157,10 @@ function shareTasks(assembler: Assembler, pool: Pool, call: Scalar, own: Scalar)
   );
 }
 
-function writeRunner(assembler: Assembler, pool: Pool): void {
+function writeRunner(assembler: Assembler, team: Team): void {
   const { s } = assembler;
   const restore = flushSubnormals(assembler);
-  const [call, own] = [s.parameter(0), s.variable(slotOf(pool, 0))];
+  const [call, own] = [s.parameter(0), s.variable(slotOf(team, 0))];
   const { bytes, tasks } = fieldsAt(call, CALL_FIELDS);
   s.whileTrue(
     () => [call, '<', s.parameter(1)],
@@ -147,7 +168,7 @@ function writeRunner(assembler: Assembler, pool: Pool): void {
       s.when(
         [tasks, '==', 1],
         () => runTask(assembler, call, 0, own),
-        () => shareTasks(assembler, pool, call, own),
+        () => shareTasks(assembler, team, call, own),
       );
       s.add(call, bytes);
       s.when([at(s.parameter(2)), '!=', 0], () => s.assign(call, s.parameter(1)));
@@ -156,18 +177,33 @@ function writeRunner(assembler: Assembler, pool: Pool): void {
   restore();
 }
 
+export interface Threads {
+  run: RunCalls;
+  /** Ends the threads. The runtime cannot be used afterwards. */
+  stop(): void;
+}
+
 /** The calling thread is one of the `threads`. */
-export function startThreads(lanes: Lanes, threads: number): RunCalls {
-  const pool = { shared: map(SHARED.slots + SPACING * threads).address, threads };
-  const writeSetUp = ({ s }: Assembler): void =>
-    s.store(fieldsAt(s.parameter(0), SLOT_FIELDS).scratch, s.parameter(1));
-  const [setUp, helper, runner] = install(
-    [writeSetUp, writeHelper, writeRunner].map((write) => machineCode(lanes, (each) => write(each, pool))),
+export function startThreads(lanes: Lanes, threads: number): Threads {
+  const bytes = alignedBytes(SHARED.slots + SPACING * threads);
+  const team = { shared: addressOf(bytes), threads };
+  const put = (address: number, value: number): void =>
+    new DataView(bytes.buffer, bytes.byteOffset).setBigInt64(address - team.shared, BigInt(value), true);
+  const [waiter, runner, waker] = install(
+    [writeThread, writeRunner, wakeThreads].map((write) => machineCode(lanes, (each) => write(each, team))),
   );
-  for (const thread of range(threads)) {
-    callable(setUp)(slotOf(pool, thread), map(SCRATCH_BYTES).address, 0);
-    // If the system refuses a thread, the others take its tasks.
-    if (thread > 0) startThread(helper, slotOf(pool, thread));
-  }
-  return callable(runner);
+  const scratches = range(threads).map(() => map(SCRATCH_BYTES));
+  for (const [thread, { address }] of scratches.entries())
+    put(slotOf(team, thread) + 8 * SLOT_FIELDS.indexOf('scratch'), address);
+  // If one does not start, the others take its tasks.
+  const joins = range(threads - 1).map((other) => startThread(waiter, slotOf(team, other + 1)));
+  return {
+    run: callable(runner),
+    stop() {
+      put(team.shared + SHARED.isStopping, 1);
+      callable(waker)(0, 0, 0);
+      for (const join of joins) join();
+      scratches.forEach(unmap);
+    },
+  };
 }

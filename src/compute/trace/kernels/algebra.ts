@@ -52,7 +52,12 @@ export const algebraKernels: Record<string, Kernel> = {
     if (inner !== depth) throw new Error(`The shapes [${a.shape}] and [${b.shape}] cannot be multiplied.`);
     const shape = [...broadcastShape([a.shape.slice(0, -2), b.shape.slice(0, -2)]), rows, columns];
     const transpose = [transposeA, transposeB] as const;
-    return operation('BatchMatMul', [a, b], { shape, dtype: 'float32' }, { transpose });
+    return operation(
+      'BatchMatMul',
+      [a, b].map((each) => cast(each, 'float32')),
+      { shape, dtype: 'float32' },
+      { transpose },
+    );
   },
 };
 

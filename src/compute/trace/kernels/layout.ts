@@ -1,6 +1,6 @@
 // Kernels that move elements about.
 import { range } from '../../../common/collections.ts';
-import { floats, ints, sizeOf } from '../../../tensors/arrays.ts';
+import { floats, ints, sameShape, sizeOf } from '../../../tensors/arrays.ts';
 import type { Operation } from '../../ir/graph.ts';
 import {
   concat,
@@ -22,6 +22,8 @@ function expandDims(x: Operation, axis: number): Operation {
 
 function gather(x: Operation, indices: Operation, axis: number): Operation {
   const shape = x.shape.toSpliced(axis, 1, ...indices.shape);
+  if (x.shape[axis] === 0 && sizeOf(shape) > 0)
+    throw new Error('There is nothing to gather from an empty axis.');
   return operation('GatherV2', [x, indices], { shape, dtype: x.dtype }, { axis });
 }
 
@@ -93,6 +95,8 @@ export const layoutKernels: Record<string, Kernel> = {
       ),
     ),
   UnsortedSegmentSum: ({ x, segmentIds }, { numSegments }) => {
+    if (!sameShape(segmentIds.shape, x.shape.slice(0, segmentIds.shape.length)))
+      throw new Error(`Segment ids of the shape [${segmentIds.shape}] do not fit rows of [${x.shape}].`);
     const shape = [numSegments, ...x.shape.slice(segmentIds.shape.length)];
     return operation('UnsortedSegmentSum', [x, segmentIds], { shape, dtype: x.dtype });
   },

@@ -1,8 +1,8 @@
 // Kernels that slide a window over images.
 import type { backend_util } from '@tensorflow/tfjs';
-import type { Shape } from '../../../tensors/arrays.ts';
+import { type Shape, sameShape } from '../../../tensors/arrays.ts';
 import type { Operation } from '../../ir/graph.ts';
-import { operation } from '../../ir/operations.ts';
+import { cast, operation } from '../../ir/operations.ts';
 import { paddingAfter, type Window, type WindowOp } from '../../ir/ops.ts';
 import { tf } from '../../tf.ts';
 import type { Kernel, KernelAttributes, Shape4 } from './kernel.ts';
@@ -34,7 +34,8 @@ function pooling(input: Shape, { filterSize, strides, pad, dimRoundingMode }: Ke
 }
 
 function windowed(op: WindowOp, inputs: Operation[], shape: Shape, window: Window): Operation {
-  return operation(op, inputs, { shape, dtype: 'float32' }, { window });
+  const floats = inputs.map((input) => cast(input, 'float32'));
+  return operation(op, floats, { shape, dtype: 'float32' }, { window });
 }
 
 function pool(op: WindowOp, x: Operation, attributes: KernelAttributes): Operation {
@@ -53,6 +54,11 @@ export const windowKernels: Record<string, Kernel> = {
   },
   Conv2DBackpropInput: ({ dy, filter }, attributes) => {
     const window = convolution(attributes.inputShape, filter.shape, attributes);
+    const expected = [attributes.inputShape[0], ...window.output, filter.shape[3]];
+    if (!sameShape(dy.shape, expected))
+      throw new Error(
+        `A transposed convolution to [${attributes.inputShape}] takes [${expected}], and not [${dy.shape}].`,
+      );
     return windowed('Conv2DBackpropInput', [dy, filter], attributes.inputShape, window);
   },
   MaxPool: ({ x }, attributes) => pool('MaxPool', x, attributes),

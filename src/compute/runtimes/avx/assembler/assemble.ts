@@ -1,6 +1,6 @@
 // Turns code into bytes. Registers are allocated by linear scan (Poletto and Sarkar, 1999), and the rest live on the stack.
 import { range, unique } from '../../../../common/collections.ts';
-import type { Code, Instruction, Register } from './code.ts';
+import type { Address, Code, Instruction, Register } from './code.ts';
 import { encodeEvex, encodeScalar, encodeVex, int32, RBP, RSP } from './encoding.ts';
 
 export interface Assembled {
@@ -11,6 +11,8 @@ export interface Assembled {
 
 /** The registers in which Linux passes a function its arguments. A function keeps them at the bottom of its stack. */
 export const ARGUMENT_REGISTERS = [7, 6, 2];
+/** The rest of that first slot is free for a function's own use. */
+export const SPARE_WORDS: Address[] = [24, 32].map((offset) => ({ base: 'stack', offset }));
 const SCALARS = range(16).filter((number) => number !== RSP && number !== RBP);
 /** One instruction uses at most so many registers of a kind, and each may have to come from the stack. */
 const SPARES = 3;

@@ -58,11 +58,6 @@ export const isAddress = (value: Register | Address): value is Address => 'base'
 
 export const at = (base: Scalar, offset = 0, index?: Scalar): Address => ({ base, offset, index });
 
-export const shifted = (address: Address, bytes: number): Address => ({
-  ...address,
-  offset: address.offset + bytes,
-});
-
 export function memoryOf({ base, index, offset }: Address): Memory {
   const number = base === 'stack' ? RSP : base === 'data' ? undefined : base.number;
   return { base: number, index: index?.number, offset, isGather: index?.kind === 'vector' };

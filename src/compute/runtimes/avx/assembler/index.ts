@@ -4,8 +4,8 @@ import { createCode, type Lanes } from './code.ts';
 import { type Scalars, scalarsOf } from './scalars.ts';
 import { type Vectors, vectorsOf } from './vectors.ts';
 
-export type { Assembled } from './assemble.ts';
-export { type Address, at, type Lanes, type Scalar, shifted, type Vector } from './code.ts';
+export { type Assembled, SPARE_WORDS } from './assemble.ts';
+export { type Address, at, type Lanes, type Scalar, type Vector } from './code.ts';
 export { fieldsAt, type Integer, type Scalars, wordsOf } from './scalars.ts';
 export type { Value, Vectors } from './vectors.ts';
 

@@ -67,6 +67,7 @@ export function scalarsOf(code: Code) {
     return target;
   }
 
+  /** It changes `target`, as do `compute` and `shift`. `sum` and `times` give a new register. */
   const add = (target: Scalar, value: Integer): Scalar =>
     value === 0 ? target : compute('add', target, value);
 
@@ -166,7 +167,7 @@ export function scalarsOf(code: Code) {
         }),
       );
     },
-    /** Runs `body` `count` times, with copies of the pointers that move on by `strides` bytes each time. */
+    /** Runs `body` `count` times, with pointers that move on by `strides` bytes each time. It must not change them. */
     stepping(
       count: Integer,
       pointers: readonly Scalar[],

@@ -12,7 +12,7 @@ import {
   type Scalar,
   type Vector,
 } from './code.ts';
-import { encodeEvex, encodeVex, type VectorFields, type VectorOpcode } from './encoding.ts';
+import { encodeEvex, encodeVex, fitsInt32, type VectorFields, type VectorOpcode } from './encoding.ts';
 
 /** A number stands for a float in every lane. */
 export type Value = Vector | Address | number;
@@ -251,6 +251,7 @@ export function vectorsOf(code: Code) {
     },
     /** Reads numbers that lie `stride` numbers apart. */
     gather(base: Scalar, stride: number, count: number = lanes): Vector {
+      if (!fitsInt32((count - 1) * stride)) throw new RangeError(`A stride of ${stride} is too long.`);
       const address = { base, offset: 0, index: variable(integers((lane) => lane * stride)) };
       const result = variable(0);
       if (!isWide)

@@ -17,6 +17,7 @@ const AT_ONCE = 256;
 
 export function maskKernel({ masks, size, threshold, value }: MaskSpec): Kernel {
   return {
+    // Each task looks up its own two.
     operands: 0,
     tasks: range(masks).map((nth) => [8 * nth]),
     write({ s, v }, { row, scratch }) {

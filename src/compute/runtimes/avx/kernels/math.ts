@@ -90,11 +90,29 @@ export function atan(v: Vectors, x: Vector): Vector {
   return withSignOf(v, v.select(isLarge, v.subtract(Math.PI / 2, angle), angle), x);
 }
 
+/** By repeated squaring, which is exact wherever the result is. `exponent` holds whole numbers from 0 to 31. */
+export function wholePower(
+  v: Vectors,
+  base: Vector,
+  exponent: Vector,
+  multiply: Vectors['multiply'],
+  one: Value,
+): Vector {
+  let [result, square] = [v.variable(one), base];
+  for (const bit of range(5)) {
+    const isSet = v.shift(v.shift(exponent, 'left', 31 - bit), 'right', 31);
+    result = multiply(result, v.select(isSet, square, one));
+    square = multiply(square, square);
+  }
+  return result;
+}
+
 export function pow(v: Vectors, base: Vector, exponent: Vector): Vector {
   const size = exp(v, v.multiply(log(v, abs(v, base)), exponent));
   const isFraction = v.compare(v.round(exponent, 'down'), '!=', exponent);
   const signIfOdd = v.shift(v.toInt(exponent), 'left', 31);
   const negative = v.and(v.compare(base, '<', 0), v.or(signIfOdd, isFraction));
-  const isOne = v.or(v.compare(exponent, '==', 0), v.compare(base, '==', 1));
-  return v.select(isOne, 1, v.or(size, negative));
+  const isSmallWhole = v.compare(v.round(clamp(v, exponent, 0, 31), 'down'), '==', exponent);
+  const general = v.select(v.compare(base, '==', 1), 1, v.or(size, negative));
+  return v.select(isSmallWhole, wholePower(v, base, v.toInt(exponent), v.multiply, 1), general);
 }

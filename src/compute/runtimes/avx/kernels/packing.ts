@@ -65,7 +65,7 @@ export function pack(assembler: Assembler, source: Scalar, start: Scalar, packin
 
   const last = depth[depth.length - 1];
   /** Up to a vector's worth of lines, from the first depth to the last. */
-  function turn(first: Scalar, target: Scalar, count: number): void {
+  function transpose(first: Scalar, target: Scalar, count: number): void {
     const [from, left] = [s.variable(first), s.variable(last.count)];
     const inSteps = (depths: number, read: () => Vector[]): void =>
       s.whileTrue(
@@ -80,7 +80,8 @@ export function pack(assembler: Assembler, source: Scalar, start: Scalar, packin
     if (last.stride === 1)
       inSteps(4, () => {
         // The processor does not foresee the lines that come next.
-        for (const nth of range(v.lanes)) s.prefetch(at(from, WORD * stride * (v.lanes + nth)), 2);
+        for (const nth of range(count === v.lanes ? count : 0))
+          s.prefetch(at(from, WORD * stride * (count + nth)), 2);
         // Lanes past the end repeat the last line, and their results are never stored.
         return transposedFours(assembler, (nth) => at(from, WORD * stride * Math.min(nth, count - 1)));
       });
@@ -91,7 +92,7 @@ export function pack(assembler: Assembler, source: Scalar, start: Scalar, packin
     const inVectors = (times: number, pointers: Scalar[], lines: number): void =>
       s.stepping(times, pointers, [WORD * stride * v.lanes, WORD * v.lanes], ([from, to]) => {
         const target = s.variable(to);
-        nest(depth.slice(0, -1), from, (line) => turn(line, target, lines));
+        nest(depth.slice(0, -1), from, (line) => transpose(line, target, lines));
       });
     const rest = count % v.lanes;
     inVectors(Math.floor(count / v.lanes), panel, v.lanes);

@@ -3,7 +3,7 @@
 import type { DType } from '../../../../tensors/arrays.ts';
 import type { AttributesOf, ELEMENTWISE } from '../../../ir/ops.ts';
 import type { Vector, Vectors } from '../assembler/index.ts';
-import { abs, atan, clamp, erf, exp, isNaNs, log, log1p, pow, sine, tanh } from './math.ts';
+import { abs, atan, clamp, erf, exp, isNaNs, log, log1p, pow, sine, tanh, wholePower } from './math.ts';
 
 export type PointwiseOp = (typeof ELEMENTWISE)[number] | 'ReluGrad' | 'Fill';
 
@@ -23,7 +23,7 @@ type Rule<Name extends PointwiseOp> = (v: Vectors, operands: Vector[], operation
 type Rules<Names extends PointwiseOp> = { [Name in Names]: Rule<Name> };
 
 const truth = (v: Vectors, mask: Vector): Vector => v.and(mask, v.integer(1));
-const untruth = (v: Vectors, mask: Vector): Vector => v.andNot(mask, v.integer(1));
+const truthOfNot = (v: Vectors, mask: Vector): Vector => v.andNot(mask, v.integer(1));
 const isZero = (v: Vectors, x: Vector): Vector => v.compareInt(x, '==', v.integer(0));
 const isPositive = (v: Vectors, x: Vector): Vector => v.compare(x, '>', 0);
 
@@ -86,21 +86,27 @@ const ON_INTEGERS: Partial<Rules<PointwiseOp>> = {
   Add: (v, [a, b], { dtype }) => (dtype === 'bool' ? v.or(a, b) : v.addInt(a, b)),
   Sub: (v, [a, b]) => v.subtractInt(a, b),
   Multiply: (v, [a, b]) => v.multiplyInt(a, b),
+  Pow(v, [a, b]) {
+    // Beyond these exponents, only the powers of 0, 1 and -1 are whole numbers that fit.
+    const isSmall = isZero(v, v.andNot(v.integer(31), b));
+    const others = v.toInt(pow(v, v.toFloat(a), v.toFloat(b)));
+    return v.select(isSmall, wholePower(v, a, b, v.multiplyInt, v.integer(1)), others);
+  },
   Maximum: (v, [a, b]) => v.maxInt(a, b),
   Minimum: (v, [a, b]) => v.minInt(a, b),
   Greater: (v, [a, b]) => truth(v, v.compareInt(a, '>', b)),
-  GreaterEqual: (v, [a, b]) => untruth(v, v.compareInt(b, '>', a)),
+  GreaterEqual: (v, [a, b]) => truthOfNot(v, v.compareInt(b, '>', a)),
   Less: (v, [a, b]) => truth(v, v.compareInt(b, '>', a)),
-  LessEqual: (v, [a, b]) => untruth(v, v.compareInt(a, '>', b)),
+  LessEqual: (v, [a, b]) => truthOfNot(v, v.compareInt(a, '>', b)),
   Equal: (v, [a, b]) => truth(v, v.compareInt(a, '==', b)),
-  NotEqual: (v, [a, b]) => untruth(v, v.compareInt(a, '==', b)),
+  NotEqual: (v, [a, b]) => truthOfNot(v, v.compareInt(a, '==', b)),
   LogicalAnd: ON_FLOATS.LogicalAnd,
   LogicalOr: ON_FLOATS.LogicalOr,
   LogicalNot: ON_FLOATS.LogicalNot,
   Select: ON_FLOATS.Select,
   Cast(v, [x], { dtype }) {
     if (dtype === 'float32') return v.toFloat(x);
-    return dtype === 'bool' ? untruth(v, isZero(v, x)) : x;
+    return dtype === 'bool' ? truthOfNot(v, isZero(v, x)) : x;
   },
 };
 

@@ -22,7 +22,7 @@ const IS_IMAGE = {
 
 const WINDOW_FIELDS = ['start', 'rows', 'columns'] as const;
 
-/** Each window, cut to the image: the offset of its first pixel, and its height and width. */
+/** Each window, cut to the image: the offset of its first pixel, and its height and width. Nothing may be left of it. */
 function windowsOf({ window, channels }: PoolSpec): number[][] {
   const [rows, columns] = [0, 1].map((axis) =>
     range(window.output[axis]).map((position) => {
@@ -34,7 +34,9 @@ function windowsOf({ window, channels }: PoolSpec): number[][] {
     }),
   );
   return rows.flatMap(([y, height]) =>
-    columns.map(([x, width]) => [WORD * channels * (y * window.input[1] + x), height, width]),
+    columns.map(([x, width]) =>
+      height > 0 && width > 0 ? [WORD * channels * (y * window.input[1] + x), height, width] : [0, 0, 0],
+    ),
   );
 }
 
@@ -58,18 +60,13 @@ function writeWindow(
             visit(images.map((image) => place(image, y * rowBytes + x * pixelBytes)));
         return;
       }
-      s.stepping(
-        rows,
-        images,
-        images.map(() => rowBytes),
-        (starts) =>
-          s.stepping(
-            columns,
-            starts,
-            images.map(() => pixelBytes),
-            (pixels) => visit(pixels.map((each) => place(each))),
-          ),
-      );
+      const [down, across] = [rowBytes, pixelBytes].map((bytes) => images.map(() => bytes));
+      const loops = (): void =>
+        s.stepping(rows, images, down, (starts) =>
+          s.stepping(columns, starts, across, (pixels) => visit(pixels.map((each) => place(each)))),
+        );
+      if (typeof rows === 'number') loops();
+      else s.when([rows, '>', 0], loops);
     }
 
     if (spec.op === 'MaxPool') {

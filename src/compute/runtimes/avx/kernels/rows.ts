@@ -55,7 +55,12 @@ export function gatherKernel({ tables, rows, width, indices }: RowsSpec): Kernel
  * The operands are the rows to add, their indices, and the table. An index that is out of range adds nowhere.
  * A task clears a range of the table, and looks through all indices for those in it, so rows are added in their order.
  */
-export function scatterKernel({ rows, width, indices }: RowsSpec): Kernel {
+export function scatterKernel({
+  rows,
+  width,
+  indices,
+  isFloat,
+}: Omit<RowsSpec, 'tables'> & { isFloat: boolean }): Kernel {
   const rowBytes = WORD * width;
   const count = Math.min(rows, 32, Math.ceil(((rows + indices) * width) / (TASK_SIZE + 16 * indices)));
   const startOf = (task: number): number => Math.floor((task * rows) / count);
@@ -64,6 +69,7 @@ export function scatterKernel({ rows, width, indices }: RowsSpec): Kernel {
     tasks: range(count).map((task) => [startOf(task), startOf(task + 1) - startOf(task)]),
     write(assembler, { operands: [terms, ids, table], row }) {
       const { s, v } = assembler;
+      const add = isFloat ? v.add : v.addInt;
       const task = fieldsAt(row, ['first', 'rows']);
       s.add(table, s.times(task.first, rowBytes));
       s.stepping(task.rows, [table], [rowBytes], ([each]) =>
@@ -74,7 +80,7 @@ export function scatterKernel({ rows, width, indices }: RowsSpec): Kernel {
         s.when([index, 'inside', task.rows], () => {
           const target = s.add(s.times(index, rowBytes), table);
           eachVector(assembler, width, (place, lanes) =>
-            v.store(place(target), v.add(v.load(place(target), lanes), v.load(place(term), lanes)), lanes),
+            v.store(place(target), add(v.load(place(target), lanes), v.load(place(term), lanes)), lanes),
           );
         });
       });

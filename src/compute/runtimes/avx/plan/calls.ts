@@ -13,20 +13,20 @@ export interface Call {
 }
 
 /** The calls that compute one or more operations. They stay together when the order changes. */
-export interface Step {
+export interface CallGroup {
   /** For the profile. */
   name: string;
   calls: Call[];
 }
 
-export function writesOf({ calls }: Step): Storage[] {
+export function writesOf({ calls }: CallGroup): Storage[] {
   return unique(calls.flatMap(({ writes }) => writes.map(({ storage }) => storage))).filter(
     ({ source }) => !source,
   );
 }
 
-export function readsOf(step: Step): Storage[] {
-  const own = writesOf(step);
-  const reads = step.calls.flatMap((call) => call.reads.map(({ storage }) => storage));
+export function readsOf(group: CallGroup): Storage[] {
+  const own = writesOf(group);
+  const reads = group.calls.flatMap((call) => call.reads.map(({ storage }) => storage));
   return unique(reads).filter((storage) => !own.includes(storage));
 }

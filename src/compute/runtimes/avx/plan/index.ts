@@ -44,12 +44,12 @@ export function planOf(traced: Graph, checkpointing: SessionOptions['gradientChe
     lowered.results.slice(outputNames.length),
   ];
   const scheduled = schedule(lowered);
-  const steps = checkpointing
+  const groups = checkpointing
     ? checkpointed(scheduled, outputs, values, checkpointing.scale)
     : withMasksJoined(scheduled);
 
   const variables = new Map<string, Storage>();
-  for (const storage of steps.flatMap(readsOf))
+  for (const storage of groups.flatMap(readsOf))
     if (typeof storage.source === 'object' && storage.source.op === 'Variable')
       variables.set(storage.source.attributes.name, storage);
   const writes = written.map((name, nth) => {
@@ -60,7 +60,7 @@ export function planOf(traced: Graph, checkpointing: SessionOptions['gradientChe
     };
   });
   const { inPlace, copies } = placeWrites(
-    steps,
+    groups,
     writes.filter(({ value }) => value.size > 0),
   );
 
@@ -69,7 +69,7 @@ export function planOf(traced: Graph, checkpointing: SessionOptions['gradientChe
   );
   const regionOf = (storage: Storage): Region =>
     (inPlace.get(storage) ?? storage).source ?? regions.get(storage) ?? 'working';
-  const calls = [...steps, ...copies].flatMap(({ name, calls }) => calls.map((call) => ({ ...call, name })));
+  const calls = [...groups, ...copies].flatMap(({ name, calls }) => calls.map((call) => ({ ...call, name })));
   const { offsets, size } = placeTemporaries(calls, (storage) => regionOf(storage) === 'working');
   const operandOf = ({ storage, offset }: Place): PlannedCall['operands'][number] => ({
     region: regionOf(storage),

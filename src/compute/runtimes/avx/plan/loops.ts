@@ -30,6 +30,7 @@ function inLoopOrder({ lengths, strides }: Aligned, reducing: number, stores: re
   const isStorable = last >= 0 && stores.every((operand) => strides[operand][last] === 1);
   const outer = range(isStorable ? last : last + 1);
   const isReduced = (axis: number): boolean => strides[reducing]?.[axis] === 0;
+  // If all the axes are outer ones, the next is that new loop.
   const order = [...outer.filter((axis) => !isReduced(axis)), ...outer.filter(isReduced), outer.length];
   return {
     lengths: order.map((axis) => lengths[axis] ?? 1),
@@ -139,13 +140,13 @@ export function loopCalls(
     return { strides, steps: strides.map(stepOf) };
   });
 
-  const isInStep = (storage: Storage): boolean =>
+  const isReadInOrder = (storage: Storage): boolean =>
     storage.size === sizeOf(lengths) && reads.every((view) => view.storage !== storage || isWhole(view));
   const call: Call = {
     kernel: { type: 'loop', spec: { lengths, isReduced, tile, operands, values, results } },
     reads,
     writes,
-    mayOverwrite: reads.map(({ storage }) => storage).filter(isInStep),
+    mayOverwrite: reads.map(({ storage }) => storage).filter(isReadInOrder),
   };
   const rest = kept.flatMap(({ target, reduction }, nth) =>
     hasParts(nth)

@@ -38,10 +38,14 @@ type Lowering<Name extends KernelOp> = (
 
 const multiply: Lowering<'BatchMatMul'> = ({ inputs, shape, attributes }, target, { stored, contiguous }) => {
   const batch = shape.slice(0, -2);
-  function matricesOf(view: View, own: Shape, isTurned = false): [View, Axis[], Axis[], Axis[]] | undefined {
+  function matricesOf(
+    view: View,
+    own: Shape,
+    isTransposed = false,
+  ): [View, Axis[], Axis[], Axis[]] | undefined {
     const broadcast = repeated(view, own, [...batch, ...own.slice(-2)]);
     const groups = broadcast && byShape(broadcast.axes, [sizeOf(batch), ...own.slice(-2)]);
-    return groups && [view, groups[0], groups[isTurned ? 2 : 1], groups[isTurned ? 1 : 2]];
+    return groups && [view, groups[0], groups[isTransposed ? 2 : 1], groups[isTransposed ? 1 : 2]];
   }
   function withOperands(...takes: Operands['stored'][]): Call[] | undefined {
     const [a, b] = takes.map((take, side) =>
@@ -94,9 +98,9 @@ const KERNELS: { [Name in KernelOp]: Lowering<Name> } = {
       { kernel: { type: 'gather', spec }, reads: inputs.map(contiguous), writes: [target, wholeOf(FAILURE)] },
     ];
   },
-  UnsortedSegmentSum({ inputs, shape }, target, { contiguous }) {
+  UnsortedSegmentSum({ inputs, shape, dtype }, target, { contiguous }) {
     const spec = {
-      tables: 1,
+      isFloat: dtype === 'float32',
       rows: shape[0],
       width: sizeOf(shape.slice(1)),
       indices: sizeOf(inputs[1].shape),

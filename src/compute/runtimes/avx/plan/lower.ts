@@ -22,15 +22,15 @@ import {
   wholeOf,
 } from './views.ts';
 
-export type Work = ({ calls: Call[] } | { assignment: Assignment }) & {
+export type Statement = ({ calls: Call[] } | { assignment: Assignment }) & {
   name: string;
   /** The first output that needs it, such as the loss for the forward pass. The variables' new values come last. */
-  stage: number;
+  firstOutput: number;
 };
 
 export interface Lowered {
   /** Each after those that it reads from. */
-  work: Work[];
+  work: Statement[];
   /** Each result has a storage of its own, in the order of `resultsOf`. */
   results: Storage[];
 }
@@ -51,11 +51,15 @@ export function lower(graph: Graph): Lowered {
   const [terms, copies] = [new Map<Operation, Term>(), new Map<Operation, View>()];
   const termOf = (operation: Operation): Term => terms.get(operation) as Term;
   const { work, results }: Lowered = { work: [], results: [] };
-  const stage = (): number => Math.min(results.length, Object.keys(graph.outputs).length);
+  const firstOutput = (): number => Math.min(results.length, Object.keys(graph.outputs).length);
 
   function copy(operation: Operation): View {
     const target = newView(operation.shape);
-    work.push({ name: operation.op, stage: stage(), assignment: { term: termOf(operation), target } });
+    work.push({
+      name: operation.op,
+      firstOutput: firstOutput(),
+      assignment: { term: termOf(operation), target },
+    });
     return target;
   }
 
@@ -115,7 +119,7 @@ export function lower(graph: Graph): Lowered {
               filled(attributes.value, dtype),
             ),
           ];
-    work.push({ name: op, stage: stage(), calls });
+    work.push({ name: op, firstOutput: firstOutput(), calls });
     return target;
   }
 
@@ -129,18 +133,18 @@ export function lower(graph: Graph): Lowered {
     if (isOneOf(operation, ['Sum', 'Max', 'Min'])) {
       const target = newView(shape);
       const spread = repeated(target, shape, inputs[0].shape) as View;
-      const isReal = sizeOf(shape) < sizeOf(inputs[0].shape);
+      const reduces = sizeOf(shape) < sizeOf(inputs[0].shape);
       const assignment = assignmentOf(
         inputs[0],
         spread,
-        isReal ? { op: REDUCTIONS[operation.op], dtype } : undefined,
+        reduces ? { op: REDUCTIONS[operation.op], dtype } : undefined,
       );
-      work.push({ name: op, stage: stage(), assignment });
+      work.push({ name: op, firstOutput: firstOutput(), assignment });
       return target;
     }
     if (hasKernel(operation)) {
       const { calls, target } = kernelCalls(operation, { stored, contiguous });
-      work.push({ name: op, stage: stage(), calls });
+      work.push({ name: op, firstOutput: firstOutput(), calls });
       return target;
     }
     if (!isPointwise(op)) throw new Error(`A pass should have removed the operation ${op}.`);

@@ -1,5 +1,5 @@
 // Gives each storage its place. Those that are not needed at the same time share one, and a variable is updated where it lies.
-import type { Call, Step } from './calls.ts';
+import type { Call, CallGroup } from './calls.ts';
 import { loopCalls } from './loops.ts';
 import { type Storage, wholeOf } from './views.ts';
 
@@ -30,13 +30,13 @@ export interface Write {
 
 /**
  * A new value is computed right into its variable if nothing reads the old one afterwards. The others are copied at the end,
- * by the steps that this gives.
+ * by the groups that this gives.
  */
 export function placeWrites(
-  steps: readonly Step[],
+  groups: readonly CallGroup[],
   writes: readonly Write[],
-): { inPlace: Map<Storage, Storage>; copies: Step[] } {
-  const calls = steps.flatMap((step) => step.calls);
+): { inPlace: Map<Storage, Storage>; copies: CallGroup[] } {
+  const calls = groups.flatMap((group) => group.calls);
   const lifetimes = lifetimesOf(calls);
   const fits = ({ variable, value }: Write): boolean => {
     const [lastRead, written] = [lifetimes.get(variable)?.last ?? -1, lifetimes.get(value)?.first ?? 0];

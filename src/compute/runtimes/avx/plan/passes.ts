@@ -27,6 +27,8 @@ const dropEmpty: Rule = (target) => {
   if (target.op === 'Fill' || !(isEmpty(target) || target.inputs.some(isEmpty))) return undefined;
   if (target.op === 'Concat' && !isEmpty(target))
     return { ...target, inputs: target.inputs.filter((part) => !isEmpty(part)) };
+  const bias = isOneOf(target, ['BatchMatMul', 'Conv2D']) && !isEmpty(target) && target.inputs[2];
+  if (bias) return operation('Broadcast', [bias], target);
   return fill(
     target,
     target.op === 'PadV2' ? target.attributes.value : target.op === 'Mean' ? Number.NaN : 0,

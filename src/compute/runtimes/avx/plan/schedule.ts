@@ -1,32 +1,32 @@
 // Puts work in order, and joins assignments into loops, so that a tensor is read again while it is still in the cache.
 import { remember, unique } from '../../../../common/collections.ts';
-import { readsOf, type Step, writesOf } from './calls.ts';
+import { type CallGroup, readsOf, writesOf } from './calls.ts';
 import { fitOneLoop, loopCalls } from './loops.ts';
-import type { Lowered, Work } from './lower.ts';
+import type { Lowered, Statement } from './lower.ts';
 import { type Assignment, viewsOf } from './terms.ts';
 import { countOf, isWhole, type Storage } from './views.ts';
 
 /** More streams than this are more than the processor prefetches. */
 const MOST_OPERANDS = 24;
 
-interface Job {
-  work: Work;
+interface Ordered {
+  work: Statement;
   reads: Storage[];
   writes: Storage[];
 }
 
-function jobOf(work: Work): Job {
+function withOperands(work: Statement): Ordered {
   if ('calls' in work) return { work, reads: readsOf(work), writes: writesOf(work) };
   const { term, target } = work.assignment;
   return { work, reads: unique(viewsOf(term).map(({ storage }) => storage)), writes: [target.storage] };
 }
 
-const assignmentOf = ({ work }: Job): Assignment | undefined =>
+const assignmentOf = ({ work }: Ordered): Assignment | undefined =>
   'assignment' in work ? work.assignment : undefined;
 
 /** Whether it can be computed in the loop of the others, element by element. */
 function canJoin(next: Assignment, others: readonly Assignment[]): boolean {
-  const isAtHand = viewsOf(next.term).every((view) => {
+  const isAvailable = viewsOf(next.term).every((view) => {
     const writer = others.find(({ target }) => target.storage === view.storage);
     return !writer || (!writer.reduction && isWhole(view));
   });
@@ -34,76 +34,77 @@ function canJoin(next: Assignment, others: readonly Assignment[]): boolean {
   const reducesAlike =
     !next.reduction || others.every((other) => !other.reduction || pattern(other) === pattern(next));
   return (
-    isAtHand &&
+    isAvailable &&
     reducesAlike &&
     countOf(next.target.axes) === countOf(others[0].target.axes) &&
     fitOneLoop([next, ...others])
   );
 }
 
-export function schedule({ work, results }: Lowered): Step[] {
-  const jobs = work.map(jobOf);
-  const readers = new Map<Storage, Job[]>();
-  for (const job of jobs) for (const storage of job.reads) remember(readers, storage, () => []).push(job);
-  const readersOf = (storages: readonly Storage[]): Job[] =>
+export function schedule({ work, results }: Lowered): CallGroup[] {
+  const items = work.map(withOperands);
+  const readers = new Map<Storage, Ordered[]>();
+  for (const item of items) for (const storage of item.reads) remember(readers, storage, () => []).push(item);
+  const readersOf = (storages: readonly Storage[]): Ordered[] =>
     unique(storages.flatMap((each) => readers.get(each) ?? []));
 
   // Work that leads to no further product, such as a weight's gradient, is done at once, so that what it reads can go.
-  const leadsOn = new Set<Job>();
-  const isProduct = ({ work }: Job): boolean =>
+  const feedsProduct = new Set<Ordered>();
+  const isProduct = ({ work }: Ordered): boolean =>
     'calls' in work && work.calls.some(({ kernel }) => kernel.type === 'product');
-  for (const job of jobs.toReversed())
-    if (readersOf(job.writes).some((reader) => isProduct(reader) || leadsOn.has(reader))) leadsOn.add(job);
+  for (const item of items.toReversed())
+    if (readersOf(item.writes).some((reader) => isProduct(reader) || feedsProduct.has(reader)))
+      feedsProduct.add(item);
 
-  const [done, written, needed] = [new Set<Job>(), new Set<Storage>(), new Set(results)];
-  const isReady = (job: Job, { work }: Job): boolean =>
-    !done.has(job) &&
-    job.work.stage === work.stage &&
-    job.reads.every((each) => each.source || written.has(each));
-  function finish(job: Job): Job {
-    done.add(job);
-    for (const storage of job.writes) written.add(storage);
-    return job;
+  const [done, written, needed] = [new Set<Ordered>(), new Set<Storage>(), new Set(results)];
+  const isReady = (item: Ordered, { work }: Ordered): boolean =>
+    !done.has(item) &&
+    item.work.firstOutput === work.firstOutput &&
+    item.reads.every((each) => each.source || written.has(each));
+  function finish(item: Ordered): Ordered {
+    done.add(item);
+    for (const storage of item.writes) written.add(storage);
+    return item;
   }
 
-  function loopFrom(first: Job, { target }: Assignment): Job[] {
-    const group = [first];
+  function loopFrom(first: Ordered, { target }: Assignment): Ordered[] {
+    const joined = [first];
     for (;;) {
-      const operands = unique(group.flatMap(({ reads, writes }) => [...reads, ...writes]));
-      const others = group.map(assignmentOf) as Assignment[];
-      const next = readersOf(operands.filter(({ size }) => size >= countOf(target.axes))).find((job) => {
-        const assignment = assignmentOf(job);
-        return assignment && isReady(job, first) && canJoin(assignment, others);
+      const operands = unique(joined.flatMap(({ reads, writes }) => [...reads, ...writes]));
+      const others = joined.map(assignmentOf) as Assignment[];
+      const next = readersOf(operands.filter(({ size }) => size >= countOf(target.axes))).find((item) => {
+        const assignment = assignmentOf(item);
+        return assignment && isReady(item, first) && canJoin(assignment, others);
       });
-      if (!next || operands.length + next.reads.length > MOST_OPERANDS) return group;
-      group.push(finish(next));
+      if (!next || operands.length + next.reads.length > MOST_OPERANDS) return joined;
+      joined.push(finish(next));
     }
   }
 
-  function stepOf(group: readonly Job[]): Step {
-    const [{ work }] = group;
+  function groupOf(joined: readonly Ordered[]): CallGroup {
+    const [{ work }] = joined;
     if ('calls' in work) return work;
     const isKept = (storage: Storage): boolean =>
-      needed.has(storage) || readersOf([storage]).some((reader) => !group.includes(reader));
-    const assignments = group.map(assignmentOf) as Assignment[];
-    const name = unique(group.map((job) => job.work.name))
+      needed.has(storage) || readersOf([storage]).some((reader) => !joined.includes(reader));
+    const assignments = joined.map(assignmentOf) as Assignment[];
+    const name = unique(joined.map((item) => item.work.name))
       .sort()
       .join(', ');
     const isUsed = assignments.some(({ target }) => isKept(target.storage));
     return { name, calls: isUsed ? loopCalls(assignments, isKept) : [] };
   }
 
-  const steps: Step[] = [];
-  for (const start of jobs) {
+  const groups: CallGroup[] = [];
+  for (const start of items) {
     const pending = [start];
-    for (let job = pending.pop(); job; job = pending.pop()) {
-      if (done.has(job)) continue;
-      const assignment = assignmentOf(finish(job));
-      const group = assignment ? loopFrom(job, assignment) : [job];
-      steps.push(stepOf(group));
-      const following = readersOf(group.flatMap(({ writes }) => writes));
-      pending.push(...following.filter((each) => isReady(each, start) && !leadsOn.has(each)).reverse());
+    for (let item = pending.pop(); item; item = pending.pop()) {
+      if (done.has(item)) continue;
+      const assignment = assignmentOf(finish(item));
+      const joined = assignment ? loopFrom(item, assignment) : [item];
+      groups.push(groupOf(joined));
+      const following = readersOf(joined.flatMap(({ writes }) => writes));
+      pending.push(...following.filter((each) => isReady(each, start) && !feedsProduct.has(each)).reverse());
     }
   }
-  return steps;
+  return groups;
 }

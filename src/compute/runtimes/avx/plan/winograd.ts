@@ -10,7 +10,7 @@ import { type Axis, newView, type Place, type View } from './views.ts';
 
 const [TAPS, STEP, POINTS] = [3, 4, 6];
 /** The polynomials are evaluated here and at infinity. These round several times better than 0, ±1 and ±2 do. */
-const NODES = [0, 0.625, -0.625, 1.5, -1.5];
+const ROOTS = [0, 0.625, -0.625, 1.5, -1.5];
 
 /** The coefficients of the polynomial that has these roots, from the constant one up. */
 function withRoots(roots: readonly number[]): number[] {
@@ -22,16 +22,16 @@ function withRoots(roots: readonly number[]): number[] {
 }
 
 function evaluation(terms: number, scaleOf = (_: number): number => 1): number[][] {
-  const finite = NODES.map((node) => range(terms).map((power) => node ** power * scaleOf(node)));
+  const finite = ROOTS.map((node) => range(terms).map((power) => node ** power * scaleOf(node)));
   return [...finite, range(terms).map((power) => +(power === terms - 1))];
 }
 
-const without = (node: number): number[] => NODES.filter((other) => other !== node);
-const turned = (matrix: number[][]): number[][] =>
+const without = (node: number): number[] => ROOTS.filter((other) => other !== node);
+const transposed = (matrix: number[][]): number[][] =>
   matrix[0].map((_, column) => matrix.map((row) => row[column]));
 
 /** From a tile of the input, of the filter and of the output to the points. */
-const OF_INPUT = [...NODES.map(without), NODES].map(withRoots);
+const OF_INPUT = [...ROOTS.map(without), ROOTS].map(withRoots);
 const OF_FILTER = evaluation(TAPS, (node) =>
   without(node).reduce((scale, other) => scale / (node - other), 1),
 );
@@ -119,7 +119,7 @@ export function winogradCalls(
         c: filter,
       }) as Call[]),
       transformCall(
-        { ...ofFilter, matrix: turned(OF_FILTER), source: filter.tiles, target: taps },
+        { ...ofFilter, matrix: transposed(OF_FILTER), source: filter.tiles, target: taps },
         [filter],
         target,
       ),
@@ -134,7 +134,7 @@ export function winogradCalls(
     start,
     ...(productCalls({ a: { ...x, depth: x.columns }, b, c: y }) as Call[]),
     transformCall(
-      { ...ofImages, matrix: turned(OF_OUTPUT), channels: written, source: y.tiles, target: narrow },
+      { ...ofImages, matrix: transposed(OF_OUTPUT), channels: written, source: y.tiles, target: narrow },
       [y, ...bias],
       target,
     ),
