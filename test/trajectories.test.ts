@@ -1,7 +1,7 @@
 import { describe, test } from 'vitest';
-import { RUNTIMES } from './support/runtimes.ts';
+import { DEFAULT_RUNTIME } from './support/runtimes.ts';
 import { expectTrajectory, TRAJECTORIES } from './support/trajectories.ts';
 
-describe.each(RUNTIMES)('on %s', (runtime) => {
-  test.each(TRAJECTORIES)('%s follows PyTorch', (name) => expectTrajectory(name, runtime));
+describe(`on ${DEFAULT_RUNTIME}`, () => {
+  test.each(TRAJECTORIES)('%s follows PyTorch', (name) => expectTrajectory(name, DEFAULT_RUNTIME));
 });

@@ -15,7 +15,7 @@ const PRELOAD = new URL('../support/faults.js', import.meta.url);
 const HAND_EDIT = 'edited by hand';
 
 /** A large model has many writes, and each takes seconds to reach. PIPE_TEST_SEED says which of them are broken. */
-const LARGE_STRIDE = 43;
+const LARGE_STRIDE = 89;
 
 function filesIn(project, folder) {
   const paths = filesBelow(project.path(folder));

@@ -17,6 +17,11 @@ const RATES = {
   'FacebookAI/xlm-roberta-base': 0,
 };
 
+/** Training these takes minutes, and smaller checkpoints have the same blocks. PIPE_TEST_LARGE=1 trains them too. */
+const LARGE = ['google-bert/bert-base-uncased', 'FacebookAI/roberta-base', 'openai-community/gpt2'];
+
+const rateOf = (name) => (LARGE.includes(name) && !process.env.PIPE_TEST_LARGE ? 0 : (RATES[name] ?? 2e-5));
+
 const PUBLISHED = [
   ['google-bert/bert-base-uncased', 'maskedLanguage'],
   ['distilbert/distilbert-base-uncased-finetuned-sst-2-english', 'classification'],
@@ -46,7 +51,7 @@ describe.skipIf(!PYTHON)(PYTHON ? 'the Hub' : 'the Hub (skipped: set PIPE_TEST_P
       join(PRETRAINED, 'reference.py'),
       name,
       task,
-      `${RATES[name] ?? 2e-5}`,
+      `${rateOf(name)}`,
       'expected.json',
       ...Object.keys(pictures),
     ];
