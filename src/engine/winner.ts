@@ -1,6 +1,7 @@
 // `optionsFrom`: a node whose options are settled only once a `select` node has chosen.
+import { sameValue } from '../common/identity.ts';
 import { findLinks, type Link, mapLinks } from '../common/links.ts';
-import { agree, type Matrix } from '../expressions/axes.ts';
+import type { Matrix } from '../expressions/axes.ts';
 import type { PipelineNode, Plan, Step, Variant } from './node-type.ts';
 
 /** The links to nodes and files among some options, by their place and text. All of a node's variants have the same. */
@@ -25,12 +26,11 @@ export async function takeWinner(node: PipelineNode, plan: Plan): Promise<Step[]
   if (!node.optionsFrom) return [];
   const step = await plan.result(node.optionsFrom);
   const { winner } = (step.record?.facts ?? {}) as { winner?: Matrix };
-  const variant = winner && node.optionsFrom.variants.find((each) => agree(each.winner, winner));
-  if (variant)
-    Object.assign(node, {
-      options: optionsIn(node, variant),
-      seed: variant.seed,
-      resources: variant.resources,
-    });
+  if (!winner) return [step];
+  // As in a key, the order of a map's entries does not count: the record may be from before they were moved.
+  const variant = node.optionsFrom.variants.find((each) => sameValue(each.winner, winner));
+  if (!variant) throw new Error(`The winner of ${step.id} is none of its candidates.`);
+  const { seed, resources } = variant;
+  Object.assign(node, { options: optionsIn(node, variant), seed, resources });
   return [step];
 }

@@ -51,7 +51,8 @@ export function axisNamed(name: string, node: string, axes: readonly string[]): 
   const matches = axes.includes(name) ? [name] : axes.filter((axis) => axis.endsWith(`.${name}`));
   if (matches.length === 1) return matches[0];
   const advice = axes.length > 0 ? suggestion(name, axes) : 'It is not swept.';
-  throw new UserError(`${node} has no axis "${name}". ${advice}`);
+  const drawn = axes.includes('trial') ? ' All that is drawn at random is the one axis `trial`.' : '';
+  throw new UserError(`${node} has no axis "${name}". ${advice}${drawn}`);
 }
 
 function hasValue(value: unknown, text: string): boolean {

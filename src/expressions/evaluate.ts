@@ -144,6 +144,14 @@ export function evaluate(expression: Expression, scope: Scope): Row[] {
   }));
 }
 
+/** False if the expression reduces or fixes the axis wherever it reads a metric. */
+export function isOpen(expression: Expression, axis: string): boolean {
+  if (expression.kind === 'number') return false;
+  if (expression.kind === 'metric') return !(axis in expression.reference.selector);
+  if (expression.kind === 'reduce' && (expression.over?.includes(axis) ?? true)) return false;
+  return expression.operands.some((operand) => isOpen(operand, axis));
+}
+
 export interface Read<Each> {
   copy: Each;
   reference: MetricReference;

@@ -9,8 +9,8 @@ import { count, type Direction, direction, oneOrMany } from '../common/schema.ts
 import { checkMetrics, metricScope, stepsByNode } from '../engine/claims.ts';
 import { hasEnded, offerOf, type PipelineNode, type Plan, type Step } from '../engine/node-type.ts';
 import { note } from '../engine/reasons.ts';
-import { agree, settingsOf } from '../expressions/axes.ts';
-import { evaluate, nodesRead, type Row } from '../expressions/evaluate.ts';
+import { agree, REPEATS, settingsOf } from '../expressions/axes.ts';
+import { evaluate, isOpen, nodesRead, type Row } from '../expressions/evaluate.ts';
 import { type Expression, parseExpression } from '../expressions/parse.ts';
 import { ranked } from '../training/schedules/scores.ts';
 import { defineNode } from './define.ts';
@@ -115,6 +115,21 @@ function checkPlace({ options: { model, top, place } }: Node, candidates: readon
     ]);
 }
 
+/** A mean over an axis that is being chosen along is the mean of one value. */
+function warnOfLuck(node: Node, candidates: readonly PipelineNode[], plan: Plan): void {
+  if (node.options.over) return;
+  const [{ matrix }] = candidates;
+  const chosen = Object.keys(matrix).filter(
+    (axis) => !candidates.every((copy) => sameValue(copy.matrix[axis], matrix[axis])),
+  );
+  const repeat = chosen.find((axis) => REPEATS.includes(axis) && !isOpen(expressionOf(node), axis));
+  const settings = chosen.filter((axis) => !REPEATS.includes(axis));
+  if (repeat && settings.length > 0)
+    plan.warn(
+      `${node.name} also chooses along ${repeat}, so its metric reads one ${repeat} at a time, and the luckiest wins. To average over them, write \`over: [${settings.join(', ')}]\`.`,
+    );
+}
+
 type Winner = { metrics: Record<string, number>; winner: Record<string, unknown> };
 
 export const select = defineNode<Node['options'], Winner>({
@@ -134,6 +149,7 @@ export const select = defineNode<Node['options'], Winner>({
     await withinAsync(['metric'], directionOf(node, plan));
     const candidates = candidatesOf(node, plan);
     checkPlace(node, candidates);
+    warnOfLuck(node, candidates, plan);
     for (const candidate of candidates) scoreOf(candidate, node, plan);
     const [first, ...others] = await Promise.all(
       candidates.map((candidate) => definitionOf(plan, candidate)),

@@ -1,6 +1,7 @@
 // How two runs differ: in what went in, and in what came out.
 import { sum, unique } from '../common/collections.ts';
 import { isPlainObject, sameValue } from '../common/identity.ts';
+import { hasEnded } from '../engine/node-type.ts';
 import { listingDigest } from '../engine/store/records.ts';
 import { listingUnlessLost } from '../engine/store/trees.ts';
 import type { RunInfo } from './records/info.ts';
@@ -21,6 +22,7 @@ export interface Differences {
   data: Difference[];
   code: Difference[];
   environment: Difference[];
+  status: Difference[];
   claims: Difference[];
   metrics: (Difference<number> & { change: number | null })[];
   sameMetrics: number;
@@ -50,6 +52,18 @@ function environmentOf({ runtime, threads, device, versions, hardware, git, hubC
   const { machine, processor } = hardware;
   const commit = git?.commit.slice(0, 12);
   return Object.entries({ commit, ...hubCommits, ...versions, runtime, threads, device, machine, processor });
+}
+
+/** How a node fell short of its result. Nothing if it did not, or if that is not known yet. */
+function endingOf({ steps }: ViewNode): string | undefined {
+  const { status, epoch = 0 } = steps.find((step) => hasEnded(step) || step.status === 'failed') ?? {};
+  if (status === 'stopped') return epoch > 1 ? `stopped after epoch ${epoch - 1}` : status;
+  return status && epoch > 0 ? `${status} in epoch ${epoch}` : status;
+}
+
+/** As in `pipe metrics`, a trial that diverged has none. */
+function metricsOf(node: ViewNode): Entries<number> {
+  return node.steps.at(-1)?.status === 'diverged' ? [] : Object.entries(lastResult(node)?.metrics ?? {});
 }
 
 /** Nothing for a plain file, or for a folder whose listing is no longer in the store. */
@@ -84,7 +98,6 @@ export function compare(before: View, after: View): Differences {
       differences(read(old), read(now)).map((each) => ({ ...each, name: `${id}.${each.name}` })),
     );
 
-  const metricsOf = (node: ViewNode): Entries<number> => Object.entries(lastResult(node)?.metrics ?? {});
   const metrics = ofNodes(metricsOf).map((each) => ({
     ...each,
     change: each.before === null || each.after === null ? null : each.after - each.before,
@@ -103,6 +116,7 @@ export function compare(before: View, after: View): Differences {
     code: ofViews(codeOf).filter((each) => each.before !== null && each.after !== null),
     environment:
       before.run && after.run ? differences(environmentOf(before.run), environmentOf(after.run)) : [],
+    status: pairs.flatMap(({ id, old, now }) => differences([[id, endingOf(old)]], [[id, endingOf(now)]])),
     claims: ofViews(({ claims }) => claims.map(({ says, holds }) => [says, holds])),
     metrics,
     sameMetrics: metricCount - metrics.length,

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
-import { command, epochs, PAUSE, training, until, untilExists } from '../support/engine.ts';
+import { command, epochs, PAUSE, run, training, until, untilExists } from '../support/engine.ts';
 import { createProject, launch, PIPE } from '../support/project.ts';
 import { COUNTING, trainerProject } from '../support/trainer.ts';
 import { startSlurm } from './servers.ts';
@@ -316,7 +316,8 @@ test('halving decides as in a local run, with trials that share epochs and one t
   const pick = { type: 'select', model: 'train', metric: 'valid.loss' };
   const final = { ...training().nodes.train, epochs: 1, seed: 2, optionsFrom: 'pick' };
   const project = createProject({ ...clusters(), 'pipeline.yaml': training({ train, pick, final }) });
-  const [report, local] = [await finished(start(project)), await project.run('--store', 'local')];
+  // The local run takes place while the jobs wait in the queue.
+  const [report, local] = await Promise.all([finished(start(project)), run(project, { store: 'local' })]);
   expect(report.results).toEqual(local.results);
   expect(report.step('final@3').status).toBe('ran');
   expect(report.having('stopped')).toEqual(['train[way=slow]@2', 'valid[way=slow]@2']);

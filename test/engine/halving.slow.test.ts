@@ -1,11 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { sections } from '../../src/report/html/sections.ts';
+import { compare } from '../../src/runs/diff.ts';
 import { measurementsOf } from '../../src/runs/metrics.ts';
 import { asCsv, asLatex, gridsOf } from '../../src/runs/tables.ts';
 import { clusters } from '../support/data.ts';
 import { command, run, trained, training, until } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 import { lengthsOf, PICK, study } from '../support/studies.ts';
 import { trainerProject } from '../support/trainer.ts';
 
@@ -181,6 +183,20 @@ test('tables and the report say which trials were stopped, and which diverged', 
   expect(sections(report.view()).text).toMatch(/<td class="name">diverged<.*stopped after epoch 3/s);
 });
 
+test('a diff says which trials now end otherwise, and a run whose last trial diverged says what to do', async () => {
+  const project = study({ epochs: 2, matrix: cases({ a: [1], b: [2] }), halving });
+  const before = await project.attempt();
+  const after = await project.attempt({ set: ['train.matrix.way.b.losses=[0,-1]'] });
+  expect(after.table()).toMatch(/train got no result.*raise `halving.keep`/);
+  expect(compare(before.view(), after.view())).toMatchObject({
+    status: [
+      { name: 'train[way=a]', before: null, after: 'stopped after epoch 1' },
+      { name: 'train[way=b]', before: 'stopped after epoch 1', after: 'diverged in epoch 2' },
+    ],
+    metrics: [{ name: 'train[way=b].loss', before: 2, after: null }],
+  });
+});
+
 test('a search of 27 trials trains under a third of the epochs, alike at any --jobs and after a kill, and then only what is new', async () => {
   const matrix = { 'optimizer.lr': { logUniform: [1e-4, 1] }, batchSize: { choice: [6, 12] } };
   const pipeline = training({
@@ -192,32 +208,32 @@ test('a search of 27 trials trains under a third of the epochs, alike at any --j
   const epochsIn = ({ steps }) =>
     steps.filter(({ node, outputs }) => node === 'train' && outputs.weights).map(({ id }) => id);
 
-  const alone = await project.run('-j', '1');
+  const alone = await run(project, { store: 'alone' });
   expect(trained(alone)).toHaveLength(27 + 9 * 2 + 3 * 6);
   expect(trained(alone).length).toBeLessThan((27 * 9) / 3);
 
-  const other = ['-j', '3', '--store', 'other'];
-  const killed = project.start(['run', 'pipeline.yaml', ...other]);
+  const killed = project.start(['run', 'pipeline.yaml', '-j', '2', '--runtime', DEFAULT_RUNTIME]);
   await until(() => /✓ train\S+@2/.test(killed.printed.stderr));
   killed.child.kill('SIGKILL');
   expect((await killed.done).signal).toBe('SIGKILL');
-  const resumed = await project.run(...other);
+  const resumed = await run(project, { jobs: 3 });
   expect(outcome(resumed)).toEqual(outcome(alone));
   expect(trained(resumed).length).toBeGreaterThan(0);
   expect(trained(resumed).length).toBeLessThan(trained(alone).length - 27);
 
   const known = new Set(epochsIn(alone));
-  async function onlyNew(...sets) {
-    const report = await project.run('-j', '1', ...sets.flatMap((set) => ['--set', set]));
+  async function onlyNew(...set) {
+    const report = await run(project, { set });
     expect(trained(report)).toEqual(epochsIn(report).filter((id) => !known.has(id)));
     for (const id of trained(report)) known.add(id);
     return trained(report);
   }
-  expect(await onlyNew()).toEqual([]);
+  expect((await project.run()).ran).toEqual([]);
   expect((await project.pipe('status', 'pipeline.yaml')).stdout).toMatch(
     /stopped. There is nothing to do.\n$/,
   );
   expect((await project.pipe('metrics', 'pipeline.yaml')).stderr).toBe('');
+  // Only the killed run is listed, since the other had nothing to do.
   expect(JSON.parse((await project.pipe('runs', '--json')).stdout).runs).toHaveLength(1);
   const added = await onlyNew('search.trials=30');
   expect(added.filter((id) => id.endsWith('@1'))).toEqual(

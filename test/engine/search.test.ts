@@ -102,6 +102,7 @@ describe('random axes', () => {
       }),
       /other values/,
     ],
+    [searching({ train: { matrix: LR }, pick: { ...PICK, over: 'lr' } }), /is the one axis `trial`/],
   ])('refuses mistake %#', (pipeline, message) => {
     expect(() => nodesOf(pipeline)).toThrow(message);
   });
@@ -143,6 +144,15 @@ test('`top` keeps the best few, and a place that no trial is left for ends as th
   );
 });
 
+test('`select` warns of a mean over the seeds that it chooses along', async () => {
+  const pick = { ...PICK, metric: 'mean(train.loss)' };
+  const nodes = { pick, averaged: { ...pick, over: 'losses' }, plain: PICK };
+  const project = study({ epochs: 1, matrix: { losses: [1, 2], seed: [1, 2] } }, { nodes });
+  expect((await project.attempt({ mode: 'status' })).notices).toEqual([
+    expect.stringMatching(/^pick also chooses along seed.*`over: \[losses\]`/),
+  ]);
+});
+
 describe('optionsFrom', () => {
   const final = { type: 'listed', optionsFrom: 'pick', epochs: 2 };
   const finals = ({ steps }) =>
@@ -163,6 +173,24 @@ describe('optionsFrom', () => {
     ]);
     await expect(project.attempt({ set: ['final.losses=1'] })).rejects.toThrow(/takes this from a winner/);
   });
+
+  test('finds a cached winner whose entries have since been written in another order', async () => {
+    const nodes = { pick: PICK, final: { ...final, losses: '${x.n}' } };
+    const project = study({ epochs: 1, losses: '${x.n}' }, { params: { x: {} }, nodes });
+    for (const best of ['{n: 1, m: 0}', '{m: 0, n: 1}']) {
+      const report = await project.attempt({ set: [`train.matrix={x: [{n: 5}, ${best}]}`] });
+      expect(finals(report)).toEqual([['final@2', 1]]);
+    }
+  });
+
+  test.each([['n=3,2'], ['n={integer: [2, 3]}', 'search.trials=6']])(
+    'takes a param from the winner under --sweep %s',
+    async (sweep, ...set) => {
+      const nodes = { pick: PICK, final: { ...final, losses: '${n}' } };
+      const project = study({ epochs: 1, losses: '${n}' }, { params: { n: 9 }, nodes });
+      expect(finals(await project.attempt({ sweep: [sweep], set }))).toEqual([['final@2', 2]]);
+    },
+  );
 
   test('follows the places of `top`, and not the seeds that the metric averages over', async () => {
     const pick = { ...PICK, metric: 'mean(train.loss)', over: 'losses', top: 2 };
@@ -207,6 +235,24 @@ describe('optionsFrom', () => {
       /pick.train, pick.first/,
     ],
     [{ train: { ...rates, optionsFrom: 'pick' } }, /form a cycle/],
+    [{ train: rates, again: { ...again, ...rates } }, /own `matrix` sets what pick chooses/],
+    [
+      {
+        train: rates,
+        outer: { ...PICK, model: 'pick', metric: 'pick.loss' },
+        again: { ...again, optionsFrom: 'outer' },
+      },
+      /options that pick chose/,
+    ],
+    [
+      {
+        train: rates,
+        again: { ...again, matrix: { epochs: [1, 2] } },
+        later: { ...PICK, model: 'again', metric: 'again.loss' },
+        last: { ...again, optionsFrom: 'later' },
+      },
+      /options that pick chose/,
+    ],
   ])('refuses mistake %#', (parts, message) => {
     expect(() => nodesOf(training({ pick: { ...PICK, metric: 'valid.loss' }, ...parts }))).toThrow(message);
   });

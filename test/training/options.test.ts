@@ -149,16 +149,14 @@ test.each(CHANGES)('from %j, %j gives other weights', async (start, change) => {
   expect((await outcomeOf({ ...start, ...change })).digests).not.toEqual(before.digests);
 });
 
-// Frames, precision and replicas need videos, TensorFlow and MPI, and are tested with those. The others change no result.
-test('those changes cover every option but frames, precision, gradientCheckpointing, replicas and logEvery', () => {
+// Frames, precision, replicas and halving need videos, TensorFlow, MPI and a sweep, and are tested with those. The others change no result.
+test('those changes cover every option but frames, precision, gradientCheckpointing, halving, replicas and logEvery', () => {
   const tried = new Set(CHANGES.flatMap(([, change]) => Object.keys(change)));
-  expect(Object.keys(trainOptions.shape).filter((option) => !tried.has(option))).toEqual([
-    'frames',
-    'precision',
-    'gradientCheckpointing',
-    'replicas',
-    'logEvery',
-  ]);
+  expect(
+    Object.keys(trainOptions.shape)
+      .filter((option) => !tried.has(option))
+      .sort(),
+  ).toEqual(['frames', 'gradientCheckpointing', 'halving', 'logEvery', 'precision', 'replicas']);
 });
 
 test.each([

@@ -40,7 +40,9 @@ function nodeStatus(steps: readonly Step[], paint: Painter): string {
 export function emptyText({ steps }: Run, paint: Painter): string {
   const names = leftEmpty(steps);
   if (names.length === 0) return '';
-  return `${paint('red', `✗ ${listed(names)} got no result,`)} since the trials diverged or were stopped.\n`;
+  const hasReserves = steps.some(({ reason }) => reason?.kind === 'stopped');
+  const advice = hasReserves ? ' To let more of them go on, raise `halving.keep`.' : '';
+  return `${paint('red', `✗ ${listed(names)} got no result,`)} since the trials diverged or were stopped.${advice}\n`;
 }
 
 function claimText({ says, holds, values, problem, ...ended }: Verdict, paint: Painter): string {

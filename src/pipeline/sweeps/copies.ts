@@ -24,6 +24,7 @@ import {
   checkTaken,
   selectLink,
   variantsOf,
+  withoutChosenSweeps,
 } from './winners.ts';
 
 /** For `optionsFrom`: one copy of the `select` node, and what it chooses among. */
@@ -252,7 +253,7 @@ export function copyOut(declarations: readonly Declaration[], params: Params, fo
         const select = copyOf(ids[0]);
         const candidates = candidatesOf(select, node, link, copyOf);
         taken.set(node.name, appliedAxes(candidates));
-        return pointsOf(node)
+        return pointsOf(withoutChosenSweeps(node, candidates))
           .filter((own) => agree(matrixOf(own), matrix))
           .map((own) => combinationAt(node, own, new Map([...point, ...own]), { select, candidates }));
       },
@@ -288,8 +289,7 @@ export function copyOut(declarations: readonly Declaration[], params: Params, fo
     const copy = copyAt(node, isKnown ? combination.instance : make(choice?.candidates[0]), own, joined);
     if (!choice) return copy;
     const variants = variantsOf(choice.candidates, make);
-    const inherited = filterEntries(joined.matrix, (_, axis) => !own.has(axis));
-    atSelectLink(node, () => checkTaken(variants, choice.select, inherited));
+    atSelectLink(node, () => checkTaken(copy, variants, choice.select));
     const { id } = choice.select;
     return { ...copy, upstream: [...copy.upstream, id], optionsFrom: { id, variants } };
   }
