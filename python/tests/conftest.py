@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import pipe_ml
+
 
 class Run:
     """The requests of one process. They are all written at once, since each state's folder is known."""
@@ -38,6 +40,7 @@ def ask(tmp_path, monkeypatch):
     numbers = itertools.count()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PIPE_SEED", "3")
+    pipe_ml.seed()
 
     def ask(first, last, after=None, freeze=()):
         root = tmp_path / f"run-{next(numbers)}"

@@ -33,17 +33,39 @@ def test_a_loop_without_pytorch_resumes(assert_resumes):
     assert first["drawn/global"] != second["drawn/global"]
 
 
+def test_a_seed_that_the_script_gives_its_rank_is_kept(ask):
+    ask(1, 1)
+    random.seed(7)
+    next(pipe_ml.epochs())
+    assert random.random() == random.Random(7).random()
+
+
+def test_a_script_must_seed(ask):
+    ask(1, 1)
+    script = SCRIPT.replace("pipe_ml.seed()", "")
+    assert (
+        b"not seeded: random." in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
+    )
+
+
+def test_two_processes_that_do_not_know_their_ranks_are_an_error(ask):
+    ask(1, 1)
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+    with pytest.raises(pipe_ml.PipeError, match="give each its RANK"):
+        for epoch in pipe_ml.epochs():
+            epoch.report()
+
+
 def test_rank_0_replies_only_when_every_rank_has_saved(ask):
     run = ask(1, 1)
 
     def start(rank):
-        return subprocess.Popen(
-            [sys.executable, "-c", SCRIPT], env={**os.environ, "RANK": rank, "WORLD_SIZE": "2"}
-        )
+        script = "import pipe_ml; pipe_ml._protocol._SECONDS_BEFORE_NOTICE = 0" + SCRIPT
+        env = {**os.environ, "RANK": rank, "WORLD_SIZE": "2"}
+        return subprocess.Popen([sys.executable, "-c", script], env=env, stderr=subprocess.PIPE)
 
     first = start("0")
-    with pytest.raises(subprocess.TimeoutExpired):
-        first.wait(1)
+    assert first.stderr.readline().startswith(b"Waiting for rank 1 of 2")
     assert not run.reply(1).exists()
     assert (start("1").wait(), first.wait()) == (0, 0)
     assert {"reply.json", "own.pickle", "own.rank-1.pickle"} <= set(run.result(1))

@@ -6,7 +6,7 @@ import numpy
 import pytest
 import torch
 from torch import nn
-from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
+from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau, StepLR
 from torch.utils.data import DataLoader, TensorDataset
 
 import pipe_ml
@@ -24,17 +24,21 @@ def network():
 
 def train():
     pipe_ml.seed()
-    model, shuffling, noise = network(), torch.Generator().manual_seed(1), numpy.random.default_rng(1)
+    model, shuffling, counters = network(), torch.Generator().manual_seed(1), {"updates": 0}
+    noise, legacy = numpy.random.Generator(numpy.random.Philox(1)), numpy.random.RandomState(1)
     optimizer = torch.optim.AdamW(model.parameters())
-    others = {"scheduler": StepLR(optimizer, 1), "shuffling": shuffling, "noise": noise}
+    scheduler = LambdaLR(optimizer, lambda epoch: numpy.cos(epoch / 3))
+    others = dict(scheduler=scheduler, shuffling=shuffling, noise=noise, legacy=legacy, counters=counters)
     for epoch in pipe_ml.epochs(model=model, optimizer=optimizer, **others):
         if epoch.number == 2:
             model[1].eval().requires_grad_(False)
         for (batch,) in DataLoader(DATA, 5, shuffle=True, generator=shuffling):
             optimizer.step()  # The last gradients of an epoch are left over.
-            loss = (model(batch) - random.random() - numpy.random.rand() - noise.random()).square().mean()
+            counters["updates"] += 1
+            target = random.random() + numpy.random.rand() + noise.random() + legacy.rand()
+            loss = (model(batch) - target).square().mean()
             loss.backward()
-        others["scheduler"].step()
+        scheduler.step()
         epoch.report(loss=loss.detach())
 
 
@@ -62,6 +66,23 @@ def test_a_pattern_that_matches_nothing_is_an_error(ask):
         next(pipe_ml.epochs(a=nn.Linear(1, 1), b=nn.Linear(1, 1)))
 
 
+def test_a_state_that_could_not_be_read_back_is_not_handed_over(ask):
+    run = ask(1, 1)
+    with pytest.raises(pipe_ml.PipeError, match="The state of history needs numpy"):
+        for epoch in pipe_ml.epochs(history={"losses": numpy.zeros(2)}):
+            epoch.report()
+    assert not run.reply(1).exists()
+
+
+def test_workers_that_outlive_an_epoch_are_an_error(ask, monkeypatch):
+    ask(1, 1)
+    loader = DataLoader(DATA)
+    monkeypatch.setitem(vars(loader), "persistent_workers", True)
+    for start in (lambda: next(pipe_ml.epochs()), fit):
+        with pytest.raises(pipe_ml.PipeError, match="persistent_workers"):
+            start()
+
+
 class Module(lightning.LightningModule):
     def __init__(self):
         super().__init__()
@@ -80,11 +101,11 @@ class Module(lightning.LightningModule):
         self.log("rising", self.current_epoch + torch.rand(()) / 2)
 
 
-def fit(resumes=True, **options):
+def fit(resumes=True, callbacks=(), **options):
     pipe_ml.seed()
     callback = PipeCallback()
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    trainer = lightning.Trainer(**{"max_epochs": -1, **quiet, **options}, callbacks=[callback])
+    trainer = lightning.Trainer(**{"max_epochs": -1, **quiet, **options}, callbacks=[*callbacks, callback])
     loaders = DataLoader(DATA, 5, shuffle=True), DataLoader(DATA, 5)
     trainer.fit(Module(), *loaders, ckpt_path=callback.checkpoint() if resumes else None)
 
@@ -100,7 +121,12 @@ def test_lightning_resumes_with_its_schedulers_and_its_own_checkpoints(assert_re
     assert (torch.equal(first, second), torch.equal(second, third)) == (True, False)
 
 
-def test_lightning_must_be_given_the_checkpoint(ask):
+def test_lightning_says_what_would_not_resume(ask, monkeypatch):
     ask(1, 1)
     with pytest.raises(pipe_ml.PipeError, match="ckpt_path=callback"):
         fit(resumes=False)
+    with pytest.raises(pipe_ml.PipeError, match="Replace EarlyStopping"):
+        fit(callbacks=[lightning.pytorch.callbacks.EarlyStopping("rising")])
+    monkeypatch.delattr("lightning.pytorch.loops.loop._Loop.on_iteration_done")
+    with pytest.raises(pipe_ml.PipeError, match="Install lightning=="):
+        fit()

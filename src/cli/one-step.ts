@@ -1,11 +1,12 @@
-// For the commands that want one node's result: runs whatever is stale on the way to it.
+// For the commands that want one node's model: runs whatever is stale on the way to it.
 
 import type { ComputeFlags } from '../api/compute.ts';
 import { runWith } from '../api/run.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { parseReference } from '../common/links.ts';
-import { hasEnded, type Plugins, type Step } from '../engine/node-type.ts';
+import { hasEnded, offerOf, type PipelineNode, type Plugins, type Step } from '../engine/node-type.ts';
+import { givesOnlyState } from '../pipeline/edges.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import type { StepReport } from '../plugins/run-report.ts';
 import type { PipelineFlags } from './flags.ts';
@@ -13,6 +14,12 @@ import { openPipeline } from './load.ts';
 import { EXIT } from './output.ts';
 import { stopSignal } from './stopping.ts';
 import { showProgress } from './terminal/progress.ts';
+
+function checkGivesModel(node: PipelineNode): void {
+  if (offerOf(node) === 'state') throw givesOnlyState(node.name);
+  if (offerOf(node) !== 'model' && node.type.type !== 'export')
+    throw new UserError(`${node.name} gives no model. Name a node such as a trainEpoch or checkpoint node.`);
+}
 
 /** `wanted` is a node, or one of its epochs. Nothing if the run failed: the failure has been printed by then. */
 export async function runForOne(
@@ -28,6 +35,7 @@ export async function runForOne(
     throw new UserError(
       `${target} has several copies. Name one: ${listed([node, ...others].map(({ id }) => id))}.`,
     );
+  checkGivesModel(node);
 
   const { epoch = 'last' } = parseReference(wanted) ?? {};
   const isWanted = (step: Step): boolean => step.node === node && (epoch === 'last' || step.epoch === epoch);

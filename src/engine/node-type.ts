@@ -53,6 +53,8 @@ export interface InferredPath extends PathLink {
   looksWritten?: boolean;
   /** It is only quoted in a script, which is the weakest sign that it is read. */
   isQuoted?: boolean;
+  /** Only a later setting names it, so the epochs before this one do not read it. */
+  fromEpoch?: number;
 }
 
 /** What a node reads, although its options do not list it. */

@@ -25,13 +25,17 @@ export function forEachNode(nodes: readonly PipelineNode[], action: (node: Pipel
   mapAll(nodes, (node) => pointingAt(node.locate, () => action(node)));
 }
 
+export function givesOnlyState(name: string): UserError {
+  return new UserError(
+    `"${name}" gives the state of your own trainer, and pipe cannot compute with that. Use a command node with \`model: ${name}\`.`,
+  );
+}
+
 function checkOffer(link: NodeLink, target: PipelineNode, nodes: readonly PipelineNode[]): void {
   if (!link.expects || offerOf(target) === link.expects) return;
   if (link.expects === 'model' && offerOf(target) === 'state') {
     if (link.takesState) return;
-    throw new UserError(
-      `"${link.name}" gives the state of your own trainer, and pipe cannot compute with that. Use a command node with \`model: ${link.name}\`.`,
-    );
+    throw givesOnlyState(link.name);
   }
   const fitting = unique(nodes.filter((node) => offerOf(node) === link.expects).map(({ name }) => name));
   const advice = fitting.length > 0 ? `These do: ${listed(fitting)}.` : 'No node does, so add one.';

@@ -4,30 +4,35 @@ import { attempt, epochs, run, training, until } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 import { COUNTING, trainerProject } from '../support/trainer.ts';
 
-describe('a trainer that hangs in epoch 2 keeps epoch 1, and leaves no process', () => {
+describe('a trainer that hangs in epoch 3 keeps the first two, and leaves no process', () => {
+  // Its log is not listed, and does not look like one.
+  const RUN = [process.execPath, 'trainer.mjs', '--curves', 'curves.csv'];
+  let unbroken;
+
   async function expectResumes(project) {
     await project.expectAllEnded();
     project.mend();
     const resumed = await run(project);
-    expect(resumed.ran).toEqual(epochs('train', 2, 3));
-    expect(resumed.results).toEqual((await run(project, { store: 'other' })).results);
+    expect(resumed.ran).toEqual(['train@3']);
+    unbroken ??= run(trainerProject());
+    expect(resumed.results).toEqual((await unbroken).results);
   }
 
   test('past its time limit', async () => {
-    const project = trainerProject();
-    await run(project, { set: ['train.epochs=1'] });
-    project.breakAt(2, 'hang');
+    const project = trainerProject({ run: RUN });
+    await run(project, { set: ['train.epochs=2'] });
+    project.breakAt(3, 'hang');
     const { status, stderr } = await project.pipe('run', 'pipeline.yaml', '--set', 'train.timeLimit=1s');
     expect(stderr).toContain(
-      'The trainer did not finish epoch 2 within its `timeLimit` of 1 s, and was stopped.',
+      'The trainer did not finish epoch 3 within its `timeLimit` of 1 s, and was stopped.',
     );
     expect(status).toBe(1);
     await expectResumes(project);
   });
 
   test.each(['SIGINT', 'SIGKILL'])('when pipe gets %s', async (signal) => {
-    const project = trainerProject();
-    project.breakAt(2, 'hang');
+    const project = trainerProject({ run: RUN });
+    project.breakAt(3, 'hang');
     const { child, done } = project.start(['run', 'pipeline.yaml']);
     await until(() => project.lines().some(([, what]) => what === 'hanging'));
     child.kill(signal);
@@ -84,6 +89,15 @@ test('--no-train and pipe eval score stored epochs, and start no trainer', async
   expect(longer.step('train@4').reason).toContain('would have to be trained');
   const { stdout, stderr } = await project.pipe('eval', 'pipeline.yaml', 'test');
   expect(stdout, stderr).toMatch(/seen\n.* 2\n/);
+  expect(project.journal()).toBe('');
+});
+
+test.each([
+  ['train', '"train" gives the state of your own trainer'],
+  ['valid', 'valid gives no model'],
+])('pipe predict refuses %s before it trains', async (node, message) => {
+  const project = trainerProject({}, { valid: COUNTING }, { 'new.csv': 'x\n1\n' });
+  expect((await project.pipe('predict', 'pipeline.yaml', node, 'new.csv')).stderr).toContain(message);
   expect(project.journal()).toBe('');
 });
 

@@ -65,20 +65,31 @@ describe('reuse', () => {
     },
   );
 
-  test('an edit between two epochs starts a new process', async () => {
-    const project = trainerProject({ settings: { data: 'data.txt' } }, {}, { 'data.txt': 'a' });
+  test('an edit between two epochs starts a new process, and a file is an input from the epoch that names it', async () => {
+    const files = { 'data.txt': 'a', 'later.txt': 'a' };
+    const project = trainerProject({ settings: { data: 'data.txt' } }, {}, files);
     const on = ({ kind, step }) =>
       kind === 'finished' && step.epoch === 1 && project.write({ 'data.txt': 'b' });
     await run(project, { on });
     expect(project.journal()).toBe('start 1 stop start 2 3 stop');
+
+    project.write({ 'data.txt': 'a' });
+    const set = ['train.changes=[{fromEpoch: 2, settings: {data: later.txt}}]'];
+    const status = await attempt(project, { mode: 'status', set });
+    expect(status.having('cached')).toEqual(['train@1']);
+    expect(status.step('train@2').reason).toContain('later.txt is a new input');
   });
 
-  test('a log that grows after the last epoch makes nothing stale', async () => {
-    const script = `mkdir -p logs runs/a; '${process.execPath}' trainer.mjs --log-dir logs runs/a; echo $$ | tee logs/end runs/a/end`;
+  test('what a trainer writes after its loop makes nothing stale, and a failure there is reported', async () => {
+    const script = `mkdir -p logs runs/a; '${process.execPath}' trainer.mjs --log-dir logs runs/a; echo $$ | tee logs/end runs/a/end; dd if=logs/end of=final.pt; exit 4`;
     const project = trainerProject({ run: script, epochs: 1, logs: 'runs' });
-    await run(project);
+    expect((await run(project)).notices).toEqual([expect.stringContaining('status 4 after epoch 1')]);
     expect(readdirSync(project.path('logs'))).toEqual(['end']);
     expect((await run(project)).ran).toEqual([]);
+
+    // A file that the user has written may be one that the trainer reads.
+    project.write({ 'final.pt': 'mine' });
+    expect((await attempt(project, { mode: 'status' })).having('stale')).toEqual(['train@1']);
   });
 
   test('verify --rerun gives each epoch a new process, and so finds what a trainer keeps only in memory', async () => {
@@ -151,6 +162,7 @@ test.each([
     'There is no "rl" under `settings`',
   ],
   [{ settings: { lr: Number.NaN } }, {}, '`lr` must be finite'],
+  [{ settings: { version: 'v2', apiKey: 'abcdefgh' } }, {}, '`apiKey` is a credential'],
   [{ freeze: [{ unfreeze: '*', lrScale: 2 }] }, {}, '`lrScale` needs an optimizer of pipe'],
   [{ timeLimit: 'soon' }, {}, '`timeLimit` must be a time'],
   [

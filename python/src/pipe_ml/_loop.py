@@ -5,18 +5,19 @@ from pathlib import Path
 from ._modules import Modules
 from ._objects import Objects
 from ._protocol import Epoch, own_rank, reply, requests, variable
-from ._random import RandomState
+from ._random import RandomState, check_loaders
 
 
 def epochs(**objects: object) -> Iterator[Epoch]:
     """Yields each epoch that pipe asks for.
 
-    Name all that an epoch hands on to the next: models, optimizers, schedulers, scalers and generators.
+    Name all that an epoch hands on to the next: models, optimizers, generators, a dict of counters.
     They and the global random state are restored before each epoch, and saved after it.
     PyTorch modules are also frozen as the node's `freeze` says. With several ranks, each runs this loop.
     """
     rank = own_rank()
     saved, modules, random_state = Objects(objects, rank), Modules(objects, rank), RandomState(rank)
+    check_loaders()
     for epoch in requests():
         random_state.check_ranks(epoch)
         # Even if this process wrote the state, so that going on and starting anew take one path.

@@ -16,17 +16,36 @@ from ._trees import rebuilt
 def _accessors(name: str, thing: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
     if hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict"):
         return thing.state_dict, thing.load_state_dict
+    if isinstance(thing, dict):
+        return lambda: dict(thing), lambda state: _refill(thing, state)
     if hasattr(thing, "get_state") and hasattr(thing, "set_state"):
-        return thing.get_state, thing.set_state
+        return lambda: rebuilt(thing.get_state(), _as_list), thing.set_state
     if isinstance(thing, random.Random):
         return thing.getstate, thing.setstate
     if hasattr(thing, "bit_generator"):
         bits = thing.bit_generator
-        return lambda: bits.state, lambda state: setattr(bits, "state", state)
+        return lambda: rebuilt(bits.state, _as_list), lambda state: setattr(bits, "state", state)
     raise TypeError(
         f"{name}, of type {type(thing).__name__}, cannot be saved. "
-        "It needs state_dict() and load_state_dict(), or must be a random generator."
+        "It needs state_dict() and load_state_dict(), or must be a random generator. Put numbers in a dict."
     )
+
+
+def _refill(values: dict[Any, Any], state: dict[Any, Any]) -> None:
+    values.clear()
+    values.update(state)
+
+
+def _as_list(value: Any) -> Any:
+    """PyTorch reads none of NumPy's arrays."""
+    numpy = sys.modules.get("numpy")
+    return value.tolist() if numpy and isinstance(value, numpy.ndarray) else value
+
+
+def _saved_form(value: Any) -> Any:
+    """Nor does it read NumPy's numbers, such as a learning rate that came from `numpy.cos`."""
+    numpy = sys.modules.get("numpy")
+    return value.item() if numpy and isinstance(value, numpy.generic) else to_shard(value)
 
 
 class Objects:
@@ -39,10 +58,21 @@ class Objects:
 
     def save(self, folder: Path) -> None:
         for name, (get_state, _) in self._accessors.items():
-            state = rebuilt(get_state(), to_shard)
+            state = rebuilt(get_state(), _saved_form)
+            path = folder / self._rank.file(name, self._extension)
             # Given a path, torch.save writes that into the file, and equal replicas would be stored twice.
-            with (folder / self._rank.file(name, self._extension)).open("wb") as file:
+            with path.open("wb") as file:
                 (self._torch.save if self._torch else pickle.dump)(state, file)
+            self._check_readable(name, path)
+
+    def _check_readable(self, name: str, path: Path) -> None:
+        """Otherwise an epoch would be stored that nothing can go on from. PyTorch can tell since 2.6."""
+        find = self._torch and getattr(self._torch.serialization, "get_unsafe_globals_in_checkpoint", None)
+        if unsafe := find and find(path):
+            raise PipeError(
+                f"The state of {name} needs {', '.join(sorted(unsafe))}, so PyTorch would not read it back. "
+                "Keep only tensors and plain values in it, or call torch.serialization.add_safe_globals."
+            )
 
     def _read(self, folder: Path, name: str, rank: Rank) -> Any:
         path = folder / rank.file(name, self._extension)

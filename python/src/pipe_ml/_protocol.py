@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsFloat
 
+_SECONDS_BEFORE_NOTICE = 60
+
 
 class PipeError(RuntimeError):
     """The script and the pipeline do not fit together."""
@@ -74,9 +76,13 @@ class Epoch:
         return next((rule.frozen for rule in reversed(self._rules) if rule.matches(name)), default)
 
 
-def _wait_for(path: Path) -> None:
-    pause = 0.002
+def _wait_for(path: Path, notice: str = "") -> None:
+    """Prints the notice if that takes long."""
+    pause, start = 0.002, time.monotonic()
     while not path.exists():
+        if notice and time.monotonic() - start > _SECONDS_BEFORE_NOTICE:
+            print(notice, file=sys.stderr, flush=True)
+            notice = ""
         if not path.parent.exists():
             raise SystemExit("pipe has gone, so the trainer stops.")
         time.sleep(pause)
@@ -122,7 +128,8 @@ def reply(epoch: Epoch, rank: Rank) -> None:
             "Give epochs() a PyTorch module, or ask epoch.is_frozen(name) for each weight."
         )
     for number in range(1, rank.total):
-        _wait_for(saved_by(number))
+        notice = f"Waiting for rank {number} of {rank.total} to save. Every rank must run the loop."
+        _wait_for(saved_by(number), notice)
     unfinished = epoch._reply.with_suffix(".part")
     unfinished.write_text(json.dumps({"epoch": epoch.number, "metrics": epoch._metrics}))
     unfinished.rename(epoch._reply)

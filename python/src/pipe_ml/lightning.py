@@ -8,11 +8,12 @@ trainer.fit(model, loader, ckpt_path=callback.checkpoint())
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer, __version__
+from lightning.pytorch.callbacks import EarlyStopping
 
 from ._modules import Modules
 from ._protocol import Epoch, PipeError, Rank, reply, requests
-from ._random import RandomState
+from ._random import RandomState, check_loaders
 from ._trees import rebuilt
 
 _FILE = "lightning.ckpt"
@@ -46,8 +47,7 @@ class PipeCallback(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage != "fit":
             return
-        if not self._gave_checkpoint:
-            raise PipeError("Pass `ckpt_path=callback.checkpoint()` to Trainer.fit, so that it can resume.")
+        self._check(trainer)
         # What another callback did before this one would be saved, and then done again on resuming.
         trainer.callbacks = [self, *(each for each in trainer.callbacks if each is not self)]
         self._rank = Rank(trainer.global_rank, trainer.world_size)
@@ -55,10 +55,25 @@ class PipeCallback(Callback):
         if self._next:
             self._random_state.check_ranks(self._next)
 
+    def _check(self, trainer: Trainer) -> None:
+        if not hasattr(trainer.fit_loop, "on_iteration_done"):
+            raise PipeError(
+                f"PipeCallback cannot resume exactly with Lightning {__version__}, "
+                "whose loops have no on_iteration_done. Install lightning==2.6.*."
+            )
+        if not self._gave_checkpoint:
+            raise PipeError("Pass `ckpt_path=callback.checkpoint()` to Trainer.fit, so that it can resume.")
+        if any(isinstance(each, EarlyStopping) for each in trainer.callbacks):
+            raise PipeError(
+                "Only pipe may end the training. Replace EarlyStopping by the node's `earlyStopping`."
+            )
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        check_loaders()
         self._modules = Modules({"model": pl_module}, self._rank)
         # Lightning treats the first epoch after a restart as special: it shuffles before the random state is
-        # restored, and leaves out a step of some schedulers. This makes it an epoch like any other.
+        # restored, and leaves out a step of some schedulers. This undocumented method
+        # makes it an epoch like any other.
         loop = trainer.fit_loop
         for each in (loop, loop.epoch_loop, loop.epoch_loop.val_loop):
             each.on_iteration_done()

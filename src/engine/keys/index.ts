@@ -67,8 +67,8 @@ export async function prepare(
 
 /** The inputs that somebody else wrote to while the step ran. */
 export async function touchedSince(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
-  const { action, files } = work;
-  const touched = await noteChanges(context, work, startedAt);
+  const { step, action, files } = work;
+  const touched = await noteChanges(context, work, startedAt, step.node.type.runsIn === 'program');
   for (const name of Object.keys(action.files ?? {}))
     if (await wasTouched(context, files[name])) touched.push(files[name]);
   return touched;

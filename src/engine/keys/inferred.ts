@@ -34,8 +34,10 @@ function noteName({ absolute, glob = '' }: PathLink): string {
   return realPath(absolute) + glob;
 }
 
-function withoutRepeats(links: readonly InferredPath[]): InferredPath[] {
-  return [...new Map(links.toReversed().map((link) => [link.relative, link])).values()].reverse();
+/** Those that hold in the step's epoch, each once. */
+function readBy({ epoch = 1 }: Step, links: readonly InferredPath[]): InferredPath[] {
+  const holding = links.filter(({ fromEpoch = 0 }) => fromEpoch <= epoch);
+  return [...new Map(holding.toReversed().map((link) => [link.relative, link])).values()].reverse();
 }
 
 /** Nothing if `pipe status` cannot tell what one of them holds. */
@@ -49,39 +51,50 @@ export async function readInferredInputs(
   if (!inferred) return [];
   const madeUpstream = writers.length > 0 && mayHaveWritten(context, needs) ? inferNow(context, step) : [];
   const inferredInputs: InferredInput[] = [];
-  for (const link of withoutRepeats([...inferred.paths, ...madeUpstream])) {
+  for (const link of readBy(step, [...inferred.paths, ...madeUpstream])) {
     const found = await readInput(context, link, action, needs);
     if (found === 'unknown') return undefined;
     if (found === 'absent') continue;
     const { change } = readNote(context.store, noteName(link));
+    const noted = change?.commands[inferred.command];
     // A trainer writes its log between epochs too, and until it is killed, when nobody notes the change.
-    const isLiveLog = type.runsIn === 'program' && link.looksWritten && !!change?.commands[inferred.command];
+    const isLiveLog = type.runsIn === 'program' && !!noted && (link.looksWritten || noted.isLive);
     const isEdited = !isLiveLog && change?.after !== found.output.digest;
-    const own = isEdited ? undefined : change?.commands[inferred.command];
+    const own = isEdited ? undefined : noted;
     const keyed = own ? own.before && { ...found, output: own.before } : found;
     inferredInputs.push({ link, found, keyed, isEdited });
   }
   return inferredInputs;
 }
 
-/** After a step has run, notes what it changed. Gives the inputs that somebody else may have changed meanwhile. */
-export async function noteChanges(context: Context, work: Work, startedAt: number): Promise<FileInput[]> {
+export function hasChangedSince({ absolute }: PathLink, time: number): boolean {
+  return (statIfPresent(absolute)?.ctimeMs ?? 0) >= time - CLOCK_TICK_MS;
+}
+
+/**
+ * After a step has run, notes what it changed. Gives the inputs that somebody else may have changed meanwhile.
+ * `isAlive` says that its program outlives it.
+ */
+export async function noteChanges(
+  context: Context,
+  work: Work,
+  startedAt: number,
+  isAlive = false,
+): Promise<FileInput[]> {
   const { step, action, inferredInputs } = work;
   const { store } = context;
   const command = step.node.inferred?.command;
   if (command === undefined) return [];
   const touched: FileInput[] = [];
-  for (const link of withoutRepeats([
-    ...inferredInputs.map((each) => each.link),
-    ...inferNow(context, step),
-  ])) {
+  for (const link of readBy(step, [...inferredInputs.map((each) => each.link), ...inferNow(context, step)])) {
     const { found, keyed, isEdited } = inferredInputs.find((each) => each.link === link) ?? {};
     const now = await readInput(context, link, action, []);
     const after = typeof now === 'object' ? now.output.digest : undefined;
-    if (after === found?.output.digest) continue;
-
     const note = readNote(store, noteName(link));
-    const isCreated = !found && (statIfPresent(link.absolute)?.ctimeMs ?? 0) >= startedAt - CLOCK_TICK_MS;
+    const noted = note.change?.commands[command];
+    if (after === found?.output.digest && !noted?.isLive) continue;
+
+    const isCreated = !found && hasChangedSince(link, startedAt);
     const isOwnChange = isCreated || link.looksWritten || (note.change && !link.isScript);
     if (found && !isOwnChange) touched.push(found);
     if (!isOwnChange) continue;
@@ -90,7 +103,9 @@ export async function noteChanges(context: Context, work: Work, startedAt: numbe
       note.change?.commands ?? {},
       ({ before }) => !isEdited || before?.digest === found?.output.digest,
     );
-    const commands = { ...others, [command]: { before: keyed?.output } };
+    // What a trainer writes again and again is a log. What it wrote once may be an input that the user edits.
+    const isLive = isAlive && !!noted && !isEdited && (noted.isLive || after !== note.change?.after);
+    const commands = { ...others, [command]: { before: keyed?.output, isLive: isLive || undefined } };
     writeNote(store, noteName(link), { ...note, change: { commands, after } });
   }
   return touched;

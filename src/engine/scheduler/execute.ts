@@ -11,6 +11,7 @@ import { manifest } from '../../common/package.ts';
 import type { Context } from '../context.ts';
 import type { Demand } from '../executors/local/executor.ts';
 import { outputOf, touchedSince } from '../keys/index.ts';
+import { hasChangedSince, noteChanges } from '../keys/inferred.ts';
 import { offerOf, type Step } from '../node-type.ts';
 import { Halted, Interrupted } from '../reasons.ts';
 import { replicasOf, settingsFor } from '../resources.ts';
@@ -194,19 +195,32 @@ function priorityOf({ step: { node }, action }: Work): number {
   return action.continues ? 1 : 0;
 }
 
+/** A script often saves its model after its loop. Unless that is noted, the next run takes the file for a new input. */
+async function noteLastChanges(context: Context, work: Work, stoppedAt: number): Promise<void> {
+  // Without a note, a file only counts as edited.
+  const touched = await noteChanges(context, work, stoppedAt).catch(() => []);
+  const names = touched.filter(({ link }) => hasChangedSince(link, stoppedAt)).map(({ link }) => link.text);
+  if (names.length === 0) return;
+  context.warn(
+    `${listed(names)} changed as the trainer of ${work.step.node.name} ended, so the next run trains again. If the trainer itself writes there, list that under \`logs\`.`,
+  );
+}
+
 /**
  * A program goes on only from its own last epoch, and only while the files that it read at its start are the same.
  * `pipe verify --rerun` starts one for each epoch, which shows whatever it keeps in memory and not in its state.
  */
-function programOf({ mode }: Context, { step, action, key, ingredients }: Work): Demand['program'] {
+function programOf(context: Context, work: Work): Demand['program'] {
+  const { step, action, key, ingredients } = work;
   if (step.node.type.runsIn !== 'program') return undefined;
-  const before = mode === 'rerun' ? undefined : action.continues?.key;
+  const before = context.mode === 'rerun' ? undefined : action.continues?.key;
   const after = (epochKey: string): string => hashOf([epochKey, ingredients.files]);
   return {
     key,
     follows: before && after(before),
     leaves: after(key),
     isUrgent: step.reason?.kind === 'lostOutput',
+    afterEnd: (stoppedAt) => noteLastChanges(context, work, stoppedAt),
   };
 }
 

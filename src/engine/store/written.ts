@@ -18,8 +18,8 @@ export interface Note {
   written?: Written;
   /** Commands write there, although it is not among their outputs. */
   change?: {
-    /** By command: what was there before it first did. */
-    commands: Record<string, { before?: Output }>;
+    /** By command: what was there before it first did, and whether it is a trainer that may still be writing there. */
+    commands: Record<string, { before?: Output; isLive?: boolean }>;
     /** What the last of them left. */
     after?: Digest;
   };

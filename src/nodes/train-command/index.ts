@@ -1,5 +1,6 @@
 // trainCommand unrolls into one step an epoch, as trainEpoch does, but the user's own program trains them.
 import { resolve } from 'node:path';
+import { unique } from '../../common/collections.ts';
 import { findLinks } from '../../common/links.ts';
 import type { Action, Inferred, PipelineNode, Planner, Step } from '../../engine/node-type.ts';
 import { note } from '../../engine/reasons.ts';
@@ -13,14 +14,24 @@ import { runEpoch, type TrainerDetails } from './run.ts';
 
 type Node = PipelineNode<TrainerOptions>;
 
+const textsIn = (value: unknown): string[] => leavesOf(value).filter((leaf) => typeof leaf === 'string');
+
+/** A file that only a change names is an input from that change's epoch on. */
 function infer({ options }: Node, folder: string, isWritten: (path: string) => boolean): Inferred {
-  const { settings, changes, logs = [] } = options;
-  return inferInvocation(options, {
-    outputs: logs.map((path) => ({ absolute: resolve(folder, path) })),
-    words: leavesOf([settings, changes]).filter((leaf) => typeof leaf === 'string'),
-    folder,
-    isWritten,
-  });
+  const { settings, changes = [], logs = [] } = options;
+  const outputs = logs.map((path) => ({ absolute: resolve(folder, path) }));
+  function readBy(epoch: number): Inferred {
+    const words = textsIn([settings, changes.filter(({ fromEpoch }) => fromEpoch <= epoch)]);
+    return inferInvocation(options, { outputs, words, folder, isWritten });
+  }
+  const starts = changes.filter((change) => textsIn(change).length > 0).map(({ fromEpoch }) => fromEpoch);
+  let inferred = readBy(1);
+  for (const fromEpoch of unique(starts).sort((a, b) => a - b)) {
+    const [known, later] = [inferred.paths, readBy(fromEpoch)];
+    const added = later.paths.filter(({ relative }) => !known.some((each) => each.relative === relative));
+    inferred = { ...later, paths: [...known, ...added.map((path) => ({ ...path, fromEpoch }))] };
+  }
+  return inferred;
 }
 
 async function unroll(node: Node, planner: Planner<TrainerKey, TrainerDetails>): Promise<void> {

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { concealedIn } from '../../common/credentials.ts';
 import { suggestion } from '../../common/format.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
@@ -20,6 +21,10 @@ const setting = z
   .refine(
     (value) => leavesOf(value).every((leaf) => typeof leaf !== 'number' || Number.isFinite(leaf)),
     'must be finite, since the trainer gets it as JSON.',
+  )
+  .refine(
+    (value) => leavesOf(value).every((leaf) => typeof leaf !== 'string' || !concealedIn(leaf)),
+    'is a credential, and settings are written to files. Pass it in `env`, or if it is none, rename it.',
   );
 
 const settings = z.record(z.string(), setting);

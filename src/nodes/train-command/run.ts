@@ -48,9 +48,13 @@ async function endTrainer({ program, folder, requests, isWaiting, step }: Traine
   const seconds = Math.min(SECONDS_TO_STOP, step.details.timeLimit ?? SECONDS_TO_STOP);
   const deadline = setTimeout(program.stop, isWaiting && !step.signal.aborted ? 1000 * seconds : 0);
   step.signal.addEventListener('abort', program.stop);
-  await program.ended;
+  const { status, how } = await program.ended;
   step.signal.removeEventListener('abort', program.stop);
   clearTimeout(deadline);
+  if (isWaiting && !step.signal.aborted && status !== 0) {
+    const message = `The trainer ${how} after epoch ${step.options.epoch}. Its epochs are kept. Once told to stop, it has ${seconds} s to end.${program.lastLines()}`;
+    step.report({ kind: 'notice', message });
+  }
   // What is left goes with the run's other scratch files.
   suppress(() => rmSync(folder, { recursive: true, force: true }));
 }
@@ -89,7 +93,9 @@ async function replyTo(trainer: Trainer, request: EpochRequest): Promise<Record<
     if (trainer.ending) {
       const { status, how } = trainer.ending;
       const advice =
-        status === 0 ? ' It must train every epoch that is requested, until it is told to stop.' : '';
+        status === 0
+          ? ' It must train every epoch that is requested. To stop sooner, use `earlyStopping`.'
+          : '';
       throw fault(`The trainer ${how} before it finished epoch ${request.epoch}.${advice}`);
     }
     if (waited > 1000 * timeLimit)

@@ -68,7 +68,8 @@ export function localExecutor(
       );
     },
   });
-  const programs = createPrograms(concurrency ?? fitting);
+  // Trainers are not given a GPU each, so several would all take the first.
+  const programs = createPrograms(concurrency ?? fittingCores);
   let groups: Promise<ProcessGroups> | undefined;
 
   /** Each replica needs cores or a GPU of its own, unless `-j` has said how many steps run at once. */

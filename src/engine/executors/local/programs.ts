@@ -12,6 +12,8 @@ export interface Claimant {
   leaves?: string;
   /** It rebuilds a lost state, which the steps of any series may be waiting for. */
   isUrgent: boolean;
+  /** Called once the program has ended, if this step was its last. It must not throw. */
+  afterEnd(stoppedAt: number): Promise<void>;
 }
 
 interface Place extends ProgramHolder {
@@ -20,6 +22,7 @@ interface Place extends ProgramHolder {
   isBusy: boolean;
   /** The `follows` of the step that its program can go on with. */
   awaits?: string;
+  afterEnd?: Claimant['afterEnd'];
 }
 
 export interface Programs {
@@ -34,9 +37,11 @@ export interface Programs {
 }
 
 async function endProgram(place: Place): Promise<void> {
-  const { program } = place;
-  Object.assign(place, { program: undefined, awaits: undefined });
+  const { program, afterEnd } = place;
+  Object.assign(place, { program: undefined, awaits: undefined, afterEnd: undefined });
+  const stoppedAt = Date.now();
   await program?.end();
+  await afterEnd?.(stoppedAt);
 }
 
 export function createPrograms(limit: number): Programs {
@@ -89,6 +94,7 @@ export function createPrograms(limit: number): Programs {
     run(key, step) {
       const place = [...places].find(({ user, isBusy }) => isBusy && user.key === key) as Place;
       place.awaits = place.user.leaves;
+      place.afterEnd = place.user.afterEnd;
       return step(place);
     },
 
