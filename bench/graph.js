@@ -3,10 +3,10 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { stringify } from 'yaml';
-import { condaProgram, inScratch, median, PEERS, PIPE, printTable, timed } from './tools.js';
+import { chosen, condaProgram, inScratch, median, PEERS, PIPE, printTable, setting, timed } from './tools.js';
 
 const CHAINS = 20;
-const COLD_ROUNDS = 3;
+const COLD_ROUNDS = setting('ROUNDS', 3);
 const IDLE_ROUNDS = 7;
 
 /** Chains side by side, each command copying the file before it and adding a line. */
@@ -101,12 +101,13 @@ function tools(steps) {
 
 export async function graph() {
   const steps = commands(200);
-  const all = Object.entries(tools(steps)).map(([name, tool]) => ({
+  const known = tools(steps);
+  const all = chosen(Object.keys(known))[0].map((name) => ({
     name,
     cold: [],
     idle: [],
     coldRounds: COLD_ROUNDS,
-    ...tool,
+    ...known[name],
   }));
   await inScratch((scratch) => {
     for (let round = 0; round < COLD_ROUNDS; round++) {
