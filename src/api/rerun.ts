@@ -7,8 +7,9 @@ import { listed } from '../common/format.ts';
 import { hubName } from '../common/hub-names.ts';
 import { findLinks } from '../common/links.ts';
 import { statIfPresent } from '../common/walk.ts';
-import type { Pipeline } from '../engine/node-type.ts';
+import type { Pipeline, PipelineNode } from '../engine/node-type.ts';
 import type { Store } from '../engine/store/store.ts';
+import { agree } from '../expressions/axes.ts';
 import { NODE_TYPES } from '../nodes/index.ts';
 import { type LoadOptions, loadPipeline } from '../pipeline/load.ts';
 import { checkFiles } from '../pipeline/path-edges.ts';
@@ -17,7 +18,7 @@ import { type PipelineFile, shownPath } from '../pipeline/yaml/files.ts';
 import { loadPlugins } from '../plugins/index.ts';
 import type { RecordedRun } from '../runs/records/catalogue.ts';
 import { bundlesOf, type RecordedSource, readSource, sourcePath } from '../runs/records/source.ts';
-import { filesRead, viewOfRun } from '../runs/view.ts';
+import { filesRead, lastResult, type ViewNode, viewOfRun } from '../runs/view.ts';
 import type { ComputeFlags } from './compute.ts';
 
 export interface RerunChanges extends Pick<LoadOptions, 'set' | 'sweep' | 'targets'> {
@@ -67,14 +68,24 @@ function checkPlugins(pipeline: Pipeline, { id }: RecordedRun, { code }: Recorde
   );
 }
 
+/** The inputs that were inferred for this copy. One that the run did not have gets those that the others had in common. */
+function inferredFor({ matrix }: PipelineNode, past: readonly ViewNode[]): string[] {
+  const finished = past.filter(lastResult);
+  const alike = finished.filter((copy) => agree(copy.matrix, matrix));
+  const lists = (alike.length > 0 ? alike : finished).map((copy) => lastResult(copy)?.inferred ?? []);
+  return lists[0]?.filter((path) => lists.every((list) => list.includes(path))) ?? [];
+}
+
 /** Makes the nodes read what the run read: the same bytes in files, and the same commits of the Hub's models. */
 function pinInputs(pipeline: Pipeline, store: Store, run: RecordedRun): void {
   // A run that was killed at its start has no results.
   const view = suppress(() => viewOfRun(store, run));
   const byName = groupBy(view?.nodes ?? [], ({ name }) => name);
   for (const [name, copies] of groupBy(pipeline.nodes, (node) => node.name)) {
-    const files = Object.fromEntries(filesRead({ nodes: byName.get(name) ?? [] }));
-    for (const node of copies) node.recordedFiles = files;
+    const past = byName.get(name) ?? [];
+    const files = Object.fromEntries(filesRead({ nodes: past }));
+    for (const node of copies)
+      node.pinned = { files, inferred: node.inferred ? inferredFor(node, past) : [] };
   }
   for (const { link } of pipeline.nodes.flatMap(({ options }) => findLinks(options, 'path')))
     if (link.hub) link.hub = { ...link.hub, commit: link.hub.commit ?? run.hubCommits?.[hubName(link.hub)] };

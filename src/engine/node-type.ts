@@ -37,8 +37,8 @@ export interface PipelineNode<Options = unknown> extends Copy {
   inferred?: Inferred;
   /** It stands for this model of a past run, and none of its steps ever runs. */
   recorded?: RecordedModel;
-  /** In a run that repeats another: what that one found in the files, by their paths as written. */
-  recordedFiles?: Record<string, string>;
+  /** In a run that repeats another: what that one found in the files, by their paths as written, and which it inferred. */
+  pinned?: { files: Record<string, string>; inferred: string[] };
   locate(option: OptionPath): Span;
 }
 

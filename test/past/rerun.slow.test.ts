@@ -56,6 +56,35 @@ nodes:
   ]);
 });
 
+test('a command whose unlisted inputs are gone or edited is served from the store, and never runs without them', async () => {
+  const say = {
+    type: 'command',
+    run: 'sh say.sh ${part}.txt > out-${part}.txt',
+    outputs: 'out-${part}.txt',
+    matrix: { part: ['a', 'b'] },
+  };
+  const files = { 'say.sh': 'cat head.txt "$1"; true', 'head.txt': 'h', 'a.txt': 'a', 'b.txt': 'b' };
+  const project = pastProject({ ...files, ...commands({ say }, { params: { part: 'a' } }) });
+  const { results } = await project.run({ name: 'old' });
+  const served = { ok: true, started: [], results };
+
+  rmSync(project.path('b.txt'));
+  expect(await project.rerun('old')).toMatchObject(served);
+  expect(await project.rerun('old', { force: ['say'], keepGoing: true })).toMatchObject({
+    started: ['say[part=a]'],
+    errors: [expect.stringContaining('other bytes in b.txt')],
+  });
+  project.write({ 'say.sh': 'cat other.txt', 'other.txt': 'o' });
+  expect(await project.rerun('old')).toMatchObject(served);
+  rmSync(project.path('say.sh'));
+  expect(await project.rerun('old')).toMatchObject(served);
+  expect(await project.rerun('old', { sweep: ['part=other'] })).toMatchObject({
+    started: [],
+    errors: [expect.stringContaining('other bytes in say.sh')],
+  });
+  expect(project.read('out-b.txt')).toBe('hb');
+});
+
 test('a file that a node writes may come out differently', async () => {
   const stamp = { type: 'command', run: 'echo $$ > stamp.txt', outputs: 'stamp.txt' };
   const copy = { type: 'command', run: 'cp stamp.txt copy.txt', outputs: 'copy.txt' };

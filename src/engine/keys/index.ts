@@ -4,13 +4,13 @@
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
-import type { PathLink } from '../../common/links.ts';
 import type { Context } from '../context.ts';
 import type { Action, Input, Step } from '../node-type.ts';
 import { fileIngredient, type Ingredients, type Output } from '../store/records.ts';
 import type { FileInput, Work } from '../work.ts';
 import { noteChanges, readInferredInputs } from './inferred.ts';
-import { asRecorded, readInput, wasTouched } from './inputs.ts';
+import { readInput, wasTouched } from './inputs.ts';
+import { asRecorded, inferredFiles } from './pinned.ts';
 
 export function outputOf({ step, output }: Input): Output {
   const outputs = step.record?.outputs ?? {};
@@ -28,16 +28,13 @@ export async function prepare(
   needs: readonly Step[],
 ): Promise<Work | undefined> {
   const outdated: string[] = [];
-  function orRecorded<Found extends FileInput | 'absent'>(link: PathLink, found: Found): Found | FileInput {
-    const recorded = asRecorded(step, link, found, needs);
-    if (recorded) outdated.push(link.text);
-    return recorded ?? found;
-  }
   const declared: Work['files'] = {};
   for (const [name, link] of Object.entries(action.files ?? {})) {
     const found = await readInput(context, link, action, needs);
     if (found === 'unknown') return undefined;
-    const file = orRecorded(link, found);
+    const recorded = asRecorded(step, link, found, needs);
+    if (recorded) outdated.push(link.text);
+    const file = recorded ?? found;
     if (file === 'absent') {
       const hint = link.awaited ? ` The node that writes its folder did not make it.` : '';
       throw new UserError(`There is no file ${link.text}.${hint}`);
@@ -46,13 +43,9 @@ export async function prepare(
   }
   const inferredInputs = await readInferredInputs(context, step, action, needs);
   if (!inferredInputs) return undefined;
-  const inferred = inferredInputs.flatMap(({ link, keyed }) => {
-    if (!keyed) return [];
-    // A record names an inferred input by its relative path.
-    const file = link.looksWritten ? keyed : orRecorded({ ...link, text: link.relative }, keyed);
-    return [[link.relative, file] as const];
-  });
-  const files = { ...Object.fromEntries(inferred), ...declared };
+  const inferred = inferredFiles(context, step, inferredInputs, needs);
+  outdated.push(...inferred.outdated);
+  const files = { ...inferred.files, ...declared };
   const { type, version } = step.node.type;
   const ingredients: Ingredients = {
     type,
@@ -61,7 +54,7 @@ export async function prepare(
     inputs: mapValues(action.inputs ?? {}, (input) => outputOf(input).digest),
     files: mapValues(files, ({ output }) => fileIngredient(output)),
   };
-  step.inferred = inferred.map(([name]) => name);
+  step.inferred = Object.keys(inferred.files);
   return { step, action, key: hashOf(ingredients), ingredients, files, inferredInputs, outdated };
 }
 

@@ -8,7 +8,7 @@ import type { WalkOptions } from '../../common/walk.ts';
 import type { Context } from '../context.ts';
 import type { Action, Step } from '../node-type.ts';
 import { isInPlace } from '../restore.ts';
-import { fileIngredient, listingDigest, type Output } from '../store/records.ts';
+import type { Output } from '../store/records.ts';
 import type { FileInput } from '../work.ts';
 
 /** A folder is read without the store, and without the step's own outputs. */
@@ -30,7 +30,7 @@ interface Placed {
 }
 
 /** The outputs of earlier steps that are, hold or lie in what the link names. */
-function placedAt({ absolute }: PathLink, needs: readonly Step[]): Placed[] {
+export function placedAt({ absolute }: PathLink, needs: readonly Step[]): Placed[] {
   const all = needs.flatMap((by) => [...(by.placed ?? [])].map(([path, state]) => ({ by, path, ...state })));
   const real = all.length > 0 ? realPath(absolute) : absolute;
   return all
@@ -63,22 +63,6 @@ export async function readInput(
   }
   const isEmptyMatch = link.glob !== undefined && snapshot?.output.size === '[]'.length;
   return snapshot && !isEmptyMatch ? { ...snapshot, link, view } : 'absent';
-}
-
-/** What the run that is being repeated found in a file, unless `found` is the same. What a node writes may come out differently. */
-export function asRecorded(
-  { node }: Step,
-  link: PathLink,
-  found: FileInput | 'absent',
-  needs: readonly Step[],
-): FileInput | undefined {
-  if (!node.recordedFiles || !Object.hasOwn(node.recordedFiles, link.text)) return undefined;
-  const recorded = node.recordedFiles[link.text];
-  const isSame = found !== 'absent' && fileIngredient(found.output) === recorded;
-  if (isSame || link.awaited || placedAt(link, needs).length > 0) return undefined;
-  const listing = listingDigest(recorded);
-  const output = { digest: listing ?? recorded, size: 0, folder: listing !== undefined };
-  return { link, view: {}, output, stamp: '', listing: async () => [] };
 }
 
 /** True if it was written to since it was read, even if its content was put back. */

@@ -40,6 +40,8 @@ export interface StepResult {
   outputs: Record<string, Output>;
   /** The digests of the files that it read, by their paths as written. */
   files: Record<string, string>;
+  /** Those of them that its command names without listing them. */
+  inferred?: string[];
   /** When and where its result was computed. A step with no result lacks it. */
   made?: Provenance;
   /** The layers that train in this epoch, and did not in the one before. */
@@ -109,6 +111,7 @@ export function stepResult(store: Store, step: Step): StepResult {
     metrics: record?.metrics ?? {},
     outputs: record?.outputs ?? {},
     files: Object.fromEntries(files.map(([name, digest]) => [action?.files?.[name]?.text ?? name, digest])),
+    inferred: record && step.inferred?.length ? step.inferred : undefined,
     made: record?.provenance,
     unfrozen: unfrozenIn(store, record),
     rates: record && ratesIn(step),
