@@ -165,19 +165,33 @@ test('of several trained models it takes the one that is named, and of a search 
   });
   await project.run();
   await expect(project.evaluate({ file: 'other.yaml' })).rejects.toThrow('It has no model fit');
-  const report = await project.evaluate({ models: ['train', 'tune', 'pick'] });
+  // The param `lr` is not the axis `optimizer.lr`.
+  const report = await project.evaluate({ models: ['train', 'tune', 'pick'], where: ['lr=0.5'] });
   expect(report.columns('model', 'optimizer.lr')).toEqual(['train', 'tune 0.1', 'tune 0.001', 'pick 0.1']);
   expect(report.values()[3]).toBe(report.values()[1]);
 });
 
 test('the best epoch has the weights that were scored, which may be the moving average', async () => {
-  const valid = { type: 'validate', model: 'train', data: 'data', useEma: true };
+  const plain = { type: 'validate', model: 'train', data: 'data' };
+  const [valid, smooth] = [
+    { ...plain, matrix: { useEma: [false, true] } },
+    { ...plain, useEma: true },
+  ];
   const project = pastProject({
-    'fruit.yaml': training({ train: { ema: 0.9 }, valid, fresh: FRESH, test: scoring('best') }),
+    'fruit.yaml': training({
+      train: { ema: 0.9, epochs: 1 },
+      valid,
+      smooth,
+      fresh: FRESH,
+      test: scoring('best'),
+    }),
   });
-  const { loss } = (await project.run()).step('test').metrics;
-  expect((await project.evaluate({ epoch: 'best' })).values()).toEqual([loss]);
-  expect((await project.evaluate({ epoch: 'last' })).values()).not.toEqual([loss]);
+  const first = await project.run();
+  const losses = [false, true].map((useEma) => first.step(`test[useEma=${useEma}]`).metrics.loss);
+  expect(losses[0]).not.toBe(losses[1]);
+  expect((await project.evaluate({ models: ['best'], epoch: 'best' })).values()).toEqual(losses);
+  expect((await project.evaluate({ by: 'smooth.loss' })).values()).toEqual([losses[1]]);
+  await expect(project.evaluate({ epoch: 'best' })).rejects.toThrow('chose different models');
 });
 
 test('trials that diverged or were stopped are shown as such', async () => {
@@ -243,18 +257,22 @@ test('collected weights come from a checkpoint or the remote, and are never trai
   expect([...lost.started, ...fetched.started].filter((id) => id.startsWith('train'))).toEqual([]);
 });
 
-test('a damaged record costs only its own run, and an evaluation is no run of its pipeline', async () => {
-  const project = pastProject();
-  const [first, second] = [await project.run(), await project.run({ set: ['train.epochs=1'] })];
+test('a damaged record costs only its own run, a name is only text, and an evaluation is no run of its pipeline', async () => {
+  const say = { type: 'command', model: 'train', run: 'echo ${run} > said.txt', outputs: 'said.txt' };
+  const project = pastProject({ 'say.yaml': { nodes: { say } } });
+  const name = '${lr} $(exit 1)';
+  const [first, second] = [await project.run(), await project.run({ name, set: ['train.epochs=1'] })];
   const results = join(first.folder, 'results.json');
   const text = readFileSync(results, 'utf8');
   rmSync(results);
   writeFileSync(results, text.slice(0, 100));
   const report = await project.evaluate({ file: 'fruit.yaml' });
-  expect([report.columns('run'), report.started]).toEqual([[second.run], []]);
+  expect([report.columns('run'), report.started]).toEqual([[name], []]);
   expect(report.leftOut).toEqual([{ run: first.run, reason: expect.stringContaining('damaged') }]);
   expect(allRuns(project.store())[0]).toMatchObject({ pipeline: 'fruit-eval', evaluated: [second.run] });
   await expect(project.rerun(report.run)).rejects.toThrow('is an evaluation of other runs');
+  await project.evaluate({ file: 'say.yaml' });
+  expect(project.read('said.txt')).toBe(`${name}\n`);
 });
 
 test('--no-train runs all else, and lists the epochs that are missing or would be rebuilt', async () => {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { extract } from 'tar';
 import { expect, test } from 'vitest';
 import { evaluateRuns, rerun } from '../../dist/index.js';
+import { evalCommand } from '../../src/cli/commands/eval.ts';
 import { range } from '../../src/common/collections.ts';
 import { CHECKPOINTS, DATA, fineTuning, SAMPLE_FILES } from '../support/fine-tuning.ts';
 import { filesIn, startHub } from '../support/hub.ts';
@@ -19,13 +20,9 @@ test('ten past runs, whose YAML has changed and whose data is gone, are scored o
     `train.epochs=${1 + (at % 3)}`,
     `seed=${at % 2}`,
   ]);
-  // What `pipe run` gives for each, in a project of its own.
-  const [project, other] = [pastProject(), pastProject({ 'fruit.yaml': training(nodes) })];
-  const wanted = [];
-  for (const set of overrides) {
-    await project.run({ set });
-    wanted.push((await other.run({ set })).step('test').metrics);
-  }
+  const project = pastProject();
+  for (const set of overrides) await project.run({ set });
+  const data = project.read('train.csv');
   const net = { type: 'buildModel', data: 'data', arch: { type: 'mlp', hidden: [3] } };
   project.write({ 'fruit.yaml': training({ net, train: { epochs: 9 }, ...nodes }) });
   rmSync(project.path('train.csv'));
@@ -36,29 +33,35 @@ test('ten past runs, whose YAML has changed and whose data is gone, are scored o
     'loadData',
     ...Array(10).fill('validate'),
   ]);
-  expect(report.metrics.map(({ value }) => value)).toEqual(
-    wanted.flatMap(({ loss, accuracy }) => [loss, accuracy]),
-  );
-  expect(new Set(wanted.map(({ loss }) => loss)).size).toBe(10);
+  const losses = report.metrics.filter(({ metric }) => metric === 'loss').map(({ value }) => value);
+  expect(new Set(losses).size).toBe(10);
 
   const again = await project.pipe('eval', 'fruit', 'test', '--since', '1h', '-f', 'latex', '--digits', '2');
   expect([again.status, again.stderr]).toEqual([0, '']);
   expect(again.stdout).toContain(
     'run & lr & train.epochs & seed & model & epoch & test.loss & test.accuracy',
   );
-  expect(again.stdout).toContain(`& 0.3 & 3 & 0 & best & 3 & ${wanted[2].loss.toFixed(2)} &`);
+  expect(again.stdout).toContain(`& 0.3 & 3 & 0 & best & 3 & ${losses[2].toFixed(2)} &`);
   expect(again.stdout.match(/& best &/g)).toHaveLength(10);
-  for (const when of ['2026', '2026-02-30', '2026-13-01', 'yesterday']) {
-    const { status, stderr } = await project.pipe('eval', 'fruit', '--before', when);
-    expect([status, stderr]).toEqual([2, expect.stringContaining('Give an age')]);
-  }
+  const before = evalCommand.options.find(({ long }) => long === '--before');
+  for (const when of ['2026', '2026-02-30', '2026-13-01', 'yesterday'])
+    expect(() => before.parseArg(when)).toThrow('Give an age');
 
   const store = project.path('artifacts');
   const fromCode = await evaluateRuns({ nodes }, { folder: project.folder, where: ['lr=0.3'] });
-  expect(fromCode.metrics.map(({ value }) => value)).toEqual([wanted[2].loss, wanted[2].accuracy]);
+  expect(fromCode.metrics.map(({ value }) => value)).toEqual([losses[2], report.metrics[5].value]);
   const repeated = await rerun(fromCode.models[0].run, { store, set: { 'train.epochs': 5 }, train: false });
   expect(repeated).toMatchObject({ ok: false, runtime: 'reference', missing: [{ step: 'train@4' }] });
   await expect(evaluateRuns({ nodes }, { epochs: 'best' })).rejects.toThrow('epoch');
+
+  // `pipe run` computes the same for each, once the old pipeline and its data are back.
+  project.write({ 'train.csv': data, 'fruit.yaml': training(nodes) });
+  const wanted = [];
+  for (const set of overrides) {
+    const { loss, accuracy } = (await project.run({ set, force: ['test'] })).step('test').metrics;
+    wanted.push(loss, accuracy);
+  }
+  expect(report.metrics.map(({ value }) => value)).toEqual(wanted);
 });
 
 test("an edited plugin scores with today's code, and is run again with the old", async () => {

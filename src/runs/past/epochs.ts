@@ -4,6 +4,7 @@ import { UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
 import { parseReference } from '../../common/links.ts';
 import type { Direction } from '../../common/schema.ts';
+import type { Output } from '../../engine/store/records.ts';
 import { builtInDirection } from '../../nodes/shared/upstream.ts';
 import { ranked } from '../../training/schedules/scores.ts';
 import { lastResult, type View, type ViewNode, type ViewStep } from '../view.ts';
@@ -19,26 +20,39 @@ export interface EpochChoice {
 interface Ranking {
   metric: string;
   mode?: Direction;
-  /** The epoch that a checkpoint chose by it. */
-  chosen?: number;
 }
 
-/** How the run itself judged its epochs. `named` is the node that the user asked for. */
-function ownRanking(view: View, series: ViewNode, named: ViewNode): Ranking {
+function withWeights(step: ViewStep, weights?: Output): ViewStep {
+  return weights ? { ...step, outputs: { ...step.outputs, weights } } : step;
+}
+
+/** The checkpoints that chose among the series' epochs by a metric. If the user asked for one of them, that one alone. */
+function checkpointsOf(view: View, series: ViewNode, named: ViewNode): ViewNode[] {
   const checkpoints = view.nodes.filter(
     (node) =>
       node.type === 'checkpoint' &&
       node.options.metric &&
       linkedNode(view, node, node.options.model) === series,
   );
-  const deciding = checkpoints.includes(named) ? [named] : checkpoints;
-  const epochs = deciding.map((node) => lastResult(node)?.metrics.epoch);
-  if (unique(epochs).length > 1)
+  return checkpoints.includes(named) ? [named] : checkpoints;
+}
+
+/** What the checkpoints chose, which may be an epoch's moving average. Nothing if the run did not get so far. */
+function chosenBy(checkpoints: readonly ViewNode[], series: ViewNode): ViewStep | undefined {
+  const results = checkpoints.flatMap((node) => lastResult(node) ?? []);
+  if (unique(results.map(({ metrics, outputs }) => `${metrics.epoch} ${outputs.weights?.digest}`)).length > 1)
     throw new UserError(
-      `${listed(deciding.map(({ id }) => id))} chose different epochs. Name one with --model, or a metric with --by.`,
+      `${listed(checkpoints.map(({ id }) => id))} chose different models. Name one with --model, or a metric with --by.`,
     );
-  if (deciding.length > 0) return { ...(deciding[0].options as unknown as Ranking), chosen: epochs[0] };
-  if (series.options.earlyStopping) return series.options.earlyStopping as Ranking;
+  const [result] = results;
+  const step = result && series.steps.find(({ epoch }) => epoch === result.metrics.epoch);
+  return step && withWeights(step, result.outputs.weights);
+}
+
+/** How the run itself judged its epochs. */
+function ownRanking(view: View, series: ViewNode, [checkpoint]: readonly ViewNode[]): Ranking {
+  const given = checkpoint?.options ?? series.options.earlyStopping;
+  if (given) return given as unknown as Ranking;
   // Never a node that scores another split, which may be the test set.
   const [validation, other] = view.nodes.filter(
     (node) => node.series === series.id && node.type === 'validate' && node.options.split === 'valid',
@@ -48,7 +62,7 @@ function ownRanking(view: View, series: ViewNode, named: ViewNode): Ranking {
 }
 
 /** As with `checkpoint`, the weights that are passed on are those that were scored. */
-function bestEpoch(view: View, series: ViewNode, { metric, mode, chosen }: Ranking): ViewStep {
+function bestBy(view: View, series: ViewNode, { metric, mode }: Ranking): ViewStep {
   const { name, member = '' } = parseReference(metric) ?? {};
   const evaluators = view.nodes.filter((node) => node.series === series.id);
   const [scorer, other] = evaluators.filter((node) => node.name === name);
@@ -63,29 +77,31 @@ function bestEpoch(view: View, series: ViewNode, { metric, mode, chosen }: Ranki
       `It has no ${metric} for the epochs of ${series.id}. It has: ${listed(unique(known))}.`,
     );
   }
-  if (other && !chosen)
-    throw new UserError(`${name} is swept, so ${metric} has several values for each epoch.`);
+  if (other) throw new UserError(`${name} is swept, so ${metric} has several values for each epoch.`);
   const direction = mode ?? builtInDirection(member.split('.').at(-1) as string);
-  if (!direction && !chosen)
+  if (!direction)
     throw new UserError(
       `pipe does not know whether a higher ${metric} is better. Add --by ${metric} with --mode max or min.`,
     );
-  const epoch = chosen ?? ranked(scores, direction as Direction)[0]?.epoch;
+  const epoch = ranked(scores, direction)[0]?.epoch;
   const step = series.steps.find((each) => each.epoch === epoch && each.made);
   if (!step) throw new UserError(`${metric} was NaN at every epoch of ${series.id}, so none is the best.`);
-  return scorer.options.useEma ? { ...step, outputs: { ...step.outputs, weights: step.outputs.ema } } : step;
+  return scorer.options.useEma ? withWeights(step, step.outputs.ema) : step;
+}
+
+function bestEpoch(view: View, series: ViewNode, named: ViewNode, { by, mode }: EpochChoice): ViewStep {
+  if (by !== undefined) return bestBy(view, series, { metric: by, mode });
+  const checkpoints = checkpointsOf(view, series, named);
+  return chosenBy(checkpoints, series) ?? bestBy(view, series, ownRanking(view, series, checkpoints));
 }
 
 /** Throws a UserError that says why the series has no such epoch. */
 export function chooseEpochs(view: View, series: ViewNode, named: ViewNode, choice: EpochChoice): ViewStep[] {
-  const { epoch = 'last', by, mode } = choice;
+  const { epoch = 'last' } = choice;
   const finished = series.steps.filter(({ made }) => made);
   if (epoch === 'all') return finished;
   if (epoch === 'last') return finished.slice(-1);
-  if (epoch === 'best')
-    return [
-      bestEpoch(view, series, by === undefined ? ownRanking(view, series, named) : { metric: by, mode }),
-    ];
+  if (epoch === 'best') return [bestEpoch(view, series, named, choice)];
   const step = finished.find((each) => each.epoch === epoch);
   if (step) return [step];
   throw new UserError(`${series.id} has only ${counted(finished.length, 'epoch')}.`);

@@ -127,7 +127,9 @@ function untrainedStep({ view, series }: PastModel): ViewStep[] {
 
 function pointAt(matrix: Matrix, key: Span, drawn: Matrix = {}): ReadonlyMap<string, AxisValue> {
   const values = mapValues({ ...drawn, ...matrix }, (value, axis): AxisValue => {
-    const tree = parseYaml({ ...key.source, text: JSON.stringify(value) }) as Tree;
+    // These are final values, so a `${` in one, as in a run's name, is no param.
+    const text = JSON.stringify(value).replaceAll('${', () => '$${');
+    const tree = parseYaml({ ...key.source, text }) as Tree;
     // As in the run itself, the nodes after it get the seed and the params of its place in the sweep.
     return { axis, kind: axis === 'seed' ? 'seed' : 'param', value, key, tree, isDrawn: !(axis in matrix) };
   });

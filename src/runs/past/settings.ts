@@ -48,11 +48,12 @@ export function settingAt(place: Place, name: string): unknown {
   if (Object.hasOwn(matrix, name)) return matrix[name];
   if (name === 'seed') return view.run.seed;
   const given = overridesOf(view.run).get(plainName(name));
+  // Unless a param has that name, `lr` may stand for the axis `optimizer.lr`.
   const axes = Object.keys(matrix).filter((axis) => axis.endsWith(`.${name}`));
   const asAxis = axes.length === 1 ? matrix[axes[0]] : undefined;
   return (
-    asAxis ??
     valueAt(view.run.params, path) ??
+    asAxis ??
     optionAt(place, path) ??
     (given === undefined ? undefined : valueOfText(given))
   );
