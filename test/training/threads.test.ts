@@ -6,11 +6,14 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { resultsOf } from '../../src/common/threads.ts';
 import { augmentations } from '../../src/data/augmentation/index.ts';
+import { pretrainedColumn } from '../../src/data/text/pretrained.ts';
+import { openStore } from '../../src/engine/store/store.ts';
+import { storedSplit } from '../../src/nodes/load-data/splits.ts';
 import { batchThreads } from '../../src/nodes/train-epoch/threads.ts';
 import { losses } from '../../src/training/losses/index.ts';
 import { microBatchesFrom } from '../../src/training/micro-batches.ts';
-import { loaded } from '../data/support.ts';
 import { npy } from '../support/data.ts';
+import { run } from '../support/engine.ts';
 import { createProject, ROOT } from '../support/project.ts';
 
 const MANY = 100_000;
@@ -119,8 +122,8 @@ test.each([
   expect(started).toHaveBeenCalledTimes(wanted);
 });
 
-test('augmented batches from another thread have the same bytes', async () => {
-  const files = {
+test('augmented pictures and cut texts from another thread have the same bytes, and the cuts are counted', async () => {
+  const project = createProject({
     x: npy(
       Uint8Array.from(range(30 * 36), (at) => at * 7),
       [30, 6, 6, 1],
@@ -129,44 +132,71 @@ test('augmented batches from another thread have the same bytes', async () => {
       Uint8Array.from(range(30), (at) => at % 3),
       [30],
     ),
+    'a.csv': `text,label\n${range(30)
+      .map((at) => `${'a b '.repeat(1 + (at % 4))},${at % 2}\n`)
+      .join('')}`,
+    'vocab.txt': '[PAD] [UNK] [CLS] [SEP] [MASK] a b'.replaceAll(' ', '\n'),
+    'config.json': '{"model_type": "bert"}',
+    'pipeline.yaml': {
+      nodes: {
+        pictures: { type: 'loadData', format: 'npy', splits: { train: { inputs: 'x', targets: 'y' } } },
+        texts: {
+          type: 'loadData',
+          format: { type: 'csv', text: 'text' },
+          target: 'label',
+          splits: { train: 'a.csv' },
+        },
+      },
+    },
+  });
+  const [report, store] = [await run(project), openStore(project.path('artifacts'))];
+  const names = ['pictures', 'texts'];
+  const inputs = Object.fromEntries(names.map((name) => [name, report.step(name).outputs.train]));
+  const [pictures, texts] = names.map((name) => storedSplit(store, inputs[name].digest));
+  const bert = pretrainedColumn(project.folder, 'net');
+  const tokens = { ...bert, own: { ...bert.own, maxLength: 5 } };
+  const outputs = {
+    pictures: { columns: { inputs: pictures.inputs, targets: pictures.targets } },
+    texts: { columns: { inputs: { tokens }, targets: texts.targets } },
   };
-  const data = await loaded(files, { format: 'npy', splits: { train: { inputs: 'x', targets: 'y' } } });
-  const task = {
-    output: 'output',
-    loss: losses.choose('crossEntropy'),
-    batching: { batchSize: 8, shuffle: true },
-    weight: 1,
-    augment: ['resizedCrop', 'blur', 'mixup'].map(augmentations.choose),
-    views: 2,
-  };
-  const [split, pass] = [data.open(), ownClock()];
-  const epoch = {
-    network: { outputs: { output: { columns: data.columns } } },
-    spec: { seed: 1, tasks: [task] },
-  };
-  const madeHere = new Set();
-  const read = (samples) => {
-    pass(50);
-    madeHere.add(samples.join());
-    return split.read(samples);
-  };
-  let expected;
-  const readAlone = (samples) => {
-    expected = samples.join();
-    return split.read(samples);
-  };
-  const step = {
-    store: data.store,
-    inputs: { data: { digest: data.digests.train } },
-    settings: { threads: 1 },
-  };
-  const threads = batchThreads(step, ['data']);
-  const shared = microBatchesFrom({ ...epoch, splits: [{ ...split, read }], threads }, 3, MANY, 'batch');
-  const alone = microBatchesFrom({ ...epoch, splits: [{ ...split, read: readAlone }] }, 3, MANY, 'batch');
-  const update = updates();
-  for (let fromThread = 0; fromThread < 5; await update()) {
-    expect(shared.next().value).toEqual(alone.next().value);
-    if (!madeHere.has(expected)) fromThread++;
+  const task = { loss: losses.choose('crossEntropy'), batching: { batchSize: 10, shuffle: true }, weight: 1 };
+  const tasks = [
+    {
+      ...task,
+      output: 'pictures',
+      augment: ['resizedCrop', 'blur', 'mixup'].map(augmentations.choose),
+      views: 2,
+    },
+    { ...task, output: 'texts', augment: [], views: 1 },
+  ];
+
+  /** `onRead` is told of the samples that this thread reads. */
+  function epoch(onRead, threads) {
+    const splits = [pictures, texts].map((split) => ({
+      ...split,
+      read(samples) {
+        onRead(samples.join());
+        return split.read(samples);
+      },
+    }));
+    const truncated = [new Set(), new Set()];
+    const data = { network: { outputs }, spec: { seed: 1, tasks }, splits, truncated, threads };
+    const batches = microBatchesFrom(data, 3, MANY, 'batch');
+    function next() {
+      truncated[1].clear();
+      return { ...batches.next().value, cut: [...truncated[1]] };
+    }
+    return { next, close: () => batches.return() };
   }
-  shared.return();
+  const [pass, update, madeHere, asked] = [ownClock(), updates(), new Set(), []];
+  const threads = batchThreads({ store, inputs, settings: { threads: 1 } }, names);
+  const shared = epoch((samples) => [pass(50), madeHere.add(samples)], threads);
+  const alone = epoch((samples) => asked.push(samples));
+  for (const fromThread = [0, 0]; Math.min(...fromThread) < 3; await update()) {
+    const wanted = alone.next();
+    expect(shared.next()).toEqual(wanted);
+    expect(wanted.cut.length > 0).toBe(wanted.task === 1);
+    if (!madeHere.has(asked.at(-1))) fromThread[wanted.task]++;
+  }
+  shared.close();
 });
