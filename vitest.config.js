@@ -20,7 +20,8 @@ for (const name of Object.keys(process.env))
 Object.assign(process.env, {
   // For the tests and peers that load ONNX Runtime themselves.
   ORT_DISABLE_TELEMETRY: '1',
-  WANDB_MODE: 'offline',
+  // Not `offline`, of which transformers prints a notice.
+  WANDB_MODE: 'disabled',
   WANDB_ERROR_REPORTING: 'false',
   AWS_EC2_METADATA_DISABLED: 'true',
   AWS_CONFIG_FILE: devNull,
