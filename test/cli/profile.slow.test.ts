@@ -1,8 +1,10 @@
 import { mkdirSync, readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { unique } from '../../src/common/collections.ts';
 import { clusters } from '../support/data.ts';
 import { basics } from '../support/in-process.ts';
 import { createProject, reportOf } from '../support/project.ts';
+import { DEFAULT_RUNTIME } from '../support/runtimes.ts';
 
 function profiledProject() {
   const nodes = basics({ train: { epochs: 2 }, valid: { type: 'validate', model: 'train', data: 'data' } });
@@ -26,27 +28,32 @@ function expectWholeAndSorted(shares) {
   expect(Math.abs(total - 100)).toBeLessThanOrEqual(0.05 * (values.length + 1));
 }
 
-test('--profile shows the time by phase and by operator, changes no result, and leaves no file', async () => {
-  const project = profiledProject();
-  mkdirSync(project.path('temporary'));
-  const words = ['run', 'pipeline.yaml', '--profile', '--json'];
-  const report = reportOf(await project.start(words, { env: { TMPDIR: project.path('temporary') } }).done);
-  expect(report.status, report.stderr).toBe(0);
+const PRODUCTS = { avx: /^BatchMatMul$/, onnx: /MatMul.*: (Gemm|\w*MatMul)$/ };
 
-  const phases = sharesIn(report.stderr, 'phase');
-  for (const name of ['train: compiling', 'train: updates', 'train: batching', 'valid: evaluating'])
-    expect(Object.keys(phases)).toContain(name);
-  expectWholeAndSorted(phases);
-  const operators = sharesIn(report.stderr, 'operator');
-  expect(Object.keys(operators)).toContainEqual(expect.stringMatching(/MatMul.*: (Gemm|\w*MatMul)$/));
-  expectWholeAndSorted(operators);
-  expect(readdirSync(project.path('temporary')).filter((name) => name.includes('profile'))).toEqual([]);
+test.each(unique([DEFAULT_RUNTIME, 'onnx']))(
+  'on %s, --profile shows the time by phase and by operator, changes no result, and leaves no file',
+  async (runtime) => {
+    const project = profiledProject();
+    mkdirSync(project.path('temporary'));
+    const words = ['run', 'pipeline.yaml', '--runtime', runtime, '--profile', '--json'];
+    const report = reportOf(await project.start(words, { env: { TMPDIR: project.path('temporary') } }).done);
+    expect(report.status, report.stderr).toBe(0);
 
-  const plain = await project.run('--store', 'plain');
-  expect(plain.results).toEqual(report.results);
-  expect(sharesIn(plain.stderr, 'phase')).toBeUndefined();
-  expect((await project.run('--profile')).stderr).toContain('nothing to profile. Add --force NODE');
-});
+    const phases = sharesIn(report.stderr, 'phase');
+    for (const name of ['train: compiling', 'train: updates', 'train: batching', 'valid: evaluating'])
+      expect(Object.keys(phases)).toContain(name);
+    expectWholeAndSorted(phases);
+    const operators = sharesIn(report.stderr, 'operator');
+    expect(Object.keys(operators)).toContainEqual(expect.stringMatching(PRODUCTS[runtime]));
+    expectWholeAndSorted(operators);
+    expect(readdirSync(project.path('temporary')).filter((name) => name.includes('profile'))).toEqual([]);
+
+    const plain = await project.run('--runtime', runtime, '--store', 'plain');
+    expect(plain.results).toEqual(report.results);
+    expect(sharesIn(plain.stderr, 'phase')).toBeUndefined();
+    expect((await project.run('--profile')).stderr).toContain('nothing to profile. Add --force NODE');
+  },
+);
 
 test('on reference, --profile has phases but no operators', async () => {
   const { stderr } = await profiledProject().run('--profile', '--runtime', 'reference');

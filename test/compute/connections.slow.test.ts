@@ -39,8 +39,10 @@ if (isMainThread) {
   new Worker(new URL(import.meta.url)).on('exit', () => console.log(process.env.ORT_DISABLE_TELEMETRY));
 } else {
   const { loadModel } = await import('${pathToFileURL(join(ROOT, 'dist/index.js'))}');
-  const model = await loadModel('out/model.safetensors', { threads: 1, onWarning: console.log });
-  await model.forward({ shape: [1, 6], dtype: 'float32', values: new Float32Array(6) });
+  for (const runtime of [undefined, 'onnx']) {
+    const model = await loadModel('out/model.safetensors', { runtime, threads: 2, onWarning: console.log });
+    await model.forward({ shape: [1, 6], dtype: 'float32', values: new Float32Array(6) });
+  }
 }`;
 
 const newProject = (nodes = NODES) =>

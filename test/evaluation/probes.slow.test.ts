@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
-import { runtimeNamed } from '../support/numbers.ts';
+import { DEFAULT_RUNTIME, runtimeNamed } from '../support/runtimes.ts';
 
 test('downstreamEval takes a split of more than 131,072 samples in blocks', async () => {
-  const runtime = await runtimeNamed('onnx');
+  const runtime = await runtimeNamed(DEFAULT_RUNTIME);
   const { open } = runtime;
   const sizes = new Set();
   runtime.open = (variables, options) => {

@@ -65,9 +65,11 @@ const LIBRARY = {
 
 if (require.main === module) launch(process.argv.slice(2));
 else {
-  const koffi = { load: () => ({ func: (name) => LIBRARY[name] }) };
+  const koffi = Module.createRequire(process.argv[1])('koffi');
+  // The C library, which has no name here, stays the real one.
+  const standIn = { ...koffi, load: (name) => (name ? { func: (each) => LIBRARY[each] } : koffi.load(name)) };
   const { require: load } = Module.prototype;
   Module.prototype.require = function (name) {
-    return name === 'koffi' ? koffi : load.call(this, name);
+    return name === 'koffi' ? standIn : load.call(this, name);
   };
 }
