@@ -10,7 +10,7 @@ plugins: [./tasks.ts]
 params:
   stage: 100 # The number of updates in each epoch of pretraining.
   tuning: 1200 # The number of updates for each of the fine-tuned models that are blended.
-  light: 150 # The number of updates for each of the four ways to fine-tune, at the end.
+  light: 300 # The number of updates for each of the four ways to fine-tune, at the end.
   samples: 2000 # The size of the validation and test splits of the words and the digits.
 
 x-model: &model
@@ -128,7 +128,7 @@ nodes:
     type: mergeModels
     models: [reader, speaker]
     useEma: true
-    matrix: &line { lambda: [0, 0.2, 0.4, 0.6, 0.8, 1] }
+    matrix: &line { lambda: [0, 0.2, 0.4, 0.5, 0.6, 0.8, 1] }
   sweep: { <<: *scoring, model: blend, matrix: &both { data: [words, digits] } }
   chosen:
     type: select
@@ -172,13 +172,13 @@ nodes:
     data: digits
     epochs: 1
     updatesPerEpoch: ${light}
-    batchSize: 32
+    batchSize: 64
     matrix:
-      way:
+      way: # The two ways that train the fewest weights need a higher rate.
         full: { model: pretrained }
-        bitfit: { model: pretrained, freeze: biases }
+        bitfit: { model: pretrained, freeze: biases, optimizer: { lr: 1e-2 } }
         projections: { model: pretrained, freeze: projections }
-        adapters: { model: adapted, freeze: additions }
+        adapters: { model: adapted, freeze: additions, optimizer: { lr: 1e-2 } }
   tuned: { <<: *scoring, model: tune@last, data: digits, split: test }
 
 claims:
