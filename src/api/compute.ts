@@ -10,7 +10,7 @@ import { parseBytes } from '../common/quantities.ts';
 import {
   chooseRuntime,
   gpuRuntimeElsewhere,
-  offeredRuntimes,
+  offeredRuntime,
   providerOf,
   workerEnvironments,
 } from '../compute/runtimes/index.ts';
@@ -73,9 +73,8 @@ export function computeOptions(
   const isElsewhere = isCluster && isGpu(flags.device);
   const device = isElsewhere ? undefined : flags.device;
   const chosen = isElsewhere && isAutomatic ? gpuRuntimeElsewhere() : chooseRuntime(runtime, flags.device);
-  const offered = isCluster ? [] : offeredRuntimes(runtime, device);
-  const providers = Object.fromEntries(offered.map((name) => [name, providerOf(name)]));
-  const noises = [chosen, ...offered].flatMap((name) => providerOf(name).noise?.source ?? []);
+  const offered = isCluster ? undefined : offeredRuntime(runtime, device);
+  const noises = [chosen, offered].flatMap((name) => (name && providerOf(name).noise?.source) ?? []);
   const { gpu, roundsAlike } = providerOf(chosen);
   const supportsGpu = isAutomatic || !!gpu;
   const sharesThreads = flags.threads === undefined;
@@ -96,6 +95,6 @@ export function computeOptions(
       noise: noises.length > 0 ? new RegExp(noises.join('|')) : undefined,
     },
     concurrency: flags.jobs,
-    chooseGpu: offered.length > 0 ? gpuChooser(providers) : undefined,
+    chooseGpu: offered && gpuChooser(offered, providerOf(offered)),
   };
 }

@@ -7,6 +7,7 @@ import { listed } from '../common/format.ts';
 import { hubName } from '../common/hub-names.ts';
 import { findLinks } from '../common/links.ts';
 import { statIfPresent } from '../common/walk.ts';
+import { offeredRuntime } from '../compute/runtimes/index.ts';
 import type { Pipeline, PipelineNode } from '../engine/node-type.ts';
 import type { Store } from '../engine/store/store.ts';
 import { agree } from '../expressions/axes.ts';
@@ -131,8 +132,9 @@ export function computeFlagsOf(
 ): Pick<ComputeFlags, 'runtime' | 'device' | 'threads'> {
   // Only the default count is divided among replicas.
   const wasDefault = run.threads === run.hardware.cores && run.threads === availableParallelism();
+  const mayHaveTakenGpu = run.isAutomatic && offeredRuntime('auto', run.device);
   return {
-    runtime: given.runtime ?? run.runtime,
+    runtime: given.runtime ?? (mayHaveTakenGpu ? 'auto' : run.runtime),
     device: given.device ?? (given.runtime === undefined ? run.device : undefined),
     threads: given.threads ?? (wasDefault ? undefined : run.threads),
   };

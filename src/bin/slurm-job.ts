@@ -37,7 +37,7 @@ async function work(): Promise<void> {
   };
   const listeners = [journalWriter(folder), showProgress()];
   // This node may have another processor or GPU than the one that submitted the job.
-  const runtime = settings.isAutomatic ? chooseRuntime('auto', device) : settings.runtime;
+  const runtime = settings.isAutomatic ? chooseRuntime('auto', device ?? 'cpu') : settings.runtime;
   const compute = computeOptions({ runtime, device });
 
   const { steps } = await runPipeline(pipeline, {

@@ -7,8 +7,6 @@ import { counted } from './format.ts';
 /** What decides whether a step gains from a GPU. */
 export interface Workload {
   parameters: number;
-  /** About the memory that it takes, in all its replicas. */
-  bytes(): number;
   precision?: string;
   gradientCheckpointing?: boolean;
 }

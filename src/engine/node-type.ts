@@ -190,7 +190,7 @@ export interface Action<Options = unknown, Details = unknown> {
   /** About how many bytes of memory it takes in each process. Default: the size of its inputs, as read and as loaded. */
   memory?(): number;
   /** For a step that runs a model, and so may gain from a GPU. */
-  workload?(): Omit<Workload, 'bytes'>;
+  workload?(): Workload;
   /** `pipe gc` spares its outputs. */
   kept?: boolean;
   restore?(record: StepRecord, restorer: Restorer): Promise<void>;

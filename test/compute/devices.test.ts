@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
-import { chooseRuntime, workerEnvironments } from '../../src/compute/runtimes/index.ts';
+import { chooseRuntime, offeredRuntime, workerEnvironments } from '../../src/compute/runtimes/index.ts';
 import { probe } from '../../src/compute/runtimes/probe.ts';
 import { causeOf } from '../../src/compute/runtimes/tensorflow/causes.ts';
 import { environmentOf } from '../../src/compute/runtimes/tensorflow/installation.ts';
@@ -66,28 +66,30 @@ test('adapters are counted as CUDA shows them, and a software adapter only if it
   expect(names(true, '-1')).toBe('AMD,Intel,llvmpipe');
 });
 
-const LARGE = { parameters: 11e6, bytes: () => 1e9 };
+const LARGE = { parameters: 11e6 };
 
 test.each([
-  ['a large model takes a discrete GPU', { kind: 'discrete', bytes: 8e9 }, LARGE, 'some', 1],
-  ['a small model tries none', { kind: 'discrete' }, { ...LARGE, parameters: 9e6 }, undefined, 0],
-  [
-    'nor does gradient checkpointing',
-    { kind: 'discrete' },
-    { ...LARGE, gradientCheckpointing: true },
-    undefined,
-    0,
-  ],
-  ['nor bfloat16', { kind: 'discrete' }, { ...LARGE, precision: 'bfloat16' }, undefined, 0],
-  ['a software adapter is not taken', { kind: 'software' }, LARGE, undefined, 1],
-  ['nor an integrated GPU', { kind: 'integrated' }, LARGE, undefined, 1],
-  ['nor one that is too small', { kind: 'discrete', bytes: 1.5e9 }, LARGE, undefined, 1],
-  ['nor one that fails its trial', undefined, LARGE, undefined, 1],
-])('unasked, %s', (_, gpu, workload, runtime, trials) => {
-  const [tried, notify] = [vi.fn(() => gpu), vi.fn()];
-  const choose = gpuChooser({ some: { gpu: { tried } } });
+  ['a large model takes the GPU', true, LARGE, 'some', 1],
+  ['a small model tries none', true, { parameters: 9e6 }, undefined, 0],
+  ['nor does gradient checkpointing', true, { ...LARGE, gradientCheckpointing: true }, undefined, 0],
+  ['bfloat16 takes the one runtime that has it', true, { parameters: 9, precision: 'bfloat16' }, 'some', 0],
+  ['a GPU that fails its trial is not taken', false, LARGE, undefined, 1],
+])('unasked, %s', (_, works, workload, runtime, trials) => {
+  const [passesTrial, notify] = [vi.fn(() => works), vi.fn()];
+  const choose = gpuChooser('some', { gpu: { passesTrial } });
   expect([choose(workload, notify), choose(workload, notify)]).toEqual([runtime, runtime]);
-  expect([tried.mock.calls.length, notify.mock.calls.length > 0]).toEqual([trials, !!runtime]);
+  expect([passesTrial.mock.calls.length, notify.mock.calls.length > 0]).toEqual([trials, trials > 0]);
+});
+
+test('only CUDA that has been set up is taken unasked', () => {
+  vi.stubEnv('VK_DRIVER_FILES', 'software.json');
+  machine('0', false);
+  expect(offeredRuntime('auto', undefined)).toBeUndefined();
+  machine('0', true);
+  expect([undefined, 'cpu'].map((device) => offeredRuntime('auto', device))).toEqual([
+    'tensorflow',
+    undefined,
+  ]);
 });
 
 const notLoading = (file) =>

@@ -37,14 +37,9 @@ export function providerOf(name: string): RuntimeProvider {
   throw new UserError(`There is no runtime "${name}". ${suggestion(name, ['auto', ...RUNTIME_NAMES])}`);
 }
 
-/** The runtimes that may find a GPU on this machine, the preferred one first. */
-function presentGpuRuntimes(): RuntimeName[] {
-  return GPU_RUNTIMES.filter((name) => PROVIDERS[name].gpu?.isPresent());
-}
-
 /** What `auto` means on the CPU. A runtime that is kept for the GPU cannot also compute on the CPU in the same worker. */
 function automaticOnCpu(device: string | undefined): RuntimeName {
-  const isKept = device === undefined && PROVIDERS[PREFERRED_RUNTIME].gpu?.isPresent();
+  const isKept = offeredRuntime('auto', device) === PREFERRED_RUNTIME;
   return !isKept && PROVIDERS[PREFERRED_RUNTIME].isAvailable() ? PREFERRED_RUNTIME : defaultRuntime();
 }
 
@@ -53,7 +48,7 @@ export function chooseRuntime(wanted: string, device?: string): string {
   if (wanted === 'auto') {
     if (!isGpu(device)) return automaticOnCpu(device);
     const cuda = PROVIDERS[CUDA_RUNTIME].gpu;
-    return cuda?.isPresent() && cuda.tried() ? CUDA_RUNTIME : ANY_GPU_RUNTIME;
+    return cuda?.isPresent() && cuda.passesTrial?.() ? CUDA_RUNTIME : ANY_GPU_RUNTIME;
   }
   const { gpu } = providerOf(wanted);
   if (isGpu(device) && !gpu)
@@ -81,18 +76,19 @@ export function gpuRuntimeElsewhere(): RuntimeName {
   return PROVIDERS[CUDA_RUNTIME].isAvailable() ? CUDA_RUNTIME : ANY_GPU_RUNTIME;
 }
 
-/** The runtimes that a run's large models may take unasked. */
-export function offeredRuntimes(wanted: string, device: string | undefined): RuntimeName[] {
-  return wanted === 'auto' && device === undefined ? presentGpuRuntimes() : [];
+/** The runtime whose GPU large models may take unasked. Only CUDA is offered, since a user has set that up for the purpose. */
+export function offeredRuntime(wanted: string, device: string | undefined): RuntimeName | undefined {
+  const isOffered = wanted === 'auto' && device === undefined && PROVIDERS[CUDA_RUNTIME].gpu?.isPresent();
+  return isOffered ? CUDA_RUNTIME : undefined;
 }
 
 /** The variables that a worker must start with: one set for each GPU, or one for the CPU. */
 export function workerEnvironments(
   name: string,
   device?: string,
-  offered: readonly string[] = [],
+  offered?: string,
 ): Record<string, string>[] {
-  const providers = [name, ...offered].map(providerOf);
+  const providers = (offered ? [name, offered] : [name]).map(providerOf);
   const globals = Object.values(PROVIDERS).map(({ globalEnvironment }) => globalEnvironment);
   const common = Object.assign({}, ...globals, ...providers.map((provider) => provider.environment()));
   const devices = providers.find(({ gpu }) => gpu)?.gpu?.environments(device) ?? [{}];

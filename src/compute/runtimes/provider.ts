@@ -8,8 +8,6 @@ export type Notify = (message: string) => void;
 export interface Gpu {
   name?: string;
   kind?: 'discrete' | 'apple' | 'integrated' | 'virtual' | 'software' | 'other';
-  /** The memory that it may use. */
-  bytes?: number;
 }
 
 /** How a training step went on one device. */
@@ -45,8 +43,8 @@ export interface GpuSupport {
   isPresent(): boolean;
   /** The variables that give a worker its device: one set for each that `--device` asks for. Throws if there is none. */
   environments(device: string | undefined): Record<string, string>[];
-  /** Its first GPU, if a training step works there. Finding out may take seconds. */
-  tried(): Gpu | undefined;
+  /** Whether a training step works on its first GPU. Finding out may take minutes. */
+  passesTrial?(): boolean;
 }
 
 export interface RuntimeProvider {

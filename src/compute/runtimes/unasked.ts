@@ -1,8 +1,7 @@
 // Whether a step takes a GPU that nobody asked for.
-import { remember } from '../../common/collections.ts';
 import type { Workload } from '../../common/devices.ts';
 import { grouped } from '../../common/format.ts';
-import type { Gpu, Notify, RuntimeProvider } from './provider.ts';
+import type { Notify, RuntimeProvider } from './provider.ts';
 
 /**
  * An update is hundreds of dispatches, each of which takes a GPU tens of microseconds to start.
@@ -10,33 +9,22 @@ import type { Gpu, Notify, RuntimeProvider } from './provider.ts';
  */
 export const FEWEST_PARAMETERS = 10e6;
 
-/** An integrated GPU is seldom faster than the cores beside it, and a software adapter never. */
-const WORTH_TAKING: Gpu['kind'][] = ['discrete', 'apple'];
-
-/** A step's memory is estimated for a CPU, which updates in place and reuses more. */
-const MEMORY_MARGIN = 2;
-
-/** Gives a step's runtime, out of those on offer. It gives nothing for a step that stays on the CPU, and tries a GPU only once. */
+/** Gives the runtime for a step that takes its GPU, and nothing for one that stays on the CPU. It tries the GPU only once. */
 export function gpuChooser(
-  offered: Record<string, RuntimeProvider>,
+  name: string,
+  { gpu }: RuntimeProvider,
 ): (workload: Workload, notify: Notify) => string | undefined {
-  const gpus = new Map<string, Gpu | undefined>();
-  const gpuOf = (name: string): Gpu | undefined => remember(gpus, name, () => offered[name].gpu?.tried());
-  const names = Object.keys(offered);
-
-  return ({ parameters, bytes, precision, gradientCheckpointing }, notify) => {
-    if (precision) return names.find((name) => offered[name].supportsBfloat16);
+  let works: boolean | undefined;
+  return ({ parameters, precision, gradientCheckpointing }, notify) => {
+    // No other runtime has that precision. Without a GPU that works, this one computes on the CPU.
+    if (precision) return name;
     if (gradientCheckpointing || parameters < FEWEST_PARAMETERS) return undefined;
-    const chosen = names.find((name) => {
-      const gpu = gpuOf(name);
-      return gpu && WORTH_TAKING.includes(gpu.kind) && MEMORY_MARGIN * bytes() <= (gpu.bytes ?? Infinity);
-    });
-    if (chosen) {
-      const where = `${gpuOf(chosen)?.name ?? 'the GPU'}, through ${chosen}`;
-      notify(
-        `Models of ${grouped(FEWEST_PARAMETERS)} parameters or more run on ${where}. --device cpu keeps them off it.`,
-      );
-    }
-    return chosen;
+    works ??= !!gpu?.passesTrial?.();
+    notify(
+      works
+        ? `Models of ${grouped(FEWEST_PARAMETERS)} parameters or more run on the GPU, through ${name}. --device cpu keeps them off it.`
+        : `The ${name} runtime cannot use the GPU, so this runs on the CPU. \`pipe doctor\` says why, and tries again.`,
+    );
+    return works ? name : undefined;
   };
 }

@@ -14,7 +14,7 @@ import { outputOf, touchedSince } from '../keys/index.ts';
 import { hasChangedSince, noteChanges } from '../keys/inferred.ts';
 import { offerOf, type Step } from '../node-type.ts';
 import { Halted, Interrupted } from '../reasons.ts';
-import { replicasOf, settingsFor } from '../resources.ts';
+import { settingsFor } from '../resources.ts';
 import { pathLock, writeContextOf } from '../restore.ts';
 import type { Report, Settings, StepSpec } from '../running-step.ts';
 import { blobHolds, LostBlob, writeBlob } from '../store/blobs.ts';
@@ -38,9 +38,9 @@ function onReport({ emit, syncLater, evictor }: Context, { step, key }: Work, re
 
 function settingsOf({ settings, chooseGpu, warn }: Context, { step, action }: Work): Settings {
   const own = settingsFor(step.node, settings);
-  if (!chooseGpu || !action.workload) return own;
-  const bytes = (): number => replicasOf(step.node) * (action.memory?.() ?? 0);
-  const runtime = chooseGpu({ ...action.workload(), bytes }, warn);
+  // What the CPU computed, it verifies and rebuilds too.
+  if (!chooseGpu || !action.workload || step.record?.provenance?.runtime === own.runtime) return own;
+  const runtime = chooseGpu(action.workload(), warn);
   return runtime ? { ...own, runtime, roundsAlike: false, cpuRuntime: own.runtime } : own;
 }
 

@@ -45,6 +45,8 @@ export interface RunInfo {
   /** How long the cached steps took when they ran. */
   savedSeconds: number;
   runtime: string;
+  /** Nobody named that runtime, and large models may have taken a GPU. */
+  isAutomatic?: boolean;
   threads: number;
   device?: string;
   versions: Record<string, string>;
@@ -119,6 +121,7 @@ export function startInfo(
     seconds: 0,
     savedSeconds: 0,
     runtime: settings.runtime,
+    isAutomatic: settings.isAutomatic || undefined,
     threads: settings.threads,
     device,
     versions: {

@@ -42,7 +42,7 @@ function diagnoseGpus(installation: Installation): DeviceDiagnosis[] {
 function diagnose(): Diagnosis {
   const installation = findInstallation();
   if (!installation) {
-    const problem = 'It is not set up. It trains on NVIDIA GPUs, and convolves faster on CPUs.';
+    const problem = 'It is not set up. It trains on NVIDIA GPUs through CUDA, and in bfloat16.';
     return { works: false, problem, fix: SETUP };
   }
   const { version, problem } = probeInstallation(installation);
@@ -63,7 +63,7 @@ export const tensorflow: RuntimeProvider = {
         CUDA_VISIBLE_DEVICES: gpu,
       }));
     },
-    tried: () => (worksOn(requiredInstallation(), visibleGpus()[0]) ? { kind: 'discrete' } : undefined),
+    passesTrial: () => worksOn(requiredInstallation(), visibleGpus()[0]),
   },
   supportsBfloat16: true,
   // TensorFlow prints these whatever its log level.

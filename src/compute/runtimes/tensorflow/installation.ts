@@ -77,6 +77,9 @@ function outcomeFile({ binding, peer, prefix }: Installation, gpu: string): stri
   return join(homeOf('probes'), hashOf({ files, changed, node: process.version, gpu, driver, variables }));
 }
 
+/** A probe that was interrupted, or met a GPU that was busy or full, says nothing of the next run. */
+const PASSING_FAILURE = /SIGINT|SIGTERM|no answer|out.of.memory|OOM|RESOURCE_EXHAUSTED/i;
+
 const hasPassed = ({ problem, device }: ProbeResult, gpu: string): boolean =>
   !problem && (gpu === NO_GPU || device === 'gpu');
 
@@ -86,7 +89,7 @@ export function probeInstallation(installation: Installation, gpu = NO_GPU): Pro
   const logging = { TF_CPP_MIN_LOG_LEVEL: '0', TF_CPP_VMODULE: 'dso_loader=1' };
   const variables = { ...environmentOf(installation), ...logging, CUDA_VISIBLE_DEVICES: gpu };
   const result = probe('tensorflow', installation.binding, variables);
-  if (!installation.peer && gpu === NO_GPU) return result;
+  if ((!installation.peer && gpu === NO_GPU) || PASSING_FAILURE.test(result.problem ?? '')) return result;
   try {
     mkdirSync(homeOf('probes'), { recursive: true });
     writeFileSync(outcomeFile(installation, gpu), hasPassed(result, gpu) ? 'works' : 'fails');

@@ -35,7 +35,7 @@ function checkPrecision(binding: Binding, graph: Graph, { precision }: SessionOp
   if (!precision || !isOld || !binding.isUsingGpuDevice()) return;
   if (!inOrder(graph).some(({ op }) => op.startsWith('Conv2D'))) return;
   throw new UserError(
-    `TensorFlow ${version} cannot convolve in bfloat16 on a GPU. Remove \`precision\`, or set up version ${BFLOAT16_ON_GPU} or later with \`pipe setup tensorflow --libtensorflow DIR\`.`,
+    `TensorFlow ${version} cannot convolve in bfloat16 on a GPU. Give --device cpu, remove \`precision\`, or set up version ${BFLOAT16_ON_GPU} or later with \`pipe setup tensorflow --libtensorflow DIR\`.`,
     ['precision'],
   );
 }

@@ -1,5 +1,5 @@
 // Which adapters pipe may compute on, and making the WebGPU provider take one of them.
-import { cpus, totalmem } from 'node:os';
+import { cpus } from 'node:os';
 import type Koffi from 'koffi';
 import { errorMessage, UserError } from '../../../common/errors.ts';
 import { listed } from '../../../common/format.ts';
@@ -28,8 +28,7 @@ export function usableAmong(all: readonly Adapter[], areNamed: boolean, cudaVisi
 /** Throws, with the cause, if there is none. */
 export function usableAdapters(): Adapter[] {
   // Metal has one GPU, which may take two thirds of the machine's memory.
-  if (process.platform === 'darwin')
-    return [{ name: cpus()[0].model, kind: 'apple', bytes: (2 / 3) * totalmem() }];
+  if (process.platform === 'darwin') return [{ name: cpus()[0].model, kind: 'apple' }];
   const all = vulkanAdapters();
   const usable = usableAmong(all, !!namedDrivers(), process.env.CUDA_VISIBLE_DEVICES);
   if (usable.length > 0) return usable;

@@ -49,10 +49,6 @@ export const webgpu: RuntimeProvider = {
       if ((gpuIndexOf(device) ?? 0) >= nvidia.length) return [{ PIPE_DEVICE: device }];
       return gpusFor(device, nvidia).map((gpu) => ({ PIPE_DEVICE: 'gpu', CUDA_VISIBLE_DEVICES: gpu }));
     },
-    tried() {
-      const { gpu, problem } = probe('webgpu', 'gpu');
-      return problem ? undefined : gpu;
-    },
   },
   async load(_threads, notify, _ownsProcess, device) {
     const { adapterFor, runtimeOn } = await import('./load.ts');
@@ -72,8 +68,8 @@ export const webgpu: RuntimeProvider = {
   async loadForProbe(device, tell) {
     const { adapterFor, runtimeOn } = await import('./load.ts');
     const { adapter, count } = adapterFor(device);
-    const { name, kind, bytes } = adapter;
-    tell({ gpu: { name, kind, bytes }, gpuCount: count });
+    const { name, kind } = adapter;
+    tell({ gpu: { name, kind }, gpuCount: count });
     return { runtime: await runtimeOn(adapter), version: VERSION };
   },
   diagnose,

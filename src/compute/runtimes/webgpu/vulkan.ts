@@ -100,20 +100,14 @@ export function vulkanAdapters(): Adapter[] {
     'int vkEnumeratePhysicalDevices(uint64_t instance, void *count, void *devices)',
   );
   const propertiesOf = vulkan.func('void vkGetPhysicalDeviceProperties2(uint64_t device, void *properties)');
-  const memoryOf = vulkan.func('void vkGetPhysicalDeviceMemoryProperties(uint64_t device, void *properties)');
 
   function describe(device: bigint): Adapter {
     const ids = structure(1000071004);
     const properties = structure(1000059001, address(ids));
-    const memory = Buffer.alloc(1024);
     propertiesOf(device, properties);
-    memoryOf(device, memory);
-    const heaps = range(memory.readUInt32LE(260)).map((heap) => 264 + 16 * heap);
-    const local = heaps.filter((at) => memory.readUInt32LE(at + 8) & 1);
     return {
       name: properties.toString('utf8', 36, properties.indexOf(0, 36)),
       kind: KINDS[properties.readUInt32LE(32)] ?? 'other',
-      bytes: Math.max(0, ...local.map((at) => Number(memory.readBigUInt64LE(at)))),
       cudaId: properties.readUInt32LE(24) === NVIDIA ? `GPU${ids.toString('hex', 16, 32)}` : undefined,
     };
   }
