@@ -14,11 +14,21 @@ function hasKoffi(): boolean {
   }
 }
 
-function obstacle(): { problem: string; fix?: string } | undefined {
+type Obstacle = { problem: string; fix?: string };
+
+function findObstacle(): Obstacle | undefined {
   if (!lanesOfProcessor()) return { problem: 'It needs Linux on an x86-64 processor with AVX2.' };
   return hasKoffi()
     ? undefined
     : { problem: "It needs pipe's optional dependency koffi.", fix: 'npm install koffi' };
+}
+
+let known: { obstacle?: Obstacle } | undefined;
+
+/** A run asks several times as it starts, and finding out reads files. */
+function obstacle(): Obstacle | undefined {
+  known ??= { obstacle: findObstacle() };
+  return known.obstacle;
 }
 
 function check(): void {
