@@ -14,7 +14,9 @@ export interface Dataset {
   count(split: string): number;
   /** A split in its stored order: the inputs by name, and `targets`. With `model`, prepared and numbered as it expects. */
   batches(split: string, options?: { size?: number; model?: Model }): Iterable<NdArrays>;
-  /** A split's samples in the same order, as a node with `givesData` returns them. */
+  /** One such batch, of `count` samples from all over the split, and the same ones every time. */
+  some(split: string, count: number, options?: { model?: Model }): NdArrays;
+  /** A split's samples in their stored order, as a node with `givesData` returns them. */
   samples(split: string): NewSample[];
 }
 

@@ -1,6 +1,6 @@
 // The part of kit.ts that components are written with. src/xirl imports it at every start, so it may import only
 // what a run with nothing to do loads anyway.
-import { below, normal, shuffled } from '../common/random.ts';
+import { below, normal, type Random, shuffled } from '../common/random.ts';
 import type { Registry } from '../common/registry.ts';
 import { augmentations } from '../data/augmentation/index.ts';
 import { frameSamplers } from '../data/batching/frames.ts';
@@ -15,6 +15,7 @@ import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../mode
 import { HIDDEN_ACTIVATIONS } from '../models/pretrained/config.ts';
 import { families } from '../models/pretrained/family.ts';
 import { decoderOnly, tokenTable } from '../models/pretrained/text.ts';
+import { floats, type NdArray, type Shape, sizeOf } from '../tensors/arrays.ts';
 import { losses } from '../training/losses/index.ts';
 import { huber, softplus, sumOfMeans } from '../training/losses/loss.ts';
 import { optimizers } from '../training/optimizers/index.ts';
@@ -26,6 +27,8 @@ export type { Random } from '../common/random.ts';
 export { type Tensor, tf } from '../compute/tf.ts';
 export { png } from '../data/formats/png.ts';
 export type { Video } from '../evaluation/evaluators/evaluator.ts';
+export { type GridOptions, type Pictures, pictureGrid } from '../evaluation/showing/picture-grid.ts';
+export { type ShownText, textList } from '../evaluation/showing/text-list.ts';
 export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
 export { floats, ints, type NdArray, type NdArrays, rowOf, takeRows } from '../tensors/arrays.ts';
 
@@ -59,5 +62,13 @@ export const architectures: Pick<Registry<Architecture>, 'schema' | 'create'> = 
 /** How a weight of one's own starts. */
 export const init = { constant: constantInit, normal: normalInit, uniform: uniformInit };
 
+/** An array of standard normal draws. */
+function noise(random: Random, shape: Shape): NdArray {
+  return floats(
+    shape,
+    Float32Array.from({ length: sizeOf(shape) }, () => normal(random)),
+  );
+}
+
 /** Draws from a `Random`. */
-export const draw = { below, normal, shuffled };
+export const draw = { below, normal, noise, shuffled };

@@ -56,19 +56,19 @@ export function picturesOf({ outputs }: StepResult): Picture[] {
   });
 }
 
-/** The outputs of the metric `texts`. With several splits, each starts with its split's name. */
+/** The outputs that may be lists of texts: that of the metric `texts`, and a plugin's `textList`. */
 export function textOutputsOf({ outputs }: StepResult): string[] {
-  return Object.keys(outputs).filter((name) => /(^|\.)texts$/.test(name));
+  return Object.keys(outputs).filter((name) => outputs[name].extension === '.jsonl');
 }
 
 const writtenText = z.object({
   sample: z.int(),
   prompt: z.string().optional(),
   written: z.string(),
-  wanted: z.string(),
+  wanted: z.string().optional(),
 });
 
-/** The first lines of such an output. A plugin's metric may use its name for something else, which is left out. */
+/** The first lines of such an output. Lines of any other form are left out. */
 export function textsIn(store: Store, digest: Digest, most: number): z.output<typeof writtenText>[] {
   const lines =
     bytesIfKept(store, digest)

@@ -1,10 +1,12 @@
-// What a downstream evaluator is: it judges a model by what one of its layers gives for samples, or for the frames of videos.
+// What a downstream evaluator is: it judges a model by what one of its layers gives for samples or for the frames of videos,
+// or it runs the model itself.
 import type * as z from 'zod';
 import type { Random } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import { type Direction, plainName } from '../../common/schema.ts';
 import type { Runtime } from '../../compute/program.ts';
-import type { NdArray } from '../../tensors/arrays.ts';
+import type { NdArray, NdArrays } from '../../tensors/arrays.ts';
+import type { Model } from '../inference/trained-model.ts';
 
 /** The probes score this many samples at a time. */
 export const CHUNK_SIZE = 256;
@@ -83,7 +85,33 @@ export interface VideoEvaluator extends DeclaredOutputs {
   }): Result | Promise<Result>;
 }
 
-export type Evaluator = SampleEvaluator | VideoEvaluator;
+/** The split that an evaluator is called for. */
+export interface Samples {
+  count: number;
+  /** In their stored order: the inputs by name, and `targets`. With `model`, prepared and numbered as it expects. */
+  batches(options?: { size?: number; model?: Model }): Iterable<NdArrays>;
+  /** One batch of `count` samples from all over the split, and the same ones at every epoch. */
+  some(count: number, options?: { model?: Model }): NdArrays;
+}
+
+/** It is called for each split, and runs the model on whatever it likes: samples, noise, or the model's own outputs. */
+export interface ModelEvaluator extends DeclaredOutputs {
+  reads: 'model';
+  evaluate(given: {
+    model: Model;
+    samples: Samples;
+    /** It starts anew at every epoch, so that each draws the same. */
+    random: Random;
+    /** Shows a bar, and throws if the run is being stopped. */
+    progress(done: number, total: number): void;
+  }): Result | Promise<Result>;
+}
+
+export type Evaluator = SampleEvaluator | VideoEvaluator | ModelEvaluator;
+
+export function readsFeatures(evaluator: Evaluator): evaluator is SampleEvaluator {
+  return (evaluator.reads ?? 'samples') === 'samples';
+}
 
 export const evaluators = createRegistry<Evaluator, { name: z.ZodOptional<z.ZodString> }>('evaluator', {
   name: plainName.optional().describe('Starts the names of its metrics and files. Default: its type.'),

@@ -10,7 +10,7 @@ import { type EvaluationKey, evaluateAll } from './run.ts';
 export const downstreamEval = defineNode<Options, EvaluationKey>({
   type: 'downstreamEval',
   description:
-    "Judges a model's features: by simple classifiers on other labels, or by how they align videos. Reports `EVALUATOR.NAME`, such as `knn.accuracy`, and gives the evaluators' pictures.",
+    "Judges a model: its features by simple classifiers on other labels or by how they align videos, or as a plugin's evaluator likes. Reports `EVALUATOR.NAME`, such as `knn.accuracy`, and gives the evaluators' pictures and texts.",
   seeded: true,
   options,
 

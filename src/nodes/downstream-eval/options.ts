@@ -8,7 +8,12 @@ import type { Choice } from '../../common/registry.ts';
 import { count, oneOrMany } from '../../common/schema.ts';
 import { type DataFacts, describeColumn, outputCount, type SplitFacts } from '../../data/columns.ts';
 import { blockSizeFor } from '../../evaluation/evaluators/features.ts';
-import { type Evaluator, evaluators, type VideoPreview } from '../../evaluation/evaluators/index.ts';
+import {
+  type Evaluator,
+  evaluators,
+  readsFeatures,
+  type VideoPreview,
+} from '../../evaluation/evaluators/index.ts';
 import { type Definition, MAIN_OUTPUT } from '../../models/definition.ts';
 import { FEATURES, layerNames, type Network, networkOf } from '../../models/network.ts';
 import { sizeOf } from '../../tensors/arrays.ts';
@@ -27,7 +32,7 @@ const shape = z.strictObject({
       (all) => unique(all.map(({ name }) => name)).length === all.length,
       'Two evaluators have the same name. Give each its own `name`.',
     )
-    .describe('The evaluators, which all read the same features.')
+    .describe('The evaluators. Those that read features all read the same ones.')
     .meta({ kind: 'evaluator' }),
   fitSplit: z.string().optional().describe('The split that the evaluators learn from. Default: `train`.'),
   layer: z
@@ -48,7 +53,10 @@ export type Options = z.output<typeof shape>;
 
 const readsVideos = (choice: Choice): boolean => evaluators.create(choice).reads === 'videos';
 
-export const fits = (evaluator: Evaluator): boolean => evaluator.reads !== 'videos' || !!evaluator.fits;
+const runsModel = (choice: Choice): boolean => evaluators.create(choice).reads === 'model';
+
+export const fits = (evaluator: Evaluator): boolean =>
+  readsFeatures(evaluator) || (evaluator.reads === 'videos' && !!evaluator.fits);
 
 /** Nothing if no evaluator learns. */
 export function fitSplitOf({ evaluators: chosen, fitSplit = 'train' }: Options): string | undefined {
@@ -57,8 +65,7 @@ export function fitSplitOf({ evaluators: chosen, fitSplit = 'train' }: Options):
 
 /** Nothing if no evaluator has to take the split that it learns from in several blocks. */
 export function blockSizeOf(given: Options, definition: Definition, facts: DataFacts): number | undefined {
-  const usesBlocks = (evaluator: Evaluator): boolean =>
-    evaluator.reads !== 'videos' && !!evaluator.usesBlocks;
+  const usesBlocks = (evaluator: Evaluator): boolean => readsFeatures(evaluator) && !!evaluator.usesBlocks;
   if (!facts.targets || !given.evaluators.map(evaluators.create).some(usesBlocks)) return undefined;
   const size = blockSizeFor(networkOf(definition), outputCount(facts.targets), given.layer);
   return facts.splits[fitSplitOf(given) as string].count > size ? size : undefined;
@@ -67,6 +74,8 @@ export function blockSizeOf(given: Options, definition: Definition, facts: DataF
 function checkAllUsed(given: Options, { atKey }: Problems): void {
   if (given.fitSplit !== undefined && !fitSplitOf(given))
     atKey(['fitSplit'], 'is unused, since none of these evaluators learns. Remove it.');
+  if (given.layer !== undefined && given.evaluators.every(runsModel))
+    atKey(['layer'], 'is unused, since these evaluators run the model themselves. Remove it.');
   if (given.maxVideos && !given.evaluators.some(readsVideos))
     atKey(['maxVideos'], 'is for evaluators of videos, and there are none. Remove it.');
 }
@@ -113,12 +122,14 @@ export function check(given: Options, definition: Definition, facts: DataFacts):
     throw new UserError(`The model has no layer "${given.layer}". ${suggestion(given.layer, known)}`, [
       'layer',
     ]);
-  const probes = !given.evaluators.every(readsVideos);
+  const probes = given.evaluators.map(evaluators.create).some(readsFeatures);
   if (probes) checkProbing(given, network, facts);
 
   function usable(name: string, option: readonly (string | number)[]): SplitFacts {
     const split = within(option, () => splitNamed(facts, given.data, name));
     if (probes && !split.hasTargets) throw new UserError(`The split ${name} has no targets.`, option);
+    // A generator reads noise, and not the data.
+    if (given.evaluators.every(runsModel)) return split;
     within(['data'], () => checkFits(network, { inputs: definition.inputs }, facts, split));
     return split;
   }

@@ -6,16 +6,27 @@ import { listed } from '../../common/format.ts';
 import { type Random, randomStream } from '../../common/random.ts';
 import type { Session } from '../../compute/program.ts';
 import { outputCount } from '../../data/columns.ts';
+import type { Split } from '../../data/splits/split.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import type { Result as StepResult } from '../../engine/store/records.ts';
 import type { Labelled } from '../../evaluation/evaluators/evaluator.ts';
 import { type FeatureSource, planProbeFeatures, readSamples } from '../../evaluation/evaluators/features.ts';
-import { type Evaluator, evaluators, type Result } from '../../evaluation/evaluators/index.ts';
+import {
+  type Evaluator,
+  evaluators,
+  type ModelEvaluator,
+  type Result,
+  readsFeatures,
+} from '../../evaluation/evaluators/index.ts';
 import { readVideos } from '../../evaluation/evaluators/videos.ts';
+import { openModel } from '../../evaluation/inference/trained-model.ts';
 import type { Network } from '../../models/network.ts';
+import { loadAll } from '../../tensors/memory.ts';
 import { readSplit } from '../load-data/splits.ts';
 import { withFeatures } from '../shared/features.ts';
+import { weightsToEvaluate } from '../shared/resident.ts';
 import { batchReporter, runtimeFor } from '../shared/running.ts';
+import { columnsOf, samplesIn } from '../shared/samples.ts';
 import { type Scores, type SeriesKey, storeScores } from '../shared/series.ts';
 import { fits, type Named } from './options.ts';
 
@@ -57,6 +68,31 @@ function samplesOf(
   });
 }
 
+async function runWithModel(
+  step: RunningStep,
+  network: Network,
+  evaluator: ModelEvaluator,
+  splits: readonly Split[],
+  stream: () => Random,
+): Promise<Result[]> {
+  const model = openModel(network, loadAll(weightsToEvaluate(step)), await runtimeFor(step));
+  columnsOf.set(model, network.definition);
+  // Its files would be in no key.
+  model.predict = () => {
+    throw new UserError('An evaluator cannot read files. Use `model.forward`, or a node with `link.file`.');
+  };
+  try {
+    const [results, progress] = [[] as Result[], batchReporter(step)];
+    for (const split of splits)
+      results.push(
+        await evaluator.evaluate({ model, samples: samplesIn(split), random: stream(), progress }),
+      );
+    return results;
+  } finally {
+    model.close();
+  }
+}
+
 /** `scratch` is a fresh path, for the features. */
 export async function evaluateAll(
   step: RunningStep<EvaluationKey>,
@@ -71,12 +107,13 @@ export async function evaluateAll(
   const fit = step.inputs.data0 ? [readSplit(step, 'data0')] : [];
   const source = { session, network, layer, onProgress: batchReporter(step) };
   mkdirSync(scratch);
-  const samples = ofVideos.length < all.length ? await samplesOf(step, source, scratch) : [];
+  const samples = all.some(readsFeatures) ? await samplesOf(step, source, scratch) : [];
   const videoSplits = ofVideos.some(fits) ? [...tests, ...fit] : tests;
   const videos = ofVideos.length > 0 ? await readVideos(source, videoSplits, maxVideos) : [];
 
   async function resultsOf(evaluator: Evaluator, stream: () => Random): Promise<Result[]> {
-    if (evaluator.reads !== 'videos') {
+    if (evaluator.reads === 'model') return runWithModel(step, network, evaluator, tests, stream);
+    if (readsFeatures(evaluator)) {
       const classes = fit[0].targets ? outputCount(fit[0].targets) : 0;
       const runtime = await runtimeFor(step);
       const [learned, ...tested] = samples;

@@ -1,7 +1,7 @@
 // Runs a node that has only options and `run`: opens what the options link to, and checks and stores what it gives.
 import { constants, cpSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { chunks, mapValues, range } from '../../common/collections.ts';
+import { mapValues } from '../../common/collections.ts';
 import { reveal } from '../../common/credentials.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, shapeText, suggestion } from '../../common/format.ts';
@@ -9,8 +9,6 @@ import { inKeyOrder, isPlainObject } from '../../common/identity.ts';
 import { isWithin } from '../../common/paths.ts';
 import { randomStream } from '../../common/random.ts';
 import { NAME, NAME_RULE } from '../../common/schema.ts';
-import { collator } from '../../data/batching/collate.ts';
-import type { Columns } from '../../data/columns.ts';
 import type { Sample } from '../../data/formats/reader.ts';
 import type { Split } from '../../data/splits/split.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
@@ -33,6 +31,7 @@ import {
   runtimeFor,
   storedTensors,
 } from './running.ts';
+import { columnsOf, samplesIn } from './samples.ts';
 
 type Options = Record<string, unknown>;
 
@@ -40,9 +39,6 @@ export interface LinkedStep extends RunningStep<Options, LinkedDetails> {
   /** Throws if the plugin may not read a path that it passed to pipe's function `called`. */
   checkRead?(path: string, called: CallableFunction): void;
 }
-
-const BATCH_SIZE = 128;
-const columnsOf = new WeakMap<Model, Columns>();
 
 function datasetOf(step: LinkedStep, name: string, scratch: string): Dataset {
   const splits = Object.keys(step.inputs).flatMap((input) =>
@@ -61,11 +57,8 @@ function datasetOf(step: LinkedStep, name: string, scratch: string): Dataset {
     splits: splits.sort(),
     count: (wanted) => read(wanted).count,
     samples: (wanted) => samplesOf(readUnseen(wanted), `${name}:${wanted}`, scratch),
-    *batches(wanted, { size = BATCH_SIZE, model } = {}) {
-      const split = readUnseen(wanted);
-      const collate = collator(split, (model && columnsOf.get(model)) ?? split);
-      for (const samples of chunks(range(split.count), size)) yield collate(split, samples);
-    },
+    batches: (wanted, options) => samplesIn(readUnseen(wanted)).batches(options),
+    some: (wanted, count, options) => samplesIn(readUnseen(wanted)).some(count, options),
   };
 }
 

@@ -38,8 +38,8 @@ function cards({ store }: View, node: ViewNode, name: string): Markup[] {
 
 export function texts(view: View): Markup | undefined {
   const outputs = view.nodes
-    .filter(({ type }) => type === 'validate')
-    .flatMap((node) => unique(node.steps.flatMap(textOutputsOf)).map((name) => ({ node, name })));
+    .flatMap((node) => unique(node.steps.flatMap(textOutputsOf)).map((name) => ({ node, name })))
+    .filter(({ node, name }) => name.endsWith('texts') || cards(view, node, name).length > 0);
   if (outputs.length === 0) return undefined;
   const groups = outputs.slice(0, MOST.nodes).map(({ node, name }) => {
     const shown = cards(view, node, name);

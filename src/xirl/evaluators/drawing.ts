@@ -1,38 +1,10 @@
 // The two kinds of picture that evaluators give: a grid of frames as PNG, and lines on axes as SVG.
-import { type NdArray, png } from '../../plugins/component-kit.ts';
+import { type NdArray, pictureGrid } from '../../plugins/component-kit.ts';
 import { range } from '../numbers.ts';
 
-const GAP = 2;
-/** Small frames are magnified, by a whole factor, to fill about this width. */
-const GRID_WIDTH = 800;
-const LARGEST_CELL = 320;
-
-/** Each row is [frames, height, width, channels], from 0 to 1. Every frame is drawn at the size of the first. */
+/** Each row is [frames, height, width, channels]. The evaluators' own options bound its size. */
 export function asPng(rows: readonly NdArray[]): Uint8Array {
-  const [columns, firstHeight, firstWidth] = rows[0].shape;
-  const zoom = Math.max(
-    1,
-    Math.floor(Math.min(GRID_WIDTH / columns, LARGEST_CELL) / Math.max(firstWidth, firstHeight)),
-  );
-  const [cellHeight, cellWidth] = [zoom * firstHeight, zoom * firstWidth];
-  const [height, width] = [rows.length * (cellHeight + GAP) - GAP, columns * (cellWidth + GAP) - GAP];
-  const pixels = new Uint8ClampedArray(height * width * 3).fill(255);
-
-  function paint({ shape, values }: NdArray, row: number, column: number): void {
-    const [, ownHeight, ownWidth, channels] = shape;
-    for (let y = 0; y < cellHeight; y++) {
-      const line = column * ownHeight + Math.floor((y * ownHeight) / cellHeight);
-      for (let x = 0; x < cellWidth; x++) {
-        const from = (line * ownWidth + Math.floor((x * ownWidth) / cellWidth)) * channels;
-        const to = ((row * (cellHeight + GAP) + y) * width + column * (cellWidth + GAP) + x) * 3;
-        for (let channel = 0; channel < 3; channel++)
-          pixels[to + channel] = 255 * values[from + (channel % channels)];
-      }
-    }
-  }
-  for (const [row, frames] of rows.entries()) for (const column of range(columns)) paint(frames, row, column);
-
-  return png({ shape: [height, width, 3], dtype: 'uint8', values: new Uint8Array(pixels.buffer) });
+  return pictureGrid(rows, { maxSize: Number.POSITIVE_INFINITY });
 }
 
 export interface Line {
