@@ -48,6 +48,8 @@ export interface WeightSpec {
   isInputsFirst?: boolean;
   /** If its first axis runs over a flattened image: that image's shape. */
   flattened?: Shape;
+  /** @internal For a matrix whose outputs are reshaped to an image: that image's shape. */
+  unflattened?: Shape;
   /** For a table: the column whose tokens its rows stand for. */
   vocabularyOf?: 'tokens' | 'targets';
   part: Part;
@@ -167,18 +169,27 @@ export function onlyImage(purpose: Purpose, architecture: string): Shape {
 /** A blueprint that adds fields to the spec of each weight that is declared on it. */
 export function withTraits(
   blueprint: Blueprint,
-  more: (traits: Partial<WeightSpec>) => Partial<WeightSpec>,
+  more: (traits: Partial<WeightSpec>, shape: Shape) => Partial<WeightSpec>,
 ): Blueprint {
   return {
     ...blueprint,
     weight: (name, shape, initialiser, traits = {}) =>
-      blueprint.weight(name, shape, initialiser, { ...traits, ...more(traits) }),
+      blueprint.weight(name, shape, initialiser, { ...traits, ...more(traits, shape) }),
   };
 }
 
 /** For a dense layer that reads a flattened image. Its bias runs over its outputs, and is left as it is. */
 export function readingFlattened(blueprint: Blueprint, image: Shape | undefined): Blueprint {
   return withTraits(blueprint, ({ form }) => (form ? { flattened: image } : {}));
+}
+
+/** For a layer whose outputs are reshaped to an image, with no layer in between that mixes them. */
+export function writingFlattened(blueprint: Blueprint, image: Shape | undefined): Blueprint {
+  return withTraits(blueprint, ({ form }, shape) => {
+    if (!image || shape.at(-1) !== sizeOf(image)) return {};
+    if (form === 'matrix') return shape.length === 2 ? { unflattened: image } : {};
+    return shape.length === 1 ? { flattened: image } : {};
+  });
 }
 
 /** Makes the modules that follow part of this weight's block. */

@@ -11,7 +11,18 @@ import { blockStack } from '../models/architectures/blocks.ts';
 import { architectures as registry } from '../models/architectures/index.ts';
 import { type Architecture, constantInit, normalInit, uniformInit } from '../models/blueprint.ts';
 import { layers } from '../models/layers/index.ts';
-import { batchNorm, conv2d, dense, dropout, embedding, layerNorm } from '../models/layers/modules.ts';
+import {
+  avgPool,
+  batchNorm,
+  conv2d,
+  conv2dTranspose,
+  dense,
+  dropout,
+  embedding,
+  layerNorm,
+  maxPool,
+  upsample,
+} from '../models/layers/modules.ts';
 import { HIDDEN_ACTIVATIONS } from '../models/pretrained/config.ts';
 import { families } from '../models/pretrained/family.ts';
 import { decoderOnly, tokenTable } from '../models/pretrained/text.ts';
@@ -45,7 +56,18 @@ export const defineEvaluator = definer(evaluators);
 export const defineFrameSampler = definer(frameSamplers);
 
 /** The pieces of the built-in architectures. Each declares its weights, and gives the function that applies them. */
-export const nn = { dense, conv2d, embedding, layerNorm, batchNorm, dropout };
+export const nn = {
+  dense,
+  conv2d,
+  conv2dTranspose,
+  upsample,
+  maxPool,
+  avgPool,
+  embedding,
+  layerNorm,
+  batchNorm,
+  dropout,
+};
 
 /** The pieces of the built-in families of pretrained models. */
 export const transformer = { tokenTable, blockStack, decoderOnly, activations: HIDDEN_ACTIVATIONS };

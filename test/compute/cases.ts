@@ -278,6 +278,29 @@ const windows = [
     [IMAGE],
     (x) => tf.avgPool(x, size, stride, 'valid'),
   ]),
+  ...[1, 'same'].map((pad) => [
+    `avgPool with pad ${pad}`,
+    [IMAGE],
+    (x) => tf.avgPool(x, 3, 2, pad, rounding(pad)),
+  ]),
+  [
+    'a dilated conv2d',
+    [
+      [2, 7, 7, 16],
+      [3, 3, 16, 16],
+    ],
+    (x, filter) => tf.conv2d(x, filter, 1, 'same', 'NHWC', 2),
+  ],
+  [
+    'a conv2d that is dilated unevenly',
+    [IMAGE, [2, 3, 3, 2]],
+    (x, filter) => tf.conv2d(x, filter, 1, 'valid', 'NHWC', [3, 2]),
+  ],
+  [
+    'a dilated depthwiseConv2d',
+    [IMAGE, [3, 2, 3, 2]],
+    (x, filter) => tf.depthwiseConv2d(x, filter, 1, 'same', 'NHWC', 2),
+  ],
   [
     'a bias, a ReLU and a pool',
     [IMAGE, [3]],
@@ -339,23 +362,10 @@ export const VALUES_ONLY = [
     (x) => tf.mul(tf.add(tf.log1p(tf.mul(x, 1e-9)), tf.expm1(tf.mul(x, 1e-9))), 1e9),
   ],
   [
-    'a dilated conv2d',
-    [
-      [2, 7, 7, 16],
-      [3, 3, 16, 16],
-    ],
-    (x, filter) => tf.conv2d(x, filter, 1, 'same', 'NHWC', 2),
-  ],
-  [
     'a conv2d scaled and shifted by channel',
     [IMAGE, [3, 3, 3, 4], [4]],
     (x, f, c) => tf.add(tf.mul(tf.sub(tf.conv2d(x, f, 1, 'same'), c), c), c),
   ],
-  ...[1, 'same'].map((pad) => [
-    `avgPool with pad ${pad}`,
-    [IMAGE],
-    (x) => tf.avgPool(x, 3, 2, pad, rounding(pad)),
-  ]),
   ...['mean', 'unbiasedVariance'].map((name) => [
     `normaliseBatch's ${name}`,
     [IMAGE, [3]],

@@ -116,6 +116,24 @@ export const ZOO = {
       ],
     },
   },
+  'picture to picture': {
+    inputs: { image: numbers(5, 4, 2) },
+    targets: numbers(12, 12, 2),
+    arch: {
+      type: 'sequential',
+      layers: [
+        { ...convolution, dilation: 2, stride: 2 },
+        { type: 'avgPool', size: 3, stride: 1, padding: 1 },
+        'flatten',
+        { type: 'dense', units: 12 },
+        { type: 'leakyRelu', slope: 0.2 },
+        { type: 'reshape', shape: [2, 2, 3] },
+        { type: 'upsample', size: [3, 3], mode: 'bilinear' },
+        { type: 'conv2dTranspose', kernel: 3, stride: 2, padding: 1, outputPadding: 1 },
+        'upsample',
+      ],
+    },
+  },
   'bag of words': {
     inputs: { tokens: text(9) },
     targets: classes(2),

@@ -23,7 +23,9 @@ export interface FreeBatch {
   input?: Value;
 }
 
-type Exportable = Exclude<CoreOp, WindowGradientOp | 'ReluGrad' | 'OneHot' | 'UnsortedSegmentSum'>;
+/** The gradient of a convolution's input is also a transposed convolution. */
+type Exportable =
+  Exclude<CoreOp, WindowGradientOp | 'ReluGrad' | 'OneHot' | 'UnsortedSegmentSum'> | 'Conv2DBackpropInput';
 
 const TO_THE_END = 2 ** 31 - 1;
 
@@ -51,12 +53,21 @@ function windowAttributes(window: Window): Record<string, Attribute> {
   return { kernel_shape: kernel, strides: stride, dilations: dilation, pads: [...padding, ...after] };
 }
 
+function transposedAttributes(window: Window): Record<string, Attribute> {
+  const after = paddingAfter(window);
+  return {
+    ...windowAttributes(window),
+    pads: [...window.padding, ...after.map((rows) => Math.max(rows, 0))],
+    output_padding: after.map((rows) => Math.max(-rows, 0)),
+  };
+}
+
 /** ONNX wants the channels first. Engines cancel the transposes between one such operator and the next. */
-function windowed(op: string): Lowering<Builder, WindowOp> {
+function windowed(op: string, attributesOf = windowAttributes): Lowering<Builder, WindowOp> {
   return (b, [x, filter, ...bias], { attributes }) => {
     const weights = filter ? [b.node('Transpose', [filter], { perm: [3, 2, 0, 1] }), ...bias] : [];
     const image = b.node('Transpose', [x], { perm: [0, 3, 1, 2] });
-    const result = b.node(op, [image, ...weights], windowAttributes(attributes.window));
+    const result = b.node(op, [image, ...weights], attributesOf(attributes.window));
     return b.node('Transpose', [result], { perm: [0, 2, 3, 1] });
   };
 }
@@ -65,7 +76,9 @@ function reduction(op: string): Lowering<Builder, ReductionOp> {
   return (b, [x], { attributes: { axes } }) => b.node(op, [x, b.integers(axes)]);
 }
 
-function reused<Name extends Exportable>(names: readonly Name[]): Lowerings<Builder, Name> {
+function reused<Name extends Exportable & keyof typeof LOWERINGS>(
+  names: readonly Name[],
+): Lowerings<Builder, Name> {
   return forEachOp(names, (name) => LOWERINGS[name]) as Lowerings<Builder, Name>;
 }
 
@@ -112,6 +125,7 @@ export function portableLowerings(batch: FreeBatch): Lowerings<Builder, Exportab
     Max: reduction('ReduceMax'),
     Min: reduction('ReduceMin'),
     Conv2D: windowed('Conv'),
+    Conv2DBackpropInput: windowed('ConvTranspose', transposedAttributes),
     MaxPool: windowed('MaxPool'),
     AvgPool: windowed('AveragePool'),
   };

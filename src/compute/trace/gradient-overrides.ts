@@ -1,5 +1,6 @@
 // Gradients that TensorFlow.js lacks or has wrong. Every runtime gets these in their place.
 import type * as TensorFlow from '@tensorflow/tfjs';
+import { overrideWindowGradients } from './window-gradients.ts';
 
 type Tensor = TensorFlow.Tensor;
 
@@ -10,6 +11,8 @@ const ZERO_GRADIENT: [string, string[]][] = [
 ];
 
 export function overrideGradients(tf: typeof TensorFlow): void {
+  overrideWindowGradients(tf);
+
   /** Sums a gradient over the axes along which its input was broadcast. */
   const unbroadcast = (gradient: Tensor, { shape }: Tensor): Tensor => {
     const axes = tf.backend_util.getReductionAxes(shape, gradient.shape);

@@ -14,6 +14,7 @@ import {
   onlyInput,
   readingFlattened,
   withTraits,
+  writingFlattened,
 } from '../blueprint.ts';
 import { layers } from '../layers/index.ts';
 import { asRows, paddingMaskOf } from '../layers/modules.ts';
@@ -52,12 +53,14 @@ function stack(choices: readonly Named[]): Architecture {
         }
         if (weights === 'opens') blueprint.startBlock(index === headStart ? 'head' : 'trunk');
         const before = index === lastWithWeights ? [blueprint.features(shape)] : [];
+        const next = built.slice(index + 1).find((later) => later.weights === 'opens' || later.unflattens);
+        const writing = writingFlattened(blueprint, shape.length === 1 ? next?.unflattens : undefined);
         const marking =
           weights === 'opens'
-            ? readingFlattened(blueprint, image)
-            : withTraits(blueprint, () => ({ flattened: image }));
+            ? readingFlattened(writing, image)
+            : withTraits(writing, () => ({ flattened: image }));
         const layer = build({ blueprint: marking, name, shape, tokens, outputs: purpose.outputs });
-        if (weights === 'opens') image = undefined;
+        if (weights === 'opens' || layer.shape.length > 1) image = undefined;
         else if (shape.length === 3 && sameShape(layer.shape, [sizeOf(shape)])) image = shape;
         if (image) flattened.set(name, image);
         shape = layer.shape;

@@ -1,5 +1,5 @@
 // How PyTorch arranges each weight. Its matrices are [out, in] and its filters [out, in, height, width],
-// and it flattens an image channel by channel, which reorders whatever reads the flattened image.
+// and it flattens an image channel by channel, which reorders whatever reads or writes the flattened image.
 import * as z from 'zod';
 import { range } from '../../common/collections.ts';
 import { type NdArray, type Shape, sizeOf, zeros } from '../../tensors/arrays.ts';
@@ -9,15 +9,22 @@ export const layoutSchema = z.enum(['pipe', 'pytorch']);
 
 export type Layout = z.output<typeof layoutSchema>;
 
+const CHANNELS_FIRST = [2, 0, 1];
+
 /** pipe's weight seen with the shape `axes`, transposed by `order`, is PyTorch's. */
-function arrangementOf({ shape, form, flattened, isInputsFirst }: WeightSpec): {
+function arrangementOf({ shape, form, flattened, unflattened, isInputsFirst }: WeightSpec): {
   axes: Shape;
   order: number[];
 } {
   if (isInputsFirst) return { axes: shape, order: range(shape.length) };
+  if (unflattened) {
+    const inputs = flattened ?? [shape[0]];
+    const outputs = CHANNELS_FIRST.map((axis) => inputs.length + axis);
+    return { axes: [...inputs, ...unflattened], order: [...outputs, ...(flattened ? CHANNELS_FIRST : [0])] };
+  }
   const axes = flattened ? [...flattened, ...shape.slice(1)] : shape;
   if (form === 'matrix') return { axes, order: axes.length === 4 ? [3, 2, 0, 1] : [1, 0] };
-  return { axes, order: flattened && axes.length === 3 ? [2, 0, 1] : range(axes.length) };
+  return { axes, order: flattened && axes.length === 3 ? CHANNELS_FIRST : range(axes.length) };
 }
 
 export function shapeIn(layout: Layout, { shape, form, isInputsFirst }: WeightSpec): Shape {

@@ -1,7 +1,7 @@
 // The layers of a `sequential` model.
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
-import { shapeText } from '../../common/format.ts';
+import { counted, grouped, shapeText } from '../../common/format.ts';
 import { createRegistry } from '../../common/registry.ts';
 import { count, countFromZero, positive, share, shareBelowOne } from '../../common/schema.ts';
 import { tf } from '../../compute/tf.ts';
@@ -25,6 +25,8 @@ export interface Layer {
   /** For a layer with weights: whether it `opens` a new block, or `joins` that of the layer before it. */
   weights?: 'opens' | 'joins';
   takesTokens?: boolean;
+  /** @internal The image that it makes of a vector. PyTorch fills one in another order. */
+  unflattens?: Shape;
   build(context: LayerContext): { shape: Shape; apply: Module };
 }
 
@@ -45,29 +47,48 @@ function lastOf(shape: Shape): number {
   return shape[shape.length - 1];
 }
 
-/** A layer with a sliding window. An image without a channel axis is taken to have one channel. */
-function sliding(
-  { name, shape }: LayerContext,
-  window: modules.WindowOptions,
-  make: (channels: number) => [channels: number, Module],
-): ReturnType<Layer['build']> {
+type Built = ReturnType<Layer['build']>;
+
+/** An image without a channel axis is taken to have one channel. */
+function onImages({ name, shape }: LayerContext, build: (image: Shape) => Built): Built {
   if (shape.length < 2 || shape.length > 3 || shape.includes(-1)) {
     throw new UserError(
       `${name} needs images of height × width × channels, but gets the shape ${shapeText(shape)}.`,
     );
   }
-  const [height, width] = shape.slice(0, 2).map((length) => modules.windowCount(length, window));
-  if (height < 1 || width < 1) {
-    throw new UserError(
-      `${name} has a window of ${window.kernel}, but its input is only ${shape[0]} × ${shape[1]}. Pool less, or pad more.`,
-    );
-  }
-  const [channels, apply] = make(shape[2] ?? 1);
-  return {
-    shape: [height, width, channels],
-    apply: (x, pass) => apply(x.rank === 3 ? tf.expandDims(x, 3) : x, pass),
-  };
+  const built = build([shape[0], shape[1], shape[2] ?? 1]);
+  return { ...built, apply: (x, pass) => built.apply(x.rank === 3 ? tf.expandDims(x, 3) : x, pass) };
 }
+
+/** A layer with a sliding window. */
+function sliding(
+  context: LayerContext,
+  window: modules.WindowOptions,
+  make: (channels: number) => [channels: number, Module],
+): Built {
+  return onImages(context, (image) => {
+    const [height, width] = image.slice(0, 2).map((length) => modules.windowCount(length, window));
+    if (height < 1 || width < 1) {
+      throw new UserError(
+        `${context.name} has a window of ${modules.reachOf(window)}, but its input is only ${image[0]} × ${image[1]}. Pool less, or pad more.`,
+      );
+    }
+    const [channels, apply] = make(image[2]);
+    return { shape: [height, width, channels], apply };
+  });
+}
+
+/** What an `option` gives, or else one for each class or target. */
+function sizeOr(given: number | undefined, option: string, { name, outputs }: LayerContext): number {
+  const size = given ?? outputs;
+  if (size !== undefined) return size;
+  throw new UserError(`${name} needs \`${option}\`, since the model has no targets to count them from.`);
+}
+
+const filters = count
+  .optional()
+  .describe('The output has this many channels. Default: one for each class or channel of the targets.');
+const kernel = count.describe('The window is a square of this many pixels a side.');
 
 layers.define({
   type: 'dense',
@@ -81,10 +102,9 @@ layers.define({
   },
   create: (options) => ({
     weights: 'opens',
-    build({ blueprint, name, shape, outputs }) {
-      const units = options.units ?? outputs;
-      if (units === undefined)
-        throw new UserError(`${name} needs \`units\`, since the model has no targets to count them from.`);
+    build(context) {
+      const { blueprint, name, shape } = context;
+      const units = sizeOr(options.units, 'units', context);
       const apply = modules.dense(blueprint, name, lastOf(shape), units, options);
       return { shape: shape.with(-1, units), apply };
     },
@@ -96,25 +116,101 @@ layers.define({
   version: 1,
   description: 'A convolution. Its weight is [height, width, in, out].',
   options: {
-    filters: count.describe('The output has this many channels.'),
-    kernel: count.describe('The window is a square of this many pixels a side.'),
+    filters,
+    kernel,
     stride: count.default(1).describe('The window moves by this many pixels.'),
     padding: countFromZero
       .optional()
-      .describe('This many zeros are added on each side. Default: half the kernel, rounded down.'),
+      .describe(
+        'This many zeros are added on each side. Default: half the kernel, rounded down, times the dilation.',
+      ),
+    dilation: count.optional().describe('The pixels that the window reads lie this far apart. Default: 1.'),
     bias,
   },
-  derive: (options) => ({ padding: options.padding ?? Math.floor(options.kernel / 2) }),
-  create: ({ filters, padding = 0, ...options }) => ({
+  derive: ({ padding, kernel, dilation = 1 }) => ({
+    padding: padding ?? Math.floor(kernel / 2) * dilation,
+    dilation: dilation === 1 ? undefined : dilation,
+  }),
+  create: ({ padding = 0, ...options }) => ({
     weights: 'opens',
     build(context) {
-      const window = { ...options, padding };
+      const [window, outputs] = [{ ...options, padding }, sizeOr(options.filters, 'filters', context)];
       return sliding(context, window, (channels) => [
-        filters,
-        modules.conv2d(context.blueprint, context.name, channels, filters, window),
+        outputs,
+        modules.conv2d(context.blueprint, context.name, channels, outputs, window),
       ]);
     },
   }),
+});
+
+layers.define({
+  type: 'conv2dTranspose',
+  version: 1,
+  description:
+    'A transposed convolution. A side of n pixels becomes (n - 1) × stride - 2 × padding + kernel + outputPadding. Its weight is [height, width, out, in].',
+  options: {
+    filters,
+    kernel,
+    stride: count.default(1).describe("The input's pixels are placed this far apart."),
+    padding: countFromZero.default(0).describe('This many pixels are cut from each side of the output.'),
+    outputPadding: countFromZero
+      .default(0)
+      .describe('This many pixels are added below and to the right. It must be less than `stride`.'),
+    bias,
+  },
+  create(options) {
+    if (options.outputPadding >= options.stride)
+      throw new UserError('`outputPadding` must be less than `stride`.', ['outputPadding']);
+    return {
+      weights: 'opens',
+      build: (context) =>
+        onImages(context, ([rows, columns, channels]) => {
+          const { blueprint, name } = context;
+          const size = [rows, columns].map((length) => modules.transposedLength(length, options));
+          if (size.some((length) => length < 1))
+            throw new UserError(`The padding of ${name} leaves nothing of its output. Pad less.`);
+          const outputs = sizeOr(options.filters, 'filters', context);
+          const apply = modules.conv2dTranspose(blueprint, name, channels, outputs, options);
+          return { shape: [...size, outputs], apply };
+        }),
+    };
+  },
+});
+
+layers.define({
+  type: 'upsample',
+  version: 1,
+  description: "Enlarges an image, as PyTorch's `Upsample` does.",
+  options: {
+    scale: count.optional().describe('Each side becomes this many times as long. Default: 2.'),
+    size: z
+      .tuple([count, count])
+      .optional()
+      .describe('The height and width to reach, in place of a `scale`.'),
+    mode: z
+      .enum(['nearest', 'bilinear'])
+      .default('nearest')
+      .describe('A new pixel copies the `nearest` old one, or blends the four around it.'),
+    alignCorners: z
+      .boolean()
+      .default(false)
+      .describe(
+        'With `bilinear`, the centres of the corner pixels stay in place, and not their outer edges.',
+      ),
+  },
+  derive: ({ scale, size }) => ({ scale: scale ?? (size ? undefined : 2) }),
+  create(options) {
+    if (options.scale && options.size) throw new UserError('Give `scale` or `size`, and not both.', ['size']);
+    if (options.alignCorners && options.mode === 'nearest')
+      throw new UserError('`alignCorners` needs `mode: bilinear`.', ['alignCorners']);
+    return {
+      build: (context) =>
+        onImages(context, (image) => ({
+          shape: [...modules.upsampledSize(image, options), image[2]],
+          apply: modules.upsample(options),
+        })),
+    };
+  },
 });
 
 for (const [type, pool] of [
@@ -128,14 +224,16 @@ for (const [type, pool] of [
     options: {
       size: count.default(2).describe('The window is a square of this many pixels a side.'),
       stride: count.optional().describe('The window moves by this many pixels. Default: `size`.'),
+      padding: countFromZero
+        .optional()
+        .describe(`This many ${type === 'maxPool' ? 'pixels' : 'zeros'} are added on each side. Default: 0.`),
     },
-    derive: ({ size, stride = size }) => ({ stride }),
-    create: ({ size, stride = size }) => ({
-      build(context) {
-        const window = { kernel: size, stride, padding: 0 };
-        return sliding(context, window, (channels) => [channels, pool(window)]);
-      },
-    }),
+    derive: ({ size, stride = size, padding }) => ({ stride, padding: padding || undefined }),
+    create({ size, stride = size, padding = 0 }) {
+      if (2 * padding > size) throw new UserError('`padding` can be at most half of `size`.', ['padding']);
+      const window = { kernel: size, stride, padding };
+      return { build: (context) => sliding(context, window, (channels) => [channels, pool(window)]) };
+    },
   });
 }
 
@@ -182,6 +280,14 @@ for (const [type, apply] of Object.entries(modules.ACTIVATIONS)) {
 }
 
 layers.define({
+  type: 'leakyRelu',
+  version: 1,
+  description: 'A relu that lets a little of the negative values through.',
+  options: { slope: z.number().default(0.01).describe('Negative values are multiplied by this.') },
+  create: ({ slope }) => ({ build: ({ shape }) => ({ shape, apply: (x) => tf.leakyRelu(x, slope) }) }),
+});
+
+layers.define({
   type: 'globalAvgPool',
   version: 1,
   description: 'The mean of each channel over all positions. Padding after a text does not count.',
@@ -207,6 +313,28 @@ layers.define({
       if (shape.includes(-1))
         throw new UserError(`${name} cannot take texts of varying length. Use globalAvgPool.`);
       return { shape: [sizeOf(shape)], apply: modules.flatten };
+    },
+  }),
+});
+
+layers.define({
+  type: 'reshape',
+  version: 1,
+  description: 'Gives each sample another shape. It undoes `flatten`.',
+  options: {
+    shape: z.array(count).min(1).describe('The new shape. That of an image is [height, width, channels].'),
+  },
+  create: (options) => ({
+    unflattens: options.shape.length === 3 ? options.shape : undefined,
+    build({ name, shape }) {
+      if (shape.includes(-1)) throw new UserError(`${name} cannot take texts of varying length.`);
+      if (sizeOf(shape) !== sizeOf(options.shape)) {
+        throw new UserError(
+          `${name} gets ${counted(sizeOf(shape), 'number')}, of shape ${shapeText(shape)}, and ${shapeText(options.shape)} holds ${grouped(sizeOf(options.shape))}.`,
+          ['shape'],
+        );
+      }
+      return { shape: options.shape, apply: (x) => tf.reshape(x, [x.shape[0], ...options.shape]) };
     },
   }),
 });

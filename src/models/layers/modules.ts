@@ -1,6 +1,6 @@
 // The pieces that architectures are made of. Each computes the same as its PyTorch namesake, and is initialised alike.
 import { range } from '../../common/collections.ts';
-import type { FusedOp } from '../../compute/ir/ops.ts';
+import type { FusedOp, Pair } from '../../compute/ir/ops.ts';
 import { normaliseBatch, standardise } from '../../compute/normalisation.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { fused } from '../../compute/trace/tracer.ts';
@@ -30,13 +30,14 @@ function declareLinear(
   name: string,
   shape: number[],
   options: LinearOptions,
+  outputs = shape[shape.length - 1],
 ): [string, Module] {
   const standard = uniformInit(1 / Math.sqrt(sizeOf(shape.slice(0, -1))));
   const weight = blueprint.weight(`${name}.weight`, shape, options.initialiser ?? standard, {
     form: 'matrix',
   });
   if (options.bias === false) return [weight, (x) => x];
-  const bias = blueprint.weight(`${name}.bias`, shape.slice(-1), options.biasInitialiser ?? standard);
+  const bias = blueprint.weight(`${name}.bias`, [outputs], options.biasInitialiser ?? standard);
   return [weight, (x, pass) => tf.add(x, pass.weight(bias))];
 }
 
@@ -61,10 +62,17 @@ export interface WindowOptions {
   kernel: number;
   stride: number;
   padding: number;
+  /** The distance between the pixels that the window reads. Default: 1. */
+  dilation?: number;
 }
 
-export function windowCount(length: number, { kernel, stride, padding }: WindowOptions): number {
-  return Math.floor((length + 2 * padding - kernel) / stride) + 1;
+/** How many pixels a window spans. */
+export function reachOf({ kernel, dilation = 1 }: WindowOptions): number {
+  return dilation * (kernel - 1) + 1;
+}
+
+export function windowCount(length: number, window: WindowOptions): number {
+  return Math.floor((length + 2 * window.padding - reachOf(window)) / window.stride) + 1;
 }
 
 export function conv2d(
@@ -74,11 +82,78 @@ export function conv2d(
   filters: number,
   options: WindowOptions & LinearOptions,
 ): Module {
-  const { kernel, stride, padding } = options;
+  const { kernel, stride, padding, dilation = 1 } = options;
   const [weight, addBias] = declareLinear(blueprint, name, [kernel, kernel, channels, filters], options);
   return (x, pass) => {
     const filter = pass.weight(weight) as Parameters<typeof tf.conv2d>[1];
-    return addBias(tf.conv2d(x as Images, filter, stride, padding, 'NHWC', 1, 'floor'), pass);
+    const convolve = (step: number): Tensor =>
+      tf.conv2d(x as Images, filter, step, padding, 'NHWC', dilation, 'floor');
+    if (stride === 1 || dilation === 1) return addBias(convolve(stride), pass);
+    // TensorFlow.js takes a stride or a dilation, but not both. A pool of one pixel does the stride.
+    return addBias(tf.avgPool(convolve(1) as Images, 1, stride, 'valid'), pass);
+  };
+}
+
+export interface TransposedOptions extends Omit<WindowOptions, 'dilation'> {
+  /** Rows and columns that are added after the last. It is less than the stride. */
+  outputPadding?: number;
+}
+
+export function transposedLength(length: number, options: TransposedOptions): number {
+  const { kernel, stride, padding, outputPadding = 0 } = options;
+  return (length - 1) * stride - 2 * padding + kernel + outputPadding;
+}
+
+/** Its weight is that of the convolution that it undoes: [height, width, out, in]. */
+export function conv2dTranspose(
+  blueprint: Blueprint,
+  name: string,
+  channels: number,
+  filters: number,
+  options: TransposedOptions & LinearOptions,
+): Module {
+  const { kernel, stride, padding } = options;
+  const shape = [kernel, kernel, filters, channels];
+  const [weight, addBias] = declareLinear(blueprint, name, shape, options, filters);
+  return (x, pass) => {
+    const filter = pass.weight(weight) as Parameters<typeof tf.conv2dTranspose>[1];
+    const [height, width] = x.shape.slice(1, 3).map((length) => transposedLength(length, options));
+    const grown = tf.conv2dTranspose(
+      x as Images,
+      filter,
+      [x.shape[0], height, width, filters],
+      stride,
+      padding,
+    );
+    return addBias(grown, pass);
+  };
+}
+
+export interface UpsampleOptions {
+  /** Default: 2. */
+  scale?: number;
+  /** The height and width to reach, in place of a `scale`. */
+  size?: readonly number[];
+  mode?: 'nearest' | 'bilinear';
+  alignCorners?: boolean;
+}
+
+export function upsampledSize(from: readonly number[], { scale = 2, size }: UpsampleOptions): Pair {
+  return [size?.[0] ?? Math.floor(from[0] * scale), size?.[1] ?? Math.floor(from[1] * scale)];
+}
+
+export function upsample(options: UpsampleOptions = {}): Module {
+  const { mode = 'nearest', alignCorners = false } = options;
+  return (x) => {
+    const [batch, height, width, channels] = x.shape;
+    const size = upsampledSize([height, width], options);
+    if (mode === 'bilinear') return tf.image.resizeBilinear(x as Images, size, alignCorners, !alignCorners);
+    const [down, across] = [size[0] / height, size[1] / width];
+    if (!Number.isInteger(down) || !Number.isInteger(across))
+      return tf.image.resizeNearestNeighbor(x as Images, size);
+    // Copying pixels is cheaper than the matrix products that a resize is compiled to.
+    const rows = tf.reshape(tf.concat(Array(across).fill(x), 3), [batch, height, -1]);
+    return tf.reshape(tf.concat(Array(down).fill(rows), 2), [batch, ...size, channels]);
   };
 }
 
@@ -86,8 +161,10 @@ export function maxPool({ kernel, stride, padding }: WindowOptions): Module {
   return (x) => tf.maxPool(x as Images, kernel, stride, padding, 'floor');
 }
 
-export function avgPool({ kernel, stride }: WindowOptions): Module {
-  return (x) => tf.avgPool(x as Images, kernel, stride, 0, 'floor');
+/** The zeros of the padding count in the mean, which they do not in `tf.avgPool`. */
+export function avgPool({ kernel, stride, padding }: WindowOptions): Module {
+  const margins = [0, padding, padding, 0].map((margin): Pair => [margin, margin]);
+  return (x) => tf.avgPool((padding > 0 ? tf.pad(x, margins) : x) as Images, kernel, stride, 0, 'floor');
 }
 
 /** The mean over every axis between the batch and the channels, leaving padding out. */

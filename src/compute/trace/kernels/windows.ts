@@ -3,7 +3,7 @@ import type { backend_util } from '@tensorflow/tfjs';
 import { type Shape, sameShape } from '../../../tensors/arrays.ts';
 import type { Operation } from '../../ir/graph.ts';
 import { cast, operation } from '../../ir/operations.ts';
-import { paddingAfter, type Window, type WindowOp } from '../../ir/ops.ts';
+import type { Window, WindowOp } from '../../ir/ops.ts';
 import { tf } from '../../tf.ts';
 import type { Kernel, KernelAttributes, Shape4 } from './kernel.ts';
 
@@ -65,11 +65,7 @@ export const windowKernels: Record<string, Kernel> = {
   AvgPool: ({ x }, attributes) => pool('AvgPool', x, attributes),
   MaxPoolGrad: ({ dy, input, output }, attributes) =>
     windowed('MaxPoolGrad', [dy, input, output], input.shape, pooling(input.shape, attributes)),
-  AvgPoolGrad({ dy, input }, attributes) {
-    const window = pooling(input.shape, attributes);
-    if (window.padding.some(Boolean) || paddingAfter(window).some((rows) => rows > 0)) {
-      throw new Error("TensorFlow.js's gradient of a padded average pool is wrong. Pad first, then pool.");
-    }
-    return windowed('AvgPoolGrad', [dy], input.shape, window);
-  },
+  // It has no padding: window-gradients.ts sees to that.
+  AvgPoolGrad: ({ dy, input }, attributes) =>
+    windowed('AvgPoolGrad', [dy], input.shape, pooling(input.shape, attributes)),
 };
