@@ -8,6 +8,8 @@ import { check, sentenceOf } from '../common/schema.ts';
 export interface Note {
   at: string;
   says: string;
+  /** The config needs something that pipe does not have. */
+  isMissing?: boolean;
 }
 
 /** A node's or a component's options. Those that are undefined are not written. */
@@ -26,6 +28,8 @@ export interface Section {
   skip(...keys: string[]): void;
   /** Says how the pipeline differs at this key. */
   note(key: string, says: string): void;
+  /** The same, where the cause is that pipe lacks something. */
+  lack(key: string, says: string): void;
   /** The same for the whole map, whose other keys are then not listed. */
   leaveOut(says: string): void;
   fail(key: string, problem: string): never;
@@ -75,9 +79,13 @@ export function sectionOf(values: Record<string, unknown>, path = ''): Section {
       unread.delete(key);
       written.push({ at: placeOf(key), says });
     },
+    lack(key, says) {
+      unread.delete(key);
+      written.push({ at: placeOf(key), says, isMissing: true });
+    },
     leaveOut(says) {
       unread.clear();
-      written.push({ at: path, says });
+      written.push({ at: path, says, isMissing: true });
     },
     notes: () => [
       ...written,

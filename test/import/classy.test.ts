@@ -266,6 +266,54 @@ describe('a task', () => {
     expect([found.net.arch, found.net.heads, found.places]).toEqual([arch, undefined, places]);
   });
 
+  const FRAMEWISE = {
+    name: 'resnext3d',
+    frames_per_clip: 1,
+    skip_transformation_type: 'postactivated_shortcut',
+    residual_transformation_type: 'postactivated_bottleneck_transformation',
+    num_blocks: [3, 4, 23, 3],
+    stem_temporal_kernel: 1,
+    stem_maxpool: true,
+    stage_temporal_kernel_basis: [[1], [1], [1], [1]],
+    zero_init_residual_transform: true,
+    heads: [
+      {
+        name: 'fully_convolutional_linear',
+        activation_func: 'identity',
+        fork_block: 'pathway0-stage4-block2',
+      },
+    ],
+  };
+
+  test('takes a resnext3d over single frames for the ResNet that it is', () => {
+    const { net, places } = imported({ model: FRAMEWISE });
+    expect([net.arch, net.heads, places]).toEqual([
+      { type: 'resnet', depth: 101, zeroInitResidual: true },
+      undefined,
+      [],
+    ]);
+  });
+
+  test('on clips of video gets no pipeline, and one message with all that is missing', async () => {
+    const clips = { name: 'ucf101', batchsize_per_replica: 2, frames_per_clip: 8 };
+    const task = {
+      ...TASK,
+      dataset: { train: { ...clips, transforms: { video: [{ name: 'video_default_augment' }] } } },
+      model: { ...FRAMEWISE, frames_per_clip: 8, num_groups: 2, stem_spatial_kernel: 5 },
+    };
+    const project = createProject({ 'task.json': JSON.stringify(task) });
+    const { status, stdout, stderr } = await project.pipe('import', 'classy', 'task.json');
+    expect([status, stdout]).toEqual([2, '']);
+    expect(stderr).toContain('task.json needs 5 things that pipe does not have');
+    expect(stderr.match(/(?<=^ {2})\S+(?=:)/gm).sort()).toEqual([
+      'dataset.train.frames_per_clip',
+      'dataset.train.transforms.video[0]',
+      'model.frames_per_clip',
+      'model.num_groups',
+      'model.stem_spatial_kernel',
+    ]);
+  });
+
   test('puts a head on an earlier block', () => {
     const { net } = imported({ model: { ...TASK.model, heads: [head('block0-0')] } });
     expect(net.heads).toEqual({ main: { data: 'data', layer: 'layer1.0' } });

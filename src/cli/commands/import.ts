@@ -2,7 +2,6 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, relative, sep } from 'node:path';
 import { Argument, Command } from 'commander';
 import { errorMessage, UserError } from '../../common/errors.ts';
-import { counted } from '../../common/format.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import { decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -48,7 +47,7 @@ function save(file: string, text: string): void {
 
 async function importConfig(_tool: string, file: string, { output, data }: ImportFlags): Promise<void> {
   const { importClassy } = await import('../../import/classy/index.ts');
-  const { noteText, pipelineText } = await import('../../import/write.ts');
+  const { notesText, pipelineText } = await import('../../import/write.ts');
   const config = readConfig(file);
   if (data !== undefined && !statIfPresent(`${data}/train`) && !statIfPresent(`${data}/test`))
     throw new UserError(`--data needs a folder that holds train/ and test/, and ${data} has neither.`);
@@ -59,6 +58,13 @@ async function importConfig(_tool: string, file: string, { output, data }: Impor
       .join('/')
       .replaceAll('${', '$$${');
   const imported = explained(`${file}: `, () => importClassy(config, { data, spell }));
+  const { notes, pipeline } = imported;
+  if (!pipeline) {
+    const missing = notes.filter(({ isMissing }) => isMissing);
+    throw new UserError(
+      `${notesText(missing, file)}\nNothing can stand in for clips of video, so nothing is written.`,
+    );
+  }
   const text = pipelineText(imported, `the Classy Vision config ${basename(file)}`);
   explained(`${file} makes a pipeline that pipe refuses, so nothing is written:\n`, () =>
     loadPipeline(target, NODE_TYPES, { text, allowMissingFiles: true }),
@@ -66,10 +72,7 @@ async function importConfig(_tool: string, file: string, { output, data }: Impor
 
   if (output === undefined) process.stdout.write(text);
   else save(output, text);
-  const { notes } = imported;
-  if (notes.length > 0)
-    log('warn', `The pipeline differs from ${file} in ${counted(notes.length, 'place')}:`);
-  for (const note of notes) log('warn', `  ${noteText(note)}`);
+  if (notes.length > 0) log('warn', notesText(notes, file));
   if (output !== undefined) log('info', `Wrote ${output}. Next: pipe run ${output}`);
 }
 

@@ -12,6 +12,17 @@ export interface Data {
   folders: Record<string, string>;
   augment: Options[];
   normalize?: Options | string;
+  /** The samples are clips of videos, for which no pictures can stand in. */
+  isClips: boolean;
+}
+
+function noteClips(dataset: Section): boolean {
+  if (!dataset.has('frames_per_clip')) return false;
+  dataset.lack(
+    'frames_per_clip',
+    'pipe cuts no clips out of videos. Its format `videos` gives frames from all over each one.',
+  );
+  return true;
 }
 
 function folderOf(dataset: Section, split: string, given?: string): string {
@@ -26,6 +37,8 @@ function folderOf(dataset: Section, split: string, given?: string): string {
       `pipe has no data set "${name}". Save it as data/${split}/CLASS/PICTURE, or set ${split}Folder.`,
     );
   }
+  if (dataset.has('use_augmentation'))
+    dataset.note('use_augmentation', 'Left out: Classy Vision does not read it either. `transforms` decide.');
   if (name.startsWith('synthetic')) dataset.skip('class_ratio', 'seed');
   return given === undefined ? (folder ?? `data/${split}`) : `${given}/${split}`;
 }
@@ -80,6 +93,7 @@ export function dataOf(datasets: Section, splits: string[], folder?: string): Da
       splits: Object.fromEntries(splits.map((split) => [split, `\${${split}Folder}`])),
       limit: limits.some(([, limit]) => limit) ? Object.fromEntries(limits) : undefined,
     },
+    isClips: sections.map(noteClips).includes(true),
     augment: train.augment,
     normalize: sameValue(train.normalize, IMAGENET) ? 'imagenet' : train.normalize,
   };

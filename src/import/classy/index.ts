@@ -112,7 +112,7 @@ function trainingOf(
 
 function metricsOf(meters: Section): Options[] | undefined {
   for (const name of meters.keys().filter((key) => key !== 'accuracy'))
-    meters.note(name, 'Left out: pipe has no such meter.');
+    meters.lack(name, 'Left out: pipe has no such meter.');
   const ranks = meters.child('accuracy').get('topk', z.array(count).default([]));
   // `accuracy` is always reported.
   const metrics = unique(ranks).flatMap((k) => (k > 1 ? { type: 'topK', k } : []));
@@ -142,8 +142,9 @@ export function importClassy(config: Record<string, unknown>, options: ImportOpt
     task.fail(key, `This is no Classy Vision task: it has no \`${key}\`.`);
   const name = nameOf(task);
   if (name !== 'classification_task' && name !== 'fine_tuning')
-    task.note('name', `pipe has no task "${name}". It is read as a classification_task.`);
+    task.lack('name', `pipe has no task "${name}". It is read as a classification_task.`);
   const datasets = task.child('dataset');
+  if (task.has('amp_args')) task.note('amp_args', 'Left out: pipe trains in full precision.');
   const trains = !task.get('test_only', flag);
   const tests = !trains || datasets.has('test');
   if (!trains) {
@@ -165,8 +166,6 @@ export function importClassy(config: Record<string, unknown>, options: ImportOpt
   };
   const training = trains ? trainingOf(task, model, data.augment, options) : {};
   const nodes = { data: data.node, net, ...training, test: tests ? testOf(task, training.train) : undefined };
-  return {
-    pipeline: { params: mapValues({ ...data.folders, ...weights }, options.spell), nodes },
-    notes: task.notes(),
-  };
+  const params = mapValues({ ...data.folders, ...weights }, options.spell);
+  return { pipeline: data.isClips ? undefined : { params, nodes }, notes: task.notes() };
 }

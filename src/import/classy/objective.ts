@@ -8,12 +8,12 @@ function ruleOf(section: Section, name: string): Options & { type: string } {
   const momentum = (): number | undefined => unless(0, section.get('momentum', shareBelowOne.default(0)));
   const eps = (): number | undefined => section.get('eps', positive.optional());
   if (name === 'sgd') {
-    if (section.get('use_larc', flag)) section.note('use_larc', 'Left out: pipe has no LARC.');
+    if (section.get('use_larc', flag)) section.lack('use_larc', 'Left out: pipe has no LARC.');
     section.skip('larc_config');
     return { type: name, momentum: momentum(), nesterov: unless(false, section.get('nesterov', flag)) };
   }
   if (name === 'adam' || name === 'adamw') {
-    if (section.get('amsgrad', flag)) section.note('amsgrad', 'Left out: pipe has no AMSGrad.');
+    if (section.get('amsgrad', flag)) section.lack('amsgrad', 'Left out: pipe has no AMSGrad.');
     return {
       type: name,
       betas: section.get('betas', z.tuple([shareBelowOne, shareBelowOne]).optional()),
@@ -21,11 +21,11 @@ function ruleOf(section: Section, name: string): Options & { type: string } {
     };
   }
   if (name === 'rmsprop' || name === 'rmsprop_tf') {
-    if (name === 'rmsprop_tf') section.note('name', "PyTorch's RMSprop stands in for TensorFlow's.");
+    if (name === 'rmsprop_tf') section.lack('name', "PyTorch's RMSprop stands in for TensorFlow's.");
     const [alpha, centered] = [section.get('alpha', shareBelowOne.optional()), section.get('centered', flag)];
     return { type: 'rmsprop', alpha, eps: eps(), momentum: momentum(), centered: unless(false, centered) };
   }
-  section.note('name', `pipe has no optimizer "${name}". \`sgd\` stands in.`);
+  section.lack('name', `pipe has no optimizer "${name}". \`sgd\` stands in.`);
   return { type: 'sgd', momentum: momentum() };
 }
 
@@ -33,7 +33,7 @@ function ruleOf(section: Section, name: string): Options & { type: string } {
 function learningRates(section: Section, epochs: number, usual: number): Rates {
   const schedulers = section.child('param_schedulers');
   for (const option of schedulers.keys().filter((key) => key !== 'lr'))
-    schedulers.note(option, 'Left out: only the learning rate can have a schedule.');
+    schedulers.lack(option, 'Left out: only the learning rate can have a schedule.');
   if (schedulers.has('lr')) {
     section.skip('lr');
     return ratesOf(schedulers.child('lr'), { epochs });
@@ -69,7 +69,7 @@ function smoothingOf(loss: Section, name: string): number {
 export function lossOf(loss: Section, mixup: Section): Options | string {
   const name = nameOf(loss);
   const reduction = loss.get('reduction', z.string().default('mean'));
-  if (reduction !== 'mean') loss.note('reduction', 'Left out: a loss is always the mean over an update.');
+  if (reduction !== 'mean') loss.lack('reduction', 'Left out: a loss is always the mean over an update.');
   if (name === 'BCEWithLogitsLoss') return 'binaryCrossEntropy';
   const kept = (1 - smoothingOf(loss, name)) * (1 - mixup.get('label_smoothing', share.default(0)));
   return kept === 1 ? 'crossEntropy' : { type: 'crossEntropy', labelSmoothing: tidy(1 - kept) };
@@ -78,7 +78,7 @@ export function lossOf(loss: Section, mixup: Section): Options | string {
 export function mixesOf(mixup: Section): Options[] {
   mixup.skip('num_classes');
   if (mixup.get('mode', z.string().default('batch')) !== 'batch')
-    mixup.note('mode', 'One share is drawn for each batch, as in the mode "batch".');
+    mixup.lack('mode', 'One share is drawn for each batch, as in the mode "batch".');
   const often = mixup.get('mix_prob', share.default(1));
   const switched = mixup.get('switch_prob', share.default(0.5));
   const mixes = [

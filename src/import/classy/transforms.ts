@@ -125,6 +125,9 @@ function apply(section: Section, found: Preparation): void {
 
 export function preparationOf(dataset: Section): Preparation {
   const found: Preparation = { augment: [] };
-  for (const transform of dataset.children('transforms')) apply(transform, found);
+  // A video data set has a list for each of `video` and `audio`.
+  const lists = dataset.isMap('transforms') ? dataset.child('transforms') : undefined;
+  const transforms = lists?.keys().flatMap((key) => lists.children(key)) ?? dataset.children('transforms');
+  for (const transform of transforms) apply(transform, found);
   return found;
 }
