@@ -136,6 +136,8 @@ export interface Complaint {
   /** The option's name is at fault, not its value. */
   atKey: boolean;
   isMissing: boolean;
+  /** For a value of the wrong type: the right one, such as `string`. */
+  expected?: string;
 }
 
 export type Checked<Value> = { value: Value; complaints?: undefined } | { complaints: Complaint[] };
@@ -151,9 +153,12 @@ function complaintsOf(issue: z.core.$ZodIssue): Complaint[] {
       isMissing: false,
     }));
   }
-  const { atKey = false, isMissing = issue.input === undefined } =
-    (issue.code === 'custom' && issue.params) || {};
-  return [{ path, message: issue.message, atKey, isMissing }];
+  const {
+    atKey = false,
+    isMissing = issue.input === undefined,
+    expected = issue.code === 'invalid_type' ? issue.expected : undefined,
+  } = (issue.code === 'custom' && issue.params) || {};
+  return [{ path, message: issue.message, atKey, isMissing, expected }];
 }
 
 export function check<Value>(schema: z.ZodType<Value>, input: unknown): Checked<Value> {

@@ -87,6 +87,8 @@ export interface PipelineSource {
   yaml: string;
   /** The parts of it whose paths are relative to another folder than those around them. */
   folders: [place: string[], folder: string][];
+  /** The places of the values that `--set` gave, and that keep their spelling. */
+  typed?: string[][];
   /** Each `PATH=A,B`. */
   sweep: string[];
   targets: readonly string[];

@@ -69,7 +69,9 @@ export function selectedCopies<Each extends Copy>(
   const fixedAxes = Object.entries(selector).map(([wanted, text]) => {
     const axis = axisNamed(wanted, name, unique(matches.flatMap(({ matrix }) => Object.keys(matrix))));
     const swept = matches.filter(({ matrix }) => axis in matrix);
-    matches = swept.filter(({ matrix }) => hasValue(matrix[axis], text));
+    // `007` means the copy of that name, if there is one, and otherwise 7.
+    matches = swept.filter(({ matrix }) => matrix[axis] === text);
+    if (matches.length === 0) matches = swept.filter(({ matrix }) => hasValue(matrix[axis], text));
     if (matches.length > 0) return axis;
     const values = unique(swept.map(({ matrix }) => labelOf(matrix[axis])));
     throw new UserError(`${name} has no copy with ${axis}=${text}. Its values are: ${listed(values)}.`);

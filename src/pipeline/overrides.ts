@@ -2,6 +2,7 @@
 import { isCredentialName } from '../common/credentials.ts';
 import { suggestion } from '../common/format.ts';
 import { problemAt, type Span } from '../common/source.ts';
+import { asTyped, asTypedAxis } from './spelling.ts';
 import { parseYaml } from './yaml/parse.ts';
 import { asComponent, child, emptyMap, type Tree, type TreeMap, withEntry } from './yaml/tree.ts';
 
@@ -63,7 +64,9 @@ export function parseAssignment(
     const rest = { source, start: value.span.end + 1, end: text.length };
     throw problemAt(rest, `YAML takes this for a comment. Put the value in quotes: --set 'NAME="a #1"'.`);
   }
-  return { path: fullPath(document, path, key), key, value };
+  const full = fullPath(document, path, key);
+  const old = full[0] === 'params' ? full.reduce<Tree | undefined>(child, document) : undefined;
+  return { path: full, key, value: (flag === '--sweep' ? asTypedAxis : asTyped)(value, old) };
 }
 
 /** An item is named by its position, from 0, or by its `name`. */

@@ -8,6 +8,7 @@ import { LIMITS, limitText } from '../common/limits.ts';
 import { parseReference, type Template } from '../common/links.ts';
 import { problemAt, type Span } from '../common/source.ts';
 import { type Copy, settingsOf } from '../expressions/axes.ts';
+import { keepsSpelling, spellingOf } from './spelling.ts';
 import { child, childrenOf, mapChildren, type Scalar, type Tree, toPlain } from './yaml/tree.ts';
 
 /** A param's tree, by name. */
@@ -110,7 +111,8 @@ function wordsOf(path: string, span: Span, scope: Scope): string[] {
   const isList = value.kind === 'list' && value.items.every(isWord) && scope.params.get(path.split('.')[0]);
   if (!isWord(value) && !isList && scope.params.axis?.(path)) return [asFileName(value)];
   return (value.kind === 'list' ? value.items : [value]).map((item) => {
-    if (item.kind === 'scalar' && item.value !== null) return String(item.value);
+    if (item.kind === 'scalar' && item.value !== null)
+      return keepsSpelling(item) ? spellingOf(item) : String(item.value);
     const kind = item.kind === 'scalar' ? 'null' : `a ${item.kind}`;
     throw problemAt(span, `The param ${path} cannot go into text, since it is ${kind}.`);
   });
@@ -170,10 +172,9 @@ function fill(tree: Tree, scope: Scope, templates: readonly string[] = []): Tree
   if (tree.kind === 'scalar') {
     if (typeof tree.value === 'string') return fillText(tree, tree.value, scope);
     // An argument such as 1.10 or 007 reaches a program as it was typed.
-    const isWord = scope.asTemplate && scope.open.length === 0 && tree.value !== null;
-    return isWord
-      ? { ...tree, value: tree.text ?? tree.span.source.text.slice(tree.span.start, tree.span.end) }
-      : tree;
+    const isWord =
+      scope.asTemplate && tree.value !== null && (scope.open.length === 0 || keepsSpelling(tree));
+    return isWord ? { ...tree, value: tree.text ?? spellingOf(tree) } : tree;
   }
   return mapChildren(tree, (value, name) =>
     fill(value, templates.includes(name) ? { ...scope, asTemplate: true } : scope),

@@ -5,6 +5,7 @@ import type { Source, Span } from '../common/source.ts';
 import type { PipelineSource } from '../engine/node-type.ts';
 import type { Assignment } from './overrides.ts';
 import { MUST_BE_GIVEN } from './params.ts';
+import { spellingOf } from './spelling.ts';
 import { shownPath } from './yaml/files.ts';
 import { parseYaml } from './yaml/parse.ts';
 import {
@@ -22,9 +23,10 @@ function textOf(text: string): string {
   return /^(?!(null|true|false)$)[a-z_][\w./-]*$/i.test(text) ? text : JSON.stringify(text);
 }
 
-function scalarText({ value, span }: Scalar): string {
+function scalarText(scalar: Scalar): string {
+  const { value } = scalar;
   if (typeof value !== 'string') {
-    const typed = span.source.text.slice(span.start, span.end);
+    const typed = spellingOf(scalar);
     return /^[\w.+-]+$/.test(typed) ? typed : String(value);
   }
   if (!hasCredentials() || concealedIn(value) === undefined) return textOf(value);
@@ -49,6 +51,11 @@ function yamlOf(tree: Tree, indent: string): string {
 function holdsCredential(tree: Tree): boolean {
   if (tree.kind !== 'scalar') return childrenOf(tree).some(holdsCredential);
   return typeof tree.value === 'string' && concealedIn(tree.value) !== undefined;
+}
+
+function typedPlaces(tree: Tree): string[][] {
+  if (tree.kind === 'scalar') return tree.isTyped ? [[]] : [];
+  return namedChildren(tree).flatMap(([name, value]) => typedPlaces(value).map((place) => [name, ...place]));
 }
 
 function sweepText({ key, value }: Assignment): string {
@@ -76,9 +83,11 @@ export function sourceOf({ document, sweeps, targets, plugins, folder }: Loaded)
         noteFolders(value, [...place, name], own);
   }
   noteFolders(kept, [], folder);
+  const typed = typedPlaces(kept);
   return {
     yaml: `# What \`pipe rerun\` runs: the pipeline, with the files that it extends and each --set written in.${yamlOf(kept, '')}\n`,
     folders,
+    typed: typed.length > 0 ? typed : undefined,
     sweep: sweeps.map(sweepText),
     targets,
     plugins: plugins.map((path) => relative(folder, path)),
@@ -86,12 +95,17 @@ export function sourceOf({ document, sweeps, targets, plugins, folder }: Loaded)
 }
 
 /** `path` is where the text is kept, and `folder` is the pipeline's. */
-export function documentOf({ yaml, folders }: PipelineSource, path: string, folder: string): TreeMap {
+export function documentOf(
+  { yaml, folders, typed = [] }: PipelineSource,
+  path: string,
+  folder: string,
+): TreeMap {
+  const typedAt = new Set(typed.map((place) => JSON.stringify(place)));
   const others = new Map(folders.map(([place, other]) => [JSON.stringify(place), resolve(folder, other)]));
   function placed(tree: Tree, place: string[], around: Source): Tree {
     const other = others.get(JSON.stringify(place));
     const span: Span = { ...tree.span, source: other === undefined ? around : { ...around, folder: other } };
-    if (tree.kind === 'scalar') return { ...tree, span };
+    if (tree.kind === 'scalar') return { ...tree, span, isTyped: typedAt.has(JSON.stringify(place)) };
     return mapChildren({ ...tree, span }, (value, name) => placed(value, [...place, name], span.source));
   }
   const source = { name: shownPath(path), text: yaml, folder };

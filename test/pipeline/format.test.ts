@@ -1,6 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { hashOf } from '../../src/common/identity.ts';
 import { asWritten } from '../../src/engine/store/history.ts';
+import { NODE_TYPES } from '../../src/nodes/index.ts';
+import { loadPipeline } from '../../src/pipeline/load.ts';
+import { documentOf } from '../../src/pipeline/source.ts';
 import { clusters } from '../support/data.ts';
 import { load, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
@@ -14,6 +17,47 @@ function optionsOf(text, options, files = BASE) {
 }
 
 const over = (nodes, top = '') => `extends: base.yaml\n${top}\nnodes:\n${nodes}`;
+
+describe('a value on the command line', () => {
+  const NAMED = `params: {id: 1}
+nodes:
+  a: {type: command, run: [echo, '\${id}', 'x\${id}'], env: {ID: '\${id}'}, outputs: 'out/\${id}.txt'}`;
+  const SPELLINGS = ['007', '1.10', '1e5', '0x1F', '0o17', 'no', 'True', '+5', '12345678901234567890123'];
+  const loaded = (text, options) => load(createProject({ ...BASE, 'pipeline.yaml': text }), options);
+
+  test.each(SPELLINGS)('goes into text and commands as %s', (id) => {
+    const typed = optionsOf(NAMED, { set: [`id=${id}`] });
+    expect(typed).toEqual(optionsOf(NAMED.replace('id: 1', `id: "${id}"`)));
+    expect(JSON.stringify(typed)).toContain(`out/${id}.txt`);
+    expect(Object.values(optionsOf(NAMED, { sweep: [`id=${id}`] }))).toEqual([typed.a]);
+  });
+
+  test('keeps its spelling in the source that a rerun loads', () => {
+    const first = loaded(NAMED, { set: ['id=1.10'] });
+    const document = documentOf(first.source(), 'source.yaml', first.folder);
+    const again = loadPipeline(first.file, NODE_TYPES, {}, { document, files: [], plugins: [] });
+    expect(JSON.stringify(asWritten(again.nodes[0]))).toContain('out/1.10.txt');
+  });
+
+  test('is a number or text, as the option needs', () => {
+    const set = ['train.epochs=010', 'train.optimizer.lr=1.10', 'data.splits.train.inputs=1e5', 'seed=007'];
+    const { nodes } = loaded('extends: base.yaml', { set, allowMissingFiles: true });
+    const [data, , train] = nodes.map(asWritten);
+    expect([train.epochs, train.optimizer.lr, nodes[2].seed]).toEqual([10, 1.1, 7]);
+    expect(JSON.stringify(data.splits.train.inputs)).toContain('"1e5"');
+    expect(() => loaded('extends: base.yaml', { set: ['train.epochs=00'] })).toThrow('must be at least 1');
+  });
+
+  test.each([
+    ['1', '007,7,0x7', ['007', 7, '0x7']],
+    ['1', '1.1,1.9,1.10', [1.1, 1.9, '1.10']],
+    ['1', '1e-3,0.25,0.50', [0.001, 0.25, 0.5]],
+    ['first', '1e5,2', ['1e5', 2]],
+  ])('names the copies of a sweep (id: %s, --sweep id=%s)', (old, values, expected) => {
+    const { nodes } = loaded(NAMED.replace('id: 1', `id: ${old}`), { sweep: [`id=${values}`] });
+    expect(nodes.map(({ matrix }) => matrix.id)).toEqual(expected);
+  });
+});
 
 describe('YAML', () => {
   test('a number is the same however it is spelt, also on the command line', () => {

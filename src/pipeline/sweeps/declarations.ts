@@ -6,19 +6,21 @@ import { concealedIn } from '../../common/credentials.ts';
 import { suggestion } from '../../common/format.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import type { NodeLink } from '../../common/links.ts';
-import { check, NAME, NAME_RULE, sentenceOf } from '../../common/schema.ts';
+import { type Complaint, check, NAME, NAME_RULE, sentenceOf } from '../../common/schema.ts';
 import { mapAll, problemAt, SourceError, type Span } from '../../common/source.ts';
 import type { NodeType, NodeTypes } from '../../engine/node-type.ts';
 import { labelOf } from '../../expressions/axes.ts';
 import { misplacedText } from '../credentials.ts';
 import { type Assignment, splitPath } from '../overrides.ts';
 import { fillParams, type Params, paramsUsed } from '../params.ts';
+import { asNumber, reread } from '../spelling.ts';
 import {
   child,
   type Entry,
   expectMap,
   givenChild,
   givenEntries,
+  mapChildren,
   nearest,
   spanOf,
   type Tree,
@@ -60,10 +62,27 @@ export interface Declaration {
   relink?(link: NodeLink): NodeLink;
 }
 
+/** The tree with the other reading of each typed value whose first was refused. Nothing if there is none. */
+function withOtherReadings(root: Entry, complaints: readonly Complaint[]): Tree | undefined {
+  const refused = new Set<Tree>();
+  for (const { path, expected } of complaints) {
+    const { value } = nearest(root, path);
+    if (value.kind !== 'scalar' || !value.isTyped) continue;
+    if (typeof value.value === 'string' || expected === 'string') refused.add(value);
+  }
+  const changed = (tree: Tree): Tree => {
+    if (tree.kind !== 'scalar') return mapChildren(tree, changed);
+    return refused.has(tree) ? { ...(reread(tree) as typeof tree), isTyped: false } : tree;
+  };
+  return refused.size > 0 ? changed(root.value) : undefined;
+}
+
 /** Checks a tree against a schema, and points at what is wrong. */
 export function checkTree<Value>(schema: z.ZodType<Value>, root: Entry): Value {
   const checked = check(schema, toPlain(root.value));
   if (!checked.complaints) return checked.value;
+  const other = withOtherReadings(root, checked.complaints);
+  if (other) return checkTree(schema, { ...root, value: other });
   // A misspelt option is usually also a missing one, and the first message is the one that helps.
   const unknown = checked.complaints.filter(({ atKey }) => atKey).map(({ path }) => path.slice(0, -1).join());
   const useful = checked.complaints.filter(
@@ -80,7 +99,7 @@ export function checkTree<Value>(schema: z.ZodType<Value>, root: Entry): Value {
 }
 
 export function readSeed(tree: Tree): number {
-  const seed = toPlain(tree);
+  const seed = toPlain(asNumber(tree));
   if (typeof seed === 'number' && Number.isSafeInteger(seed) && seed >= 0) return seed;
   throw problemAt(tree.span, 'A seed is a whole number, 0 or more.');
 }
@@ -201,7 +220,7 @@ function readAxes(
   const given = numbered && givenChild(node.options, numbered.count);
   if (!given || axes.has(numbered.axis) || givenChild(node.options, numbered.axis)) return;
   // What is no count is left for the node's schema to refuse.
-  const count = toPlain(fillParams(given, params));
+  const count = toPlain(asNumber(fillParams(given, params)));
   if (typeof count !== 'number' || !Number.isInteger(count) || count < 1) return;
   if (count > LIMITS.nodeCopies) throw tooManyCopies(node);
   node.count = count;

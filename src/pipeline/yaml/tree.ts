@@ -11,6 +11,8 @@ export interface Scalar {
   raw?: string;
   /** How it would be typed, for a value that pipe computed. */
   text?: string;
+  /** It was typed on the command line, and can be read as text or as what YAML makes of it: see `spelling.ts`. */
+  isTyped?: boolean;
 }
 
 export interface List {
