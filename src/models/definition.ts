@@ -86,6 +86,11 @@ const objective = z.object({
 
 export type Objective = z.output<typeof objective>;
 
+/** A model that was trained with such a loss gives a logit of its own for each class or label. */
+export function isSigmoidLoss(loss: { type: string } | undefined): boolean {
+  return loss?.type === 'binaryCrossEntropy' || loss?.type === 'binaryFocal';
+}
+
 const definitionSchema = z.strictObject({
   format: z.literal(DEFINITION_FORMAT),
   arch: architectures.schema as z.ZodType<Choice>,

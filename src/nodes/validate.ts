@@ -29,6 +29,7 @@ import {
   type Refusal,
   type SplitOutline,
 } from '../training/features/plan.ts';
+import { withClassWeights } from '../training/losses/class-weights.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses/index.ts';
 import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
@@ -144,8 +145,12 @@ function scoringOf(
   const name = outputNamed(network, given.head);
   const output = network.outputs[name];
   const trained = definition.objectives?.[name];
-  const loss =
-    given.loss ?? (trained ? storedLoss(trained.loss) : within(['model'], () => defaultLoss(output)));
+  const own =
+    given.loss &&
+    within(['loss', 'classWeights'], () =>
+      withClassWeights(given.loss as Choice, output.columns.targets, facts, 'train'),
+    );
+  const loss = own ?? (trained ? storedLoss(trained.loss) : within(['model'], () => defaultLoss(output)));
   const contrast = isContrastive(loss) && trained?.loss.type === loss.type ? trained.contrast : undefined;
   if (isContrastive(loss) && !contrast)
     throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);

@@ -20,6 +20,7 @@ function taskKey(task: TrainingTask): EntriesFor<TrainingTask> {
     overfitBatches: task.batching.overfitBatches,
     dropLast: task.batching.dropLast,
     sameClass: task.batching.sameClass,
+    balanceClasses: task.batching.balanceClasses,
   };
   return {
     output: task.output,

@@ -49,7 +49,7 @@ export function updatesIn(curve: readonly CurveEntry[]): number {
 /** Rounded as a saved curve will be, so that a resumed epoch reports the same mean. */
 function record(curve: CurveEntry[], { loss, size, norm }: UpdateResult, stride: number): void {
   if (stride === 1) {
-    curve.push({ loss: Math.fround(loss), size, norm });
+    curve.push({ loss: Math.fround(loss), size: Math.fround(size), norm });
     return;
   }
   const isOpen = updatesIn(curve) % stride > 0;

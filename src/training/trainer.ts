@@ -3,7 +3,7 @@ import { mapValues, remember, sum, unique } from '../common/collections.ts';
 import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
-import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
+import { type Batch, sampleCount } from '../data/batching/collate.ts';
 import { packingOf } from '../data/batching/packing.ts';
 import { isByToken } from '../data/columns.ts';
 import type { WeightSpec } from '../models/blueprint.ts';
@@ -24,6 +24,7 @@ import { columnsFor } from './batches.ts';
 import { checkNoMixing } from './data-parallel/checks.ts';
 import { type RankRows, rankRowsOf } from './data-parallel/rank-rows.ts';
 import type { EpochSpec } from './epoch-spec.ts';
+import { losses, sizeUnder } from './losses/index.ts';
 import { keptCount } from './losses/regularisers.ts';
 import { emaDecay } from './optimizers/ema.ts';
 import { optimizers, slotOf } from './optimizers/index.ts';
@@ -179,18 +180,19 @@ export function createTrainer(
   }
 
   const targets = spec.tasks.map(({ output, loss }) => columnsFor(network.outputs[output], loss).targets);
+  const taskLosses = spec.tasks.map(({ loss }) => losses.create(loss));
 
   return {
     async update(microBatches, lr, completed) {
       const kept = microBatches.map(({ task, batch }) =>
-        keptCount(spec, tokenCount(batch, targets[task]), completed),
+        keptCount(spec, sizeUnder(taskLosses[task], batch, targets[task]), completed),
       );
       const sizes = microBatches.map(({ task, batch }, index) =>
         spec.tasks[task].normalize === 'samples' && isByToken(targets[task])
           ? sampleCount(batch)
           : kept[index],
       );
-      const scale = scalar(1 / Math.max(1, sum(sizes)));
+      const scale = scalar(1 / (sum(sizes) || 1));
       const plan = planFor(microBatches);
       const last = microBatches.length - 1;
       let loss = 0;

@@ -18,6 +18,12 @@ const CASES = {
   mixed: { batchSize: 14, augment: ['crop', 'mixup'], clipNorm: 0.1, ema: 0.5 },
   contrastive: { batchSize: 14, loss: { type: 'infoNce', temperature: 1 }, views: 2, augment: 'crop' },
   ranked: { batchSize: 7, dropWorst: 0.3 },
+  weighted: {
+    batchSize: 7,
+    accumulate: 2,
+    balanceClasses: true,
+    loss: { type: 'focal', classWeights: { 0: 5, 1: 0.1 } },
+  },
 };
 
 test('three ranks train a model with batchNorm as one process does', async () => {
@@ -40,7 +46,7 @@ test('three ranks train a model with batchNorm as one process does', async () =>
   expect(project.read('launches.txt')).toBe('3\n');
 
   const shared = report.ran.filter((id) => id.includes('replicas=3'));
-  expect(shared).toHaveLength(6);
+  expect(shared).toHaveLength(7);
   for (const id of shared) {
     const [together, alone] = [report.step(id), report.step(id.replace('replicas=3', 'replicas=1'))];
     for (const [name, value] of Object.entries(alone.metrics))

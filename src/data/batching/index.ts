@@ -5,6 +5,7 @@ import { permutation, randomStream, shuffled } from '../../common/random.ts';
 import type { SplitFacts } from '../columns.ts';
 import { byLabel } from '../splits/holdout.ts';
 import { labelsOf, lengthsOf, type Split } from '../splits/split.ts';
+import { balancedOrder } from './balanced.ts';
 
 export interface Limits {
   batchSize?: number;
@@ -26,6 +27,8 @@ export interface Batching extends Limits {
   dropLast?: boolean;
   /** Each batch holds samples of one class. */
   sameClass?: boolean;
+  /** The classes take turns. */
+  balanceClasses?: boolean;
 }
 
 /** Cuts samples, in the order given, into batches as fairseq's `batch_by_size` does. Gives each batch's size. */
@@ -104,7 +107,10 @@ export function batchesOfPass(
   const position = overfitBatches ? 0 : pass;
   const random = randomStream(...key, position);
   const isCurriculum = position < curriculum;
-  const order = shuffle ? permutation(random, split.count) : range(split.count);
+  const inTurn = (): number[] => (shuffle ? permutation(random, split.count) : range(split.count));
+  const order = batching.balanceClasses
+    ? balancedOrder(labelsOf(split).values, position, shuffle ? key : undefined)
+    : inTurn();
   if (!maxTokens) {
     const { batchSize = split.count } = batching;
     const ordered = isCurriculum ? shortestFirst(split, order) : order;

@@ -2,6 +2,7 @@
 import { range, sum } from '../../common/collections.ts';
 import type { Column } from '../../data/columns.ts';
 import { entitiesIn, isEntityTag } from '../../data/text/entities.ts';
+import { isSigmoidLoss } from '../../models/definition.ts';
 import { argMax, type NdArray, rowOf } from '../../tensors/arrays.ts';
 
 export interface Prediction {
@@ -37,7 +38,7 @@ function softmax(scores: number[]): number[] {
 
 /** Under binary cross entropy each output is a logit of its own, and a single one stands for the second of two classes. */
 export function interpret(output: NdArray, targets: Column | undefined, loss: string | undefined): Answer[] {
-  const isBinary = loss === 'binaryCrossEntropy';
+  const isBinary = loss !== undefined && isSigmoidLoss({ type: loss });
   return range(output.shape[0]).map((row) => {
     const scores = [...rowOf(output, row)];
     if (targets?.kind !== 'classes') {

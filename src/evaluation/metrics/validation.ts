@@ -5,7 +5,7 @@ import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
 import { type Tensors, tf } from '../../compute/tf.ts';
 import { batchesByLength, compacted, textLengths } from '../../data/batching/by-length.ts';
-import { type Batch, tokenCount } from '../../data/batching/collate.ts';
+import type { Batch } from '../../data/batching/collate.ts';
 import { batchesOfPass } from '../../data/batching/index.ts';
 import { type Column, type Columns, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
 import { storedText } from '../../data/modalities/texts.ts';
@@ -15,7 +15,7 @@ import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import { batchMaker } from '../../training/batches.ts';
 import type { AddFeatures } from '../../training/features/shards.ts';
-import { lossContext, losses, tokenCrossEntropy } from '../../training/losses/index.ts';
+import { lossContext, losses, sizeUnder, tokenCrossEntropy } from '../../training/losses/index.ts';
 import type { Decoding } from '../decoding/options.ts';
 import { metrics, type Predictions } from './index.ts';
 import type { WrittenText } from './metric.ts';
@@ -141,7 +141,7 @@ export async function validate(
     }
   }
 
-  const lone = loneText(split);
+  const [lone, scoredWith] = [loneText(split), losses.create(options.loss)];
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
     const batch = make(samples, index);
@@ -158,7 +158,7 @@ export async function validate(
     const predictions: Predictions = { output, surprisals, targets: batch.targets, texts, textOf };
     for (const meter of meters) meter.add(predictions);
     loss += results.loss.values[0];
-    size += tokenCount(batch, targets);
+    size += sizeUnder(scoredWith, batch, targets);
     onBatch(index + 1, batches.length);
   }
 

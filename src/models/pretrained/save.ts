@@ -6,7 +6,7 @@ import { withoutVersions } from '../../common/registry.ts';
 import { jsonText } from '../../common/text.ts';
 import { type Column, hasOwnIds, type OwnColumn, outputCount } from '../../data/columns.ts';
 import { tokenizerFiles } from '../../data/text/pretrained.ts';
-import { type Definition, MAIN_OUTPUT, type Pretrained } from '../definition.ts';
+import { type Definition, isSigmoidLoss, MAIN_OUTPUT, type Pretrained } from '../definition.ts';
 import { networkOf } from '../network.ts';
 import { familyOf, isPretrained, ownTask } from './architecture.ts';
 import { families } from './families/index.ts';
@@ -59,7 +59,7 @@ function labelsOf(targets: Column): string[] {
 }
 
 function problemOf({ targets, objectives }: Definition): string {
-  if (objectives?.[MAIN_OUTPUT]?.loss.type === 'binaryCrossEntropy') return 'multi_label_classification';
+  if (isSigmoidLoss(objectives?.[MAIN_OUTPUT]?.loss)) return 'multi_label_classification';
   return targets?.kind === 'values' ? 'regression' : 'single_label_classification';
 }
 

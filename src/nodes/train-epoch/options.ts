@@ -34,6 +34,10 @@ const taskOptions = {
   maxTokens: count
     .optional()
     .describe('For text: batches of similar lengths, each of at most this many tokens, padding included.'),
+  balanceClasses: z
+    .boolean()
+    .optional()
+    .describe('Draws every class equally often, so that rare samples repeat. A pass keeps its length.'),
   frames: frameSamplers.schema
     .optional()
     .describe('For videos: which frames a batch holds. Default: what the loss is made for, or `even`.'),

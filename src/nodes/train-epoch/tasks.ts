@@ -13,6 +13,7 @@ import type { Definition, Objective } from '../../models/definition.ts';
 import { type Network, outputNamed } from '../../models/network.ts';
 import { augmenterFor, columnsFor } from '../../training/batches.ts';
 import type { TrainingTask } from '../../training/epoch-spec.ts';
+import { withClassWeights } from '../../training/losses/class-weights.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses/index.ts';
 import { checkFits, splitNamed } from '../shared/upstream.ts';
 import { checkBatchSizes, frameSamplerFor } from './frames.ts';
@@ -35,7 +36,16 @@ function batchingOf(options: TrainOptions, source: Source, split: SplitFacts, mo
     ]);
   if (options.sameClass && !split.classCounts)
     throw new UserError(`"${source.data.name}" has no classes. Remove this.`, ['sameClass']);
+  const balanceClasses = (source.balanceClasses ?? options.balanceClasses) || undefined;
+  if (balanceClasses && !split.classCounts)
+    throw new UserError(`"${source.data.name}" has no classes. Remove this.`, ['balanceClasses']);
+  if (balanceClasses && (maxTokens || options.sameClass))
+    throw new UserError(
+      `\`balanceClasses\` does not go with \`${maxTokens ? 'maxTokens' : 'sameClass'}\`. Remove one of the two.`,
+      ['balanceClasses'],
+    );
   return {
+    balanceClasses,
     batchSize,
     maxTokens,
     batchMultiple: maxTokens && (options.batchMultiple ?? DEFAULT_MULTIPLE),
@@ -65,7 +75,10 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   const split = within(['split'], () => splitNamed(facts, source.data, splitName));
   const name = outputNamed(network, source.head ?? options.head);
   const output = network.outputs[name];
-  const loss = source.loss ?? options.loss ?? defaultLoss(output);
+  const chosen = source.loss ?? options.loss ?? defaultLoss(output);
+  const loss = within(['loss', 'classWeights'], () =>
+    withClassWeights(chosen, output.columns.targets, facts, splitName),
+  );
   const [augment, views] = [source.augment ?? options.augment ?? [], source.views ?? options.views ?? 1];
   const columns = columnsFor(output, loss);
 
@@ -85,10 +98,20 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
     throw new UserError(`\`${regulariser}\` goes with crossEntropy, and the loss is ${loss.type}.`, [
       regulariser,
     ]);
+  if (regulariser && losses.create(loss).size)
+    throw new UserError(
+      `\`${regulariser}\` counts all samples alike, so it does not go with \`classWeights\`.`,
+      [regulariser],
+    );
   if (views > 1 && augment.length === 0)
     throw new UserError('Without `augment`, all views of a sample are the same.', ['views']);
 
   const batching = batchingOf(options, source, split, columns);
+  if (batching.balanceClasses && chosen.classWeights === 'balanced')
+    throw new UserError(
+      'The batches are balanced already, so `classWeights: balanced` would favour the rare classes twice. Use one of the two.',
+      ['balanceClasses'],
+    );
   const perPass = batchesPerPass(split, batching);
   if (perPass === 0)
     throw new UserError('No batch would be full, so this leaves none. Lower `batchSize`.', ['dropLast']);

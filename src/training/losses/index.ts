@@ -9,20 +9,15 @@ import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
 import { fused } from '../../compute/trace/tracer.ts';
 import { describeColumn, hasOwnIds, isByToken, outputCount } from '../../data/columns.ts';
+import { isSigmoidLoss } from '../../models/definition.ts';
 import { paddingMaskOf } from '../../models/layers/modules.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
-import { huber, type Loss, losses, softplus, sumOfMeans } from './loss.ts';
+import './focal.ts';
+import { classWeightsOption, weighted, weightedSize } from './class-weights.ts';
+import { huber, type Loss, lastAxis, losses, oneHot, sumOfMeans } from './loss.ts';
 
-export { type Loss, lossContext, losses } from './loss.ts';
-
-function oneHot(ids: Tensor, classes: number): Tensor {
-  return tf.oneHot(tf.reshape(ids, [-1]), classes, 1, 0, 'float32');
-}
-
-function lastAxis(x: Tensor): number {
-  return x.shape[x.rank - 1];
-}
+export { type Loss, lossContext, losses, sizeUnder } from './loss.ts';
 
 /** The loss of each row of [rows, classes] logits. With smoothing, every class has a share of `floor` in its target. */
 export function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): Tensor {
@@ -56,8 +51,9 @@ losses.define({
       .default('all')
       .describe('Smoothing goes to `all` classes, as in PyTorch, or only to the `others`, as in fairseq.'),
     normalizeTargets: z.boolean().default(false).describe('Scales soft targets to sum to 1.'),
+    classWeights: classWeightsOption,
   },
-  create({ labelSmoothing, smoothOver, normalizeTargets }) {
+  create({ labelSmoothing, smoothOver, normalizeTargets, classWeights }) {
     if (smoothOver !== 'all' && labelSmoothing === 0)
       throw new UserError('`smoothOver` needs a `labelSmoothing`.', ['smoothOver']);
     const floorOf = (classes: number): number =>
@@ -71,7 +67,7 @@ losses.define({
         wanted = tf.add(tf.mul(wanted, 1 - floor * classes), floor);
       }
       if (isByToken(column)) wanted = tf.mul(wanted, paddingMaskOf(tf.reshape(targets, [-1, 1]), column));
-      return tf.mul(wanted, tf.logSoftmax(tf.reshape(output, [-1, classes])));
+      return tf.mul(weighted(wanted, classWeights, column), tf.logSoftmax(tf.reshape(output, [-1, classes])));
     };
     // A pretrained vocabulary is too large for one-hot targets. The others keep them, and so round as they always did.
     const ofTokens: Loss['sum'] = (output, targets, { column }) => {
@@ -82,33 +78,13 @@ losses.define({
     return {
       takes: ['classes', 'text', 'tags', 'values'],
       isBySample: true,
+      size: weightedSize(classWeights),
       sum: (...given) =>
         hasOwnIds(given[2].column) ? tf.sum(ofTokens(...given)) : tf.neg(tf.sum(likelihoods(...given))),
       rows: (...given) =>
         hasOwnIds(given[2].column) ? ofTokens(...given) : tf.neg(tf.sum(likelihoods(...given), 1)),
     };
   },
-});
-
-losses.define({
-  type: 'binaryCrossEntropy',
-  version: 1,
-  description:
-    "PyTorch's `BCEWithLogitsLoss`: for targets from 0 to 1, for classes one against the rest, or for two classes with one output.",
-  options: {},
-  create: () => ({
-    takes: ['values', 'classes'],
-    singleLogit: true,
-    isBySample: true,
-    sum(output, targets, { column }) {
-      let wanted = targets;
-      if (column?.kind === 'classes') {
-        if (targets.dtype === 'int32') wanted = oneHot(targets, column.names.length);
-        if (lastAxis(output) < column.names.length) wanted = tf.slice(wanted, [0, 1], [-1, 1]);
-      }
-      return sumOfMeans(tf.sub(softplus(output), tf.mul(output, wanted)));
-    },
-  }),
 });
 
 losses.define({
@@ -213,8 +189,9 @@ export function checkLoss(choice: Choice, output: Output): void {
       ['loss'],
     );
   }
-  if (['crossEntropy', 'binaryCrossEntropy'].includes(choice.type))
+  if (['crossEntropy', 'focal'].includes(choice.type) || isSigmoidLoss(choice))
     within(['loss'], () => checkGivesLogits(output, choice.type));
+  within(['loss'], () => loss.checkOutput?.(output.shape));
   if (loss.check) {
     within(['loss'], () => loss.check?.(output.shape, targets));
     return;

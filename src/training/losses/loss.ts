@@ -3,10 +3,11 @@ import type { Random } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
+import { type Batch, tokenCount } from '../../data/batching/collate.ts';
 import type { Column } from '../../data/columns.ts';
 import type { Pass } from '../../models/blueprint.ts';
 import type { Output } from '../../models/network.ts';
-import type { NdArrays, Shape } from '../../tensors/arrays.ts';
+import type { NdArray, NdArrays, Shape } from '../../tensors/arrays.ts';
 
 export interface LossContext {
   /** What the targets are. Mixed classes arrive as floats, one for each class. */
@@ -44,6 +45,10 @@ export interface Loss {
   singleLogit?: boolean;
   /** Throws a UserError unless it can compare one sample's output with these targets. Default: they have one shape. */
   check?(output: Shape, targets: Column): void;
+  /** @internal Throws a UserError for options that do not fit one sample's output. */
+  checkOutput?(output: Shape): void;
+  /** What a batch adds to the number that the summed loss is divided by. Default: its samples, or its tokens. */
+  size?(targets: NdArray, column: Column): number;
   /** The layers that it reads besides the output. */
   layers?: readonly string[];
   videos?: VideoNeeds;
@@ -58,6 +63,19 @@ export const losses = createRegistry<Loss>('loss');
 
 export function lossContext(output: Output, batch: Tensors, pass: Pass, views: number): LossContext {
   return { column: output.columns.targets, views, batch, layers: pass.activations, ...output.eachFrame };
+}
+
+/** What a batch adds to the number that its summed loss is divided by. */
+export function sizeUnder({ size }: Loss, batch: Batch, targets: Column | undefined): number {
+  return size && targets ? size(batch.targets, targets) : tokenCount(batch, targets);
+}
+
+export function oneHot(ids: Tensor, classes: number): Tensor {
+  return tf.oneHot(tf.reshape(ids, [-1]), classes, 1, 0, 'float32');
+}
+
+export function lastAxis(x: Tensor): number {
+  return x.shape[x.rank - 1];
 }
 
 /** The mean over each sample's numbers, summed over the samples. */
