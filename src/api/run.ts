@@ -22,6 +22,7 @@ type PassedOn =
   | 'listener'
   | 'isDebug'
   | 'isIncidental'
+  | 'onPlanned'
   | 'wanted';
 
 export interface RunFlags extends ComputeFlags, Pick<RecordedOptions, PassedOn> {

@@ -16,6 +16,7 @@ import { getCommand } from './commands/get.ts';
 import { importCommand } from './commands/import.ts';
 import { initCommand } from './commands/init.ts';
 import { inspectCommands } from './commands/inspect/index.ts';
+import { peekCommand } from './commands/peek.ts';
 import { predictCommand } from './commands/predict.ts';
 import { rerunCommand, runCommand } from './commands/run.ts';
 import { schemaCommand } from './commands/schema.ts';
@@ -44,6 +45,7 @@ const commands = [
   rerunCommand,
   ...inspectCommands,
   initCommand,
+  peekCommand,
   predictCommand,
   exportCommand,
   getCommand,

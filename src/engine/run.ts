@@ -15,7 +15,7 @@ import { localExecutor } from './executors/local/executor.ts';
 import type { WorkerSetup } from './executors/protocol.ts';
 import type { ClusterOptions } from './executors/slurm/jobs.ts';
 import { forecastsOf, type NodeForecast } from './forecast.ts';
-import type { Pipeline, Step } from './node-type.ts';
+import type { Pipeline, Plan, Step } from './node-type.ts';
 import type { RemoteOptions, Traffic } from './remote/remote.ts';
 import type { Settings } from './running-step.ts';
 import { fitChecker } from './scheduler/fit.ts';
@@ -45,6 +45,8 @@ export interface RunOptions {
   remote?: RemoteOptions;
   /** The outputs that are to come down from the remote, although no step reads them. */
   wanted?(steps: readonly Step[]): Output[];
+  /** Is called once every node has been planned, while the plan can still be asked. */
+  onPlanned?(plan: Plan): Promise<void>;
   /**
    * The bytes that the store's blobs and downloads may take, before old optimizer states are evicted.
    * A cluster's job has no budget, since it cannot know which states the queued jobs need.
@@ -176,6 +178,7 @@ export async function runPipeline(pipeline: Pipeline, options: RunOptions): Prom
     const wanted = options.wanted?.(steps) ?? [];
     if (context.remote && wanted.length > 0) await locks();
     await allOf(wanted.map(async (output) => context.remote?.download(output)));
+    await options.onPlanned?.(plan);
     if (mode === 'run' && !options.scope)
       await trySaving("The pipeline's history", updateHistory(store, pipeline, steps, context.history));
     const interrupted =

@@ -289,6 +289,21 @@ export function isDevice(path: string): boolean {
   return !!stats && (/^\/dev\/(std|fd\/)/.test(path) || !(stats.isFile() || stats.isDirectory()));
 }
 
+/** For a file that the user did not name: it replaces at most what pipe wrote there, and no node would read it. */
+export async function isFreeFor({ store, project }: WriteContext, path: string): Promise<boolean> {
+  const real = realPath(path);
+  if (
+    itemsOf(project.graph)
+      .flatMap(readsOf)
+      .some((link) => isReadThrough(link, real))
+  )
+    return false;
+  const stats = lstatIfPresent(real);
+  return (
+    !stats || (stats.isFile() && readNote(store, real).written?.digest === (await digestFile(real)).digest)
+  );
+}
+
 /** Throws a UserError if a flag such as `--to` names what pipe must not replace. `inputs` are read besides the pipeline's. */
 export async function checkDestination(
   context: WriteContext,

@@ -23,7 +23,7 @@ interface Table {
   firstName: string;
 }
 
-function widthOf(feature: Feature): number {
+export function widthOf(feature: Feature): number {
   return 'categories' in feature ? feature.categories.length : 1 + +feature.gaps;
 }
 

@@ -54,7 +54,7 @@ function checked(given: Pictures): NdArray {
   );
 }
 
-function extremes({ values }: NdArray): [number, number] {
+export function extremes({ values }: NdArray): [number, number] {
   let [least, most] = [Infinity, -Infinity];
   for (const value of values)
     if (Number.isFinite(value)) [least, most] = [Math.min(least, value), Math.max(most, value)];
@@ -92,6 +92,11 @@ function cellSize(
  * and all are drawn at the size of the first.
  */
 export function pictureGrid(pictures: Pictures | readonly Pictures[], options: GridOptions = {}): Uint8Array {
+  return png(gridPixels(pictures, options));
+}
+
+/** The same grid as bytes of [height, width, 3]. */
+export function gridPixels(pictures: Pictures | readonly Pictures[], options: GridOptions = {}): NdArray {
   const arrays = [pictures].flat().map(checked);
   const count = Math.max(0, ...arrays.map(({ shape }) => shape[0]));
   if (count === 0 || count * arrays.length > MOST_PICTURES)
@@ -121,5 +126,5 @@ export function pictureGrid(pictures: Pictures | readonly Pictures[], options: G
       }
     }
   }
-  return png({ shape: [height, width, 3], dtype: 'uint8', values: new Uint8Array(pixels.buffer) });
+  return { shape: [height, width, 3], dtype: 'uint8', values: new Uint8Array(pixels.buffer) };
 }
