@@ -123,12 +123,7 @@ function peekAtData(loaded: Loaded, store: Store, { id }: PipelineNode, flags: P
   const { facts, open } = opener(loaded, store, id);
   const name = flags.split ?? (facts.splits.train ? 'train' : Object.keys(facts.splits)[0]);
   const split = open(name);
-  // Tags are placed by a model's tokens, so here they are shown as they are stored.
-  const columns = {
-    inputs: split.inputs,
-    targets: split.targets?.kind === 'tags' ? undefined : split.targets,
-  };
-  const samples = shown(previewOfSplit(split, columns, flags.count), split, columns);
+  const samples = shown(previewOfSplit(split, split, flags.count), split, split);
   return { data: id, facts, columns: facts, split: name, isTraining: false, augment: [], samples };
 }
 

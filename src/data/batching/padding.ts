@@ -36,13 +36,15 @@ export function padded(
   column: TextColumn,
   samples: readonly TokenRows[],
   onTruncated?: OnTruncated,
+  targetPadding = paddingOf(column),
 ): NdArrays {
   for (const [row, { isTruncated }] of samples.entries()) if (isTruncated) onTruncated?.(row);
   const longest = longestOf(samples.flatMap(({ rows }) => Object.values(rows)));
   const width = Math.min(bucketLength(longest), column.own?.maxLength ?? Number.POSITIVE_INFINITY);
   const arrays = Object.keys(samples[0].rows).map((name) => {
     const rows = samples.map((sample) => sample.rows[name]);
-    return [name, padRows(rows, name === 'segments' ? 0 : paddingOf(column), width)];
+    const padding = { segments: 0, targets: targetPadding }[name] ?? paddingOf(column);
+    return [name, padRows(rows, padding, width)];
   });
   return Object.fromEntries(arrays);
 }

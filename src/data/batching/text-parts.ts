@@ -1,7 +1,15 @@
 // Which of a data set's texts a model reads, and which it is scored on.
 import { sameValue } from '../../common/identity.ts';
 import { type RandomKey, randomStream } from '../../common/random.ts';
-import { type Column, type Columns, END, hasOwnIds, type OwnColumn, type TextColumn } from '../columns.ts';
+import {
+  type Column,
+  type Columns,
+  END,
+  hasOwnIds,
+  NO_TOKEN,
+  type OwnColumn,
+  type TextColumn,
+} from '../columns.ts';
 import type { Texts } from '../formats/reader.ts';
 import { storedText, storedTexts } from '../modalities/texts.ts';
 import type { StoredSample } from '../splits/split.ts';
@@ -80,17 +88,16 @@ function fieldToRead({ inputs, targets }: Columns, model: TextColumn): 'tokens' 
   return tokens ? 'tokens' : 'targets';
 }
 
-function taggedPart(column: OwnColumn, numbers: readonly number[]): Part {
-  return part(column, (stored) =>
-    stored.map(({ tokens, targets: [tags] }) => {
-      const { text, words = wordsOf(text) } = storedTexts(tokens);
-      return taggedRows(
-        column,
-        words,
-        Array.from(tags.values, (tag: number) => numbers[tag]),
-      );
-    }),
-  );
+function taggedPart(column: TextColumn, numbers: readonly number[]): Part {
+  function rowsOf({ tokens, targets: [tags] }: StoredSample): TokenRows {
+    const { text, words = wordsOf(text) } = storedTexts(tokens);
+    return taggedRows(
+      column,
+      words,
+      Array.from(tags.values, (tag: number) => numbers[tag]),
+    );
+  }
+  return (stored, _, onTruncated) => padded(column, stored.map(rowsOf), onTruncated, NO_TOKEN);
 }
 
 function causalPart(data: Columns, column: OwnColumn): Part {
@@ -106,13 +113,13 @@ function causalPart(data: Columns, column: OwnColumn): Part {
   return part(column, (stored) => completionRows(column, stored.map(textsOf)));
 }
 
-/** For a model with a tokenizer's own ids, whose whole batch may come from the same tokens. */
+/** For a tagger, or a model with a tokenizer's own ids, whose whole batch may come from the same tokens. */
 export function jointPart(data: Columns, { inputs, targets }: Columns): Part | undefined {
   if (hasOwnIds(targets) && Object.keys(inputs).length === 0) return causalPart(data, targets);
   const column = inputs.tokens;
-  if (!hasOwnIds(column)) return undefined;
-  if (data.targets?.kind === 'tags' && targets?.kind === 'tags')
+  if (column?.kind === 'text' && data.targets?.kind === 'tags' && targets?.kind === 'tags')
     return taggedPart(column, classNumbers(data.targets.names, targets.names));
+  if (!hasOwnIds(column)) return undefined;
   const share = targets?.kind === 'text' ? targets.masked : undefined;
   if (share !== undefined) {
     const field = fieldToRead(data, column);

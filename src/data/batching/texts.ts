@@ -4,10 +4,10 @@ import { UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { below, type Random, shuffled } from '../../common/random.ts';
 import type { NdArrays } from '../../tensors/arrays.ts';
-import { hasOwnIds, NO_TOKEN, type OwnColumn, START, type TextColumn } from '../columns.ts';
+import { END, hasOwnIds, NO_TOKEN, type OwnColumn, START, type TextColumn } from '../columns.ts';
 import type { Texts } from '../formats/reader.ts';
 import { ownTokenizer } from '../text/own.ts';
-import { tokenizerOf } from '../text/tokenizers.ts';
+import { bareTokens, tokenizerOf } from '../text/tokenizers.ts';
 import { type OnTruncated, padded, type TokenRows } from './padding.ts';
 
 /** The ids of each sample's one or two texts. One call for a whole batch is much faster than one for each text. */
@@ -43,16 +43,18 @@ export function textBatch(column: TextColumn, texts: readonly Texts[], onTruncat
 }
 
 /** `firsts` has for each token the number of the word that it starts, or -1. */
-export function wordRows(column: OwnColumn, words: readonly string[]): TokenRows & { firsts: number[] } {
-  const { splitWords, finish } = ownTokenizer(column);
-  const pieces = splitWords(words);
+export function wordRows(column: TextColumn, words: readonly string[]): TokenRows & { firsts: number[] } {
+  const pieces = hasOwnIds(column)
+    ? ownTokenizer(column).splitWords(words)
+    : words.map((word, at) => bareTokens(column, at > 0 ? ` ${word}` : word));
   const starts = pieces.flatMap((ids, word) => ids.map((_, at) => (at === 0 ? word : -1)));
-  const { ids, places, isTruncated } = finish([pieces.flat()]);
+  if (!hasOwnIds(column)) return { rows: { tokens: [...pieces.flat(), END] }, firsts: [...starts, -1] };
+  const { ids, places, isTruncated } = ownTokenizer(column).finish([pieces.flat()]);
   return { rows: { tokens: ids }, firsts: places.map((place) => starts[place] ?? -1), isTruncated };
 }
 
 /** Each word's tag is scored at its first token. */
-export function taggedRows(column: OwnColumn, words: readonly string[], tags: readonly number[]): TokenRows {
+export function taggedRows(column: TextColumn, words: readonly string[], tags: readonly number[]): TokenRows {
   if (words.length !== tags.length)
     throw new UserError(`A text has ${counted(words.length, 'word')}, but ${counted(tags.length, 'tag')}.`);
   const { rows, firsts, isTruncated } = wordRows(column, words);

@@ -63,17 +63,17 @@ function pair(given: NewText): NewText {
 /** Runs `answer` on batches of texts that are about equally long, and gives its results in the order of `texts`. */
 async function byLength(
   { network, warn }: Predicting,
-  column: OwnColumn,
+  column: TextColumn,
   texts: readonly TokenRows[],
   answer: (batch: Batch, places: number[]) => Promise<Answer[]>,
 ): Promise<Answer[]> {
   if (texts.some(({ isTruncated }) => isTruncated))
-    warn(`Some texts are longer than the model's ${column.own.maxLength} tokens. Their ends are left out.`);
+    warn(`Some texts are longer than the model's ${column.own?.maxLength} tokens. Their ends are left out.`);
   const lengths = texts.map(({ rows }) => Math.max(...Object.values(rows).map(({ length }) => length)));
   const answers: Answer[] = [];
   for (const places of batchesByLength(lengths)) {
     const some = places.map((place) => texts[place]);
-    const batch = compacted(padded(column, some), network.definition);
+    const batch = column.own ? compacted(padded(column, some), network.definition) : padded(column, some);
     for (const [row, each] of (await answer(batch, places)).entries()) answers[places[row]] = each;
   }
   return answers;
@@ -135,7 +135,7 @@ function bestOfEachToken(model: Predicting): (batch: Batch) => Promise<NdArrays>
   return (batch) => model.session.run(program, batch);
 }
 
-function tagger(model: Predicting, column: OwnColumn, names: readonly string[]): Predictor {
+function tagger(model: Predicting, column: TextColumn, names: readonly string[]): Predictor {
   const best = bestOfEachToken(model);
   return ({ samples }) => {
     const words = ofEach(samples, (text) => text.words ?? wordsIn(single(text)));
@@ -244,10 +244,10 @@ export function predictorFor(model: Predicting, options: WritingOptions): Predic
   const [unused] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
   if (unused) throw new UserError(`\`${unused}\` is for a model that writes text, and this one does not.`);
   const { tokens } = inputs;
+  if (tokens?.kind === 'text' && targets?.kind === 'tags') return tagger(model, tokens, targets.names);
   if (!hasOwnIds(tokens)) {
     const score = scorer(model);
     return ({ batch }) => score(batch);
   }
-  if (targets?.kind === 'text') return filler(model, tokens);
-  return targets?.kind === 'tags' ? tagger(model, tokens, targets.names) : textScorer(model, tokens);
+  return targets?.kind === 'text' ? filler(model, tokens) : textScorer(model, tokens);
 }

@@ -16,9 +16,8 @@ import type { Cell } from '../../data/formats/reader.ts';
 import { textFromArray } from '../../data/modalities/modality.ts';
 import { widthOf } from '../../data/modalities/rows.ts';
 import { storedTexts } from '../../data/modalities/texts.ts';
-import type { Split, StoredSample } from '../../data/splits/split.ts';
+import type { Split } from '../../data/splits/split.ts';
 import { ownTokenizer } from '../../data/text/own.ts';
-import { wordsOf } from '../../data/text/tokenizers.ts';
 import { type NdArray, rowOf, type Shape } from '../../tensors/arrays.ts';
 import { extremes } from './picture-grid.ts';
 
@@ -130,14 +129,6 @@ function columnOf(name: string, { inputs, targets }: Columns): Column | undefine
   return inputs[name === 'second' ? 'tokens' : (name as Port)];
 }
 
-/** The tags as the data has them, for a split that no model reads yet. */
-function storedTags({ targets }: Split, stored: StoredSample): ValueView | undefined {
-  if (targets?.kind !== 'tags') return undefined;
-  const { text, words = wordsOf(text) } = storedTexts(stored.tokens);
-  const tags = Array.from<number>(stored.targets[0].values).map((tag) => targets.names[tag]);
-  return { kind: 'tags', words, tags };
-}
-
 /** Row `row` of a batch that was made for a model with these `columns`, from sample `index` of the split. */
 export function sampleValues(
   batch: Batch,
@@ -167,8 +158,7 @@ export function sampleValues(
       views[name] = rowView(array, column, new Map(split.cells?.map((each, at) => [each, cells[at]])));
     } else views[name] = numbersView(array, column, stored[name]);
   }
-  const tags = views.targets ? undefined : storedTags(split, stored);
-  return tags ? { ...views, targets: tags } : views;
+  return views;
 }
 
 /** Time from left to right, and the first feature, or the lowest band, at the bottom. */

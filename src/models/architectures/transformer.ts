@@ -151,13 +151,19 @@ function encoder(
 function classifier(blueprint: Blueprint, purpose: Purpose, options: Options): Body {
   const encode = encoder(blueprint, purpose, options);
   const { width } = options;
-  const top = [globalAvgPool, blueprint.layer('pooled', [width]), blueprint.features([width])];
+  // A tagger has an output for each token.
+  const each = purpose.outputs !== undefined && purpose.targets?.kind === 'tags' ? [-1] : [];
+  const pooling = each.length > 0 ? [] : [globalAvgPool, blueprint.layer('pooled', [width])];
+  const top = [...pooling, blueprint.features([...each, width])];
   if (purpose.outputs !== undefined) {
     blueprint.startBlock('head');
-    top.push(dense(blueprint, 'head', width, purpose.outputs), blueprint.layer('head', [purpose.outputs]));
+    top.push(
+      dense(blueprint, 'head', width, purpose.outputs),
+      blueprint.layer('head', [...each, purpose.outputs]),
+    );
   }
   return {
-    shape: [purpose.outputs ?? width],
+    shape: [...each, purpose.outputs ?? width],
     maxLength: options.maxLength,
     forward: (batch, pass) => chain(top)(encode(batch, pass).states, pass),
   };
@@ -233,7 +239,7 @@ architectures.define({
   type: 'transformer',
   version: 1,
   description:
-    'A Transformer over tokens, patches of images and videos, and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`).',
+    'A Transformer over tokens, patches of images and videos, and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`), unless it tags words.',
   options: transformerOptions,
   derive: ({ width, layers, feedForward = 4 * width, decoderLayers = layers }) => ({
     feedForward,
