@@ -39,7 +39,7 @@ export const scoring = (scores, options) => ({
   ...options,
 });
 
-const IN_PROCESS = Object.fromEntries(
+export const IN_PROCESS = Object.fromEntries(
   Object.entries({ ...NODE_TYPES, scripted }).map(([name, type]) => [name, { ...type, runsIn: 'engine' }]),
 );
 
