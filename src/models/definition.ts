@@ -91,6 +91,19 @@ export function isSigmoidLoss(loss: { type: string } | undefined): boolean {
   return loss?.type === 'binaryCrossEntropy' || loss?.type === 'binaryFocal';
 }
 
+/** It decides between one class and the others, or for each label of multi-label targets. */
+const threshold = z.object({
+  class: z.string().optional(),
+  /** How the outputs become probabilities. */
+  activation: z.enum(['softmax', 'sigmoid']),
+  /** The least probability, as log(p / (1 − p)), which does not round to 1. Empty until it has been chosen. */
+  logOdds: z.array(z.number()),
+  /** The digest of the split that it was chosen on. */
+  chosenOn: z.string(),
+});
+
+export type Threshold = z.output<typeof threshold>;
+
 const definitionSchema = z.strictObject({
   format: z.literal(DEFINITION_FORMAT),
   arch: architectures.schema as z.ZodType<Choice>,
@@ -107,6 +120,8 @@ const definitionSchema = z.strictObject({
   packed: z.record(z.string(), scheme).optional(),
   /** For a pretrained model: the texts of its small files, such as `config.json`, by path. An export writes them again. */
   upstream: z.record(z.string(), z.string()).optional(),
+  /** By output. They suit only the weights that they were chosen for. */
+  thresholds: z.record(z.string(), threshold).optional(),
   /** What each output was last trained for. */
   objectives: z.record(z.string(), objective).optional(),
 });

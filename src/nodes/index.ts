@@ -9,6 +9,7 @@ import { loadData } from './load-data/index.ts';
 import { mergeModels } from './merge-models.ts';
 import { quantize } from './quantize.ts';
 import { select } from './select.ts';
+import { threshold } from './threshold.ts';
 import { trainCommand } from './train-command/index.ts';
 import { trainEpoch } from './train-epoch/index.ts';
 import { validate } from './validate.ts';
@@ -22,6 +23,7 @@ const all = [
   checkpoint,
   downstreamEval,
   select,
+  threshold,
   mergeModels,
   quantize,
   exportModel,

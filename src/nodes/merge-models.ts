@@ -85,6 +85,9 @@ function checkAlike([first, ...others]: readonly Definition[]): void {
   }
 }
 
+/** They were chosen for other weights. */
+const withoutThresholds = (definition: Definition): Definition => ({ ...definition, thresholds: undefined });
+
 const countOption = ({ best }: Options): string => (best ? 'best' : 'last');
 
 /** The steps to wait for, their output that is merged, and which of them are merged, once all have results. */
@@ -123,7 +126,10 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
     const definitions = await Promise.all(links.map((link) => definitionOf(plan, link)));
     if (definitions.every(Boolean))
       within([given.model ? 'model' : 'models'], () => checkAlike(definitions as Definition[]));
-    return modelOutline(definitions[0], { parameters: 'min', bytes: 'min' });
+    return modelOutline(definitions[0] && withoutThresholds(definitions[0]), {
+      parameters: 'min',
+      bytes: 'min',
+    });
   },
 
   async plan({ options: given }, planner) {
@@ -166,7 +172,7 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
       }),
     );
     const [{ definition, weights: specs }] = networks;
-    const outputs = await step.write(modelFiles(merged, definition));
+    const outputs = await step.write(modelFiles(merged, withoutThresholds(definition)));
     return { outputs, metrics: { parameters: parameterCount(specs), bytes: outputs.weights.size } };
   },
 });

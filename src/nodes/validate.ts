@@ -20,6 +20,8 @@ import {
   type Validation,
   validate as validateSplit,
 } from '../evaluation/metrics/validation.ts';
+import { mistakeFinder } from '../evaluation/mistakes/finder.ts';
+import { type Mistakes, packMistakes } from '../evaluation/mistakes/mistakes.ts';
 import type { Definition } from '../models/definition.ts';
 import { checkGivesLogits, type Network, networkOf, outputNamed } from '../models/network.ts';
 import {
@@ -140,6 +142,7 @@ function scoringOf(
   { options: given }: { options: Options },
   definition: Definition,
   facts: DataFacts,
+  stored: Result['outputs'],
 ): Scoring {
   const network = networkOf(definition);
   const name = outputNamed(network, given.head);
@@ -160,6 +163,11 @@ function scoringOf(
   for (const [index, split] of [given.split].flat().entries()) {
     const found = within(['split', index], () => splitNamed(facts, given.data, split));
     within(['data'], () => checkFits(network, columns, facts, found));
+    if (stored[split].digest === definition.thresholds?.[name]?.chosenOn)
+      throw new UserError(
+        `The threshold of ${given.model.text} was chosen on the samples of ${split}, so they would flatter it. Score another split, such as \`split: test\`. The threshold node reports the scores on these.`,
+        ['split', index],
+      );
   }
   const chosen = metricsFor(given.metrics ?? [], columns.targets, facts);
   for (const { type } of chosen.filter((choice) => ['precision', 'recall', 'f1'].includes(choice.type)))
@@ -210,20 +218,24 @@ async function score(
     decode: decode && { ...decode, maxLength: decode.maxLength ?? measured() },
   };
   const scores: Scores = [];
+  const mistakes: (Mistakes | undefined)[] = [];
+  const trained = network.definition.objectives?.[output]?.loss;
   for (const [index, split] of splits.entries()) {
     const addFeatures = await features.of(`data${index}`, (outline) =>
       featurePlan(network, step.options, outline),
     );
-    scores.push([
-      prefixes[index],
-      await validateSplit(session, network, split, scoring, batchReporter(step), addFeatures),
-    ]);
+    const finder = scoring.contrast
+      ? undefined
+      : mistakeFinder(network.outputs[output], trained ?? scoring.loss);
+    const watching = { onBatch: batchReporter(step), observe: finder?.add, addFeatures };
+    scores.push([prefixes[index], await validateSplit(session, network, split, scoring, watching)]);
+    mistakes.push(finder?.result());
   }
   for (const [, scored] of scores) {
     const { truncated } = scored?.metrics ?? {};
     if (truncated) notifier(step)(truncationNotice(truncated, 'scored', columns));
   }
-  return storeScores(step, scores);
+  return { ...(await storeScores(step, scores)), facts: packMistakes(mistakes) };
 }
 
 export const validate = defineNode<Options, Validating>({

@@ -45,6 +45,19 @@ describe.each(casesOf('metrics/scores'))('for $name', ({ column, output, targets
   });
 });
 
+describe.each(casesOf('metrics/unbalanced', /^ranks/))('for $name', ({ column, output, targets, wanted }) => {
+  const batches = [[0, 5], [5]].map((part) => ({
+    output: floatsOf(output.slice(...part)),
+    targets: (column.kind === 'values' ? floatsOf : intsOf)(targets.slice(...part)),
+  }));
+
+  test.each(wanted)("%j is scikit-learn's", (choice, value) => {
+    const found = measure(choice, column, batches)[choice.type];
+    if (value === null) expect(found).toBeNaN();
+    else expectClose(found, value, 1e-12);
+  });
+});
+
 test('auroc tells sure samples apart, and a metric of ranks is NaN if an output is', () => {
   const auroc = (output) =>
     measure('auroc', classes(2), [{ output: floatsOf(output), targets: intsOf([0, 1]) }]).auroc;
@@ -71,6 +84,7 @@ test.each([
   ['entityF1', { kind: 'tags', names: ['0', '1'] }, 'labels'],
   ['entityF1', { kind: 'tags', names: ['NOUN'] }, 'Use `f1`'],
   [{ type: 'f1', class: 'z' }, classes(2), 'no class "z"'],
+  ['averagePrecision', { kind: 'classes', names: ['fraud', 'ok'] }, 'is the positive class'],
   ['pearson', numbers(4, 4), 'a number or a vector'],
   ['lastWord', { ...text(5), masked: 0.15 }, 'continues texts'],
 ])('%j refuses %j', (choice, targets, message) => {

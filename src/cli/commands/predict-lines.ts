@@ -9,7 +9,17 @@ export type LineFormat = 'csv' | 'jsonl';
 const rounded = (value: number): number => Number(value.toPrecision(7));
 
 function predictedFields(
-  { class: name, probabilities, text, probability, words, tags, entities, values = [] }: Prediction,
+  {
+    class: name,
+    probabilities,
+    text,
+    probability,
+    words,
+    tags,
+    entities,
+    values = [],
+    labels = [],
+  }: Prediction,
   withAll: boolean,
 ): [string, unknown][] {
   if (text !== undefined && probability !== undefined)
@@ -19,8 +29,10 @@ function predictedFields(
     ];
   if (text !== undefined) return [['prediction', text]];
   if (tags) return Object.entries({ words, prediction: tags, ...(entities && { entities }) });
+  const numbered = (field: string, numbers: number[]): [string, number][] =>
+    numbers.map((value, at) => [numbers.length > 1 ? `${field}_${at}` : field, rounded(value)]);
   if (name === undefined || !probabilities)
-    return values.map((value, at) => [values.length > 1 ? `prediction_${at}` : 'prediction', rounded(value)]);
+    return [...numbered('prediction', values), ...numbered('label', labels)];
   const each = Object.entries(withAll ? probabilities : {}).map(([other, share]): [string, number] => [
     `probability_${other}`,
     rounded(share),

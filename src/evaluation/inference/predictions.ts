@@ -10,7 +10,7 @@ export interface Prediction {
   sample: string;
   /** For a table: the row as the file has it. */
   row?: Record<string, unknown>;
-  /** For a classifier: the likeliest class, and each class's probability. */
+  /** For a classifier: the likeliest class or the one that its threshold chooses, and each class's probability. */
   class?: string;
   probabilities?: Record<string, number>;
   /** For a model that writes text: what it wrote. For a masked language model: the text with its masks filled in. */
@@ -23,6 +23,8 @@ export interface Prediction {
   entities?: { text: string; type: string }[];
   /** For any other model: its output, flattened. */
   values?: number[];
+  /** For a model of multi-label targets that has thresholds: 1 for each label that it predicts, and 0 for the others. */
+  labels?: number[];
 }
 
 export type Answer = Omit<Prediction, 'sample' | 'row'>;
@@ -37,18 +39,24 @@ function softmax(scores: number[]): number[] {
 }
 
 /** Under binary cross entropy each output is a logit of its own, and a single one stands for the second of two classes. */
-export function interpret(output: NdArray, targets: Column | undefined, loss: string | undefined): Answer[] {
+export function interpret(
+  output: NdArray,
+  targets: Column | undefined,
+  loss: string | undefined,
+  decided?: NdArray,
+): Answer[] {
   const isBinary = loss !== undefined && isSigmoidLoss({ type: loss });
   return range(output.shape[0]).map((row) => {
     const scores = [...rowOf(output, row)];
     if (targets?.kind !== 'classes') {
       if (targets && loss === 'crossEntropy') return { values: softmax(scores) };
-      return { values: isBinary ? scores.map(sigmoid) : scores };
+      const labels = decided && { labels: [...rowOf(decided, row)] };
+      return { values: isBinary ? scores.map(sigmoid) : scores, ...labels };
     }
     const logits = isBinary && scores.length === 1 ? [-scores[0], scores[0]] : scores;
     const shares = isBinary ? logits.map(sigmoid) : softmax(logits);
     const probabilities = Object.fromEntries(targets.names.map((name, id) => [name, shares[id]]));
-    return { class: targets.names[argMax(logits)], probabilities };
+    return { class: targets.names[decided?.values[row] ?? argMax(logits)], probabilities };
   });
 }
 

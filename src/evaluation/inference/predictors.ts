@@ -15,6 +15,7 @@ import { ownTokenizer } from '../../data/text/own.ts';
 import { type Network, networkOf } from '../../models/network.ts';
 import type { PretrainedArch } from '../../models/pretrained/architecture.ts';
 import { sharedProgram } from '../../models/programs.ts';
+import { decisionOf } from '../../models/thresholds.ts';
 import { type NdArrays, rowOf } from '../../tensors/arrays.ts';
 import { decoder, roomAfter } from '../decoding/decoder.ts';
 import { type DecodeOptions, type Decoding, decodeOptions } from '../decoding/options.ts';
@@ -80,9 +81,10 @@ async function byLength(
 }
 
 function outputProgram({ network, output }: Predicting): Program {
-  return sharedProgram(network, ['output', output], () => (batch, effects) => ({
-    result: network.outputs[output].forward(batch, network.pass(effects)),
-  }));
+  return sharedProgram(network, ['output', output], () => (batch, effects) => {
+    const result = network.outputs[output].forward(batch, network.pass(effects));
+    return { result, ...decisionOf(network, output, result) };
+  });
 }
 
 function scorer(model: Predicting): (batch: Batch) => Promise<Answer[]> {
@@ -90,11 +92,8 @@ function scorer(model: Predicting): (batch: Batch) => Promise<Answer[]> {
   const program = outputProgram(model);
   const loss = network.definition.objectives?.[output]?.loss.type;
   return async (batch) => {
-    return interpret(
-      (await session.run(program, batch)).result,
-      network.outputs[output].columns.targets,
-      loss,
-    );
+    const { result, decided } = await session.run(program, batch);
+    return interpret(result, network.outputs[output].columns.targets, loss, decided);
   };
 }
 
@@ -103,7 +102,13 @@ function embedderFor(model: Predicting, column: OwnColumn, isPair: boolean): Pre
   const { definition } = model.network;
   if (isPair === !!column.pair) return model;
   const tokens: TextColumn = { ...column, pair: isPair ? 'apart' : undefined };
-  const changed = { inputs: { tokens }, targets: undefined, outputScale: undefined, objectives: undefined };
+  const changed = {
+    inputs: { tokens },
+    targets: undefined,
+    outputScale: undefined,
+    objectives: undefined,
+    thresholds: undefined,
+  };
   return { ...model, network: networkOf({ ...definition, ...changed }) };
 }
 

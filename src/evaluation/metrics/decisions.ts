@@ -9,11 +9,13 @@ export interface Decision {
   label: number;
   /** Its negative log-probability, if the runtime has computed that. */
   surprisal?: number;
+  /** The class that the model's threshold chooses, if it has one. */
+  chosen?: number;
 }
 
 /** For each sample, or each token that is scored. With `row`, only for that sample's tokens. */
 export function decisions(
-  { output, targets, surprisals }: Predictions,
+  { output, targets, surprisals, decided }: Predictions,
   column: Column,
   row?: number,
 ): Decision[] {
@@ -27,14 +29,15 @@ export function decisions(
     const given = output.values.subarray(at * width, (at + 1) * width);
     // A single output for two classes is the second one's logit.
     const scores = width === 1 && outputCount(column) === 2 ? [0, given[0]] : given;
-    found.push({ scores, label, surprisal: surprisals?.values[at] });
+    found.push({ scores, label, surprisal: surprisals?.values[at], chosen: decided?.values[at] });
   }
   return found;
 }
 
 /** Of equal scores the first counts as higher, as with argmax. NaN is never right. */
-export function isInTop(k: number, { scores, label }: Decision): boolean {
+export function isInTop(k: number, { scores, label, chosen }: Decision): boolean {
   const own = scores[label];
+  if (k === 1 && chosen !== undefined) return chosen === label && !Number.isNaN(own);
   let higher = 0;
   for (let other = 0; other < scores.length && higher < k; other++) {
     if (scores[other] > own || (scores[other] === own && other < label)) higher++;

@@ -1,5 +1,6 @@
 import './scores.ts';
 import './correlations.ts';
+import './ranking.ts';
 import './entities.ts';
 import './last-word.ts';
 import './text.ts';

@@ -16,6 +16,8 @@ export interface WrittenText {
 export interface Predictions {
   output: NdArray;
   targets: NdArray;
+  /** If the model has a threshold: the class that it chooses for each sample, or 0 or 1 for each label. */
+  decided?: NdArray;
   /** @internal For a pretrained vocabulary: the negative log-probability of each of the targets. */
   surprisals?: NdArray;
   /** For a metric that `decodes`. */

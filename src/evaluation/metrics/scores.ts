@@ -80,7 +80,7 @@ export interface Tally {
 }
 
 /** With float targets, each output is a label of its own, which is predicted when its logit is above 0. */
-function countInto(tallies: Tally[], predictions: Predictions, column: Column): void {
+export function countInto(tallies: Tally[], predictions: Predictions, column: Column): void {
   const note = (label: number, predicted: boolean, actual: boolean): void => {
     tallies[label].hits += +(predicted && actual);
     tallies[label].predicted += +predicted;
@@ -88,11 +88,14 @@ function countInto(tallies: Tally[], predictions: Predictions, column: Column): 
   };
   if (column.kind === 'values') {
     for (const [at, logit] of predictions.output.values.entries())
-      note(at % tallies.length, logit > 0, predictions.targets.values[at] > 0.5);
+      note(
+        at % tallies.length,
+        (predictions.decided?.values[at] ?? logit) > 0,
+        predictions.targets.values[at] > 0.5,
+      );
     return;
   }
-  for (const { scores, label } of decisions(predictions, column)) {
-    const chosen = argMax(scores);
+  for (const { scores, label, chosen = argMax(scores) } of decisions(predictions, column)) {
     note(chosen, true, chosen === label);
     if (chosen !== label) note(label, false, true);
   }
@@ -118,7 +121,7 @@ function totalOf(tallies: readonly Tally[]): Tally {
   return { hits: total('hits'), predicted: total('predicted'), actual: total('actual') };
 }
 
-function classNumber(column: Column, name: string): number {
+export function classNumber(column: Column, name: string): number {
   const names = 'names' in column ? column.names : [];
   if (names.includes(name)) return names.indexOf(name);
   throw new UserError(`The model has no class "${name}". ${suggestion(name, names)}`, ['class']);
@@ -167,7 +170,7 @@ for (const [type, score] of Object.entries(FROM_TALLY)) {
   });
 }
 
-function matthews(tallies: readonly Tally[]): number {
+export function matthews(tallies: readonly Tally[]): number {
   const { hits, actual: count } = totalOf(tallies);
   const dot = (a: keyof Tally, b: keyof Tally): number => sum(tallies.map((tally) => tally[a] * tally[b]));
   const spread = (count ** 2 - dot('predicted', 'predicted')) * (count ** 2 - dot('actual', 'actual'));
@@ -202,7 +205,8 @@ metrics.define({
       const counts = classes.map(() => classes.map(() => 0));
       return {
         add(predictions) {
-          for (const { scores, label } of decisions(predictions, column)) counts[label][argMax(scores)]++;
+          for (const { scores, label, chosen = argMax(scores) } of decisions(predictions, column))
+            counts[label][chosen]++;
         },
         result: () => ({ files: { 'confusion.json': `${JSON.stringify({ classes, counts })}\n` } }),
       };

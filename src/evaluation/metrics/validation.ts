@@ -1,5 +1,5 @@
 // A model's loss and metrics on one split.
-import { chunks } from '../../common/collections.ts';
+import { chunks, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
@@ -13,6 +13,7 @@ import type { Split } from '../../data/splits/split.ts';
 import type { Objective } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
+import { decisionOf } from '../../models/thresholds.ts';
 import { batchMaker } from '../../training/batches.ts';
 import type { AddFeatures } from '../../training/features/shards.ts';
 import { lossContext, losses, sizeUnder, tokenCrossEntropy } from '../../training/losses/index.ts';
@@ -28,6 +29,13 @@ export interface Validation extends Objective {
   maxBatches?: number;
   /** Present if any metric decodes. */
   decode?: Decoding;
+}
+
+export interface Watching {
+  onBatch(done: number, total: number): void;
+  /** Gets what the metrics get, and which samples those are of how many in all. */
+  observe?(predictions: Predictions, samples: readonly number[], total: number): void;
+  addFeatures?: AddFeatures;
 }
 
 export interface ValidationResult {
@@ -46,7 +54,7 @@ function scoringProgram(network: Network, { output: name, loss, contrast }: Vali
     const result = output.forward(inputs, pass);
     const context = lossContext(output, inputs, pass, contrast?.views ?? 1);
     const results = { output: result, loss: losses.create(loss).sum(result, inputs.targets, context) };
-    if (contrast || !hasOwnIds(column)) return results;
+    if (contrast || !hasOwnIds(column)) return { ...results, ...decisionOf(network, name, result) };
     // A pretrained vocabulary is too large for JavaScript's loops. Most losses have computed this already.
     const logits = tf.reshape(result, [inputs.targets.size, -1]);
     const surprisals = tokenCrossEntropy(logits, tf.reshape(inputs.targets, [-1]), 0);
@@ -113,8 +121,7 @@ export async function validate(
   network: Network,
   split: Split,
   options: Validation,
-  onBatch: (done: number, total: number) => void,
-  addFeatures: AddFeatures = (batch) => batch,
+  { onBatch, observe, addFeatures = (batch) => batch }: Watching,
 ): Promise<ValidationResult> {
   const { targets } = options.contrast ? { targets: undefined } : network.outputs[options.output].columns;
   const program = scoringProgram(network, options);
@@ -142,6 +149,7 @@ export async function validate(
   }
 
   const [lone, scoredWith] = [loneText(split), losses.create(options.loss)];
+  const total = sum(batches.map(({ length }) => length));
   let [loss, size] = [0, 0];
   for (const [index, samples] of batches.entries()) {
     const batch = make(samples, index);
@@ -150,13 +158,14 @@ export async function validate(
         ? samples.flatMap((sample) => few.get(sample) ?? [])
         : await write?.(batch, samples, () => onBatch(index, batches.length));
     const results = await session.run(program, addFeatures(batch, samples));
-    const { surprisals } = results;
+    const { surprisals, decided } = results;
     const output = surprisals
       ? { ...results.output, shape: [...batch.targets.shape, results.output.shape[1]] }
       : results.output;
     const textOf = lone && ((row: number) => storedText(split.read([samples[row]])[0][lone]));
-    const predictions: Predictions = { output, surprisals, targets: batch.targets, texts, textOf };
+    const predictions: Predictions = { output, surprisals, decided, targets: batch.targets, texts, textOf };
     for (const meter of meters) meter.add(predictions);
+    observe?.(predictions, samples, total);
     loss += results.loss.values[0];
     size += sizeUnder(scoredWith, batch, targets);
     onBatch(index + 1, batches.length);

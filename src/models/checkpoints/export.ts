@@ -19,6 +19,7 @@ import type { Writable } from '../../tensors/safetensors.ts';
 import type { Definition } from '../definition.ts';
 import { type Network, networkOf } from '../network.ts';
 import { openForInference } from '../sessions.ts';
+import { decisionOf, probabilityOf } from '../thresholds.ts';
 import { shapeIn, toPyTorch } from './layout.ts';
 
 export interface OnnxOptions {
@@ -84,19 +85,29 @@ export function asOnnx(
 ): { model: Uint8Array; description: string } {
   const { length = defaultLength(network) } = options;
   const columns = columnsFor(network, options);
+  const { thresholds = {} } = network.definition;
+  const decisions = new Map(Object.keys(thresholds).map((output) => [`${output}.prediction`, output]));
   const specOf = (column: Column): Spec => ({
     shape: 'shape' in column ? column.shape : [length],
     dtype: column.kind === 'values' ? 'float32' : 'int32',
   });
-  const program: Program = (inputs, effects) =>
-    mapValues(network.outputs, (output) => output.forward(inputs, network.pass(effects)));
+  const program: Program = (inputs, effects) => {
+    const results = mapValues(network.outputs, (output) => output.forward(inputs, network.pass(effects)));
+    for (const [name, output] of decisions)
+      results[name] = decisionOf(network, output, results[output]).decided;
+    return results;
+  };
   const { bytes, inputs, outputs } = portableModel(program, mapValues(columns, specOf), weights);
   const description = {
     inputs: mapValues(inputs, (type, name) => ({ ...type, preprocessing: columns[name] })),
-    outputs: mapValues(outputs, (type, name) => ({
-      ...type,
-      predicts: network.outputs[name].columns.targets,
-    })),
+    outputs: mapValues(outputs, (type, name) => {
+      const output = decisions.get(name);
+      const threshold = output && {
+        class: thresholds[output].class,
+        probabilities: thresholds[output].logOdds.map(probabilityOf),
+      };
+      return { ...type, predicts: network.outputs[output ?? name].columns.targets, threshold };
+    }),
   };
   return { model: bytes, description: jsonText(description) };
 }

@@ -49,6 +49,7 @@ export function checkSavable(definition: Definition): asserts definition is Pret
   if (definition.heads) throw refusal('it has `heads` of its own');
   if (definition.adapters) throw refusal('it has `adapters`');
   if (definition.prompts) throw refusal('it has `prompts`');
+  if (definition.thresholds) throw refusal('it has a threshold');
   if (definition.outputScale) throw refusal('it has an `outputScale`');
   if (definition.arch.unitLength && familyOf(definition.arch).reads !== 'text')
     throw refusal('it scales the embeddings of pictures to length 1');

@@ -151,8 +151,14 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   const isFresh = inheritedHead(weights, taken).length === 0 && taken.length < weights.length;
   const outputScale = isFresh && datasets[0] ? datasets[0].targetScale : old?.outputScale;
   const isScaled = definition.targets?.kind === 'values' && !definition.heads;
+  // An exported model that is read again decides as it did.
+  const isSame = !options.from && samePurpose && taken.length === weights.length;
   return {
-    definition: isScaled ? { ...definition, outputScale } : definition,
+    definition: {
+      ...definition,
+      ...(isScaled && { outputScale }),
+      ...(isSame && old?.thresholds && { thresholds: old.thresholds }),
+    },
     inherited: taken,
     layout,
     source,

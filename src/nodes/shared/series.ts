@@ -20,7 +20,7 @@ import { bytesFor } from '../../tensors/memory.ts';
 import type { NodeResult } from '../definition.ts';
 import { changedBy } from './features.ts';
 import { leakOf } from './leaks.ts';
-import { checkHasEma, dataFacts, definitionOf, modelInputs, warnOfShrunkPictures } from './upstream.ts';
+import { checkHasEma, dataRecord, definitionOf, modelInputs, warnOfShrunkPictures } from './upstream.ts';
 
 const model = nodeLink('model', 'perEpoch').describe('Given a trainEpoch node, it runs on each epoch.');
 
@@ -165,7 +165,12 @@ function evaluationMemory(
 /** What validate and downstreamEval do differently. */
 interface Evaluation<Options, Keyed> {
   /** The options in a step's key. Throws a UserError if the node does not fit the model or the data. */
-  keyed(node: PipelineNode<Options>, definition: Definition, facts: DataFacts): Keyed;
+  keyed(
+    node: PipelineNode<Options>,
+    definition: Definition,
+    facts: DataFacts,
+    splits: Result['outputs'],
+  ): Keyed;
   /** What it gives for one split. `keyed` is missing while the model or the data is unknown. */
   outline(options: Options, keyed?: Keyed): Outline | undefined;
   /** The Nth, if there is one, becomes the input `dataN`. `scored` are those of the option `split`. */
@@ -185,12 +190,13 @@ export function evaluating<Options extends SeriesOptions & { batchSize?: number 
       const { options } = node;
       await checkEpochOptions(node, plan);
       await checkUnseen(options, plan);
-      const [definition, facts] = [
+      const [definition, data] = [
         await definitionOf(plan, options.model),
-        await dataFacts(plan, options.data),
+        await dataRecord(plan, options.data.id),
       ];
       if (definition) warnOfShrunkPictures(plan, options.data, definition);
-      const outline = how.outline(options, definition && facts && how.keyed(node, definition, facts));
+      const keyed = definition && data && how.keyed(node, definition, data.facts as DataFacts, data.outputs);
+      const outline = how.outline(options, keyed);
       return outline && joinOutlines(prefixesOf(options).map((prefix) => [prefix, outline]));
     },
 
@@ -204,7 +210,7 @@ export function evaluating<Options extends SeriesOptions & { batchSize?: number 
         const definition = await definitionOf(planner, options.model, trained);
         if (!definition) return undefined;
         const facts = data.record?.facts as DataFacts;
-        const keyed = how.keyed(node, definition, facts);
+        const keyed = how.keyed(node, definition, facts, data.record?.outputs ?? {});
         // The untrained model has no average yet.
         const inputs = modelInputs(model, options.useEma && epoch !== 0 ? 'ema' : 'weights');
         const splitNames = how.splits(options, [options.split].flat());

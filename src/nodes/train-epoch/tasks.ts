@@ -153,5 +153,5 @@ export function trainedDefinition(definition: Definition, tasks: readonly Traini
     const contrast = isContrastive(loss) ? { views, augment, frames } : undefined;
     objectives[output] = { loss: withoutVersions(loss) as Objective['loss'], contrast };
   }
-  return { ...definition, objectives };
+  return { ...definition, objectives, thresholds: undefined };
 }

@@ -18,8 +18,8 @@ import type { EpochChoice } from './epochs.ts';
 import { linkedNode, trainingOf } from './lineage.ts';
 import type { PastModel, Request } from './models.ts';
 
-/** These choose among epochs or trials, and what they chose is in the record. */
-const CHOOSING = ['checkpoint', 'select', 'mergeModels'];
+/** These choose among epochs, trials or thresholds, and what they chose is in the record. */
+const CHOOSING = ['checkpoint', 'select', 'mergeModels', 'threshold'];
 /** The axes that this adds. A past axis of the same name gets `params.` before it. */
 export const OWN_AXES = ['run', 'pastNode', 'epoch'];
 
