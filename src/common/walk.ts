@@ -37,28 +37,43 @@ function depthOf(glob: string | undefined): number {
   return glob === undefined || glob.includes('**') ? Number.POSITIVE_INFINITY : glob.split('/').length;
 }
 
-/** The names of the symbolic links below a folder, as far down as the glob reaches. It looks at no file. */
-export function linksIn(root: string, glob: string | undefined, skip: string): string[] {
-  const links: string[] = [];
-  const seen = new Set([realPath(skip)]);
+/** What is below a folder, as far down as the glob reaches, in no fixed order. It looks at no file, and so is quick. */
+function* entriesBelow(
+  root: string,
+  glob: string | undefined,
+  skip: readonly string[],
+): Generator<{ name: string; isLink: boolean; isFolder: boolean }> {
+  const seen = new Set(skip.map(realPath));
   const folders = statIfPresent(root)?.isDirectory() ? [{ prefix: '', real: realPath(root), depth: 1 }] : [];
   for (const { prefix, real, depth } of folders) {
     const isReached = depth <= depthOf(glob) || matchesGlob(glob as string, prefix.slice(0, -1));
     if (seen.has(real) || !isReached) continue;
     seen.add(real);
     for (const entry of readdirSync(real, { withFileTypes: true })) {
-      if (entry.isFile() || LITTER.has(entry.name)) continue;
-      const [name, path] = [prefix + entry.name, join(real, entry.name)];
-      if (entry.isSymbolicLink()) links.push(name);
-      if (statIfPresent(path)?.isDirectory())
+      if (LITTER.has(entry.name)) continue;
+      const [name, path] = [prefix + entry.name, real + sep + entry.name];
+      const isFolder = !entry.isFile() && !!statIfPresent(path)?.isDirectory();
+      yield { name, isLink: entry.isSymbolicLink(), isFolder };
+      if (isFolder)
         folders.push({
           prefix: `${name}/`,
-          real: entry.isDirectory() ? path : realPath(path),
+          real: entry.isDirectory() ? join(path) : realPath(path),
           depth: depth + 1,
         });
     }
   }
+}
+
+/** The names of the symbolic links below a folder, as far down as the glob reaches. */
+export function linksIn(root: string, glob: string | undefined, skip: string): string[] {
+  const links: string[] = [];
+  for (const { name, isLink } of entriesBelow(root, glob, [skip])) if (isLink) links.push(name);
   return links;
+}
+
+/** The names of the files below a folder, in no fixed order. Of folders that are links to one another, it enters one. */
+export function* namesBelow(root: string, glob?: string): Generator<string> {
+  for (const { name, isFolder } of entriesBelow(root, glob, [])) if (!isFolder) yield name;
 }
 
 /** The files below a folder in a fixed order, following symbolic links but not their loops. */

@@ -15,6 +15,8 @@ export const NO_TOKEN = -1;
 const picture = z.object({
   fit: z.enum(['crop', 'stretch']),
   resize: z.int().optional(),
+  /** In pictures of more than 8 bits, these became 0 and 1. */
+  levels: z.tuple([z.number(), z.number()]).optional(),
   /** Present if a pretrained model prepares pictures in its own way, and at its own size. */
   own: z
     .object({
@@ -34,6 +36,10 @@ const feature = z.union([
   z.object({ name: z.string(), categories: z.array(z.string()) }),
 ]);
 
+/** The orders in which an array may have its Time, Height, Width and Channels. A model's own comes first of each length. */
+export const AXES = ['HWC', 'CHW', 'THWC', 'TCHW', 'CTHW', 'THW'] as const;
+export type Axes = (typeof AXES)[number];
+
 /** Numbers. Bytes are divided by `divisor` on their way to the model. The other options say what they are made from. */
 const values = z.object({
   kind: z.literal('values'),
@@ -41,6 +47,10 @@ const values = z.object({
   divisor: z.number().optional(),
   picture: picture.optional(),
   sound: sound.optional(),
+  /** For pictures or sounds from a table that has several such columns: the one that is read. */
+  cell: z.string().optional(),
+  /** For arrays: the order of the axes in their file, where the user gave it. */
+  axes: z.enum(AXES).optional(),
   table: z.array(feature).optional(),
   /** For a table: what stands for a missing value, where that is not the default. */
   missing: z.array(z.string()).optional(),

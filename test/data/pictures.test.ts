@@ -226,7 +226,10 @@ test.each([
   [images({ resize: 8 }), '`resize` comes before a crop'],
   [images({ classFrom: '(' }), '`classFrom` must be a regular expression'],
   [images({ classFrom: 'dog' }), '`classFrom` (dog) finds nothing in "a/1.png"'],
-  [images({}, { target: 'kind' }), 'The format images has no use for `target`'],
+  [
+    images({}, { target: 'kind' }),
+    '`target` names a column of a metadata.csv or metadata.jsonl, and pets has none',
+  ],
   [images({}, { splits: { train: 'notes' } }), 'notes holds no file of this format'],
 ])('%j is refused', async (options, message) => {
   expect(await refusal({ 'pets/a/1.png': RED, 'notes/a.txt': 'x' }, options)).toContain(message);

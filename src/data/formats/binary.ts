@@ -1,12 +1,17 @@
 // IDX and npy files: a small header, and then one array. Its rows are read a block at a time.
+import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
-import { UserError } from '../../common/errors.ts';
+import { constants, gunzipSync } from 'node:zlib';
+import { suppress, UserError } from '../../common/errors.ts';
+import { shapeText } from '../../common/format.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
+import { statIfPresent } from '../../common/walk.ts';
 import { fromHalf, type NdArray, type Shape, sizeOf } from '../../tensors/arrays.ts';
 import { readRange } from './files.ts';
 import type { SourceFile } from './reader.ts';
 
 const BLOCK_BYTES = 4 * 2 ** 20;
+const LAST_CODE_POINT = 0x10ffff;
 
 const ELEMENTS = {
   b1: Uint8Array,
@@ -39,6 +44,8 @@ export type Numbers = Float32Array | Uint8Array | Float64Array;
 
 export interface ArrayFile {
   name: string;
+  /** IDX always has its channels last. */
+  format?: 'idx';
   shape: Shape;
   /** What its items are nearest to. */
   dtype: Exclude<NdArray['dtype'], 'bool'>;
@@ -146,33 +153,83 @@ export function openIdx(file: SourceFile): ArrayFile {
   checkFormat(file, 'idx');
   const head = readRange(file.path, 0, HEAD_BYTES);
   const shape = Array.from({ length: head[3] }, (_, axis) => head.readUInt32BE(4 + 4 * axis));
-  return arrayFile(file, {
-    element: IDX_ELEMENTS[head[2]],
-    bigEndian: true,
-    shape,
-    start: 4 + 4 * shape.length,
-  });
+  const layout = { element: IDX_ELEMENTS[head[2]], bigEndian: true, shape, start: 4 + 4 * shape.length };
+  return { ...arrayFile(file, layout), format: 'idx' };
 }
 
-export function openNpy(file: SourceFile): ArrayFile {
+function shapeIn(header: string): Shape | undefined {
+  const sizes = /['"]shape['"]:\s*\(([\d\s,L]*)\)/.exec(header)?.[1];
+  return sizes === undefined ? undefined : (sizes.match(/\d+/g) ?? []).map(Number);
+}
+
+/** A quick look at the start of a file, gzipped or not. Nothing if it is no npy file. */
+export function npyShapeOf(path: string): Shape | undefined {
+  if (!statIfPresent(path)?.isFile()) return undefined;
+  const start = readRange(path, 0, 4 * HEAD_BYTES);
+  const head = suppress(() => gunzipSync(start, { finishFlush: constants.Z_SYNC_FLUSH })) ?? start;
+  const text = head.toString('latin1', 0, 4 * HEAD_BYTES);
+  return text.startsWith('\x93NUMPY') ? shapeIn(text) : undefined;
+}
+
+/** `type` is NumPy's, such as `f4`, or `U5` for texts of up to five characters. */
+function npyHeader(file: SourceFile): Omit<Layout, 'element'> & { type: string } {
   checkFormat(file, 'npy');
   const lead = readRange(file.path, 0, 12);
   const [headerStart, headerLength] = lead[6] === 1 ? [10, lead.readUInt16LE(8)] : [12, lead.readUInt32LE(8)];
   const header = readRange(file.path, headerStart, Math.min(headerLength, BLOCK_BYTES)).toString();
-  const sizes = /['"]shape['"]:\s*\(([\d\s,L]*)\)/.exec(header)?.[1];
-  if (sizes === undefined)
-    throw new UserError(`${file.name} has a damaged header. Write it again with numpy.save.`);
-  const [, order, element = 'record'] = /['"]descr['"]:\s*['"]([<>|=]?)([^'"]+)['"]/.exec(header) ?? [];
-  if (!Object.hasOwn(ELEMENTS, element)) {
-    const items =
-      { U: 'text', S: 'text', O: 'Python objects', r: 'records' }[element[0]] ?? `${element} items`;
-    throw new UserError(`${file.name} holds ${items}, not plain numbers. Save it as float32 or int64.`);
-  }
-  return arrayFile(file, {
-    element: element as Element,
+  const shape = shapeIn(header);
+  if (!shape) throw new UserError(`${file.name} has a damaged header. Write it again with numpy.save.`);
+  const [, order, type = 'record'] = /['"]descr['"]:\s*['"]([<>|=]?)([^'"]+)['"]/.exec(header) ?? [];
+  return {
+    type,
     bigEndian: order === '>',
     columnMajor: /['"]fortran_order['"]:\s*True/.test(header),
-    shape: (sizes.match(/\d+/g) ?? []).map(Number),
+    shape,
     start: headerStart + headerLength,
+  };
+}
+
+export function openNpy(file: SourceFile): ArrayFile {
+  const { type, ...layout } = npyHeader(file);
+  if (Object.hasOwn(ELEMENTS, type)) return arrayFile(file, { ...layout, element: type as Element });
+  if (type.startsWith('O'))
+    throw new UserError(
+      `${file.name} holds Python objects, which are not read, since unpickling them could run any code. Save names with \`.astype(str)\`, and numbers as float32 or int64.`,
+    );
+  const items = { U: 'text', S: 'text', r: 'records' }[type[0]] ?? `${type} items`;
+  throw new UserError(`${file.name} holds ${items}, not plain numbers. Save it as float32 or int64.`);
+}
+
+/** An array with the name of a class for each sample. */
+export interface NamesFile extends Pick<ArrayFile, 'name' | 'shape'> {
+  text(index: number): string;
+}
+
+/** NumPy pads each text with zeros to one length, as code points (U) or as bytes (S). */
+export function openNpyTargets(file: SourceFile): ArrayFile | NamesFile {
+  const { type, shape, ...layout } = npyHeader(file);
+  const [, kind, length] = /^([US])(\d+)$/.exec(type) ?? [];
+  if (!kind) return openNpy(file);
+  if (shape.length === 0 || sizeOf(shape.slice(1)) !== 1)
+    throw new UserError(
+      `${file.name} holds texts of shape ${shapeText(shape)}. It needs one for each sample.`,
+    );
+  const element = kind === 'U' ? 'u4' : 'u1';
+  const { row } = arrayFile(file, {
+    ...layout,
+    element,
+    columnMajor: false,
+    shape: [shape[0], Number(length)],
   });
+  function text(index: number): string {
+    const units = row(index);
+    if (units instanceof Uint8Array ? !isUtf8(units) : units.some((unit) => unit > LAST_CODE_POINT))
+      throw new UserError(
+        `${file.name}, sample ${index} (from 0) is not Unicode text. Save the names as str.`,
+      );
+    const padded =
+      units instanceof Uint8Array ? Buffer.from(units).toString() : String.fromCodePoint(...units);
+    return padded.replaceAll('\0', '').trim().normalize('NFC');
+  }
+  return { name: file.name, shape, text };
 }

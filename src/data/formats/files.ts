@@ -22,8 +22,9 @@ import type { Reading, Source, SourceFile } from './reader.ts';
 export const CHUNK_BYTES = 1 << 18;
 const SMALL_FILE_BYTES = 1 << 16;
 
-/** Hidden files and folders, and what macOS, Windows, Office and Synology leave behind. */
-const SYSTEM_FILES = /(^|\/)(\.|~\$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|Thumbs\.db|desktop\.ini|Icon\r)(\/|$))/i;
+/** Hidden files and folders, and what macOS, Windows, Office, Synology and Spark leave behind. */
+const SYSTEM_FILES =
+  /(^|\/)(\.|~\$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|Thumbs\.db|desktop\.ini|Icon\r|_SUCCESS|(_common)?_metadata)(\/|$))/i;
 
 export function isSystemFile(relative: string): boolean {
   return SYSTEM_FILES.test(relative);
@@ -39,18 +40,26 @@ export interface FoundFile extends SourceFile {
   relative: string;
 }
 
-/** A folder's files that have one of the `extensions`, in natural order. A single file may have any extension. */
-export function filesIn(source: Source, extensions: readonly string[], { skip, warn }: Reading): FoundFile[] {
+/**
+ * A folder's files that have one of the `extensions`, in natural order, and with them those that `describe` them.
+ * A single file may have any extension.
+ */
+export function filesIn(
+  source: Source,
+  extensions: readonly string[],
+  { skip, warn }: Reading,
+  describes: (relative: string) => boolean = () => false,
+): FoundFile[] {
   const { path, name, glob } = source;
   if (!statIfPresent(path)?.isDirectory()) return [{ path, name, relative: '' }];
   const folder = glob ? name.slice(0, Math.max(0, name.lastIndexOf(glob))) : name.replace(/\/*$/, '/');
   const [wanted, others]: string[][] = [[], []];
   for (const { name: relative, stats } of walk(path, { glob, skip })) {
     if (!stats.isFile() || isSystemFile(relative)) continue;
-    (extensions.includes(extensionOf(relative)) ? wanted : others).push(relative);
+    (extensions.includes(extensionOf(relative)) || describes(relative) ? wanted : others).push(relative);
   }
   const kinds = listed(extensions.map((extension) => `.${extension}`));
-  if (wanted.length === 0)
+  if (wanted.every(describes))
     throw new UserError(
       `${name} holds no file of this format (${kinds})${others.length > 0 ? `, only ${listed(others, 3)}` : ''}.`,
     );
@@ -75,6 +84,13 @@ export function namesIn(path: string): string[] {
 /** A small file is read at once, since handing it to a thread takes longer than reading it. */
 export async function readWhole(path: string): Promise<Buffer> {
   return statSync(path).size < SMALL_FILE_BYTES ? readFileSync(path) : readFile(path);
+}
+
+/** A picture, a recording or a video, yet to be decoded: a file, or a cell of a table. */
+export type Encoded = SourceFile | { name: string; bytes: Buffer };
+
+export async function contentOf(file: Encoded): Promise<Buffer> {
+  return 'path' in file ? readWhole(file.path) : file.bytes;
 }
 
 /** The identity of a sample that is made of whole files. */

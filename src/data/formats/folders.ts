@@ -1,7 +1,8 @@
 // For formats with one file or one folder for each sample, whose class and group come from its path.
 import * as z from 'zod';
 import { errorMessage, UserError } from '../../common/errors.ts';
-import { contentsOf, type FoundFile, filesIn } from './files.ts';
+import { contentsOf, extensionOf, type FoundFile, filesIn } from './files.ts';
+import { isMetadataFile, readMetadata, usualTarget } from './metadata-files.ts';
 import type { Reader, Reading, Sample, Source, Value } from './reader.ts';
 
 export function expression(text: string | undefined, option: string): RegExp | undefined {
@@ -36,14 +37,47 @@ export function groupOf(path: SamplePath, { groupBy, split }: Reading): string |
   return pattern && matchIn(path, pattern, 'groupBy');
 }
 
+/** A split's files of these kinds, and apart from them its metadata files. */
+export function sampleFilesIn(
+  source: Source,
+  extensions: readonly string[],
+  reading: Reading,
+): { files: FoundFile[]; metadata: FoundFile[] } {
+  const all = filesIn(source, extensions, reading, isMetadataFile);
+  return {
+    files: all.filter(({ relative }) => !isMetadataFile(relative)),
+    metadata: all.filter(({ relative }) => isMetadataFile(relative)),
+  };
+}
+
+type Labeller = (path: SamplePath) => Omit<Sample, 'inputs'>;
+
+async function metadataLabeller(metadata: FoundFile[], source: Source, reading: Reading): Promise<Labeller> {
+  if (metadata.length === 0 && reading.split === 'train')
+    throw new UserError(
+      `\`target\` names a column of a metadata.csv or metadata.jsonl, and ${source.name} has none. Without \`target\`, a file's class is its folder.`,
+    );
+  const described = await readMetadata(metadata, { ...reading, groupBy: undefined });
+  return (path) => {
+    const row = described.get(path.relative);
+    if (!row && metadata.length > 0)
+      throw new UserError(`${path.name} has no row in ${metadata[0].name}. Add one, or take the file out.`);
+    return { ...row, name: path.name, group: groupOf(path, reading) };
+  };
+}
+
 /** Gives each of a split's samples its name, class and group. */
-export function labeller(
+export async function labeller(
   all: readonly SamplePath[],
   source: Source,
-  classFrom: RegExp | undefined,
+  { classFrom, metadata }: { classFrom?: RegExp; metadata: FoundFile[] },
   reading: Reading,
-): (path: SamplePath) => Omit<Sample, 'inputs'> {
+): Promise<Labeller> {
   if (reading.forModel) return ({ name }) => ({ name });
+  if (classFrom && reading.target)
+    throw new UserError("`target` and the format's `classFrom` both say where the class is. Keep one.");
+  const target = reading.target ?? (classFrom ? undefined : await usualTarget(metadata, reading));
+  if (target) return metadataLabeller(metadata, source, { ...reading, target });
   const topOf = ({ relative }: SamplePath): string | undefined => /^([^/]*)\//.exec(relative)?.[1].trim();
   const splitFolder = classFrom ? undefined : all.map(topOf).find((top) => top?.toLowerCase() === 'train');
   if (splitFolder && all.some((each) => /^(test|val|valid|validation)$/i.test(topOf(each) ?? ''))) {
@@ -58,23 +92,34 @@ export function labeller(
   });
 }
 
+/** A folder may hold each recording both as WAV and as MP3. In natural order, the two are neighbours. */
+function warnOfCopies(files: readonly FoundFile[], { warn }: Reading): void {
+  const stemOf = ({ name }: FoundFile): string => name.slice(0, name.lastIndexOf('.'));
+  const at = files.findIndex((file, index) => index > 0 && stemOf(file) === stemOf(files[index - 1]));
+  if (at < 0) return;
+  warn(
+    `${files[at - 1].name} and ${files[at].name} count as two samples. If they are one, choose a kind with a pattern, such as "**/*.${extensionOf(files[at].name)}".`,
+  );
+}
+
 /** A reader for which each file is one sample. */
 export function fileReader(
   extensions: readonly string[],
   classFrom: string | undefined,
-  decode: (file: FoundFile) => Promise<Value>,
+  decode: (file: FoundFile, reading: Reading) => Promise<Value>,
 ): Reader {
   const pattern = expression(classFrom, 'classFrom');
   return {
-    takes: ['groupBy'],
-    *read({ inputs }, reading) {
-      const files = filesIn(inputs, extensions, reading);
-      const label = labeller(files, inputs, pattern, reading);
+    takes: ['target', 'groupBy'],
+    async *read({ inputs }, reading) {
+      const { files, metadata } = sampleFilesIn(inputs, extensions, reading);
+      warnOfCopies(files, reading);
+      const label = await labeller(files, inputs, { classFrom: pattern, metadata }, reading);
       for (const file of files)
         yield {
           ...label(file),
           identity: () => contentsOf([file]),
-          inputs: async () => [await decode(file)],
+          inputs: async () => [await decode(file, reading)],
         };
     },
   };

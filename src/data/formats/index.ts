@@ -3,6 +3,7 @@ import './conll.ts';
 import './images.ts';
 import './tables/index.ts';
 import './text.ts';
+import './videos.ts';
 import './wav.ts';
 
 export { readers } from './reader.ts';

@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { crc32 } from 'node:zlib';
 import type { Entry, ZipFile } from 'yauzl';
 import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
-import { type ArrayFile, checkFormat, openNpy } from './binary.ts';
+import { checkFormat } from './binary.ts';
 import { checkIsFile, checkUnpackedSize } from './files.ts';
 import type { Reading, SourceFile } from './reader.ts';
 
@@ -35,7 +35,12 @@ export function arraysIn(file: SourceFile): Promise<string[]> {
   return withEntries(file, async (entries) => [...entries.keys()]);
 }
 
-export async function openMember(file: SourceFile, member: string, { scratch }: Reading): Promise<ArrayFile> {
+/** An unpacked copy of one array. */
+export async function memberFile(
+  file: SourceFile,
+  member: string,
+  { scratch }: Reading,
+): Promise<SourceFile> {
   const path = await scratch(`${file.path}\0${member}`, (copy) =>
     withEntries(file, async (entries, zip) => {
       const entry = entries.get(member) as Entry;
@@ -53,5 +58,5 @@ export async function openMember(file: SourceFile, member: string, { scratch }: 
       await pipeline(await zip.openReadStreamPromise(entry), checked, createWriteStream(copy));
     }),
   );
-  return openNpy({ path, name: `${file.name} (${member})` });
+  return { path, name: `${file.name} (${member})` };
 }

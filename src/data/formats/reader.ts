@@ -3,7 +3,7 @@
 import type { Random, RandomKey } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
-import type { Spectrogram } from '../columns.ts';
+import type { Axes, Column, Spectrogram } from '../columns.ts';
 
 export interface SourceFile {
   path: string;
@@ -22,6 +22,7 @@ export interface PictureSettings {
   fit: 'crop' | 'stretch';
   channels?: 1 | 3;
   shrinkTo?: number;
+  levels?: [black: number, white: number];
 }
 
 export type Tokens =
@@ -59,8 +60,8 @@ export interface Block {
 
 /** In a plain array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
 export type Value =
-  | (NdArray & { kind?: undefined })
-  /** Bytes of any [height, width, 1 or 3]. A video has several frames. */
+  | (NdArray & { kind?: undefined; axes?: Axes })
+  /** Bytes, or floats in which white is 1, of any [height, width, 1 or 3]. A video has several frames. */
   | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
@@ -101,16 +102,18 @@ export interface Reading {
   groupBy?: string;
   /** The name of the split, if the files are one. */
   split?: string;
-  /** The files are new ones for a model, which reads these columns. Classes are not looked for. */
-  forModel?: { columns: readonly string[] };
+  /** The files are new ones for a model, which reads these columns, or this `input`. Classes are not looked for. */
+  forModel?: { columns: readonly string[]; input?: Column };
   /** Folders that hold no data, wherever they lie. */
   skip?: readonly string[];
   /** The path of a scratch file for `key`. It is filled once, and lasts as long as the reading does. */
   scratch(key: string, fill: (path: string) => Promise<void>): Promise<string>;
   /** For a format that makes its samples up: the stream of this key. Each split and `splitSeed` has its own. */
   random(...key: RandomKey): Random;
-  /** Tells the user, once. */
-  warn(message: string): void;
+  /** Tells the user, once. Of the messages on one `topic`, only the first is shown. */
+  warn(message: string, topic?: string): void;
+  /** @internal For a step: the build of ffmpeg that its key names, if any. */
+  keyed?: { ffmpeg?: string };
 }
 
 export interface Reader {
@@ -118,6 +121,10 @@ export interface Reader {
   roles?: readonly string[];
   /** The loadData options that it heeds. The others are refused. */
   takes?: readonly ('target' | 'groupBy')[];
+  /** @internal Whether reading these files may run ffmpeg. It must be quick. */
+  mayNeedFfmpeg?(source: Source): boolean;
+  /** @internal A version that only such files have in their key, so that raising it leaves the others' alone. It must be quick. */
+  versionFor?(source: Source): number | undefined;
   /** Called a few times for each split. A UserError should name the file, the place and the cause. */
   read(sources: Record<string, Source>, reading: Reading): AsyncIterable<Sample> | Iterable<Sample>;
 }

@@ -2,7 +2,9 @@
 import { UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { count } from '../../common/schema.ts';
-import { inputAt, sampleName } from './arrays.ts';
+import type { Axes } from '../columns.ts';
+import { axesVersion, inputsIn, sampleName } from './arrays.ts';
+import { axesOption } from './axes.ts';
 import { arrayFormatOf, openIdx, openNpy } from './binary.ts';
 import { filesIn, unpacked } from './files.ts';
 import { groupOf } from './folders.ts';
@@ -88,11 +90,12 @@ async function* textEntries(file: SourceFile, tokens: Tokens, reading: Reading):
     yield { name: `${file.name}, line ${line}`, value: () => ({ kind: 'text', text, tokens }) };
 }
 
-async function* arrayEntries(packed: SourceFile, reading: Reading): AsyncGenerator<Entry> {
+async function* arrayEntries(packed: SourceFile, reading: Reading, axes?: Axes): AsyncGenerator<Entry> {
   const plain = await unpacked(packed, reading);
   const file = (arrayFormatOf(plain.path) === 'idx' ? openIdx : openNpy)(plain);
+  const { inputAt } = inputsIn(file, { axes }, reading);
   for (let row = 0; row < file.shape[0]; row++)
-    yield { name: sampleName(file, row), value: () => inputAt(file, row) };
+    yield { name: sampleName(file, row), value: () => inputAt(row) };
 }
 
 /** One entry of each file at a time. Throws a UserError if one ends before the others. */
@@ -127,13 +130,17 @@ readers.define({
   options: {
     inputTokens: tokensOption('words', '`inputs`'),
     targetTokens: tokensOption('words', '`targets`'),
+    axes: axesOption,
   },
-  create: ({ inputTokens, targetTokens }) => ({
+  create: ({ inputTokens, targetTokens, axes }) => ({
     roles: ['inputs', 'targets', 'images', 'frames'],
+    versionFor: axesVersion,
     async *read({ inputs, targets, images, frames }, reading) {
       const parts: [SourceFile, AsyncGenerator<Entry>][] = [];
       if (inputs) parts.push([inputs, textEntries(inputs, inputTokens, reading)]);
-      for (const file of [images, frames].filter(Boolean)) parts.push([file, arrayEntries(file, reading)]);
+      if (axes && !images) throw new UserError('`axes` is for `images`, and this split has none.');
+      if (images) parts.push([images, arrayEntries(images, reading, axes)]);
+      if (frames) parts.push([frames, arrayEntries(frames, reading)]);
       const inputCount = parts.length;
       if (inputCount === 0) throw new UserError('This split needs `inputs`, `images` or `frames`.');
       if (targets) parts.push([targets, textEntries(targets, targetTokens, reading)]);

@@ -1,12 +1,25 @@
 // The format `wav`: recordings, which a model gets as log-mel spectrograms.
 import type wavefile from 'wavefile';
+import type * as z from 'zod';
+import { sum } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { requireOwn } from '../../common/package.ts';
 import { count, positive } from '../../common/schema.ts';
-import { readWhole } from './files.ts';
+import {
+  COMPRESSED_SOUND_EXTENSIONS,
+  decodeWithFfmpeg,
+  holdsAny,
+  MOVIE_EXTENSIONS,
+  requireFfmpeg,
+} from './ffmpeg.ts';
+import { contentOf, type Encoded, extensionOf } from './files.ts';
 import { classFromOption, fileReader } from './folders.ts';
-import { readers, type SourceFile } from './reader.ts';
+import { type Reading, readers, type Value } from './reader.ts';
+
+/** The format also reads the sound of video files. */
+export const SOUND_EXTENSIONS = ['wav', 'wave', ...COMPRESSED_SOUND_EXTENSIONS];
+const THROUGH_FFMPEG = [...COMPRESSED_SOUND_EXTENSIONS, ...MOVIE_EXTENSIONS];
 
 const ENCODINGS = { aLaw: 6, muLaw: 7, extensible: 0xfffe };
 
@@ -58,52 +71,102 @@ function decode(bytes: Buffer): Recording {
   return { wave, rate: sampleRate };
 }
 
-async function readWav({ path, name }: SourceFile, wanted: number): Promise<Recording> {
-  const bytes = await readWhole(path);
+/** The first bytes of FLAC, Ogg, MP3, AAC, AIFF, MP4 and Matroska files. */
+export const COMPRESSED_START = /^(fLaC|OggS|ID3|\xff[\xe0-\xfd]|FORM|....ftyp|.E\xdf\xa3)/s;
+
+const TO_WAV = ['-c:a', 'pcm_f32le', '-f', 'wav'];
+
+/** ffmpeg does not tell if the last page of an Ogg file lacks its end. */
+function isCutOgg(bytes: Buffer): boolean {
+  if (bytes.toString('latin1', 0, 4) !== 'OggS') return false;
+  let at = 0;
+  while (bytes.toString('latin1', at, at + 4) === 'OggS') {
+    const segments = bytes[at + 26] ?? 0;
+    at += 27 + segments + sum(bytes.subarray(at + 27, at + 27 + segments));
+  }
+  return at > bytes.length;
+}
+
+async function asWav(file: Encoded, reading: Reading): Promise<Buffer> {
+  const bytes = await contentOf(file);
+  const head = bytes.toString('latin1', 0, 12);
+  const isNamedSo = THROUGH_FFMPEG.includes(extensionOf(file.name));
+  if (head.endsWith('WAVE') || !(isNamedSo || COMPRESSED_START.test(head))) return bytes;
+  requireFfmpeg(file.name, reading);
+  if (isCutOgg(bytes)) throw new UserError(`${file.name} was cut short. Replace it, or take it out.`);
+
+  async function read(output: AsyncIterable<Buffer>): Promise<Buffer> {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of output) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size / 4 > LIMITS.sampleValues)
+        throw new UserError(
+          `${file.name} holds more than ${limitText('sampleValues')} numbers, which is the limit. Cut it into clips.`,
+        );
+    }
+    return Buffer.concat(chunks);
+  }
+  return decodeWithFfmpeg(file, 'sound', TO_WAV, read, reading);
+}
+
+type SoundSettings = Extract<Value, { kind: 'sound' }>['settings'];
+
+export async function decodeSound(file: Encoded, settings: SoundSettings, reading: Reading): Promise<Value> {
+  const bytes = await asWav(file, reading);
   try {
     const { wave, rate } = decode(bytes);
-    if ((wave.length * wanted) / rate <= LIMITS.sampleValues) return { wave, rate };
+    if ((wave.length * settings.rate) / rate <= LIMITS.sampleValues)
+      return { kind: 'sound', wave, rate, settings };
     throw new Error(
-      `from its rate of ${rate} to ${wanted}, it would grow past the limit of ${limitText('sampleValues')} samples`,
+      `from its rate of ${rate} to ${settings.rate}, it would grow past the limit of ${limitText('sampleValues')} samples`,
     );
   } catch (error) {
     throw new UserError(
-      `${name} cannot be read as WAV (${errorMessage(error).replace(/\.$/, '')}). Replace it, or take it out.`,
+      `${file.name} cannot be read as WAV (${errorMessage(error).replace(/\.$/, '')}). Replace it, or take it out.`,
     );
   }
 }
 
+export const soundOptions = {
+  rate: count.default(16_000).describe('Recordings are resampled to this many samples a second.'),
+  mels: count.default(40).describe('The spectrogram has this many frequency bands.'),
+  window: positive.default(0.025).describe('One frame covers this many seconds.'),
+  hop: positive.default(0.01).describe('Frames start this many seconds apart.'),
+  seconds: positive
+    .optional()
+    .describe(
+      'Recordings are cut, or padded with silence, to this. Default: enough for 95% of the training ones.',
+    ),
+};
+
+export function soundSettings(options: z.output<z.ZodObject<typeof soundOptions>>): SoundSettings {
+  const { rate, mels, seconds } = options;
+  const [window, hop] = [Math.round(options.window * rate), Math.round(options.hop * rate)];
+  if (window < 2 * mels || window > 2 ** 16)
+    throw new UserError(
+      `This window is ${window} samples. It is in seconds, and must hold from ${2 * mels} (two for each of the \`mels\`) to 65536.`,
+      ['window'],
+    );
+  if (hop < 1 || hop > window)
+    throw new UserError('`hop` is in seconds, from one sample up to the `window`.', ['hop']);
+  return { rate, mels, window, hop, seconds };
+}
+
 readers.define({
   type: 'wav',
-  version: 1,
+  version: 2,
   description:
-    'Recordings, as standardised log-mel spectrograms of [time, mels]. A split is a folder that holds a folder for each class, or just recordings.',
-  options: {
-    rate: count.default(16_000).describe('Recordings are resampled to this many samples a second.'),
-    mels: count.default(40).describe('The spectrogram has this many frequency bands.'),
-    window: positive.default(0.025).describe('One frame covers this many seconds.'),
-    hop: positive.default(0.01).describe('Frames start this many seconds apart.'),
-    seconds: positive
-      .optional()
-      .describe(
-        'Recordings are cut, or padded with silence, to this. Default: enough for 95% of the training ones.',
+    'Recordings (WAV, and with ffmpeg FLAC, MP3, Ogg, MP4 and the like), as standardised log-mel spectrograms of [time, mels]. A split is a folder that holds a folder for each class, or just recordings.',
+  options: { ...soundOptions, classFrom: classFromOption },
+  create(options) {
+    const settings = soundSettings(options);
+    return {
+      ...fileReader([...SOUND_EXTENSIONS, ...MOVIE_EXTENSIONS], options.classFrom, (file, reading) =>
+        decodeSound(file, settings, reading),
       ),
-    classFrom: classFromOption,
-  },
-  create({ rate, mels, seconds, ...options }) {
-    const [window, hop] = [Math.round(options.window * rate), Math.round(options.hop * rate)];
-    if (window < 2 * mels || window > 2 ** 16)
-      throw new UserError(
-        `This window is ${window} samples. It is in seconds, and must hold from ${2 * mels} (two for each of the \`mels\`) to 65536.`,
-        ['window'],
-      );
-    if (hop < 1 || hop > window)
-      throw new UserError('`hop` is in seconds, from one sample up to the `window`.', ['hop']);
-    const settings = { rate, mels, window, hop, seconds };
-    return fileReader(['wav', 'wave'], options.classFrom, async (file) => ({
-      kind: 'sound',
-      ...(await readWav(file, rate)),
-      settings,
-    }));
+      mayNeedFfmpeg: (source) => holdsAny(source, THROUGH_FFMPEG),
+    };
   },
 });

@@ -99,7 +99,8 @@ async function formatFor(file: SourceFile, column: Column, reading: Reading): Pr
       `The model reads ${describeColumn(column)}, so ${file.name} must be an npy, npz or IDX file.`,
     );
   // A pretrained model resizes the whole picture itself, once, as its own library does.
-  if (picture?.own) return { type: 'images', shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)) };
+  if (picture?.own)
+    return { type: 'images', shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)), levels: picture.levels };
   return {
     type: shape.length === 4 ? 'videos' : 'images',
     size: shape.slice(-3, -1),
@@ -196,7 +197,7 @@ async function* partsIn(
   const tables = inputs.flatMap(([, column]) => (column.kind === 'values' && column.table) || []);
   const reading: Reading = {
     ...workspace,
-    forModel: { columns: tables.map(({ name }) => name) },
+    forModel: { columns: tables.map(({ name }) => name), input: inputs[0][1] },
     random: randomStream,
   };
 

@@ -17,9 +17,9 @@ export function openWorkspace(freshPath: () => string, warn: (message: string) =
         await fill(path);
         return path;
       }),
-    warn(message) {
-      if (!warned.has(message)) warn(message);
-      warned.add(message);
+    warn(message, topic = message) {
+      if (!warned.has(topic)) warn(message);
+      warned.add(topic);
     },
     close() {
       for (const path of paths) rmSync(path, { force: true });

@@ -2,6 +2,7 @@
 import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/format.ts';
 import { type NdArray, sameShape } from '../../tensors/arrays.ts';
+import type { Axes } from '../columns.ts';
 import type { ColumnEncoder } from './modality.ts';
 
 const NOUNS = { float32: 'values', uint8: 'pixels', bool: 'pixels', int32: 'token numbers' };
@@ -17,8 +18,8 @@ export function checkFinite({ dtype, values }: NdArray, name: string): void {
   }
 }
 
-export function arrayEncoder(first: NdArray, firstName: string): ColumnEncoder<NdArray> {
-  const { shape, dtype } = first;
+export function arrayEncoder(first: NdArray & { axes?: Axes }, firstName: string): ColumnEncoder<NdArray> {
+  const { shape, dtype, axes } = first;
   let largest = 0;
   return {
     encode(array, { name }) {
@@ -31,6 +32,6 @@ export function arrayEncoder(first: NdArray, firstName: string): ColumnEncoder<N
     column: () =>
       dtype === 'int32'
         ? { kind: 'ids', shape: [...shape], size: largest + 1 }
-        : { kind: 'values', shape: [...shape], divisor: dtype === 'uint8' ? 255 : undefined },
+        : { kind: 'values', shape: [...shape], divisor: dtype === 'uint8' ? 255 : undefined, axes },
   };
 }

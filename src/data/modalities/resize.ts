@@ -1,6 +1,6 @@
-// Resizes pictures of bytes as Pillow does, to the byte, since pretrained models learned from that.
+// Resizes pictures of bytes or floats as Pillow does, to the byte, since pretrained models learned from that.
 import { range, sum } from '../../common/collections.ts';
-import { type NdArray, zeros } from '../../tensors/arrays.ts';
+import { type NdArray, type Values, zeros } from '../../tensors/arrays.ts';
 
 /** Weights are whole numbers, scaled by 2 to this power. */
 const PRECISION = 22;
@@ -28,6 +28,8 @@ export interface Cut {
 
 interface Taps {
   first: number;
+  /** They sum to 1. */
+  shares: number[];
   weights: Int32Array;
 }
 
@@ -45,8 +47,9 @@ function tapsFor(source: number, { resized, from, length, filter = 'bilinear' }:
       heightAt(Math.abs(first + tap - centre + 0.5) / widening),
     );
     const total = sum(heights);
-    const whole = (height: number): number => (height / total) * 2 ** PRECISION + Math.sign(height) / 2;
-    return { first, weights: new Int32Array(heights.map(whole)) };
+    const shares = heights.map((height) => height / total);
+    const whole = (share: number): number => share * 2 ** PRECISION + Math.sign(share) / 2;
+    return { first, shares, weights: new Int32Array(shares.map(whole)) };
   });
 }
 
@@ -85,7 +88,8 @@ function filterInto(
 }
 
 /** Resamples the middle axis of [outer, source, inner]. */
-function resample(values: Uint8Array, outer: number, source: number, inner: number, cut: Cut): Uint8Array {
+function resampleBytes(bytes: Values, outer: number, source: number, inner: number, cut: Cut): Values {
+  const values = bytes as Uint8Array;
   const taps = tapsFor(source, cut);
   const result = new Uint8ClampedArray(outer * cut.length * inner);
   for (let block = 0, at = 0; block < outer; block++) {
@@ -102,26 +106,45 @@ function resample(values: Uint8Array, outer: number, source: number, inner: numb
   return new Uint8Array(result.buffer);
 }
 
-export function resized({ shape, values }: NdArray, rows: Cut, columns: Cut): NdArray {
+function resampleFloats(values: Values, outer: number, source: number, inner: number, cut: Cut): Values {
+  const taps = tapsFor(source, cut);
+  const result = new Float32Array(outer * cut.length * inner);
+  for (let block = 0, at = 0; block < outer; block++) {
+    for (const { first, shares } of taps) {
+      for (let offset = 0, start = (block * source + first) * inner; offset < inner; offset++, start++) {
+        let total = 0;
+        for (let tap = 0; tap < shares.length; tap++) total += shares[tap] * values[start + tap * inner];
+        result[at++] = total;
+      }
+    }
+  }
+  return result;
+}
+
+export function resized({ shape, dtype, values }: NdArray, rows: Cut, columns: Cut): NdArray {
   const [height, width, channels] = shape;
-  const narrowed = resample(values as Uint8Array, height, width, channels, columns);
+  const resample = dtype === 'float32' ? resampleFloats : resampleBytes;
+  const narrowed = resample(values, height, width, channels, columns);
   return {
     shape: [rows.length, columns.length, channels],
-    dtype: 'uint8',
+    dtype,
     values: resample(narrowed, 1, height, columns.length * channels, rows),
   };
 }
 
 /** Between grey and colour, with the weights of ITU-R 601. */
 export function withChannels(picture: NdArray, channels: number): NdArray {
-  const { shape, values } = picture;
+  const { shape, dtype, values } = picture;
   if (shape[2] === channels) return picture;
-  const result = zeros([shape[0], shape[1], channels], 'uint8');
+  const result = zeros([shape[0], shape[1], channels], dtype);
+  // A byte is rounded down as it is written.
+  const rounding = dtype === 'float32' ? 0 : 0x8000;
   for (let at = 0; at < result.values.length; at++) {
     result.values[at] =
       channels === 3
         ? values[Math.floor(at / 3)]
-        : (19595 * values[3 * at] + 38470 * values[3 * at + 1] + 7471 * values[3 * at + 2] + 0x8000) >> 16;
+        : (19595 * values[3 * at] + 38470 * values[3 * at + 1] + 7471 * values[3 * at + 2] + rounding) /
+          0x10000;
   }
   return result;
 }

@@ -91,6 +91,13 @@ function truncating(old: Pretrained, maxLength: number | undefined, longest: num
   return { ...column, own: { ...column.own, maxLength: maxLength ?? inherited } };
 }
 
+/** The model keeps its own size and framing. What is white, and which column of a table is read, are the data's to say. */
+function readAs(inputs: Columns['inputs'], given: Column | undefined): Columns['inputs'] {
+  const { image } = inputs;
+  if (image?.kind !== 'values' || !image.picture || given?.kind !== 'values') return inputs;
+  return { image: { ...image, cell: given.cell, picture: { ...image.picture, levels: given.picture?.levels } } };
+}
+
 function checkUsed({ pooling, maskRate, maxLength }: Options, task: ModelTask, readsText: boolean): void {
   const lacks = {
     maxLength: maxLength && !readsText && 'reads no text',
@@ -161,7 +168,7 @@ export function adapt(
           maskRate: options.maskRate,
           hasHeads: !!(options.heads ?? (!data && old.heads)),
         })
-      : { inputs: old.inputs, targets: task === 'embedding' ? undefined : targets };
+      : { inputs: readAs(old.inputs, data?.inputs.image), targets: task === 'embedding' ? undefined : targets };
   const { pooling, unitLength } = isSameTask ? old.arch : ({} as Partial<PretrainedArch>);
   const arch = pretrainedArch({ family, task, pooling: options.pooling ?? pooling, unitLength });
   return { ...columns, arch, isSameTask, keepsOutputs: kept !== undefined };

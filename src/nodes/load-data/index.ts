@@ -4,6 +4,7 @@ import { isPlainObject } from '../../common/identity.ts';
 import { findLinks, mapLinks, type PathLink } from '../../common/links.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
+import { findFfmpeg } from '../../data/formats/ffmpeg.ts';
 import { readers } from '../../data/formats/index.ts';
 import { type Reading, rolesOf, type Source } from '../../data/formats/reader.ts';
 import { openWorkspace } from '../../data/loading/workspace.ts';
@@ -24,6 +25,10 @@ const VERSION_NOTES: Record<string, [option: string, note: string]> = {
   holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
   runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
   tokenizerVersion: ['format', 'a Hugging Face tokenizer now keeps its own ids'],
+  filesVersion: [
+    'format',
+    'channels that come first are now moved, and folders such as site=north are columns',
+  ],
   textCellVersion: ['format', 'a text may now be a list of words, or stand between tabs with no quoting'],
 };
 
@@ -54,7 +59,8 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
     mapLinks(options.format, (_, path) => sourceOf(fileInFormat(path))) as Choice,
   );
   const workspace = openWorkspace(() => scratchPath(store), notifier(step));
-  const reading = { ...workspace, target: options.target, groupBy: options.groupBy, skip: [store.folder] };
+  const { target, groupBy, ffmpeg } = options;
+  const reading = { ...workspace, target, groupBy, skip: [store.folder], keyed: { ffmpeg } };
   try {
     return await storeSplits(step, {
       sources: Object.keys(details.splits),
@@ -97,8 +103,9 @@ export const loadData = defineNode<Options, Loading, Details>({
     return { metrics, outputs: names };
   },
 
-  action({ options: { splits, ...options } }) {
-    const [firstRole] = rolesOf(readers.create(options.format));
+  action({ options: { splits, ...options } }, _, plan) {
+    const reader = readers.create(options.format);
+    const [firstRole] = rolesOf(reader);
     const files = Object.fromEntries(
       findLinks(options.format, 'path').map(({ link, path }) => [fileInFormat(path), partRead(link)]),
     );
@@ -113,13 +120,21 @@ export const loadData = defineNode<Options, Loading, Details>({
     const format = mapLinks(options.format, ({ $link }) => ({ $link })) as Choice;
     // Other splits are in the key by their files.
     const generated = firstRole ? undefined : Object.keys(splits).sort(compareText);
+    const sources = Object.values(files).map(({ absolute: path, text: name, glob }) => ({
+      path,
+      name,
+      glob,
+    }));
     const versions = {
+      filesVersion: sources.map((source) => reader.versionFor?.(source)).find(Boolean),
       holdoutVersion: hasHoldout(options) ? 2 : undefined,
       runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
       tokenizerVersion: Object.values(format).some(isTokenizerFile) ? 2 : undefined,
       textCellVersion: ['tsv', 'jsonl', 'parquet'].includes(format.type) && format.text ? 2 : undefined,
     };
-    return { options: { ...options, format, generated, ...versions }, files, details, explain };
+    const mayNeedFfmpeg = sources.some((source) => reader.mayNeedFfmpeg?.(source));
+    const ffmpeg = mayNeedFfmpeg ? plan.once('ffmpeg', findFfmpeg)?.build : undefined;
+    return { options: { ...options, format, generated, ffmpeg, ...versions }, files, details, explain };
   },
 
   run: load,

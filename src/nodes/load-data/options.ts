@@ -38,7 +38,11 @@ const shape = z.strictObject({
   splits: z
     .record(plainName, splitFiles)
     .describe("Each split's files: a path or a pattern, or a map such as `{inputs, targets}`."),
-  target: textOrNumber.optional().describe('For a table: the column to predict.'),
+  target: textOrNumber
+    .optional()
+    .describe(
+      'The column to predict: of a table, or of the metadata file beside pictures, recordings or videos.',
+    ),
   classes: z
     .array(className)
     .min(1)
@@ -157,4 +161,7 @@ export interface Loading extends Omit<Options, 'splits' | 'format'> {
   runningTextVersion?: number;
   textCellVersion?: number;
   tokenizerVersion?: number;
+  filesVersion?: number;
+  /** The build of ffmpeg, if the files may need it. */
+  ffmpeg?: string;
 }

@@ -55,7 +55,11 @@ function pictureOf(stored: NdArray, { shape, picture }: ValuesColumn): Value {
   const size = sameShape(frame.slice(0, 2), [height, width]) ? ([height, width] as const) : undefined;
   return {
     kind: 'picture',
-    frames: range(count).map((at) => ({ shape: frame, dtype: 'uint8', values: rowOf(stored, at).slice() })),
+    frames: range(count).map((at) => ({
+      shape: frame,
+      dtype: stored.dtype,
+      values: rowOf(stored, at).slice(),
+    })),
     settings: { fit: 'crop', ...picture, size },
     framesKept: shape.length === 4 ? shape[0] : undefined,
   };

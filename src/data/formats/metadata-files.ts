@@ -1,0 +1,75 @@
+// Hugging Face's ImageFolder and AudioFolder: a table beside the files, whose column `file_name` says which file a row is about.
+import { dirname, join as joinPath } from 'node:path';
+import { dirname as folderOf, join } from 'node:path/posix';
+import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
+import { statIfPresent } from '../../common/walk.ts';
+import { extensionOf, type FoundFile } from './files.ts';
+import { type Reading, readers, type Sample } from './reader.ts';
+
+const FILE_NAME = 'file_name';
+const USUAL_TARGET = 'label';
+
+export function isMetadataFile(relative: string): boolean {
+  return /(^|\/)metadata\.(csv|jsonl|parquet)$/.test(relative);
+}
+
+function rowsOf(file: FoundFile, format: object, reading: Reading): AsyncIterable<Sample> | Iterable<Sample> {
+  const reader = readers.create(readers.choose({ type: extensionOf(file.name), ...format }));
+  return reader.read({ inputs: file }, reading);
+}
+
+/** As the file spells them, but in lower case. */
+async function columnsOf(file: FoundFile, reading: Reading): Promise<string[]> {
+  const bare = { ...reading, target: undefined, groupBy: undefined, split: undefined };
+  for await (const { row } of rowsOf(file, {}, { ...bare, forModel: { columns: [] } }))
+    return Object.keys(row?.() ?? {}).map((name) => name.toLowerCase());
+  return [];
+}
+
+/** The column `label`, if the files have it. Otherwise the user is told that they are not used. */
+export async function usualTarget(
+  files: readonly FoundFile[],
+  reading: Reading,
+): Promise<string | undefined> {
+  if (files.length === 0) return undefined;
+  // It may be any other table, or none at all.
+  const columns = await columnsOf(files[0], reading).catch((error): string[] => {
+    if (error instanceof UserError) return [];
+    throw error;
+  });
+  const others = columns.filter((name) => name !== FILE_NAME);
+  const isUsable = others.length < columns.length;
+  if (isUsable && others.includes(USUAL_TARGET)) return USUAL_TARGET;
+  reading.warn(
+    isUsable
+      ? `${files[0].name} is not used. To predict one of its columns (${listed(others)}), name it under \`target\`.`
+      : `${files[0].name} is not used, since it has no column "${FILE_NAME}".`,
+  );
+  return undefined;
+}
+
+type Described = Omit<Sample, 'inputs'>;
+
+/** What the rows say, by the path of each one's file below the split's folder. */
+export async function readMetadata(
+  files: readonly FoundFile[],
+  reading: Reading,
+): Promise<Map<string, Described>> {
+  const described = new Map<string, Described>();
+  for (const file of files) {
+    for await (const { inputs: _, row, identity, ...sample } of rowsOf(file, { text: FILE_NAME }, reading)) {
+      const [, cell] = Object.entries(row?.() ?? {}).find(([name]) => name.toLowerCase() === FILE_NAME) ?? [];
+      const given = String(cell ?? '').replaceAll('\\', '/');
+      const spellings = [given, given.normalize('NFC'), given.normalize('NFD')];
+      if (!given || !spellings.some((each) => statIfPresent(joinPath(dirname(file.path), each))))
+        throw new UserError(`${sample.name} is about "${given}", and there is no such file beside it.`);
+      const relative = join(folderOf(file.relative), given).normalize('NFC');
+      const earlier = described.get(relative);
+      if (earlier)
+        throw new UserError(`${earlier.name} and ${sample.name} are both about "${given}". Keep one.`);
+      described.set(relative, sample);
+    }
+  }
+  return described;
+}
