@@ -16,6 +16,12 @@ const CHANGED = {
   components: { 'formats[format=huggingFace]': expect.stringContaining('keeps its own ids') },
 };
 
+/** The steps whose format has a new version. They run again and give what they gave, so nothing after them runs. */
+const READ_AGAIN = {
+  components: ['npz', 'images', 'wav'].map((format) => `formats[format=${format}]`),
+  videos: ['clips'],
+};
+
 /** Another processor may round differently. */
 const roughly = (text) =>
   JSON.parse(text, (_, value) => (typeof value === 'number' ? expect.closeTo(value, 4) : value));
@@ -37,7 +43,8 @@ describe.each(ARCHIVES)('what the release in %s left', (archive) => {
 
     async function expectCached(name, ...words) {
       const report = await run(name, ...words);
-      const others = report.steps.filter(({ status }) => status !== 'cached');
+      const again = READ_AGAIN[name] ?? [];
+      const others = report.steps.filter(({ id, status }) => status !== 'cached' && !again.includes(id));
       const changed = CHANGED[name] ?? {};
       expect(Object.fromEntries(others.map(({ id, reason }) => [id, reason]))).toEqual(changed);
       const kept = ({ results }) => Object.entries(results).filter(([id]) => !(id in changed));
@@ -100,6 +107,8 @@ describe.each(ARCHIVES)('what the release in %s left', (archive) => {
     for (const name of ['artifacts', ...OUTPUTS]) rmSync(project.path(name), { recursive: true });
     await project.expectCached('main', '--remote', 'remote', '--remote-read-only');
     expect(project.outputs()).toEqual(before);
+    // A pull follows the keys, and those after the data are known only once it has been read again.
+    await project.run('videos', 'clips');
     await project.succeed('pull', 'videos.yaml', '--remote', 'remote');
     await project.expectCached('videos');
   });

@@ -78,7 +78,7 @@ test('a model gets recordings cut or padded with silence, at its own rate and sc
 test.each([
   ['cut short', wav(WAVE).subarray(0, 500), 'it ends after 456 of 1000 bytes'],
   ['silent for want of samples', wav([]), 'it holds no sound'],
-  ['an MP3', 'ID3 and so on', 'cannot be read as WAV'],
+  ['an MP3', 'ID3 and so on', 'Give the file its proper ending'],
 ])('a recording that is %s is refused', async (_, content, message) => {
   const errors = await refusal({ 'said/a/1.wav': content }, sounds());
   expect(errors).toContain('said/a/1.wav');

@@ -53,16 +53,16 @@ const foundFor = new WeakMap<Reading['warn'], Ffmpeg | undefined>();
 
 /** Throws a UserError if there is none, or if it is not the one that the step's key names. */
 export function requireFfmpeg(name: string, { keyed, warn }: Reading): Ffmpeg {
+  if (keyed && !keyed.ffmpeg)
+    throw new UserError(
+      `${name} is compressed sound or video, but is not named so. Give the file its proper ending, such as .flac, .mp3 or .mp4. In Parquet, cast its column to Audio or Video.`,
+    );
   if (!foundFor.has(warn)) foundFor.set(warn, findFfmpeg());
   const found = foundFor.get(warn);
   if (!found) throw new UserError(`${name} needs the program ffmpeg, which was not found. ${INSTALL}`);
   if (!keyed || keyed.ffmpeg === found.build) return found;
-  if (keyed.ffmpeg)
-    throw new UserError(
-      `${name} would be decoded by ffmpeg ${found.build}, but the run was planned with ${keyed.ffmpeg}. Put the same one on the PATH of every machine.`,
-    );
   throw new UserError(
-    `${name} is compressed sound or video, but is not named so. Give the file its proper ending, such as .flac, .mp3 or .mp4. In Parquet, cast its column to Audio or Video.`,
+    `${name} would be decoded by ffmpeg ${found.build}, but the run was planned with ${keyed.ffmpeg}. Put the same one on the PATH of every machine.`,
   );
 }
 

@@ -61,11 +61,12 @@ async function byteFrames(image: Sharp, count: number, settings: PictureSettings
   const flat = image.flatten({ background: '#ffffff' });
   // sharp would blend the edges of neighbouring frames.
   const small = count > 1 ? flat : flat.resize(side, side, { fit: 'outside', withoutEnlargement: true });
-  const { data, info } = await small
-    .toColourspace('srgb')
-    .raw()
-    .toBuffer({ resolveWithObject: true });
-  const frames = framesOf({ shape: [count, info.height / count, info.width, 3], dtype: 'uint8', values: data });
+  const { data, info } = await small.toColourspace('srgb').raw().toBuffer({ resolveWithObject: true });
+  const frames = framesOf({
+    shape: [count, info.height / count, info.width, 3],
+    dtype: 'uint8',
+    values: data,
+  });
   return count > 1 ? frames.map((frame) => shrunk(frame, side)) : frames;
 }
 

@@ -95,7 +95,9 @@ function truncating(old: Pretrained, maxLength: number | undefined, longest: num
 function readAs(inputs: Columns['inputs'], given: Column | undefined): Columns['inputs'] {
   const { image } = inputs;
   if (image?.kind !== 'values' || !image.picture || given?.kind !== 'values') return inputs;
-  return { image: { ...image, cell: given.cell, picture: { ...image.picture, levels: given.picture?.levels } } };
+  return {
+    image: { ...image, cell: given.cell, picture: { ...image.picture, levels: given.picture?.levels } },
+  };
 }
 
 function checkUsed({ pooling, maskRate, maxLength }: Options, task: ModelTask, readsText: boolean): void {
@@ -168,7 +170,10 @@ export function adapt(
           maskRate: options.maskRate,
           hasHeads: !!(options.heads ?? (!data && old.heads)),
         })
-      : { inputs: readAs(old.inputs, data?.inputs.image), targets: task === 'embedding' ? undefined : targets };
+      : {
+          inputs: readAs(old.inputs, data?.inputs.image),
+          targets: task === 'embedding' ? undefined : targets,
+        };
   const { pooling, unitLength } = isSameTask ? old.arch : ({} as Partial<PretrainedArch>);
   const arch = pretrainedArch({ family, task, pooling: options.pooling ?? pooling, unitLength });
   return { ...columns, arch, isSameTask, keepsOutputs: kept !== undefined };

@@ -133,7 +133,7 @@ export const loadData = defineNode<Options, Loading, Details>({
       textCellVersion: ['tsv', 'jsonl', 'parquet'].includes(format.type) && format.text ? 2 : undefined,
     };
     const mayNeedFfmpeg = sources.some((source) => reader.mayNeedFfmpeg?.(source));
-    const ffmpeg = mayNeedFfmpeg ? plan.once('ffmpeg', findFfmpeg)?.build : undefined;
+    const ffmpeg = mayNeedFfmpeg ? (plan.once('ffmpeg', findFfmpeg)?.build ?? 'none') : undefined;
     return { options: { ...options, format, generated, ffmpeg, ...versions }, files, details, explain };
   },
 
