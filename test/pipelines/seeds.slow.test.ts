@@ -10,7 +10,7 @@ import { ROOT } from '../support/project.ts';
 
 const OVERLAYS = [
   ['pretrain-seeds.yaml', 'pretrain.yaml'],
-  ...['classy-vision', 'fairseq', 'unival', 'xirl'].map((name) => [
+  ...['classy-vision', 'fairseq', 'unbalanced', 'unival', 'xirl'].map((name) => [
     `${name}/seeds.yaml`,
     `${name}/pipeline.yaml`,
   ]),
