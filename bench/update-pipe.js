@@ -82,7 +82,7 @@ const spec = {
   undecayed: [],
 };
 const runtime = await loadRuntime(runtimeName, Number(threads), console.error, true);
-const trainer = createTrainer(runtime, network, spec, { weights, optimizer: {} });
+const trainer = createTrainer(runtime, { model: network }, spec, { weights, optimizer: {} });
 const results = { milliseconds: [], losses: [] };
 for (const update of range(Number(updates))) {
   const microBatch = { task: 0, batch: batches[update % BATCHES], random: [] };

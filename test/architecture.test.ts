@@ -13,6 +13,7 @@ const LAYERS = [
     'index.ts',
     'api',
     'xirl',
+    'objectives',
     'report',
     'runs',
     'import',

@@ -9,13 +9,13 @@ import { isDone, neededBy, type Pipeline, type PipelineNode, type Step } from '.
 import { LostBlob } from '../engine/store/blobs.ts';
 import type { Store } from '../engine/store/store.ts';
 import { drawingOf, type SampleValues, sampleOf, sampleValues } from '../evaluation/showing/sample-views.ts';
-import { networkOf } from '../models/network.ts';
 import { storedSplit } from '../nodes/load-data/splits.ts';
 import { splitNamed } from '../nodes/shared/upstream.ts';
 import type { TrainOptions } from '../nodes/train-epoch/options.ts';
 import { type Stage, stageOf } from '../nodes/train-epoch/stage.ts';
 import type { NdArray } from '../tensors/arrays.ts';
 import { recipeOf } from '../training/batches.ts';
+import { columnsOf } from '../training/objectives/task.ts';
 import { type Previewed, previewOfSplit, previewOfTraining } from '../training/preview.ts';
 import { type RunFlags, runWith } from './run.ts';
 
@@ -137,9 +137,8 @@ function peekAtTraining(
   const ids = (node.options as TrainOptions).data.map(({ data }) => data.id);
   const sets = ids.map((id) => opener(loaded, store, id));
   const tasks = stage.tasks.map((task, at) => ({ ...task, split: sets[at].open(task.split) }));
-  const { outputs } = networkOf(stage.definition);
   return stage.tasks.map((task, at) => {
-    const recipe = recipeOf(outputs[task.output], task);
+    const recipe = recipeOf({ ...columnsOf(stage.networks, task), others: {} }, task);
     const { columns } = recipe;
     const name = flags.split ?? task.split;
     const isTraining = name === task.split;

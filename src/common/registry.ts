@@ -5,6 +5,7 @@ import { remember } from './collections.ts';
 import { UserError } from './errors.ts';
 import { suggestion } from './format.ts';
 import { inKeyOrder, isPlainData, isPlainObject, sameValue } from './identity.ts';
+import { findLinks, type NodeLink, type PathLink } from './links.ts';
 import { checkInner, complain, withForms } from './schema.ts';
 
 /** A component as a pipeline chose it, with its defaults filled in. It goes into keys as it is. */
@@ -74,6 +75,18 @@ function pluginFault(schema: z.ZodType, parsed: unknown): string | undefined {
     : 'must stay the same when they are read again';
 }
 
+/** Links are for the options of node types. */
+function linkAdvice(kind: string, link: NodeLink | PathLink): string {
+  const refusal = `A plugin's ${kind} cannot have a link among its options.`;
+  if (link.$link === 'path') return `${refusal} Take the path as text, and list the file in declareInputs.`;
+  if (link.expects !== 'model') return `${refusal} Only a node type can, so use defineNode.`;
+  const start =
+    kind === 'objective'
+      ? 'Declare the model'
+      : 'To train with another model, use defineObjective, declare the model';
+  return `${refusal} ${start} under its \`models\`, and name the node under trainEpoch's \`models\`.`;
+}
+
 export function createRegistry<Implementation, Common extends z.ZodRawShape = Record<never, never>>(
   kind: string,
   common: Common = {} as Common,
@@ -106,6 +119,9 @@ export function createRegistry<Implementation, Common extends z.ZodRawShape = Re
     const parsed = checkInner(own, given, context);
     if (context.issues.length > 0) return z.NEVER;
     const options = { ...parsed, ...component.derive?.(parsed) };
+    const [link] =
+      builtIn.get(type) === component ? [] : [...findLinks(options, 'node'), ...findLinks(options, 'path')];
+    if (link) return complain(context, linkAdvice(kind, link.link), link.path);
     const fault = builtIn.get(type) === component ? undefined : pluginFault(own, options);
     if (fault)
       return complain(

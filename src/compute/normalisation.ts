@@ -1,7 +1,7 @@
 // Layer and batch normalisation. Their gradients, written by hand, take half the passes of the derived ones.
 import { range } from '../common/collections.ts';
 import { type Tensor, tf } from './tf.ts';
-import { withGradient } from './trace/gradients.ts';
+import { checkFirstDerivative, withGradient } from './trace/gradients.ts';
 import { fused } from './trace/tracer.ts';
 
 function moments(x: Tensor, axes: number[]): { mean: Tensor; centred: Tensor; variance: Tensor } {
@@ -52,6 +52,7 @@ function normaliseBackward(
   count: number,
   shard?: BatchShard,
 ): Tensor[] {
+  checkFirstDerivative();
   const axes = range(dy.rank - 1);
   const overRanks = (own: Tensor): Tensor => shard?.sumOverRanks(own) ?? own;
   const byShift = tf.sum(dy, axes);

@@ -2,6 +2,7 @@ import type * as TensorFlow from '@tensorflow/tfjs';
 import { requireOwn } from '../common/package.ts';
 
 import { overrideGradients } from './trace/gradient-overrides.ts';
+import { checkNoDraw } from './trace/refusals.ts';
 
 export type Tensor = TensorFlow.Tensor;
 export type Tensors = Record<string, Tensor>;
@@ -27,6 +28,7 @@ function load(): typeof TensorFlow {
  */
 export const tf: typeof TensorFlow = new Proxy({} as typeof TensorFlow, {
   get(_, name: keyof typeof TensorFlow) {
+    checkNoDraw(name);
     loaded ??= load();
     return loaded[name];
   },

@@ -156,6 +156,13 @@ export function inputsOf({ inputs }: Columns): [Port, Column][] {
   return Object.entries(inputs) as [Port, Column][];
 }
 
+/** The shape of one sample, by input. An axis of any length is -1. */
+export function shapesOf(columns: Columns): Record<string, readonly number[]> {
+  return Object.fromEntries(
+    inputsOf(columns).map(([port, column]) => [port, 'shape' in column ? column.shape : [-1]]),
+  );
+}
+
 /** The input of [frames, height, width, channels], if there is one. */
 export function videoOf({ inputs: { array } }: Columns): ValuesColumn | undefined {
   return array?.kind === 'values' && array.shape.length === 4 ? array : undefined;

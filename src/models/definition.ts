@@ -71,9 +71,13 @@ const scheme = z.discriminatedUnion('type', [
 
 export type QuantizationScheme = z.output<typeof scheme>;
 
-/** The loss is checked by whoever computes it, since models know nothing of training. */
-const objective = z.object({
-  loss: z.looseObject({ type: z.string() }).transform((loss) => loss as Choice),
+/** It is checked by whoever computes it, since models know nothing of training. */
+const unchecked = z.looseObject({ type: z.string() }).transform((choice) => choice as Choice);
+
+/** It has neither a loss nor an objective if that needed more than this model. */
+const trainedFor = z.object({
+  loss: unchecked.optional(),
+  objective: unchecked.optional(),
   /** For a loss that compares views of a sample, or frames of videos: how they were made. */
   contrast: z
     .object({
@@ -84,7 +88,7 @@ const objective = z.object({
     .optional(),
 });
 
-export type Objective = z.output<typeof objective>;
+export type TrainedFor = z.output<typeof trainedFor>;
 
 /** A model that was trained with such a loss gives a logit of its own for each class or label. */
 export function isSigmoidLoss(loss: { type: string } | undefined): boolean {
@@ -123,7 +127,7 @@ const definitionSchema = z.strictObject({
   /** By output. They suit only the weights that they were chosen for. */
   thresholds: z.record(z.string(), threshold).optional(),
   /** What each output was last trained for. */
-  objectives: z.record(z.string(), objective).optional(),
+  objectives: z.record(z.string(), trainedFor).optional(),
 });
 
 export type Definition = z.output<typeof definitionSchema>;

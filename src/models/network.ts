@@ -56,7 +56,7 @@ export function featureInput(cut: string): string {
 export interface Mode {
   training?: boolean;
   /** The statistics that are being gathered. */
-  live?: ReadonlySet<string>;
+  live?: Pick<ReadonlySet<string>, 'has'>;
   observe?: Pass['observe'];
   share?: BatchShard;
   /** The blocks that run in evaluation mode although the pass trains. */

@@ -7,7 +7,7 @@ import type { Network } from './network.ts';
 import { asVariables } from './weights.ts';
 
 /** A compiled program cannot refuse a text that is longer than the model's positions. Its inputs may be in groups, as `batch/tokens`. */
-function checkTextsFit({ definition, body: { maxLength } }: Network, inputs: NdArrays): void {
+export function checkTextsFit({ definition, body: { maxLength } }: Network, inputs: NdArrays): void {
   if (!maxLength) return;
   const columns = new Map([
     ['tokens', definition.inputs.tokens],
@@ -23,14 +23,14 @@ function checkTextsFit({ definition, body: { maxLength } }: Network, inputs: NdA
   }
 }
 
-/** A session whose programs run the network. */
-export function openNetwork(
+/** A session in which no weight changes. It reads the arrays where they are, so they must be left alone. */
+export function openForInference(
   runtime: Runtime,
   network: Network,
-  variables: MaybeDeferred,
-  options: SessionOptions,
+  weights: MaybeDeferred,
+  precision?: SessionOptions['precision'],
 ): Session {
-  const session = runtime.open(variables, options);
+  const session = runtime.open(asVariables(weights), { constants: Object.keys(weights), precision });
   return {
     set: (given) => session.set(given),
     get: (names, inPlace) => session.get(names, inPlace),
@@ -40,14 +40,4 @@ export function openNetwork(
     },
     close: () => session.close(),
   };
-}
-
-/** A session in which no weight changes. It reads the arrays where they are, so they must be left alone. */
-export function openForInference(
-  runtime: Runtime,
-  network: Network,
-  weights: MaybeDeferred,
-  precision?: SessionOptions['precision'],
-): Session {
-  return openNetwork(runtime, network, asVariables(weights), { constants: Object.keys(weights), precision });
 }

@@ -10,6 +10,7 @@ import {
   loaded,
   type MaybeDeferred,
   type NdArray,
+  type Spec,
   sizeOf,
   zeros,
 } from '../tensors/arrays.ts';
@@ -54,6 +55,15 @@ export function asVariables(weights: MaybeDeferred): MaybeDeferred {
     if (weight.dtype !== 'uint8') return weight;
     return deferred({ ...weight, dtype: 'int32' }, () => ints(weight.shape, loaded(weight).values));
   });
+}
+
+/** The shapes and types of those variables, by name. */
+export function variableSpecs(weights: readonly WeightSpec[]): Record<string, Spec> {
+  const specOf = ({ shape, dtype }: WeightSpec): Spec => ({
+    shape,
+    dtype: dtype === 'uint8' ? 'int32' : dtype,
+  });
+  return Object.fromEntries(weights.map((weight) => [weight.name, specOf(weight)]));
 }
 
 /** Throws a UserError for a pattern that matches none of the weights. */

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { range } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
-import type { Choice } from '../common/registry.ts';
+import type { Choice, Registry } from '../common/registry.ts';
 import { check, count, oneOrMany, sentenceOf } from '../common/schema.ts';
 import type { Session } from '../compute/program.ts';
 import { truncationNotice } from '../data/batching/padding.ts';
@@ -22,8 +22,8 @@ import {
 } from '../evaluation/metrics/validation.ts';
 import { mistakeFinder } from '../evaluation/mistakes/finder.ts';
 import { type Mistakes, packMistakes } from '../evaluation/mistakes/mistakes.ts';
-import type { Definition } from '../models/definition.ts';
-import { checkGivesLogits, type Network, networkOf, outputNamed } from '../models/network.ts';
+import type { Definition, TrainedFor } from '../models/definition.ts';
+import { checkGivesLogits, type Network, networkOf, type Output, outputNamed } from '../models/network.ts';
 import {
   type FeaturePlan,
   layersReadBy,
@@ -33,6 +33,8 @@ import {
 } from '../training/features/plan.ts';
 import { withClassWeights } from '../training/losses/class-weights.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../training/losses/index.ts';
+import { MAIN_MODEL, objectives, reportedBy } from '../training/objectives/objective.ts';
+import { columnsOf } from '../training/objectives/task.ts';
 import { defineNode } from './define.ts';
 import { readSplit } from './load-data/splits.ts';
 import { type Features, withFeatures } from './shared/features.ts';
@@ -128,14 +130,32 @@ function targetLengths(split: Split, model: Column | undefined): number[] {
   });
 }
 
-function storedLoss(loss: Choice): Choice {
-  const checked = check(losses.schema, loss);
+function storedChoice(registry: Pick<Registry<unknown>, 'kind' | 'schema'>, choice: Choice): Choice {
+  const checked = check(registry.schema, choice);
   if (!checked.complaints) return checked.value;
-  const problem = sentenceOf(checked.complaints[0]);
+  const kind = registry.kind === 'loss' ? 'a loss' : 'an objective';
   throw new UserError(
-    `The model was trained with a loss that cannot be used here. ${problem} List its plugin, or give a \`loss\`.`,
+    `The model was trained with ${kind} that cannot be used here. ${sentenceOf(checked.complaints[0])} List its plugin, or give a \`loss\`.`,
     ['model'],
   );
+}
+
+/** The loss or the objective that the model is scored by. */
+function scoredBy(output: Output, own: Choice | undefined, trained: TrainedFor | undefined): TrainedFor {
+  if (!own && trained?.objective)
+    return { objective: storedChoice(objectives, trained.objective), contrast: trained.contrast };
+  if (!own && trained && !trained.loss && !output.columns.targets)
+    throw new UserError(
+      'This model was trained together with others, so it has no loss of its own. Judge it with a downstreamEval node.',
+      ['model'],
+    );
+  const loss =
+    own ?? (trained?.loss ? storedChoice(losses, trained.loss) : within(['model'], () => defaultLoss(output)));
+  const contrast = isContrastive(loss) && trained?.loss?.type === loss.type ? trained.contrast : undefined;
+  if (isContrastive(loss) && !contrast)
+    throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);
+  checkLoss(loss, output);
+  return { loss, contrast };
 }
 
 function scoringOf(
@@ -153,13 +173,14 @@ function scoringOf(
     within(['loss', 'classWeights'], () =>
       withClassWeights(given.loss as Choice, output.columns.targets, facts, 'train'),
     );
-  const loss = own ?? (trained ? storedLoss(trained.loss) : within(['model'], () => defaultLoss(output)));
-  const contrast = isContrastive(loss) && trained?.loss.type === loss.type ? trained.contrast : undefined;
-  if (isContrastive(loss) && !contrast)
-    throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);
-  checkLoss(loss, output);
+  const { loss, objective, contrast } = scoredBy(output, own, trained);
+  if (objective && given.metrics)
+    throw new UserError(
+      `The model is scored by its objective, ${objective.type}. For \`metrics\`, give a \`loss\` too.`,
+      ['metrics'],
+    );
 
-  const columns = contrast ? { inputs: output.columns.inputs } : output.columns;
+  const { columns } = columnsOf({ [MAIN_MODEL]: network }, { output: name, loss, objective });
   for (const [index, split] of [given.split].flat().entries()) {
     const found = within(['split', index], () => splitNamed(facts, given.data, split));
     within(['data'], () => checkFits(network, columns, facts, found));
@@ -169,7 +190,7 @@ function scoringOf(
         ['split', index],
       );
   }
-  const chosen = metricsFor(given.metrics ?? [], columns.targets, facts);
+  const chosen = objective ? [] : metricsFor(given.metrics ?? [], columns.targets, facts);
   for (const { type } of chosen.filter((choice) => ['precision', 'recall', 'f1'].includes(choice.type)))
     within(['metrics'], () => checkGivesLogits(output, type));
   const decodes = chosen.some((choice) => metrics.create(choice).decodes);
@@ -179,14 +200,18 @@ function scoringOf(
     ]);
   const decode = decodes ? searchFor(given, facts, columns.targets as TextColumn) : undefined;
   const { batchSize = defaultBatchSize(definition), maxBatches } = given;
-  return { output: name, loss, contrast, metrics: chosen, decode, batchSize, maxBatches };
+  return { output: name, loss, objective, contrast, metrics: chosen, decode, batchSize, maxBatches };
 }
 
 function outline(_: Options, scoring?: Scoring): Outline | undefined {
   if (!scoring) return undefined;
   const chosen = scoring.metrics.map(metrics.create);
   return {
-    metrics: Object.assign({ loss: 'min' }, ...chosen.map(({ reports }) => reports)),
+    metrics: Object.assign(
+      { loss: 'min' },
+      reportedBy(scoring.objective ? [scoring.objective] : []),
+      ...chosen.map(({ reports }) => reports),
+    ),
     outputs: chosen.flatMap(({ files = [] }) => files),
   };
 }
@@ -196,7 +221,7 @@ type Validating = Scoring & SeriesKey;
 
 function featurePlan(network: Network, scoring: Validating, split: SplitOutline): FeaturePlan | Refusal {
   const { output, loss, changing, contrast, batchSize, maxBatches = Infinity } = scoring;
-  if (!changing) return 'trains';
+  if (!changing || !loss) return 'trains';
   if (contrast) return 'augments';
   const reading = { output, layers: layersReadBy(loss), changing };
   return planFeatures(network, reading, network.outputs[output].columns, split, maxBatches * batchSize);

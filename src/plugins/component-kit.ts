@@ -2,6 +2,7 @@
 // what a run with nothing to do loads anyway.
 import { below, normal, type Random, shuffled } from '../common/random.ts';
 import type { Registry } from '../common/registry.ts';
+import { stopGradient } from '../compute/trace/gradients.ts';
 import { augmentations } from '../data/augmentation/index.ts';
 import { frameSamplers } from '../data/batching/frames.ts';
 import { readers } from '../data/formats/index.ts';
@@ -29,6 +30,7 @@ import { decoderOnly, tokenTable } from '../models/pretrained/text.ts';
 import { floats, type NdArray, type Shape, sizeOf } from '../tensors/arrays.ts';
 import { losses } from '../training/losses/index.ts';
 import { huber, softplus, sumOfMeans } from '../training/losses/loss.ts';
+import { objectives } from '../training/objectives/objective.ts';
 import { optimizers } from '../training/optimizers/index.ts';
 import { schedules } from '../training/schedules/index.ts';
 import { definer } from './define.ts';
@@ -36,6 +38,7 @@ import { definer } from './define.ts';
 export { UserError } from '../common/errors.ts';
 export type { Random } from '../common/random.ts';
 export { type Tensor, tf } from '../compute/tf.ts';
+export { matchClasses } from '../data/columns.ts';
 export { png } from '../data/formats/png.ts';
 export type { Video } from '../evaluation/evaluators/evaluator.ts';
 export { type GridOptions, type Pictures, pictureGrid } from '../evaluation/showing/picture-grid.ts';
@@ -43,10 +46,13 @@ export { type ShownText, textList } from '../evaluation/showing/text-list.ts';
 export type { Blueprint, Module, Pass } from '../models/blueprint.ts';
 export { floats, ints, type NdArray, type NdArrays, rowOf, takeRows } from '../tensors/arrays.ts';
 
+export type { ModelFacts, TurnContext } from '../training/objectives/objective.ts';
+
 export const defineArchitecture = definer(registry);
 export const defineFamily = definer(families);
 export const defineLayer = definer(layers);
 export const defineLoss = definer(losses);
+export const defineObjective = definer(objectives);
 export const defineOptimizer = definer(optimizers);
 export const defineSchedule = definer(schedules);
 export const defineReader = definer(readers);
@@ -72,8 +78,8 @@ export const nn = {
 /** The pieces of the built-in families of pretrained models. */
 export const transformer = { tokenTable, blockStack, decoderOnly, activations: HIDDEN_ACTIVATIONS };
 
-/** The pieces of the built-in losses. */
-export const functional = { huber, softplus, sumOfMeans };
+/** The pieces of the built-in losses and objectives. */
+export const functional = { huber, softplus, sumOfMeans, stopGradient };
 
 /** For an architecture that wraps another. `schema` is the option that names the inner one, and `create` makes it. */
 export const architectures: Pick<Registry<Architecture>, 'schema' | 'create'> = {

@@ -6,16 +6,11 @@ import { type Batch, collator, sampleCount } from '../data/batching/collate.ts';
 import { collateFrames, frameDraws, hasFrameTargets, overFrames } from '../data/batching/frames.ts';
 import { type Columns, videoOf } from '../data/columns.ts';
 import type { Split } from '../data/splits/split.ts';
-import type { Output } from '../models/network.ts';
 import type { TrainingTask } from './epoch-spec.ts';
-import { isContrastive, losses } from './losses/index.ts';
+import { losses } from './losses/index.ts';
+import { qualifiedAll, type TaskColumns } from './objectives/task.ts';
 
 export type BatchOptions = Pick<TrainingTask, 'loss' | 'frames' | 'augment' | 'views'>;
-
-/** What a model's output needs of the data under this loss. */
-export function columnsFor({ columns }: Output, loss: TrainingTask['loss']): Columns {
-  return isContrastive(loss) ? { inputs: columns.inputs } : columns;
-}
 
 /** Throws a UserError if the augmentations do not apply to such data. */
 export function augmenterFor(
@@ -36,19 +31,16 @@ export function augmenterFor(
 }
 
 /** All that reading, collating and augmenting a batch depends on, besides the data. It is plain, so another thread can take it. */
-export interface Recipe extends Omit<BatchOptions, 'loss'> {
-  columns: Columns;
-}
+export type Recipe = Omit<BatchOptions, 'loss'> & TaskColumns;
 
-export function recipeOf(output: Output, { loss, frames, augment, views }: BatchOptions): Recipe {
-  return { columns: columnsFor(output, loss), frames, augment, views };
+export function recipeOf(columns: TaskColumns, { frames, augment, views }: BatchOptions): Recipe {
+  return { ...columns, frames, augment, views };
 }
 
 type MakeBatch = (samples: readonly number[], key: RandomKey) => Batch;
 
-/** Makes batches that lack only the loss's draws. `truncated` gets the samples that lose tokens. */
-export function batchPreparer(split: Split, recipe: Recipe, truncated?: Set<number>): MakeBatch {
-  const { columns, frames } = recipe;
+function preparerFor(columns: Columns, split: Split, recipe: Recipe, truncated?: Set<number>): MakeBatch {
+  const { frames } = recipe;
   const collate = collator(split, columns, truncated);
   const augment = augmenterFor(recipe, { ...columns, inputs: split.inputs });
   return (samples, key) => {
@@ -59,8 +51,19 @@ export function batchPreparer(split: Split, recipe: Recipe, truncated?: Set<numb
   };
 }
 
+/** Makes batches that lack only the loss's draws. `truncated` gets the samples that lose tokens. */
+export function batchPreparer(split: Split, recipe: Recipe, truncated?: Set<number>): MakeBatch {
+  const prepare = preparerFor(recipe.columns, split, recipe, truncated);
+  const others = Object.entries(recipe.others).map(([model, columns]): MakeBatch => {
+    const prepareCopy = preparerFor(columns, split, recipe);
+    return (samples, key) => qualifiedAll(model, prepareCopy(samples, key));
+  });
+  // With one key, every copy is augmented by the same draws.
+  return (samples, key) => Object.assign(prepare(samples, key), ...others.map((copy) => copy(samples, key)));
+}
+
 export function drawAdder(loss: BatchOptions['loss']): (batch: Batch, key: RandomKey) => Batch {
-  const { draw } = losses.create(loss).videos ?? {};
+  const draw = loss && losses.create(loss).videos?.draw;
   return (batch, key) =>
     draw
       ? { ...batch, ...draw(randomStream(...key, 'loss'), sampleCount(batch), batch.array.shape[1]) }
@@ -70,12 +73,12 @@ export function drawAdder(loss: BatchOptions['loss']): (batch: Batch, key: Rando
 /** The same samples and key always give the same batch. */
 export function batchMaker(
   split: Split,
-  output: Output,
+  columns: TaskColumns,
   options: BatchOptions,
   truncated?: Set<number>,
 ): MakeBatch {
   const [prepare, addDraws] = [
-    batchPreparer(split, recipeOf(output, options), truncated),
+    batchPreparer(split, recipeOf(columns, options), truncated),
     drawAdder(options.loss),
   ];
   return (samples, key) => addDraws(prepare(samples, key), key);

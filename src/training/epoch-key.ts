@@ -24,6 +24,8 @@ function taskKey(task: TrainingTask): EntriesFor<TrainingTask> {
   };
   return {
     output: task.output,
+    objective: task.objective,
+    otherOutputs: task.otherOutputs,
     loss: task.loss,
     batching,
     weight: task.weight,
@@ -47,6 +49,8 @@ export function epochKey(spec: EpochSpec, rates: Digest): EpochKey {
     seed: spec.seed,
     [TASKS_ENTRY]: spec.tasks.map(taskKey),
     span: { start: { updates: start.updates, batches: start.batches }, accumulate, batches, updates },
+    models: spec.models,
+    epoch: spec.epoch,
     optimizer: spec.optimizer,
     rates,
     trainable: spec.trainable,

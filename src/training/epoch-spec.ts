@@ -11,7 +11,12 @@ import type { Ema } from './optimizers/ema.ts';
 /** What is done with the batches of one data set. */
 export interface TrainingTask {
   output: string;
-  loss: Choice;
+  /** Without one, the task's objective is just its loss. */
+  objective?: Choice;
+  /** For the objective's other models that the pipeline gives: which output each has. */
+  otherOutputs?: Record<string, string>;
+  /** Nothing if the objective uses none. */
+  loss?: Choice;
   batching: Batching;
   /** Its share of the batches, relative to the others'. */
   weight: number;
@@ -25,10 +30,23 @@ export interface TrainingTask {
   normalize: 'samples' | 'tokens';
 }
 
+/** A model that a stage's objectives use besides its own. A trained one's weights are in the spec as `MODEL/WEIGHT`. */
+export interface OtherModel {
+  role: 'trained' | 'frozen' | 'average';
+  /** For an average: the model that it follows. */
+  of?: string;
+  /** For a trained one, if it has its own. Without its rate, which is in `trainable`. */
+  optimizer?: Choice;
+  evalBlocks?: number[];
+}
+
 export interface EpochSpec extends Unfrozen, Regularisers, Pick<SessionOptions, 'precision'> {
   seed: number;
   tasks: TrainingTask[];
   span: EpochSpan;
+  models?: Record<string, OtherModel>;
+  /** Its number, from 1, if there is an objective that could read it. */
+  epoch?: number;
   /** Without its rate. */
   optimizer: Choice;
   /** The frozen blocks, if they run in evaluation mode. */

@@ -6,15 +6,15 @@ import { resultsOf, serveJobs, type Threads } from '../common/threads.ts';
 import type { Batch } from '../data/batching/collate.ts';
 import { batchStream, type Draw } from '../data/batching/stream.ts';
 import type { Split } from '../data/splits/split.ts';
-import type { Network } from '../models/network.ts';
 import { concatRows } from '../tensors/arrays.ts';
 import { batchPreparer, drawAdder, type Recipe, recipeOf } from './batches.ts';
 import type { EpochSpec } from './epoch-spec.ts';
 import type { AddFeatures } from './features/shards.ts';
+import { columnsOf, type Networks } from './objectives/task.ts';
 import type { MicroBatch } from './trainer.ts';
 
 export interface EpochData {
-  network: Network;
+  networks: Networks;
   spec: EpochSpec;
   /** One for each task. */
   splits: readonly Split[];
@@ -58,12 +58,12 @@ function needsNoPlugin({ augment, frames }: Recipe): boolean {
 
 /** Its threads end when it does, or when its `return` is called. */
 export function* microBatchesFrom(
-  { network, spec, splits, truncated, features, threads }: EpochData,
+  { networks, spec, splits, truncated, features, threads }: EpochData,
   from: number,
   count: number,
   purpose: string,
 ): Generator<MicroBatch, void> {
-  const recipes = spec.tasks.map((task) => recipeOf(network.outputs[task.output], task));
+  const recipes = spec.tasks.map((task) => recipeOf(columnsOf(networks, task), task));
   const drawAdders = spec.tasks.map(({ loss }) => drawAdder(loss));
   const sources = spec.tasks.map((task, index) => ({ ...task, split: splits[index] }));
   const stream = batchStream(sources, spec.seed, from);

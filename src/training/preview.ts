@@ -57,7 +57,7 @@ function spreadOver({ count: all, labels }: Split, count: number): number[] {
 
 /** As evaluation gets them. */
 export function previewOfSplit(split: Split, columns: Recipe['columns'], count: number): Previewed[] {
-  return rowsOf(split, { columns, augment: [], views: 1 }, spreadOver(split, count), []).flat();
+  return rowsOf(split, { columns, others: {}, augment: [], views: 1 }, spreadOver(split, count), []).flat();
 }
 
 /** The first samples that the first epoch takes from the data set `source`, with the very draws that it makes. */

@@ -1,66 +1,72 @@
-// The work on one batch, as a program that can be compiled: forward, backward and, on an update's last batch, the optimizer.
+// One turn's work on one batch, as a program that can be compiled: forward, backward and, on the last batch, the optimizer.
 import { mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { inOrder } from '../compute/ir/graph.ts';
 import type { Effects, Program } from '../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../compute/tf.ts';
-import { valueAndGradients } from '../compute/trace/gradients.ts';
-import { trace } from '../compute/trace/tracer.ts';
+import { stopGradient, valueAndGradients } from '../compute/trace/gradients.ts';
 import type { Pass } from '../models/blueprint.ts';
-import type { Mode, Network, Output } from '../models/network.ts';
-import { sharedProgram } from '../models/programs.ts';
+import type { Mode } from '../models/network.ts';
 import { quantizers } from '../models/quantization/quantizers.ts';
 import { fromRows, toRows } from '../models/quantization/storage.ts';
-import type { NdArrays, Spec } from '../tensors/arrays.ts';
-import { type RankRows, type Replica, replicaFor } from './data-parallel/rank-rows.ts';
-import type { EpochSpec, TrainingTask } from './epoch-spec.ts';
-import { lossContext, losses } from './losses/index.ts';
-import { regularisedSum } from './losses/regularisers.ts';
+import type { Rank } from './data-parallel/rank-rows.ts';
+import type { EpochSpec } from './epoch-spec.ts';
+import type { Running } from './objectives/models.ts';
+import { MAIN_MODEL } from './objectives/objective.ts';
+import { type Networks, objectiveOf, qualified } from './objectives/task.ts';
+import { computeTurn, stateOf, type TurnSpec } from './objectives/turn.ts';
 import { clipByNorm } from './optimizers/clipping.ts';
 import { averaged } from './optimizers/ema.ts';
 import { optimizers, updateWeight } from './optimizers/index.ts';
+import { type Average, modelOf, optimizerOf } from './stage-models.ts';
 
-// A weight's variable has the weight's name. These, and `slotOf`, name the others.
-export const averageOf = (weight: string): string => `ema:${weight}`;
+/** The variable in which a weight's gradients add up. */
 export const gradientOf = (weight: string): string => `gradient:${weight}`;
 
 /** The input that carries one of the optimizer's scalars for a group of weights. */
 export const scalarOf = (group: number, name: string): string => `${name}:${group}`;
 
+/** The start of the names under which a program gives an objective's metrics. */
+export const METRIC = 'metric ';
+
 /** The part of a spec that programs are made from. It stays the same from epoch to epoch, and so do they. */
 export type UpdateRule = Pick<
   EpochSpec,
-  'optimizer' | 'undecayed' | 'clipNorm' | 'statistics' | 'evalBlocks' | 'quantNoise' | 'rDrop' | 'dropWorst'
+  'optimizer' | 'models' | 'undecayed' | 'clipNorm' | 'statistics' | 'evalBlocks' | 'quantNoise'
 >;
 
 export function updateRuleOf(spec: EpochSpec): UpdateRule {
-  const { optimizer, undecayed, clipNorm, statistics, evalBlocks, quantNoise, rDrop, dropWorst } = spec;
-  return { optimizer, undecayed, clipNorm, statistics, evalBlocks, quantNoise, rDrop, dropWorst };
+  const { optimizer, models, undecayed, clipNorm, statistics, evalBlocks, quantNoise } = spec;
+  return { optimizer, models, undecayed, clipNorm, statistics, evalBlocks, quantNoise };
 }
 
-type TaskLoss = Pick<TrainingTask, 'output' | 'loss' | 'views'>;
-
-export interface ProgramSpec {
-  task: TaskLoss;
+export interface ProgramSpec extends TurnSpec {
   /** The weights that get a gradient from this batch. */
   trained: readonly string[];
-  /** The weights that have a gradient from earlier batches of the update. */
+  /** The weights that have a gradient from earlier batches of the turn. */
   accumulated: readonly string[];
-  /** On an update's last batch: its weights, in groups that share the optimizer's scalars. */
+  /** On a turn's last batch: its weights, in groups that share an optimizer and its scalars. */
   groups?: readonly (readonly string[])[];
-  updatesEma?: boolean;
-  /** With replicas: this rank's rows. */
-  rankRows?: RankRows;
+  /** On an update's last batch: the averages that move. */
+  averages?: readonly Average[];
+  rank?: Rank;
 }
 
-function trainingMode(rule: UpdateRule, effects: Effects, observe: Mode['observe'], replica: Replica): Mode {
-  const noise = rule.quantNoise;
+/** A model's live statistics, by their own names. */
+export function statisticsOf(model: string, rule: UpdateRule): string[] {
+  const own = rule.statistics.filter((name) => modelOf(name, rule) === model);
+  return own.map((name) => name.slice(qualified(model, '').length));
+}
+
+function trainingMode(rule: UpdateRule, model: string, effects: Effects, observe: Pass['observe']): Mode {
+  const { role = 'trained', evalBlocks } = rule.models?.[model] ?? { evalBlocks: rule.evalBlocks };
+  // The others use the batch's statistics if they are told to train, and keep their own.
+  if (role !== 'trained') return { training: true, live: { has: () => true } };
+  const noise = model === MAIN_MODEL ? rule.quantNoise : undefined;
   const addNoise: Mode['addNoise'] = (weight, spec) =>
     noise?.weights.includes(spec.name)
       ? fromRows(quantizers.create(noise.method).noise(toRows(weight, spec), noise.rate, effects.mask), spec)
       : weight;
-  const { statistics, evalBlocks } = rule;
-  return { training: true, live: new Set(statistics), evalBlocks, observe, addNoise, share: replica.share };
+  return { training: true, live: new Set(statisticsOf(model, rule)), evalBlocks, observe, addNoise };
 }
 
 function applyGradients(
@@ -70,8 +76,8 @@ function applyGradients(
   inputs: Tensors,
   effects: Effects,
 ): void {
-  const optimizer = optimizers.create(rule.optimizer);
   for (const [group, names] of groups.entries()) {
+    const optimizer = optimizers.create(optimizerOf(names[0], rule));
     const scalars = mapValues(optimizer.scalars(0, 1), (_, name) => inputs[scalarOf(group, name)]);
     for (const name of names) {
       const decays = !rule.undecayed.includes(name);
@@ -80,133 +86,108 @@ function applyGradients(
   }
 }
 
-/** Whether each sample's loss depends on it alone. If not, each replica needs the outputs of all the others. */
-export function isBySample({ rDrop, dropWorst }: UpdateRule, { loss }: TaskLoss): boolean {
-  return !!losses.create(loss).isBySample && !rDrop && !dropWorst;
-}
-
-function summedLoss(
-  rule: UpdateRule,
-  task: TaskLoss,
-  head: Output,
-  batch: Tensors,
-  pass: Pass,
-  replica: Replica,
-): Tensor {
-  const { sum, rows, layers = [] } = losses.create(task.loss);
-  const own = replica.ownRows(batch);
-  const ownOutput = head.forward(own, pass);
-  if (isBySample(rule, task))
-    return replica.unlessIdle(sum(ownOutput, own.targets, lossContext(head, own, pass, task.views)));
-
-  const output = replica.allGather(ownOutput);
-  const context = lossContext(head, batch, pass, task.views);
-  const gathered = layers.map((name) => [name, replica.allGather(context.layers[name])]);
-  context.layers = { ...context.layers, ...Object.fromEntries(gathered) };
-  if (!rows || !(rule.rDrop || rule.dropWorst)) return sum(output, batch.targets, context);
-  return regularisedSum(rule, rows(output, batch.targets, context), output, context);
+/** A program's effects, with what they have done so far. */
+function recording(outer: Effects) {
+  const kept: Tensor[] = [];
+  const record = {
+    hasMasks: false,
+    written: {} as Tensors,
+    /** For a value that is needed after the forward pass has been cleared away. */
+    keep: (value: Tensor): Tensor => kept[kept.push(tf.keep(stopGradient(value))) - 1],
+    dispose: (): void => tf.dispose(kept),
+  };
+  const effects: Effects = {
+    ...outer,
+    mask(...given) {
+      record.hasMasks = true;
+      return outer.mask(...given);
+    },
+    write(name, value) {
+      record.written[name] = record.keep(value);
+      outer.write(name, value);
+    },
+  };
+  return { effects, record };
 }
 
 /**
- * The program's inputs are a batch, `scale` (one over the update's size), `kept` (for `dropWorst`) and the
- * optimizer's scalars. It gives the summed `loss` and, on an update's last batch, the gradient's `norm`.
+ * The program's inputs are a batch, `scale` (one over the turn's size), `kept` (for `dropWorst`), the objective's own
+ * inputs, and the optimizer's scalars. It gives the summed `loss` and metrics and, on a turn's last batch, the gradient's `norm`.
  */
-export function batchProgram(
-  network: Network,
-  rule: UpdateRule,
-  { task, trained, accumulated, groups, updatesEma, rankRows }: ProgramSpec,
-): Program {
-  const output = network.outputs[task.output];
+export function batchProgram(networks: Networks, rule: UpdateRule, spec: ProgramSpec): Program {
+  const { trained, accumulated, groups, averages = [], rank } = spec;
   return (inputs, outer) => {
-    const written: Tensors = {};
-    let hasMasks = false;
-    const effects: Effects = {
-      ...outer,
-      mask(...given) {
-        hasMasks = true;
-        return outer.mask(...given);
+    const { effects, record } = recording(outer);
+    const running: Running = {
+      rank,
+      effects() {
+        const before = { ...record.written };
+        return { ...effects, read: (name) => before[name] ?? effects.read(name) };
       },
-      write(name, value) {
-        // Kept, since the average needs it after the forward pass has been cleared away.
-        written[name] = tf.keep(tf.clone(value));
-        outer.write(name, value);
-      },
+      trainingMode: (model, own) =>
+        trainingMode(rule, model, own, (name, value, momentum) => {
+          const moved = tf.add(tf.mul(own.read(name), 1 - momentum), tf.mul(value, momentum));
+          effects.write(qualified(model, name), moved);
+        }),
     };
-    const observe = (name: string, value: Tensor, momentum: number): void =>
-      effects.write(name, tf.add(tf.mul(effects.read(name), 1 - momentum), tf.mul(value, momentum)));
-    const replica = replicaFor(rankRows, effects);
-    const mode = trainingMode(rule, effects, observe, replica);
-    const computeLoss = (): Tensor =>
-      summedLoss(rule, task, output, inputs, network.pass(effects, { ...mode, stored: inputs }), replica);
+    const results: Tensors = {};
+    function computeLoss(): Tensor {
+      const { loss, metrics, state } = computeTurn(networks, spec, inputs, running);
+      for (const [name, value] of Object.entries(metrics)) results[METRIC + name] = record.keep(value);
+      for (const [name, value] of Object.entries(state)) outer.write(stateOf(name), value);
+      return loss;
+    }
 
     const weights = Object.fromEntries(trained.map((name) => [name, effects.read(name)]));
     const { value: loss, gradients } = valueAndGradients(computeLoss, weights, inputs.scale);
-    if (rule.rDrop && !hasMasks)
+    if (spec.rDrop && !record.hasMasks)
       throw new UserError('R-Drop compares two passes through dropout, and the model has none.', ['rDrop']);
     for (const name of accumulated) {
       const earlier = effects.read(gradientOf(name));
       gradients[name] = gradients[name] ? tf.add(earlier, gradients[name]) : earlier;
     }
 
-    const results: Tensors = { loss: isBySample(rule, task) ? replica.allReduce(loss) : loss };
+    const allReduce = (term: Tensor): Tensor => (rank ? effects.sumOverRanks(term) : term);
+    const sums: Tensors = mapValues(results, (value) => tf.clone(value));
+    sums.loss = objectiveOf(spec.task, spec).isBySample ? allReduce(loss) : loss;
     if (groups) {
-      // Once an update, however many batches it has.
-      const clipped = clipByNorm(mapValues(gradients, replica.allReduce), rule.clipNorm);
+      // Once a turn, however many batches it has.
+      const clipped = clipByNorm(mapValues(gradients, allReduce), rule.clipNorm);
       applyGradients(rule, groups, clipped.gradients, inputs, effects);
-      results.norm = clipped.norm;
+      sums.norm = clipped.norm;
     } else {
       for (const name of trained) outer.write(gradientOf(name), gradients[name]);
     }
-    for (const { name } of updatesEma ? network.weights.filter(({ role }) => role !== 'fixed') : []) {
-      const [average, weight] = [effects.read(averageOf(name)), written[name] ?? effects.read(name)];
-      outer.write(averageOf(name), averaged(average, weight, inputs.emaDecay));
+    for (const { input, weights: followed } of averages) {
+      for (const [average, name] of Object.entries(followed)) {
+        const weight = record.written[name] ?? effects.read(name);
+        outer.write(average, averaged(effects.read(average), weight, inputs[input]));
+      }
     }
-    tf.dispose(written);
-    return results;
+    record.dispose();
+    return sums;
   };
 }
 
-/** Gives each live statistic's value on this batch alone, and changes nothing. */
+/** Gives each live statistic's value on this batch alone, and changes nothing. Of several passes, the last counts. */
 export function statisticsProgram(
-  network: Network,
+  networks: Networks,
   rule: UpdateRule,
-  task: TaskLoss,
-  rankRows?: RankRows,
+  spec: TurnSpec,
+  rank?: Rank,
 ): Program {
   return (inputs, effects) => {
     const observed: Tensors = {};
-    const replica = replicaFor(rankRows, effects);
-    const observe = (name: string, value: Tensor): unknown => Object.assign(observed, { [name]: value });
-    const mode = trainingMode(rule, effects, observe, replica);
-    const result = network.outputs[task.output].forward(replica.ownRows(inputs), network.pass(effects, mode));
+    const { loss } = computeTurn(networks, spec, inputs, {
+      rank,
+      effects: () => effects,
+      ignoresFeatures: true,
+      trainingMode: (model, own) =>
+        trainingMode(rule, model, own, (name, value) => {
+          observed[qualified(model, name)] = value;
+        }),
+    });
     // A program needs a result even if this task meets no live statistic.
-    return Object.keys(observed).length > 0 ? observed : { '': tf.sum(result) };
+    return Object.keys(observed).length > 0 ? observed : { '': loss };
   };
-}
-
-function forwardProgram(network: Network, task: TaskLoss): Program {
-  const { layers = [] } = losses.create(task.loss);
-  return sharedProgram(network, ['forward', task.output, layers], () => (inputs, effects) => {
-    const pass = network.pass(effects, { stored: inputs });
-    const result = network.outputs[task.output].forward(inputs, pass);
-    return { result, ...Object.fromEntries(layers.map((name) => [`layer ${name}`, pass.activations[name]])) };
-  });
-}
-
-/** The trainable weights that a task's loss depends on. As in PyTorch, the others take no step and no decay. */
-export function weightsReached(
-  network: Network,
-  spec: EpochSpec,
-  task: TrainingTask,
-  batch: NdArrays,
-  variables: Record<string, Spec>,
-): string[] {
-  const { graph } = trace(forwardProgram(network, task), batch, (name) => variables[name]);
-  const read = new Set(
-    inOrder(graph).flatMap(({ op, attributes }) => (op === 'Variable' ? attributes.name : [])),
-  );
-  // Sorted, since the order of a sum changes its rounding, and the order of a map is not in the key.
-  return Object.keys(spec.trainable)
-    .filter((name) => read.has(name))
-    .sort();
 }

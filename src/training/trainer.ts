@@ -1,255 +1,213 @@
 // Holds a training state inside a runtime, and applies one update after another to it.
-import { mapValues, remember, sum, unique } from '../common/collections.ts';
+import { filterEntries, mapValues, range, remember, sum } from '../common/collections.ts';
 import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
 import { type Batch, sampleCount } from '../data/batching/collate.ts';
 import { packingOf } from '../data/batching/packing.ts';
 import { isByToken } from '../data/columns.ts';
-import type { WeightSpec } from '../models/blueprint.ts';
-import type { Network } from '../models/network.ts';
-import { sharedProgram } from '../models/programs.ts';
-import { openNetwork } from '../models/sessions.ts';
-import { asVariables } from '../models/weights.ts';
-import {
-  deferred,
-  ints,
-  loaded,
-  type MaybeDeferred,
-  type NdArrays,
-  scalar,
-  zeros,
-} from '../tensors/arrays.ts';
-import { columnsFor } from './batches.ts';
-import { checkNoMixing } from './data-parallel/checks.ts';
-import { type RankRows, rankRowsOf } from './data-parallel/rank-rows.ts';
+import { checkTextsFit } from '../models/sessions.ts';
+import { type NdArrays, scalar } from '../tensors/arrays.ts';
 import type { EpochSpec } from './epoch-spec.ts';
 import { losses, sizeUnder } from './losses/index.ts';
 import { keptCount } from './losses/regularisers.ts';
-import { emaDecay } from './optimizers/ema.ts';
-import { optimizers, slotOf } from './optimizers/index.ts';
-import {
-  averageOf,
-  batchProgram,
-  gradientOf,
-  type ProgramSpec,
-  scalarOf,
-  statisticsProgram,
-  updateRuleOf,
-  weightsReached,
-} from './programs.ts';
-
-/** What one epoch hands to the next. Scores and schedules are worked out anew, so they are not part of it. */
-export interface TrainingState {
-  weights: MaybeDeferred;
-  /** `WEIGHT.SLOT`, and `WEIGHT.step`, which counts its updates. Only for weights that have been trained. */
-  optimizer: MaybeDeferred;
-  ema?: MaybeDeferred;
-}
+import { drawInputs } from './objectives/draws.ts';
+import { turnsOf } from './objectives/objective.ts';
+import { batchOf, columnsOf, modelsOf, type Networks, objectiveOf } from './objectives/task.ts';
+import { turnInputs } from './objectives/turn.ts';
+import { optimizers } from './optimizers/index.ts';
+import { METRIC, scalarOf } from './programs.ts';
+import { averagesOf, modelOf } from './stage-models.ts';
+import { stateVariables, type TrainingState } from './state.ts';
+import { turnPlanner } from './turn-plans.ts';
 
 export interface MicroBatch {
   task: number;
   batch: Batch;
-  /** Names the batch's dropout masks. */
+  /** Names the batch's dropout masks, and the objective's draws. */
   random: RandomKey;
 }
 
+export interface Total {
+  sum: number;
+  size: number;
+}
+
 export interface UpdateResult {
-  /** Summed over the update's `size` samples or tokens. */
+  /** Summed over the update's `size` samples or tokens, and over its turns. */
   loss: number;
   size: number;
   norm: number;
+  /** What the objective reported. */
+  metrics?: Record<string, Total>;
 }
 
 export interface Trainer {
   /** `completed` counts the updates before this one. */
   update(microBatches: readonly MicroBatch[], lr: number, completed: number): Promise<UpdateResult>;
   /** Sets each live statistic to its mean over the batches. */
-  refreshStatistics(microBatches: Iterable<MicroBatch>): Promise<void>;
+  refreshStatistics(microBatches: Iterable<MicroBatch>, completed: number): Promise<void>;
   /** What cannot change is the starting state's own tensors. With `inPlace`, the rest holds only until the next update. */
   state(inPlace?: boolean): TrainingState;
   close(): void;
 }
 
-/** What follows from the tasks of an update's batches. It holds for as long as updates have the same tasks. */
-interface UpdatePlan {
-  tasks: string;
-  /** For each batch: the weights that have a gradient from those before it. */
-  accumulated: string[][];
-  groups: string[][];
-  programs: Map<string, Program>;
+/** A batch within an update. */
+interface Counted extends MicroBatch {
+  /** The samples or tokens that go into the loss, and what it is divided by. */
+  kept: number;
+  size: number;
+  /** The updates before this one. */
+  completed: number;
+}
+
+/** Adds what a program gave for a batch of this size. The turns' gradients count as parts of one. */
+function addTo(result: UpdateResult, { loss, norm, ...metrics }: NdArrays, size: number): void {
+  result.loss += loss.values[0];
+  if (norm) result.norm = Math.fround(Math.hypot(result.norm, norm.values[0]));
+  for (const [output, { values }] of Object.entries(metrics)) {
+    const name = output.slice(METRIC.length);
+    result.metrics ??= {};
+    const before = result.metrics[name] ?? { sum: 0, size: 0 };
+    result.metrics[name] = { sum: before.sum + values[0], size: before.size + size };
+  }
 }
 
 export function createTrainer(
   runtime: Runtime,
-  network: Network,
+  networks: Networks,
   spec: EpochSpec,
   start: TrainingState,
   ranks?: Ranks,
 ): Trainer {
-  const rule = updateRuleOf(spec);
-  const optimizer = optimizers.create(spec.optimizer);
-  const namesOf = (test: (weight: WeightSpec) => boolean): string[] =>
-    network.weights.filter(test).map(({ name }) => name);
-  const changes = ({ name, role }: WeightSpec): boolean => name in spec.trainable || role === 'statistic';
-  const averaged = namesOf(({ role }) => role !== 'fixed');
-  const trainable = Object.keys(spec.trainable);
-  const steps = new Map(
-    trainable.map((name) => [name, loaded(start.optimizer[`${name}.step`] ?? scalar(0)).values[0]]),
-  );
-
-  const variables = asVariables(start.weights);
-  for (const name of trainable) {
-    const blank = deferred(start.weights[name], () => zeros(start.weights[name].shape));
-    for (const slot of optimizer.slots)
-      variables[slotOf(name, slot)] = start.optimizer[`${name}.${slot}`] ?? blank;
-    if (spec.span.accumulate > 1) variables[gradientOf(name)] = blank;
-  }
-  for (const name of spec.ema ? averaged : [])
-    variables[averageOf(name)] = (start.ema ?? start.weights)[name];
-  const constants = namesOf((weight) => !changes(weight));
+  const state = stateVariables(networks, spec, start);
+  const { variables, constants, steps } = state;
   const gradientCheckpointing = spec.gradientCheckpointing && { scale: 'scale' };
-  const options = { precision: spec.precision, gradientCheckpointing, ranks, constants };
-  const session = openNetwork(runtime, network, variables, options);
-  const rankRowsIn = (batch: Batch): RankRows | undefined => ranks && rankRowsOf(ranks, sampleCount(batch));
-  // Each rank draws masks of its own, or the rows of every rank would lose the same units.
-  const ownKey = (random: RandomKey): RandomKey => (ranks ? [...random, 'rank', ranks.rank] : random);
+  const session = runtime.open(variables, {
+    precision: spec.precision,
+    gradientCheckpointing,
+    ranks,
+    constants,
+  });
+  const planner = turnPlanner(networks, spec, state, ranks && { rank: ranks.rank, size: ranks.size });
+  const averages = averagesOf(networks, spec);
+  const optimizerOf = mapValues(networks, (_, model) =>
+    optimizers.create(spec.models?.[model]?.optimizer ?? spec.optimizer),
+  );
+  const tasks = spec.tasks.map((task) => ({
+    ...columnsOf(networks, task),
+    loss: task.loss && losses.create(task.loss),
+    turns: turnsOf(objectiveOf(task)),
+    readers: Object.keys(filterEntries(modelsOf(networks, task), ({ readsData }) => readsData)),
+  }));
+  const mostTurns = Math.max(...tasks.map(({ turns }) => turns.length));
 
-  const reached = new Map<number, string[]>();
-  const programs = new Map<string, Program>();
-  const trainedBy = ({ task, batch }: MicroBatch): string[] =>
-    remember(reached, task, () => weightsReached(network, spec, spec.tasks[task], batch, variables));
-
-  /** Weights with the same rate and step count share the optimizer's scalars. */
-  function groupsOf(names: readonly string[]): string[][] {
-    const groups = new Map<string, string[]>();
-    for (const name of names)
-      remember(groups, `${spec.trainable[name]} ${steps.get(name)}`, () => []).push(name);
-    return [...groups.values()];
+  function counted(microBatch: MicroBatch, completed: number): Counted {
+    const { task, batch } = microBatch;
+    const { columns, others, readers, loss } = tasks[task];
+    for (const model of readers) checkTextsFit(networks[model], batchOf(model, batch, others));
+    const kept = keptCount(spec, sizeUnder(loss, batch, columns.targets), completed);
+    const size =
+      spec.tasks[task].normalize === 'samples' && isByToken(columns.targets) ? sampleCount(batch) : kept;
+    return { ...microBatch, kept, size, completed };
   }
 
-  let latest: UpdatePlan | undefined;
-
-  function planFor(microBatches: readonly MicroBatch[]): UpdatePlan {
-    const tasks = microBatches.map(({ task }) => task).join();
-    if (latest?.tasks === tasks) return latest;
-    const trainedByAny = (some: readonly MicroBatch[]): string[] => unique(some.flatMap(trainedBy)).sort();
-    const accumulated = microBatches.map((_, index) => trainedByAny(microBatches.slice(0, index)));
-    latest = { tasks, accumulated, groups: groupsOf(trainedByAny(microBatches)), programs: new Map() };
-    return latest;
-  }
-
-  /** The inputs of an update's last batch. It also advances each weight's step count. */
+  /** The inputs of a turn's last batch. It also advances each weight's step count. */
   function scalarsFor(groups: readonly string[][], lr: number): NdArrays {
     const inputs: NdArrays = {};
     for (const [group, names] of groups.entries()) {
       const step = (steps.get(names[0]) ?? 0) + 1;
       for (const name of names) steps.set(name, step);
-      const scalars = optimizer.scalars(lr * spec.trainable[names[0]], step);
+      const scalars = optimizerOf[modelOf(names[0], spec)].scalars(lr * spec.trainable[names[0]], step);
       for (const name of Object.keys(scalars)) inputs[scalarOf(group, name)] = scalar(scalars[name]);
     }
     return inputs;
   }
 
-  function programFor(microBatch: MicroBatch, rest: Omit<ProgramSpec, 'task' | 'trained'>): Program {
-    const rankRows = rankRowsIn(microBatch.batch);
-    return remember(programs, JSON.stringify([microBatch.task, rest, rankRows]), () => {
-      const { output, loss, views } = spec.tasks[microBatch.task];
-      if (rankRows) checkNoMixing(network, output, rule.statistics, microBatch.batch, variables);
-      const whole = { ...rest, task: { output, loss, views }, trained: trainedBy(microBatch), rankRows };
-      return sharedProgram(network, ['batch', rule, whole], () => batchProgram(network, rule, whole));
-    });
+  function run(program: Program, microBatch: Counted, turn: number, more?: NdArrays): Promise<NdArrays> {
+    const { task, batch, random, kept, size, completed } = microBatch;
+    const inputs = {
+      ...batch,
+      // A rank takes its rows inside the program, and places in the whole batch would not fit those.
+      ...(!ranks && packingOf(batch, tasks[task].columns)),
+      ...turnInputs(spec.tasks[task], { size, update: completed, epoch: spec.epoch ?? 1 }),
+      ...drawInputs(planner.drawsFor(microBatch, turn), random),
+      kept: scalar(kept),
+      ...more,
+    };
+    // Each rank draws masks of its own, or the rows of every rank would lose the same units.
+    const masks = [...random, ...(turn > 0 ? ['turn', turn] : []), ...(ranks ? ['rank', ranks.rank] : [])];
+    return session.run(program, inputs, masks);
   }
 
-  /** `updatesEma` is given for an update's last batch alone. */
-  function run(
-    plan: UpdatePlan,
-    index: number,
-    microBatch: MicroBatch,
-    inputs: NdArrays,
-    updatesEma?: boolean,
-  ): Promise<NdArrays> {
-    const { batch, random } = microBatch;
-    const program = remember(plan.programs, `${index} ${sampleCount(batch)} ${updatesEma}`, () => {
-      const last = updatesEma !== undefined && { groups: plan.groups, updatesEma };
-      return programFor(microBatch, { accumulated: plan.accumulated[index], ...last });
-    });
-    // A rank takes its rows inside the program, and places in the whole batch would not fit those.
-    const packing = ranks ? {} : packingOf(batch, network.definition);
-    return session.run(program, Object.assign({}, batch, packing, inputs), ownKey(random));
+  /** `decays` are those of the averages that move after it. */
+  async function takeTurn(
+    batches: readonly Counted[],
+    turn: number,
+    lr: number,
+    decays: NdArrays,
+    result: UpdateResult,
+  ): Promise<void> {
+    const plan = planner.planFor(batches, turn);
+    const scale = scalar(1 / (sum(batches.map(({ size }) => size)) || 1));
+    const moving = averages
+      .filter(({ input }) => input in decays)
+      .map(({ input, weights }) => ({ input, weights }));
+    for (const [index, microBatch] of batches.entries()) {
+      const last = index === batches.length - 1 && { ...decays, ...scalarsFor(plan.groups, lr) };
+      const program = plan.programFor(index, microBatch, moving);
+      addTo(result, await run(program, microBatch, turn, { scale, ...last }), microBatch.size);
+    }
   }
 
-  const targets = spec.tasks.map(({ output, loss }) => columnsFor(network.outputs[output], loss).targets);
-  const taskLosses = spec.tasks.map(({ loss }) => losses.create(loss));
+  function decaysAfter(completed: number): NdArrays {
+    const decays = averages.flatMap(({ input, decayAfter }) => {
+      const decay = decayAfter(completed);
+      return decay === undefined ? [] : [[input, scalar(decay)]];
+    });
+    return Object.fromEntries(decays);
+  }
 
   return {
     async update(microBatches, lr, completed) {
-      const kept = microBatches.map(({ task, batch }) =>
-        keptCount(spec, sizeUnder(taskLosses[task], batch, targets[task]), completed),
-      );
-      const sizes = microBatches.map(({ task, batch }, index) =>
-        spec.tasks[task].normalize === 'samples' && isByToken(targets[task])
-          ? sampleCount(batch)
-          : kept[index],
-      );
-      const scale = scalar(1 / (sum(sizes) || 1));
-      const plan = planFor(microBatches);
-      const last = microBatches.length - 1;
-      let loss = 0;
-      for (let index = 0; index < last; index++) {
-        const results = await run(plan, index, microBatches[index], { scale, kept: scalar(kept[index]) });
-        loss += results.loss.values[0];
-      }
-      const decay = spec.ema && emaDecay(spec.ema, completed + 1);
-      const inputs = {
-        scale,
-        kept: scalar(kept[last]),
-        emaDecay: scalar(decay ?? 0),
-        ...scalarsFor(plan.groups, lr),
-      };
-      const results = await run(plan, last, microBatches[last], inputs, decay !== undefined);
-      return { loss: loss + results.loss.values[0], size: sum(sizes), norm: results.norm.values[0] };
+      const all = microBatches.map((each) => counted(each, completed));
+      const isDue = (turn: number, { task }: MicroBatch): boolean =>
+        turn < tasks[task].turns.length && (completed + 1) % (tasks[task].turns[turn].every ?? 1) === 0;
+      const byTurn = range(mostTurns).map((turn) => all.filter((each) => isDue(turn, each)));
+      const last = byTurn.findLastIndex(({ length }) => length > 0);
+      const result: UpdateResult = { loss: 0, size: sum(all.map(({ size }) => size)), norm: 0 };
+      for (const [turn, batches] of byTurn.entries())
+        if (batches.length > 0)
+          await takeTurn(batches, turn, lr, turn === last ? decaysAfter(completed) : {}, result);
+      return result;
     },
 
-    async refreshStatistics(microBatches) {
+    async refreshStatistics(microBatches, completed) {
       const totals = new Map<string, { values: Float64Array; count: number }>();
-      for (const { task, batch, random } of microBatches) {
-        const rankRows = rankRowsIn(batch);
-        const program = remember(programs, JSON.stringify(['statistics', task, rankRows]), () =>
-          statisticsProgram(network, rule, spec.tasks[task], rankRows),
-        );
-        const observed = await session.run(program, batch, ownKey(random));
-        for (const name of spec.statistics.filter((name) => name in observed)) {
-          const { values } = observed[name];
-          const total = remember(totals, name, () => ({ values: new Float64Array(values.length), count: 0 }));
-          for (const [index, value] of values.entries()) total.values[index] += value;
-          total.count++;
+      for (const microBatch of microBatches) {
+        for (const turn of range(tasks[microBatch.task].turns.length)) {
+          const program = planner.statisticsProgramFor(microBatch.task, turn);
+          const observed = await run(program, counted(microBatch, completed), turn);
+          for (const name of spec.statistics.filter((name) => name in observed)) {
+            const { values } = observed[name];
+            const total = remember(totals, name, () => ({
+              values: new Float64Array(values.length),
+              count: 0,
+            }));
+            for (const [index, value] of values.entries()) total.values[index] += value;
+            total.count++;
+          }
         }
       }
       const means = mapValues(Object.fromEntries(totals), ({ values, count }, name) => ({
-        shape: start.weights[name].shape,
-        dtype: start.weights[name].dtype,
+        shape: variables[name].shape,
+        dtype: variables[name].dtype,
         values: Float32Array.from(values, (total) => total / count),
       }));
       session.set(means);
     },
 
-    state(inPlace) {
-      const read = (names: readonly string[], variableOf: (name: string) => string): NdArrays => {
-        const values = session.get(names.map(variableOf), inPlace);
-        return Object.fromEntries(names.map((name) => [name, values[variableOf(name)]]));
-      };
-      const slots = { ...start.optimizer };
-      for (const [name, step] of [...steps].filter((entry) => entry[1] > 0)) {
-        slots[`${name}.step`] = ints([], [step]);
-        for (const [slot, value] of Object.entries(read(optimizer.slots, (each) => slotOf(name, each))))
-          slots[`${name}.${slot}`] = value;
-      }
-      const weights = { ...start.weights, ...session.get(namesOf(changes), inPlace) };
-      const ema = spec.ema && { ...start.weights, ...read(averaged, averageOf) };
-      return { weights, optimizer: slots, ema };
-    },
-
+    state: (inPlace) => state.read(session, inPlace),
     close: () => session.close(),
   };
 }

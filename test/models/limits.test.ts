@@ -59,7 +59,8 @@ test('training counts the averages of frozen weights, and a second copy of a sta
   function needs(megabytes, { ema, runtime = 'onnx' } = {}) {
     const weight = (name) => ({ name, role: 'parameter', dtype: 'float32', shape: [megabytes * 250_000] });
     const spec = { trainable: { head: 1 }, statistics: [], optimizer, span: {}, ema };
-    return () => checkTrainingMemory({ weights: ['body', 'head'].map(weight) }, spec, { name: runtime });
+    return () =>
+      checkTrainingMemory({ model: { weights: ['body', 'head'].map(weight) } }, spec, { name: runtime });
   }
   expect(needs(100)).toThrow('500.0 MB');
   expect(needs(100, { ema: {} })).toThrow('700.0 MB');

@@ -147,7 +147,11 @@ function planOf(definition, { task, split, spec, ...freezing } = {}) {
   };
   const { count = 100, lengths = [6, 4], inputs = definition.inputs } = split ?? {};
   const epoch = { ...frozen(network, freezing), tasks: [whole], span: { batches: count / 10 }, ...spec };
-  return planTrainingFeatures(network, epoch, whole, { inputs, count, lengths: [[...lengths, count]] });
+  return planTrainingFeatures({ model: network }, epoch, whole, {
+    inputs,
+    count,
+    lengths: [[...lengths, count]],
+  });
 }
 
 /** The refusal, or each cut with the text that it runs along. */

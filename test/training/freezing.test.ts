@@ -77,7 +77,14 @@ test('a frozen trunk costs no backward pass', () => {
     const spec = { ...rules, optimizer: optimizers.choose('sgd'), undecayed: [] };
     const task = { output: 'output', loss: losses.choose('crossEntropy'), views: 1 };
     const trained = Object.keys(rules.trainable);
-    const program = batchProgram(network, spec, { task, trained, accumulated: [], groups: [trained] });
+    const program = batchProgram({ model: network }, spec, {
+      task,
+      turn: 0,
+      state: [],
+      trained,
+      accumulated: [],
+      groups: [trained],
+    });
     const { graph } = trace(
       program,
       { ...randomBatch(network), scale: scalar(1), 'lr:0': scalar(1) },

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { curveFromArrays, curveToArrays, updatesIn } from '../../src/training/epoch.ts';
+import { curveFromArrays, curveToArrays, updatesIn } from '../../src/training/curve.ts';
 import { clusters } from '../support/data.ts';
 import { attempt, training } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';

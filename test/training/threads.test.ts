@@ -180,7 +180,7 @@ test('augmented pictures and cut texts from another thread have the same bytes, 
       },
     }));
     const truncated = [new Set(), new Set()];
-    const data = { network: { outputs }, spec: { seed: 1, tasks }, splits, truncated, threads };
+    const data = { networks: { model: { outputs } }, spec: { seed: 1, tasks }, splits, truncated, threads };
     const batches = microBatchesFrom(data, 3, MANY, 'batch');
     function next() {
       truncated[1].clear();

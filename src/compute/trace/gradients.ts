@@ -1,4 +1,5 @@
 import { type Tensor, type Tensors, tf } from '../tf.ts';
+import { untraceable } from './refusals.ts';
 
 /** The value of `compute`, and the gradient of `scale` times it. A weight that it does not use gets zeros. */
 export function valueAndGradients(
@@ -16,6 +17,14 @@ export function valueAndGradients(
   return { value, gradients: Object.fromEntries(entries) };
 }
 
+/** For a gradient that is written by hand from values which are not its inputs. Its own gradient would miss those. */
+export function checkFirstDerivative(): void {
+  if (tf.engine().state.gradientDepth === 0) return;
+  throw untraceable(
+    'This takes the gradient of a gradient, which normalisation layers, pretrained models and `replicas` do not have.',
+  );
+}
+
 /** `forward(x)`, with a gradient written by hand. `backward` gets back what `forward` saved. */
 export function withGradient(
   x: Tensor,
@@ -25,7 +34,11 @@ export function withGradient(
   return tf.customGrad((input, save) => {
     const { value, saved } = forward(input as Tensor);
     (save as (tensors: Tensor[]) => void)(saved);
-    return { value, gradFunc: backward };
+    function gradFunc(dy: Tensor, kept: Tensor[]): Tensor {
+      if (saved.some((each) => each !== input)) checkFirstDerivative();
+      return backward(dy, kept);
+    }
+    return { value, gradFunc };
   })(x);
 }
 
@@ -36,4 +49,9 @@ export function straightThrough(x: Tensor, change: (x: Tensor) => Tensor): Tenso
     (input) => ({ value: change(input), saved: [] }),
     (dy) => dy,
   );
+}
+
+/** `x` as a constant: no gradient flows back through it. */
+export function stopGradient(x: Tensor): Tensor {
+  return tf.customGrad(() => ({ value: tf.clone(x), gradFunc: () => [] }))();
 }

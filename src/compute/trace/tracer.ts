@@ -13,6 +13,7 @@ import type { Effects, Program } from '../program.ts';
 import { type Tensor, type Tensors, tf } from '../tf.ts';
 import { COMPOSITES, KERNELS } from './kernels/index.ts';
 import type { KernelAttributes } from './kernels/kernel.ts';
+import { untraceable } from './refusals.ts';
 
 const BACKEND = 'pipe-tracer';
 
@@ -37,21 +38,29 @@ function operationOf(tensor: TensorInfo): Operation {
   return traced;
 }
 
-/** An error that names the model's own line. */
-function untraceable(problem: string): UserError {
-  return new UserError(problem + usersFrame(new Error()));
+/** The first attempt to read values. It fails the trace even if the program catches the error, or does not wait for it. */
+let refusedRead: UserError | undefined;
+let onConstant: ((made: Operation) => void) | undefined;
+
+function refuseRead(): UserError {
+  refusedRead ??= untraceable(
+    "Compiled code cannot read a tensor's values. Use tf.where and the like instead.",
+  );
+  return refusedRead;
 }
 
 function tracingBackend(): KernelBackend {
-  const readValues = (): never => {
-    throw untraceable("A compiled model cannot read a tensor's values. Use tf.where and the like instead.");
-  };
   return Object.assign(new tf.KernelBackend(), {
-    write: (values: Values, shape: number[], dtype: DType): DataId => ({
-      operation: constant({ values, shape, dtype }),
-    }),
-    read: readValues,
-    readSync: readValues,
+    write(values: Values, shape: number[], dtype: DType): DataId {
+      const made = constant({ values, shape, dtype });
+      onConstant?.(made);
+      return { operation: made };
+    },
+    // A promise that nobody waits for would end the process if it failed.
+    read: (): Promise<never> => new Promise(refuseRead),
+    readSync(): never {
+      throw refuseRead();
+    },
     incRef: (): void => undefined,
     refCount: (): number => 1,
     disposeData: (): boolean => true,
@@ -133,15 +142,40 @@ function traceOnce(
     sumOverRanks: (value) =>
       tensorOf(operation('SumOverRanks', [operationOf(value)], operationOf(value), { index: sums++ })),
   };
+  refusedRead = undefined;
   try {
     tf.tidy(() => {
       const tensors = mapValues(inputs, (spec, name) => source('Input', spec, name));
       graph.outputs = mapValues(program(tensors, effects), operationOf);
     });
+  } catch (error) {
+    throw refusedRead ?? error;
   } finally {
     tf.dispose([...variables.values()]);
   }
+  if (refusedRead) throw refusedRead;
   return graph;
+}
+
+/** For a program whose traces differ. It is traced twice more, to find the line that makes the first constant that does. */
+function unrepeatable(...given: Parameters<typeof traceOnce>): UserError {
+  const problem =
+    'This code computed something else when it was traced a second time. It probably draws random numbers of its own, ' +
+    "which would be the same for every batch. Use pipe's dropout, or in an objective the `random` that pipe gives it.";
+  const nameOf = (made: Operation): string => fingerprint({ outputs: { made }, writes: {} });
+  const constants: string[] = [];
+  let found: UserError | undefined;
+  try {
+    onConstant = (made) => constants.push(nameOf(made));
+    traceOnce(...given);
+    onConstant = (made) => {
+      if (constants.shift() !== nameOf(made)) found ??= untraceable(problem);
+    };
+    traceOnce(...given);
+  } finally {
+    onConstant = undefined;
+  }
+  return found ?? new UserError(problem);
 }
 
 /** The program whose trace is this graph. Only a runtime that compiles can run it. */
@@ -185,12 +219,8 @@ function traceAnew(
     const graph = traceOnce(program, inputs, specOf);
     const name = fingerprint(graph);
     // TensorFlow.js draws random numbers before the backend sees them, so they would be baked in as constants.
-    if (isFirst && name !== fingerprint(traceOnce(program, inputs, specOf))) {
-      throw new UserError(
-        'The model computed something else when it was traced a second time. It probably draws random ' +
-          "numbers of its own, which would be the same for every batch. Use pipe's dropout instead.",
-      );
-    }
+    if (isFirst && name !== fingerprint(traceOnce(program, inputs, specOf)))
+      throw unrepeatable(program, inputs, specOf);
     return { graph: simplify(graph, fusions), fingerprint: name };
   });
 }

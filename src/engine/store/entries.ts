@@ -111,7 +111,9 @@ export function oldOutputs(
   // The pin on a listing stands for all that it lists.
   return inOrderOfRemoval(epochs).flatMap((entry) =>
     names
-      .filter((name) => entry.outputs[name] && !isHeld(entry.outputs[name][0]))
+      // An objective's other models are `weights.MODEL`.
+      .flatMap((kind) => Object.keys(entry.outputs).filter((name) => name.split('.')[0] === kind))
+      .filter((name) => !isHeld(entry.outputs[name][0]))
       .map((name) => ({ entry, name })),
   );
 }

@@ -48,7 +48,8 @@ export function interpret(
   const isBinary = loss !== undefined && isSigmoidLoss({ type: loss });
   return range(output.shape[0]).map((row) => {
     const scores = [...rowOf(output, row)];
-    if (targets?.kind !== 'classes') {
+    // An objective may have trained a model for something else than the classes that it was built with.
+    if (targets?.kind !== 'classes' || (!loss && scores.length !== targets.names.length)) {
       if (targets && loss === 'crossEntropy') return { values: softmax(scores) };
       const labels = decided && { labels: [...rowOf(decided, row)] };
       return { values: isBinary ? scores.map(sigmoid) : scores, ...labels };

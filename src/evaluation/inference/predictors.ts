@@ -90,7 +90,7 @@ function outputProgram({ network, output }: Predicting): Program {
 function scorer(model: Predicting): (batch: Batch) => Promise<Answer[]> {
   const { session, network, output } = model;
   const program = outputProgram(model);
-  const loss = network.definition.objectives?.[output]?.loss.type;
+  const loss = network.definition.objectives?.[output]?.loss?.type;
   return async (batch) => {
     const { result, decided } = await session.run(program, batch);
     return interpret(result, network.outputs[output].columns.targets, loss, decided);

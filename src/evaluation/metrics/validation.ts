@@ -1,5 +1,5 @@
 // A model's loss and metrics on one split.
-import { chunks, sum } from '../../common/collections.ts';
+import { chunks, mapValues, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { Program, Session } from '../../compute/program.ts';
@@ -10,19 +10,28 @@ import { batchesOfPass } from '../../data/batching/index.ts';
 import { type Column, type Columns, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
 import { storedText } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
-import type { Objective } from '../../models/definition.ts';
+import { MAIN_OUTPUT, type TrainedFor } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import { decisionOf } from '../../models/thresholds.ts';
+import { variableSpecs } from '../../models/weights.ts';
+import type { NdArrays } from '../../tensors/arrays.ts';
 import { batchMaker } from '../../training/batches.ts';
 import type { AddFeatures } from '../../training/features/shards.ts';
-import { lossContext, losses, sizeUnder, tokenCrossEntropy } from '../../training/losses/index.ts';
+import { losses, sizeUnder, tokenCrossEntropy } from '../../training/losses/index.ts';
+import { drawInputs } from '../../training/objectives/draws.ts';
+import type { Running } from '../../training/objectives/models.ts';
+import { MAIN_MODEL, turnsOf } from '../../training/objectives/objective.ts';
+import { surveyor } from '../../training/objectives/survey.ts';
+import { columnsOf, objectiveOf, type TaskObjective } from '../../training/objectives/task.ts';
+import { computeTurn, type TurnSpec, turnInputs } from '../../training/objectives/turn.ts';
+import { METRIC } from '../../training/programs.ts';
 import type { Decoding } from '../decoding/options.ts';
 import { metrics, type Predictions } from './index.ts';
 import type { WrittenText } from './metric.ts';
 import { textWriter } from './writing.ts';
 
-export interface Validation extends Objective {
+export interface Validation extends TrainedFor {
   output: string;
   metrics: Choice[];
   batchSize: number;
@@ -45,36 +54,72 @@ export interface ValidationResult {
 
 /** Samples and views are drawn with this seed at every epoch, so that scores can be compared. */
 const FIXED_SEED = 0;
+/** The largest count that a float32 holds exactly. */
+const LAST_POSITION = 2 ** 24;
 
-function scoringProgram(network: Network, { output: name, loss, contrast }: Validation): Program {
-  const output = network.outputs[name];
-  const { targets: column } = output.columns;
-  return sharedProgram(network, ['validation', name, loss, contrast], () => (inputs, effects): Tensors => {
-    const pass = network.pass(effects, { stored: inputs });
-    const result = output.forward(inputs, pass);
-    const context = lossContext(output, inputs, pass, contrast?.views ?? 1);
-    const results = { output: result, loss: losses.create(loss).sum(result, inputs.targets, context) };
-    if (contrast || !hasOwnIds(column)) return { ...results, ...decisionOf(network, name, result) };
+function taskOf({ output, loss, objective, contrast }: Validation): TaskObjective {
+  return { output, loss, objective, views: contrast?.views ?? 1 };
+}
+
+function turnsIn(task: TaskObjective): TurnSpec[] {
+  return turnsOf(objectiveOf(task)).map((_, turn) => ({ task, turn, state: [] }));
+}
+
+/** It gives the model's `output`, the summed `loss`, and an objective's summed metrics. */
+function scoringProgram(network: Network, task: TaskObjective): Program {
+  const networks = { [MAIN_MODEL]: network };
+  return sharedProgram(network, ['validation', task], () => (inputs, effects): Tensors => {
+    const results: Tensors = {};
+    const onCall: Running['onCall'] = (call) => Object.assign(results, { output: call.results[MAIN_OUTPUT] });
+    for (const turn of turnsIn(task)) {
+      const { loss, metrics } = computeTurn(networks, turn, inputs, { effects: () => effects, onCall });
+      results.loss = results.loss ? tf.add(results.loss, loss) : loss;
+      for (const [name, value] of Object.entries(metrics)) results[METRIC + name] = value;
+    }
+    const { targets } = columnsOf(networks, task).columns;
+    if (!task.loss) return results;
+    if (!hasOwnIds(targets)) return { ...results, ...decisionOf(network, task.output, results.output) };
     // A pretrained vocabulary is too large for JavaScript's loops. Most losses have computed this already.
-    const logits = tf.reshape(result, [inputs.targets.size, -1]);
+    const logits = tf.reshape(results.output, [inputs.targets.size, -1]);
     const surprisals = tokenCrossEntropy(logits, tf.reshape(inputs.targets, [-1]), 0);
     // In any other shape, the runtime would make the logits and then copy them.
     return { ...results, output: logits, surprisals };
   });
 }
 
+/** Gives an objective's own inputs for a batch. Its position is past the end of any warm-up. */
+function objectiveInputs(
+  network: Network,
+  task: TaskObjective,
+): (batch: Batch, size: number, index: number) => NdArrays {
+  if (!task.objective) return () => ({});
+  const surveyors = turnsIn(task).map((turn) =>
+    surveyor({ [MAIN_MODEL]: network }, turn, variableSpecs(network.weights)),
+  );
+  return (batch, size, index) => ({
+    ...turnInputs(task, { size, update: LAST_POSITION, epoch: LAST_POSITION }),
+    ...drawInputs(
+      surveyors.flatMap((survey) => survey(batch).draws),
+      [FIXED_SEED, 'validation', index],
+    ),
+  });
+}
+
 /** The samples of each batch. */
-function plainBatches(split: Split, { batchSize, maxBatches, contrast, loss }: Validation): number[][] {
+function plainBatches(
+  split: Split,
+  { batchSize, maxBatches, contrast, loss, objective }: Validation,
+): number[][] {
   // Files are often sorted by class, so a part of a split, or a batch of samples to tell apart, is drawn at random.
   // Otherwise texts of similar length go together, which saves padding.
-  const shuffle = maxBatches !== undefined || contrast !== undefined;
+  const shuffle = maxBatches !== undefined || !!contrast || !!objective;
   const batching = { batchSize, shuffle, curriculum: shuffle ? 0 : 1 };
-  const { leastVideos = 1 } = losses.create(loss).videos ?? {};
+  const { leastVideos = 1 } = (loss && losses.create(loss).videos) ?? {};
   const batches = batchesOfPass(split, batching, [FIXED_SEED, 'validation'], 0)
     .filter(({ length }) => length >= leastVideos)
     .slice(0, maxBatches);
   if (batches.length > 0) return batches;
-  throw new UserError(`${loss.type} compares at least ${leastVideos} videos, and no batch has that many.`, [
+  throw new UserError(`${loss?.type} compares at least ${leastVideos} videos, and no batch has that many.`, [
     'batchSize',
   ]);
 }
@@ -88,7 +133,12 @@ function batching(
 ): { batches: number[][]; make(samples: readonly number[], index: number): Batch } {
   const { contrast = { views: 1, augment: [] } } = options;
   const output = network.outputs[options.output];
-  const makeBatch = batchMaker(split, output, { loss: options.loss, ...contrast }, truncated);
+  const makeBatch = batchMaker(
+    split,
+    columnsOf({ [MAIN_MODEL]: network }, taskOf(options)),
+    { loss: options.loss, ...contrast },
+    truncated,
+  );
   const make = (samples: readonly number[], index: number): Batch =>
     makeBatch(samples, [FIXED_SEED, 'validation', index]);
   const batches = plainBatches(split, options);
@@ -110,10 +160,10 @@ function batching(
 /** Whether its batches are cut by their tokens, as a pretrained model's texts are. */
 export function isBatchedByLength(
   { inputs, targets }: Columns,
-  { contrast }: Pick<Validation, 'contrast'>,
+  { contrast, objective }: Pick<Validation, 'contrast' | 'objective'>,
 ): boolean {
   const [column = targets, ...others] = Object.values(inputs);
-  return !contrast && others.length === 0 && hasOwnIds(column);
+  return !contrast && !objective && others.length === 0 && hasOwnIds(column);
 }
 
 export async function validate(
@@ -123,8 +173,9 @@ export async function validate(
   options: Validation,
   { onBatch, observe, addFeatures = (batch) => batch }: Watching,
 ): Promise<ValidationResult> {
-  const { targets } = options.contrast ? { targets: undefined } : network.outputs[options.output].columns;
-  const program = scoringProgram(network, options);
+  const task = taskOf(options);
+  const { targets } = columnsOf({ [MAIN_MODEL]: network }, task).columns;
+  const [program, inputsFor] = [scoringProgram(network, task), objectiveInputs(network, task)];
   const truncated = new Set<number>();
   const { batches, make } = batching(split, network, options, truncated);
   const chosen = options.metrics.map(metrics.create);
@@ -148,16 +199,19 @@ export async function validate(
     }
   }
 
-  const [lone, scoredWith] = [loneText(split), losses.create(options.loss)];
+  const [lone, scoredWith] = [loneText(split), options.loss && losses.create(options.loss)];
   const total = sum(batches.map(({ length }) => length));
   let [loss, size] = [0, 0];
+  const reported = mapValues(objectiveOf(task).reports ?? {}, () => 0);
   for (const [index, samples] of batches.entries()) {
     const batch = make(samples, index);
     const texts =
       few.size > 0
         ? samples.flatMap((sample) => few.get(sample) ?? [])
         : await write?.(batch, samples, () => onBatch(index, batches.length));
-    const results = await session.run(program, addFeatures(batch, samples));
+    const batchSize = sizeUnder(scoredWith, batch, targets);
+    const inputs = { ...addFeatures(batch, samples), ...inputsFor(batch, batchSize, index) };
+    const results = await session.run(program, inputs);
     const { surprisals, decided } = results;
     const output = surprisals
       ? { ...results.output, shape: [...batch.targets.shape, results.output.shape[1]] }
@@ -167,7 +221,9 @@ export async function validate(
     for (const meter of meters) meter.add(predictions);
     observe?.(predictions, samples, total);
     loss += results.loss.values[0];
-    size += sizeUnder(scoredWith, batch, targets);
+    size += batchSize;
+    for (const name of Object.keys(reported))
+      reported[name] += results[METRIC + name]?.values[0] ?? Number.NaN;
     onBatch(index + 1, batches.length);
   }
 
@@ -175,7 +231,11 @@ export async function validate(
   const cut = truncated.size > 0 ? { truncated: truncated.size } : {};
   const found = meters.map((meter) => meter.result());
   return {
-    metrics: Object.assign({ loss: loss / size }, ...found.map((each) => each.metrics), cut),
+    metrics: Object.assign(
+      mapValues({ loss, ...reported }, (summed) => summed / size),
+      ...found.map((each) => each.metrics),
+      cut,
+    ),
     files: Object.assign({}, ...found.map((each) => each.files)),
   };
 }

@@ -4,7 +4,7 @@ import { UserError, within } from '../../common/errors.ts';
 import { sameValue } from '../../common/identity.ts';
 import { matches } from '../../common/patterns.ts';
 import type { Column, Columns, DataFacts, Port } from '../../data/columns.ts';
-import { inheritColumn, mergeColumns, videoOf } from '../../data/columns.ts';
+import { inheritColumn, mergeColumns, portOf, videoOf } from '../../data/columns.ts';
 import type { WeightSpec } from '../../models/blueprint.ts';
 import { layoutOf } from '../../models/checkpoints/imported.ts';
 import { type Layout, shapeIn } from '../../models/checkpoints/layout.ts';
@@ -71,6 +71,22 @@ function layoutFor(options: Options, weights: readonly WeightSpec[], source?: So
   );
 }
 
+/** The option `inputs`, as if each shape were the only input of a data set. */
+function madeInputs({ inputs = [] }: Options, datasets: readonly Columns[]): Columns[] {
+  const taken = datasets.flatMap((columns) => Object.keys(columns.inputs));
+  return inputs.map((shape) => {
+    const column: Column = { kind: 'values', shape };
+    const port = portOf(column);
+    if (taken.includes(port))
+      throw new UserError(
+        `The model has an input of the form "${port}" already. Give this one another number of axes.`,
+        ['inputs'],
+      );
+    taken.push(port);
+    return { inputs: { [port]: column } };
+  });
+}
+
 export interface Design {
   definition: Definition;
   inherited: string[];
@@ -86,7 +102,7 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   const headInputs = Object.values(options.heads ?? {}).flatMap((head) =>
     head.data ? { inputs: data[head.data.id].inputs } : [],
   );
-  const all = [...datasets, ...headInputs];
+  const all = [...datasets, ...headInputs, ...madeInputs(options, [...datasets, ...headInputs])];
   if (!arch || (all.length === 0 && !old)) {
     const why =
       options.weights && !source?.arch

@@ -17,6 +17,7 @@ import { bytesFor, checkMemory } from '../../tensors/memory.ts';
 import { defineNode } from '../define.ts';
 import { modelFiles, notifier, storedTensors } from '../shared/running.ts';
 import { dataFacts, definitionOf, modelOutline } from '../shared/upstream.ts';
+import { weightsName } from '../train-epoch/objectives.ts';
 import { type Design, design } from './design.ts';
 import { checkClassesListed, checkSameClasses, checkVocabulary } from './meanings.ts';
 import { buildOptions, type Options } from './options.ts';
@@ -76,7 +77,7 @@ export const buildModel = defineNode<Options, Building, Columns>({
   },
 
   async action(node, stepOf, plan) {
-    const { from, weights, rename } = node.options;
+    const { from, fromModel, weights, rename } = node.options;
     const source = from && stepOf(from);
     const made = await designOf(node, plan, source);
     if (!made) return undefined;
@@ -95,7 +96,7 @@ export const buildModel = defineNode<Options, Building, Columns>({
         layout: weights && made.layout,
         rename,
       },
-      inputs: source && { weights: { step: source, output: 'weights' } },
+      inputs: source && { weights: { step: source, output: fromModel ? weightsName(fromModel) : 'weights' } },
       files: made.source?.files,
       explain({ name, inNode }) {
         if (name === 'parameters') return [note('its parameter count changed')];

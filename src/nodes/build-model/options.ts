@@ -6,6 +6,7 @@ import type { Choice } from '../../common/registry.ts';
 import {
   checkInner,
   count,
+  either,
   oneOrMany,
   plainName,
   positive,
@@ -36,11 +37,22 @@ const arch = withForms(trackedArch, { kind: 'component', registry: architectures
   kind: architectures.kind,
 });
 
+const inputShape = z.array(count).min(1);
+
 const shape = z.strictObject({
   data: oneOrMany(data)
     .optional()
     .describe(
       'Gives the shape of the inputs, and the classes or the vocabulary. With several, the model covers them all.',
+    ),
+  inputs: either<number[][]>((value) =>
+    Array.isArray(value) && Array.isArray(value[0])
+      ? z.array(inputShape)
+      : inputShape.transform((one) => [one]),
+  )
+    .optional()
+    .describe(
+      "The shape of an input that an objective makes, such as a generator's noise, or a list of such shapes. They come besides those of `data`.",
     ),
   arch: arch.optional().describe("Default: the source's."),
   heads: z
@@ -86,6 +98,12 @@ const shape = z.strictObject({
     .optional()
     .describe('Replaces the start of the names in `weights`: `{"model.": ""}`.'),
   from: nodeLink('model').optional().describe('A node to start from.'),
+  fromModel: z
+    .string()
+    .optional()
+    .describe(
+      "With a trainEpoch node under `from`: another of its objective's models, such as a discriminator.",
+    ),
   reset: patterns.optional().describe('Weights that start fresh, whatever the source has.'),
   drop: patterns.optional().describe('Weights of the source to ignore.'),
   dropRegularizers: z
@@ -99,6 +117,7 @@ export type Options = z.output<typeof shape>;
 
 function checkSources({ weights, from, ...options }: Options, { atValue, atKey }: Problems): void {
   if (weights && from) atKey(['from'], 'Give `weights` or `from`, not both.');
+  if (options.fromModel && !from) atKey(['fromModel'], 'goes with a trainEpoch node under `from`.');
   for (const option of (['layout', 'rename'] as const).filter((each) => options[each] && !weights))
     atKey([option], 'goes with a file under `weights`.');
   if (weights && options.arch && hasDefaultHeads.has(options.arch))
@@ -111,7 +130,7 @@ function checkSources({ weights, from, ...options }: Options, { atValue, atKey }
     atKey([option], `\`${option}\` needs weights to start from. Add \`from\` or \`weights\`.`);
   }
   if (!options.arch) atValue([], 'This model needs an `arch`, or `from` or `weights` to take one from.');
-  if (!options.data && !options.heads)
+  if (!options.data && !options.heads && !options.inputs)
     atValue([], 'This model needs `data`, which gives the shape of its inputs.');
 }
 

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { sum } from '../../common/collections.ts';
-import { UserError, within } from '../../common/errors.ts';
+import { UserError, within, withinAsync } from '../../common/errors.ts';
 import type { PathLink } from '../../common/links.ts';
 import { isDone, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
 import { architectures } from '../../models/architectures/index.ts';
@@ -16,6 +16,7 @@ import type { MaybeDeferred, Spec } from '../../tensors/arrays.ts';
 import { checkFileSize } from '../../tensors/memory.ts';
 import { openTensors, readHeader } from '../../tensors/safetensors.ts';
 import { definitionOf } from '../shared/upstream.ts';
+import { otherDefinition } from '../train-epoch/objectives.ts';
 import type { Options } from './options.ts';
 
 export interface Source {
@@ -73,12 +74,14 @@ function savedLayersSource(model: PathLink, rename: Options['rename']): Source {
 }
 
 export async function sourceOf(
-  { options: { from, weights, rename }, writers }: PipelineNode<Options>,
+  { options: { from, fromModel, weights, rename }, writers }: PipelineNode<Options>,
   plan: Plan,
   step?: Step,
 ): Promise<Source | undefined> {
   if (from) {
-    const definition = await definitionOf(plan, from, step);
+    const definition = await (fromModel
+      ? withinAsync(['fromModel'], otherDefinition(plan, from, fromModel))
+      : definitionOf(plan, from, step));
     if (!definition) return undefined;
     const { weights: specs } = networkOf(definition);
     return { definition, tensors: Object.fromEntries(specs.map((spec) => [spec.name, spec])) };

@@ -54,9 +54,19 @@ export function changedBy({ record }: Step): string[] | undefined {
   return mayUseFeatures(record.outputs.weights.inParts, spec) ? changingIn(spec) : undefined;
 }
 
+/** A model, and the name of its weights among a step's inputs. */
+interface InputModel {
+  network: Network;
+  weights: string;
+}
+
 export interface Features {
-  /** Nothing if `plan` refuses. `input` names the split among the step's inputs. */
-  of(input: string, plan: (split: SplitOutline) => FeaturePlan | Refusal): Promise<AddFeatures | undefined>;
+  /** Nothing if `plan` refuses. `input` names the split among the step's inputs. Default `model`: the step's own. */
+  of(
+    input: string,
+    plan: (split: SplitOutline) => FeaturePlan | Refusal,
+    model?: InputModel,
+  ): Promise<AddFeatures | undefined>;
 }
 
 const outlines = new WeakMap<Split, SplitOutline>();
@@ -73,7 +83,7 @@ function tensorDigest(tensor: MaybeDeferred[string]): Digest {
 /** Calls `use` with the features of the step's input `weights`. They can be read until it returns. */
 export async function withFeatures<T>(
   step: RunningStep,
-  network: Network,
+  own: Network,
   { precision }: Pick<SessionOptions, 'precision'>,
   use: (features: Features) => Promise<T>,
 ): Promise<T> {
@@ -85,8 +95,10 @@ export async function withFeatures<T>(
     input: string,
     plan: FeaturePlan,
     split: Split,
+    model: InputModel,
   ): Promise<AddFeatures> {
-    const weights = sharedWeights(store, inputs.weights, () => true);
+    const { network } = model;
+    const weights = sharedWeights(store, inputs[model.weights], () => true);
     const origin = originOf(runtime, step.settings.threads);
     const computation = [
       FEATURES_VERSION,
@@ -131,11 +143,11 @@ export async function withFeatures<T>(
     return featureReader(plan, split, opened.slice(first));
   }
 
-  const of: Features['of'] = (input, planFor) =>
+  const of: Features['of'] = (input, planFor, model = { network: own, weights: 'weights' }) =>
     phase('features', async () => {
       const split = readSplit(step, input);
       const plan = planFor(outlineOf(split));
-      return typeof plan === 'string' ? undefined : open(await runtimeFor(step), input, plan, split);
+      return typeof plan === 'string' ? undefined : open(await runtimeFor(step), input, plan, split, model);
     });
   try {
     return await use({ of });

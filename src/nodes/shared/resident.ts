@@ -1,7 +1,7 @@
 // What a worker keeps in memory from one step of a large model to the next: the frozen weights, and the last epoch's session.
 // Both are found by digests, so a step gets what it would have read from the store.
-import { remember } from '../../common/collections.ts';
-import { type Digest, hashOf } from '../../common/identity.ts';
+import { filterEntries, mapValues, remember } from '../../common/collections.ts';
+import { type Digest, hashOf, sameValue } from '../../common/identity.ts';
 import type { Runtime, Session } from '../../compute/program.ts';
 import type { RunningStep } from '../../engine/running-step.ts';
 import { readParts } from '../../engine/store/parts.ts';
@@ -10,8 +10,11 @@ import type { Store } from '../../engine/store/store.ts';
 import type { Deferred, MaybeDeferred, NdArray } from '../../tensors/arrays.ts';
 import { openStored } from './tensor-files.ts';
 
-/** The outputs that a training session holds. */
-const STATE = ['weights', 'optimizer', 'ema'];
+/** Of an epoch's inputs or outputs, those that its session holds. */
+function heldOf(files: Record<string, Output>): Record<string, Digest> {
+  const held = filterEntries(files, (_, name) => /^(weights(\..+)?|optimizer|ema)$/.test(name));
+  return mapValues(held, ({ digest }) => digest);
+}
 
 interface Opened {
   session: Session;
@@ -20,7 +23,7 @@ interface Opened {
 }
 
 interface Parked extends Opened {
-  state: Record<string, Output>;
+  state: Record<string, Digest>;
   /** The session's own arrays, by file and then by name. */
   arrays: Map<Digest, MaybeDeferred>;
 }
@@ -82,7 +85,7 @@ export interface EpochRuntime extends Runtime {
 }
 
 export function epochRuntime(runtime: Runtime, start: Record<string, Output>): EpochRuntime {
-  const isContinued = STATE.every((name) => parked?.state[name]?.digest === start[name]?.digest);
+  const isContinued = !!parked && sameValue(parked.state, heldOf(start));
   if (!isContinued) closeParked();
   let opened: Opened | undefined = parked;
   parked = undefined;
@@ -103,10 +106,11 @@ export function epochRuntime(runtime: Runtime, start: Record<string, Output>): E
       if (!opened || !outputs.weights?.inParts) return;
       const inMemory = (tensors: MaybeDeferred = {}): MaybeDeferred =>
         Object.fromEntries(Object.entries(tensors).filter(([, tensor]) => !('load' in tensor)));
-      const arrays = STATE.flatMap((name) =>
-        outputs[name] ? [[outputs[name].digest, inMemory(files[name])] as const] : [],
+      const arrays = Object.entries(heldOf(outputs)).map(
+        ([name, digest]) => [digest, inMemory(files[name])] as const,
       );
-      parked = { ...opened, state: outputs, arrays: new Map(arrays) };
+      // A frozen model is an input only.
+      parked = { ...opened, state: heldOf({ ...start, ...outputs }), arrays: new Map(arrays) };
       opened = undefined;
     },
   };

@@ -14,10 +14,24 @@ const ORDER = ['shuffle', 'curriculum'];
 
 /** For an entry of the key: the options that it is computed from. */
 const WRITTEN_AS: Record<string, string[]> = {
-  [TASKS_ENTRY]: [...BATCHING, ...ORDER, 'loss', 'frames', 'augment', 'views', 'normalize', 'head', 'data'],
+  [TASKS_ENTRY]: [
+    ...BATCHING,
+    ...ORDER,
+    'loss',
+    'objective',
+    'models',
+    'frames',
+    'augment',
+    'views',
+    'normalize',
+    'head',
+    'data',
+  ],
   span: [...BATCHING, 'accumulate', 'updatesPerEpoch', 'maxUpdates', 'shards', 'carryOver'],
   optimizer: ['optimizer'],
-  undecayed: ['optimizer'],
+  models: ['objective', 'models'],
+  epoch: ['objective'],
+  undecayed: ['optimizer', 'models'],
   preciseBatches: ['preciseBatchNorm'],
 };
 

@@ -6,16 +6,18 @@ import { hashOf } from '../../common/identity.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import { isDone, type PipelineNode, type Plan } from '../../engine/node-type.ts';
 import { LEAST_BYTES_IN_PARTS } from '../../engine/store/parts.ts';
-import { type Network, networkOf } from '../../models/network.ts';
 import { networkName } from '../../models/programs.ts';
 import { bytesFor } from '../../tensors/memory.ts';
 import type { EpochSpec } from '../../training/epoch-spec.ts';
 import {
   MOST_FEATURE_BYTES,
+  modelsWithFeatures,
   planTrainingFeatures,
   type Refusal,
   type SplitOutline,
 } from '../../training/features/plan.ts';
+import { MAIN_MODEL } from '../../training/objectives/objective.ts';
+import type { Networks } from '../../training/objectives/task.ts';
 import { mayUseFeatures } from '../shared/features.ts';
 import { dataFacts } from '../shared/upstream.ts';
 import type { TrainOptions } from './options.ts';
@@ -42,22 +44,29 @@ interface FeatureUse {
   bytes: number;
 }
 
+/** A model that may have features of a task's split. */
+interface Reader {
+  task: number;
+  model: string;
+  split: SplitOutline;
+}
+
 function featureUseOf(
-  network: Network,
+  networks: Networks,
   spec: EpochSpec,
-  task: number,
-  split: SplitOutline,
+  { task, model, split }: Reader,
   startsWhole: boolean,
 ): FeatureUse | undefined {
-  const plan = planTrainingFeatures(network, spec, spec.tasks[task], split);
+  const plan = planTrainingFeatures(networks, spec, spec.tasks[task], split, model);
   if (plan === 'trains') return undefined;
   const refused = (reason: keyof typeof REASONS): FeatureUse => ({
     text: `are computed for every batch, because ${REASONS[reason]}`,
     bytes: 0,
   });
   if (typeof plan === 'string') return refused(plan);
-  if (!mayUseFeatures(bytesFor(network.weights) >= LEAST_BYTES_IN_PARTS, spec)) return refused('small');
-  if (!mayUseFeatures(!startsWhole, spec)) return refused('whole');
+  const isLarge = bytesFor(networks[model].weights) >= LEAST_BYTES_IN_PARTS;
+  if (model === MAIN_MODEL && !mayUseFeatures(isLarge, spec)) return refused('small');
+  if (model === MAIN_MODEL && !mayUseFeatures(!startsWhole, spec)) return refused('whole');
   const bytes = Math.round(plan.bytes * split.count);
   const cuts = listed(plan.cuts.map(({ name }) => name.replace(/^\((.*)\)/, 'the $1')));
   return { text: `are computed once, up to ${cuts} (${bytesText(bytes)} of features)`, bytes };
@@ -67,8 +76,8 @@ function featureUseOf(
 const counted = new WeakMap<Plan, Set<string>>();
 
 /** What the features of one epoch can take, whatever the model. */
-export function mostFeatures({ tasks }: Stage): number {
-  return tasks.length * MOST_FEATURE_BYTES;
+export function mostFeatures({ tasks, networks }: Stage): number {
+  return tasks.flatMap((task) => modelsWithFeatures(networks, task)).length * MOST_FEATURE_BYTES;
 }
 
 /** Whether the weights that an epoch starts from are in the store already, and as one file. */
@@ -95,32 +104,42 @@ interface FeatureForecast {
 export async function forecastFeatures(
   node: PipelineNode<TrainOptions>,
   plan: Plan,
-  { definition, tasks }: Stage,
+  { networks, tasks }: Stage,
   specs: ReadonlyMap<number, EpochSpec>,
 ): Promise<FeatureForecast> {
   const { options } = node;
-  const network = networkOf(definition);
   const datasets = (await Promise.all(options.data.map(({ data }) => dataFacts(plan, data)))) as DataFacts[];
-  const splits = datasets.map(({ inputs, splits: all }, task) => ({ inputs, ...all[tasks[task].split] }));
+  const readers = datasets.flatMap(({ inputs, splits }, task) => {
+    const split = { inputs, ...splits[tasks[task].split] };
+    return modelsWithFeatures(networks, tasks[task]).map((model): Reader => ({ task, model, split }));
+  });
   const epochs = await Promise.all(
     [...specs].map(async ([epoch, spec]) => {
       const isWhole = await startsWhole(node, plan, epoch);
-      return { epoch, uses: splits.map((split, task) => featureUseOf(network, spec, task, split, isWhole)) };
+      return { epoch, uses: readers.map((reader) => featureUseOf(networks, spec, reader, isWhole)) };
     }),
   );
 
   const known = remember(counted, plan, () => new Set());
-  const lines = splits.flatMap((_, task) => {
-    const ofTask = epochs.flatMap(({ epoch, uses }) => (uses[task] ? [{ ...uses[task], epoch }] : []));
-    return [...groupBy(ofTask, ({ text }) => text)].map(([text, same]) => {
+  const lines = readers.flatMap(({ task, model }, at) => {
+    const ofReader = epochs.flatMap(({ epoch, uses }) => (uses[at] ? [{ ...uses[at], epoch }] : []));
+    return [...groupBy(ofReader, ({ text }) => text)].map(([text, same]) => {
       const [first, last] = [same[0].epoch, same[same.length - 1].epoch];
       const when = first === last ? `epoch ${first}` : `epochs ${first} to ${last}`;
-      const data = splits.length > 1 ? `, for data set ${task + 1}` : '';
-      const model = [networkName(network), options.model.id, options.model.epoch ?? null];
-      const name = hashOf([model, options.data[task].data.id, tasks[task].split, text]);
+      const data = tasks.length > 1 ? `, for data set ${task + 1}` : '';
+      const { id, epoch = null } = (options.models?.[model] ?? options).model;
+      const name = hashOf([
+        networkName(networks[model]),
+        id,
+        epoch,
+        options.data[task].data.id,
+        tasks[task].split,
+        text,
+      ]);
       const bytes = known.has(name) ? 0 : same[0].bytes;
       known.add(name);
-      return { note: `In ${when}${data}, the frozen layers ${text}.`, bytes };
+      const layers = model === MAIN_MODEL ? 'the frozen layers' : `the ${model}'s layers`;
+      return { note: `In ${when}${data}, ${layers} ${text}.`, bytes };
     });
   });
 

@@ -11,10 +11,10 @@ import {
 } from '../../engine/node-type.ts';
 import { LEAST_BYTES_IN_PARTS } from '../../engine/store/parts.ts';
 import { encodeDefinition } from '../../models/definition.ts';
-import { networkOf } from '../../models/network.ts';
 import { type Position, strideOf } from '../../training/epoch-spans.ts';
 import { sizesOf } from '../../training/requirements.ts';
 import { forecastFeatures, mostFeatures } from './feature-forecast.ts';
+import { otherSteps } from './objectives.ts';
 import type { TrainOptions } from './options.ts';
 import { stageOf } from './stage.ts';
 
@@ -35,9 +35,8 @@ export async function forecastEpochs(
 ): Promise<Forecast | undefined> {
   const { options } = node;
   const model = await plan.result(options.model);
-  const stage = await stageOf(node, plan, model);
+  const stage = await stageOf(node, plan, model, await otherSteps(options, plan));
   if (!stage) return undefined;
-  const network = networkOf(stage.definition);
   const spans = stage.spans(options.carryOver ? (model.record?.facts as Position | undefined) : undefined);
   // Until the updates that it carries over are known, a stage with only `maxUpdates` is planned as one epoch.
   const isWaiting = options.carryOver && !isDone(model);
@@ -47,13 +46,13 @@ export async function forecastEpochs(
   const specs = new Map(numbers.map((epoch) => [epoch, stage.spec(epoch, spans[epoch - 1])]));
 
   const epochs = [...specs.values()].map((spec): Bytes => {
-    const sizes = sizesOf(network, spec);
-    const isByTensor = sizes.weights >= LEAST_BYTES_IN_PARTS;
+    const sizes = sizesOf(stage.networks, spec);
+    const isByTensor = sizes.passedOn >= LEAST_BYTES_IN_PARTS;
     return {
-      weights: isByTensor ? sizes.changing : sizes.weights,
+      weights: isByTensor ? sizes.changing : sizes.passedOn,
       optimizer: sizes.slots,
       // The average of a frozen weight may move in its last digits.
-      averages: spec.ema && !isByTensor ? sizes.weights : sizes.averages,
+      averages: spec.ema && !isByTensor ? sizes.passedOn : sizes.averages,
       other: CURVE_ENTRY_BYTES * Math.ceil(spec.span.updates / strideOf(spec.span)),
     };
   });

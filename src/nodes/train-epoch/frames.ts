@@ -20,8 +20,12 @@ function samplerOf(loss: Choice, name: string): Choice {
   throw new UserError(`${loss.type} asks for ${name}. ${sentenceOf(checked.complaints[0])}`, ['loss']);
 }
 
-export function frameSamplerFor(given: Choice | undefined, loss: Choice, output: Output): Choice | undefined {
-  const needs = losses.create(loss).videos;
+export function frameSamplerFor(
+  given: Choice | undefined,
+  loss: Choice | undefined,
+  output: Output,
+): Choice | undefined {
+  const needs = loss && losses.create(loss).videos;
   const sampler = given ?? (needs && samplerOf(loss, needs.sampler));
   if (!sampler) return undefined;
   return within([given ? 'frames' : 'loss'], () => {
@@ -31,13 +35,13 @@ export function frameSamplerFor(given: Choice | undefined, loss: Choice, output:
       throw new UserError(`The model takes ${usual} frames. Remove \`count\`, or use \`eachFrame\`.`);
     // Only the built-in `even` picks the frames that the targets are for. A plugin's version is a hash.
     const isAsStored = sampler.type === 'even' && typeof sampler.version === 'number' && count === usual;
-    if (!isContrastive(loss) && hasFrameTargets(output.columns) && !isAsStored)
+    if (!(loss && isContrastive(loss)) && hasFrameTargets(output.columns) && !isAsStored)
       throw new UserError('Each frame has a target, which would not follow the frames drawn. Remove this.');
     if (needs?.needsItsSampler && sampler.type !== needs.sampler)
-      throw new UserError(`${loss.type} needs the frames that ${needs.sampler} gives.`);
+      throw new UserError(`${loss?.type} needs the frames that ${needs.sampler} gives.`);
     if (count < (needs?.leastFrames ?? 1))
       throw new UserError(
-        `${loss.type} needs at least ${needs?.leastFrames} frames of each video, and gets ${count}. Raise \`count\` under \`frames\`.`,
+        `${loss?.type} needs at least ${needs?.leastFrames} frames of each video, and gets ${count}. Raise \`count\` under \`frames\`.`,
       );
     // A sampler that cannot give this many says so now, before anything is trained.
     frameDraws(sampler, output.columns, ['trial'])(Math.max(count, usual), 0);

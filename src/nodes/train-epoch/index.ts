@@ -1,7 +1,7 @@
 // trainEpoch unrolls into one step an epoch, for as long as the stage's limits and its scores allow.
 
-import { range } from '../../common/collections.ts';
-import { UserError } from '../../common/errors.ts';
+import { filterEntries, range } from '../../common/collections.ts';
+import { UserError, within } from '../../common/errors.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import {
@@ -13,18 +13,19 @@ import {
   type Planner,
   type Step,
 } from '../../engine/node-type.ts';
-import { networkOf } from '../../models/network.ts';
 import { parameterCount } from '../../models/weights.ts';
 import { type EpochKey, epochKey } from '../../training/epoch-key.ts';
 import { endOf, type Position } from '../../training/epoch-spans.ts';
 import { checkCheckpointing } from '../../training/gradient-checkpointing.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { trainingMemory } from '../../training/requirements.ts';
+import { weightsOf } from '../../training/stage-models.ts';
 import { defineNode } from '../define.ts';
 import { checkStopping, monitorOf, unrollEpochs } from '../shared/unroll.ts';
 import { MODEL_OUTPUTS, modelInputs } from '../shared/upstream.ts';
 import { explainEpoch } from './explain.ts';
 import { forecastEpochs } from './forecast.ts';
+import { definitionName, isPassedOn, metricsOf, otherSteps, rolesOf, weightsName } from './objectives.ts';
 import { type TrainOptions, trainOptions } from './options.ts';
 import { type EpochDetails, runEpoch } from './run.ts';
 import { ratesOf, type Stage, stageOf } from './stage.ts';
@@ -39,14 +40,50 @@ function checkCarryOver({ options }: Node, plan: Plan): void {
       ['carryOver'],
     );
   }
-  const theirs = (source.options as TrainOptions).optimizer;
+  const before = source.options as TrainOptions;
   const slotsOf = (choice: Choice): string => optimizers.create(choice).slots.join();
-  if (theirs.type !== options.optimizer.type || slotsOf(theirs) !== slotsOf(options.optimizer)) {
+  function checkOptimizer(theirs: Choice, ours: Choice): void {
+    if (theirs.type === ours.type && slotsOf(theirs) === slotsOf(ours)) return;
     throw new UserError(
       `The state of ${source.name}'s ${theirs.type} does not fit this optimizer. Use the same kind, or remove \`carryOver\`.`,
       ['optimizer'],
     );
   }
+  checkOptimizer(before.optimizer, options.optimizer);
+  const [theirRoles, roles] = [rolesOf(before), rolesOf(options)];
+  for (const name of Object.keys(roles).filter(
+    (each) => isPassedOn(roles[each]) && isPassedOn(theirRoles[each]),
+  )) {
+    const [theirs, ours] = [before.models?.[name], options.models?.[name]];
+    const isSame = theirs?.model.id === ours?.model.id && theirRoles[name].of === roles[name].of;
+    if (!isSame)
+      throw new UserError(
+        `This goes on with the ${name} of ${source.name}, so name the same model as that does.`,
+        ['carryOver'],
+      );
+    if (ours)
+      within(['models', name], () =>
+        checkOptimizer(theirs?.optimizer ?? before.optimizer, ours.optimizer ?? options.optimizer),
+      );
+  }
+}
+
+/** Each model's weights come from the epoch that is continued, if that has them, and otherwise from its own node. */
+function otherInputs(
+  options: TrainOptions,
+  steps: Record<string, Step>,
+  continued?: Step,
+): Record<string, Input> {
+  const inputs: Record<string, Input> = {};
+  for (const [name, role] of Object.entries(rolesOf(options))) {
+    const [step, output] = [steps[name], weightsName(name)];
+    if (step) {
+      const { weights, definition } = modelInputs(step, options.models?.[name].useEma ? 'ema' : 'weights');
+      Object.assign(inputs, { [output]: weights, [definitionName(name)]: definition });
+    }
+    if (continued?.record?.outputs[output] && isPassedOn(role)) inputs[output] = { step: continued, output };
+  }
+  return inputs;
 }
 
 function stateInputs(step: Step, withOptimizer: boolean, withEma: boolean): Record<string, Input> {
@@ -65,9 +102,10 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   const { options } = node;
   const model = await planner.result(options.model);
   const data = await Promise.all(options.data.map((source) => planner.result(source.data)));
-  const stage = await stageOf(node, planner, model);
+  const others = await otherSteps(options, planner);
+  const stage = await stageOf(node, planner, model, others);
   const plateau = await monitorOf(node, planner, 'schedule');
-  const needs = [model, ...data];
+  const needs = [model, ...data, ...Object.values(others)];
   if (!stage || (options.carryOver && !isDone(model))) {
     for (const index of range(options.epochs ?? 1))
       if (hasEnded(await planner.step({ epoch: index + 1, needs, action: () => undefined }))) return;
@@ -92,16 +130,21 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
 
       const [from, spec] = [previous ?? model, stage.spec(epoch, span)];
       checkCheckpointing(spec);
+      const continues = epoch > 1 || options.carryOver;
       return {
         updates: endOf(span).updates,
         action: () => ({
           options: epochKey(spec, digest),
           details: { spec, rates, plan, logEvery: options.logEvery },
-          inputs: { ...stateInputs(from, epoch > 1 || options.carryOver, !!options.ema), ...dataInputs },
+          inputs: {
+            ...stateInputs(from, continues, !!options.ema),
+            ...otherInputs(options, others, continues ? from : undefined),
+            ...dataInputs,
+          },
           continues: previous,
-          memory: () => trainingMemory(networkOf(stage.definition), spec, splitsOf(stage, data)),
+          memory: () => trainingMemory(stage.networks, spec, splitsOf(stage, data)),
           workload: () => ({
-            parameters: parameterCount(networkOf(stage.definition).weights),
+            parameters: parameterCount(weightsOf(stage.networks)),
             precision: spec.precision,
             gradientCheckpointing: spec.gradientCheckpointing,
           }),
@@ -126,9 +169,9 @@ export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
     if (node.options.carryOver) checkCarryOver(node, plan);
     const stage = await stageOf(node, plan);
     if (!node.options.carryOver) stage?.spans();
-    const undirected = { lr: undefined, updates: undefined, gradNorm: undefined, trainable: undefined };
-    const outputs = [...MODEL_OUTPUTS, 'optimizer', 'curve', ...(node.options.ema ? ['ema'] : [])];
-    return { facts: stage?.definition, metrics: { loss: 'min', ...undirected }, outputs };
+    const others = Object.keys(filterEntries(rolesOf(node.options), isPassedOn)).map(weightsName);
+    const outputs = [...MODEL_OUTPUTS, ...others, 'optimizer', 'curve', ...(node.options.ema ? ['ema'] : [])];
+    return { facts: stage?.definition, metrics: metricsOf(node.options), outputs };
   },
   async check(node, plan) {
     await checkStopping(node, plan);

@@ -7,6 +7,7 @@ import {
   countFromZero,
   nonNegative,
   oneOrMany,
+  plainName,
   positive,
   withShorthand,
 } from '../../common/schema.ts';
@@ -15,6 +16,7 @@ import { frameSamplers } from '../../data/batching/frames.ts';
 import { quantizers } from '../../models/quantization/quantizers.ts';
 import { losses } from '../../training/losses/index.ts';
 import { dropWorstOptions } from '../../training/losses/regularisers.ts';
+import { objectives } from '../../training/objectives/objective.ts';
 import { emaOptions } from '../../training/optimizers/ema.ts';
 import { optimizers } from '../../training/optimizers/index.ts';
 import { schedules } from '../../training/schedules/index.ts';
@@ -29,6 +31,11 @@ const taskOptions = {
     .optional()
     .describe(
       'What training minimises. Default: `crossEntropy` for classes and text, and `mse` for numbers.',
+    ),
+  objective: objectives.schema
+    .optional()
+    .describe(
+      'For training that needs more than one model and a loss, such as `distillation`. Default: just the `loss`.',
     ),
   batchSize: count.optional().describe('The samples in a batch. The last may hold fewer.'),
   maxTokens: count
@@ -61,10 +68,27 @@ const source = withShorthand(
   }),
 );
 
+const otherModel = withShorthand(
+  'model',
+  z.strictObject({
+    model: nodeLink('model').describe('The node that gives it.'),
+    head: z.string().optional().describe('Which of its `heads` the objective gets.'),
+    useEma: z.boolean().optional().describe('Takes the moving average of its weights.'),
+    optimizer: optimizers.schema
+      .optional()
+      .describe("For one that is trained. The stage's schedule scales its rate too. Default: the stage's."),
+    freeze: nodeLink('freeze').optional().describe('For one that is trained: a freeze node.'),
+  }),
+);
+
 const batches = count.describe('How many training batches the mean is taken over.');
 
 const shape = z.strictObject({
   model: nodeLink('model').describe('The model that training starts from.'),
+  models: z
+    .record(plainName, otherModel)
+    .optional()
+    .describe("The objective's other models, by its names for them: `{teacher: NODE}`."),
   data: oneOrMany(source).describe('A data node, or a list of several to mix, each with options of its own.'),
   ...taskOptions,
   batchMultiple: count
@@ -193,6 +217,11 @@ function checkAllUsed(options: TrainOptions, { atValue, atKey }: Problems): void
   );
   if (options.replicas > Math.max(...sizes))
     atValue(['replicas'], 'is more than a batch has samples, so some would have nothing to do.');
+  if (options.models && ![options, ...data].some(({ objective }) => objective))
+    atKey(
+      ['models'],
+      'are for an `objective`, and there is none. Add one, such as `objective: distillation`.',
+    );
   if (options.minLr !== undefined && options.schedule.type === 'constant')
     atKey(['minLr'], 'waits for the rate to fall, and it is constant. Add a `schedule`.');
   if (options.optimizer.noDecay && options.optimizer.weightDecay === 0) {

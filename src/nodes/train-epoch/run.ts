@@ -1,6 +1,6 @@
 // One epoch as a step: loads its state or its mid-epoch save, trains, and saves when asked to or on a timer.
 
-import { mean } from '../../common/collections.ts';
+import { filterEntries, mapValues, mean } from '../../common/collections.ts';
 import { phase } from '../../compute/profile.ts';
 import { truncationNotice } from '../../data/batching/padding.ts';
 import { Interrupted } from '../../engine/reasons.ts';
@@ -11,27 +11,25 @@ import { encodeDefinition } from '../../models/definition.ts';
 import { trainableShare } from '../../models/weights.ts';
 import type { MaybeDeferred } from '../../tensors/arrays.ts';
 import { loadAll } from '../../tensors/memory.ts';
-import {
-  type Checkpoint,
-  curveFromArrays,
-  curveToArrays,
-  type EpochWork,
-  meanLoss,
-  trainEpoch,
-  updatesIn,
-} from '../../training/epoch.ts';
+import { curveFromArrays, curveToArrays, meanLoss, meanMetric, updatesIn } from '../../training/curve.ts';
+import { type Checkpoint, type EpochWork, trainEpoch } from '../../training/epoch.ts';
 import type { EpochKey } from '../../training/epoch-key.ts';
 import { endOf } from '../../training/epoch-spans.ts';
 import type { EpochSpec } from '../../training/epoch-spec.ts';
-import { planTrainingFeatures } from '../../training/features/plan.ts';
+import { MAIN_MODEL, reportedBy } from '../../training/objectives/objective.ts';
+import { columnsOf, type Networks } from '../../training/objectives/task.ts';
 import { checkTrainingMemory } from '../../training/requirements.ts';
 import { type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
+import { withAverages } from '../../training/stage-models.ts';
+import type { TrainingState } from '../../training/state.ts';
 import { readSplit } from '../load-data/splits.ts';
-import { mayUseFeatures, withFeatures } from '../shared/features.ts';
+import { withFeatures } from '../shared/features.ts';
 import { type Origin, originNotice, originOf } from '../shared/origin.ts';
 import { type EpochRuntime, epochRuntime, releaseOtherWeights, sharedWeights } from '../shared/resident.ts';
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { openStored, tensorsFile } from '../shared/tensor-files.ts';
+import { taskFeatures } from './features.ts';
+import { definitionName, weightsName } from './objectives.ts';
 import { trainedDefinition } from './tasks.ts';
 import { batchThreads } from './threads.ts';
 
@@ -49,8 +47,18 @@ type RunningEpoch = RunningStep<EpochKey, EpochDetails>;
 /** The loss that is shown while an epoch runs is the mean over this many updates. */
 const RECENT_UPDATES = 20;
 
-function filesOf({ state, curve }: Checkpoint): Files {
-  const present = Object.entries({ ...state, curve: curveToArrays(curve) }).filter(([, tensors]) => tensors);
+/** By the names of the outputs. A frozen model is no part of what an epoch hands on. */
+function tensorsOf(
+  { others = {}, ...own }: TrainingState,
+  { models = {} }: EpochSpec,
+): Record<string, MaybeDeferred | undefined> {
+  const changed = Object.keys(others).filter((name) => models[name].role !== 'frozen');
+  return { ...own, ...Object.fromEntries(changed.map((name) => [weightsName(name), others[name]])) };
+}
+
+function filesOf({ state, curve }: Checkpoint, spec: EpochSpec): Files {
+  const all = { ...tensorsOf(state, spec), curve: curveToArrays(curve) };
+  const present = Object.entries(all).filter(([, tensors]) => tensors);
   return Object.fromEntries(present.map(([name, tensors]) => [`${name}.safetensors`, tensorsFile(tensors)]));
 }
 
@@ -63,8 +71,10 @@ function startOf(step: RunningEpoch, files: Record<string, Output>): Checkpoint 
   releaseOtherWeights(store, files.weights, isFrozen);
   const stored = sharedWeights(store, files.weights, isFrozen);
   const weights = files.weights.inParts ? stored : loadAll(stored);
+  const given = filterEntries(details.spec.models ?? {}, (_, name) => weightsName(name) in files);
+  const others = mapValues(given, (_, name) => tensors(files[weightsName(name)]) as MaybeDeferred);
   return {
-    state: { weights, optimizer: tensors(files.optimizer) ?? {}, ema: tensors(files.ema) },
+    state: { weights, others, optimizer: tensors(files.optimizer) ?? {}, ema: tensors(files.ema) },
     curve: files.curve ? curveFromArrays(loadAll(openStored(store, files.curve))) : [],
   };
 }
@@ -105,11 +115,18 @@ function reportingAndSaving(step: RunningEpoch, origin: Origin): EpochWork['afte
     if (done === updates || (!isStopping && performance.now() - savedAt < step.settings.saveEvery * 1000))
       return;
     await phase('hashing and saving', () =>
-      step.save({ ...filesOf(checkpoint()), 'origin.json': JSON.stringify(origin) }),
+      step.save({ ...filesOf(checkpoint(), spec), 'origin.json': JSON.stringify(origin) }),
     );
     savedAt = performance.now();
     if (isStopping) throw new Interrupted(completed);
   };
+}
+
+function networksOf(step: RunningEpoch): Networks {
+  const { models = {} } = step.details.spec;
+  const linked = filterEntries(models, ({ role }) => role !== 'average');
+  const others = mapValues(linked, (_, name) => readNetwork(step, definitionName(name)));
+  return withAverages({ [MAIN_MODEL]: readNetwork(step), ...others }, models);
 }
 
 async function runFrom(
@@ -118,8 +135,9 @@ async function runFrom(
   files: Record<string, Output>,
 ): Promise<Result> {
   const { spec, rates } = step.details;
-  const network = readNetwork(step);
-  checkTrainingMemory(network, spec, runtime);
+  const networks = networksOf(step);
+  const network = networks[MAIN_MODEL];
+  checkTrainingMemory(networks, spec, runtime);
   const origin = originOf(runtime, step.settings.threads);
   const dataInputs = spec.tasks.map((_, index) => `data${index}`);
   const splits = phase('reading', () => dataInputs.map((name) => readSplit(step, name)));
@@ -130,7 +148,7 @@ async function runFrom(
 
   const work = {
     runtime,
-    network,
+    networks,
     spec,
     ranks: step.ranks,
     splits,
@@ -139,21 +157,22 @@ async function runFrom(
     rateAt: rateFunctionOf(step),
   };
   const truncated = splits.map(() => new Set<number>());
-  const end = await withFeatures(step, network, spec, async ({ of }) => {
+  const end = await withFeatures(step, network, spec, async (stored) => {
     const features = [];
-    for (const [index, task] of mayUseFeatures(step.inputs.weights.inParts, spec) ? spec.tasks.entries() : [])
-      features.push(await of(dataInputs[index], (split) => planTrainingFeatures(network, spec, task, split)));
+    for (const [index, task] of spec.tasks.entries())
+      features.push(await taskFeatures(step, stored, networks, spec, task, dataInputs[index]));
     return trainEpoch({ ...work, features, truncated, afterUpdate: reportingAndSaving(step, origin) }, start);
   });
   for (const [index, { size }] of truncated.entries())
     if (size > 0)
-      notifier(step)(truncationNotice(size, 'training', network.outputs[spec.tasks[index].output].columns));
+      notifier(step)(truncationNotice(size, 'training', columnsOf(networks, spec.tasks[index]).columns));
   const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
   const outputs = await phase('hashing and saving', () =>
-    step.write({ ...filesOf(end), 'definition.json': definition }),
+    step.write({ ...filesOf(end, spec), 'definition.json': definition }),
   );
   // A runtime gives its timings only for what is closed.
-  if (!step.settings.profile) runtime.park(outputs, { ...end.state });
+  if (!step.settings.profile) runtime.park(outputs, tensorsOf(end.state, spec));
+  const reported = reportedBy(spec.tasks.flatMap(({ objective }) => objective ?? []));
   return {
     outputs,
     facts: endOf(spec.span),
@@ -163,12 +182,13 @@ async function runFrom(
       updates: endOf(spec.span).updates,
       gradNorm: mean(end.curve.map(({ norm }) => norm)),
       trainable: trainableShare(network.weights, spec.trainable),
+      ...mapValues(reported, (_, name) => meanMetric(end.curve, name)),
     },
   };
 }
 
 export async function runEpoch(step: RunningEpoch): Promise<Result> {
-  const files = phase('reading', () => step.saved()) ?? step.inputs;
+  const files = { ...step.inputs, ...phase('reading', () => step.saved()) };
   const runtime = epochRuntime(await runtimeFor(step), files);
   return runFrom(step, runtime, files).finally(runtime.release);
 }

@@ -1,36 +1,37 @@
 // A stage of training, worked out from its options before anything runs: each epoch's spec and rates.
 
-import { sum } from '../../common/collections.ts';
+import { mapValues, sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { canonical, type Digest, digestOf } from '../../common/identity.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
 import { mapLinks } from '../../common/links.ts';
-import { matching } from '../../common/patterns.ts';
-import { withSpan } from '../../common/source.ts';
 import { interleave } from '../../data/batching/stream.ts';
 import type { DataFacts } from '../../data/columns.ts';
 import type { PipelineNode, Plan, Step } from '../../engine/node-type.ts';
 import type { Definition } from '../../models/definition.ts';
-import { type Network, networkOf } from '../../models/network.ts';
+import { networkOf } from '../../models/network.ts';
 import { quantizable, quantizers } from '../../models/quantization/quantizers.ts';
 import { countForKey, trainableShare } from '../../models/weights.ts';
 import { bytesOf } from '../../tensors/arrays.ts';
 import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/epoch-spans.ts';
 import type { EpochSpec, TrainingTask } from '../../training/epoch-spec.ts';
-import { frozenBlocks, type ResolvedRule, resolveRules, unfrozenIn } from '../../training/freezing.ts';
-import { checkTrainable } from '../../training/requirements.ts';
+import { MAIN_MODEL } from '../../training/objectives/objective.ts';
+import type { Networks } from '../../training/objectives/task.ts';
 import type { ScheduleContext } from '../../training/schedules/index.ts';
 import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
-import type { FreezeOptions } from '../freeze.ts';
+import { weightsOf, withAverages } from '../../training/stage-models.ts';
 import { dataFacts, definitionOf, warnOfShrunkPictures } from '../shared/upstream.ts';
+import { otherDefinitions, rolesOf } from './objectives.ts';
 import type { TrainOptions } from './options.ts';
 import type { EpochDetails } from './run.ts';
 import { type PlannedTask, planTasks, trainedDefinition } from './tasks.ts';
+import { type Trainable, trainableBy } from './trainable.ts';
 
 export interface Stage {
   /** The trained model's definition. */
   definition: Definition;
+  networks: Networks;
   tasks: PlannedTask[];
   spans(start?: Position): EpochSpan[];
   spec(epoch: number, span: EpochSpan): EpochSpec;
@@ -57,61 +58,38 @@ function tasksAsOf(tasks: readonly PlannedTask[], span: EpochSpan): TrainingTask
 
 function specMaker(
   node: PipelineNode<TrainOptions>,
-  network: Network,
+  networks: Networks,
   tasks: PlannedTask[],
-  freezeNode?: PipelineNode<FreezeOptions>,
+  trainableIn: (epoch: number) => Trainable,
 ): Stage['spec'] {
-  const { optimizer, clipNorm, ema, quantNoise, preciseBatchNorm, rDrop, dropWorst, precision } =
-    node.options;
-  const { weights } = network;
-  const { lr: _, noDecay = [], ...withoutRate } = optimizer;
-  const names = weights.map(({ name }) => name);
-  const exempt = within(['optimizer', 'noDecay'], () => matching(noDecay, names));
+  const { clipNorm, ema, quantNoise, preciseBatchNorm, rDrop, dropWorst, precision } = node.options;
+  const { weights } = networks[MAIN_MODEL];
   const noisy =
     quantNoise &&
     within(['quantNoise'], () =>
       quantizable(weights, quantizers.create(quantNoise.method), quantNoise.weights),
     );
-  if (preciseBatchNorm && !weights.some(({ role }) => role === 'statistic')) {
+  if (preciseBatchNorm && !weightsOf(networks).some(({ role }) => role === 'statistic')) {
     throw new UserError('The model has no batchNorm. Remove this.', ['preciseBatchNorm']);
-  }
-  let rules: ResolvedRule[];
-  try {
-    rules = freezeNode ? resolveRules(freezeNode.options, weights) : [];
-  } catch (error) {
-    throw withSpan(error, (freezeNode ?? node).locate);
-  }
-  for (const epoch of [1, ...rules.map(({ fromEpoch }) => fromEpoch)]) {
-    if (epoch > (node.options.epochs ?? epoch)) continue;
-    const { trainable } = unfrozenIn(rules, weights, epoch);
-    checkTrainable(network, { optimizer, trainable });
-    if (Object.keys(trainable).length > 0) continue;
-    if (freezeNode)
-      throw new UserError(`Every weight is frozen in epoch ${epoch}. Unfreeze some.`, ['freeze']);
-    throw new UserError('The model has no weights to train.', ['model']);
   }
 
   const parameters = countForKey(weights);
   return (epoch, span) => {
-    const { trainable, statistics } = unfrozenIn(rules, weights, epoch, freezeNode?.options.liveStatistics);
-    const evalBlocks = freezeNode?.options.evalMode ? frozenBlocks(weights, trainable) : [];
+    const training = trainableIn(epoch);
     return {
+      ...training,
       seed: node.seed,
       tasks: tasksAsOf(tasks, span),
       span,
-      optimizer: withoutRate,
-      trainable,
-      statistics,
-      evalBlocks: evalBlocks.length > 0 ? evalBlocks : undefined,
-      parameters: trainableShare(weights, trainable) < 1 ? parameters : undefined,
-      undecayed: exempt.filter((name) => name in trainable),
+      epoch: tasks.some(({ objective }) => objective) ? epoch : undefined,
+      parameters: trainableShare(weights, training.trainable) < 1 ? parameters : undefined,
       clipNorm: clipNorm || undefined,
       ema,
       precision: precision === 'float32' ? undefined : precision,
       rDrop,
       dropWorst: dropWorst && endOf(span).updates - 1 > dropWorst.afterUpdate ? dropWorst : undefined,
       quantNoise: quantNoise && { ...quantNoise, weights: (noisy ?? []).map(({ name }) => name) },
-      preciseBatches: statistics.length > 0 ? preciseBatchNorm?.batches : undefined,
+      preciseBatches: training.statistics.length > 0 ? preciseBatchNorm?.batches : undefined,
       replicas: node.options.replicas > 1 ? node.options.replicas : undefined,
       gradientCheckpointing: node.options.gradientCheckpointing || undefined,
     };
@@ -123,14 +101,17 @@ export async function stageOf(
   node: PipelineNode<TrainOptions>,
   plan: Plan,
   model?: Step,
+  others?: Record<string, Step>,
 ): Promise<Stage | undefined> {
   const { options } = node;
+  const roles = rolesOf(options);
   const datasets = await Promise.all(options.data.map(({ data }) => dataFacts(plan, data)));
   const definition = await definitionOf(plan, options.model, model);
-  if (!definition || !datasets.every(Boolean)) return undefined;
+  const definitions = await otherDefinitions(options, plan, others);
+  if (!definition || !definitions || !datasets.every(Boolean)) return undefined;
   for (const { data } of options.data) warnOfShrunkPictures(plan, data, definition);
-  const network = networkOf(definition);
-  const tasks = planTasks(options, datasets as DataFacts[], network);
+  const networks = withAverages(mapValues({ [MAIN_MODEL]: definition, ...definitions }, networkOf), roles);
+  const tasks = planTasks(options, datasets as DataFacts[], networks);
   const perPass = sum(tasks.map((task) => task.perPass));
   if (options.shards > perPass)
     throw new UserError(
@@ -149,9 +130,8 @@ export async function stageOf(
     throw fault(`${start?.updates} updates are carried over, and they count. Raise maxUpdates.`);
   }
 
-  const freezeNode = options.freeze && (plan.node(options.freeze.id) as PipelineNode<FreezeOptions>);
-  const spec = specMaker(node, network, tasks, freezeNode);
-  return { definition: trainedDefinition(definition, tasks), tasks, spans, spec };
+  const spec = specMaker(node, networks, tasks, trainableBy(node, plan, networks, roles));
+  return { definition: trainedDefinition(definition, tasks), networks, tasks, spans, spec };
 }
 
 interface Rates extends Pick<EpochDetails, 'rates' | 'plan'> {

@@ -1,6 +1,7 @@
 // Checks each of a stage's data sets against its model, and works out how its batches are made and scored.
+import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
-import { withoutVersions } from '../../common/registry.ts';
+import { type Choice, withoutVersions } from '../../common/registry.ts';
 import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching/index.ts';
 import {
   type Columns,
@@ -9,12 +10,14 @@ import {
   type SplitFacts,
   truncatedLength,
 } from '../../data/columns.ts';
-import type { Definition, Objective } from '../../models/definition.ts';
-import { type Network, outputNamed } from '../../models/network.ts';
-import { augmenterFor, columnsFor } from '../../training/batches.ts';
+import type { Definition, TrainedFor } from '../../models/definition.ts';
+import { type Output, outputNamed } from '../../models/network.ts';
+import { augmenterFor } from '../../training/batches.ts';
 import type { TrainingTask } from '../../training/epoch-spec.ts';
 import { withClassWeights } from '../../training/losses/class-weights.ts';
 import { checkLoss, defaultLoss, isContrastive, losses } from '../../training/losses/index.ts';
+import { MAIN_MODEL, objectives, usesOf } from '../../training/objectives/objective.ts';
+import { columnsOf, factsOf, modelsOf, type Networks, objectiveOf } from '../../training/objectives/task.ts';
 import { checkFits, splitNamed } from '../shared/upstream.ts';
 import { checkBatchSizes, frameSamplerFor } from './frames.ts';
 import type { TrainOptions } from './options.ts';
@@ -70,44 +73,103 @@ function atSource<T>(source: Source, index: number, action: () => T): T {
   }
 }
 
-function planTask(options: TrainOptions, source: Source, facts: DataFacts, network: Network): PlannedTask {
-  const splitName = source.split ?? options.split ?? 'train';
-  const split = within(['split'], () => splitNamed(facts, source.data, splitName));
-  const name = outputNamed(network, source.head ?? options.head);
-  const output = network.outputs[name];
-  const chosen = source.loss ?? options.loss ?? defaultLoss(output);
-  const loss = within(['loss', 'classWeights'], () =>
-    withClassWeights(chosen, output.columns.targets, facts, splitName),
-  );
-  const [augment, views] = [source.augment ?? options.augment ?? [], source.views ?? options.views ?? 1];
-  const columns = columnsFor(output, loss);
+/** Nothing if the task's objective uses none. */
+function lossOf(options: TrainOptions, source: Source, output: Output): Choice | undefined {
+  const objective = source.objective ?? options.objective;
+  if (!objective || objectives.create(objective).usesLoss)
+    return source.loss ?? options.loss ?? defaultLoss(output);
+  const takesLoss = ({ loss, objective: own = options.objective }: Source): boolean =>
+    !loss && (!own || !!objectives.create(own).usesLoss);
+  if (source.loss || (options.loss && !options.data.some(takesLoss)))
+    throw new UserError(
+      `This ${objective.type} objective uses no \`loss\`, so this would do nothing. Remove it.`,
+      ['loss'],
+    );
+  return undefined;
+}
 
-  checkLoss(loss, output);
-  checkFits(network, columns, facts, split);
-  const frames = frameSamplerFor(source.frames ?? options.frames, loss, output);
-  const { movesTargets } = within(['augment'], () =>
-    augmenterFor({ augment, views }, { ...columns, inputs: facts.inputs }),
-  );
-  const { videos } = losses.create(loss);
-  if (isContrastive(loss) && !videos && views < 2)
+function viewsOf(options: TrainOptions, source: Source, loss?: Choice): number {
+  const objective = source.objective ?? options.objective;
+  const needed = objective && objectives.create(objective).views;
+  const views = source.views ?? options.views ?? needed ?? 1;
+  if (needed && views !== needed)
+    throw new UserError(`${objective.type} needs ${needed} views. Remove this.`, ['views']);
+  if (loss && isContrastive(loss) && !losses.create(loss).videos && views < 2)
     throw new UserError(`${loss.type} compares views of a sample. Add \`views: 2\`, and \`augment\`.`, [
       'loss',
     ]);
+  return views;
+}
+
+function checkRegularisers(
+  options: TrainOptions,
+  { objective, loss }: Pick<TrainingTask, 'objective' | 'loss'>,
+): void {
+  const plain = (['rDrop', 'dropWorst', 'normalize'] as const).find((option) => options[option]);
+  if (plain && objective)
+    throw new UserError(`\`${plain}\` goes with a plain loss, and not with an objective.`, [plain]);
   const regulariser = (['rDrop', 'dropWorst'] as const).find((option) => options[option]);
-  if (regulariser && !losses.create(loss).rows)
+  if (!regulariser || !loss) return;
+  if (!losses.create(loss).rows)
     throw new UserError(`\`${regulariser}\` goes with crossEntropy, and the loss is ${loss.type}.`, [
       regulariser,
     ]);
-  if (regulariser && losses.create(loss).size)
+  if (losses.create(loss).size)
     throw new UserError(
       `\`${regulariser}\` counts all samples alike, so it does not go with \`classWeights\`.`,
       [regulariser],
     );
+}
+
+/** The output of each model that the pipeline gives to the objective. Nothing if there are none. */
+function otherOutputsOf({ models = {} }: TrainOptions, objective: Choice | undefined, networks: Networks) {
+  const used = filterEntries(
+    models,
+    (_, name) => !!objective && name in usesOf(objectives.create(objective)),
+  );
+  const outputs = mapValues(used, ({ head }, name) =>
+    within(['models', name], () => outputNamed(networks[name], head)),
+  );
+  return Object.keys(outputs).length > 0 ? outputs : undefined;
+}
+
+function planTask(options: TrainOptions, source: Source, facts: DataFacts, networks: Networks): PlannedTask {
+  const splitName = source.split ?? options.split ?? 'train';
+  const split = within(['split'], () => splitNamed(facts, source.data, splitName));
+  const name = outputNamed(networks[MAIN_MODEL], source.head ?? options.head);
+  const objective = source.objective ?? options.objective;
+  const named = { output: name, otherOutputs: otherOutputsOf(options, objective, networks), objective };
+  const output = networks[MAIN_MODEL].outputs[name];
+  const chosen = lossOf(options, source, output);
+  const loss =
+    chosen &&
+    within(['loss', 'classWeights'], () =>
+      withClassWeights(chosen, output.columns.targets, facts, splitName),
+    );
+  if (loss) checkLoss(loss, output);
+
+  const models = modelsOf(networks, { ...named, loss });
+  const { columns, others } = columnsOf(networks, { ...named, loss });
+  const [reader] = Object.values(models).filter(({ readsData }) => readsData);
+  checkFits(reader.network, columns, facts, split);
+  for (const [model, own] of Object.entries(others))
+    within(['models', model], () => checkFits(networks[model], own, facts, split));
+  if (objective)
+    within(['objective'], () => objectives.create(objective).check?.(mapValues(models, factsOf)));
+
+  const frames = frameSamplerFor(source.frames ?? options.frames, loss, reader.output);
+  const [augment, views] = [source.augment ?? options.augment ?? [], viewsOf(options, source, loss)];
+  const { movesTargets } = within(['augment'], () =>
+    augmenterFor({ augment, views }, { ...columns, inputs: facts.inputs }),
+  );
+  checkRegularisers(options, { objective, loss });
   if (views > 1 && augment.length === 0)
-    throw new UserError('Without `augment`, all views of a sample are the same.', ['views']);
+    throw new UserError('Without `augment`, all views of a sample are the same.', [
+      (source.views ?? options.views) ? 'views' : 'objective',
+    ]);
 
   const batching = batchingOf(options, source, split, columns);
-  if (batching.balanceClasses && chosen.classWeights === 'balanced')
+  if (batching.balanceClasses && chosen?.classWeights === 'balanced')
     throw new UserError(
       'The batches are balanced already, so `classWeights: balanced` would favour the rare classes twice. Use one of the two.',
       ['balanceClasses'],
@@ -115,20 +177,20 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   const perPass = batchesPerPass(split, batching);
   if (perPass === 0)
     throw new UserError('No batch would be full, so this leaves none. Lower `batchSize`.', ['dropLast']);
-  if (videos) checkBatchSizes(loss, plainBatchSizes(split, batching));
+  if (loss && losses.create(loss).videos) checkBatchSizes(loss, plainBatchSizes(split, batching));
   const normalize = isByToken(columns.targets) ? (options.normalize ?? 'tokens') : 'samples';
   const weight = options.data.length === 1 ? 1 : (source.weight ?? perPass);
-  const task = { output: name, loss, batching, weight, frames, augment, views, movesTargets, normalize };
+  const task = { ...named, loss, batching, weight, frames, augment, views, movesTargets, normalize };
   return { ...task, split: splitName, perPass };
 }
 
 export function planTasks(
   options: TrainOptions,
   datasets: readonly DataFacts[],
-  network: Network,
+  networks: Networks,
 ): PlannedTask[] {
   const tasks = options.data.map((source, index) =>
-    atSource(source, index, () => planTask(options, source, datasets[index], network)),
+    atSource(source, index, () => planTask(options, source, datasets[index], networks)),
   );
   if (options.curriculum > 0 && !tasks.some(({ batching }) => batching.curriculum)) {
     throw new UserError('A curriculum puts short samples first, and all of these have one size.', [
@@ -146,12 +208,19 @@ export function planTasks(
   return tasks;
 }
 
-/** The model remembers each output's loss, so that `validate` can report it. Of several tasks, the first counts. */
+function trainedFor({ objective, loss, frames, augment, views }: TrainingTask): TrainedFor {
+  const contrast = { views, augment, frames };
+  if (loss)
+    return { loss: withoutVersions(loss) as Choice, contrast: isContrastive(loss) ? contrast : undefined };
+  const created = objectiveOf({ objective });
+  // A model that is passed on has lost the others, and the objective's state.
+  if (created.state || Object.keys(usesOf(created)).length > 1) return {};
+  return { objective: withoutVersions(objective) as Choice, contrast: views > 1 ? contrast : undefined };
+}
+
+/** The model remembers what each output was trained for, so that `validate` can report it. Of several tasks, the first counts. */
 export function trainedDefinition(definition: Definition, tasks: readonly TrainingTask[]): Definition {
-  const objectives = { ...definition.objectives };
-  for (const { output, loss, frames, augment, views } of tasks.toReversed()) {
-    const contrast = isContrastive(loss) ? { views, augment, frames } : undefined;
-    objectives[output] = { loss: withoutVersions(loss) as Objective['loss'], contrast };
-  }
-  return { ...definition, objectives, thresholds: undefined };
+  const trained = tasks.toReversed().map((task) => [task.output, trainedFor(task)]);
+  const all = { ...definition.objectives, ...Object.fromEntries(trained) };
+  return { ...definition, objectives: all, thresholds: undefined };
 }

@@ -4,7 +4,6 @@ import type { Graph } from '../../compute/ir/graph.ts';
 import { mixesSamples } from '../../compute/passes/samples.ts';
 import type { Tensor, Tensors } from '../../compute/tf.ts';
 import { trace } from '../../compute/trace/tracer.ts';
-import { type Batch, sampleCount } from '../../data/batching/collate.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import type { Spec } from '../../tensors/arrays.ts';
@@ -14,7 +13,7 @@ export function forwardGraph(
   network: Network,
   output: string,
   statistics: readonly string[],
-  batch: Batch,
+  batch: Record<string, Spec>,
   variables: Record<string, Spec>,
 ): Graph {
   const program = sharedProgram(network, ['whole', output, statistics], () => (inputs, effects) => {
@@ -30,7 +29,7 @@ export function forwardGraph(
 }
 
 export function checkNoMixing(...given: Parameters<typeof forwardGraph>): void {
-  const count = sampleCount(given[3]);
+  const count = Object.values(given[3])[0].shape[0];
   if (count < 2 || !mixesSamples(forwardGraph(...given), count)) return;
   throw new UserError(
     "A layer of this model mixes the samples of a batch, and each replica would see only its own. Remove `replicas`, or take the batch's statistics with `nn.batchNorm`.",

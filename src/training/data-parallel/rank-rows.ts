@@ -4,14 +4,9 @@ import type { Ranks } from '../../common/ranks.ts';
 import type { BatchShard } from '../../compute/normalisation.ts';
 import type { Effects } from '../../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
-import { withGradient } from '../../compute/trace/gradients.ts';
+import { checkFirstDerivative, withGradient } from '../../compute/trace/gradients.ts';
 
-/** A rank's rows of a batch. */
-export interface RankRows {
-  first: number;
-  rows: number;
-  total: number;
-}
+export type Rank = Pick<Ranks, 'rank' | 'size'>;
 
 /** What one rank does with tensors to train together with the others. */
 export interface Replica {
@@ -22,45 +17,57 @@ export interface Replica {
   allGather(own: Tensor): Tensor;
   /** This rank's term of a sum over the batch, or 0 if it has no rows. */
   unlessIdle(term: Tensor): Tensor;
-  /** The sum over all ranks. */
-  allReduce(term: Tensor): Tensor;
 }
 
 /** The ranks' numbers of rows differ by one at most. */
-export function rankRowsOf({ rank, size }: Ranks, total: number): RankRows {
+function rowsOf({ rank, size }: Rank, total: number): { first: number; rows: number } {
   const firstOf = (each: number): number => Math.ceil((each * total) / size);
   const rows = firstOf(rank + 1) - firstOf(rank);
-  return { first: rows > 0 ? firstOf(rank) : 0, rows, total };
+  return { first: rows > 0 ? firstOf(rank) : 0, rows };
 }
 
 const same = <Value>(value: Value): Value => value;
-const SINGLE_PROCESS: Replica = { ownRows: same, allGather: same, unlessIdle: same, allReduce: same };
+const SINGLE_PROCESS: Replica = { ownRows: same, allGather: same, unlessIdle: same };
 
-/** A rank without rows must still take part in every sum, so it computes the first row and multiplies it by 0. */
-export function replicaFor(rankRows: RankRows | undefined, { sumOverRanks }: Effects): Replica {
-  if (!rankRows) return SINGLE_PROCESS;
-  const { first, rows, total } = rankRows;
+/** For a batch of `total` rows. A rank without any must still take part in every sum, so it computes the first row and multiplies it by 0. */
+export function replicaFor(rank: Rank | undefined, total: number, { sumOverRanks }: Effects): Replica {
+  if (!rank) return SINGLE_PROCESS;
+  const { first, rows } = rowsOf(rank, total);
   const held = Math.max(1, rows);
   const unlessIdle = (term: Tensor): Tensor => tf.mul(term, Math.sign(rows));
 
-  function allGather(own: Tensor): Tensor {
-    // A layer inside a model of videos has several rows for each sample.
+  // A layer inside a model of videos has several rows for each sample.
+  const part = (all: Tensor): Tensor =>
+    tf.slice(all, (first * all.shape[0]) / total, (held * all.shape[0]) / total);
+  function whole(own: Tensor): Tensor {
     const each = own.shape[0] / held;
     const around = own.shape.map((_, axis): [number, number] =>
       axis === 0 ? [first * each, (total - first - held) * each] : [0, 0],
     );
-    return withGradient(
-      own,
-      (x) => ({ value: sumOverRanks(tf.pad(unlessIdle(x), around)), saved: [] }),
-      (dy) => unlessIdle(tf.slice(dy, first * each, held * each)),
-    );
+    return sumOverRanks(tf.pad(unlessIdle(own), around));
   }
+
+  // Each is the other's gradient, so whatever lies between two models has its whole gradient on every rank.
+  const ownRows = (all: Tensor): Tensor =>
+    withGradient(
+      all,
+      (x) => ({ value: part(x), saved: [] }),
+      (dy) => {
+        checkFirstDerivative();
+        return whole(dy);
+      },
+    );
+  const allGather = (own: Tensor): Tensor =>
+    withGradient(
+      own,
+      (x) => ({ value: whole(x), saved: [] }),
+      (dy) => unlessIdle(part(dy)),
+    );
 
   return {
     share: { rows, total, sumOverRanks },
-    ownRows: (batch) => mapValues(batch, (x) => (x.shape[0] === total ? tf.slice(x, first, held) : x)),
+    ownRows: (batch) => mapValues(batch, (x) => (x.shape[0] === total ? ownRows(x) : x)),
     allGather,
     unlessIdle,
-    allReduce: sumOverRanks,
   };
 }

@@ -9,6 +9,7 @@ import { type Tensors, tf } from '../../compute/tf.ts';
 import { traceAsWritten } from '../../compute/trace/tracer.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { type Cut, featureInput, type Mode, type Network } from '../../models/network.ts';
+import { variableSpecs } from '../../models/weights.ts';
 import { type Shape, type Spec, sizeOf } from '../../tensors/arrays.ts';
 
 /** The samples of the batch that is traced. With one, nothing could be seen to mix them. */
@@ -67,12 +68,8 @@ function traceCuts(network: Network, { output, layers }: Reading, batch: Record<
     for (const layer of layers) values[layer] = layer === MAIN_OUTPUT ? result : pass.activations[layer];
     return values;
   };
-  const specs = new Map(network.weights.map((spec) => [spec.name, spec]));
-  const specOf = (name: string): Spec => {
-    const { shape, dtype } = specs.get(name) as Spec;
-    return { shape, dtype: dtype === 'uint8' ? 'int32' : dtype };
-  };
-  return { cuts, ...traceAsWritten(program, batch, specOf) };
+  const specs = variableSpecs(network.weights);
+  return { cuts, ...traceAsWritten(program, batch, (name) => specs[name]) };
 }
 
 function upTo(...results: Operation[]): Operation[] {

@@ -17,10 +17,11 @@ import { MAIN_OUTPUT } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { networkName } from '../../models/programs.ts';
 import type { Spec } from '../../tensors/arrays.ts';
-import { columnsFor } from '../batches.ts';
 import type { EpochSpec, TrainingTask } from '../epoch-spec.ts';
 import { frozenBlocks } from '../freezing.ts';
 import { losses } from '../losses/index.ts';
+import { MAIN_MODEL } from '../objectives/objective.ts';
+import { columnsOf, modelsOf, type Networks } from '../objectives/task.ts';
 import { type FrozenPart, frozenPartOf, type Obstacle, type Reading, TRACED_SAMPLES } from './cuts.ts';
 
 /** For one split. These two decide roundings, and so must not change. */
@@ -123,7 +124,7 @@ export function changingIn({ trainable, statistics }: Pick<EpochSpec, 'trainable
 }
 
 export function layersReadBy(loss: TrainingTask['loss']): string[] {
-  return [MAIN_OUTPUT, ...(losses.create(loss).layers ?? [])];
+  return [MAIN_OUTPUT, ...((loss && losses.create(loss).layers) ?? [])];
 }
 
 function samplesRead(
@@ -144,20 +145,40 @@ function hasFrozen({ weights }: Network, trainable: EpochSpec['trainable']): boo
   return weights.some(isFrozen) || frozenBlocks(weights, trainable).length > 0;
 }
 
+/** For the stage's own model, or for a frozen one of the task's objective, whose every layer is frozen. */
 export function planTrainingFeatures(
-  network: Network,
+  networks: Networks,
   spec: EpochSpec,
   task: TrainingTask,
   split: SplitOutline,
+  model = MAIN_MODEL,
 ): FeaturePlan | Refusal {
   const { trainable, statistics, evalBlocks } = spec;
-  if (!hasFrozen(network, trainable)) return 'trains';
+  const { network, outputName: output, readsData } = modelsOf(networks, task)[model];
+  const isMain = model === MAIN_MODEL;
+  if (!readsData || (isMain && !hasFrozen(network, trainable))) return 'trains';
+  const { columns: shared, others } = columnsOf(networks, task);
+  const columns = others[model] ?? shared;
+  // The objective makes some of its inputs, so what comes of them is not the sample's alone.
+  const ports = Object.keys(columns.inputs);
+  if (task.objective && ports.length > 1 && ports.some((port) => !(port in split.inputs))) return 'trains';
   if (task.augment.length > 0 || task.views > 1) return 'augments';
   if (task.frames) return 'videos';
-  if (spec.quantNoise || spec.rDrop) return 'noise';
+  if (isMain && (spec.quantNoise || spec.rDrop)) return 'noise';
   if (spec.replicas) return 'replicas';
-  const reading = { output: task.output, layers: layersReadBy(task.loss), changing: changingIn(spec) };
-  const columns = columnsFor(network.outputs[task.output], task.loss);
-  const training = { statistics, evalBlocks };
-  return planFeatures(network, { ...reading, training }, columns, split, samplesRead(spec, task, split));
+  const reading = isMain
+    ? {
+        output,
+        layers: layersReadBy(task.loss),
+        changing: changingIn(spec),
+        training: { statistics, evalBlocks },
+      }
+    : { output, layers: [MAIN_OUTPUT], changing: [] };
+  return planFeatures(network, reading, columns, split, samplesRead(spec, task, split));
+}
+
+/** The models of a task that may have features. */
+export function modelsWithFeatures(networks: Networks, task: TrainingTask): string[] {
+  const models = modelsOf(networks, task);
+  return Object.keys(models).filter((name) => name === MAIN_MODEL || models[name].role === 'frozen');
 }

@@ -17,7 +17,7 @@ import './focal.ts';
 import { classWeightsOption, weighted, weightedSize } from './class-weights.ts';
 import { huber, type Loss, lastAxis, losses, oneHot, sumOfMeans } from './loss.ts';
 
-export { type Loss, lossContext, losses, sizeUnder } from './loss.ts';
+export { type Loss, type LossContext, losses, sizeUnder } from './loss.ts';
 
 /** The loss of each row of [rows, classes] logits. With smoothing, every class has a share of `floor` in its target. */
 export function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): Tensor {

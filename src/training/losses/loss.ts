@@ -5,8 +5,6 @@ import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
 import { type Batch, tokenCount } from '../../data/batching/collate.ts';
 import type { Column } from '../../data/columns.ts';
-import type { Pass } from '../../models/blueprint.ts';
-import type { Output } from '../../models/network.ts';
 import type { NdArray, NdArrays, Shape } from '../../tensors/arrays.ts';
 
 export interface LossContext {
@@ -61,13 +59,9 @@ export interface Loss {
 
 export const losses = createRegistry<Loss>('loss');
 
-export function lossContext(output: Output, batch: Tensors, pass: Pass, views: number): LossContext {
-  return { column: output.columns.targets, views, batch, layers: pass.activations, ...output.eachFrame };
-}
-
 /** What a batch adds to the number that its summed loss is divided by. */
-export function sizeUnder({ size }: Loss, batch: Batch, targets: Column | undefined): number {
-  return size && targets ? size(batch.targets, targets) : tokenCount(batch, targets);
+export function sizeUnder(loss: Loss | undefined, batch: Batch, targets: Column | undefined): number {
+  return loss?.size && targets ? loss.size(batch.targets, targets) : tokenCount(batch, targets);
 }
 
 export function oneHot(ids: Tensor, classes: number): Tensor {
