@@ -150,7 +150,8 @@ function scoredBy(output: Output, own: Choice | undefined, trained: TrainedFor |
       ['model'],
     );
   const loss =
-    own ?? (trained?.loss ? storedChoice(losses, trained.loss) : within(['model'], () => defaultLoss(output)));
+    own ??
+    (trained?.loss ? storedChoice(losses, trained.loss) : within(['model'], () => defaultLoss(output)));
   const contrast = isContrastive(loss) && trained?.loss?.type === loss.type ? trained.contrast : undefined;
   if (isContrastive(loss) && !contrast)
     throw new UserError(`${loss.type} can only score a model that was trained with it.`, ['loss']);
@@ -249,9 +250,10 @@ async function score(
     const addFeatures = await features.of(`data${index}`, (outline) =>
       featurePlan(network, step.options, outline),
     );
-    const finder = scoring.contrast
-      ? undefined
-      : mistakeFinder(network.outputs[output], trained ?? scoring.loss);
+    const finder =
+      scoring.contrast || !scoring.loss
+        ? undefined
+        : mistakeFinder(network.outputs[output], trained ?? scoring.loss);
     const watching = { onBatch: batchReporter(step), observe: finder?.add, addFeatures };
     scores.push([prefixes[index], await validateSplit(session, network, split, scoring, watching)]);
     mistakes.push(finder?.result());

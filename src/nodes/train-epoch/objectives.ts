@@ -157,7 +157,7 @@ export async function otherDefinition(
   const { type, options } = plan.node(stage.id) as PipelineNode<TrainOptions>;
   if (type.type !== 'trainEpoch')
     throw new UserError(`Only a trainEpoch node has other models, and "${stage.name}" is a ${type.type}.`);
-  const roles = filterEntries(rolesOf(options), isPassedOn);
+  const roles = filterEntries<OtherModel>(rolesOf(options), isPassedOn);
   if (!Object.hasOwn(roles, name))
     throw new UserError(
       `"${stage.name}" trains and averages no model "${name}". ${suggestion(name, Object.keys(roles))}`,
