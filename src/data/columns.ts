@@ -30,8 +30,21 @@ const picture = z.object({
 /** A log-mel spectrogram, with `window` and `hop` in samples. It is standardised by `mean` and `std`. */
 const sound = z.object({ rate: z.int(), window: z.int(), hop: z.int(), mean: z.number(), std: z.number() });
 
-/** A number is standardised, and with `gaps` followed by 1 where it is missing. A category is one-hot. */
+/** How a date such as 01/02/03 is written. */
+export const dateOrder = z.enum(['dayFirst', 'monthFirst', 'yearFirst']);
+
+/**
+ * A number is standardised, and with `gaps` followed by 1 where it is missing. So is a date, counted in days, which
+ * its place in the year, the month, the week and with `clock` the day then follow. A category is one-hot.
+ */
 const feature = z.union([
+  z.object({
+    name: z.string(),
+    date: z.object({ order: dateOrder.optional(), clock: z.boolean() }),
+    mean: z.number(),
+    std: z.number(),
+    gaps: z.boolean(),
+  }),
   z.object({ name: z.string(), mean: z.number(), std: z.number(), gaps: z.boolean() }),
   z.object({ name: z.string(), categories: z.array(z.string()) }),
 ]);
@@ -102,6 +115,7 @@ export type TextColumn = z.output<typeof textColumnSchema>;
 export type OwnColumn = TextColumn & Required<Pick<TextColumn, 'own' | 'tokenizer'>>;
 export type ValuesColumn = z.output<typeof values>;
 export type Feature = z.output<typeof feature>;
+export type DateOrder = z.output<typeof dateOrder>;
 
 /** A sample has at most one input of each form, so the form is also the input's name. */
 export type Port = 'vector' | 'frames' | 'image' | 'array' | 'tokens';
@@ -117,6 +131,8 @@ export type Lengths = [input: number, target: number, samples: number][];
 export interface SplitFacts {
   count: number;
   hasTargets: boolean;
+  /** How many more rows its files have that lack a target. They are the split that `unlabelledName` names. */
+  unlabelled?: number;
   lengths?: Lengths;
   /** For classes: how many samples each has. */
   classCounts?: number[];
@@ -137,12 +153,27 @@ export interface Membership {
   groups?: Record<string, Bitset>;
 }
 
+/** What one column of a table is used for. */
+export interface ColumnRole {
+  /** As the file spells it. */
+  name: string;
+  role: 'target' | 'group' | 'number' | 'category' | 'date' | 'text' | 'leftOut';
+  /** Why it is left out. It follows the column's name in a sentence: `numbers the rows`. */
+  reason?: string;
+}
+
+export function unlabelledName(split: string): string {
+  return `${split}Unlabelled`;
+}
+
 export interface DataFacts extends Columns {
   splits: Record<string, SplitFacts>;
   /** For a table whose target is a quantity: where the training split's targets lie. */
   targetScale?: { mean: number; std: number };
   /** For a table: all of its columns, also those that are no feature. */
   cells?: string[];
+  /** For a table: each of its columns, in the order of the file. */
+  roles?: ColumnRole[];
   /** Present if there is a holdout. Records in the store have it under this name. */
   carving?: Membership;
 }

@@ -122,11 +122,19 @@ function plainPart(data: DataColumns, name: Port | 'targets', model: Column | un
   return (stored) => ({ [name]: gather(stored.map((sample) => sample[name])) });
 }
 
+/** A table that is only scored keeps its text among its cells too, and gives a model whichever that reads. */
+function inputsFor(data: DataColumns, model: Columns): [Port, Column][] {
+  const { tokens } = data.inputs;
+  const isEither = tokens?.kind === 'text' && data.cells?.includes([tokens.cell].flat()[0] as string);
+  const wanted = inputsOf(data).filter(([port]) => model.inputs[port]);
+  return isEither && wanted.length > 0 ? wanted : inputsOf(data);
+}
+
 function partsOf(data: DataColumns, model: Columns): Part[] {
   const joint = jointPart(data, model);
   if (joint) return [joint];
   const [only, ...others] = inputsOf(model);
-  const parts = inputsOf(data).map(([port, column]) => {
+  const parts = inputsFor(data, model).map(([port, column]) => {
     const counterpart = model.inputs[port] ?? (others.length === 0 ? only?.[1] : undefined);
     const isText = column.kind === 'text' && counterpart?.kind === 'text';
     return isText ? textInputPart(column, counterpart) : plainPart(data, port, counterpart);

@@ -5,7 +5,7 @@ import { count } from '../../common/schema.ts';
 import { filesIn } from './files.ts';
 import { groupOf } from './folders.ts';
 import { type Reading, readers, type SourceFile } from './reader.ts';
-import { linesOf } from './text-files.ts';
+import { encodingOption, linesOf } from './text-files.ts';
 
 export const CONLL_EXTENSIONS = ['conll', 'conllu', 'iob', 'iob2', 'bio'];
 const EXTENSIONS = [...CONLL_EXTENSIONS, 'tsv', 'txt'];
@@ -57,10 +57,25 @@ function isComment(text: string, { delimiter, width }: Layout): boolean {
   return text.startsWith('#') && (text.split(delimiter).length !== width || /^# (id |\S+ = )/.test(text));
 }
 
-function rowsOf(lines: readonly Line[], layout: Layout, { name }: SourceFile): string[][] {
+/** `above` is the line before it in its sentence. */
+function checkNumber(number: string, above: string | false, place: string): void {
+  if (!/^\d+([-.]\d+)?$/.test(number))
+    throw new UserError(`${place}, starts with "${number}", where CoNLL-U numbers the word. Mend it.`);
+  if (number === '1' && above && !/^(1-|0\.)/.test(above))
+    throw new UserError(`${place}, starts a new sentence. Put a blank line above it.`);
+}
+
+function rowsOf(lines: readonly Line[], layout: Layout, { name }: SourceFile, { warn }: Reading): string[][] {
   const start = lines.findIndex(([text]) => !isComment(text, layout));
-  const rows = lines.slice(start < 0 ? lines.length : start).map(([text, line]) => {
+  const comments = start < 0 ? lines : lines.slice(0, start);
+  if (comments.some(([text]) => /^#[^\s#]/.test(text)))
+    warn(
+      `${name} has lines above a sentence that start with # and have other columns than a word. They are skipped as comments.`,
+    );
+  const rows = lines.slice(comments.length).map(([text, line], at) => {
     const cells = text.split(layout.delimiter);
+    if (layout.isUniversal)
+      checkNumber(cells[0], at > 0 && lines[start + at - 1][0], `${name}, line ${line}`);
     if (cells.length === layout.width) return cells;
     throw new UserError(
       `${name}, line ${line}, has ${counted(cells.length, 'column')}, but the first word has ${layout.width}. Mend it, or take it out.`,
@@ -83,7 +98,7 @@ function checkColumns({ width, word, tag }: Layout, { name }: SourceFile): void 
 
 readers.define({
   type: 'conll',
-  version: 1,
+  version: 2,
   description:
     'Tagged words, one on each line, with a blank line after each sentence. A split is a file, or a folder of them.',
   options: {
@@ -91,17 +106,19 @@ readers.define({
       .optional()
       .describe('The column of the words, counting from 1. Default: the first, or 2 in CoNLL-U.'),
     tag: count.optional().describe('The column of the tags. Default: the last, or 4 in CoNLL-U.'),
+    encoding: encodingOption,
   },
-  create: ({ word, tag }) => ({
+  create: ({ word, tag, encoding }) => ({
     takes: ['groupBy'],
-    async *read({ inputs }, reading) {
+    async *read({ inputs }, given) {
+      const reading = { ...given, encoding };
       for (const file of filesIn(inputs, EXTENSIONS, reading)) {
         const usual = await layoutOf(file, reading);
         if (!usual) continue;
         const layout = { ...usual, word: word ?? usual.word, tag: tag ?? usual.tag };
         if (!reading.forModel) checkColumns(layout, file);
         for await (const lines of sentencesIn(file, reading)) {
-          const rows = rowsOf(lines, layout, file);
+          const rows = rowsOf(lines, layout, file, reading);
           if (rows.length === 0) continue;
           const [words, tags] = [layout.word, layout.tag].map((column) => rows.map((row) => row[column - 1]));
           yield {

@@ -29,6 +29,10 @@ export function naturalOrder<Item>(items: readonly Item[], nameOf: (item: Item) 
     .map(({ item }) => item);
 }
 
+export function looseName(name: string): string {
+  return name.toLowerCase().replace(/\.$/, '');
+}
+
 export function warnOfNearDuplicates(
   names: readonly string[],
   holder: string,
@@ -36,7 +40,7 @@ export function warnOfNearDuplicates(
 ): void {
   const seen = new Map<string, string>();
   for (const name of names) {
-    const key = name.toLowerCase().replace(/\.$/, '');
+    const key = looseName(name);
     const earlier = seen.get(key);
     if (earlier !== undefined) {
       warn(

@@ -3,7 +3,7 @@
 import type { Random, RandomKey } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
-import type { Axes, Column, Spectrogram } from '../columns.ts';
+import type { Axes, Column, ColumnRole, DateOrder, Spectrogram } from '../columns.ts';
 
 export interface SourceFile {
   path: string;
@@ -41,6 +41,20 @@ export interface Header {
   kinds?: Readonly<Record<string, 'numeric' | 'categorical'>>;
   /** The user's own words for a missing value. */
   missing?: string[];
+  /** How the user says that dates such as 01/02/2024 are written. */
+  dates?: DateOrder;
+  /** Columns that are stored, for other models, but give no feature. */
+  unused?: readonly string[];
+}
+
+/** What a look at a table's first rows found, so that all of its splits are read alike. */
+export interface Survey {
+  /** In the order of the file. A feature's role is provisional until all of `train` has been read. */
+  roles: ColumnRole[];
+  /** The columns that hold numbers or dates, and not words. Names are in lower case. */
+  measured: string[];
+  /** How the columns of sentences that it found are read. */
+  texts?: { text: string | [string, string]; tokens: Tokens };
 }
 
 /** A text, or a pair of texts. */
@@ -102,8 +116,14 @@ export interface Reading {
   groupBy?: string;
   /** The name of the split, if the files are one. */
   split?: string;
-  /** The files are new ones for a model, which reads these columns, or this `input`. Classes are not looked for. */
-  forModel?: { columns: readonly string[]; input?: Column };
+  /** The files are new ones for a model, which reads these columns and texts, or this `input`. Classes are not looked for. */
+  forModel?: { columns: readonly string[]; text?: string | [string, string]; input?: Column };
+  /** What the format's `survey` gave. */
+  survey?: Survey;
+  /** No split is trained on, so the samples are for models that were built on other data. */
+  isForScoring?: boolean;
+  /** The format's option of this name. */
+  encoding?: string;
   /** Folders that hold no data, wherever they lie. */
   skip?: readonly string[];
   /** The path of a scratch file for `key`. It is filled once, and lasts as long as the reading does. */
@@ -125,6 +145,8 @@ export interface Reader {
   mayNeedFfmpeg?(source: Source): boolean;
   /** @internal A version that only such files have in their key, so that raising it leaves the others' alone. It must be quick. */
   versionFor?(source: Source): number | undefined;
+  /** For a table: called once before any `read`, with `train` or else with the first split. */
+  survey?(sources: Record<string, Source>, reading: Reading): Promise<Survey>;
   /** Called a few times for each split. A UserError should name the file, the place and the cause. */
   read(sources: Record<string, Source>, reading: Reading): AsyncIterable<Sample> | Iterable<Sample>;
 }

@@ -1,9 +1,10 @@
 // Reads a text file in chunks or in lines, so that memory does not grow with its size.
-import { isUtf8 } from 'node:buffer';
+import { isAscii } from 'node:buffer';
 import { createReadStream } from 'node:fs';
+import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
-import { decodeText, encodingOf } from '../../common/text.ts';
+import { decoderOf, encodingNamed, encodingOf } from '../../common/text.ts';
 import { CHUNK_BYTES, readRange, unpacked } from './files.ts';
 import type { Reading, SourceFile } from './reader.ts';
 
@@ -14,64 +15,112 @@ const NOT_TEXT: [start: RegExp, advice: string][] = [
   [/^\x93NUMPY/, 'npy. Set `format: npy`'],
 ];
 
-/** A character of two or more bytes in UTF-8, as Latin-1 shows it. */
-const UTF8_SEQUENCE = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}/;
+const encodingName = z
+  .string()
+  .refine(encodingNamed, 'is no encoding that pipe knows. Try one such as windows-1251, shift_jis or gbk.')
+  .transform((label) => encodingNamed(label) as string);
 
-/** Chunks that end on a whole character, and not between CR and LF. */
-async function* byteChunks(path: string): AsyncGenerator<Buffer> {
-  let rest = Buffer.alloc(0);
-  for await (const chunk of createReadStream(path, { highWaterMark: CHUNK_BYTES })) {
-    const bytes = Buffer.concat([rest, chunk]);
-    let end = bytes.findLastIndex((byte) => byte < 0x80 && byte !== 0x0d) + 1;
-    // A long stretch with no ASCII is cut before its last character.
-    if (end === 0 && bytes.length > CHUNK_BYTES) {
-      const lastStart = bytes.findLastIndex((byte) => byte >> 6 !== 2);
-      end = lastStart > 0 ? lastStart : bytes.length;
-    }
-    if (end > 0) yield bytes.subarray(0, end);
-    rest = bytes.subarray(end);
-  }
-  if (rest.length > 0) yield rest;
+/** The option of every format that reads text. It goes into the Reading. */
+export const encodingOption = encodingName
+  .optional()
+  .describe(
+    'Files that are not Unicode are in this encoding, such as `windows-1251` or `shift_jis`. Default: a guess, with a notice.',
+  );
+
+const ENCODING_ADVICE = 'give the format its `encoding`, or save it as UTF-8';
+
+/** What tells most of a file's encoding: the lines beyond ASCII, from `start` on. In UTF-16 that is all of them. */
+function evidenceIn(path: string, start: number): Buffer {
+  const bytes = readRange(path, start, 2 * CHUNK_BYTES);
+  if (bytes.includes(0)) return bytes;
+  const lines = bytes.toString('latin1').split(/[\r\n]/);
+  return Buffer.from(lines.filter((line) => /[\x80-\xff]/.test(line)).join('\n'), 'latin1');
 }
 
-/** Refuses a file that mixes UTF-8 with another encoding, since some of its characters would be misread. */
-async function* checkedChunks({ path, name }: SourceFile): AsyncGenerator<string> {
-  let [line, hasUtf8, invalidLine] = [1, false, 0];
-  for await (const bytes of byteChunks(path)) {
-    const latin1 = bytes.toString('latin1');
-    const lineWhere = (test: (text: string) => boolean): number => line + latin1.split('\n').findIndex(test);
-    if (bytes.includes(0)) {
-      const at = lineWhere((text) => text.includes('\0'));
-      throw new UserError(`${name}, line ${at}, has a zero byte, so it is not text, or is damaged.`);
-    }
-    if (!isUtf8(bytes)) invalidLine ||= lineWhere((text) => !isUtf8(Buffer.from(text, 'latin1')));
-    hasUtf8 ||= UTF8_SEQUENCE.test(latin1);
-    if (hasUtf8 && invalidLine)
-      throw new UserError(`${name} is UTF-8, but line ${invalidLine} is not. Save all of it as UTF-8.`);
-    yield decodeText(bytes);
-    for (let at = bytes.indexOf(10); at >= 0; at = bytes.indexOf(10, at + 1)) line++;
-  }
+function chooseEncoding({ path, name }: SourceFile, start: number, reading: Reading): string {
+  const evidence = evidenceIn(path, start);
+  // The evidence may end within a character. And a file that is mostly UTF-8 is refused, at the line that is not.
+  const letters = evidence.toString().replaceAll(/\p{ASCII}+/gu, '');
+  const faults = letters.replace(/\ufffd$/, '').split('\ufffd').length - 1;
+  const isUtf8 = /[^\ufffd]/.test(letters) && faults <= (reading.encoding ? 0 : letters.length / 2);
+  if (isUtf8 && !evidence.includes(0)) return 'utf-8';
+  const guess = evidence.length > 0 ? encodingOf(evidence) : 'utf-8';
+  if (guess.startsWith('utf-16')) return guess;
+  if (reading.encoding) return reading.encoding;
+  const [word] = /\p{L}{0,12}\P{ASCII}\p{L}{0,12}/u.exec(decoderOf(guess).decode(evidence)) ?? [];
+  if (word && guess !== 'utf-8' && !evidence.includes(0))
+    reading.warn(
+      `${name} is not UTF-8, and is read as ${guess}, which gives "${word}". If that is wrong, ${ENCODING_ADVICE}.`,
+    );
+  return guess;
 }
 
-async function* utf16Chunks(path: string, encoding: string): AsyncGenerator<string> {
-  const decoder = new TextDecoder(encoding);
-  let rest = '';
-  for await (const chunk of createReadStream(path, { highWaterMark: CHUNK_BYTES })) {
-    const text = rest + decoder.decode(chunk, { stream: true });
-    rest = text.endsWith('\r') ? '\r' : '';
-    yield text.slice(0, text.length - rest.length).replaceAll(/\r\n?/g, '\n');
-  }
-  yield (rest && '\n') + decoder.decode();
+function countLines(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) count++;
+  return count;
 }
 
-async function* textChunks(file: SourceFile): AsyncGenerator<string> {
+async function* decodedChunks(file: SourceFile, reading: Reading): AsyncGenerator<string> {
   const head = readRange(file.path, 0, 8);
   const [, advice] = NOT_TEXT.find(([start]) => start.test(head.toString('latin1'))) ?? [];
   if (advice) throw new UserError(`${file.name} is not text, but ${advice}.`);
-  if (head.toString('hex').startsWith('fffe0000'))
+  if (/^(fffe0000|0000feff)/.test(head.toString('hex')))
     throw new UserError(`${file.name} is UTF-32. Save it as UTF-8.`);
-  const encoding = encodingOf(head);
-  yield* encoding.startsWith('utf-16') ? utf16Chunks(file.path, encoding) : checkedChunks(file);
+  let decoder: ReturnType<typeof decoderOf> | undefined;
+  let [start, line] = [0, 1];
+
+  function decode(bytes?: Buffer): string {
+    try {
+      return decoder ? decoder.decode(bytes, { stream: !!bytes }) : (bytes?.toString() ?? '');
+    } catch (error) {
+      if (!(error instanceof TypeError && decoder)) throw error;
+      // The chunk may start within a character, so its first three are not looked at.
+      const text = decoderOf(decoder.encoding).decode(bytes);
+      const before = text.slice(0, Math.max(0, text.indexOf('\ufffd', start > 0 ? 3 : 0)));
+      throw new UserError(
+        `${file.name} is read as ${decoder.encoding}, but line ${line + countLines(before)} is not in that encoding. Mend the line, or ${ENCODING_ADVICE}.`,
+      );
+    }
+  }
+
+  for await (const bytes of createReadStream(file.path, { highWaterMark: CHUNK_BYTES })) {
+    // Up to the first byte beyond ASCII, there is nothing to tell the encoding by.
+    if (!decoder && (!isAscii(bytes) || bytes.includes(0) || reading.encoding?.startsWith('iso-2022')))
+      decoder = decoderOf(chooseEncoding(file, start, reading), true);
+    const text = decode(bytes);
+    if (text.includes('\0')) {
+      const at = line + countLines(text.slice(0, text.indexOf('\0')));
+      throw new UserError(`${file.name}, line ${at}, has a zero byte, so it is not text, or is damaged.`);
+    }
+    yield text;
+    [start, line] = [start + bytes.length, line + countLines(text)];
+  }
+  yield decode();
+}
+
+async function hasLineFeeds(file: SourceFile, reading: Reading): Promise<boolean> {
+  for await (const text of decodedChunks(file, reading)) if (text.includes('\n')) return true;
+  return false;
+}
+
+/** A carriage return alone ends a line only in a file with no line feeds. Python's csv writes two before a line feed. */
+async function* textChunks(file: SourceFile, reading: Reading): AsyncGenerator<string> {
+  let [lineEnd, rest]: [RegExp | undefined, string] = [undefined, ''];
+  for await (const chunk of decodedChunks(file, reading)) {
+    const whole = rest + chunk;
+    if (whole.includes('\n')) lineEnd ??= /\r\r?\n/g;
+    if (whole.includes('\r')) lineEnd ??= (await hasLineFeeds(file, reading)) ? /\r\r?\n/g : /\r/g;
+    rest = /\r*$/.exec(whole.slice(-2))?.[0] ?? '';
+    const ended = whole.slice(0, whole.length - rest.length);
+    const text = lineEnd ? ended.replaceAll(lineEnd, '\n') : ended;
+    if (text.includes('\r'))
+      reading.warn(
+        `${file.name} has carriage returns with no line feed after them. They end no line, since its other lines end in line feeds. If they should, replace them with line feeds.`,
+      );
+    yield text;
+  }
+  if (rest) yield '\n';
 }
 
 type LineLimit = 'lineLength' | 'documentLength';
@@ -89,7 +138,7 @@ export async function* textOf(
   limit: LineLimit = 'lineLength',
 ): AsyncGenerator<string> {
   let [line, length] = [1, 0];
-  for await (const chunk of textChunks(await unpacked(file, reading))) {
+  for await (const chunk of textChunks(await unpacked(file, reading), reading)) {
     // A chunk is far shorter than the limit, so only the line that reaches into it can be too long.
     const first = chunk.indexOf('\n');
     length += first < 0 ? chunk.length : first;

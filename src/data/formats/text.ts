@@ -10,7 +10,7 @@ import { filesIn, unpacked } from './files.ts';
 import { groupOf } from './folders.ts';
 import { type Block, type Reading, readers, type SourceFile, type Tokens, type Value } from './reader.ts';
 import { passagesOf, tokenBlocks } from './running-text.ts';
-import { linesOf } from './text-files.ts';
+import { encodingOption, linesOf } from './text-files.ts';
 import { ownColumnOf, tokensOption } from './tokens.ts';
 
 export const TEXT_EXTENSIONS = ['txt', 'text', 'md'];
@@ -45,7 +45,7 @@ function checkBlock(tokens: Tokens, length: number | undefined): void {
 
 readers.define({
   type: 'text',
-  version: 1,
+  version: 2,
   description: 'Text to be continued, for a language model. A split is a file, or a folder of .txt files.',
   options: {
     tokens: tokensOption('characters', 'the text'),
@@ -59,8 +59,9 @@ readers.define({
       .describe(
         'Cuts each file into blocks of this many `tokens`, and the model predicts the next token after each. No start or end token is added.',
       ),
+    encoding: encodingOption,
   },
-  create({ tokens, length, block: blockLength }) {
+  create({ tokens, length, block: blockLength, encoding }) {
     if (blockLength) checkBlock(tokens, length);
     return {
       roles: ['text'],
@@ -69,7 +70,7 @@ readers.define({
         const cut = cutterFor(tokens, length, blockLength);
         for (const file of filesIn(source, TEXT_EXTENSIONS, reading)) {
           const group = groupOf(file, reading);
-          for await (const [place, text, block] of cut(file, reading))
+          for await (const [place, text, block] of cut(file, { ...reading, encoding }))
             yield {
               name: `${file.name}, ${place}`,
               inputs: [],
@@ -124,18 +125,20 @@ export async function* inStep<Item>(
 
 readers.define({
   type: 'parallelText',
-  version: 1,
+  version: 2,
   description:
     'Files that pair up line by line. A split has `targets`, and any of `inputs` (text), `images` and `frames` (npy or IDX arrays).',
   options: {
     inputTokens: tokensOption('words', '`inputs`'),
     targetTokens: tokensOption('words', '`targets`'),
     axes: axesOption,
+    encoding: encodingOption,
   },
-  create: ({ inputTokens, targetTokens, axes }) => ({
+  create: ({ inputTokens, targetTokens, axes, encoding }) => ({
     roles: ['inputs', 'targets', 'images', 'frames'],
     versionFor: axesVersion,
-    async *read({ inputs, targets, images, frames }, reading) {
+    async *read({ inputs, targets, images, frames }, given) {
+      const reading = { ...given, encoding };
       const parts: [SourceFile, AsyncGenerator<Entry>][] = [];
       if (inputs) parts.push([inputs, textEntries(inputs, inputTokens, reading)]);
       if (axes && !images) throw new UserError('`axes` is for `images`, and this split has none.');

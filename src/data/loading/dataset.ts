@@ -4,32 +4,24 @@ import { filterEntries, mapValues, sum, unique } from '../../common/collections.
 import { UserError, withinAsync } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
-import { type Column, type DataFacts, portOf } from '../columns.ts';
+import { type Column, type DataFacts, portOf, unlabelledName } from '../columns.ts';
 import type { Sample, Value } from '../formats/reader.ts';
 import { encoderFor } from '../modalities/index.ts';
 import type { ColumnEncoder } from '../modalities/modality.ts';
 import { emptyMoments, observe, scaleOf } from '../modalities/moments.ts';
 import { fingerprint, overlapOf } from '../splits/duplicates.ts';
 import { membershipOf } from '../splits/membership.ts';
-import { hasHoldout, pickSplits, type Selection, type SplitRows } from '../splits/selection.ts';
+import { pickSplits, type SplitRows } from '../splits/selection.ts';
 import { countClasses, countLengths } from '../splits/split.ts';
 import { type PutFile, type SplitWriter, splitWriter } from '../storage/write.ts';
 import { decoded } from './decode.ts';
-import { resolveClasses, type Scan, scan } from './scan.ts';
+import { resolveClasses } from './scan.ts';
+import { type SourceOptions, scanSources } from './sources.ts';
 
-export interface SplitsOptions {
-  /** The splits that are read from files, `train` first. */
-  sources: readonly string[];
-  read(source: string): AsyncIterable<Sample>;
-  /** Names the source's files, for messages. */
-  filesOf(source: string): string;
-  selection: Selection;
+export interface SplitsOptions extends SourceOptions {
   /** How many samples are decoded at a time. */
   decoders: number;
   fileWriter(split: string): PutFile;
-  warn(message: string): void;
-  /** `total` is 0 while the samples are being counted. It may throw, to stop the work. */
-  progress(done: number, total: number): Promise<void> | undefined;
 }
 
 /** A split that is being written. */
@@ -41,6 +33,8 @@ interface OpenSplit extends SplitRows {
   fingerprints: number[];
   /** How many arrays each of a sample's values became. */
   widths: number[];
+  /** For rows that were set apart: where each stands in its files. */
+  places: number[];
 }
 
 interface Chosen {
@@ -125,19 +119,6 @@ async function warnOfOverlaps(options: SplitsOptions, splits: readonly OpenSplit
   }
 }
 
-async function scanAll(options: SplitsOptions): Promise<Record<string, Scan>> {
-  const { sources, read, filesOf, selection, progress } = options;
-  const scans: Record<string, Scan> = {};
-  for (const source of sources) {
-    const place = ['splits', source];
-    const hasHoldouts = source === 'train' && hasHoldout(selection);
-    scans[source] = await withinAsync(place, scan(read(source), selection, hasHoldouts, progress));
-    if (scans[source].count === 0)
-      throw new UserError(`The split ${source} has no samples: there are none in ${filesOf(source)}.`, place);
-  }
-  return scans;
-}
-
 async function finishAll(
   splits: readonly OpenSplit[],
   encoders: Encoders,
@@ -158,11 +139,11 @@ async function finishAll(
   const cellsOf = encoders.inputs.find(({ cells }) => cells)?.cells;
   const facts: DataFacts = { inputs, targets, splits: {} };
 
-  for (const { name, writer, labels, lengths, widths, rows } of splits) {
+  for (const { name, writer, labels, lengths, widths, rows, places } of splits) {
     const hasTargets = widths.length > ports.length;
     const fields = widths.map((width, index): [string, number] => [ports[index] ?? 'targets', width]);
     const index = Object.fromEntries(
-      Object.entries({ labels, lengths }).filter(([, values]) => values.length > 0),
+      Object.entries({ labels, lengths, places }).filter(([, values]) => values.length > 0),
     );
     await writer.finish(
       { inputs, targets: hasTargets ? targets : undefined, fields, cells: cellsOf?.(name) },
@@ -171,21 +152,30 @@ async function finishAll(
     facts.splits[name] = {
       count: rows.length,
       hasTargets,
+      unlabelled: splits.find((other) => other.name === unlabelledName(name))?.places.length || undefined,
       lengths: index.lengths && countLengths(lengths),
       classCounts: index.labels && classes && countClasses(labels, classes.length),
     };
   }
-  return { ...facts, cells: cellsOf && unique(splits.flatMap(({ name }) => cellsOf(name))) };
+  const roles = encoders.inputs.find((encoder) => encoder.roles)?.roles?.();
+  return { ...facts, cells: cellsOf && unique(splits.flatMap(({ name }) => cellsOf(name))), roles };
 }
 
-export async function buildSplits(options: SplitsOptions): Promise<DataFacts> {
-  const { selection, warn } = options;
-  const scans = await scanAll(options);
+export async function buildSplits(given: SplitsOptions): Promise<DataFacts> {
+  const { selection, warn } = given;
+  const scanned = await scanSources(given);
+  const scans = mapValues(scanned, ({ scan }) => scan);
+  const options = {
+    ...given,
+    sources: Object.keys(scanned),
+    read: (source: string) => scanned[source].read(),
+  };
   const { classes, sources } = resolveClasses(scans, selection, warn);
   const picks = pickSplits(sources, selection);
   const splits = Object.entries(picks).map(([name, rows]): OpenSplit => {
     const writer = splitWriter(options.fileWriter(name));
-    return { ...rows, name, writer, labels: [], lengths: [], fingerprints: [], widths: [] };
+    const places = scanned[rows.source].places ?? [];
+    return { ...rows, name, writer, places, labels: [], lengths: [], fingerprints: [], widths: [] };
   });
   const context = { hasTraining: 'train' in sources, warn };
   const forFitting = context.hasTraining ? splits.slice(0, 1) : splits;
@@ -244,7 +234,9 @@ export async function buildSplits(options: SplitsOptions): Promise<DataFacts> {
     return split.writer.add(joined(stored));
   });
   const facts = await finishAll(splits, encoders, classes);
-  await warnOfOverlaps(options, splits);
+  // What has no targets has no scores to flatter.
+  const isScored = ({ source }: OpenSplit): boolean => !!scans[source].firstLabelled || !facts.targets;
+  await warnOfOverlaps(options, splits.filter(isScored));
   const pool = sources.train?.pool;
   const fromTrain = filterEntries(picks, ({ source }) => source === 'train');
   const rowsBySplit = mapValues(fromTrain, ({ rows }) => rows);

@@ -2,7 +2,7 @@
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import { sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
+import { looseName, sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
 import type { Sample } from '../formats/reader.ts';
 import type { Pool } from '../splits/holdout.ts';
 import { sampleFingerprint } from '../splits/identity.ts';
@@ -29,6 +29,9 @@ export interface Scan {
   first?: Sample;
   firstLabelled?: string;
   firstUnlabelled?: string;
+  /** How many samples have no target, and how many have the target -1. */
+  unlabelled: number;
+  minusOnes: number;
   /** Nothing once the targets have turned out not to be classes. */
   labels?: Categorical;
   groups: Categorical;
@@ -63,6 +66,11 @@ function isQuantity({ numbers, codes }: Categorical, warn: Warn): boolean {
   return true;
 }
 
+export function isMinusOne(target: Sample['target']): boolean {
+  if (typeof target !== 'object') return String(target) === '-1';
+  return !target.kind && target.values.length === 1 && target.values[0] === -1;
+}
+
 export async function scan(
   samples: AsyncIterable<Sample>,
   { classes, perClass }: Selection,
@@ -78,6 +86,8 @@ export async function scan(
     labels: emptyCategorical(),
     groups: emptyCategorical(),
     numbers: 0,
+    unlabelled: 0,
+    minusOnes: 0,
     fingerprints,
   };
   for await (const sample of samples) {
@@ -90,13 +100,16 @@ export async function scan(
     found.fingerprints?.push(kept?.has(String(target)) === false ? 0 : await sampleFingerprint(sample));
     if (group !== undefined) encode(found.groups, group, name);
     if (typeof target === 'number') found.numbers++;
+    found.unlabelled += +(target === undefined);
+    found.minusOnes += +isMinusOne(target);
     if (typeof target === 'string') found.firstText ??= { text: target, name };
     if (target === undefined || typeof target === 'object') found.labels = undefined;
     else if (found.labels) encode(found.labels, target, name);
     if (found.labels && found.labels.numbers.size > MOST_KEPT && !keepsLabels && !found.firstText)
       found.labels = undefined;
   }
-  if (found.firstLabelled && found.firstUnlabelled) {
+  // Only a table has a way to say that a target is unknown.
+  if (found.firstLabelled && found.firstUnlabelled && !found.first?.row) {
     throw new UserError(
       `${found.firstUnlabelled} has no target, though ${found.firstLabelled} has one. Give it one, or take it out.`,
     );
@@ -105,7 +118,11 @@ export async function scan(
 }
 
 /** Whether the targets are classes. Throws a UserError for text among numbers. */
-function hasClasses(scans: Record<string, Scan>, { classes, perClass }: Selection, warn: Warn): boolean {
+export function hasClasses(
+  scans: Record<string, Scan>,
+  { classes, perClass }: Selection,
+  warn: Warn,
+): boolean {
   const labelled = Object.values(scans).filter(({ firstLabelled }) => firstLabelled);
   const reference = scans.train?.firstLabelled ? scans.train : labelled[0];
   if (!reference || typeof reference.first?.target === 'object') return false;
@@ -120,7 +137,13 @@ function hasClasses(scans: Record<string, Scan>, { classes, perClass }: Selectio
   );
 }
 
-function chooseClasses(scans: Record<string, Scan>, selection: Selection): string[] {
+/** The class of train that `name` is, or is but for its letter case or a full stop, as in the test file of UCI's adult. */
+function classAmong(known: readonly string[], name: string): string | undefined {
+  const alike = known.filter((each) => looseName(each) === looseName(name));
+  return alike.length === 1 ? alike[0] : undefined;
+}
+
+function chooseClasses(scans: Record<string, Scan>, selection: Selection, warn: Warn): string[] {
   const namesIn = ({ labels }: Scan): string[] => namesOf(labels);
   const all = sortedNames(Object.values(scans).flatMap(namesIn));
   const absent = selection.classes?.findIndex((name) => !all.includes(name)) ?? -1;
@@ -133,7 +156,12 @@ function chooseClasses(scans: Record<string, Scan>, selection: Selection): strin
   if (selection.classes || !scans.train?.labels) return selection.classes ?? all;
   const known = new Set(namesIn(scans.train));
   for (const [split, each] of Object.entries(scans)) {
-    const unseen = namesIn(each).findIndex((name) => !known.has(name));
+    const unseen = namesIn(each).findIndex((name) => {
+      const meant = known.has(name) ? name : classAmong([...known], name);
+      if (meant && meant !== name)
+        warn(`In the split ${split}, the class "${name}" is taken for train's "${meant}".`);
+      return meant === undefined;
+    });
     if (unseen < 0) continue;
     throw new UserError(
       `${each.labels?.firstNames[unseen]} has the class "${namesIn(each)[unseen]}", which train lacks: it has ${listed(sortedNames(known))}. Mend it, or list the classes to keep under \`classes\`.`,
@@ -162,7 +190,7 @@ export interface ScannedData {
 }
 
 export function resolveClasses(scans: Record<string, Scan>, selection: Selection, warn: Warn): ScannedData {
-  const classes = hasClasses(scans, selection, warn) ? chooseClasses(scans, selection) : undefined;
+  const classes = hasClasses(scans, selection, warn) ? chooseClasses(scans, selection, warn) : undefined;
   const classOption = (['classes', 'perClass'] as const).find((option) => selection[option]);
   if (!classes && classOption)
     throw new UserError(`\`${classOption}\` needs targets that are classes, and this data has none.`, [
@@ -170,11 +198,14 @@ export function resolveClasses(scans: Record<string, Scan>, selection: Selection
     ]);
   warnOfNearDuplicates(classes ?? [], 'The classes include', warn);
   const numbers = new Map(classes?.map((name, id) => [name, id]));
+  const numberOf = (name: string): number | undefined =>
+    numbers.get(name) ??
+    (classes && !selection.classes ? numbers.get(classAmong(classes, name) ?? name) : undefined);
   const sources = mapValues(scans, (found, split): Source => {
     const { count, labels, firstLabelled } = found;
     if (classes && firstLabelled && !labels)
       throw new UserError(`The targets are classes, but that of ${firstLabelled} is not.`, ['splits', split]);
-    const renumbered = namesOf(labels).map((name) => numbers.get(name) ?? -1);
+    const renumbered = namesOf(labels).map((name) => numberOf(name) ?? -1);
     const kept = classes && labels && Int32Array.from(labels.codes, (code) => renumbered[code]);
     return { count, labels: kept, pool: poolOf(found, kept) };
   });

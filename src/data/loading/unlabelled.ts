@@ -188,6 +188,11 @@ function suits(value: Value, column: Column): boolean {
   return (value.kind === 'row' ? 'table' : 'sound') in column;
 }
 
+/** The columns that a model with a vocabulary of its own reads as text. */
+function cellsRead(inputs: readonly Input[]): TextColumn['cell'] {
+  return inputs.flatMap(([, column]) => (column.kind === 'text' && !column.own ? [column.cell] : []))[0];
+}
+
 async function* partsIn(
   paths: readonly string[],
   inputs: readonly Input[],
@@ -197,15 +202,17 @@ async function* partsIn(
   const tables = inputs.flatMap(([, column]) => (column.kind === 'values' && column.table) || []);
   const reading: Reading = {
     ...workspace,
-    forModel: { columns: tables.map(({ name }) => name), input: inputs[0][1] },
+    forModel: { columns: tables.map(({ name }) => name), text: cellsRead(inputs), input: inputs[0][1] },
     random: randomStream,
   };
+
+  const [, leading] = inputs.find(([, column]) => 'table' in column && column.table) ?? inputs[0];
 
   async function* all(): AsyncGenerator<{ sample: Sample }> {
     for (const path of paths) {
       const file = { path, name: path };
       if (!statIfPresent(path)) throw new UserError(`There is no file ${path}.`);
-      const reader = readers.create(format ?? readers.choose(await formatFor(file, inputs[0][1], reading)));
+      const reader = readers.create(format ?? readers.choose(await formatFor(file, leading, reading)));
       for await (const sample of reader.read({ [rolesOf(reader)[0]]: file }, reading)) yield { sample };
     }
   }
@@ -227,7 +234,8 @@ function sourcesOf(
 ): [readonly string[], readonly Input[]][] {
   const ports = inputs.map(([port]) => port);
   if (Array.isArray(paths)) {
-    if (inputs.length === 1 || format) return [[paths, inputs]];
+    // A table gives both its text and its features.
+    if (inputs.length === 1 || format || cellsRead(inputs)) return [[paths, inputs]];
     const example = ports.map((port) => `${port}=PATH`).join(' ');
     throw new UserError(`The model has several inputs. Say which file is for which: ${example}`);
   }

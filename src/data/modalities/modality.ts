@@ -2,7 +2,7 @@
 // into arrays to store, and learns their column: a vocabulary, a mean, a size. The transform turns stored arrays into
 // a model's inputs. It applies the model's own column, so that a model sees any data as it saw its training data.
 import type { NdArray } from '../../tensors/arrays.ts';
-import type { Column } from '../columns.ts';
+import type { Column, ColumnRole } from '../columns.ts';
 
 export interface SampleInfo {
   /** The sample's name. */
@@ -26,6 +26,8 @@ export interface ColumnEncoder<Input> {
   column(): Column;
   /** For a table: the columns whose cells were stored for a split. */
   cells?(split: string): string[];
+  /** For a table, after `column`: what became of each column that it was to learn from. */
+  roles?(): ColumnRole[];
 }
 
 /** Writes one sample's numbers into its row of a batch, which holds zeros. */

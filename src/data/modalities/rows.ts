@@ -2,9 +2,19 @@
 import { compareText, remember, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted, listed, suggestion } from '../../common/format.ts';
-import type { Feature, ValuesColumn } from '../columns.ts';
+import type { ColumnRole, Feature, ValuesColumn } from '../columns.ts';
 import type { Cell, Header, Value } from '../formats/reader.ts';
-import { type ColumnStats, count, emptyStats, featureOf, unseenIn } from '../formats/tables/column-stats.ts';
+import { NOT_NUMBERS } from '../formats/tables/cells.ts';
+import {
+  type ColumnStats,
+  count,
+  emptyStats,
+  featureOf,
+  unseenIn,
+  WHOLE,
+} from '../formats/tables/column-stats.ts';
+import { dateProblem } from '../formats/tables/date-stats.ts';
+import { calendarOf, calendarWidth, momentOf, parseDate } from '../formats/tables/dates.ts';
 import {
   type ColumnEncoder,
   type EncoderContext,
@@ -24,7 +34,13 @@ interface Table {
 }
 
 export function widthOf(feature: Feature): number {
-  return 'categories' in feature ? feature.categories.length : 1 + +feature.gaps;
+  if ('categories' in feature) return feature.categories.length;
+  return 1 + +feature.gaps + ('date' in feature ? calendarWidth(feature.date.clock) : 0);
+}
+
+function roleOf(name: string, feature: Feature | string): ColumnRole {
+  if (typeof feature === 'string') return { name, role: 'leftOut', reason: feature };
+  return { name, role: 'categories' in feature ? 'category' : 'date' in feature ? 'date' : 'number' };
 }
 
 function add(table: Table, { header, cells }: Row, name: string): Cell[] {
@@ -64,7 +80,9 @@ function checkSplit(
   }
 }
 
-export function rowEncoder({ header: { kinds, missing } }: Row, context: EncoderContext): ColumnEncoder<Row> {
+export function rowEncoder({ header }: Row, context: EncoderContext): ColumnEncoder<Row> {
+  const { kinds, missing, dates, unused = [] } = header;
+  let roles: ColumnRole[] = [];
   const tables = new Map<string, Table>();
   const emptyTable = (firstName: string): Table => ({
     places: new Map(),
@@ -81,30 +99,54 @@ export function rowEncoder({ header: { kinds, missing } }: Row, context: Encoder
     },
     column() {
       const { places, columnStats, rows } = tables.get('train') ?? everything;
-      const table = [...places]
-        .sort(([a], [b]) => compareText(a, b))
-        .flatMap(
-          ([name, place]) =>
-            featureOf(name, columnStats[place], { ...context, rows, kind: kinds?.[name] }) ?? [],
-        );
+      const used = [...places]
+        .filter(([name]) => !unused.includes(name))
+        .sort(([a], [b]) => compareText(a, b));
+      const found = used.map(([name, place]) =>
+        featureOf(name, columnStats[place], { ...context, rows, dates, kind: kinds?.[name] }),
+      );
+      roles = used.map(([name], at) => roleOf(name, found[at]));
+      for (const { name, reason } of roles)
+        if (reason && context.hasTraining) context.warn(`The column "${name}" ${reason}, so it is left out.`);
+      const table = found.filter((feature) => typeof feature !== 'string');
       if (table.length === 0)
         throw new UserError(
-          'The table has no column to learn from. If its columns are not told apart, give the format a `delimiter`.',
+          places.size > 0
+            ? `The table has no column to learn from, since it leaves out ${listed([...places.keys()])}. List one under the format's \`numeric\`, \`categorical\` or \`text\`.`
+            : 'The table has no column to learn from. If its columns are not told apart, give the format a `delimiter`.',
         );
       if (context.hasTraining) for (const [split, each] of tables) checkSplit(table, split, each, context);
       return { kind: 'values', shape: [sum(table.map(widthOf))], table, missing };
     },
     cells: (split) => [...(tables.get(split)?.places.keys() ?? [])],
+    roles: () => roles,
   };
+}
+
+/** A number as it is, and a date in days. */
+function measure(cell: string | number, feature: Feature): number {
+  if ('date' in feature) {
+    const date = parseDate(String(cell));
+    const moment = date && momentOf(date, feature.date.order);
+    if (moment !== undefined) return moment;
+    throw new UserError(
+      `The column "${feature.name}" ${dateProblem(String(cell), feature.date.order)} Write it as in 2024-12-31.`,
+    );
+  }
+  if (typeof cell === 'number' || WHOLE.test(cell)) return Number(cell);
+  throw new UserError(`The column "${feature.name}" holds "${cell}", but the model reads numbers there.`);
 }
 
 /** `onUnseen` is told of each category that the features lack. */
 export function cellTransform(
   names: Header['names'],
-  { table: features = [], missing = [] }: ValuesColumn,
+  { table: features = [], missing }: ValuesColumn,
   onUnseen?: (column: string, category: string) => void,
 ): (cells: readonly Cell[], row: Float32Array) => void {
-  const gaps = new Set(missing.map((word) => word.toLowerCase()));
+  const gaps = new Set(missing?.map((word) => word.toLowerCase()));
+  // Unless the model has such a category, the usual words stand for a missing value.
+  const isUsualGap = (cell: Cell): boolean =>
+    !missing && typeof cell === 'string' && NOT_NUMBERS.has(cell.toLowerCase());
   let end = 0;
   const steps = features.map((feature) => {
     end += widthOf(feature);
@@ -116,18 +158,18 @@ export function cellTransform(
   return (cells, row) => {
     for (const { feature, slots, place, start } of steps) {
       const cell = cells[place] ?? null;
-      if (cell === null || (gaps.size > 0 && gaps.has(String(cell).toLowerCase()))) {
+      const isOwnGap = gaps.size > 0 && gaps.has(String(cell).toLowerCase());
+      if (cell === null || isOwnGap || (isUsualGap(cell) && !slots.has(String(cell)))) {
         if ('gaps' in feature && feature.gaps) row[start + 1] = 1;
       } else if ('categories' in feature) {
         const slot = slots.get(String(cell));
         if (slot === undefined) onUnseen?.(feature.name, String(cell));
         else row[start + slot] = 1;
-      } else if (typeof cell === 'number' || /^[-+]?\d+$/.test(cell)) {
-        row[start] = (Number(cell) - feature.mean) / feature.std;
-      } else
-        throw new UserError(
-          `The column "${feature.name}" holds "${cell}", but the model reads numbers there.`,
-        );
+      } else {
+        const value = measure(cell, feature);
+        row[start] = (value - feature.mean) / feature.std;
+        if ('date' in feature) row.set(calendarOf(value, feature.date.clock), start + 1 + +feature.gaps);
+      }
     }
   };
 }

@@ -13,6 +13,8 @@ export interface Split extends Columns {
   labels?: NdArray;
   /** For text: each sample's input length, and then its target length. */
   lengths?: ArrayLike<number>;
+  /** For rows with no target that were set apart: where each stands among the rows of its files, from 0. */
+  places?: ArrayLike<number>;
   /** How much of it stays in memory. */
   bytesHeld: number;
   /** The arrays are not the caller's to change. */

@@ -4,7 +4,7 @@ import type { Columns } from '../columns.ts';
 export const DESCRIPTION_FILE = 'split.json';
 
 /**
- * For each sample: its record's `sizes` and CRC-32 `checks`, and where they apply `labels` and `lengths` [input, target].
+ * For each sample: its record's `sizes` and CRC-32 `checks`, and where they apply `labels`, `lengths` [input, target] and `places`.
  * The store checks the index against its digest, and each record is checked against the index as it is read.
  */
 export const INDEX_FILE = 'index.safetensors';

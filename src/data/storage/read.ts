@@ -89,7 +89,7 @@ function readOnDemand(files: SplitFiles, index: RecordIndex, { fields }: Descrip
 export function openSplit(files: SplitFiles, inMemoryBytes = IN_MEMORY_BYTES): Split {
   const description: Description = JSON.parse(Buffer.from(files.read(DESCRIPTION_FILE)).toString());
   const { fields: _, shards, ...columns } = description;
-  const { sizes, checks, labels, lengths } = decodeSafetensors(files.read(INDEX_FILE)).tensors;
+  const { sizes, checks, labels, lengths, places } = decodeSafetensors(files.read(INDEX_FILE)).tensors;
   const index = indexOf(shards, sizes.values as Int32Array, checks.values as Int32Array);
   const bytes = sum(index.sizes);
   const isSmall = bytes <= inMemoryBytes;
@@ -98,6 +98,7 @@ export function openSplit(files: SplitFiles, inMemoryBytes = IN_MEMORY_BYTES): S
     count: index.sizes.length,
     labels,
     lengths: lengths?.values,
+    places: places?.values,
     bytesHeld: isSmall ? bytes : 0,
     read: (isSmall ? inMemory : readOnDemand)(files, index, description),
   };

@@ -3,7 +3,8 @@ import * as z from 'zod';
 import { UserError, within } from '../../common/errors.ts';
 import { type Choice, isBuiltIn } from '../../common/registry.ts';
 import { count, shareBelowOne } from '../../common/schema.ts';
-import { vocabularySize } from '../../data/columns.ts';
+import { tf } from '../../compute/tf.ts';
+import { isByToken, type TextColumn, vocabularySize } from '../../data/columns.ts';
 import { type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
 import {
   type Architecture,
@@ -17,7 +18,7 @@ import {
   writingFlattened,
 } from '../blueprint.ts';
 import { layers } from '../layers/index.ts';
-import { asRows, paddingMaskOf } from '../layers/modules.ts';
+import { asRows, embedding, globalAvgPool, paddingMaskOf } from '../layers/modules.ts';
 
 type Named = Choice & { name?: string };
 
@@ -83,6 +84,29 @@ function stack(choices: readonly Named[]): Architecture {
   };
 }
 
+const EMBEDDING_SIZE = 64;
+
+/** Gives `rest` the mean of a text's embeddings, as fastText does, followed by the features beside that text. */
+function afterWords(rest: Architecture, text: TextColumn): Architecture {
+  return (blueprint, purpose) => {
+    const { vector } = purpose.inputs;
+    blueprint.startBlock('trunk');
+    const lookUp = embedding(blueprint, 'embedding', vocabularySize(text), EMBEDDING_SIZE, {
+      deviation: 0.1,
+    });
+    const width = EMBEDDING_SIZE + (vector?.kind === 'values' ? vector.shape[0] : 0);
+    const body = rest(blueprint, { ...purpose, inputs: { vector: { kind: 'values', shape: [width] } } });
+    return {
+      ...body,
+      forward(batch, pass) {
+        const embedded = lookUp(asRows(batch.tokens, text), pass);
+        const mean = globalAvgPool(embedded, { ...pass, paddingMask: paddingMaskOf(batch.tokens, text) });
+        return body.forward({ vector: vector ? tf.concat([mean, batch.vector], 1) : mean }, pass);
+      },
+    };
+  };
+}
+
 architectures.define({
   type: 'sequential',
   version: 1,
@@ -95,7 +119,8 @@ architectures.define({
 architectures.define({
   type: 'mlp',
   version: 1,
-  description: 'Flattens its input, and applies the dense layers `fc1`, `fc2`, … and then `head`.',
+  description:
+    'Flattens its input, and applies the dense layers `fc1`, `fc2`, … and then `head`. Of a text it reads the mean `embedding`, beside any features of a table.',
   options: {
     hidden: z.array(count).default([256]).describe('The hidden layers have this many units each.'),
     activation: z
@@ -118,6 +143,10 @@ architectures.define({
         { type: 'dropout', rate: dropout },
       ]);
       const head = purpose.outputs === undefined ? [] : [{ type: 'dense', name: 'head' }];
-      return stack(['flatten', ...blocks, ...head].map(layers.choose))(blueprint, purpose);
+      const dense = stack(['flatten', ...blocks, ...head].map(layers.choose));
+      const { tokens, vector: _, ...others } = purpose.inputs;
+      const readsWords =
+        tokens?.kind === 'text' && Object.keys(others).length === 0 && !isByToken(purpose.targets);
+      return (readsWords ? afterWords(dense, tokens) : dense)(blueprint, purpose);
     },
 });

@@ -98,6 +98,10 @@ function projection(
   shape: Shape,
   { patch, width }: Options,
 ): Embedder | undefined {
+  if (shape.length === 1) {
+    const project = dense(blueprint, name, shape[0], width);
+    return { length: 1, apply: (x, pass) => tf.expandDims(project(x, pass), 1) };
+  }
   if (shape.length === 2) return { length: shape[0], apply: dense(blueprint, name, shape[1], width) };
   if (shape.length === 3) return patches(blueprint, name, shape, patch, width);
   return shape.length === 4 ? videoPatches(blueprint, name, shape, patch, width) : undefined;
@@ -108,7 +112,9 @@ function embedInput(blueprint: Blueprint, port: Port, column: Column, options: O
     return embedTokens(blueprint, 'encoder', column, options);
   blueprint.startBlock('projection');
   const name = `encoder.${port === 'array' ? 'video' : port}`;
-  const project = column.kind === 'values' && projection(blueprint, `${name}.proj`, column.shape, options);
+  // The features of a table's row are one more position, beside its text.
+  const isReadable = column.kind === 'values' && (port !== 'vector' || !!column.table);
+  const project = isReadable && projection(blueprint, `${name}.proj`, column.shape, options);
   if (!project) {
     throw new UserError(
       `A transformer reads text, images, videos, or frames of [time, features], not ${describeColumn(column)}.`,

@@ -1,12 +1,15 @@
-import { compareText, mapValues } from '../../common/collections.ts';
+import { compareText, mapValues, unique } from '../../common/collections.ts';
+import { withinAsync } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import { findLinks, mapLinks, type PathLink } from '../../common/links.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
+import type { DataFacts } from '../../data/columns.ts';
 import { findFfmpeg } from '../../data/formats/ffmpeg.ts';
 import { readers } from '../../data/formats/index.ts';
 import { type Reading, rolesOf, type Source } from '../../data/formats/reader.ts';
+import { finalRoles } from '../../data/formats/tables/survey.ts';
 import { openWorkspace } from '../../data/loading/workspace.ts';
 import { hasHoldout, heldOutSplits } from '../../data/splits/selection.ts';
 import { TOKENIZER_FILES } from '../../data/text/pretrained.ts';
@@ -23,13 +26,11 @@ import { storeSplits } from './splits.ts';
 /** For each version in a key: the option that it belongs to, and what to tell users whose step it makes stale. */
 const VERSION_NOTES: Record<string, [option: string, note: string]> = {
   holdoutVersion: ['holdout', 'a holdout now ranks samples by their content'],
-  runningTextVersion: ['format', 'running text now keeps its blank lines and indentation'],
   tokenizerVersion: ['format', 'a Hugging Face tokenizer now keeps its own ids'],
   filesVersion: [
     'format',
     'channels that come first are now moved, and folders such as site=north are columns',
   ],
-  textCellVersion: ['format', 'a text may now be a list of words, or stand between tabs with no quoting'],
 };
 
 interface Details {
@@ -59,22 +60,33 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
     mapLinks(options.format, (_, path) => sourceOf(fileInFormat(path))) as Choice,
   );
   const workspace = openWorkspace(() => scratchPath(store), notifier(step));
-  const { target, groupBy, ffmpeg } = options;
-  const reading = { ...workspace, target, groupBy, skip: [store.folder], keyed: { ffmpeg } };
+  const sources = Object.keys(details.splits);
+  const first = sources.includes('train') ? 'train' : sources.toSorted(compareText)[0];
+  const sourcesOf = (split: string): Record<string, Source> => mapValues(details.splits[split], sourceOf);
+  const readingOf = (split: string): Reading => ({
+    ...workspace,
+    target: options.target,
+    groupBy: options.groupBy,
+    skip: [store.folder],
+    keyed: { ffmpeg: options.ffmpeg },
+    split,
+    isForScoring: first !== 'train',
+    random: (...key) => randomStream(options.splitSeed, 'samples', split, ...key),
+  });
   try {
-    return await storeSplits(step, {
-      sources: Object.keys(details.splits),
-      read(split) {
-        const random: Reading['random'] = (...key) =>
-          randomStream(options.splitSeed, 'samples', split, ...key);
-        return reader.read(mapValues(details.splits[split], sourceOf), { ...reading, split, random });
-      },
+    const surveying = reader.survey?.(sourcesOf(first), readingOf(first));
+    const survey = surveying && (await withinAsync(['splits', first], surveying));
+    const result = await storeSplits(step, {
+      sources,
+      read: (split) => reader.read(sourcesOf(split), { ...readingOf(split), survey }),
       filesOf: (split) =>
         listed(Object.values(details.splits[split]).map((name) => sourceOf(name).name)) ||
         `the format ${options.format.type}`,
+      target: options.target,
       selection: options,
       warn: workspace.warn,
     });
+    return { ...result, facts: { ...result.facts, roles: survey && finalRoles(survey, result.facts.roles) } };
   } finally {
     workspace.close();
   }
@@ -97,8 +109,9 @@ export const loadData = defineNode<Options, Loading, Details>({
 
   async outline(node, plan) {
     // The checks wait for the data, so that nothing is trained if it cannot be read.
-    await plan.result(node);
-    const names = [...Object.keys(node.options.splits), ...heldOutSplits(node.options)];
+    const facts = (await plan.result(node)).record?.facts as DataFacts | undefined;
+    const declared = [...Object.keys(node.options.splits), ...heldOutSplits(node.options)];
+    const names = unique([...declared, ...Object.keys(facts?.splits ?? {})]);
     const metrics = Object.fromEntries(names.map((name) => [`${name}.count`, undefined]));
     return { metrics, outputs: names };
   },
@@ -128,9 +141,7 @@ export const loadData = defineNode<Options, Loading, Details>({
     const versions = {
       filesVersion: sources.map((source) => reader.versionFor?.(source)).find(Boolean),
       holdoutVersion: hasHoldout(options) ? 2 : undefined,
-      runningTextVersion: format.type === 'text' && format.length ? 2 : undefined,
       tokenizerVersion: Object.values(format).some(isTokenizerFile) ? 2 : undefined,
-      textCellVersion: ['tsv', 'jsonl', 'parquet'].includes(format.type) && format.text ? 2 : undefined,
     };
     const mayNeedFfmpeg = sources.some((source) => reader.mayNeedFfmpeg?.(source));
     const ffmpeg = mayNeedFfmpeg ? (plan.once('ffmpeg', findFfmpeg)?.build ?? 'none') : undefined;

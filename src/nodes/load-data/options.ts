@@ -158,8 +158,6 @@ export interface Loading extends Omit<Options, 'splits' | 'format'> {
   generated?: string[];
   /** The versions of what only some nodes use, so that raising one leaves the others' keys alone. */
   holdoutVersion?: number;
-  runningTextVersion?: number;
-  textCellVersion?: number;
   tokenizerVersion?: number;
   filesVersion?: number;
   /** The build of ffmpeg, if the files may need it. */

@@ -1,7 +1,7 @@
 // The samples of a stored split, as a plugin's node reads them and passes them on, and the record of where they came from.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { range } from '../../common/collections.ts';
+import { range, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import { valuesTransform } from '../../data/batching/collate.ts';
@@ -40,8 +40,12 @@ function tokensOf({ tokenizer, merges, separator, vocabulary }: TextColumn, path
 type Decode = (stored: NdArray[]) => Value;
 
 function rowDecoder({ table = [], missing }: ValuesColumn, stored: readonly string[]): Decode {
-  const kinds = table.map((each) => [each.name, 'categories' in each ? 'categorical' : 'numeric'] as const);
-  const header = { names: table.map(({ name }) => name), kinds: Object.fromEntries(kinds), missing };
+  const kinds = table
+    .filter((each) => !('date' in each))
+    .map((each) => [each.name, 'categories' in each ? 'categorical' : 'numeric'] as const);
+  const orders = unique(table.flatMap((each) => ('date' in each && each.date.order) || []));
+  const dates = orders.length === 1 ? orders[0] : undefined;
+  const header = { names: table.map(({ name }) => name), kinds: Object.fromEntries(kinds), missing, dates };
   const places = header.names.map((name) => stored.indexOf(name));
   return ([json]) => {
     const cells = JSON.parse(textFromArray(json));

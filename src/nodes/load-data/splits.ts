@@ -32,7 +32,7 @@ function yieldingReporter({ signal, report }: RunningStep): SplitsOptions['progr
   };
 }
 
-interface Sources extends Pick<SplitsOptions, 'sources' | 'filesOf' | 'selection' | 'warn'> {
+interface Sources extends Pick<SplitsOptions, 'sources' | 'filesOf' | 'target' | 'selection' | 'warn'> {
   read(split: string): ReturnType<Reader['read']>;
 }
 

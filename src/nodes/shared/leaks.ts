@@ -171,11 +171,13 @@ function sourceOf({ options: { format, splitSeed }, files, source }: LoadedRows)
 }
 
 /** How the files were cut into samples. A row is the same sample in two splits only if this is the same. */
-function samplingOf({ options: { format }, carving }: LoadedRows): unknown {
+function samplingOf({ options: { format, target }, carving, facts }: LoadedRows): unknown {
   const { type, version, length, tokens } = format;
   if (type === 'text') return [length, length && (tokens as { type: string }).type === 'characters'];
   // What a plugin's options do is not known, so its samples are told by their number.
-  return typeof version === 'string' ? [type, carving?.count] : type === 'videos';
+  if (typeof version === 'string') return [type, carving?.count];
+  // Rows with no target are not numbered, and which those are depends on the target.
+  return facts.splits.train?.unlabelled ? [target?.toLowerCase(), carving?.count] : type === 'videos';
 }
 
 function labellingOf({ options: { target, format }, targetFile }: LoadedRows): unknown {

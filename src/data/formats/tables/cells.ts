@@ -7,6 +7,10 @@ export type Decimal = '.' | ',';
 /** What stands for a missing value by default, in any letter case. */
 export const MISSING = ['NA', 'N/A', '#N/A', 'NaN', 'null', '?', '-', '–', '—', '.', '<NA>', '\\N'];
 
+/** In lower case. Among numbers and dates, Python's None cannot be a value either. */
+export const MISSING_WORDS: ReadonlySet<string> = new Set(MISSING.map((word) => word.toLowerCase()));
+export const NOT_NUMBERS: ReadonlySet<string> = new Set([...MISSING_WORDS, 'none']);
+
 const SPELLINGS: Record<Decimal, RegExp> = {
   '.': /^[-+]?((\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i,
   ',': /^[-+]?((\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?$/i,
@@ -66,8 +70,8 @@ function fromText(raw: string, { missing, decimal, pointIsDecimal }: CellFormat)
   const lower = text.toLowerCase();
   if (text === '' || missing.has(lower)) return null;
   if (lower === 'true' || lower === 'false') return lower;
-  // Codes such as 007, and identifiers too long for a number, would lose digits.
-  if (/^(0\d+|\d{16,})$/.test(text)) return text;
+  // Codes such as 007 would lose digits.
+  if (/^0\d+$/.test(text)) return text;
   const plain = withPlainSigns(text);
   if (!decimal && AMBIGUOUS.test(plain) && (plain.includes(',') || !pointIsDecimal)) {
     throw new UserError(
@@ -76,7 +80,9 @@ function fromText(raw: string, { missing, decimal, pointIsDecimal }: CellFormat)
   }
   const mark = decimal ?? '.';
   if (!SPELLINGS[mark].test(plain)) return text;
-  return Number(plain.replaceAll(mark === '.' ? /[,' ]/g : /[.' ]/g, '').replace(',', '.'));
+  const digits = plain.replaceAll(mark === '.' ? /[,' ]/g : /[.' ]/g, '').replace(',', '.');
+  // So would whole numbers that are too long for a float.
+  return /^\+?(-?\d{16,})(\.0*)?$/.exec(digits)?.[1] ?? Number(digits);
 }
 
 /** The caller puts the column's name before the message of a UserError. */

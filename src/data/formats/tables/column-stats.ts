@@ -1,16 +1,29 @@
-// What one column of a table holds, gathered cell by cell, and whether that makes it a number or a category.
-import { UserError } from '../../../common/errors.ts';
+// What one column of a table holds, gathered cell by cell, and whether that makes it a number, a date or a category.
+import { suppress, UserError } from '../../../common/errors.ts';
 import { counted } from '../../../common/format.ts';
-import type { Feature } from '../../columns.ts';
+import type { DateOrder, Feature } from '../../columns.ts';
 import type { EncoderContext } from '../../modalities/modality.ts';
 import { emptyMoments, type Moments, observe, scaleOf } from '../../modalities/moments.ts';
 import { sortedNames, warnOfNearDuplicates } from '../names.ts';
 import type { Cell } from '../reader.ts';
+import {
+  checkDates,
+  countDate,
+  type DateFeature,
+  type DateStats,
+  dateFeature,
+  type Example,
+  emptyDateStats,
+  holdsDates,
+  ORDER_TEXTS,
+} from './date-stats.ts';
 
 const MOST_CATEGORIES = 10_000;
 
-/** Text with more values than this, and a new one in most rows, is taken for names or identifiers. */
-const FEW_CATEGORIES = 30;
+const FEW_SLIPS = 10;
+
+/** After so many cells that are no dates, no more are tried. */
+const DATE_TRIES = 100;
 
 const LOOKALIKES = {
   dates:
@@ -20,7 +33,7 @@ const LOOKALIKES = {
   'numbers with a unit': /^[-+]?\d+([.,]\d+ ?| )[°\p{L}][\p{L}/²³]{0,4}$/u,
 };
 
-const IDENTIFIER = /(^|[ _.])(id|index)$/;
+export const WHOLE = /^[-+]?\d+$/;
 
 export interface ColumnStats {
   /** The moments of the numbers, and of the codes. */
@@ -28,19 +41,21 @@ export interface ColumnStats {
   /** How many cells are digits that are kept as text, such as 007. */
   codes: number;
   texts: number;
-  firstText?: { cell: string; name: string };
+  firstText?: Example;
+  dates: DateStats;
   /** It stops growing just above MOST_CATEGORIES. */
   distinct: Set<string | number>;
 }
 
 export function emptyStats(): ColumnStats {
-  return { moments: emptyMoments(), codes: 0, texts: 0, distinct: new Set() };
+  return { moments: emptyMoments(), codes: 0, texts: 0, dates: emptyDateStats(), distinct: new Set() };
 }
 
 export function count(stats: ColumnStats, cell: Cell, name: string): void {
   if (cell === null) return;
   if (stats.distinct.size <= MOST_CATEGORIES) stats.distinct.add(cell);
-  if (typeof cell === 'number' || /^[-+]?\d+$/.test(cell)) {
+  if (stats.dates.count > 0 || filledIn(stats) < DATE_TRIES) countDate(stats.dates, cell, name);
+  if (typeof cell === 'number' || WHOLE.test(cell)) {
     observe(stats.moments, Number(cell));
     stats.codes += +(typeof cell === 'string');
   } else {
@@ -63,50 +78,70 @@ export function lookalikeOf(texts: readonly string[]): string | undefined {
   return Object.entries(LOOKALIKES).find(([, pattern]) => isUsual(pattern))?.[0];
 }
 
-/** Why a column of text is unlikely to hold categories, if it is. */
-function whyNotCategorical({ firstText, distinct, texts, moments }: ColumnStats): string | undefined {
-  const what = texts > 0 && lookalikeOf([...distinct].filter((value) => typeof value === 'string'));
-  if (what) return `holds ${what}, such as "${firstText?.cell}" (${firstText?.name})`;
-  const rows = texts + moments.count;
-  const isUnique = distinct.size > FEW_CATEGORIES && distinct.size > rows / 2;
-  return isUnique
-    ? `has ${counted(distinct.size, 'different value')} in ${counted(rows, 'row')}, as names or identifiers do`
-    : undefined;
+/** Whole numbers among many different texts, as tickets and postcodes are. A slip among numbers is one of few. */
+function isMixedCode({ distinct, texts, moments }: ColumnStats): boolean {
+  const words = [...distinct].filter((value) => typeof value === 'string' && !WHOLE.test(value));
+  const isWhole = [...distinct].every((value) => typeof value === 'string' || Number.isInteger(value));
+  return isWhole && words.length > FEW_SLIPS && texts > moments.count / 20 && !lookalikeOf(words as string[]);
+}
+
+export function filledIn({ texts, moments }: ColumnStats): number {
+  return texts + moments.count;
+}
+
+/** What a column holds, unless the user says otherwise. */
+export function kindOf(stats: ColumnStats): 'number' | 'date' | 'category' {
+  const { moments, texts, codes, dates } = stats;
+  if (holdsDates(dates, filledIn(stats))) return 'date';
+  const looksNumeric = moments.count - codes >= texts && (codes === 0 || texts > 0);
+  return looksNumeric && !(texts > 0 && isMixedCode(stats)) ? 'number' : 'category';
+}
+
+/** What the column's texts look like, if it is something other than the names of categories. */
+export function lookalikeIn({ distinct, texts }: ColumnStats): string | undefined {
+  return texts > 0 ? lookalikeOf([...distinct].filter((value) => typeof value === 'string')) : undefined;
 }
 
 interface FeatureContext extends EncoderContext {
   rows: number;
   kind?: 'numeric' | 'categorical';
+  dates?: DateOrder;
 }
 
-/** Nothing for a column that a model cannot use. */
+/** For a column that a model cannot use, it gives the reason. */
 export function featureOf(
   name: string,
   stats: ColumnStats,
-  { kind, rows, hasTraining, warn }: FeatureContext,
-): Feature | undefined {
-  const { moments, texts, codes, distinct } = stats;
-  if (distinct.size === 0) {
-    if (hasTraining) warn(`The column "${name}" is empty in train, so it is left out.`);
-    return undefined;
-  }
-  const looksNumeric = moments.count - codes >= texts && (codes === 0 || texts > 0);
-  if (kind ? kind === 'numeric' : looksNumeric) {
+  { kind, rows, dates, hasTraining, warn }: FeatureContext,
+): Feature | string {
+  const { moments, texts, distinct, firstText } = stats;
+  if (distinct.size === 0) return 'is empty in train';
+  const found = kind ?? kindOf(stats);
+  if (found === 'numeric' || found === 'number') {
     checkNumeric(name, stats);
-    if (!kind && hasTraining && IDENTIFIER.test(name) && distinct.size >= Math.min(rows, MOST_CATEGORIES))
-      warn(
-        `The column "${name}" looks like an identifier, and the model learns from it. List it under the format's \`ignore\`, or under \`numeric\` to keep it.`,
-      );
     return { name, ...scaleOf(moments), gaps: moments.count < rows };
   }
-  const isTooMany = distinct.size > MOST_CATEGORIES;
-  const doubt = isTooMany
-    ? `has more than ${counted(MOST_CATEGORIES, 'different value')}`
-    : !kind && whyNotCategorical(stats);
-  if (doubt && !hasTraining) return undefined;
-  if (doubt) {
-    const otherwise = isTooMany ? '' : ', or under `categorical` if each value is a category';
-    throw new UserError(`The column "${name}" ${doubt}. List it under the format's \`ignore\`${otherwise}.`);
+  if (found === 'date') {
+    const make = (): DateFeature => dateFeature(name, stats.dates, rows, dates);
+    // The model that reads these has an order of its own.
+    const feature = hasTraining ? make() : suppress(make);
+    const order = feature?.date.order;
+    if (order && hasTraining && !dates)
+      warn(
+        `The dates in "${name}" are read ${ORDER_TEXTS[order]}. If that is wrong, give the format \`dates\`.`,
+      );
+    return feature ?? 'holds dates that do not show their order';
+  }
+  const what = !kind && lookalikeIn(stats);
+  if (what && !hasTraining) return `holds ${what}`;
+  if (what)
+    throw new UserError(
+      `The column "${name}" holds ${what}, such as "${firstText?.cell}" (${firstText?.name}). List it under the format's \`ignore\`, or under \`categorical\` if each value is a category.`,
+    );
+  if (distinct.size > MOST_CATEGORIES) {
+    const reason = `has more than ${counted(MOST_CATEGORIES, 'different value')}`;
+    if (!kind || !hasTraining) return reason;
+    throw new UserError(`The column "${name}" ${reason}. List it under the format's \`ignore\`.`);
   }
   if (!kind && texts === 0)
     warn(
@@ -117,12 +152,13 @@ export function featureOf(
   return { name, categories };
 }
 
-/** The categories that a feature lacks. Throws a UserError if it is a number, and the column has text. */
+/** The categories that a feature lacks. Throws a UserError if it is a number or a date, and the column has other things. */
 export function unseenIn(stats: ColumnStats, feature: Feature): string[] {
-  if (!('categories' in feature)) {
-    checkNumeric(feature.name, stats);
-    return [];
+  if ('categories' in feature) {
+    const known = new Set(feature.categories);
+    return [...stats.distinct].map(String).filter((category) => !known.has(category));
   }
-  const known = new Set(feature.categories);
-  return [...stats.distinct].map(String).filter((category) => !known.has(category));
+  if ('date' in feature) checkDates(feature.name, stats.dates, feature.date.order);
+  else checkNumeric(feature.name, stats);
+  return [];
 }

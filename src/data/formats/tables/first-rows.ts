@@ -2,16 +2,15 @@
 import { unique } from '../../../common/collections.ts';
 import type { Reading, SourceFile } from '../reader.ts';
 import { columnName } from './cells.ts';
-import { csvRows } from './csv.ts';
+import { csvSource } from './csv.ts';
 import type { TableFormat } from './index.ts';
 import { jsonRows } from './jsonl.ts';
 import { parquetRows } from './parquet.ts';
+import { proseOf } from './prose.ts';
 import type { TableSource } from './source.ts';
 
 const ROWS = 200;
 const LEAST_WORDS = 3;
-/** In scripts that have no spaces, each letter counts. Dates, addresses and identifiers have few words or none. */
-const WORD = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|(?<!\S)[^\s\p{L}\d]*\p{L}/gu;
 
 /** The first cells of each column, by its name as the file spells it. */
 export type FirstCells = Map<string, unknown[]>;
@@ -19,7 +18,7 @@ export type FirstCells = Map<string, unknown[]>;
 function sourceOf(format: TableFormat): TableSource {
   if (format === 'jsonl') return (file, reading) => jsonRows(file, reading);
   if (format === 'parquet') return parquetRows;
-  return (file, ...rest) => csvRows(file, { findsQuotes: format === 'tsv' }, ...rest);
+  return csvSource({ type: format });
 }
 
 export async function firstCells(
@@ -41,6 +40,5 @@ export async function firstCells(
 /** Several words on average, and not a few phrases over and over, as a category has. */
 export function isFreeText(cells: readonly unknown[]): boolean {
   const texts = cells.filter((cell): cell is string => typeof cell === 'string' && cell.trim() !== '');
-  const words = texts.join(' ').match(WORD)?.length ?? 0;
-  return texts.length > 0 && words >= LEAST_WORDS * texts.length && 10 * unique(texts).length > texts.length;
+  return proseOf(texts).words >= LEAST_WORDS && 10 * unique(texts).length > texts.length;
 }

@@ -3,16 +3,20 @@ import * as z from 'zod';
 import { unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { either, oneOrMany } from '../../../common/schema.ts';
+import { dateOrder } from '../../columns.ts';
 import { extensionOf, filesIn } from '../files.ts';
 import { className } from '../names.ts';
-import { type Reader, readers } from '../reader.ts';
+import { type Reader, type Reading, readers, type Source } from '../reader.ts';
+import { encodingOption } from '../text-files.ts';
 import { tokensSchema, tokensText } from '../tokens.ts';
 import { columnName, MISSING } from './cells.ts';
-import { csvRows } from './csv.ts';
+import { csvSource } from './csv.ts';
 import { jsonRows } from './jsonl.ts';
+import type { TableOptions } from './options.ts';
 import { parquetRows } from './parquet.ts';
-import { type TableOptions, tableSamples } from './samples.ts';
-import type { TableSource } from './source.ts';
+import { namedColumns, tableSamples } from './samples.ts';
+import type { TableRow, TableSource } from './source.ts';
+import { surveyTable } from './survey.ts';
 
 const DELIMITED = ['csv', 'tsv', 'tab', 'txt'];
 
@@ -58,7 +62,7 @@ const textColumns = either<string | [string, string]>((value) =>
 
 const tableOptions = {
   features: columns.describe(
-    'The model learns from these columns. Default: all but `target`, `groupBy` and `ignore`.',
+    'The model learns from these columns. Default: all but `target`, `groupBy`, `ignore`, and those that look like identifiers.',
   ),
   ignore: columns.describe('These columns, such as names and identifiers, are left out.'),
   numeric: columns.describe('These columns are quantities. A target among them is for regression.'),
@@ -75,10 +79,13 @@ const tableOptions = {
       `These words stand for a missing value, as an empty cell does. Default: ${MISSING.map((word) => `\`${word}\``).join(' ')}.`,
     ),
   decimal: z.enum(['.', ',']).optional().describe("This marks decimals. Default: the file's own mark."),
+  dates: dateOrder
+    .optional()
+    .describe('How a date such as 01/02/03 is written. Default: as the dates of each column show.'),
   text: textColumns
     .optional()
     .describe(
-      'This column holds free text, which is then the only input. A list of two columns gives a pair of texts.',
+      'This column holds free text, which is the only input unless there are `features` too. A list of two columns gives a pair of texts. Default: the columns that hold sentences.',
     ),
   verbatim: z
     .boolean()
@@ -103,34 +110,42 @@ function checkOptions({
     if (given && !text)
       throw new UserError(`\`${option}\` is for a column of free text. Name that under \`text\`.`, [option]);
   }
-  const chosen = Object.entries({ features, ignore, text }).filter(([, given]) => given);
-  if (chosen.length > 1)
+  if (ignore && (features || text))
     throw new UserError(
-      `\`${chosen[0][0]}\` and \`${chosen[1][0]}\` both say which columns are read. Keep one.`,
-      [chosen[1][0]],
+      `\`${features ? 'features' : 'text'}\` and \`ignore\` both say which columns are read. Keep one.`,
+      ['ignore'],
     );
+  const twice = features?.find((name) => [text].flat().includes(name));
+  if (twice) throw new UserError(`"${twice}" is the \`text\` too.`, ['features']);
   const both = numeric?.find((name) => categorical?.includes(name));
   if (both) throw new UserError(`"${both}" is listed as numeric too.`, ['categorical']);
 }
 
 function tableReader(extensions: readonly string[], source: TableSource, options: TableOptions): Reader {
   checkOptions(options);
+  const decoding: TableSource = (file, reading, expected) =>
+    source(file, { ...reading, encoding: options.encoding }, expected);
+  async function* rowsIn(inputs: Source, reading: Reading): AsyncGenerator<TableRow> {
+    const expected = unique(namedColumns(options, reading).map(([name]) => name));
+    for (const file of filesIn(inputs, extensions, reading)) yield* decoding(file, reading, expected);
+  }
   return {
     takes: ['target', 'groupBy'],
+    survey: ({ inputs }, reading) => surveyTable(rowsIn(inputs, reading), options, reading),
     read: ({ inputs }, reading) =>
-      tableSamples(filesIn(inputs, extensions, reading), source, options, reading),
+      tableSamples(filesIn(inputs, extensions, reading), decoding, options, reading),
   };
 }
 
 const SPLIT = 'A split is a file, or a folder of them.';
 
 for (const [type, description] of [
-  ['csv', 'A table with commas, semicolons, tabs or bars between its cells, gzipped or not.'],
-  ['tsv', 'As `csv`, but with `text` it finds out whether a file with tabs quotes its cells.'],
-]) {
+  ['csv', 'A table with commas, semicolons, tabs, bars or spaces between its cells, gzipped or not.'],
+  ['tsv', 'As `csv`, but in a file of one column that could be read either way, each line is a row.'],
+] as const) {
   readers.define({
     type,
-    version: 1,
+    version: 2,
     description: `${description} ${SPLIT}`,
     options: {
       ...tableOptions,
@@ -138,34 +153,37 @@ for (const [type, description] of [
         .string()
         .min(1)
         .optional()
-        .describe('This stands between cells. Default: the one that the file shows.'),
+        .describe(
+          'This stands between cells. A space stands for any white space. Default: the one that the file shows.',
+        ),
       columns: z
         .array(textOrNumber)
         .min(1)
         .optional()
         .describe('These names are given to the columns of a file that has no header.'),
-      quotes: z
+      header: z
         .boolean()
         .optional()
         .describe(
-          `Whether a cell may stand in quotes. If not, a quote is a character like any other. Default: ${type === 'tsv' ? 'with `text`, as the file shows, and otherwise ' : ''}true.`,
+          'Whether the first row names the columns. If not, they are numbered from 1, unless there are `columns`. Default: true, unless there are `columns`.',
         ),
+      quotes: z
+        .literal([true, false, 'single'])
+        .optional()
+        .describe(
+          'Whether a cell may stand in double quotes, or in `single` ones. If not, a quote is a character like any other. Default: as the file shows.',
+        ),
+      encoding: encodingOption,
     },
-    create: (options) =>
-      tableReader(
-        TABLE_EXTENSIONS.csv,
-        (file, reading, expected) =>
-          csvRows(file, { ...options, findsQuotes: type === 'tsv' && !!options.text }, reading, expected),
-        options,
-      ),
+    create: (options) => tableReader(TABLE_EXTENSIONS.csv, csvSource({ ...options, type }), options),
   });
 }
 
 readers.define({
   type: 'jsonl',
-  version: 1,
+  version: 2,
   description: `A table with a JSON object on each line, or one list of objects. ${SPLIT}`,
-  options: tableOptions,
+  options: { ...tableOptions, encoding: encodingOption },
   create: (options) =>
     tableReader(
       TABLE_EXTENSIONS.jsonl,
@@ -176,7 +194,7 @@ readers.define({
 
 readers.define({
   type: 'parquet',
-  version: 1,
+  version: 2,
   description: `A table in Parquet. ${SPLIT}`,
   options: tableOptions,
   create: (options) => tableReader(TABLE_EXTENSIONS.parquet, parquetRows, options),

@@ -6,17 +6,18 @@ import type { Reading, SourceFile } from '../reader.ts';
 import { linesOf, lineTooLong } from '../text-files.ts';
 import type { Heading, TableRow } from './source.ts';
 
-/** Python writes NaN and Infinity, which JSON lacks. */
-const PYTHONISMS = /"(?:[^"\\]|\\.)*"|\bNaN\b|\bInfinity\b/g;
+/** Python writes NaN and Infinity, which JSON lacks, and whole numbers that JSON.parse would round. */
+const PYTHONISMS = /"[^"\\]*(?:\\.[^"\\]*)*"|\bNaN\b|\bInfinity\b|-?\d[\d.e+-]{15,}/gi;
+
+function inPlainJson(word: string): string {
+  if (/^-?\d+$/.test(word) && !Number.isSafeInteger(Number(word))) return `"${word}"`;
+  return { NaN: 'null', Infinity: '1e999' }[word] ?? word;
+}
 
 function parsed(text: string, place: string): unknown {
   try {
-    const hasAny = text.includes('NaN') || text.includes('Infinity');
-    return JSON.parse(
-      hasAny
-        ? text.replaceAll(PYTHONISMS, (word) => ({ NaN: 'null', Infinity: '1e999' })[word] ?? word)
-        : text,
-    );
+    const hasAny = /NaN|Infinity|[\s:,[-]\d{16}/.test(text);
+    return JSON.parse(hasAny ? text.replaceAll(PYTHONISMS, inPlainJson) : text);
   } catch (error) {
     throw new UserError(
       `${place} is not JSON (${errorMessage(error)}). Each line must hold one whole object.`,
@@ -33,7 +34,7 @@ function flattened(object: Record<string, unknown>, prefix = ''): [string, unkno
 
 /** Makes rows of objects, which share a heading while their names stay the same. */
 export function objectRows(file: SourceFile): (object: unknown, place: string) => TableRow {
-  let heading: Heading = { names: [], isSparse: true, pointIsDecimal: true };
+  let heading: Heading = { names: [], isSparse: true, isTyped: true, pointIsDecimal: true };
   return (object, place) => {
     if (!isPlainObject(object))
       throw new UserError(`${file.name}, ${place}, is not an object, such as {"size": 3, "kind": "a"}.`);

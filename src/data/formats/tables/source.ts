@@ -8,6 +8,8 @@ export interface Heading {
   names: readonly string[];
   /** Each row has names of its own, and one that it lacks is a missing value. */
   isSparse?: boolean;
+  /** The file tells texts from missing values, so the text "null" is a text. */
+  isTyped?: boolean;
   decimal?: Decimal;
   pointIsDecimal: boolean;
 }
