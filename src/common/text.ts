@@ -33,6 +33,8 @@ export function encodingNamed(label: string): string | undefined {
 
 export function encodingOf(bytes: Uint8Array): string {
   if (isUtf8(bytes) && !bytes.includes(0)) return 'utf-8';
+  const marked = standard().getBOMEncoding(bytes);
+  if (marked) return marked;
   const options = { includeEncodings: Object.keys(ENCODINGS), ignoreThreshold: true, compatNames: false };
   const [best] = guesser()
     .chardet.detectAll(bytes, options)

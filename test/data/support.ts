@@ -2,6 +2,8 @@
 import sharp from 'sharp';
 import { range } from '../../src/common/collections.ts';
 import { collator } from '../../src/data/batching/collate.ts';
+import { readers } from '../../src/data/formats/index.ts';
+import { inputsOfSample, rolesOf } from '../../src/data/formats/reader.ts';
 import { readUnlabelled } from '../../src/data/loading/unlabelled.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { storedSplit } from '../../src/nodes/load-data/splits.ts';
@@ -50,6 +52,27 @@ export async function refusal(files, options) {
   if (!report.errors) throw new Error('The data was accepted.');
   if (/\n\s+at .*:\d+:\d+/.test(report.errors)) throw new Error(`It crashed: ${report.errors}`);
   return report.errors;
+}
+
+/** What a format makes of one file, without the engine. */
+export async function readAs(content, format, target?: string) {
+  const reader = readers.create(readers.choose(format));
+  const sources = {
+    [rolesOf(reader)[0]]: { path: createProject({ file: content }).path('file'), name: 'file' },
+  };
+  const notices = new Set<string>();
+  const reading = { target, split: 'train', warn: (message) => notices.add(message) };
+  const survey = await reader.survey?.(sources, reading);
+  const samples = [];
+  for await (const sample of reader.read(sources, { ...reading, survey }))
+    samples.push({ inputs: await inputsOfSample(sample), target: sample.target, row: sample.row?.() });
+  return {
+    samples,
+    rows: samples.map(({ row }) => row && Object.values(row)),
+    names: Object.keys(samples[0]?.row ?? {}),
+    roles: Object.fromEntries(survey?.roles.map(({ name, role }) => [name, role]) ?? []),
+    notices: [...notices].join('\n'),
+  };
 }
 
 export async function newFiles(paths, columns, options) {

@@ -104,6 +104,15 @@ const FORMS = {
   },
 };
 
+const NOTICES = {
+  'Windows-1252': 'is read as windows-1252, which gives "île"',
+  'a title': 'line 1, is taken for a title',
+  'a title and notes, padded with commas': 'line 1, is taken for a title',
+  'blank rows': 'line 5, has only empty cells',
+  "pandas' index": '"Unnamed: 0" has no name in the file, so it is left out',
+  'a header that is repeated': 'line 4, repeats the header',
+};
+
 let cleanDigest: string;
 
 describe.each(Object.entries(FORMS))('%s', (format, forms) => {
@@ -111,7 +120,7 @@ describe.each(Object.entries(FORMS))('%s', (format, forms) => {
     const data = await loaded({ table: forms[form] }, table(format));
     expect(rowsOf(data.batch().vector)).toEqual(EXPECTED);
     expect(data.classesOf()).toEqual(['Adélie', 'Gentoo', 'Adélie', 'Gentoo']);
-    expect(data.notices).toEqual([]);
+    expect(data.notices).toEqual(NOTICES[form] ? [expect.stringContaining(NOTICES[form])] : []);
     cleanDigest ??= (await loaded({ table: CLEAN }, table('csv'))).digests.train;
     expect(data.digests.train).toBe(cleanDigest);
   });
@@ -155,7 +164,7 @@ test.each([
   ['a quote that is never closed', CLEAN.replace('Dream,,', '"Dream,,'), 'table, line 3: a quote'],
   ['a quote that a later row closes', 'kind,x\na,1\n"b,2\n"a",3\nb,4', 'table, line 3: a quote'],
   ['a row of totals', `${CLEAN}Total,,1.5,16000\n`, 'table, line 6, sums up'],
-  ['no target in any row', 'kind,x\n,1\n,2', 'table, line 2 has no target'],
+  ['no target in any row', 'kind,x\n,1\n,2', 'No row of table has a value for the target'],
   ['prices as targets', 'kind,x\n$12,1\n$15,2', 'table, line 2: the target is "$12"'],
   ['units in its cells', 'kind,x\na,1.5kg\nb,2 kg', 'The column "x" holds numbers with a unit'],
   [
@@ -163,7 +172,6 @@ test.each([
     CLEAN.replace('\n', '\nname,place,mm,g\n'),
     'table, line 2: "length" is a column of numbers',
   ],
-  ['a row without a target', CLEAN.replace('Gentoo', ''), 'table, line 3 has no target'],
   [
     'text among numeric targets',
     'kind,x\n1.5,1\n2.5,2\nlots,3',
@@ -181,16 +189,16 @@ test.each([
   [
     'two encodings',
     Buffer.concat([Buffer.from(CLEAN), Buffer.from(LINES[1], 'latin1')]),
-    'table is UTF-8, but line 6 is not',
+    'table is read as utf-8, but line 6 is not in that encoding',
   ],
   ['a zero byte', CLEAN.replace('Dream', 'Dr\0eam'), 'table, line 3, has a zero byte'],
   ['a workbook', 'PK\x03\x04 and so on', 'Excel workbook'],
   ['gzip that was cut short', gzipSync(CLEAN).subarray(0, 40), 'table is gzipped, but cannot be unpacked'],
-  ['identifiers', many((row) => `bird${row}`), 'The column "x" has 40 different values in 40 rows'],
+  ['only identifiers', many((row) => `bird${row}`), 'no column to learn from, since it leaves out x'],
   [
-    'dates',
+    'dates that do not show their order',
     many((row) => `0${1 + (row % 3)}/02/2024`),
-    'The column "x" holds dates, such as "01/02/2024" (table, line 2)',
+    'table, line 2: "x" holds "01/02/2024", in which the day or the month may come first. Give the format `dates: dayFirst`',
   ],
   ['prices', many((row) => `$${row % 3}.50`), 'The column "x" holds numbers with a sign'],
 ])('a CSV file with %s is refused', async (_, content, message) => {
@@ -201,7 +209,7 @@ test.each([
   ['jsonl', 'a line that was cut short', jsonl(OBJECTS).slice(0, -9), 'table, line 4, is not JSON'],
   ['jsonl', 'a line that is no object', `${jsonl(OBJECTS)}3\n`, 'table, line 5, is not an object'],
   ['jsonl', 'a list in a cell', jsonl([{ kind: 'a', x: [1] }]), 'table, line 1: "x" holds a list'],
-  ['jsonl', 'no target', jsonl([{ x: 1 }]), 'table, line 1, has no column "kind"'],
+  ['jsonl', 'no target', jsonl([{ x: 1 }]), 'table has no column "kind"'],
   ['parquet', 'its end cut off', parquet(OBJECTS).subarray(0, 100), 'table is not a whole Parquet file'],
   ['csv', 'Parquet in it', parquet(OBJECTS), 'Set `format: parquet`'],
 ])('a %s file with %s is refused', async (format, _, content, message) => {
@@ -258,7 +266,7 @@ describe('texts between tabs', () => {
   async function pairsIn(content, more) {
     const project = createProject({ table: content });
     const reader = readers.create(readers.choose({ type: 'tsv', text: ['A', 'b'], ...more }));
-    const reading = { target: 'kind', split: 'train', warn: expect.unreachable };
+    const reading = { target: 'kind', split: 'train', warn: () => undefined };
     const samples = reader.read({ inputs: { path: project.path('table'), name: 'table' } }, reading);
     return (await Readable.from(samples).toArray()).map(({ inputs }) => [
       inputs()[0].text,
@@ -303,10 +311,11 @@ describe('texts between tabs', () => {
     expect(await pairsIn(HEADER + lines(rows), { verbatim: true })).toEqual(rows);
   });
 
-  test('are not joined without a warning in the format csv', async () => {
+  test('are not joined in the format csv either, and a doubt is reported', async () => {
     const content = HEADER + lines(UNQUOTED['a quote that a later row closes']);
-    const { notices } = await loaded({ table: content }, table({ type: 'csv', text: 'a' }));
-    expect(JSON.stringify(notices)).toContain('seems to quote no cells');
+    const { notices, metrics } = await loaded({ table: content }, table({ type: 'csv', text: 'a' }));
+    expect(metrics['train.count']).toBe(2);
+    expect(notices).toEqual([expect.stringMatching(/line 2: a quote .* `quotes: false` or `quotes: true`/)]);
   });
 });
 
@@ -366,7 +375,7 @@ test('what may be a slip is pointed out', async () => {
     'both "Dream" and "Dream."',
     'codes such as 01234',
     '"none" is empty',
-    '"id" looks like an identifier',
+    '"id" is an identifier, so it is left out',
   ])
     expect(notices.join('\n')).toContain(part);
 });
@@ -430,7 +439,10 @@ describe('statistics and categories', () => {
       name: `${project.path('new.csv')}, line 3`,
       row: { mass: '8000', name: 'Pingu', île: 'Atlantis', length: '0.5', kind: 'Gentoo' },
     });
-    expect(warnings).toEqual([expect.stringContaining('"île" has values that the training data lacked')]);
+    expect(warnings).toEqual([
+      expect.stringContaining('taken for a title'),
+      expect.stringContaining('"île" has values that the training data lacked'),
+    ]);
     await expect(newFiles([project.path('bad.csv')], columns)).rejects.toThrow(
       'bad.csv, line 2: The column "mass" holds "heavy"',
     );

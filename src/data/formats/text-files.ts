@@ -27,12 +27,13 @@ export const encodingOption = encodingName
     'Files that are not Unicode are in this encoding, such as `windows-1251` or `shift_jis`. Default: a guess, with a notice.',
   );
 
+const EVIDENCE_BYTES = 1 << 15;
 const ENCODING_ADVICE = 'give the format its `encoding`, or save it as UTF-8';
 
 /** What tells most of a file's encoding: the lines beyond ASCII, from `start` on. In UTF-16 that is all of them. */
 function evidenceIn(path: string, start: number): Buffer {
   const bytes = readRange(path, start, 2 * CHUNK_BYTES);
-  if (bytes.includes(0)) return bytes;
+  if (bytes.includes(0) || /^(fffe|feff)/.test(bytes.toString('hex', 0, 2))) return bytes;
   const lines = bytes.toString('latin1').split(/[\r\n]/);
   return Buffer.from(lines.filter((line) => /[\x80-\xff]/.test(line)).join('\n'), 'latin1');
 }
@@ -43,8 +44,8 @@ function chooseEncoding({ path, name }: SourceFile, start: number, reading: Read
   const letters = evidence.toString().replaceAll(/\p{ASCII}+/gu, '');
   const faults = letters.replace(/\ufffd$/, '').split('\ufffd').length - 1;
   const isUtf8 = /[^\ufffd]/.test(letters) && faults <= (reading.encoding ? 0 : letters.length / 2);
-  if (isUtf8 && !evidence.includes(0)) return 'utf-8';
-  const guess = evidence.length > 0 ? encodingOf(evidence) : 'utf-8';
+  if (isUtf8 && !letters.startsWith('\ufffd\ufffd') && !evidence.includes(0)) return 'utf-8';
+  const guess = evidence.length > 0 ? encodingOf(evidence.subarray(0, EVIDENCE_BYTES)) : 'utf-8';
   if (guess.startsWith('utf-16')) return guess;
   if (reading.encoding) return reading.encoding;
   const [word] = /\p{L}{0,12}\P{ASCII}\p{L}{0,12}/u.exec(decoderOf(guess).decode(evidence)) ?? [];

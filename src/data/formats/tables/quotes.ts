@@ -38,7 +38,7 @@ export async function quotingOf(file: SourceFile, width: number, reading: Readin
       const inside = openedAt ? cell : cell.slice(1);
       const end = endOf(inside);
       if (end === 'broken') broken++;
-      if (end === 'closed' && inside.slice(0, -1).includes('""')) escaped++;
+      if (end !== 'broken' && inside.includes('""')) escaped++;
       if (end === 'closed') doubt ??= openedAt;
       openedAt = end === 'open' ? (openedAt ?? line) : undefined;
       reachesOn ||= end === 'open';
