@@ -18,7 +18,13 @@ const CHANGED = {
 
 /** The steps whose format has a new version. They run again and give what they gave, so nothing after them runs. */
 const READ_AGAIN = {
-  components: ['npz', 'images', 'wav'].map((format) => `formats[format=${format}]`),
+  main: ['data'],
+  components: [
+    ...['npz', 'images', 'wav', 'tsv', 'jsonl', 'parquet', 'column', 'lines', 'bpe'].map(
+      (format) => `formats[format=${format}]`,
+    ),
+    ...['table', 'amounts', 'pairs', 'words'],
+  ],
   videos: ['clips'],
 };
 
