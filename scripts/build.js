@@ -131,9 +131,16 @@ const statistics = await build({
   metafile: true,
 });
 
-// What a report holds: its style, and the script that draws its charts.
+// The report's script shares pure functions with src/, whose files may import Node's modules for their other functions.
+const withoutNode = {
+  name: 'without node',
+  setup: ({ onResolve }) => onResolve({ filter: /^node:/ }, () => ({ external: true, sideEffects: false })),
+};
+// What a report holds: its style, and the script that draws it.
 const page = await build({
-  entryPoints: ['browser/report.ts', 'browser/report.css'],
+  entryPoints: ['browser/main.tsx', 'browser/styles/index.css'],
+  entryNames: 'report',
+  plugins: [withoutNode],
   outdir: 'dist/browser',
   bundle: true,
   minify: true,

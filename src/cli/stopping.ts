@@ -5,6 +5,7 @@ import { warn } from './terminal/log.ts';
 const LONGEST_MS = 2 ** 31 - 1;
 /** npm and the terminal may both pass one Ctrl-C on, so a second within this time does not count. */
 const ECHO_MS = 500;
+const [PARENT, PARENT_CHECK_MS] = [process.ppid, 500];
 
 /** Aborts at the first Ctrl-C, SIGTERM or hang-up, or when the time is up. A second Ctrl-C exits at once. */
 export function stopSignal(maxSeconds?: number): AbortSignal {
@@ -29,4 +30,9 @@ export function stopSignal(maxSeconds?: number): AbortSignal {
   };
   if (maxSeconds !== undefined) wait(Math.max(0, maxSeconds * 1000 - performance.now()));
   return stopping.signal;
+}
+
+/** For a server with nothing to save. `npx`, `npm run` and `ssh` can be stopped without passing the signal on. */
+export function endWithParent(): void {
+  setInterval(() => process.ppid !== PARENT && process.exit(EXIT.interrupted), PARENT_CHECK_MS).unref();
 }

@@ -48,6 +48,11 @@ export function mean(values: readonly number[]): number {
   return sum(values) / values.length;
 }
 
+/** As `mean`, but equal numbers give that number, where their sum might round to another. */
+export function meanOfRepeats(values: readonly number[]): number {
+  return unique(values).length === 1 ? values[0] : mean(values);
+}
+
 /** Over n − 1. */
 export function sampleDeviation(values: readonly number[], centre = mean(values)): number {
   return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1));

@@ -1,4 +1,4 @@
-import { groupBy, unique } from '../common/collections.ts';
+import { groupBy, remember, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import type { Direction } from '../common/schema.ts';
@@ -18,6 +18,8 @@ export interface Verdict {
   /** The ids of the copies that it reads, and that have no value for that reason. */
   diverged?: string[];
   stopped?: string[];
+  /** There if it reads the last epochs of a node's copies, and those differ. */
+  epochs?: number[];
 }
 
 function noSuchMetric(node: string, metric: string, known: readonly string[]): string {
@@ -82,12 +84,18 @@ export function judgeClaims(pipeline: Pipeline, steps: readonly Step[]): Verdict
     const verdict: Verdict = { says, holds: null, values: {} };
     const scope = metricScope(pipeline, byNode, (problem) => Object.assign(verdict, { problem }));
     scope.onValue = (name, value) => Object.assign(verdict.values, { [name]: value });
+    const lastEpochs = new Map<string, Set<number>>();
     const metric: Scope['metric'] = (copy, reference) => {
       const value = scope.metric(copy, reference);
       if (typeof value === 'string') verdict[value] = unique([...(verdict[value] ?? []), copy.id]);
+      const epoch = byNode.get(copy.id)?.at(-1)?.epoch;
+      if (typeof value === 'number' && typeof reference.epoch !== 'number' && epoch !== undefined)
+        remember(lastEpochs, reference.name, () => new Set()).add(epoch);
       return value;
     };
     const all = evaluate(expression, { ...scope, metric });
+    const mixed = [...lastEpochs.values()].flatMap((epochs) => (epochs.size > 1 ? [...epochs] : []));
+    if (mixed.length > 0) verdict.epochs = unique(mixed).sort((a, b) => a - b);
     const rows = all.filter(({ ending }) => ending !== 'stopped');
     if (all.length > 0 && rows.length === 0) verdict.problem = 'The trials that it reads were stopped.';
     else if (rows.length === 0)

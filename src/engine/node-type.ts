@@ -136,6 +136,8 @@ export interface Step {
   id: string;
   node: PipelineNode;
   epoch?: number;
+  /** The epoch with which its series is planned to end, where the options alone do not tell. */
+  lastEpoch?: number;
   status: Status;
   reason?: Reason;
   /** What went wrong, for a step that failed. */
@@ -202,6 +204,7 @@ export interface Action<Options = unknown, Details = unknown> {
 
 export interface StepRequest<Options = unknown, Details = unknown> {
   epoch?: number;
+  lastEpoch?: number;
   /** The step is unknown or skipped unless all of these have results. */
   needs?: readonly Step[];
   /** The series ends here, so the step is only listed. */

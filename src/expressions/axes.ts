@@ -1,5 +1,5 @@
 // How the copies of a swept node are named and picked.
-import { groupBy, unique } from '../common/collections.ts';
+import { filterEntries, groupBy, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { inline, listed, suggestion } from '../common/format.ts';
 import type { Reference } from '../common/links.ts';
@@ -20,6 +20,10 @@ export type Ending = 'diverged' | 'stopped';
 
 /** Along these axes one setting is repeated, so results are averaged over them. */
 export const REPEATS: readonly string[] = ['fold', 'seed'];
+
+export function withoutRepeats(matrix: Matrix): Matrix {
+  return filterEntries(matrix, (_, axis) => !REPEATS.includes(axis));
+}
 
 /** All that a sweep sets in a copy. */
 export function settingsOf({ matrix, drawn }: Pick<Copy, 'matrix' | 'drawn'>): Matrix {

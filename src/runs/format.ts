@@ -1,10 +1,24 @@
 // How numbers, times and epochs are worded, in the terminal and on the page alike.
-import { listed } from '../common/format.ts';
+import { inline, listed } from '../common/format.ts';
+import type { Verdict } from '../engine/claims.ts';
 
 export function numberText(value: number): string {
   if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
   const rounded = Number(value.toPrecision(4));
   return Math.abs(value) < 1e-4 ? rounded.toExponential() : String(rounded);
+}
+
+export function changeText(change: number): string {
+  return (change > 0 ? '+' : '') + numberText(change);
+}
+
+/** One side of a difference between runs. */
+export function sideText(value: unknown): string {
+  return value === null ? '–' : inline(value).replace(/^((?:folder:)?sha256:.{12}).*/, '$1');
+}
+
+export function timeText(iso: string): string {
+  return `${iso.slice(0, 16).replace('T', ' ')} UTC`;
 }
 
 export function secondsText(seconds: number): string {
@@ -26,9 +40,16 @@ export function claimValues(values: Record<string, number>): Record<string, numb
   return reductions.length > 0 ? Object.fromEntries(reductions) : values;
 }
 
-/** What a claim had to do without. */
-export function leftOutText({ diverged, stopped }: { diverged?: string[]; stopped?: string[] }): string[] {
+/** `epochs 4 and 6`, or for more than two `epochs 4 to 9`. */
+export function epochsText(epochs: readonly number[]): string {
+  if (epochs.length === 1) return `epoch ${epochs[0]}`;
+  return `epochs ${epochs[0]} ${epochs.length > 2 ? 'to' : 'and'} ${epochs.at(-1)}`;
+}
+
+/** What a claim had to do without, and whether its copies ended at different epochs. */
+export function leftOutText({ diverged, stopped, epochs }: Partial<Verdict>): string[] {
   return [
+    ...(epochs ? [`mixes ${epochsText(epochs)}`] : []),
     ...(diverged ? [`diverged: ${listed(diverged, 3)}`] : []),
     ...(stopped ? [`${stopped.length} stopped`] : []),
   ];

@@ -1,10 +1,10 @@
 // Runs' metrics as one tidy list, with seeds and folds reduced to their mean and deviation.
-import { filterEntries, groupBy, mean, sampleDeviation, unique } from '../common/collections.ts';
+import { groupBy, meanOfRepeats, sampleDeviation, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { suggestion } from '../common/format.ts';
 import { matches } from '../common/patterns.ts';
 import { hasEnded } from '../engine/node-type.ts';
-import { type Ending, type Matrix, REPEATS } from '../expressions/axes.ts';
+import { type Ending, type Matrix, REPEATS, withoutRepeats } from '../expressions/axes.ts';
 import { pointOf } from './records/folders.ts';
 import { lastResult, type View, type ViewNode, type ViewStep } from './view.ts';
 
@@ -28,6 +28,10 @@ export interface Measurement {
   count: number;
   /** The axes that `value` is the mean over. */
   over?: string[];
+  /** There when the mean is of the last values of copies that ended at different epochs: those epochs, in order. */
+  epochs?: number[];
+  /** How many more copies there are, with no value here: they ended before this epoch, failed, or have yet to run. */
+  missing?: number;
   /** How many copies diverged. They are not in `value` or `count`. */
   diverged?: number;
   /** How many were stopped by successive halving. Their last values are taken only if no copy ran to its end. */
@@ -47,7 +51,7 @@ export function nameOf({ node, metric }: Measurement): string {
   return `${node}.${metric}`;
 }
 
-function chosen(all: readonly Measurement[], patterns: readonly string[]): Measurement[] {
+function chosen(all: readonly Single[], patterns: readonly string[]): Single[] {
   const picked = patterns.flatMap((pattern) => {
     const found = all.filter((each) => matches(pattern, each.node) || matches(pattern, nameOf(each)));
     if (found.length > 0) return found;
@@ -57,22 +61,33 @@ function chosen(all: readonly Measurement[], patterns: readonly string[]): Measu
   return unique(picked);
 }
 
-function reduced(group: readonly Measurement[]): Measurement {
+/** Nothing unless they differ. */
+export function mixedEpochs(epochs: readonly (number | undefined)[]): number[] | undefined {
+  const known = unique(epochs.filter((epoch) => epoch !== undefined));
+  return known.length > 1 ? known.sort((a, b) => a - b) : undefined;
+}
+
+/** One copy's value. Its `epochs` holds the one that the value is from, and `copies` counts it and its repeats. */
+type Single = Measurement & { copies: number };
+
+function reduced(group: readonly Single[]): Measurement {
   const tally = (ending: Ending): number | undefined =>
     group.filter((each) => each[ending]).length || undefined;
   const { stoppedAfter } = group.find(({ stopped }) => stopped) ?? {};
-  const endings = { diverged: tally('diverged'), stopped: tally('stopped'), stoppedAfter };
+  const missing = group[0].copies - group.length || undefined;
+  const endings = { missing, diverged: tally('diverged'), stopped: tally('stopped'), stoppedAfter };
   const measured = group.filter(({ count }) => count > 0);
   const finished = measured.filter(({ stopped }) => !stopped);
   const taken = finished.length > 0 ? finished : measured;
-  if (taken.length < 2) return { ...(taken[0] ?? group[0]), over: undefined, ...endings };
+  const { copies: _, ...first } = taken[0] ?? group[0];
+  const epochs = mixedEpochs(taken.flatMap((each) => each.epochs));
+  if (taken.length < 2) return { ...first, over: missing ? first.over : undefined, epochs, ...endings };
   const values = taken.map(({ value }) => value);
-  // The mean of equal numbers may round to another one.
-  const value = unique(values).length === 1 ? values[0] : mean(values);
-  return { ...group[0], value, std: sampleDeviation(values, value), count: values.length, ...endings };
+  const value = meanOfRepeats(values);
+  return { ...first, value, std: sampleDeviation(values, value), count: values.length, epochs, ...endings };
 }
 
-type Reading = Pick<Measurement, 'metric' | 'value' | 'count' | 'epoch' | Ending | 'stoppedAfter'>;
+type Reading = Pick<Measurement, 'metric' | 'value' | 'count' | 'epoch' | 'epochs' | Ending | 'stoppedAfter'>;
 
 /** `names` are the metrics that the node's other copies report, for which a copy that diverged is listed too. */
 function readingsOf(node: ViewNode, names: readonly string[], epochs?: boolean): Reading[] {
@@ -82,6 +97,7 @@ function readingsOf(node: ViewNode, names: readonly string[], epochs?: boolean):
       value,
       count: 1,
       epoch: epochs ? step?.epoch : undefined,
+      epochs: step?.epoch === undefined ? undefined : [step.epoch],
     }));
   const [last, result] = [node.steps.at(-1), lastResult(node)];
   const reached = epochs ? node.steps.flatMap(valuesOf) : valuesOf(result);
@@ -106,17 +122,20 @@ export function measurementsOf(
   { only, epochs, seeds }: MetricOptions = {},
 ): Measurement[] {
   const isRepeated = (label: string): boolean => views.filter((view) => view.label === label).length > 1;
-  const all: Measurement[] = [];
+  const all: Single[] = [];
   for (const [index, view] of views.entries()) {
     const label = isRepeated(view.label) ? `${view.run?.id ?? view.label} (${index + 1})` : view.label;
     const run = views.length > 1 ? label : undefined;
     for (const [name, copies] of groupBy(view.nodes, (node) => node.name)) {
       const names = unique(copies.flatMap((copy) => Object.keys(lastResult(copy)?.metrics ?? {})));
+      const settingOf = ({ matrix }: ViewNode): Matrix => (seeds ? matrix : withoutRepeats(matrix));
+      const repeats = groupBy(copies, (copy) => pointOf(settingOf(copy)));
       for (const copy of copies) {
         const over = REPEATS.filter((axis) => !seeds && axis in copy.matrix);
-        const matrix = filterEntries(copy.matrix, (_, axis) => !over.includes(axis));
+        const place = { run, matrix: settingOf(copy), drawn: copy.drawn };
+        const count = repeats.get(pointOf(place.matrix))?.length ?? 1;
         for (const { metric, epoch, ...reading } of readingsOf(copy, names, epochs))
-          all.push({ node: name, metric, run, matrix, drawn: copy.drawn, epoch, ...reading, over });
+          all.push({ node: name, metric, ...place, epoch, ...reading, over, copies: count });
       }
     }
   }

@@ -3,7 +3,7 @@
 import { groupBy, unique } from '../common/collections.ts';
 import { csvLine } from '../common/csv.ts';
 import { labelOf, settingsOf } from '../expressions/axes.ts';
-import { numberText, oneLine } from './format.ts';
+import { epochsText, numberText, oneLine } from './format.ts';
 import { type Measurement, nameOf } from './metrics.ts';
 
 /** Up to this many runs or points of a sweep stand side by side. More get a row each. */
@@ -24,7 +24,7 @@ function placeOf({ run, model, epoch, ...copy }: Measurement): [axis: string, la
 }
 
 /** Those of any of the measurements, in the order of `placeOf`. */
-function axesOf(measurements: readonly Measurement[]): string[] {
+export function axesOf(measurements: readonly Measurement[]): string[] {
   const having = (field: 'run' | 'model' | 'epoch'): string[] =>
     measurements.some((each) => each[field] !== undefined) ? [field] : [];
   const swept = measurements.flatMap((each) => Object.keys(settingsOf(each)));
@@ -32,21 +32,40 @@ function axesOf(measurements: readonly Measurement[]): string[] {
 }
 
 /** `digits` is how many follow the decimal point. */
-function cellOf(measurement?: Measurement, digits?: number): string {
+export function cellOf(measurement?: Measurement, digits?: number): string {
   if (!measurement?.count) return '';
   const { value, std } = measurement;
   if (digits !== undefined) return value.toFixed(digits) + (std ? ` ± ${std.toFixed(digits)}` : '');
   return numberText(value) + (std ? ` ± ${numberText(Number(std.toPrecision(2)))}` : '');
 }
 
-function endingText({ count, diverged, stopped, stoppedAfter }: Measurement): string[] {
-  const after = stoppedAfter === undefined ? '' : ` after epoch ${stoppedAfter}`;
-  const part = count > 0 || stopped ? `${diverged} ` : '';
-  return [...(stopped ? [`stopped${after}`] : []), ...(diverged ? [`${part}diverged`] : [])];
+function repeatsText(measurements: readonly Measurement[]): string {
+  const repeats = unique(measurements.flatMap(({ over = [] }) => over.map((axis) => `${axis}s`)));
+  return repeats.length > 1 ? 'seeds and folds' : repeats[0];
 }
 
-/** How the copies at one point of a sweep ended, unless they ran to their end. */
-function statusOf(measurements: readonly Measurement[]): string {
+/** What the means among them are over. */
+export function noteOf(measurements: readonly Measurement[]): string | undefined {
+  const counts = unique(measurements.flatMap(({ count }) => (count > 1 ? count : [])));
+  if (counts.length === 0) return undefined;
+  return `Mean ± deviation over ${counts.join(' or ')} ${repeatsText(measurements)}.`;
+}
+
+function endingText(measurement: Measurement): string[] {
+  const { count, epochs, missing, diverged, stopped, stoppedAfter } = measurement;
+  const after = stoppedAfter === undefined ? '' : ` after epoch ${stoppedAfter}`;
+  const part = count > 0 || stopped ? `${diverged} ` : '';
+  const all = count + (missing ?? 0) + (diverged ?? 0);
+  return [
+    stopped && `stopped${after}`,
+    diverged && `${part}diverged`,
+    missing && count && `only ${count} of ${all} ${repeatsText([measurement])}`,
+    epochs && `mixes ${epochsText(epochs)}`,
+  ].flatMap((text) => text || []);
+}
+
+/** How the copies at one point of a sweep ended, unless they all ran to the same end. */
+export function statusOf(measurements: readonly Measurement[]): string {
   const texts = unique(measurements.flatMap(endingText));
   // A node that has no epochs does not know when its trial was stopped.
   return texts.filter((text) => !texts.some((other) => other.startsWith(`${text} `))).join(', ');
@@ -64,10 +83,7 @@ export function gridOf(measurements: readonly Measurement[], digits?: number): G
     status: statusOf(own),
     byName: new Map(own.map((each) => [nameOf(each), each])),
   }));
-  const counts = unique(measurements.flatMap(({ count }) => (count > 1 ? count : [])));
-  const repeats = unique(measurements.flatMap(({ over = [] }) => over.map((axis) => `${axis}s`)));
-  const what = repeats.length > 1 ? 'seeds and folds' : repeats[0];
-  const note = counts.length > 0 ? `Mean ± deviation over ${counts.join(' or ')} ${what}.` : undefined;
+  const note = noteOf(measurements);
   const hasStatus = points.some(({ status }) => status);
   const axes = axesOf(measurements);
   const { model, drawn } = measurements[0];
@@ -89,19 +105,22 @@ export function gridOf(measurements: readonly Measurement[], digits?: number): G
   return { heading: ['metric', ...titles], rows, names: 1, note };
 }
 
-/** One for each set of axes. */
+/** Those with the same axes share a table. */
+export function byAxes(measurements: readonly Measurement[]): Measurement[][] {
+  return [...groupBy(measurements, (each) => JSON.stringify(axesOf([each]))).values()];
+}
+
 export function gridsOf(measurements: readonly Measurement[], digits?: number): Grid[] {
-  return [...groupBy(measurements, (each) => JSON.stringify(axesOf([each]))).values()].map((own) =>
-    gridOf(own, digits),
-  );
+  return byAxes(measurements).map((own) => gridOf(own, digits));
 }
 
 /** A row a number, with all its digits. */
 export function asCsv(measurements: readonly Measurement[]): string {
   const axes = axesOf(measurements);
-  const endings = (['diverged', 'stopped'] as const).filter((ending) =>
+  const endings = (['diverged', 'stopped', 'missing'] as const).filter((ending) =>
     measurements.some((each) => each[ending]),
   );
+  const mixed = measurements.some(({ epochs }) => epochs) ? ['epochs'] : [];
   const rows = measurements.map((each) => {
     const place = new Map(placeOf(each));
     return [
@@ -112,9 +131,10 @@ export function asCsv(measurements: readonly Measurement[]): string {
       each.std,
       each.count,
       ...endings.map((ending) => each[ending] ?? 0),
+      ...mixed.map(() => each.epochs?.join(' ')),
     ];
   });
-  const heading = ['node', 'metric', ...axes, 'value', 'std', 'count', ...endings];
+  const heading = ['node', 'metric', ...axes, 'value', 'std', 'count', ...endings, ...mixed];
   return [heading, ...rows].map(csvLine).join('');
 }
 

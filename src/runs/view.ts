@@ -74,7 +74,7 @@ export function filesRead({ nodes }: Pick<View, 'nodes'>): Map<string, string> {
 }
 
 /** Nested options under their dotted paths, such as `optimizer.lr`. A list of plain values stays whole. */
-function flatten(value: unknown, path = ''): [path: string, value: unknown][] {
+export function flatten(value: unknown, path = ''): [path: string, value: unknown][] {
   const isNested = isPlainObject(value) || (Array.isArray(value) && value.some(isPlainObject));
   if (!isNested) return value === undefined ? [] : [[path, value]];
   return Object.entries(value).flatMap(([name, item]) => flatten(item, path ? `${path}.${name}` : name));

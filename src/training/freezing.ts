@@ -131,7 +131,7 @@ export function frozenBlocks(weights: readonly WeightSpec[], trainable: Unfrozen
   return unique(weights.map(({ block }) => block)).filter((block) => !training.has(block));
 }
 
-function layerOf(name: string): string {
+export function layerOf(name: string): string {
   return name.slice(0, name.lastIndexOf('.'));
 }
 

@@ -89,7 +89,7 @@ test('Ctrl-C stops a download, and the next run finishes it and reports the comm
   hub.send = whole;
   await succeeding(project, ['run', 'pipeline.yaml'], hub.env);
   await succeeding(project, ['report', '--output', 'report.html'], hub.env);
-  expect(project.read('report.html')).toContain(`hf:acme/tiny at <code>${commit}</code>`);
+  expect(project.read('report.html')).toContain(`hf:acme/tiny at ${commit}`);
 });
 
 test('weights that were cut short before they were published are refused by name', async () => {

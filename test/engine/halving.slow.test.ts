@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { sections } from '../../src/report/html/sections.ts';
-import { compare } from '../../src/runs/diff.ts';
+import { sweepsOf } from '../../src/report/content/sweeps.ts';
 import { measurementsOf } from '../../src/runs/metrics.ts';
+import { compare } from '../../src/runs/snapshot.ts';
 import { asCsv, asLatex, gridsOf } from '../../src/runs/tables.ts';
 import { clusters } from '../support/data.ts';
 import { command, run, trained, training, until } from '../support/engine.ts';
@@ -180,7 +180,9 @@ test('tables and the report say which trials were stopped, and which diverged', 
     ['e', '', '2'],
   ]);
   expect(asCsv(measurements)).toContain('count,diverged,stopped\ntrain,loss,a,NaN,,0,1,0\n');
-  expect(sections(report.view()).text).toMatch(/<td class="name">diverged<.*stopped after epoch 3/s);
+  const shown = sweepsOf(report.view()).tables[0].rows.slice(0, 5);
+  expect(shown.map(({ state }) => state)).toEqual(['diverged', 'stopped', 'stopped', 'stopped', 'done']);
+  expect(shown.map(({ note }) => note)).toEqual(rows.slice(0, 5).map(([, status]) => status));
 });
 
 test('a diff says which trials now end otherwise, and a run whose last trial diverged says what to do', async () => {

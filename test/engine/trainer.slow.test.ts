@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { clusters } from '../support/data.ts';
 import { attempt, epochs, run, training, until } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
+import { contentIn } from '../support/report.ts';
 import { COUNTING, trainerProject } from '../support/trainer.ts';
 
 describe('a trainer that hangs in epoch 3 keeps the first two, and leaves no process', () => {
@@ -116,13 +117,14 @@ test("the report charts a trainer's own metrics, its unfreeze and its shared epo
   const project = trainerProject({ freeze });
   await project.run('--sweep', 'train.freeze.1.fromEpoch=2,3');
   await project.pipe('report');
-  for (const text of [
-    'training loss',
-    'train.more.epoch',
-    'text&#34;:&#34;trunk',
-    'only 5 had to be trained',
-  ])
-    expect(project.read('report.html')).toContain(text);
+  const { training, sweeps } = contentIn(project.read('report.html'));
+  expect(training[0].charts).toEqual(expect.arrayContaining(['train.loss', 'train.more.epoch']));
+  expect(training[0].tracks[0].unfreezes).toEqual([{ epoch: 2, layers: ['trunk'] }]);
+  expect(training[0].layers.map(({ rows }) => rows)).toEqual([
+    [{ name: 'trunk.*', trains: [false, true, true] }],
+    [{ name: 'trunk.*', trains: [false, false, true] }],
+  ]);
+  expect(sweeps.trees).toMatchObject([{ asked: 6, trained: 5 }]);
 });
 
 test('a command scores each epoch of a trainEpoch node too', async () => {

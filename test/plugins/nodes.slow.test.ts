@@ -3,6 +3,7 @@ import { png } from '../../dist/index.js';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
 import { REVERSAL_DATA, reversals } from '../support/in-process.ts';
 import { createProject } from '../support/project.ts';
+import { contentIn } from '../support/report.ts';
 import { BASE, projectOf, slices, training, validate } from './support.ts';
 
 const idsOf = (report, name) => report.steps.map(({ id }) => id).filter((id) => id.startsWith(`${name}@`));
@@ -32,7 +33,7 @@ test('a node with everyEpoch has the steps and the scores that validate has, and
   const denser = await project.run('--set', 'own.every=1');
   expect(denser.ran.filter((id) => id !== 'best').sort()).toEqual(['own@1', 'own@3']);
   expect((await project.pipe('report', 'pipeline.yaml', '-o', 'report.html')).status).toBe(0);
-  expect(project.read('report.html')).toContain('<figcaption>own.rate</figcaption>');
+  expect(contentIn(project.read('report.html')).training[0].charts).toContain('own.rate');
 });
 
 test('its metric stops training early, in the direction that it reports', async () => {

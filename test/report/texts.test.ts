@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
-import { texts } from '../../src/report/html/texts.ts';
+import { textsOf } from '../../src/report/content/texts.ts';
 import { createProject } from '../support/project.ts';
 import { HOSTILE, record } from './support.ts';
 
-test('the report shows a few texts from a few epochs, cut short and as text', async () => {
+test('the report shows a few texts from a few epochs, cut short', async () => {
   const prompts = [HOSTILE, 'o'.repeat(599), ...range(6).map((at) => `prompt${at}`)];
   const splits = { train: { inputs: 'prompts.txt', targets: 'answers.txt' } };
   const nodes = {
@@ -18,15 +18,13 @@ test('the report shows a few texts from a few epochs, cut short and as text', as
     'answers.txt': 'yes\n'.repeat(8),
     'pipeline.yaml': { nodes },
   });
-  const { text } = texts((await record(project)).view);
-  const cards = text.split('<dl').slice(1);
-  expect(cards).toHaveLength(6);
-  expect([...cards[0].matchAll(/<dt>(.*?)<\/dt>/g)].map(([, label]) => label)).toEqual([
+  const [{ samples }] = textsOf((await record(project)).view).groups;
+  expect(samples).toHaveLength(6);
+  expect(samples[0].map(({ label }) => label)).toEqual([
     'prompt',
     ...[1, 2, 3, 4, 6, 7, 8, 9].map((epoch) => `epoch ${epoch}`),
     'wanted',
   ]);
-  expect(cards[0]).toContain('&#60;img src=x');
-  expect(text).not.toContain('<img');
-  expect(cards[1]).toContain('and 99 more characters');
+  expect(samples[0][0].text).toBe(HOSTILE);
+  expect(samples[1][0].note).toBe('… and 99 more characters');
 });

@@ -3,14 +3,14 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { barLine } from '../../src/cli/terminal/bars.ts';
 import { setLogLevel } from '../../src/cli/terminal/log.ts';
 import { showProgress } from '../../src/cli/terminal/progress.ts';
+import { sum } from '../../src/common/collections.ts';
+import { sweepsOf } from '../../src/report/content/sweeps.ts';
 import { boxesOf } from '../../src/report/graph/boxes.ts';
 import { lanesOf } from '../../src/report/graph/lanes.ts';
 import { asDot, asMermaid } from '../../src/report/graph/languages.ts';
 import { graphFile } from '../../src/report/graph/svg.ts';
-import { allSeries } from '../../src/report/html/curves.ts';
-import { branchesOf } from '../../src/report/html/prefixes.ts';
-import { compare } from '../../src/runs/diff.ts';
 import { measurementsOf } from '../../src/runs/metrics.ts';
+import { compare } from '../../src/runs/snapshot.ts';
 import { asCsv, asLatex, asMarkdown, gridsOf } from '../../src/runs/tables.ts';
 import { clusters } from '../support/data.ts';
 import { createProject } from '../support/project.ts';
@@ -89,28 +89,13 @@ test('the graph folds copies into boxes, and is drawn in lanes', () => {
   expect(asDot(hostile)).toContain('onerror=\\"window');
 });
 
-test('curves mark the unfreeze, the best epoch and an early stop, and a sweep shares its prefixes', async () => {
-  const train = { earlyStopping: { metric: 'valid.loss', patience: 3, minDelta: 10 }, epochs: 9 };
-  const stopped = await record(createProject(studyFiles({ train })));
-  const chart = allSeries(stopped.view)[0].charts.find(({ title }) => title === 'valid.loss');
-  const at = (epoch) => [epoch, expect.closeTo(stopped.metricsOf(`valid@${epoch}`).loss, 5)];
-  expect(chart).toMatchObject({
-    unfreezes: [{ epoch: 2, text: 'body' }],
-    lines: [{ stop: at(4), best: at(stopped.metricsOf('best').epoch) }],
-  });
-  expect(allSeries(plain.view)[0].charts[0].lines[0]).toMatchObject({
-    stop: undefined,
-    points: { length: 12 },
-  });
-  const seed = {
-    from: 0,
-    to: 2,
-    branches: [
-      { from: 2, to: 4 },
-      { from: 2, to: 4 },
-    ],
-  };
-  expect(branchesOf(allSeries(swept.view)[0].copies)).toMatchObject([seed, seed]);
+test('a sweep shares its prefixes, and the time that this saved is that of the shared epochs', () => {
+  const own = { from: 2, to: 4, copies: 1 };
+  const seed = { from: 0, to: 2, copies: 2, branches: [own, own] };
+  const [tree] = sweepsOf(swept.view).trees;
+  expect(tree).toMatchObject({ roots: [seed, seed], asked: 16, trained: 12 });
+  const shared = swept.steps.filter(({ id }) => /^train.*thawAt=4\]@[12]$/.test(id));
+  expect(tree.savedSeconds).toBeCloseTo(sum(shared.map(({ record }) => record.provenance.seconds)), 9);
 });
 
 describe('progress', () => {

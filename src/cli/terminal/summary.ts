@@ -11,6 +11,7 @@ import type { Run } from '../../engine/run.ts';
 import { idOf, labelOf } from '../../expressions/axes.ts';
 import { claimValues, leftOutText, oneLine, secondsText, spanText } from '../../runs/format.ts';
 import { missingEpochs, wordsFor } from '../../runs/messages.ts';
+import { plannedSteps } from '../../runs/planned.ts';
 import { savedSeconds } from '../../runs/records/info.ts';
 import { EXIT } from '../output.ts';
 import { flowed, metricTexts, type Painter, STATUS_STYLES, table, widthOf } from './text.ts';
@@ -78,7 +79,9 @@ function missingText({ steps }: Run, paint: Painter): string {
 }
 
 function totals({ steps }: Run, paint: Painter): string {
-  return `${counted(steps.length, 'step')}: ${statusCounts(steps, paint, true)}`;
+  const planned = plannedSteps(steps);
+  const rest = planned > steps.length ? `, ${planned - steps.length} not reached` : '';
+  return `${counted(planned, 'step')}: ${statusCounts(steps, paint, true)}${rest}`;
 }
 
 /** A node's metrics go on over several rows where `columns` is too few for them. */

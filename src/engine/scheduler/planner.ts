@@ -137,7 +137,7 @@ export async function planAll(
             );
           }
           const step = resolver.resolve(
-            newStep(node, request.epoch),
+            { ...newStep(node, request.epoch), lastEpoch: request.lastEpoch },
             request,
             [...writers, ...chooser],
             absentUrl,

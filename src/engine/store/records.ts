@@ -1,6 +1,7 @@
 // The store's second map: key → what that step gave. Also the saves of unfinished epochs.
 import { rmSync } from 'node:fs';
-import { type Digest, digestOf, isPlainObject } from '../../common/identity.ts';
+import { type Digest, digestOf } from '../../common/identity.ts';
+import { fromJson, toJson } from '../../common/json.ts';
 import type { Blob } from './blobs.ts';
 import { initialise, namesIn, pathIn, readIfPresent, type Store, writeAtomically } from './store.ts';
 
@@ -65,14 +66,8 @@ export interface StepRecord extends Result {
 
 /** JSON with a checksum, in which NaN and the infinities survive. */
 export function toCheckedJson(value: unknown): string {
-  const text = JSON.stringify(value, (_, item) =>
-    typeof item === 'number' && !Number.isFinite(item) ? { $number: String(item) } : item,
-  );
+  const text = toJson(value);
   return `{"check":"${digestOf(text)}","content":${text}}\n`;
-}
-
-function reviveNumber(_: string, item: unknown): unknown {
-  return isPlainObject(item) && typeof item.$number === 'string' ? Number(item.$number) : item;
 }
 
 /** Nothing if the checksum is wrong. */
@@ -80,7 +75,7 @@ export function fromCheckedJson<Content>(json: string): Content | undefined {
   const [prefix = '', check] = /^\{"check":"([^"]*)","content":/.exec(json) ?? [];
   const text = json.slice(prefix.length, -'}\n'.length);
   if (digestOf(text) !== check) return undefined;
-  return JSON.parse(text, text.includes('"$number"') ? reviveNumber : undefined);
+  return fromJson(text);
 }
 
 /** A damaged file counts as absent. */

@@ -66,6 +66,8 @@ interface Epoch<Keyed, Details> extends Pick<StepRequest<Keyed, Details>, 'actio
 interface Series<Keyed, Details> {
   /** What the first epoch waits for. */
   needs: Step[];
+  /** Its last epoch unless it is stopped, if that depends on the data. */
+  lastEpoch?: number;
   /** Gets each epoch's score before the next is asked for. */
   monitor?: Monitor;
   /** Nothing if the series has ended. `epoch` counts from 1. */
@@ -89,6 +91,7 @@ export async function unrollEpochs<Keyed, Details>(
     const { stop, blocker } = await halvingAfter(node, planner, epoch - 1);
     previous = await planner.step({
       epoch,
+      lastEpoch: series.lastEpoch,
       needs: blocker ? [...needs, blocker] : needs,
       stop,
       action: next.action,

@@ -119,6 +119,7 @@ async function unroll(node: Node, planner: Planner<EpochKey, EpochDetails>): Pro
   let hasBeenAboveMin = false;
   return unrollEpochs(node, planner, {
     needs,
+    lastEpoch: spans.length,
     monitor: plateau,
     next(epoch, previous) {
       const span = spans[epoch - 1];

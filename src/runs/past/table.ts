@@ -1,7 +1,7 @@
 // The results of `pipe eval` as one table: a row for each past model, with the settings in which the models differ.
 import { filterEntries, groupBy, unique } from '../../common/collections.ts';
 import { labelOf, type Matrix, REPEATS } from '../../expressions/axes.ts';
-import { type Measurement, type MetricOptions, measurementsOf } from '../metrics.ts';
+import { type Measurement, type MetricOptions, measurementsOf, mixedEpochs } from '../metrics.ts';
 import type { View, ViewNode, ViewStep } from '../view.ts';
 import { OWN_AXES, type StandIn } from './graft.ts';
 import { upstreamNodes } from './lineage.ts';
@@ -104,7 +104,8 @@ export function pastMeasurements(
     .map((measurement) => {
       const places = rows[rowOf(measurement)].map(({ place }) => place);
       // The best epoch may differ from seed to seed.
-      const [epoch, other] = unique(places.flatMap((place) => place.epoch ?? []));
-      return { ...measurement, ...places[0], epoch: other === undefined ? epoch : undefined };
+      const chosen = places.flatMap((place) => place.epoch ?? []);
+      const epochs = mixedEpochs(chosen);
+      return { ...measurement, ...places[0], epoch: epochs ? undefined : chosen[0], epochs };
     });
 }

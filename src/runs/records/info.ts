@@ -14,6 +14,7 @@ import type { RunOptions } from '../../engine/run.ts';
 import type { Progress } from '../../engine/running-step.ts';
 import { readIfPresent } from '../../engine/store/store.ts';
 import { wordsFor } from '../messages.ts';
+import { plannedSteps } from '../planned.ts';
 import { fileName, pipelineName } from './folders.ts';
 
 const GIT_TIMEOUT_MS = 2000;
@@ -59,6 +60,7 @@ export interface RunInfo {
   /** The same for runs that have the same nodes, options and results. */
   fingerprint?: string;
   owner: string;
+  /** How many steps it planned. It may have stopped, or been stopped, short of them. */
   stepCount: number;
   /** By step. Those that are not listed were cached. */
   outcomes: Record<string, Outcome>;
@@ -163,7 +165,7 @@ function hubCommitsOf(steps: readonly Step[]): RunInfo['hubCommits'] {
 }
 
 /** `info` as of these steps. */
-export function withSteps(info: RunInfo, steps: readonly Step[]): RunInfo {
+export function withSteps(info: RunInfo, { nodes }: Pipeline, steps: readonly Step[]): RunInfo {
   const worked = steps.filter(({ status }) => status !== 'cached');
   return {
     ...info,
@@ -174,7 +176,7 @@ export function withSteps(info: RunInfo, steps: readonly Step[]): RunInfo {
       worker: worked.reduce((most, { peakBytes = 0 }) => Math.max(most, peakBytes), 0),
     },
     hubCommits: hubCommitsOf(steps),
-    stepCount: steps.length,
+    stepCount: plannedSteps(steps, nodes),
     outcomes: Object.fromEntries(worked.map((step) => [step.id, outcomeOf(step)])),
   };
 }

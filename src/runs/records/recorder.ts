@@ -70,7 +70,7 @@ export function createRecorder(
       const all = [...steps.values()];
       if (hasResults) files.update(all);
       if (hasEvents || start - refreshedAt > HEARTBEAT_MS) {
-        const now = withSteps(info, all);
+        const now = withSteps(info, pipeline, all);
         for (const [id, { loggedAt: _, ...outcome }] of running) now.outcomes[id] = outcome;
         writeJson(join(folder, 'run.json'), now);
         refreshedAt = start;
@@ -132,7 +132,7 @@ export function createRecorder(
     if (!resultFiles) writeSource(store, pipeline, folder);
     if (run) await writeResults(run).catch(warnOnce);
     else files?.update(all);
-    const final = { ...withSteps(info, all), ...ending };
+    const final = { ...withSteps(info, pipeline, all), ...ending };
     for (const claim of run?.claims ?? []) log.add({ level: 'info', message: 'claim', ...claim });
     log.add({ level: 'info', message: 'run ended', ...ending, seconds: final.seconds });
     log.close();

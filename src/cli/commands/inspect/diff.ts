@@ -1,9 +1,10 @@
 import { mapValues } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
-import { inline, listed } from '../../../common/format.ts';
-import { compare, type Difference, type Differences } from '../../../runs/diff.ts';
-import { clipped, numberText, oneLine } from '../../../runs/format.ts';
+import { listed } from '../../../common/format.ts';
+import type { Difference, Differences } from '../../../runs/diff.ts';
+import { changeText, clipped, numberText, oneLine, sideText } from '../../../runs/format.ts';
 import { allRuns, lastRun } from '../../../runs/records/catalogue.ts';
+import { compare } from '../../../runs/snapshot.ts';
 import { type View, viewOfRun } from '../../../runs/view.ts';
 import type { PipelineFlags } from '../../flags.ts';
 import { printJson } from '../../output.ts';
@@ -13,8 +14,7 @@ import { isPipeline, viewOfFile, viewsOf } from './views.ts';
 const LONGEST_VALUE = 48;
 
 function valueText(value: unknown): string {
-  const text = value === null ? '–' : oneLine(inline(value));
-  return clipped(text.replace(/^((?:folder:)?sha256:.{12}).*/, '$1'), LONGEST_VALUE);
+  return clipped(oneLine(sideText(value)), LONGEST_VALUE);
 }
 
 function asText(before: View, after: View, { metrics, sameMetrics, ...others }: Differences): string {
@@ -26,7 +26,7 @@ function asText(before: View, after: View, { metrics, sameMetrics, ...others }: 
   };
   const metricRows = metrics.map(({ name, before, after, change }) => {
     const [old, now] = [before, after].map((value) => (value === null ? '–' : numberText(value)));
-    const signed = change === null ? '' : paint('cyan', (change > 0 ? '+' : '') + numberText(change));
+    const signed = change === null ? '' : paint('cyan', changeText(change));
     return [oneLine(name), old, arrow, now, signed];
   });
   const sections = Object.entries({ ...mapValues(others, (each) => each.map(rowOf)), metrics: metricRows })

@@ -1,6 +1,6 @@
 // The commands that look at results. Only their flags are here: the rest is loaded when one is used.
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { formatOption, withPipelineFlags, withTableFlags } from '../../flags.ts';
+import { collect, formatOption, withPipelineFlags, withTableFlags } from '../../flags.ts';
 
 const SOURCE = 'a pipeline, or a run by its name or id (default: the last run)';
 
@@ -43,6 +43,12 @@ export const inspectCommands = [
     .addOption(
       new Option('--watch', 'serve it on this machine, and follow a running pipeline').conflicts('output'),
     )
+    .option(
+      '--compare <RUN>',
+      'hold just this run to compare with; repeatable (default: the recent runs)',
+      (text, earlier?: string[] | false) => collect(text, earlier || []),
+    )
+    .option('--no-compare', 'hold no other run')
     .option('--port <N>', 'for --watch (default: a free one)', port)
     .action(async (source, flags) => (await import('./report.ts')).report(source, flags)),
   new Command('mlflow')

@@ -1,28 +1,41 @@
 import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { UserError } from '../../../common/errors.ts';
-import { bytesText } from '../../../common/format.ts';
+import { bytesText, counted } from '../../../common/format.ts';
 import { statIfPresent } from '../../../common/walk.ts';
 import { checkDestination, writeUserFile } from '../../../engine/user-files.ts';
 import { shownOverrides } from '../../../pipeline/credentials.ts';
-import { isReport, reportPage } from '../../../report/html/page.ts';
-import { serveReport } from '../../../report/html/server.ts';
+import { type Others, othersFor } from '../../../report/content/comparison.ts';
+import { type Content, contentOf } from '../../../report/content/index.ts';
+import { isReport, reportPage } from '../../../report/page.ts';
+import { serveReport } from '../../../report/server.ts';
 import { allRuns, type RecordedRun, runCalled } from '../../../runs/records/catalogue.ts';
 import { filesRead, type View, viewOfRun } from '../../../runs/view.ts';
 import { contextOfPipeline, contextOfRun } from '../../destination.ts';
 import { checkNoOverrides, type PipelineFlags } from '../../flags.ts';
 import { storeFor } from '../../load.ts';
 import { printJson, printLine } from '../../output.ts';
+import { endWithParent } from '../../stopping.ts';
 import { isPipeline, viewOfFile, viewsOf } from './views.ts';
 
 interface ReportFlags extends PipelineFlags {
   output?: string;
   watch?: boolean;
   port?: number;
+  /** False after `--no-compare`. */
+  compare?: string[] | false;
+}
+
+function othersOf(view: View, { compare }: ReportFlags): Others | undefined {
+  if (compare === false) return undefined;
+  if (!compare) return othersFor(view, allRuns(view.store));
+  const named = new Map(compare.map((text) => runCalled(text, view.store)).map((run) => [run.id, run]));
+  named.delete(view.run?.id ?? '');
+  return { views: [...named.values()].map((run) => viewOfRun(view.store, run)), leftOut: 0 };
 }
 
 /** For `--watch`. Its function gives the newest run of what was named, or before any run the pipeline's status. */
-async function watched(source: string | undefined, flags: PipelineFlags): Promise<() => View | undefined> {
+async function watched(source: string | undefined, flags: ReportFlags): Promise<() => Content | undefined> {
   const status = isPipeline(source, flags) ? await viewOfFile(source, flags) : undefined;
   if (!status) checkNoOverrides(flags);
   const store = status?.store ?? storeFor(flags);
@@ -33,18 +46,31 @@ async function watched(source: string | undefined, flags: PipelineFlags): Promis
     if (!status) return true;
     return run.pipeline === status.pipeline && overrides.every((each) => run.overrides.includes(each));
   };
-  let shown: { mark: string; view: View } | undefined;
+  for (const text of flags.compare || []) runCalled(text, store);
+
+  let shown: { mark?: string; content?: Content } = {};
+  let kept: { mark?: string; others?: Others } = {};
   return () => {
-    const run = allRuns(store).find(isWanted);
-    const mark = `${run?.id} ${run?.state} ${run?.seconds}`;
-    if (run && mark !== shown?.mark) shown = { mark, view: viewOfRun(store, run) };
-    return shown?.view ?? status;
+    const runs = allRuns(store);
+    const run = runs.find(isWanted);
+    // The other runs are read again only when one of them has come or gone.
+    const othersMark = [
+      run?.id,
+      ...runs.filter(({ state }) => state !== 'running').map(({ id }) => id),
+    ].join();
+    const mark = `${othersMark} ${run?.state} ${run?.seconds}`;
+    if (mark === shown.mark) return shown.content;
+    const view = run ? viewOfRun(store, run) : status;
+    if (view && othersMark !== kept.mark) kept = { mark: othersMark, others: othersOf(view, flags) };
+    shown = { mark, content: view && contentOf(view, { others: kept.others }) };
+    return shown.content;
   };
 }
 
 export async function report(source: string | undefined, flags: ReportFlags): Promise<void> {
   if (flags.watch) {
     const url = await serveReport(await watched(source, flags), flags.port);
+    endWithParent();
     return flags.json ? printJson({ ok: true, url }) : printLine(`The report is at ${url} until Ctrl-C.`);
   }
   if (flags.port !== undefined) throw new UserError('--port goes with --watch.');
@@ -58,8 +84,11 @@ export async function report(source: string | undefined, flags: ReportFlags): Pr
   // The run may have read other files than its pipeline does now.
   const read = [...filesRead(view).keys()].map((name) => resolve(context.project.folder, name));
   await checkDestination(context, path, flags.output ?? 'report.html', read);
-  const page = reportPage(view);
+  const others = othersOf(view, flags);
+  const page = reportPage(contentOf(view, { others }));
   await writeUserFile(context, path, (staged) => writeFile(staged, page));
-  if (flags.json) printJson({ ok: true, path });
-  else printLine(`Wrote ${path} (${bytesText(Buffer.byteLength(page))}).`);
+  const compared = others?.views.map(({ run }) => run?.id) ?? [];
+  if (flags.json) return printJson({ ok: true, path, compared });
+  const more = compared.length > 0 ? `, with ${counted(compared.length, 'other run')} to compare` : '';
+  printLine(`Wrote ${path} (${bytesText(Buffer.byteLength(page))})${more}.`);
 }

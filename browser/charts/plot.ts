@@ -1,0 +1,218 @@
+// What a chart is given to draw, and where that goes on the screen.
+import { scaleLinear, scaleLog } from 'd3-scale';
+import { range } from '../../src/common/collections.ts';
+import { clipped, numberText } from '../../src/runs/format.ts';
+
+export type Span = [from: number, to: number];
+
+export interface Axis {
+  label?: string;
+  isLog?: boolean;
+  /** Its ticks are whole numbers. */
+  isWhole?: boolean;
+  /** Its values are 0, 1, 2 and so on, and stand for these. */
+  names?: string[];
+  format?(value: number): string;
+}
+
+export type Shape = 'line' | 'dot' | 'hollow' | 'ring' | 'cross' | 'square' | 'rule';
+
+/** What the tooltip says of a point. */
+export interface Reading {
+  place: string;
+  value: string;
+  notes?: string[];
+}
+
+/** A line, or a set of points. A NaN leaves a gap, and a point at ±Infinity is drawn at the chart's edge. */
+export interface Trace {
+  /** Its own among a chart's traces. */
+  id: string;
+  label: string;
+  colour: string;
+  shape: Shape;
+  x: readonly number[];
+  y: readonly number[];
+  /** The values before smoothing, drawn faintly. */
+  raw?: readonly number[];
+  /** Half the height of a band around the line. */
+  spread?: readonly number[];
+  emphasis?: 'strong' | 'faint';
+  /** It does not stretch the vertical axis, unless all traces say so. */
+  mayOverflow?: boolean;
+  /** The entries of legends and the rows of tables that stand for it. A click picks the first. */
+  keys?: readonly string[];
+  read?(index: number): Reading;
+}
+
+export interface Mark {
+  x: number;
+  y: number;
+  shape: Shape;
+  colour: string;
+  /** It is left out where an earlier mark's is in its way. */
+  label?: string;
+}
+
+/** A dashed vertical line. */
+export interface Rule {
+  x: number;
+  label: string;
+  colour: string;
+}
+
+export interface Plot {
+  x: Axis;
+  y: Axis;
+  traces: readonly Trace[];
+  marks?: readonly Mark[];
+  rules?: readonly Rule[];
+}
+
+export interface Scale {
+  (value: number): number;
+  invert(pixel: number): number;
+  domain: Span;
+  ticks: { at: number; text: string }[];
+}
+
+export interface Frame {
+  width: number;
+  height: number;
+  left: number;
+  right: number;
+  top: number;
+  bottom: number;
+  x: Scale;
+  y: Scale;
+}
+
+/** The width of a letter of a chart's text. No font is measured, so it is generous. */
+export const LETTER = 6.6;
+const [INSET, FAR] = [8, 1e5];
+
+function extentOf(lists: readonly (readonly number[])[], { isLog, names }: Axis): Span {
+  if (names) return [-0.5, names.length - 0.5];
+  let [low, high] = [Infinity, -Infinity];
+  for (const values of lists) {
+    for (const value of values) {
+      if (!Number.isFinite(value) || (isLog && value <= 0)) continue;
+      if (value < low) low = value;
+      if (value > high) high = value;
+    }
+  }
+  if (low > high) return isLog ? [0.1, 1] : [0, 1];
+  if (low < high) return [low, high];
+  if (isLog) return [low / 2, low * 2];
+  return low === 0 ? [-1, 1] : [low - Math.abs(low), low + Math.abs(low)];
+}
+
+function tickText(value: number): string {
+  const size = Math.abs(value);
+  const isExtreme = size >= 1e7 || (size > 0 && size < 1e-4);
+  // A chart that is zoomed far in needs more digits than a table does.
+  const rounded = Number(value.toPrecision(10));
+  return isExtreme ? rounded.toExponential().replace('+', '') : String(rounded);
+}
+
+function logTicks([low, high]: Span, count: number): number[] {
+  const decades = Math.log10(high / low);
+  if (decades < 1) return scaleLinear([low, high], []).ticks(count);
+  const [first, step] = [Math.floor(Math.log10(low)), Math.ceil(decades / count)];
+  const factors = [[1, 2, 5], [1, 3], [1]].find(({ length }) => length * decades <= count + 2) ?? [1];
+  const powers = range(decades / step + 2).map((index) => first + index * step);
+  const values = powers.flatMap((power) => factors.map((factor) => Number(`${factor}e${power}`)));
+  return values.filter((value) => value >= low && value <= high);
+}
+
+function scaleOf(axis: Axis, domain: Span, pixels: Span, spacing: number): Scale {
+  const { isLog, isWhole, names, format = tickText } = axis;
+  const scale = (isLog ? scaleLog : scaleLinear)(domain, pixels);
+  const length = Math.abs(pixels[1] - pixels[0]);
+  const count = Math.max(2, Math.floor(length / spacing));
+  const numbers = isLog ? logTicks(domain, count) : scale.ticks(count);
+  const letters = Math.max(3, Math.floor(length / (names?.length ?? 1) / LETTER));
+  const every = Math.ceil(((names?.length ?? 1) * 4 * LETTER) / length);
+  const ticks = names
+    ? names.map((name, at) => ({ at, text: clipped(name, letters) })).filter(({ at }) => at % every === 0)
+    : numbers.filter((at) => !isWhole || Number.isInteger(at)).map((at) => ({ at, text: format(at) }));
+  const position = (value: number): number => {
+    if (value === Infinity || value === -Infinity) return pixels[value > 0 ? 1 : 0];
+    return isLog && value <= 0 ? Number.NaN : Math.max(-FAR, Math.min(FAR, scale(value)));
+  };
+  const inView = ticks.filter(({ at }) => at >= domain[0] && at <= domain[1]);
+  return Object.assign(position, { invert: scale.invert, domain, ticks: inView });
+}
+
+/** The values that the vertical axis must span, for the points between `from` and `to`. */
+function heightsOf(traces: readonly Trace[], [from, to]: Span): number[][] {
+  const calm = traces.filter(({ mayOverflow }) => !mayOverflow);
+  return (calm.length > 0 ? calm : traces).flatMap(({ x, y, raw, spread }) => {
+    const bounds = spread ? [1, -1].map((sign) => y.map((value, at) => value + sign * spread[at])) : [];
+    return [y, raw ?? [], ...bounds].map((values) => values.filter((_, at) => x[at] >= from && x[at] <= to));
+  });
+}
+
+/** `zoom` replaces the extent of the data. The vertical axis fits what is in view. */
+export function frameOf(plot: Plot, width: number, height: number, zoom: { x?: Span; y?: Span } = {}): Frame {
+  const { traces, rules = [] } = plot;
+  const usable = (span: Span | undefined, { isLog }: Axis): Span | undefined =>
+    isLog && span && span[0] <= 0 ? undefined : span;
+  const across =
+    usable(zoom.x, plot.x) ??
+    extentOf(
+      traces.map(({ x }) => x),
+      plot.x,
+    );
+  const [top, bottom] = [rules.length > 0 ? 26 : 4, height - 34];
+  const upward = usable(zoom.y, plot.y) ?? extentOf(heightsOf(traces, across), plot.y);
+  // A point at the edge is not a value, and so gets a margin of its own.
+  const [below, above] = [-Infinity, Infinity].map((edge) =>
+    traces.some(({ y }) => y.includes(edge)) ? 18 : 0,
+  );
+  const inner = scaleOf(plot.y, upward, [bottom - INSET - below, top + INSET + above], 42);
+  const edges = (value: number): number =>
+    value === Infinity ? top + INSET : value === -Infinity ? bottom - INSET : inner(value);
+  const y = Object.assign(edges, { invert: inner.invert, domain: inner.domain, ticks: inner.ticks });
+  const left = Math.max(4, ...y.ticks.map(({ text }) => text.length)) * LETTER + (plot.y.label ? 24 : 8);
+  const right = width - 6;
+  return {
+    width,
+    height,
+    left,
+    right,
+    top,
+    bottom,
+    y,
+    x: scaleOf(plot.x, across, [left + INSET, right - INSET], 62),
+  };
+}
+
+export function isInside({ left, right, top, bottom }: Frame, x: number, y: number): boolean {
+  return x >= left && x <= right && y >= top && y <= bottom;
+}
+
+/** The `d` of an SVG path through the points. */
+export function pathOf(frame: Frame, xs: readonly number[], ys: readonly number[]): string {
+  let [path, command] = ['', 'M'];
+  for (const [at, value] of ys.entries()) {
+    const [x, y] = [frame.x(xs[at]), Number.isFinite(value) ? frame.y(value) : Number.NaN];
+    const isGap = Number.isNaN(x + y);
+    // With round caps, `h0` leaves a dot where a point has no neighbour.
+    if (!isGap)
+      path += `${command}${Math.round(x * 10) / 10} ${Math.round(y * 10) / 10}${command === 'M' ? 'h0' : ''}`;
+    command = isGap ? 'M' : 'L';
+  }
+  return path;
+}
+
+/** More digits than a table has, since close curves are told apart by them. */
+export function exactText(value: number): string {
+  return Number.isInteger(value) || !Number.isFinite(value)
+    ? numberText(value)
+    : tickText(Number(value.toPrecision(6)));
+}
+
+export function axisText({ names, format = exactText }: Axis, value: number): string {
+  return names?.[value] ?? format(value);
+}

@@ -1,0 +1,98 @@
+// A sweep: its trials, each axis against the score, and the epochs that they share.
+import { useMemo } from 'preact/hooks';
+import type { Sweeps as Content, Row, Table } from '../../src/report/content/sweeps.ts';
+import { useSetting, useSettings, useSwitch } from '../address.ts';
+import { Chart } from '../charts/chart.tsx';
+import { Key } from '../charts/legend.tsx';
+import { Bar, Check, Menu } from '../controls.tsx';
+import { usePicks } from '../picks.ts';
+import { filtered, hasFinished, sorted, useTables } from '../sweeps/rows.ts';
+import { chartedAxes, scatterLegend, scatterOf } from '../sweeps/scatter.ts';
+import { Trials } from '../sweeps/table.tsx';
+import { Tree } from '../sweeps/tree.tsx';
+
+/** The winners are those that a `select` node chose. With none, the best finished trial by the score is marked. */
+function badgesOf(table: Table, score: number): (row: Row) => string | undefined {
+  const { better } = table.columns[score];
+  const hasWinners = table.rows.some(({ winner }) => winner);
+  const scored = table.rows.filter((row) => hasFinished(row) && Number.isFinite(row.cells[score].value));
+  const isRanked = better && !hasWinners && scored.length > 0 && !table.isEachSeed;
+  const best = isRanked ? sorted(scored, score, better === 'max')[0] : undefined;
+  return (row) => {
+    if (row.winner) return row.winner.place > 1 ? `place ${row.winner.place}` : 'winner';
+    return row === best ? 'best' : undefined;
+  };
+}
+
+function Sweep({ table }: { table: Table }) {
+  const { id, columns } = table;
+  const filters = useSettings('filter.');
+  const [chosen, setScore] = useSetting(`score.${id}`, table.score);
+  const metrics = columns.filter(({ kind }) => kind === 'metric').map(({ name }) => name);
+  const name = metrics.includes(chosen) ? chosen : table.score;
+  const score = columns.findIndex((column) => column.name === name);
+  const picks = usePicks(useMemo(() => table.rows.map(({ key }) => key), [table]));
+  const rows = useMemo(() => filtered(table, filters), [table, filters]);
+  const badgeOf = useMemo(() => badgesOf(table, score), [table, score]);
+  const legend = scatterLegend(rows);
+
+  const charts = useMemo(() => {
+    const shown = { rows: rows.filter(({ key }) => picks.isShown([key])), score, picks, badgeOf };
+    return chartedAxes(table).map((at) => {
+      const axis = columns[at].name;
+      const numbers = () => [
+        ['trial', axis, name, 'status'],
+        ...shown.rows.map(({ key, cells, state }) => [
+          key,
+          cells[at].value ?? cells[at].text,
+          cells[score].value,
+          state,
+        ]),
+      ];
+      return (
+        <Chart
+          key={axis}
+          id={`${name}.by.${axis}`}
+          title={`${name} by ${axis}`}
+          plot={scatterOf(table, at, shown)}
+          legend={legend}
+          rows={numbers}
+        />
+      );
+    });
+  }, [rows, score, picks, badgeOf]);
+  return (
+    <div class="panel">
+      <Trials {...{ table, rows, score, picks, badgeOf }} />
+      {charts.length > 0 && (
+        <>
+          <Bar>
+            <Menu label="score" options={metrics} value={name} onChange={setScore} />
+            <Key entries={legend.length > 1 ? legend : []} />
+          </Bar>
+          <div class="charts">{charts}</div>
+        </>
+      )}
+    </div>
+  );
+}
+
+export function Sweeps({ sweeps }: { sweeps: Content }) {
+  const [isEachSeed, toggleSeeds] = useSwitch('seeds');
+  const tables = useTables(sweeps);
+  return (
+    <>
+      {sweeps.tables.length > 0 && sweeps.eachSeed.length > 0 && (
+        <Bar>
+          <Check label="a row for each seed and fold" isOn={isEachSeed} onToggle={toggleSeeds} />
+        </Bar>
+      )}
+      {tables.map((table) => (
+        <Sweep key={table.id} table={table} />
+      ))}
+      {sweeps.trees.map((tree) => (
+        <Tree key={tree.name} tree={tree} />
+      ))}
+    </>
+  );
+}

@@ -1,0 +1,89 @@
+// The other runs that a report holds, so that its reader can compare them with no server.
+import { groupBy, unique } from '../../common/collections.ts';
+import { suppress } from '../../common/errors.ts';
+import type { Entries, Snapshot } from '../../runs/diff.ts';
+import { didWork, type RecordedRun } from '../../runs/records/catalogue.ts';
+import { filesIn, snapshotOf } from '../../runs/snapshot.ts';
+import { type View, viewOfRun } from '../../runs/view.ts';
+import { type Curves, curvesOf } from './curves.ts';
+
+/** What a report takes unasked. A step adds about 150 bytes, and the file must stay small enough to mail. */
+const MOST = { runs: 30, steps: 20_000, filesInFolder: 2000 };
+
+export interface Others {
+  views: View[];
+  /** How many more there was no room for. */
+  leftOut: number;
+}
+
+export interface ComparedRun {
+  id: string;
+  label: string;
+  /** Its pipeline, with its overrides. */
+  command: string;
+  state?: string;
+  startedAt?: string;
+  seconds?: number;
+  snapshot: Snapshot;
+  /** The report's own run has none here, since its section of the training has them. */
+  curves?: Curves[];
+}
+
+export interface Comparison {
+  own: ComparedRun;
+  /** The newest first. */
+  others: ComparedRun[];
+  /** The files of the input folders in which the runs differ, by the folders' digests. */
+  folders: Entries<Entries>;
+  leftOut: number;
+}
+
+/** Those that `pipe runs` lists, as far as there is room: first the runs of the same pipeline, then the newest. */
+export function othersFor({ store, pipeline, run: own }: View, runs: readonly RecordedRun[]): Others {
+  const ended = runs.filter(
+    (run) => run.id !== own?.id && run.state !== 'running' && (run.name || didWork(run)),
+  );
+  const views: View[] = [];
+  let room = MOST.steps;
+  for (const run of ended.toSorted(
+    (a, b) => Number(b.pipeline === pipeline) - Number(a.pipeline === pipeline),
+  )) {
+    const fits = views.length < MOST.runs && run.stepCount <= room;
+    // A damaged record must not cost another run its report.
+    const view = fits ? suppress(() => viewOfRun(store, run)) : undefined;
+    if (!view) continue;
+    views.push(view);
+    room -= run.stepCount;
+  }
+  return { views, leftOut: ended.length - views.length };
+}
+
+function comparedRun(view: View): ComparedRun {
+  const { id = 'now', state, startedAt, seconds, overrides = [] } = view.run ?? {};
+  const command = [view.pipeline, ...overrides].join(' ');
+  return { id, label: view.label, command, state, startedAt, seconds, snapshot: snapshotOf(view) };
+}
+
+function foldersOf({ store }: View, runs: readonly ComparedRun[]): Comparison['folders'] {
+  const byPath = groupBy(
+    runs.flatMap(({ snapshot }) => snapshot.data),
+    ([path]) => path,
+  );
+  const versions = [...byPath.values()].map((own) => unique(own.flatMap(([, digest]) => digest ?? [])));
+  return versions
+    .filter(({ length }) => length > 1)
+    .flat()
+    .flatMap((digest) => {
+      const files = filesIn(store, digest);
+      return files && files.length <= MOST.filesInFolder ? [[digest, files] as const] : [];
+    });
+}
+
+export function comparisonOf(view: View, { views, leftOut }: Others): Comparison | undefined {
+  if (views.length + leftOut === 0) return undefined;
+  const own = comparedRun(view);
+  const others = views
+    .map((other) => ({ ...comparedRun(other), curves: curvesOf(other, false) }))
+    .sort((a, b) => Date.parse(b.startedAt ?? '') - Date.parse(a.startedAt ?? ''));
+  return { own, others, folders: foldersOf(view, [own, ...others]), leftOut };
+}

@@ -1,0 +1,34 @@
+// All that the report shows, as plain data. Each entry is a section's, and `browser/page.tsx` draws it.
+import type { View } from '../../runs/view.ts';
+import { comparisonOf, type Others } from './comparison.ts';
+import { curvesOf } from './curves.ts';
+import { graphOf } from './graph.ts';
+import { picturesIn } from './pictures.ts';
+import { provenanceOf } from './provenance.ts';
+import { withoutSecrets } from './secrets.ts';
+import { activityOf, summaryOf } from './summary.ts';
+import { sweepsOf } from './sweeps.ts';
+import { textsOf } from './texts.ts';
+
+export interface ContentOptions {
+  /** The runs that the reader can compare it with. */
+  others?: Others;
+}
+
+export function contentOf(view: View, { others }: ContentOptions = {}) {
+  const content = {
+    summary: summaryOf(view),
+    activity: activityOf(view),
+    claims: view.claims,
+    graph: graphOf(view),
+    training: curvesOf(view),
+    sweeps: sweepsOf(view),
+    texts: textsOf(view),
+    pictures: picturesIn(view),
+    comparison: others && comparisonOf(view, others),
+    provenance: provenanceOf(view),
+  };
+  return withoutSecrets(content, [view, ...(others?.views ?? [])]);
+}
+
+export type Content = ReturnType<typeof contentOf>;
