@@ -35,6 +35,7 @@ test('the worst classifications are those that are surest of a wrong class', () 
     classes: pets.names.map((name) => ({ name, hits: 1, predicted: 2, actual: 2 })),
     confusion: {
       names: pets.names,
+      totals: [2, 2],
       counts: [
         [1, 1],
         [1, 1],

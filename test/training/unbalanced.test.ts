@@ -4,6 +4,7 @@ import { chunks, range } from '../../src/common/collections.ts';
 import { tf } from '../../src/compute/tf.ts';
 import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
 import { balancedOrder } from '../../src/data/batching/balanced.ts';
+import { batchStream } from '../../src/data/batching/stream.ts';
 import { countClasses } from '../../src/data/splits/split.ts';
 import { withClassWeights } from '../../src/training/losses/class-weights.ts';
 import { losses, sizeUnder } from '../../src/training/losses/index.ts';
@@ -89,4 +90,15 @@ test('the classes take turns, and each goes through all of its samples before it
   expect(balancedOrder(labels, 4, [1])).toEqual(passes[4]);
   expect(balancedOrder(labels, 4, [2])).not.toEqual(passes[4]);
   expect(balancedOrder([0, 0, 0, 1], 1)).toEqual([2, 3, 0, 3]);
+});
+
+test('balanced batches can be taken up at any position', () => {
+  const labels = intsOf(range(20).map((sample) => +(sample > 17)));
+  const batching = { batchSize: 6, shuffle: true, balanceClasses: true };
+  function take(from, count) {
+    const stream = batchStream([{ split: { count: 20, labels }, batching, weight: 1 }], 1, from);
+    return range(count).map(() => stream.next().value.samples);
+  }
+  expect(take(9, 5)).toEqual(take(0, 14).slice(9));
+  expect(take(0, 1)[0].filter((sample) => sample > 17)).toHaveLength(3);
 });

@@ -81,6 +81,7 @@ function confusionOf(
   return {
     names: shown.map((label) => names[label]),
     counts: shown.map((wanted) => shown.map((chosen) => countOf(wanted, chosen))),
+    totals: shown.map((label) => tallies[label].actual),
   };
 }
 

@@ -19,6 +19,14 @@ const example = z.object({
   wrong: z.tuple([place, place]).optional(),
 });
 
+const confusion = z.object({
+  names: z.array(z.string()),
+  /** By true and then by predicted class. */
+  counts: z.array(z.array(place)),
+  /** By true class, with what was taken for a class that is left out. */
+  totals: z.array(place),
+});
+
 const mistakes = z.object({
   /** How many samples were scored. */
   samples: place,
@@ -27,8 +35,8 @@ const mistakes = z.object({
   /** Of too many classes, those with the lowest F1. `classCount` is their whole number. */
   classes: z.array(classTally).optional(),
   classCount: place.optional(),
-  /** By true and then by predicted class. Of too many classes, those that are most often confused. */
-  confusion: z.object({ names: z.array(z.string()), counts: z.array(z.array(place)) }).optional(),
+  /** Of too many classes, those that are most often confused. */
+  confusion: confusion.optional(),
   /** For a regression: for each of the first outputs, the true and the predicted number of some samples. */
   points: z.array(z.array(z.tuple([z.number(), z.number()]))).optional(),
 });
