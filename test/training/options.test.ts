@@ -88,6 +88,8 @@ const CHANGES = [
   [{}, { shards: 2 }],
   [{ batchSize: 7 }, { dropLast: true }],
   [{}, { sameClass: true }],
+  [{}, { balanceClasses: true }],
+  [{}, { loss: { type: 'crossEntropy', classWeights: { 0: 3 } } }],
   [{}, { overfitBatches: 1 }],
   [{}, { epochs: 2 }],
   [{}, { maxUpdates: 2 }],

@@ -4,7 +4,7 @@ import { type Column, outputCount } from '../../data/columns.ts';
 import { isSigmoidLoss } from '../../models/definition.ts';
 import type { Output } from '../../models/network.ts';
 import { probabilityOf } from '../../models/thresholds.ts';
-import { argMax, rowOf } from '../../tensors/arrays.ts';
+import { rowOf, type Values } from '../../tensors/arrays.ts';
 import { logSumExp } from '../metrics/decisions.ts';
 import type { Predictions } from '../metrics/metric.ts';
 import { countInto, FROM_TALLY, type Tally } from '../metrics/scores.ts';
@@ -85,6 +85,14 @@ function confusionOf(
   };
 }
 
+/** As `argMax`, but without a view of the scores, which would take longer than the search for each pixel of a mask. */
+function likeliest(scores: Values, start: number, width: number, classes: number): number {
+  if (width < classes) return +(scores[start] > 0);
+  let best = start;
+  for (let at = start + 1; at < start + width; at++) if (scores[at] > scores[best]) best = at;
+  return best - start;
+}
+
 /** A sample has one class, or one for each word or pixel. The surer the model is of a wrong class, the worse. */
 function classJudge(names: readonly string[], hasOneClass: boolean, isSigmoid: boolean): Judge {
   const [tallies, confused] = [emptyTallies(names.length), new Map() as Pairs];
@@ -105,7 +113,7 @@ function classJudge(names: readonly string[], hasOneClass: boolean, isSigmoid: b
         for (let at = row * length; at < (row + 1) * length; at++) {
           const label = targets.values[at];
           if (label < 0) continue;
-          const chosen = decided?.values[at] ?? argMax(scoresAt(at));
+          const chosen = decided?.values[at] ?? likeliest(output.values, at * width, width, names.length);
           scored++;
           tallies[label].actual++;
           tallies[chosen].predicted++;

@@ -139,10 +139,11 @@ export function isContrastive(loss: Choice): boolean {
   return losses.create(loss).takes.length === 0;
 }
 
-/** For a message: the names of the losses that pass the test. */
+/** For a message: the names of the losses that pass the test, the usual ones first. */
 function lossesThat(test: (loss: Loss) => boolean): string {
   const passing = losses.defaults().filter((choice) => test(losses.create(choice)));
-  return listed(passing.map(({ type }) => type));
+  const isUsual = (type: string): boolean => type === 'crossEntropy' || type === 'mse';
+  return listed(passing.map(({ type }) => type).sort((a, b) => +isUsual(b) - +isUsual(a)));
 }
 
 export function defaultLoss({ columns: { targets }, eachFrame }: Output): Choice {
