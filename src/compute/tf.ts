@@ -8,6 +8,14 @@ export type Tensor = TensorFlow.Tensor;
 export type Tensors = Record<string, Tensor>;
 
 let loaded: typeof TensorFlow | undefined;
+let uses = 0;
+
+/** Whether `action` needs TensorFlow.js, even if that is loaded already. */
+export function usesTf(action: () => void): boolean {
+  const before = uses;
+  action();
+  return uses > before;
+}
 
 function load(): typeof TensorFlow {
   // Plugins switch source maps on. This library's are slow to read, and would hide which frames are its own.
@@ -29,6 +37,7 @@ function load(): typeof TensorFlow {
 export const tf: typeof TensorFlow = new Proxy({} as typeof TensorFlow, {
   get(_, name: keyof typeof TensorFlow) {
     checkNoDraw(name);
+    uses++;
     loaded ??= load();
     return loaded[name];
   },

@@ -38,6 +38,8 @@ export interface WeightSpec {
   initialiser: Initialiser;
   /** A `statistic` follows the data and gets no gradient. Nothing changes a `fixed` one. */
   role: 'parameter' | 'statistic' | 'fixed';
+  /** A statistic stands still while all of these parameters are frozen. Default: those of its block. */
+  frozenWith?: readonly string[];
   /** @internal How many of the model's parameters it stands for, where its role and shape do not tell. */
   parameters?: number;
   /** @internal A saved tf.layers model gives it a regularizer or a constraint, which training would not apply. */

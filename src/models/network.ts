@@ -21,6 +21,7 @@ import {
   uniformInit,
   type WeightSpec,
 } from './blueprint.ts';
+import { declare } from './declared.ts';
 import { type Definition, MAIN_OUTPUT } from './definition.ts';
 import { ACTIVATIONS, dense, globalAvgPool } from './layers/modules.ts';
 import { withNormalizedImages } from './layers/normalize.ts';
@@ -207,7 +208,9 @@ function assemble(definition: Definition): Network {
   const { inputs, targets, heads, lora, normalize, packed = {} } = definition;
   const declared = newDeclarations(definition);
   const purpose = { inputs, targets, outputs: targets && !heads ? outputCount(targets) : undefined };
-  const bare = within(['arch'], () => architectures.create(definition.arch)(declared.blueprint, purpose));
+  const bare = within(['arch'], () =>
+    declare(architectures.create(definition.arch), definition, declared.blueprint, purpose),
+  );
   const body = normalize
     ? within(['normalize'], () => withNormalizedImages(bare, { inputs }, normalize))
     : bare;

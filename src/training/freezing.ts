@@ -1,6 +1,6 @@
 // Which weights train in an epoch: a pure function of the rules and the epoch.
 import * as z from 'zod';
-import { unique } from '../common/collections.ts';
+import { groupBy, unique } from '../common/collections.ts';
 import { UserError, within } from '../common/errors.ts';
 import { matching, patterns } from '../common/patterns.ts';
 import { type Choice, createRegistry } from '../common/registry.ts';
@@ -135,7 +135,24 @@ export function layerOf(name: string): string {
   return name.slice(0, name.lastIndexOf('.'));
 }
 
-/** A batchNorm's statistics are frozen by a rule that names them, and also when all of its parameters are. */
+/** Tells whether the parameters that a statistic goes with are all frozen. One that has none is never held by them. */
+function heldBy(
+  weights: readonly WeightSpec[],
+  trainable: Unfrozen['trainable'],
+): (statistic: WeightSpec) => boolean {
+  const parameters = weights.filter(({ role, part }) => role === 'parameter' && part !== 'added');
+  const [names, byBlock] = [
+    new Set(parameters.map(({ name }) => name)),
+    groupBy(parameters, ({ block }) => block),
+  ];
+  return ({ frozenWith = [], block }) => {
+    const own = frozenWith.filter((name) => names.has(name));
+    const partners = own.length > 0 ? own : (byBlock.get(block) ?? []).map(({ name }) => name);
+    return partners.length > 0 && !partners.some((name) => Object.hasOwn(trainable, name));
+  };
+}
+
+/** A statistic is frozen by a rule that names it, and also when all of its layer's parameters are. */
 export function unfrozenIn(
   rules: readonly ResolvedRule[],
   weights: readonly WeightSpec[],
@@ -146,13 +163,12 @@ export function unfrozenIn(
   for (const { names, fromEpoch, lrScale } of rules)
     if (fromEpoch <= epoch) for (const name of names) scales.set(name, lrScale);
   const unfrozen = weights.filter(({ name }) => scales.get(name) !== 0);
-  const trainable = unfrozen
-    .filter(({ role }) => role === 'parameter')
-    .map(({ name }) => [name, scales.get(name) ?? 1] as const);
-  const trainingLayers = new Set(trainable.map(([name]) => layerOf(name)));
-  const live = liveStatistics ? weights : unfrozen.filter(({ name }) => trainingLayers.has(layerOf(name)));
-  return {
-    trainable: Object.fromEntries(trainable),
-    statistics: live.filter(({ role }) => role === 'statistic').map(({ name }) => name),
-  };
+  const trainable = Object.fromEntries(
+    unfrozen.filter(({ role }) => role === 'parameter').map(({ name }) => [name, scales.get(name) ?? 1]),
+  );
+  const isHeld = heldBy(weights, trainable);
+  const live = (liveStatistics ? weights : unfrozen).filter(
+    (weight) => weight.role === 'statistic' && (liveStatistics || !isHeld(weight)),
+  );
+  return { trainable, statistics: live.map(({ name }) => name) };
 }

@@ -5,11 +5,13 @@ import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { upstreamOf } from '../../common/graph.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
+import { useMemos } from '../../common/memos.ts';
 import { mapAll, withSpan } from '../../common/source.ts';
 import { checkClaims } from '../claims.ts';
 import type { Context } from '../context.ts';
 import type { Downloader } from '../downloads.ts';
 import type { Outline, Pipeline, PipelineNode, Plan, Planner, Step } from '../node-type.ts';
+import { memosIn } from '../store/memos.ts';
 import { takeWinner } from '../winner.ts';
 import { createStepList, type StepList } from './step-list.ts';
 import { createResolver } from './steps.ts';
@@ -47,6 +49,8 @@ export async function planAll(
   const shared = new Map<string, unknown>();
   const { early, deferred } = phasesOf(pipeline);
   let stepCount = 0;
+  const memos = memosIn(context.store);
+  useMemos(memos);
 
   const pointingAtNode = <T>(node: PipelineNode, work: Promise<T>): Promise<T> =>
     work.catch((error) => Promise.reject(withSpan(error, node.locate)));
@@ -167,5 +171,6 @@ export async function planAll(
   await Promise.all(pipeline.nodes.map((node) => unroll(node, checked)));
   const steps = (await Promise.all(pipeline.nodes.map(({ id }) => plan.steps(id)))).flat();
   await checks;
+  if (context.mode === 'run') await memos.save();
   return { steps, plan };
 }

@@ -29,6 +29,7 @@ type Area =
   | 'digests'
   | 'downloads'
   | 'parsed'
+  | 'memos'
   | 'jobs'
   // Pending uploads.
   | 'owed'

@@ -56,6 +56,10 @@ const transformerOptions = {
     .optional()
     .describe('Learns the positions of texts up to this long. Without it they are sinusoids, of any length.'),
   tieEmbeddings: z.boolean().default(false).describe("Uses the decoder's token table as its output layer."),
+  scaleEmbeddings: z
+    .boolean()
+    .optional()
+    .describe("A token's vector is multiplied by √width before its position is added. Default: true."),
   patch: count
     .default(DEFAULT_PATCH)
     .describe('Images and videos are cut into squares of this many pixels a side.'),
@@ -76,7 +80,7 @@ function embedTokens(
   blueprint: Blueprint,
   prefix: string,
   column: Column,
-  { width, maxLength }: Options,
+  { width, maxLength, scaleEmbeddings = true }: Options,
 ): Module {
   if (maxLength && column.kind === 'ids' && column.shape[0] > maxLength)
     throw new UserError(`The inputs are ${column.shape[0]} tokens long. Raise maxLength.`, ['maxLength']);
@@ -88,7 +92,8 @@ function embedTokens(
   const addPositions = maxLength
     ? learnedPositions(blueprint, `${prefix}.pos_embed`, maxLength, width)
     : addSinusoids;
-  return chain([(ids) => asRows(ids, column), lookUp, (x) => tf.mul(x, Math.sqrt(width)), addPositions]);
+  const scale: Module = (x) => (scaleEmbeddings ? tf.mul(x, Math.sqrt(width)) : x);
+  return chain([(ids) => asRows(ids, column), lookUp, scale, addPositions]);
 }
 
 /** Nothing for numbers that a transformer cannot read. */
@@ -233,6 +238,7 @@ function checkAllUsed(options: Options, { inputs }: Purpose, writes: boolean): v
     tieEmbeddings: options.tieEmbeddings && !writes && 'has no decoder',
     decoderLayers: options.decoderLayers !== options.layers && !writes && 'has no decoder',
     maxLength: options.maxLength && !writes && !inputs.tokens && 'sees no text',
+    scaleEmbeddings: options.scaleEmbeddings === false && !writes && !inputs.tokens && 'sees no text',
     patch: options.patch !== DEFAULT_PATCH && !inputs.image && !inputs.array && 'sees no images or videos',
   };
   for (const [option, why] of Object.entries(lacks)) {
@@ -247,9 +253,10 @@ architectures.define({
   description:
     'A Transformer over tokens, patches of images and videos, and audio frames. Its layers are `encoder`, `encoder.blocks.0`, …, and likewise `decoder`. An encoder alone averages its positions (`pooled`), unless it tags words.',
   options: transformerOptions,
-  derive: ({ width, layers, feedForward = 4 * width, decoderLayers = layers }) => ({
+  derive: ({ width, layers, feedForward = 4 * width, decoderLayers = layers, scaleEmbeddings }) => ({
     feedForward,
     decoderLayers,
+    scaleEmbeddings: scaleEmbeddings === false ? false : undefined,
   }),
   create(options) {
     checkHeads(options);

@@ -278,7 +278,7 @@ export function batchNorm(
   { eps = 1e-5, momentum = 0.1, gain = 1 } = {},
 ): Module {
   const [weight, bias] = declareAffine(blueprint, name, size, gain);
-  const statistic = { role: 'statistic' } as const;
+  const statistic = { role: 'statistic', frozenWith: [weight, bias] } as const;
   const runningMean = blueprint.weight(`${name}.running_mean`, [size], constantInit(0), statistic);
   const runningVariance = blueprint.weight(`${name}.running_var`, [size], constantInit(1), statistic);
   const norm = { runningMean, runningVariance, eps, momentum };

@@ -3,6 +3,7 @@ import type * as TensorFlow from '@tensorflow/tfjs';
 import { remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/format.ts';
+import type { Pair } from '../../compute/ir/ops.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { vocabularySize } from '../../data/columns.ts';
 import { type Shape, sizeOf } from '../../tensors/arrays.ts';
@@ -40,7 +41,15 @@ export interface LayersPurpose {
 type Symbolic = TensorFlow.SymbolicTensor;
 type Apply = (inputs: Tensor[], pass: Pass) => Tensor[];
 
-function sampleShape({ shape }: Symbolic): Shape {
+interface ConvolutionConfig {
+  strides: Pair;
+  dilationRate: Pair;
+  padding: 'same' | 'valid';
+  dataFormat: string;
+  useBias: boolean;
+}
+
+function sampleShape(shape: TensorFlow.Shape): Shape {
   return shape.slice(1).map((length) => length ?? -1);
 }
 
@@ -58,6 +67,23 @@ function batchNorm(layer: KerasLayer, name: string): Apply {
     const gain = scale ? pass.weight(`${name}.weight`) : tf.ones([x.shape[last]]);
     const shift = center ? pass.weight(`${name}.bias`) : tf.zeros([x.shape[last]]);
     return [applyBatchNorm(x, gain, shift, norm, pass)];
+  };
+}
+
+function isDilated(layer: KerasLayer): boolean {
+  return [layer.getConfig().dilationRate].flat().some((rate) => rate !== 1);
+}
+
+/** The layer's own code calls a fused kernel, which refuses the gradient of a dilation. */
+function dilatedConvolution(layer: KerasLayer, name: string): Apply {
+  const { strides, padding, dataFormat, dilationRate, useBias } =
+    layer.getConfig() as never as ConvolutionConfig;
+  return ([x], pass) => {
+    const operands = [x, pass.weight(`${name}.weight`)] as [TensorFlow.Tensor4D, TensorFlow.Tensor4D];
+    const format = dataFormat === 'channelsFirst' ? 'NCHW' : 'NHWC';
+    const product = tf.conv2d(...operands, strides, padding, format, dilationRate);
+    const { activation } = layer as never as { activation: { apply(x: Tensor): Tensor } };
+    return [activation.apply(useBias ? tf.add(product, pass.weight(`${name}.bias`)) : product)];
   };
 }
 
@@ -107,33 +133,60 @@ function traitsOf(layer: KerasLayer, variable: Variable, name: string): Partial<
   return /^(Dense|Conv2D)$/.test(layer.getClassName()) && name.endsWith('.weight') ? { form: 'matrix' } : {};
 }
 
-function evaluate(
+/** Sends tensors, or their shapes, through the model's layers. */
+function evaluate<Value>(
   model: LayersModel,
-  inputs: Tensor[],
-  pass: Pass,
-  applies: ReadonlyMap<KerasLayer, Apply>,
-): Tensor[] {
-  const values = new Map<Symbolic, Tensor>(model.inputs.map((input, at) => [input, inputs[at]]));
-  const tensorOf = (wanted: Symbolic): Tensor =>
+  inputs: Value[],
+  apply: (layer: KerasLayer, operands: Value[]) => Value[],
+): Value[] {
+  const values = new Map<Symbolic, Value>(model.inputs.map((input, at) => [input, inputs[at]]));
+  const tensorOf = (wanted: Symbolic): Value =>
     remember(values, wanted, () => {
       const layer = wanted.sourceLayer;
       const { inputTensors, outputTensors } = layer.inboundNodes[wanted.nodeIndex];
       const operands = inputTensors.map(tensorOf);
-      const results = isModel(layer)
-        ? evaluate(layer, operands, pass, applies)
-        : (applies.get(layer) as Apply)(operands, pass);
+      const results = isModel(layer) ? evaluate(layer, operands, apply) : apply(layer, operands);
       for (const [at, output] of outputTensors.entries()) values.set(output, results[at]);
       return results[wanted.tensorIndex];
     });
   return model.outputs.map(tensorOf);
 }
 
-export function declareLayers(
+type Shapes = Map<KerasLayer, Record<'input' | 'output', Shape>>;
+
+/** The shapes of each layer's first call, and of the output. Where the model leaves a length free, the data's is followed. */
+function shapesOf(model: LayersModel, inputShape: TensorFlow.Shape): { layers: Shapes; output: Shape } {
+  const layers: Shapes = new Map();
+  const note = (layer: KerasLayer, input: TensorFlow.Shape, output: TensorFlow.Shape): void =>
+    void remember(layers, layer, () => ({ input: sampleShape(input), output: sampleShape(output) }));
+  const isFree = model.inputs[0].shape.slice(1).some((length, axis) => length !== inputShape[axis]);
+  const [output] = !isFree
+    ? [model.outputs[0].shape]
+    : evaluate(model, [[null, ...inputShape]], (layer, given) => {
+        const found = layer.computeOutputShape(given.length === 1 ? given[0] : given);
+        const outputs = (Array.isArray(found[0]) ? found : [found]) as TensorFlow.Shape[];
+        if (outputs[0].some((length) => length !== null && length < 1))
+          throw new UserError(
+            `Inputs of ${shapeText(sampleShape([null, ...inputShape]))} are too small for ${layer.name}.`,
+          );
+        note(layer, given[0], outputs[0]);
+        return outputs;
+      });
+  for (const layer of leafLayers(model)) {
+    const [{ inputTensors, outputTensors }] = layer.inboundNodes;
+    note(layer, inputTensors[0].shape, outputTensors[0].shape);
+  }
+  return { layers, output: sampleShape(output) };
+}
+
+function declareLayers(
   blueprint: Blueprint,
   { model, initialisers, regularized }: Built,
   port: string,
+  inputShape: TensorFlow.Shape,
   givesLogits: boolean,
 ): Body {
+  const shapes = shapesOf(model, inputShape);
   const layers = leafLayers(model);
   const lastWithWeights = layers.findLast(({ weights }) => weights.length > 0);
   // Keras's MobileNet has a reshape after its softmax.
@@ -155,18 +208,19 @@ export function declareLayers(
       blueprint.weight(weight, variable.shape as number[], initialisers.get(variable) ?? (() => 0), {
         ...traitsOf(layer, variable, weight),
         regularized: regularized.has(variable),
+        frozenWith: kind === 'BatchNormalization' ? [`${name}.weight`, `${name}.bias`] : undefined,
       });
     }
 
     let apply = asWritten(layer, weights);
     if (kind === 'BatchNormalization') apply = batchNorm(layer, name);
+    if (kind === 'Conv2D' && isDilated(layer)) apply = dilatedConvolution(layer, name);
     const drops = kind === 'Dropout' || kind === 'SpatialDropout1D';
     if (drops) apply = dropout(layer);
     if (givesLogits && activation && layer === last) apply = withoutActivation(layer, apply);
-    const [{ inputTensors, outputTensors }] = layer.inboundNodes;
-    const before: Module =
-      layer === lastWithWeights ? blueprint.features(sampleShape(inputTensors[0])) : (x) => x;
-    const after = blueprint.layer(name, sampleShape(outputTensors[0]));
+    const { input, output } = shapes.layers.get(layer) as Record<'input' | 'output', Shape>;
+    const before: Module = layer === lastWithWeights ? blueprint.features(input) : (x) => x;
+    const after = blueprint.layer(name, output);
     // For `evalMode`, a layer goes with the last weights before it. A dropout of the head's input goes with the head.
     latestWeight = firstWeightOf(layer) ?? latestWeight;
     const next = layers[layers.indexOf(layer) + 1];
@@ -178,10 +232,11 @@ export function declareLayers(
     });
   }
   return {
-    shape: sampleShape(model.outputs[0]),
+    shape: shapes.output,
     finalActivation: givesLogits ? undefined : activation,
     revision: givesLogits && activation && last !== layers.at(-1) ? 2 : undefined,
-    forward: (batch, pass) => evaluate(model, [batch[port]], pass, applies)[0],
+    forward: (batch, pass) =>
+      evaluate(model, [batch[port]], (layer, inputs) => (applies.get(layer) as Apply)(inputs, pass))[0],
   };
 }
 
@@ -202,7 +257,13 @@ export function layersArchitecture(
         `The tf.layers model takes ${shown(taken)} for each sample, but the data has ${shown(inputShape)}.`,
       );
     }
-    return declareLayers(blueprint, built, port, purpose.targets?.kind === 'classes');
+    return declareLayers(
+      blueprint,
+      built,
+      port,
+      inputShape,
+      ['classes', 'masks'].includes(purpose.targets?.kind ?? ''),
+    );
   };
 }
 

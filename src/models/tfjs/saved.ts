@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
+import { readMemo, writeMemo } from '../../common/memos.ts';
 import type { Choice } from '../../common/registry.ts';
 import { decodeJson } from '../../common/text.ts';
 import { tf } from '../../compute/tf.ts';
@@ -87,11 +88,19 @@ export function readSavedLayers(path: string, name: string): SavedLayers {
 
 /** pipe's name for each of the file's weights. Those of an optimizer have none. */
 function ownNames({ arch }: SavedLayers): Map<string, string> {
+  const key = ['names of saved layers', arch.topology];
+  const known = readMemo<[string, string][]>(key);
+  if (known) return new Map(known);
   const { model } = buildLayers(() => modelOf(arch.topology), false);
   const all = [...layerNamesOf(leafLayers(model))].flatMap(([layer, name]) => [
     ...weightNamesOf(layer, name),
   ]);
-  return new Map(all.map(([variable, name]) => [variable.originalName, name]));
+  return new Map(
+    writeMemo(
+      key,
+      all.map(([variable, name]) => [variable.originalName, name] as const),
+    ),
+  );
 }
 
 export function savedSpecs(saved: SavedLayers): Record<string, Spec> {
