@@ -71,6 +71,13 @@ const values = z.object({
 const classes = z.object({ kind: z.literal('classes'), names: z.array(z.string()) });
 /** A class for each word of a text. */
 const tags = z.object({ kind: z.literal('tags'), names: z.array(z.string()) });
+/** A class for each pixel of [height, width]. `values` are those that stand for each class in the masks' files. */
+const masks = z.object({
+  kind: z.literal('masks'),
+  names: z.array(z.string()),
+  values: z.array(z.array(z.int())),
+  shape: z.array(z.int()),
+});
 /** Token numbers that came ready-made, all of one length. None of them is special. */
 const ids = z.object({ kind: z.literal('ids'), shape: z.array(z.int()), size: z.int() });
 /** Tokens of any length, which end in END and are padded with PAD. Characters have an empty `separator`. */
@@ -107,13 +114,21 @@ export const textColumnSchema = z.object({
   verbatim: z.boolean().optional(),
 });
 
-export const columnSchema = z.discriminatedUnion('kind', [values, classes, tags, ids, textColumnSchema]);
+export const columnSchema = z.discriminatedUnion('kind', [
+  values,
+  classes,
+  tags,
+  masks,
+  ids,
+  textColumnSchema,
+]);
 
 export type Column = z.output<typeof columnSchema>;
 export type TextColumn = z.output<typeof textColumnSchema>;
 /** The text column of a tokenizer that has its own ids. */
 export type OwnColumn = TextColumn & Required<Pick<TextColumn, 'own' | 'tokenizer'>>;
 export type ValuesColumn = z.output<typeof values>;
+export type MaskColumn = z.output<typeof masks>;
 export type Feature = z.output<typeof feature>;
 export type DateOrder = z.output<typeof dateOrder>;
 
@@ -220,9 +235,9 @@ export function truncatedLength({ inputs, targets }: Columns): number | undefine
   return [inputs.tokens, targets].find(hasOwnIds)?.own.maxLength;
 }
 
-/** Whether such targets are scored token by token, and so have padding. */
+/** Whether such targets are scored token by token, and so have padding. A mask's pixels count as tokens, and its ignored ones as padding. */
 export function isByToken(targets: Column | undefined): boolean {
-  return targets?.kind === 'text' || targets?.kind === 'tags';
+  return targets?.kind === 'text' || targets?.kind === 'tags' || targets?.kind === 'masks';
 }
 
 /** What fills a batch of this column after the end of a text. */
@@ -232,7 +247,7 @@ export function paddingOf(column: Column | undefined): number {
 
 /** How many numbers a model gives for one such target, or for one token of it. */
 export function outputCount(targets: Column): number {
-  if (targets.kind === 'classes' || targets.kind === 'tags') return targets.names.length;
+  if ('names' in targets) return targets.names.length;
   return targets.kind === 'values' ? targets.shape[targets.shape.length - 1] : vocabularySize(targets);
 }
 
@@ -260,6 +275,7 @@ export function describeColumn(column: Column | undefined): string {
   if (!column) return 'nothing';
   if (column.kind === 'classes') return `the classes ${listed(column.names)}`;
   if (column.kind === 'tags') return `words with the tags ${listed(column.names)}`;
+  if (column.kind === 'masks') return `masks with the classes ${listed(column.names)}`;
   if (column.kind === 'text') return column.pair ? 'pairs of texts' : 'text';
   if (column.kind === 'ids') return `token numbers below ${column.size}, of shape ${shapeText(column.shape)}`;
   if (column.table) return `a table of ${listed(column.table.map(({ name }) => name))}`;
@@ -290,6 +306,7 @@ export function spectrogramOf({ sound, shape }: ValuesColumn): Spectrogram | und
 function mergeColumn(a: Column | undefined, b: Column | undefined): Column | undefined {
   if (!a || !b || sameValue(a, b)) return a ?? b;
   if (a.kind === 'classes' && b.kind === 'classes') return { ...a, names: unique([...a.names, ...b.names]) };
+  if (a.kind === 'masks' && b.kind === 'masks' && b.names.every((name) => a.names.includes(name))) return a;
   if (a.kind === 'classes' && b.kind === 'text') return mergeColumn(b, a);
   // A tokenizer with its own ids can split any text.
   const own = [a, b].find(hasOwnIds);

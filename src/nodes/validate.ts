@@ -66,7 +66,7 @@ const options = z.strictObject({
   batchSize: count
     .optional()
     .describe(
-      'The most samples that are scored at a time. Default: 128, or 8 pictures for a pretrained model.',
+      'The most samples that are scored at a time. Default: 128, or 8 pictures for a pretrained model or one that segments.',
     ),
   maxBatches: count.optional().describe('Scores only so many batches: the same random sample every time.'),
 });
@@ -77,6 +77,7 @@ type Scoring = Omit<Validation, 'decode'> & { decode?: DecodeOptions & { version
 const DEFAULT_METRICS: Partial<Record<Column['kind'], string[]>> = {
   classes: ['accuracy'],
   tags: ['accuracy'],
+  masks: ['accuracy', 'meanIoU'],
   text: ['accuracy', 'perplexity'],
 };
 

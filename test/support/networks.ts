@@ -14,6 +14,10 @@ import { compute } from './numbers.ts';
 
 export const numbers = (...shape) => ({ kind: 'values', shape });
 export const classes = (count) => ({ kind: 'classes', names: [...'abcdefghij'.slice(0, count)] });
+export const masks = (count, ...shape) => {
+  const { names } = classes(count);
+  return { kind: 'masks', names, values: names.map((_, id) => [id]), shape };
+};
 export const text = (size) => ({
   kind: 'text',
   vocabulary: [...SPECIAL_TOKENS, ...'abcdefghij'].slice(0, size),
@@ -55,6 +59,11 @@ export function randomBatch(network, size = 3, length = 4) {
       return floats(
         shape,
         draw(sizeOf(shape), () => 2 * random() - 1),
+      );
+    if (column.kind === 'masks')
+      return ints(
+        shape,
+        draw(sizeOf(shape), (at) => (at % (column.names.length + 1)) - 1),
       );
     if (column.kind === 'ids')
       return ints(
@@ -133,6 +142,11 @@ export const ZOO = {
         'upsample',
       ],
     },
+  },
+  unet: {
+    inputs: { image: numbers(5, 4, 2) },
+    targets: masks(3, 5, 4),
+    arch: { type: 'unet', widths: [2, 3] },
   },
   'bag of words': {
     inputs: { tokens: text(9) },

@@ -17,6 +17,7 @@ function predictedFields(
     words,
     tags,
     entities,
+    areas,
     values = [],
     labels = [],
   }: Prediction,
@@ -29,6 +30,7 @@ function predictedFields(
     ];
   if (text !== undefined) return [['prediction', text]];
   if (tags) return Object.entries({ words, prediction: tags, ...(entities && { entities }) });
+  if (areas) return Object.entries(areas).map(([other, share]) => [`area_${other}`, rounded(share)]);
   const numbered = (field: string, numbers: number[]): [string, number][] =>
     numbers.map((value, at) => [numbers.length > 1 ? `${field}_${at}` : field, rounded(value)]);
   if (name === undefined || !probabilities)

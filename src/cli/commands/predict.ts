@@ -31,9 +31,11 @@ import { ownDevice, rerunFor } from '../runtime.ts';
 import { log, warn } from '../terminal/log.ts';
 import { showProgress } from '../terminal/progress.ts';
 import { type LineFormat, predictionLines } from './predict-lines.ts';
+import { checkMaskFolder, withMaskFiles, withMaskHint } from './predict-masks.ts';
 
 interface PredictFlags extends PipelineFlags, ComputeFlags, WritingOptions {
   to?: string;
+  masks?: string;
   format?: LineFormat;
   reader?: string;
   probabilities?: boolean;
@@ -88,6 +90,14 @@ function checkInputs(inputs: readonly string[]): void {
   if (missing !== undefined) throw new UserError(`There is no file ${missing}.`);
 }
 
+async function contextFor(
+  file: string,
+  node: string | undefined,
+  flags: PredictFlags,
+): Promise<WriteContext> {
+  return node === undefined ? contextOfFolder(storeFor({}), '.') : contextOfPipeline(file, flags);
+}
+
 /** Throws unless `--to` may be written. */
 async function checkedOutput(
   to: string,
@@ -96,8 +106,7 @@ async function checkedOutput(
   inputs: string[],
   flags: PredictFlags,
 ): Promise<WriteContext> {
-  const context =
-    node === undefined ? contextOfFolder(storeFor({}), '.') : await contextOfPipeline(file, flags);
+  const context = await contextFor(file, node, flags);
   const modelFiles =
     node === undefined ? [file, file.replace(MODEL_FILE, '.json'), ...(flags.plugin ?? [])] : [];
   const read = [...inputs, ...modelFiles].map((path) => resolve(path));
@@ -139,7 +148,8 @@ async function predict(file: string, words: string[], asked: PredictFlags): Prom
   const paths = pathsOf(given);
   const inputs = Object.values(paths);
   checkInputs(inputs);
-  const { to } = flags;
+  const { to, masks } = flags;
+  if (masks !== undefined) checkMaskFolder(masks, inputs);
   const context = to === undefined ? undefined : await checkedOutput(to, file, node, inputs, flags);
   const model = await modelFor(file, flags, node);
   if (!model) return;
@@ -148,7 +158,11 @@ async function predict(file: string, words: string[], asked: PredictFlags): Prom
   const writing = { beam, maxLength, sample, temperature, topK, topP, seed, chat };
   const reader = flags.reader?.startsWith('{') ? readerOf(flags.reader) : flags.reader;
   const predictions = model.predict(paths, { head, batchSize, ...writing, format: reader, onWarning: warn });
-  const lines = predictionLines(predictions, format, flags.probabilities ?? false);
+  const shown =
+    masks === undefined
+      ? withMaskHint(predictions)
+      : withMaskFiles(predictions, masks, inputs, await contextFor(file, node, flags));
+  const lines = predictionLines(shown, format, flags.probabilities ?? false);
   if (context && to !== undefined) {
     await writeUserFile(context, resolve(to), (staged) => {
       const stream = createWriteStream(staged);
@@ -180,6 +194,7 @@ export const predictCommand = withStepFlags(new Command('predict'))
   .addOption(
     new Option('--format <NAME>', 'default: by the ending of --to, or else csv').choices(['csv', 'jsonl']),
   )
+  .option('--masks <FOLDER>', 'for a model that segments: write each mask here, as a PNG file')
   .option('--probabilities', "add every class's probability")
   .option('--reader <FORMAT>', 'read the inputs in this format: a name, or \'{type: csv, delimiter: ";"}\'')
   .option('--head <NAME>', "which of the model's heads")

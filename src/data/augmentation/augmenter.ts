@@ -6,7 +6,14 @@ import type { Choice } from '../../common/registry.ts';
 import { concatRows, type NdArray, rowOf, takeRows, zeros } from '../../tensors/arrays.ts';
 import { type Batch, sampleCount } from '../batching/collate.ts';
 import { type Columns, outputCount } from '../columns.ts';
-import { type DenseLayout, denseLayoutOf, type Move, moveTarget, pasteBox } from './dense-targets.ts';
+import {
+  type DenseLayout,
+  denseLayoutOf,
+  type Move,
+  moveMask,
+  moveTarget,
+  pasteBox,
+} from './dense-targets.ts';
 import { type Image, warp } from './images.ts';
 import { type Augmentation, augmentations, mixInto } from './index.ts';
 
@@ -34,7 +41,10 @@ function checkApplies(augmentation: Augmentation, type: string, { inputs, target
     );
   if (isMix(augmentation) && Object.keys(inputs).length > 1)
     throw new UserError(`${type} blends one input, and the data has several.`);
-  if (isMix(augmentation) && targets?.kind !== 'classes' && targets?.kind !== 'values') {
+  if (targets?.kind === 'masks') {
+    if ('mix' in augmentation)
+      throw new UserError(`${type} blends targets, and masks cannot be blended. Use cutmix.`);
+  } else if (isMix(augmentation) && targets?.kind !== 'classes' && targets?.kind !== 'values') {
     throw new UserError(`${type} blends targets, so it needs classes or numbers as targets.`);
   }
 }
@@ -80,7 +90,10 @@ function changeEach({ augmentation, probability, dense }: Configured, batch: Bat
     if (random() >= probability) continue;
     const values = rowOf(batch.image, row) as Float32Array;
     const move = applyTo({ height, width, channels, values }, augmentation, random);
-    if (move && dense) moveTarget(rowOf(batch.targets, row) as Float32Array, dense, move);
+    if (!move || !dense) continue;
+    const target = rowOf(batch.targets, row);
+    if (target instanceof Int32Array) moveMask(target, dense, move);
+    else moveTarget(target as Float32Array, dense, move);
   }
 }
 
@@ -114,7 +127,8 @@ export function augmenter(choices: readonly Choice[], views: number, columns: Co
         continue;
       }
       // Targets turn soft whether or not this batch is mixed, so that one compiled step serves both.
-      batch.targets = softTargets(batch.targets, columns.targets ? outputCount(columns.targets) : 0);
+      if (columns.targets?.kind !== 'masks')
+        batch.targets = softTargets(batch.targets, columns.targets ? outputCount(columns.targets) : 0);
       if (random() < step.probability) mixAll(step, batch, random);
     }
     return batch;

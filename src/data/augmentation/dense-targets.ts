@@ -2,7 +2,7 @@
 import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/format.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
-import type { Columns } from '../columns.ts';
+import { type Columns, NO_TOKEN } from '../columns.ts';
 import { type Image, type Mapping, scaledMapping, warp } from './images.ts';
 
 /** The size of one plane of a target. A video's target has one plane for each frame. */
@@ -27,6 +27,7 @@ export interface Box {
 export function denseLayoutOf({ inputs, targets }: Columns, augmentation: string): DenseLayout | undefined {
   if (inputs.image?.kind !== 'values' || !targets || !('shape' in targets)) return undefined;
   const [{ shape }, [rows, columns, colours]] = [targets, inputs.image.shape];
+  if (targets.kind === 'masks') return { height: shape[0], width: shape[1], channels: 1 };
   if (shape.length === 1) {
     const isFlattened = rows > 1 && columns > 1 && [1, colours].includes(shape[0] / rows / columns);
     if (!isFlattened) return undefined;
@@ -53,6 +54,14 @@ export function moveTarget(
   const nearest = values.every(Number.isInteger);
   for (let from = 0; from < values.length; from += size)
     warp({ ...layout, values: values.subarray(from, from + size) }, scaled, { clamp, nearest });
+}
+
+/** What comes in from beyond the edge is ignored. A warp fills in 0, so the classes are counted from 1 meanwhile. */
+export function moveMask(classes: Int32Array, layout: DenseLayout, move: Move): void {
+  const raised = new Float32Array(classes);
+  for (let at = 0; at < raised.length; at++) raised[at] -= NO_TOKEN;
+  moveTarget(raised, layout, move);
+  for (let at = 0; at < raised.length; at++) classes[at] = raised[at] + NO_TOKEN;
 }
 
 /** Copies the box, at `factor` times its size, from each of `partners` into its sample. */

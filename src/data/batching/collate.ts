@@ -22,6 +22,7 @@ import {
   paddingOf,
   type ValuesColumn,
 } from '../columns.ts';
+import { maskTransform } from '../modalities/masks.ts';
 import type { Transform } from '../modalities/modality.ts';
 import { canReshape, pictureTransform, pixelTransform } from '../modalities/pictures.ts';
 import { rowTransform } from '../modalities/rows.ts';
@@ -98,6 +99,12 @@ function gatherFor(
   cells?: readonly string[],
 ): CollateColumn | undefined {
   if (data.kind === 'classes' && model?.kind === 'classes') return gatherClasses(data.names, model.names);
+  if (data.kind === 'masks' && model?.kind === 'masks')
+    return filling(
+      model.shape,
+      maskTransform(data, classNumbers(data.names, model.names), model.shape),
+      'int32',
+    );
   if (data.kind === 'classes' && model?.kind === 'values') {
     // A few whole numbers were taken for classes, but this model predicts them as a quantity.
     const numbers = data.names.map(Number);

@@ -1,5 +1,5 @@
 // From the bytes of a picture's file to frames. sharp decodes on threads of its own, several files at a time.
-import type { Metadata, Sharp } from 'sharp';
+import type { Metadata, Sharp, SharpOptions } from 'sharp';
 import { range } from '../../common/collections.ts';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
@@ -128,6 +128,15 @@ export async function frameCountOf(path: string): Promise<number> {
   );
 }
 
+/** Upright. For a BMP file, its decoded pixels. */
+export async function openPicture(bytes: Buffer, more: SharpOptions = {}): Promise<Sharp> {
+  const sharp = await loadSharp();
+  const options = { autoOrient: true, failOn: 'error', limitInputPixels: LIMITS.picturePixels } as const;
+  if (!isBmp(bytes)) return sharp(bytes, { ...options, ...more });
+  const { data, ...size } = await decodeBmp(bytes);
+  return sharp(data, { ...options, raw: { ...size, channels: 4 } });
+}
+
 type Wanted = 'first' | 'all';
 
 /** Upright, and no larger than `shrunkSide`. */
@@ -138,20 +147,14 @@ async function decodeAny(
   settings: PictureSettings,
   { warn }: Reading,
 ): Promise<NdArray[]> {
-  const sharp = await loadSharp();
-  const options = { autoOrient: true, failOn: 'error', limitInputPixels: LIMITS.picturePixels } as const;
-  if (isBmp(bytes)) {
-    const { data, ...size } = await decodeBmp(bytes);
-    return byteFrames(sharp(data, { ...options, raw: { ...size, channels: 4 } }), 1, settings);
-  }
   if (isAnimatedPng(bytes))
     warn(
       `${name} is animated, and only its first frame is read. The format \`videos\` reads all of them if its name ends in .apng.`,
       'animated PNG',
     );
-  if (isPlain(bytes)) return byteFrames(sharp(bytes, options), 1, settings);
+  if (isPlain(bytes) || isBmp(bytes)) return byteFrames(await openPicture(bytes), 1, settings);
 
-  const header = await sharp(bytes, options).metadata();
+  const header = await (await openPicture(bytes)).metadata();
   const { pages = 1, depth, space, format, hasAlpha } = header;
   if (pages > 1 && wanted === 'first')
     warn(
@@ -165,7 +168,7 @@ async function decodeAny(
     );
   const count = wanted === 'all' ? pages : 1;
   const isDeep = depth !== 'uchar' && PLAIN_SPACES.includes(space);
-  const image = sharp(bytes, { ...options, pages: count, ignoreIcc: isDeep });
+  const image = await openPicture(bytes, { pages: count, ignoreIcc: isDeep });
   return isDeep ? deepFrames(image, count, header, settings) : byteFrames(image, count, settings);
 }
 

@@ -10,7 +10,7 @@ const SMALL = { pixels: 128 * 128, bytes: 2 ** 16 };
 /** Chunks that can change how the pixels look: palettes, transparency, colour spaces, metadata and animation. */
 const SPECIAL_CHUNKS = /PLTE|tRNS|iCCP|gAMA|cHRM|cICP|sBIT|eXIf|acTL|zTXt|iTXt/;
 
-const fastPng = (): typeof FastPng => requireOwn('fast-png');
+export const fastPng = (): typeof FastPng => requireOwn('fast-png');
 
 /**
  * Setting up sharp takes several times as long as decoding a small, plain PNG file, so those are decoded here.

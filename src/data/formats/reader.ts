@@ -2,7 +2,7 @@
 // Selecting, learning statistics and vocabularies, storing and batching are done for it.
 import type { Random, RandomKey } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
-import type { NdArray } from '../../tensors/arrays.ts';
+import type { NdArray, Shape } from '../../tensors/arrays.ts';
 import type { Axes, Column, ColumnRole, DateOrder, Spectrogram } from '../columns.ts';
 
 export interface SourceFile {
@@ -23,6 +23,14 @@ export interface PictureSettings {
   channels?: 1 | 3;
   shrinkTo?: number;
   levels?: [black: number, white: number];
+}
+
+/** A mask's values are grey levels or indices, or colours as `colourValue` numbers them. */
+export interface MaskSettings {
+  /** The names of the values 0, 1, 2 and so on, or each name's values. Default: the values of the training masks. */
+  classes?: string[] | Record<string, number[]>;
+  /** Negative values are always ignored. */
+  ignore?: number[] | 'others';
 }
 
 export type Tokens =
@@ -76,7 +84,16 @@ export interface Block {
 export type Value =
   | (NdArray & { kind?: undefined; axes?: Axes })
   /** Bytes, or floats in which white is 1, of any [height, width, 1 or 3]. A video has several frames. */
-  | { kind: 'picture'; frames: NdArray[]; settings: PictureSettings; framesKept?: number }
+  | {
+      kind: 'picture';
+      frames: NdArray[];
+      settings: PictureSettings;
+      framesKept?: number;
+      /** The file's own height and width, at which a mask is predicted. */
+      wholeSize?: Shape;
+    }
+  /** A target: whole numbers of [height, width], which cover the sample's picture. */
+  | { kind: 'mask'; pixels: NdArray; settings?: MaskSettings }
   /** One channel, from -1 to 1. */
   | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
   | (Texts & {
@@ -97,8 +114,8 @@ export interface Sample {
   name: string;
   /** A function is called only for the samples that are kept, and for several at a time. Decode there. */
   inputs: Value[] | (() => Value[] | Promise<Value[]>);
-  /** A string is a class, and so is a number if the training split has only a few, all whole. */
-  target?: string | number | Value;
+  /** A string is a class, and so is a number if the training split has only a few, all whole. A function is called as for `inputs`. */
+  target?: string | number | Value | (() => Promise<Value>);
   /**
    * What a holdout ranks it by. Default: its inputs. Give its content as the source has it, so that it need not be
    * decoded, and so that the format's options do not move it to another split.
@@ -155,6 +172,16 @@ export const readers = createRegistry<Reader>('format');
 
 export function rolesOf({ roles = ['inputs'] }: Reader): readonly string[] {
   return roles;
+}
+
+/** A sample whose target needs no more decoding. */
+export interface DecodedSample extends Sample {
+  target?: string | number | Value;
+}
+
+export async function withTarget(sample: Sample): Promise<DecodedSample> {
+  const { target } = sample;
+  return typeof target === 'function' ? { ...sample, target: await target() } : (sample as DecodedSample);
 }
 
 export async function inputsOfSample({ inputs }: Sample): Promise<Value[]> {

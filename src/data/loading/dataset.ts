@@ -5,7 +5,7 @@ import { UserError, withinAsync } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
 import { type Column, type DataFacts, portOf, unlabelledName } from '../columns.ts';
-import type { Sample, Value } from '../formats/reader.ts';
+import { type DecodedSample, type Sample, type Value, withTarget } from '../formats/reader.ts';
 import { encoderFor } from '../modalities/index.ts';
 import type { ColumnEncoder } from '../modalities/modality.ts';
 import { emptyMoments, observe, scaleOf } from '../modalities/moments.ts';
@@ -37,8 +37,8 @@ interface OpenSplit extends SplitRows {
   places: number[];
 }
 
-interface Chosen {
-  sample: Sample;
+interface Chosen<Given = Sample> {
+  sample: Given;
   row: number;
   split: OpenSplit;
 }
@@ -74,7 +74,7 @@ async function* chosenFrom(
 async function visit(
   options: SplitsOptions,
   splits: readonly OpenSplit[],
-  use: (chosen: Chosen, inputs: Value[]) => Promise<void> | void,
+  use: (chosen: Chosen<DecodedSample>, inputs: Value[]) => Promise<void> | void,
 ): Promise<void> {
   const total = sum(splits.map(({ rows }) => rows.length));
   let done = 0;
@@ -95,7 +95,7 @@ function joined(lists: readonly NdArray[][]): NdArray[] {
   return ([] as NdArray[]).concat(...lists);
 }
 
-function targetValue({ target }: Sample): Value | undefined {
+function targetValue({ target }: DecodedSample): Value | undefined {
   return target === undefined || typeof target === 'object' ? target : floats([1], [Number(target)]);
 }
 
@@ -135,7 +135,7 @@ async function finishAll(
   const inputs = Object.fromEntries(ports.map((port, index) => [port, columns[index]]));
   const targets: Column | undefined = classes
     ? { kind: 'classes', names: classes }
-    : encoders.targets?.column();
+    : encoders.targets?.column(columns);
   const cellsOf = encoders.inputs.find(({ cells }) => cells)?.cells;
   const facts: DataFacts = { inputs, targets, splits: {} };
 
@@ -184,16 +184,17 @@ export async function buildSplits(given: SplitsOptions): Promise<DataFacts> {
     : Object.values(scans).find(({ firstLabelled }) => firstLabelled)?.first;
   const firstOnly = { ...splits[0], rows: splits[0].rows.slice(0, 1) };
   let encoders!: Encoders;
-  await visit(options, [firstOnly], ({ sample }, inputs) => {
+  await visit(options, [firstOnly], async ({ sample }, inputs) => {
     encoders = {
       inputs: inputs.map((value) => encoderFor(value, sample.name, context)),
-      targets: labelled && encoderFor(targetValue(labelled) as Value, labelled.name, context),
+      targets:
+        labelled && encoderFor(targetValue(await withTarget(labelled)) as Value, labelled.name, context),
       firstName: sample.name,
     };
   });
 
   /** Each of a sample's values, with its encoder. */
-  function paired(sample: Sample, inputs: readonly Value[]): [Value, ColumnEncoder<Value>][] {
+  function paired(sample: DecodedSample, inputs: readonly Value[]): [Value, ColumnEncoder<Value>][] {
     if (inputs.length !== encoders.inputs.length)
       throw new UserError(
         `${sample.name} has ${counted(inputs.length, 'input')}, but ${encoders.firstName} has ${encoders.inputs.length}.`,

@@ -1,4 +1,18 @@
-import { inputsOfSample, type Sample, type Value } from '../formats/reader.ts';
+import {
+  type DecodedSample,
+  inputsOfSample,
+  type Sample,
+  type Value,
+  withTarget,
+} from '../formats/reader.ts';
+
+type Decoded<Item> = [item: Omit<Item, 'sample'> & { sample: DecodedSample }, inputs: Value[]];
+
+async function decode<Item extends { sample: Sample }>(item: Item): Promise<Decoded<Item>> {
+  const inputs = await inputsOfSample(item.sample);
+  if (typeof item.sample.target !== 'function') return [item as Decoded<Item>[0], inputs];
+  return [{ ...item, sample: await withTarget(item.sample) }, inputs];
+}
 
 /**
  * Decodes up to `atOnce` samples at a time. They come out in the order in which they went in,
@@ -7,16 +21,13 @@ import { inputsOfSample, type Sample, type Value } from '../formats/reader.ts';
 export async function* decoded<Item extends { sample: Sample }>(
   items: AsyncIterable<Item>,
   atOnce: number,
-): AsyncGenerator<[Item, Value[]]> {
-  const started: [Item, Promise<Value[]>][] = [];
-  const oldest = async (): Promise<[Item, Value[]]> => {
-    const [item, values] = started.shift() as [Item, Promise<Value[]>];
-    return [item, await values];
-  };
+): AsyncGenerator<Decoded<Item>> {
+  const started: Promise<Decoded<Item>>[] = [];
+  const oldest = (): Promise<Decoded<Item>> => started.shift() as Promise<Decoded<Item>>;
   for await (const item of items) {
-    const values = inputsOfSample(item.sample);
+    const values = decode(item);
     values.catch(() => undefined);
-    started.push([item, values]);
+    started.push(values);
     if (started.length >= atOnce) yield await oldest();
   }
   while (started.length > 0) yield await oldest();

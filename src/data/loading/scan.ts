@@ -42,6 +42,10 @@ export interface Scan {
   firstText?: { text: string; name: string };
 }
 
+function isLabel(target: Sample['target']): target is string | number {
+  return typeof target === 'string' || typeof target === 'number';
+}
+
 function emptyCategorical(): Categorical {
   return { numbers: new Map(), firstNames: [], codes: [] };
 }
@@ -103,7 +107,7 @@ export async function scan(
     found.unlabelled += +(target === undefined);
     found.minusOnes += +isMinusOne(target);
     if (typeof target === 'string') found.firstText ??= { text: target, name };
-    if (target === undefined || typeof target === 'object') found.labels = undefined;
+    if (!isLabel(target)) found.labels = undefined;
     else if (found.labels) encode(found.labels, target, name);
     if (found.labels && found.labels.numbers.size > MOST_KEPT && !keepsLabels && !found.firstText)
       found.labels = undefined;
@@ -125,7 +129,7 @@ export function hasClasses(
 ): boolean {
   const labelled = Object.values(scans).filter(({ firstLabelled }) => firstLabelled);
   const reference = scans.train?.firstLabelled ? scans.train : labelled[0];
-  if (!reference || typeof reference.first?.target === 'object') return false;
+  if (!reference || !isLabel(reference.first?.target)) return false;
   if (classes || perClass || reference.numbers <= reference.count / 2) return true;
   const stray = labelled.find(({ firstText }) => firstText)?.firstText;
   if (!stray)
@@ -193,9 +197,10 @@ export function resolveClasses(scans: Record<string, Scan>, selection: Selection
   const classes = hasClasses(scans, selection, warn) ? chooseClasses(scans, selection, warn) : undefined;
   const classOption = (['classes', 'perClass'] as const).find((option) => selection[option]);
   if (!classes && classOption)
-    throw new UserError(`\`${classOption}\` needs targets that are classes, and this data has none.`, [
-      classOption,
-    ]);
+    throw new UserError(
+      `\`${classOption}\` needs targets that are classes, and this data has none.${classOption === 'classes' ? " The classes of masks are listed in the format's own `classes`." : ''}`,
+      [classOption],
+    );
   warnOfNearDuplicates(classes ?? [], 'The classes include', warn);
   const numbers = new Map(classes?.map((name, id) => [name, id]));
   const numberOf = (name: string): number | undefined =>

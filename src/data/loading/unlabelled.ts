@@ -9,7 +9,7 @@ import { LIMITS } from '../../common/limits.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import { concatRows, type NdArray, sameShape, zeros } from '../../tensors/arrays.ts';
+import { concatRows, type NdArray, type Shape, sameShape, zeros } from '../../tensors/arrays.ts';
 import { type Batch, valuesTransform } from '../batching/collate.ts';
 import { textBatch } from '../batching/texts.ts';
 import {
@@ -67,6 +67,8 @@ export interface UnlabelledSample {
   /** For a table: the whole row, as the file has it. */
   row?: Record<string, unknown>;
   text?: NewText;
+  /** For a picture that gets a mask: its own height and width. */
+  size?: Shape;
 }
 
 export interface UnlabelledBatch {
@@ -87,7 +89,12 @@ async function textFormatFor(file: SourceFile, column: TextColumn, reading: Read
   return textTableFormat(file, type, column, reading);
 }
 
-async function formatFor(file: SourceFile, column: Column, reading: Reading): Promise<unknown> {
+async function formatFor(
+  file: SourceFile,
+  column: Column,
+  reading: Reading,
+  targets?: Column,
+): Promise<unknown> {
   if (column.kind === 'text') return textFormatFor(file, column, reading);
   const { table, sound, divisor, shape = [], picture, missing } = column as Partial<ValuesColumn>;
   if (table) return { type: tableFormatOf(namesIn(file.path)), missing };
@@ -98,6 +105,8 @@ async function formatFor(file: SourceFile, column: Column, reading: Reading): Pr
     throw new UserError(
       `The model reads ${describeColumn(column)}, so ${file.name} must be an npy, npz or IDX file.`,
     );
+  if (targets?.kind === 'masks')
+    return { type: 'segmentation', size: shape.slice(0, 2), channels: shape[2], levels: picture?.levels };
   // A pretrained model resizes the whole picture itself, once, as its own library does.
   if (picture?.own)
     return { type: 'images', shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)), levels: picture.levels };
@@ -156,6 +165,7 @@ interface Part {
   name: string;
   row?: Record<string, unknown>;
   arrays: Batch;
+  size?: Shape;
   text?: NewText;
 }
 
@@ -175,6 +185,7 @@ function partOf(sample: Sample, values: readonly Value[], inputs: readonly Input
       part.text = value;
     } else if (messages) part.text = { text: '', messages };
     else part.arrays[port] = prepared(value, column, reading);
+    if (value.kind === 'picture') part.size = value.wholeSize;
   }
   return part;
 }
@@ -198,6 +209,7 @@ async function* partsIn(
   inputs: readonly Input[],
   format: Choice | undefined,
   workspace: Workspace,
+  targets?: Column,
 ): AsyncGenerator<Part> {
   const tables = inputs.flatMap(([, column]) => (column.kind === 'values' && column.table) || []);
   const reading: Reading = {
@@ -212,7 +224,9 @@ async function* partsIn(
     for (const path of paths) {
       const file = { path, name: path };
       if (!statIfPresent(path)) throw new UserError(`There is no file ${path}.`);
-      const reader = readers.create(format ?? readers.choose(await formatFor(file, leading, reading)));
+      const reader = readers.create(
+        format ?? readers.choose(await formatFor(file, leading, reading, targets)),
+      );
       for await (const sample of reader.read({ [rolesOf(reader)[0]]: file }, reading)) yield { sample };
     }
   }
@@ -264,7 +278,7 @@ export async function* readUnlabelled(
   const workspace = openWorkspace(() => join(tmpdir(), `pipe-${randomUUID()}`), warn);
   const streams = sources.map(([files, own]): [SourceFile, AsyncGenerator<Part>] => [
     { path: files[0], name: files[0] },
-    partsIn(files, own, format, workspace),
+    partsIn(files, own, format, workspace, model.targets),
   ]);
 
   let [waiting, done] = [[] as Part[], 0];
@@ -278,7 +292,10 @@ export async function* readUnlabelled(
     if (tokens?.kind === 'text' && !tokens.own && texts.length > 0)
       Object.assign(batch, textBatch(tokens, texts));
     waiting = [];
-    return { batch, samples: parts.map(({ name, row, text }) => ({ name, row, text, number: done++ })) };
+    return {
+      batch,
+      samples: parts.map(({ name, row, text, size }) => ({ name, row, text, size, number: done++ })),
+    };
   }
 
   try {
@@ -287,6 +304,7 @@ export async function* readUnlabelled(
         name: all.name,
         row: all.row ?? part.row,
         text: all.text ?? part.text,
+        size: all.size ?? part.size,
         arrays: { ...all.arrays, ...part.arrays },
       }));
       if (waiting.push(whole) === batchSize) yield batchSoFar();

@@ -1,6 +1,7 @@
 import { UserError } from '../../common/errors.ts';
 import type { Value } from '../formats/reader.ts';
 import { arrayEncoder } from './arrays.ts';
+import { maskEncoder } from './masks.ts';
 import type { ColumnEncoder, EncoderContext } from './modality.ts';
 import { pictureEncoder } from './pictures.ts';
 import { rowEncoder } from './rows.ts';
@@ -12,6 +13,8 @@ function encoderOfKind(first: Value, name: string, context: EncoderContext): Col
   switch (first.kind) {
     case 'picture':
       return pictureEncoder(first, context);
+    case 'mask':
+      return maskEncoder(first, context);
     case 'sound':
       return soundEncoder(first, context);
     case 'text':

@@ -22,8 +22,8 @@ export interface ColumnEncoder<Input> {
   /** If present, it is called for every sample that the column is learned from, before any is encoded. */
   fit?(value: Input): void;
   encode(value: Input, origin: SampleInfo): NdArray[];
-  /** Called once, after the last sample. */
-  column(): Column;
+  /** Called once, after the last sample. That of the targets is given the inputs' columns. */
+  column(inputs?: readonly Column[]): Column;
   /** For a table: the columns whose cells were stored for a split. */
   cells?(split: string): string[];
   /** For a table, after `column`: what became of each column that it was to learn from. */

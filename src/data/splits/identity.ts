@@ -1,11 +1,13 @@
 // The fingerprint of a sample's content, which does not depend on its name or its place. A holdout ranks samples by it.
-import { inputsOfSample, type Part, type Sample, type Value } from '../formats/reader.ts';
+import { inputsOfSample, type Part, type Sample, type Value, withTarget } from '../formats/reader.ts';
 import { fingerprint } from './duplicates.ts';
 
 function partsOf(value: Value): Part[] {
   switch (value.kind) {
     case 'picture':
       return value.frames.map(({ values }) => values);
+    case 'mask':
+      return [value.pixels.values];
     case 'sound':
       return [value.wave];
     case 'text':
@@ -23,7 +25,7 @@ function partsOf(value: Value): Part[] {
 export async function sampleFingerprint(sample: Sample): Promise<number> {
   if (sample.identity) return fingerprint(sample.identity());
   const inputs = await inputsOfSample(sample);
-  const { target = '' } = sample;
   if (inputs.length > 0) return fingerprint(inputs.flatMap(partsOf));
+  const { target = '' } = await withTarget(sample);
   return fingerprint(typeof target === 'object' ? partsOf(target) : [String(target)]);
 }

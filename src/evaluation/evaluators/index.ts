@@ -1,3 +1,4 @@
+import './masks.ts';
 import './probes.ts';
 
 export * from './evaluator.ts';

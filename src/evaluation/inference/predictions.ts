@@ -21,6 +21,11 @@ export interface Prediction {
   words?: string[];
   tags?: string[];
   entities?: { text: string; type: string }[];
+  /** For a model that segments: the number of each pixel's class, at the picture's own size, and each class's share of them. */
+  mask?: NdArray;
+  areas?: Record<string, number>;
+  /** That mask as a PNG file, with the values or colours that the training masks had. */
+  maskFile?(): Uint8Array;
   /** For any other model: its output, flattened. */
   values?: number[];
   /** For a model of multi-label targets that has thresholds: 1 for each label that it predicts, and 0 for the others. */

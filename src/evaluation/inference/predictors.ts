@@ -8,7 +8,7 @@ import { batchesByLength, compacted } from '../../data/batching/by-length.ts';
 import type { Batch } from '../../data/batching/collate.ts';
 import { padded, type TokenRows } from '../../data/batching/padding.ts';
 import { inputRows, wordRows } from '../../data/batching/texts.ts';
-import { hasOwnIds, inputsOf, type OwnColumn, type TextColumn } from '../../data/columns.ts';
+import { hasOwnIds, inputsOf, type MaskColumn, type OwnColumn, type TextColumn } from '../../data/columns.ts';
 import type { NewText, UnlabelledBatch, UnlabelledSample } from '../../data/loading/unlabelled.ts';
 import { chatPrompt, hasChatTemplate } from '../../data/text/chat.ts';
 import { ownTokenizer } from '../../data/text/own.ts';
@@ -20,6 +20,7 @@ import { type NdArrays, rowOf } from '../../tensors/arrays.ts';
 import { decoder, roomAfter } from '../decoding/decoder.ts';
 import { type DecodeOptions, type Decoding, decodeOptions } from '../decoding/options.ts';
 import { continuation, promptTokens, startOf } from '../decoding/prompts.ts';
+import { segmented } from './masks.ts';
 import { type Answer, filledIn, interpret, tagged, wordsIn } from './predictions.ts';
 
 export interface WritingOptions extends Partial<Omit<DecodeOptions, 'promptLength'>> {
@@ -94,6 +95,14 @@ function scorer(model: Predicting): (batch: Batch) => Promise<Answer[]> {
   return async (batch) => {
     const { result, decided } = await session.run(program, batch);
     return interpret(result, network.outputs[output].columns.targets, loss, decided);
+  };
+}
+
+function segmenter(model: Predicting, column: MaskColumn): Predictor {
+  const program = outputProgram(model);
+  return async ({ batch, samples }) => {
+    const { result } = await model.session.run(program, batch);
+    return samples.map(({ size }, row) => segmented(rowOf(result, row) as Float32Array, column, size));
   };
 }
 
@@ -248,6 +257,7 @@ export function predictorFor(model: Predicting, options: WritingOptions): Predic
   if (targets?.kind === 'text' && !targets.masked) return writer(model, targets, options);
   const [unused] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
   if (unused) throw new UserError(`\`${unused}\` is for a model that writes text, and this one does not.`);
+  if (targets?.kind === 'masks') return segmenter(model, targets);
   const { tokens } = inputs;
   if (tokens?.kind === 'text' && targets?.kind === 'tags') return tagger(model, tokens, targets.names);
   if (!hasOwnIds(tokens)) {

@@ -30,7 +30,7 @@ export interface PredictOptions extends WritingOptions {
 export interface Model {
   /** The shape of one sample, by input. An axis of any length, such as a text's, is -1. */
   inputs: Record<string, Shape>;
-  /** For a classifier, in the order of its outputs. */
+  /** For a classifier of samples or of pixels, in the order of its outputs. */
   classes?: string[];
   weights: NdArrays;
   /** The raw output for a batch that is already prepared, or with `layer` that layer's. */
@@ -111,10 +111,12 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
     return queue.add(async () => copyOf((await session.run(program, checked)).result));
   };
 
+  const { targets } = definition;
   let copies: NdArrays | undefined;
   return {
     inputs,
-    classes: definition.targets?.kind === 'classes' && !eachFrame ? definition.targets.names : undefined,
+    classes:
+      (targets?.kind === 'classes' || targets?.kind === 'masks') && !eachFrame ? targets.names : undefined,
     // A copy, since the session reads the arrays themselves. Few callers want it, and it doubles the memory.
     get weights() {
       copies ??= mapValues(weights, copyOf);

@@ -18,14 +18,14 @@ function meanOf(measure: (decision: Decision) => number) {
 
 function topK(name: string, k: number): Metric {
   const hits = meanOf((decision) => +isInTop(k, decision));
-  return ratioMetric(name, 'max', ['classes', 'text', 'tags'], hits);
+  return ratioMetric(name, 'max', ['classes', 'text', 'tags', 'masks'], hits);
 }
 
 metrics.define({
   type: 'accuracy',
   version: 1,
   description:
-    'The share of samples, or of tokens, whose class scores highest. Always reported for classes and text.',
+    'The share of samples, tokens or pixels whose class scores highest. Always reported for classes, text and masks.',
   options: {},
   create: () => topK('accuracy', 1),
 });
@@ -121,10 +121,10 @@ function totalOf(tallies: readonly Tally[]): Tally {
   return { hits: total('hits'), predicted: total('predicted'), actual: total('actual') };
 }
 
-export function classNumber(column: Column, name: string): number {
+export function classNumber(column: Column, name: string, option = 'class'): number {
   const names = 'names' in column ? column.names : [];
   if (names.includes(name)) return names.indexOf(name);
-  throw new UserError(`The model has no class "${name}". ${suggestion(name, names)}`, ['class']);
+  throw new UserError(`The model has no class "${name}". ${suggestion(name, names)}`, [option]);
 }
 
 for (const [type, score] of Object.entries(FROM_TALLY)) {
@@ -159,7 +159,7 @@ for (const [type, score] of Object.entries(FROM_TALLY)) {
       }
       return {
         reports: { [type]: 'max' },
-        takes: only === undefined ? ['classes', 'tags', 'values'] : ['classes', 'tags'],
+        takes: only === undefined ? ['classes', 'tags', 'masks', 'values'] : ['classes', 'tags', 'masks'],
         versionFor: ({ kind }) => (kind === 'values' && average !== 'micro' ? 2 : 1),
         check(targets) {
           if (only !== undefined) classNumber(targets, only);
@@ -185,7 +185,7 @@ metrics.define({
   options: {},
   create: () => ({
     reports: { matthews: 'max' },
-    takes: ['classes', 'tags'],
+    takes: ['classes', 'tags', 'masks'],
     start: (column) => tallyMeter('matthews', column, matthews),
   }),
 });
@@ -198,7 +198,7 @@ metrics.define({
   options: {},
   create: () => ({
     reports: {},
-    takes: ['classes', 'tags'],
+    takes: ['classes', 'tags', 'masks'],
     files: ['confusion'],
     start(column) {
       const classes = 'names' in column ? column.names : [];

@@ -1,6 +1,7 @@
 // Many pictures as one PNG file.
 import { UserError } from '../../common/errors.ts';
 import { shapeText } from '../../common/format.ts';
+import { classColour } from '../../data/formats/masks/files.ts';
 import { png } from '../../data/formats/png.ts';
 import { argMax, ints, type NdArray, sizeOf } from '../../tensors/arrays.ts';
 
@@ -24,14 +25,6 @@ const GAP = 2;
 const GRID_WIDTH = 800;
 const LARGEST_CELL = 320;
 const MOST_PICTURES = 1024;
-
-/** The colours of Pascal VOC's masks, in which class 0 is black. A negative class is drawn as its void, 255, is. */
-function classColour(label: number, channel: number): number {
-  const bits = label < 0 ? 255 : label;
-  let level = 0;
-  for (let place = 0; place < 8; place++) level |= ((bits >> (3 * place + channel)) & 1) << (7 - place);
-  return level;
-}
 
 function likeliest({ shape, values }: NdArray): NdArray {
   const classes = shape[shape.length - 1];

@@ -14,7 +14,9 @@ function inheritedClassifiers({ definition, inherited }: Design) {
   return [undefined, ...Object.keys(definition.heads ?? {})].flatMap((head) => {
     const targets = (head ? definition.heads?.[head] : definition)?.targets;
     const kept = inheritedHead(networkOf(definition).weights, inherited, head);
-    return targets?.kind === 'classes' && kept.length > 0 ? { head, targets, kept } : [];
+    return (targets?.kind === 'classes' || targets?.kind === 'masks') && kept.length > 0
+      ? { head, targets, kept }
+      : [];
   });
 }
 
@@ -22,7 +24,7 @@ function inheritedClassifiers({ definition, inherited }: Design) {
 export function checkSameClasses(made: Design, old: Definition): void {
   for (const { head, targets, kept } of inheritedClassifiers(made)) {
     const before = (head ? old.heads?.[head] : old)?.targets;
-    if (before?.kind !== 'classes') continue;
+    if (before?.kind !== targets.kind) continue;
     if (targets.names.every((name, at) => [-1, at].includes(before.names.indexOf(name)))) continue;
     throw new UserError(
       `The source learned ${describeColumn(before)}, and the data has ${describeColumn(targets)}. List its output layer under \`reset\`: ${listed(kept)}.`,
@@ -36,7 +38,8 @@ export function checkClassesListed(options: Options, plan: Plan, made: Design): 
   const listsClasses = ({ id }: NodeLink): boolean =>
     !!(plan.node(id).options as { classes?: unknown }).classes;
   for (const { head, targets, kept } of inheritedClassifiers(made)) {
-    if (targets.names.every((name, at) => name === `${at}`)) continue;
+    // The values in the masks give their classes an order.
+    if (targets.kind === 'masks' || targets.names.every((name, at) => name === `${at}`)) continue;
     const links = [(head ? options.heads?.[head].data : options.data) ?? []].flat();
     if (links.some(listsClasses)) continue;
     throw new UserError(

@@ -6,7 +6,8 @@ import { UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
 import { valuesTransform } from '../../data/batching/collate.ts';
 import { type Column, inputsOf, type TextColumn, type ValuesColumn } from '../../data/columns.ts';
-import type { Sample, Tokens, Value } from '../../data/formats/reader.ts';
+import type { DecodedSample, Sample, Tokens, Value } from '../../data/formats/reader.ts';
+import { maskFromStored } from '../../data/modalities/masks.ts';
 import { textFromArray } from '../../data/modalities/modality.ts';
 import { storedTexts } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
@@ -19,7 +20,7 @@ export interface NewSample {
   /** In an array, floats are used as they are, bytes are pixels, and whole numbers are token numbers. */
   inputs: Value[];
   /** A string is a class, and so is a number if the training split has only a few, all whole. */
-  target?: Sample['target'];
+  target?: DecodedSample['target'];
 }
 
 /** It marks both a sample and its inputs, so it survives `{...sample}` as well as `{inputs: sample.inputs}`. */
@@ -79,6 +80,7 @@ function decoderOf(column: Column, split: Split, scratch: string, name: string):
       return { kind: 'text', ...storedTexts(stored), tokens, cell, block };
     };
   }
+  if (column.kind === 'masks') return (stored) => maskFromStored(stored, column);
   if (column.kind === 'tags')
     return ([{ values }]) => ({ kind: 'tags', tags: Array.from(values, (tag: number) => column.names[tag]) });
   if (column.kind === 'values' && column.table) return rowDecoder(column, split.cells ?? []);
@@ -108,7 +110,7 @@ export function samplesOf(split: Split, input: string, scratch: string): NewSamp
       const values = ports.map(([port], index) => decoders[index](stored[port]));
       return Object.assign(values, mark);
     };
-    const readTarget = (): Sample['target'] =>
+    const readTarget = (): NewSample['target'] =>
       targets?.kind === 'classes'
         ? targets.names[labels?.values[row] as number]
         : decodeTarget?.(split.read([row])[0].targets);

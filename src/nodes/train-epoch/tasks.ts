@@ -163,6 +163,11 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
     augmenterFor({ augment, views }, { ...columns, inputs: facts.inputs }),
   );
   checkRegularisers(options, { objective, loss });
+  // It compares each token with every other.
+  if (options.dropWorst && columns.targets?.kind === 'masks')
+    throw new UserError('A batch of masks has too many pixels to rank. Use `loss: focal`, or remove this.', [
+      'dropWorst',
+    ]);
   if (views > 1 && augment.length === 0)
     throw new UserError('Without `augment`, all views of a sample are the same.', [
       (source.views ?? options.views) ? 'views' : 'objective',

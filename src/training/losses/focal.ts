@@ -24,7 +24,7 @@ losses.define({
   description: 'The focal loss over a softmax: a cross entropy that cares less about easy samples.',
   options: { gamma: gammaOption, classWeights: classWeightsOption },
   create: ({ gamma, classWeights }) => ({
-    takes: ['classes', 'tags'],
+    takes: ['classes', 'tags', 'masks'],
     isBySample: true,
     size: weightedSize(classWeights),
     sum(output, targets, { column }) {

@@ -13,6 +13,7 @@ import { isSigmoidLoss } from '../../models/definition.ts';
 import { paddingMaskOf } from '../../models/layers/modules.ts';
 import { checkGivesLogits, describeOutput, type Output } from '../../models/network.ts';
 import { sameShape } from '../../tensors/arrays.ts';
+import './dice.ts';
 import './focal.ts';
 import { classWeightsOption, weighted, weightedSize } from './class-weights.ts';
 import { huber, type Loss, lastAxis, losses, oneHot, sumOfMeans } from './loss.ts';
@@ -43,7 +44,8 @@ export function tokenCrossEntropy(logits: Tensor, ids: Tensor, floor: number): T
 losses.define({
   type: 'crossEntropy',
   version: 1,
-  description: 'For classes, text (padding does not count) and soft targets. In nats.',
+  description:
+    'For classes, text (padding does not count), masks (ignored pixels do not count) and soft targets. In nats.',
   options: {
     labelSmoothing: share.default(0).describe('The share of each target that is spread over the classes.'),
     smoothOver: z
@@ -76,7 +78,7 @@ losses.define({
       return tf.mul(rows, paddingMaskOf(ids, column));
     };
     return {
-      takes: ['classes', 'text', 'tags', 'values'],
+      takes: ['classes', 'text', 'tags', 'masks', 'values'],
       isBySample: true,
       size: weightedSize(classWeights),
       sum: (...given) =>
@@ -175,6 +177,12 @@ function checkNeeds({ type }: Choice, { layers = [], videos }: Loss, output: Out
   if (missing) throw new UserError(`${type} reads the layer "${missing}", which the model lacks.`, ['loss']);
 }
 
+const SHAPE_ADVICE: Record<string, string | undefined> = {
+  text: 'Use a transformer.',
+  masks:
+    "Use `arch: unet`, or bring the layers back to the picture's size and end them with a `conv2d` with no `filters`.",
+};
+
 /** Throws a UserError unless the loss can compare this output with its targets. */
 export function checkLoss(choice: Choice, output: Output): void {
   const loss = losses.create(choice);
@@ -190,22 +198,20 @@ export function checkLoss(choice: Choice, output: Output): void {
       ['loss'],
     );
   }
-  if (['crossEntropy', 'focal'].includes(choice.type) || isSigmoidLoss(choice))
+  if (['crossEntropy', 'focal', 'dice'].includes(choice.type) || isSigmoidLoss(choice))
     within(['loss'], () => checkGivesLogits(output, choice.type));
   within(['loss'], () => loss.checkOutput?.(output.shape));
   if (loss.check) {
     within(['loss'], () => loss.check?.(output.shape, targets));
     return;
   }
-  const wanted =
-    targets.kind === 'values' ? targets.shape : [...(isByToken(targets) ? [-1] : []), outputCount(targets)];
+  const places = targets.kind === 'masks' ? targets.shape : isByToken(targets) ? [-1] : [];
+  const wanted = targets.kind === 'values' ? targets.shape : [...places, outputCount(targets)];
   const isSingleLogit =
     singleLogit && targets.kind === 'classes' && targets.names.length === 2 && sameShape(output.shape, [1]);
   if (sameShape(output.shape, wanted) || isSingleLogit) return;
   const advice =
-    targets.kind === 'text'
-      ? 'Use a transformer.'
-      : 'End it with `flatten`, if need be, and a `dense` with no `units`.';
+    SHAPE_ADVICE[targets.kind] ?? 'End it with `flatten`, if need be, and a `dense` with no `units`.';
   throw new UserError(
     `The model gives ${describeOutput(output)} for each sample, but its targets need ${describeOutput({ ...output, shape: wanted })}. ${advice}`,
     ['model'],
