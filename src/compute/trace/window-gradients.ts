@@ -1,9 +1,9 @@
 // The gradients of dilated convolutions and of padded average pools, made of those of the plain ones.
 import type * as TensorFlow from '@tensorflow/tfjs';
 import { range } from '../../common/collections.ts';
-import type { Pair } from '../ir/ops.ts';
 
 type Tensor = TensorFlow.Tensor;
+type Pair = [number, number];
 type Shape4 = [number, number, number, number];
 type Info = TensorFlow.backend_util.Conv2DInfo;
 type Gradient = TensorFlow.GradConfig['gradFunc'];
