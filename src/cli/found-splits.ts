@@ -3,42 +3,30 @@ import { unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { statIfPresent, walk } from '../common/walk.ts';
+import {
+  anyOf,
+  escapeGlob,
+  splitNamedBy,
+  USUAL_SPLITS,
+  type UsualSplit,
+} from '../data/folders/split-names.ts';
 import { isSystemFile } from '../data/formats/files.ts';
-
-const WORDS = {
-  train: /^train(ing|val)?(set|data)?$/,
-  valid: /^(val|valid|validation|dev|eval|evaluation)(set|data)?$/,
-  test: /^test(ing)?(set|data)?$/,
-};
-
-type Split = keyof typeof WORDS;
-const SPLITS = Object.keys(WORDS) as Split[];
-
-/** The last word that names a split decides, as in test_scores_train.csv. */
-function splitNamedBy(name: string): Split | undefined {
-  const words = name
-    .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
-    .toLowerCase()
-    .split(/\P{L}+/u);
-  return words.flatMap((word) => SPLITS.filter((split) => WORDS[split].test(word))).at(-1);
-}
 
 /** A pattern for these names at this depth. Numbered ones that name their split are written once. */
 function patternFor(names: readonly string[], depth: number): string {
   if (names.length === 1 && depth === 0) return names[0];
   const patterns = names.map((name) => {
-    const escaped = name.replaceAll(/[\\*?[\]{}(),!+@|]/g, '\\$&');
+    const escaped = escapeGlob(name);
     return splitNamedBy(name) ? escaped.replaceAll(/\d+/g, '+([0-9])') : escaped;
   });
-  const choices = unique(patterns);
-  return '*/'.repeat(depth) + (choices.length === 1 ? choices[0] : `{${choices.join(',')}}`);
+  return '*/'.repeat(depth) + anyOf(patterns);
 }
 
 /** The names at one depth of the `paths`, by split. Nothing if they are not those of splits. */
-function splitsAt(paths: readonly string[][], depth: number): [Split, string[]][] | undefined {
+function splitsAt(paths: readonly string[][], depth: number): [UsualSplit, string[]][] | undefined {
   const reaching = paths.filter(({ length }) => length > depth);
   const names = unique(reaching.map((path) => path[depth]));
-  const [train, valid, test, rest] = [...SPLITS, undefined].map((split) =>
+  const [train, valid, test, rest] = [...USUAL_SPLITS, undefined].map((split) =>
     names.filter((name) => splitNamedBy(name) === split),
   );
   const isAmongFolders = reaching.some((path) => path.length > depth + 1 && rest.includes(path[depth]));
@@ -47,7 +35,7 @@ function splitsAt(paths: readonly string[][], depth: number): [Split, string[]][
   const isSure = train.length > 0 && hasScored;
   if (!isSure && (depth > 0 || isAmongFolders || train.length + valid.length + test.length === 0))
     return undefined;
-  const found: [Split, string[]][] = [
+  const found: [UsualSplit, string[]][] = [
     ['train', train.length > 0 ? train : rest],
     ['valid', valid],
     ['test', test],

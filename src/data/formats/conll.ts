@@ -110,6 +110,7 @@ readers.define({
   },
   create: ({ word, tag, encoding }) => ({
     takes: ['groupBy'],
+    folder: { extensions: EXTENSIONS },
     async *read({ inputs }, given) {
       const reading = { ...given, encoding };
       for (const file of filesIn(inputs, EXTENSIONS, reading)) {

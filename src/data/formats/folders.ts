@@ -111,6 +111,7 @@ export function fileReader(
   const pattern = expression(classFrom, 'classFrom');
   return {
     takes: ['target', 'groupBy'],
+    folder: { extensions, hasClassFolders: true },
     async *read({ inputs }, reading) {
       const { files, metadata } = sampleFilesIn(inputs, extensions, reading);
       warnOfCopies(files, reading);

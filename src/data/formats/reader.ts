@@ -153,11 +153,20 @@ export interface Reading {
   keyed?: { ffmpeg?: string };
 }
 
+/** What a format looks for in a folder. */
+export interface FolderContents {
+  extensions: readonly string[];
+  /** The folders at the top of a split are its classes. */
+  hasClassFolders?: boolean;
+}
+
 export interface Reader {
   /** The paths that a split may name. A bare path is the first of them. Default: just `inputs`. With none, a split is `{}`. */
   roles?: readonly string[];
   /** The loadData options that it heeds. The others are refused. */
   takes?: readonly ('target' | 'groupBy')[];
+  /** @internal With this, a folder that is divided into splits keeps them. */
+  folder?: FolderContents;
   /** @internal Whether reading these files may run ffmpeg. It must be quick. */
   mayNeedFfmpeg?(source: Source): boolean;
   /** @internal A version that only such files have in their key, so that raising it leaves the others' alone. It must be quick. */

@@ -65,6 +65,7 @@ readers.define({
     if (blockLength) checkBlock(tokens, length);
     return {
       roles: ['text'],
+      folder: { extensions: TEXT_EXTENSIONS },
       takes: ['groupBy'],
       async *read({ text: source }, reading) {
         const cut = cutterFor(tokens, length, blockLength);

@@ -115,6 +115,7 @@ readers.define({
 
     return {
       takes: ['target', 'groupBy'],
+      folder: { extensions: VIDEO_EXTENSIONS, hasClassFolders: true },
       mayNeedFfmpeg: (source) => holdsAny(source, THROUGH_FFMPEG),
       async *read({ inputs }, reading) {
         const { files, metadata } = sampleFilesIn(inputs, VIDEO_EXTENSIONS, reading);

@@ -20,7 +20,8 @@ import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { defineNode } from '../define.ts';
 import { notifier } from '../shared/running.ts';
-import { type Loading, loadOptions, type Options } from './options.ts';
+import { resolveSplits } from './folder-splits.ts';
+import { EVERY_SPLIT, type Loading, loadOptions, type Options } from './options.ts';
 import { storeSplits } from './splits.ts';
 
 /** For each version in a key: the option that it belongs to, and what to tell users whose step it makes stale. */
@@ -38,6 +39,8 @@ interface Details {
   splits: Record<string, Record<string, string>>;
   /** Each of those files, as the pipeline spells it. */
   spellings: Record<string, Omit<Source, 'path'>>;
+  /** About the splits that a folder has. */
+  notes: string[];
 }
 
 function isTokenizerFile(option: unknown): boolean {
@@ -60,6 +63,7 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
     mapLinks(options.format, (_, path) => sourceOf(fileInFormat(path))) as Choice,
   );
   const workspace = openWorkspace(() => scratchPath(store), notifier(step));
+  for (const message of details.notes) workspace.warn(message);
   const sources = Object.keys(details.splits);
   const first = sources.includes('train') ? 'train' : sources.toSorted(compareText)[0];
   const sourcesOf = (split: string): Record<string, Source> => mapValues(details.splits[split], sourceOf);
@@ -110,13 +114,16 @@ export const loadData = defineNode<Options, Loading, Details>({
   async outline(node, plan) {
     // The checks wait for the data, so that nothing is trained if it cannot be read.
     const facts = (await plan.result(node)).record?.facts as DataFacts | undefined;
-    const declared = [...Object.keys(node.options.splits), ...heldOutSplits(node.options)];
-    const names = unique([...declared, ...Object.keys(facts?.splits ?? {})]);
+    const given = Object.keys(node.options.splits).filter((name) => name !== EVERY_SPLIT);
+    if (given.length === 0 && !facts) return {};
+    const names = unique([...given, ...heldOutSplits(node.options), ...Object.keys(facts?.splits ?? {})]);
     const metrics = Object.fromEntries(names.map((name) => [`${name}.count`, undefined]));
     return { metrics, outputs: names };
   },
 
-  action({ options: { splits, ...options } }, _, plan) {
+  action(node, _, plan) {
+    const { splits: __, config: ___, ...options } = node.options;
+    const { splits, notes } = resolveSplits(node.options);
     const reader = readers.create(options.format);
     const [firstRole] = rolesOf(reader);
     const files = Object.fromEntries(
@@ -129,6 +136,7 @@ export const loadData = defineNode<Options, Loading, Details>({
     const details = {
       splits: mapValues(byRole, (roles, split) => mapValues(roles, (_, role) => `${split}.${role}`)),
       spellings: mapValues(files, ({ text, glob }) => ({ name: text, glob })),
+      notes,
     };
     const format = mapLinks(options.format, ({ $link }) => ({ $link })) as Choice;
     // Other splits are in the key by their files.

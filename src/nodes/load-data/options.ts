@@ -21,6 +21,15 @@ const splitFiles = either<Record<string, PathLink>>((value) =>
     : file.transform((path) => ({ '': path })),
 );
 
+/** A lone path stands under this name until it is known which splits it has. */
+export const EVERY_SPLIT = '';
+
+const allSplits = either<Record<string, Record<string, PathLink>>>((value) =>
+  typeof value === 'string' || (isPlainObject(value) && 'url' in value && 'sha256' in value)
+    ? splitFiles.transform((files) => ({ [EVERY_SPLIT]: files }))
+    : z.record(plainName, splitFiles),
+);
+
 const perSplit = either<Record<string, number>>((value) =>
   isPlainObject(value) ? z.record(plainName, count) : count.transform((size) => ({ train: size })),
 );
@@ -35,9 +44,14 @@ const holdoutSize = z
 
 const shape = z.strictObject({
   format: readers.schema.describe('How the files are read.'),
-  splits: z
-    .record(plainName, splitFiles)
-    .describe("Each split's files: a path or a pattern, or a map such as `{inputs, targets}`."),
+  splits: allSplits.describe(
+    "Each split's files: a path or a pattern, or a map such as `{inputs, targets}`. Or one folder that is divided into splits, as a Hugging Face data set is.",
+  ),
+  config: textOrNumber
+    .optional()
+    .describe(
+      "Which config of a Hugging Face data set's folder is read. Default: the data set's own default.",
+    ),
   target: textOrNumber
     .optional()
     .describe(
@@ -123,7 +137,8 @@ function checkFolds(
     );
 }
 
-function checkOptions(options: Options, { atValue, atKey }: Problems): void {
+export function checkOptions(options: Options, { atValue, atKey }: Problems): void {
+  if (EVERY_SPLIT in options.splits) return;
   checkFiles(options, { atValue, atKey });
   const [read, heldOut] = [Object.keys(options.splits), Object.keys(options.holdout ?? {})];
   for (const split of heldOut) {
@@ -151,7 +166,7 @@ function checkOptions(options: Options, { atValue, atKey }: Problems): void {
 
 export const loadOptions = withRules(shape, checkOptions);
 
-export interface Loading extends Omit<Options, 'splits' | 'format'> {
+export interface Loading extends Omit<Options, 'splits' | 'format' | 'config'> {
   /** A file among its options is a bare link, since only the file's content belongs in the key. */
   format: Choice;
   /** The splits of a format that reads no files. */

@@ -131,6 +131,7 @@ function tableReader(extensions: readonly string[], source: TableSource, options
   }
   return {
     takes: ['target', 'groupBy'],
+    folder: { extensions },
     survey: ({ inputs }, reading) => surveyTable(rowsIn(inputs, reading), options, reading),
     read: ({ inputs }, reading) =>
       tableSamples(filesIn(inputs, extensions, reading), decoding, options, reading),
