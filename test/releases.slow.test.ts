@@ -13,7 +13,7 @@ const OUTPUTS = ['checkpoints', 'model', 'out'];
 
 /** The steps that the changelog says run again, by pipeline, each with the reason that it is given. */
 const CHANGED = {
-  components: { 'formats[format=huggingFace]': expect.stringContaining('keeps its own ids') },
+  components: { 'formats[format=huggingFace]': expect.stringContaining('computes parallelText differently') },
 };
 
 /** The steps whose format has a new version. They run again and give what they gave, so nothing after them runs. */

@@ -146,7 +146,7 @@ export type Lengths = [input: number, target: number, samples: number][];
 export interface SplitFacts {
   count: number;
   hasTargets: boolean;
-  /** How many more rows its files have that lack a target. They are the split that `unlabelledName` names. */
+  /** How many rows of its files lack the target. Unless all do, those are the split that `unlabelledName` names. */
   unlabelled?: number;
   lengths?: Lengths;
   /** For classes: how many samples each has. */

@@ -14,6 +14,7 @@ import type { RunningStep } from '../engine/running-step.ts';
 import type { Result } from '../engine/store/records.ts';
 import { type DecodeOptions, decodeOptions } from '../evaluation/decoding/options.ts';
 import { defaultBatchSize } from '../evaluation/inference/batch-size.ts';
+import { predictionsCsv } from '../evaluation/inference/stored-predictions.ts';
 import { metrics, versioned } from '../evaluation/metrics/index.ts';
 import {
   isBatchedByLength,
@@ -72,7 +73,11 @@ const options = z.strictObject({
 });
 
 type Options = z.output<typeof options>;
-type Scoring = Omit<Validation, 'decode'> & { decode?: DecodeOptions & { version: number } };
+type Scoring = Omit<Validation, 'decode'> & {
+  decode?: DecodeOptions & { version: number };
+  /** The places of the splits that lack their targets, and so are predicted and not scored. */
+  predicted?: number[];
+};
 
 const DEFAULT_METRICS: Partial<Record<Column['kind'], string[]>> = {
   classes: ['accuracy'],
@@ -183,9 +188,14 @@ function scoringOf(
     );
 
   const { columns } = columnsOf({ [MAIN_MODEL]: network }, { output: name, loss, objective });
+  const predicted: number[] = [];
   for (const [index, split] of [given.split].flat().entries()) {
     const found = within(['split', index], () => splitNamed(facts, given.data, split));
-    within(['data'], () => checkFits(network, columns, facts, found));
+    const isPredicted = !!found.unlabelled && !found.hasTargets && !!columns.targets;
+    if (isPredicted) predicted.push(index);
+    within(['data'], () =>
+      checkFits(network, isPredicted ? { inputs: columns.inputs } : columns, facts, found),
+    );
     if (stored[split].digest === definition.thresholds?.[name]?.chosenOn)
       throw new UserError(
         `The threshold of ${given.model.text} was chosen on the samples of ${split}, so they would flatter it. Score another split, such as \`split: test\`. The threshold node reports the scores on these.`,
@@ -202,11 +212,13 @@ function scoringOf(
     ]);
   const decode = decodes ? searchFor(given, facts, columns.targets as TextColumn) : undefined;
   const { batchSize = defaultBatchSize(definition), maxBatches } = given;
-  return { output: name, loss, objective, contrast, metrics: chosen, decode, batchSize, maxBatches };
+  const scoring = { output: name, loss, objective, contrast, metrics: chosen, decode, batchSize, maxBatches };
+  return { ...scoring, predicted: predicted.length > 0 ? predicted : undefined };
 }
 
-function outline(_: Options, scoring?: Scoring): Outline | undefined {
+function outline(_: Options, scoring: Scoring | undefined, index: number): Outline | undefined {
   if (!scoring) return undefined;
+  if (scoring.predicted?.includes(index)) return { metrics: {}, outputs: ['predictions'] };
   const chosen = scoring.metrics.map(metrics.create);
   return {
     metrics: Object.assign(
@@ -235,11 +247,15 @@ async function score(
   network: Network,
   features: Features,
 ): Promise<Result> {
-  const { prefixes, output, decode } = step.options;
+  const { prefixes, output, decode, predicted, batchSize } = step.options;
   const { columns } = network.outputs[output];
   const splits = prefixes.map((_, index) => readSplit(step, `data${index}`));
   const measured = (): number =>
-    defaultMaxLength(splits.flatMap((split) => targetLengths(split, columns.targets)));
+    defaultMaxLength(
+      splits.flatMap((split, index) =>
+        predicted?.includes(index) ? [] : targetLengths(split, columns.targets),
+      ),
+    );
   const scoring = {
     ...step.options,
     decode: decode && { ...decode, maxLength: decode.maxLength ?? measured() },
@@ -248,6 +264,16 @@ async function score(
   const mistakes: (Mistakes | undefined)[] = [];
   const trained = network.definition.objectives?.[output]?.loss;
   for (const [index, split] of splits.entries()) {
+    if (predicted?.includes(index)) {
+      const model = { session, network, output, warn: notifier(step) };
+      const files = { 'predictions.csv': await predictionsCsv(model, split, batchSize, batchReporter(step)) };
+      notifier(step)(
+        `These samples have no targets to score. Their predictions are the output ${prefixes[index]}predictions.`,
+      );
+      scores.push([prefixes[index], { files }]);
+      mistakes.push(undefined);
+      continue;
+    }
     const addFeatures = await features.of(`data${index}`, (outline) =>
       featurePlan(network, step.options, outline),
     );
@@ -268,7 +294,8 @@ async function score(
 
 export const validate = defineNode<Options, Validating>({
   type: 'validate',
-  description: 'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`.',
+  description:
+    'Scores a model on a split. Reports `loss`, `accuracy` and its `metrics`. For rows with no target, it writes `predictions`.',
   options,
 
   ...evaluating({

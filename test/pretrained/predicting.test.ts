@@ -2,10 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { loadModel } from '../../src/api/model.ts';
-import { predictionLines } from '../../src/cli/commands/predict-lines.ts';
 import { range, sum } from '../../src/common/collections.ts';
 import { batchesByLength } from '../../src/data/batching/by-length.ts';
 import { ownTokenizer } from '../../src/data/text/own.ts';
+import { predictionLines } from '../../src/evaluation/inference/lines.ts';
 import { tagged } from '../../src/evaluation/inference/predictions.ts';
 import { loadCheckpoint } from '../../src/models/pretrained/checkpoint.ts';
 import { argMax, ints } from '../../src/tensors/arrays.ts';

@@ -11,6 +11,7 @@ import { statIfPresent } from '../../common/walk.ts';
 import { chooseRuntime } from '../../compute/runtimes/index.ts';
 import type { Paths } from '../../data/loading/unlabelled.ts';
 import { checkDestination, type WriteContext, writeUserFile } from '../../engine/user-files.ts';
+import { type LineFormat, predictionLines } from '../../evaluation/inference/lines.ts';
 import type { WritingOptions } from '../../evaluation/inference/predictors.ts';
 import type { Model, PredictOptions } from '../../evaluation/inference/trained-model.ts';
 import { parseYaml } from '../../pipeline/yaml/parse.ts';
@@ -30,7 +31,6 @@ import { EXIT } from '../output.ts';
 import { ownDevice, rerunFor } from '../runtime.ts';
 import { log, warn } from '../terminal/log.ts';
 import { showProgress } from '../terminal/progress.ts';
-import { type LineFormat, predictionLines } from './predict-lines.ts';
 import { checkMaskFolder, withMaskFiles, withMaskHint } from './predict-masks.ts';
 
 interface PredictFlags extends PipelineFlags, ComputeFlags, WritingOptions {

@@ -4,7 +4,7 @@ import { filterEntries, mapValues, sum, unique } from '../../common/collections.
 import { UserError, withinAsync } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
-import { type Column, type DataFacts, portOf, unlabelledName } from '../columns.ts';
+import { type Column, type DataFacts, portOf } from '../columns.ts';
 import { type DecodedSample, type Sample, type Value, withTarget } from '../formats/reader.ts';
 import { encoderFor } from '../modalities/index.ts';
 import type { ColumnEncoder } from '../modalities/modality.ts';
@@ -35,6 +35,7 @@ interface OpenSplit extends SplitRows {
   widths: number[];
   /** For rows that were set apart: where each stands in its files. */
   places: number[];
+  unlabelled?: number;
 }
 
 interface Chosen<Given = Sample> {
@@ -139,7 +140,7 @@ async function finishAll(
   const cellsOf = encoders.inputs.find(({ cells }) => cells)?.cells;
   const facts: DataFacts = { inputs, targets, splits: {} };
 
-  for (const { name, writer, labels, lengths, widths, rows, places } of splits) {
+  for (const { name, writer, labels, lengths, widths, rows, places, unlabelled } of splits) {
     const hasTargets = widths.length > ports.length;
     const fields = widths.map((width, index): [string, number] => [ports[index] ?? 'targets', width]);
     const index = Object.fromEntries(
@@ -152,7 +153,7 @@ async function finishAll(
     facts.splits[name] = {
       count: rows.length,
       hasTargets,
-      unlabelled: splits.find((other) => other.name === unlabelledName(name))?.places.length || undefined,
+      unlabelled,
       lengths: index.lengths && countLengths(lengths),
       classCounts: index.labels && classes && countClasses(labels, classes.length),
     };
@@ -174,8 +175,18 @@ export async function buildSplits(given: SplitsOptions): Promise<DataFacts> {
   const picks = pickSplits(sources, selection);
   const splits = Object.entries(picks).map(([name, rows]): OpenSplit => {
     const writer = splitWriter(options.fileWriter(name));
-    const places = scanned[rows.source].places ?? [];
-    return { ...rows, name, writer, places, labels: [], lengths: [], fingerprints: [], widths: [] };
+    const { places = [], unlabelled } = scanned[name] ?? {};
+    return {
+      ...rows,
+      name,
+      writer,
+      places,
+      unlabelled,
+      labels: [],
+      lengths: [],
+      fingerprints: [],
+      widths: [],
+    };
   });
   const context = { hasTraining: 'train' in sources, warn };
   const forFitting = context.hasTraining ? splits.slice(0, 1) : splits;

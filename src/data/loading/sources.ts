@@ -25,6 +25,8 @@ type Read = () => AsyncIterable<Sample>;
 export interface ScannedSource {
   read: Read;
   scan: Scan;
+  /** How many rows of its files lack a target that they were expected to have. */
+  unlabelled?: number;
   /** For the rows that were set apart: where each stands among all the rows of its files, from 0. */
   places?: number[];
 }
@@ -65,7 +67,8 @@ export async function scanSources(options: SourceOptions): Promise<Record<string
     let found = await scan(read(), selection, hasHoldouts, progress);
     if (found.count === 0)
       throw new UserError(`The split ${source} has no samples: there are none in ${filesOf(source)}.`);
-    if (source !== 'train' && hidesLabels(found, scanned.train?.scan, selection)) {
+    const isHidden = source !== 'train' && hidesLabels(found, scanned.train?.scan, selection);
+    if (isHidden) {
       warn(
         `In the split ${source}, the target -1 is taken for a hidden label, since no training sample has it.`,
       );
@@ -73,14 +76,15 @@ export async function scanSources(options: SourceOptions): Promise<Record<string
       found = await scan(read(), selection, false, progress);
     }
     const { count, unlabelled, firstUnlabelled } = found;
-    if (unlabelled === count && target !== undefined) {
+    const isExpected = target !== undefined || isHidden;
+    if (unlabelled === count && isExpected) {
       if (source === 'train')
         throw new UserError(`No row of ${filesOf(source)} has a value for the target, "${target}".`);
       warn(
         `The split ${source} has ${counted(count, 'row')} and no targets, so it can be predicted, but not scored.`,
       );
     }
-    scanned[source] = { read, scan: found };
+    scanned[source] = { read, scan: found, unlabelled: (isExpected && unlabelled) || undefined };
     if (unlabelled === 0 || unlabelled === count) return;
 
     const name = unlabelledName(source);
@@ -93,9 +97,13 @@ export async function scanSources(options: SourceOptions): Promise<Record<string
     );
     const places: number[] = [];
     const labelled: Read = () => those(read(), true);
-    scanned[source] = { read: labelled, scan: await scan(labelled(), selection, hasHoldouts, progress) };
+    scanned[source] = {
+      read: labelled,
+      scan: await scan(labelled(), selection, hasHoldouts, progress),
+      unlabelled,
+    };
     const others = await scan(those(read(), false, places), selection, false, progress);
-    scanned[name] = { read: () => those(read(), false), scan: others, places };
+    scanned[name] = { read: () => those(read(), false), scan: others, unlabelled, places };
   }
 
   for (const source of sources) await withinAsync(['splits', source], scanSource(source));

@@ -171,8 +171,8 @@ interface Evaluation<Options, Keyed> {
     facts: DataFacts,
     splits: Result['outputs'],
   ): Keyed;
-  /** What it gives for one split. `keyed` is missing while the model or the data is unknown. */
-  outline(options: Options, keyed?: Keyed): Outline | undefined;
+  /** What it gives for the split at `index`. `keyed` is missing while the model or the data is unknown. */
+  outline(options: Options, keyed: Keyed | undefined, index: number): Outline | undefined;
   /** The Nth, if there is one, becomes the input `dataN`. `scored` are those of the option `split`. */
   splits(options: Options, scored: string[]): (string | undefined)[];
   /** Whether its batches are cut by their tokens. */
@@ -196,8 +196,11 @@ export function evaluating<Options extends SeriesOptions & { batchSize?: number 
       ];
       if (definition) warnOfShrunkPictures(plan, options.data, definition);
       const keyed = definition && data && how.keyed(node, definition, data.facts as DataFacts, data.outputs);
-      const outline = how.outline(options, keyed);
-      return outline && joinOutlines(prefixesOf(options).map((prefix) => [prefix, outline]));
+      const parts = prefixesOf(options).flatMap((prefix, index): [string, Outline][] => {
+        const outline = how.outline(options, keyed, index);
+        return outline ? [[prefix, outline]] : [];
+      });
+      return parts.length > 0 ? joinOutlines(parts) : undefined;
     },
 
     async plan(node, planner) {

@@ -222,13 +222,15 @@ function sampleOf(
     );
   const [target, groupBy] = [reading.target, reading.groupBy].map((column) => column && columnName(column));
   const group = groupBy ? cellAt(plan.names.indexOf(groupBy)) : undefined;
-  if (group === null && reading.split === 'train')
+  const label = target ? targetIn(target) : undefined;
+  // A row with no target is in no holdout.
+  if (group === null && reading.split === 'train' && !(target && label === undefined))
     throw new UserError(`${name}, has no "${groupBy}", so it is in no group. Fill it in.`);
   return {
     name,
     inputs,
     identity: plan.hasRow ? () => identityOf(values, plan) : undefined,
-    target: target ? targetIn(target) : undefined,
+    target: label,
     group: group?.toString(),
     row: () =>
       Object.fromEntries(plan.heading.names.flatMap((column, at) => (column ? [[column, values[at]]] : []))),

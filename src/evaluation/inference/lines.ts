@@ -1,7 +1,7 @@
 // Predictions as lines of CSV or JSON Lines.
 import { csvLine } from '../../common/csv.ts';
 import { UserError } from '../../common/errors.ts';
-import type { Prediction } from '../../evaluation/inference/predictions.ts';
+import type { Prediction } from './predictions.ts';
 
 export type LineFormat = 'csv' | 'jsonl';
 
