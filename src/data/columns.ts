@@ -172,7 +172,17 @@ export interface Membership {
 export interface ColumnRole {
   /** As the file spells it. */
   name: string;
-  role: 'target' | 'group' | 'number' | 'category' | 'date' | 'text' | 'leftOut';
+  role:
+    | 'target'
+    | 'group'
+    | 'number'
+    | 'category'
+    | 'date'
+    | 'text'
+    | 'picture'
+    | 'sound'
+    | 'video'
+    | 'leftOut';
   /** Why it is left out. It follows the column's name in a sentence: `numbers the rows`. */
   reason?: string;
 }

@@ -124,3 +124,17 @@ test('a recording that is there in two kinds is pointed out', async () => {
     expect.stringContaining('count as two samples'),
   ]);
 });
+
+test('columns of recordings and of videos are read as their files are', async () => {
+  const sounds = { 'in/1.flac': media('sounds/tone.flac'), 'in/2.mp3': media('sounds/tone.mp3') };
+  for (const [name, files, type, format] of [
+    ['sounds', sounds, 'wav', { mels: 8 }],
+    ['videos', { 'in/1.mp4': media('videos/clip.mp4') }, 'videos', { frames: 3, size: 4 }],
+  ]) {
+    const path = mediaPath(`tables/${name}.parquet`);
+    const folder = await loaded(files, reading(type, format));
+    const table = await loaded({}, reading('parquet', format, { splits: { train: path } }));
+    expect(table.digests).toEqual(folder.digests);
+    expect((await newFiles([path], table.columns)).rows).toEqual(rowsOf(Object.values(folder.batch())[0]));
+  }
+});

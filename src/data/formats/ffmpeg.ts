@@ -7,8 +7,7 @@ import { join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { UserError } from '../../common/errors.ts';
 import { hashOf } from '../../common/identity.ts';
-import { matchesGlob, namesBelow, statIfPresent } from '../../common/walk.ts';
-import { type Encoded, extensionOf } from './files.ts';
+import { type Encoded, extensionOf, quickFilesIn } from './files.ts';
 import type { Reading, Source } from './reader.ts';
 
 export const COMPRESSED_SOUND_EXTENSIONS = ['flac', 'mp3', 'ogg', 'oga', 'opus', 'm4a', 'aac', 'aif', 'aiff'];
@@ -40,12 +39,10 @@ export function findFfmpeg(): Ffmpeg | undefined {
   };
 }
 
-/** Whether any of its files has one of these endings. It looks at names only, since even a run with nothing to do asks. */
-export function holdsAny({ path, glob }: Source, extensions: readonly string[]): boolean {
-  const isWanted = (name: string): boolean => extensions.includes(extensionOf(name));
-  if (!statIfPresent(path)?.isDirectory()) return isWanted(path);
-  for (const name of namesBelow(path, glob))
-    if (isWanted(name) && (glob === undefined || matchesGlob(glob, name))) return true;
+/** Whether any of its files has one of these endings. */
+export function holdsAny(source: Source, extensions: readonly string[]): boolean {
+  for (const path of quickFilesIn(source, extensions))
+    if (extensions.includes(extensionOf(path))) return true;
   return false;
 }
 

@@ -15,7 +15,7 @@ import { createGunzip } from 'node:zlib';
 import { errorCode, errorMessage, UserError } from '../../common/errors.ts';
 import { counted, listed } from '../../common/format.ts';
 import { LIMITS, limitText } from '../../common/limits.ts';
-import { statIfPresent, walk } from '../../common/walk.ts';
+import { matchesGlob, namesBelow, statIfPresent, walk } from '../../common/walk.ts';
 import { naturalOrder } from './names.ts';
 import type { Reading, Source, SourceFile } from './reader.ts';
 
@@ -73,6 +73,15 @@ export function filesIn(
     // macOS spells accents as two characters.
     relative: relative.normalize('NFC'),
   }));
+}
+
+/** The paths of what `filesIn` finds, in no order, and with no word of what it leaves out. Quick enough for a run with nothing to do. */
+export function* quickFilesIn({ path, glob }: Source, extensions: readonly string[]): Generator<string> {
+  if (statIfPresent(path)?.isFile()) yield path;
+  for (const name of namesBelow(path, glob)) {
+    if (!extensions.includes(extensionOf(name)) || isSystemFile(name)) continue;
+    if (glob === undefined || matchesGlob(glob, name)) yield join(path, name);
+  }
 }
 
 /** The names of the files in a folder, or the path itself if it is a file. */

@@ -2,10 +2,9 @@
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { count, oneOrMany } from '../../common/schema.ts';
-import type { Encoded } from './files.ts';
 import { classFromOption, fileReader } from './folders.ts';
 import { decodeFrames } from './picture-files.ts';
-import { type PictureSettings, type Reading, readers, type Value } from './reader.ts';
+import { type PictureSettings, readers } from './reader.ts';
 
 export const PICTURE_EXTENSIONS = ['png', 'jpg', 'jpeg', 'jfif', 'webp', 'gif', 'tif', 'tiff', 'avif', 'bmp'];
 
@@ -61,14 +60,6 @@ export function pictureSettings(options: Options): PictureSettings {
   return { size, fit, resize, channels, shrinkTo, levels };
 }
 
-export async function decodePicture(
-  file: Encoded,
-  settings: PictureSettings,
-  reading: Reading,
-): Promise<Value> {
-  return { kind: 'picture', frames: await decodeFrames(file, 'first', settings, reading), settings };
-}
-
 readers.define({
   type: 'images',
   version: 2,
@@ -77,8 +68,10 @@ readers.define({
   options: { ...pictureOptions, classFrom: classFromOption },
   create(options) {
     const settings = pictureSettings(options);
-    return fileReader(PICTURE_EXTENSIONS, options.classFrom, (file, reading) =>
-      decodePicture(file, settings, reading),
-    );
+    return fileReader(PICTURE_EXTENSIONS, options.classFrom, async (file, reading) => ({
+      kind: 'picture',
+      frames: await decodeFrames(file, 'first', settings, reading),
+      settings,
+    }));
   },
 });

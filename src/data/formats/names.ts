@@ -16,6 +16,12 @@ export function sortedNames(names: Iterable<string>): string[] {
     : sorted;
 }
 
+/** In the order that a file gives for them, and otherwise sorted. */
+export function inGivenOrder(names: Iterable<string>, order: readonly string[] = []): string[] {
+  const present = new Set(names);
+  return unique([...order.filter((name) => present.has(name)), ...sortedNames(present)]);
+}
+
 /** As people order files: `frame9` before `frame10`, whatever the letter case. */
 export function naturalOrder<Item>(items: readonly Item[], nameOf: (item: Item) => string): Item[] {
   const keyOf = (name: string): string =>

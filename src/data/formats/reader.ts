@@ -3,7 +3,7 @@
 import type { Random, RandomKey } from '../../common/random.ts';
 import { createRegistry } from '../../common/registry.ts';
 import type { NdArray, Shape } from '../../tensors/arrays.ts';
-import type { Axes, Column, ColumnRole, DateOrder, Spectrogram } from '../columns.ts';
+import type { Axes, Column, ColumnRole, DateOrder, Feature, Spectrogram } from '../columns.ts';
 
 export interface SourceFile {
   path: string;
@@ -91,11 +91,19 @@ export type Value =
       framesKept?: number;
       /** The file's own height and width, at which a mask is predicted. */
       wholeSize?: Shape;
+      /** Its column, in a table that has several such. */
+      cell?: string;
     }
   /** A target: whole numbers of [height, width], which cover the sample's picture. */
   | { kind: 'mask'; pixels: NdArray; settings?: MaskSettings }
   /** One channel, from -1 to 1. */
-  | { kind: 'sound'; wave: Float32Array; rate: number; settings: Spectrogram & { seconds?: number } }
+  | {
+      kind: 'sound';
+      wave: Float32Array;
+      rate: number;
+      settings: Spectrogram & { seconds?: number };
+      cell?: string;
+    }
   | (Texts & {
       kind: 'text';
       tokens: Tokens;
@@ -103,8 +111,8 @@ export type Value =
       verbatim?: boolean;
       block?: Block;
     })
-  /** A target: one for each of the `words` of the sample's text. */
-  | { kind: 'tags'; tags: string[] }
+  /** A target: one for each of the `words` of the sample's text. `names` are all the tags, if the file lists them. */
+  | { kind: 'tags'; tags: string[]; names?: readonly string[] }
   | { kind: 'row'; header: Header; cells: readonly Cell[] };
 
 export type Part = string | NodeJS.TypedArray;
@@ -116,11 +124,13 @@ export interface Sample {
   inputs: Value[] | (() => Value[] | Promise<Value[]>);
   /** A string is a class, and so is a number if the training split has only a few, all whole. A function is called as for `inputs`. */
   target?: string | number | Value | (() => Promise<Value>);
+  /** All the classes, in the order in which they are numbered, if the file lists them. */
+  classes?: readonly string[];
   /**
    * What a holdout ranks it by. Default: its inputs. Give its content as the source has it, so that it need not be
    * decoded, and so that the format's options do not move it to another split.
    */
-  identity?(): Iterable<Part>;
+  identity?(): Iterable<Part> | Promise<Iterable<Part>>;
   /** Samples of one group stay on one side of a holdout. */
   group?: string;
   /** For a table: the row as it stands in the file, by the file's own names. */
@@ -134,7 +144,12 @@ export interface Reading {
   /** The name of the split, if the files are one. */
   split?: string;
   /** The files are new ones for a model, which reads these columns and texts, or this `input`. Classes are not looked for. */
-  forModel?: { columns: readonly string[]; text?: string | [string, string]; input?: Column };
+  forModel?: {
+    columns: readonly string[];
+    text?: string | [string, string];
+    input?: Column;
+    features?: readonly Feature[];
+  };
   /** What the format's `survey` gave. */
   survey?: Survey;
   /** No split is trained on, so the samples are for models that were built on other data. */

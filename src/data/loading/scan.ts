@@ -2,7 +2,7 @@
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import { looseName, sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
+import { inGivenOrder, looseName, sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
 import type { Sample } from '../formats/reader.ts';
 import type { Pool } from '../splits/holdout.ts';
 import { sampleFingerprint } from '../splits/identity.ts';
@@ -149,7 +149,8 @@ function classAmong(known: readonly string[], name: string): string | undefined 
 
 function chooseClasses(scans: Record<string, Scan>, selection: Selection, warn: Warn): string[] {
   const namesIn = ({ labels }: Scan): string[] => namesOf(labels);
-  const all = sortedNames(Object.values(scans).flatMap(namesIn));
+  const declared = (scans.train ?? Object.values(scans)[0]).first?.classes;
+  const all = inGivenOrder(Object.values(scans).flatMap(namesIn), declared);
   const absent = selection.classes?.findIndex((name) => !all.includes(name)) ?? -1;
   if (absent >= 0) {
     throw new UserError(
@@ -158,7 +159,7 @@ function chooseClasses(scans: Record<string, Scan>, selection: Selection, warn: 
     );
   }
   if (selection.classes || !scans.train?.labels) return selection.classes ?? all;
-  const known = new Set(namesIn(scans.train));
+  const known = new Set(declared ?? namesIn(scans.train));
   for (const [split, each] of Object.entries(scans)) {
     const unseen = namesIn(each).findIndex((name) => {
       const meant = known.has(name) ? name : classAmong([...known], name);
@@ -172,7 +173,7 @@ function chooseClasses(scans: Record<string, Scan>, selection: Selection, warn: 
       ['splits', split],
     );
   }
-  return sortedNames(known);
+  return inGivenOrder(known, declared);
 }
 
 function poolOf({ fingerprints, labels, groups, count }: Scan, kept: Source['labels']): Pool | undefined {

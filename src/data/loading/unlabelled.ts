@@ -35,6 +35,8 @@ import {
 } from '../formats/reader.ts';
 import { TABLE_EXTENSIONS, tableFormatOf } from '../formats/tables/index.ts';
 import { inStep } from '../formats/text.ts';
+import { VIDEO_EXTENSIONS } from '../formats/videos.ts';
+import { SOUND_EXTENSIONS } from '../formats/wav.ts';
 import { checkFinite } from '../modalities/arrays.ts';
 import { canReshape, pictureTransform, storedPicture } from '../modalities/pictures.ts';
 import { cellTransform } from '../modalities/rows.ts';
@@ -98,7 +100,11 @@ async function formatFor(
   if (column.kind === 'text') return textFormatFor(file, column, reading);
   const { table, sound, divisor, shape = [], picture, missing } = column as Partial<ValuesColumn>;
   if (table) return { type: tableFormatOf(namesIn(file.path)), missing };
-  if (sound) return 'wav';
+  // A table beside pictures or recordings is only about them.
+  const endings = new Set(namesIn(file.path).map(extensionOf));
+  const hasAny = (some: readonly string[]): boolean => some.some((ending) => endings.has(ending));
+  const isParquet = hasAny(TABLE_EXTENSIONS.parquet) && !hasAny(sound ? SOUND_EXTENSIONS : VIDEO_EXTENSIONS);
+  if (sound) return isParquet ? 'parquet' : 'wav';
   const type = statIfPresent(file.path)?.isFile() && arrayFormatOf((await unpacked(file, reading)).path);
   if (type) return { type, inputs: column.kind === 'ids' ? 'ids' : divisor ? undefined : 'values' };
   if (!divisor || !canReshape(shape, shape))
@@ -107,11 +113,13 @@ async function formatFor(
     );
   if (targets?.kind === 'masks')
     return { type: 'segmentation', size: shape.slice(0, 2), channels: shape[2], levels: picture?.levels };
+  const frames = shape.length === 4 ? shape[0] : undefined;
+  const kind = { type: isParquet ? 'parquet' : frames ? 'videos' : 'images', ...(frames && { frames }) };
   // A pretrained model resizes the whole picture itself, once, as its own library does.
   if (picture?.own)
-    return { type: 'images', shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)), levels: picture.levels };
+    return { ...kind, shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)), levels: picture.levels };
   return {
-    type: shape.length === 4 ? 'videos' : 'images',
+    ...kind,
     size: shape.slice(-3, -1),
     channels: shape.at(-1),
     ...picture,
@@ -214,7 +222,12 @@ async function* partsIn(
   const tables = inputs.flatMap(([, column]) => (column.kind === 'values' && column.table) || []);
   const reading: Reading = {
     ...workspace,
-    forModel: { columns: tables.map(({ name }) => name), text: cellsRead(inputs), input: inputs[0][1] },
+    forModel: {
+      columns: tables.map(({ name }) => name),
+      text: cellsRead(inputs),
+      input: inputs[0][1],
+      features: tables,
+    },
     random: randomStream,
   };
 

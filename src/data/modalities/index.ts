@@ -20,7 +20,7 @@ function encoderOfKind(first: Value, name: string, context: EncoderContext): Col
     case 'text':
       return textEncoder(first);
     case 'tags':
-      return tagEncoder(context);
+      return tagEncoder(first, context);
     case 'row':
       return rowEncoder(first, context);
     default:

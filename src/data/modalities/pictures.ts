@@ -87,7 +87,7 @@ export function storedPicture({ frames, settings }: Picture): NdArray[] {
 }
 
 export function pictureEncoder(
-  { settings, framesKept }: Picture,
+  { settings, framesKept, cell }: Picture,
   { hasTraining, warn }: EncoderContext,
 ): ColumnEncoder<Picture> {
   let size: Shape | undefined;
@@ -118,6 +118,7 @@ export function pictureEncoder(
         kind: 'values',
         shape: [...(framesKept ? [framesKept] : []), ...((keepsSize && size) || DEFAULT_SIZE), channels],
         divisor: 255,
+        cell,
         picture: { fit: settings.fit, resize: settings.resize, levels: settings.levels },
       };
     },

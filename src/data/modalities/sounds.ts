@@ -40,7 +40,12 @@ export function soundEncoder(first: Sound, { hasTraining }: EncoderContext): Col
       const frames = seconds
         ? frameCount(Math.round(seconds * timing.rate), timing.hop)
         : lengths.sort((a, b) => a - b)[Math.ceil(SHARE_UNCUT * lengths.length) - 1];
-      return { kind: 'values', shape: [frames, mels], sound: { ...timing, ...scaleOf(moments) } };
+      return {
+        kind: 'values',
+        shape: [frames, mels],
+        sound: { ...timing, ...scaleOf(moments) },
+        cell: first.cell,
+      };
     },
   };
 }

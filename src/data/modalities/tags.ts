@@ -2,19 +2,23 @@
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { ints } from '../../tensors/arrays.ts';
-import { sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
+import { inGivenOrder, sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
 import type { Value } from '../formats/reader.ts';
 import type { ColumnEncoder, EncoderContext } from './modality.ts';
 
-export function tagEncoder({ warn }: EncoderContext): ColumnEncoder<Extract<Value, { kind: 'tags' }>> {
-  const seen = new Set<string>();
+type Tags = Extract<Value, { kind: 'tags' }>;
+
+export function tagEncoder({ names }: Tags, { warn, hasTraining }: EncoderContext): ColumnEncoder<Tags> {
+  // Data that is only scored should not ask a model for tags that it does not hold.
+  const seen = new Set<string>(hasTraining ? names : []);
+  const ordered = (): string[] => inGivenOrder(seen, names);
   let numbers: Map<string, number> | undefined;
   return {
     fit({ tags }) {
       for (const tag of tags) seen.add(tag);
     },
     encode({ tags }, { name }) {
-      numbers ??= new Map(sortedNames(seen).map((tag, number) => [tag, number]));
+      numbers ??= new Map(ordered().map((tag, number) => [tag, number]));
       const unseen = tags.find((tag) => !seen.has(tag));
       if (unseen !== undefined)
         throw new UserError(
@@ -25,7 +29,7 @@ export function tagEncoder({ warn }: EncoderContext): ColumnEncoder<Extract<Valu
     },
     column() {
       warnOfNearDuplicates([...seen], 'The tags include', warn);
-      return { kind: 'tags', names: sortedNames(seen) };
+      return { kind: 'tags', names: ordered() };
     },
   };
 }

@@ -23,7 +23,7 @@ function partsOf(value: Value): Part[] {
 
 /** A target counts only where there is no input, so that mending a label moves no sample. */
 export async function sampleFingerprint(sample: Sample): Promise<number> {
-  if (sample.identity) return fingerprint(sample.identity());
+  if (sample.identity) return fingerprint(await sample.identity());
   const inputs = await inputsOfSample(sample);
   if (inputs.length > 0) return fingerprint(inputs.flatMap(partsOf));
   const { target = '' } = await withTarget(sample);

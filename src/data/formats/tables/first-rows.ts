@@ -17,7 +17,7 @@ export type FirstCells = Map<string, unknown[]>;
 
 function sourceOf(format: TableFormat): TableSource {
   if (format === 'jsonl') return (file, reading) => jsonRows(file, reading);
-  if (format === 'parquet') return parquetRows;
+  if (format === 'parquet') return (file) => parquetRows(file);
   return csvSource({ type: format });
 }
 

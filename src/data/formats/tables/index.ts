@@ -11,9 +11,11 @@ import { encodingOption } from '../text-files.ts';
 import { tokensSchema, tokensText } from '../tokens.ts';
 import { columnName, MISSING } from './cells.ts';
 import { csvSource } from './csv.ts';
+import { mediaOptions } from './embedded.ts';
 import { jsonRows } from './jsonl.ts';
 import type { TableOptions } from './options.ts';
-import { parquetRows } from './parquet.ts';
+import { parquetReader } from './parquet-reader.ts';
+import { withPartitions } from './partitions.ts';
 import { namedColumns, tableSamples } from './samples.ts';
 import type { TableRow, TableSource } from './source.ts';
 import { surveyTable } from './survey.ts';
@@ -123,8 +125,9 @@ function checkOptions({
 
 function tableReader(extensions: readonly string[], source: TableSource, options: TableOptions): Reader {
   checkOptions(options);
-  const decoding: TableSource = (file, reading, expected) =>
-    source(file, { ...reading, encoding: options.encoding }, expected);
+  const decoding = withPartitions((file, reading, expected) =>
+    source(file, { ...reading, encoding: options.encoding }, expected),
+  );
   async function* rowsIn(inputs: Source, reading: Reading): AsyncGenerator<TableRow> {
     const expected = unique(namedColumns(options, reading).map(([name]) => name));
     for (const file of filesIn(inputs, extensions, reading)) yield* decoding(file, reading, expected);
@@ -196,7 +199,7 @@ readers.define({
 readers.define({
   type: 'parquet',
   version: 2,
-  description: `A table in Parquet. ${SPLIT}`,
-  options: tableOptions,
-  create: (options) => tableReader(TABLE_EXTENSIONS.parquet, parquetRows, options),
+  description: `A table in Parquet, whose columns may hold named classes, pictures, recordings or videos. ${SPLIT}`,
+  options: { ...tableOptions, ...mediaOptions },
+  create: (options) => parquetReader((...rest) => tableReader(TABLE_EXTENSIONS.parquet, ...rest), options),
 });
