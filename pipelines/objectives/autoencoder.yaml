@@ -34,3 +34,7 @@ nodes:
     optimizer: { type: adam, lr: 3e-3 }
     schedule: cosine
   score: { type: validate, model: train, data: digits, split: "${split}" }
+
+claims:
+  - says: The deep autoencoder has at least a quarter less error than the linear one
+    check: score[kind=deep].loss < 0.75 * score[kind=linear].loss

@@ -65,3 +65,7 @@ nodes:
     every: 2
     untrained: true
     evaluators: [linearProbe]
+
+claims:
+  - says: With ten labels for each digit, its features beat those of the untrained net by 25 points
+    check: probe.linearProbe.accuracy > probe@0.linearProbe.accuracy + 0.25

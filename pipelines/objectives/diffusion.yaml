@@ -26,3 +26,7 @@ nodes:
       data: digits,
       split: "${split}",
     }
+
+claims:
+  - says: What it draws is like real digits, and has all ten
+    check: drawn.accuracy > 0.6 and drawn.rarest > 0.01

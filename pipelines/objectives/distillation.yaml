@@ -29,3 +29,7 @@ nodes:
           models: { teacher: classifier }
           objective: { type: distillation, temperature: 4, weight: 0.9 }
   score: { type: validate, model: student@last, data: digits, split: "${split}" }
+
+claims:
+  - says: The teacher's outputs are worth at least two points of accuracy
+    check: score[way=taught].accuracy > score[way=alone].accuracy + 0.02

@@ -2,7 +2,7 @@
 extends: classifier.yaml
 plugins: [./gan.ts, ./samples.ts]
 
-params: { epochs: 12 }
+params: { epochs: 8 }
 
 nodes:
   generator:
@@ -55,3 +55,7 @@ nodes:
       data: digits,
       split: "${split}",
     }
+
+claims:
+  - says: What it draws is like real digits, and has all ten
+    check: drawn.accuracy > 0.55 and drawn.rarest > 0.01

@@ -25,3 +25,9 @@ nodes:
       data: digits,
       split: "${split}",
     }
+
+claims:
+  - says: An unseen digit costs at most 120 nats
+    check: score.loss < 120
+  - says: What it draws from the prior is like real digits, and has all ten
+    check: drawn.accuracy > 0.55 and drawn.rarest > 0.01
