@@ -1,5 +1,7 @@
 // Which weights a turn trains on each of its batches, and the programs that do it.
 import { mapValues, range, remember, unique } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { listed } from '../common/format.ts';
 import type { Program } from '../compute/program.ts';
 import { type Batch, sampleCount } from '../data/batching/collate.ts';
 import { networkName, sharedProgram } from '../models/programs.ts';
@@ -12,7 +14,7 @@ import { surveyor } from './objectives/survey.ts';
 import { entriesOf, type Networks, objectiveOf } from './objectives/task.ts';
 import type { TurnSpec } from './objectives/turn.ts';
 import { batchProgram, type ProgramSpec, statisticsOf, statisticsProgram, updateRuleOf } from './programs.ts';
-import { type Average, modelOf } from './stage-models.ts';
+import { type Average, modelOf, weightsOf } from './stage-models.ts';
 import type { StateVariables } from './state.ts';
 
 interface TaskBatch {
@@ -42,6 +44,9 @@ export function turnPlanner(
 ): TurnPlanner {
   const rule = updateRuleOf(spec);
   const turns = spec.tasks.map((task) => turnsOf(objectiveOf(task, spec)));
+  const trainedModels = Object.keys(networks).filter(
+    (name) => (spec.models?.[name]?.role ?? 'trained') === 'trained',
+  );
   const networkNames = mapValues(networks, networkName);
 
   function turnSpec(index: number, turn: number): TurnSpec {
@@ -56,8 +61,16 @@ export function turnPlanner(
 
   /** Sorted, since the order of a sum changes its rounding, and the order of a map is not in the key. */
   function trainedBy({ task, batch }: TaskBatch, turn: number): string[] {
+    const { objective } = spec.tasks[task];
     const { reached } = surveyors[task][turn](batch);
-    const { trains = Object.keys(networks) } = turns[task][turn];
+    const { trains = trainedModels } = turns[task][turn];
+    if (
+      objective &&
+      !weightsOf(networks).some(({ name, model }) => reached.has(name) && trains.includes(model))
+    )
+      throw new UserError(
+        `The loss of ${objective.type} depends on no weight of ${listed(trains)}, so nothing would learn.`,
+      );
     const isTrained = (name: string): boolean => reached.has(name) && trains.includes(modelOf(name, spec));
     return Object.keys(spec.trainable).filter(isTrained).sort();
   }

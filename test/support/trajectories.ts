@@ -6,7 +6,7 @@ import { readWeights } from './data.ts';
 import { createProject, FIXTURES, reportOf } from './project.ts';
 
 const CASES = join(FIXTURES, 'trajectories');
-const TOLERANCE = 5e-4;
+export const TOLERANCE = 5e-4;
 
 export const TRAJECTORIES = readdirSync(CASES);
 
@@ -32,11 +32,15 @@ export async function expectTrajectory(name, runtime, flags = [], env = {}) {
       expect(error, `${id} ${metric}`).toBeLessThanOrEqual(metric === 'lr' ? 1e-5 * wanted : TOLERANCE);
     }
   }
-  for (const [output, tensors] of Object.entries(expected.outputs)) {
-    const found = readWeights(last.outputs[output].path);
+  expectWeights(last, expected.outputs);
+}
+
+export function expectWeights(step, outputs) {
+  for (const [output, tensors] of Object.entries(outputs)) {
+    const found = readWeights(step.outputs[output].path);
     for (const [tensor, wanted] of Object.entries(tensors)) {
       const error = Math.max(...wanted.map((value, at) => Math.abs(found[tensor][at] - value)));
-      expect(error, `${output} ${tensor}`).toBeLessThanOrEqual(TOLERANCE);
+      expect(error, `${step.id} ${output} ${tensor}`).toBeLessThanOrEqual(TOLERANCE);
     }
   }
 }

@@ -1,5 +1,6 @@
 // Every option of trainEpoch changes both the key and the result, or is refused before anything is trained.
 import { afterAll, describe, expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { trainOptions } from '../../src/nodes/train-epoch/options.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
 import {
@@ -78,6 +79,8 @@ const CHANGES = [
   [{ model: 'forked', head: 'one' }, { head: 'two' }],
   [{}, { loss: { type: 'crossEntropy', labelSmoothing: 0.1 } }],
   [{}, { loss: 'binaryCrossEntropy' }],
+  [{}, { objective: 'distillation', models: { teacher: 'earlier' } }],
+  [{ objective: 'distillation', models: { teacher: 'earlier' } }, { models: { teacher: 'net' } }],
   [{}, { batchSize: 12 }],
   [BY_TOKENS, { maxTokens: 30 }],
   [BY_TOKENS, { batchMultiple: 1 }],

@@ -81,6 +81,20 @@ function checkState(type: string, names: readonly string[], { state = {} }: Turn
   throw new UserError(`The objective ${type} has no "${stray}" in its state. ${hint}`);
 }
 
+/** The same entries. Asking for one that is missing throws what `problem` says of it, if it says anything. */
+function explaining<Value>(
+  entries: Record<string, Value>,
+  problem: (name: string) => string | false,
+): Record<string, Value> {
+  return new Proxy(entries, {
+    get(own, name) {
+      const message = typeof name === 'string' && !(name in own) && problem(name);
+      if (message) throw untraceable(message);
+      return Reflect.get(own, name);
+    },
+  });
+}
+
 function summedLoss(spec: TurnSpec, output: Tensor, context: LossContext): Tensor {
   if (!spec.task.loss) throw untraceable('An objective that calls `loss` needs `usesLoss: true`.');
   const { sum, rows } = losses.create(spec.task.loss);
@@ -107,17 +121,30 @@ export function computeTurn(
   const replica = replicaFor(running.rank, Object.values(batch)[0].shape[0], running.effects());
   const size = inputs['batch size'];
 
+  const callables = mapValues(models, (model, name) =>
+    callable(name, model, batchOf(name, inputs, others), inputs, { ...running, keepsOwnRows: isBySample }),
+  );
   const context: TurnContext = {
-    batch,
-    models: mapValues(models, (model, name) =>
-      callable(name, model, batchOf(name, inputs, others), inputs, { ...running, keepsOwnRows: isBySample }),
+    batch: explaining(
+      batch,
+      (name) => name === 'targets' && 'The batch has `targets` only under `usesTargets: true`.',
+    ),
+    models: explaining(
+      callables,
+      (name) => `The objective has no model "${name}". Declare it under its \`models\`.`,
     ),
     random: drawsFrom(drawFor),
     position: { update: inputs['position update'], epoch: inputs['position epoch'] },
     state: Object.fromEntries(spec.state.map((name) => [name, running.effects().read(stateOf(name))])),
     loss(output, layers = {}) {
       const scored = isBySample ? replica.ownRows(inputs) : inputs;
-      const given = { column: columns.targets, views: task.views, batch: scored, layers, ...reader.eachFrame };
+      const given = {
+        column: columns.targets,
+        views: task.views,
+        batch: scored,
+        layers,
+        ...reader.eachFrame,
+      };
       const total = summedLoss(spec, output, given);
       if (isSummed) return isBySample ? replica.unlessIdle(total) : total;
       return tf.div(total, tf.maximum(size, SMALLEST_SIZE));
