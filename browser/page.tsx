@@ -8,6 +8,7 @@ import { Compare } from './sections/compare.tsx';
 import { Graph } from './sections/graph.tsx';
 import { Activity, Header } from './sections/header.tsx';
 import { Metrics } from './sections/metrics.tsx';
+import { Mistakes } from './sections/mistakes.tsx';
 import { Pictures } from './sections/pictures.tsx';
 import { Provenance } from './sections/provenance.tsx';
 import { Sweeps } from './sections/sweeps.tsx';
@@ -17,12 +18,13 @@ import { Tooltip } from './tooltip.tsx';
 
 /** By their titles, in order. */
 function sectionsOf(content: Content): Record<string, ComponentChildren> {
-  const { claims, graph, training, sweeps, texts, pictures, comparison, provenance } = content;
+  const { claims, graph, training, sweeps, mistakes, texts, pictures, comparison, provenance } = content;
   return {
     Claims: claims.length > 0 && <Claims claims={claims} />,
     Training: training.length > 0 && <Training training={training} sweeps={sweeps} />,
     Sweep: sweeps.tables.length + sweeps.eachSeed.length > 0 && <Sweeps sweeps={sweeps} />,
     Metrics: sweeps.plain && <Metrics grid={sweeps.plain} />,
+    Mistakes: mistakes && <Mistakes mistakes={mistakes} />,
     Texts: texts && <Texts texts={texts} />,
     Pictures: pictures && <Pictures pictures={pictures} />,
     Graph: <Graph graph={graph} />,

@@ -1,7 +1,8 @@
 // Chooses the score from which on a sample counts as positive.
 import { UserError } from '../common/errors.ts';
-import { FROM_TALLY, matthews, type Tally } from './metrics/scores.ts';
+import { matthews } from './metrics/scores.ts';
 import { cutsOf, positivesIn, type Series } from './metrics/series.ts';
+import { FROM_TALLY, type Tally } from './metrics/tallies.ts';
 
 const { precision, recall, f1 } = FROM_TALLY;
 

@@ -6,7 +6,7 @@ import { entitiesIn, isEntityTag } from '../../data/text/entities.ts';
 import { argMax } from '../../tensors/arrays.ts';
 import { decisions } from './decisions.ts';
 import { metrics } from './metric.ts';
-import { FROM_TALLY, type Tally } from './scores.ts';
+import { FROM_TALLY, type Tally } from './tallies.ts';
 
 function namesOf(column: Column): string[] {
   return column.kind === 'tags' ? column.names : [];

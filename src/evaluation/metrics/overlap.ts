@@ -5,7 +5,8 @@ import { oneOrMany } from '../../common/schema.ts';
 import type { Column, MaskColumn } from '../../data/columns.ts';
 import { className } from '../../data/formats/names.ts';
 import { metrics } from './metric.ts';
-import { classNumber, countInto, type Tally } from './scores.ts';
+import { classNumber, countInto } from './scores.ts';
+import type { Tally } from './tallies.ts';
 
 /** NaN for a class that neither occurs nor is predicted. */
 function iouOf({ hits, predicted, actual }: Tally): number {

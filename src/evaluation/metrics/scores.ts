@@ -9,6 +9,7 @@ import { className } from '../../data/formats/names.ts';
 import { argMax } from '../../tensors/arrays.ts';
 import { type Decision, decisions, isExactMatch, isInTop, negativeLogLikelihood } from './decisions.ts';
 import { type Meter, type Metric, metrics, type Predictions, ratioMetric } from './metric.ts';
+import { FROM_TALLY, type Tally } from './tallies.ts';
 
 /** The terms of a mean of `measure` over the samples or the tokens. */
 function meanOf(measure: (decision: Decision) => number) {
@@ -73,12 +74,6 @@ metrics.define({
     ),
 });
 
-export interface Tally {
-  hits: number;
-  predicted: number;
-  actual: number;
-}
-
 /** With float targets, each output is a label of its own, which is predicted when its logit is above 0. */
 export function countInto(tallies: Tally[], predictions: Predictions, column: Column): void {
   const note = (label: number, predicted: boolean, actual: boolean): void => {
@@ -100,12 +95,6 @@ export function countInto(tallies: Tally[], predictions: Predictions, column: Co
     if (chosen !== label) note(label, false, true);
   }
 }
-
-export const FROM_TALLY: Record<string, (tally: Tally) => number> = {
-  precision: ({ hits, predicted }) => hits / predicted || 0,
-  recall: ({ hits, actual }) => hits / actual || 0,
-  f1: ({ hits, predicted, actual }) => (2 * hits) / (predicted + actual) || 0,
-};
 
 /** Tallies each class, and gives them all to `score` at the end. */
 function tallyMeter(name: string, column: Column, score: (tallies: Tally[]) => number): Meter {

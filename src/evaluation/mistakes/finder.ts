@@ -7,7 +7,8 @@ import { probabilityOf } from '../../models/thresholds.ts';
 import { rowOf, type Values } from '../../tensors/arrays.ts';
 import { logSumExp } from '../metrics/decisions.ts';
 import type { Predictions } from '../metrics/metric.ts';
-import { countInto, FROM_TALLY, type Tally } from '../metrics/scores.ts';
+import { countInto } from '../metrics/scores.ts';
+import { FROM_TALLY, type Tally } from '../metrics/tallies.ts';
 import { shortened } from '../showing/text-list.ts';
 import type { Example, Mistakes } from './mistakes.ts';
 

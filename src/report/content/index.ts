@@ -3,6 +3,7 @@ import type { View } from '../../runs/view.ts';
 import { comparisonOf, type Others } from './comparison.ts';
 import { curvesOf } from './curves.ts';
 import { graphOf } from './graph.ts';
+import { mistakesOf } from './mistakes.ts';
 import { picturesIn } from './pictures.ts';
 import { provenanceOf } from './provenance.ts';
 import { withoutSecrets } from './secrets.ts';
@@ -13,9 +14,11 @@ import { textsOf } from './texts.ts';
 export interface ContentOptions {
   /** The runs that the reader can compare it with. */
   others?: Others;
+  /** False leaves out all that may show a sample of the data: the worst ones, a regression's points, pictures and texts. */
+  samples?: boolean;
 }
 
-export function contentOf(view: View, { others }: ContentOptions = {}) {
+export function contentOf(view: View, { others, samples = true }: ContentOptions = {}) {
   const content = {
     summary: summaryOf(view),
     activity: activityOf(view),
@@ -23,8 +26,9 @@ export function contentOf(view: View, { others }: ContentOptions = {}) {
     graph: graphOf(view),
     training: curvesOf(view),
     sweeps: sweepsOf(view),
-    texts: textsOf(view),
-    pictures: picturesIn(view),
+    mistakes: mistakesOf(view, samples),
+    texts: samples ? textsOf(view) : undefined,
+    pictures: samples ? picturesIn(view) : undefined,
     comparison: others && comparisonOf(view, others),
     provenance: provenanceOf(view),
   };

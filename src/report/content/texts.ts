@@ -1,10 +1,11 @@
 // What each model wrote for its first few samples, epoch by epoch.
-import { range, unique } from '../../common/collections.ts';
+import { sum, unique } from '../../common/collections.ts';
 import { counted } from '../../common/format.ts';
 import { textOutputsOf, textsIn } from '../../runs/outputs.ts';
 import type { View, ViewNode } from '../../runs/view.ts';
+import { shownNodes, spread } from './shown.ts';
 
-const MOST = { nodes: 12, samples: 6, epochs: 8, characters: 500 };
+const MOST = { groups: 24, copies: 6, samples: 6, epochs: 8, characters: 500 };
 
 export interface TextLine {
   label: string;
@@ -17,11 +18,6 @@ export interface Texts {
   /** A sample is a list of lines. */
   groups: { name: string; samples: TextLine[][] }[];
   leftOut: number;
-}
-
-/** Evenly spaced, with the first and the last. */
-function spread<Item>(items: readonly Item[], most: number): Item[] {
-  return unique(range(most).map((at) => items[Math.round((at * (items.length - 1)) / (most - 1))]));
 }
 
 function line(label: string, text: string | undefined, kind: TextLine['kind']): TextLine[] {
@@ -48,13 +44,19 @@ function samplesOf({ store }: View, node: ViewNode, name: string): TextLine[][] 
 }
 
 export function textsOf(view: View): Texts | undefined {
-  const outputs = view.nodes
-    .filter(({ type }) => type === 'validate')
-    .flatMap((node) => unique(node.steps.flatMap(textOutputsOf)).map((name) => ({ node, name })));
-  if (outputs.length === 0) return undefined;
-  const groups = outputs.slice(0, MOST.nodes).map(({ node, name }) => ({
-    name: name === 'texts' ? node.id : `${node.id}.${name}`,
-    samples: samplesOf(view, node, name),
-  }));
-  return { groups, leftOut: outputs.length - groups.length };
+  const outputsOf = ({ steps }: ViewNode): string[] => unique(steps.flatMap(textOutputsOf));
+  const nodes = shownNodes(view, (node) => outputsOf(node).length > 0, MOST.copies);
+  const all = nodes.flatMap(({ copies }) =>
+    copies.flatMap(({ node }) =>
+      outputsOf(node).flatMap((name) => {
+        const samples = samplesOf(view, node, name);
+        // A plugin's JSON Lines may hold anything, so only the metric's are missed.
+        if (samples.length === 0 && !name.endsWith('texts')) return [];
+        return { name: name === 'texts' ? node.id : `${node.id}.${name}`, samples };
+      }),
+    ),
+  );
+  const groups = all.slice(0, MOST.groups);
+  const leftOut = all.length - groups.length + sum(nodes.map((node) => node.leftOut));
+  return groups.length > 0 ? { groups, leftOut } : undefined;
 }

@@ -48,6 +48,7 @@ export const inspectCommands = [
       'hold just this run to compare with; repeatable (default: the recent runs)',
       (text, earlier?: string[] | false) => collect(text, earlier || []),
     )
+    .option('--no-samples', 'leave out the worst samples, pictures and texts, for a report that is shared')
     .option('--no-compare', 'hold no other run')
     .option('--port <N>', 'for --watch (default: a free one)', port)
     .action(async (source, flags) => (await import('./report.ts')).report(source, flags)),

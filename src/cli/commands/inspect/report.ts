@@ -22,6 +22,7 @@ interface ReportFlags extends PipelineFlags {
   output?: string;
   watch?: boolean;
   port?: number;
+  samples: boolean;
   /** False after `--no-compare`. */
   compare?: string[] | false;
 }
@@ -62,7 +63,7 @@ async function watched(source: string | undefined, flags: ReportFlags): Promise<
     if (mark === shown.mark) return shown.content;
     const view = run ? viewOfRun(store, run) : status;
     if (view && othersMark !== kept.mark) kept = { mark: othersMark, others: othersOf(view, flags) };
-    shown = { mark, content: view && contentOf(view, { others: kept.others }) };
+    shown = { mark, content: view && contentOf(view, { others: kept.others, samples: flags.samples }) };
     return shown.content;
   };
 }
@@ -85,7 +86,7 @@ export async function report(source: string | undefined, flags: ReportFlags): Pr
   const read = [...filesRead(view).keys()].map((name) => resolve(context.project.folder, name));
   await checkDestination(context, path, flags.output ?? 'report.html', read);
   const others = othersOf(view, flags);
-  const page = reportPage(contentOf(view, { others }));
+  const page = reportPage(contentOf(view, { others, samples: flags.samples }));
   await writeUserFile(context, path, (staged) => writeFile(staged, page));
   const compared = others?.views.map(({ run }) => run?.id) ?? [];
   if (flags.json) return printJson({ ok: true, path, compared });
