@@ -154,6 +154,14 @@ describe('a file with several frames', () => {
     );
   });
 
+  test.each(['gif', 'webp', 'tif'])('is refused if it was cut short (%s)', async (ending) => {
+    const clip = media(`videos/clip.${ending}`);
+    for (const share of [0.3, 0.9]) {
+      const files = { [`in/a/x.${ending}`]: clip.subarray(0, share * clip.length) };
+      expect(await refusal(files, videos)).toContain(`in/a/x.${ending} is not a whole picture`);
+    }
+  });
+
   test('is not passed over in silence if it is a PNG file', async () => {
     const { notices } = await loaded(only('videos/clip.png'), reading('images'));
     expect(notices).toEqual([expect.stringContaining('in/a/clip.png is animated')]);

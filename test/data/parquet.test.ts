@@ -23,7 +23,7 @@ describe('a column of pictures', () => {
     expect(notices).toEqual([expect.stringMatching(/"image" holds pictures.*left out: id\./)]);
     const { rows, samples } = await fresh('hidden', columns);
     expect(rows).toEqual(rowsOf(batch().image).slice(4));
-    expect(JSON.stringify(samples.map(({ row }) => row.image))).toBe('["4.png","5.png"]');
+    expect(samples.map(({ row }) => row.image)).toEqual(['4.png', '5.png']);
 
     const pictures = await Promise.all(
       range(6).map(async (row) => [`in/${row}.png`, await png([10 * row, 0, 255], 4)]),

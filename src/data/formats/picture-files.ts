@@ -10,11 +10,13 @@ import { fittedFrame, shrunk } from '../modalities/pictures.ts';
 import { withChannels } from '../modalities/resize.ts';
 import { decodeBmp, isBmp } from './bmp.ts';
 import { contentOf, type Encoded } from './files.ts';
+import { isCutGif } from './gif.ts';
 import { decodeSmallPng } from './png.ts';
-import type { PictureSettings, Reading } from './reader.ts';
+import type { PictureSettings, Reading, SourceFile } from './reader.ts';
 
 /** The default of `shrinkTo`. */
 const LONGEST_SHORT_SIDE = 512;
+const CUT_SHORT = 'it was cut short';
 const WHITE_16 = 65_535;
 
 /** The colour spaces in which levels of more than 8 bits are read as they stand. */
@@ -119,13 +121,23 @@ async function loadSharp(): Promise<typeof import('sharp').default> {
   return sharp;
 }
 
-/** 1 for a damaged file too: decoding it says what is wrong. */
-export async function frameCountOf(path: string): Promise<number> {
-  const header = (await loadSharp())(path, { limitInputPixels: false }).metadata();
-  return header.then(
-    ({ pages = 1 }) => pages,
-    () => 1,
+function refusalOf(name: string, bytes: Buffer, error: unknown): UserError {
+  const cause = bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
+  const [, known] = REFUSALS.find(([pattern]) => pattern.test(cause)) ?? [];
+  return new UserError(
+    `${name} ${known ?? `is not a whole picture (${cause}). Replace it, or take it out.`}`,
   );
+}
+
+export async function frameCountOf(file: SourceFile): Promise<number> {
+  const bytes = await contentOf(file);
+  try {
+    const { pages = 1, format } = await (await openPicture(bytes)).metadata();
+    if (format === 'gif' && isCutGif(bytes)) throw new Error(CUT_SHORT);
+    return pages;
+  } catch (error) {
+    throw refusalOf(file.name, bytes, error);
+  }
 }
 
 /** Upright. For a BMP file, its decoded pixels. */
@@ -166,6 +178,7 @@ async function decodeAny(
       `The last band of ${name} is taken for transparency. If it holds data, such as infrared, save the pictures as an npy file.`,
       'bands',
     );
+  if (wanted === 'all' && format === 'gif' && isCutGif(bytes)) throw new Error(CUT_SHORT);
   const count = wanted === 'all' ? pages : 1;
   const isDeep = depth !== 'uchar' && PLAIN_SPACES.includes(space);
   const image = await openPicture(bytes, { pages: count, ignoreIcc: isDeep });
@@ -184,10 +197,7 @@ export async function decodeFrames(
   if (small && Math.min(small.shape[0], small.shape[1]) <= (settings.shrinkTo ?? LONGEST_SHORT_SIDE))
     return [finishedFrame(small, settings)];
   const frames = await decodeAny(bytes, file.name, wanted, settings, reading).catch((error) => {
-    const cause = bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
-    const [, known] = REFUSALS.find(([pattern]) => pattern.test(cause)) ?? [];
-    const message = known ?? `is not a whole picture (${cause}). Replace it, or take it out.`;
-    throw new UserError(`${file.name} ${message}`);
+    throw refusalOf(file.name, bytes, error);
   });
   for (const frame of frames) checkFinite(frame, file.name);
   return frames.map((frame) => finishedFrame(frame, settings));

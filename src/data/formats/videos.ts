@@ -66,10 +66,10 @@ interface Video extends Omit<FoundFile, 'path'> {
   isOneFile: boolean;
 }
 
-async function isWholeVideo({ path, name }: FoundFile): Promise<boolean> {
-  const extension = extensionOf(name);
+async function isWholeVideo(file: FoundFile): Promise<boolean> {
+  const extension = extensionOf(file.name);
   if (THROUGH_FFMPEG.includes(extension)) return true;
-  return ANIMATED_EXTENSIONS.includes(extension) && (await frameCountOf(path)) > 1;
+  return ANIMATED_EXTENSIONS.includes(extension) && (await frameCountOf(file)) > 1;
 }
 
 /** A folder holds the frames of one video, or whole videos. */

@@ -161,13 +161,13 @@ export function pictureTransform(data: ValuesColumn | undefined, model: ValuesCo
   const [count, frameSize] = [model.shape.length === 4 ? model.shape[0] : 1, sizeOf(shape)];
   const fillFromBytes = pixelTransform(model.divisor ?? 255);
   const levels = model.picture?.levels;
-  const hasSameLevels = sameValue(levels ?? [], data?.picture?.levels ?? []);
+  const hasSameLevels = !levels || sameValue(levels, data?.picture?.levels ?? []);
   function fill({ dtype, values }: NdArray, row: Float32Array): void {
     if (dtype !== 'float32') fillFromBytes(values, row);
     else if (hasSameLevels) row.set(values);
     else
       throw new UserError(
-        `The data's pictures were read with other levels than the model's. ${levels ? `Give its format \`levels: ${inline(levels)}\`` : 'Remove `levels` from its format'}.`,
+        `The data's pictures were read with other levels than the model's. Give its format \`levels: ${inline(levels)}\`.`,
       );
   }
   // Pictures that were stored with a `resize` have lost their margins already.

@@ -1,5 +1,5 @@
 // Reads Parquet as a table whose options are the user's, and where those are silent what the file says of its columns.
-import { remember, unique } from '../../../common/collections.ts';
+import { mapValues, remember, unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { sameValue } from '../../../common/identity.ts';
 import { filesIn, quickFilesIn } from '../files.ts';
@@ -15,7 +15,7 @@ import {
   type MediaOptions,
 } from './embedded.ts';
 import type { TableOptions } from './options.ts';
-import { footerOf, openParquet, type ParquetColumn, parquetRows } from './parquet.ts';
+import { Embedded, footerOf, openParquet, type ParquetColumn, parquetRows } from './parquet.ts';
 import type { TableSource } from './source.ts';
 
 type MakeReader = (source: TableSource, options: TableOptions) => Reader;
@@ -52,6 +52,12 @@ function withClasses(sample: Sample, classes: readonly string[]): Sample {
   if (typeof target === 'object' && target.kind === 'tags')
     return { ...sample, target: { ...target, names: classes } };
   return { ...sample, classes };
+}
+
+/** In a row as the user sees it, a picture's cell has the name of its file, if that is known. */
+function withPaths(sample: Sample): Sample {
+  const shown = (cell: unknown): unknown => (cell instanceof Embedded ? cell.path : cell);
+  return { ...sample, row: () => mapValues(sample.row?.() ?? {}, shown) };
 }
 
 export function parquetReader(make: MakeReader, options: TableOptions & MediaOptions): Reader {
@@ -96,10 +102,10 @@ export function parquetReader(make: MakeReader, options: TableOptions & MediaOpt
     },
     async *read(sources, reading) {
       const { table, columns, embedded, classes } = await planFor(sources.inputs, reading);
-      const isOneOfSeveral = columns.filter(({ medium }) => medium).length > 1;
-      const withInput = embedded && embeddedSampler(embedded, isOneOfSeveral, options, reading);
+      const media = columns.filter(({ medium }) => medium);
+      const withInput = embedded && embeddedSampler(embedded, media.length > 1, options, reading);
       for await (const row of table.read(sources, reading)) {
-        const sample = withInput ? withInput(row) : row;
+        const sample = media.length > 0 ? withPaths(withInput?.(row) ?? row) : row;
         yield classes ? withClasses(sample, classes) : sample;
       }
     },

@@ -36,14 +36,6 @@ export class Embedded {
       ? Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
       : undefined;
   }
-
-  toString(): string {
-    return this.path ?? '';
-  }
-
-  toJSON(): string | null {
-    return this.path;
-  }
 }
 
 export interface ParquetColumn extends Declared {
