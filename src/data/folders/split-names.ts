@@ -10,10 +10,14 @@ const WORDS = {
 export type UsualSplit = keyof typeof WORDS;
 export const USUAL_SPLITS = Object.keys(WORDS) as UsualSplit[];
 
+/** Most names fail this quick test, which counts in a large folder. */
+export function mayNameSplit(name: string): boolean {
+  return /train|val|dev|test/i.test(name);
+}
+
 /** The last word that names a split decides, as in test_scores_train.csv. */
 export function splitNamedBy(name: string): UsualSplit | undefined {
-  // Most names end here, which counts in a large folder.
-  if (!/train|val|dev|test/i.test(name)) return undefined;
+  if (!mayNameSplit(name)) return undefined;
   const words = name
     .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
     .toLowerCase()

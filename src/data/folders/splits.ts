@@ -9,7 +9,7 @@ import { extensionOf, isSystemFile } from '../formats/files.ts';
 import { isMetadataFile } from '../formats/metadata-files.ts';
 import type { FolderContents, SourceFile } from '../formats/reader.ts';
 import { type CardConfig, configsInCard } from './dataset-card.ts';
-import { anyOf, escapeGlob, splitNamedBy } from './split-names.ts';
+import { anyOf, escapeGlob, mayNameSplit, splitNamedBy } from './split-names.ts';
 
 /** As in train-00000-of-00002.parquet, where a split may have any name. */
 const SHARD = /^(.+)-(\d{5})-of-(\d{5})[^/]*$/;
@@ -192,7 +192,9 @@ export function splitsInFolder(
   contents: FolderContents,
   config?: string,
 ): FolderSplits | undefined {
-  const names = [...namesBelow(folder.path)].sort();
+  const names = [...namesBelow(folder.path)];
+  const card = configsInCard(folder.path);
+  if (card.length === 0 && !names.some(mayNameSplit)) return undefined;
   const stores = names.flatMap((name) =>
     name.endsWith(STORE_MARK) ? name.slice(0, -STORE_MARK.length) : [],
   );
@@ -201,9 +203,9 @@ export function splitsInFolder(
     !isSystemFile(name) &&
     !ABOUT_THE_DATA.test(name) &&
     !stores.some((store) => name.startsWith(store));
-  const files = names.filter(isData);
+  const files = names.filter(isData).sort();
   // A download may hold only some of the configs.
-  const inCard = configsInCard(folder.path)
+  const inCard = card
     .map((each) => configInCard(each, files, contents))
     .filter(({ splits }) => splits.size > 0);
   const configs = inCard.length > 0 ? inCard : configsByName(files, contents, config !== undefined);
@@ -221,7 +223,7 @@ export function splitsInFolder(
     );
   // One that lies above the splits' folders is about all of them.
   const metadata = contents.hasClassFolders
-    ? names.filter((each) => isMetadataFile(each) && !each.includes('/'))
+    ? names.filter((each) => isMetadataFile(each) && !each.includes('/')).sort()
     : [];
   const own = [...splits.keys()];
   return {
