@@ -38,3 +38,8 @@ nodes:
         dice: { loss: { type: dice, crossEntropy: 1 } }
   valid: { type: validate, model: fit, data: scenes }
   seen: { type: downstreamEval, model: fit, data: scenes, evaluators: masks }
+  score: { type: validate, model: fit@last, data: scenes, split: test }
+
+claims:
+  - says: Adding the Dice loss to the cross entropy raises the mean IoU
+    check: score[way=dice].meanIoU > score[way=plain].meanIoU
