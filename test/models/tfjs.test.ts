@@ -6,6 +6,7 @@ import { fromLayers } from '../../src/models/tfjs/architecture.ts';
 import { floats, ints } from '../../src/tensors/arrays.ts';
 import { CLUSTER_DATA, clusters, npy, seeded } from '../support/data.ts';
 import { inProcessProject } from '../support/in-process.ts';
+import { expectClose } from '../support/numbers.ts';
 
 const { layers } = tf;
 const head = () => layers.dense({ units: 3, activation: 'softmax', name: 'my_head' });
@@ -187,4 +188,36 @@ test('a last sigmoid on float targets is refused by what takes logits', async ()
     expect(await project.refusal({ ...NODES, score: { ...SCORE, ...options } })).toContain(
       'ends in a sigmoid',
     );
+});
+
+test('a model with free dimensions follows the data, and trains from what the store remembers of it', async () => {
+  const input = tf.input({ shape: [null, null, 2] });
+  const stack = [
+    layers.conv2d({ filters: 3, kernelSize: 3, padding: 'same', dilationRate: 2, name: 'wide' }),
+    layers.batchNormalization({ center: false, scale: false, name: 'norm' }),
+    layers.upSampling2d({}),
+    layers.conv2d({ filters: 1, kernelSize: 3, name: 'last' }),
+  ];
+  const theirs = tf.model({ inputs: input, outputs: stack.reduce((x, layer) => layer.apply(x), input) });
+  const noise = (...shape) => Float32Array.from({ length: shape.reduce((a, b) => a * b) }, seeded(2));
+  const arrays = {
+    'x.npy': npy(noise(4, 3, 4, 2), [4, 3, 4, 2]),
+    'y.npy': npy(noise(4, 4, 6, 1), [4, 4, 6, 1]),
+  };
+  const project = inProcessProject({ ...arrays, ...(await savedFiles(theirs)) });
+  const nodes = { ...NODES, data: { ...CLUSTER_DATA, holdout: undefined } };
+  const model = await loadModel((await project.run(nodes)).step('net'), { threads: 1 });
+  const batch = floats([1, 3, 4, 2], noise(24));
+  const wanted = theirs.predict(tf.tensor(batch.values, batch.shape)).dataSync();
+  expectClose(await model.forward(batch), wanted);
+
+  const more = {
+    ...nodes,
+    fresh: { ...NODES.net, reset: 'last.*' },
+    train: { type: 'trainEpoch', model: 'fresh', data: 'data', epochs: 1, batchSize: 4 },
+  };
+  const [remembered, anew] = [await project.run(more), await project.run(more, { store: 'other' })];
+  expect(remembered.digest('train@1')).toBe(anew.digest('train@1'));
+  for (const name of ['wide.weight', 'norm.running_mean'])
+    expect(anew.weights('train@1')[name], name).not.toEqual(anew.weights('fresh')[name]);
 });

@@ -2,7 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { mapValues } from '../../src/common/collections.ts';
+import { mapValues, range } from '../../src/common/collections.ts';
+import { inherited } from '../../src/models/checkpoints/transfer.ts';
 import { floats, zeros } from '../../src/tensors/arrays.ts';
 import { decodeSafetensors, encodeSafetensors } from '../../src/tensors/safetensors.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
@@ -13,7 +14,16 @@ import {
   reversals,
   TINY_TRANSFORMER,
 } from '../support/in-process.ts';
-import { classes, modelOf, numbers, predict, randomBatch, text } from '../support/networks.ts';
+import {
+  classes,
+  modelOf,
+  networkFrom,
+  numbers,
+  predict,
+  randomBatch,
+  text,
+  unevenWeights,
+} from '../support/networks.ts';
 import { casesOf, expectClose, floatsOf, intsOf } from '../support/numbers.ts';
 import { FIXTURES } from '../support/project.ts';
 
@@ -303,4 +313,31 @@ describe('a model that is built from another', () => {
       if (!addition.prompts) expectClose((await outputs(second)).output, (await outputs(first)).output);
     },
   );
+});
+
+test("a mismatch shows the source's names, however many of the model's are missing", () => {
+  const named = (prefix) =>
+    range(30).map((at) => ({ name: `${prefix}${at}.weight`, shape: [2], dtype: 'float32' }));
+  const source = Object.fromEntries(named('theirs').map((spec) => [spec.name, spec]));
+  for (const part of [
+    'ours0.weight [2] is not in',
+    'theirs0.weight [2] is only in',
+    '22 more that are only in',
+    '`rename`',
+  ])
+    expect(() => inherited(named('ours'), source, {})).toThrow(part);
+});
+
+test('without scaleEmbeddings, a table that is √width times as large gives the same', async () => {
+  const withArch = (more) => networkFrom({ ...translator('pre'), arch: { ...TINY_TRANSFORMER, ...more } });
+  const [scaled, plain] = [withArch({ scaleEmbeddings: true }), withArch({ scaleEmbeddings: false })];
+  expect(scaled.definition).toEqual(withArch({}).definition);
+  const [weights, batch] = [unevenWeights(scaled), randomBatch(scaled)];
+  const enlarged = mapValues(weights, ({ shape, values }, name) =>
+    floats(
+      shape,
+      values.map((value) => (name.includes('embed_tokens') ? value * Math.sqrt(8) : value)),
+    ),
+  );
+  expectClose((await predict(plain, enlarged, batch)).output, (await predict(scaled, weights, batch)).output);
 });

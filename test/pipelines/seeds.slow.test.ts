@@ -10,13 +10,20 @@ import { ROOT } from '../support/project.ts';
 
 const OVERLAYS = [
   ['pretrain-seeds.yaml', 'pretrain.yaml'],
-  ...['classy-vision', 'fairseq', 'unbalanced', 'unival', 'xirl'].map((name) => [
+  ...['classy-vision', 'fairseq', 'segmentation', 'unbalanced', 'unival', 'xirl'].map((name) => [
     `${name}/seeds.yaml`,
     `${name}/pipeline.yaml`,
   ]),
 ];
 
-const load = (file) => loadPipeline(join(ROOT, 'pipelines', file), NODE_TYPES, { loadPlugins });
+/** A script writes that example's pictures. */
+const UNPREPARED = { set: ['folder=scenes'], allowMissingFiles: true };
+
+const load = (file) =>
+  loadPipeline(join(ROOT, 'pipelines', file), NODE_TYPES, {
+    loadPlugins,
+    ...(file.startsWith('segmentation') && UNPREPARED),
+  });
 
 /** An expression's numbers and metrics, without the level that a p-value is compared with. */
 function termsOf(expression) {
