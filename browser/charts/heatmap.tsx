@@ -77,7 +77,7 @@ function Cells({ grid, width, title }: { grid: Grid; width: number; title: strin
             fill={shade > 0 ? colour : 'var(--wash)'}
             fill-opacity={shade > 0 ? 0.12 + 0.8 * shade : 1}
           />
-          {text && text.length * LETTER < cell && rowHeight > 12 && (
+          {text && text.length * LETTER + 3 < cell && rowHeight > 12 && (
             <text
               class={shade > 0.6 ? 'on-colour' : 'plain'}
               x={x + (cell - gap) / 2}

@@ -14,7 +14,7 @@ function Part({ part, sample }: { part: Thumbnail; sample: number }) {
       {part.cells.map(([column, cell]) => (
         <>
           <dt>{column}</dt>
-          <dd dir="auto">{cell}</dd>
+          <dd dir="auto">{cell || <i class="muted">missing</i>}</dd>
         </>
       ))}
       {part.leftOut > 0 && <dt>and {counted(part.leftOut, 'more column')}</dt>}
