@@ -13,6 +13,7 @@ import { replicas } from './replicas.js';
 import { files, steps } from './scale.js';
 import { state } from './state.js';
 import { sweep } from './sweep.js';
+import { tables } from './tables.js';
 import { update } from './update.js';
 import { whole } from './whole.js';
 
@@ -32,6 +33,7 @@ const BENCHMARKS = {
   memory,
   large,
   data,
+  tables,
   replicas,
 };
 

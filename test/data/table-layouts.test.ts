@@ -162,6 +162,13 @@ describe('a file with no header', () => {
       await expect(readAs(lines(...rows), 'csv')).rejects.toThrow('seems to have no header');
   });
 
+  test('is not given one by a target that is a value in it', async () => {
+    await expect(readAs(lines('ham\thi', 'spam\twin', 'spam\tfree'), 'tsv', 'spam')).rejects.toThrow(
+      'no header',
+    );
+    await expect(readAs(lines('1,14.2', '2,13.1'), 'csv', '1')).rejects.toThrow('no header');
+  });
+
   test('may have a title', async () => {
     const { rows, notices } = await readAs(lines('|1x3 Notes', '1, a, b', '2, c, d'), {
       type: 'csv',

@@ -90,7 +90,7 @@ function namesFor(
   const { columns, header } = options;
   if (columns) return columns;
   if (header === false) return range(values.length).map((at) => `${at + 1}`);
-  const held = !header && layout.hits === 0 && whyNoHeader(layout, expected.length > 0);
+  const held = !header && whyNoHeader(layout, expected);
   if (!held) return [...(layout.hasRowNames ? [''] : []), ...values.map((name) => name.trim())];
   throw new UserError(
     `${place}, should name the columns, but holds ${held}, so the file seems to have no header. List the names of its ${counted(values.length, 'column')} under the format's \`columns\`, or give it \`header: false\` to number them from 1. If that line is the header, give it \`header: true\`.`,

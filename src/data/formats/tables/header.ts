@@ -10,9 +10,13 @@ function isMeasure(cell: string): boolean {
   return isNumber(cell) || !!parseDate(cell);
 }
 
-/** What the top row holds that a header would not. `isSuspect` says that it lacks the names that were expected. */
-export function whyNoHeader({ rows, top }: Layout, isSuspect: boolean): string | undefined {
+/** What the top row holds that a header would not. */
+export function whyNoHeader({ rows, top, hits }: Layout, expected: readonly string[]): string | undefined {
   const names = rows[top].map((name) => name.trim());
+  // A column's number or a class, given as the target, may be found in a sample.
+  const isBelowSamples = top > 0 && rows[top - 1].filter(isFilled).length >= names.length;
+  if (hits > 0 && !isBelowSamples && !expected.every(isNumber)) return undefined;
+  const isSuspect = expected.length > 0 && (hits === 0 || isBelowSamples);
   const numbers = names.filter(isNumber).map(Number);
   // pandas numbers the columns that have no names, and years follow one another too.
   if (numbers.length > 1 && numbers.slice(1).every((number, at) => number === numbers[at] + 1))
