@@ -1,9 +1,9 @@
 // Cuts `train` into folds for cross-validation, as scikit-learn's StratifiedKFold does, or with groups its GroupKFold.
 // Like a holdout, it goes by the samples' content, and not by their places in the file.
-import { groupBy, range } from '../../common/collections.ts';
+import { range, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
-import { byLabel, type Pool, ranked, type Unit, unitsOf } from './holdout.ts';
+import { byLabel, groupsOf, type Pool, ranked, type Units, unitsOf } from './holdout.ts';
 
 interface Folding {
   folds: number;
@@ -13,8 +13,8 @@ interface Folding {
 }
 
 /** Each stratum is spread evenly over the folds, and a unit's rows stay together. */
-function strataOf({ fingerprints, strata, groups }: Pool, rows: readonly number[]): Unit[][] {
-  if (groups) return [[...groupBy(rows, (row) => groups.names[groups.codes[row]])]];
+function strataOf({ fingerprints, strata, groups }: Pool, rows: readonly number[]): Units[] {
+  if (groups) return [groupsOf(rows, groups)];
   return byLabel(rows, strata).map((members) => unitsOf(members, fingerprints));
 }
 
@@ -25,18 +25,19 @@ export function takeFold(
   { folds, fold, splitSeed }: Folding,
 ): Record<string, number[]> {
   const strata = strataOf(pool, rows);
-  const available = strata.flat().length;
+  const available = sum(strata.map(({ count }) => count));
   if (available < folds) {
     const units = counted(available, pool.groups ? 'group' : 'different sample');
     throw new UserError(`${units} cannot fill ${folds} folds. Use fewer.`, ['folds']);
   }
   const held = new Set<number>();
   const totals = range(folds).map(() => 0);
-  for (const units of strata) {
+  for (const { count, nameOf, sizeOf, rowsOf } of strata) {
     const sizes = range(folds).map(() => 0);
-    const order = ranked(units, ([name]) => name, `${splitSeed} folds`);
+    const order = ranked(range(count), nameOf, `${splitSeed} folds`);
     // The largest go first, each to the fold that has the least.
-    for (const [, members] of order.sort(([, a], [, b]) => b.length - a.length)) {
+    for (const unit of order.sort((a, b) => sizeOf(b) - sizeOf(a))) {
+      const members = rowsOf(unit);
       const least = range(folds).reduce((best, at) =>
         (sizes[at] - sizes[best] || totals[at] - totals[best]) < 0 ? at : best,
       );

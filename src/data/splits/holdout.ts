@@ -26,51 +26,90 @@ export function byLabel(rows: readonly number[], labels?: ArrayLike<number>): nu
 
 /** The items, in the order of a hash of `salt` and of their names. */
 export function ranked<Item>(items: readonly Item[], nameOf: (item: Item) => string, salt: string): Item[] {
-  const ranks = Float64Array.from(items, (item) => fingerprintOf(`${salt} ${nameOf(item)}`));
+  const ranks = new Float64Array(items.length).map((_, at) => fingerprintOf(`${salt} ${nameOf(items[at])}`));
   return range(items.length)
     .sort((a, b) => ranks[a] - ranks[b])
     .map((index) => items[index]);
 }
 
-/** Rows that go to one side together, and what they are ranked by. */
-export type Unit = [name: string, rows: number[]];
+/** Sets of rows that go to one side together. They lie end to end, since a list for each would take 20 times the memory. */
+export interface Units {
+  count: number;
+  rowsOf(unit: number): Int32Array;
+  sizeOf(unit: number): number;
+  /** What it is ranked by. */
+  nameOf(unit: number): string;
+}
+
+/** The rows in the order of their keys, and where each key starts among those. The last start is their end. */
+function runsOf(rows: readonly number[], keys: ArrayLike<number>): [sorted: Int32Array, starts: Int32Array] {
+  const sorted = Int32Array.from(rows).sort((a, b) => keys[a] - keys[b] || a - b);
+  const starts = new Int32Array(sorted.length + 1);
+  let count = 0;
+  for (let at = 0; at <= sorted.length; at++)
+    if (at === 0 || at === sorted.length || keys[sorted[at]] !== keys[sorted[at - 1]]) starts[count++] = at;
+  return [sorted, starts.subarray(0, count)];
+}
+
+function unitsAt(sorted: Int32Array, starts: Int32Array, nameAt: (place: number) => string): Units {
+  return {
+    count: starts.length - 1,
+    rowsOf: (unit) => sorted.subarray(starts[unit], starts[unit + 1]),
+    sizeOf: (unit) => starts[unit + 1] - starts[unit],
+    nameOf: (unit) => nameAt(starts[unit]),
+  };
+}
+
+export function groupsOf(rows: readonly number[], { codes, names }: NonNullable<Pool['groups']>): Units {
+  const [sorted, starts] = runsOf(rows, codes);
+  return unitsAt(sorted, starts, (place) => names[codes[sorted[place]]]);
+}
 
 /**
  * Copies of a sample are one unit. The common values of a table of a few categories are spread instead,
  * or a holdout would have only values that train lacks.
  */
-export function unitsOf(rows: readonly number[], fingerprints: Pool['fingerprints']): Unit[] {
-  const alike = [...groupBy(rows, (row) => fingerprints[row])];
-  const common = sum(alike.map(([, { length }]) => (length > MOST_COPIES ? length : 0)));
+export function unitsOf(rows: readonly number[], fingerprints: Pool['fingerprints']): Units {
+  const [sorted, runs] = runsOf(rows, fingerprints);
+  const sizes = runs.subarray(1).map((end, run) => end - runs[run]);
+  const common = sum(sizes.filter((size) => size > MOST_COPIES));
   const most = common > LARGEST_SHARE_OF_COPIES * rows.length ? MOST_COPIES : rows.length;
-  return alike.flatMap(([fingerprint, copies]): Unit[] =>
-    copies.length > most
-      ? copies.map((row, copy) => [`${fingerprint} ${copy}`, [row]])
-      : [[`${fingerprint}`, copies]],
-  );
+  // Which copy each row is, where they are spread.
+  const copies = new Int32Array(sorted.length).fill(-1);
+  const starts = new Int32Array(sorted.length + 1).fill(sorted.length);
+  let count = 0;
+  for (const [run, size] of sizes.entries()) {
+    if (size <= most) starts[count++] = runs[run];
+    for (let copy = 0; size > most && copy < size; copy++) {
+      copies[runs[run] + copy] = copy;
+      starts[count++] = runs[run] + copy;
+    }
+  }
+  return unitsAt(sorted, starts.subarray(0, count + 1), (place) => {
+    const fingerprint = fingerprints[sorted[place]];
+    return copies[place] < 0 ? `${fingerprint}` : `${fingerprint} ${copies[place]}`;
+  });
 }
 
 /** Exactly `size` rows. A unit that does not fit is skipped, and is divided only if nothing else fits. */
-function takeExactly(units: readonly Unit[], size: number): number[] {
+function takeExactly({ rowsOf, sizeOf }: Units, order: readonly number[], size: number): number[] {
   const taken: number[] = [];
-  let skipped: number[] | undefined;
-  for (const [, rows] of units) {
-    if (taken.length + rows.length > size) skipped ??= rows;
-    else for (const row of rows) taken.push(row);
+  let skipped: Int32Array | undefined;
+  for (const unit of order) {
+    if (taken.length + sizeOf(unit) > size) skipped ??= rowsOf(unit);
+    else for (const row of rowsOf(unit)) taken.push(row);
   }
-  return taken.concat(skipped?.slice(0, size - taken.length) ?? []);
+  return taken.concat(Array.from(skipped?.subarray(0, size - taken.length) ?? []));
 }
 
 /** Whole groups, for as long as one more brings the count nearer to `size`. The last is never taken. */
-function takeNearly([[, first], ...others]: readonly Unit[], size: number): number[] {
-  const taken = [first];
-  let count = first.length;
-  for (const [, rows] of others.slice(0, -1)) {
-    if (count + rows.length / 2 > size) continue;
-    taken.push(rows);
-    count += rows.length;
+function takeNearly({ rowsOf, sizeOf }: Units, order: readonly number[], size: number): number[] {
+  const taken: number[] = [];
+  for (const [at, unit] of order.slice(0, -1).entries()) {
+    if (at > 0 && taken.length + sizeOf(unit) / 2 > size) continue;
+    for (const row of rowsOf(unit)) taken.push(row);
   }
-  return taken.flat();
+  return taken;
 }
 
 /** Each class gives its share of `size`, and those with the largest remainders give one more. */
@@ -86,22 +125,23 @@ function quotasOf(classes: readonly number[][], size: number): number[] {
 
 function take(pool: Pool, rows: number[], split: string, size: number, seed: number): number[] {
   const { fingerprints, strata, groups, isKept } = pool;
-  function inRank(units: Unit[]): Unit[] {
+  function inRank({ count, nameOf }: Units): number[] {
     // `valid` and `test` take from the two ends of one ranking, so that neither moves the other.
-    const order = ranked(units, ([name]) => name, `${seed} holdout ${split === 'test' ? 'valid' : split}`);
+    const order = ranked(range(count), nameOf, `${seed} holdout ${split === 'test' ? 'valid' : split}`);
     return split === 'test' ? order.reverse() : order;
   }
   if (groups) {
-    const units = [...groupBy(rows, (row) => groups.names[groups.codes[row]])];
-    if (units.filter(([, members]) => members.some(isKept)).length < 2)
+    const units = groupsOf(rows, groups);
+    if (range(units.count).filter((unit) => units.rowsOf(unit).some(isKept)).length < 2)
       throw new UserError('All samples are of one group, so none can be held out.', ['groupBy']);
-    return takeNearly(inRank(units), size);
+    return takeNearly(units, inRank(units), size);
   }
   const classes = byLabel(rows, strata);
   const quotas = quotasOf(classes, size);
-  return classes.flatMap((members, index) =>
-    takeExactly(inRank(unitsOf(members, fingerprints)), quotas[index]),
-  );
+  return classes.flatMap((members, index) => {
+    const units = unitsOf(members, fingerprints);
+    return takeExactly(units, inRank(units), quotas[index]);
+  });
 }
 
 /** The rows of `train` and of each holdout, in their original order. With `end` for a seed, the last rows are taken. */

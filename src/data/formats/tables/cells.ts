@@ -72,6 +72,8 @@ function fromText(raw: string, { missing, decimal, pointIsDecimal }: CellFormat)
   if (lower === 'true' || lower === 'false') return lower;
   // Codes such as 007 would lose digits.
   if (/^0\d+$/.test(text)) return text;
+  // Most words and dates are told from numbers at a glance.
+  if (/^[a-z]|\d[-/:]/.test(lower)) return text;
   const plain = withPlainSigns(text);
   if (!decimal && AMBIGUOUS.test(plain) && (plain.includes(',') || !pointIsDecimal)) {
     throw new UserError(
