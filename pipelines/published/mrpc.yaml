@@ -15,7 +15,7 @@ params:
 nodes:
   pairs:
     type: loadData
-    format: { type: tsv, text: ["#1 String", "#2 String"] }
+    format: tsv
     target: Quality
     splits: { train: "${train}", valid: "${dev}" }
   net: { type: buildModel, weights: "${model}", data: pairs, maxLength: 128 }

@@ -12,7 +12,7 @@ params:
 nodes:
   reviews:
     type: loadData
-    format: { type: tsv, text: sentence, labels: [NEGATIVE, POSITIVE] }
+    format: { type: tsv, labels: [NEGATIVE, POSITIVE] }
     target: label
     splits: { valid: "${dev}" }
   net: { type: buildModel, weights: "${model}" }

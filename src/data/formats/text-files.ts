@@ -27,12 +27,14 @@ export const encodingOption = encodingName
     'Files that are not Unicode are in this encoding, such as `windows-1251` or `shift_jis`. Default: a guess, with a notice.',
   );
 
+/** The rows of a larger chunk would live long enough to be moved to the old heap, which then grows with the file. */
+const TEXT_CHUNK_BYTES = 1 << 14;
 const EVIDENCE_BYTES = 1 << 15;
 const ENCODING_ADVICE = 'give the format its `encoding`, or save it as UTF-8';
 
 /** What tells most of a file's encoding: the lines beyond ASCII, from `start` on. In UTF-16 that is all of them. */
 function evidenceIn(path: string, start: number): Buffer {
-  const bytes = readRange(path, start, 2 * CHUNK_BYTES);
+  const bytes = readRange(path, start, CHUNK_BYTES);
   if (bytes.includes(0) || /^(fffe|feff)/.test(bytes.toString('hex', 0, 2))) return bytes;
   const lines = bytes.toString('latin1').split(/[\r\n]/);
   return Buffer.from(lines.filter((line) => /[\x80-\xff]/.test(line)).join('\n'), 'latin1');
@@ -85,7 +87,7 @@ async function* decodedChunks(file: SourceFile, reading: Reading): AsyncGenerato
     }
   }
 
-  for await (const bytes of createReadStream(file.path, { highWaterMark: CHUNK_BYTES })) {
+  for await (const bytes of createReadStream(file.path, { highWaterMark: TEXT_CHUNK_BYTES })) {
     // Up to the first byte beyond ASCII, there is nothing to tell the encoding by.
     if (!decoder && (!isAscii(bytes) || bytes.includes(0) || reading.encoding?.startsWith('iso-2022')))
       decoder = decoderOf(chooseEncoding(file, start, reading), true);

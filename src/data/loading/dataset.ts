@@ -3,6 +3,7 @@
 import { filterEntries, mapValues, sum, unique } from '../../common/collections.ts';
 import { UserError, withinAsync } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
+import { type NumberList, numberList } from '../../common/number-list.ts';
 import { floats, ints, type NdArray } from '../../tensors/arrays.ts';
 import { type Column, type DataFacts, portOf } from '../columns.ts';
 import { type DecodedSample, type Sample, type Value, withTarget } from '../formats/reader.ts';
@@ -28,9 +29,9 @@ export interface SplitsOptions extends SourceOptions {
 interface OpenSplit extends SplitRows {
   name: string;
   writer: SplitWriter;
-  labels: number[];
-  lengths: number[];
-  fingerprints: number[];
+  labels: NumberList<Int32Array>;
+  lengths: NumberList<Int32Array>;
+  fingerprints: NumberList<Float64Array>;
   /** How many arrays each of a sample's values became. */
   widths: number[];
   /** For rows that were set apart: where each stands in its files. */
@@ -108,7 +109,7 @@ async function warnOfOverlaps(options: SplitsOptions, splits: readonly OpenSplit
   }
   for (const [index, second] of splits.entries()) {
     for (const first of splits.slice(0, index)) {
-      const overlap = overlapOf(first.fingerprints, second.fingerprints);
+      const overlap = overlapOf(first.fingerprints.values(), second.fingerprints.values());
       if (!overlap) continue;
       const original = await nameAt(first, overlap.example[0]);
       const copy = await nameAt(second, overlap.example[1]);
@@ -140,7 +141,8 @@ async function finishAll(
   const cellsOf = encoders.inputs.find(({ cells }) => cells)?.cells;
   const facts: DataFacts = { inputs, targets, splits: {} };
 
-  for (const { name, writer, labels, lengths, widths, rows, places, unlabelled } of splits) {
+  for (const { name, writer, widths, rows, places, unlabelled, ...lists } of splits) {
+    const [labels, lengths] = [lists.labels.values(), lists.lengths.values()];
     const hasTargets = widths.length > ports.length;
     const fields = widths.map((width, index): [string, number] => [ports[index] ?? 'targets', width]);
     const index = Object.fromEntries(
@@ -182,9 +184,9 @@ export async function buildSplits(given: SplitsOptions): Promise<DataFacts> {
       writer,
       places,
       unlabelled,
-      labels: [],
-      lengths: [],
-      fingerprints: [],
+      labels: numberList(Int32Array),
+      lengths: numberList(Int32Array),
+      fingerprints: numberList(Float64Array),
       widths: [],
     };
   });
@@ -227,8 +229,10 @@ export async function buildSplits(given: SplitsOptions): Promise<DataFacts> {
     const values = paired(sample, inputs);
     const stored: NdArray[][] = values.map(([value, encoder]) => encoder.encode(value, origin));
     const lengths = values.map(([{ kind }], index) => (kind === 'text' ? stored[index][0].shape[0] : 0));
-    if (lengths.some(Boolean))
-      split.lengths.push(sum(lengths.slice(0, inputs.length)), lengths[inputs.length] ?? 0);
+    if (lengths.some(Boolean)) {
+      split.lengths.push(sum(lengths.slice(0, inputs.length)));
+      split.lengths.push(lengths[inputs.length] ?? 0);
+    }
     // Copies are told by their inputs, or by their target if they have no inputs.
     if (splits.length > 1)
       split.fingerprints.push(

@@ -2,6 +2,7 @@
 import { mapValues, remember } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
+import { type NumberList, numberList } from '../../common/number-list.ts';
 import { inGivenOrder, looseName, sortedNames, warnOfNearDuplicates } from '../formats/names.ts';
 import type { Sample } from '../formats/reader.ts';
 import type { Pool } from '../splits/holdout.ts';
@@ -21,7 +22,7 @@ type Warn = (message: string) => void;
 interface Categorical {
   numbers: Map<string | number, number>;
   firstNames: string[];
-  codes: number[];
+  codes: NumberList<Int32Array>;
 }
 
 export interface Scan {
@@ -36,7 +37,7 @@ export interface Scan {
   labels?: Categorical;
   groups: Categorical;
   /** Present if holdouts are taken from this split. */
-  fingerprints?: number[];
+  fingerprints?: NumberList<Float64Array>;
   /** How many of the targets are numbers. */
   numbers: number;
   firstText?: { text: string; name: string };
@@ -47,7 +48,7 @@ function isLabel(target: Sample['target']): target is string | number {
 }
 
 function emptyCategorical(): Categorical {
-  return { numbers: new Map(), firstNames: [], codes: [] };
+  return { numbers: new Map(), firstNames: [], codes: numberList(Int32Array) };
 }
 
 function encode({ numbers, firstNames, codes }: Categorical, value: string | number, name: string): void {
@@ -84,7 +85,7 @@ export async function scan(
   // With either, numbers are known to be classes, however many there are.
   const keepsLabels = !!(classes ?? perClass);
   const kept = classes && new Set(classes);
-  const fingerprints = hasHoldouts ? [] : undefined;
+  const fingerprints = hasHoldouts ? numberList(Float64Array) : undefined;
   const found: Scan = {
     count: 0,
     labels: emptyCategorical(),
@@ -181,9 +182,10 @@ function poolOf({ fingerprints, labels, groups, count }: Scan, kept: Source['lab
   const names = namesOf(labels);
   const places = new Map(sortedNames(names).map((name, place) => [name, place]));
   return {
-    fingerprints,
-    strata: kept && labels && Int32Array.from(labels.codes, (code) => places.get(names[code]) as number),
-    groups: groups.codes.length === count ? { codes: groups.codes, names: namesOf(groups) } : undefined,
+    fingerprints: fingerprints.values(),
+    strata: kept && labels?.codes.values().map((code) => places.get(names[code]) as number),
+    groups:
+      groups.codes.length === count ? { codes: groups.codes.values(), names: namesOf(groups) } : undefined,
     isKept: (row) => kept?.[row] !== -1,
   };
 }
@@ -212,7 +214,7 @@ export function resolveClasses(scans: Record<string, Scan>, selection: Selection
     if (classes && firstLabelled && !labels)
       throw new UserError(`The targets are classes, but that of ${firstLabelled} is not.`, ['splits', split]);
     const renumbered = namesOf(labels).map((name) => numberOf(name) ?? -1);
-    const kept = classes && labels && Int32Array.from(labels.codes, (code) => renumbered[code]);
+    const kept = classes && labels?.codes.values().map((code) => renumbered[code]);
     return { count, labels: kept, pool: poolOf(found, kept) };
   });
   return { classes, sources };

@@ -38,8 +38,8 @@ function includes(sorted: Float64Array, value: number): boolean {
   return sorted[low] === value;
 }
 
-export function overlapOf(first: readonly number[], second: readonly number[]): Overlap | undefined {
-  const sorted = Float64Array.from(first).sort();
+export function overlapOf(first: Float64Array, second: Float64Array): Overlap | undefined {
+  const sorted = first.toSorted();
   const shared = second.filter((fingerprint) => includes(sorted, fingerprint));
   if (shared.length === 0) return undefined;
   return { count: shared.length, example: [first.indexOf(shared[0]), second.indexOf(shared[0])] };

@@ -43,7 +43,7 @@ export interface Units {
 
 /** The rows in the order of their keys, and where each key starts among those. The last start is their end. */
 function runsOf(rows: readonly number[], keys: ArrayLike<number>): [sorted: Int32Array, starts: Int32Array] {
-  const sorted = Int32Array.from(rows).sort((a, b) => keys[a] - keys[b] || a - b);
+  const sorted = new Int32Array(rows).sort((a, b) => keys[a] - keys[b] || a - b);
   const starts = new Int32Array(sorted.length + 1);
   let count = 0;
   for (let at = 0; at <= sorted.length; at++)
@@ -86,8 +86,9 @@ export function unitsOf(rows: readonly number[], fingerprints: Pool['fingerprint
     }
   }
   return unitsAt(sorted, starts.subarray(0, count + 1), (place) => {
-    const fingerprint = fingerprints[sorted[place]];
-    return copies[place] < 0 ? `${fingerprint}` : `${fingerprint} ${copies[place]}`;
+    // V8 would keep the result of String() in its old heap.
+    const fingerprint = fingerprints[sorted[place]].toFixed(0);
+    return copies[place] < 0 ? fingerprint : `${fingerprint} ${copies[place]}`;
   });
 }
 
@@ -157,10 +158,11 @@ export function holdOut(
   );
   // So that train, valid and test follow one another.
   if (seed === 'end') order.sort((a, b) => +(b === 'test') - +(a === 'test'));
+  const keptOf = (rows: number[]): number[] => (rows.every(pool.isKept) ? rows : rows.filter(pool.isKept));
   const heldOut: Record<string, number[]> = {};
   let rest = range(pool.fingerprints.length);
   for (const split of order) {
-    const kept = rest.filter(pool.isKept);
+    const kept = keptOf(rest);
     const isShare = sizes[split] < 1;
     const size = isShare ? Math.round(sizes[split] * pool.fingerprints.length) : sizes[split];
     const offered = isShare ? rest : kept;
@@ -175,5 +177,5 @@ export function holdOut(
     if ([0, kept.length].includes(heldOut[split].length)) throw emptiness(heldOut[split].length);
     rest = rest.filter((row) => !held.has(row));
   }
-  return { train: rest.filter(pool.isKept), ...heldOut };
+  return { train: keptOf(rest), ...heldOut };
 }

@@ -62,8 +62,9 @@ function drawFor({ pool }: Source, seed: number, option: string, split: string):
 export function pickSplits(sources: Record<string, Source>, selection: Selection): Record<string, SplitRows> {
   const { holdout = {}, holdoutFrom, folds, fold = 1, perClass = {}, limit = {}, splitSeed } = selection;
   const picked: Record<string, SplitRows> = {};
-  for (const [source, { count, labels }] of Object.entries(sources)) {
-    picked[source] = { source, rows: range(count).filter((row) => labels?.[row] !== -1) };
+  for (const [source, { count, labels, pool }] of Object.entries(sources)) {
+    // A pool's rows are dealt out below.
+    picked[source] = { source, rows: pool ? [] : range(count).filter((row) => labels?.[row] !== -1) };
   }
   const pool = sources.train?.pool;
   if (pool) {

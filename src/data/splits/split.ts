@@ -35,7 +35,7 @@ export function lengthsOf(
   return lengths ? [lengths[2 * index], lengths[2 * index + 1]] : [0, 0];
 }
 
-export function countClasses(labels: readonly number[], classes: number): number[] {
+export function countClasses(labels: Iterable<number>, classes: number): number[] {
   const counts: number[] = Array(classes).fill(0);
   for (const label of labels) counts[label]++;
   return counts;

@@ -2,6 +2,7 @@
 import { crc32 } from 'node:zlib';
 import { mapValues } from '../../common/collections.ts';
 import { canonical } from '../../common/identity.ts';
+import { numberList } from '../../common/number-list.ts';
 import { ints, type NdArray } from '../../tensors/arrays.ts';
 import { encodeSafetensors } from '../../tensors/safetensors.ts';
 import { DESCRIPTION_FILE, type Description, INDEX_FILE, shardFile } from './layout.ts';
@@ -15,11 +16,12 @@ export type PutFile = (name: string, content: Uint8Array | string) => Promise<vo
 export interface SplitWriter {
   /** Gives a promise if it has to wait for room. */
   add(arrays: readonly NdArray[]): Promise<void> | void;
-  finish(description: Omit<Description, 'shards'>, index: Record<string, number[]>): Promise<void>;
+  finish(description: Omit<Description, 'shards'>, index: Record<string, ArrayLike<number>>): Promise<void>;
 }
 
 export function splitWriter(put: PutFile): SplitWriter {
-  const [sizes, checks, shards]: number[][] = [[], [], []];
+  const [sizes, checks] = [numberList(Int32Array), numberList(Int32Array)];
+  const shards: number[] = [];
   let [filling, spare] = [Buffer.alloc(SHARD_BYTES), Buffer.alloc(SHARD_BYTES)];
   let [used, count] = [0, 0];
   let writing = Promise.resolve();
@@ -52,7 +54,9 @@ export function splitWriter(put: PutFile): SplitWriter {
     async finish(description, index) {
       await flush();
       await writing;
-      const arrays = mapValues({ ...index, sizes, checks }, (values) => ints([values.length], values));
+      const arrays = mapValues({ ...index, sizes: sizes.values(), checks: checks.values() }, (values) =>
+        ints([values.length], values),
+      );
       await put(INDEX_FILE, encodeSafetensors(arrays));
       await put(DESCRIPTION_FILE, canonical({ ...description, shards }));
     },
