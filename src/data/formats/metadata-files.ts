@@ -33,18 +33,22 @@ export async function usualTarget(
   reading: Reading,
 ): Promise<string | undefined> {
   if (files.length === 0) return undefined;
-  // It may be any other table, or none at all.
-  const columns = await columnsOf(files[0], reading).catch((error): string[] => {
-    if (error instanceof UserError) return [];
-    throw error;
-  });
+  let columns: string[];
+  try {
+    columns = await columnsOf(files[0], reading);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    // It may be a file of any other kind.
+    reading.warn(`${files[0].name} is not used. ${error.message}`);
+    return undefined;
+  }
   const others = columns.filter((name) => name !== FILE_NAME);
   const isUsable = others.length < columns.length;
   if (isUsable && others.includes(USUAL_TARGET)) return USUAL_TARGET;
   reading.warn(
     isUsable
       ? `${files[0].name} is not used. To predict one of its columns (${listed(others)}), name it under \`target\`.`
-      : `${files[0].name} is not used, since it has no column "${FILE_NAME}".`,
+      : `${files[0].name} is not used, since it has no rows with a column "${FILE_NAME}".`,
   );
   return undefined;
 }
@@ -60,9 +64,13 @@ export async function readMetadata(
   for (const file of files) {
     for await (const { inputs: _, row, identity, ...sample } of rowsOf(file, { text: FILE_NAME }, reading)) {
       const [, cell] = Object.entries(row?.() ?? {}).find(([name]) => name.toLowerCase() === FILE_NAME) ?? [];
-      const given = String(cell ?? '').replaceAll('\\', '/');
+      const given = String(cell ?? '')
+        .trim()
+        .replaceAll('\\', '/');
       const spellings = [given, given.normalize('NFC'), given.normalize('NFD')];
-      if (!given || !spellings.some((each) => statIfPresent(joinPath(dirname(file.path), each))))
+      if (!given)
+        throw new UserError(`${sample.name} has no "${FILE_NAME}". Fill it in, or take the row out.`);
+      if (!spellings.some((each) => statIfPresent(joinPath(dirname(file.path), each))))
         throw new UserError(`${sample.name} is about "${given}", and there is no such file beside it.`);
       const relative = join(folderOf(file.relative), given).normalize('NFC');
       const earlier = described.get(relative);
@@ -71,5 +79,12 @@ export async function readMetadata(
       described.set(relative, sample);
     }
   }
+  // Whole numbers under this name are classes, however many there are.
+  const numbered = [...described.values()].filter(({ target }) => typeof target === 'number');
+  if (
+    reading.target?.toLowerCase() === USUAL_TARGET &&
+    numbered.every(({ target }) => Number.isInteger(target))
+  )
+    for (const sample of numbered) sample.target = String(sample.target);
   return described;
 }

@@ -1,4 +1,6 @@
 // Pictures of more than 8 bits, bitmaps, animations, metadata files, and arrays with names or with their channels first.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import sharp from 'sharp';
 import { afterEach, describe, expect, test, vi } from 'vitest';
@@ -7,6 +9,8 @@ import { readRecord } from '../../src/engine/store/records.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { npy } from '../support/data.ts';
 import { run } from '../support/engine.ts';
+import { inProcessProject } from '../support/in-process.ts';
+import { FIXTURES } from '../support/project.ts';
 import { EXPECTED, expectNear, media, mediaPath, reading } from './media.ts';
 import { bytesOf, loaded, newFiles, png, refusal, rowsOf, tone, wav } from './support.ts';
 
@@ -98,6 +102,31 @@ describe('pictures of more than 8 bits', () => {
   ])('%s is refused', async (name, message) => {
     expect(await refusal(only(`deep/${name}`), reading('images'))).toContain(message);
   });
+});
+
+test('a pretrained model that is tuned on deep pictures keeps their `levels` for new files', async () => {
+  const project = inProcessProject({
+    'in/a/1.png': media('deep/grey.png'),
+    'in/b/1.tif': media('deep/colour.tif'),
+  });
+  const { path, metrics } = await project.run({
+    data: { type: 'loadData', format: { type: 'images', levels: [1000, 1161] }, splits: 'in' },
+    net: { type: 'buildModel', data: 'data', weights: join(FIXTURES, 'pretrained/vit-classes') },
+    train: {
+      type: 'trainEpoch',
+      model: 'net',
+      data: 'data',
+      epochs: 1,
+      batchSize: 2,
+      augment: ['flip', 'colour'],
+    },
+  });
+  expect(metrics('train@1').loss).toBeGreaterThan(0);
+  const definition = JSON.parse(readFileSync(path('net', 'definition'), 'utf8'));
+  const [row] = (await newFiles([project.path('in/a/1.png')], definition)).rows;
+  // Without `levels`, all would lie below 0.02.
+  expect(Math.max(...row) - Math.min(...row)).toBeGreaterThan(0.5);
+  expect(new Set(row.map((level) => Math.round(255 * level))).size).toBeLessThan(new Set(row).size);
 });
 
 test("every kind of BMP gives Pillow's pixels", async () => {
@@ -193,6 +222,13 @@ describe('a metadata file', () => {
     expect((await newFiles([usual.project.path('in')], usual.columns)).rows).toEqual(
       rowsOf(usual.batch().image),
     );
+  });
+
+  test('has classes in `label`, however many numbers those are', async () => {
+    const files = Object.fromEntries(range(8).map((at) => [`in/${at}.png`, RED]));
+    const text = ['file_name,label', ...range(8).map((at) => `${at}.png ,${at}`)].join('\n');
+    const { classesOf } = await loaded({ ...files, 'in/metadata.csv': text }, reading('images'));
+    expect(classesOf()).toEqual(range(8).map(String));
   });
 
   test('may be JSON Lines in a subfolder, and is not used without a word', async () => {
