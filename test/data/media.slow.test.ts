@@ -118,7 +118,7 @@ test('a pretrained model that is tuned on deep pictures keeps their `levels` for
       data: 'data',
       epochs: 1,
       batchSize: 2,
-      augment: ['flip', 'colour'],
+      augment: ['flip', { type: 'colour', brightness: 0.2 }],
     },
   });
   expect(metrics('train@1').loss).toBeGreaterThan(0);
