@@ -10,6 +10,8 @@ import { augmentations } from '../../src/data/augmentation/index.ts';
 import { collator } from '../../src/data/batching/collate.ts';
 import { maskPng } from '../../src/data/formats/masks/files.ts';
 import { png } from '../../src/data/formats/png.ts';
+import { encoderFor } from '../../src/data/modalities/index.ts';
+import { samplesOf } from '../../src/nodes/load-data/samples.ts';
 import { storedSplit } from '../../src/nodes/load-data/splits.ts';
 import { floats, ints } from '../../src/tensors/arrays.ts';
 import { inProcessProject } from '../support/in-process.ts';
@@ -40,7 +42,7 @@ async function load(files, format, splits) {
   if (error) throw new Error(error);
   const split = storedSplit(report.store, report.digest('data', 'train'));
   const batch = collator(split, split)(split, range(split.count));
-  return { column: split.targets, batch, classes: [...batch.targets.values], notices };
+  return { split, column: split.targets, batch, classes: [...batch.targets.values], notices };
 }
 
 const loadMask = (name, format, bytes = fixture(name)) =>
@@ -126,6 +128,22 @@ describe('a mask file', () => {
     const { notices } = await loadMask('a.png', {}, grey(CLASSES.map((id) => [0, 128, 255, 0][id])));
     expect(notices).toEqual([expect.stringContaining('`ignore: []`')]);
     expect((await loadMask('voc.png')).notices).toEqual([]);
+  });
+
+  test('whose palette disagrees with that of another gets a warning', async () => {
+    const other = maskPng(ints([4, 6], CLASSES), masks(4, 4, 6));
+    const pictures = { 'pictures/a.png': PICTURE, 'pictures/b.png': PICTURE };
+    const withFirst = (bytes) => load({ ...pictures, 'masks/a.png': bytes, 'masks/b.png': other });
+    expect((await withFirst(fixture('voc.png'))).notices).toEqual([]);
+    expect((await withFirst(fixture('two-bits.png'))).notices).toEqual([expect.stringContaining('palettes')]);
+  });
+
+  test("passes through a plugin's node as it was", async () => {
+    const { column, split } = await loadMask('voc.png', { classes: [...'cba'] });
+    const [{ target }] = samplesOf(split, 'data', '');
+    const encoder = encoderFor(target, 'a', { hasTraining: true, warn: expect.fail });
+    const stored = encoder.encode(target, { name: 'a', split: 'train', isForFitting: true });
+    expect([encoder.column([split.inputs.image]), stored]).toEqual([column, split.read([0])[0].targets]);
   });
 
   test('fits a photograph as that is shown', async () => {

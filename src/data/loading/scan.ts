@@ -199,11 +199,15 @@ export interface ScannedData {
 export function resolveClasses(scans: Record<string, Scan>, selection: Selection, warn: Warn): ScannedData {
   const classes = hasClasses(scans, selection, warn) ? chooseClasses(scans, selection, warn) : undefined;
   const classOption = (['classes', 'perClass'] as const).find((option) => selection[option]);
-  if (!classes && classOption)
+  if (!classes && classOption) {
+    const hasMasks = Object.values(scans).some(({ first }) => typeof first?.target === 'function');
+    const advice =
+      hasMasks && classOption === 'classes' ? " List those of masks in the format's own `classes`." : '';
     throw new UserError(
-      `\`${classOption}\` needs targets that are classes, and this data has none.${classOption === 'classes' ? " The classes of masks are listed in the format's own `classes`." : ''}`,
+      `\`${classOption}\` needs targets that are classes, and this data has none.${advice}`,
       [classOption],
     );
+  }
   warnOfNearDuplicates(classes ?? [], 'The classes include', warn);
   const numbers = new Map(classes?.map((name, id) => [name, id]));
   const numberOf = (name: string): number | undefined =>
