@@ -6,6 +6,7 @@ import { UserError } from '../common/errors.ts';
 import { isHubName } from '../common/hub-names.ts';
 import { statIfPresent } from '../common/walk.ts';
 import { chooseInProcess, loadRuntime } from '../compute/runtimes/index.ts';
+import type { Conventions } from '../data/loading/conventions.ts';
 import type { Listener } from '../engine/events.ts';
 import { checkpointFolder } from '../engine/hub/index.ts';
 import { readBlob, unlessLost } from '../engine/store/blobs.ts';
@@ -106,7 +107,7 @@ function isCheckpoint(source: string | StepReport): source is string {
 /** As `loadModel`, but with the plugins that are in use already. */
 export async function readModel(
   source: string | StepReport,
-  options: ModelOptions,
+  options: ModelOptions & { conventions?: Conventions },
   listener?: Listener,
 ): Promise<Model> {
   const { runtime, device, threads = availableParallelism(), onWarning = () => undefined } = options;
@@ -116,7 +117,8 @@ export async function readModel(
   const { network, weights } = isCheckpoint(source)
     ? loadCheckpoint(await checkpointFolder(source, { listener }), source)
     : loadOwn(source);
-  return openModel(network, weights, await loadRuntime(chosen, threads, onWarning, false, device));
+  const loaded = await loadRuntime(chosen, threads, onWarning, false, device);
+  return openModel(network, weights, loaded, options.conventions);
 }
 
 /** From `hf:OWNER/NAME`, a pretrained model's folder, `NAME.safetensors` with `NAME.json` beside it, or a step of a run's report. */

@@ -5,7 +5,10 @@ import { runWith } from '../api/run.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import { parseReference } from '../common/links.ts';
+import type { DataFacts } from '../data/columns.ts';
+import type { Conventions } from '../data/loading/conventions.ts';
 import { hasEnded, offerOf, type PipelineNode, type Plugins, type Step } from '../engine/node-type.ts';
+import { conventionsBehind } from '../nodes/shared/training-files.ts';
 import { givesOnlyState } from '../pipeline/edges.ts';
 import { type LoadOptions, nodesNamed } from '../pipeline/load.ts';
 import type { StepReport } from '../plugins/run-report.ts';
@@ -27,7 +30,7 @@ export async function runForOne(
   wanted: string,
   flags: PipelineFlags & ComputeFlags,
   options: LoadOptions = {},
-): Promise<{ report: StepReport; plugins?: Plugins } | undefined> {
+): Promise<{ report: StepReport; plugins?: Plugins; conventions?: Conventions } | undefined> {
   const target = wanted.replace(/@(\d+|last)$/, '');
   const { pipeline, store } = await openPipeline(file, flags, [target], options);
   const [node, ...others] = nodesNamed(target, pipeline.copies);
@@ -59,5 +62,11 @@ export async function runForOne(
   if (!report) throw new UserError(`${node.id} has no epoch ${epoch}.`);
   if (hasEnded(report))
     throw new UserError(`${report.id} has no result: ${report.error ?? `${report.reason}.`}`);
-  return { report, plugins: pipeline.plugins };
+  const factsOf = async (data: PipelineNode): Promise<DataFacts | undefined> =>
+    run.steps.find((step) => step.node.id === data.id)?.record?.facts as DataFacts | undefined;
+  return {
+    report,
+    plugins: pipeline.plugins,
+    conventions: await conventionsBehind(pipeline.graph, node.id, factsOf),
+  };
 }

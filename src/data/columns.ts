@@ -197,6 +197,8 @@ export interface DataFacts extends Columns {
   targetScale?: { mean: number; std: number };
   /** For a table: all of its columns, also those that are no feature. */
   cells?: string[];
+  /** That of its text files, if they are not Unicode. */
+  encoding?: string;
   /** For a table: each of its columns, in the order of the file. */
   roles?: ColumnRole[];
   /** Present if there is a holdout. Records in the store have it under this name. */

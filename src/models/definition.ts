@@ -9,6 +9,7 @@ import { decodeJson } from '../common/text.ts';
 import { augmentations } from '../data/augmentation/index.ts';
 import { frameSamplers } from '../data/batching/frames.ts';
 import { columnSchema } from '../data/columns.ts';
+import { conventionsSchema } from '../data/loading/conventions.ts';
 import { architectures } from './architectures/index.ts';
 import { normalizeSchema } from './layers/normalize.ts';
 import type { PretrainedArch } from './pretrained/architecture.ts';
@@ -126,6 +127,8 @@ const definitionSchema = z.strictObject({
   upstream: z.record(z.string(), z.string()).optional(),
   /** By output. They suit only the weights that they were chosen for. */
   thresholds: z.record(z.string(), threshold).optional(),
+  /** In an export: how its training files were written. */
+  conventions: conventionsSchema.optional(),
   /** What each output was last trained for. */
   objectives: z.record(z.string(), trainedFor).optional(),
 });

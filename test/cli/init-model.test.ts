@@ -2,7 +2,9 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { fineTuning } from '../../src/cli/commands/init-fine-tuning.ts';
+import { draftPipeline } from '../../src/cli/init/index.ts';
+import { png } from '../../src/data/formats/png.ts';
+import { zeros } from '../../src/tensors/arrays.ts';
 import { createProject, FIXTURES } from '../support/project.ts';
 
 const table = (header, row) => [header, ...Array.from({ length: 30 }, (_, n) => row(n))].join('\n');
@@ -12,7 +14,7 @@ const FILES = {
     (n) => `A-${n},2020-01-${n} 10:00,it was fine ${n},the old shop,${n % 2}`,
   ),
   'pair.tsv': table('same\tfirst\tsecond', (n) => `${n % 2}\t"so he said ${n}\t今天天气${n}`),
-  'words.jsonl': '{"word": "cat", "kind": "a"}\n{"word": "oak", "kind": "b"}',
+  'words.jsonl': '{"word": "cat", "kind": "a"}\n{"word": "oak", "kind": "b"}\n'.repeat(15),
   'numbers.csv': table('a,b,y', (n) => `${n},${n},${n % 2}`),
   'glue/train.tsv': table('sentence\tlabel', (n) => `it was fine ${n}\t${n % 2}`),
   'glue/test.tsv': table('index\tsentence', (n) => `${n}\tit was fine`),
@@ -20,13 +22,15 @@ const FILES = {
   'parts/train_2.csv': table('text,y', (n) => `"it was fine ${n},${n % 2}`),
   'empty.csv': 'text,y\n',
   'book.txt': 'Once upon a time.',
-  'photos/cat/1.png': '',
+  'photos/cat/1.png': png(zeros([2, 2, 1])),
+  'photos/dog/1.png': png(zeros([2, 2, 1])),
+  'names.conll': 'Ada B-PER\nleft O\n\n'.repeat(30),
 };
 
 async function drafted(template, data, { model = 'bert-masked', ...flags }) {
-  const source = { path: createProject(FILES).path(data), spelled: data, ...flags };
+  const { folder, path: at } = createProject(FILES);
   const path = model.startsWith('hf:') ? model : join(FIXTURES, 'pretrained', model);
-  return parse((await fineTuning(template, { ...source, model: { path, spelled: model } })).text).nodes;
+  return parse((await draftPipeline(folder, { data: at(data), template, model: path, ...flags })).text).nodes;
 }
 
 test.each([
@@ -41,7 +45,12 @@ test.each([
 
 test('a test file with no labels is left out', async () => {
   const { data } = await drafted('table', 'glue', { target: 'label' });
-  expect(data).toMatchObject({ splits: { train: 'glue/train.tsv' }, holdout: { valid: 0.1, test: 0.1 } });
+  expect(data).toMatchObject({ holdout: { valid: 0.1, test: 0.1 } });
+  expect(data.splits).toEqual({ train: expect.stringMatching(/glue\/train.tsv$/) });
+});
+
+test('tagged words get a tagger', async () => {
+  expect((await drafted('tags', 'names.conll', {})).net.task).toBe('tokenClassification');
 });
 
 test.each([

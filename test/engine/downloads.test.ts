@@ -2,14 +2,14 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { crc32, gzipSync } from 'node:zlib';
+import { gzipSync } from 'node:zlib';
 import { Header } from 'tar';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { archiveMeter } from '../../src/downloads/limits.ts';
 import { collectGarbage } from '../../src/engine/store/gc.ts';
 import { openStore } from '../../src/engine/store/store.ts';
 import { verifyStore } from '../../src/engine/store/verify.ts';
-import { clusters } from '../support/data.ts';
+import { clusters, zip } from '../support/data.ts';
 import { attempt, command, flipByte, run, training, until } from '../support/engine.ts';
 import { createProject } from '../support/project.ts';
 
@@ -53,34 +53,6 @@ function tar(entries) {
     return [header.block, content, Buffer.alloc(-content.length & 511)];
   });
   return Buffer.concat([...blocks, Buffer.alloc(1024)]);
-}
-
-function zip(entries) {
-  const numbers = (...values) => Buffer.from(Uint32Array.from(values).buffer);
-  const [files, directory] = [[], []];
-  for (const [name, entry] of Object.entries(entries)) {
-    const content = Buffer.from(entry);
-    const common = Buffer.concat([
-      Buffer.from([10, 0]),
-      numbers(0, 0, crc32(content), content.length, content.length, name.length),
-    ]);
-    directory.push(
-      Buffer.from('PK\x01\x02\x0a\0'),
-      common,
-      Buffer.alloc(10),
-      numbers(Buffer.concat(files).length),
-      Buffer.from(name),
-    );
-    files.push(Buffer.from('PK\x03\x04'), common, Buffer.from(name), content);
-  }
-  const end = numbers(
-    0x06054b50,
-    0,
-    Object.keys(entries).length * 0x10001,
-    Buffer.concat(directory).length,
-    Buffer.concat(files).length,
-  );
-  return Buffer.concat([...files, ...directory, end, Buffer.alloc(2)]);
 }
 
 const reading = (link, line = 'cat "$PIPE_DOWNLOAD_1"') =>

@@ -1,5 +1,6 @@
 // Small data sets for tests, and a reader of weights that shares no code with pipe's.
 import { readFileSync } from 'node:fs';
+import { crc32 } from 'node:zlib';
 
 const NPY_TYPES = { Float32Array: '<f4', Float64Array: '<f8', Int32Array: '<i4', Uint8Array: '|u1' };
 
@@ -9,6 +10,34 @@ export function npy(values, shape) {
   const header = `${fields.padEnd(117)}\n`;
   const lead = Buffer.from([0x93, ...Buffer.from('NUMPY'), 1, 0, header.length, 0]);
   return Buffer.concat([lead, Buffer.from(header), new Uint8Array(values.buffer)]);
+}
+
+export function zip(entries) {
+  const numbers = (...values) => Buffer.from(Uint32Array.from(values).buffer);
+  const [files, directory] = [[], []];
+  for (const [name, entry] of Object.entries(entries)) {
+    const content = Buffer.from(entry);
+    const common = Buffer.concat([
+      Buffer.from([10, 0]),
+      numbers(0, 0, crc32(content), content.length, content.length, name.length),
+    ]);
+    directory.push(
+      Buffer.from('PK\x01\x02\x0a\0'),
+      common,
+      Buffer.alloc(10),
+      numbers(Buffer.concat(files).length),
+      Buffer.from(name),
+    );
+    files.push(Buffer.from('PK\x03\x04'), common, Buffer.from(name), content);
+  }
+  const end = numbers(
+    0x06054b50,
+    0,
+    Object.keys(entries).length * 0x10001,
+    Buffer.concat(directory).length,
+    Buffer.concat(files).length,
+  );
+  return Buffer.concat([...files, ...directory, end, Buffer.alloc(2)]);
 }
 
 /** Numbers from 0 to 1, the same for the same seed. */

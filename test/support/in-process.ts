@@ -43,12 +43,12 @@ export const IN_PROCESS = Object.fromEntries(
   Object.entries({ ...NODE_TYPES, scripted }).map(([name, type]) => [name, { ...type, runsIn: 'engine' }]),
 );
 
-/** A project whose `run` takes the pipeline's nodes. */
+/** A project whose `run` takes the pipeline's nodes, or its whole text. */
 export function inProcessProject(files = clusters(), projectOptions = {}) {
   const project = createProject(files, projectOptions);
 
   async function attempt(nodes, { runtime = DEFAULT_RUNTIME, mode = 'run', seed, ...options } = {}) {
-    project.write({ 'pipeline.yaml': { seed, nodes } });
+    project.write({ 'pipeline.yaml': typeof nodes === 'string' ? nodes : { seed, nodes } });
     const store = openStore(project.path(options.store ?? 'artifacts'));
     const pipeline = await loadPipeline(project.path('pipeline.yaml'), IN_PROCESS);
     const settings = { runtime, threads: 1, saveEvery: 300 };

@@ -86,7 +86,7 @@ function setText(node: PipelineNode, set: Peeked, screen: Screen): string {
   const changes = augment.length > 0 ? `, after ${listed(augment)}` : '';
   const reader = node.id === data ? 'a model built on it' : `the model of ${node.id}`;
   const lead = isTraining
-    ? `The first ${count} that ${node.id} takes from the split ${split}${changes}:`
+    ? `The first ${count.replace(/^1 /, '')} that ${node.id} takes from the split ${split}${changes}:`
     : `${count} of the split ${split}, for ${reader}:`;
   return [
     `${screen.paint('bold', oneLine(data))}\n${dataText(facts, columns)}`,

@@ -38,6 +38,7 @@ interface PredictFlags extends PipelineFlags, ComputeFlags, WritingOptions {
   masks?: string;
   format?: LineFormat;
   reader?: string;
+  prompt?: string[];
   probabilities?: boolean;
   head?: string;
   batchSize?: number;
@@ -70,7 +71,7 @@ function isModel(file: string, next: string | undefined): boolean {
 }
 
 /** `NAME=PATH` gives one of a model's inputs, unless a file has that whole name. */
-function pathsOf(words: readonly string[]): Paths {
+function pathsOf(words: string[]): string[] | Record<string, string> {
   const named = words.flatMap((word) => {
     const [, name, path] = (!statIfPresent(word) && /^([a-z]+)=(.+)$/s.exec(word)) || [];
     return name ? [[name, path]] : [];
@@ -81,13 +82,24 @@ function pathsOf(words: readonly string[]): Paths {
   throw new UserError('Give each input once as NAME=PATH, or give only paths.');
 }
 
-function checkInputs(inputs: readonly string[]): void {
-  if (inputs.length === 0)
+function withPrompts(paths: string[] | Record<string, string>, { prompt }: PredictFlags): Paths {
+  if (!prompt) return paths;
+  if (!Array.isArray(paths))
+    throw new UserError('--prompt is for a model whose only input is a text. Put the texts in a file.');
+  return [...paths, ...prompt.map((text) => ({ text }))];
+}
+
+function checkInputs(inputs: readonly string[], { prompt, reader }: PredictFlags): void {
+  if (inputs.length === 0 && prompt && reader)
+    throw new UserError('--reader says how files are read, and none is named.');
+  if (inputs.length === 0 && !prompt)
     throw new UserError(
-      'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL INPUT…',
+      'Name the files to predict for: pipe predict FILE NODE INPUT…, or pipe predict MODEL INPUT… For a text model, --prompt TEXT does too.',
     );
   const missing = inputs.find((input) => !statIfPresent(input));
-  if (missing !== undefined) throw new UserError(`There is no file ${missing}.`);
+  if (missing === undefined) return;
+  const advice = /\s/.test(missing) ? ' If it is a text for the model, put --prompt before it.' : '';
+  throw new UserError(`There is no file ${missing}.${advice}`);
 }
 
 async function contextFor(
@@ -133,21 +145,24 @@ async function modelFor(file: string, flags: PredictFlags, node?: string): Promi
     throw new UserError('--plugin is for a model in a file. A pipeline lists its own, under `plugins`.');
   const step = await runForOne(file, node, flags);
   step?.plugins?.use();
-  return step && readModel(step.report, options);
+  return step && readModel(step.report, { ...options, conventions: step.conventions });
 }
 
 async function predict(file: string, words: string[], asked: PredictFlags): Promise<void> {
   const flags = { ...asked, device: ownDevice(asked.device) };
   if (await rerunFor(chooseRuntime(flags.runtime ?? 'auto', flags.device), flags.device)) return;
   const [node, given] = isModel(file, words[0]) ? [undefined, words] : [words[0], words.slice(1)];
+  if (words.length === 0 && !isModel(file, undefined))
+    throw new UserError(`Name the node whose model is to predict, as in: pipe predict ${file} best INPUT…`);
   const format = formatOf(flags);
   if (node !== undefined && given.length === 0 && statIfPresent(node) && !pipelineNamed(file))
     throw new UserError(
       `There is no model or pipeline ${file}. A model from the Hub is named hf:OWNER/NAME.`,
     );
-  const paths = pathsOf(given);
-  const inputs = Object.values(paths);
-  checkInputs(inputs);
+  const files = pathsOf(given);
+  const inputs = Object.values(files);
+  checkInputs(inputs, flags);
+  const paths = withPrompts(files, flags);
   const { to, masks } = flags;
   if (masks !== undefined) checkMaskFolder(masks, inputs);
   const context = to === undefined ? undefined : await checkedOutput(to, file, node, inputs, flags);
@@ -187,8 +202,13 @@ export const predictCommand = withStepFlags(new Command('predict'))
     "a pipeline; or a model: hf:OWNER/NAME, a pretrained model's folder, or a .safetensors file that pipe wrote",
   )
   .argument(
-    '<INPUT...>',
+    '[INPUT...]',
     'after a pipeline first the node; then files, folders or tables, or NAME=PATH for each of several inputs',
+  )
+  .option(
+    '--prompt <TEXT>',
+    'for a text model: a text to continue, translate or classify; repeatable',
+    collect,
   )
   .option('--to <PATH>', 'write here, and not to stdout')
   .addOption(

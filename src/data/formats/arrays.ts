@@ -140,7 +140,7 @@ readers.define({
   create: (options) => ({ ...pairReader(openNpy, openNpyTargets, options), versionFor: axesVersion }),
 });
 
-const USUAL_NAMES = {
+export const USUAL_NAMES = {
   inputs: ['x', 'inputs', 'images', 'features', 'data', 'arr_0'],
   targets: ['y', 'targets', 'target', 'labels', 'label', 'arr_1'],
 };

@@ -156,6 +156,8 @@ export interface Reading {
   isForScoring?: boolean;
   /** The format's option of this name. */
   encoding?: string;
+  /** @internal Is told of an encoding that had to be guessed. */
+  onGuess?(encoding: string): void;
   /** Folders that hold no data, wherever they lie. */
   skip?: readonly string[];
   /** The path of a scratch file for `key`. It is filled once, and lasts as long as the reading does. */

@@ -50,6 +50,7 @@ function chooseEncoding({ path, name }: SourceFile, start: number, reading: Read
   const guess = evidence.length > 0 ? encodingOf(evidence.subarray(0, EVIDENCE_BYTES)) : 'utf-8';
   if (guess.startsWith('utf-16')) return guess;
   if (reading.encoding) return reading.encoding;
+  if (guess !== 'utf-8') reading.onGuess?.(guess);
   const [word] = /\p{L}{0,12}\P{ASCII}\p{L}{0,12}/u.exec(decoderOf(guess).decode(evidence)) ?? [];
   if (word && guess !== 'utf-8' && !evidence.includes(0))
     reading.warn(

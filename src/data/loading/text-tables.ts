@@ -51,13 +51,13 @@ export async function textTableFormat(
   type: TableFormat,
   { cell, verbatim }: TextColumn,
   reading: Reading,
-): Promise<unknown> {
+): Promise<{ type: TableFormat; text?: string | string[]; verbatim?: boolean }> {
   const trained = [cell ?? []].flat();
   const names = await columnsOf(file, type, trained, reading);
   const hasLists = type === 'jsonl' || type === 'parquet';
   const isConversation =
     hasLists && names.includes(MESSAGES) && !trained.some((name) => names.includes(name));
-  if (isConversation) return type;
+  if (isConversation) return { type };
   if (cell) return { type, text: cell, verbatim };
   const chosen =
     names.length === 1 ? names : USUAL_COLUMNS.find((each) => each.every((name) => names.includes(name)));

@@ -42,6 +42,7 @@ import { canReshape, pictureTransform, storedPicture } from '../modalities/pictu
 import { cellTransform } from '../modalities/rows.ts';
 import { soundTransform, storedWave } from '../modalities/sounds.ts';
 import type { Message } from '../text/chat.ts';
+import { asInTraining, type Conventions } from './conventions.ts';
 import { decoded } from './decode.ts';
 import { messagesIn, textTableFormat } from './text-tables.ts';
 import { openWorkspace, type Workspace } from './workspace.ts';
@@ -50,11 +51,14 @@ export interface UnlabelledOptions {
   batchSize?: number;
   /** From `readers.schema`. Default: the built-in format that suits the model and the file. */
   format?: Choice;
+  conventions?: Conventions;
   warn?(message: string): void;
 }
 
 /** One after another or, for a model with several inputs, side by side, by the name of the input. */
-export type Paths = readonly string[] | Readonly<Record<string, string>>;
+export type Paths = readonly PathOrText[] | Readonly<Record<string, string>>;
+
+type PathOrText = string | { text: string };
 
 export interface NewText extends Texts {
   words?: string[];
@@ -79,32 +83,42 @@ export interface UnlabelledBatch {
   samples: UnlabelledSample[];
 }
 
-async function textFormatFor(file: SourceFile, column: TextColumn, reading: Reading): Promise<unknown> {
+type Format = { type: string; [option: string]: unknown };
+
+async function textFormatFor(
+  file: SourceFile,
+  column: TextColumn,
+  reading: Reading,
+  isKnown: boolean,
+): Promise<Format> {
   const names = namesIn(file.path);
-  if (names.some((name) => CONLL_EXTENSIONS.includes(extensionOf(name)))) return 'conll';
+  if (names.some((name) => CONLL_EXTENSIONS.includes(extensionOf(name)))) return { type: 'conll' };
   const type = tableFormatOf(names);
   const isLines = names.every(
     (name) => extensionOf(name) === 'txt' || !TABLE_EXTENSIONS[type].includes(extensionOf(name)),
   );
-  if (column.cell && !column.own) return { type, text: column.cell, verbatim: column.verbatim };
-  if (!column.own || isLines) return statIfPresent(file.path)?.isDirectory() ? 'text' : 'parallelText';
+  if (column.cell && (isKnown || !column.own)) return { type, text: column.cell, verbatim: column.verbatim };
+  if (!column.own || isLines)
+    return { type: statIfPresent(file.path)?.isDirectory() ? 'text' : 'parallelText' };
   return textTableFormat(file, type, column, reading);
 }
+
+type Trained = Columns & { conventions?: Conventions };
 
 async function formatFor(
   file: SourceFile,
   column: Column,
   reading: Reading,
-  targets?: Column,
-): Promise<unknown> {
-  if (column.kind === 'text') return textFormatFor(file, column, reading);
+  { targets, conventions }: Trained,
+): Promise<Format> {
+  if (column.kind === 'text') return textFormatFor(file, column, reading, conventions !== undefined);
   const { table, sound, divisor, shape = [], picture, missing } = column as Partial<ValuesColumn>;
   if (table) return { type: tableFormatOf(namesIn(file.path)), missing };
   // A table beside pictures or recordings is only about them.
   const endings = new Set(namesIn(file.path).map(extensionOf));
   const hasAny = (some: readonly string[]): boolean => some.some((ending) => endings.has(ending));
   const isParquet = hasAny(TABLE_EXTENSIONS.parquet) && !hasAny(sound ? SOUND_EXTENSIONS : VIDEO_EXTENSIONS);
-  if (sound) return isParquet ? 'parquet' : 'wav';
+  if (sound) return { type: isParquet ? 'parquet' : 'wav' };
   const type = statIfPresent(file.path)?.isFile() && arrayFormatOf((await unpacked(file, reading)).path);
   if (type) return { type, inputs: column.kind === 'ids' ? 'ids' : divisor ? undefined : 'values' };
   if (!divisor || !canReshape(shape, shape))
@@ -212,12 +226,26 @@ function cellsRead(inputs: readonly Input[]): TextColumn['cell'] {
   return inputs.flatMap(([, column]) => (column.kind === 'text' && !column.own ? [column.cell] : []))[0];
 }
 
+function promptSample(text: string, number: number, inputs: readonly Input[]): Sample {
+  const [[, column], ...others] = inputs;
+  if (column.kind !== 'text' || others.length > 0) {
+    const read = inputs.map(([, each]) => describeColumn(each)).join(' and ');
+    throw new UserError(`A prompt is for a model that reads only text, and this one reads ${read}.`);
+  }
+  const tidy = column.verbatim || column.own ? text : text.normalize('NFC');
+  return {
+    name: `prompt ${number}`,
+    inputs: [{ kind: 'text', text: tidy, tokens: { type: 'words' } }],
+    row: () => ({ prompt: text }),
+  };
+}
+
 async function* partsIn(
-  paths: readonly string[],
+  paths: readonly PathOrText[],
   inputs: readonly Input[],
   format: Choice | undefined,
   workspace: Workspace,
-  targets?: Column,
+  model: Trained,
 ): AsyncGenerator<Part> {
   const tables = inputs.flatMap(([, column]) => (column.kind === 'values' && column.table) || []);
   const reading: Reading = {
@@ -233,13 +261,23 @@ async function* partsIn(
 
   const [, leading] = inputs.find(([, column]) => 'table' in column && column.table) ?? inputs[0];
 
+  async function chosenFor(file: SourceFile): Promise<Choice> {
+    const usual = await formatFor(file, leading, reading, model);
+    return readers.choose(
+      await asInTraining(usual, { file, reading, model, conventions: model.conventions ?? {} }),
+    );
+  }
+
   async function* all(): AsyncGenerator<{ sample: Sample }> {
+    let prompts = 0;
     for (const path of paths) {
+      if (typeof path !== 'string') {
+        yield { sample: promptSample(path.text, ++prompts, inputs) };
+        continue;
+      }
       const file = { path, name: path };
       if (!statIfPresent(path)) throw new UserError(`There is no file ${path}.`);
-      const reader = readers.create(
-        format ?? readers.choose(await formatFor(file, leading, reading, targets)),
-      );
+      const reader = readers.create(format ?? (await chosenFor(file)));
       for await (const sample of reader.read({ [rolesOf(reader)[0]]: file }, reading)) yield { sample };
     }
   }
@@ -258,7 +296,7 @@ function sourcesOf(
   paths: Paths,
   inputs: readonly Input[],
   format?: Choice,
-): [readonly string[], readonly Input[]][] {
+): [readonly PathOrText[], readonly Input[]][] {
   const ports = inputs.map(([port]) => port);
   if (Array.isArray(paths)) {
     // A table gives both its text and its features.
@@ -282,7 +320,7 @@ function sourcesOf(
 export async function* readUnlabelled(
   paths: Paths,
   model: Columns,
-  { batchSize = 128, format, warn = () => undefined }: UnlabelledOptions = {},
+  { batchSize = 128, format, conventions, warn = () => undefined }: UnlabelledOptions = {},
 ): AsyncGenerator<UnlabelledBatch> {
   // A model without inputs continues texts.
   const inputs: Input[] =
@@ -290,8 +328,8 @@ export async function* readUnlabelled(
   const sources = sourcesOf(paths, inputs, format);
   const workspace = openWorkspace(() => join(tmpdir(), `pipe-${randomUUID()}`), warn);
   const streams = sources.map(([files, own]): [SourceFile, AsyncGenerator<Part>] => [
-    { path: files[0], name: files[0] },
-    partsIn(files, own, format, workspace, model.targets),
+    { path: String(files[0]), name: String(files[0]) },
+    partsIn(files, own, format, workspace, { ...model, conventions }),
   ]);
 
   let [waiting, done] = [[] as Part[], 0];

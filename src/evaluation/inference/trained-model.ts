@@ -37,7 +37,7 @@ export interface Model {
   forward(batch: NdArray | NdArrays, options?: { head?: string; layer?: string }): Promise<NdArray>;
   /**
    * Reads files, folders or tables as the training data was read, and predicts for each sample in them.
-   * A model with several inputs takes a path for each, by its name.
+   * A model with several inputs takes a path for each, by its name. In a list, `{text}` is a text in place of a file.
    */
   predict(paths: string | Paths, options?: PredictOptions): AsyncIterable<Prediction>;
   close(): void;
@@ -80,7 +80,12 @@ function once(warn: PredictOptions['onWarning']): (message: string) => void {
   return (message) => void (given.has(message) || (given.add(message) && warn?.(message)));
 }
 
-export function openModel(network: Network, weights: NdArrays, runtime: Runtime): Model {
+export function openModel(
+  network: Network,
+  weights: NdArrays,
+  runtime: Runtime,
+  conventions = network.definition.conventions,
+): Model {
   const { definition } = network;
   const session = openForInference(runtime, network, weights);
   // A model of each frame takes a video of any length, and predicts no classes.
@@ -127,7 +132,12 @@ export function openModel(network: Network, weights: NdArrays, runtime: Runtime)
       const { head, batchSize = defaultBatchSize(definition), format, onWarning, ...writing } = options;
       const warn = once(onWarning);
       const predict = predictorFor({ session, network, output: outputNamed(network, head), warn }, writing);
-      const reading = { batchSize, format: format === undefined ? undefined : formatOf(format), warn };
+      const reading = {
+        batchSize,
+        format: format === undefined ? undefined : formatOf(format),
+        conventions,
+        warn,
+      };
       for await (const read of readUnlabelled(
         typeof paths === 'string' ? [paths] : paths,
         definition,

@@ -3,8 +3,8 @@ import * as z from 'zod';
 import { UserError, within } from '../../common/errors.ts';
 import { type Choice, isBuiltIn } from '../../common/registry.ts';
 import { count, shareBelowOne } from '../../common/schema.ts';
-import { tf } from '../../compute/tf.ts';
-import { isByToken, type TextColumn, vocabularySize } from '../../data/columns.ts';
+import { type Tensor, tf } from '../../compute/tf.ts';
+import { END, isByToken, type TextColumn, vocabularySize } from '../../data/columns.ts';
 import { type Shape, sameShape, sizeOf } from '../../tensors/arrays.ts';
 import {
   type Architecture,
@@ -13,6 +13,7 @@ import {
   entering,
   type Module,
   onlyInput,
+  type Pass,
   readingFlattened,
   withTraits,
   writingFlattened,
@@ -86,6 +87,18 @@ function stack(choices: readonly Named[]): Architecture {
 
 const EMBEDDING_SIZE = 64;
 
+/** As InferSent compares two sentences: by the difference and the product of their means, and here their cosine too. */
+function compared(embedded: Tensor, tokens: Tensor, pass: Pass, paddingMask: Tensor): Tensor {
+  const ends = tf.cast(tf.equal(tokens, tf.scalar(END, 'int32')), 'float32');
+  const inSecond = tf.mul(tf.minimum(tf.cumsum(ends, 1, true), 1), paddingMask);
+  const [u, v] = [tf.sub(paddingMask, inSecond), inSecond].map((mask) => {
+    const mean = globalAvgPool(embedded, { ...pass, paddingMask: mask });
+    return tf.mul(mean, tf.rsqrt(tf.add(tf.sum(tf.square(mean), 1, true), 1e-8)));
+  });
+  const product = tf.mul(u, v);
+  return tf.concat([tf.abs(tf.sub(u, v)), product, tf.sum(product, 1, true)], 1);
+}
+
 /** Gives `rest` the mean of a text's embeddings, as fastText does, followed by the features beside that text. */
 function afterWords(rest: Architecture, text: TextColumn): Architecture {
   return (blueprint, purpose) => {
@@ -94,14 +107,22 @@ function afterWords(rest: Architecture, text: TextColumn): Architecture {
     const lookUp = embedding(blueprint, 'embedding', vocabularySize(text), EMBEDDING_SIZE, {
       deviation: 0.1,
     });
-    const width = EMBEDDING_SIZE + (vector?.kind === 'values' ? vector.shape[0] : 0);
+    // A pretrained tokenizer has its own ways to join a pair.
+    const isPair = !!text.pair && !text.own;
+    const width =
+      (isPair ? 3 * EMBEDDING_SIZE + 1 : EMBEDDING_SIZE) + (vector?.kind === 'values' ? vector.shape[0] : 0);
     const body = rest(blueprint, { ...purpose, inputs: { vector: { kind: 'values', shape: [width] } } });
     return {
       ...body,
       forward(batch, pass) {
         const embedded = lookUp(asRows(batch.tokens, text), pass);
-        const mean = globalAvgPool(embedded, { ...pass, paddingMask: paddingMaskOf(batch.tokens, text) });
-        return body.forward({ vector: vector ? tf.concat([mean, batch.vector], 1) : mean }, pass);
+        const paddingMask = paddingMaskOf(batch.tokens, text);
+        const parts = [
+          globalAvgPool(embedded, { ...pass, paddingMask }),
+          ...(isPair ? [compared(embedded, batch.tokens, pass, paddingMask)] : []),
+          ...(vector ? [batch.vector] : []),
+        ];
+        return body.forward({ vector: parts.length > 1 ? tf.concat(parts, 1) : parts[0] }, pass);
       },
     };
   };
@@ -120,7 +141,7 @@ architectures.define({
   type: 'mlp',
   version: 1,
   description:
-    'Flattens its input, and applies the dense layers `fc1`, `fc2`, … and then `head`. Of a text it reads the mean `embedding`, beside any features of a table.',
+    'Flattens its input, and applies the dense layers `fc1`, `fc2`, … and then `head`. Of a text it reads the mean `embedding`, beside any features of a table, and of a pair also how the two means differ.',
   options: {
     hidden: z.array(count).default([256]).describe('The hidden layers have this many units each.'),
     activation: z

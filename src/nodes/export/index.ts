@@ -1,6 +1,8 @@
 import { unique } from '../../common/collections.ts';
-import type { Action } from '../../engine/node-type.ts';
-import type { RunningStep } from '../../engine/running-step.ts';
+import type { DataFacts } from '../../data/columns.ts';
+import type { Conventions } from '../../data/loading/conventions.ts';
+import type { Action, PipelineNode } from '../../engine/node-type.ts';
+import type { Files, RunningStep } from '../../engine/running-step.ts';
 import type { Result } from '../../engine/store/records.ts';
 import { writeFolder } from '../../engine/store/trees.ts';
 import { asOnnx, asPyTorch, checkOnnxOptions, type OnnxOptions } from '../../models/checkpoints/export.ts';
@@ -16,8 +18,10 @@ import { safetensorsPieces } from '../../tensors/safetensors.ts';
 import { openFiles } from '../build-model/source.ts';
 import { defineNode } from '../define.ts';
 import { readNetwork, readTensors, runtimeFor, storedTensors } from '../shared/running.ts';
+import { conventionsBehind } from '../shared/training-files.ts';
 import {
   checkHasEma,
+  dataFacts,
   definitionOf,
   MODEL_OUTPUTS,
   modelInputs,
@@ -34,7 +38,7 @@ import {
   pathsOf,
 } from './options.ts';
 
-type Exporting = OnnxOptions & { format: Format; layout?: Layout; base?: Base };
+type Exporting = OnnxOptions & { format: Format; layout?: Layout; base?: Base; conventions?: Conventions };
 
 /** Files that transformers or pipe would read in place of an export's own, or on top of them, if they were left in its folder. */
 const RIVALS =
@@ -70,9 +74,13 @@ function folderFiles(step: RunningStep<Exporting>): FolderFiles {
 }
 
 async function convert(step: RunningStep<Exporting>): Promise<Result['outputs']> {
-  const { format, layout } = step.options;
-  if (layout === 'pipe') return step.inputs;
+  const { format, layout, conventions } = step.options;
+  if (layout === 'pipe' && !conventions) return step.inputs;
   const network = readNetwork(step);
+  const described = (definition: Definition): Files => ({
+    'definition.json': encodeDefinition({ ...definition, conventions }),
+  });
+  if (layout === 'pipe') return { ...step.inputs, ...(await step.write(described(network.definition))) };
   if (format === 'onnx') {
     const { model, description } = asOnnx(network, readTensors(step, 'weights'), step.options);
     return step.write({ 'model.onnx': model, 'description.json': description });
@@ -80,7 +88,7 @@ async function convert(step: RunningStep<Exporting>): Promise<Result['outputs']>
   const { weights, definition } = asPyTorch(network, storedTensors(step, 'weights'), () => runtimeFor(step));
   return step.write({
     'weights.safetensors': safetensorsPieces(weights, PYTORCH_MARK),
-    'definition.json': encodeDefinition(definition),
+    ...described(definition),
   });
 }
 
@@ -123,9 +131,11 @@ export const exportModel = defineNode<Options, Exporting>({
     if (definition) checkModel(format, definition, options);
     const origin = format === 'peft' ? await baseOf(plan, options.model.id) : undefined;
     if (format === 'peft' && !origin) return undefined;
+    const factsOf = (data: PipelineNode): Promise<DataFacts | undefined> => dataFacts(plan, data);
+    const conventions = await conventionsBehind(plan.pipeline.graph, options.model.id, factsOf);
     const settings = {
       onnx: { inputs: inputs?.toSorted(), length },
-      safetensors: { layout },
+      safetensors: { layout, conventions },
       transformers: {},
       peft: { base: origin?.base },
     };

@@ -67,7 +67,9 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
   const sources = Object.keys(details.splits);
   const first = sources.includes('train') ? 'train' : sources.toSorted(compareText)[0];
   const sourcesOf = (split: string): Record<string, Source> => mapValues(details.splits[split], sourceOf);
+  const guesses = new Set<string>();
   const readingOf = (split: string): Reading => ({
+    onGuess: (encoding) => void guesses.add(encoding),
     ...workspace,
     target: options.target,
     groupBy: options.groupBy,
@@ -90,7 +92,8 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
       selection: options,
       warn: workspace.warn,
     });
-    return { ...result, facts: { ...result.facts, roles: survey && finalRoles(survey, result.facts.roles) } };
+    const roles = survey && finalRoles(survey, result.facts.roles);
+    return { ...result, facts: { ...result.facts, roles, encoding: [...guesses][0] } };
   } finally {
     workspace.close();
   }

@@ -68,7 +68,7 @@ async function modelOf(step: LinkedStep, name: string): Promise<Model> {
   const { predict } = model;
   model.predict = (paths, options) => {
     for (const path of typeof paths === 'string' ? [paths] : Object.values(paths))
-      step.checkRead?.(path, model.predict);
+      if (typeof path === 'string') step.checkRead?.(path, model.predict);
     return predict(paths, options);
   };
   columnsOf.set(model, network.definition);

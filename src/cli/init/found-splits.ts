@@ -1,16 +1,14 @@
 // The splits that a folder of data has already, told by its names: train/, churn_test.csv, NAME.val.jsonl, cats/Train/.
-import { unique } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
-import { listed } from '../common/format.ts';
-import { statIfPresent, walk } from '../common/walk.ts';
+import { unique } from '../../common/collections.ts';
+import { UserError } from '../../common/errors.ts';
+import { listed } from '../../common/format.ts';
 import {
   anyOf,
   escapeGlob,
   splitNamedBy,
   USUAL_SPLITS,
   type UsualSplit,
-} from '../data/folders/split-names.ts';
-import { isSystemFile } from '../data/formats/files.ts';
+} from '../../data/folders/split-names.ts';
 
 /** A pattern for these names at this depth. Numbered ones that name their split are written once. */
 function patternFor(names: readonly string[], depth: number): string {
@@ -43,14 +41,9 @@ function splitsAt(paths: readonly string[][], depth: number): [UsualSplit, strin
   return found[0][1].length > 0 ? found.filter(([, own]) => own.length > 0) : undefined;
 }
 
-/** Each split and its files, as a pipeline that calls the folder `spelled` names them. `train` is first. */
-export function findSplits(
-  folder: string,
-  spelled: string,
-  isData: (name: string) => boolean,
-): [split: string, files: string][] {
-  const entries = statIfPresent(folder)?.isDirectory() ? [...walk(folder)] : [];
-  const paths = entries.flatMap(({ name }) => (isData(name) && !isSystemFile(name) ? [name.split('/')] : []));
+/** Each split and its files. `files` are below `folder`, and `train` is first. */
+export function findSplits(folder: string, files: readonly string[]): [split: string, files: string][] {
+  const paths = files.map((name) => name.split('/'));
   const tops = unique(paths.map(([top]) => top));
   const deepest = paths.reduce((most, { length }) => Math.max(most, length), 0);
   for (let depth = 0; depth < deepest; depth++) {
@@ -58,14 +51,17 @@ export function findSplits(
     if (!found) continue;
     // An archive's own folder is no class.
     if (depth > 0 && tops.length === 1)
-      return findSplits(`${folder}/${tops[0]}`, `${spelled}/${tops[0]}`, isData);
+      return findSplits(
+        `${folder}/${tops[0]}`,
+        paths.map((path) => path.slice(1).join('/')),
+      );
     for (const [split, names] of depth === 0 ? found : []) {
       if (names.length > 1 && paths.some((path) => path.length > 2 && names.includes(path[0])))
         throw new UserError(
           `${listed(names)} in ${folder} all look like the split ${split}. Join them in one folder.`,
         );
     }
-    return found.map(([split, names]) => [split, `${spelled}/${patternFor(names, depth)}`]);
+    return found.map(([split, names]) => [split, `${folder}/${patternFor(names, depth)}`]);
   }
-  return [['train', spelled]];
+  return [['train', folder]];
 }
