@@ -97,6 +97,8 @@ test("neither a table's order, its spelling, nor the features chosen move a row"
       .map(([x]) => Math.round(x * std + mean) || 0)
       .sort();
   }
+  // Otherwise x would be taken for the rows' numbers.
+  const csv = { type: 'csv', numeric: 'x' };
   const plain = ['x,y,kind', ...range(80).map((n) => `${n},${n % 7}.5,${'ab'[n % 2]}`)];
   const other = [
     'Kind;Y;X',
@@ -104,9 +106,9 @@ test("neither a table's order, its spelling, nor the features chosen move a row"
       .map((n) => `${'ab'[n % 2]};${n % 7},50;${n}`)
       .reverse(),
   ];
-  expect(await held(other, { type: 'csv', features: 'x' })).toEqual(await held(plain, 'csv'));
+  expect(await held(other, { ...csv, features: 'x' })).toEqual(await held(plain, csv));
   const few = { limit: { test: 5 } };
-  expect(await held(other, 'csv', few)).toEqual(await held(plain, 'csv', few));
+  expect(await held(other, csv, few)).toEqual(await held(plain, csv, few));
 });
 
 test("neither a picture's name nor the size at which it is read moves it", async () => {

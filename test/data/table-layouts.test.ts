@@ -169,6 +169,10 @@ describe('a file with no header', () => {
     await expect(readAs(lines('1,14.2', '2,13.1'), 'csv', '1')).rejects.toThrow('no header');
   });
 
+  test('keeps a row that is like the numbers of its columns', async () => {
+    expect((await readAs(lines('1,2', '1,2'), { type: 'csv', header: false })).rows).toHaveLength(2);
+  });
+
   test('may have a title', async () => {
     const { rows, notices } = await readAs(lines('|1x3 Notes', '1, a, b', '2, c, d'), {
       type: 'csv',

@@ -73,6 +73,7 @@ test('two columns of sentences are a pair, and a third is left out', async () =>
   );
   const { roles, samples } = await readAs(content, 'csv', 'kind');
   expect(roles.short).toBe('leftOut');
+  expect((await readAs(content.replace('short', 'sentence1'), 'csv', 'kind')).roles.sentence1).toBe('text');
   expect(samples[0].inputs).toMatchObject([
     { text: sentence(9, 0), second: sentence(12, 0), cell: ['b', 'a'] },
   ]);

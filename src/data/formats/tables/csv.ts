@@ -152,7 +152,7 @@ async function* csvRows(
     }
     if (blank) tellOnce(blank, 'has only empty cells. Such rows are skipped.');
     // Files that were joined repeat their header.
-    if (heading.names.every((name, at) => name === (values[at] ?? '').trim())) {
+    if (options.header !== false && heading.names.every((name, at) => name === (values[at] ?? '').trim())) {
       if (index > top) tellOnce(line, 'repeats the header. Such rows are skipped.');
       continue;
     }

@@ -19,6 +19,8 @@ const MOST_WORDS = 30_000;
 
 /** It is tried on a name whose words are set apart: `passenger id`. */
 const IDENTIFIER = /(^| )(q?id|idx|uuid|guid)( \d+)?$|^id |^index$/;
+/** Such a column goes before a longer one, which may be its parse tree. */
+const USUAL_TEXT = /^(text|sentence|question|premise|hypothesis)_?[12]?$/;
 const NUMBERS_ROWS = 'numbers the rows';
 
 interface Seen {
@@ -123,7 +125,9 @@ function weigh(found: Map<Seen, Verdict>, hasInputs: boolean, rows: number): voi
     [...found].filter(([, { role }]) => roles.includes(role)).map(([column]) => column);
   const wordsIn = ({ texts }: Seen): number => proseOf(texts).words;
   const longestFirst = (columns: Seen[]): Seen[] => columns.toSorted((a, b) => wordsIn(b) - wordsIn(a));
-  for (const column of longestFirst(having('text')).slice(2))
+  const isUsual = ({ name }: Seen): number => +USUAL_TEXT.test(name);
+  const texts = longestFirst(having('text')).sort((a, b) => isUsual(b) - isUsual(a));
+  for (const column of texts.slice(2))
     found.set(column, leftOut('is a third column of text, and a model reads two at most'));
   const features = having('number', 'date', 'category');
   if (hasInputs || features.some(({ stats, isOther }) => isOther || filledIn(stats) > 0)) return;
