@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
+import { collator } from '../../src/data/batching/collate.ts';
 import { calendarOf, momentOf, parseDate } from '../../src/data/formats/tables/dates.ts';
 import { loaded, newFiles, readAs, refusal, rowsOf } from './support.ts';
 
@@ -63,6 +64,16 @@ test('a column that is all there is to learn from is kept', async () => {
       )
     ).roles.t,
   ).toBe('text');
+});
+
+test('a model of text alone is told how to leave the other columns out', async () => {
+  const { open, columns } = await loaded(
+    { table: column('review', (at) => `a dull film about ${at} ships`) },
+    node('csv'),
+  );
+  expect(() => collator(open(), { inputs: { tokens: columns.inputs.tokens } })).toThrow(
+    "also a table of x. Name the columns of text under the format's `text`",
+  );
 });
 
 test('two columns of sentences are a pair, and a third is left out', async () => {

@@ -54,7 +54,7 @@ test('STS-B reads a file with no header, and ranks equal sentences first', async
 
 test('MRPC fine-tunes on every row of files that quote nothing', async () => {
   const row = (number) =>
-    `${number % 2}\t1\t2\t${sentence(number)}\t${number % 5 ? '' : '"'}${sentence(number + 1)}`;
+    `${number % 2}\t${7000 + 3 * number}\t${9000 + 5 * number}\t${sentence(number)}\t${number % 5 ? '' : '"'}${sentence(number + 1)}`;
   const header = '\ufeffQuality\t#1 ID\t#2 ID\t#1 String\t#2 String\n';
   const files = { train: header + lines(70, row), dev: header + lines(10, (number) => row(100 + number)) };
   const { metrics } = await follow(

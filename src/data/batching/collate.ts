@@ -134,7 +134,12 @@ function inputsFor(data: DataColumns, model: Columns): [Port, Column][] {
   const { tokens } = data.inputs;
   const isEither = tokens?.kind === 'text' && data.cells?.includes([tokens.cell].flat()[0] as string);
   const wanted = inputsOf(data).filter(([port]) => model.inputs[port]);
-  return isEither && wanted.length > 0 ? wanted : inputsOf(data);
+  if (isEither && wanted.length > 0) return wanted;
+  if (tokens && data.cells && model.inputs.tokens && !model.inputs.vector)
+    throw new UserError(
+      `The model reads only text, and the data is also ${describeColumn(data.inputs.vector)}. Name the columns of text under the format's \`text\`, which leaves the others out.`,
+    );
+  return inputsOf(data);
 }
 
 function partsOf(data: DataColumns, model: Columns): Part[] {
