@@ -3,6 +3,7 @@ import type { ComponentChildren } from 'preact';
 import { useEffect } from 'preact/hooks';
 import type { Content } from '../src/report/content/index.ts';
 import { setSettings, settingsNamed } from './address.ts';
+import { State } from './controls.tsx';
 import { Claims } from './sections/claims.tsx';
 import { Compare } from './sections/compare.tsx';
 import { Graph } from './sections/graph.tsx';
@@ -18,7 +19,7 @@ import { Tooltip } from './tooltip.tsx';
 
 /** By their titles, in order. */
 function sectionsOf(content: Content): Record<string, ComponentChildren> {
-  const { claims, graph, training, sweeps, mistakes, texts, pictures, comparison, provenance } = content;
+  const { claims, graph, training, sweeps, mistakes, texts, pictures, comparison, ownRun, provenance } = content;
   return {
     Claims: claims.length > 0 && <Claims claims={claims} />,
     Training: training.length > 0 && <Training training={training} sweeps={sweeps} />,
@@ -28,7 +29,7 @@ function sectionsOf(content: Content): Record<string, ComponentChildren> {
     Texts: texts && <Texts texts={texts} />,
     Pictures: pictures && <Pictures pictures={pictures} />,
     Graph: <Graph graph={graph} />,
-    Compare: comparison && <Compare comparison={comparison} training={training} />,
+    Compare: comparison && ownRun && <Compare own={ownRun} comparison={comparison} training={training} />,
     Provenance: <Provenance provenance={provenance} />,
   };
 }
@@ -60,6 +61,12 @@ function Report({ content }: { content: Content }) {
             {title}
           </button>
         ))}
+        {/* So that a failure is seen from anywhere on a live page. */}
+        {(activity.isLive || activity.failures.length > 0) && (
+          <button type="button" key="state" class="status" onClick={() => scrollTo(0, 0)}>
+            <State state={activity.failures.length > 0 ? 'failed' : 'running'} />
+          </button>
+        )}
       </nav>
       <Activity activity={activity} />
       {sections.map(([title, body]) => (

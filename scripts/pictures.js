@@ -1,7 +1,7 @@
 // Remakes docs/images/ from real runs of pipelines/pretrain.yaml. It needs a build, tmux and chromium.
 //   node scripts/pictures.js [FOLDER [FLAGS OF pipe run...]]
 // The runs are made in FOLDER. If an earlier call left its screens there, they are used again.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -63,13 +63,36 @@ writeFileSync(join(folder, 'package.json'), '{}');
 const [first, second] = ['run pretrain.yaml', 'run pretrain.yaml --set tune.epochs=11'];
 const training = await screenOf(first, /pretrain@2 +━{6,14}─.*left/);
 const ending = await screenOf(second, /The cache saved/);
-execFileSync(process.execPath, [PIPE, 'report'], { cwd: folder });
+const pipe = (words) =>
+  spawnSync(process.execPath, [PIPE, ...words.split(' ')], { cwd: folder, encoding: 'utf8' });
+const runs = JSON.parse(pipe('runs --json').stdout).runs;
+const longer = runs.find(({ overrides }) => overrides.includes('--set tune.epochs=11'));
+// A claim may be false at one of these rates, so the exit status does not count.
+const sweep = 'run pretrain.yaml test --name rates --sweep tune.optimizer.lr=0.0003,0.001,0.003';
+if (!runs.some(({ name }) => name === 'rates')) pipe([sweep, ...flags].join(' '));
 
 const browser = await openBrowser();
-const page = await browser.newPage({ viewport: { width: 1280, height: 1130 }, deviceScaleFactor: 1.5 });
-await page.goto(pathToFileURL(join(folder, 'report.html')).href);
-await page.waitForFunction(() => !document.querySelector('.chart:empty'));
-await save('report', await page.screenshot());
+const page = await browser.newPage({ viewport: { width: 1280, height: 3000 }, deviceScaleFactor: 1.5 });
+
+async function openReport(run, view) {
+  execFileSync(process.execPath, [PIPE, 'report', run], { cwd: folder });
+  await page.goto('about:blank');
+  await page.goto(`${pathToFileURL(join(folder, 'report.html')).href}#${view}`);
+  await page.waitForFunction(() => !document.querySelector('.plot:not(:has(.drawing))'));
+}
+
+/** Saves the part of the page from one element's top to another's bottom. */
+async function savePart(name, first, last) {
+  const [from, to] = await Promise.all([first, last].map((part) => page.locator(part).last().boundingBox()));
+  const clip = { x: 0, y: from.y - 20, width: 1280, height: to.y + to.height - from.y + 32 };
+  await save(name, await page.screenshot({ clip }));
+}
+
+await openReport(longer.id, 'along.pretrain=updates');
+await page.locator('figure[aria-label="tune.loss"] .overlay').hover({ position: { x: 150, y: 120 } });
+await savePart('report', 'header', 'figure[aria-label="tune.loss"]');
+await openReport('rates', 'score.tune=test.accuracy');
+await savePart('sweep', '#training .stage', '#sweep .charts');
 
 await page.goto('about:blank');
 await page.setContent(`<style>

@@ -8,7 +8,7 @@ import { Overlay } from './overlay.tsx';
 import { frameOf, type Plot } from './plot.ts';
 import { useZoom } from './zoom.ts';
 
-const HEIGHT = { usual: 216, wide: 400 };
+const HEIGHT = { usual: 224, wide: 400 };
 
 interface ChartProps
   extends Pick<FigureProps, 'title' | 'note' | 'legend' | 'showsLegend'>,

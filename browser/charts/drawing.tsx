@@ -1,17 +1,7 @@
 // A chart's picture: its axes, traces, marks and rules.
 import type { ComponentChildren } from 'preact';
-import { clipped } from '../../src/runs/format.ts';
-import {
-  type Frame,
-  isInside,
-  LETTER,
-  type Mark,
-  type Plot,
-  pathOf,
-  type Rule,
-  type Shape,
-  type Trace,
-} from './plot.ts';
+import { markLabels, ruleLabels } from './labels.ts';
+import { type Frame, isInside, type Plot, pathOf, type Shape, type Trace } from './plot.ts';
 
 /** With more lines than this they are drawn thin, and without dots. */
 export const CROWD = 12;
@@ -52,13 +42,15 @@ function bandOf(frame: Frame, { x, y, spread = [] }: Trace): string {
 interface TraceProps {
   frame: Frame;
   trace: Trace;
-  isCrowded?: boolean;
+  /** How many traces the chart has. */
+  among?: number;
 }
 
-export function TraceDrawing({ frame, trace, isCrowded }: TraceProps) {
+export function TraceDrawing({ frame, trace, among = 1 }: TraceProps) {
   const { label, colour, shape, x, y, raw, spread, emphasis } = trace;
-  const isThin = isCrowded && emphasis !== 'strong';
-  const opacity = emphasis === 'faint' ? 0.16 : isThin && shape === 'line' ? 0.5 : 1;
+  const isThin = among > CROWD && emphasis !== 'strong';
+  const clarity = isThin && shape === 'line' ? Math.max(0.4, 1 - among / 250) : 1;
+  const opacity = emphasis === 'faint' ? 0.2 * clarity : clarity;
   const pixels = () =>
     x
       .map((value, at) => [frame.x(value), frame.y(y[at])])
@@ -122,64 +114,22 @@ function Axes({ frame, plot }: { frame: Frame; plot: Plot }) {
   );
 }
 
-interface Label {
-  text: string;
-  x: number;
-  /** The heights that it may take, the best first. */
-  heights: number[];
-  colour?: string;
-}
-
-/** Each label takes the first of its heights that is free, and is left out if none is. */
-function Labels({ frame, labels }: { frame: Frame; labels: Label[] }) {
-  const taken: { from: number; to: number; y: number; text: string }[] = [];
-  return labels.map(({ text: whole, x, heights, colour }) => {
-    const text = clipped(whole, Math.floor((frame.right - frame.left) / LETTER));
-    const width = text.length * LETTER * 0.9;
-    const from = Math.max(frame.left, Math.min(x, frame.right - width));
-    const rivals = taken.filter((other) => other.from < from + width + 4 && from < other.to + 4);
-    const y = heights.find((height) => rivals.every((other) => Math.abs(other.y - height) >= 11));
-    if (y === undefined || rivals.some((other) => other.text === text)) return undefined;
-    taken.push({ from, to: from + width, y, text });
-    return (
-      <text class="label" x={from} y={y} style={{ fill: colour }}>
-        {text}
-      </text>
-    );
-  });
-}
-
-function markLabel(frame: Frame, { x, y, label = '' }: Mark): Label {
-  const down = frame.y(y);
-  const heights = [down - 11, down + 19].filter(
-    (height) => height > frame.top + 8 && height < frame.bottom - 2,
-  );
-  return { text: label, x: frame.x(x) - (label.length * LETTER * 0.9) / 2, heights, colour: 'var(--text)' };
-}
-
-function ruleLabel(frame: Frame, { x, label }: Rule): Label {
-  return { text: label, x: frame.x(x) - 3, heights: [frame.top - 4, frame.top - 16] };
-}
-
 export function Drawing({ frame, plot, title }: { frame: Frame; plot: Plot; title: string }) {
   const { width, height, left, right, top, bottom } = frame;
   const rules = (plot.rules ?? []).filter(({ x }) => isInside(frame, frame.x(x), top));
   const marks = (plot.marks ?? []).filter(({ x, y }) => isInside(frame, frame.x(x), frame.y(y)));
   const rankOf = ({ emphasis }: Trace): number => (emphasis ? { faint: -1, strong: 1 }[emphasis] : 0);
   const traces = plot.traces.toSorted((a, b) => rankOf(a) - rankOf(b));
-  const labels = [
-    ...marks.filter(({ label }) => label).map((mark) => markLabel(frame, mark)),
-    ...rules.map((rule) => ruleLabel(frame, rule)),
-  ];
+  const [flags, captions] = [ruleLabels(frame, rules), markLabels(frame, marks)];
   return (
     <svg class="drawing" width={width} height={height} role="img" aria-label={title}>
       <Axes frame={frame} plot={plot} />
-      {rules.map(({ x, colour }) => (
-        <path class="rule" d={`M${frame.x(x)} ${top}V${bottom}`} stroke={colour} />
+      {rules.map(({ x, colour }, at) => (
+        <path class="rule" d={`M${frame.x(x)} ${bottom}V${(flags[at]?.y ?? top + 8) - 8}`} stroke={colour} />
       ))}
       <Clipped frame={frame}>
         {traces.map((trace) => (
-          <TraceDrawing key={trace.id} frame={frame} trace={trace} isCrowded={traces.length > CROWD} />
+          <TraceDrawing key={trace.id} frame={frame} trace={trace} among={traces.length} />
         ))}
       </Clipped>
       <g class="marks">
@@ -187,7 +137,22 @@ export function Drawing({ frame, plot, title }: { frame: Frame; plot: Plot; titl
           <Sign shape={shape} colour={colour} x={frame.x(x)} y={frame.y(y)} />
         ))}
       </g>
-      <Labels frame={frame} labels={labels} />
+      {flags.map(
+        (label) =>
+          label && (
+            <text class="label" x={label.x} y={label.y}>
+              {label.text}
+            </text>
+          ),
+      )}
+      {captions.map(
+        (label) =>
+          label && (
+            <text class="label plain" x={label.x} y={label.y}>
+              {label.text}
+            </text>
+          ),
+      )}
       {traces.length === 0 && (
         <text x={(left + right) / 2} y={(top + bottom) / 2} text-anchor="middle">
           Nothing is shown

@@ -62,16 +62,11 @@ export interface Setting {
   name: string;
   label: string;
   colour: string;
-  isWinner?: boolean;
+  /** Such as `winner`. */
+  badge?: string;
 }
 
-export function Chip({
-  setting: { name, label, colour, isWinner },
-  picks,
-}: {
-  setting: Setting;
-  picks: Picks;
-}) {
+export function Chip({ setting: { name, label, colour, badge }, picks }: { setting: Setting; picks: Picks }) {
   const isLit = pointed.use((keys) => !!keys?.includes(name));
   return (
     <li class={isLit ? 'chip lit' : 'chip'} {...pointingAt(name)}>
@@ -85,7 +80,7 @@ export function Chip({
       >
         {label}
       </button>
-      {isWinner && <span class="state winner">winner</span>}
+      {badge && <span class="state winner">{badge}</span>}
       <Only name={name} />
     </li>
   );

@@ -147,7 +147,6 @@ export function Overlay({ title, plot, frame, onZoom }: OverlayProps) {
               <TraceDrawing
                 frame={frame}
                 trace={{ ...trace, emphasis: 'strong', raw: undefined, spread: undefined }}
-                isCrowded
               />
             ) : (
               <TraceDrawing frame={frame} trace={{ ...trace, emphasis: 'strong', shape: 'ring' }} />

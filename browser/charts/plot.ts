@@ -57,7 +57,7 @@ export interface Mark {
 /** A dashed vertical line. */
 export interface Rule {
   x: number;
-  label: string;
+  label?: string;
   colour: string;
 }
 
@@ -89,7 +89,8 @@ export interface Frame {
 
 /** The width of a letter of a chart's text. No font is measured, so it is generous. */
 export const LETTER = 6.6;
-const [INSET, FAR] = [8, 1e5];
+const [INSET, ROOM, FAR] = [8, 15, 1e5];
+const TICK_SPACING = { x: 62, y: 32 };
 
 function extentOf(lists: readonly (readonly number[])[], { isLog, names }: Axis): Span {
   if (names) return [-0.5, names.length - 0.5];
@@ -137,20 +138,52 @@ function scaleOf(axis: Axis, domain: Span, pixels: Span, spacing: number): Scale
     ? names.map((name, at) => ({ at, text: clipped(name, letters) })).filter(({ at }) => at % every === 0)
     : numbers.filter((at) => !isWhole || Number.isInteger(at)).map((at) => ({ at, text: format(at) }));
   const position = (value: number): number => {
-    if (value === Infinity || value === -Infinity) return pixels[value > 0 ? 1 : 0];
     return isLog && value <= 0 ? Number.NaN : Math.max(-FAR, Math.min(FAR, scale(value)));
   };
   const inView = ticks.filter(({ at }) => at >= domain[0] && at <= domain[1]);
   return Object.assign(position, { invert: scale.invert, domain, ticks: inView });
 }
 
-/** The values that the vertical axis must span, for the points between `from` and `to`. */
-function heightsOf(traces: readonly Trace[], [from, to]: Span): number[][] {
-  const calm = traces.filter(({ mayOverflow }) => !mayOverflow);
-  return (calm.length > 0 ? calm : traces).flatMap(({ x, y, raw, spread }) => {
-    const bounds = spread ? [1, -1].map((sign) => y.map((value, at) => value + sign * spread[at])) : [];
-    return [y, raw ?? [], ...bounds].map((values) => values.filter((_, at) => x[at] >= from && x[at] <= to));
+/** The heights of a trace between `from` and `to`. Of a line, also those at which it enters and leaves. */
+function heightsWithin({ x, shape }: Trace, values: readonly number[], [from, to]: Span): number[] {
+  const crossings = (shape === 'line' ? [from, to] : []).flatMap((edge) => {
+    const at = x.findIndex((each) => each > edge);
+    return at > 0
+      ? values[at - 1] + ((values[at] - values[at - 1]) * (edge - x[at - 1])) / (x[at] - x[at - 1])
+      : [];
   });
+  return [...values.filter((_, at) => x[at] >= from && x[at] <= to), ...crossings];
+}
+
+/** The values that the vertical axis must span. */
+function heightsOf(traces: readonly Trace[], across: Span): number[][] {
+  const calm = traces.filter(({ mayOverflow }) => !mayOverflow);
+  return (calm.length > 0 ? calm : traces).flatMap((trace) => {
+    const { y, raw, spread } = trace;
+    const bounds = spread ? [1, -1].map((sign) => y.map((value, at) => value + sign * spread[at])) : [];
+    return [y, ...(raw ? [raw] : []), ...bounds].map((values) => heightsWithin(trace, values, across));
+  });
+}
+
+/** It leaves room at an edge for a point at infinity, and for the label of a mark that is near it. */
+function verticalScale(
+  { y: axis, traces, marks = [] }: Plot,
+  domain: Span,
+  top: number,
+  bottom: number,
+): Scale {
+  const tight = scaleOf(axis, domain, [bottom, top], TICK_SPACING.y);
+  const [below, above] = [bottom, top].map((edge, side) => {
+    const hasInfinity = traces.some(({ y }) => y.includes(side === 0 ? -Infinity : Infinity));
+    const hasLabel = marks.some(({ y, label }) => label && Math.abs(tight(y) - edge) < ROOM + INSET);
+    return INSET + (hasInfinity || hasLabel ? ROOM : 0);
+  });
+  const scale = scaleOf(axis, domain, [bottom - below, top + above], TICK_SPACING.y);
+  const position = (value: number): number => {
+    if (Math.abs(value) !== Infinity) return scale(value);
+    return value > 0 ? top + INSET : bottom - INSET;
+  };
+  return Object.assign(position, scale);
 }
 
 /** `zoom` replaces the extent of the data. The vertical axis fits what is in view. */
@@ -158,34 +191,15 @@ export function frameOf(plot: Plot, width: number, height: number, zoom: { x?: S
   const { traces, rules = [] } = plot;
   const usable = (span: Span | undefined, { isLog }: Axis): Span | undefined =>
     isLog && span && span[0] <= 0 ? undefined : span;
-  const across =
-    usable(zoom.x, plot.x) ??
-    extentOf(
-      traces.map(({ x }) => x),
-      plot.x,
-    );
-  const [top, bottom] = [rules.length > 0 ? 26 : 4, height - 34];
+  const places = traces.map(({ x }) => x);
+  const across = usable(zoom.x, plot.x) ?? extentOf(places, plot.x);
   const upward = usable(zoom.y, plot.y) ?? extentOf(heightsOf(traces, across), plot.y);
-  // A point at the edge is not a value, and so gets a margin of its own.
-  const [below, above] = [-Infinity, Infinity].map((edge) =>
-    traces.some(({ y }) => y.includes(edge)) ? 18 : 0,
-  );
-  const inner = scaleOf(plot.y, upward, [bottom - INSET - below, top + INSET + above], 42);
-  const edges = (value: number): number =>
-    value === Infinity ? top + INSET : value === -Infinity ? bottom - INSET : inner(value);
-  const y = Object.assign(edges, { invert: inner.invert, domain: inner.domain, ticks: inner.ticks });
+  const [top, bottom] = [rules.some(({ label }) => label) ? 26 : 4, height - 34];
+  const y = verticalScale(plot, upward, top, bottom);
   const left = Math.max(4, ...y.ticks.map(({ text }) => text.length)) * LETTER + (plot.y.label ? 24 : 8);
   const right = width - 6;
-  return {
-    width,
-    height,
-    left,
-    right,
-    top,
-    bottom,
-    y,
-    x: scaleOf(plot.x, across, [left + INSET, right - INSET], 62),
-  };
+  const x = scaleOf(plot.x, across, [left + INSET, right - INSET], TICK_SPACING.x);
+  return { width, height, left, right, top, bottom, x, y };
 }
 
 export function isInside({ left, right, top, bottom }: Frame, x: number, y: number): boolean {

@@ -3,36 +3,43 @@ import { useMemo, useState } from 'preact/hooks';
 import { groupBy } from '../../src/common/collections.ts';
 import { counted, listed } from '../../src/common/format.ts';
 import type { ComparedRun, Comparison } from '../../src/report/content/comparison.ts';
-import { compareSnapshots, type Difference } from '../../src/runs/diff.ts';
+import { compareSnapshots, type Difference, type Differences as Found } from '../../src/runs/diff.ts';
 import { changeText, numberText, sideText } from '../../src/runs/format.ts';
 import { Tool } from '../controls.tsx';
 
-const FIRST_ROWS = 12;
+const FIRST_ROWS = 8;
 
 interface Line {
   name: string;
+  /** Which of a swept node's copies it is about. */
+  copy?: string;
   before: string;
   after: string;
   remark?: string;
 }
 
+function lineOf({ name, before, after, detail }: Difference, textOf: (value: unknown) => string): Line {
+  const [, node, copy, rest] = /^([\w-]+)\[(.*)\](.*)$/s.exec(name) ?? [];
+  const sides = { before: textOf(before), after: textOf(after) };
+  return { name: node ? node + rest : name, copy, ...sides, remark: detail && listed(detail, 5) };
+}
+
 /** The same difference in many copies of a node is one line. */
 function linesOf(differences: readonly Difference[], textOf = sideText): Line[] {
-  const lines = differences.map(({ name, before, after, detail }) => ({
-    name,
-    before: textOf(before),
-    after: textOf(after),
-    remark: detail && listed(detail, 5),
+  const lines = differences.map((difference) => lineOf(difference, textOf));
+  const groups = groupBy(lines, ({ name, before, after }) => JSON.stringify([name, before, after]));
+  return [...groups.values()].map((own) =>
+    own.length > 1 ? { ...own[0], copy: `in ${own.length} copies` } : own[0],
+  );
+}
+
+/** The last nodes come first, since theirs are the results that the others lead to. */
+function metricLines(metrics: Found['metrics']): Line[] {
+  const lines = metrics.map((each) => ({
+    ...lineOf(each, (value) => (typeof value === 'number' ? numberText(value) : '–')),
+    remark: each.change === null ? '' : changeText(each.change),
   }));
-  const withoutCopy = (name: string): string => name.replace(/^([\w-]+)\[.*\]/, '$1');
-  const groups = groupBy(lines, ({ name, before, after }) =>
-    JSON.stringify([withoutCopy(name), before, after]),
-  );
-  return [...groups.values()].map(([first, ...rest]) =>
-    rest.length > 0
-      ? { ...first, name: withoutCopy(first.name), remark: `in ${rest.length + 1} copies` }
-      : first,
-  );
+  return [...groupBy(lines, ({ name }) => name.split('.')[0]).values()].reverse().flat();
 }
 
 function Part({ title, lines }: { title: string; lines: Line[] }) {
@@ -46,9 +53,11 @@ function Part({ title, lines }: { title: string; lines: Line[] }) {
           {title}
         </th>
       </tr>
-      {lines.slice(0, showsAll ? undefined : FIRST_ROWS).map(({ name, before, after, remark }) => (
-        <tr key={name}>
-          <td>{name}</td>
+      {lines.slice(0, showsAll ? undefined : FIRST_ROWS).map(({ name, copy, before, after, remark }) => (
+        <tr key={`${name} ${copy} ${before} ${after}`}>
+          <td>
+            {name} <small>{copy}</small>
+          </td>
           <td>{before}</td>
           <td>{after}</td>
           <td class="muted">{remark}</td>
@@ -113,16 +122,10 @@ export function Differences({ before, after, folders }: DifferencesProps) {
     name,
     linesOf(own),
   ]);
-  const valueText = (value: number | null): string => (value === null ? '–' : numberText(value));
   const results = {
     status: linesOf(status),
     claims: linesOf(claims, (holds) => (holds === null ? 'not checked' : holds ? 'holds' : 'false')),
-    metrics: metrics.map(({ name, before, after, change }) => ({
-      name,
-      before: valueText(before),
-      after: valueText(after),
-      remark: change === null ? '' : changeText(change),
-    })),
+    metrics: metricLines(metrics),
   };
   const same =
     sameMetrics > 0 ? `${counted(sameMetrics, 'other metric is', 'other metrics are')} the same.` : undefined;

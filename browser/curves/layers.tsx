@@ -14,7 +14,7 @@ function gridOf({ rows }: Schedule): Grid {
     columnNames: rows[0].trains.map((_, at) => String(at + 1)),
     columnLabel: 'epoch',
     rowHeight: Math.max(12, Math.min(28, Math.floor(160 / rows.length))),
-    cell: (row, column) => ({ shade: rows[row].trains[column] ? 0.85 : 0 }),
+    cell: (row, column) => ({ shade: rows[row].trains[column] ? 0.7 : 0 }),
     tip: (row, column) => ({
       title: `epoch ${column + 1}`,
       rows: [

@@ -26,11 +26,13 @@ interface PanelProps {
   trained: readonly string[];
   /** The keys that a table's filters leave out. */
   filtered?: ReadonlySet<string>;
+  /** The keys that are marked as winners, each with its word. */
+  badges?: ReadonlyMap<string, string>;
   /** More figures, after the charts. */
   children?: ComponentChildren;
 }
 
-function settingsOf(tracks: readonly Track[]): Setting[] {
+function settingsOf(tracks: readonly Track[], badges?: PanelProps['badges']): Setting[] {
   const named = groupBy(
     tracks.filter(({ setting }) => setting),
     ({ setting }) => setting,
@@ -39,7 +41,7 @@ function settingsOf(tracks: readonly Track[]): Setting[] {
     name,
     label: own[0].legend ?? name,
     colour: own[0].colour,
-    isWinner: own.some(({ isWinner }) => isWinner),
+    badge: own.flatMap(({ keys }) => keys.flatMap((key) => badges?.get(key) ?? []))[0],
   }));
 }
 
@@ -66,7 +68,7 @@ function markEntries(tracks: readonly Track[], unfreezes: readonly Unfreeze[]): 
 function Legend({ settings, picks, shown }: { settings: Setting[]; picks: Picks; shown: number }) {
   if (settings.length < 2) return null;
   const isCrowded = settings.length > CROWD;
-  const listed = settings.filter(({ name, isWinner }) => !isCrowded || isWinner || picks.isPicked([name]));
+  const listed = settings.filter(({ name, badge }) => !isCrowded || badge || picks.isPicked([name]));
   return (
     <ul class="legend" aria-label="Curves">
       {listed.map((setting) => (
@@ -86,7 +88,7 @@ function Legend({ settings, picks, shown }: { settings: Setting[]; picks: Picks;
   );
 }
 
-export function Panel({ id, title, tracks, metrics, trained, filtered, children }: PanelProps) {
+export function Panel({ id, title, tracks, metrics, trained, filtered, badges, children }: PanelProps) {
   const ways: Along[] = tracks.every(({ updates }) => updates)
     ? ['epochs', 'updates', 'time']
     : ['epochs', 'time'];
@@ -100,7 +102,7 @@ export function Panel({ id, title, tracks, metrics, trained, filtered, children 
   const [smoothingText, setSmoothing] = useSetting(`smooth.${id}`, '0');
   const smoothing = Math.max(0, Math.min(MOST_SMOOTHING, Number(smoothingText) || 0));
   const [isMean, toggleMean] = useSwitch(`mean.${id}`);
-  const settings = useMemo(() => settingsOf(tracks), [tracks]);
+  const settings = useMemo(() => settingsOf(tracks, badges), [tracks, badges]);
   const picks = usePicks(useMemo(() => tracks.flatMap(({ keys }) => keys), [tracks]));
 
   const shown = useMemo(
@@ -109,9 +111,9 @@ export function Panel({ id, title, tracks, metrics, trained, filtered, children 
   );
   const { charts, marks } = useMemo(() => {
     const hasPicks = shown.some(({ keys }) => picks.isPicked(keys));
-    const emphasisOf: Look['emphasisOf'] = ({ keys, isWinner }) => {
+    const emphasisOf: Look['emphasisOf'] = ({ keys }) => {
       if (hasPicks) return picks.isPicked(keys) ? 'strong' : 'faint';
-      return isWinner ? 'strong' : undefined;
+      return keys.some((key) => badges?.has(key)) ? 'strong' : undefined;
     };
     const look = { along, smoothing, isMean, emphasisOf };
     const isTrained = ({ node }: Track): boolean => trained.includes(node);
@@ -139,7 +141,7 @@ export function Panel({ id, title, tracks, metrics, trained, filtered, children 
       />
     ));
     return { charts: drawn, marks: entries };
-  }, [shown, metrics, along, smoothing, isMean]);
+  }, [shown, metrics, badges, along, smoothing, isMean]);
 
   // A zoom along one axis means nothing along another.
   const setAlong = (way: string): void =>
@@ -160,9 +162,10 @@ export function Panel({ id, title, tracks, metrics, trained, filtered, children 
           />
           <data>{smoothing.toFixed(2)}</data>
         </label>
-        {tracks.some(({ repeatOf }) => repeatOf !== undefined) && (
+        {tracks.some(({ repeatOf }) => repeatOf !== undefined) && tracks.length > 1 && (
           <Check label="mean of seeds" isOn={isMean} onToggle={toggleMean} />
         )}
+        <span class="hint">Point at a curve for its values, and drag to zoom.</span>
       </Bar>
       <Legend settings={settings} picks={picks} shown={settingsOf(shown).length} />
       <Key entries={marks} />

@@ -145,6 +145,8 @@ export function plotOf(
 ): Plot {
   const lines = linesOf(tracks, metric, look);
   const traces = lines.map((line) => traceOf(line, metric, look));
+  // The rules of the lesser charts go by the labels of the others.
+  const isPlain = /\.(lr|gradNorm)$/.test(metric);
   const strongFirst = [...traces.keys()].sort(
     (a, b) => Number(!traces[a].emphasis) - Number(!traces[b].emphasis),
   );
@@ -153,7 +155,9 @@ export function plotOf(
     y: { isLog: needsLog(traces.filter(({ mayOverflow }) => !mayOverflow).map(({ raw, y }) => raw ?? y)) },
     traces,
     marks: strongFirst.flatMap((at) => marksOf(lines[at], traces[at], metric, lines.length)),
-    rules: unfreezeRules(unfreezes, look.along),
+    rules: unfreezeRules(unfreezes, look.along).map((rule) =>
+      isPlain ? { ...rule, label: undefined } : rule,
+    ),
   };
 }
 

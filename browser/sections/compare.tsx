@@ -1,6 +1,6 @@
 // Any of the project's runs side by side: their curves, and what differed in them.
 import { useMemo } from 'preact/hooks';
-import { unique } from '../../src/common/collections.ts';
+import { compareText, unique } from '../../src/common/collections.ts';
 import { counted } from '../../src/common/format.ts';
 import { colourAt } from '../../src/report/colours.ts';
 import type { ComparedRun, Comparison } from '../../src/report/content/comparison.ts';
@@ -16,7 +16,14 @@ const OWN = 'this';
 
 type Listed = ComparedRun & { key: string; colour: string };
 
-function listedRuns({ own, others }: Comparison, training: Curves[]): Listed[] {
+interface CompareProps {
+  own: ComparedRun;
+  /** The curves of `own`. */
+  training: Curves[];
+  comparison: Comparison;
+}
+
+function listedRuns({ own, training, comparison: { others } }: CompareProps): Listed[] {
   const runs = [{ ...own, curves: training }, ...others];
   const isRepeated = (label: string): boolean => runs.filter((run) => run.label === label).length > 1;
   return runs.map((run, at) => ({
@@ -40,7 +47,6 @@ function tracksOf({ id, label, colour, curves = [] }: Listed): Track[] {
         legend: label,
         keys: [id],
         colour,
-        isWinner: false,
         fine: undefined,
       },
       repeatOf: track.repeatOf === undefined ? undefined : within(track.repeatOf),
@@ -92,15 +98,16 @@ function Runs({ runs, chosen }: { runs: Listed[]; chosen: Listed[] }) {
   );
 }
 
-export function Compare({ comparison, training }: { comparison: Comparison; training: Curves[] }) {
-  const runs = useMemo(() => listedRuns(comparison, training), [comparison, training]);
+export function Compare({ own, training, comparison }: CompareProps) {
+  const runs = useMemo(() => listedRuns({ own, training, comparison }), [own, training, comparison]);
   const keys = useList('runs');
   const chosen = useMemo(
     () => runs.filter(({ key }) => (keys.length > 0 ? keys.includes(key) : key === OWN)),
     [runs, keys],
   );
   const [baselineKey, setBaseline] = useSetting('baseline');
-  const baseline = chosen.find(({ key }) => key === baselineKey) ?? chosen[chosen.length - 1];
+  const [oldest] = chosen.toSorted((a, b) => compareText(a.startedAt ?? 'now', b.startedAt ?? 'now'));
+  const baseline = chosen.find(({ key }) => key === baselineKey) ?? oldest;
   const overlay = useMemo(() => {
     const curves = chosen.flatMap((run) => run.curves ?? []);
     const [metrics, trained] = [
@@ -110,7 +117,12 @@ export function Compare({ comparison, training }: { comparison: Comparison; trai
     return (
       chosen.length > 1 &&
       curves.length > 0 && (
-        <Panel id="compared" tracks={chosen.flatMap(tracksOf)} metrics={metrics} trained={trained} />
+        <Panel
+          id="compared"
+          tracks={chosen.toReversed().flatMap(tracksOf)}
+          metrics={metrics}
+          trained={trained}
+        />
       )
     );
   }, [chosen]);
@@ -120,17 +132,17 @@ export function Compare({ comparison, training }: { comparison: Comparison; trai
     <>
       <div class="card">
         <Runs runs={runs} chosen={chosen} />
-        <p class="foot">
-          <span>
-            {chosen.length < 2 && 'Tick two runs or more, to see their curves together and what differed. '}
-            {leftOut > 0 && (
-              <>
-                This page has no room for {counted(leftOut, 'more run')}: name any with{' '}
-                <code>pipe report --compare RUN</code>.
-              </>
-            )}
-          </span>
-        </p>
+        {chosen.length < 2 && (
+          <p class="foot">Tick two runs or more, to see their curves together and what differed.</p>
+        )}
+        {leftOut > 0 && (
+          <p class="foot">
+            <span>
+              This page has no room for {counted(leftOut, 'more run')}. Name any with{' '}
+              <code>pipe report --compare RUN</code>.
+            </span>
+          </p>
+        )}
       </div>
       {chosen.length > 1 && (
         <div class="panel">

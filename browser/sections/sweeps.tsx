@@ -1,43 +1,31 @@
 // A sweep: its trials, each axis against the score, and the epochs that they share.
 import { useMemo } from 'preact/hooks';
-import type { Sweeps as Content, Row, Table } from '../../src/report/content/sweeps.ts';
+import type { Sweeps as Content, Table } from '../../src/report/content/sweeps.ts';
 import { useSetting, useSettings, useSwitch } from '../address.ts';
 import { Chart } from '../charts/chart.tsx';
 import { Key } from '../charts/legend.tsx';
 import { Bar, Check, Menu } from '../controls.tsx';
 import { usePicks } from '../picks.ts';
-import { filtered, hasFinished, sorted, useTables } from '../sweeps/rows.ts';
+import { badgesOf, scoreOf } from '../sweeps/badges.ts';
+import { filtered, useTables } from '../sweeps/rows.ts';
 import { chartedAxes, scatterLegend, scatterOf } from '../sweeps/scatter.ts';
 import { Trials } from '../sweeps/table.tsx';
 import { Tree } from '../sweeps/tree.tsx';
-
-/** The winners are those that a `select` node chose. With none, the best finished trial by the score is marked. */
-function badgesOf(table: Table, score: number): (row: Row) => string | undefined {
-  const { better } = table.columns[score];
-  const hasWinners = table.rows.some(({ winner }) => winner);
-  const scored = table.rows.filter((row) => hasFinished(row) && Number.isFinite(row.cells[score].value));
-  const isRanked = better && !hasWinners && scored.length > 0 && !table.isEachSeed;
-  const best = isRanked ? sorted(scored, score, better === 'max')[0] : undefined;
-  return (row) => {
-    if (row.winner) return row.winner.place > 1 ? `place ${row.winner.place}` : 'winner';
-    return row === best ? 'best' : undefined;
-  };
-}
 
 function Sweep({ table }: { table: Table }) {
   const { id, columns } = table;
   const filters = useSettings('filter.');
   const [chosen, setScore] = useSetting(`score.${id}`, table.score);
   const metrics = columns.filter(({ kind }) => kind === 'metric').map(({ name }) => name);
-  const name = metrics.includes(chosen) ? chosen : table.score;
-  const score = columns.findIndex((column) => column.name === name);
+  const score = scoreOf(table, chosen);
+  const { name } = columns[score];
   const picks = usePicks(useMemo(() => table.rows.map(({ key }) => key), [table]));
   const rows = useMemo(() => filtered(table, filters), [table, filters]);
-  const badgeOf = useMemo(() => badgesOf(table, score), [table, score]);
+  const badges = useMemo(() => badgesOf(table, score), [table, score]);
   const legend = scatterLegend(rows);
 
   const charts = useMemo(() => {
-    const shown = { rows: rows.filter(({ key }) => picks.isShown([key])), score, picks, badgeOf };
+    const shown = { rows: rows.filter(({ key }) => picks.isShown([key])), score, picks, badges };
     return chartedAxes(table).map((at) => {
       const axis = columns[at].name;
       const numbers = () => [
@@ -60,10 +48,10 @@ function Sweep({ table }: { table: Table }) {
         />
       );
     });
-  }, [rows, score, picks, badgeOf]);
+  }, [rows, score, picks, badges]);
   return (
     <div class="panel">
-      <Trials {...{ table, rows, score, picks, badgeOf }} />
+      <Trials {...{ table, rows, score, picks, badges }} />
       {charts.length > 0 && (
         <>
           <Bar>

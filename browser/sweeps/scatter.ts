@@ -5,6 +5,7 @@ import type { Entry } from '../charts/legend.tsx';
 import { type Axis, exactText, type Plot, type Shape, type Trace } from '../charts/plot.ts';
 import { needsLog } from '../curves/numbers.ts';
 import type { Picks } from '../picks.ts';
+import type { Badges } from './badges.ts';
 import { hasFinished } from './rows.ts';
 
 /** An axis with up to this many numbers gets a place for each, as a grid's does. */
@@ -45,10 +46,10 @@ interface Shown {
   rows: readonly Row[];
   score: number;
   picks: Picks;
-  badgeOf(row: Row): string | undefined;
+  badges: Badges;
 }
 
-export function scatterOf(table: Table, axis: number, { rows, score, picks, badgeOf }: Shown): Plot {
+export function scatterOf(table: Table, axis: number, { rows, score, picks, badges }: Shown): Plot {
   const x = axisOf(table, axis);
   const { name, better } = table.columns[score];
   const labelOf = ({ cells }: Row): string =>
@@ -77,12 +78,14 @@ export function scatterOf(table: Table, axis: number, { rows, score, picks, badg
       read: () => ({
         place: name,
         value: shown,
-        notes: [badgeOf(row), row.note || (row.state !== 'done' && row.state)].flatMap((note) => note || []),
+        notes: [badges.get(row.key), row.note || (row.state !== 'done' && row.state)].flatMap(
+          (note) => note || [],
+        ),
       }),
     };
   });
   const marks = rows.flatMap((row, at) => {
-    const label = badgeOf(row);
+    const label = badges.get(row.key);
     return label
       ? { x: traces[at].x[0], y: traces[at].y[0], shape: 'ring' as const, colour: 'var(--text)', label }
       : [];

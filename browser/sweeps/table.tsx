@@ -7,6 +7,7 @@ import { Only, Swatch } from '../charts/legend.tsx';
 import { saveCsv } from '../charts/save.tsx';
 import { State, Tool } from '../controls.tsx';
 import { type Picks, pointed, pointingAt, togglePicked } from '../picks.ts';
+import type { Badges } from './badges.ts';
 import { hasFinished, sorted, testOf } from './rows.ts';
 
 /** More rows than these are drawn only when the reader asks. */
@@ -130,10 +131,10 @@ interface TrialsProps {
   rows: Row[];
   score: number;
   picks: Picks;
-  badgeOf(row: Row): string | undefined;
+  badges: Badges;
 }
 
-export function Trials({ table, rows, score, picks, badgeOf }: TrialsProps) {
+export function Trials({ table, rows, score, picks, badges }: TrialsProps) {
   const { id, columns, note } = table;
   const filters = useSettings('filter.');
   const [sort, setSort] = useSetting(`sort.${id}`);
@@ -178,7 +179,7 @@ export function Trials({ table, rows, score, picks, badgeOf }: TrialsProps) {
                 key={row.key}
                 row={row}
                 columns={columns}
-                badge={badgeOf(row)}
+                badge={badges.get(row.key)}
                 isPicked={picks.isPicked([row.key])}
                 isShown={picks.isShown([row.key])}
                 onToggle={picks.toggleShown}

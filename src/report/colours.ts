@@ -12,7 +12,17 @@ const PALETTE = [
   '#9498a0',
 ];
 
-/** The colour of one among `count` things. */
+/** From purple to red, by way of blue, teal and yellow. */
+const RAMP = [6, 0, 3, 1, 2].map((index) => PALETTE[index]);
+
+/** The colour of one among `count` things. With too many to tell apart, neighbours get like colours. */
 export function colourAt(index: number, count: number): string {
-  return count <= PALETTE.length ? PALETTE[index] : `hsl(${Math.round(265 - (235 * index) / count)} 58% 54%)`;
+  if (count <= PALETTE.length) return PALETTE[index];
+  const place = ((RAMP.length - 1) * index) / count;
+  const [from, to] = RAMP.slice(Math.floor(place));
+  const channels = [1, 3, 5].map((at) => {
+    const [start, end] = [from, to].map((colour) => Number.parseInt(colour.slice(at, at + 2), 16));
+    return Math.round(start + (end - start) * (place % 1));
+  });
+  return `rgb(${channels.join()})`;
 }

@@ -1,10 +1,11 @@
 // How many steps a run plans. The graph unrolls as it runs, so its list of steps lacks those not yet reached, and those after an early stop.
 import { groupBy, sum } from '../common/collections.ts';
 import type { PipelineNode, Step } from '../engine/node-type.ts';
+import type { EpochOptions } from '../nodes/shared/series.ts';
 
 /** A node that evaluates a series runs on every so many epochs, and on the last. `first` is the first that it ran on. */
 function evaluations({ options }: PipelineNode, epochs: number, first = 1): number {
-  const { every = 1, untrained } = options as { every?: number; untrained?: boolean };
+  const { every = 1, untrained = false } = options as Partial<EpochOptions>;
   return Math.ceil(epochs / every) - Math.ceil(first / every) + 1 + (untrained ? 1 : 0);
 }
 

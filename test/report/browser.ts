@@ -16,7 +16,7 @@ export function sharedBrowser() {
   /** The test fails if the page logs anything, or asks for anything but itself. */
   return async function open(url, { width = 1360, mayLog = false, ...options } = {}) {
     const page = await browser.newPage({ viewport: { width, height: 900 }, ...options });
-    page.setDefaultTimeout(60_000);
+    page.setDefaultTimeout(30_000);
     const troubles = [];
     const isOwn = (asked) => asked.startsWith(url.split('#')[0]) || /^(data|blob):/.test(asked);
     page.on('console', (message) => mayLog || troubles.push(message.text()));

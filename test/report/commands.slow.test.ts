@@ -1,5 +1,9 @@
 import { expect, test } from 'vitest';
+import { runAsTable } from '../../src/cli/terminal/summary.ts';
+import { plannedSteps } from '../../src/runs/planned.ts';
 import { createProject, launch, ROOT } from '../support/project.ts';
+import { contentIn } from '../support/report.ts';
+import { record, studyFiles } from './support.ts';
 
 const scoring = {
   params: { n: 1 },
@@ -32,7 +36,20 @@ test('metrics, diff, graph and report take pipelines and runs, and run nothing',
   );
   expect((await project.pipe('diff', 'one', 'tree')).stderr).toContain('Did you mean "three"?');
   expect((await project.pipe('report')).status).toBe(2);
-  expect(await printed('report one -o out/r.html')).toContain('Wrote');
+  const compared = async (flags) => {
+    const line = await printed(`report one -o out/r.html${flags}`);
+    return [
+      line.split(')')[1],
+      contentIn(project.read('out/r.html')).comparison?.others.map(({ label }) => label),
+    ];
+  };
+  expect(await compared('')).toEqual([', with 1 other run to compare.\n', ['three']]);
+  expect(await compared(' --no-compare')).toEqual(['.\n', undefined]);
+  expect(await compared(' --compare three --compare one')).toEqual(await compared(''));
+  expect(await project.pipe('report', '-o', 'r.html', '--compare', 'tree')).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('Did you mean "three"?'),
+  });
   expect([project.read('report.html'), project.read('copy.json')]).toEqual(['mine', '{"score": 3}\n']);
   expect(JSON.parse(await printed('runs --json')).runs.map(({ name }) => name)).toEqual(['three', 'one']);
 });
@@ -64,4 +81,30 @@ console.log((await loadPipeline('pipeline.yaml').run({ name: 'library' })).folde
   const { stdout } = await launch(process.execPath, ['program.mjs'], { cwd: project.folder }).done;
   expect(JSON.parse(project.read('library.json')).heard).toEqual(['score cached', 'copy cached']);
   expect(stdout).toContain(project.path('artifacts/runs/library/'));
+});
+
+test('the total of steps is the number planned, from the first step on and after an early stop', async () => {
+  const valid = (options) => ({ type: 'validate', model: 'train', data: 'data', ...options });
+  const nodes = { sparse: valid({ every: 2, untrained: true }), late: valid({ fromUpdate: 7 }) };
+  const project = createProject(studyFiles({ train: { epochs: 9, maxUpdates: 14 }, nodes }));
+  const whole = await record(project);
+  expect([whole.info.stepCount, whole.steps.length]).toEqual([21, 21]);
+  // Until `late` has run, its first epoch is not known.
+  const [all, first] = [
+    whole.steps.map(({ node }) => node),
+    whole.steps.filter(({ id }) => id === 'train@1'),
+  ];
+  expect(
+    plannedSteps(
+      first,
+      all.filter(({ name }) => name !== 'late'),
+    ),
+  ).toBe(18);
+
+  project.write(
+    studyFiles({ train: { epochs: 9, earlyStopping: { metric: 'valid.loss', patience: 1, minDelta: 9 } } }),
+  );
+  const stopped = await record(project);
+  expect([stopped.info.stepCount, stopped.steps.length]).toEqual([22, 8]);
+  expect(runAsTable(stopped, 1, (_, text) => text)).toMatch(/^22 steps: .*, 14 not reached, in /m);
 });

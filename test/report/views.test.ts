@@ -4,6 +4,9 @@ import { barLine } from '../../src/cli/terminal/bars.ts';
 import { setLogLevel } from '../../src/cli/terminal/log.ts';
 import { showProgress } from '../../src/cli/terminal/progress.ts';
 import { sum } from '../../src/common/collections.ts';
+import { othersFor } from '../../src/report/content/comparison.ts';
+import { contentOf } from '../../src/report/content/index.ts';
+import { summaryOf } from '../../src/report/content/summary.ts';
 import { sweepsOf } from '../../src/report/content/sweeps.ts';
 import { boxesOf } from '../../src/report/graph/boxes.ts';
 import { lanesOf } from '../../src/report/graph/lanes.ts';
@@ -47,6 +50,18 @@ describe('metrics', () => {
     expect(() => measurementsOf([plain.view], { only: ['valid.los'] })).toThrow('Did you mean "valid.loss"?');
   });
 
+  test('say when a mean mixes epochs, or lacks a seed', () => {
+    const short = (node) => ({ ...node, steps: node.steps.slice(0, 3) });
+    const nodes = swept.view.nodes.map((node) => (node.id === 'valid[seed=2,thawAt=4]' ? short(node) : node));
+    const of = (options) => measurementsOf([{ ...swept.view, nodes }], { only: ['valid.loss'], ...options });
+    expect(of().map(({ epochs }) => epochs)).toEqual([undefined, [3, 4]]);
+    expect(gridsOf(of())[0].rows[1]).toEqual(['status', '', 'mixes epochs 3 and 4']);
+    expect(parse(asCsv(of()), { columns: true }).map(({ epochs }) => epochs)).toEqual(['', '3 4']);
+    const told = gridsOf(of({ epochs: true }))[0].rows.filter(([, , status]) => status);
+    expect(told).toEqual([['4', '4', 'only 1 of 2 seeds', expect.any(String)]]);
+    expect(of({ seeds: true }).filter(({ epochs, missing }) => epochs || missing)).toEqual([]);
+  });
+
   test('keep names as text in every format', () => {
     const measurements = [{ node: 'n', metric: '=a_b|"c"\n\\%', matrix: {}, value: -0.5, count: 1 }];
     expect(parse(asCsv(measurements))[1]).toEqual(['n', `'${measurements[0].metric}`, '-0.5', '', '1']);
@@ -63,6 +78,7 @@ test('a diff names the options, data and code that differ, and what the metrics 
   changed.view.nodes.find(({ id }) => id === 'train').options.optimizer.version = 'edited';
   const differences = compare(plain.view, changed.view);
   expect(differences.options).toEqual([{ name: 'train.optimizer.lr', before: 0.05, after: 0.1 }]);
+  expect(differences.params).toEqual([{ name: 'lr', before: 0.05, after: 0.1 }]);
   expect([differences.data, differences.code].map((each) => each.map(({ name }) => name))).toEqual([
     ['x.npy'],
     ['sgd'],
@@ -96,6 +112,47 @@ test('a sweep shares its prefixes, and the time that this saved is that of the s
   expect(tree).toMatchObject({ roots: [seed, seed], asked: 16, trained: 12 });
   const shared = swept.steps.filter(({ id }) => /^train.*thawAt=4\]@[12]$/.test(id));
   expect(tree.savedSeconds).toBeCloseTo(sum(shared.map(({ record }) => record.provenance.seconds)), 9);
+});
+
+test('claims that were not checked are counted apart', () => {
+  const figuresOf = (...verdicts) =>
+    summaryOf({ ...plain.view, claims: verdicts.map((holds) => ({ holds })) })
+      .figures.map((figure) => figure.join(' '))
+      .filter((text) => text.includes('claim'));
+  expect(figuresOf(null)).toEqual(['1 claim not checked']);
+  expect(figuresOf(true, false, null, null)).toEqual(['1 of 2 claims hold', '2 claims not checked']);
+});
+
+describe('the other runs of a report', () => {
+  test('are those that did work, as far as there is room, and first those of the same pipeline', () => {
+    const like = (id, more) => ({ ...swept.info, id, ...more });
+    const runs = [
+      like('foreign', { pipeline: 'other', stepCount: 15_000 }),
+      like('idle', { name: undefined, outcomes: {} }),
+      like('damaged', { folder: project.path('nowhere') }),
+      like('large', { stepCount: 15_000 }),
+      like('small', { pipeline: 'other' }),
+      plain.info,
+    ];
+    const { views, leftOut } = othersFor(plain.view, runs);
+    expect([views.map(({ run }) => run.id), leftOut]).toEqual([['large', 'small'], 2]);
+  });
+
+  test('show no credential, although release 0.1.0 recorded them', () => {
+    const options = {
+      run: ['curl', '--api-key', 'secret-0001', 'https://me:secret-0002@host/x', 'HF_TOKEN=secret-0003'],
+      env: { WANDB_API_KEY: 'secret-0004', DB_PASSWORD: 'root', padToken: '<pad>' },
+    };
+    const overrides = ['--set t=secret-0004', '--set password=secret-0005'];
+    const [first, ...nodes] = swept.view.nodes;
+    const run = { ...swept.info, params: undefined, overrides, error: 'secret-0003 was refused' };
+    const old = { ...swept.view, run, nodes: [{ ...first, options }, ...nodes] };
+    for (const content of [contentOf(old), contentOf(plain.view, { others: { views: [old], leftOut: 0 } })]) {
+      expect(JSON.stringify(content)).not.toMatch(/secret-|\broot\b/);
+      expect(JSON.stringify(content)).toMatch(/^(?=.*--set t=\*\*\*)(?=.*<pad>)/);
+    }
+    expect(contentOf(old).sweeps.trees[0].roots).toHaveLength(2);
+  });
 });
 
 describe('progress', () => {

@@ -1,10 +1,10 @@
 // The other runs that a report holds, so that its reader can compare them with no server.
-import { groupBy, unique } from '../../common/collections.ts';
+import { compareText, groupBy, remember, unique } from '../../common/collections.ts';
 import { suppress } from '../../common/errors.ts';
 import type { Entries, Snapshot } from '../../runs/diff.ts';
 import { didWork, type RecordedRun } from '../../runs/records/catalogue.ts';
 import { filesIn, snapshotOf } from '../../runs/snapshot.ts';
-import { type View, viewOfRun } from '../../runs/view.ts';
+import { filesRead, type View, viewOfRun } from '../../runs/view.ts';
 import { type Curves, curvesOf } from './curves.ts';
 
 /** What a report takes unasked. A step adds about 150 bytes, and the file must stay small enough to mail. */
@@ -30,7 +30,6 @@ export interface ComparedRun {
 }
 
 export interface Comparison {
-  own: ComparedRun;
   /** The newest first. */
   others: ComparedRun[];
   /** The files of the input folders in which the runs differ, by the folders' digests. */
@@ -58,32 +57,32 @@ export function othersFor({ store, pipeline, run: own }: View, runs: readonly Re
   return { views, leftOut: ended.length - views.length };
 }
 
-function comparedRun(view: View): ComparedRun {
+export function comparedRun(view: View): ComparedRun {
   const { id = 'now', state, startedAt, seconds, overrides = [] } = view.run ?? {};
   const command = [view.pipeline, ...overrides].join(' ');
   return { id, label: view.label, command, state, startedAt, seconds, snapshot: snapshotOf(view) };
 }
 
-function foldersOf({ store }: View, runs: readonly ComparedRun[]): Comparison['folders'] {
-  const byPath = groupBy(
-    runs.flatMap(({ snapshot }) => snapshot.data),
-    ([path]) => path,
-  );
+function foldersOf(view: View, others: readonly ComparedRun[]): Comparison['folders'] {
+  const inputs = [...filesRead(view), ...others.flatMap(({ snapshot }) => snapshot.data)];
+  const byPath = groupBy(inputs, ([path]) => path);
   const versions = [...byPath.values()].map((own) => unique(own.flatMap(([, digest]) => digest ?? [])));
   return versions
     .filter(({ length }) => length > 1)
     .flat()
     .flatMap((digest) => {
-      const files = filesIn(store, digest);
+      const files = filesIn(view.store, digest);
       return files && files.length <= MOST.filesInFolder ? [[digest, files] as const] : [];
     });
 }
 
+/** A live page asks for the same runs again and again. */
+const known = new WeakMap<View, ComparedRun>();
+
 export function comparisonOf(view: View, { views, leftOut }: Others): Comparison | undefined {
   if (views.length + leftOut === 0) return undefined;
-  const own = comparedRun(view);
   const others = views
-    .map((other) => ({ ...comparedRun(other), curves: curvesOf(other, false) }))
-    .sort((a, b) => Date.parse(b.startedAt ?? '') - Date.parse(a.startedAt ?? ''));
-  return { own, others, folders: foldersOf(view, [own, ...others]), leftOut };
+    .map((other) => remember(known, other, () => ({ ...comparedRun(other), curves: curvesOf(other, false) })))
+    .sort((a, b) => compareText(b.startedAt ?? '', a.startedAt ?? ''));
+  return { others, folders: foldersOf(view, others), leftOut };
 }

@@ -6,7 +6,6 @@ import { pointOf } from '../../runs/records/folders.ts';
 import type { View, ViewNode, ViewStep } from '../../runs/view.ts';
 import { type Layers, layersOf } from './layers.ts';
 import { allSeries, type Best, bestEpochs, type Series, type Stop, settingOf, stopOf } from './series.ts';
-import { type Winner, winnerAt, winnersOf } from './winners.ts';
 
 /** The points within epochs that the copies of one training node share, and the most that one copy gets. */
 const [FINE_POINTS, MOST_FINE_POINTS] = [12_000, 1500];
@@ -34,7 +33,6 @@ export interface Track extends Points {
   /** The entries of legends and the rows of tables that stand for it. */
   keys: string[];
   colour: string;
-  isWinner?: boolean;
   /** Means over stretches of updates. An `epoch` of 2.5 is halfway through the third. */
   fine?: Points;
   bests: Best[];
@@ -128,15 +126,10 @@ function chartsOf(name: string, tracks: readonly Track[]): string[] {
     .sort((a, b) => rankOf(a) - rankOf(b));
 }
 
-interface Choices {
-  bests: Map<string, Best[]>;
-  winners: Winner[];
-}
-
 function tracksOf(
   view: View,
   { copies, members, colourOf }: Series,
-  choices: Choices,
+  bests: Map<string, Best[]>,
   room: number,
 ): Track[] {
   const trained = new Map(copies.map((copy) => [copy.id, { copy, clock: clockOf(copy) }]));
@@ -153,10 +146,9 @@ function tracksOf(
       repeatOf: hasRepeats ? pointOf(withoutRepeats(settings)) : undefined,
       keys: unique([node, copy].flatMap((each) => [settingOf(each), pointOf(each.matrix)])).filter(Boolean),
       colour: colourOf(node),
-      isWinner: winnerAt(choices.winners, [copy])?.place === 1 || undefined,
       ...pointsOf(node, clock),
       fine: node === copy ? fineOf(view, copy, clock, room) : undefined,
-      bests: choices.bests.get(copy.id) ?? [],
+      bests: bests.get(copy.id) ?? [],
       stop: stopOf(view, copy),
       unfreezes: unfreezesOf(copy),
     };
@@ -165,11 +157,11 @@ function tracksOf(
 
 /** Without `isDetailed` it has only what the epochs reported, and reads nothing from the store. */
 export function curvesOf(view: View, isDetailed = true): Curves[] {
-  const choices = { bests: bestEpochs(view), winners: isDetailed ? winnersOf(view) : [] };
+  const bests = bestEpochs(view);
   return allSeries(view).flatMap((series) => {
     const { name, copies } = series;
     const room = isDetailed ? Math.min(MOST_FINE_POINTS, FINE_POINTS / copies.length) : 0;
-    const tracks = tracksOf(view, series, choices, room);
+    const tracks = tracksOf(view, series, bests, room);
     const charts = chartsOf(name, tracks);
     return charts.length > 0
       ? { name, tracks, charts, layers: isDetailed ? layersOf(view, copies) : [] }

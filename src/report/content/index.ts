@@ -1,6 +1,6 @@
 // All that the report shows, as plain data. Each entry is a section's, and `browser/page.tsx` draws it.
 import type { View } from '../../runs/view.ts';
-import { comparisonOf, type Others } from './comparison.ts';
+import { comparedRun, comparisonOf, type Others } from './comparison.ts';
 import { curvesOf } from './curves.ts';
 import { graphOf } from './graph.ts';
 import { mistakesOf } from './mistakes.ts';
@@ -19,6 +19,7 @@ export interface ContentOptions {
 }
 
 export function contentOf(view: View, { others, samples = true }: ContentOptions = {}) {
+  const comparison = others && comparisonOf(view, others);
   const content = {
     summary: summaryOf(view),
     activity: activityOf(view),
@@ -29,7 +30,9 @@ export function contentOf(view: View, { others, samples = true }: ContentOptions
     mistakes: mistakesOf(view, samples),
     texts: samples ? textsOf(view) : undefined,
     pictures: samples ? picturesIn(view) : undefined,
-    comparison: others && comparisonOf(view, others),
+    comparison,
+    // Apart from the others, since only this one changes on a live page.
+    ownRun: comparison && comparedRun(view),
     provenance: provenanceOf(view),
   };
   return withoutSecrets(content, [view, ...(others?.views ?? [])]);

@@ -1,5 +1,5 @@
 // A report is made to be sent on. Records hold no credentials, except those of release 0.1.0, which hid none.
-import { mapValues, remember, unique } from '../../common/collections.ts';
+import { remember, unique } from '../../common/collections.ts';
 import {
   credentialsInAssignments,
   credentialsInUrls,
@@ -48,9 +48,12 @@ export function withoutSecrets<Content>(content: Content, views: readonly View[]
     if (typeof value === 'string') return value.startsWith('data:image/') ? value : hide(value);
     if (Array.isArray(value)) return value.map(hidden);
     if (!isPlainObject(value)) return value;
-    return Object.fromEntries(
-      Object.entries(mapValues(value, hidden)).map(([name, item]) => [hide(name), item]),
-    );
+    // A name of one word is the page's own, such as `roots`, and must stay even if a password is `root`.
+    const entries = Object.entries(value).map(([name, item]) => [
+      /^\w+$/.test(name) ? name : hide(name),
+      hidden(item),
+    ]);
+    return Object.fromEntries(entries);
   }
   return hidden(content) as Content;
 }

@@ -1,0 +1,61 @@
+// The pure functions behind the report's charts and tables.
+import { expect, test } from 'vitest';
+import { frameOf, pathOf } from '../../browser/charts/plot.ts';
+import { needsLog, smoothed } from '../../browser/curves/numbers.ts';
+import { sorted, testOf } from '../../browser/sweeps/rows.ts';
+
+const line = (y, more) => ({ shape: 'line', x: y.map((_, at) => at + 1), y, ...more });
+const frameFor = (traces, y = {}, zoom = {}) => frameOf({ x: { isWhole: true }, y, traces }, 400, 220, zoom);
+
+test("smoothing is TensorBoard's, and passes over a gap", () => {
+  const close = (values) => values.map((value) => expect.closeTo(value, 12));
+  expect(smoothed([1, 4, 0], 0.5)).toEqual(close([1, 3, 9 / 7]));
+  expect(smoothed([1, Number.NaN, 4], 0.5)).toEqual([1, Number.NaN, 3]);
+});
+
+test('the vertical axis fits what is in view, and not a trial that diverged', () => {
+  expect(frameFor([line([9, 3, 1]), line([1e30], { mayOverflow: true })]).y.domain).toEqual([1, 9]);
+  expect(frameFor([line([9, 3, 1])], {}, { x: [1.5, 2.5] }).y.domain).toEqual([2, 6]);
+  expect(frameFor([line([0, 0.001, 100])], { isLog: true }).y.ticks.map(({ text }) => text)).toEqual([
+    '0.001',
+    '0.1',
+    '10',
+  ]);
+  expect([needsLog([[2, 1e-5], [3]]), needsLog([[2], [900]]), needsLog([[0, 2], [900]])]).toEqual([
+    false,
+    true,
+    false,
+  ]);
+});
+
+test('a line breaks where it has no value, and on a log scale at zero', () => {
+  const trace = line([1, Number.NaN, 2, 0, 3]);
+  const pieces = (y) => pathOf(frameFor([trace], y), trace.x, trace.y).match(/M/g).length;
+  expect([pieces({}), pieces({ isLog: true })]).toEqual([2, 3]);
+});
+
+const cells = [0.1, 10.1, -2, 1e-5].map((value) => ({ text: String(value), value }));
+cells.push({ text: '' }, { text: 'AdamW' });
+
+test.each([
+  ['>0.1', ['10.1']],
+  ['<= 1e-5', ['-2', '0.00001']],
+  ['-2..0.1', ['0.1', '-2', '0.00001']],
+  ['0.1', ['0.1']],
+  ['1e-5', ['0.00001']],
+  ['adam', ['AdamW']],
+  ['=Adam', []],
+  ['!=-2', ['0.1', '10.1', '0.00001', '', 'AdamW']],
+])('the filter %s', (filter, kept) => {
+  expect(cells.filter(testOf(filter)).map(({ text }) => text)).toEqual(kept);
+});
+
+test('a comparison with no number is no filter, and rows with no value are sorted last either way', () => {
+  expect([testOf('>'), testOf('<x')]).toEqual([undefined, undefined]);
+  const rows = [4, 0, 1, 2].map((at) => ({ cells: [cells[at]] }));
+  const order = (isDescending) => sorted(rows, 0, isDescending).map((row) => row.cells[0].text);
+  expect([order(false), order(true)]).toEqual([
+    ['-2', '0.1', '10.1', ''],
+    ['10.1', '0.1', '-2', ''],
+  ]);
+});
