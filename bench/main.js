@@ -10,6 +10,7 @@ import { memory } from './memory.js';
 import { pretrained } from './pretrained.js';
 import { real } from './real.js';
 import { replicas } from './replicas.js';
+import { report } from './report.js';
 import { files, steps } from './scale.js';
 import { state } from './state.js';
 import { sweep } from './sweep.js';
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   steps,
   files,
   sweep,
+  report,
   frozen,
   heads,
   state,

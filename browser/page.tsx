@@ -19,7 +19,8 @@ import { Tooltip } from './tooltip.tsx';
 
 /** By their titles, in order. */
 function sectionsOf(content: Content): Record<string, ComponentChildren> {
-  const { claims, graph, training, sweeps, mistakes, texts, pictures, comparison, ownRun, provenance } = content;
+  const { claims, graph, training, sweeps, mistakes, texts, pictures, comparison, ownRun, provenance } =
+    content;
   return {
     Claims: claims.length > 0 && <Claims claims={claims} />,
     Training: training.length > 0 && <Training training={training} sweeps={sweeps} />,
