@@ -84,14 +84,14 @@ async function openReport(run, view) {
 /** Saves the part of the page from one element's top to another's bottom. */
 async function savePart(name, first, last) {
   const [from, to] = await Promise.all([first, last].map((part) => page.locator(part).last().boundingBox()));
-  const clip = { x: 0, y: from.y - 20, width: 1280, height: to.y + to.height - from.y + 32 };
+  const clip = { x: 0, y: from.y - 20, width: 1280, height: to.y + to.height - from.y + 30 };
   await save(name, await page.screenshot({ clip }));
 }
 
 await openReport(longer.id, 'along.pretrain=updates');
-await page.locator('figure[aria-label="tune.loss"] .overlay').hover({ position: { x: 150, y: 120 } });
-await savePart('report', 'header', 'figure[aria-label="tune.loss"]');
-await openReport('rates', 'score.tune=test.accuracy');
+await page.locator('figure[aria-label="valid.loss"] .overlay').hover();
+await savePart('report', 'header', 'figure[aria-label="pretrain.lr"]');
+await openReport('rates', 'score.tune=test.accuracy&wide.tune.loss=on&log.tune.loss=on');
 await savePart('sweep', '#training .stage', '#sweep .charts');
 
 await page.goto('about:blank');

@@ -4,7 +4,7 @@ import type { Sweeps } from '../../src/report/content/sweeps.ts';
 import { Layers } from '../curves/layers.tsx';
 import { Panel } from '../curves/panel.tsx';
 import { useBadges } from '../sweeps/badges.ts';
-import { useFilteredKeys } from '../sweeps/rows.ts';
+import { useFilteredKeys } from '../sweeps/shown.ts';
 
 const FIRST_SCHEDULES = 3;
 

@@ -2,7 +2,8 @@
 import { useMemo } from 'preact/hooks';
 import type { Row, Sweeps, Table } from '../../src/report/content/sweeps.ts';
 import { useSettings } from '../address.ts';
-import { hasFinished, sorted, useTables } from './rows.ts';
+import { hasFinished, sorted } from './rows.ts';
+import { useTables } from './shown.ts';
 
 /** By the keys of rows. */
 export type Badges = ReadonlyMap<string, string>;

@@ -1,7 +1,5 @@
 // Which of a table's rows are shown, and in what order.
-import { useMemo } from 'preact/hooks';
-import type { Cell, Row, Sweeps, Table } from '../../src/report/content/sweeps.ts';
-import { useSettings, useSwitch } from '../address.ts';
+import type { Cell, Row, Table } from '../../src/report/content/sweeps.ts';
 
 const COMPARISON = /^(<=|>=|<|>|!=|=)\s*(.*)$/;
 const ORDERS: Record<string, (a: number, b: number) => boolean> = {
@@ -53,19 +51,4 @@ export function sorted(rows: readonly Row[], column: number, isDescending: boole
 /** Whether its score can stand beside the others'. One that was stopped is from an earlier epoch. */
 export function hasFinished({ state }: Row): boolean {
   return state === 'done' || state === 'stopped early';
-}
-
-/** The tables of means, or if the reader asks or there are no others, those of each seed. */
-export function useTables({ tables, eachSeed }: Sweeps): Table[] {
-  const [isEachSeed] = useSwitch('seeds');
-  return tables.length === 0 || (isEachSeed && eachSeed.length > 0) ? eachSeed : tables;
-}
-
-/** The keys of the rows that the filters leave out. Their curves are left out too. */
-export function useFilteredKeys(sweeps: Sweeps): Set<string> {
-  const [tables, filters] = [useTables(sweeps), useSettings('filter.')];
-  return useMemo(() => {
-    const kept = new Set(tables.flatMap((table) => filtered(table, filters)));
-    return new Set(tables.flatMap(({ rows }) => rows.filter((row) => !kept.has(row)).map(({ key }) => key)));
-  }, [tables, filters]);
 }
