@@ -6,6 +6,11 @@ function givesLogits({ columns: { targets }, shape }: ModelFacts): boolean {
   return !!targets && targets.kind !== 'values' && shape.at(-1) !== 1;
 }
 
+/** A student that was built on unlabelled data has no classes of its own, and learns the teacher's. */
+function areLogits(student: ModelFacts, teacher: ModelFacts): boolean {
+  return givesLogits(student.columns.targets ? student : teacher);
+}
+
 /** The teacher's number for each of the student's classes. Nothing if their outputs are in one order already. */
 function classOrder(student: ModelFacts, teacher: ModelFacts): number[] | undefined {
   const [own, known] = [student, teacher].map(
@@ -25,6 +30,9 @@ function vocabularyOf({ columns: { inputs, targets } }: ModelFacts): string {
 }
 
 function checkComparable(student: ModelFacts, teacher: ModelFacts): void {
+  const activation = areLogits(student, teacher) && (teacher.finalActivation ?? student.finalActivation);
+  if (activation)
+    throw new UserError(`A model ends in a ${activation}. Build it with \`data\` to get logits.`);
   if (student.shape.includes(-1) && vocabularyOf(student) !== vocabularyOf(teacher))
     throw new UserError(
       'The student and the teacher are compared token by token, so they need one tokenizer.',
@@ -54,7 +62,7 @@ export const distillation = defineObjective({
     reports: { distillation: 'min', ...(weight < 1 && { supervised: 'min' }) },
     check({ model, teacher }) {
       checkComparable(model, teacher);
-      if (temperature && !givesLogits(model))
+      if (temperature && !areLogits(model, teacher))
         throw new UserError('The models give no logits of classes or tokens. Remove this.', ['temperature']);
     },
     compute({ models: { model, teacher }, loss, mean }) {
@@ -63,7 +71,9 @@ export const distillation = defineObjective({
       const [own, theirs] = [output, wanted].map((logits) => tf.logSoftmax(tf.div(logits, softening)));
       // The square keeps the size of the gradient the same at any temperature.
       const divergence = tf.mul(tf.sum(tf.mul(tf.exp(theirs), tf.sub(theirs, own)), -1), softening ** 2);
-      const distillation = mean(givesLogits(model) ? divergence : tf.squaredDifference(output, wanted));
+      const distillation = mean(
+        areLogits(model, teacher) ? divergence : tf.squaredDifference(output, wanted),
+      );
       const metrics = { distillation, ...(weight < 1 && { supervised: loss(output) }) };
       const supervised = tf.mul(metrics.supervised ?? 0, 1 - weight);
       return { loss: tf.add(tf.mul(distillation, weight), supervised), metrics };

@@ -32,7 +32,11 @@ export const reconstruction = defineObjective({
       .describe('The share of the numbers that the model reads as 0.'),
   },
   create: ({ loss, noise, maskRate }) => ({
-    check({ model: { inputs, columns, shape } }) {
+    check({ model: { inputs, columns, shape, finalActivation } }) {
+      if (finalActivation && loss === 'binaryCrossEntropy')
+        throw new UserError(`This takes logits, and the model ends in a ${finalActivation}. Remove that.`, [
+          'loss',
+        ]);
       const [input, ...others] = Object.values(inputs);
       if (others.length > 0 || Object.values(columns.inputs)[0]?.kind !== 'values')
         throw new UserError('Reconstruction needs a model with one input, of numbers or pictures.');

@@ -1,5 +1,5 @@
 // What one epoch hands to the next, and how that becomes a session's variables and comes back from them.
-import { mapValues } from '../common/collections.ts';
+import { filterEntries, mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { shapeText } from '../common/format.ts';
 import { randomStream } from '../common/random.ts';
@@ -36,7 +36,7 @@ export interface TrainingState {
 }
 
 /** The first values of the objectives' state. Tasks share an entry of the same name. */
-export function firstState(networks: Networks, { tasks, seed }: Pick<EpochSpec, 'tasks' | 'seed'>): NdArrays {
+function firstState(networks: Networks, { tasks, seed }: Pick<EpochSpec, 'tasks' | 'seed'>): NdArrays {
   const states = tasks.map((task) =>
     objectiveOf(task).state?.(mapValues(modelsOf(networks, task), factsOf), randomStream(seed, 'state')),
   );
@@ -74,6 +74,15 @@ function carriedState(first: NdArrays, { optimizer }: TrainingState): MaybeDefer
   return Object.fromEntries(entries);
 }
 
+/** Leaves out what belonged to the models and the state of an earlier stage's objective. A later stage would take it for its own. */
+function stillInUse({ optimizer }: TrainingState, trained: readonly StageWeight[]): MaybeDeferred {
+  return filterEntries(optimizer, (_, entry) =>
+    entry.includes('/')
+      ? trained.some(({ name }) => entry.startsWith(`${name}.`))
+      : !entry.startsWith(stateOf('')),
+  );
+}
+
 export function stateVariables(networks: Networks, spec: EpochSpec, start: TrainingState): StateVariables {
   const { models = {} } = spec;
   const given: Record<string, MaybeDeferred> = { ...start.others, [MAIN_MODEL]: start.weights };
@@ -87,6 +96,8 @@ export function stateVariables(networks: Networks, spec: EpochSpec, start: Train
   const changing = new Set(all.filter(changes).map(({ name }) => name));
   const averaged = spec.ema ? networks[MAIN_MODEL].weights.filter(({ role }) => role !== 'fixed') : [];
   const first = firstState(networks, spec);
+  const isTrained = ({ model }: StageWeight): boolean => (models[model]?.role ?? 'trained') === 'trained';
+  const carried = stillInUse(start, all.filter(isTrained));
 
   const weights = Object.entries(byModel).map(([model, own]) => qualifiedAll(model, asVariables(own)));
   const variables: MaybeDeferred = Object.assign({}, ...weights);
@@ -108,7 +119,7 @@ export function stateVariables(networks: Networks, spec: EpochSpec, start: Train
       const values = session.get(names.map(variableOf), inPlace);
       return Object.fromEntries(names.map((name) => [name, values[variableOf(name)]]));
     };
-    const optimizer = { ...start.optimizer, ...session.get(Object.keys(first).map(stateOf), inPlace) };
+    const optimizer = { ...carried, ...session.get(Object.keys(first).map(stateOf), inPlace) };
     for (const [name, step] of [...steps].filter((entry) => entry[1] > 0)) {
       optimizer[`${name}.step`] = ints([], [step]);
       for (const [slot, value] of Object.entries(get(slotsOf(name), (each) => slotOf(name, each))))

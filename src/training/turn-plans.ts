@@ -84,6 +84,14 @@ export function turnPlanner(
     return [...groups.values()];
   }
 
+  function checkCalls({ task, batch }: TaskBatch, turn: number): void {
+    for (const { model, output, inputs } of surveyors[task][turn](batch).calls) {
+      // A plain loss is surveyed once, on a batch that may have had a single sample.
+      const given = spec.tasks[task].objective ? inputs : batch;
+      checkNoMixing(networks[model], output, statisticsOf(model, rule), given, entriesOf(model, variables));
+    }
+  }
+
   const programs = new Map<string, Program>();
 
   function programOf(
@@ -92,14 +100,7 @@ export function turnPlanner(
     own: Omit<ProgramSpec, keyof TurnSpec>,
   ): Program {
     return remember(programs, JSON.stringify([task, turn, own, rank && sampleCount(batch)]), () => {
-      for (const { model, output, inputs } of rank ? surveyors[task][turn](batch).calls : [])
-        checkNoMixing(
-          networks[model],
-          output,
-          statisticsOf(model, rule),
-          inputs,
-          entriesOf(model, variables),
-        );
+      if (rank) checkCalls({ task, batch }, turn);
       const whole = { ...turnSpec(task, turn), ...own };
       const purpose = ['batch', networkNames, rule, whole];
       return sharedProgram(networks[MAIN_MODEL], purpose, () => batchProgram(networks, rule, whole));
@@ -130,7 +131,7 @@ export function turnPlanner(
   let latest: { name: string; plan: TurnPlan } | undefined;
   return {
     planFor(batches, turn) {
-      const name = `${turn} ${batches.map(({ task }) => task)}`;
+      const name = `${turn} ${batches.map(({ task, batch }) => `${task} ${surveyors[task][turn](batch).name}`)}`;
       if (latest?.name !== name) latest = { name, plan: newPlan(batches, turn) };
       return latest.plan;
     },

@@ -3,6 +3,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
+import { architectures } from '../../src/models/architectures/index.ts';
 import { floats, functional, png, tf } from '../../src/plugins/component-kit.ts';
 import { objectives } from '../../src/training/objectives/objective.ts';
 import { CLUSTER_DATA, clusters } from '../support/data.ts';
@@ -146,6 +147,40 @@ describe('with two trained models', () => {
     expect(two.weights('average')['fc1.weight']).toEqual(closeTo(two.weights('other')['fc1.weight']));
   });
 
+  test('a stage that does not train the other passes on no optimizer state of it', async () => {
+    const stage = { ...train, optimizer: 'adam' };
+    const between = { ...basics().train, model: 'train', carryOver: true };
+    const report = await run(stage, { between });
+    expect(report.weights('train@1', 'optimizer')).toHaveProperty(['other/fc1.weight.step']);
+    expect(report.weights('between@1', 'optimizer')).not.toHaveProperty(['other/fc1.weight.step']);
+  });
+
+  test('carryOver needs the same epoch of the other', async () => {
+    const stage = { ...train, optimizer: 'adam' };
+    const earlier = {
+      ...basics({ train }).train,
+      ...stage,
+      model: 'train',
+      carryOver: true,
+      models: { other: 'taught@1' },
+    };
+    const taught = { ...basics().train, model: 'other', epochs: 2 };
+    const nodes = basics({
+      train: { ...stage, models: { other: 'taught@2' } },
+      other: OTHER,
+      taught,
+      earlier,
+    });
+    expect(await project.refusal(nodes)).toContain('name the same model');
+  });
+
+  test("a change of the other's own rate is given as the reason", async () => {
+    const models = (lr) => ({ other: { model: 'other', optimizer: { type: 'sgd', lr } } });
+    await run({ ...train, models: models(0.03) });
+    const report = await run({ ...train, models: models(0.02) });
+    expect(report.step('train@1').reason).toBe('models.other.optimizer.lr changed from 0.03 to 0.02');
+  });
+
   test("the schedule scales the other's own rate", async () => {
     const models = (lr) => ({ other: { model: 'other', optimizer: { type: 'sgd', lr } } });
     const halved = { type: 'fixed', scales: [0.5] };
@@ -166,6 +201,63 @@ test('no gradient passes stopGradient, and a weight that the loss does not read 
   expect(report.metrics('train@1').loss).toBe(0);
   expect(report.metrics('train@1').gradNorm).toBeGreaterThan(0.1);
   expect(report.weights('train@1')['head.weight']).toEqual(report.weights('net')['head.weight']);
+});
+
+test('a weight that the loss reads only through stopGradient is not decayed', async () => {
+  const objective = define({
+    models: { other: { role: 'trained' } },
+    compute: ({ models }) => ({
+      loss: squared(tf.sub(models.model(), functional.stopGradient(models.other()))),
+    }),
+  });
+  const report = await run({
+    objective,
+    models: { other: 'other' },
+    optimizer: { ...SGD, weightDecay: 0.1 },
+  });
+  expect(report.digest('train@1', 'weights.other')).toBe(report.digest('other'));
+  expect(report.digest('train@1')).not.toBe(report.digest('net'));
+});
+
+test('it may draw, and reach other weights, only in batches of some size', async () => {
+  const objective = define({
+    compute({ batch, models, random }) {
+      const { output, layers } = models.model.withLayers(['fc1']);
+      if (batch.vector.shape[0] === 32) return { loss: squared(layers.fc1) };
+      return { loss: squared(tf.add(output, random.normal('noise', output.shape))) };
+    },
+  });
+  const report = await run({ objective, batchSize: 32 });
+  expect(report.weights('train@1')['head.weight']).not.toEqual(report.weights('net')['head.weight']);
+});
+
+test("the targets have the numbers of the stage's own model, even if another reads the data", async () => {
+  const objective = define({
+    models: { model: { role: 'trained', readsData: false }, other: { role: 'frozen' } },
+    usesLoss: true,
+    compute: ({ batch, models, loss }) => ({ loss: loss(models.model(batch.vector)) }),
+  });
+  const backwards = { ...CLUSTER_DATA, classes: ['2', '0', '1'] };
+  const own = await run(
+    { objective, models: { other: 'other' } },
+    { backwards, other: { ...OTHER, data: 'backwards' } },
+  );
+  expect(own.metrics('train@1').loss).toBeCloseTo((await run({})).metrics('train@1').loss, 5);
+});
+
+test('an average is scored by the loss that its model was trained with', async () => {
+  const objective = define({
+    usesLoss: true,
+    models: { slow: { role: 'average', decay: 0 } },
+    compute: ({ models, loss }) => ({ loss: loss(models.model()) }),
+  });
+  const scoring = (model) => ({ type: 'validate', model, data: 'data' });
+  const slow = { type: 'buildModel', from: 'train', fromModel: 'slow' };
+  const report = await run(
+    { objective, loss: { type: 'crossEntropy', labelSmoothing: 0.5 } },
+    { slow, own: scoring('train@1'), averaged: scoring('slow') },
+  );
+  expect(report.metrics('averaged').loss).toBeCloseTo(report.metrics('own').loss, 5);
 });
 
 describe('a penalty on a gradient', () => {
@@ -231,6 +323,16 @@ describe('distillation', () => {
     expect(report.metrics('train@3').distillation).toBeLessThan(report.metrics('train@1').distillation);
   });
 
+  test('compares probabilities for a student that was built on unlabelled data, and may mix its samples', async () => {
+    const pool = { type: 'loadData', format: 'npy', splits: { train: { inputs: 'x.npy' } } };
+    const train = taught({ weight: 1, temperature: 3 }, { data: 'pool', augment: 'mixup' });
+    const arch = { type: 'sequential', layers: [{ type: 'dense', units: 3 }] };
+    const lossOn = async (data, more) =>
+      (await run({ ...train, ...more }, { pool, net: { data, arch } })).metrics('train@1').loss;
+    expect(await lossOn('pool')).toBe(await lossOn('data'));
+    expect(await lossOn('pool')).not.toBe(await lossOn('pool', { augment: undefined }));
+  });
+
   test('of texts leaves the padding out', async () => {
     const writer = (seed) => ({
       type: 'buildModel',
@@ -284,9 +386,57 @@ test('an autoencoder learns, and is scored by its objective', async () => {
   expect(learned.metrics('valid@5').loss).toBeLessThan(report.metrics('valid@1').loss / 4);
 });
 
+test('`inputs` leave the other columns of a source as they are', async () => {
+  const made = { type: 'buildModel', from: 'net', inputs: [6] };
+  const report = await run({}, { made });
+  expect(report.digest('made', 'definition')).toBe(report.digest('net', 'definition'));
+});
+
 const TEACHING = { objective: 'distillation', models: { teacher: 'other' } };
 
+// It stands in for a saved tf.layers model.
+architectures.define({
+  type: 'squashed',
+  version: 1,
+  description: '',
+  options: {},
+  create: () => (blueprint, purpose) => ({
+    ...architectures.create(architectures.choose({ type: 'mlp', hidden: [2] }))(blueprint, purpose),
+    finalActivation: 'sigmoid',
+  }),
+});
+
+const decaying = (decay) =>
+  define({ models: { slow: { role: 'average', decay: () => decay } }, compute: plain });
+const TRAINING_OTHER = define({ models: { other: { role: 'trained' } }, compute: plain });
+const withLayers = (...layers) => ({ arch: { type: 'sequential', layers } });
+
 test.each([
+  [
+    { objective: define({ usesTargets: true, compute: plain }) },
+    'the model was built for none',
+    { net: { heads: { projection: { units: 4 } } } },
+  ],
+  [
+    { ...TEACHING, preciseBatchNorm: 2 },
+    'has no batchNorm',
+    { other: { ...OTHER, ...withLayers('batchNorm', 'dense') } },
+  ],
+  [{ data: [0.9, 0.5].map((decay) => ({ data: 'data', objective: decaying(decay) })) }, 'in different ways'],
+  [
+    {
+      objective: TRAINING_OTHER,
+      models: { other: { model: 'other', optimizer: { type: 'sgd', noDecay: '*.bias' } } },
+    },
+    'exempts weights',
+  ],
+  [TEACHING, 'A model ends in a sigmoid', { other: { ...OTHER, arch: 'squashed' } }],
+  [
+    { objective: { type: 'reconstruction', loss: 'binaryCrossEntropy' } },
+    'ends in a sigmoid',
+    { net: { arch: 'squashed' } },
+  ],
+  [{ loss: 'infoNce', views: 2, augment: 'mixup' }, 'mixup blends targets'],
   [{ objective: 'distillation' }, 'Add `models: {teacher: NODE}`'],
   [{ models: { teacher: 'other' } }, 'are for an `objective`'],
   [{ ...TEACHING, models: { techer: 'other' } }, 'Did you mean "teacher"'],
@@ -300,8 +450,8 @@ test.each([
   [{ objective: define({ reports: { lr: null }, compute: plain }) }, 'cannot report "lr"'],
   [{ objective: define({ turns: [{ trains: ['critic'], compute: plain }] }) }, 'none of its trained models'],
   [{ objective: define({ turns: [{ every: 2, compute: plain }] }) }, 'taken in every update'],
-])('%j is refused before any training, with its place', async (train, message) => {
-  const refusal = await project.refusal(basics({ train, other: OTHER }));
+])('%j is refused before any training, with its place', async (train, message, more) => {
+  const refusal = await project.refusal(basics({ train, other: OTHER, ...more }));
   expect(refusal).toContain(message);
   expect(refusal).toMatch(/pipeline\.yaml:\d+:\d+: /);
 });
@@ -324,6 +474,18 @@ test.each([
   [({ models }) => ({ loss: squared(models.teacher()) }), 'has no model "teacher"'],
   [({ batch }) => ({ loss: squared(batch.targets) }), '`usesTargets: true`'],
   [() => ({ loss: tf.scalar(1) }), 'depends on no weight'],
+  [({ models }) => ({ loss: squared(functional.stopGradient(models.model())) }), 'depends on no weight'],
+  [({ models }) => ({ loss: squared(models.model.withLayers([]).layers.fc1) }), 'list it in `withLayers`'],
+  [
+    ({ models, batch }) => ({ loss: squared(models.model({ ...batch, noise: batch.vector })) }),
+    'is given vector, noise',
+  ],
+  [({ state }) => ({ loss: squared(state.bnak) }), 'Did you mean "bank"'],
+  [
+    (context) => ({ ...plain(context), state: { bank: tf.transpose(context.state.bank) } }),
+    'keep the shape [2, 3]',
+  ],
 ])('a mistake in `compute` is named: %#', async (compute, message) => {
-  await expect(run({ objective: define({ compute }) })).rejects.toThrow(message);
+  const state = () => ({ bank: floats([2, 3], range(6)) });
+  await expect(run({ objective: define({ state, compute }) })).rejects.toThrow(message);
 });

@@ -47,3 +47,8 @@ test('language models with two tokenizers are refused', async () => {
   const nodes = distilling('gpt2-causal', 'texts', fineTuning('llama-tied', 'texts').net);
   expect(await inProcessProject(SAMPLE_FILES).refusal(nodes)).toContain('they need one tokenizer');
 });
+
+test('`inputs` that a pretrained model would not read are refused', async () => {
+  const nodes = fineTuning('bert-masked', 'classes', { inputs: [4] });
+  expect(await inProcessProject(SAMPLE_FILES).refusal(nodes)).toContain('takes no "vector"');
+});

@@ -51,7 +51,20 @@ export function straightThrough(x: Tensor, change: (x: Tensor) => Tensor): Tenso
   );
 }
 
+let standIn: ((x: Tensor) => Tensor) | undefined;
+
+/** While `work` is traced, `stopGradient` gives a stand-in. So its graph holds only what a gradient can reach. */
+export function withoutStopped<T>(standInFor: (x: Tensor) => Tensor, work: () => T): T {
+  standIn = standInFor;
+  try {
+    return work();
+  } finally {
+    standIn = undefined;
+  }
+}
+
 /** `x` as a constant: no gradient flows back through it. */
 export function stopGradient(x: Tensor): Tensor {
+  if (standIn) return standIn(x);
   return tf.customGrad(() => ({ value: tf.clone(x), gradFunc: () => [] }))();
 }

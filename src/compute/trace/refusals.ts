@@ -7,6 +7,20 @@ export function untraceable(problem: string): UserError {
   return new UserError(problem + usersFrame(new Error()));
 }
 
+/** The same entries. Asking for one that is missing throws what `problem` says of it, if it says anything. */
+export function explaining<Value>(
+  entries: Record<string, Value>,
+  problem: (name: string) => string | false,
+): Record<string, Value> {
+  return new Proxy(entries, {
+    get(own, name) {
+      const message = typeof name === 'string' && !(name in own) && problem(name);
+      if (message) throw untraceable(message);
+      return Reflect.get(own, name);
+    },
+  });
+}
+
 /** The functions of TensorFlow.js that draw. They do so while they are traced, so every batch would get the same numbers. */
 const DRAWING = /^(rand(om\w+)?|truncatedNormal|multinomial|dropout)$/;
 

@@ -32,6 +32,9 @@ function isMix(augmentation: Augmentation): boolean {
   return 'mix' in augmentation || 'paste' in augmentation;
 }
 
+/** Whether it mixes the samples of a batch. */
+export const mixes = (choice: Choice): boolean => isMix(augmentations.create(choice));
+
 function checkApplies(augmentation: Augmentation, type: string, { inputs, targets }: Columns): void {
   const takesAny = 'mix' in augmentation && augmentation.anyNumbers;
   const port = takesAny ? Object.values(inputs)[0] : inputs.image;
@@ -44,7 +47,7 @@ function checkApplies(augmentation: Augmentation, type: string, { inputs, target
   if (targets?.kind === 'masks') {
     if ('mix' in augmentation)
       throw new UserError(`${type} blends targets, and masks cannot be blended. Use cutmix.`);
-  } else if (isMix(augmentation) && targets?.kind !== 'classes' && targets?.kind !== 'values') {
+  } else if (isMix(augmentation) && targets && targets.kind !== 'classes' && targets.kind !== 'values') {
     throw new UserError(`${type} blends targets, so it needs classes or numbers as targets.`);
   }
 }
@@ -99,7 +102,9 @@ function changeEach({ augmentation, probability, dense }: Configured, batch: Bat
 
 function mixAll({ augmentation, dense }: Configured, batch: Batch, random: Random): void {
   const inputs = batch.image ?? Object.values(batch)[0];
-  const blendTargets = (own: number): void => mixInto(batch.targets, reversed(batch.targets), own);
+  function blendTargets(own: number): void {
+    if (batch.targets) mixInto(batch.targets, reversed(batch.targets), own);
+  }
   if ('mix' in augmentation) blendTargets(augmentation.mix(inputs, reversed(inputs), random));
   if (!('paste' in augmentation)) return;
   const [, height, width, channels] = inputs.shape;
@@ -127,8 +132,8 @@ export function augmenter(choices: readonly Choice[], views: number, columns: Co
         continue;
       }
       // Targets turn soft whether or not this batch is mixed, so that one compiled step serves both.
-      if (columns.targets?.kind !== 'masks')
-        batch.targets = softTargets(batch.targets, columns.targets ? outputCount(columns.targets) : 0);
+      if (columns.targets && columns.targets.kind !== 'masks')
+        batch.targets = softTargets(batch.targets, outputCount(columns.targets));
       if (random() < step.probability) mixAll(step, batch, random);
     }
     return batch;

@@ -8,7 +8,15 @@ import { batchesByLength, compacted } from '../../data/batching/by-length.ts';
 import type { Batch } from '../../data/batching/collate.ts';
 import { padded, type TokenRows } from '../../data/batching/padding.ts';
 import { inputRows, wordRows } from '../../data/batching/texts.ts';
-import { hasOwnIds, inputsOf, type MaskColumn, type OwnColumn, type TextColumn } from '../../data/columns.ts';
+import {
+  type Column,
+  hasOwnIds,
+  inputsOf,
+  type MaskColumn,
+  type OwnColumn,
+  shapesOf,
+  type TextColumn,
+} from '../../data/columns.ts';
 import type { NewText, UnlabelledBatch, UnlabelledSample } from '../../data/loading/unlabelled.ts';
 import { chatPrompt, hasChatTemplate } from '../../data/text/chat.ts';
 import { ownTokenizer } from '../../data/text/own.ts';
@@ -16,7 +24,7 @@ import { type Network, networkOf } from '../../models/network.ts';
 import type { PretrainedArch } from '../../models/pretrained/architecture.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import { decisionOf } from '../../models/thresholds.ts';
-import { type NdArrays, rowOf } from '../../tensors/arrays.ts';
+import { type NdArrays, rowOf, sizeOf } from '../../tensors/arrays.ts';
 import { decoder, roomAfter } from '../decoding/decoder.ts';
 import { type DecodeOptions, type Decoding, decodeOptions } from '../decoding/options.ts';
 import { continuation, promptTokens, startOf } from '../decoding/prompts.ts';
@@ -88,13 +96,21 @@ function outputProgram({ network, output }: Predicting): Program {
   });
 }
 
+/** An autoencoder predicts none of the targets that it was built with, although it may give as many numbers. */
+function targetsOf({ network, output }: Predicting): Column | undefined {
+  const { columns, shape } = network.outputs[output];
+  const givesInput = Object.values(shapesOf(columns)).some((input) => sizeOf(input) === sizeOf(shape));
+  const isAutoencoder = network.definition.objectives?.[output]?.objective && givesInput;
+  return isAutoencoder ? undefined : columns.targets;
+}
+
 function scorer(model: Predicting): (batch: Batch) => Promise<Answer[]> {
   const { session, network, output } = model;
   const program = outputProgram(model);
   const loss = network.definition.objectives?.[output]?.loss?.type;
   return async (batch) => {
     const { result, decided } = await session.run(program, batch);
-    return interpret(result, network.outputs[output].columns.targets, loss, decided);
+    return interpret(result, targetsOf(model), loss, decided);
   };
 }
 
@@ -257,7 +273,7 @@ export function predictorFor(model: Predicting, options: WritingOptions): Predic
   if (targets?.kind === 'text' && !targets.masked) return writer(model, targets, options);
   const [unused] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
   if (unused) throw new UserError(`\`${unused}\` is for a model that writes text, and this one does not.`);
-  if (targets?.kind === 'masks') return segmenter(model, targets);
+  if (targets?.kind === 'masks' && targetsOf(model)) return segmenter(model, targets);
   const { tokens } = inputs;
   if (tokens?.kind === 'text' && targets?.kind === 'tags') return tagger(model, tokens, targets.names);
   if (!hasOwnIds(tokens)) {

@@ -102,7 +102,8 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   const headInputs = Object.values(options.heads ?? {}).flatMap((head) =>
     head.data ? { inputs: data[head.data.id].inputs } : [],
   );
-  const all = [...datasets, ...headInputs, ...madeInputs(options, [...datasets, ...headInputs])];
+  const made = madeInputs(options, [...datasets, ...headInputs]);
+  const all = [...datasets, ...headInputs, ...made];
   if (!arch || (all.length === 0 && !old)) {
     const why =
       options.weights && !source?.arch
@@ -112,7 +113,15 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   }
   const isReset = (name: string): boolean => (options.reset ?? []).some((pattern) => matches(pattern, name));
   const adapted = adapt(options, source, all);
-  const { inputs, targets } = adapted ?? columnsFor(all, old, isReset);
+  const given = adapted ?? columnsFor(all, old, isReset);
+  // Without `data`, the source's columns stand for the data's, and `inputs` come besides them.
+  const addsInputs = old && !adapted && !options.arch && made.length === all.length;
+  const { inputs, targets } = addsInputs ? { ...old, inputs: { ...old.inputs, ...given.inputs } } : given;
+  const unread = made.flatMap((each) => Object.keys(each.inputs)).find((port) => !(port in inputs));
+  if (unread)
+    throw new UserError(`A pretrained model takes no "${unread}" besides what it reads. Remove this.`, [
+      'inputs',
+    ]);
   const keepsHeads = !options.arch && !options.data;
   const heads = options.heads
     ? mapValues(options.heads, ({ data: link, ...head }, name) => ({

@@ -52,7 +52,7 @@ const shape = z.strictObject({
   )
     .optional()
     .describe(
-      "The shape of an input that an objective makes, such as a generator's noise, or a list of such shapes. They come besides those of `data`.",
+      "The shape of an input that an objective makes, such as a generator's noise, or a list of such shapes. They come besides those of `data`, or without that of the source.",
     ),
   arch: arch.optional().describe("Default: the source's."),
   heads: z

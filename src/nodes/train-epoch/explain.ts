@@ -35,26 +35,32 @@ const WRITTEN_AS: Record<string, string[]> = {
   preciseBatches: ['preciseBatchNorm'],
 };
 
-function freezingChanges(before: Unfrozen['trainable'], after: Unfrozen['trainable']): Cause[] {
+/** Of the stage, or of one of its other models. */
+const isRate = (cause: Cause): boolean => cause.kind === 'option' && cause.path.endsWith('optimizer.lr');
+
+function trainableChanges(change: Change, { models = {} }: TrainOptions): Cause[] {
+  const [before, after] = [change.before, change.after] as Unfrozen['trainable'][];
+  // The rate of a model with its own optimizer is in the key as a scale of the stage's.
+  const ownRates = change.inNode('models').filter(isRate);
+  const hasNewRate = ownRates.length > 0 || change.inNode('optimizer').some(isRate);
+  const followsRate = (name: string): boolean => hasNewRate && !!models[name.split('/')[0]]?.optimizer;
   const names = unique([...Object.keys(before), ...Object.keys(after)]);
   const groups = {
     'is now frozen': names.filter((name) => !(name in after)),
     'now trains': names.filter((name) => !(name in before)),
     'has another lrScale': names.filter(
-      (name) => name in before && name in after && before[name] !== after[name],
+      (name) => name in before && name in after && before[name] !== after[name] && !followsRate(name),
     ),
   };
-  return Object.entries(groups).flatMap(([what, group]) => {
+  const notes = Object.entries(groups).flatMap(([what, group]) => {
     const layers = unique(group.map((name) => name.replace(/\.(weight|bias)$/, '')));
     return layers.length > 0 ? [note(`in this epoch, ${listed(layers, 3)} ${what}`)] : [];
   });
+  return [...ownRates, ...notes];
 }
 
 function rateChanges({ inNode }: Change, { schedule }: TrainOptions, followsLength: boolean): Cause[] {
-  const direct = [
-    ...inNode('optimizer').filter((cause) => cause.kind === 'option' && cause.path === 'optimizer.lr'),
-    ...inNode('schedule'),
-  ];
+  const direct = [...inNode('optimizer').filter(isRate), ...inNode('schedule')];
   const lengths = followsLength ? inNode('epochs', 'maxUpdates') : [];
   if (direct.length > 0 || lengths.length === 0) return direct;
   const fix =
@@ -73,8 +79,7 @@ export function explainEpoch(
   followsLength: boolean,
 ): Cause[] | undefined {
   const { name, before, after, inNode } = change;
-  if (name === 'trainable')
-    return freezingChanges(before as Unfrozen['trainable'], after as Unfrozen['trainable']);
+  if (name === 'trainable') return trainableChanges(change, options);
   if (name === 'parameters') return [note('its share of trainable parameters changed')];
   if (name === 'statistics') return [note('other batchNorm statistics are frozen in this epoch')];
   if (name === 'evalBlocks')

@@ -2,6 +2,7 @@
 
 import { filterEntries, range } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
+import { sameValue } from '../../common/identity.ts';
 import type { Choice } from '../../common/registry.ts';
 import type { DataFacts, SplitFacts } from '../../data/columns.ts';
 import {
@@ -31,6 +32,7 @@ import { type EpochDetails, runEpoch } from './run.ts';
 import { ratesOf, type Stage, stageOf } from './stage.ts';
 
 type Node = PipelineNode<TrainOptions>;
+type OtherOptions = NonNullable<TrainOptions['models']>[string];
 
 function checkCarryOver({ options }: Node, plan: Plan): void {
   const source = plan.node(options.model.id);
@@ -51,11 +53,12 @@ function checkCarryOver({ options }: Node, plan: Plan): void {
   }
   checkOptimizer(before.optimizer, options.optimizer);
   const [theirRoles, roles] = [rolesOf(before), rolesOf(options)];
-  for (const name of Object.keys(roles).filter(
-    (each) => isPassedOn(roles[each]) && isPassedOn(theirRoles[each]),
-  )) {
+  const startOf = (other?: OtherOptions): unknown =>
+    other && [other.model.id, other.model.epoch, !!other.useEma];
+  for (const name of Object.keys(roles)) {
+    if (!isPassedOn(roles[name]) || !isPassedOn(theirRoles[name])) continue;
     const [theirs, ours] = [before.models?.[name], options.models?.[name]];
-    const isSame = theirs?.model.id === ours?.model.id && theirRoles[name].of === roles[name].of;
+    const isSame = sameValue(startOf(theirs), startOf(ours)) && theirRoles[name].of === roles[name].of;
     if (!isSame)
       throw new UserError(
         `This goes on with the ${name} of ${source.name}, so name the same model as that does.`,
@@ -170,7 +173,10 @@ export const trainEpoch = defineNode<TrainOptions, EpochKey, EpochDetails>({
     if (node.options.carryOver) checkCarryOver(node, plan);
     const stage = await stageOf(node, plan);
     if (!node.options.carryOver) stage?.spans();
-    const others = Object.keys(filterEntries(rolesOf(node.options), isPassedOn)).map(weightsName);
+    const others = Object.keys(filterEntries(rolesOf(node.options), isPassedOn)).flatMap((name) => [
+      weightsName(name),
+      definitionName(name),
+    ]);
     const outputs = [...MODEL_OUTPUTS, ...others, 'optimizer', 'curve', ...(node.options.ema ? ['ema'] : [])];
     return { facts: stage?.definition, metrics: metricsOf(node.options), outputs };
   },

@@ -5,11 +5,12 @@ import { listed, suggestion } from '../../common/format.ts';
 import type { NodeLink } from '../../common/links.ts';
 import type { Choice } from '../../common/registry.ts';
 import { NAME, NAME_RULE } from '../../common/schema.ts';
-import type { Outline, PipelineNode, Plan, Step } from '../../engine/node-type.ts';
-import type { Definition } from '../../models/definition.ts';
+import { isDone, type Outline, type PipelineNode, type Plan, type Step } from '../../engine/node-type.ts';
+import { type Definition, decodeDefinition } from '../../models/definition.ts';
 import type { OtherModel } from '../../training/epoch-spec.ts';
 import {
   MAIN_MODEL,
+  type ModelUse,
   type Objective,
   objectives,
   reportedBy,
@@ -104,6 +105,15 @@ function checkGiven({ models = {} }: TrainOptions, wanted: Record<string, OtherM
   );
 }
 
+/** Decays that are functions are told apart by their values after so many updates. Their text lacks the options that they read. */
+const COMPARED_UPDATES = [0, 1, 10, 100, 1e3, 1e4, 1e5, 1e6];
+
+function descriptionOf(use: ModelUse): string {
+  if (use.role !== 'average') return use.role;
+  const { of = MAIN_MODEL, decay } = use;
+  return `${of} ${COMPARED_UPDATES.map((update) => (typeof decay === 'function' ? decay(update) : decay))}`;
+}
+
 /** The roles of the models besides the stage's own. Tasks share a model of the same name. */
 export function rolesOf(options: TrainOptions): Record<string, OtherModel> {
   const roles: Record<string, OtherModel> = {};
@@ -113,10 +123,9 @@ export function rolesOf(options: TrainOptions): Record<string, OtherModel> {
     const problem =
       problemWithModels(objective) ?? problemWithTurns(objective) ?? problemWithReports(objective);
     if (problem) throw new UserError(`The objective ${choice.type} ${problem}`, ['objective']);
-    for (const [name, use] of Object.entries(
-      filterEntries(usesOf(objective), (_, name) => name !== MAIN_MODEL),
-    )) {
-      const described = use.role === 'average' ? `${use.of ?? MAIN_MODEL} ${use.decay}` : use.role;
+    for (const [name, use] of Object.entries(usesOf(objective))) {
+      if (name === MAIN_MODEL) continue;
+      const described = descriptionOf(use);
       if ((descriptions.get(name) ?? described) !== described)
         throw new UserError(`The tasks' objectives use the ${name} in different ways.`, ['data']);
       descriptions.set(name, described);
@@ -148,13 +157,23 @@ export function isPassedOn(model?: OtherModel): boolean {
   return !!model && model.role !== 'frozen';
 }
 
+/** Under `pipe eval`, the stage's options are not at hand, so the definition is read from its result. */
+async function pastDefinition(plan: Plan, stage: NodeLink, name: string): Promise<Definition | undefined> {
+  const [step, output] = [await plan.result(stage), definitionName(name)];
+  if (!isDone(step)) return undefined;
+  if (!step.record.outputs[output]) throw new UserError(`${step.id} has no model "${name}".`);
+  const bytes = await plan.read({ step, output });
+  return bytes && decodeDefinition(bytes);
+}
+
 /** Of one of the models that a stage passes on besides its own. */
 export async function otherDefinition(
   plan: Plan,
   stage: NodeLink,
   name: string,
 ): Promise<Definition | undefined> {
-  const { type, options } = plan.node(stage.id) as PipelineNode<TrainOptions>;
+  const { type, options, recorded } = plan.node(stage.id) as PipelineNode<TrainOptions>;
+  if (recorded) return pastDefinition(plan, stage, name);
   if (type.type !== 'trainEpoch')
     throw new UserError(`Only a trainEpoch node has other models, and "${stage.name}" is a ${type.type}.`);
   const roles = filterEntries<OtherModel>(rolesOf(options), isPassedOn);
@@ -162,8 +181,9 @@ export async function otherDefinition(
     throw new UserError(
       `"${stage.name}" trains and averages no model "${name}". ${suggestion(name, Object.keys(roles))}`,
     );
-  const { model } = options.models?.[roles[name].of ?? name] ?? options;
-  // Its result is waited for only if nothing else tells, since checks come before any training.
+  // An average of the stage's own model has learned what that has, and so is scored by the same loss.
+  const model = options.models?.[roles[name].of ?? name]?.model ?? stage;
+  // Checks come before any training, so only a planner waits for a result.
   const isPlanner = 'step' in plan;
   return definitionOf(plan, model, isPlanner ? await plan.result(model) : undefined);
 }

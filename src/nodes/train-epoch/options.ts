@@ -224,12 +224,15 @@ function checkAllUsed(options: TrainOptions, { atValue, atKey }: Problems): void
     );
   if (options.minLr !== undefined && options.schedule.type === 'constant')
     atKey(['minLr'], 'waits for the rate to fall, and it is constant. Add a `schedule`.');
-  if (options.optimizer.noDecay && options.optimizer.weightDecay === 0) {
+  function checkDecay({ optimizer }: Partial<Pick<TrainOptions, 'optimizer'>>, place: string[]): void {
+    if (!optimizer?.noDecay || optimizer.weightDecay !== 0) return;
     atValue(
-      ['optimizer', 'noDecay'],
+      [...place, 'optimizer', 'noDecay'],
       'exempts weights from `weightDecay`, which is 0. Set that, or remove this.',
     );
   }
+  checkDecay(options, []);
+  for (const [name, other] of Object.entries(options.models ?? {})) checkDecay(other, ['models', name]);
 }
 
 export const trainOptions = withRules(withRules(shape, checkTogether), checkAllUsed);

@@ -29,7 +29,7 @@ import { type EpochRuntime, epochRuntime, releaseOtherWeights, sharedWeights } f
 import { notifier, progressReporter, readNetwork, runtimeFor } from '../shared/running.ts';
 import { openStored, tensorsFile } from '../shared/tensor-files.ts';
 import { taskFeatures } from './features.ts';
-import { definitionName, weightsName } from './objectives.ts';
+import { definitionName, isPassedOn, weightsName } from './objectives.ts';
 import { trainedDefinition } from './tasks.ts';
 import { batchThreads } from './threads.ts';
 
@@ -52,7 +52,7 @@ function tensorsOf(
   { others = {}, ...own }: TrainingState,
   { models = {} }: EpochSpec,
 ): Record<string, MaybeDeferred | undefined> {
-  const changed = Object.keys(others).filter((name) => models[name].role !== 'frozen');
+  const changed = Object.keys(others).filter((name) => isPassedOn(models[name]));
   return { ...own, ...Object.fromEntries(changed.map((name) => [weightsName(name), others[name]])) };
 }
 
@@ -60,6 +60,18 @@ function filesOf({ state, curve }: Checkpoint, spec: EpochSpec): Files {
   const all = { ...tensorsOf(state, spec), curve: curveToArrays(curve) };
   const present = Object.entries(all).filter(([, tensors]) => tensors);
   return Object.fromEntries(present.map(([name, tensors]) => [`${name}.safetensors`, tensorsFile(tensors)]));
+}
+
+/** Of the stage's own model, and of the others that it hands on. */
+function definitionFiles(networks: Networks, { tasks, models = {} }: EpochSpec): Files {
+  const own = trainedDefinition(networks[MAIN_MODEL].definition, tasks);
+  const files: Files = { 'definition.json': encodeDefinition(own) };
+  for (const name of Object.keys(filterEntries(models, isPassedOn))) {
+    const definition =
+      models[name].of === MAIN_MODEL ? own : { ...networks[name].definition, thresholds: undefined };
+    files[`${definitionName(name)}.json`] = encodeDefinition(definition);
+  }
+  return files;
 }
 
 function startOf(step: RunningEpoch, files: Record<string, Output>): Checkpoint {
@@ -166,9 +178,8 @@ async function runFrom(
   for (const [index, { size }] of truncated.entries())
     if (size > 0)
       notifier(step)(truncationNotice(size, 'training', columnsOf(networks, spec.tasks[index]).columns));
-  const definition = encodeDefinition(trainedDefinition(network.definition, spec.tasks));
   const outputs = await phase('hashing and saving', () =>
-    step.write({ ...filesOf(end, spec), 'definition.json': definition }),
+    step.write({ ...filesOf(end, spec), ...definitionFiles(networks, spec) }),
   );
   // A runtime gives its timings only for what is closed.
   if (!step.settings.profile) runtime.park(outputs, tensorsOf(end.state, spec));

@@ -1,6 +1,6 @@
 // A stage of training, worked out from its options before anything runs: each epoch's spec and rates.
 
-import { mapValues, sum } from '../../common/collections.ts';
+import { filterEntries, mapValues, sum } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
 import { canonical, type Digest, digestOf } from '../../common/identity.ts';
@@ -15,12 +15,12 @@ import { quantizable, quantizers } from '../../models/quantization/quantizers.ts
 import { countForKey, trainableShare } from '../../models/weights.ts';
 import { bytesOf } from '../../tensors/arrays.ts';
 import { type EpochSpan, endOf, epochSpans, type Position, strideOf } from '../../training/epoch-spans.ts';
-import type { EpochSpec, TrainingTask } from '../../training/epoch-spec.ts';
+import type { EpochSpec, OtherModel, TrainingTask } from '../../training/epoch-spec.ts';
 import { MAIN_MODEL } from '../../training/objectives/objective.ts';
-import type { Networks } from '../../training/objectives/task.ts';
+import { columnsOf, type Networks } from '../../training/objectives/task.ts';
 import type { ScheduleContext } from '../../training/schedules/index.ts';
 import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
-import { weightsOf, withAverages } from '../../training/stage-models.ts';
+import { withAverages } from '../../training/stage-models.ts';
 import { dataFacts, definitionOf, warnOfShrunkPictures } from '../shared/upstream.ts';
 import { otherDefinitions, rolesOf } from './objectives.ts';
 import type { TrainOptions } from './options.ts';
@@ -69,9 +69,6 @@ function specMaker(
     within(['quantNoise'], () =>
       quantizable(weights, quantizers.create(quantNoise.method), quantNoise.weights),
     );
-  if (preciseBatchNorm && !weightsOf(networks).some(({ role }) => role === 'statistic')) {
-    throw new UserError('The model has no batchNorm. Remove this.', ['preciseBatchNorm']);
-  }
 
   const parameters = countForKey(weights);
   return (epoch, span) => {
@@ -96,6 +93,38 @@ function specMaker(
   };
 }
 
+type Roles = Record<string, OtherModel>;
+
+/** Those that are neither frozen nor averages. */
+function trainedAmong(networks: Networks, roles: Roles): Networks {
+  return filterEntries(networks, (_, name) => name === MAIN_MODEL || roles[name].role === 'trained');
+}
+
+function checkStatistics({ preciseBatchNorm }: TrainOptions, networks: Networks, roles: Roles): void {
+  const weights = Object.values(trainedAmong(networks, roles)).flatMap((network) => network.weights);
+  if (preciseBatchNorm && !weights.some(({ role }) => role === 'statistic'))
+    throw new UserError('The model has no batchNorm. Remove this.', ['preciseBatchNorm']);
+}
+
+/** An autoencoder that is built on a table of prices would start out giving prices. */
+function warnOfScaledOutputs(
+  { name, options }: PipelineNode<TrainOptions>,
+  plan: Plan,
+  { networks, tasks }: Pick<Stage, 'networks' | 'tasks'>,
+  roles: Roles,
+): void {
+  const hasTeacher = Object.values(roles).some(({ role }) => role === 'frozen');
+  if (hasTeacher || tasks.some((task) => !task.objective || columnsOf(networks, task).columns.targets))
+    return;
+  for (const [model, { definition }] of Object.entries(trainedAmong(networks, roles))) {
+    if (!definition.outputScale) continue;
+    const source = (options.models?.[model] ?? options).model;
+    plan.warn(
+      `"${source.name}" scales its outputs to the targets of its data, and the objective of ${name} uses no targets. Load the table with that column under \`ignore\`, and no \`target\`.`,
+    );
+  }
+}
+
 /** Nothing while the data or the model is unknown. Throws a UserError for whatever does not fit. */
 export async function stageOf(
   node: PipelineNode<TrainOptions>,
@@ -109,9 +138,12 @@ export async function stageOf(
   const definition = await definitionOf(plan, options.model, model);
   const definitions = await otherDefinitions(options, plan, others);
   if (!definition || !definitions || !datasets.every(Boolean)) return undefined;
-  for (const { data } of options.data) warnOfShrunkPictures(plan, data, definition);
+  for (const { data } of options.data)
+    for (const each of [definition, ...Object.values(definitions)]) warnOfShrunkPictures(plan, data, each);
   const networks = withAverages(mapValues({ [MAIN_MODEL]: definition, ...definitions }, networkOf), roles);
   const tasks = planTasks(options, datasets as DataFacts[], networks);
+  checkStatistics(options, networks, roles);
+  warnOfScaledOutputs(node, plan, { networks, tasks }, roles);
   const perPass = sum(tasks.map((task) => task.perPass));
   if (options.shards > perPass)
     throw new UserError(

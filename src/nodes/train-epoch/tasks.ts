@@ -2,6 +2,7 @@
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { type Choice, withoutVersions } from '../../common/registry.ts';
+import { mixes } from '../../data/augmentation/augmenter.ts';
 import { type Batching, batchesPerPass, plainBatchSizes } from '../../data/batching/index.ts';
 import {
   type Columns,
@@ -150,6 +151,11 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
 
   const models = modelsOf(networks, { ...named, loss });
   const { columns, others } = columnsOf(networks, { ...named, loss });
+  if (objective && objectives.create(objective).usesTargets && !columns.targets)
+    throw new UserError(
+      `${objective.type} uses targets, and the model was built for none. Build it, or its head, with \`data\` that has them.`,
+      ['objective'],
+    );
   const [reader] = Object.values(models).filter(({ readsData }) => readsData);
   checkFits(reader.network, columns, facts, split);
   for (const [model, own] of Object.entries(others))
@@ -162,6 +168,11 @@ function planTask(options: TrainOptions, source: Source, facts: DataFacts, netwo
   const { movesTargets } = within(['augment'], () =>
     augmenterFor({ augment, views }, { ...columns, inputs: facts.inputs }),
   );
+  const mix = !objective && !columns.targets && augment.find(mixes);
+  if (mix)
+    throw new UserError(`${mix.type} blends targets, so it needs classes or numbers as targets.`, [
+      'augment',
+    ]);
   checkRegularisers(options, { objective, loss });
   // It compares each token with every other.
   if (options.dropWorst && columns.targets?.kind === 'masks')
@@ -223,9 +234,12 @@ function trainedFor({ objective, loss, frames, augment, views }: TrainingTask): 
   return { objective: withoutVersions(objective) as Choice, contrast: views > 1 ? contrast : undefined };
 }
 
-/** The model remembers what each output was trained for, so that `validate` can report it. Of several tasks, the first counts. */
+/** The model remembers what each output was trained for, so that `validate` can report it. Of several tasks, the first that it can be scored by counts. */
 export function trainedDefinition(definition: Definition, tasks: readonly TrainingTask[]): Definition {
-  const trained = tasks.toReversed().map((task) => [task.output, trainedFor(task)]);
-  const all = { ...definition.objectives, ...Object.fromEntries(trained) };
-  return { ...definition, objectives: all, thresholds: undefined };
+  const trained: Record<string, TrainedFor> = {};
+  for (const task of tasks) {
+    const { loss, objective } = trained[task.output] ?? {};
+    if (!loss && !objective) trained[task.output] = trainedFor(task);
+  }
+  return { ...definition, objectives: { ...definition.objectives, ...trained }, thresholds: undefined };
 }

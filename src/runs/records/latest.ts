@@ -11,8 +11,8 @@ import { fileName, pointFolder, storePath } from './folders.ts';
 import type { RunInfo } from './info.ts';
 import { type Copied, type LastResults, stampOf } from './last-results.ts';
 
-/** Outputs that are not copied. Only the next epoch, or a report, reads these. */
-const INTERNAL = ['optimizer', 'curve'];
+/** A model's outputs that are not copied under their own names. A definition goes beside its weights, and only pipe reads the rest. */
+const isInternal = (name: string): boolean => /^(optimizer|curve|definition(\..+)?)$/.test(name);
 const METRICS = 'metrics.json';
 const HOW_TO_GET = '.how-to-get.txt';
 
@@ -35,14 +35,17 @@ function filesOf({ node, record, placed }: Step): [name: string, wanted: Wanted]
   const files: [string, Omit<Wanted, 'node'>][] = [];
   for (const [name, output] of node.type.offers === 'data' ? [] : Object.entries(record.outputs)) {
     const { digest, extension = '', folder } = output;
-    if (folder || output === definition || (definition ? INTERNAL.includes(name) : inProject.has(digest)))
-      continue;
+    if (folder || (definition ? isInternal(name) : inProject.has(digest))) continue;
     // A copy of a large model would take the room that storing it by tensor saves.
     if (output.inParts)
       files.push([fileName(name + HOW_TO_GET), textFile(howToGet(digest, name + extension))]);
     else files.push([fileName(name + extension), { digest }]);
-    if (definition && extension === '.safetensors')
-      files.push([fileName(`${name}.json`), { digest: definition.digest }]);
+    // An objective's other models are `weights.MODEL`, and each has its own definition.
+    const own = name.startsWith('weights.')
+      ? record.outputs[name.replace('weights', 'definition')]
+      : definition;
+    if (definition && own && extension === '.safetensors')
+      files.push([fileName(`${name}.json`), { digest: own.digest }]);
   }
   if (Object.keys(record.metrics).length > 0 && !files.some(([name]) => name === METRICS))
     files.push([METRICS, textFile(`${JSON.stringify(record.metrics, null, 2)}\n`)]);

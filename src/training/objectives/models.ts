@@ -4,7 +4,7 @@ import { listed, suggestion } from '../../common/format.ts';
 import type { Effects } from '../../compute/program.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
-import { allowingDraws, untraceable } from '../../compute/trace/refusals.ts';
+import { allowingDraws, explaining, untraceable } from '../../compute/trace/refusals.ts';
 import { MAIN_OUTPUT } from '../../models/definition.ts';
 import { featureInput, layerNames, type Mode, outputNamed } from '../../models/network.ts';
 import { type Rank, replicaFor } from '../data-parallel/rank-rows.ts';
@@ -15,7 +15,6 @@ import { entriesOf, factsOf, qualified, type TaskModel } from './task.ts';
 export interface Call {
   model: string;
   output: string;
-  training: boolean;
   inputs: Tensors;
   /** The layers that were listed, and its output under MAIN_OUTPUT. */
   results: Tensors;
@@ -30,6 +29,8 @@ export interface Running {
   rank?: Rank;
   /** Each rank keeps its own rows of an output. Otherwise every rank gets them all, and computes the same from them. */
   keepsOwnRows?: boolean;
+  /** A plain loss may read layers that it has not listed. They hold only a rank's own rows, so no objective gets them. */
+  showsAllLayers?: boolean;
   /** Frozen layers are computed, although the inputs may have their features. */
   ignoresFeatures?: boolean;
   onCall?(call: Call): void;
@@ -43,7 +44,10 @@ function givenInputs(name: string, { output }: TaskModel, given: Tensor | Tensor
   return { [ports[0] ?? 'previous']: given };
 }
 
-function checkInputs(name: string, model: TaskModel, inputs: Tensors): void {
+/** What a model of texts reads besides its ports, and what a batch that is passed on whole may hold. */
+const BESIDE_PORTS = ['second', 'previous', 'targets'];
+
+function checkInputs(name: string, model: TaskModel, inputs: Tensors, batch: Tensors): void {
   const shapes = factsOf(model).inputs;
   for (const [port, shape] of Object.entries(shapes)) {
     const found = inputs[port]?.shape;
@@ -53,7 +57,9 @@ function checkInputs(name: string, model: TaskModel, inputs: Tensors): void {
     );
   }
   const ports = Object.keys(shapes);
-  if (ports.length > 0 && !ports.some((port) => port in inputs))
+  const isStray = (port: string): boolean =>
+    !(port in shapes || port in batch || BESIDE_PORTS.includes(port));
+  if (ports.length > 0 && (!ports.some((port) => port in inputs) || Object.keys(inputs).some(isStray)))
     throw untraceable(
       `The ${name} takes ${listed(ports)}, and is given ${listed(Object.keys(inputs)) || 'nothing'}.`,
     );
@@ -84,7 +90,7 @@ export function callable(
         `The ${name} has no layer "${missing}". ${suggestion(missing, layerNames(network.layers))}`,
       );
     const inputs = given ? givenInputs(name, model, given) : batch;
-    if (given) checkInputs(name, model, inputs);
+    if (given) checkInputs(name, model, inputs, batch);
     const { head, training = role === 'trained' } = options;
     const outputName = head === undefined ? model.outputName : outputNamed(network, head);
 
@@ -102,15 +108,18 @@ export function callable(
     const own = allowingDraws(() => network.outputs[outputName].forward(replica.ownRows(inputs), pass));
     const gather = (x: Tensor): Tensor => (keepsOwnRows ? x : replica.allGather(x));
     const output = gather(own);
+    const skipped = names.find((layer) => !pass.activations[layer]);
+    if (skipped) throw untraceable(`This call of the ${name} does not pass through its layer "${skipped}".`);
     const layers = Object.fromEntries(names.map((layer) => [layer, gather(pass.activations[layer])]));
     running.onCall?.({
       model: name,
       output: outputName,
-      training,
       inputs,
       results: { ...layers, [MAIN_OUTPUT]: output },
     });
-    return { output, layers: { ...pass.activations, ...layers } };
+    if (running.showsAllLayers) return { output, layers: { ...pass.activations, ...layers } };
+    const unlisted = (layer: string): string => `To read the layer "${layer}", list it in \`withLayers\`.`;
+    return { output, layers: explaining(layers, unlisted) };
   }
 
   function weight(wanted: string): Tensor {

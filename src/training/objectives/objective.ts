@@ -31,6 +31,8 @@ export interface ModelFacts {
   layers: Record<string, Shape>;
   /** What it reads, and what it was built to predict. */
   columns: Columns;
+  /** For a tf.layers model that gives probabilities, and no logits: `softmax` or `sigmoid`. */
+  finalActivation?: string;
 }
 
 export interface CallOptions {
@@ -80,7 +82,7 @@ export interface TurnResult {
   loss: Tensor | Tensors;
   /** More means to report. */
   metrics?: Tensors;
-  /** The entries of the state that change. The next batch sees them. */
+  /** The entries of the state that change. The next batch or turn sees them. */
   state?: Tensors;
 }
 

@@ -2,7 +2,7 @@
 import { filterEntries, mapValues } from '../../common/collections.ts';
 import { sameValue } from '../../common/identity.ts';
 import type { Choice } from '../../common/registry.ts';
-import { type Column, type Columns, isByToken, shapesOf } from '../../data/columns.ts';
+import { type Column, type Columns, shapesOf } from '../../data/columns.ts';
 import { layerNames, type Network, type Output } from '../../models/network.ts';
 import type { TrainingTask } from '../epoch-spec.ts';
 import { isContrastive, losses } from '../losses/index.ts';
@@ -64,8 +64,8 @@ export function modelsOf(networks: Networks, task: Omit<TaskObjective, 'views'>)
 
 export function factsOf({ network, output }: TaskModel): ModelFacts {
   const layers = layerNames(network.layers).map((name) => [name, network.layers.get(name)]);
-  const { shape, columns } = output;
-  return { inputs: shapesOf(columns), shape, layers: Object.fromEntries(layers), columns };
+  const { shape, columns, finalActivation } = output;
+  return { inputs: shapesOf(columns), shape, layers: Object.fromEntries(layers), columns, finalActivation };
 }
 
 export interface TaskColumns {
@@ -81,13 +81,19 @@ function shapesInputs(targets: Column | undefined): boolean {
 }
 
 export function columnsOf(networks: Networks, task: Omit<TaskObjective, 'views'>): TaskColumns {
-  const readers = filterEntries(modelsOf(networks, task), ({ readsData }) => readsData);
+  const models = modelsOf(networks, task);
+  const readers = filterEntries(models, ({ readsData }) => readsData);
   const first = Object.values(readers)[0].output.columns;
-  const { inputs, targets } = first;
+  const { inputs } = first;
+  // The stage's own model comes first, so the classes have its numbers even if another model reads the data.
+  const known = Object.values(models).map(({ output }) => output.columns.targets);
+  const targets = shapesInputs(first.targets)
+    ? first.targets
+    : known.find((each) => each && !shapesInputs(each));
   const hasTargets = task.loss
     ? !isContrastive(task.loss)
     : objectiveOf(task).usesTargets || shapesInputs(targets);
-  const columns = hasTargets ? first : { inputs };
+  const columns = hasTargets ? { inputs, targets } : { inputs };
 
   const readsOtherwise = (own: Columns): boolean =>
     own !== first &&
@@ -96,13 +102,9 @@ export function columnsOf(networks: Networks, task: Omit<TaskObjective, 'views'>
     mapValues(readers, ({ output }) => output.columns),
     readsOtherwise,
   );
-  // Augmentations that mix samples need targets to mix.
-  const shared = hasTargets && !isByToken(targets) ? targets : undefined;
   return {
     columns,
-    others: mapValues(others, (own) =>
-      shapesInputs(own.targets) ? own : { inputs: own.inputs, targets: shared },
-    ),
+    others: mapValues(others, (own) => (shapesInputs(own.targets) ? own : { inputs: own.inputs })),
   };
 }
 

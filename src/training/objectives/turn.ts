@@ -3,10 +3,10 @@ import { filterEntries, mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, suggestion } from '../../common/format.ts';
 import { type Tensor, type Tensors, tf } from '../../compute/tf.ts';
-import { refusingDraws, untraceable } from '../../compute/trace/refusals.ts';
+import { explaining, refusingDraws, untraceable } from '../../compute/trace/refusals.ts';
 import { isByToken } from '../../data/columns.ts';
 import { paddingMaskOf } from '../../models/layers/modules.ts';
-import { type NdArrays, scalar } from '../../tensors/arrays.ts';
+import { type NdArrays, sameShape, scalar } from '../../tensors/arrays.ts';
 import { replicaFor } from '../data-parallel/rank-rows.ts';
 import { type LossContext, losses } from '../losses/index.ts';
 import { type Regularisers, regularisedSum } from '../losses/regularisers.ts';
@@ -52,6 +52,10 @@ export interface TurnSums {
 /** pipe's own inputs. The objective is not shown the places in a packed batch, which hold only for the batch as it is. */
 const NOT_OF_THE_BATCH = /[ :/]|^(scale|kept|packed|unpacked)$/;
 
+function described(value: unknown): string {
+  return value instanceof tf.Tensor ? `a tensor of [${value.shape.join(', ')}]` : 'no tensor';
+}
+
 function checkedMeans(type: string, { reports = {} }: Objective, result: TurnResult): Tensors {
   const fault = (problem: string): UserError => new UserError(`The objective ${type} ${problem}`);
   if (result instanceof Promise)
@@ -68,32 +72,33 @@ function checkedMeans(type: string, { reports = {} }: Objective, result: TurnRes
   const all = result.loss instanceof tf.Tensor ? { ...means, loss: result.loss } : means;
   for (const [name, value] of Object.entries(all)) {
     if (value instanceof tf.Tensor && value.rank === 0) continue;
-    const found = value instanceof tf.Tensor ? `a tensor of [${value.shape.join(', ')}]` : 'no tensor';
-    throw fault(`gave ${found} as its ${name}, which must be a scalar. Take its mean.`);
+    throw fault(`gave ${described(value)} as its ${name}, which must be a scalar. Take its mean.`);
   }
   return means;
 }
 
-function checkState(type: string, names: readonly string[], { state = {} }: TurnResult): void {
-  const stray = Object.keys(state).find((name) => !names.includes(name));
-  if (stray === undefined) return;
-  const hint = names.length > 0 ? suggestion(stray, names) : 'Give it a `state`, with the first values.';
-  throw new UserError(`The objective ${type} has no "${stray}" in its state. ${hint}`);
+function lackedInState(name: string, names: readonly string[]): string {
+  const hint = names.length > 0 ? suggestion(name, names) : 'Give it a `state`, with the first values.';
+  return `has no "${name}" in its state. ${hint}`;
 }
 
-/** The same entries. Asking for one that is missing throws what `problem` says of it, if it says anything. */
-function explaining<Value>(
-  entries: Record<string, Value>,
-  problem: (name: string) => string | false,
-): Record<string, Value> {
-  return new Proxy(entries, {
-    get(own, name) {
-      const message = typeof name === 'string' && !(name in own) && problem(name);
-      if (message) throw untraceable(message);
-      return Reflect.get(own, name);
-    },
-  });
+function checkState(type: string, before: Tensors, { state = {} }: TurnResult): void {
+  const fault = (problem: string): UserError => new UserError(`The objective ${type} ${problem}`);
+  for (const [name, value] of Object.entries(state)) {
+    if (!Object.hasOwn(before, name)) throw fault(lackedInState(name, Object.keys(before)));
+    const { shape } = before[name];
+    if (!(value instanceof tf.Tensor && sameShape(value.shape, shape)))
+      throw fault(
+        `gave ${described(value)} as its ${name}, which must keep the shape [${shape.join(', ')}].`,
+      );
+  }
 }
+
+const NO_LAYERS = explaining<Tensor>(
+  {},
+  (name) =>
+    `The loss reads the layer "${name}". Get it from \`withLayers\`, and call \`loss(output, layers)\`.`,
+);
 
 function summedLoss(spec: TurnSpec, output: Tensor, context: LossContext): Tensor {
   if (!spec.task.loss) throw untraceable('An objective that calls `loss` needs `usesLoss: true`.');
@@ -121,8 +126,10 @@ export function computeTurn(
   const replica = replicaFor(running.rank, Object.values(batch)[0].shape[0], running.effects());
   const size = inputs['batch size'];
 
+  const state = Object.fromEntries(spec.state.map((name) => [name, running.effects().read(stateOf(name))]));
+  const calling = { ...running, keepsOwnRows: isBySample, showsAllLayers: !task.objective };
   const callables = mapValues(models, (model, name) =>
-    callable(name, model, batchOf(name, inputs, others), inputs, { ...running, keepsOwnRows: isBySample }),
+    callable(name, model, batchOf(name, inputs, others), inputs, calling),
   );
   const context: TurnContext = {
     batch: explaining(
@@ -135,8 +142,8 @@ export function computeTurn(
     ),
     random: drawsFrom(drawFor),
     position: { update: inputs['position update'], epoch: inputs['position epoch'] },
-    state: Object.fromEntries(spec.state.map((name) => [name, running.effects().read(stateOf(name))])),
-    loss(output, layers = {}) {
+    state: explaining(state, (name) => `The objective ${lackedInState(name, spec.state)}`),
+    loss(output, layers = NO_LAYERS) {
       const scored = isBySample ? replica.ownRows(inputs) : inputs;
       const given = {
         column: columns.targets,
@@ -160,7 +167,7 @@ export function computeTurn(
   if (!task.objective) return { loss: compute(context).loss as Tensor, metrics: {}, state: {} };
   const result = refusingDraws(() => compute(context));
   const means = checkedMeans(task.objective.type, objective, result);
-  checkState(task.objective.type, spec.state, result);
+  checkState(task.objective.type, state, result);
   const summed = (mean: Tensor): Tensor => tf.mul(tf.cast(mean, 'float32'), size);
   const loss = result.loss instanceof tf.Tensor ? result.loss : tf.addN(Object.values(result.loss));
   return { loss: summed(loss), metrics: mapValues(means, summed), state: result.state ?? {} };
