@@ -31,8 +31,7 @@ function vocabularyOf({ columns: { inputs, targets } }: ModelFacts): string {
 
 function checkComparable(student: ModelFacts, teacher: ModelFacts): void {
   const activation = areLogits(student, teacher) && (teacher.finalActivation ?? student.finalActivation);
-  if (activation)
-    throw new UserError(`A model ends in a ${activation}. Build it with \`data\` to get logits.`);
+  if (activation) throw new UserError(`A model ends in a ${activation}. For logits, give it \`data\`.`);
   if (student.shape.includes(-1) && vocabularyOf(student) !== vocabularyOf(teacher))
     throw new UserError(
       'The student and the teacher are compared token by token, so they need one tokenizer.',
@@ -71,9 +70,8 @@ export const distillation = defineObjective({
       const [own, theirs] = [output, wanted].map((logits) => tf.logSoftmax(tf.div(logits, softening)));
       // The square keeps the size of the gradient the same at any temperature.
       const divergence = tf.mul(tf.sum(tf.mul(tf.exp(theirs), tf.sub(theirs, own)), -1), softening ** 2);
-      const distillation = mean(
-        areLogits(model, teacher) ? divergence : tf.squaredDifference(output, wanted),
-      );
+      const terms = areLogits(model, teacher) ? divergence : tf.squaredDifference(output, wanted);
+      const distillation = mean(terms);
       const metrics = { distillation, ...(weight < 1 && { supervised: loss(output) }) };
       const supervised = tf.mul(metrics.supervised ?? 0, 1 - weight);
       return { loss: tf.add(tf.mul(distillation, weight), supervised), metrics };

@@ -30,7 +30,7 @@ export function record(curve: CurveEntry[], result: UpdateResult, stride: number
     norm: Math.fround((before.norm * updates + result.norm) / (updates + 1)),
   };
   if (stride > 1) entry.updates = updates + 1;
-  for (const name of metricNames([before, result])) {
+  for (const name of before.metrics || result.metrics ? metricNames([before, result]) : []) {
     const [a, b] = [before, result].map(({ metrics }) => metrics?.[name] ?? NOTHING);
     entry.metrics ??= {};
     entry.metrics[name] = { sum: Math.fround(a.sum + b.sum), size: Math.fround(a.size + b.size) };

@@ -62,11 +62,13 @@ interface Counted extends MicroBatch {
 }
 
 /** Adds what a program gave for a batch of this size. The turns' gradients count as parts of one. */
-function addTo(result: UpdateResult, { loss, norm, ...metrics }: NdArrays, size: number): void {
+function addTo(result: UpdateResult, outputs: NdArrays, size: number): void {
+  const { loss, norm } = outputs;
   result.loss += loss.values[0];
   if (norm) result.norm = Math.fround(Math.hypot(result.norm, norm.values[0]));
-  for (const [output, { values }] of Object.entries(metrics)) {
-    const name = output.slice(METRIC.length);
+  for (const output of Object.keys(outputs)) {
+    if (!output.startsWith(METRIC)) continue;
+    const [name, { values }] = [output.slice(METRIC.length), outputs[output]];
     result.metrics ??= {};
     const before = result.metrics[name] ?? { sum: 0, size: 0 };
     result.metrics[name] = { sum: before.sum + values[0], size: before.size + size };
@@ -103,13 +105,13 @@ export function createTrainer(
   const mostTurns = Math.max(...tasks.map(({ turns }) => turns.length));
 
   function counted(microBatch: MicroBatch, completed: number): Counted {
-    const { task, batch } = microBatch;
+    const { task, batch, random } = microBatch;
     const { columns, others, readers, loss } = tasks[task];
     for (const model of readers) checkTextsFit(networks[model], batchOf(model, batch, others));
     const kept = keptCount(spec, sizeUnder(loss, batch, columns.targets), completed);
     const size =
       spec.tasks[task].normalize === 'samples' && isByToken(columns.targets) ? sampleCount(batch) : kept;
-    return { ...microBatch, kept, size, completed };
+    return { task, batch, random, kept, size, completed };
   }
 
   /** The inputs of a turn's last batch. It also advances each weight's step count. */
@@ -124,17 +126,19 @@ export function createTrainer(
     return inputs;
   }
 
-  function run(program: Program, microBatch: Counted, turn: number, more?: NdArrays): Promise<NdArrays> {
+  function run(program: Program, microBatch: Counted, turn: number, ...more: NdArrays[]): Promise<NdArrays> {
     const { task, batch, random, kept, size, completed } = microBatch;
-    const inputs = {
-      ...batch,
+    // Spreading these into a literal would take a tenth of a small model's update.
+    const inputs: NdArrays = Object.assign(
+      {},
+      batch,
       // A rank takes its rows inside the program, and places in the whole batch would not fit those.
-      ...(!ranks && packingOf(batch, tasks[task].columns)),
-      ...turnInputs(spec.tasks[task], { size, update: completed, epoch: spec.epoch ?? 1 }),
-      ...drawInputs(planner.drawsFor(microBatch, turn), random),
-      kept: scalar(kept),
+      !ranks && packingOf(batch, tasks[task].columns),
+      turnInputs(spec.tasks[task], { size, update: completed, epoch: spec.epoch ?? 1 }),
+      drawInputs(planner.drawsFor(microBatch, turn), random),
+      { kept: scalar(kept) },
       ...more,
-    };
+    );
     // Each rank draws masks of its own, or the rows of every rank would lose the same units.
     const masks = [...random, ...(turn > 0 ? ['turn', turn] : []), ...(ranks ? ['rank', ranks.rank] : [])];
     return session.run(program, inputs, masks);
@@ -154,9 +158,9 @@ export function createTrainer(
       .filter(({ input }) => input in decays)
       .map(({ input, weights }) => ({ input, weights }));
     for (const [index, microBatch] of batches.entries()) {
-      const last = index === batches.length - 1 && { ...decays, ...scalarsFor(plan.groups, lr) };
+      const last = index === batches.length - 1 ? [decays, scalarsFor(plan.groups, lr)] : [];
       const program = plan.programFor(index, microBatch, moving);
-      addTo(result, await run(program, microBatch, turn, { scale, ...last }), microBatch.size);
+      addTo(result, await run(program, microBatch, turn, { scale }, ...last), microBatch.size);
     }
   }
 
