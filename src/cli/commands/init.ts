@@ -35,9 +35,10 @@ async function save(folder: string, name: string, body: string): Promise<[file: 
   return [file, exists ? 'There is' : 'Wrote'];
 }
 
-function nextCommands(file: string, { example }: Draft): string[] {
-  const input =
-    'path' in example ? [example.path, '--to', 'predictions.csv'] : [`--prompt=${example.prompt}`];
+function nextCommands(file: string, { example, facts }: Draft): string[] {
+  const output =
+    facts.targets?.kind === 'masks' ? ['--masks', 'predicted-masks'] : ['--to', 'predictions.csv'];
+  const input = 'path' in example ? [example.path, ...output] : [`--prompt=${example.prompt}`];
   const commands = [
     ['peek', file],
     ['run', file],

@@ -1,8 +1,9 @@
 // The pipeline that `pipe init --model` writes: a pretrained model, fine-tuned on the user's data.
+import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
-import type { TextColumn } from '../../data/columns.ts';
+import type { ColumnRole, TextColumn } from '../../data/columns.ts';
 import { inputsOfSample } from '../../data/formats/reader.ts';
 import { isFreeText } from '../../data/formats/tables/first-rows.ts';
 import type { Listener } from '../../engine/events.ts';
@@ -40,9 +41,12 @@ function textColumns(path: string, { survey, samples }: Start): string[] {
     .filter(({ role }) => others.length === 1 || role === 'text')
     .map(({ name }) => name);
   // Phrases that are too short to pass for sentences beside other features count too, unless that makes too many.
-  const phrases = names.filter(
-    (name) => sentences.includes(name) || isFreeText(samples.map(({ row }) => row?.()[name])),
-  );
+  const cellsOf = (name: string): unknown[] => samples.map(({ row }) => row?.()[name]);
+  const phrases = names.filter((name) => sentences.includes(name) || isFreeText(cellsOf(name)));
+  // The only column beside a text is its pair, if it has a new value in most rows and is no identifier.
+  const isVaried = ({ name, role }: ColumnRole): boolean =>
+    phrases.includes(name) || (role === 'category' && 2 * unique(cellsOf(name)).length > samples.length);
+  if (others.length === 2 && phrases.length > 0 && others.every(isVaried)) return names;
   const found = [phrases, sentences].find(({ length }) => length === 1 || length === 2);
   if (found) return found;
   throw new UserError(
