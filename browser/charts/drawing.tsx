@@ -64,11 +64,12 @@ export function TraceDrawing({ frame, trace, among = 1 }: TraceProps) {
       </g>
     );
   }
-  const dots = isThin || raw ? [] : pixels();
+  const dots = among > CROWD || raw ? [] : pixels();
   const hasRoom = dots.length * 12 < frame.right - frame.left;
   return (
     <g data-trace={label} stroke={colour} stroke-opacity={opacity}>
       {spread && <path d={bandOf(frame, trace)} stroke="none" fill={colour} fill-opacity={0.14 * opacity} />}
+      {among > CROWD && emphasis === 'strong' && <path d={pathOf(frame, x, y)} stroke="var(--text)" stroke-width="4.4" />}
       {raw && !isThin && <path d={pathOf(frame, x, raw)} stroke-opacity={0.22 * opacity} />}
       <path
         d={pathOf(frame, x, y)}

@@ -120,7 +120,7 @@ function logTicks([low, high]: Span, count: number): number[] {
   const decades = Math.log10(high / low);
   if (decades < 1) return scaleLinear([low, high], []).ticks(count);
   const [first, step] = [Math.floor(Math.log10(low)), Math.ceil(decades / count)];
-  const factors = [[1, 2, 5], [1, 3], [1]].find(({ length }) => length * decades <= count + 2) ?? [1];
+  const factors = [[1, 2, 5], [1, 3], [1]].find(({ length }) => length * decades <= count + 0.5) ?? [1];
   const powers = range(decades / step + 2).map((index) => first + index * step);
   const values = powers.flatMap((power) => factors.map((factor) => Number(`${factor}e${power}`)));
   return values.filter((value) => value >= low && value <= high);
@@ -137,8 +137,12 @@ function scaleOf(axis: Axis, domain: Span, pixels: Span, spacing: number): Scale
   const ticks = names
     ? names.map((name, at) => ({ at, text: clipped(name, letters) })).filter(({ at }) => at % every === 0)
     : numbers.filter((at) => !isWhole || Number.isInteger(at)).map((at) => ({ at, text: format(at) }));
+  // Several times as fast as `scale`, and it is called for every point.
+  const [start, end] = isLog ? domain.map(Math.log) : domain;
+  const slope = (pixels[1] - pixels[0]) / (end - start);
   const position = (value: number): number => {
-    return isLog && value <= 0 ? Number.NaN : Math.max(-FAR, Math.min(FAR, scale(value)));
+    if (isLog && value <= 0) return Number.NaN;
+    return Math.max(-FAR, Math.min(FAR, pixels[0] + slope * ((isLog ? Math.log(value) : value) - start)));
   };
   const inView = ticks.filter(({ at }) => at >= domain[0] && at <= domain[1]);
   return Object.assign(position, { invert: scale.invert, domain, ticks: inView });

@@ -1,5 +1,6 @@
 // A sweep: its trials, each axis against the score, and the epochs that they share.
-import { useMemo } from 'preact/hooks';
+import { useMemo, useState } from 'preact/hooks';
+import { listed } from '../../src/common/format.ts';
 import type { Sweeps as Content, Table } from '../../src/report/content/sweeps.ts';
 import { useSetting, useSettings, useSwitch } from '../address.ts';
 import { Chart } from '../charts/chart.tsx';
@@ -66,6 +67,18 @@ function Sweep({ table }: { table: Table }) {
   );
 }
 
+/** For metrics that rank nothing, such as the sizes of the trials' models. */
+function Folded({ table }: { table: Table }) {
+  const [isOpen, setOpen] = useState(false);
+  const names = table.columns.flatMap(({ name, kind }) => (kind === 'metric' ? name : []));
+  return (
+    <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+      <summary>{listed(names, 3)}</summary>
+      {isOpen && <Sweep table={table} />}
+    </details>
+  );
+}
+
 export function Sweeps({ sweeps }: { sweeps: Content }) {
   const [isEachSeed, toggleSeeds] = useSwitch('seeds');
   const tables = useTables(sweeps);
@@ -76,9 +89,10 @@ export function Sweeps({ sweeps }: { sweeps: Content }) {
           <Check label="a row for each seed and fold" isOn={isEachSeed} onToggle={toggleSeeds} />
         </Bar>
       )}
-      {tables.map((table) => (
-        <Sweep key={table.id} table={table} />
-      ))}
+      {tables.map((table, at) => {
+        const Shown = at === 0 || table.columns.some(({ better }) => better) ? Sweep : Folded;
+        return <Shown key={table.id} table={table} />;
+      })}
       {sweeps.trees.map((tree) => (
         <Tree key={tree.name} tree={tree} />
       ))}

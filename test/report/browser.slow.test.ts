@@ -20,7 +20,7 @@ const csvOf = async (figure) => parse(await saved(figure, 'CSV'), { columns: tru
 const ticksOf = (chart, axis) => chart.locator(`.axes .${axis} text`).allTextContents();
 const rowKeys = (page) =>
   page
-    .locator('.trials')
+    .locator('#sweep .trials')
     .first()
     .locator('tbody tr')
     .evaluateAll((rows) => rows.map((row) => row.dataset.key));
@@ -288,7 +288,7 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
     const page = await open(urls.sweep);
     const shownRows = () =>
       page
-        .locator('.trials')
+        .locator('#sweep .trials')
         .first()
         .evaluate((card) => {
           const names = [...card.querySelectorAll('th button')].map((button) => button.textContent);
@@ -367,7 +367,7 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
       const page = await open(urls.sweep);
       const { winner } = runs.sweep.steps.find(({ id }) => id === 'pick[seed=1]').record.facts;
       const key = `lr=${winner.lr},thawAt=${winner.thawAt}`;
-      const [table, chart] = [page.locator('.trials'), chartOf(page, 'valid.loss')];
+      const [table, chart] = [page.locator('#sweep .trials'), chartOf(page, 'valid.loss')];
       expect(await startOf(table.locator('tbody tr').first())).toMatch(
         `winner ${winner.lr} ${winner.thawAt}`,
       );
@@ -423,7 +423,7 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
     test('of many trials shows those that were stopped, and links a row to its curve', async () => {
       const page = await open(urls.search);
       await keepPicture(page, 'search');
-      const [rows, chart] = [page.locator('.trials tbody tr'), chartOf(page, 'valid.loss')];
+      const [rows, chart] = [page.locator('#sweep .trials tbody tr'), chartOf(page, 'valid.loss')];
       const finals = runs.search.steps.filter(
         ({ node, epoch, record }) => node.name === 'valid' && epoch === 3 && record,
       );
@@ -561,7 +561,7 @@ while [ $n = 4 ] && [ ! -e go ]; do sleep 0.1; done; echo "{\\"n\\": $n}" > "$PI
 
     const points = await pointsOf(chart, 'seed=1');
     await drag(page, [points[1][0] - 9, points[1][1]], [points[2][0] + 9, points[1][1]]);
-    await page.locator('.trials tbody tr').first().click();
+    await page.locator('#sweep .trials tbody tr').first().click();
     await page.getByText('Every option').click();
     const filter = page.getByLabel('Filter seed');
     await filter.pressSequentially('<5');
@@ -578,7 +578,7 @@ while [ $n = 4 ] && [ ! -e go ]; do sleep 0.1; done; echo "{\\"n\\": $n}" > "$PI
     await page.keyboard.type('0');
     expect(await filter.inputValue()).toBe('<50');
     expect(await ticksOf(chart, 'x')).toEqual(['2', '3']);
-    expect(await page.locator('.trials .picked').count()).toBe(1);
+    expect(await page.locator('#sweep .trials .picked').count()).toBe(1);
     expect(await read(page.getByText('type: trainEpoch'))).toMatch('epochs: 7');
     expect((await csvOf(chart)).length).toBe(7);
     expect(await read(page.getByRole('alert'))).toMatch(

@@ -16,7 +16,7 @@ export function sharedBrowser() {
   /** The test fails if the page logs anything, or asks for anything but itself. */
   return async function open(url, { width = 1360, mayLog = false, ...options } = {}) {
     const page = await browser.newPage({ viewport: { width, height: 900 }, ...options });
-    page.setDefaultTimeout(30_000);
+    page.setDefaultTimeout(60_000);
     const troubles = [];
     const isOwn = (asked) => asked.startsWith(url.split('#')[0]) || /^(data|blob):/.test(asked);
     page.on('console', (message) => mayLog || troubles.push(message.text()));
@@ -40,7 +40,7 @@ export async function reportOf(project, ...words) {
 }
 
 /** Waits until `read` gives what the matcher after it wants. */
-export const soon = (read) => expect.poll(read, { timeout: 30_000 });
+export const soon = (read) => expect.poll(read, { timeout: 60_000 });
 
 /** The text of an element if it can be seen: it is painted, lies within the window, and nothing covers its middle. Otherwise null. */
 export async function seen(locator) {

@@ -1,5 +1,5 @@
 // The top of the page: what the run is, its main figures, and the steps that are running or have failed.
-import { counted } from '../../common/format.ts';
+import { counted, grouped } from '../../common/format.ts';
 import type { Verdict } from '../../engine/claims.ts';
 import type { Progress } from '../../engine/running-step.ts';
 import { secondsText, timeText } from '../../runs/format.ts';
@@ -39,8 +39,8 @@ export function summaryOf({ pipeline, run, claims, nodes }: View): Summary {
   }
   const ran = Object.values(run.outcomes).filter(({ status }) => status === 'ran').length;
   const cached = steps.filter(({ made }) => made).length - ran;
-  figures.push([`${ran} of ${Math.max(run.stepCount, steps.length)}`, 'steps ran']);
-  if (cached > 0) figures.push([String(cached), 'cached']);
+  figures.push([`${grouped(ran)} of ${grouped(Math.max(run.stepCount, steps.length))}`, 'steps ran']);
+  if (cached > 0) figures.push([grouped(cached), 'cached']);
   figures.push([secondsText(run.seconds), run.state === 'running' ? 'so far' : 'in all']);
   if (run.savedSeconds > 0) figures.push([secondsText(run.savedSeconds), 'saved by the cache']);
   const line = [timeText(run.startedAt), ...run.overrides].join(' · ');

@@ -182,7 +182,7 @@ export function sweepsOf(view: View): Sweeps {
   const tablesOf = (measurements: readonly Measurement[], hasSeeds: boolean): Table[] =>
     byAxes(measurements.filter(isSwept))
       .map((own) => tableOf(context, own, hasSeeds))
-      .sort((a, b) => b.rows.length - a.rows.length);
+      .sort((a, b) => b.rows.length - a.rows.length || b.columns.length - a.columns.length);
   const means = measurementsOf([view]);
   const plain = means.filter((each) => !isSwept(each));
   const hasRepeats = view.nodes.some(({ matrix }) => REPEATS.some((axis) => axis in matrix));
