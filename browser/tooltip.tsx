@@ -69,7 +69,7 @@ export function Tooltip() {
           {rows.map(({ label, value, colour, isStrong }) => (
             <div class={isStrong ? 'row strong' : 'row'}>
               {colour && <i style={{ background: colour }} />}
-              <span>{label}</span> <data>{value}</data>
+              <span>{label.split(/(?<=,)/).flatMap((part) => [part, <wbr />])}</span> <data>{value}</data>
             </div>
           ))}
           {notes.map((note) => (

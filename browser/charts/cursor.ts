@@ -3,7 +3,8 @@ import { range } from '../../src/common/collections.ts';
 import type { Tip } from '../tooltip.tsx';
 import { axisText, type Frame, isInside, type Plot, type Reading, type Trace } from './plot.ts';
 
-const MOST_ROWS = 8;
+/** Among more lines than `MOST_LINES`, a point's neighbours say little. */
+const [MOST_ROWS, MOST_LINES] = [8, 16];
 
 export interface Point {
   trace: Trace;
@@ -78,7 +79,8 @@ function readingOf({ x, y }: Plot, { trace, index }: Point): Reading {
 
 /** It lists the other lines at that place too, or those that are nearest. */
 export function tipOf(plot: Plot, points: readonly Point[][], point: Point, title: string): Tip {
-  const all = point.trace.shape === 'line' ? beside(points, point) : [point];
+  const all =
+    point.trace.shape === 'line' && plot.traces.length <= MOST_LINES ? beside(points, point) : [point];
   const at = all.findIndex((each) => isSame(each, point));
   const first = Math.max(0, Math.min(at - MOST_ROWS / 2, all.length - MOST_ROWS));
   const rows = all.slice(first, first + MOST_ROWS).map((each) => ({

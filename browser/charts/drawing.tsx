@@ -69,7 +69,9 @@ export function TraceDrawing({ frame, trace, among = 1 }: TraceProps) {
   return (
     <g data-trace={label} stroke={colour} stroke-opacity={opacity}>
       {spread && <path d={bandOf(frame, trace)} stroke="none" fill={colour} fill-opacity={0.14 * opacity} />}
-      {among > CROWD && emphasis === 'strong' && <path d={pathOf(frame, x, y)} stroke="var(--text)" stroke-width="4.4" />}
+      {among > CROWD && emphasis === 'strong' && (
+        <path d={pathOf(frame, x, y)} stroke="var(--text)" stroke-width="3.8" />
+      )}
       {raw && !isThin && <path d={pathOf(frame, x, raw)} stroke-opacity={0.22 * opacity} />}
       <path
         d={pathOf(frame, x, y)}

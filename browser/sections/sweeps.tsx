@@ -9,8 +9,8 @@ import { Bar, Check, Menu } from '../controls.tsx';
 import { usePicks } from '../picks.ts';
 import { badgesOf, scoreOf } from '../sweeps/badges.ts';
 import { filtered } from '../sweeps/rows.ts';
-import { useTables } from '../sweeps/shown.ts';
 import { chartedAxes, scatterLegend, scatterOf } from '../sweeps/scatter.ts';
+import { useTables } from '../sweeps/shown.ts';
 import { Trials } from '../sweeps/table.tsx';
 import { Tree } from '../sweeps/tree.tsx';
 

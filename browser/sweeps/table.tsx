@@ -11,7 +11,7 @@ import type { Badges } from './badges.ts';
 import { hasFinished, sorted, testOf } from './rows.ts';
 
 /** More rows than these are drawn only when the reader asks. */
-const FIRST_ROWS = 100;
+const FIRST_ROWS = 50;
 const MOST_IN_MENU = 12;
 
 const alignmentOf = ({ kind }: Column): string => (kind === 'metric' || kind === 'cost' ? 'number' : 'name');

@@ -17,7 +17,12 @@ test('the vertical axis fits what is in view, and not a trial that diverged', ()
   expect(frameFor([line([9, 3, 1]), line([1e30], { mayOverflow: true })]).y.domain).toEqual([1, 9]);
   expect(frameFor([line([9, 3, 1])], {}, { x: [1.5, 2.5] }).y.domain).toEqual([2, 6]);
   expect(frameFor([line([0, 0.001, 100])], { isLog: true }).y.ticks.map(({ text }) => text)).toEqual([
-    '0.001', '0.01', '0.1', '1', '10', '100'
+    '0.001',
+    '0.01',
+    '0.1',
+    '1',
+    '10',
+    '100',
   ]);
   expect([needsLog([[2, 1e-5], [3]]), needsLog([[2], [900]]), needsLog([[0, 2], [900]])]).toEqual([
     false,
