@@ -232,7 +232,7 @@ test('a search of 27 trials trains under a third of the epochs, alike at any --j
   }
   expect((await project.run()).ran).toEqual([]);
   expect((await project.pipe('status', 'pipeline.yaml')).stdout).toMatch(
-    /stopped. There is nothing to do.\n$/,
+    /489 steps: 129 cached, 48 stopped, 312 not reached. There is nothing to do.\n$/,
   );
   expect((await project.pipe('metrics', 'pipeline.yaml')).stderr).toBe('');
   // Only the killed run is listed, since the other had nothing to do.
