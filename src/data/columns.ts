@@ -199,6 +199,8 @@ export interface DataFacts extends Columns {
   cells?: string[];
   /** That of its text files, if they are not Unicode. */
   encoding?: string;
+  /** Present if a table's numbers have decimal commas. */
+  decimal?: ',';
   /** For a table: each of its columns, in the order of the file. */
   roles?: ColumnRole[];
   /** Present if there is a holdout. Records in the store have it under this name. */

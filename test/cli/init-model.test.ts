@@ -20,6 +20,9 @@ const FILES = {
   'glue/test.tsv': table('index\tsentence', (n) => `${n}\tit was fine`),
   'parts/train_1.csv': table('text,y', (n) => `it was fine ${n},${n % 2}`),
   'parts/train_2.csv': table('text,y', (n) => `"it was fine ${n},${n % 2}`),
+  'uci/mail.data': table('text,tags,label', (n) => `it was fine ${n},${n % 3},${n % 2}`),
+  'uci/mail.names': 'This file describes the data.',
+  'uci/Index': 'Index of mail',
   'empty.csv': 'text,y\n',
   'book.txt': 'Once upon a time.',
   'photos/cat/1.png': png(zeros([2, 2, 1])),
@@ -47,6 +50,11 @@ test('a test file with no labels is left out', async () => {
   const { data } = await drafted('table', 'glue', { target: 'label' });
   expect(data).toMatchObject({ holdout: { valid: 0.1, test: 0.1 } });
   expect(data.splits).toEqual({ train: expect.stringMatching(/glue\/train.tsv$/) });
+});
+
+test("a UCI folder's notes are no data, and `label` goes before `tags`", async () => {
+  const { data } = await drafted('table', 'uci', {});
+  expect(data).toMatchObject({ target: 'label', splits: { train: expect.stringMatching(/mail.data$/) } });
 });
 
 test('tagged words get a tagger', async () => {

@@ -229,6 +229,11 @@ describe('a metadata file', () => {
     const text = ['file_name,label', ...range(8).map((at) => `${at}.png ,${at}`)].join('\n');
     const { classesOf } = await loaded({ ...files, 'in/metadata.csv': text }, reading('images'));
     expect(classesOf()).toEqual(range(8).map(String));
+    const aged = { ...files, 'in/metadata.csv': text.replace('label', 'age') };
+    const { notices } = await loaded(aged, reading('images', {}, { target: 'age' }));
+    expect(notices).toEqual([expect.stringContaining('If they are classes, list them under `classes`')]);
+    const classed = await loaded(aged, reading('images', {}, { target: 'age', classes: range(8) }));
+    expect(classed.classesOf()).toEqual(classesOf());
   });
 
   test('may be JSON Lines in a subfolder, and is not used without a word', async () => {

@@ -35,6 +35,7 @@ export async function loaded(files, options) {
     project,
     store,
     metrics,
+    facts: report.events.findLast(({ step }) => step?.record)?.step.record.facts,
     notices: report.notices,
     digests: Object.fromEntries(Object.entries(outputs).map(([name, { digest }]) => [name, digest])),
     columns: { inputs, targets },

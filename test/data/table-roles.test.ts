@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { range } from '../../src/common/collections.ts';
 import { collator } from '../../src/data/batching/collate.ts';
 import { calendarOf, momentOf, parseDate } from '../../src/data/formats/tables/dates.ts';
+import { conventionsOf } from '../../src/data/loading/conventions.ts';
 import { loaded, newFiles, readAs, refusal, rowsOf } from './support.ts';
 
 const tableOf = (header: string, row: (at: number) => string, count = 40) =>
@@ -29,6 +30,61 @@ test.each([
   const { roles, notices } = await readAs(column(name, cell), 'csv', 'kind');
   expect(roles).toEqual({ kind: 'target', x: 'number', [name]: role });
   expect(notices.includes(`"${name}"`)).toBe(role === 'leftOut' || role === 'text');
+});
+
+test('a long run of numbers is row numbers wherever it starts, and a short one may be years', async () => {
+  const roleIn = async (rows) =>
+    (
+      await readAs(
+        tableOf('kind,x,n', (at) => `a,${at % 3},${1900 + at}`, rows),
+        'csv',
+        'kind',
+      )
+    ).roles.n;
+  expect([await roleIn(120), await roleIn(200)]).toEqual(['number', 'leftOut']);
+});
+
+test('a column that tells the target is reported, and left out if it is named like it', async () => {
+  const row = (at) => `${at % 2},${['neg', 'pos'][at % 2]},${'abcd'[at % 4]},${at % 3},${at * at}`;
+  const content = tableOf('kind,kindName,alive,kind_of_day,x', row, 100);
+  const { roles, notices } = await readAs(content, 'csv', 'kind');
+  expect(roles).toMatchObject({ kindName: 'leftOut', alive: 'category', kind_of_day: 'number' });
+  expect(notices.split('\n')).toEqual([
+    expect.stringContaining('"kindName" is the target under another name'),
+    expect.stringContaining('"alive" tells the target in each of 100 rows'),
+  ]);
+  const kept = await readAs(content, { type: 'csv', categorical: ['kindName', 'alive'] }, 'kind');
+  expect(kept).toMatchObject({ roles: { kindName: 'category' }, notices: '' });
+});
+
+test('a column of lists is left out, unless it is asked for', async () => {
+  const table = '{"kind":"a","x":1,"tags":null}\n{"kind":"b","x":3,"tags":["new"]}';
+  const { batch, notices } = await loaded({ table }, node('jsonl'));
+  expect(rowsOf(batch().vector)).toEqual([[-1], [1]]);
+  expect(notices).toEqual([expect.stringContaining('"tags" holds lists, so it is left out')]);
+  expect(await refusal({ table }, node({ type: 'jsonl', features: 'tags' }))).toContain('holds a list');
+});
+
+test("a file that shows no decimal mark has train's, unless commas part its cells", async () => {
+  const files = {
+    table: 'kind\tx\na\t1.249,0\nb\t1.251,0\n',
+    other: 'kind\tx\na\t1.252\n',
+    'new.csv': 'kind,x\na,1252.000\n',
+    'commas.csv': 'kind,x\na,1.000\n',
+  };
+  const splits = { train: 'table', test: 'other' };
+  const { project, columns, batch, facts } = await loaded(files, node('csv', { splits }));
+  expect(rowsOf(batch('test').vector)).toEqual([[2]]);
+  const conventions = conventionsOf({ type: 'csv' }, 'kind', facts);
+  const paths = ['other', 'new.csv', 'commas.csv'].map((name) => project.path(name));
+  expect((await newFiles(paths, columns, { conventions })).rows).toEqual([[2], [2], [-1249]]);
+});
+
+test("a file's name is not in the key, so it does not decide how the file is read", async () => {
+  const content = 'x\n"a\nb"\nc\n';
+  const options = { format: 'csv', splits: { train: 'a.csv', test: 'a.tsv' } };
+  const { metrics } = await loaded({ 'a.csv': content, 'a.tsv': content }, options);
+  expect(metrics).toEqual({ 'train.count': 2, 'test.count': 2 });
 });
 
 test('options overrule what a column looks like', async () => {
@@ -189,11 +245,36 @@ describe('dates', () => {
       'Mon, 25 Mar 2024',
       '2024年3月25日',
       '2024. 3. 25.',
+      '2024-Mar-25',
     ];
     for (const text of days) expect(isoOf(text), text).toBe('2024-03-25T00:00');
-    for (const text of ['2024-03-25T13:05:00.000Z', '2024-03-25 13:05+02:00', '3/25/2024 1:05:00 PM'])
-      expect(isoOf(text), text).toBe('2024-03-25T13:05');
-    for (const text of ['2023-02-29', '13/13/2024', '12 Foo 2024', '10.0.0.1', '01/02/2024'])
+    const times = [
+      '2024-03-25T13:05:00.000Z',
+      '2024-03-25 13:05+02:00',
+      '3/25/2024 1:05:00 PM',
+      '3/25/2024 1:05 PM EST',
+      '25.03.2024 13:05 CEST',
+      '2024-03-25 13:05:00 +0100 CET',
+      '2024-03-25T13:05:00+01:00[Europe/Paris]',
+      'Mon Mar 25 13:05:00 2024',
+      'Mon Mar 25 13:05:00 +0000 2024',
+      'Mon Mar 25 13:05:00 PDT 2024',
+      'Mon Mar 25 2024 13:05:00 GMT+0100 (Central European Standard Time)',
+      'March 25, 2024 at 1:05 PM',
+      '25/Mar/2024:13:05:00 +0000',
+      '20240325T130500Z',
+    ];
+    for (const text of times) expect(isoOf(text), text).toBe('2024-03-25T13:05');
+    expect(isoOf('Mar-2024')).toBe('2024-03-01T00:00');
+    for (const text of [
+      'Room 2024',
+      '2024',
+      '2023-02-29',
+      '13/13/2024',
+      '12 Foo 2024',
+      '10.0.0.1',
+      '01/02/2024',
+    ])
       expect(isoOf(text), text).toBeUndefined();
     expect(
       (['dayFirst', 'monthFirst', 'yearFirst'] as const).map((order) =>

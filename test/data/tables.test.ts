@@ -208,7 +208,7 @@ test.each([
 test.each([
   ['jsonl', 'a line that was cut short', jsonl(OBJECTS).slice(0, -9), 'table, line 4, is not JSON'],
   ['jsonl', 'a line that is no object', `${jsonl(OBJECTS)}3\n`, 'table, line 5, is not an object'],
-  ['jsonl', 'a list in a cell', jsonl([{ kind: 'a', x: [1] }]), 'table, line 1: "x" holds a list'],
+  ['jsonl', 'nothing but lists', jsonl([{ kind: 'a', x: [1] }]), 'since it leaves out x'],
   ['jsonl', 'no target', jsonl([{ x: 1 }]), 'table has no column "kind"'],
   ['parquet', 'its end cut off', parquet(OBJECTS).subarray(0, 100), 'table is not a whole Parquet file'],
   ['csv', 'Parquet in it', parquet(OBJECTS), 'Set `format: parquet`'],

@@ -46,7 +46,7 @@ export interface Layout {
 
 /** Files that describe a data set, and those of the project around it. */
 const NO_DATA =
-  /(^|\/)((readme|licen[cs]e|citation|sources|copying)(\.\w+)?|(dataset_infos?|dataset_dict|state|package(-lock)?|pipe\.schema)\.json|\w*submission\.csv|predictions\.csv|peek\.png|[^/]*\.(ya?ml|lock))$|^(artifacts|node_modules|predicted-masks)\/|^model\/model\./i;
+  /(^|\/)((readme|licen[cs]e|citation|sources|copying)(\.\w+)?|(dataset_infos?|dataset_dict|state|package(-lock)?|pipe\.schema)\.json|\w*submission\.csv|predictions\.csv|peek\.png|index|[^/]*\.(ya?ml|lock|names|info))$|^(artifacts|node_modules|predicted-masks)\/|^model\/model\./i;
 
 const MOST_NAMED = 20;
 

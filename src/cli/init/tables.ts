@@ -10,7 +10,8 @@ import { lookAt, unlessRefused } from './reading.ts';
 
 type Row = Record<string, unknown>;
 
-const USUAL_TARGET = /^(labels?|target|class|y|(ner_)?tags)$/;
+/** The likelier names first. */
+const USUAL_TARGETS = [/^(labels?|target)$/, /^(class|y|(ner_)?tags)$/];
 /** Such a file beside a table is more often a note than another table. */
 const isNote = endsIn(['txt', 'json']);
 
@@ -53,8 +54,10 @@ async function guessTarget(
   names: string[],
 ): Promise<[name: string, why: string] | undefined> {
   const { format, splits } = layout;
-  const usual = names.filter((name) => USUAL_TARGET.test(columnName(name)));
-  if (usual.length === 1) return [usual[0], 'of its name'];
+  const usual = USUAL_TARGETS.map((pattern) => names.filter((name) => pattern.test(columnName(name)))).find(
+    ({ length }) => length > 0,
+  );
+  if (usual?.length === 1) return [usual[0], 'of its name'];
   const [tested] =
     (splits.test && format.header !== false && (await unlessRefused(firstRows(format, splits.test)))) || [];
   const hidden = tested ? names.filter((name) => !(name in tested)) : [];

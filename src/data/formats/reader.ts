@@ -61,6 +61,8 @@ export interface Survey {
   roles: ColumnRole[];
   /** The columns that hold numbers or dates, and not words. Names are in lower case. */
   measured: string[];
+  /** Present if its numbers have decimal commas. */
+  decimal?: ',';
   /** How the columns of sentences that it found are read. */
   texts?: { text: string | [string, string]; tokens: Tokens };
 }
@@ -156,6 +158,8 @@ export interface Reading {
   isForScoring?: boolean;
   /** The format's option of this name. */
   encoding?: string;
+  /** @internal The training files' decimal mark, for a file that does not show its own. */
+  usualDecimal?: ',';
   /** @internal Is told of an encoding that had to be guessed. */
   onGuess?(encoding: string): void;
   /** Folders that hold no data, wherever they lie. */

@@ -9,12 +9,14 @@ import { type Reading, rolesOf, type Sample, type SourceFile } from '../formats/
 import { columnName } from '../formats/tables/cells.ts';
 import { TABLE_EXTENSIONS } from '../formats/tables/index.ts';
 
-/** Each but `target` is the format's option of that name. */
+/** Each but `target` and `usualDecimal` is the format's option of that name. */
 export const conventionsSchema = z
   .object({
     delimiter: z.string(),
     quotes: z.literal([true, false, 'single']),
     decimal: z.string(),
+    /** The mark that the files showed, for a new one that shows none. */
+    usualDecimal: z.literal(','),
     encoding: z.string(),
     header: z.literal(true),
     /** The files had no header. A new one may lack the column `target`. */
@@ -40,7 +42,7 @@ export function conventionsOf(
     format.columns ?? (format.header === false ? facts.roles?.map(({ name }) => name) : undefined);
   const header = format.header || undefined;
   const all = { delimiter, quotes, decimal, encoding, word, x, header, columns, target: columns && target };
-  const given = filterEntries(all, (value) => value !== undefined);
+  const given = filterEntries({ ...all, usualDecimal: facts.decimal }, (value) => value !== undefined);
   return Object.keys(given).length > 0 ? (given as Conventions) : undefined;
 }
 

@@ -61,12 +61,15 @@ function namesOf(categorical?: Categorical): string[] {
 }
 
 /** Whether numbers are something to be measured, and not the names of classes. */
-function isQuantity({ numbers, codes }: Categorical, warn: Warn): boolean {
+function isQuantity({ numbers, codes }: Categorical, isTable: boolean, warn: Warn): boolean {
   if ([...numbers.keys()].some((value) => !Number.isInteger(value))) return true;
   if (numbers.size <= Math.min(MOST_NUMBERED_CLASSES, Math.max(FEW_NUMBERED_CLASSES, codes.length / 2)))
     return false;
+  const advice = isTable
+    ? "To settle it, list its column under the format's `numeric` or `categorical`"
+    : 'If they are classes, list them under `classes`';
   warn(
-    `The target has ${numbers.size} different whole numbers, so it is taken as a quantity, for regression. To settle it, list its column under the format's \`numeric\` or \`categorical\`.`,
+    `The target has ${numbers.size} different whole numbers, so it is taken as a quantity, for regression. ${advice}.`,
   );
   return true;
 }
@@ -133,12 +136,16 @@ export function hasClasses(
   if (!reference || !isLabel(reference.first?.target)) return false;
   if (classes || perClass || reference.numbers <= reference.count / 2) return true;
   const stray = labelled.find(({ firstText }) => firstText)?.firstText;
+  // Only the formats of tables have options for their columns.
+  const isTable = !!reference.first?.row;
   if (!stray)
     return (
-      reference.labels !== undefined && !isQuantity(reference.labels, scans.train ? warn : () => undefined)
+      reference.labels !== undefined &&
+      !isQuantity(reference.labels, isTable, scans.train ? warn : () => undefined)
     );
+  const advice = isTable ? "the column under the format's `categorical`" : 'the classes under `classes`';
   throw new UserError(
-    `${stray.name}: the target is a number in most rows, but here it is "${stray.text}". Mend it, or list the column under the format's \`categorical\`.`,
+    `${stray.name}: the target is a number in most rows, but here it is "${stray.text}". Mend it, or list ${advice}.`,
   );
 }
 

@@ -256,6 +256,7 @@ async function* partsIn(
       input: inputs[0][1],
       features: tables,
     },
+    usualDecimal: model.conventions?.usualDecimal,
     random: randomStream,
   };
 

@@ -82,9 +82,10 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
   try {
     const surveying = reader.survey?.(sourcesOf(first), readingOf(first));
     const survey = surveying && (await withinAsync(['splits', first], surveying));
+    const decimal = survey?.decimal;
     const result = await storeSplits(step, {
       sources,
-      read: (split) => reader.read(sourcesOf(split), { ...readingOf(split), survey }),
+      read: (split) => reader.read(sourcesOf(split), { ...readingOf(split), survey, usualDecimal: decimal }),
       filesOf: (split) =>
         listed(Object.values(details.splits[split]).map((name) => sourceOf(name).name)) ||
         `the format ${options.format.type}`,
@@ -93,7 +94,7 @@ async function load(step: RunningStep<Loading, Details>): Promise<Result> {
       warn: workspace.warn,
     });
     const roles = survey && finalRoles(survey, result.facts.roles);
-    return { ...result, facts: { ...result.facts, roles, encoding: [...guesses][0] } };
+    return { ...result, facts: { ...result.facts, roles, decimal, encoding: [...guesses][0] } };
   } finally {
     workspace.close();
   }

@@ -6,13 +6,25 @@ const DAY_MS = 86_400_000;
 
 /** The hour, minutes, seconds and half of the day. A zone is passed over: the time counts as the clock showed it. */
 const CLOCK =
-  /(?:^|[T, ]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:Z|UTC|GMT)?(?:[-+]\d\d(?::?\d\d)?)?$/i;
+  /(?:^|[T, ]+| at |(?<=\d{4}):)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:Z|UTC|MSK|[A-Z]{2,3}T)?(?:[-+]\d\d(?::?\d\d)?)?(?: ?[[(][\w/ ]+[\])]| [A-Z]{3,4})?$/i;
 const YEAR_FIRST = /^(\d{4})[-/.年년] ?(\d\d?)(?:[-/.月월] ?(\d\d?)[.日일]?|月)?$/;
 const NUMBERED = /^(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)$/;
 const DAY_AND_NAME =
   /^(?:\p{L}+,? )?(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?:de )?(\p{L}{3,})\.?[-/ ,]*(?:de )?(\d{4}|\d\d)$/u;
 const NAME_AND_DAY = /^(?:\p{L}+,? )?(\p{L}{3,})\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{4})$/u;
-const LONGEST = 48;
+const LONGEST = 72;
+
+/** Spellings that are first turned into one of those above. */
+const RESPELLINGS: [RegExp, string][] = [
+  // Mon Mar 25 13:05:00 +0000 2024, as `date` and Twitter write it.
+  [/^(\p{L}.* \d\d?) (\d\d?:\d\d.*) (\d{4})$/u, '$1 $3 $2'],
+  // 20240325T130500
+  [/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)/, '$1-$2-$3T$4:$5:$6'],
+  // 2024-Mar-25
+  [/^(\d{4})[-/ ](\p{L}{3,})[-/ ](\d\d?)\b/u, '$3 $2 $1'],
+  // Mar-2024
+  [/^\p{L}{3,}\.?[-/ ]\d{4}$/u, '1 $&'],
+];
 
 const LANGUAGES = ['tr', 'pl', 'ru', 'sv', 'nl', 'pt', 'it', 'es', 'fr', 'de', 'en-GB', 'en'];
 let months: Map<string, number> | undefined;
@@ -73,8 +85,9 @@ export interface WrittenDate {
   isPartial: boolean;
 }
 
-export function parseDate(text: string): WrittenDate | undefined {
-  if (text.length > LONGEST || !/\d\D+\d/.test(text)) return undefined;
+export function parseDate(cell: string): WrittenDate | undefined {
+  if (cell.length > LONGEST || !/\d\D+\d|\d{4}$/.test(cell)) return undefined;
+  const text = RESPELLINGS.reduce((spelled, [from, to]) => spelled.replace(from, to), cell);
   const clock = CLOCK.exec(text);
   const [, hour = '0', minute = '0', second = '0', half] = clock ?? [];
   const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : Number(hour);

@@ -2,7 +2,6 @@
 import type { Options } from 'csv-parse';
 import { unique } from '../../../common/collections.ts';
 import { LIMITS } from '../../../common/limits.ts';
-import { extensionOf } from '../files.ts';
 import type { Reading, SourceFile } from '../reader.ts';
 import { textOf } from '../text-files.ts';
 import { columnName, type Decimal, decimalIn, isNumber } from './cells.ts';
@@ -173,7 +172,7 @@ async function isUnquoted(
 ): Promise<boolean> {
   const { isUnquoted: seemsSo, doubt } = await quotingOf(file, width, reading);
   if (!seemsSo || !doubt) return seemsSo;
-  if (width === 1 && type === 'csv' && extensionOf(file.name) !== 'tsv') return false;
+  if (width === 1 && type === 'csv') return false;
   reading.warn(
     `${file.name}, line ${doubt}: a quote (") starts a cell, and a later line closes it. Each line is read as a row of its own. To settle it, give the format \`quotes: false\` or \`quotes: true\`.`,
   );
@@ -223,5 +222,7 @@ export async function findLayout(
     layout = tried({ delimiter, quote: !(await isUnquoted(file, least, options, reading)) && '"' });
   }
   const body = rowsOf(layout.dialect).slice(layout.top + +(options.header ?? !options.columns));
-  return { ...layout, decimal: options.decimal ?? decimalIn(body.flat()) };
+  // With commas between its cells, it was not saved as a file with decimal commas was.
+  const usual = delimiter === ',' ? undefined : reading.usualDecimal;
+  return { ...layout, decimal: options.decimal ?? decimalIn(body.flat()) ?? usual };
 }

@@ -172,6 +172,8 @@ function sampleOf(
 ): Sample {
   const name = `${file.name}, ${place}`;
   function cellAt(at: number): Cell {
+    // Not a gap, so that another model which reads this column refuses it.
+    if (Array.isArray(values[at]) && plan.header.unused?.includes(plan.names[at])) return '[…]';
     try {
       const cell = toCell(values[at], plan.formats[at]);
       if (cell === null && !options.missing) noteMissing(values[at], at, plan, reading);

@@ -3,7 +3,7 @@ import { range, remember } from '../../../common/collections.ts';
 import { suppress, UserError } from '../../../common/errors.ts';
 import { counted } from '../../../common/format.ts';
 import type { ColumnRole } from '../../columns.ts';
-import type { Reading, Survey } from '../reader.ts';
+import type { Cell, Reading, Survey } from '../reader.ts';
 import { columnName, NOT_NUMBERS, toCell } from './cells.ts';
 import { type ColumnStats, count, emptyStats, filledIn, kindOf, lookalikeIn, WHOLE } from './column-stats.ts';
 import { cellFormatOf, type TableOptions, UNNAMED } from './options.ts';
@@ -15,6 +15,10 @@ const TEXTS_KEPT = 300;
 /** Text with more values than this, and a new one in most rows, is taken for names or identifiers. */
 const FEW_CATEGORIES = 30;
 const LEAST_NUMBERED_ROWS = 20;
+/** A shorter run of numbers that starts elsewhere than at 0 or 1 may be years or ages. */
+const LEAST_COUNTED_ROWS = 200;
+/** In fewer rows, a column may tell the target by chance. */
+const LEAST_TELLING_ROWS = 100;
 const MOST_WORDS = 30_000;
 
 /** It is tried on a name whose words are set apart: `passenger id`. */
@@ -22,6 +26,7 @@ const IDENTIFIER = /(^| )(q?id|idx|uuid|guid)( \d+)?$|^id |^index$/;
 /** Such a column goes before a longer one, which may be its parse tree. */
 const USUAL_TEXT = /^(text|sentence|question|premise|hypothesis)_?[12]?$/;
 const NUMBERS_ROWS = 'numbers the rows';
+const HOLDS_LISTS = 'holds lists';
 
 interface Seen {
   /** As the file spells it, and in lower case. */
@@ -29,16 +34,36 @@ interface Seen {
   name: string;
   stats: ColumnStats;
   texts: string[];
-  /** It holds something that is no cell, such as a list. */
+  /** It holds something that cannot be read as a cell. */
   isOther?: boolean;
+  hasLists?: boolean;
+  /** The target that goes with each of its values. Nothing once a value has had two. */
+  targets?: Map<Cell, Cell>;
 }
 
-async function look(rows: AsyncIterable<TableRow>, options: TableOptions): Promise<[Seen[], rows: number]> {
+interface Look {
+  columns: Seen[];
+  total: number;
+  decimal: Survey['decimal'];
+}
+
+function pairWithTarget(column: Seen, cell: Cell, target: Cell): void {
+  if (column.targets && remember(column.targets, cell, () => target) !== target) column.targets = undefined;
+}
+
+async function look(rows: AsyncIterable<TableRow>, options: TableOptions, target: string): Promise<Look> {
+  const unseen = (spelled: string, name: string): Seen => ({
+    spelled,
+    name,
+    stats: emptyStats(),
+    texts: [],
+    targets: new Map(),
+  });
   const all = new Map<string, Seen>();
   const columnsOf = (heading: Heading): Seen[] =>
     heading.names.map((given, at) => {
       const [name, spelled] = [columnName(given), given || `Unnamed: ${at}`];
-      return remember(all, name || spelled, () => ({ spelled, name, stats: emptyStats(), texts: [] }));
+      return remember(all, name || spelled, () => unseen(spelled, name));
     });
   let last: { heading: Heading; columns: Seen[]; format: ReturnType<typeof cellFormatOf> } | undefined;
   let total = 0;
@@ -46,16 +71,22 @@ async function look(rows: AsyncIterable<TableRow>, options: TableOptions): Promi
     if (last?.heading !== heading)
       last = { heading, columns: columnsOf(heading), format: cellFormatOf(heading, options, NOT_NUMBERS) };
     const { columns, format } = last;
+    // What cannot be read is reported with its row, if the column is used.
+    const cells = columns.map(({ isOther }, at) =>
+      isOther ? undefined : suppress(() => toCell(values[at], format)),
+    );
+    const label = target ? (cells[columns.findIndex(({ name }) => name === target)] ?? null) : null;
     for (const [at, column] of columns.entries()) {
-      // What cannot be read is reported with its row, if the column is used.
-      const cell = column.isOther ? undefined : suppress(() => toCell(values[at], format));
+      const cell = cells[at];
       if (cell === undefined) column.isOther = true;
       else count(column.stats, cell, place);
+      column.hasLists ||= Array.isArray(values[at]);
+      if (label !== null) pairWithTarget(column, cell ?? null, label);
       if (typeof cell === 'string' && column.texts.length < TEXTS_KEPT) column.texts.push(cell);
     }
     if (++total === ROWS) break;
   }
-  return [[...all.values()], total];
+  return { columns: [...all.values()], total, decimal: last?.format.decimal === ',' ? ',' : undefined };
 }
 
 function isMostlyUnique(stats: ColumnStats): boolean {
@@ -70,8 +101,28 @@ function isSentences(stats: ColumnStats, { words, capitals }: Prose): boolean {
 }
 
 function isRowNumber({ distinct }: ColumnStats, rows: number): boolean {
-  const start = distinct.has(0) ? 0 : 1;
-  return rows >= LEAST_NUMBERED_ROWS && range(rows).every((row) => distinct.has(start + row));
+  const start = Math.min(...[...distinct].map(Number));
+  const least = start === 0 || start === 1 ? LEAST_NUMBERED_ROWS : LEAST_COUNTED_ROWS;
+  return rows >= least && range(rows).every((row) => distinct.has(start + row));
+}
+
+/** Whether its values repeat, and each always goes with the same one of several targets. */
+function tellsTarget({ targets, isOther }: Seen, rows: number): boolean {
+  return !!targets && !isOther && 5 * targets.size <= rows && new Set(targets.values()).size > 1;
+}
+
+/** `PassengerId` gives `passenger id`. */
+function nameInWords(spelled: string): string {
+  return spelled
+    .replaceAll(/(?<=[a-z])(?=[A-Z\d])|[^\p{L}\d]+/gu, ' ')
+    .trim()
+    .toLowerCase();
+}
+
+/** As `label_text` beside `label`, `Class Name` beside `Class Index`, or `fine_label` beside `coarse_label`. */
+function isNamedLike(name: string, target: string): boolean {
+  const words = nameInWords(name).split(' ');
+  return [...nameInWords(target).split(' '), 'label', 'target'].some((word) => words.includes(word));
 }
 
 /** Why a model would only learn this column by heart, if it would. */
@@ -79,9 +130,8 @@ function whyNoFeature({ spelled, stats }: Seen, rows: number): string | undefine
   const { distinct } = stats;
   const kind = kindOf(stats);
   if (kind === 'date' || !isMostlyUnique(stats)) return undefined;
-  const words = spelled.replaceAll(/(?<=[a-z])(?=[A-Z\d])|[\W_]+/g, ' ').trim();
   const isWhole = [...distinct].every((value) => WHOLE.test(String(value)));
-  if (IDENTIFIER.test(words.toLowerCase()) && (isWhole || kind === 'category')) return 'is an identifier';
+  if (IDENTIFIER.test(nameInWords(spelled)) && (isWhole || kind === 'category')) return 'is an identifier';
   if (isRowNumber(stats, rows)) return NUMBERS_ROWS;
   if (kind === 'number' || distinct.size <= FEW_CATEGORIES || lookalikeIn(stats)) return undefined;
   return `has ${counted(distinct.size, 'different value')} in ${counted(filledIn(stats), 'row')}, as names or identifiers do`;
@@ -105,11 +155,14 @@ function givenRole(name: string, options: TableOptions, { target, groupBy }: Rea
   return categorical?.includes(name) ? { role: 'category' } : undefined;
 }
 
-function foundRole(column: Seen, rows: number, { features, text }: TableOptions): Verdict {
+function foundRole(column: Seen, rows: number, { features, text }: TableOptions, target: string): Verdict {
   const { name, spelled, stats, texts, isOther } = column;
   if (UNNAMED.test(name)) return leftOut('has no name in the file');
   const role = kindOf(stats);
+  if (column.hasLists && !features) return leftOut(HOLDS_LISTS);
   if (isOther) return { role };
+  if (!features && rows >= LEAST_NUMBERED_ROWS && tellsTarget(column, rows) && isNamedLike(spelled, target))
+    return leftOut('is the target under another name');
   if (role === 'category' && !text && isSentences(stats, proseOf(texts))) return { role: 'text' };
   const reason = whyNoFeature(column, rows);
   if (reason && !features) return leftOut(reason);
@@ -144,13 +197,20 @@ function weigh(found: Map<Seen, Verdict>, hasInputs: boolean, rows: number): voi
   else for (const column of counts) found.set(column, { role: 'number' });
 }
 
-function noticeOf({ name, spelled, stats }: Seen, { role, reason }: Verdict): string | undefined {
+function howToKeep({ name, stats, hasLists }: Seen): string {
+  if (UNNAMED.test(name)) return 'give it a name';
+  if (hasLists) return "flatten it, or list it under the format's `text`";
+  return `list it under the format's ${kindOf(stats) === 'number' ? '`numeric`' : '`categorical` or `text`'}`;
+}
+
+function noticeOf(column: Seen, { role, reason }: Verdict, rows: number): string | undefined {
+  const { name, spelled, stats } = column;
+  if (!reason && role !== 'text' && rows >= LEAST_TELLING_ROWS && tellsTarget(column, rows))
+    return `The column "${spelled}" tells the target in each of ${counted(rows, 'row')}. If it is not known before the target is, list it under the format's \`ignore\`. Otherwise list it under \`${role === 'number' ? 'numeric' : 'categorical'}\`.`;
   if (role === 'text')
     return `The column "${spelled}" holds sentences, so it is read as text. To settle it, list it under the format's \`text\`, \`categorical\` or \`ignore\`.`;
   if (!reason || (UNNAMED.test(name) && filledIn(stats) === 0)) return undefined;
-  const option = kindOf(stats) === 'number' ? '`numeric`' : '`categorical` or `text`';
-  const advice = UNNAMED.test(name) ? 'give it a name' : `list it under the format's ${option}`;
-  return `The column "${spelled}" ${reason}, so it is left out. To keep it, ${advice}.`;
+  return `The column "${spelled}" ${reason}, so it is left out. To keep it, ${howToKeep(column)}.`;
 }
 
 function textsOf(columns: readonly Seen[]): Survey['texts'] {
@@ -168,15 +228,18 @@ export async function surveyTable(
   options: TableOptions,
   reading: Reading,
 ): Promise<Survey> {
-  const [columns, total] = await look(rows, options);
+  const target = reading.target ?? '';
+  const { columns, total, decimal } = await look(rows, options, columnName(target));
   const given = columns.map(({ name }) => givenRole(name, options, reading));
   const found = new Map(
-    columns.filter((_, at) => !given[at]).map((column) => [column, foundRole(column, total, options)]),
+    columns
+      .filter((_, at) => !given[at])
+      .map((column) => [column, foundRole(column, total, options, target)]),
   );
   const hasInputs = given.some((each) => each && ['text', 'number', 'category'].includes(each.role));
   weigh(found, hasInputs, total);
   for (const [column, verdict] of found) {
-    const notice = noticeOf(column, verdict);
+    const notice = noticeOf(column, verdict, total);
     // The model that is scored has chosen its own columns.
     if (notice && !reading.isForScoring) reading.warn(notice);
   }
@@ -189,6 +252,7 @@ export async function surveyTable(
       ...((given[at] ?? found.get(column)) as Verdict),
     })),
     measured: columns.filter(isMeasured).map(({ name }) => name),
+    decimal,
     texts: textsOf(columns.filter((column) => found.get(column)?.role === 'text')),
   };
 }
