@@ -27,12 +27,13 @@ function unpacked() {
   };
 }
 
-test('its keys are cached, its saves resume to the bytes of an unbroken run, and it verifies', async () => {
+test('only its table is read again, its saves resume to the bytes of an unbroken run, and it verifies', async () => {
   const project = unpacked();
   const { firstEpoch, unbroken } = project;
   expect(project.format()).toBe(1);
   const cached = await project.train(1);
-  expect(cached.ran).toEqual([]);
+  // The upgrade steps say so. The samples come out the same, so nothing is trained.
+  expect(cached.ran).toEqual(['data']);
   expect(cached.results).toEqual(firstEpoch.results);
   expect(cached.step('last').outputs.weights.path).toBeTruthy();
 
@@ -55,6 +56,7 @@ test('its keys are cached, its saves resume to the bytes of an unbroken run, and
 
 test('status promises no features to the epoch that starts from weights which are stored whole', async () => {
   const project = unpacked();
+  await project.train(1, 'data');
   const { stdout } = await project.pipe('status', 'pipeline.yaml', 'trainLarge', '--set', 'epochs=4');
   expect(stdout).toContain(
     'In epoch 2, the frozen layers are computed for every batch, because an older pipe',
@@ -67,7 +69,7 @@ test('a large blob that is lost is rebuilt whole, so that no later key changes',
   for (const id of ['large', 'trainLarge@1']) rmSync(blobAt(project, project.firstEpoch.results[id].weights));
   rmSync(project.path('kept'), { recursive: true });
   const report = await project.train(1);
-  expect(report.ran).toEqual(['large', 'trainLarge@1']);
+  expect(report.ran).toEqual(['data', 'large', 'trainLarge@1']);
   expect(report.results).toEqual(project.firstEpoch.results);
 });
 
@@ -76,11 +78,13 @@ test('its remote serves an empty store, and keeps new records where an older pip
   const before = project.contentsOf('remote');
   for (const name of ['artifacts', 'kept']) rmSync(project.path(name), { recursive: true });
   const report = await project.train(2, 'trainLarge', '--remote', 'remote');
-  expect(report.ran).toEqual(['trainLarge@2']);
+  expect(report.ran).toEqual(['data', 'trainLarge@2']);
   expect(report.step('trainLarge@2').metrics).toEqual(project.unbroken.step('trainLarge@2').metrics);
   const added = project.contentsOf('remote').filter((file) => !before.includes(file));
   expect(project.contentsOf('remote')).toHaveLength(before.length + added.length);
   expect(added.filter((file) => file.includes('/records/'))).toEqual([
+    // That of the table, which an older pipe could read too.
+    expect.stringContaining('/v1/records/'),
     expect.stringContaining('/v2/records/'),
   ]);
 });
@@ -105,7 +109,7 @@ test('a kill at any write of the upgrade loses nothing', async () => {
   }
   expect(at).toBeGreaterThan(4);
   const report = await project.train(2, 'trainSmall');
-  expect(report.ran).toEqual(['trainSmall@2']);
+  expect(report.ran).toEqual(['data', 'trainSmall@2']);
   expect(report.step('trainSmall@2').resumedAt).toBe(3);
   expect(report.results['trainSmall@2']).toEqual(project.unbroken.results['trainSmall@2']);
 });
