@@ -151,6 +151,8 @@ export interface SplitFacts {
   lengths?: Lengths;
   /** For classes: how many samples each has. */
   classCounts?: number[];
+  /** For tags and masks: how many words or pixels each class has. Older records lack it. */
+  targetCounts?: number[];
 }
 
 /** A set of indices: one bit for each, deflated, in Base64. */

@@ -33,8 +33,8 @@ function merit(rule: ThresholdRule, own: Tally, count: number): number {
 }
 
 /**
- * Of equally good thresholds, the highest. It lies halfway between two scores, so that another runtime's rounding
- * decides the same. `what` names the class or the label in messages.
+ * It lies halfway between two scores, so that another runtime's rounding decides the same.
+ * `what` names the class or the label in messages.
  */
 export function chooseThreshold(
   series: Series,
@@ -51,9 +51,11 @@ export function chooseThreshold(
     );
   const cuts = cutsOf(series).map((cut) => ({ ...cut, actual }));
   const merits = cuts.map((cut) => merit(rule, cut, count));
-  const best = merits.reduce((first, each, at) => (each > merits[first] ? at : first), 0);
-  if (merits[best] === -Infinity) {
-    const most = cuts.reduce((top, cut) => Math.max(top, precision(cut)), 0);
+  const top = merits.reduce((a, b) => Math.max(a, b));
+  // Of equally good ones the highest is taken, but at one precision a lower one finds more for nothing.
+  const best = rule.recall ? merits.lastIndexOf(top) : merits.indexOf(top);
+  if (top === -Infinity) {
+    const most = cuts.reduce((highest, cut) => Math.max(highest, precision(cut)), 0);
     throw new UserError(
       `No threshold gives ${what} a precision of ${rule.precision}. The highest is ${Math.floor(1000 * most) / 1000}.`,
       ['precision'],

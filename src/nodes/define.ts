@@ -10,7 +10,13 @@ import { type LinkedDetails, type NodeDefinition, reportsOf, type Slot } from '.
 import { checkGathered, gatheredRows, gatheredSteps, type SweepRow } from './shared/gather.ts';
 import { leakOf } from './shared/leaks.ts';
 import { checkEpochOptions, type EpochOptions, epochOptions, forEachEpoch } from './shared/series.ts';
-import { countsOf, dataFacts, declaredOutline, definitionOf, MODEL_OUTPUTS } from './shared/upstream.ts';
+import {
+  countsOf,
+  dataFacts,
+  declaredOutline,
+  definitionToChange,
+  MODEL_OUTPUTS,
+} from './shared/upstream.ts';
 
 export const NODE_PART = 'node type';
 
@@ -53,7 +59,7 @@ async function outlineOf(definition: NodeDefinition, node: Node, plan: Plan): Pr
   await checkGathered(node, plan);
   const { metrics, outputs } = declaredOutline({ reports: reportsOf(definition, node.options), files });
   if (givesModel) {
-    const facts = await definitionOf(plan, node.options.model as NodeLink);
+    const facts = await definitionToChange(plan, node.options.model as NodeLink);
     return { metrics, outputs: [...outputs, ...MODEL_OUTPUTS], facts };
   }
   if (!givesData) return { metrics, outputs };

@@ -6,7 +6,7 @@ import { isPlainObject, sameValue } from '../common/identity.ts';
 import { metricLink, nodeLink } from '../common/links.ts';
 import { count } from '../common/schema.ts';
 import type { Plan, Step } from '../engine/node-type.ts';
-import type { Definition } from '../models/definition.ts';
+import { type Definition, withoutThresholds } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { countForKey, parameterCount } from '../models/weights.ts';
 import { deferred, floats, sizeOf } from '../tensors/arrays.ts';
@@ -14,7 +14,7 @@ import { defineNode } from './define.ts';
 import { checkRanking, epochsOf, modeOption } from './shared/ranking.ts';
 import { type Problems, withRules } from './shared/rules.ts';
 import { modelFiles, readNetwork, storedTensors } from './shared/running.ts';
-import { checkHasEma, definitionOf, modelOutline } from './shared/upstream.ts';
+import { checkHasEma, definitionOf, definitionToChange, modelOutline } from './shared/upstream.ts';
 
 const shape = z.strictObject({
   models: z
@@ -85,9 +85,6 @@ function checkAlike([first, ...others]: readonly Definition[]): void {
   }
 }
 
-/** They were chosen for other weights. */
-const withoutThresholds = (definition: Definition): Definition => ({ ...definition, thresholds: undefined });
-
 const countOption = ({ best }: Options): string => (best ? 'best' : 'last');
 
 /** The steps to wait for, their output that is merged, and which of them are merged, once all have results. */
@@ -123,13 +120,10 @@ export const mergeModels = defineNode<Options, { shares: number[]; parameters?: 
     if ((given.best ?? given.last ?? 0) > epochs)
       throw new UserError(`${series.name} has only ${counted(epochs, 'epoch')}.`, [countOption(given)]);
     for (const link of given.useEma ? links : []) await checkHasEma(plan, link);
-    const definitions = await Promise.all(links.map((link) => definitionOf(plan, link)));
+    const definitions = await Promise.all(links.map((link) => definitionToChange(plan, link)));
     if (definitions.every(Boolean))
       within([given.model ? 'model' : 'models'], () => checkAlike(definitions as Definition[]));
-    return modelOutline(definitions[0] && withoutThresholds(definitions[0]), {
-      parameters: 'min',
-      bytes: 'min',
-    });
+    return modelOutline(definitions[0], { parameters: 'min', bytes: 'min' });
   },
 
   async plan({ options: given }, planner) {

@@ -3,7 +3,7 @@ import { sum } from '../common/collections.ts';
 import { nodeLink } from '../common/links.ts';
 import { patterns } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
-import type { Definition } from '../models/definition.ts';
+import { type Definition, withoutThresholds } from '../models/definition.ts';
 import { networkOf } from '../models/network.ts';
 import { quantizable, quantizers, weightAsRows } from '../models/quantization/quantizers.ts';
 import { rowShape } from '../models/quantization/storage.ts';
@@ -11,7 +11,7 @@ import { loaded, type MaybeDeferred, sizeOf } from '../tensors/arrays.ts';
 import { bytesFor } from '../tensors/memory.ts';
 import { defineNode } from './define.ts';
 import { modelFiles, readNetwork, storedTensors } from './shared/running.ts';
-import { definitionOf, modelInputs, modelOutline } from './shared/upstream.ts';
+import { definitionToChange, modelInputs, modelOutline } from './shared/upstream.ts';
 
 const options = z.strictObject({
   model: nodeLink('model').describe('The model to quantize.'),
@@ -27,7 +27,10 @@ function quantized(definition: Definition, { method, weights }: Quantizing) {
   const quantizer = quantizers.create(method);
   const specs = quantizable(networkOf(definition).weights, quantizer, weights);
   const packed = Object.fromEntries(specs.map((spec) => [spec.name, quantizer.scheme(...rowShape(spec))]));
-  return { specs, definition: { ...definition, packed: { ...definition.packed, ...packed } } };
+  return {
+    specs,
+    definition: withoutThresholds({ ...definition, packed: { ...definition.packed, ...packed } }),
+  };
 }
 
 export const quantize = defineNode<Options, Quantizing & { seed: number }>({
@@ -40,7 +43,7 @@ export const quantize = defineNode<Options, Quantizing & { seed: number }>({
   options,
 
   async outline(node, plan) {
-    const definition = await definitionOf(plan, node.options.model);
+    const definition = await definitionToChange(plan, node.options.model);
     const packed = definition && quantized(definition, node.options).definition;
     return modelOutline(packed, { bytes: 'min', compression: 'max' });
   },

@@ -127,14 +127,14 @@ function withThreshold(definition: Definition, choosing: Choosing, logOdds: numb
 
 /** The scores of the class, or of each label. */
 async function scoresOf(step: RunningStep<Choosing>, session: Session, network: Network): Promise<Series[]> {
-  const { output, class: name, activation, batchSize } = step.options;
+  const { output, class: name, batchSize } = step.options;
   const column = network.outputs[output].columns.targets as Column;
   const all = emptySeries(name === undefined ? outputCount(column) : 1);
   const addLabels = (predictions: Predictions): void => addTo(all, predictions, column);
   function addClass(predictions: Predictions): void {
     const own = classNumber(column, name as string);
     for (const { scores, label } of decisions(predictions, column)) {
-      all[0].given.push((activation === 'sigmoid' ? scores : logOdds(scores))[own]);
+      all[0].given.push(logOdds(scores, predictions)[own]);
       all[0].wanted.push(+(label === own));
     }
   }

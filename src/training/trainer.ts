@@ -3,7 +3,7 @@ import { filterEntries, mapValues, range, remember, sum } from '../common/collec
 import type { RandomKey } from '../common/random.ts';
 import type { Ranks } from '../common/ranks.ts';
 import type { Program, Runtime } from '../compute/program.ts';
-import { type Batch, sampleCount } from '../data/batching/collate.ts';
+import { type Batch, sampleCount, tokenCount } from '../data/batching/collate.ts';
 import { packingOf } from '../data/batching/packing.ts';
 import { isByToken } from '../data/columns.ts';
 import { checkTextsFit } from '../models/sessions.ts';
@@ -57,6 +57,7 @@ interface Counted extends MicroBatch {
   /** The samples or tokens that go into the loss, and what it is divided by. */
   kept: number;
   size: number;
+  lossSize?: number;
   /** The updates before this one. */
   completed: number;
 }
@@ -109,9 +110,21 @@ export function createTrainer(
     const { columns, others, readers, loss } = tasks[task];
     for (const model of readers) checkTextsFit(networks[model], batchOf(model, batch, others));
     const kept = keptCount(spec, sizeUnder(loss, batch, columns.targets), completed);
-    const size =
-      spec.tasks[task].normalize === 'samples' && isByToken(columns.targets) ? sampleCount(batch) : kept;
+    const { normalize, objective } = spec.tasks[task];
+    let size = kept;
+    if (objective) size = tokenCount(batch, columns.targets);
+    else if (normalize === 'samples' && isByToken(columns.targets)) size = sampleCount(batch);
     return { task, batch, random, kept, size, completed };
+  }
+
+  /** An objective's terms count by their samples. So each batch gets that share of the update's class weights. */
+  function shareClassWeights(batches: readonly Counted[]): void {
+    for (const each of batches) {
+      if (!spec.tasks[each.task].objective || !tasks[each.task].loss?.size) continue;
+      const own = batches.filter(({ task }) => task === each.task);
+      each.lossSize =
+        (each.size * sum(own.map(({ kept }) => kept))) / (sum(own.map(({ size }) => size)) || 1);
+    }
   }
 
   /** The inputs of a turn's last batch. It also advances each weight's step count. */
@@ -127,14 +140,14 @@ export function createTrainer(
   }
 
   function run(program: Program, microBatch: Counted, turn: number, ...more: NdArrays[]): Promise<NdArrays> {
-    const { task, batch, random, kept, size, completed } = microBatch;
+    const { task, batch, random, kept, size, lossSize, completed } = microBatch;
     // Spreading these into a literal would take a tenth of a small model's update.
     const inputs: NdArrays = Object.assign(
       {},
       batch,
       // A rank takes its rows inside the program, and places in the whole batch would not fit those.
       !ranks && packingOf(batch, tasks[task].columns),
-      turnInputs(spec.tasks[task], { size, update: completed, epoch: spec.epoch ?? 1 }),
+      turnInputs(spec.tasks[task], { size, lossSize, update: completed, epoch: spec.epoch ?? 1 }),
       drawInputs(planner.drawsFor(microBatch, turn), random),
       { kept: scalar(kept) },
       ...more,
@@ -175,6 +188,7 @@ export function createTrainer(
   return {
     async update(microBatches, lr, completed) {
       const all = microBatches.map((each) => counted(each, completed));
+      shareClassWeights(all);
       const isDue = (turn: number, { task }: MicroBatch): boolean =>
         turn < tasks[task].turns.length && (completed + 1) % (tasks[task].turns[turn].every ?? 1) === 0;
       const byTurn = range(mostTurns).map((turn) => all.filter((each) => isDue(turn, each)));

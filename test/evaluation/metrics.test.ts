@@ -65,6 +65,19 @@ test('auroc tells sure samples apart, and a metric of ranks is NaN if an output 
   expect(auroc([[50], [Number.NaN]])).toBeNaN();
 });
 
+test('classes that were trained one against the rest are ranked by their own probabilities', () => {
+  const batch = {
+    output: floatsOf([
+      [9, 2],
+      [0, 1],
+    ]),
+    targets: intsOf([1, 0]),
+  };
+  const auroc = (isSigmoid) =>
+    measure({ type: 'auroc', class: 'b' }, classes(2), [{ ...batch, isSigmoid }]).auroc;
+  expect([auroc(true), auroc(false)]).toEqual([1, 0]);
+});
+
 test("lastWord scores the tokens after the last space, and not the text's end", () => {
   const column = { kind: 'text', vocabulary: [...SPECIAL_TOKENS, ...' ab'], separator: '' };
   const texts = ['a b ab', 'ab  ba'];

@@ -21,6 +21,11 @@ test.each(rules)("%j cuts where scikit-learn's scores say", (rule, positives) =>
   expect(scores).not.toContain(threshold);
 });
 
+test('a least recall gives up no positive sample that costs no precision', () => {
+  const series = { given: [4, 3, 2, 1], wanted: [1, 1, 1, 0] };
+  expect(chooseThreshold(series, { recall: 0.5 }, 'it').threshold).toBe(1.5);
+});
+
 test('a rule that cannot be met says why', () => {
   const choose = (labels) => () =>
     chooseThreshold({ given: [2, 1], wanted: labels }, { precision: 0.9 }, 'it');
@@ -42,6 +47,11 @@ const KINDS = {
   'three classes': {
     targets: Int32Array.from(range(COUNT), (row) => isRare(row) || 2 * (row % 2)),
     loss: 'crossEntropy',
+    class: 1,
+  },
+  'three sigmoids': {
+    targets: Int32Array.from(range(COUNT), (row) => isRare(row) || 2 * (row % 2)),
+    loss: 'binaryCrossEntropy',
     class: 1,
   },
   'two labels': {
@@ -124,11 +134,12 @@ test('it is never scored on its own samples, and lasts only as long as its weigh
     more: { ...nodes.train, model: 'tuned' },
     valid: { ...valid, model: 'more' },
     merged: { type: 'mergeModels', models: ['tuned', 'train'] },
+    packed: { type: 'quantize', model: 'tuned' },
     rebuilt: { type: 'buildModel', from: 'tuned' },
     shipped: { type: 'export', model: 'tuned', to: 'model.safetensors' },
     loaded: { type: 'buildModel', weights: 'model.safetensors' },
   });
   const thresholdsOf = (id) => JSON.parse(readFileSync(run.path(id, 'definition'), 'utf8')).thresholds;
-  expect(['more@1', 'merged', 'rebuilt'].map(thresholdsOf)).toEqual([undefined, undefined, undefined]);
+  for (const id of ['more@1', 'merged', 'packed', 'rebuilt']) expect(thresholdsOf(id), id).toBeUndefined();
   expect(thresholdsOf('loaded').output.logOdds).toEqual([thresholdsOf('tuned').output.logOdds[0]]);
 });

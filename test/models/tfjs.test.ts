@@ -221,3 +221,17 @@ test('a model with free dimensions follows the data, and trains from what the st
   for (const name of ['wide.weight', 'norm.running_mean'])
     expect(anew.weights('train@1')[name], name).not.toEqual(anew.weights('fresh')[name]);
 });
+
+test('a dilated convolution of channels first adds its bias to the channels', async () => {
+  const options = { filters: 3, kernelSize: 2, padding: 'same', dilationRate: 2, inputShape: [2, 3, 3] };
+  const wide = layers.conv2d({ ...options, dataFormat: 'channelsFirst', biasInitializer: 'randomNormal' });
+  const theirs = tf.sequential({ layers: [wide] });
+  const batch = floats([1, 2, 3, 3], Float32Array.from({ length: 18 }, seeded(2)));
+  const project = inProcessProject({
+    'x.npy': npy(batch.values, batch.shape),
+    ...(await savedFiles(theirs)),
+  });
+  const data = { type: 'loadData', format: 'npy', splits: { train: { inputs: 'x.npy' } } };
+  const model = await loadModel((await project.run({ ...NODES, data })).step('net'), { threads: 1 });
+  expectClose(await model.forward(batch), theirs.predict(tf.tensor(batch.values, batch.shape)).dataSync());
+});

@@ -1,10 +1,13 @@
 // Class weights and focal losses against PyTorch's, and the balanced order of samples.
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { chunks, range } from '../../src/common/collections.ts';
 import { tf } from '../../src/compute/tf.ts';
 import { valueAndGradients } from '../../src/compute/trace/gradients.ts';
 import { balancedOrder } from '../../src/data/batching/balanced.ts';
 import { batchStream } from '../../src/data/batching/stream.ts';
+import { maskEncoder } from '../../src/data/modalities/masks.ts';
+import { tagEncoder } from '../../src/data/modalities/tags.ts';
 import { countClasses } from '../../src/data/splits/split.ts';
 import { withClassWeights } from '../../src/training/losses/class-weights.ts';
 import { losses, sizeUnder } from '../../src/training/losses/index.ts';
@@ -30,12 +33,31 @@ test("balanced weights are scikit-learn's, and go by the model's names", () => {
   const [{ counts, weights }] = casesOf('metrics/unbalanced', /^balanced/);
   const data = {
     targets: { kind: 'classes', names: ['a', 'b', 'c', 'd'] },
-    splits: { train: { classCounts: [...counts, 0] } },
+    splits: { train: { hasTargets: true, classCounts: [...counts, 0] } },
   };
   const model = { kind: 'classes', names: ['D', 'C', 'B', 'A'] };
   const loss = losses.choose({ type: 'focal', classWeights: 'balanced' });
   const [A, B, C] = weights.map((weight) => expect.closeTo(weight, 12));
   expect(withClassWeights(loss, model, data, 'train').classWeights).toEqual({ A, B, C });
+});
+
+test('balanced weights count words and pixels, and nothing that is ignored', () => {
+  const context = { hasTraining: true, warn() {} };
+  function weightsOf(encoder, samples, inputs) {
+    for (const sample of samples) encoder.fit?.(sample);
+    for (const [at, sample] of samples.entries())
+      encoder.encode(sample, { name: 'it', split: at > 0 ? 'train' : 'valid', isForFitting: at > 0 });
+    const targets = encoder.column(inputs);
+    const splits = { train: { hasTargets: true, targetCounts: encoder.counts('train') } };
+    const loss = losses.choose({ type: 'crossEntropy', classWeights: 'balanced' });
+    return withClassWeights(loss, targets, { targets, splits }, 'train').classWeights;
+  }
+  const tags = ['BB', 'AAB', 'A'].map((letters) => ({ kind: 'tags', tags: [...letters] }));
+  expect(weightsOf(tagEncoder(tags[0], context), tags)).toEqual({ A: 2 / 3, B: 2 });
+  // The last mask is stored smaller, and is stretched in a batch.
+  const masks = [[[1, 1]], [[0, 0, 1, 255]], [[0]]].map((rows) => ({ kind: 'mask', pixels: intsOf(rows) }));
+  const picture = { kind: 'values', shape: [1, 4, 1] };
+  expect(weightsOf(maskEncoder(masks[0], context), masks, [picture])).toEqual({ 0: 3.5 / 6, 1: 3.5 });
 });
 
 test('a weighted mean is over the whole update, and validation takes it too', async () => {
@@ -46,16 +68,25 @@ test('a weighted mean is over the whole update, and validation takes it too', as
     optimizer: { type: 'sgd', lr: 0.5 },
     ...options,
   });
+  const taught = { objective: 'distillation', models: { teacher: 'train' } };
   const scored = (model) => ({ type: 'validate', model, data: 'data', split: 'train' });
   const run = await inProcessProject().run({
     ...basics(),
     train: stage(1, { batchSize: 36 }),
     parts: stage(1e-3, { batchSize: 12, accumulate: 3 }),
+    student: stage(1, { ...taught, batchSize: 36 }),
+    studentInParts: stage(1, { ...taught, batchSize: 12, accumulate: 3 }),
     before: { ...scored('train'), untrained: true },
   });
-  const [whole, parts] = ['train@1', 'parts@1'].map((id) => run.weights(id));
-  expect(whole).not.toEqual(run.weights('net'));
-  for (const name of Object.keys(whole)) expectClose(parts[name], whole[name], 1e-6, name);
+  for (const ids of [
+    ['train@1', 'parts@1'],
+    ['student@1', 'studentInParts@1'],
+  ]) {
+    const [whole, parts] = ids.map((id) => run.weights(id));
+    expect(whole).not.toEqual(run.weights('net'));
+    for (const name of Object.keys(whole)) expectClose(parts[name], whole[name], 1e-6, name);
+  }
+  expectClose(run.metrics('studentInParts@1').supervised, run.metrics('train@1').loss, 1e-6);
   for (const id of ['parts@1', 'before@0'])
     expectClose(run.metrics(id).loss, run.metrics('train@1').loss, 1e-6);
 });

@@ -158,6 +158,7 @@ async function finishAll(
       unlabelled,
       lengths: index.lengths && countLengths(lengths),
       classCounts: index.labels && classes && countClasses(labels, classes.length),
+      targetCounts: encoders.targets?.counts?.(name),
     };
   }
   const roles = encoders.inputs.find((encoder) => encoder.roles)?.roles?.();

@@ -1,9 +1,9 @@
 // Masks, which have a class for each pixel of a picture. A mask is stored with the values that its file has,
 // and those become class numbers with each batch. So one pass over the files both finds the classes and stores them.
-import { range, remember } from '../../common/collections.ts';
+import { range, remember, sum } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, shapeText } from '../../common/format.ts';
-import { ints, type NdArray, type Shape, sameShape, zeros } from '../../tensors/arrays.ts';
+import { ints, type NdArray, type Shape, sameShape, sizeOf, zeros } from '../../tensors/arrays.ts';
 import { type Column, type MaskColumn, NO_TOKEN } from '../columns.ts';
 import type { MaskSettings, Value } from '../formats/reader.ts';
 import type { ColumnEncoder, EncoderContext, SampleInfo, Transform } from './modality.ts';
@@ -68,6 +68,14 @@ function storedMask({ shape, dtype, values }: NdArray, name: string): NdArray[] 
   throw new UserError(`The mask of ${name} has more than ${MOST_VALUES} different values. ${BLENDED}`);
 }
 
+/** Adds the share of a stored mask that each value covers. Masks of any size count alike, as they do in a batch. */
+function addShares(shares: Map<number, number>, [{ values: pixels }, { values }]: readonly NdArray[]): void {
+  const counts = new Float64Array(values.length);
+  for (let at = 0; at < pixels.length; at++) counts[pixels[at]]++;
+  for (const [place, value] of values.entries())
+    shares.set(value, (shares.get(value) ?? 0) + counts[place] / pixels.length);
+}
+
 export function maskFromStored([pixels, { values }]: readonly NdArray[], column: MaskColumn): Value {
   const classes = Object.fromEntries(column.names.map((name, id) => [name, column.values[id]]));
   const own = Int32Array.from(pixels.values, (place: number) => values[place]);
@@ -113,6 +121,8 @@ export function maskEncoder(
 ): ColumnEncoder<Mask> {
   /** For each value, a sample that has it: one that the classes are learned from, if there is any. */
   const holders = new Map<number, SampleInfo>();
+  const sharesBySplit = new Map<string, Map<number, number>>();
+  let column: MaskColumn;
 
   function checkKnown(classes: Classes): void {
     const known = classes.values.flat();
@@ -145,7 +155,16 @@ export function maskEncoder(
     encode({ pixels }, origin) {
       const stored = storedMask(pixels, origin.name);
       for (const value of stored[1].values) if (!holders.get(value)?.isForFitting) holders.set(value, origin);
+      const shares = remember(sharesBySplit, origin.split, () => new Map());
+      addShares(shares, stored);
       return stored;
+    },
+    counts(split) {
+      const shares = sharesBySplit.get(split);
+      if (!shares) return undefined;
+      const shareOf = (values: readonly number[]): number =>
+        sum(values.map((value) => shares.get(value) ?? 0));
+      return column.values.map((values) => Math.round(shareOf(values) * sizeOf(column.shape)));
     },
     column(inputs = []) {
       const seen = [...holders].flatMap(([value, { isForFitting }]) => (isForFitting ? value : []));
@@ -159,7 +178,8 @@ export function maskEncoder(
           `The masks of train have ${classes.names.length === 0 ? 'no class' : `only the class ${classes.names[0]}`}, so there is nothing to learn. Their transparency is not read.`,
         );
       warnOfWhite(classes);
-      return { kind: 'masks', ...classes, shape: [...sizeOfPictures(inputs)] };
+      column = { kind: 'masks', ...classes, shape: [...sizeOfPictures(inputs)] };
+      return column;
     },
   };
 }

@@ -24,6 +24,8 @@ export interface ColumnEncoder<Input> {
   encode(value: Input, origin: SampleInfo): NdArray[];
   /** Called once, after the last sample. That of the targets is given the inputs' columns. */
   column(inputs?: readonly Column[]): Column;
+  /** For tags and masks, after `column`: how many of a split's words or pixels each class has. */
+  counts?(split: string): number[] | undefined;
   /** For a table: the columns whose cells were stored for a split. */
   cells?(split: string): string[];
   /** For a table, after `column`: what became of each column that it was to learn from. */

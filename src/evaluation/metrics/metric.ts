@@ -18,6 +18,8 @@ export interface Predictions {
   targets: NdArray;
   /** If the model has a threshold: the class that it chooses for each sample, or 0 or 1 for each label. */
   decided?: NdArray;
+  /** @internal Each class has a probability of its own, and not a share of a softmax. */
+  isSigmoid?: boolean;
   /** @internal For a pretrained vocabulary: the negative log-probability of each of the targets. */
   surprisals?: NdArray;
   /** For a metric that `decodes`. */

@@ -9,11 +9,12 @@ import { type Metric, metrics } from './metric.ts';
 import { classNumber } from './scores.ts';
 import { cutsOf, positivesIn, ranksOf, type Series, seriesMetric } from './series.ts';
 
-/** The share of the pairs of a positive and a negative sample that are in the right order. Nothing if there is no pair. */
-function auroc({ given, wanted }: Series): number | undefined {
+/** The share of the pairs of a positive and a negative sample that are in the right order. NaN if there is no pair. */
+function auroc({ given, wanted }: Series): number {
   const positives = ranksOf(given).filter((_, at) => wanted[at] > 0.5);
   const pairs = positives.length * (given.length - positives.length);
-  return pairs > 0 ? (sum(positives) - (positives.length * (positives.length + 1)) / 2) / pairs : undefined;
+  if (pairs === 0) return Number.NaN;
+  return (sum(positives) - (positives.length * (positives.length + 1)) / 2) / pairs;
 }
 
 /** The precision at each threshold, weighted by the recall that it adds. With no positive sample it is 0. */
@@ -47,30 +48,22 @@ const options = {
 
 type Options = z.output<z.ZodObject<typeof options>>;
 
-function averaged(
-  score: (series: Series) => number | undefined,
-  all: Series[],
-  how: Options['average'],
-): number {
+function averaged(score: (series: Series) => number, all: Series[], how: Options['average']): number {
   if (how === 'micro') {
     const [given, wanted] = [all.flatMap((each) => each.given), all.flatMap((each) => each.wanted)];
-    return score({ given, wanted }) ?? Number.NaN;
+    return score({ given, wanted });
   }
-  const scored = all.flatMap((series) => {
-    const value = score(series);
-    return value === undefined ? [] : { value, weight: positivesIn(series) };
-  });
-  if (how !== 'weighted') return mean(scored.map(({ value }) => value));
-  const total = sum(scored.map(({ weight }) => weight));
-  return scored.length > 0 && total === 0
-    ? 0
-    : sum(scored.map(({ value, weight }) => value * weight)) / total;
+  if (how !== 'weighted') return mean(all.map(score));
+  // A class with no sample weighs nothing, even if its score is NaN.
+  const present = all.filter((series) => positivesIn(series) > 0);
+  const total = sum(present.map(positivesIn));
+  return sum(present.map((series) => score(series) * positivesIn(series))) / (total || 1);
 }
 
 /** `usual` gives the class to score if the options name neither one nor an average. */
 function rankingMetric(
   name: string,
-  score: (series: Series) => number | undefined,
+  score: (series: Series) => number,
   { average, class: given }: Options,
   usual?: (column: Column) => string | undefined,
 ): Metric {
@@ -85,7 +78,7 @@ function rankingMetric(
     given === undefined ? ['classes', 'values'] : ['classes'],
     (all, column) => {
       const only = numberIn(column);
-      return only === undefined ? averaged(score, all, average) : (score(all[only]) ?? Number.NaN);
+      return only === undefined ? averaged(score, all, average) : score(all[only]);
     },
   );
   return {
@@ -99,7 +92,7 @@ function rankingMetric(
 
 metrics.define({
   type: 'auroc',
-  version: 1,
+  version: 2,
   description:
     'The area under the ROC curve: the mean over the classes, each against the rest, or over the labels of multi-label targets.',
   options,
@@ -120,7 +113,7 @@ function positiveOfTwo(column: Column): string | undefined {
 
 metrics.define({
   type: 'averagePrecision',
-  version: 1,
+  version: 2,
   description:
     "scikit-learn's average precision, which sums up the curve of precision against recall. Of two classes, the positive one is scored.",
   options,

@@ -49,8 +49,10 @@ export function positivesIn({ wanted }: Series): number {
 }
 
 /** For each class. They order samples as its probability does, and do not round to 1 where the model is sure. */
-export function logOdds(scores: ArrayLike<number>): number[] {
+export function logOdds(scores: ArrayLike<number>, { output, isSigmoid }: Predictions): number[] {
   const all = Array.from(scores);
+  // A single output for two classes is the same under both activations.
+  if (isSigmoid && output.shape[1] > 1) return all;
   const [top, total] = [argMax(all), logSumExp(all)];
   return all.map((score, own) => {
     const isExact = own === top || all.length === 2;
@@ -69,7 +71,7 @@ export function addTo(all: readonly Series[], predictions: Predictions, column: 
     return;
   }
   for (const { scores, label } of decisions(predictions, column)) {
-    for (const [own, odds] of logOdds(scores).entries()) {
+    for (const [own, odds] of logOdds(scores, predictions).entries()) {
       all[own].given.push(odds);
       all[own].wanted.push(+(own === label));
     }

@@ -10,7 +10,7 @@ import { batchesOfPass } from '../../data/batching/index.ts';
 import { type Column, type Columns, hasOwnIds, loneText, type TextColumn } from '../../data/columns.ts';
 import { storedText } from '../../data/modalities/texts.ts';
 import type { Split } from '../../data/splits/split.ts';
-import { MAIN_OUTPUT, type TrainedFor } from '../../models/definition.ts';
+import { isSigmoidLoss, MAIN_OUTPUT, type TrainedFor } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 import { sharedProgram } from '../../models/programs.ts';
 import { decisionOf } from '../../models/thresholds.ts';
@@ -201,6 +201,7 @@ export async function validate(
 
   const [lone, scoredWith] = [loneText(split), options.loss && losses.create(options.loss)];
   const total = sum(batches.map(({ length }) => length));
+  const isSigmoid = isSigmoidLoss(network.definition.objectives?.[options.output]?.loss);
   let [loss, size] = [0, 0];
   const reported = mapValues(objectiveOf(task).reports ?? {}, () => 0);
   for (const [index, samples] of batches.entries()) {
@@ -217,7 +218,15 @@ export async function validate(
       ? { ...results.output, shape: [...batch.targets.shape, results.output.shape[1]] }
       : results.output;
     const textOf = lone && ((row: number) => storedText(split.read([samples[row]])[0][lone]));
-    const predictions: Predictions = { output, surprisals, decided, targets: batch.targets, texts, textOf };
+    const predictions: Predictions = {
+      output,
+      isSigmoid,
+      surprisals,
+      decided,
+      targets: batch.targets,
+      texts,
+      textOf,
+    };
     for (const meter of meters) meter.add(predictions);
     observe?.(predictions, samples, total);
     loss += results.loss.values[0];

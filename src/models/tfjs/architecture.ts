@@ -79,11 +79,13 @@ function dilatedConvolution(layer: KerasLayer, name: string): Apply {
   const { strides, padding, dataFormat, dilationRate, useBias } =
     layer.getConfig() as never as ConvolutionConfig;
   return ([x], pass) => {
-    const operands = [x, pass.weight(`${name}.weight`)] as [TensorFlow.Tensor4D, TensorFlow.Tensor4D];
-    const format = dataFormat === 'channelsFirst' ? 'NCHW' : 'NHWC';
-    const product = tf.conv2d(...operands, strides, padding, format, dilationRate);
+    const isTurned = dataFormat === 'channelsFirst';
+    const picture = (isTurned ? tf.transpose(x, [0, 2, 3, 1]) : x) as TensorFlow.Tensor4D;
+    const filters = pass.weight(`${name}.weight`) as TensorFlow.Tensor4D;
+    const product = tf.conv2d(picture, filters, strides, padding, 'NHWC', dilationRate);
+    const shifted = useBias ? tf.add(product, pass.weight(`${name}.bias`)) : product;
     const { activation } = layer as never as { activation: { apply(x: Tensor): Tensor } };
-    return [activation.apply(useBias ? tf.add(product, pass.weight(`${name}.bias`)) : product)];
+    return [activation.apply(isTurned ? tf.transpose(shifted, [0, 3, 1, 2]) : shifted)];
   };
 }
 

@@ -177,7 +177,8 @@ export function design(options: Options, data: Record<string, DataFacts>, source
   const outputScale = isFresh && datasets[0] ? datasets[0].targetScale : old?.outputScale;
   const isScaled = definition.targets?.kind === 'values' && !definition.heads;
   // An exported model that is read again decides as it did.
-  const isSame = !options.from && samePurpose && taken.length === weights.length;
+  const sameInputs = sameValue([plain.inputs, plain.normalize], [old?.inputs, old?.normalize]);
+  const isSame = !options.from && samePurpose && sameInputs && taken.length === weights.length;
   return {
     definition: {
       ...definition,

@@ -16,6 +16,7 @@ import type { Result } from '../../engine/store/records.ts';
 import { scratchPath } from '../../engine/store/store.ts';
 import { exportOutput } from '../../engine/store/trees.ts';
 import { type Model, openModel } from '../../evaluation/inference/trained-model.ts';
+import { withoutThresholds } from '../../models/definition.ts';
 import { type NdArrays, sameShape } from '../../tensors/arrays.ts';
 import type { Dataset, LinkedDetails, NodeDefinition, NodeResult, Slot } from '../definition.ts';
 import { reportsOf } from '../definition.ts';
@@ -125,7 +126,8 @@ function changedModel(step: RunningStep, type: string, changes: NdArrays): Retur
         `${type} gave ${name} as ${dtype} ${shapeText(shape)}, but it is ${old.dtype} ${shapeText(old.shape)}.`,
       );
   }
-  return modelFiles({ ...weights, ...changes }, readNetwork(step, 'model:definition').definition);
+  const { definition } = readNetwork(step, 'model:definition');
+  return modelFiles({ ...weights, ...changes }, withoutThresholds(definition));
 }
 
 async function storeData(step: RunningStep, type: string, { splits, classes }: NodeResult): Promise<Result> {

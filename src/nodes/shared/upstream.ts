@@ -21,7 +21,7 @@ import { type Input, isDone, type Outline, type Plan, type Step } from '../../en
 import type { StepRecord } from '../../engine/store/records.ts';
 import type { Evaluator } from '../../evaluation/evaluators/index.ts';
 import { metrics } from '../../evaluation/metrics/index.ts';
-import { type Definition, decodeDefinition } from '../../models/definition.ts';
+import { type Definition, decodeDefinition, withoutThresholds } from '../../models/definition.ts';
 import type { Network } from '../../models/network.ts';
 
 export const MODEL_OUTPUTS = ['weights', 'definition'];
@@ -171,4 +171,14 @@ export function metricOf(step: Step, name: string): number {
   const reported = step.record?.metrics ?? {};
   if (Object.hasOwn(reported, name)) return reported[name];
   throw new UserError(`${step.id} has no metric "${name}". It has: ${listed(Object.keys(reported))}.`);
+}
+
+/** For a node that changes a finished model's weights. Its user may well expect a threshold to last, and so is told. */
+export async function definitionToChange(plan: Plan, model: NodeLink): Promise<Definition | undefined> {
+  const definition = await definitionOf(plan, model);
+  if (!definition?.thresholds) return definition;
+  plan.warn(
+    `The threshold of ${model.text} is dropped where its weights are changed. Put the threshold node after that change.`,
+  );
+  return withoutThresholds(definition);
 }

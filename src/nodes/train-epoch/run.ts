@@ -7,7 +7,7 @@ import { Interrupted } from '../../engine/reasons.ts';
 import type { Files, RunningStep } from '../../engine/running-step.ts';
 import { readBlob } from '../../engine/store/blobs.ts';
 import type { Output, Result } from '../../engine/store/records.ts';
-import { encodeDefinition } from '../../models/definition.ts';
+import { encodeDefinition, withoutThresholds } from '../../models/definition.ts';
 import { trainableShare } from '../../models/weights.ts';
 import type { MaybeDeferred } from '../../tensors/arrays.ts';
 import { loadAll } from '../../tensors/memory.ts';
@@ -67,8 +67,7 @@ function definitionFiles(networks: Networks, { tasks, models = {} }: EpochSpec):
   const own = trainedDefinition(networks[MAIN_MODEL].definition, tasks);
   const files: Files = { 'definition.json': encodeDefinition(own) };
   for (const name of Object.keys(filterEntries(models, isPassedOn))) {
-    const definition =
-      models[name].of === MAIN_MODEL ? own : { ...networks[name].definition, thresholds: undefined };
+    const definition = models[name].of === MAIN_MODEL ? own : withoutThresholds(networks[name].definition);
     files[`${definitionName(name)}.json`] = encodeDefinition(definition);
   }
   return files;

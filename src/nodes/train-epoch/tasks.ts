@@ -11,7 +11,7 @@ import {
   type SplitFacts,
   truncatedLength,
 } from '../../data/columns.ts';
-import type { Definition, TrainedFor } from '../../models/definition.ts';
+import { type Definition, type TrainedFor, withoutThresholds } from '../../models/definition.ts';
 import { type Output, outputNamed } from '../../models/network.ts';
 import { augmenterFor } from '../../training/batches.ts';
 import type { TrainingTask } from '../../training/epoch-spec.ts';
@@ -241,5 +241,5 @@ export function trainedDefinition(definition: Definition, tasks: readonly Traini
     const { loss, objective } = trained[task.output] ?? {};
     if (!loss && !objective) trained[task.output] = trainedFor(task);
   }
-  return { ...definition, objectives: { ...definition.objectives, ...trained }, thresholds: undefined };
+  return withoutThresholds({ ...definition, objectives: { ...definition.objectives, ...trained } });
 }

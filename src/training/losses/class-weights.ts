@@ -7,7 +7,7 @@ import type { Choice } from '../../common/registry.ts';
 import { either, nonNegative } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { classNumbers } from '../../data/batching/parts.ts';
-import { type Column, type DataFacts, describeColumn } from '../../data/columns.ts';
+import { type Column, type DataFacts, describeColumn, type SplitFacts } from '../../data/columns.ts';
 import type { Loss } from './loss.ts';
 
 export type ClassWeights = 'balanced' | Record<string, number>;
@@ -52,13 +52,16 @@ export function weightedSize(weights: ClassWeights | undefined): Loss['size'] {
 
 /** scikit-learn's `compute_class_weight`, over the classes that the split has. */
 function balanced(targets: Column, data: DataFacts, split: string): Record<string, number> {
-  const counts = data.splits[split]?.classCounts;
-  if (!counts) {
-    const why = data.splits[split] ? 'has no single class for each sample' : 'is missing';
+  const found: SplitFacts | undefined = data.splits[split];
+  if (!found?.hasTargets || namesOf(data.targets).length === 0)
     throw new UserError(
-      `\`balanced\` counts the classes of the split ${split}, which ${why}. Give the weights by name.`,
+      `\`balanced\` counts the classes of the split ${split}, which ${found ? 'has none' : 'is missing'}. Give the weights by name.`,
     );
-  }
+  const counts = found.classCounts ?? found.targetCounts;
+  if (!counts)
+    throw new UserError(
+      'An older pipe read this data, and did not count its classes. Run its node with --force.',
+    );
   const numbers = classNumbers(namesOf(data.targets), namesOf(targets));
   const mean = sum(counts) / counts.filter(Boolean).length;
   return Object.fromEntries(

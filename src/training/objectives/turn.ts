@@ -29,14 +29,24 @@ export interface TurnSpec extends Regularisers {
 export interface BatchNumbers {
   /** The samples or tokens that the batch's mean is taken over. */
   size: number;
+  /** What the task's summed loss is divided by. Class weights make it differ from `size`. */
+  lossSize?: number;
   update: number;
   epoch: number;
 }
 
 /** The inputs of a turn's program, besides the batch and the draws. Only an objective of its own reads them. */
-export function turnInputs({ objective }: TaskObjective, { size, update, epoch }: BatchNumbers): NdArrays {
+export function turnInputs(
+  { objective }: TaskObjective,
+  { size, lossSize = size, update, epoch }: BatchNumbers,
+): NdArrays {
   if (!objective) return {};
-  return { 'batch size': scalar(size), 'position update': scalar(update), 'position epoch': scalar(epoch) };
+  return {
+    'batch size': scalar(size),
+    'loss size': scalar(lossSize),
+    'position update': scalar(update),
+    'position epoch': scalar(epoch),
+  };
 }
 
 /** A batch in which nothing is scored has a size of 0. */
@@ -154,7 +164,7 @@ export function computeTurn(
       };
       const total = summedLoss(spec, output, given);
       if (isSummed) return isBySample ? replica.unlessIdle(total) : total;
-      return tf.div(total, tf.maximum(size, SMALLEST_SIZE));
+      return tf.div(total, tf.maximum(inputs['loss size'], SMALLEST_SIZE));
     },
     mean(terms) {
       if (!isByToken(columns.targets)) return tf.mean(terms);
