@@ -129,7 +129,7 @@ test('it is never scored on its own samples, and lasts only as long as its weigh
   const tuned = { ...nodes.tuned, class: undefined };
   expect(await project.refusal({ ...nodes, tuned })).toContain('Say which `class`');
 
-  const run = await project.run({
+  const all = {
     ...nodes,
     more: { ...nodes.train, model: 'tuned' },
     valid: { ...valid, model: 'more' },
@@ -138,7 +138,10 @@ test('it is never scored on its own samples, and lasts only as long as its weigh
     rebuilt: { type: 'buildModel', from: 'tuned' },
     shipped: { type: 'export', model: 'tuned', to: 'model.safetensors' },
     loaded: { type: 'buildModel', weights: 'model.safetensors' },
-  });
+  };
+  const events = [];
+  const run = await project.run(all, { listener: (event) => events.push(event) });
+  expect(JSON.stringify(events)).toContain('The threshold of tuned is dropped');
   const thresholdsOf = (id) => JSON.parse(readFileSync(run.path(id, 'definition'), 'utf8')).thresholds;
   for (const id of ['more@1', 'merged', 'packed', 'rebuilt']) expect(thresholdsOf(id), id).toBeUndefined();
   expect(thresholdsOf('loaded').output.logOdds).toEqual([thresholdsOf('tuned').output.logOdds[0]]);
