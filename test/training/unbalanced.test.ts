@@ -10,7 +10,7 @@ import { maskEncoder } from '../../src/data/modalities/masks.ts';
 import { tagEncoder } from '../../src/data/modalities/tags.ts';
 import { countClasses } from '../../src/data/splits/split.ts';
 import { withClassWeights } from '../../src/training/losses/class-weights.ts';
-import { losses, sizeUnder } from '../../src/training/losses/index.ts';
+import { checkLoss, losses, sizeUnder } from '../../src/training/losses/index.ts';
 import { basics, inProcessProject } from '../support/in-process.ts';
 import { casesOf, compute, expectClose, floatsOf, intsOf, RUNTIMES } from '../support/numbers.ts';
 
@@ -100,6 +100,14 @@ test.each([
   [{ balanceClasses: true, sameClass: true }, 'does not go with `sameClass`'],
 ])('%j is refused', async (train, message) => {
   expect(await inProcessProject().refusal(basics({ train }))).toContain(message);
+});
+
+test("a plugin's loss with the name of a built-in one may take probabilities", () => {
+  const columns = { inputs: {}, targets: { kind: 'values', shape: [2] } };
+  const output = { shape: [2], columns, finalActivation: 'sigmoid' };
+  const loss = losses.choose('binaryFocal');
+  expect(() => checkLoss(loss, output)).toThrow('ends in a sigmoid');
+  expect(() => checkLoss({ ...loss, version: 'the hash of its code' }, output)).not.toThrow();
 });
 
 test('the classes take turns, and each goes through all of its samples before it repeats one', () => {

@@ -43,13 +43,17 @@ export interface Graft extends Rewritten {
   standIns: Map<string, StandIn>;
 }
 
+/** A plugin's node type may have such a name too. Its version is the hash of its code. */
+const chooses = ({ type }: Declaration): boolean =>
+  CHOOSING.includes(type.type) && typeof type.version === 'number';
+
 const trains = ({ type }: Declaration): boolean => !!type.epochs;
 
 /** The pipeline's nodes, and which of them are taken from the past. */
 function survey(declarations: readonly Declaration[], optionsOf: OptionsOf) {
   const byName = new Map(declarations.map((node) => [node.name, node]));
   const replaced = new Set(
-    declarations.filter((node) => trains(node) || CHOOSING.includes(node.type.type)).map(({ name }) => name),
+    declarations.filter((node) => trains(node) || chooses(node)).map(({ name }) => name),
   );
   const options = new Map<Declaration, unknown[]>();
   const optionsIn = (node: Declaration): unknown[] =>

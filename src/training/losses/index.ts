@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { range } from '../../common/collections.ts';
 import { UserError, within } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import type { Choice } from '../../common/registry.ts';
+import { type Choice, isBuiltIn } from '../../common/registry.ts';
 import { check, positive, share } from '../../common/schema.ts';
 import { type Tensor, tf } from '../../compute/tf.ts';
 import { withGradient } from '../../compute/trace/gradients.ts';
@@ -198,8 +198,9 @@ export function checkLoss(choice: Choice, output: Output): void {
       ['loss'],
     );
   }
-  if (['crossEntropy', 'focal', 'dice'].includes(choice.type) || isSigmoidLoss(choice))
-    within(['loss'], () => checkGivesLogits(output, choice.type));
+  // A plugin's loss of such a name may well take probabilities.
+  const takesLogits = ['crossEntropy', 'focal', 'dice'].includes(choice.type) || isSigmoidLoss(choice);
+  if (takesLogits && isBuiltIn(choice)) within(['loss'], () => checkGivesLogits(output, choice.type));
   within(['loss'], () => loss.checkOutput?.(output.shape));
   if (loss.check) {
     within(['loss'], () => loss.check?.(output.shape, targets));
