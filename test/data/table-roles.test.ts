@@ -3,6 +3,7 @@ import { range } from '../../src/common/collections.ts';
 import { collator } from '../../src/data/batching/collate.ts';
 import { calendarOf, momentOf, parseDate } from '../../src/data/formats/tables/dates.ts';
 import { conventionsOf } from '../../src/data/loading/conventions.ts';
+import { textFromArray } from '../../src/data/modalities/modality.ts';
 import { loaded, newFiles, readAs, refusal, rowsOf } from './support.ts';
 
 const tableOf = (header: string, row: (at: number) => string, count = 40) =>
@@ -346,6 +347,14 @@ describe('rows with no target', () => {
     expect(data.batch('trainUnlabelled').targets).toBeUndefined();
     const without = await loaded({ table: tableOf('kind,x', row, 20).replaceAll(/^,.*\n/gm, '') }, options);
     expect(data.digests).toMatchObject(without.digests);
+  });
+
+  test('may be limited, and keep their places', async () => {
+    const table = tableOf('kind,x', (at) => `${at % 2 ? '' : 'ab'[at % 4 ? 1 : 0]},${at}`, 18);
+    const { open } = await loaded({ table }, node('csv', { limit: { trainUnlabelled: 3 } }));
+    const split = open('trainUnlabelled');
+    const cells = split.read(range(3)).map(({ vector }) => JSON.parse(textFromArray(vector[0]))[0]);
+    expect([split.count, ...split.places]).toEqual([3, ...cells]);
   });
 
   test.each([

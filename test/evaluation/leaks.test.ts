@@ -1,5 +1,6 @@
 // Two loadData nodes that read one source, and a model that is trained on one and scored on the other.
 import { expect, test } from 'vitest';
+import '../../src/api/bundled-plugins.ts';
 import { range } from '../../src/common/collections.ts';
 import { CLUSTER_DATA, clusters, npy } from '../support/data.ts';
 import { attempt, run, training } from '../support/engine.ts';
@@ -137,4 +138,37 @@ test('running text that is cut in two ways is kept apart only by its groups', as
     "nothing keeps the 8 samples of other's valid out of data's train",
   );
   await run(project({ groupBy: '.+' }));
+});
+
+test('rows that lack one target are not scored on another', async () => {
+  const rows = range(24).map(
+    (at) => `${at % 2 ? '' : 'ab'[at % 4 ? 1 : 0]},${'ab'[at % 3 ? 1 : 0]},${at * at}`,
+  );
+  const table = (target) => ({
+    type: 'loadData',
+    format: { type: 'csv', features: 'x' },
+    splits: { train: 'table.csv' },
+    holdout: { valid: 4 },
+    target,
+  });
+  const scoredOn = (target) => {
+    const nodes = {
+      data: table('first'),
+      other: table(target),
+      net: { type: 'buildModel', data: 'other', arch: { type: 'mlp', hidden: [2] } },
+      train: {
+        ...stage('net', 'data'),
+        split: 'trainUnlabelled',
+        models: { teacher: 'net' },
+        objective: { type: 'distillation', weight: 1 },
+      },
+      score: score('train'),
+    };
+    return createProject({
+      'table.csv': ['first,second,x', ...rows].join('\n'),
+      'pipeline.yaml': { nodes },
+    });
+  };
+  expect(await refusal(scoredOn('second'))).toContain('Give both the same `target`');
+  expect(await refusal(scoredOn('first'))).toBe('It was trained.');
 });

@@ -178,12 +178,12 @@ export async function buildSplits(given: SplitsOptions): Promise<DataFacts> {
   const picks = pickSplits(sources, selection);
   const splits = Object.entries(picks).map(([name, rows]): OpenSplit => {
     const writer = splitWriter(options.fileWriter(name));
-    const { places = [], unlabelled } = scanned[name] ?? {};
+    const { places, unlabelled } = scanned[name] ?? {};
     return {
       ...rows,
       name,
       writer,
-      places,
+      places: places ? rows.rows.map((row) => places[row]) : [],
       unlabelled,
       labels: numberList(Int32Array),
       lengths: numberList(Int32Array),

@@ -5,6 +5,7 @@ import { isPlainObject } from '../../common/identity.ts';
 import { type PathLink, pathLink } from '../../common/links.ts';
 import type { Choice } from '../../common/registry.ts';
 import { count, countFromZero, either, plainName } from '../../common/schema.ts';
+import { unlabelledName } from '../../data/columns.ts';
 import { readers } from '../../data/formats/index.ts';
 import { className } from '../../data/formats/names.ts';
 import { rolesOf } from '../../data/formats/reader.ts';
@@ -150,7 +151,8 @@ export function checkOptions(options: Options, { atValue, atKey }: Problems): vo
   checkFolds(options, { atValue, atKey });
   const all = [...read, ...heldOutSplits(options)];
   for (const option of ['perClass', 'limit'] as const) {
-    for (const split of Object.keys(options[option] ?? {}).filter((each) => !all.includes(each)))
+    const known = option === 'limit' && options.target ? [...all, ...read.map(unlabelledName)] : all;
+    for (const split of Object.keys(options[option] ?? {}).filter((each) => !known.includes(each)))
       atKey([option, split], `There is no split "${split}" for \`${option}\`. ${suggestion(split, all)}`);
   }
   const { takes = [] } = readers.create(options.format);

@@ -6,7 +6,7 @@ import { sum } from '../../common/collections.ts';
 import { counted, grouped } from '../../common/format.ts';
 import { sameValue } from '../../common/identity.ts';
 import { findLinks, type NodeLink } from '../../common/links.ts';
-import type { Bitset, DataFacts, Membership } from '../../data/columns.ts';
+import { type Bitset, type DataFacts, type Membership, unlabelledName } from '../../data/columns.ts';
 import { sharedCount } from '../../data/splits/membership.ts';
 import { heldOutSplits } from '../../data/splits/selection.ts';
 import type { PipelineNode, Plan } from '../../engine/node-type.ts';
@@ -49,6 +49,8 @@ interface LoadedRows extends SplitRows {
   targetFile?: string;
   /** Which of the source's samples it has, if it is a holdout or what the holdouts left. */
   carving?: Membership;
+  /** They are the source's rows that have no target. */
+  isSetApart: boolean;
 }
 
 /** The data nodes of the pipeline, or of a past run. */
@@ -97,15 +99,18 @@ function keepRows(places: Bitset, rows: readonly number[]): Bitset {
 function loadedRowsOf(part: SplitRows): LoadedRows {
   const { split, rows, record, facts } = part;
   const options = record.ingredients.options as Loading;
-  const source = heldOutSplits(options).includes(split) ? 'train' : split;
+  const labelled = Object.keys(facts.splits).find(
+    (name) => facts.splits[name].unlabelled && unlabelledName(name) === split,
+  );
+  const source = labelled ?? (heldOutSplits(options).includes(split) ? 'train' : split);
   const { [`${source}.targets`]: targetFile, ...others } = record.ingredients.files;
   const files = Object.keys(others)
     .filter((name) => name.startsWith(`${source}.`))
     .map((name) => others[name])
     .sort();
-  const whole = source === 'train' ? facts.carving : undefined;
+  const whole = source === 'train' && !labelled ? facts.carving : undefined;
   const carving = whole && rows ? { ...whole, rows: { [split]: keepRows(whole.rows[split], rows) } } : whole;
-  return { ...part, options, source, files, targetFile, carving };
+  return { ...part, options, source, files, targetFile, carving, isSetApart: !!labelled };
 }
 
 /** The nodes that its weights may come from: by name, or through a file. A freeze node passes on none. */
@@ -197,8 +202,8 @@ function inSharedClasses(train: LoadedRows, test: LoadedRows): number {
 }
 
 /** Release 0.1.0 drew holdouts in another way, and did not record which samples it took. */
-function hasOldHoldout({ carving, options, source }: LoadedRows): boolean {
-  return source === 'train' && !carving && Object.keys(options.holdout ?? {}).length > 0;
+function hasOldHoldout({ carving, options, source, isSetApart }: LoadedRows): boolean {
+  return source === 'train' && !carving && !isSetApart && Object.keys(options.holdout ?? {}).length > 0;
 }
 
 function isSubset(part: LoadedRows): boolean {
@@ -210,6 +215,9 @@ function isSubset(part: LoadedRows): boolean {
 function overlapOf(train: LoadedRows, test: LoadedRows): string | undefined {
   // One node keeps its own splits apart, and whoever lists one whole file in two nodes does so on purpose.
   if (train.id === test.id || !(isSubset(train) || isSubset(test))) return undefined;
+  // Rows with no target are not scored. A node with another target may score them, though.
+  if (test.isSetApart || (train.isSetApart && sameValue(labellingOf(train), labellingOf(test))))
+    return undefined;
   const [ours, theirs] = [train.carving, test.carving];
   const hasSameSamples = ours !== undefined && ours.digest === theirs?.digest;
   if (!hasSameSamples && !sameValue(sourceOf(train), sourceOf(test))) return undefined;
@@ -233,6 +241,7 @@ function overlapOf(train: LoadedRows, test: LoadedRows): string | undefined {
 function adviceFor(train: LoadedRows, test: LoadedRows): string {
   if (hasOldHoldout(train))
     return 'An older pipe drew that holdout, and no node can draw it again. Train the model again';
+  if (train.isSetApart) return 'Rows that lack one target may have the other. Give both the same `target`';
   if (train.carving && test.carving && !sameValue(samplingOf(train), samplingOf(test)))
     return 'They cut it into other samples. Give both the same `holdout`, `groupBy` and `splitSeed`';
   if (train.carving && test.carving && !sameValue(labellingOf(train), labellingOf(test)))
