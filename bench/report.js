@@ -102,7 +102,7 @@ async function hoverAndZoom(page, chart) {
 }
 
 async function timePipe(browser, trials) {
-  const writing = timed([...PIPE, 'report', '--no-compare'], FOLDER).seconds;
+  const writing = timed([...PIPE, 'report'], FOLDER).seconds;
   const path = join(FOLDER, 'report.html');
   console.log(`pipe report wrote ${(statSync(path).size / 1e6).toFixed(1)} MB in ${writing.toFixed(1)} s.`);
   const isDrawn = (count) =>

@@ -117,9 +117,11 @@ function tickText(value: number): string {
 }
 
 function logTicks([low, high]: Span, count: number): number[] {
-  const decades = Math.log10(high / low);
+  const decades = Math.log10(high) - Math.log10(low);
   if (decades < 1) return scaleLinear([low, high], []).ticks(count);
-  const [first, step] = [Math.floor(Math.log10(low)), Math.ceil(decades / count)];
+  const step = Math.ceil(decades / count);
+  // So that 1 is a tick, near which the sound curves of a loss lie.
+  const first = step * Math.floor(Math.log10(low) / step);
   const factors = [[1, 2, 5], [1, 3], [1]].find(({ length }) => length * decades <= count + 0.5) ?? [1];
   const powers = range(decades / step + 2).map((index) => first + index * step);
   const values = powers.flatMap((power) => factors.map((factor) => Number(`${factor}e${power}`)));
@@ -226,7 +228,7 @@ export function pathOf(frame: Frame, xs: readonly number[], ys: readonly number[
 
 /** More digits than a table has, since close curves are told apart by them. */
 export function exactText(value: number): string {
-  return Number.isInteger(value) || !Number.isFinite(value)
+  return Number.isSafeInteger(value) || !Number.isFinite(value)
     ? numberText(value)
     : tickText(Number(value.toPrecision(6)));
 }

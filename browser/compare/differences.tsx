@@ -4,7 +4,7 @@ import { groupBy } from '../../src/common/collections.ts';
 import { counted, listed } from '../../src/common/format.ts';
 import type { ComparedRun, Comparison } from '../../src/report/content/comparison.ts';
 import { compareSnapshots, type Difference, type Differences as Found } from '../../src/runs/diff.ts';
-import { changeText, numberText, sideText } from '../../src/runs/format.ts';
+import { changeText, numberText, sideText, verdictText } from '../../src/runs/format.ts';
 import { Tool } from '../controls.tsx';
 
 const FIRST_ROWS = 8;
@@ -124,7 +124,7 @@ export function Differences({ before, after, folders }: DifferencesProps) {
   ]);
   const results = {
     status: linesOf(status),
-    claims: linesOf(claims, (holds) => (holds === null ? 'not checked' : holds ? 'holds' : 'false')),
+    claims: linesOf(claims, verdictText),
     metrics: metricLines(metrics),
   };
   const same =

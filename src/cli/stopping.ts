@@ -32,7 +32,11 @@ export function stopSignal(maxSeconds?: number): AbortSignal {
   return stopping.signal;
 }
 
-/** For a server with nothing to save. `npx`, `npm run` and `ssh` can be stopped without passing the signal on. */
-export function endWithParent(): void {
+/**
+ * For a server with nothing to save. `npx` and `npm run` start it through a shell that passes no signal on, so it ends
+ * when that shell does. Any other parent may have put it in the background on purpose.
+ */
+export function endWithNpm(): void {
+  if (!process.env.npm_lifecycle_event) return;
   setInterval(() => process.ppid !== PARENT && process.exit(EXIT.interrupted), PARENT_CHECK_MS).unref();
 }

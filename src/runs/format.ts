@@ -3,9 +3,10 @@ import { inline, listed } from '../common/format.ts';
 import type { Verdict } from '../engine/claims.ts';
 
 export function numberText(value: number): string {
-  if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
+  if (Number.isSafeInteger(value) || !Number.isFinite(value)) return String(value);
   const rounded = Number(value.toPrecision(4));
-  return Math.abs(value) < 1e-4 ? rounded.toExponential() : String(rounded);
+  // Every huge number is whole, such as the loss of a trial that blows up.
+  return Math.abs(value) < 1e-4 || Number.isInteger(value) ? rounded.toExponential() : String(rounded);
 }
 
 export function changeText(change: number): string {
@@ -15,6 +16,12 @@ export function changeText(change: number): string {
 /** One side of a difference between runs. */
 export function sideText(value: unknown): string {
   return value === null ? '–' : inline(value).replace(/^((?:folder:)?sha256:.{12}).*/, '$1');
+}
+
+/** One side of a difference in a claim's verdict. */
+export function verdictText(holds: unknown): string {
+  if (holds === null) return 'not checked';
+  return holds ? 'holds' : 'false';
 }
 
 export function timeText(iso: string): string {

@@ -107,7 +107,7 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
     });
     await run('search', search, { set: ['search.trials=14', 'epochs=3'] });
     for (const name of ['single', 'sweep', 'search'])
-      urls[name] = await reportOf(project, name, '-o', `${name}.html`);
+      urls[name] = await reportOf(project, name, '--compare', '-o', `${name}.html`);
   });
   afterAll(() => project.remove());
 
@@ -511,7 +511,7 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
   });
 
   test('a node of the graph says why it ran, to the mouse and the keyboard', async () => {
-    const page = await open(await reportOf(project, 'changed', '--no-compare'));
+    const page = await open(await reportOf(project, 'changed'));
     await page.locator('.box', { hasText: 'loadData' }).hover();
     await soon(() => tooltipOf(page)).toMatch(/^data loadData ran took .* x.npy changed$/);
     await page.mouse.move(0, 0);
@@ -522,7 +522,7 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
     expect(await page.locator('#compare').count()).toBe(0);
   });
 
-  test('a live page grows in place, shows a failure, and ends with the program that started it', async () => {
+  test('a live page grows in place, shows a failure, and ends with npx but not with a script', async () => {
     // Training waits for each epoch's score, and the fourth score waits for the file `go`.
     const gate = `n=$(($(cat count 2>/dev/null || echo 0) + 1)); echo $n > count
 while [ $n = 4 ] && [ ! -e go ]; do sleep 0.1; done; echo "{\\"n\\": $n}" > "$PIPE_METRICS"`;
@@ -537,16 +537,21 @@ while [ $n = 4 ] && [ ! -e go ]; do sleep 0.1; done; echo "{\\"n\\": $n}" > "$PI
     };
     const own = createProject({ ...studyFiles({ train, nodes }), 'gate.sh': gate });
     // As under npx, a shell stands between, and passes no signal on.
-    const watch = launch(
-      'sh',
-      ['-c', `"${process.execPath}" "${PIPE}" report --watch & echo "pid $!"; wait`],
-      { cwd: own.folder },
-    );
-    let hasEnded = false;
-    watch.done.then(() => (hasEnded = true));
-    onTestFinished(() => hasEnded || process.kill(Number(/pid (\d+)/.exec(watch.printed.stdout)[1])));
-    await soon(() => watch.printed.stdout).toContain('until');
-    const [url] = /http:\S+/.exec(watch.printed.stdout);
+    async function serve(npmEvent) {
+      const line = `"${process.execPath}" "${PIPE}" report --watch & echo "pid $!"; wait`;
+      const shell = launch('sh', ['-c', line], { cwd: own.folder, env: { npm_lifecycle_event: npmEvent } });
+      const server = { shell: shell.child, hasEnded: false };
+      // Its output stays open for as long as the server lives.
+      shell.done.then(() => (server.hasEnded = true));
+      onTestFinished(
+        () => server.hasEnded || process.kill(Number(/pid (\d+)/.exec(shell.printed.stdout)[1])),
+      );
+      await soon(() => shell.printed.stdout).toContain('until');
+      return Object.assign(server, { url: /http:\S+/.exec(shell.printed.stdout)[0] });
+    }
+    const [underNpx, inBackground] = await Promise.all(['npx', undefined].map(serve));
+    inBackground.shell.kill();
+    const { url } = underNpx;
     const page = await open(url, { mayLog: true });
     expect(await seen(page.locator('h1'))).toBe('Waiting for a run');
 
@@ -591,9 +596,9 @@ while [ $n = 4 ] && [ ! -e go ]; do sleep 0.1; done; echo "{\\"n\\": $n}" > "$PI
         get(url + path, { headers }, (response) => resolve(response.resume().statusCode)),
       );
     expect([await statusOf('', { host: 'other.test' }), await statusOf('pipeline.yaml')]).toEqual([403, 404]);
-    // Its output stays open for as long as the server lives.
-    watch.child.kill();
-    await soon(() => hasEnded).toBe(true);
+    underNpx.shell.kill();
+    await soon(() => underNpx.hasEnded).toBe(true);
     await soon(() => seen(page.locator('.trouble'))).toMatch('is not answering');
+    expect((await fetch(inBackground.url)).status).toBe(200);
   });
 });

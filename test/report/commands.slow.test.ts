@@ -18,7 +18,10 @@ const scoring = {
 };
 
 test('metrics, diff, graph and report take pipelines and runs, and run nothing', async () => {
-  const project = createProject({ 'pipeline.yaml': scoring, 'report.html': 'mine' });
+  const project = createProject({
+    'pipeline.yaml': { ...scoring, claims: [{ says: 'It scores', check: 'score.score > 0' }] },
+    'report.html': 'mine',
+  });
   const printed = async (line) => (await project.pipe(...line.split(' '))).stdout;
   expect(await project.pipe('metrics')).toMatchObject({
     status: 2,
@@ -31,6 +34,7 @@ test('metrics, diff, graph and report take pipelines and runs, and run nothing',
     'node,metric,value,std,count\nscore,score,1,,1\n',
   );
   expect(await printed('diff')).toMatch(/^one → three\n[\s\S]*score\.score +1 +→ +3 +\+2\n/);
+  expect(await printed('diff pipeline.yaml --set n=5')).toMatch(/It scores +holds +→ +not checked\n/);
   expect(await printed('graph pipeline.yaml --set n=5')).toBe(
     '●  score  command  stale\n●  copy   command  unknown\n',
   );
@@ -43,9 +47,9 @@ test('metrics, diff, graph and report take pipelines and runs, and run nothing',
       contentIn(project.read('out/r.html')).comparison?.others.map(({ label }) => label),
     ];
   };
-  expect(await compared('')).toEqual([', with 1 other run to compare.\n', ['three']]);
-  expect(await compared(' --no-compare')).toEqual(['.\n', undefined]);
-  expect(await compared(' --compare three --compare one')).toEqual(await compared(''));
+  expect(await compared('')).toEqual(['.\nIt holds only this run. --compare adds your others.\n', undefined]);
+  for (const flags of [' --compare', ' --compare three --compare one'])
+    expect(await compared(flags)).toEqual([', with 1 other run to compare.\n', ['three']]);
   expect(await project.pipe('report', '-o', 'r.html', '--compare', 'tree')).toMatchObject({
     status: 2,
     stderr: expect.stringContaining('Did you mean "three"?'),

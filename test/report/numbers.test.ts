@@ -1,8 +1,9 @@
 // The pure functions behind the report's charts and tables.
 import { expect, test } from 'vitest';
-import { frameOf, pathOf } from '../../browser/charts/plot.ts';
+import { exactText, frameOf, pathOf } from '../../browser/charts/plot.ts';
 import { needsLog, smoothed } from '../../browser/curves/numbers.ts';
 import { sorted, testOf } from '../../browser/sweeps/rows.ts';
+import { numberText } from '../../src/runs/format.ts';
 
 const line = (y, more) => ({ shape: 'line', x: y.map((_, at) => at + 1), y, ...more });
 const frameFor = (traces, y = {}, zoom = {}) => frameOf({ x: { isWhole: true }, y, traces }, 400, 220, zoom);
@@ -29,6 +30,18 @@ test('the vertical axis fits what is in view, and not a trial that diverged', ()
     true,
     false,
   ]);
+});
+
+test('the loss of a trial that blows up is rounded, and leaves a tick by the sound curves', () => {
+  const huge = 3.0770197856250457e29;
+  expect([numberText(huge), exactText(huge), numberText(123_456_789)]).toEqual([
+    '3.077e+29',
+    '3.07702e29',
+    '123456789',
+  ]);
+  const ticksOf = (zoom) => frameFor([line([0.5, huge])], { isLog: true }, zoom).y.ticks.map(({ at }) => at);
+  // An address can ask for any zoom.
+  for (const zoom of [{}, { y: [1e-300, 1e300] }]) expect(ticksOf(zoom)).toContain(1);
 });
 
 test('a line breaks where it has no value, and on a log scale at zero', () => {

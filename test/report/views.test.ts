@@ -114,6 +114,20 @@ test('a sweep shares its prefixes, and the time that this saved is that of the s
   expect(tree.savedSeconds).toBeCloseTo(sum(shared.map(({ record }) => record.provenance.seconds)), 9);
 });
 
+test('a trial that stopped early is known before its run ends, and is ranked by the epoch that was kept', async () => {
+  const earlyStopping = { metric: 'valid.loss', patience: 1, minDelta: 9 };
+  const { view } = await record(createProject(studyFiles({ train: { earlyStopping } })), {
+    sweep: ['lr=0.1,0.2'],
+  });
+  const behind = (node) => ({
+    ...node,
+    steps: node.steps.slice(0, node.id === 'valid[lr=0.2]' ? 1 : undefined),
+  });
+  const live = { ...view, run: { ...view.run, fingerprint: undefined }, nodes: view.nodes.map(behind) };
+  const [{ rows, score }] = sweepsOf(live).tables;
+  expect([score, ...rows.map(({ state }) => state)]).toEqual(['best.loss', 'stopped early', 'unfinished']);
+});
+
 test('claims that were not checked are counted apart', () => {
   const figuresOf = (...verdicts) =>
     summaryOf({ ...plain.view, claims: verdicts.map((holds) => ({ holds })) })
@@ -136,6 +150,16 @@ describe('the other runs of a report', () => {
     ];
     const { views, leftOut } = othersFor(plain.view, runs);
     expect([views.map(({ run }) => run.id), leftOut]).toEqual([['large', 'small'], 2]);
+  });
+
+  test("name the files of a folder that changed only where the data's samples may be shown", async () => {
+    const look = { type: 'command', run: 'true', inputs: 'scans' };
+    const own = createProject({ 'pipeline.yaml': { nodes: { look } }, 'scans/Wilhelmina.txt': '1' });
+    const others = { views: [(await record(own)).view], leftOut: 0 };
+    own.write({ 'scans/other.txt': '2' });
+    const { view } = await record(own);
+    const isNamed = (samples) => JSON.stringify(contentOf(view, { others, samples })).includes('Wilhelmina');
+    expect([true, false].map(isNamed)).toEqual([true, false]);
   });
 
   test('show no credential, although release 0.1.0 recorded them', () => {

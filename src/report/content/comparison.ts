@@ -7,7 +7,7 @@ import { filesIn, snapshotOf } from '../../runs/snapshot.ts';
 import { filesRead, type View, viewOfRun } from '../../runs/view.ts';
 import { type Curves, curvesOf } from './curves.ts';
 
-/** What a report takes unasked. A step adds about 150 bytes, and the file must stay small enough to mail. */
+/** What a report takes when no run is named. A step adds about 150 bytes, and the file must stay small enough to mail. */
 const MOST = { runs: 30, steps: 20_000, filesInFolder: 2000 };
 
 export interface Others {
@@ -37,11 +37,15 @@ export interface Comparison {
   leftOut: number;
 }
 
-/** Those that `pipe runs` lists, as far as there is room: first the runs of the same pipeline, then the newest. */
-export function othersFor({ store, pipeline, run: own }: View, runs: readonly RecordedRun[]): Others {
-  const ended = runs.filter(
-    (run) => run.id !== own?.id && run.state !== 'running' && (run.name || didWork(run)),
-  );
+/** Those that `pipe runs` lists, and that have ended. */
+export function othersThan({ run: own }: View, runs: readonly RecordedRun[]): RecordedRun[] {
+  return runs.filter((run) => run.id !== own?.id && run.state !== 'running' && (run.name || didWork(run)));
+}
+
+/** As far as there is room: first the runs of the same pipeline, then the newest. */
+export function othersFor(own: View, runs: readonly RecordedRun[]): Others {
+  const { store, pipeline } = own;
+  const ended = othersThan(own, runs);
   const views: View[] = [];
   let room = MOST.steps;
   for (const run of ended.toSorted(
@@ -79,10 +83,15 @@ function foldersOf(view: View, others: readonly ComparedRun[]): Comparison['fold
 /** A live page asks for the same runs again and again. */
 const known = new WeakMap<View, ComparedRun>();
 
-export function comparisonOf(view: View, { views, leftOut }: Others): Comparison | undefined {
+/** Without `samples` it lists no folder, since a sample's file is often named after a person or a place. */
+export function comparisonOf(
+  view: View,
+  { views, leftOut }: Others,
+  samples: boolean,
+): Comparison | undefined {
   if (views.length + leftOut === 0) return undefined;
   const others = views
     .map((other) => remember(known, other, () => ({ ...comparedRun(other), curves: curvesOf(other, false) })))
     .sort((a, b) => compareText(b.startedAt ?? '', a.startedAt ?? ''));
-  return { others, folders: foldersOf(view, others), leftOut };
+  return { others, folders: samples ? foldersOf(view, others) : [], leftOut };
 }

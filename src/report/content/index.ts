@@ -14,12 +14,12 @@ import { textsOf } from './texts.ts';
 export interface ContentOptions {
   /** The runs that the reader can compare it with. */
   others?: Others;
-  /** False leaves out all that may show a sample of the data: the worst ones, a regression's points, pictures and texts. */
+  /** False leaves out all that may show a sample of the data: the worst ones, a regression's points, pictures, texts, and the lists of a folder's files. */
   samples?: boolean;
 }
 
 export function contentOf(view: View, { others, samples = true }: ContentOptions = {}) {
-  const comparison = others && comparisonOf(view, others);
+  const comparison = others && comparisonOf(view, others, samples);
   const content = {
     summary: summaryOf(view),
     activity: activityOf(view),
@@ -39,3 +39,7 @@ export function contentOf(view: View, { others, samples = true }: ContentOptions
 }
 
 export type Content = ReturnType<typeof contentOf>;
+
+export function hasSamples({ mistakes, texts, pictures }: Content): boolean {
+  return !!(texts || pictures || mistakes?.scored.some(({ worst, points }) => worst.length > 0 || points));
+}

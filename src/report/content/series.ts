@@ -1,10 +1,13 @@
 // A run's training nodes, each with its copies, the nodes that evaluate them, and a colour for each setting.
 import { groupBy, unique } from '../../common/collections.ts';
+import type { Direction } from '../../common/schema.ts';
 import { hasEnded } from '../../engine/node-type.ts';
 import { withoutRepeats } from '../../expressions/axes.ts';
+import { builtInDirection } from '../../nodes/shared/upstream.ts';
 import { pointOf } from '../../runs/records/folders.ts';
 import { endingOf } from '../../runs/snapshot.ts';
 import { lastResult, type View, type ViewNode } from '../../runs/view.ts';
+import { sinceImprovement } from '../../training/schedules/scores.ts';
 import { colourAt } from '../colours.ts';
 
 export interface Series {
@@ -21,6 +24,14 @@ export interface Stop {
   kind: 'stopped early' | 'stopped' | 'diverged' | 'failed';
   text: string;
   why?: string;
+}
+
+/** `earlyStopping`, as a run's record has it. */
+interface StoppingRule {
+  metric: string;
+  mode?: Direction;
+  patience: number;
+  minDelta: number;
 }
 
 /** The epoch that a `checkpoint` chose, and the metric that it chose by. */
@@ -69,15 +80,40 @@ export function bestEpochs({ nodes }: View): Map<string, Best[]> {
   return new Map(byCopy.map(([id, own]) => [id, own.map(({ epoch, metric }) => ({ epoch, metric }))]));
 }
 
-export function stopOf({ run }: View, copy: ViewNode): Stop | undefined {
+/** Whether a training node has had all its epochs, or all its updates. */
+export function isAtLimit({ steps, options }: ViewNode): boolean {
+  const { epochs = Infinity, maxUpdates = Infinity } = options as Record<string, number>;
+  const { epoch = 0, metrics } = steps.at(-1) ?? {};
+  return (
+    epoch >= epochs || (metrics?.updates ?? 0) >= maxUpdates || Math.min(epochs, maxUpdates) === Infinity
+  );
+}
+
+/** A run that goes on, or was killed, lists only the steps that it has reached. */
+export function isPartial({ run }: View): boolean {
+  return !!run && !run.fingerprint;
+}
+
+/** Whether `earlyStopping` ends a copy, by its scores so far. False if the metric's direction is a plugin's to say. */
+function hasLostPatience({ nodes }: View, copy: ViewNode): boolean {
+  const { metric, mode, patience, minDelta } = copy.options.earlyStopping as StoppingRule;
+  const [name, ...path] = metricsNamedIn(metric)[0]?.split('.') ?? [];
+  const direction = mode ?? builtInDirection(path.at(-1) ?? '');
+  const judges = nodes.filter((node) => node.series === copy.id && node.name === name);
+  if (!direction || judges.length !== 1) return false;
+  const scores = judges[0].steps.flatMap(({ made, epoch, metrics }) =>
+    made && epoch ? { epoch, updates: epoch, value: metrics[path.join('.')] } : [],
+  );
+  return sinceImprovement(scores, direction, minDelta) >= patience;
+}
+
+export function stopOf(view: View, copy: ViewNode): Stop | undefined {
   const { steps, options } = copy;
   const end = steps.find((step) => hasEnded(step) || step.status === 'failed');
   if (end)
     return { kind: end.status as Stop['kind'], text: endingOf(copy) ?? '', why: end.error ?? end.reason };
   const last = steps.at(-1);
-  // A run that goes on, or was killed, lists only the epochs that it has reached.
-  if (!options.earlyStopping || !last?.made || (run && !run.fingerprint)) return undefined;
-  const { epochs = Infinity, maxUpdates = Infinity } = options as Record<string, number>;
-  if ((last.epoch ?? 0) >= epochs || (last.metrics.updates ?? 0) >= maxUpdates) return undefined;
+  if (!options.earlyStopping || !last?.made || isAtLimit(copy)) return undefined;
+  if (isPartial(view) && !hasLostPatience(view, copy)) return undefined;
   return { kind: 'stopped early', text: `stopped early, after epoch ${last.epoch}` };
 }

@@ -9,7 +9,7 @@ import { pointOf } from '../../runs/records/folders.ts';
 import { axesOf, byAxes, cellOf, type Grid, gridOf, noteOf, statusOf } from '../../runs/tables.ts';
 import { lastResult, type View, type ViewNode } from '../../runs/view.ts';
 import { type Tree, treeOf } from './prefixes.ts';
-import { allSeries, metricsNamedIn, type Series, type Stop, stopOf } from './series.ts';
+import { allSeries, isAtLimit, isPartial, metricsNamedIn, type Series, type Stop, stopOf } from './series.ts';
 import { type Winner, winnerAt, winnersOf } from './winners.ts';
 
 export interface Column {
@@ -76,11 +76,14 @@ function stateOf(view: View, node: ViewNode): TrialState {
   const stop = stopOf(view, node);
   if (stop) return stop.kind;
   if (node.steps.some(({ status }) => status === 'running')) return 'running';
-  const { epochs = 0 } = node.options as { epochs?: number };
-  // A run that goes on, or was killed, lists only the steps that it has reached.
-  const isCutShort =
-    view.run && !view.run.fingerprint && node.id === node.series && node.steps.length < epochs;
+  const isCutShort = isPartial(view) && node.id === node.series && !isAtLimit(node);
   return node.steps.at(-1)?.made && !isCutShort ? 'done' : 'unfinished';
+}
+
+/** A trial is as good as the epoch that its checkpoint kept, and after early stopping that is never the last. */
+function checkpointRules({ name, options }: ViewNode): unknown[] {
+  const kept = String(options.metric).replace(/^[\w-]+(?=\.)/, name);
+  return [{ ...options, metric: kept }, options];
 }
 
 /** The metrics that the pipeline chooses by, the most decisive first, with their directions where it gives them. */
@@ -88,7 +91,7 @@ function criteriaOf({ nodes }: View): { name: string; mode?: Direction }[] {
   const rules = [
     ...nodes.filter(({ type }) => type === 'select').map(({ options }) => options),
     ...nodes.map(({ options }) => options.halving),
-    ...nodes.filter(({ type }) => type === 'checkpoint').map(({ options }) => options),
+    ...nodes.filter(({ type }) => type === 'checkpoint').flatMap(checkpointRules),
     ...nodes.map(({ options }) => options.earlyStopping),
   ] as ({ metric?: string; mode?: Direction } | undefined)[];
   return rules.flatMap((rule) => {

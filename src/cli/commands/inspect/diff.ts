@@ -2,7 +2,7 @@ import { mapValues } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { listed } from '../../../common/format.ts';
 import type { Difference, Differences } from '../../../runs/diff.ts';
-import { changeText, clipped, numberText, oneLine, sideText } from '../../../runs/format.ts';
+import { changeText, clipped, numberText, oneLine, sideText, verdictText } from '../../../runs/format.ts';
 import { allRuns, lastRun } from '../../../runs/records/catalogue.ts';
 import { compare } from '../../../runs/snapshot.ts';
 import { type View, viewOfRun } from '../../../runs/view.ts';
@@ -29,9 +29,15 @@ function asText(before: View, after: View, { metrics, sameMetrics, ...others }: 
     const signed = change === null ? '' : paint('cyan', changeText(change));
     return [oneLine(name), old, arrow, now, signed];
   });
-  const sections = Object.entries({ ...mapValues(others, (each) => each.map(rowOf)), metrics: metricRows })
-    .filter(([, rows]) => rows.length > 0)
-    .map(([title, rows]) => `${paint('bold', title)}\n${table(rows.map((row) => ['', ...row]))}`);
+  const claims = others.claims.map((each) => ({
+    ...each,
+    before: verdictText(each.before),
+    after: verdictText(each.after),
+  }));
+  const rows = mapValues({ ...others, claims }, (each: Difference[]) => each.map(rowOf));
+  const sections = Object.entries({ ...rows, metrics: metricRows })
+    .filter(([, own]) => own.length > 0)
+    .map(([title, own]) => `${paint('bold', title)}\n${table(own.map((row) => ['', ...row]))}`);
   if (sections.length === 0) sections.push('Nothing differs.\n');
   else if (sameMetrics > 0)
     sections.push(

@@ -44,12 +44,11 @@ export const inspectCommands = [
       new Option('--watch', 'serve it on this machine, and follow a running pipeline').conflicts('output'),
     )
     .option(
-      '--compare <RUN>',
-      'hold just this run to compare with; repeatable (default: the recent runs)',
-      (text, earlier?: string[] | false) => collect(text, earlier || []),
+      '--compare [RUN]',
+      'also hold this run, to compare with; repeatable; with no RUN, the recent runs, as --watch does',
+      (text, earlier?: string[] | boolean) => collect(text, Array.isArray(earlier) ? earlier : []),
     )
     .option('--no-samples', 'leave out the worst samples, pictures and texts, for a report that is shared')
-    .option('--no-compare', 'hold no other run')
     .option('--port <N>', 'for --watch (default: a free one)', port)
     .action(async (source, flags) => (await import('./report.ts')).report(source, flags)),
   new Command('mlflow')

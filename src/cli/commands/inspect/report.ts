@@ -5,8 +5,8 @@ import { bytesText, counted } from '../../../common/format.ts';
 import { statIfPresent } from '../../../common/walk.ts';
 import { checkDestination, writeUserFile } from '../../../engine/user-files.ts';
 import { shownOverrides } from '../../../pipeline/credentials.ts';
-import { type Others, othersFor } from '../../../report/content/comparison.ts';
-import { type Content, contentOf } from '../../../report/content/index.ts';
+import { type Others, othersFor, othersThan } from '../../../report/content/comparison.ts';
+import { type Content, contentOf, hasSamples } from '../../../report/content/index.ts';
 import { isReport, reportPage } from '../../../report/page.ts';
 import { serveReport } from '../../../report/server.ts';
 import { allRuns, type RecordedRun, runCalled } from '../../../runs/records/catalogue.ts';
@@ -15,7 +15,7 @@ import { contextOfPipeline, contextOfRun } from '../../destination.ts';
 import { checkNoOverrides, type PipelineFlags } from '../../flags.ts';
 import { storeFor } from '../../load.ts';
 import { printJson, printLine } from '../../output.ts';
-import { endWithParent } from '../../stopping.ts';
+import { endWithNpm } from '../../stopping.ts';
 import { isPipeline, viewOfFile, viewsOf } from './views.ts';
 
 interface ReportFlags extends PipelineFlags {
@@ -23,13 +23,14 @@ interface ReportFlags extends PipelineFlags {
   watch?: boolean;
   port?: number;
   samples: boolean;
-  /** False after `--no-compare`. */
-  compare?: string[] | false;
+  /** True for `--compare` with no run. */
+  compare?: string[] | true;
 }
 
-function othersOf(view: View, { compare }: ReportFlags): Others | undefined {
-  if (compare === false) return undefined;
-  if (!compare) return othersFor(view, allRuns(view.store));
+/** A file is made to be sent on, so it holds other runs only if asked. A live page stays on this machine. */
+function othersOf(view: View, { watch, compare = watch || undefined }: ReportFlags): Others | undefined {
+  if (!compare) return undefined;
+  if (compare === true) return othersFor(view, allRuns(view.store));
   const named = new Map(compare.map((text) => runCalled(text, view.store)).map((run) => [run.id, run]));
   named.delete(view.run?.id ?? '');
   return { views: [...named.values()].map((run) => viewOfRun(view.store, run)), leftOut: 0 };
@@ -47,7 +48,7 @@ async function watched(source: string | undefined, flags: ReportFlags): Promise<
     if (!status) return true;
     return run.pipeline === status.pipeline && overrides.every((each) => run.overrides.includes(each));
   };
-  for (const text of flags.compare || []) runCalled(text, store);
+  if (Array.isArray(flags.compare)) for (const text of flags.compare) runCalled(text, store);
 
   let shown: { mark?: string; content?: Content } = {};
   let kept: { mark?: string; others?: Others } = {};
@@ -71,7 +72,7 @@ async function watched(source: string | undefined, flags: ReportFlags): Promise<
 export async function report(source: string | undefined, flags: ReportFlags): Promise<void> {
   if (flags.watch) {
     const url = await serveReport(await watched(source, flags), flags.port);
-    endWithParent();
+    endWithNpm();
     return flags.json ? printJson({ ok: true, url }) : printLine(`The report is at ${url} until Ctrl-C.`);
   }
   if (flags.port !== undefined) throw new UserError('--port goes with --watch.');
@@ -86,10 +87,14 @@ export async function report(source: string | undefined, flags: ReportFlags): Pr
   const read = [...filesRead(view).keys()].map((name) => resolve(context.project.folder, name));
   await checkDestination(context, path, flags.output ?? 'report.html', read);
   const others = othersOf(view, flags);
-  const page = reportPage(contentOf(view, { others, samples: flags.samples }));
+  const content = contentOf(view, { others, samples: flags.samples });
+  const page = reportPage(content);
   await writeUserFile(context, path, (staged) => writeFile(staged, page));
   const compared = others?.views.map(({ run }) => run?.id) ?? [];
   if (flags.json) return printJson({ ok: true, path, compared });
   const more = compared.length > 0 ? `, with ${counted(compared.length, 'other run')} to compare` : '';
   printLine(`Wrote ${path} (${bytesText(Buffer.byteLength(page))})${more}.`);
+  if (hasSamples(content)) printLine('It shows samples of your data, which --no-samples leaves out.');
+  if (!others && othersThan(view, allRuns(view.store)).length > 0)
+    printLine('It holds only this run. --compare adds your others.');
 }
