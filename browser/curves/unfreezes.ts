@@ -26,7 +26,10 @@ function whoseOf(own: readonly Track[], others: readonly Track[]): string {
   const common = partsOf(own[0]).filter((part) => own.every((track) => partsOf(track).includes(part)));
   const hasAll = (parts: string[]) => (track: Track) => parts.every((part) => partsOf(track).includes(part));
   const telling = [...common.map((part) => [part]), common].find((parts) => !others.some(hasAll(parts)));
-  return telling?.join() ?? listed(unique(own.map(({ legend, setting }) => legend ?? setting)), 2);
+  // An entry of the legend is named only if it holds for all its tracks.
+  const nameOf = ({ setting, legend = setting, label }: Track): string =>
+    others.some((other) => other.setting === setting) ? label : legend;
+  return telling?.join() ?? listed(unique(own.map(nameOf)), 2);
 }
 
 /** `shown` are the tracks that are drawn, among `all` the training nodes' copies. */

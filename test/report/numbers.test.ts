@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { exactText, frameOf, pathOf } from '../../browser/charts/plot.ts';
 import { needsLog, smoothed } from '../../browser/curves/numbers.ts';
+import { unfreezesOf } from '../../browser/curves/unfreezes.ts';
 import { sorted, testOf } from '../../browser/sweeps/rows.ts';
 import { numberText } from '../../src/runs/format.ts';
 
@@ -48,6 +49,18 @@ test('a line breaks where it has no value, and on a log scale at zero', () => {
   const trace = line([1, Number.NaN, 2, 0, 3]);
   const pieces = (y) => pathOf(frameFor([trace], y), trace.x, trace.y).match(/M/g).length;
   expect([pieces({}), pieces({ isLog: true })]).toEqual([2, 3]);
+});
+
+test('among compared runs, an unfreeze names a run or only the copies that it holds for', () => {
+  const tracks = [
+    ['plain', 'plain', 2],
+    ['swept', 'swept · at=2', 2],
+    ['swept', 'swept · at=3', 3],
+  ].map(([legend, label, epoch]) => ({
+    ...{ legend, label, setting: `id of ${legend}`, epochs: [1, 2, 3] },
+    unfreezes: [{ epoch, layers: ['body'] }],
+  }));
+  expect(unfreezesOf(tracks, tracks).map(({ whose }) => whose)).toEqual(['plain, swept · at=2', 'at=3']);
 });
 
 const cells = [0.1, 10.1, -2, 1e-5].map((value) => ({ text: String(value), value }));
