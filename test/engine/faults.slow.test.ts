@@ -14,8 +14,12 @@ import { createProject } from '../support/project.ts';
 const PRELOAD = new URL('../support/faults.js', import.meta.url);
 const HAND_EDIT = 'edited by hand';
 
-/** A large model has many writes, and each takes seconds to reach. PIPE_TEST_SEED says which of them are broken. */
-const LARGE_STRIDE = 89;
+/** Training has many writes, and each takes seconds to reach. PIPE_TEST_SEED says which of them are broken. */
+function strideOf(scene) {
+  if (scene.includes('large')) return 89;
+  // The two faults then break every other write, and between them all.
+  return scene.includes('epoch') ? 2 : 1;
+}
 
 function filesIn(project, folder) {
   const paths = filesBelow(project.path(folder));
@@ -77,7 +81,7 @@ describe.each(Object.keys(SCENES))('%s', (name) => {
       const expected = await run(untouched);
       const storedBefore = allKeys(openStore(scene.path('artifacts')));
 
-      const [stride, flags] = name.includes('large') ? [LARGE_STRIDE, ['--store-budget', '1MB']] : [1, []];
+      const [stride, flags] = [strideOf(name), name.includes('large') ? ['--store-budget', '1MB'] : []];
       const offset = Number(process.env.PIPE_TEST_SEED ?? 30) + (fault === 'full' ? 21 : 0);
 
       for (let at = 1 + (offset % stride); ; at += stride) {

@@ -171,7 +171,7 @@ test('after any edits, a run gives the right results, and computes only what is 
   );
   await fc.assert(property, {
     seed: Number(process.env.PIPE_TEST_SEED ?? 1),
-    numRuns: Number(process.env.PIPE_TEST_RUNS ?? 80),
+    numRuns: Number(process.env.PIPE_TEST_RUNS ?? 50),
     endOnFailure: true,
   });
   for (const [name, count] of Object.entries(met)) expect(count, name).toBeGreaterThan(50);

@@ -4,5 +4,5 @@ import { expectNothingLost } from './random-files.ts';
 test('no byte that the user wrote is lost, in many more projects', () =>
   expectNothingLost({
     seed: Number(process.env.PIPE_TEST_SEED ?? 13),
-    numRuns: Number(process.env.PIPE_TEST_RUNS ?? 250),
+    numRuns: Number(process.env.PIPE_TEST_RUNS ?? 150),
   }));

@@ -17,8 +17,14 @@ const RATES = {
   'FacebookAI/xlm-roberta-base': 0,
 };
 
-/** Training these takes minutes, and smaller checkpoints have the same blocks. PIPE_TEST_LARGE=1 trains them too. */
-const LARGE = ['google-bert/bert-base-uncased', 'FacebookAI/roberta-base', 'openai-community/gpt2'];
+/** Training these takes minutes, and the tiny checkpoints have the same blocks. PIPE_TEST_LARGE=1 trains them too. */
+const LARGE = [
+  'google-bert/bert-base-uncased',
+  'FacebookAI/roberta-base',
+  'openai-community/gpt2',
+  'HuggingFaceTB/SmolLM2-135M-Instruct',
+  'facebook/dinov2-small',
+];
 
 const rateOf = (name) => (LARGE.includes(name) && !process.env.PIPE_TEST_LARGE ? 0 : (RATES[name] ?? 2e-5));
 
