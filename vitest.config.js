@@ -46,7 +46,8 @@ export default defineConfig({
     // Most tests wait for a real process, and a busy machine must not fail them.
     testTimeout: 180_000,
     hookTimeout: 180_000,
-    maxWorkers: '100%',
+    // More than the cores, since many tests wait for a server or a timer.
+    maxWorkers: '150%',
     projects: [
       {
         extends: true,
