@@ -1,4 +1,4 @@
-// The quick tests do the same on the default runtime.
+// trajectories.test.ts and tiny-parity.slow.test.ts do the same on the default runtime.
 import { join } from 'node:path';
 import { describe, test } from 'vitest';
 import { expectedOf, expectWithinTolerance, PRETRAINED, parityOf, TINY } from './support/parity.ts';

@@ -1,4 +1,4 @@
-// How a pretrained model gets its pictures, and how its parts train. parity.test.ts compares the numbers.
+// How a pretrained model gets its pictures, and how its parts train. tiny-parity.slow.test.ts compares the numbers.
 import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import sharp from 'sharp';

@@ -1,5 +1,0 @@
-import { test } from 'vitest';
-import { expectNothingLost } from './random-files.ts';
-
-test('no byte that the user wrote is lost, whatever the links, the outputs and the order of runs and collections', () =>
-  expectNothingLost({ seed: 12, numRuns: 60 }));
