@@ -200,6 +200,15 @@ function declareLora(
   return new Set(adapted.map(({ name }) => name));
 }
 
+function checkFrozenWith({ weights }: Declarations): void {
+  for (const { name, frozenWith = [] } of weights.values()) {
+    const stray = frozenWith.find((other) => !weights.has(other));
+    if (stray === undefined) continue;
+    const hint = suggestion(stray, [...weights.keys()]);
+    throw new UserError(`${name} is \`frozenWith\` "${stray}", which the model lacks. ${hint}`, ['arch']);
+  }
+}
+
 function rescaled(output: Tensor, { outputScale }: Definition): Tensor {
   return outputScale ? tf.add(tf.mul(output, outputScale.std), outputScale.mean) : output;
 }
@@ -222,6 +231,7 @@ function assemble(definition: Definition): Network {
       );
     }
   }
+  checkFrozenWith(declared);
   const outputs = heads
     ? buildHeads(declared, definition, body)
     : {

@@ -75,3 +75,19 @@ test("a layer's statistics follow the data whatever it is called, until its bloc
   };
   expect([movedIn('all@1'), movedIn('some@1')]).toEqual([names, ['first']]);
 });
+
+test('a statistic that is frozen with a weight that the model lacks is refused', async () => {
+  const layers = [{ type: 'dense', name: 'fc', units: 4 }, 'centre', 'dense'];
+  const nodes = {
+    data: CLUSTER_DATA,
+    net: { type: 'buildModel', data: 'data', arch: { type: 'sequential', layers } },
+  };
+  const project = createProject({
+    ...clusters(),
+    'centre.ts': CENTRE.replace("role: 'statistic'", "role: 'statistic', frozenWith: ['fc.wieght']"),
+    'pipeline.yaml': { plugins: 'centre.ts', nodes },
+  });
+  const { status, stdout, stderr } = await project.start(['run', 'pipeline.yaml']).done;
+  expect(status).not.toBe(0);
+  expect(stdout + stderr).toMatch(/"fc\.wieght", which the model lacks.*fc\.weight/s);
+});

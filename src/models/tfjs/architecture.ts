@@ -210,7 +210,7 @@ function declareLayers(
       blueprint.weight(weight, variable.shape as number[], initialisers.get(variable) ?? (() => 0), {
         ...traitsOf(layer, variable, weight),
         regularized: regularized.has(variable),
-        frozenWith: kind === 'BatchNormalization' ? [`${name}.weight`, `${name}.bias`] : undefined,
+        frozenWith: kind === 'BatchNormalization' ? [...weights.values()] : undefined,
       });
     }
 
