@@ -247,6 +247,7 @@ describe('dates', () => {
       '2024年3月25日',
       '2024. 3. 25.',
       '2024-Mar-25',
+      '20240325',
     ];
     for (const text of days) expect(isoOf(text), text).toBe('2024-03-25T00:00');
     const times = [
@@ -264,6 +265,7 @@ describe('dates', () => {
       'March 25, 2024 at 1:05 PM',
       '25/Mar/2024:13:05:00 +0000',
       '20240325T130500Z',
+      '20240325130500',
     ];
     for (const text of times) expect(isoOf(text), text).toBe('2024-03-25T13:05');
     expect(isoOf('Mar-2024')).toBe('2024-03-01T00:00');
@@ -271,6 +273,9 @@ describe('dates', () => {
       'Room 2024',
       '2024',
       '2023-02-29',
+      '20230229',
+      '31240325',
+      '20240325136100',
       '13/13/2024',
       '12 Foo 2024',
       '10.0.0.1',
@@ -311,6 +316,21 @@ describe('dates', () => {
     await expect(newFiles([project.path('other.csv')], columns)).rejects.toThrow(
       'has its dates day first, but holds "02/13/2024"',
     );
+  });
+
+  test('may be digits alone, if all of their column is and it is not listed as numeric', async () => {
+    const featureOf = async (cells, format = 'csv') => {
+      const table = `kind,day\na,${cells[0]}\nb,${cells[1]}\n`;
+      const { columns, batch, notices } = await loaded({ table }, node(format));
+      return { ...columns.inputs.vector.table[0], rows: rowsOf(batch().vector), notices };
+    };
+    expect(await featureOf([20240131, 20240201])).toEqual({
+      ...(await featureOf(['2024-01-31', '2024-02-01'])),
+      notices: [expect.stringMatching(/"day" is a date, as 20240131 is.*`numeric`/)],
+    });
+    expect(await featureOf([20240131, 20240133])).toMatchObject({ mean: 20240132 });
+    const numeric = { type: 'csv', numeric: ['day'] };
+    expect(await featureOf([20240131, 20240201], numeric)).toMatchObject({ mean: 20240166 });
   });
 
   test('take the order that `dates` gives', async () => {

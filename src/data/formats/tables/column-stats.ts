@@ -54,7 +54,7 @@ export function emptyStats(): ColumnStats {
 export function count(stats: ColumnStats, cell: Cell, name: string): void {
   if (cell === null) return;
   if (stats.distinct.size <= MOST_CATEGORIES) stats.distinct.add(cell);
-  if (stats.dates.count > 0 || filledIn(stats) < DATE_TRIES) countDate(stats.dates, cell, name);
+  if (stats.dates.count > 0 || filledIn(stats) < DATE_TRIES) countDate(stats.dates, String(cell), name);
   if (typeof cell === 'number' || WHOLE.test(cell)) {
     observe(stats.moments, Number(cell));
     stats.codes += +(typeof cell === 'string');
@@ -129,6 +129,10 @@ export function featureOf(
     if (order && hasTraining && !dates)
       warn(
         `The dates in "${name}" are read ${ORDER_TEXTS[order]}. If that is wrong, give the format \`dates\`.`,
+      );
+    if (texts === 0 && hasTraining)
+      warn(
+        `Every number in "${name}" is a date, as ${[...distinct][0]} is, so they are read as dates. If they are not, list it under the format's \`numeric\`.`,
       );
     return feature ?? 'holds dates that do not show their order';
   }

@@ -24,7 +24,7 @@ const WAYS: Way[] = [...dateOrder.options, 'clear'];
 
 export interface DateStats {
   count: number;
-  partial: number;
+  doubtful: number;
   hasClock: boolean;
   firstOther?: Example;
   ways: Record<Way, { moments: Moments; firstMisfit?: Example }>;
@@ -32,17 +32,17 @@ export interface DateStats {
 
 export function emptyDateStats(): DateStats {
   const ways = Object.fromEntries(WAYS.map((way) => [way, { moments: emptyMoments() }]));
-  return { count: 0, partial: 0, hasClock: false, ways: ways as DateStats['ways'] };
+  return { count: 0, doubtful: 0, hasClock: false, ways: ways as DateStats['ways'] };
 }
 
-export function countDate(stats: DateStats, cell: string | number, name: string): void {
-  const date = typeof cell === 'string' && parseDate(cell);
+export function countDate(stats: DateStats, cell: string, name: string): void {
+  const date = parseDate(cell);
   if (!date) {
-    stats.firstOther ??= { cell: String(cell), name };
+    stats.firstOther ??= { cell, name };
     return;
   }
   stats.count++;
-  stats.partial += +date.isPartial;
+  stats.doubtful += +date.isDoubtful;
   stats.hasClock ||= date.time > 0;
   for (const way of WAYS) {
     const moment = momentOf(date, way === 'clear' ? undefined : way);
@@ -52,8 +52,8 @@ export function countDate(stats: DateStats, cell: string | number, name: string)
 }
 
 /** `filled` is the number of the column's cells. */
-export function holdsDates({ count, partial }: DateStats, filled: number): boolean {
-  return count > 0 && (count === filled || count - partial > filled / 2);
+export function holdsDates({ count, doubtful }: DateStats, filled: number): boolean {
+  return count > 0 && (count === filled || count - doubtful > filled / 2);
 }
 
 const ORDER_ADVICE = 'Give the format `dates: dayFirst` or `dates: monthFirst`.';

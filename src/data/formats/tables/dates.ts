@@ -13,13 +13,17 @@ const DAY_AND_NAME =
   /^(?:\p{L}+,? )?(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?:de )?(\p{L}{3,})\.?[-/ ,]*(?:de )?(\d{4}|\d\d)$/u;
 const NAME_AND_DAY = /^(?:\p{L}+,? )?(\p{L}{3,})\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{4})$/u;
 const LONGEST = 72;
+/** Digits alone are a date only in these centuries, so that few other numbers are taken for one. */
+const DIGITS_OF_A_DATE = /^(19|20)\d{6}(\d{6})?$/;
 
 /** Spellings that are first turned into one of those above. */
 const RESPELLINGS: [RegExp, string][] = [
   // Mon Mar 25 13:05:00 +0000 2024, as `date` and Twitter write it.
   [/^(\p{L}.* \d\d?) (\d\d?:\d\d.*) (\d{4})$/u, '$1 $3 $2'],
-  // 20240325T130500
-  [/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)/, '$1-$2-$3T$4:$5:$6'],
+  // 20240325T130500, and 20240325130500
+  [/^(\d{4})(\d\d)(\d\d)T?(\d\d)([0-5]\d)([0-5]\d)(?!\d)/, '$1-$2-$3T$4:$5:$6'],
+  // 20240325
+  [/^(\d{4})(\d\d)(\d\d)$/, '$1-$2-$3'],
   // 2024-Mar-25
   [/^(\d{4})[-/ ](\p{L}{3,})[-/ ](\d\d?)\b/u, '$3 $2 $1'],
   // Mar-2024
@@ -81,12 +85,14 @@ export interface WrittenDate {
   days: Readings;
   /** The share of the day that has passed. */
   time: number;
-  /** Only a time, or only a year and a month. Scores and seasons look the same. */
-  isPartial: boolean;
+  /** Only a time, a year and a month, or digits. Scores, seasons and numbers look the same. */
+  isDoubtful: boolean;
 }
 
 export function parseDate(cell: string): WrittenDate | undefined {
   if (cell.length > LONGEST || !/\d\D+\d|\d{4}$/.test(cell)) return undefined;
+  const isDigits = /^\d+$/.test(cell);
+  if (isDigits && !DIGITS_OF_A_DATE.test(cell)) return undefined;
   const text = RESPELLINGS.reduce((spelled, [from, to]) => spelled.replace(from, to), cell);
   const clock = CLOCK.exec(text);
   const [, hour = '0', minute = '0', second = '0', half] = clock ?? [];
@@ -95,7 +101,7 @@ export function parseDate(cell: string): WrittenDate | undefined {
   const rest = text.slice(0, clock?.index);
   const days = readingsOf(rest);
   if (time > 1 || (days.dayFirst ?? days.monthFirst ?? days.yearFirst) === undefined) return undefined;
-  return { days, time, isPartial: /^(\d{4}\D+\d+\D?)?$/.test(rest) };
+  return { days, time, isDoubtful: isDigits || /^(\d{4}\D+\d+\D?)?$/.test(rest) };
 }
 
 /** Days since 1970. Without an `order`, only for a date that can be read in one way. */
