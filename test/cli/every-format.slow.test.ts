@@ -34,6 +34,21 @@ const remark = (n) =>
 const ffmpeg = (input, ...words) =>
   execFileSync('ffmpeg', ['-v', 'error', '-i', '-', ...words, '-'], { input });
 
+/** For each ending: the words with which ffmpeg writes such a file to a pipe. */
+const PICTURE_KINDS = Object.entries({
+  bmp: '-c:v bmp -f image2pipe',
+  tif: '-c:v tiff -pix_fmt rgb48le -f image2pipe',
+  png: '-c:v png -pix_fmt rgb48be -f image2pipe',
+});
+const SOUND_KINDS = Object.entries({ flac: '-f flac', mp3: '-f mp3', ogg: '-f ogg' });
+const VIDEO_KINDS = Object.entries({ mp4: '-movflags empty_moov -f mp4', webm: '-f webm' });
+
+/** The first few files are converted, each to one of these kinds. */
+function fileOf(n, kinds, stem, ending, contents) {
+  const [other, words] = kinds[n] ?? [];
+  return [[`${stem}.${other ?? ending}`, other ? ffmpeg(contents, ...words.split(' ')) : contents]];
+}
+
 function gif(n) {
   const raw = { width: 8, height: 32, channels: 3, pageHeight: 8 };
   return sharp(bytes(n, 8 * 32), { raw })
@@ -147,8 +162,8 @@ const CASES = [
   ],
   [
     'images',
-    'a folder for each class',
-    () => filesOf(40, (n) => [[`d/${KINDS[n % 2]}/${n}.png`, picture(n)]]),
+    'a folder for each class, with BMP and pictures of 16 bits among them',
+    () => filesOf(40, (n) => fileOf(n, PICTURE_KINDS, `d/${KINDS[n % 2]}/${n}`, 'png', picture(n))),
     {},
     { class: 'high' },
   ],
@@ -168,20 +183,15 @@ const CASES = [
   ],
   [
     'videos',
-    'animated GIF files',
-    () => filesOf(30, async (n) => [[`d/${KINDS[n % 2]}/${n}.gif`, await gif(n)]]),
+    'animated GIF files, an MP4 and a WebM',
+    () => filesOf(30, async (n) => fileOf(n, VIDEO_KINDS, `d/${KINDS[n % 2]}/${n}`, 'gif', await gif(n))),
     {},
     { class: 'high' },
   ],
   [
     'wav',
-    'recordings whose names hold their class, one of them FLAC',
-    () =>
-      filesOf(30, (n) => [
-        n > 0
-          ? [`d/${KINDS[n % 2]}_${n}.wav`, recording(n)]
-          : ['d/low_0.flac', ffmpeg(recording(n), '-f', 'flac')],
-      ]),
+    'recordings whose names hold their class, with FLAC, MP3 and Ogg among them',
+    () => filesOf(30, (n) => fileOf(n, SOUND_KINDS, `d/${KINDS[n % 2]}_${n}`, 'wav', recording(n))),
     {},
     { class: 'high' },
   ],
