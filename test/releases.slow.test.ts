@@ -91,9 +91,9 @@ describe.each(ARCHIVES)('what the release in %s left', (archive) => {
   test('has epochs that training goes on from', async () => {
     const project = unpacked();
     const report = await project.run('main', 'tune', '--set', 'tune.epochs=2');
-    expect(report.ran).toHaveLength(4);
-    for (const id of report.ran)
-      expect(report.step(id)).toMatchObject({ epoch: 2, metrics: { updates: 15 } });
+    const epochs = report.ran.filter((id) => !READ_AGAIN.main.includes(id));
+    expect(epochs).toHaveLength(4);
+    for (const id of epochs) expect(report.step(id)).toMatchObject({ epoch: 2, metrics: { updates: 15 } });
   });
 
   test('has runs that are listed, tabulated and reported', async () => {
