@@ -1,7 +1,7 @@
 // Initialises, counts and selects a model's weights.
 import { mapValues, sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { counted, grouped } from '../common/format.ts';
+import { bytesText, counted, grouped } from '../common/format.ts';
 import { matching } from '../common/patterns.ts';
 import { randomStream } from '../common/random.ts';
 import {
@@ -35,8 +35,10 @@ const MOST_ELEMENTS = 2 ** 31 - 1;
 export function checkSize(weights: readonly WeightSpec[]): void {
   const large = weights.find(({ shape }) => sizeOf(shape) > MOST_ELEMENTS);
   if (!large) return;
+  const size = sizeOf(large.shape);
   throw new UserError(
-    `${large.name} has ${counted(sizeOf(large.shape), 'number')}, and the limit for one tensor is ${grouped(MOST_ELEMENTS)}. Make the model smaller.`,
+    `${large.name} has ${counted(size, 'number')}, which take ${bytesText(4 * size)} in float32. ` +
+      `The limit for one tensor is ${grouped(MOST_ELEMENTS)} numbers. Make the model smaller.`,
   );
 }
 

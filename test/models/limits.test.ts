@@ -23,7 +23,7 @@ function safetensors(header, bytes = 0) {
 const tensor = (length) => ({ dtype: 'F32', shape: [length], data_offsets: [0, 4 * length] });
 
 test.each([
-  ['width', { net: mlp(200_000, 200_000) }, /fc2\.weight has 40,000,000,000 numbers.*limit.*2,147,483,647/],
+  ['width', { net: mlp(200_000, 200_000) }, /fc2\.weight has 40,000,000,000 .*160\.0 GB.*2,147,483,647/],
   ['depth', { net: { arch: { type: 'vit', layers: 1e9 } } }, /at most 10000/],
 ])('a model with too much %s is refused while the run is planned', async (_, nodes, message) => {
   expect(await inProcessProject().refusal(basics(nodes))).toMatch(message);
