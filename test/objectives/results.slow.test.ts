@@ -54,14 +54,14 @@ test('an autoencoder predicts values, also where it gives as many as its data ha
   expect(answer.values).toHaveLength(2);
 });
 
-test('a model that is scaled to targets which its objective does not use is warned of', async () => {
+test('a model that is scaled to targets which its objective does not use is refused', async () => {
   const prices = { type: 'loadData', format: 'csv', splits: { train: 'prices.csv' } };
   const project = pastProject({
     'prices.csv': 'a,b,price\n0.1,0.2,1000.5\n0.3,0.1,2000.5\n0.5,0.7,4000.5\n',
     'fruit.yaml': autoencoder({ ...prices, target: 'price' }),
     'mended.yaml': autoencoder({ ...prices, format: { type: 'csv', ignore: 'price' } }),
   });
-  expect((await project.run()).notices).toEqual([expect.stringContaining('"net" scales its outputs')]);
+  await expect(project.run()).rejects.toThrow('"net" scales its outputs');
   const mended = await project.run({ file: 'mended.yaml' });
   expect(mended.notices).toEqual([]);
   expect(mended.step('train@1').metrics.loss).toBeLessThan(10);

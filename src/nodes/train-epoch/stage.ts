@@ -107,9 +107,8 @@ function checkStatistics({ preciseBatchNorm }: TrainOptions, networks: Networks,
 }
 
 /** An autoencoder that is built on a table of prices would start out giving prices. */
-function warnOfScaledOutputs(
-  { name, options }: PipelineNode<TrainOptions>,
-  plan: Plan,
+function checkOutputScale(
+  options: TrainOptions,
   { networks, tasks }: Pick<Stage, 'networks' | 'tasks'>,
   roles: Roles,
 ): void {
@@ -119,8 +118,9 @@ function warnOfScaledOutputs(
   for (const [model, { definition }] of Object.entries(trainedAmong(networks, roles))) {
     if (!definition.outputScale) continue;
     const source = (options.models?.[model] ?? options).model;
-    plan.warn(
-      `"${source.name}" scales its outputs to the targets of its data, and the objective of ${name} uses no targets. Load the table with that column under \`ignore\`, and no \`target\`.`,
+    throw new UserError(
+      `"${source.name}" scales its outputs to the targets of its data, and this objective uses no targets. Load the table with that column under \`ignore\`, and no \`target\`.`,
+      model === MAIN_MODEL ? ['model'] : ['models', model],
     );
   }
 }
@@ -143,7 +143,7 @@ export async function stageOf(
   const networks = withAverages(mapValues({ [MAIN_MODEL]: definition, ...definitions }, networkOf), roles);
   const tasks = planTasks(options, datasets as DataFacts[], networks);
   checkStatistics(options, networks, roles);
-  warnOfScaledOutputs(node, plan, { networks, tasks }, roles);
+  checkOutputScale(options, { networks, tasks }, roles);
   const perPass = sum(tasks.map((task) => task.perPass));
   if (options.shards > perPass)
     throw new UserError(
