@@ -247,6 +247,27 @@ describe('a metadata file', () => {
     expect(unused.notices).toEqual([expect.stringContaining('its columns (bird), name it under `target`')]);
   });
 
+  test('takes the options that its messages name', async () => {
+    const files = (label) => ({
+      ...pictures,
+      'in/x/3.png': RED,
+      'in/metadata.csv': `${table}x/3.png,${label},1`,
+    });
+    const { notices } = await loaded(files('None'), reading('images'));
+    expect(notices).toEqual([expect.stringMatching(/`missing`.* goes under `metadata`/)]);
+    const settled = await loaded(files('NA'), reading('images', { metadata: { missing: [] } }));
+    expect([settled.classesOf(), settled.notices]).toEqual([['rose', 'sea', 'NA'], []]);
+  });
+
+  test.each([
+    [{}, {}, 'in has no metadata file'],
+    [{ 'in/metadata.jsonl': '{"file_name": "x/1.png"}' }, {}, 'in/metadata.jsonl takes no `delimiter`'],
+    [{ 'in/metadata.csv': table }, { classFrom: 'x' }, 'no metadata file is read'],
+  ])('refuses options that it would not use', async (files, more, message) => {
+    const options = { metadata: { delimiter: ',' }, ...more };
+    expect(await refusal({ ...pictures, ...files }, reading('images', options))).toContain(message);
+  });
+
   test.each([
     [`${table}x/3.png,sea,1`, 'in/metadata.csv, line 4 is about "x/3.png", and there is no such file'],
     [`${table}x/2.png,sea,1`, 'are both about "x/2.png"'],

@@ -2,7 +2,13 @@
 import * as z from 'zod';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { contentsOf, extensionOf, type FoundFile, filesIn } from './files.ts';
-import { isMetadataFile, readMetadata, usualTarget } from './metadata-files.ts';
+import {
+  isMetadataFile,
+  type MetadataFile,
+  metadataOption,
+  readMetadata,
+  usualTarget,
+} from './metadata-files.ts';
 import type { Reader, Reading, Sample, Source, Value } from './reader.ts';
 
 export function expression(text: string | undefined, option: string): RegExp | undefined {
@@ -13,13 +19,18 @@ export function expression(text: string | undefined, option: string): RegExp | u
   }
 }
 
-export const classFromOption = z
-  .string()
-  .min(1)
-  .optional()
-  .describe(
-    "This regular expression, such as `^(\\d)_`, is matched in a sample's path below the split's folder. Its first group is the class. Default: the top folder.",
-  );
+export const labelOptions = {
+  classFrom: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      "This regular expression, such as `^(\\d)_`, is matched in a sample's path below the split's folder. Its first group is the class. Default: the top folder.",
+    ),
+  metadata: metadataOption,
+};
+
+type LabelOptions = z.output<z.ZodObject<typeof labelOptions>>;
 
 type SamplePath = Pick<FoundFile, 'name' | 'relative'>;
 
@@ -41,18 +52,26 @@ export function groupOf(path: SamplePath, { groupBy, split }: Reading): string |
 export function sampleFilesIn(
   source: Source,
   extensions: readonly string[],
+  { metadata: options }: LabelOptions,
   reading: Reading,
-): { files: FoundFile[]; metadata: FoundFile[] } {
+): { files: FoundFile[]; metadata: MetadataFile[] } {
   const all = filesIn(source, extensions, reading, isMetadataFile);
+  const tables = all.filter(({ relative }) => isMetadataFile(relative));
+  if (options && tables.length === 0 && reading.split === 'train')
+    throw new UserError(`${source.name} has no metadata file. Remove the format's \`metadata\`.`);
   return {
     files: all.filter(({ relative }) => !isMetadataFile(relative)),
-    metadata: all.filter(({ relative }) => isMetadataFile(relative)),
+    metadata: tables.map((file) => ({ ...file, options })),
   };
 }
 
 type Labeller = (path: SamplePath) => Omit<Sample, 'inputs'>;
 
-async function metadataLabeller(metadata: FoundFile[], source: Source, reading: Reading): Promise<Labeller> {
+async function metadataLabeller(
+  metadata: MetadataFile[],
+  source: Source,
+  reading: Reading,
+): Promise<Labeller> {
   if (metadata.length === 0 && reading.split === 'train')
     throw new UserError(
       `\`target\` names a column of a metadata.csv or metadata.jsonl, and ${source.name} has none. Without \`target\`, a file's class is its folder.`,
@@ -70,12 +89,14 @@ async function metadataLabeller(metadata: FoundFile[], source: Source, reading: 
 export async function labeller(
   all: readonly SamplePath[],
   source: Source,
-  { classFrom, metadata }: { classFrom?: RegExp; metadata: FoundFile[] },
+  { classFrom, metadata }: { classFrom?: RegExp; metadata: MetadataFile[] },
   reading: Reading,
 ): Promise<Labeller> {
   if (reading.forModel) return ({ name }) => ({ name });
   if (classFrom && reading.target)
     throw new UserError("`target` and the format's `classFrom` both say where the class is. Keep one.");
+  if (classFrom && metadata[0]?.options)
+    throw new UserError("With the format's `classFrom`, no metadata file is read. Remove `metadata`.");
   const target = reading.target ?? (classFrom ? undefined : await usualTarget(metadata, reading));
   if (target) return metadataLabeller(metadata, source, { ...reading, target });
   const topOf = ({ relative }: SamplePath): string | undefined => /^([^/]*)\//.exec(relative)?.[1].trim();
@@ -105,15 +126,15 @@ function warnOfCopies(files: readonly FoundFile[], { warn }: Reading): void {
 /** A reader for which each file is one sample. */
 export function fileReader(
   extensions: readonly string[],
-  classFrom: string | undefined,
+  options: LabelOptions,
   decode: (file: FoundFile, reading: Reading) => Promise<Value>,
 ): Reader {
-  const pattern = expression(classFrom, 'classFrom');
+  const pattern = expression(options.classFrom, 'classFrom');
   return {
     takes: ['target', 'groupBy'],
     folder: { extensions, hasClassFolders: true },
     async *read({ inputs }, reading) {
-      const { files, metadata } = sampleFilesIn(inputs, extensions, reading);
+      const { files, metadata } = sampleFilesIn(inputs, extensions, options, reading);
       warnOfCopies(files, reading);
       const label = await labeller(files, inputs, { classFrom: pattern, metadata }, reading);
       for (const file of files)

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { count, oneOrMany } from '../../common/schema.ts';
-import { classFromOption, fileReader } from './folders.ts';
+import { fileReader, labelOptions } from './folders.ts';
 import { decodeFrames } from './picture-files.ts';
 import { type PictureSettings, readers } from './reader.ts';
 
@@ -65,10 +65,10 @@ readers.define({
   version: 2,
   description:
     'Pictures (PNG, JPEG, WebP, GIF, TIFF, AVIF, BMP). A split is a folder that holds a folder for each class, or just pictures.',
-  options: { ...pictureOptions, classFrom: classFromOption },
+  options: { ...pictureOptions, ...labelOptions },
   create(options) {
     const settings = pictureSettings(options);
-    return fileReader(PICTURE_EXTENSIONS, options.classFrom, async (file, reading) => ({
+    return fileReader(PICTURE_EXTENSIONS, options, async (file, reading) => ({
       kind: 'picture',
       frames: await decodeFrames(file, 'first', settings, reading),
       settings,

@@ -1,11 +1,13 @@
 // Hugging Face's ImageFolder and AudioFolder: a table beside the files, whose column `file_name` says which file a row is about.
 import { dirname, join as joinPath } from 'node:path';
 import { dirname as folderOf, join } from 'node:path/posix';
+import * as z from 'zod';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { extensionOf, type FoundFile } from './files.ts';
 import { type Reading, readers, type Sample } from './reader.ts';
+import { spellingOptions } from './tables/options.ts';
 
 const FILE_NAME = 'file_name';
 const USUAL_TARGET = 'label';
@@ -14,13 +16,39 @@ export function isMetadataFile(relative: string): boolean {
   return /(^|\/)metadata\.(csv|jsonl|parquet)$/.test(relative);
 }
 
-function rowsOf(file: FoundFile, format: object, reading: Reading): AsyncIterable<Sample> | Iterable<Sample> {
-  const reader = readers.create(readers.choose({ type: extensionOf(file.name), ...format }));
-  return reader.read({ inputs: file }, reading);
+export const metadataOption = z
+  .strictObject(spellingOptions)
+  .optional()
+  .describe('These options of a table say how a metadata file is read.');
+
+export interface MetadataFile extends FoundFile {
+  options: z.output<typeof metadataOption>;
+}
+
+/** A table's messages name its options, which are one level deeper here. */
+function withAdvice(message: string): string {
+  const namesOne = Object.keys(spellingOptions).some((name) => message.includes(`\`${name}`));
+  return namesOne ? `${message} For a metadata file, that option goes under \`metadata\`.` : message;
+}
+
+async function* rowsOf(file: MetadataFile, format: object, reading: Reading): AsyncGenerator<Sample> {
+  const type = extensionOf(file.name);
+  const known = readers.all().find((each) => each.type === type)?.options ?? {};
+  const foreign = Object.keys(file.options ?? {}).find((name) => !(name in known));
+  if (foreign) throw new UserError(`${file.name} takes no \`${foreign}\`. Remove that from \`metadata\`.`);
+  const reader = readers.create(readers.choose({ type, ...file.options, ...format }));
+  try {
+    yield* reader.read(
+      { inputs: file },
+      { ...reading, warn: (message) => reading.warn(withAdvice(message)) },
+    );
+  } catch (error) {
+    throw error instanceof UserError ? new UserError(withAdvice(error.message), error.option) : error;
+  }
 }
 
 /** As the file spells them, but in lower case. */
-async function columnsOf(file: FoundFile, reading: Reading): Promise<string[]> {
+async function columnsOf(file: MetadataFile, reading: Reading): Promise<string[]> {
   const bare = { ...reading, target: undefined, groupBy: undefined, split: undefined };
   for await (const { row } of rowsOf(file, {}, { ...bare, forModel: { columns: [] } }))
     return Object.keys(row?.() ?? {}).map((name) => name.toLowerCase());
@@ -29,7 +57,7 @@ async function columnsOf(file: FoundFile, reading: Reading): Promise<string[]> {
 
 /** The column `label`, if the files have it. Otherwise the user is told that they are not used. */
 export async function usualTarget(
-  files: readonly FoundFile[],
+  files: readonly MetadataFile[],
   reading: Reading,
 ): Promise<string | undefined> {
   if (files.length === 0) return undefined;
@@ -37,7 +65,7 @@ export async function usualTarget(
   try {
     columns = await columnsOf(files[0], reading);
   } catch (error) {
-    if (!(error instanceof UserError)) throw error;
+    if (!(error instanceof UserError) || files[0].options) throw error;
     // It may be a file of any other kind.
     reading.warn(`${files[0].name} is not used. ${error.message}`);
     return undefined;
@@ -57,7 +85,7 @@ type Described = Omit<Sample, 'inputs'>;
 
 /** What the rows say, by the path of each one's file below the split's folder. */
 export async function readMetadata(
-  files: readonly FoundFile[],
+  files: readonly MetadataFile[],
   reading: Reading,
 ): Promise<Map<string, Described>> {
   const described = new Map<string, Described>();

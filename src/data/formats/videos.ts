@@ -7,7 +7,7 @@ import { count } from '../../common/schema.ts';
 import type { NdArray } from '../../tensors/arrays.ts';
 import { holdsAny, MOVIE_EXTENSIONS } from './ffmpeg.ts';
 import { contentsOf, type Encoded, extensionOf, type FoundFile, readRange } from './files.ts';
-import { classFromOption, expression, labeller, sampleFilesIn } from './folders.ts';
+import { expression, labeller, labelOptions, sampleFilesIn } from './folders.ts';
 import { PICTURE_EXTENSIONS, pictureOptions, pictureSettings } from './images.ts';
 import { decodeMovie } from './movies.ts';
 import { decodeFrames, frameCountOf } from './picture-files.ts';
@@ -98,7 +98,7 @@ readers.define({
   version: 2,
   description:
     'Videos of any length: folders of numbered pictures, animated GIF or WebP files, TIFF stacks, or with ffmpeg MP4 and the like. A split is a folder that holds a folder for each class, or just videos.',
-  options: { ...pictureOptions, classFrom: classFromOption, frames: framesOption },
+  options: { ...pictureOptions, ...labelOptions, frames: framesOption },
   create(options) {
     const settings = pictureSettings(options);
     const classFrom = expression(options.classFrom, 'classFrom');
@@ -118,7 +118,7 @@ readers.define({
       folder: { extensions: VIDEO_EXTENSIONS, hasClassFolders: true },
       mayNeedFfmpeg: (source) => holdsAny(source, THROUGH_FFMPEG),
       async *read({ inputs }, reading) {
-        const { files, metadata } = sampleFilesIn(inputs, VIDEO_EXTENSIONS, reading);
+        const { files, metadata } = sampleFilesIn(inputs, VIDEO_EXTENSIONS, options, reading);
         const folders = new Map<string, FoundFile[]>();
         for (const file of files) remember(folders, dirname(file.relative), () => []).push(file);
         const videos: Video[] = [];

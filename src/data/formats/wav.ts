@@ -14,7 +14,7 @@ import {
   requireFfmpeg,
 } from './ffmpeg.ts';
 import { contentOf, type Encoded, extensionOf } from './files.ts';
-import { classFromOption, fileReader } from './folders.ts';
+import { fileReader, labelOptions } from './folders.ts';
 import { type Reading, readers, type Value } from './reader.ts';
 
 /** The format also reads the sound of video files. */
@@ -159,11 +159,11 @@ readers.define({
   version: 2,
   description:
     'Recordings (WAV, and with ffmpeg FLAC, MP3, Ogg, MP4 and the like), as standardised log-mel spectrograms of [time, mels]. A split is a folder that holds a folder for each class, or just recordings.',
-  options: { ...soundOptions, classFrom: classFromOption },
+  options: { ...soundOptions, ...labelOptions },
   create(options) {
     const settings = soundSettings(options);
     return {
-      ...fileReader([...SOUND_EXTENSIONS, ...MOVIE_EXTENSIONS], options.classFrom, (file, reading) =>
+      ...fileReader([...SOUND_EXTENSIONS, ...MOVIE_EXTENSIONS], options, (file, reading) =>
         decodeSound(file, settings, reading),
       ),
       mayNeedFfmpeg: (source) => holdsAny(source, THROUGH_FFMPEG),

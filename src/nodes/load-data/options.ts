@@ -9,7 +9,7 @@ import { unlabelledName } from '../../data/columns.ts';
 import { readers } from '../../data/formats/index.ts';
 import { className } from '../../data/formats/names.ts';
 import { rolesOf } from '../../data/formats/reader.ts';
-import { textOrNumber } from '../../data/formats/tables/index.ts';
+import { textOrNumber } from '../../data/formats/tables/options.ts';
 import { heldOutSplits } from '../../data/splits/selection.ts';
 import { type Problems, withRules } from '../shared/rules.ts';
 

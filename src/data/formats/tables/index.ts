@@ -9,11 +9,11 @@ import { className } from '../names.ts';
 import { type Reader, type Reading, readers, type Source } from '../reader.ts';
 import { encodingOption } from '../text-files.ts';
 import { tokensSchema, tokensText } from '../tokens.ts';
-import { columnName, MISSING } from './cells.ts';
+import { columnName } from './cells.ts';
 import { csvSource } from './csv.ts';
 import { mediaOptions } from './embedded.ts';
 import { jsonRows } from './jsonl.ts';
-import type { TableOptions } from './options.ts';
+import { spellingOptions, type TableOptions, textOrNumber } from './options.ts';
 import { parquetReader } from './parquet-reader.ts';
 import { withPartitions } from './partitions.ts';
 import { namedColumns, tableSamples } from './samples.ts';
@@ -45,11 +45,6 @@ export function tableFormatOf(names: readonly string[]): TableFormat {
   return commonest === 'csv' && hasTabs ? 'tsv' : commonest;
 }
 
-/** YAML reads 2024 as a number, but here it is a name. */
-export const textOrNumber = either<string>((value) =>
-  typeof value === 'number' ? z.number().transform(String) : z.string().min(1),
-);
-
 const column = textOrNumber.transform(columnName);
 const columns = oneOrMany(column).optional();
 
@@ -75,12 +70,8 @@ const tableOptions = {
     .refine((names) => unique(names).length === names.length, 'lists a name twice.')
     .optional()
     .describe('If the target holds numbered classes or tags, these are their names, counting from 0.'),
-  missing: oneOrMany(textOrNumber, 0)
-    .optional()
-    .describe(
-      `These words stand for a missing value, as an empty cell does. Default: ${MISSING.map((word) => `\`${word}\``).join(' ')}.`,
-    ),
-  decimal: z.enum(['.', ',']).optional().describe("This marks decimals. Default: the file's own mark."),
+  missing: spellingOptions.missing,
+  decimal: spellingOptions.decimal,
   dates: dateOrder
     .optional()
     .describe('How a date such as 01/02/03 is written. Default: as the dates of each column show.'),
@@ -153,13 +144,7 @@ for (const [type, description] of [
     description: `${description} ${SPLIT}`,
     options: {
       ...tableOptions,
-      delimiter: z
-        .string()
-        .min(1)
-        .optional()
-        .describe(
-          'This stands between cells. A space stands for any white space. Default: the one that the file shows.',
-        ),
+      delimiter: spellingOptions.delimiter,
       columns: z
         .array(textOrNumber)
         .min(1)
@@ -171,12 +156,7 @@ for (const [type, description] of [
         .describe(
           'Whether the first row names the columns. If not, they are numbered from 1, unless there are `columns`. Default: true, unless there are `columns`.',
         ),
-      quotes: z
-        .literal([true, false, 'single'])
-        .optional()
-        .describe(
-          'Whether a cell may stand in double quotes, or in `single` ones. If not, a quote is a character like any other. Default: as the file shows.',
-        ),
+      quotes: spellingOptions.quotes,
       encoding: encodingOption,
     },
     create: (options) => tableReader(TABLE_EXTENSIONS.csv, csvSource({ ...options, type }), options),
