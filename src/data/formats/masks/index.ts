@@ -166,6 +166,14 @@ function shrunkSize(size: Shape, shortSide: number): Shape {
   return size.map((side) => Math.round(side * Math.min(1, shortSide / Math.min(...size))));
 }
 
+type SizeOf = () => Promise<Shape>;
+
+/** Both a picture and its mask ask for it, and finding it reads the whole file. */
+function sizeOnce(picture: FoundFile): SizeOf {
+  let size: Promise<Shape> | undefined;
+  return () => (size ??= uprightSize(picture));
+}
+
 function checkSameSize(picture: FoundFile, size: Shape, mask: FoundFile, own: Shape): void {
   if (size[0] === own[0] && size[1] === own[1]) return;
   const isTurned = size[0] === own[1] && size[1] === own[0];
@@ -188,9 +196,9 @@ readers.define({
     const masks = maskSettingsOf(given);
     const maskReading = { byColour: namesColours(masks), threshold: given.threshold };
 
-    async function pictureOf(file: FoundFile, reading: Reading): Promise<Value[]> {
+    async function pictureOf(file: FoundFile, size: SizeOf, reading: Reading): Promise<Value[]> {
       const frames = await decodeFrames(file, 'first', settings, reading);
-      return [{ kind: 'picture', frames, settings, wholeSize: await uprightSize(file) }];
+      return [{ kind: 'picture', frames, settings, wholeSize: await size() }];
     }
 
     return {
@@ -198,21 +206,22 @@ readers.define({
       takes: ['groupBy'],
       async *read(sources, reading) {
         const checkPalette = paletteChecker(reading);
-        async function maskOf(picture: FoundFile, file: FoundFile): Promise<Value> {
+        async function maskOf(picture: FoundFile, size: SizeOf, file: FoundFile): Promise<Value> {
           const mask = await readMask(file, maskReading);
           const { shape } = mask.pixels;
-          checkSameSize(picture, await uprightSize(picture), file, shape);
+          checkSameSize(picture, await size(), file, shape);
           const pixels = resizedMask(mask.pixels, settings.size ?? shrunkSize(shape, shrunkSide(settings)));
           checkPalette({ ...mask, pixels });
           return { kind: 'mask', pixels, settings: masks };
         }
         for (const { picture, mask } of await pairsIn(sources, given, reading)) {
+          const size = sizeOnce(picture);
           yield {
             name: picture.name,
             group: groupOf(picture, reading),
             identity: () => contentsOf([picture]),
-            inputs: () => pictureOf(picture, reading),
-            target: mask && (() => maskOf(picture, mask)),
+            inputs: () => pictureOf(picture, size, reading),
+            target: mask && (() => maskOf(picture, size, mask)),
           };
         }
       },
