@@ -4,8 +4,8 @@ import { join } from 'node:path';
 
 const AT_ONCE = 1000;
 
-function startNpy(path, shape) {
-  const header = `${`{'descr': '|u1', 'fortran_order': False, 'shape': (${shape},), }`.padEnd(117)}\n`;
+export function startNpy(path, shape, type = '|u1') {
+  const header = `${`{'descr': '${type}', 'fortran_order': False, 'shape': (${shape},), }`.padEnd(117)}\n`;
   writeFileSync(path, `\x93NUMPY\x01\x00${String.fromCharCode(header.length)}\x00${header}`, 'latin1');
 }
 

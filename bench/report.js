@@ -1,11 +1,13 @@
 // The report of 200 trials of 50 epochs in Chromium: how soon it is drawn, and how soon it answers. TensorBoard opens the same run.
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { copyFileSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { appendFileSync, copyFileSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { openBrowser } from '../test/support/browser.js';
+import { startNpy } from './pictures.js';
 import {
   chosen,
   condaProgram,
@@ -24,10 +26,8 @@ const FOLDER = join(PEERS, 'report');
 const VIEWPORT = { width: 1360, height: 900 };
 
 function writeNpy(name, values, shape) {
-  const type = values instanceof Float32Array ? '<f4' : '<i4';
-  const header = `${`{'descr': '${type}', 'fortran_order': False, 'shape': (${shape},), }`.padEnd(117)}\n`;
-  const lead = Buffer.from([0x93, ...Buffer.from('NUMPY'), 1, 0, header.length, 0]);
-  writeFileSync(join(FOLDER, name), Buffer.concat([lead, Buffer.from(header), Buffer.from(values.buffer)]));
+  startNpy(join(FOLDER, name), shape, values instanceof Float32Array ? '<f4' : '<i4');
+  appendFileSync(join(FOLDER, name), values);
 }
 
 /** Gives the run's folder. */

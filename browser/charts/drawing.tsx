@@ -1,5 +1,7 @@
 // A chart's picture: its axes, traces, marks and rules.
+
 import type { ComponentChildren } from 'preact';
+import type { Label } from './labels.ts';
 import { markLabels, ruleLabels } from './labels.ts';
 import { type Frame, isInside, type Plot, pathOf, type Shape, type Trace } from './plot.ts';
 
@@ -117,6 +119,17 @@ function Axes({ frame, plot }: { frame: Frame; plot: Plot }) {
   );
 }
 
+function Labels({ labels, kind }: { labels: (Label | undefined)[]; kind: string }) {
+  return labels.map(
+    (label) =>
+      label && (
+        <text class={kind} x={label.x} y={label.y}>
+          {label.text}
+        </text>
+      ),
+  );
+}
+
 export function Drawing({ frame, plot, title }: { frame: Frame; plot: Plot; title: string }) {
   const { width, height, left, right, top, bottom } = frame;
   const rules = (plot.rules ?? []).filter(({ x }) => isInside(frame, frame.x(x), top));
@@ -140,22 +153,8 @@ export function Drawing({ frame, plot, title }: { frame: Frame; plot: Plot; titl
           <Sign shape={shape} colour={colour} x={frame.x(x)} y={frame.y(y)} />
         ))}
       </g>
-      {flags.map(
-        (label) =>
-          label && (
-            <text class="label" x={label.x} y={label.y}>
-              {label.text}
-            </text>
-          ),
-      )}
-      {captions.map(
-        (label) =>
-          label && (
-            <text class="label plain" x={label.x} y={label.y}>
-              {label.text}
-            </text>
-          ),
-      )}
+      <Labels labels={flags} kind="label" />
+      <Labels labels={captions} kind="label plain" />
       {traces.length === 0 && (
         <text x={(left + right) / 2} y={(top + bottom) / 2} text-anchor="middle">
           Nothing is shown

@@ -236,3 +236,8 @@ export function exactText(value: number): string {
 export function axisText({ names, format = exactText }: Axis, value: number): string {
   return names?.[value] ?? format(value);
 }
+
+/** What follows a mean. */
+export function deviationText(deviation: number): string {
+  return ` ± ${exactText(Number(deviation.toPrecision(2)))}`;
+}

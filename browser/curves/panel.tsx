@@ -1,4 +1,5 @@
 // A chart for each metric of a set of tracks, under one legend and one set of controls.
+
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { groupBy, unique } from '../../src/common/collections.ts';
@@ -10,6 +11,7 @@ import { CROWD } from '../charts/drawing.tsx';
 import { Chip, type Entry, Key, type Setting } from '../charts/legend.tsx';
 import { Bar, Check, Choice, Tool } from '../controls.tsx';
 import { type Picks, usePicks } from '../picks.ts';
+import { isBroken } from '../stops.ts';
 import type { Along } from './numbers.ts';
 import { type Look, plotOf, rowsOf } from './plot.ts';
 import { type Unfreeze, unfreezeEntry, unfreezesOf } from './unfreezes.ts';
@@ -47,9 +49,7 @@ function settingsOf(tracks: readonly Track[], badges?: PanelProps['badges']): Se
 
 function markEntries(tracks: readonly Track[], unfreezes: readonly Unfreeze[]): Entry[] {
   const stops = unique(tracks.flatMap(({ stop }) => stop?.kind ?? []));
-  const [broken, halted] = [true, false].map((isBad) =>
-    stops.filter((kind) => !kind.startsWith('stopped') === isBad),
-  );
+  const [broken, halted] = [stops.filter(isBroken), stops.filter((kind) => !isBroken(kind))];
   return [
     ...unique(tracks.flatMap(({ bests }) => bests.map(({ metric }) => metric))).map(
       (metric): Entry => ({ shape: 'ring', label: `best epoch by ${metric}` }),

@@ -1,10 +1,20 @@
 // One metric of a set of tracks, as a chart draws it, says it and saves it.
+
 import { groupBy, unique } from '../../src/common/collections.ts';
 import { grouped, listed } from '../../src/common/format.ts';
 import type { Points, Track } from '../../src/report/content/curves.ts';
 import { secondsText } from '../../src/runs/format.ts';
 import { CROWD } from '../charts/drawing.tsx';
-import { type Axis, exactText, type Mark, type Plot, type Reading, type Trace } from '../charts/plot.ts';
+import {
+  type Axis,
+  deviationText,
+  exactText,
+  type Mark,
+  type Plot,
+  type Reading,
+  type Trace,
+} from '../charts/plot.ts';
+import { isBroken } from '../stops.ts';
 import { type Along, type Mean, meanOf, needsLog, placesOf, smoothed } from './numbers.ts';
 import { type Unfreeze, unfreezeRules } from './unfreezes.ts';
 
@@ -80,8 +90,7 @@ function readingOf({ tracks, points, mean }: Line, metric: string, index: number
     ? `updates ${grouped(first)} to ${grouped(update ?? 0)}`
     : `update ${grouped(Math.round(update ?? 0))}`;
   const place = [`epoch ${epoch}`, Number.isFinite(update) && updates, secondsText(points.seconds[index])];
-  const deviation =
-    mean && mean.counts[index] > 1 ? ` ± ${exactText(Number(mean.deviations[index].toPrecision(2)))}` : '';
+  const deviation = mean && mean.counts[index] > 1 ? deviationText(mean.deviations[index]) : '';
   const notes = [
     drawn !== value && Number.isFinite(value) && `Smoothed: ${exactText(drawn)}`,
     isFine && `The whole of epoch ${epoch}: ${exactText(track.metrics[metric][track.epochs.indexOf(epoch)])}`,
@@ -130,8 +139,8 @@ function marksOf(
     return { x: x[at], y: y[at], shape: 'ring', colour: lineCount > 1 ? colour : 'var(--text)', label };
   });
   const last = y.findLastIndex(Number.isFinite);
-  const hasBroken = track.stop?.kind === 'diverged' || track.stop?.kind === 'failed';
-  if (hasBroken) marks.push({ x: x[last], y: y[last], shape: 'cross', colour: 'var(--bad)' });
+  if (isBroken(track.stop?.kind))
+    marks.push({ x: x[last], y: y[last], shape: 'cross', colour: 'var(--bad)' });
   else if (track.stop && (lineCount <= 4 * CROWD || isStrong))
     marks.push({ x: x[last], y: y[last], shape: 'square', colour });
   return marks;

@@ -1,20 +1,20 @@
 // One axis of a sweep against the score, with a point for each trial.
+
 import { unique } from '../../src/common/collections.ts';
 import type { Row, Table } from '../../src/report/content/sweeps.ts';
 import type { Entry } from '../charts/legend.tsx';
-import { type Axis, exactText, type Plot, type Shape, type Trace } from '../charts/plot.ts';
+import { type Axis, deviationText, exactText, type Plot, type Shape, type Trace } from '../charts/plot.ts';
 import { needsLog } from '../curves/numbers.ts';
 import type { Picks } from '../picks.ts';
+import { isBroken } from '../stops.ts';
 import type { Badges } from './badges.ts';
 import { hasFinished } from './rows.ts';
 
 /** An axis with up to this many numbers gets a place for each, as a grid's does. */
 const MOST_PLACES = 5;
 
-const hasBroken = ({ state }: Row): boolean => state === 'diverged' || state === 'failed';
-
 function shapeOf(row: Row): Shape {
-  if (hasBroken(row)) return 'cross';
+  if (isBroken(row.state)) return 'cross';
   return hasFinished(row) ? 'dot' : 'hollow';
 }
 
@@ -62,14 +62,12 @@ export function scatterOf(table: Table, axis: number, { rows, score, picks, badg
       row.cells[score],
     ];
     // A trial that broke off with no score lies at the worse edge.
-    const y = Number.isNaN(value) && hasBroken(row) ? (better === 'max' ? -Infinity : Infinity) : value;
-    const shown = Number.isFinite(y)
-      ? exactText(y) + (std ? ` ± ${exactText(Number(std.toPrecision(2)))}` : '')
-      : 'none';
+    const y = Number.isNaN(value) && isBroken(row.state) ? (better === 'max' ? -Infinity : Infinity) : value;
+    const shown = Number.isFinite(y) ? exactText(y) + (std ? deviationText(std) : '') : 'none';
     return {
       id: row.key,
       label: labelOf(row),
-      colour: hasBroken(row) ? 'var(--bad)' : (row.colour ?? 'var(--accent)'),
+      colour: isBroken(row.state) ? 'var(--bad)' : (row.colour ?? 'var(--accent)'),
       shape: shapeOf(row),
       x: [x.names?.indexOf(text) ?? setting],
       y: [y],

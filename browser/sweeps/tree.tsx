@@ -1,4 +1,5 @@
 // The epochs that a sweep's copies share, as a tree.
+
 import { useMemo } from 'preact/hooks';
 import { range } from '../../src/common/collections.ts';
 import { counted } from '../../src/common/format.ts';
@@ -8,6 +9,7 @@ import { Sign } from '../charts/drawing.tsx';
 import { Figure, useWidth } from '../charts/figure.tsx';
 import { LETTER } from '../charts/plot.ts';
 import { pointed, togglePicked, usePicks } from '../picks.ts';
+import { isBroken } from '../stops.ts';
 import { type Tip, withTip } from '../tooltip.tsx';
 
 const [ROW, TOP, LEFT, SHORTEST_TRACK, LONGEST_TRACK] = [22, 26, 46, 200, 760];
@@ -49,7 +51,7 @@ function tipOf({ from, to, copies, seconds, leaf }: Branch): Tip {
 function Leaf({ branch, x, isPicked }: { branch: Placed; x(epoch: number): number; isPicked: boolean }) {
   const { from, to, y, leaf: { label = '', setting = '', colour = '', stop } = {} } = branch;
   const isLit = pointed.use((keys) => !!keys?.includes(setting));
-  const hasBroken = stop?.kind === 'diverged' || stop?.kind === 'failed';
+  const hasBroken = isBroken(stop?.kind);
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: the table has the same choice for the keyboard.
     <g

@@ -1,6 +1,7 @@
 // Where a path really leads. One file has many spellings, so whatever compares paths compares these.
+
 import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from 'node:fs';
-import { dirname, isAbsolute, join, sep } from 'node:path';
+import { dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { remember } from './collections.ts';
 import { suppress } from './errors.ts';
 
@@ -73,4 +74,9 @@ export function* upwards(path: string): Generator<string> {
     yield current;
     if (dirname(current) === current) return;
   }
+}
+
+/** A path from the working directory, as a pipeline in `folder` would write it. */
+export function spelledFrom(folder: string, path: string): string {
+  return (isAbsolute(path) ? path : relative(folder, path) || '.').split(sep).join('/');
 }

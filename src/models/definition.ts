@@ -137,12 +137,12 @@ export type Definition = z.output<typeof definitionSchema>;
 
 export type Pretrained = Definition & { arch: PretrainedArch };
 
-/** The same definition always gives the same bytes. */
 /** For a model whose weights have changed. */
 export function withoutThresholds(definition: Definition): Definition {
   return { ...definition, thresholds: undefined };
 }
 
+/** The same definition always gives the same bytes. */
 export function encodeDefinition(definition: Definition): string {
   return `${JSON.stringify(JSON.parse(canonical(definition)), null, 2)}\n`;
 }

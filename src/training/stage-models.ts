@@ -24,6 +24,11 @@ export function weightsOf(networks: Networks): StageWeight[] {
   );
 }
 
+/** It is neither frozen nor an average. The stage's own model, which `models` lacks, always is. */
+export function isTrainedModel(model: string, models: EpochSpec['models'] = {}): boolean {
+  return (models[model]?.role ?? 'trained') === 'trained';
+}
+
 export function modelOf(weight: string, { models = {} }: Pick<EpochSpec, 'models'>): string {
   return Object.keys(models).find((model) => weight.startsWith(qualified(model, ''))) ?? MAIN_MODEL;
 }

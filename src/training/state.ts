@@ -1,4 +1,5 @@
 // What one epoch hands to the next, and how that becomes a session's variables and comes back from them.
+
 import { filterEntries, mapValues } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { shapeText } from '../common/format.ts';
@@ -20,7 +21,7 @@ import { factsOf, modelsOf, type Networks, objectiveOf, qualified, qualifiedAll 
 import { stateOf } from './objectives/turn.ts';
 import { optimizers, slotOf } from './optimizers/index.ts';
 import { gradientOf } from './programs.ts';
-import { emaOf, optimizerOf, type StageWeight, weightsOf } from './stage-models.ts';
+import { emaOf, isTrainedModel, optimizerOf, type StageWeight, weightsOf } from './stage-models.ts';
 
 /** Scores and schedules are worked out anew, so they are not part of it. */
 export interface TrainingState {
@@ -96,8 +97,8 @@ export function stateVariables(networks: Networks, spec: EpochSpec, start: Train
   const changing = new Set(all.filter(changes).map(({ name }) => name));
   const averaged = spec.ema ? networks[MAIN_MODEL].weights.filter(({ role }) => role !== 'fixed') : [];
   const first = firstState(networks, spec);
-  const isTrained = ({ model }: StageWeight): boolean => (models[model]?.role ?? 'trained') === 'trained';
-  const carried = stillInUse(start, all.filter(isTrained));
+  const trained = all.filter(({ model }) => isTrainedModel(model, models));
+  const carried = stillInUse(start, trained);
 
   const weights = Object.entries(byModel).map(([model, own]) => qualifiedAll(model, asVariables(own)));
   const variables: MaybeDeferred = Object.assign({}, ...weights);

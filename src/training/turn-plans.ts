@@ -1,5 +1,6 @@
 // Which weights a turn trains on each of its batches, and the programs that do it.
-import { mapValues, range, remember, unique } from '../common/collections.ts';
+
+import { groupBy, mapValues, range, remember, unique } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { listed } from '../common/format.ts';
 import type { Program } from '../compute/program.ts';
@@ -14,7 +15,7 @@ import { surveyor } from './objectives/survey.ts';
 import { entriesOf, type Networks, objectiveOf } from './objectives/task.ts';
 import type { TurnSpec } from './objectives/turn.ts';
 import { batchProgram, type ProgramSpec, statisticsOf, statisticsProgram, updateRuleOf } from './programs.ts';
-import { type Average, modelOf, weightsOf } from './stage-models.ts';
+import { type Average, isTrainedModel, modelOf, weightsOf } from './stage-models.ts';
 import type { StateVariables } from './state.ts';
 
 interface TaskBatch {
@@ -44,9 +45,7 @@ export function turnPlanner(
 ): TurnPlanner {
   const rule = updateRuleOf(spec);
   const turns = spec.tasks.map((task) => turnsOf(objectiveOf(task, spec)));
-  const trainedModels = Object.keys(networks).filter(
-    (name) => (spec.models?.[name]?.role ?? 'trained') === 'trained',
-  );
+  const trainedModels = Object.keys(networks).filter((name) => isTrainedModel(name, spec.models));
   const networkNames = mapValues(networks, networkName);
 
   function turnSpec(index: number, turn: number): TurnSpec {
@@ -76,12 +75,9 @@ export function turnPlanner(
   }
 
   function groupsOf(names: readonly string[]): string[][] {
-    const groups = new Map<string, string[]>();
-    for (const name of names)
-      remember(groups, `${modelOf(name, spec)} ${spec.trainable[name]} ${steps.get(name)}`, () => []).push(
-        name,
-      );
-    return [...groups.values()];
+    const keyOf = (name: string): string =>
+      `${modelOf(name, spec)} ${spec.trainable[name]} ${steps.get(name)}`;
+    return [...groupBy(names, keyOf).values()];
   }
 
   function checkCalls({ task, batch }: TaskBatch, turn: number): void {

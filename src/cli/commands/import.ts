@@ -1,8 +1,9 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { basename, dirname, isAbsolute, relative, sep } from 'node:path';
+import { basename, dirname } from 'node:path';
 import { Argument, Command } from 'commander';
 import { errorMessage, UserError } from '../../common/errors.ts';
 import { isPlainObject } from '../../common/identity.ts';
+import { spelledFrom } from '../../common/paths.ts';
 import { decodeText } from '../../common/text.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { NODE_TYPES } from '../../nodes/index.ts';
@@ -52,11 +53,7 @@ async function importConfig(_tool: string, file: string, { output, data }: Impor
   if (data !== undefined && !statIfPresent(`${data}/train`) && !statIfPresent(`${data}/test`))
     throw new UserError(`--data needs a folder that holds train/ and test/, and ${data} has neither.`);
   const target = output ?? 'pipeline.yaml';
-  const spell = (path: string): string =>
-    (isAbsolute(path) ? path : relative(dirname(target), path) || '.')
-      .split(sep)
-      .join('/')
-      .replaceAll('${', '$$${');
+  const spell = (path: string): string => spelledFrom(dirname(target), path).replaceAll('${', '$$${');
   const imported = explained(`${file}: `, () => importClassy(config, { data, spell }));
   const { notes, pipeline } = imported;
   if (!pipeline) {

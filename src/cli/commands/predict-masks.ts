@@ -1,8 +1,10 @@
 // `pipe predict --masks`: each predicted mask as a PNG file.
+
 import { writeFile } from 'node:fs/promises';
-import { basename, isAbsolute, join, parse, relative, resolve, sep } from 'node:path';
+import { basename, join, parse, relative, resolve } from 'node:path';
 import { UserError } from '../../common/errors.ts';
 import { counted } from '../../common/format.ts';
+import { isWithin } from '../../common/paths.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { checkDestination, type WriteContext, writeUserFile } from '../../engine/user-files.ts';
 import type { Prediction } from '../../evaluation/inference/predictions.ts';
@@ -10,8 +12,7 @@ import { log } from '../terminal/log.ts';
 
 /** The path below `folder`, if it lies there. */
 function pathBelow(folder: string, path: string): string | undefined {
-  const below = relative(folder, path);
-  return below.split(sep)[0] === '..' || isAbsolute(below) ? undefined : below;
+  return isWithin(resolve(folder), resolve(path)) ? relative(folder, path) : undefined;
 }
 
 /** Throws a UserError if masks in `folder` could be read as pictures, or replace some. */

@@ -1,14 +1,15 @@
 // npy, npz and IDX files: which array holds the inputs, and which the targets.
+
 import { basename } from 'node:path';
 import { groupBy } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
-import { splitNamedBy } from '../../data/folders/split-names.ts';
+import { splitNamedBy, wordsIn } from '../../data/folders/split-names.ts';
 import { USUAL_NAMES } from '../../data/formats/arrays.ts';
 import { type ArrayFormat, arrayFormatOf } from '../../data/formats/binary.ts';
 import { extensionOf } from '../../data/formats/files.ts';
 import { arraysIn } from '../../data/formats/npz.ts';
-import { type DataSource, type Layout, onlyFile, pathOf, splitsByRole, wordsIn } from './layout.ts';
+import { type DataSource, type Layout, onlyFile, pathOf, splitsByRole } from './layout.ts';
 
 /** An IDX file has no ending of its own. Its name usually tells, and otherwise its first bytes do. */
 export function arrayKindOf(source: DataSource, file: string): ArrayFormat | undefined {

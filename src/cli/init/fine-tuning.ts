@@ -1,9 +1,11 @@
 // The pipeline that `pipe init --model` writes: a pretrained model, fine-tuned on the user's data.
+
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import type { ColumnRole, TextColumn } from '../../data/columns.ts';
+import type { Format } from '../../data/formats/reader.ts';
 import { inputsOfSample } from '../../data/formats/reader.ts';
 import { isFreeText } from '../../data/formats/tables/first-rows.ts';
 import type { Listener } from '../../engine/events.ts';
@@ -11,7 +13,7 @@ import { checkpointFolder } from '../../engine/hub/index.ts';
 import type { Definition } from '../../models/definition.ts';
 import { familyOf, type PretrainedArch } from '../../models/pretrained/architecture.ts';
 import { readCheckpoint } from '../../models/pretrained/checkpoint.ts';
-import type { Format, Layout } from './layout.ts';
+import type { Layout } from './layout.ts';
 import { quoted, type Recipe } from './pipeline-text.ts';
 import { lookAt, type Start } from './reading.ts';
 

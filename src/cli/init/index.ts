@@ -1,7 +1,9 @@
 // From a user's files to a pipeline for them, and to what is said of them.
-import { isAbsolute, join, relative, sep } from 'node:path';
+
+import { join } from 'node:path';
 import { UserError } from '../../common/errors.ts';
 import { isHubName } from '../../common/hub-names.ts';
+import { spelledFrom } from '../../common/paths.ts';
 import type { ColumnRole, DataFacts } from '../../data/columns.ts';
 import { isMetadataFile } from '../../data/formats/metadata-files.ts';
 import type { Listener } from '../../engine/events.ts';
@@ -64,8 +66,7 @@ export async function draftPipeline(folder: string, flags: DraftFlags, listener?
   const source = sourceAt(data, others);
   const template = asked ?? (await templateFor(source));
   checkFlags(template, source);
-  const spell = (path: string): string =>
-    (isAbsolute(path) ? path : relative(folder, path) || '.').split(sep).join('/');
+  const spell = (path: string): string => spelledFrom(folder, path);
   const found = await settled(await LAYOUTS[template](source, model !== undefined), model !== undefined);
 
   const named =

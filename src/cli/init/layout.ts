@@ -1,4 +1,5 @@
 // What `pipe init` makes of a user's files: the options of a loadData node. Its paths are from the working directory.
+
 import { basename, dirname, resolve } from 'node:path';
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
@@ -8,6 +9,7 @@ import { anyOf, escapeGlob, splitNamedBy, USUAL_SPLITS } from '../../data/folder
 import { type FolderSplits, splitsInFolder } from '../../data/folders/splits.ts';
 import { extensionOf, isSystemFile } from '../../data/formats/files.ts';
 import { readers } from '../../data/formats/index.ts';
+import type { Format } from '../../data/formats/reader.ts';
 import { findSplits } from './found-splits.ts';
 
 export interface DataFlags {
@@ -23,11 +25,6 @@ export interface DataSource extends DataFlags {
   isFolder: boolean;
   /** Below the folder, with forward slashes. For one file, its name. */
   files: string[];
-}
-
-export interface Format {
-  type: string;
-  [option: string]: unknown;
 }
 
 export interface Layout {
@@ -66,16 +63,6 @@ export function endsIn(extensions: readonly string[]): (name: string) => boolean
 
 export function pathOf({ path, isFolder }: DataSource, file: string): string {
   return isFolder ? [path, file].filter((part) => part !== '.').join('/') || '.' : path;
-}
-
-/** The words of a path, in lower case: `seg_Train/X1.npy` has seg, train, x, 1 and npy. */
-export function wordsIn(path: string): string[] {
-  return (
-    path
-      .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
-      .toLowerCase()
-      .match(/\p{L}+|\d+/gu) ?? []
-  );
 }
 
 export function commonFolder(files: readonly string[]): string {

@@ -1,8 +1,9 @@
 // Folders of pictures, masks, videos and recordings: where their classes are, and how they pair up.
+
 import { basename, dirname, parse } from 'node:path/posix';
 import { groupBy, unique } from '../../common/collections.ts';
 import { listed } from '../../common/format.ts';
-import { splitNamedBy } from '../../data/folders/split-names.ts';
+import { splitNamedBy, wordsIn } from '../../data/folders/split-names.ts';
 import { extensionOf } from '../../data/formats/files.ts';
 import { PICTURE_EXTENSIONS } from '../../data/formats/images.ts';
 import { isMetadataFile } from '../../data/formats/metadata-files.ts';
@@ -19,7 +20,6 @@ import {
   splitOfFile,
   splitsByRole,
   splitsOf,
-  wordsIn,
 } from './layout.ts';
 
 export const isPicture = endsIn(PICTURE_EXTENSIONS);

@@ -1,14 +1,16 @@
 // Completes a layout from its first samples: which splits can be scored, and the size or the tokens that suit them.
+
 import { mean, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { statIfPresent, walk } from '../../common/walk.ts';
 import type { ColumnRole } from '../../data/columns.ts';
 import { splitNamedBy } from '../../data/folders/split-names.ts';
 import { isSystemFile } from '../../data/formats/files.ts';
+import type { Format } from '../../data/formats/reader.ts';
 import { inputsOfSample, type Sample, type Value } from '../../data/formats/reader.ts';
 import { isMinusOne } from '../../data/loading/scan.ts';
 import { wordsOf } from '../../data/text/tokenizers.ts';
-import type { Format, Layout } from './layout.ts';
+import type { Layout } from './layout.ts';
 import { lookAt, type Start, unlessRefused } from './reading.ts';
 
 /** A larger picture is shrunk to this, so that a first run takes minutes on a laptop. */

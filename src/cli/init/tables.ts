@@ -1,11 +1,13 @@
 // Tables: whether they have a header, and which column is the target.
+
 import { range, unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { counted, listed, suggestion } from '../../common/format.ts';
+import type { Format } from '../../data/formats/reader.ts';
 import { columnName } from '../../data/formats/tables/cells.ts';
 import { TABLE_EXTENSIONS, tableFormatOf } from '../../data/formats/tables/index.ts';
 import { clipped, oneLine } from '../../runs/format.ts';
-import { type DataSource, endsIn, type Format, type Layout, pathOf, splitsOf } from './layout.ts';
+import { type DataSource, endsIn, type Layout, pathOf, splitsOf } from './layout.ts';
 import { lookAt, unlessRefused } from './reading.ts';
 
 type Row = Record<string, unknown>;
@@ -48,7 +50,7 @@ function exampleOf(name: string, [first]: readonly Row[]): string {
   return `${oneLine(name)} (${typeof cell === 'object' && cell ? '…' : clipped(oneLine(String(cell ?? '')), 16)})`;
 }
 
-/** With the reason, as it follows "since". */
+/** With the reason, as the end of a sentence. */
 async function guessTarget(
   layout: Layout,
   names: string[],
@@ -57,18 +59,18 @@ async function guessTarget(
   const usual = USUAL_TARGETS.map((pattern) => names.filter((name) => pattern.test(columnName(name)))).find(
     ({ length }) => length > 0,
   );
-  if (usual?.length === 1) return [usual[0], 'of its name'];
+  if (usual?.length === 1) return [usual[0], 'because of its name'];
   const [tested] =
     (splits.test && format.header !== false && (await unlessRefused(firstRows(format, splits.test)))) || [];
   const hidden = tested ? names.filter((name) => !(name in tested)) : [];
-  if (hidden.length === 1) return [hidden[0], 'the test file lacks it'];
+  if (hidden.length === 1) return [hidden[0], 'since the test file lacks it'];
   const roles = (await unlessRefused(lookAt(layout, 'train', ({ survey }) => survey?.roles))) ?? [];
   const features = roles.filter(({ role }) => role !== 'text' && role !== 'leftOut');
   if (features.length === 1 && roles.some(({ role }) => role === 'text'))
-    return [features[0].name, 'it is the only column beside the text'];
+    return [features[0].name, 'since it is the only column beside the text'];
   const classes = features.filter(({ role }) => role === 'category');
   return format.header === false && classes.length === 1
-    ? [classes[0].name, 'it is the only column of names']
+    ? [classes[0].name, 'since it is the only column of names']
     : undefined;
 }
 
@@ -86,9 +88,7 @@ async function targetOf(
     throw new UserError(
       `Say which column to predict: --target COLUMN. ${path} has: ${listed(examples, 24)}.`,
     );
-  layout.notes.push(
-    `The column "${guess}" is taken for the target, ${why?.startsWith('of') ? 'because' : 'since'} ${why}. --target names another.`,
-  );
+  layout.notes.push(`The column "${guess}" is taken for the target, ${why}. --target names another.`);
   return guess;
 }
 

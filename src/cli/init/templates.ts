@@ -1,4 +1,5 @@
 // Which kind of data a path holds. The formats' own endings decide, and where several formats share one, their readers do.
+import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { extensionOf, readRange } from '../../data/formats/files.ts';
@@ -87,7 +88,7 @@ export async function templateFor(source: DataSource): Promise<Template> {
     files.every((file) => isPlainText(pathOf(source, file)))
   )
     return kindOfText(source);
-  const endings = listed([...new Set(files.map((name) => `.${extensionOf(name)}`))]);
+  const endings = listed(unique(files.map((name) => `.${extensionOf(name)}`)));
   throw new UserError(
     `${path} holds ${files.length > 0 ? `no file of a kind that pipe reads, only ${endings}` : 'no files'}. It reads tables, texts, pictures, recordings, videos and arrays. If it is one of those, say which with --template.`,
   );

@@ -1,20 +1,12 @@
 // Text files, whose endings say little: tagged words, two files whose lines pair up, or running text.
+
 import { unique } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
-import { splitNamedBy } from '../../data/folders/split-names.ts';
+import { splitNamedBy, wordsIn } from '../../data/folders/split-names.ts';
 import { CONLL_EXTENSIONS } from '../../data/formats/conll.ts';
 import { readers } from '../../data/formats/index.ts';
 import { TEXT_EXTENSIONS } from '../../data/formats/text.ts';
-import {
-  type DataSource,
-  endsIn,
-  type Layout,
-  onlyFile,
-  pathOf,
-  splitsByRole,
-  splitsOf,
-  wordsIn,
-} from './layout.ts';
+import { type DataSource, endsIn, type Layout, onlyFile, pathOf, splitsByRole, splitsOf } from './layout.ts';
 import { lookAt, type Start, unlessRefused } from './reading.ts';
 
 export const isText = endsIn(TEXT_EXTENSIONS);

@@ -1,9 +1,11 @@
 // The `configs` at the top of a Hugging Face data set's README.md, which say what files each split has.
+
 import { readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { parse } from 'yaml';
 import * as z from 'zod';
 import { suppress } from '../../common/errors.ts';
+import { decodeText } from '../../common/text.ts';
 
 const patterns = z.union([z.string().transform((one) => [one]), z.array(z.string())]);
 const name = z.coerce.string();
@@ -38,8 +40,8 @@ export interface CardConfig {
 
 /** None if the folder has no such README. */
 export function configsInCard(folder: string): CardConfig[] {
-  const text = suppress(() => readFileSync(join(folder, 'README.md'), 'utf8')) ?? '';
-  const header = /^\ufeff?\s*---\r?\n(.*?)\r?\n---/s.exec(text)?.[1];
+  const text = suppress(() => decodeText(readFileSync(join(folder, 'README.md')))) ?? '';
+  const header = /^\s*---\n(.*?)\n---/s.exec(text)?.[1];
   const { data } = card.safeParse(header && suppress(() => parse(header, { logLevel: 'error' })));
   return (data?.configs ?? []).map(({ config_name, default: isDefault = false, data_dir, data_files }) => ({
     name: config_name,

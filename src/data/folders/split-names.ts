@@ -15,14 +15,22 @@ export function mayNameSplit(name: string): boolean {
   return /train|val|dev|test/i.test(name);
 }
 
+/** The words of a path, in lower case: `seg_Train/X1.npy` has seg, train, x, 1 and npy. */
+export function wordsIn(path: string): string[] {
+  return (
+    path
+      .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
+      .toLowerCase()
+      .match(/\p{L}+|\d+/gu) ?? []
+  );
+}
+
 /** The last word that names a split decides, as in test_scores_train.csv. */
 export function splitNamedBy(name: string): UsualSplit | undefined {
   if (!mayNameSplit(name)) return undefined;
-  const words = name
-    .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
-    .toLowerCase()
-    .split(/\P{L}+/u);
-  return words.flatMap((word) => USUAL_SPLITS.filter((split) => WORDS[split].test(word))).at(-1);
+  return wordsIn(name)
+    .flatMap((word) => USUAL_SPLITS.filter((split) => WORDS[split].test(word)))
+    .at(-1);
 }
 
 export function escapeGlob(name: string): string {

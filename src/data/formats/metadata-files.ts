@@ -6,7 +6,7 @@ import { UserError } from '../../common/errors.ts';
 import { listed } from '../../common/format.ts';
 import { statIfPresent } from '../../common/walk.ts';
 import { extensionOf, type FoundFile } from './files.ts';
-import { type Reading, readers, type Sample } from './reader.ts';
+import { hasOption, type Reading, readers, type Sample } from './reader.ts';
 import { spellingOptions } from './tables/options.ts';
 
 const FILE_NAME = 'file_name';
@@ -33,8 +33,7 @@ function withAdvice(message: string): string {
 
 async function* rowsOf(file: MetadataFile, format: object, reading: Reading): AsyncGenerator<Sample> {
   const type = extensionOf(file.name);
-  const known = readers.all().find((each) => each.type === type)?.options ?? {};
-  const foreign = Object.keys(file.options ?? {}).find((name) => !(name in known));
+  const foreign = Object.keys(file.options ?? {}).find((name) => !hasOption(type, name));
   if (foreign) throw new UserError(`${file.name} takes no \`${foreign}\`. Remove that from \`metadata\`.`);
   const reader = readers.create(readers.choose({ type, ...file.options, ...format }));
   try {

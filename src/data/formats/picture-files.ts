@@ -121,8 +121,13 @@ async function loadSharp(): Promise<typeof import('sharp').default> {
   return sharp;
 }
 
+/** Why a file's bytes could not be decoded. */
+export function causeOf(bytes: Buffer, error: unknown): string {
+  return bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
+}
+
 function refusalOf(name: string, bytes: Buffer, error: unknown): UserError {
-  const cause = bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
+  const cause = causeOf(bytes, error);
   const [, known] = REFUSALS.find(([pattern]) => pattern.test(cause)) ?? [];
   return new UserError(
     `${name} ${known ?? `is not a whole picture (${cause}). Replace it, or take it out.`}`,

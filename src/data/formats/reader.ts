@@ -217,3 +217,13 @@ export async function withTarget(sample: Sample): Promise<DecodedSample> {
 export async function inputsOfSample({ inputs }: Sample): Promise<Value[]> {
   return typeof inputs === 'function' ? inputs() : inputs;
 }
+
+/** A format as a pipeline writes it, before it is checked. */
+export interface Format {
+  type: string;
+  [option: string]: unknown;
+}
+
+export function hasOption(format: string, option: string): boolean {
+  return option in (readers.all().find(({ type }) => type === format)?.options ?? {});
+}

@@ -5,7 +5,14 @@ import { UserError } from '../../common/errors.ts';
 import { type Column, type Columns, type DataFacts, inputsOf } from '../columns.ts';
 import { extensionOf, namesIn } from '../formats/files.ts';
 import { readers } from '../formats/index.ts';
-import { type Reading, rolesOf, type Sample, type SourceFile } from '../formats/reader.ts';
+import {
+  type Format,
+  hasOption,
+  type Reading,
+  rolesOf,
+  type Sample,
+  type SourceFile,
+} from '../formats/reader.ts';
 import { columnName } from '../formats/tables/cells.ts';
 import { TABLE_EXTENSIONS } from '../formats/tables/index.ts';
 
@@ -28,8 +35,6 @@ export const conventionsSchema = z
   .partial();
 
 export type Conventions = z.output<typeof conventionsSchema>;
-
-type Format = { type: string; [option: string]: unknown };
 
 /** Nothing if there are none to remember. */
 export function conventionsOf(
@@ -63,8 +68,8 @@ async function firstSample(format: Format, file: SourceFile, reading: Reading): 
 
 /** With those of the options that this format has. */
 function withOptions(format: Format, options: Conventions): Format {
-  const known = readers.all().find(({ type }) => type === format.type)?.options ?? {};
-  return { ...format, ...filterEntries(options, (value, name) => value !== undefined && name in known) };
+  const known = filterEntries(options, (value, name) => value !== undefined && hasOption(format.type, name));
+  return { ...format, ...known };
 }
 
 interface Trial {

@@ -1,11 +1,11 @@
 // New files, read as a model's own training data was. Nothing is stored, and memory does not grow with their number.
+
 import { randomUUID } from 'node:crypto';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { mapValues } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { listed, shapeText } from '../../common/format.ts';
-import { LIMITS } from '../../common/limits.ts';
 import { randomStream } from '../../common/random.ts';
 import type { Choice } from '../../common/registry.ts';
 import { statIfPresent } from '../../common/walk.ts';
@@ -21,9 +21,6 @@ import {
   type TextColumn,
   type ValuesColumn,
 } from '../columns.ts';
-import { arrayFormatOf } from '../formats/binary.ts';
-import { CONLL_EXTENSIONS } from '../formats/conll.ts';
-import { extensionOf, namesIn, unpacked } from '../formats/files.ts';
 import { readers } from '../formats/index.ts';
 import {
   type Reading,
@@ -33,18 +30,16 @@ import {
   type Texts,
   type Value,
 } from '../formats/reader.ts';
-import { TABLE_EXTENSIONS, tableFormatOf } from '../formats/tables/index.ts';
 import { inStep } from '../formats/text.ts';
-import { VIDEO_EXTENSIONS } from '../formats/videos.ts';
-import { SOUND_EXTENSIONS } from '../formats/wav.ts';
 import { checkFinite } from '../modalities/arrays.ts';
 import { canReshape, pictureTransform, storedPicture } from '../modalities/pictures.ts';
 import { cellTransform } from '../modalities/rows.ts';
 import { soundTransform, storedWave } from '../modalities/sounds.ts';
 import type { Message } from '../text/chat.ts';
-import { asInTraining, type Conventions } from './conventions.ts';
+import type { Conventions } from './conventions.ts';
 import { decoded } from './decode.ts';
-import { messagesIn, textTableFormat } from './text-tables.ts';
+import { chooseFormat, type Trained } from './new-format.ts';
+import { messagesIn } from './text-tables.ts';
 import { openWorkspace, type Workspace } from './workspace.ts';
 
 export interface UnlabelledOptions {
@@ -81,63 +76,6 @@ export interface UnlabelledBatch {
   /** By the model's ports. Prompts and a pretrained model's texts are left out: their tokens depend on the task. */
   batch: Batch;
   samples: UnlabelledSample[];
-}
-
-type Format = { type: string; [option: string]: unknown };
-
-async function textFormatFor(
-  file: SourceFile,
-  column: TextColumn,
-  reading: Reading,
-  isKnown: boolean,
-): Promise<Format> {
-  const names = namesIn(file.path);
-  if (names.some((name) => CONLL_EXTENSIONS.includes(extensionOf(name)))) return { type: 'conll' };
-  const type = tableFormatOf(names);
-  const isLines = names.every(
-    (name) => extensionOf(name) === 'txt' || !TABLE_EXTENSIONS[type].includes(extensionOf(name)),
-  );
-  if (column.cell && (isKnown || !column.own)) return { type, text: column.cell, verbatim: column.verbatim };
-  if (!column.own || isLines)
-    return { type: statIfPresent(file.path)?.isDirectory() ? 'text' : 'parallelText' };
-  return textTableFormat(file, type, column, reading);
-}
-
-type Trained = Columns & { conventions?: Conventions };
-
-async function formatFor(
-  file: SourceFile,
-  column: Column,
-  reading: Reading,
-  { targets, conventions }: Trained,
-): Promise<Format> {
-  if (column.kind === 'text') return textFormatFor(file, column, reading, conventions !== undefined);
-  const { table, sound, divisor, shape = [], picture, missing } = column as Partial<ValuesColumn>;
-  if (table) return { type: tableFormatOf(namesIn(file.path)), missing };
-  // A table beside pictures or recordings is only about them.
-  const endings = new Set(namesIn(file.path).map(extensionOf));
-  const hasAny = (some: readonly string[]): boolean => some.some((ending) => endings.has(ending));
-  const isParquet = hasAny(TABLE_EXTENSIONS.parquet) && !hasAny(sound ? SOUND_EXTENSIONS : VIDEO_EXTENSIONS);
-  if (sound) return { type: isParquet ? 'parquet' : 'wav' };
-  const type = statIfPresent(file.path)?.isFile() && arrayFormatOf((await unpacked(file, reading)).path);
-  if (type) return { type, inputs: column.kind === 'ids' ? 'ids' : divisor ? undefined : 'values' };
-  if (!divisor || !canReshape(shape, shape))
-    throw new UserError(
-      `The model reads ${describeColumn(column)}, so ${file.name} must be an npy, npz or IDX file.`,
-    );
-  if (targets?.kind === 'masks')
-    return { type: 'segmentation', size: shape.slice(0, 2), channels: shape[2], levels: picture?.levels };
-  const frames = shape.length === 4 ? shape[0] : undefined;
-  const kind = { type: isParquet ? 'parquet' : frames ? 'videos' : 'images', ...(frames && { frames }) };
-  // A pretrained model resizes the whole picture itself, once, as its own library does.
-  if (picture?.own)
-    return { ...kind, shrinkTo: Math.ceil(Math.sqrt(LIMITS.picturePixels)), levels: picture.levels };
-  return {
-    ...kind,
-    size: shape.slice(-3, -1),
-    channels: shape.at(-1),
-    ...picture,
-  };
 }
 
 function describeValue(value: Value): string {
@@ -262,13 +200,6 @@ async function* partsIn(
 
   const [, leading] = inputs.find(([, column]) => 'table' in column && column.table) ?? inputs[0];
 
-  async function chosenFor(file: SourceFile): Promise<Choice> {
-    const usual = await formatFor(file, leading, reading, model);
-    return readers.choose(
-      await asInTraining(usual, { file, reading, model, conventions: model.conventions ?? {} }),
-    );
-  }
-
   async function* all(): AsyncGenerator<{ sample: Sample }> {
     let prompts = 0;
     for (const path of paths) {
@@ -278,7 +209,7 @@ async function* partsIn(
       }
       const file = { path, name: path };
       if (!statIfPresent(path)) throw new UserError(`There is no file ${path}.`);
-      const reader = readers.create(format ?? (await chosenFor(file)));
+      const reader = readers.create(format ?? (await chooseFormat(file, leading, reading, model)));
       for await (const sample of reader.read({ [rolesOf(reader)[0]]: file }, reading)) yield { sample };
     }
   }

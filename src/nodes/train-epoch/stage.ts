@@ -20,7 +20,7 @@ import { MAIN_MODEL } from '../../training/objectives/objective.ts';
 import { columnsOf, type Networks } from '../../training/objectives/task.ts';
 import type { ScheduleContext } from '../../training/schedules/index.ts';
 import { listRates, type RatePlan, rateFunction } from '../../training/schedules/rates.ts';
-import { withAverages } from '../../training/stage-models.ts';
+import { isTrainedModel, withAverages } from '../../training/stage-models.ts';
 import { dataFacts, definitionOf, warnOfShrunkPictures } from '../shared/upstream.ts';
 import { otherDefinitions, rolesOf } from './objectives.ts';
 import type { TrainOptions } from './options.ts';
@@ -95,9 +95,8 @@ function specMaker(
 
 type Roles = Record<string, OtherModel>;
 
-/** Those that are neither frozen nor averages. */
 function trainedAmong(networks: Networks, roles: Roles): Networks {
-  return filterEntries(networks, (_, name) => name === MAIN_MODEL || roles[name].role === 'trained');
+  return filterEntries(networks, (_, name) => isTrainedModel(name, roles));
 }
 
 function checkStatistics({ preciseBatchNorm }: TrainOptions, networks: Networks, roles: Roles): void {

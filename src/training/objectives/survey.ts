@@ -78,9 +78,7 @@ function surveyOf(
   variables: Record<string, Spec>,
 ): Survey {
   const name = hashOf([mapValues(networks, networkName), spec, specsOf(batch)]);
-  const survey = surveys.get(name) ?? surveyAnew(networks, spec, batch, variables);
-  surveys.set(name, survey);
-  return survey;
+  return remember<string, Survey>(surveys, name, () => surveyAnew(networks, spec, batch, variables));
 }
 
 /** Gives the survey of a turn on any batch. An objective may do something else for each shape, which a plain loss cannot. */

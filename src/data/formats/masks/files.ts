@@ -1,13 +1,13 @@
 // Mask files. They are read for the numbers that they hold, and not for how they look.
 import { crc32 } from 'node:zlib';
 import { range } from '../../../common/collections.ts';
-import { errorMessage, UserError } from '../../../common/errors.ts';
+import { UserError } from '../../../common/errors.ts';
 import { ints, type NdArray, type Shape } from '../../../tensors/arrays.ts';
 import type { MaskColumn } from '../../columns.ts';
 import { channelsOf, colourValue, isColour } from '../../modalities/masks.ts';
 import { withChannels } from '../../modalities/resize.ts';
 import { readWhole } from '../files.ts';
-import { openPicture } from '../picture-files.ts';
+import { causeOf, openPicture } from '../picture-files.ts';
 import { fastPng } from '../png.ts';
 import type { SourceFile } from '../reader.ts';
 
@@ -98,8 +98,7 @@ export async function readMask({ path, name }: SourceFile, reading: MaskReading)
     return await decodeMask(bytes, name, reading);
   } catch (error) {
     if (error instanceof UserError) throw error;
-    const cause = bytes.length === 0 ? 'it is empty' : errorMessage(error).split('\n')[0];
-    throw new UserError(`${name} cannot be read as a mask (${cause}). Replace it.`);
+    throw new UserError(`${name} cannot be read as a mask (${causeOf(bytes, error)}). Replace it.`);
   }
 }
 

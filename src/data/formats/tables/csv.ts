@@ -12,6 +12,7 @@ import {
   cellsOfLine,
   DELIMITER_LINE,
   type Dialect,
+  expectsHeader,
   findLayout,
   isFilled,
   parserOptions,
@@ -139,7 +140,7 @@ async function* csvRows(
       const names = namesFor(values, `${file.name}, ${place}`, layout, options, expected);
       heading = { names, decimal, pointIsDecimal: dialect.delimiter !== ';' };
       width = names.findLastIndex(isFilled) + 1;
-      if (options.header ?? !options.columns) continue;
+      if (expectsHeader(options)) continue;
     }
     if (!values.some(isFilled)) {
       if (heading && (values.length > 1 || width === 1)) blank ||= line;

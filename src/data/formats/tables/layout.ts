@@ -72,6 +72,10 @@ export function cellsOfLine(line: string, { spans, quote }: Dialect): string[] |
   return spans ? alignedCells(line, spans) : spacedCells(line, !!quote);
 }
 
+export function expectsHeader({ header, columns }: CsvOptions): boolean {
+  return header ?? !columns;
+}
+
 export function isFilled(cell: string): boolean {
   return cell.trim() !== '';
 }
@@ -94,7 +98,7 @@ function layoutOf(
   options: CsvOptions,
   expected: readonly string[],
 ): Layout {
-  const hasHeader = options.header ?? !options.columns;
+  const hasHeader = expectsHeader(options);
   const isRow = (row: string[]): boolean => row.some(isFilled);
   const width = commonest(given.filter(isRow).map(({ length }) => length));
   const first = given.findIndex(isRow);
@@ -221,7 +225,7 @@ export async function findLayout(
     const least = options.columns?.length ?? (rows[top] ? rows[top].findLastIndex(isFilled) + 1 : width);
     layout = tried({ delimiter, quote: !(await isUnquoted(file, least, options, reading)) && '"' });
   }
-  const body = rowsOf(layout.dialect).slice(layout.top + +(options.header ?? !options.columns));
+  const body = rowsOf(layout.dialect).slice(layout.top + +expectsHeader(options));
   // With commas between its cells, it was not saved as a file with decimal commas was.
   const usual = delimiter === ',' ? undefined : reading.usualDecimal;
   return { ...layout, decimal: options.decimal ?? decimalIn(body.flat()) ?? usual };

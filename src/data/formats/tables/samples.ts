@@ -1,6 +1,7 @@
 // From a table's rows to samples: which column is the target, the group or the text, and which are features.
+
 import { LRUCache } from 'lru-cache';
-import { compareText, unique } from '../../../common/collections.ts';
+import { compareText, remember, unique } from '../../../common/collections.ts';
 import { UserError } from '../../../common/errors.ts';
 import { suggestion } from '../../../common/format.ts';
 import { floats } from '../../../tensors/arrays.ts';
@@ -298,9 +299,9 @@ export async function* tableSamples(
     for await (const row of source(file, reading, unique([...named, ...needed].map(([column]) => column)))) {
       if (!plan || heading !== row.heading) {
         heading = row.heading;
-        const key = heading.names.join('\0');
-        plan = plans.get(key) ?? planFor(heading, file, options, reading);
-        plans.set(key, plan);
+        plan = remember<string, Plan>(plans, heading.names.join('\0'), () =>
+          planFor(row.heading, file, options, reading),
+        );
         for (const name of plan.names) seen.add(name);
         if (!row.heading.isSparse) check(file, plan.names);
       }
