@@ -14,7 +14,7 @@ import { type Picks, usePicks } from '../picks.ts';
 import { isBroken } from '../stops.ts';
 import type { Along } from './numbers.ts';
 import { type Look, plotOf, rowsOf } from './plot.ts';
-import { type Unfreeze, unfreezeEntry, unfreezesOf } from './unfreezes.ts';
+import { type Unfreeze, unfreezeEntry, unfreezesOf, unfreezesUnder } from './unfreezes.ts';
 
 const MOST_SMOOTHING = 0.99;
 
@@ -118,29 +118,34 @@ export function Panel({ id, title, tracks, metrics, trained, filtered, badges, c
     const look = { along, smoothing, isMean, emphasisOf };
     const isTrained = ({ node }: Track): boolean => trained.includes(node);
     const unfreezes = unfreezesOf(shown, tracks.filter(isTrained));
-    const entries = markEntries(isMean ? [] : shown, unfreezes);
+    const marked = isMean ? [] : shown;
     const strongFirst = shown.toSorted(
       (a, b) => Number(emphasisOf(b) === 'strong') - Number(emphasisOf(a) === 'strong'),
     );
     const lines = settingsOf(strongFirst).map(
       ({ label, colour }): Entry => ({ shape: 'line', label, colour }),
     );
-    const drawn = metrics.map((metric) => (
-      <Chart
-        key={metric}
-        id={trained.includes(id) ? metric : `${id}.${metric}`}
-        group={id}
-        title={metric}
-        note={smoothing > 0 ? 'smoothed' : undefined}
-        plot={plotOf(shown, metric, look, unfreezes)}
-        legend={[
-          ...lines,
-          ...entries.filter(({ shape, label }) => shape !== 'ring' || label.endsWith(` ${metric}`)),
-        ]}
-        rows={() => rowsOf(shown, metric, look)}
-      />
-    ));
-    return { charts: drawn, marks: entries };
+    const drawn = metrics.map((metric) => {
+      const own = unfreezesUnder(metric, shown, unfreezes);
+      return (
+        <Chart
+          key={metric}
+          id={trained.includes(id) ? metric : `${id}.${metric}`}
+          group={id}
+          title={metric}
+          note={smoothing > 0 ? 'smoothed' : undefined}
+          plot={plotOf(shown, metric, look, own)}
+          legend={[
+            ...lines,
+            ...markEntries(marked, own).filter(
+              ({ shape, label }) => shape !== 'ring' || label.endsWith(` ${metric}`),
+            ),
+          ]}
+          rows={() => rowsOf(shown, metric, look)}
+        />
+      );
+    });
+    return { charts: drawn, marks: markEntries(marked, unfreezes) };
   }, [shown, metrics, badges, along, smoothing, isMean]);
 
   // A zoom along one axis means nothing along another.

@@ -19,6 +19,8 @@ export interface Unfreeze {
   tracks: Track[];
 }
 
+const layersText = (layers: readonly string[]): string => listed(layers, 2);
+
 function whoseOf(own: readonly Track[], others: readonly Track[]): string {
   if (others.length === 0) return '';
   // A comma within a list's brackets parts no axes.
@@ -35,7 +37,7 @@ function whoseOf(own: readonly Track[], others: readonly Track[]): string {
 /** `shown` are the tracks that are drawn, among `all` the training nodes' copies. */
 export function unfreezesOf(shown: readonly Track[], all: readonly Track[]): Unfreeze[] {
   const events = all.flatMap((track) =>
-    track.unfreezes.map(({ epoch, layers }) => ({ track, epoch, layers: listed(layers, 2) })),
+    track.unfreezes.map(({ epoch, layers }) => ({ track, epoch, layers: layersText(layers) })),
   );
   const unfreezes = [...groupBy(events, ({ epoch, layers }) => `${epoch} ${layers}`).values()].flatMap(
     (own) => {
@@ -50,6 +52,18 @@ export function unfreezesOf(shown: readonly Track[], all: readonly Track[]): Unf
     },
   );
   return unfreezes.length <= MOST ? unfreezes.sort((a, b) => a.epoch - b.epoch) : [];
+}
+
+/** Those of the stage that reports this metric. Compared runs have all their stages in one panel. */
+export function unfreezesUnder(
+  metric: string,
+  shown: readonly Track[],
+  all: readonly Unfreeze[],
+): Unfreeze[] {
+  const own = shown.flatMap(({ metrics, unfreezes }) => (metric in metrics ? unfreezes : []));
+  return all.filter(({ epoch, layers }) =>
+    own.some((each) => each.epoch === epoch && layersText(each.layers) === layers),
+  );
 }
 
 /** Along the epochs, a rule stands at the first point that the layers took part in. Along updates or time, where that epoch starts. */

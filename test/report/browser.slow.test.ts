@@ -482,6 +482,23 @@ describe.skipIf(!CHROMIUM)('the report, in the chromium on the PATH', () => {
     );
   });
 
+  test("compared runs mark an unfreeze only in its own stage's charts", async () => {
+    const other = { type: 'trainEpoch', model: 'net', data: 'data', epochs: 4, batchSize: 12 };
+    const own = createProject(studyFiles({ nodes: { other } }));
+    await record(own, { name: 'first' });
+    await record(own, { name: 'second' });
+    const page = await open(await reportOf(own, '--compare'));
+    await page.getByRole('checkbox', { name: 'first' }).check();
+    const rulesIn = async (title) => {
+      const chart = chartOf(page, title, '#compare');
+      await soon(() => tracesOf(chart)).toEqual({ clear: ['first', 'second'], faint: [] });
+      return chart.locator('.drawing .rule').count();
+    };
+    expect([await rulesIn('train.loss'), await rulesIn('valid.loss'), await rulesIn('other.loss')]).toEqual([
+      1, 1, 0,
+    ]);
+  });
+
   test("users' names stay text on the page and in what it saves, and a saved SVG stands alone", async () => {
     const train = { epochs: 2, matrix: { '=way': { [HOSTILE]: { batchSize: 6 }, 'bell\x07': {} } } };
     const claims = [{ says: HOSTILE, check: 'max(valid.loss) > 0' }];
